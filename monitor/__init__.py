@@ -1,0 +1,1 @@
+"""fairmon: a fairness monitor for production models."""

@@ -1,0 +1,1 @@
+"""The investigation of a period, from a file or the store."""

@@ -1,0 +1,19 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+CONFIG = typer.Option("--config", "-c", help="The settings file.")
+
+ConfigOption = Annotated[Path, CONFIG]
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+HtmlOption = Annotated[Path | None, typer.Option("--html", help="Write a report to this file.")]

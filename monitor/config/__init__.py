@@ -1,0 +1,1 @@
+"""The data contract: YAML to frozen, validated settings."""

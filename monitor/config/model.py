@@ -1,0 +1,172 @@
+"""One model's data contract: which records are its own, and what they mean."""
+
+import hashlib
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from monitor.config.base import Section, listed
+from monitor.config.durations import DAY, WEEK, Duration
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Values = Annotated[tuple[str, ...], BeforeValidator(listed)]
+
+
+class Fields(Section):
+    """Where a record keeps each thing. `a.b` reaches into nested JSON."""
+
+    time: Values = ()
+    """The time of the decision; a list joins a date and a time. Default: its arrival."""
+    time_format: str | None = None
+    """A strptime format, for times that are ambiguous without one."""
+    id: Name | None = None
+    """The decision's id. A repeated id counts once."""
+    version: Name | None = None
+    """The version of the model that decided."""
+    score: Name | None = None
+    """The model's score, on any scale."""
+    count: Name | None = None
+    """How many decisions the row stands for."""
+
+
+class Outcome(Section):
+    """Which values of a field are favourable: those listed, or those beyond a threshold."""
+
+    field: Name
+    favorable: Values = ()
+    """The values that are good for the person."""
+    unfavorable: Values = ()
+    """If given, a value in neither list is rejected; otherwise it is unfavourable."""
+    threshold: float | None = None
+    favorable_if: Literal["at_least", "at_most"] = "at_least"
+    """The side of the threshold, itself included, that is favourable."""
+
+    @model_validator(mode="after")
+    def _one_definition(self) -> Self:
+        if bool(self.favorable) == (self.threshold is not None):
+            raise ValueError("give either `favorable: [values]` or `threshold: number`")
+        return self
+
+
+class Attribute(Section):
+    """A field that divides people into groups."""
+
+    field: Name
+    reference: str | None = None
+    """The group that the others are compared with. Default: the largest, then pinned."""
+    bins: tuple[float, ...] = ()
+    """Cut points for a number: [25, 62] makes the groups `<25`, `25-62` and `>=62`."""
+    groups: Values = ()
+    """Groups to show even while they are absent."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: object) -> object:
+        return {"field": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _bins_fit(self) -> Self:
+        if any(low >= high for low, high in pairwise(self.bins)):
+            raise ValueError("write `bins` in increasing order, each once")
+        if self.bins and self.reference not in (None, *self.bin_names):
+            raise ValueError(f"`reference` must be one of the bins: {', '.join(self.bin_names)}")
+        return self
+
+    @property
+    def bin_names(self) -> tuple[str, ...]:
+        if not self.bins:
+            return ()
+        cuts = [f"{cut:.12g}" for cut in self.bins]
+        return (f"<{cuts[0]}", *(f"{low}-{high}" for low, high in pairwise(cuts)), f">={cuts[-1]}")
+
+
+class Grouping(Section):
+    """An attribute, or an intersection of several, as the results name it."""
+
+    parts: tuple[Attribute, ...]
+
+    @property
+    def name(self) -> str:
+        return intersect(*(part.field for part in self.parts))
+
+    @property
+    def reference(self) -> str | None:
+        references = [part.reference for part in self.parts if part.reference is not None]
+        return intersect(*references) if len(references) == len(self.parts) else None
+
+
+def intersect(*names: str) -> str:
+    """The name of an intersection of attributes, or of their groups."""
+    return " & ".join(names)
+
+
+class Model(Section):
+    name: Name
+    owner: Name = "unowned"
+    """The team that Alertmanager routes this model's alerts to."""
+    match: dict[Name, Values] = Field(default_factory=dict)
+    """The field values that make a record this model's. Default: every record."""
+    fields: Fields = Fields()
+    outcome: Outcome
+    attributes: tuple[Attribute, ...] = Field(min_length=1)
+    intersections: tuple[tuple[Name, ...], ...] = ()
+    """Attributes to compare in combination."""
+    strata: Values = ()
+    """Fields that may legitimately explain a gap, such as an income band."""
+    truth: Outcome | None = None
+    """The true outcome; `favorable` lists the values that merited a favourable decision."""
+    timezone: str = "UTC"
+    """For times without a zone, and for days and weekends."""
+    floor: float = Field(0.8, gt=0, le=1)
+    """The DI under which `di_floor` fires."""
+    history: Duration = Field(8 * WEEK, ge=DAY)
+    """How much history the baseline grows to before it is frozen."""
+    false_pages_per_year: float = Field(1, gt=0, le=365)
+    """The budget of each signal, over all of the model's groups and windows."""
+    min_change: float = Field(0.01, ge=0, lt=1)
+    """The smallest relative change of DI that may page."""
+    min_sample: int = Field(50, ge=1)
+    """The fewest decisions on which a group is judged against the floor."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"'{name}' is no IANA zone: write one like Europe/London") from None
+        return name
+
+    @model_validator(mode="after")
+    def _attributes_fit(self) -> Self:
+        declared = [attribute.field for attribute in self.attributes]
+        for fields in self.intersections:
+            if len(set(fields)) < max(2, len(fields)) or not set(fields) <= set(declared):
+                raise ValueError(
+                    f"intersections: [{', '.join(fields)}] must name two or more different"
+                    f" attributes, out of {', '.join(declared)}"
+                )
+        names = [grouping.name for grouping in self.groupings]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"attributes: '{repeated[0]}' stands twice; remove one")
+        return self
+
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        """The attributes, then the intersections."""
+        by_field = {attribute.field: attribute for attribute in self.attributes}
+        singles = [(attribute,) for attribute in self.attributes]
+        combined = [tuple(by_field[field] for field in fields) for fields in self.intersections]
+        return tuple(Grouping(parts=parts) for parts in singles + combined)
+
+    @property
+    def score_field(self) -> str | None:
+        thresholded = self.outcome.threshold is not None
+        return self.fields.score or (self.outcome.field if thresholded else None)
+
+    @property
+    def settings_hash(self) -> str:
+        """Identifies these settings in an incident's record."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]

@@ -1,0 +1,87 @@
+"""The settings file as a whole."""
+
+from ipaddress import ip_address
+from typing import Self
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from monitor.config.base import Section
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Duration
+from monitor.config.kafka import Kafka
+from monitor.config.model import Model
+from monitor.config.reading import FileOptions
+
+
+class Source(Section):
+    kafka: Kafka
+
+
+class Settings(Section):
+    source: Source | None = None
+    """Without it, decisions come by HTTP alone."""
+    store: str = Field("sqlite:///fairmon.db", repr=False)
+    """`sqlite:///path`, or `postgresql://...` for replicas."""
+    listen: str = "127.0.0.1:11980"
+    """`host:port`. Any host but loopback needs `token`."""
+    token: SecretStr | None = Field(None, min_length=16)
+    """What HTTP clients must send, as a bearer token or as the password of basic auth."""
+    evaluate_every: Duration = 15
+    windows: tuple[Duration, ...] = Field((HOUR, DAY, WEEK), min_length=1)
+    """The windows that are exported as metrics."""
+    remember_ids: int = Field(2_000_000, ge=1000, le=100_000_000)
+    """A repeated id is dropped while it is among this many latest ids."""
+    retention: Duration | None = Field(None, ge=12 * WEEK)
+    """Counts older than this are deleted, and such records rejected. Default: kept."""
+    files: FileOptions = FileOptions()
+    models: tuple[Model, ...] = Field(min_length=1)
+
+    @field_validator("store")
+    @classmethod
+    def _known_store(cls, url: str) -> str:
+        if not url.startswith(("sqlite:///", "postgresql://")) or url.endswith(":memory:"):
+            raise ValueError("write sqlite:///path/to/file.db or postgresql://user@host/database")
+        return url
+
+    @field_validator("listen")
+    @classmethod
+    def _host_and_port(cls, listen: str) -> str:
+        host, _, port = listen.rpartition(":")
+        if not host or not port.isdecimal() or int(port) > 65535:
+            raise ValueError("write host:port, as in 127.0.0.1:11980")
+        return listen
+
+    @field_validator("windows")
+    @classmethod
+    def _whole_buckets(cls, windows: tuple[float, ...]) -> tuple[float, ...]:
+        if any(
+            window % (HOUR if window > HOUR else MINUTE) or window > 4 * WEEK for window in windows
+        ):
+            raise ValueError("write whole minutes up to 1h, and whole hours from there to 4w")
+        return tuple(sorted(set(windows)))
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        names = [model.name for model in self.models]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"models: the name '{repeated[0]}' stands twice; rename one")
+        return self
+
+    @model_validator(mode="after")
+    def _guarded(self) -> Self:
+        if self.token is None and not is_loopback(self.address[0]):
+            raise ValueError(
+                "listen: beyond loopback a token is needed; add `token: ${FAIRMON_TOKEN}`"
+            )
+        return self
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

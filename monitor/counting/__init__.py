@@ -1,0 +1,1 @@
+"""Columns to additive counts. The only code that knows what a group, outcome or time is."""

@@ -1,0 +1,57 @@
+"""The one shape in which decisions are kept: counts that add up.
+
+A `Counts` table belongs to one model and one facet. Each row says that in the bucket starting at
+`time`, `n` decisions fell to `group` of `attribute` at `level` of the facet, `favorable` of them
+favourable. Every decision appears once under each attribute.
+"""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import TypeAlias
+
+import pyarrow as pa
+
+Counts: TypeAlias = pa.Table
+
+UNKNOWN = "unknown"
+"""The group, stratum or version of a record that has none."""
+OVERFLOW = "(overflow)"
+"""Holds the rare values of a field that has too many."""
+
+KEYS = ("time", "attribute", "group", "level")
+SCHEMA = pa.schema(
+    {
+        "time": pa.int64(),
+        "attribute": pa.string(),
+        "group": pa.string(),
+        "level": pa.string(),
+        # Whole numbers, and so exact, unless groups are given as probabilities.
+        "n": pa.float64(),
+        "favorable": pa.float64(),
+    }
+)
+
+
+class Facet(StrEnum):
+    """What a table's `level` holds."""
+
+    TOTAL = "total"
+    """Nothing: the level is empty."""
+    VERSION = "version"
+    STRATUM = "stratum"
+    """The values of the model's strata, joined like an intersection's."""
+    SCORE = "score"
+    """The edge of a score bin, as a number in text; see `counting.scores`."""
+    TRUTH = "truth"
+    """`1` where the true outcome merited a favourable decision, else `0`."""
+    REJECTED = "rejected"
+    """The reason. Here `n` counts records, and attribute and group are empty."""
+
+
+def add(tables: Iterable[Counts]) -> Counts:
+    """The sum of the tables, with one row for each key, in no set order."""
+    stacked = pa.concat_tables([SCHEMA.empty_table(), *tables])
+    summed = stacked.group_by(KEYS, use_threads=False).aggregate(
+        [("n", "sum"), ("favorable", "sum")]
+    )
+    return summed.rename_columns({"n_sum": "n", "favorable_sum": "favorable"}).select(SCHEMA.names)

@@ -1,0 +1,1 @@
+"""Results as metrics, pages, JSON, tables or a model card."""

@@ -1,0 +1,1 @@
+"""One file a signal: counts, a baseline and a time in; verdicts out."""

@@ -1,0 +1,1 @@
+"""Kafka, HTTP and files, each yielding the same batch of columns."""

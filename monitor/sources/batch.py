@@ -1,0 +1,21 @@
+"""What every source yields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Records as columns, under the field names that the settings use."""
+
+    size: int
+    columns: Mapping[str, pa.Array]
+    """Each `size` long, of any scalar type, dictionary-encoded or not. An absent one is null."""
+    unreadable: Mapping[int, str] = field(default_factory=dict)
+    """The reason, by row, for each record that could not be decoded. Its cells are null."""
+    arrived: NDArray[np.float64] | None = None
+    """When each record reached the source, in epoch seconds. Files have no such time."""

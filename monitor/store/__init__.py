@@ -1,0 +1,1 @@
+"""Counts, positions, baselines and incidents. The only SQL."""
