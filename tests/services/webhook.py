@@ -1,0 +1,41 @@
+"""An HTTP receiver that keeps what is posted to it."""
+
+import json
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import pytest
+
+
+class Receiver(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.received.append((self.path, body))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"ok")
+
+    def log_message(self, *_):
+        pass
+
+
+class Webhook(ThreadingHTTPServer):
+    """`received` lists the path and the JSON body of each request."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Receiver)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.received = []
+
+    def alerts(self, path, status="firing"):
+        """The alerts that Alertmanager has sent to `path`."""
+        bodies = [body for posted_to, body in self.received if posted_to == path]
+        return [alert for body in bodies for alert in body["alerts"] if alert["status"] == status]
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as server:
+        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.shutdown()
