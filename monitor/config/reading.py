@@ -1,8 +1,36 @@
 """Settings that settle what a file leaves ambiguous."""
 
+from typing import Literal
+
+from pydantic import Field, field_validator
+
 from monitor.config.base import Section
 
 
 class FileOptions(Section):
     encoding: str = "utf-8"
-    """The text encoding of CSV and JSON Lines files."""
+    """The text encoding of CSV and JSON files, such as cp1252 or utf-16."""
+    delimiter: str | None = Field(None, pattern=r'^[^"\r\n\P{ASCII}]$')
+    """What separates cells. Default: a comma, semicolon, tab or bar, as the file shows."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark. Default: as the file's numbers show."""
+    header_row: int | None = Field(None, ge=1, le=1000)
+    """The row that names the columns, from 1. Default: found below any title."""
+    sheet: str | None = None
+    """The sheet of a workbook. Default: the only one that has the columns."""
+    short_rows: Literal["reject", "pad"] = "reject"
+    """`pad` is for programs that leave out the empty cells at the end of a row."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError(f"'{name}' is no text encoding: write one like cp1252") from None
+        return name
+
+    @field_validator("delimiter", mode="before")
+    @classmethod
+    def _named_tab(cls, delimiter: object) -> object:
+        return "\t" if delimiter in ("tab", r"\t") else delimiter
