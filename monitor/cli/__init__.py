@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import typer
 
-from monitor.errors import InputError
+from monitor.errors import InputError, StoreUnavailableError
 
 app = typer.Typer(
     help="Watches production models for real changes in outcomes between groups.",
@@ -18,6 +18,7 @@ app = typer.Typer(
 
 _COMMANDS = (
     "demo init check run backfill backtest audit explain baseline agreement rejected backup deploy"
+    " simulate"
 )
 for _name in _COMMANDS.split():
     if find_spec(f"monitor.cli.{_name}"):
@@ -27,6 +28,6 @@ for _name in _COMMANDS.split():
 def main() -> None:
     try:
         app()
-    except InputError as error:
+    except (InputError, StoreUnavailableError) as error:
         print(f"fairmon: {error}", file=sys.stderr)
         sys.exit(2)

@@ -75,6 +75,11 @@ class Attribute(Section):
         return self
 
     @property
+    def declared(self) -> tuple[str, ...]:
+        """The groups that the settings name."""
+        return self.groups if self.reference is None else (self.reference, *self.groups)
+
+    @property
     def bin_names(self) -> tuple[str, ...]:
         if not self.bins:
             return ()
@@ -129,6 +134,9 @@ class Model(Section):
     """The smallest relative change of DI that may page."""
     min_sample: int = Field(50, ge=1)
     """The fewest decisions on which a group is judged against the floor."""
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @field_validator("timezone")
     @classmethod

@@ -11,6 +11,8 @@ from monitor.config.kafka import Kafka
 from monitor.config.model import Model
 from monitor.config.reading import FileOptions
 
+REMEMBER_IDS = 2_000_000
+
 
 class Source(Section):
     kafka: Kafka
@@ -28,7 +30,7 @@ class Settings(Section):
     evaluate_every: Duration = 15
     windows: tuple[Duration, ...] = Field((HOUR, DAY, WEEK), min_length=1)
     """The windows that are exported as metrics."""
-    remember_ids: int = Field(2_000_000, ge=1000, le=100_000_000)
+    remember_ids: int = Field(REMEMBER_IDS, ge=1000, le=100_000_000)
     """A repeated id is dropped while it is among this many latest ids."""
     retention: Duration | None = Field(None, ge=12 * WEEK)
     """Counts older than this are deleted, and such records rejected. Default: kept."""

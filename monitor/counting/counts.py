@@ -46,6 +46,11 @@ class Facet(StrEnum):
     """`1` where the true outcome merited a favourable decision, else `0`."""
     REJECTED = "rejected"
     """The reason. Here `n` counts records, and attribute and group are empty."""
+    DELAY = "delay"
+    """Seconds from a decision to its arrival, rounded up to a power of two. Streams only.
+
+    As in REJECTED, `n` counts records; on a stream both are dated by arrival.
+    """
 
 
 def add(tables: Iterable[Counts]) -> Counts:

@@ -1,6 +1,6 @@
 """What every source yields."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,3 +19,7 @@ class Batch:
     """The reason, by row, for each record that could not be decoded. Its cells are null."""
     arrived: NDArray[np.float64] | None = None
     """When each record reached the source, in epoch seconds. Files have no such time."""
+    origin: NDArray[np.intp] | None = None
+    """The message that each row came from, where a message is not always one row."""
+    rescan: Callable[[str], Iterable[pa.Array]] | None = None
+    """Yields one column of the whole input again, to settle what this part leaves ambiguous."""

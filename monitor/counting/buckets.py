@@ -1,0 +1,47 @@
+"""How finely counts are kept as they age."""
+
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from monitor.config.durations import DAY, HOUR, MINUTE
+from monitor.counting.counts import Facet
+from monitor.counting.decisions import Bucketing, Times
+
+KEEP_MINUTES = 2 * DAY
+KEEP_HOURS = 35 * DAY
+"""Of the facets but TOTAL, whose hours are kept for good."""
+
+
+def fine_since(facet: Facet, now: float) -> tuple[int, int]:
+    """The times from which buckets are hours at most, and minutes."""
+    hours = 0 if facet is Facet.TOTAL else int(now - KEEP_HOURS) // DAY * DAY
+    return hours, int(now - KEEP_MINUTES) // HOUR * HOUR
+
+
+def as_stored(now: float) -> Bucketing:
+    """Minutes, then hours, then days in the model's time zone."""
+
+    def starts(minutes: Times, timezone: str, facet: Facet) -> Times:
+        hours_since, minutes_since = fine_since(facet, now)
+        buckets = np.where(minutes < minutes_since, minutes // HOUR * HOUR, minutes)
+        if (old := minutes < hours_since).any():
+            buckets[old] = _day_starts(buckets[old], ZoneInfo(timezone))
+        return buckets
+
+    return starts
+
+
+def every(seconds: float = MINUTE) -> Bucketing:
+    """Buckets of one length, a whole number of minutes."""
+    return lambda minutes, timezone, facet: minutes // int(seconds) * int(seconds)
+
+
+def _day_starts(hours: Times, zone: ZoneInfo) -> Times:
+    """The first whole hour of each one's local day."""
+    first, last = (datetime.fromtimestamp(hour, zone).date() for hour in (hours.min(), hours.max()))
+    days = (first + timedelta(days) for days in range((last - first).days + 1))
+    midnights = np.array([datetime.combine(day, time(), zone).timestamp() for day in days])
+    starts = (np.ceil(midnights / HOUR) * HOUR).astype(np.int64)
+    return starts[np.searchsorted(starts, hours, side="right") - 1]

@@ -1,0 +1,104 @@
+"""One model's decisions in one batch, and their counts."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from monitor.config.model import Model
+from monitor.counting.counts import SCHEMA, Counts, Facet
+from monitor.counting.values import Categories, Codes
+
+Times = NDArray[np.int64]
+Bucketing = Callable[[Times, str, Facet], Times]
+"""From whole minutes, a time zone and a facet, the start of each minute's bucket."""
+
+
+@dataclass(frozen=True)
+class Decisions:
+    model: Model
+    rows: Codes
+    """Where each decision stands in its batch."""
+    time: NDArray[np.float64]
+    """Zero if the source has no times."""
+    weight: NDArray[np.float64] | None
+    """How many decisions each row stands for, if not one."""
+    favorable: NDArray[np.bool_]
+    groups: Mapping[str, Categories]
+    """By attribute or intersection."""
+    levels: Mapping[Facet, Categories]
+    """By facet. A negative code means that the decision is not counted in that facet."""
+
+    def take(self, chosen: Codes | NDArray[np.bool_]) -> "Decisions":
+        return replace(
+            self,
+            rows=self.rows[chosen],
+            time=self.time[chosen],
+            weight=None if self.weight is None else self.weight[chosen],
+            favorable=self.favorable[chosen],
+            groups={name: groups.take(chosen) for name, groups in self.groups.items()},
+            levels={facet: levels.take(chosen) for facet, levels in self.levels.items()},
+        )
+
+    def count(self, levels: Categories, buckets: tuple[Codes, Times] | None = None) -> Counts:
+        """The counts by attribute, group and level; by bucket too if given each row's and all."""
+        bucket, starts = buckets or (np.zeros(len(self.rows), np.intp), np.zeros(1, np.int64))
+        kept = slice(None) if levels.codes.min(initial=0) >= 0 else levels.codes >= 0
+        level, used = compact(levels.codes[kept], len(levels.labels))
+        place = (bucket[kept] * len(used) + level) * 2 + self.favorable[kept]
+        places = len(starts) * len(used) * 2
+        weight = None if self.weight is None else self.weight[kept]
+
+        cells, sums = [], []
+        attributes: list[str] = []
+        labels: list[str] = []
+        for attribute, groups in self.groups.items():
+            own, summed = _sum(
+                groups.codes[kept] * places + place, len(groups.labels) * places, weight
+            )
+            cells.append(own + len(labels) * (places // 2))
+            sums.append(summed)
+            labels += groups.labels
+            attributes += [attribute] * len(groups.labels)
+        group, time, level = np.unravel_index(
+            np.concatenate(cells), (len(labels) or 1, len(starts) or 1, len(used) or 1)
+        )
+        unfavorable, favorable = np.concatenate(sums).T
+        group_codes = pa.array(group)
+        columns = [
+            starts[time],
+            pa.array(attributes, pa.string()).take(group_codes),
+            pa.array(labels, pa.string()).take(group_codes),
+            pa.array([levels.labels[code] for code in used.tolist()], pa.string()).take(level),
+            unfavorable + favorable,
+            favorable,
+        ]
+        return pa.table(columns, schema=SCHEMA)
+
+
+def compact(codes: Codes, size: int) -> tuple[Codes, Codes]:
+    """Codes below `size`, renumbered without gaps, and the old code of each new one."""
+    if size > 4 * len(codes) + 4096:
+        renumbered, used = pd.factorize(codes)
+        return renumbered, used
+    occurs = np.zeros(size, bool)
+    occurs[codes] = True
+    if occurs.all():
+        return codes, np.arange(size)
+    return (np.cumsum(occurs) - 1)[codes], np.flatnonzero(occurs)
+
+
+def _sum(
+    places: Codes, size: int, weight: NDArray[np.float64] | None
+) -> tuple[Codes, NDArray[np.float64]]:
+    """The cells that occur and their two counts, from places of 2 * cell + favourable."""
+    cells = None
+    if size > 4 * len(places) + 4096:
+        renumbered, cells = pd.factorize(places >> 1)
+        places, size = renumbered * 2 + (places & 1), 2 * len(cells)
+    pairs = np.bincount(places, weight, size).reshape(-1, 2)
+    occupied = np.flatnonzero(pairs[:, 0] + pairs[:, 1])
+    return occupied if cells is None else cells[occupied], pairs[occupied].astype(np.float64)

@@ -1,0 +1,78 @@
+"""Recognises a decision that was sent before, by a hash of its id."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from monitor.counting.values import MISSING
+
+Hashes = NDArray[np.uint64]
+
+NO_ID = np.uint64(0)
+
+_NO_IDS = pa.array(
+    sorted(
+        {form(key) for key in MISSING | {"none"} for form in (str, str.upper, str.title)} | {"NaN"}
+    )
+)
+_GENERATIONS = 3
+
+
+def hash_ids(column: pa.Array) -> Hashes:
+    """SipHash of each id as text, so `7` and `"7"` agree; NO_ID where there is none."""
+    texts = pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+    hashes: Hashes = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
+    hashes[pc.is_in(texts, _NO_IDS).to_numpy(zero_copy_only=False)] = NO_ID
+    return hashes
+
+
+def salt_of(text: str) -> np.uint64:
+    """Keeps one model's ids apart from another's."""
+    return np.uint64(int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]))
+
+
+class RecentIds:
+    """A set that holds at least the `capacity` hashes added last, in sorted runs by age."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._runs: list[Hashes] = []
+
+    def add(self, hashes: Hashes) -> None:
+        if not len(hashes):
+            return
+        runs = self._runs
+        merging = [hashes]
+        size = len(hashes)
+        while runs and len(runs[-1]) <= 4 * size and len(runs[-1]) < self.capacity / _GENERATIONS:
+            merging.append(runs.pop())
+            size += len(merging[-1])
+        runs.append(np.sort(np.concatenate(merging)))
+        while sum(map(len, runs[1:])) >= self.capacity:
+            del runs[0]
+
+    def holds(self, ordered: Hashes) -> NDArray[np.bool_]:
+        """Whether each hash is held. Sorted hashes are looked up several times faster."""
+        held = np.zeros(len(ordered), bool)
+        for run in self._runs:
+            held |= run.take(np.searchsorted(run, ordered), mode="clip") == ordered
+        return held
+
+    def oldest_first(self) -> Hashes:
+        return np.concatenate([np.empty(0, np.uint64), *self._runs])
+
+
+def find_repeats(hashes: Hashes, drafted: RecentIds, stored: RecentIds) -> NDArray[np.bool_]:
+    """Marks the hashes that either set holds or that stand earlier, and drafts the others."""
+    ordered = np.sort(hashes)
+    known = drafted.holds(ordered) | stored.holds(ordered)
+    again = np.r_[False, ordered[1:] == ordered[:-1]] if len(ordered) else known
+    drafted.add(ordered[~(known | again)])
+    if not (known.any() or again.any()):
+        return known
+    index = pd.Index(hashes)
+    return index.duplicated() | index.isin(ordered[known])

@@ -1,0 +1,151 @@
+"""Adds batches up."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.durations import MINUTE
+from monitor.config.model import Model
+from monitor.counting.buckets import every
+from monitor.counting.counter import Counter, Intake, Rows
+from monitor.counting.counts import Counts, Facet, add
+from monitor.counting.decisions import Bucketing, Decisions, Times, compact
+from monitor.counting.values import Categories, Codes
+from monitor.sources.batch import Batch
+
+_UNSUMMED_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class Tally:
+    counts: Mapping[tuple[str, Facet], Counts]
+    """By model name and facet; there is no entry where nothing was counted."""
+    rows: Rows
+    spans: Mapping[str, tuple[float, float]]
+    """Each model's first and last decision."""
+
+
+class Totals:
+    """A running sum. Without `bucketing`, everything falls in one bucket at time 0."""
+
+    def __init__(self, counter: Counter, bucketing: Bucketing | None) -> None:
+        self._counter = counter
+        self._bucketing = bucketing
+        self._parts: dict[tuple[str, Facet], list[Counts]] = defaultdict(list)
+        self._spans: dict[str, tuple[float, float]] = {}
+        self._rows = Rows()
+
+    def add(self, batch: Intake) -> None:
+        self._rows += batch.rows
+        for decisions in batch.decisions:
+            self.add_decisions(decisions)
+        if Facet.REJECTED in self._counter.facets:
+            self._add_rejections(batch)
+        if Facet.DELAY in self._counter.facets and (arrived := batch.batch.arrived) is not None:
+            for decisions in batch.decisions:
+                if decisions.model.fields.time:
+                    self._add_delays(decisions, arrived[decisions.rows])
+
+    def add_decisions(self, decisions: Decisions) -> None:
+        if not len(decisions.rows):
+            return
+        model = decisions.model
+        first, last = self._spans.get(model.name, (np.inf, -np.inf))
+        self._spans[model.name] = min(first, decisions.time.min()), max(last, decisions.time.max())
+        minutes = _minutes(decisions.time) if self._bucketing else None
+        for facet, levels in decisions.levels.items():
+            buckets = minutes and self._buckets(minutes, model, facet)
+            self._keep(model, facet, decisions.count(levels, buckets))
+
+    def tally(self) -> Tally:
+        counts = {key: add(parts) if parts[1:] else parts[0] for key, parts in self._parts.items()}
+        return Tally(counts, self._rows, self._spans)
+
+    def _add_rejections(self, batch: Intake) -> None:
+        """Unreadable records are charged to every model, since any of them may be missing one."""
+        unreadable: dict[str, list[int]] = defaultdict(list)
+        for row, reason in batch.batch.unreadable.items():
+            unreadable[reason].append(row)
+        screened = {own.decisions.model.name: own for own in batch.models}
+        for model in self._counter.models:
+            own = screened.get(model.name)
+            rejected = {**unreadable, **(own.rejected if own else {})}
+            time = batch.batch.arrived
+            if rejected and time is None and own is not None:
+                time = _filled_in(own.batch_time, own.decisions.rows)
+            if rejected and time is not None:
+                sizes = list(map(len, rejected.values()))
+                reasons = Categories(np.repeat(np.arange(len(sizes)), sizes), list(rejected))
+                rows = np.concatenate(list(rejected.values()))
+                self._add_records(model, Facet.REJECTED, time[rows], reasons)
+
+    def _add_delays(self, decisions: Decisions, arrived: NDArray[np.float64]) -> None:
+        powers = np.ceil(np.log2(np.maximum(arrived - decisions.time, 1))).astype(np.intp)
+        labels = [str(2**power) for power in range(powers.max(initial=0) + 1)]
+        self._add_records(decisions.model, Facet.DELAY, arrived, Categories(powers, labels))
+
+    def _add_records(
+        self, model: Model, facet: Facet, time: NDArray[np.float64], levels: Categories
+    ) -> None:
+        if size := len(time):
+            nobody = Categories(np.zeros(size, np.intp), [""])
+            records = Decisions(
+                model, nobody.codes, time, None, np.zeros(size, bool), {"": nobody}, {}
+            )
+            self._keep(
+                model, facet, records.count(levels, self._buckets(_minutes(time), model, facet))
+            )
+
+    def _buckets(
+        self, minutes: tuple[Codes, Times], model: Model, facet: Facet
+    ) -> tuple[Codes, Times] | None:
+        if self._bucketing is None:
+            return None
+        starts, bucket = np.unique(
+            self._bucketing(minutes[1], model.timezone, facet), return_inverse=True
+        )
+        return bucket[minutes[0]], starts
+
+    def _keep(self, model: Model, facet: Facet, counts: Counts) -> None:
+        if not len(counts):
+            return
+        parts = self._parts[model.name, facet]
+        parts.append(counts)
+        # Summing only when the rest outweighs the last sum keeps the work linear.
+        if len(parts) > 256 or sum(map(len, parts[1:])) > max(len(parts[0]), _UNSUMMED_ROWS):
+            parts[:] = [add(parts)]
+
+
+def count_all(
+    batches: Iterable[Batch],
+    models: Iterable[Model] | Counter,
+    facets: Collection[Facet] = frozenset(Facet),
+    bucket: float | None = MINUTE,
+) -> Tally:
+    """Counts files or frames in buckets of `bucket` seconds, or with None in a single one."""
+    counter = models if isinstance(models, Counter) else Counter(models, facets)
+    totals = Totals(counter, every(bucket) if bucket else None)
+    for batch in batches:
+        totals.add(counter.read(batch))
+    counter.check_outcomes()
+    return totals.tally()
+
+
+def _minutes(time: NDArray[np.float64]) -> tuple[Codes, Times]:
+    """Each time's index among the whole minutes that occur, and those minutes."""
+    minute = time.astype(np.intp) // MINUTE
+    first = minute.min()
+    codes, used = compact(minute - first, minute.max() - first + 1)
+    return codes, (used + first) * MINUTE
+
+
+def _filled_in(time: NDArray[np.float64], counted: Codes) -> NDArray[np.float64] | None:
+    """Dates a file's rows: by their own time if the counted rows span it, else by a neighbour's."""
+    if not len(counted):
+        return None
+    neighbour = counted.take(np.searchsorted(counted, np.arange(len(time))), mode="clip")
+    plausible = (time >= time[counted].min()) & (time <= time[counted].max())
+    return np.where(plausible, time, time[neighbour])

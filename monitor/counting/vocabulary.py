@@ -1,0 +1,117 @@
+"""The groups, versions and strata that a model has seen: one spelling each, and not too many."""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from monitor.config.model import intersect
+from monitor.counting.counts import OVERFLOW, UNKNOWN
+from monitor.counting.values import MISSING, Categories, key_of
+
+FREE_VALUES = 200
+"""A field's first values are admitted on sight."""
+_DOUBLE_EVERY = 25
+_CANDIDATES = 10_000
+
+
+class Spelling(NamedTuple):
+    scope: str
+    """The model and field that the value belongs to."""
+    label: str
+
+
+class Vocabulary:
+    """Admits values by how often they occur.
+
+    Past the free ones, each further 25 values double the sightings that the next one needs. So a
+    flood of one-off strings fills no memory, and cannot keep a real group out.
+    """
+
+    def __init__(self) -> None:
+        self._stored: dict[str, dict[str, str]] = defaultdict(dict)
+        self._drafted: dict[str, dict[str, str]] = defaultdict(dict)
+        self._sightings: dict[str, dict[str, float]] = defaultdict(dict)
+
+    def admit(
+        self,
+        scope: str,
+        values: Categories,
+        weight: np.ndarray | None = None,
+        declared: Collection[str] = (),
+    ) -> Categories:
+        """The values under their standing spellings, UNKNOWN or OVERFLOW; only those that occur.
+
+        `declared` are keys that are always admitted, and never taken for a missing value.
+        """
+        known = ChainMap(self._drafted[scope], self._stored[scope])
+        size = len(known)
+        rows = np.bincount(values.codes)
+        frequency = rows if weight is None else np.bincount(values.codes, weight)
+        present = np.flatnonzero(rows)
+        recoded = np.zeros(len(rows), np.intp)
+        labels: dict[str, int] = {}
+        for code in present[np.argsort(-frequency[present], kind="stable")].tolist():
+            label = values.labels[code]
+            key = key_of(label)
+            if key in MISSING and (key not in declared or key == UNKNOWN):
+                label = UNKNOWN
+            elif key in known:
+                label = known[key]
+            elif key in declared or self._is_common(scope, key, frequency[code], size):
+                known[key] = label
+                size += 1
+            else:
+                label = OVERFLOW
+            recoded[code] = labels.setdefault(label, len(labels))
+        return Categories(recoded[values.codes], list(labels))
+
+    def combine(self, scope: str, parts: Sequence[Categories]) -> Categories:
+        """The intersection of admitted values. It is unknown where any part is."""
+        codes = parts[0].codes
+        members: list[tuple[str, ...]] = [(label,) for label in parts[0].labels]
+        for part in parts[1:]:
+            width = len(part.labels)
+            codes, pairs = pd.factorize(codes * width + part.codes)
+            members = [(*members[p // width], part.labels[p % width]) for p in pairs.tolist()]
+        labels = [
+            next((special for special in (UNKNOWN, OVERFLOW) if special in names), "")
+            or intersect(*names)
+            for names in members
+        ]
+        return self.admit(scope, Categories(codes, labels))
+
+    def drafted(self) -> Iterator[Spelling]:
+        """What was admitted since `forget_draft`, and is not stored."""
+        for scope, labels in self._drafted.items():
+            stored = self._stored[scope]
+            yield from (
+                Spelling(scope, label) for key, label in labels.items() if key not in stored
+            )
+
+    def forget_draft(self) -> None:
+        self._drafted.clear()
+
+    def learn(self, spellings: Iterable[Spelling]) -> bool:
+        """Take stored spellings. False if the draft spells one of them another way."""
+        agrees = True
+        for scope, label in spellings:
+            key = key_of(label)
+            self._stored[scope][key] = label
+            agrees &= self._drafted[scope].get(key, label) == label
+        return agrees
+
+    def _is_common(self, scope: str, key: str, frequency: float, size: int) -> bool:
+        if size < FREE_VALUES:
+            return True
+        sightings = self._sightings[scope]
+        seen = sightings.pop(key, 0) + frequency
+        if seen >= 2 ** (1 + (size - FREE_VALUES) // _DOUBLE_EVERY):
+            return True
+        if len(sightings) >= _CANDIDATES:
+            commonest = sorted(sightings.items(), key=lambda item: item[1])[-_CANDIDATES // 2 :]
+            sightings = self._sightings[scope] = dict(commonest)
+        sightings[key] = seen
+        return False

@@ -1,0 +1,56 @@
+"""A favourable rate as its two counts, and exact arithmetic on it."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import NamedTuple
+
+
+class Rate(NamedTuple):
+    favorable: float
+    n: float
+
+    @property
+    def value(self) -> float | None:
+        return ratio(self.favorable, self.n)
+
+    @property
+    def unfavorable(self) -> float:
+        return max(self.n - self.favorable, 0)
+
+
+def ratio(top: float | None, bottom: float | None) -> float | None:
+    return top / bottom if top is not None and bottom else None
+
+
+def difference(first: float | None, second: float | None) -> float | None:
+    return None if first is None or second is None else first - second
+
+
+def pooled(rates: Iterable[Rate]) -> Rate:
+    listed = list(rates)
+    return Rate(sum(rate.favorable for rate in listed), sum(rate.n for rate in listed))
+
+
+def disparate_impact(group: Rate, reference: Rate) -> float | None:
+    """Undefined if the group is absent or the reference's rate is zero."""
+    # One division rounds once: 60/100 against 75/100 is 0.8, not 0.7999999999999999.
+    return ratio(group.favorable * reference.n, group.n * reference.favorable)
+
+
+def is_below(floor: float, group: Rate, reference: Rate) -> bool | None:
+    """Whether DI is under the floor as it was written in decimals, with no rounding."""
+    if not group.n or not reference.favorable:
+        return None
+    left = Fraction(group.favorable) * Fraction(reference.n)
+    return left < Fraction(str(floor)) * Fraction(group.n) * Fraction(reference.favorable)
+
+
+def range_with_unknowns(
+    group: Rate, reference: Rate, unknown: Rate
+) -> tuple[float | None, float | None]:
+    """The lowest and highest DI that any assignment of the unknowns to groups could give."""
+    granted, refused = Rate(unknown.favorable, unknown.favorable), Rate(0, unknown.unfavorable)
+    return (
+        disparate_impact(pooled([group, refused]), pooled([reference, granted])),
+        disparate_impact(pooled([group, granted]), pooled([reference, refused])),
+    )

@@ -1,0 +1,81 @@
+"""A group against its reference, like for like: within strata, and pooled over them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.stats.intervals import Interval, Z
+from monitor.stats.rates import ratio
+from monitor.stats.significance import chi_square_p, normal_p
+
+Vector = NDArray[np.float64]
+
+
+class Rates(NamedTuple):
+    """One group's counts, with an entry for each stratum."""
+
+    favorable: Vector
+    n: Vector
+
+    def where(self, kept: NDArray[np.bool_]) -> "Rates":
+        return Rates(self.favorable[kept], self.n[kept])
+
+
+class MantelHaenszel(NamedTuple):
+    di: float | None
+    ci: Interval | None
+    odds_ratio: float | None
+    p_value: float | None
+
+
+def mantel_haenszel(group: Rates, reference: Rates) -> MantelHaenszel:
+    """The pooled rate ratio, with the interval of Greenland and Robins (1985).
+
+    The p-value is the Cochran-Mantel-Haenszel test's, with the correction for continuity.
+    """
+    shared = (group.n > 0) & (reference.n > 0)
+    (a, n), (c, m) = group.where(shared), reference.where(shared)
+    total, favorable = n + m, a + c
+    above, below = float((a * m / total).sum()), float((c * n / total).sum())
+    di, ci = ratio(above, below), None
+    variance = ratio(float(((n * m * favorable - a * c * total) / total**2).sum()), above * below)
+    if di and variance and variance > 0:
+        reach = math.exp(min(Z * math.sqrt(variance), 700))
+        ci = (di / reach, di * reach)
+    odds_ratio = ratio(float((a * (m - c) / total).sum()), float((c * (n - a) / total).sum()))
+    excess = abs(float((a - n * favorable / total).sum()))
+    spread = (n * m * favorable * (total - favorable) / total**2 / np.maximum(total - 1, 1)).sum()
+    z = ratio(excess - 0.5 if excess >= 0.5 else excess, math.sqrt(max(spread, 0)))
+    return MantelHaenszel(di, ci, odds_ratio, None if z is None else normal_p(z))
+
+
+def log_rates(rates: Rates) -> tuple[Vector, Vector]:
+    """Each stratum's log rate and its variance, with half a decision added to each outcome."""
+    favorable, n = rates.favorable + 0.5, rates.n + 1
+    return np.log(favorable / n), 1 / favorable - 1 / n
+
+
+def homogeneity_p(effects: Vector, variances: Vector) -> float | None:
+    """Cochran's Q: whether the strata's effects differ by more than chance."""
+    if len(effects) < 2:
+        return None
+    common = np.average(effects, weights=1 / variances)
+    return chi_square_p(float(((effects - common) ** 2 / variances).sum()), len(effects) - 1)
+
+
+def split_difference(first: Rates, second: Rates) -> tuple[Vector, Vector]:
+    """Kitagawa's (1955) split of the first overall rate minus the second, stratum by stratum.
+
+    Returns what comes of the mix of strata, and what comes of the rates within them. Together they
+    sum to the difference. A stratum that only one side has belongs to the mix.
+    """
+    both = np.maximum(first.n + second.n, np.finfo(np.float64).tiny)
+    common = (first.favorable + second.favorable) / both
+    rate_1, rate_2 = (
+        np.divide(side.favorable, side.n, out=common.copy(), where=side.n > 0)
+        for side in (first, second)
+    )
+    share_1, share_2 = first.n / first.n.sum(), second.n / second.n.sum()
+    return (share_1 - share_2) * (rate_1 + rate_2) / 2, (rate_1 - rate_2) * (share_1 + share_2) / 2

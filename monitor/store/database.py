@@ -1,0 +1,124 @@
+"""Connects to SQLite or PostgreSQL, and brings the schema up to date."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from monitor.errors import InputError, StoreUnavailableError
+
+_MIGRATIONS = Path(__file__).parent / "migrations"
+_MIGRATION_LOCK = 0x6661_6972
+_WAIT_SECONDS = 30
+
+
+class Database:
+    """Any thread may use it. Whatever keeps it from answering raises StoreUnavailableError."""
+
+    def __init__(self, url: str, *, create: bool = True) -> None:
+        parsed = sa.make_url(url)
+        self.is_sqlite = parsed.get_backend_name() == "sqlite"
+        self.engine = _sqlite(parsed, create) if self.is_sqlite else _postgresql(parsed)
+        try:
+            self._migrate()
+        except Exception:
+            self.close()
+            raise
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """Each statement sees one committed state."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (sa.exc.IntegrityError, sa.exc.ProgrammingError):
+            raise
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            cause = str(getattr(error, "orig", "it is busy")).partition("\n")[0]
+            raise StoreUnavailableError(f"the store cannot be used: {cause}") from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """Commits on leaving. After StoreUnavailableError, it may or may not have committed."""
+        with self.reading() as connection:
+            if self.is_sqlite:
+                # A transaction that begins by reading could not wait for the write lock later.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
+        with self.reading() as connection:
+            found = _schema_version(connection)
+        if found == known[-1]:
+            return
+        if found is not None and found not in known:
+            raise InputError(
+                f"store: its format ({found}) is from a newer fairmon, and this one reads up to"
+                f" {known[-1]}; upgrade fairmon. The store was not changed"
+            )
+        # Alembic takes a third of a second to import, and is rarely needed.
+        from alembic import command, config
+
+        with self.transaction() as connection:
+            if not self.is_sqlite:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            alembic = config.Config(attributes={"connection": connection})
+            alembic.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+            command.upgrade(alembic, "head")
+
+
+def _schema_version(connection: Connection) -> str | None:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    version: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    return version
+
+
+def _sqlite(url: sa.URL, create: bool) -> sa.Engine:
+    path = Path(url.database or "")
+    if not path.is_file():
+        if not create:
+            raise InputError(f"store: {path} does not exist; `fairmon run` or `backfill` makes it")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+        except OSError as error:
+            raise InputError(f"store: {path} cannot be created: {error.strerror}") from None
+    engine = sa.create_engine(
+        url,
+        connect_args={"timeout": _WAIT_SECONDS, "isolation_level": None},
+        hide_parameters=True,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def _durable(connection: sqlite3.Connection, _record: object) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+
+    return engine
+
+
+def _postgresql(url: sa.URL) -> sa.Engine:
+    # A replica that freezes inside a transaction must not hold the others' lock for long.
+    timeouts = f"-c idle_in_transaction_session_timeout=15s -c statement_timeout={_WAIT_SECONDS}s"
+    try:
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={
+                "connect_timeout": 5,
+                "tcp_user_timeout": _WAIT_SECONDS * 1000,
+                "options": f"{timeouts} {url.query.get('options', '')}",
+            },
+            pool_pre_ping=True,
+            hide_parameters=True,
+        )
+    except ImportError:
+        raise InputError("store: PostgreSQL needs fairmon's `postgres` extra installed") from None

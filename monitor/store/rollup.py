@@ -1,0 +1,85 @@
+"""Keeps the store small: sums segments, coarsens old buckets and deletes what has expired."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from monitor.config.durations import DAY, HOUR, MINUTE
+from monitor.config.settings import Settings
+from monitor.counting.buckets import as_stored, fine_since
+from monitor.counting.counts import KEYS, Facet, add
+from monitor.store import rejections, seen_ids, segments, tables
+from monitor.store.segments import Series
+from monitor.store.store import Store
+
+_segment = tables.segments.c
+_PLACE = (_segment.step, _segment.period, _segment.ledger, _segment.facet, _segment.meaning)
+_CROWD = 8
+_AT_ONCE = 5000
+
+
+def roll_up(
+    store: Store, settings: Settings, now: float, stopping: Callable[[], bool] = lambda: False
+) -> None:
+    """Changes no sum. Any number of processes may run it, beside writers and readers."""
+    with store.transaction() as connection:
+        seen_ids.tidy(connection, settings.remember_ids)
+        rejections.tidy(connection)
+    if settings.retention:
+        # The last bucket may be a day long.
+        expired = _segment.last_bucket < int(now - settings.retention) - DAY
+        with store.transaction() as connection:
+            connection.execute(tables.segments.delete().where(expired))
+
+    hours_since, minutes_since = fine_since(Facet.SCORE, now)
+    aged = sa.or_(
+        (_segment.step == MINUTE) & (_segment.period < minutes_since),
+        (_segment.step == HOUR) & (_segment.facet != Facet.TOTAL) & (_segment.period < hours_since),
+    )
+    closed = _segment.period < int(now) // HOUR * HOUR
+    count = sa.func.count()
+    due = sa.or_(aged, count >= _CROWD, closed & (_segment.step == MINUTE) & (count > 1))
+    with store.reading() as connection:
+        places = connection.execute(sa.select(*_PLACE, aged).group_by(*_PLACE).having(due)).all()
+        definitions = connection.execute(sa.select(tables.ledgers)).all()
+    zones = {row.ledger: json.loads(row.definition)["timezone"] for row in definitions}
+    for *place, is_aged in places:
+        if stopping():
+            return
+        _merge(store, place, zones[place[2]], now, is_aged)
+
+
+def _merge(store: Store, place: Sequence[Any], timezone: str, now: float, aged: bool) -> None:
+    _, _, ledger, facet, meaning = place
+    series = Series(ledger, Facet(facet), meaning)
+    here = [column == value for column, value in zip(_PLACE, place, strict=True)]
+    with store.reading() as connection:
+        listing = sa.select(_segment.id, _segment.cells).where(*here).order_by(_segment.cells)
+        sizes = connection.execute(listing.limit(_AT_ONCE)).all()
+        # Rewriting a large segment for the sake of a few small ones would cost quadratic time.
+        if (
+            not aged
+            and len(sizes) >= _CROWD
+            and sizes[-1].cells > 4 * sum(s.cells for s in sizes[:-1]) + 5000
+        ):
+            sizes = sizes[:-1]
+        chosen = _segment.id.in_([size.id for size in sizes])
+        parts = connection.execute(
+            sa.select(_segment.revision, _segment.counts).where(chosen)
+        ).all()
+    if not parts:
+        return
+    counts = segments.decode(part.counts for part in parts)
+    buckets = as_stored(now)(counts["time"].to_numpy(), timezone, series.facet)
+    counts = add([counts.set_column(0, "time", pa.array(buckets))])
+    counts = counts.sort_by([(key, "ascending") for key in (*KEYS[1:], "time")])
+    rows = list(segments.to_rows(series, counts, now))
+    with store.transaction() as connection:
+        if connection.execute(tables.segments.delete().where(chosen)).rowcount != len(parts):
+            connection.rollback()  # another process was quicker
+            return
+        revision = max(part.revision for part in parts)
+        connection.execute(tables.segments.insert().values(revision=revision), rows)

@@ -1,0 +1,111 @@
+"""The tables that counting writes. Changing one takes a migration."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+ROW_ID = BigInteger().with_variant(Integer, "sqlite")
+
+head = Table(
+    "head",
+    metadata,
+    # One row. Raising its revision is the lock that puts all writers' commits in one order.
+    Column("revision", BigInteger, nullable=False),
+    Column("ids_seen", BigInteger, nullable=False),
+)
+
+ledgers = Table(
+    "ledgers",
+    metadata,
+    Column("ledger", Text, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("definition", Text, nullable=False),
+    Column("opened", Double, nullable=False),
+)
+
+segments = Table(
+    "segments",
+    metadata,
+    # Never updated: commits append, and roll-up replaces many by their sum.
+    Column("id", ROW_ID, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("ledger", Text, nullable=False),
+    Column("facet", Text, nullable=False),
+    Column("meaning", Text, nullable=False),
+    Column("step", Integer, nullable=False),
+    Column("period", BigInteger, nullable=False),
+    Column("first_bucket", BigInteger, nullable=False),
+    Column("last_bucket", BigInteger, nullable=False),
+    Column("cells", Integer, nullable=False),
+    Column("counts", LargeBinary, nullable=False),
+    Index("segments_by_time", "ledger", "facet", "meaning", "last_bucket", "first_bucket"),
+    Index("segments_by_revision", "revision", "ledger", "facet", "first_bucket"),
+    Index("segments_by_period", "step", "period", "ledger", "facet", "meaning"),
+    sqlite_autoincrement=True,
+)
+
+spellings = Table(
+    "spellings",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("label", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False, index=True),
+)
+
+seen_ids = Table(
+    "seen_ids",
+    metadata,
+    Column("through", BigInteger, primary_key=True, autoincrement=False),
+    Column("size", Integer, nullable=False),
+    Column("hashes", LargeBinary, nullable=False),
+)
+
+positions = Table(
+    "positions",
+    metadata,
+    Column("topic", Text, primary_key=True),
+    Column("partition", Integer, primary_key=True),
+    Column("topic_id", Text, nullable=False),
+    Column("next_offset", BigInteger, nullable=False),
+    Column("complete_through", Double, nullable=False),
+)
+
+gaps = Table(
+    "gaps",
+    metadata,
+    Column("id", ROW_ID, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("topic", Text, nullable=False),
+    Column("partition", Integer, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("expected_offset", BigInteger, nullable=False),
+    Column("resumed_offset", BigInteger, nullable=False),
+)
+
+rejections = Table(
+    "rejections",
+    metadata,
+    Column("id", ROW_ID, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("position", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+)
+
+loaded_files = Table(
+    "loaded_files",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("series", Text, primary_key=True),
+    Column("size", BigInteger, nullable=False),
+    Column("records", BigInteger, nullable=False),
+)
