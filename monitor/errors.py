@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class StoreUnavailableError(Exception):
     """The store is out of reach, busy or full. Trying again may work."""
+
+
+class SourceUnavailableError(Exception):
+    """A broker or schema registry is out of reach. Trying again may work."""
