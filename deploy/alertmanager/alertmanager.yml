@@ -1,0 +1,4 @@
+route:
+  receiver: default
+receivers:
+  - name: default
