@@ -11,11 +11,16 @@ from monitor.sources.batch import Batch
 
 MAX_RECORD_BYTES = 4 << 20
 
+Headers = Sequence[tuple[str, bytes | None]] | None
+"""One message's headers, as both Kafka clients give them."""
+
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
 class JsonDecoder:
     """Decodes one message at a time, so that a bad one harms no other."""
+
+    needs_headers = False
 
     def __init__(self, fields: Iterable[str]) -> None:
         self._fields = sorted(fields)
@@ -32,12 +37,12 @@ class JsonDecoder:
         self._decode = msgspec.json.Decoder(record if self._plain else dict).decode
         self._blank = record() if self._plain else {}
 
-    def decode(self, messages: Sequence[Any]) -> Batch:
-        """`messages` are bytes, or None for a tombstone."""
+    def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
+        """`values` are bytes, or None for a tombstone."""
         decode = self._decode
         records: list[Any] = []
         unreadable: dict[int, str] = {}
-        for message in messages:
+        for message in values:
             try:
                 if len(message) <= MAX_RECORD_BYTES:
                     records.append(decode(message))
