@@ -1,17 +1,21 @@
 """One model's data contract: which records are its own, and what they mean."""
 
 import hashlib
+from collections.abc import Iterable
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from monitor.config.base import Section, listed
+from monitor.config.base import Section
 from monitor.config.durations import DAY, WEEK, Duration
-
-Name = Annotated[str, Field(min_length=1, max_length=200)]
-Values = Annotated[tuple[str, ...], BeforeValidator(listed)]
+from monitor.config.joins import Joins, Kind
+from monitor.config.outcomes import Name as Name
+from monitor.config.outcomes import Outcome as Outcome
+from monitor.config.outcomes import Review, Truth
+from monitor.config.outcomes import Values as Values
+from monitor.errors import InputError
 
 
 class Fields(Section):
@@ -31,25 +35,6 @@ class Fields(Section):
     """How many decisions the row stands for."""
 
 
-class Outcome(Section):
-    """Which values of a field are favourable: those listed, or those beyond a threshold."""
-
-    field: Name
-    favorable: Values = ()
-    """The values that are good for the person."""
-    unfavorable: Values = ()
-    """If given, a value in neither list is rejected; otherwise it is unfavourable."""
-    threshold: float | None = None
-    favorable_if: Literal["at_least", "at_most"] = "at_least"
-    """The side of the threshold, itself included, that is favourable."""
-
-    @model_validator(mode="after")
-    def _one_definition(self) -> Self:
-        if bool(self.favorable) == (self.threshold is not None):
-            raise ValueError("give either `favorable: [values]` or `threshold: number`")
-        return self
-
-
 class Attribute(Section):
     """A field that divides people into groups."""
 
@@ -60,6 +45,8 @@ class Attribute(Section):
     """Cut points for a number: [25, 62] makes the groups `<25`, `25-62` and `>=62`."""
     groups: Values = ()
     """Groups to show even while they are absent."""
+    probabilities: dict[Name, Name] = Field(default_factory=dict, max_length=20)
+    """By group, the field with the probability of belonging to it, for records without `field`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -70,6 +57,8 @@ class Attribute(Section):
     def _bins_fit(self) -> Self:
         if any(low >= high for low, high in pairwise(self.bins)):
             raise ValueError("write `bins` in increasing order, each once")
+        if self.bins and self.probabilities:
+            raise ValueError("give either `bins` or `probabilities`")
         if self.bins and self.reference not in (None, *self.bin_names):
             raise ValueError(f"`reference` must be one of the bins: {', '.join(self.bin_names)}")
         return self
@@ -77,7 +66,8 @@ class Attribute(Section):
     @property
     def declared(self) -> tuple[str, ...]:
         """The groups that the settings name."""
-        return self.groups if self.reference is None else (self.reference, *self.groups)
+        groups = (*self.groups, *self.probabilities)
+        return groups if self.reference is None else (self.reference, *groups)
 
     @property
     def bin_names(self) -> tuple[str, ...]:
@@ -95,6 +85,11 @@ class Grouping(Section):
     @property
     def name(self) -> str:
         return intersect(*(part.field for part in self.parts))
+
+    @property
+    def estimated(self) -> bool:
+        """Whether its groups may be probabilities, and so its counts fractions."""
+        return any(part.probabilities for part in self.parts)
 
     @property
     def reference(self) -> str | None:
@@ -120,8 +115,12 @@ class Model(Section):
     """Attributes to compare in combination."""
     strata: Values = ()
     """Fields that may legitimately explain a gap, such as an income band."""
-    truth: Outcome | None = None
+    truth: Truth | None = None
     """The true outcome; `favorable` lists the values that merited a favourable decision."""
+    review: Review | None = None
+    """A human reviewer's verdict or rating."""
+    joins: Joins = Joins()
+    """What comes in records of its own. Anything else stands in the decision's record."""
     timezone: str = "UTC"
     """For times without a zone, and for days and weekends."""
     floor: float = Field(0.8, gt=0, le=1)
@@ -161,6 +160,44 @@ class Model(Section):
             raise ValueError(f"attributes: '{repeated[0]}' stands twice; remove one")
         return self
 
+    @model_validator(mode="after")
+    def _joins_fit(self) -> Self:
+        if self.joins.by_kind and not self.fields.id:
+            raise ValueError("joins: records are joined by the decision's id; set `fields.id`")
+        if self.joins.reviews and not self.review:
+            raise ValueError("joins.reviews: add `review`, to say what these records hold")
+        if self.joins.outcomes and not self.outcomes_due:
+            raise ValueError(
+                "joins.outcomes: add `truth`, with `due`: how long after a decision its outcome"
+                " is known, as in 90d"
+            )
+        if self.joins.outcomes and self.keep(Kind.OUTCOMES) < self.outcomes_due:
+            raise ValueError("joins.outcomes: set `keep` to at least `truth.due`")
+        if self.review and self.review.rating and not self.model_rating_field:
+            raise ValueError("review.rating: set `fields.score` or `review.model_rating` beside it")
+        if any(sum(bool(part.probabilities) for part in g.parts) > 1 for g in self.groupings):
+            raise ValueError("intersections: only one attribute in each may have `probabilities`")
+        return self
+
+    def keep(self, kind: Kind) -> float:
+        """How long a decision and a joined record of this kind wait for each other."""
+        usual = {Kind.REVIEWS: 4 * WEEK, Kind.OUTCOMES: max(2 * self.outcomes_due, WEEK)}
+        return self.joins.by_kind[kind].keep or usual.get(kind, WEEK)
+
+    @property
+    def groups_due(self) -> float:
+        """Decisions younger than this may still stand under `unknown`."""
+        return self.joins.groups.due if self.joins.groups else 0
+
+    @property
+    def outcomes_due(self) -> float:
+        """Decisions younger than this have only some of their outcomes: the quick ones."""
+        return (self.truth and self.truth.due) or 0
+
+    @property
+    def model_rating_field(self) -> str | None:
+        return (self.review and self.review.model_rating) or self.score_field
+
     @property
     def groupings(self) -> tuple[Grouping, ...]:
         """The attributes, then the intersections."""
@@ -178,3 +215,17 @@ class Model(Section):
     def settings_hash(self) -> str:
         """Identifies these settings in an incident's record."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+
+
+def topic_kinds(decision_topics: Iterable[str], models: Iterable[Model]) -> dict[str, Kind]:
+    """Every topic to read, and what its records are."""
+    kinds = dict.fromkeys(decision_topics, Kind.DECISIONS)
+    for model in models:
+        for kind, join in model.joins.by_kind.items():
+            for topic in join.topics:
+                if kinds.setdefault(topic, kind) is not kind:
+                    raise InputError(
+                        f"the topic '{topic}' is listed for both {kinds[topic]} and {kind};"
+                        " give each kind of record a topic of its own"
+                    )
+    return kinds

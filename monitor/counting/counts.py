@@ -3,6 +3,9 @@
 A `Counts` table belongs to one model and one facet. Each row says that in the bucket starting at
 `time`, `n` decisions fell to `group` of `attribute` at `level` of the facet, `favorable` of them
 favourable. Every decision appears once under each attribute.
+
+A decision whose groups come later is counted under UNKNOWN and then moved, by a negative row. So
+only sums have a meaning.
 """
 
 from collections.abc import Iterable
@@ -44,6 +47,20 @@ class Facet(StrEnum):
     """The edge of a score bin, as a number in text; see `counting.scores`."""
     TRUTH = "truth"
     """`1` where the true outcome merited a favourable decision, else `0`."""
+    OVERDUE = "overdue"
+    """The part of TRUTH that came more than `truth.due` after its decision.
+
+    Both are dated by the decision. TRUTH less OVERDUE is final once a bucket is `due` old.
+    """
+    REVIEW = "review"
+    """`1` where the reviewer's verdict was favourable, else `0`. Dated by the review."""
+    RATING = "rating"
+    """A running sum's name and a reviewer; `counting.ratings` reads it. Dated by the review."""
+    OVERLAP = "overlap"
+    """A second group. Each decision weighs the product of its probabilities of being in the two.
+
+    Only for attributes with probabilities, whose intervals need it.
+    """
     REJECTED = "rejected"
     """The reason. Here `n` counts records, and attribute and group are empty."""
     DELAY = "delay"
@@ -54,9 +71,11 @@ class Facet(StrEnum):
 
 
 def add(tables: Iterable[Counts]) -> Counts:
-    """The sum of the tables, with one row for each key, in no set order."""
+    """The sum of the tables, with one row for each key that is not zero, in no set order."""
     stacked = pa.concat_tables([SCHEMA.empty_table(), *tables])
     summed = stacked.group_by(KEYS, use_threads=False).aggregate(
         [("n", "sum"), ("favorable", "sum")]
     )
-    return summed.rename_columns({"n_sum": "n", "favorable_sum": "favorable"}).select(SCHEMA.names)
+    summed = summed.rename_columns({"n_sum": "n", "favorable_sum": "favorable"})
+    occupied = (summed["n"].to_numpy() != 0) | (summed["favorable"].to_numpy() != 0)
+    return (summed if occupied.all() else summed.filter(occupied)).select(SCHEMA.names)

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from monitor.config.joins import Kind
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -23,3 +25,9 @@ class Batch:
     """The message that each row came from, where a message is not always one row."""
     rescan: Callable[[str], Iterable[pa.Array]] | None = None
     """Yields one column of the whole input again, to settle what this part leaves ambiguous."""
+    kind: Kind = Kind.DECISIONS
+    """What the records are."""
+    requests: NDArray[np.bool_] | None = None
+    """In a log of requests and responses, the rows that are requests: they are read as groups."""
+    topic: str | None = None
+    """A joined record from a topic is only for the models that list that topic."""

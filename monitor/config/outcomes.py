@@ -1,0 +1,56 @@
+"""What is favourable: in a decision, in a reviewer's verdict and in the true outcome."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from monitor.config.base import Section, listed
+from monitor.config.durations import Duration
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Values = Annotated[tuple[str, ...], BeforeValidator(listed)]
+
+
+class Outcome(Section):
+    """Which values of a field are favourable: those listed, or those beyond a threshold."""
+
+    field: Name
+    favorable: Values = ()
+    """The values that are good for the person."""
+    unfavorable: Values = ()
+    """If given, a value in neither list is rejected; otherwise it is unfavourable."""
+    threshold: float | None = None
+    favorable_if: Literal["at_least", "at_most"] = "at_least"
+    """The side of the threshold, itself included, that is favourable."""
+
+    @model_validator(mode="after")
+    def _one_definition(self) -> Self:
+        if bool(self.favorable) == (self.threshold is not None):
+            raise ValueError("give either `favorable: [values]` or `threshold: number`")
+        return self
+
+
+class Truth(Outcome):
+    """The true outcome; `favorable` lists the values that merited a favourable decision."""
+
+    due: Duration | None = None
+    """How long after a decision its outcome is known, good or bad. Younger ones are not judged."""
+
+
+class Review(Section):
+    """What a person made of the same case."""
+
+    verdict: Outcome | None = None
+    """The reviewer's own decision."""
+    rating: Name | None = None
+    """The reviewer's rating, on the scale of `model_rating`."""
+    model_rating: Name | None = None
+    """The field of the decision that the rating is compared with. Default: the score."""
+    reviewer: Name | None = None
+    """Who rated, where cases go to a pool."""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.verdict is None and self.rating is None:
+            raise ValueError("give `verdict`, `rating` or both")
+        return self

@@ -1,0 +1,44 @@
+"""Running sums of the model's rating x and the reviewer's y: all that an ICC needs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from monitor.counting.counts import Counts, Facet
+from monitor.counting.decisions import Decisions
+from monitor.counting.values import Categories
+
+SUMS = ("n", "x", "y", "xx", "yy", "xy")
+_KEYS = ["time", "attribute", "group", "reviewer"]
+
+
+def as_sums(
+    rated: Decisions, x: NDArray[np.float64], y: NDArray[np.float64], reviewers: Categories
+) -> Decisions:
+    """Each decision once for each sum, weighing its term of that sum."""
+    terms = np.stack([np.ones(len(x)), x, y, x * x, y * y, x * y])
+    weight = terms if rated.weight is None else terms * rated.weight
+    codes = np.arange(len(SUMS))[:, None] * len(reviewers.labels) + reviewers.codes
+    labels = [f"{name} {reviewer}" for name in SUMS for reviewer in reviewers.labels]
+    return replace(
+        rated.take(np.tile(np.arange(len(x)), len(SUMS))),
+        weight=weight.ravel(),
+        levels={Facet.RATING: Categories(codes.ravel(), labels)},
+    )
+
+
+def rating_sums(counts: Counts) -> pd.DataFrame:
+    """Counts of RATING as the columns time, attribute, group, reviewer, n, x, y, xx, yy and xy."""
+    cells = counts.to_pandas()
+    parts = cells["level"].str.partition(" ").reindex(columns=range(3))
+    sums: pd.DataFrame = (
+        cells.assign(term=parts[0], reviewer=parts[2])
+        .groupby([*_KEYS, "term"])["n"]
+        .sum()
+        .unstack(fill_value=0.0)
+        .reindex(columns=SUMS, fill_value=0.0)
+        .rename_axis(columns=None)
+    )
+    return sums[sums["n"] > 0].reset_index()
