@@ -11,7 +11,7 @@ alerting:
         - targets: [alertmanager:9093]
 
 scrape_configs:
-  # The rules know fairmon by this job name.
+  # The rules expect a job name that starts with "fairmon".
   - job_name: fairmon
     authorization:
       credentials_file: /run/secrets/fairmon_token
