@@ -47,13 +47,15 @@ class Facet(StrEnum):
     """The edge of a score bin, as a number in text; see `counting.scores`."""
     TRUTH = "truth"
     """`1` where the true outcome merited a favourable decision, else `0`."""
-    OVERDUE = "overdue"
-    """The part of TRUTH that came more than `truth.due` after its decision.
+    TRUTH_DUE = "truth_due"
+    """TRUTH without the outcomes that came more than `truth.due` after their decision.
 
-    Both are dated by the decision. TRUTH less OVERDUE is final once a bucket is `due` old.
+    Both are dated by the decision, so a bucket of this one is final once it is `due` old.
     """
     REVIEW = "review"
     """`1` where the reviewer's verdict was favourable, else `0`. Dated by the review."""
+    REVIEWER = "reviewer"
+    """Who gave the verdict. Here `favorable` counts overrides. Dated by the review."""
     RATING = "rating"
     """A running sum's name and a reviewer; `counting.ratings` reads it. Dated by the review."""
     OVERLAP = "overlap"

@@ -10,7 +10,8 @@ from monitor.counting.counts import Counts, Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.values import Categories
 
-SUMS = ("n", "x", "y", "xx", "yy", "xy")
+SUMS = ("n", "x", "y", "xx", "yy", "xy", "dddd")
+"""`dddd` is the fourth power of y - x, for the variance of a squared difference."""
 _KEYS = ["time", "attribute", "group", "reviewer"]
 
 
@@ -18,7 +19,7 @@ def as_sums(
     rated: Decisions, x: NDArray[np.float64], y: NDArray[np.float64], reviewers: Categories
 ) -> Decisions:
     """Each decision once for each sum, weighing its term of that sum."""
-    terms = np.stack([np.ones(len(x)), x, y, x * x, y * y, x * y])
+    terms = np.stack([np.ones(len(x)), x, y, x * x, y * y, x * y, (y - x) ** 4])
     weight = terms if rated.weight is None else terms * rated.weight
     codes = np.arange(len(SUMS))[:, None] * len(reviewers.labels) + reviewers.codes
     labels = [f"{name} {reviewer}" for name in SUMS for reviewer in reviewers.labels]
@@ -30,7 +31,7 @@ def as_sums(
 
 
 def rating_sums(counts: Counts) -> pd.DataFrame:
-    """Counts of RATING as the columns time, attribute, group, reviewer, n, x, y, xx, yy and xy."""
+    """Counts of RATING as the columns time, attribute, group, reviewer and those of SUMS."""
     cells = counts.to_pandas()
     parts = cells["level"].str.partition(" ").reindex(columns=range(3))
     sums: pd.DataFrame = (

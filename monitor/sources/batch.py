@@ -2,12 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from monitor.config.joins import Kind
+
+
+class Halves(NamedTuple):
+    key: pa.Array
+    """The same text in both halves of a record."""
+    is_response: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Batch:
     """Yields one column of the whole input again, to settle what this part leaves ambiguous."""
     kind: Kind = Kind.DECISIONS
     """What the records are."""
-    requests: NDArray[np.bool_] | None = None
-    """In a log of requests and responses, the rows that are requests: they are read as groups."""
+    halves: Halves | None = None
+    """Set where each row is half of a record: a request, or its response."""
     topic: str | None = None
     """A joined record from a topic is only for the models that list that topic."""
