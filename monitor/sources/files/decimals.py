@@ -1,0 +1,102 @@
+"""Numbers as spreadsheets write them, 0,5 and 1.234,5 and 1,234.5, rewritten with a bare point."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.errors import InputError
+
+_SPACE = "[ '\u2019\xa0\u202f]"
+_LEAD = r"[1-9]\d{0,2}"
+
+
+def _whole(number: str) -> str:
+    return f"^ *[-+\N{MINUS SIGN}]?(?:{number}) *$"
+
+
+def _written_with(mark: str, thousands: str) -> str:
+    grouped = rf"{_LEAD}(?:{thousands}\d{{3}})+|{_LEAD}(?:{_SPACE}\d{{3}})+"
+    return rf"(?:{grouped})(?:{mark}\d+)?|\d*{mark}\d+(?:[eE][-+]?\d+)?"
+
+
+_FORMS = {
+    "comma": _whole(_written_with(",", r"\.")),
+    "point": _whole(_written_with(r"\.", ",")),
+}
+_DROPPED = {"comma": rf"\.|{_SPACE}", "point": f",|{_SPACE}"}
+_SPACED = _whole(rf"{_LEAD}(?:{_SPACE}\d{{3}})+(?:\.\d+)?")
+
+
+class DecimalMarks:
+    """Reads one file's numbers. 1,234 takes the mark that its column, or else another, shows."""
+
+    def __init__(
+        self, stated: str | None, doubt_points: bool, rescan: Callable[[str], Iterable[pa.Array]]
+    ) -> None:
+        self._stated = stated
+        self._doubt_points = doubt_points
+        """Where semicolons separate, 1.234 is as likely to be a thousand as to be one."""
+        self._rescan = rescan
+        self._marks: dict[str, str] = {}
+
+    def with_points(self, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        fits = {field: _fits(c) for field, c in columns.items() if self._may_differ(field, c)}
+        for field, fit in fits.items():
+            if mark := _shown_by(fit):
+                self._marks.setdefault(field, mark)
+        rewritten = {f: self._rewritten(f, columns[f], fit, columns) for f, fit in fits.items()}
+        return {**columns, **rewritten}
+
+    def _may_differ(self, field: str, column: pa.Array) -> bool:
+        text = column.buffers()[2]
+        characters = text.to_pybytes() if text else b""
+        doubtful = self._doubt_points or "comma" in (self._stated, *self._marks.values())
+        if b"," in characters or (b"." in characters and doubtful):
+            return True
+        return bool(pc.any(pc.match_substring_regex(column[:2000], _SPACED)).as_py())
+
+    def _rewritten(
+        self,
+        field: str,
+        column: pa.Array,
+        fits: dict[str, pa.Array],
+        others: Mapping[str, pa.Array],
+    ) -> pa.Array:
+        comma, point = fits["comma"], fits["point"]
+        either = pc.and_(comma, point)
+        unclear = column.filter(either)
+        unclear = unclear.filter(pc.match_substring_regex(unclear, "[.,]"))
+        if len(unclear) and self._mark(field, unclear, others) == "comma":
+            point = pc.and_not(point, either)
+        else:
+            comma = pc.and_not(comma, either)
+        for mark, rows in (("comma", comma), ("point", point)):
+            if rows.true_count:
+                rows = rows.fill_null(False)
+                bare = pc.replace_substring_regex(column.filter(rows), _DROPPED[mark], "")
+                column = pc.replace_with_mask(column, rows, pc.replace_substring(bare, ",", "."))
+        return column
+
+    def _mark(self, field: str, unclear: pa.Array, others: Mapping[str, pa.Array]) -> str:
+        if mark := self._stated or self._marks.get(field):
+            return mark
+        own = next(filter(None, (_shown_by(_fits(part)) for part in self._rescan(field))), None)
+        shown = {own} if own else {_shown_by(_fits(other)) for other in others.values()} - {None}
+        if len(shown) != 1:
+            raise InputError(
+                f"the number '{unclear[0].as_py().strip()}' in {field!r} is ambiguous, since its"
+                " mark may be for decimals or for thousands:"
+                " set files.decimal (--decimal) to point or comma"
+            )
+        return self._marks.setdefault(field, str(shown.pop()))
+
+
+def _fits(column: pa.Array) -> dict[str, pa.Array]:
+    return {mark: pc.match_substring_regex(column, form) for mark, form in _FORMS.items()}
+
+
+def _shown_by(fits: dict[str, pa.Array]) -> str | None:
+    """The mark that more numbers need."""
+    lead = fits["comma"].true_count - fits["point"].true_count
+    return None if not lead else "comma" if lead > 0 else "point"

@@ -1,0 +1,63 @@
+"""Cuts delimited text into whole records, so that a stray quote spoils one line and no more.
+
+Parsers let a quote that never closes swallow the rows after it, and say nothing.
+"""
+
+import re
+
+import numpy as np
+
+from monitor.errors import InputError
+from monitor.sources.records import MAX_RECORD_BYTES
+
+BROKEN = "\x00broken"
+"""Ends the row, too long for any table, that stands in for a line with a stray quote."""
+
+
+class RecordCutter:
+    def __init__(self, delimiter: str, width: int) -> None:
+        mark = re.escape(delimiter).encode()
+        self._beside_quote = np.zeros(256, bool)
+        self._beside_quote[list(f'{delimiter}\n"'.encode())] = True
+        space = b"" if delimiter == " " else b" *+"
+        quoted = rb'"(?:[^"]++|"")*+"'
+        bare = rb'(?!")[^%b\n]*+' % mark
+        cell = rb"%b(?:%b%b|%b)" % (space, quoted, space, bare)
+        cells = rb"(?:%b%b){0,%d}+" % (cell, mark, 2 * width + 8)
+        self._record = re.compile(rb"%b%b\n" % (cells, cell))
+        self._unfinished = re.compile(rb'%b%b"(?:[^"]++|"")*+\Z' % (cells, space))
+        self._cell = re.compile(rb"%b(?:(%b)%b|(%b))([%b\n])" % (space, quoted, space, bare, mark))
+        self._broken = f"{delimiter * width}{BROKEN}\n".encode()
+
+    def cut(self, text: bytes, last: bool) -> tuple[bytes, bytes]:
+        """The whole records, tidied for a parser, and the rest. The last text ends its line."""
+        end = text.rfind(b"\n") + 1
+        if len(text) - end > MAX_RECORD_BYTES:
+            raise InputError(f"a row is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB")
+        lines = text[:end]
+        if b'"' not in lines or self._well_quoted(lines):
+            return lines, text[end:]
+        records, start = [], 0
+        while (quote := lines.find(b'"', start)) >= 0:
+            line = max(lines.rfind(b"\n", start, quote) + 1, start)
+            records.append(lines[start:line])
+            if record := self._record.match(lines, line):
+                spaced = b' "' in record[0]
+                records.append(self._cell.sub(rb"\1\2\3", record[0]) if spaced else record[0])
+                start = record.end()
+            elif not last and end - line < MAX_RECORD_BYTES and self._unfinished.match(lines, line):
+                return b"".join(records), text[line:]
+            else:
+                records.append(self._broken)
+                start = lines.index(b"\n", line) + 1
+        return b"".join([*records, lines[start:]]), text[end:]
+
+    def _well_quoted(self, lines: bytes) -> bool:
+        characters = np.frombuffer(lines, np.uint8)
+        quotes = np.flatnonzero(characters == ord('"'))
+        # Before the first character stands, by wrapping around, the last line end.
+        return bool(
+            len(quotes) % 2 == 0
+            and self._beside_quote[characters[quotes[::2] - 1]].all()
+            and self._beside_quote[characters[quotes[1::2] + 1]].all()
+        )

@@ -1,0 +1,129 @@
+"""Typed tables as batches: pandas, Arrow, and whatever else Arrow can take, such as polars."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from monitor.errors import InputError
+from monitor.sources.batch import Batch
+from monitor.sources.names import agreed, locate, paths_in, require
+from monitor.sources.records import from_mappings, to_column
+
+BATCH_ROWS = 250_000
+_SAMPLE_ROWS = 200
+
+
+def read_frame(
+    frame: Any, fields: Collection[str], *, optional: Collection[str] = ()
+) -> Iterator[Batch]:
+    """A frame's rows. `a.b` reaches into a column of dicts or structs."""
+    names, columns = _columns_of(frame)
+    wanted = {*fields, *optional}
+    roots = roots_of(wanted, names)
+    require([field for field in fields if not roots_of([field], names)], names)
+    table = pa.table([_as_arrow(columns[index]) for index in roots], [names[i] for i in roots])
+    table = flattened(table)
+    spelled = names_in(table)
+    require(fields, [*spelled, *names])
+
+    def rescan(field: str) -> Iterator[pa.Array]:
+        return (batch.columns[field] for batch in read_frame(frame, [field]))
+
+    for start in range(0, table.num_rows, BATCH_ROWS):
+        part = table.slice(start, BATCH_ROWS)
+        yield Batch(part.num_rows, pick(part, wanted, spelled), rescan=rescan)
+
+
+def roots_of(fields: Collection[str], names: Sequence[str]) -> list[int]:
+    """The columns that are one of the fields, or may hold one."""
+    steps = [field.split(".") for field in fields]
+    prefixes = {".".join(path[: depth + 1]) for path in steps for depth in range(len(path))}
+    return sorted({index for places in locate(prefixes, names).values() for index in places})
+
+
+def flattened(table: pa.Table) -> pa.Table:
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def names_in(table: pa.Table) -> list[str]:
+    """The columns of a flattened table, and what its first rows hold in lists and maps."""
+    names: list[str] = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        nested = pa.types.is_nested(column.type)
+        names += paths_in(_records(name, column[:_SAMPLE_ROWS])) if nested else [name]
+    return names
+
+
+def pick(table: pa.Table, fields: Collection[str], names: Sequence[str]) -> Mapping[str, pa.Array]:
+    """Each field that is among `names`, out of a flattened table."""
+    return {
+        field: agreed(field, _columns_at(table, {names[index] for index in places}))
+        for field, places in locate(fields, names).items()
+    }
+
+
+def _columns_at(table: pa.Table, paths: Collection[str]) -> list[pa.Array]:
+    found = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_nested(column.type):
+            for path in paths:
+                if f"{path}.".startswith(f"{name}."):
+                    inner = "column" + path.removeprefix(name)
+                    found += from_mappings(_records("column", column), [inner], {}).columns.values()
+        elif name in paths:
+            found.append(_plain(column.chunk(0) if column.num_chunks == 1 else column))
+    return found
+
+
+def _records(name: str, column: pa.ChunkedArray) -> list[dict[str, Any]]:
+    return [{name: value} for value in column.to_pylist(maps_as_pydicts="lossy")]
+
+
+def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """In a type that counting reads."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    if isinstance(column, pa.ExtensionArray):
+        return to_column([None if value is None else str(value) for value in column.to_pylist()])
+    if pa.types.is_dictionary(column.type):
+        return pa.DictionaryArray.from_arrays(column.indices, _plain(column.dictionary))
+    if pa.types.is_float16(column.type):
+        return column.cast(pa.float32())
+    if "binary" in str(column.type) or column.type in (pa.null(), pa.string_view()):
+        try:
+            return column.cast(pa.string())
+        except pa.ArrowInvalid:  # such as an id of 16 raw bytes
+            return to_column(column.to_pylist())
+    return column
+
+
+def _columns_of(frame: Any) -> tuple[list[str], list[Any]]:
+    import pandas as pd  # slow to import, and files do not need it
+
+    if isinstance(frame, pd.DataFrame):
+        levels = [name for name in frame.index.names if name and name not in frame.columns]
+        columns = [column for _, column in frame.items()]
+        columns += [frame.index.get_level_values(name).to_series() for name in levels]
+        return [str(name) for name in (*frame.columns, *levels)], columns
+    if isinstance(frame, Mapping):
+        return _columns_of(pd.DataFrame(dict(frame)))
+    if not hasattr(frame, "__arrow_c_stream__"):
+        raise InputError(f"a {type(frame).__name__} is no table: pass a DataFrame")
+    table = pa.table(frame)
+    return table.column_names, table.columns
+
+
+def _as_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(column, pa.ChunkedArray):
+        return column
+    try:
+        array = pa.array(column, from_pandas=True)
+        # Among Python objects, Arrow would read times with and without a zone alike.
+        if column.dtype != object or not pa.types.is_temporal(array.type):
+            return array
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass  # values of several types
+    return to_column(column.astype(object).where(column.notna(), None).tolist())
