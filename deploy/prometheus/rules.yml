@@ -161,8 +161,11 @@ groups:
 
   - name: fairmon-health
     rules:
+      # Also when the targets have left service discovery, or were never in it.
       - alert: FairmonDown
-        expr: max by (job) (up{job=~"fairmon.*"}) == 0 or absent(up{job=~"fairmon.*"})
+        expr: |
+          group by (job) (max_over_time(up{job=~"fairmon.*"}[1d])) unless on (job) up == 1
+          or absent_over_time(up{job=~"fairmon.*"}[1d])
         for: 2m
         labels:
           severity: page

@@ -1,0 +1,19 @@
+# The settings of docker-compose.yml's fairmon. The model is the one that `fairmon simulate` sends.
+source:
+  kafka:
+    bootstrap_servers: kafka:19092
+    topics: [decisions]
+    client: confluent
+listen: 0.0.0.0:11980
+token: ${FAIRMON_TOKEN}
+models:
+  - name: credit_score_v2
+    owner: ml_platform_team
+    match: {model: credit_score_v2}
+    fields: {time: ts, id: id, version: version, score: score}
+    outcome: {field: decision, favorable: [approved]}
+    attributes:
+      - {field: city_tier, reference: tier_1}
+      - {field: gender}
+      - {field: age, bins: [25, 62]}
+    strata: [income_band]

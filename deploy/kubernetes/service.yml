@@ -1,0 +1,14 @@
+apiVersion: v1
+kind: Service
+metadata:
+  # Prometheus takes this as the job name, which the rules expect to start with "fairmon".
+  name: fairmon
+  labels:
+    app.kubernetes.io/name: fairmon
+spec:
+  selector:
+    app.kubernetes.io/name: fairmon
+  ports:
+    - name: http
+      port: 11980
+      targetPort: http

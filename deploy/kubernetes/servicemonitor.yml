@@ -1,0 +1,17 @@
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: fairmon
+  labels:
+    app.kubernetes.io/name: fairmon
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fairmon
+  endpoints:
+    - port: http
+      interval: 15s
+      authorization:
+        credentials:
+          name: fairmon
+          key: FAIRMON_TOKEN

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def deploy(
+    folder: Annotated[Path, typer.Argument(help="Where to write the files.")],
+    url: Annotated[
+        str, typer.Option(help="Where a browser reaches fairmon. Alerts link to it.")
+    ] = "http://127.0.0.1:11980",
+    runbook_url: Annotated[
+        str | None, typer.Option(help="Your own copy of the runbook. Default: fairmon's /runbook.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
+) -> None:
+    """Write out alert rules, routes, dashboards, Kubernetes manifests and a systemd unit."""
+    from monitor.export.deployment import deployment_files, write_files
+
+    files = deployment_files(url, runbook_url)
+    write_files(files, folder, force)
+    for name in files:
+        print(folder / name)
