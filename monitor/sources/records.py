@@ -1,20 +1,32 @@
 """Turns records, as JSON or as Python objects, into a batch of columns."""
 
+import json
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from operator import attrgetter
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import msgspec
-import pyarrow as pa
+from msgspec.structs import astuple
 
 from monitor.sources.batch import Batch
+from monitor.sources.cells import Cells, pick, pick_keys, slot_of, to_column, to_columns
+from monitor.sources.nesting import MAX_DEPTH, is_too_deep
+
+__all__ = ["MAX_RECORD_BYTES", "Headers", "JsonDecoder", "from_mappings", "to_column"]
 
 MAX_RECORD_BYTES = 4 << 20
 
 Headers = Sequence[tuple[str, bytes | None]] | None
 """One message's headers, as both Kafka clients give them."""
 
-_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+_SURELY_WITHIN_LIMITS = 2 * MAX_DEPTH
+_lenient = json.JSONDecoder(parse_constant=lambda _: None).decode
+
+
+class UnreadableError(Exception):
+    """A message cannot be read. The argument is the reason under which it is rejected."""
 
 
 class JsonDecoder:
@@ -24,96 +36,133 @@ class JsonDecoder:
 
     def __init__(self, fields: Iterable[str]) -> None:
         self._fields = sorted(fields)
-        keys = sorted({key for field in self._fields for key in (field, field.split(".")[0])})
-        self._slots = {key: f"slot{index}" for index, key in enumerate(keys)}
-        # A struct skips the unused keys without building them, but takes only plain names.
-        self._plain = all(key.isprintable() and not {'"', "\\"} & set(key) for key in keys)
-        record = msgspec.defstruct(
-            "Record",
-            [(slot, Any, None) for slot in self._slots.values()],
-            rename={slot: key for key, slot in self._slots.items()} if self._plain else None,
-            gc=False,
-        )
-        self._decode = msgspec.json.Decoder(record if self._plain else dict).decode
-        self._blank = record() if self._plain else {}
+        paths = {path for field in self._fields for path in ((field,), tuple(field.split(".")))}
+        self._struct = _struct_for(paths)
+        self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(self._struct or dict)
 
     def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
-        """`values` are bytes, or None for a tombstone."""
-        decode = self._decode
+        """`values` are buffers, or None for a tombstone."""
+        cells, unreadable = self.cells(values)
+        return Batch(len(values), to_columns(cells), unreadable)
+
+    def cells(self, values: Sequence[Any]) -> tuple[Cells, dict[int, str]]:
+        if self._struct is None:
+            records, unreadable = self._decoded(values, {})
+            return pick_keys(records, self._fields), unreadable
+        records, unreadable = self._decoded(values, self._struct())
+        # One flat list, then a slice for each key: no Python code runs for a record.
+        slots = self._struct.__struct_fields__
+        flat = list(chain.from_iterable(map(astuple, records)))
+        cells = pick(self._fields, lambda key: flat[slots.index(slot_of(key)) :: len(slots)])
+        return cells, unreadable
+
+    def records(self, values: Sequence[Any]) -> list[dict[str, Any]]:
+        documents, _ = read_each(parse_json, values, None)
+        return [document for document in documents if type(document) is dict]
+
+    def _decoded(self, values: Sequence[Any], blank: Any) -> tuple[list[Any], dict[int, str]]:
+        unreadable = _past_limits(values)
+        if unreadable:
+            values = [b"{}" if row in unreadable else value for row, value in enumerate(values)]
         records: list[Any] = []
-        unreadable: dict[int, str] = {}
-        for message in values:
+        decoded = map(self._decoder.decode, values)
+        while len(records) < len(values):
             try:
-                if len(message) <= MAX_RECORD_BYTES:
-                    records.append(decode(message))
-                    continue
-                reason = "too_large"
-            except RecursionError:
-                reason = "too_deep"
-            except (ValueError, TypeError, msgspec.DecodeError):
-                reason = "malformed" if message else "empty"
-            unreadable[len(records)] = reason
-            records.append(self._blank)
-        if not self._plain:
-            return from_mappings(records, self._fields, unreadable)
-
-        def values_of(key: str) -> list[Any]:
-            return list(map(attrgetter(self._slots[key]), records))
-
-        return Batch(len(records), _columns(self._fields, values_of), unreadable)
+                # What was decoded before a failure stays, and the next round goes on after it.
+                records.extend(decoded)
+            except (ValueError, RecursionError, msgspec.DecodeError):
+                try:
+                    document = _parse_leniently(values[len(records)])
+                    records.append(_converted(document, self._decoder.type))
+                except UnreadableError as error:
+                    unreadable[len(records)] = str(error)
+                    records.append(blank)
+        return records, unreadable
 
 
 def from_mappings(
     records: Sequence[Mapping[str, Any]], fields: Collection[str], unreadable: Mapping[int, str]
 ) -> Batch:
-    columns = _columns(fields, lambda key: [record.get(key) for record in records])
-    return Batch(len(records), columns, unreadable)
+    return Batch(len(records), to_columns(pick_keys(records, fields)), unreadable)
 
 
-def _columns(fields: Iterable[str], values_of: Callable[[str], list[Any]]) -> dict[str, pa.Array]:
-    columns = {}
-    for field in fields:
-        values = values_of(field)
-        if "." in field:
-            head, *path = field.split(".")
-            nested = values_of(head)
-            for step in path:
-                nested = _step_into(nested, step)
-            values = [a if a is not None else b for a, b in zip(values, nested, strict=True)]
-        columns[field] = to_column(values)
-    return columns
+def parse_json(message: Any) -> Any:
+    """One whole document, under the decoder's limits and leniency, or UnreadableError."""
+    if reason := _limit_passed(message):
+        raise UnreadableError(reason)
+    try:
+        return msgspec.json.decode(message)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return _parse_leniently(message)
 
 
-def _step_into(values: list[Any], step: str) -> list[Any]:
-    if not step.isdecimal():
-        return [value.get(step) if type(value) is dict else None for value in values]
-    index = int(step)
-    return [
-        value[index] if type(value) is list and index < len(value) else in_object
-        for value in values
-        for in_object in [value.get(step) if type(value) is dict else None]
-    ]
-
-
-def to_column(values: list[Any]) -> pa.Array:
-    """Values of one type keep it, and mixed ones become text, which counting reads alike."""
-    kinds = set(map(type, values)) - {type(None)}
-    if not kinds:
-        return pa.nulls(len(values), pa.string())
-    arrow_type = _ARROW_TYPES.get(float if kinds == {int, float} else min(kinds, key=str))
-    if arrow_type is not None and (len(kinds) == 1 or kinds == {int, float}):
+def read_each(
+    read: Callable[[Any], Any], messages: Iterable[Any], blank: Any
+) -> tuple[list[Any], dict[int, str]]:
+    """What `read` makes of each message, or `blank` and the reason where it cannot."""
+    records: list[Any] = []
+    unreadable = {}
+    for message in messages:
         try:
-            return pa.array(values, arrow_type)
-        except (OverflowError, pa.ArrowInvalid):
-            pass  # a whole number beyond 64 bits
-    return pa.array([v if type(v) is str else _text(v) for v in values], pa.string())
+            records.append(read(message))
+        except Exception as error:  # parsers of binary formats raise all kinds on bad bytes
+            known = isinstance(error, UnreadableError)
+            unreadable[len(records)] = str(error) if known else "malformed"
+            records.append(blank)
+    return records, unreadable
 
 
-def _text(value: Any) -> str | None:
-    if type(value) is list and len(value) == 1:
-        value = value[0]  # model servers wrap a prediction in a list
-    if value is None or isinstance(value, list | dict):
+def _struct_for(paths: Iterable[tuple[str, ...]]) -> type[msgspec.Struct] | None:
+    """A struct skips the unused keys without building them, but takes only plain names."""
+    below = defaultdict(set)
+    for key, *rest in paths:
+        below[key].add(tuple(rest))
+    if not all(key.isprintable() and not {'"', "\\"} & set(key) for key in below):
         return None
-    if isinstance(value, bytes):
-        return value.hex()
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return msgspec.defstruct(
+        "Record",
+        [(slot_of(key), _type_for(rests), None) for key, rests in sorted(below.items())],
+        rename={slot_of(key): key for key in below},
+        gc=False,
+    )
+
+
+def _type_for(paths: set[tuple[str, ...]]) -> Any:
+    if any(not path or path[0].isdecimal() for path in paths):
+        return Any
+    struct: Any = _struct_for(paths)
+    return struct | list | str | float | bool | None if struct else Any
+
+
+def _past_limits(values: Sequence[Any]) -> dict[int, str]:
+    with suppress(TypeError):  # a tombstone has no length
+        if max(map(len, values), default=0) <= _SURELY_WITHIN_LIMITS:
+            return {}
+    return {row: reason for row, reason in enumerate(map(_limit_passed, values)) if reason}
+
+
+def _limit_passed(message: Any) -> str | None:
+    if not message:
+        return "empty"
+    if len(message) <= _SURELY_WITHIN_LIMITS:
+        return None
+    if len(message) > MAX_RECORD_BYTES:
+        return "too_large"
+    return "too_deep" if is_too_deep(bytes(message)) else None
+
+
+def _parse_leniently(message: Any) -> Any:
+    """Python's `json` writes NaN for a missing number: that must not cost the whole record."""
+    try:
+        return _lenient(str(message, "utf-8-sig"))
+    except RecursionError:
+        raise UnreadableError("too_deep") from None
+    except ValueError:
+        raise UnreadableError("malformed" if len(message) else "empty") from None
+
+
+def _converted(document: Any, record_type: Any) -> Any:
+    try:
+        return msgspec.convert(document, record_type)
+    except (ValueError, msgspec.ValidationError):
+        raise UnreadableError("malformed") from None

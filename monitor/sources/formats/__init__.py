@@ -1,14 +1,27 @@
 """Messages, in the formats that model servers write, as batches."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from monitor.config.formats import Format
+from monitor.config.formats import Format, SchemaRegistry
+from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.formats.body import MAX_BODY_BYTES, TooLargeError, split_body
+from monitor.sources.formats.kserve import KServeDecoder, paired_records
 from monitor.sources.records import Headers, JsonDecoder
 
-__all__ = ["MAX_BODY_BYTES", "Decoder", "Headers", "TooLargeError", "decoder_for", "split_body"]
+if TYPE_CHECKING:
+    from monitor.sources.formats.framed import FramedDecoder
+
+__all__ = [
+    "MAX_BODY_BYTES",
+    "Decoder",
+    "Headers",
+    "TooLargeError",
+    "decoder_for",
+    "sample_records",
+    "split_body",
+]
 
 
 class Decoder(Protocol):
@@ -23,4 +36,25 @@ class Decoder(Protocol):
 
 
 def decoder_for(settings: Format, fields: Iterable[str]) -> Decoder:
-    return JsonDecoder(fields)
+    if settings.schema_registry:
+        return _framed(settings.schema_registry, fields)
+    return KServeDecoder(fields) if settings.type == "kserve" else JsonDecoder(fields)
+
+
+def sample_records(
+    settings: Format, values: Sequence[Any], headers: Sequence[Headers] | None = None
+) -> list[dict[str, Any]]:
+    """The readable records in full, for finding out which fields there are."""
+    if settings.schema_registry:
+        return _framed(settings.schema_registry, ()).records(values, headers)
+    if settings.type == "kserve":
+        return paired_records(values, headers)
+    return JsonDecoder(()).records(values)
+
+
+def _framed(registry: SchemaRegistry, fields: Iterable[str]) -> "FramedDecoder":
+    try:
+        from monitor.sources.formats.framed import FramedDecoder
+    except ImportError:
+        raise InputError("`schema_registry` needs: pip install 'fairmon[confluent]'") from None
+    return FramedDecoder(registry, fields)

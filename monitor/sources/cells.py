@@ -1,0 +1,120 @@
+"""Python values, picked out of records by field name, as columns."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+Cells = dict[str, list[Any]]
+"""By field, its value in each record."""
+
+_NUMBERS = list[int | float | None]
+# Arrow would cut 1.5 to 1 and read true as 1.0, so msgspec vouches for the values first.
+_TYPED: dict[type, list[tuple[Any, pa.DataType]]] = {
+    bool: [(list[bool | None], pa.bool_())],
+    int: [(list[int | None], pa.int64()), (_NUMBERS, pa.float64())],
+    float: [(_NUMBERS, pa.float64())],
+}
+
+
+def pick(fields: Iterable[str], values_of: Callable[[str], list[Any]]) -> Cells:
+    """`a.b` is the key of that name or, failing that, `b` inside `a`."""
+    cells = {}
+    for field in fields:
+        values = values_of(field)
+        if "." in field:
+            head, *path = field.split(".")
+            nested = follow(values_of(head), path)
+            if values.count(None) == len(values):
+                values = nested
+            else:
+                values = [b if a is None else a for a, b in zip(values, nested, strict=True)]
+        cells[field] = values
+    return cells
+
+
+def pick_keys(records: Sequence[Mapping[str, Any]], fields: Iterable[str]) -> Cells:
+    return pick(fields, lambda key: [record.get(key) for record in records])
+
+
+def follow(values: list[Any], path: Iterable[str]) -> list[Any]:
+    """What each value holds at a path of keys and list positions, or None."""
+    for step in path:
+        if step.isdecimal():
+            at = int(step)
+            values = [
+                (v[at] if at < len(v) else None)
+                if type(v) is list
+                else (v.get(step) if type(v) is dict else None)
+                for v in values
+            ]
+        else:
+            slot = slot_of(step)
+            values = [v.get(step) if type(v) is dict else getattr(v, slot, None) for v in values]
+    return values
+
+
+def slot_of(key: str) -> str:
+    """The attribute under which a struct keeps a key."""
+    return "key_" + key.encode(errors="replace").hex()
+
+
+def scatter(parts: Sequence[tuple[list[int], Cells]], fields: Iterable[str], size: int) -> Cells:
+    """Puts each part's cells at its rows, which are in order. Other rows are None."""
+    if parts and len(parts[0][0]) == size:
+        return parts[0][1]
+    merged: Cells = {field: [None] * size for field in fields}
+    for rows, cells in parts:
+        for field, column in merged.items():
+            for row, value in zip(rows, cells[field], strict=True):
+                column[row] = value
+    return merged
+
+
+def as_written(values: list[Any]) -> list[Any]:
+    """Widened directly, a 32-bit 0.7 is 0.699999988 and falls under a threshold of 0.7."""
+    values = list(map(_unwrapped, values))
+    narrow = pa.array([v if type(v) is float else None for v in values], pa.float32())
+    exact, shortest = narrow.to_pylist(), narrow.cast(pa.string()).cast(pa.float64()).to_pylist()
+    return [s if v == e else v for v, e, s in zip(values, exact, shortest, strict=True)]
+
+
+def to_columns(cells: Cells) -> dict[str, pa.Array]:
+    return {field: to_column(values) for field, values in cells.items()}
+
+
+def to_column(values: list[Any]) -> pa.Array:
+    """Values of one type keep it, and mixed ones become text, which counting reads alike."""
+    kind = next((type(value) for value in values if value is not None), str)
+    if kind is list:
+        return to_column(list(map(_unwrapped, values)))
+    if kind is str:
+        with suppress(TypeError, ValueError, OverflowError):
+            return pa.array(values, pa.string())
+    for python_type, arrow_type in _TYPED.get(kind, ()):
+        with suppress(TypeError, ValueError, OverflowError):
+            msgspec.convert(values, python_type)
+            return pa.array(values, arrow_type)
+    return pa.array(list(map(_text, values)), pa.string())
+
+
+def _unwrapped(value: Any) -> Any:
+    """Model servers wrap a prediction in a list of one. A longer list is no single value."""
+    while type(value) is list:
+        value = value[0] if len(value) == 1 else None
+    return value
+
+
+def _text(value: Any) -> bytes | None:
+    value = _unwrapped(value)
+    if value is None or isinstance(value, dict):
+        return None
+    if isinstance(value, bytes):
+        try:
+            value = value.decode()
+        except UnicodeDecodeError:
+            value = value.hex()
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return text.encode(errors="backslashreplace")

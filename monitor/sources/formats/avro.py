@@ -1,0 +1,67 @@
+"""Avro records of one schema."""
+
+import json
+from collections.abc import Iterator, Sequence
+from io import BytesIO
+from typing import Any
+
+from confluent_kafka.schema_registry import Schema
+from fastavro import parse_schema, schemaless_reader
+
+from monitor.sources.cells import Cells, as_written, pick_keys
+from monitor.sources.formats.registry import Registry
+from monitor.sources.records import UnreadableError, read_each
+
+# Counting reads these as they are stored, far faster than as objects.
+_LEFT_RAW = ("timestamp-millis", "timestamp-micros", "timestamp-nanos", "uuid")
+
+
+class AvroReader:
+    """Calls fastavro as confluent-kafka's deserializer does, less its work for each message."""
+
+    def __init__(self, schema: Schema, registry: Registry, fields: Sequence[str]) -> None:
+        self._named: dict[str, Any] = {}
+        for text in (*(text for _, text in registry.references(schema)), str(schema.schema_str)):
+            self._schema = parse_schema(json.loads(text, object_hook=_left_raw), self._named)
+        self._fields = fields
+        self._narrow = [f for f in fields if "float" in self._types_at(self._schema, f.split("."))]
+
+    def cells(self, payloads: Sequence[bytes], /) -> tuple[Cells, dict[int, str]]:
+        records, unreadable = read_each(self._read, payloads, {})
+        cells = pick_keys(records, self._fields)
+        return cells | {field: as_written(cells[field]) for field in self._narrow}, unreadable
+
+    def records(self, payloads: Sequence[bytes], /) -> list[dict[str, Any]]:
+        return list(filter(None, read_each(self._read, payloads, None)[0]))
+
+    def _read(self, payload: bytes) -> Any:
+        stream = BytesIO(payload)
+        record = schemaless_reader(stream, self._schema, None)
+        # Avro has no marks of its own: bytes left over are the only sign of the wrong schema.
+        if stream.read(1) or type(record) is not dict:
+            raise UnreadableError("malformed")
+        return record
+
+    def _types_at(self, schema: Any, path: Sequence[str]) -> Iterator[str]:
+        """The primitive types that a field may have."""
+        if isinstance(schema, list):
+            for branch in schema:
+                yield from self._types_at(branch, path)
+        elif isinstance(schema, str):
+            if not path:
+                yield schema
+            elif schema in self._named:
+                yield from self._types_at(self._named[schema], path)
+        elif inner := schema.get("items") or schema.get("values"):
+            yield from self._types_at(inner, path[1:])
+        elif not path:
+            yield schema["type"]
+        else:
+            named = [field for field in schema.get("fields", ()) if field["name"] == path[0]]
+            yield from self._types_at([field["type"] for field in named], path[1:])
+
+
+def _left_raw(part: dict[str, Any]) -> dict[str, Any]:
+    if part.get("logicalType") in _LEFT_RAW:
+        del part["logicalType"]
+    return part

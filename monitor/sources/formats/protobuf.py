@@ -1,0 +1,140 @@
+"""Protobuf messages of one schema file, read by its descriptor: no generated code is needed."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from io import BytesIO
+from operator import attrgetter, methodcaller
+from typing import Any
+
+# Importing it registers the files that a schema may import without a reference.
+import confluent_kafka.schema_registry.protobuf  # noqa: F401
+from confluent_kafka.schema_registry import Schema
+from confluent_kafka.schema_registry.serde import SchemaId
+from google.protobuf import descriptor_pool
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message_factory import GetMessageClass
+
+from monitor.sources.cells import Cells, as_written, follow, scatter
+from monitor.sources.formats.registry import Registry
+from monitor.sources.records import read_each
+
+_BUILT_IN = ("google/protobuf/", "google/type/", "confluent/")
+_FREE_FORM = ("google.protobuf.Struct", "google.protobuf.Value", "google.protobuf.ListValue")
+_AS_VALUE = {
+    "google.protobuf.Timestamp": lambda time: time.seconds + time.nanos / 1e9,
+    "google.type.Date": lambda date: f"{date.year:04}-{date.month:02}-{date.day:02}",
+    "confluent.type.Decimal": lambda number: Decimal(
+        int.from_bytes(number.value, signed=True)
+    ).scaleb(-number.scale),
+}
+
+
+class ProtobufReader:
+    def __init__(self, schema: Schema, registry: Registry, fields: Sequence[str]) -> None:
+        self._fields = fields
+        self._pool = descriptor_pool.DescriptorPool()
+        references = registry.references(schema, skip=lambda name: name.startswith(_BUILT_IN))
+        for name, text in (*references, ("<the schema>", str(schema.schema_str))):
+            self._file = FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
+            self._file.name = name
+            self._add(self._file)
+        self._first = self._class_at([0])
+
+    def cells(self, payloads: Sequence[bytes], /) -> tuple[Cells, dict[int, str]]:
+        messages, unreadable = read_each(self._read, payloads, None)
+        by_type = defaultdict(list)
+        for row, message in enumerate(messages):
+            if message is not None:
+                by_type[type(message)].append(row)
+        parts = []
+        for kind, rows in by_type.items():
+            own = [messages[row] for row in rows]
+            cells = {f: _values(kind.DESCRIPTOR, own, f.split(".")) for f in self._fields}
+            parts.append((rows, cells))
+        return scatter(parts, self._fields, len(payloads)), unreadable
+
+    def records(self, payloads: Sequence[bytes], /) -> list[dict[str, Any]]:
+        def whole(payload: bytes) -> dict[str, Any]:
+            return MessageToDict(
+                self._read(payload),
+                always_print_fields_with_no_presence=True,
+                preserving_proto_field_name=True,
+            )
+
+        return list(filter(None, read_each(whole, payloads, None)[0]))
+
+    def _read(self, payload: bytes) -> Any:
+        """The payload starts with the path to its message type in the file; 0 is the first."""
+        if payload[0] == 0:
+            return self._first.FromString(payload[1:])
+        framing = SchemaId("PROTOBUF")
+        body = framing.from_bytes(BytesIO(bytes(5) + payload)).read()
+        return self._class_at(framing.message_indexes or [0]).FromString(body)
+
+    def _class_at(self, indexes: Sequence[int]) -> Any:
+        names, types = [self._file.package], self._file.message_type
+        for index in indexes:
+            if index < 0:
+                raise IndexError(index)
+            names.append(types[index].name)
+            types = types[index].nested_type
+        return GetMessageClass(self._pool.FindMessageTypeByName(".".join(filter(None, names))))
+
+    def _add(self, file: Any) -> None:
+        for name in file.dependency:
+            if name.startswith(_BUILT_IN):
+                built_in = descriptor_pool.Default().FindFileByName(name)
+                self._add(FileDescriptorProto.FromString(built_in.serialized_pb))
+        self._pool.Add(file)
+
+
+def _values(kind: Any, messages: list[Any], path: Sequence[str]) -> list[Any]:
+    """What each message, all of one type and none absent, holds at the path."""
+    if kind.full_name in _FREE_FORM:
+        return follow(read_each(MessageToDict, messages, None)[0], path)
+    if not path:
+        if kind.file.name == "google/protobuf/wrappers.proto":
+            return _values(kind, messages, ["value"])
+        return read_each(_AS_VALUE.get(kind.full_name, lambda _: None), messages, None)[0]
+    field = kind.fields_by_name.get(path[0])
+    if field is None:
+        return [None] * len(messages)
+    values, rest = list(map(attrgetter(field.name), messages)), path[1:]
+    if field.is_repeated:
+        field, values, rest = *_elements(field, values, rest[0] if rest else None), rest[1:]
+    elif field.has_presence:
+        # Without presence, a false or 0 is left off the wire and is still a value.
+        present = map(methodcaller("HasField", field.name), messages)
+        values = [value if has else None for value, has in zip(values, present, strict=True)]
+    if field.message_type:
+        inner = iter(_values(field.message_type, [v for v in values if v is not None], rest))
+        return [None if value is None else next(inner) for value in values]
+    return follow(_scalars(field, values), rest)
+
+
+def _elements(field: Any, containers: list[Any], step: str | None) -> tuple[Any, list[Any]]:
+    """One element of each map or list, and the field that describes it."""
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        entry = field.message_type.fields_by_name
+        return entry["value"], list(_at_key(containers, step))
+    if step is None:
+        return field, [values[0] if len(values) == 1 else None for values in containers]
+    return field, follow(list(map(list, containers)), [step])
+
+
+def _at_key(maps: list[Any], step: str | None) -> Iterator[Any]:
+    for mapping in maps:
+        yield next((mapping[key] for key in mapping if str(key) == step), None)
+
+
+def _scalars(field: Any, values: list[Any]) -> list[Any]:
+    if field.enum_type:
+        names = {value.number: value.name for value in reversed(field.enum_type.values)}
+        if names.get(0, "").upper().endswith("UNSPECIFIED"):
+            names[0] = None  # the convention for "never set", which is no group and no refusal
+        return [names.get(value, value) for value in values]
+    return as_written(values) if field.type == FieldDescriptor.TYPE_FLOAT else values
