@@ -41,20 +41,31 @@ class DecimalMarks:
         self._marks: dict[str, str] = {}
 
     def with_points(self, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
-        fits = {field: _fits(c) for field, c in columns.items() if self._may_differ(field, c)}
+        values = {field: _values(column) for field, column in columns.items()}
+        fits = {field: _fits(own) for field, own in values.items() if self._may_differ(own)}
         for field, fit in fits.items():
             if mark := _shown_by(fit):
                 self._marks.setdefault(field, mark)
-        rewritten = {f: self._rewritten(f, columns[f], fit, columns) for f, fit in fits.items()}
-        return {**columns, **rewritten}
+        result = dict(columns)
+        for field, fit in fits.items():
+            result[field] = self._rewritten(field, values[field], fit, values)
+            if values[field] is not columns[field]:
+                result[field] = pa.DictionaryArray.from_arrays(
+                    columns[field].indices, result[field]
+                )
+        return result
 
-    def _may_differ(self, field: str, column: pa.Array) -> bool:
+    def _may_differ(self, column: pa.Array) -> bool:
         text = column.buffers()[2]
         characters = text.to_pybytes() if text else b""
+        if characters.count(b":", 0, 200) > 4:  # times, which are slow to rule out one by one
+            return False
         doubtful = self._doubt_points or "comma" in (self._stated, *self._marks.values())
         if b"," in characters or (b"." in characters and doubtful):
             return True
-        return bool(pc.any(pc.match_substring_regex(column[:2000], _SPACED)).as_py())
+        if characters.isascii() and b" " not in characters and b"'" not in characters:
+            return False
+        return bool(pc.match_substring_regex(column, _SPACED).true_count)
 
     def _rewritten(
         self,
@@ -81,7 +92,9 @@ class DecimalMarks:
     def _mark(self, field: str, unclear: pa.Array, others: Mapping[str, pa.Array]) -> str:
         if mark := self._stated or self._marks.get(field):
             return mark
-        own = next(filter(None, (_shown_by(_fits(part)) for part in self._rescan(field))), None)
+        own = next(
+            filter(None, (_shown_by(_fits(_values(part))) for part in self._rescan(field))), None
+        )
         shown = {own} if own else {_shown_by(_fits(other)) for other in others.values()} - {None}
         if len(shown) != 1:
             raise InputError(
@@ -90,6 +103,10 @@ class DecimalMarks:
                 " set files.decimal (--decimal) to point or comma"
             )
         return self._marks.setdefault(field, str(shown.pop()))
+
+
+def _values(column: pa.Array) -> pa.Array:
+    return column.dictionary if pa.types.is_dictionary(column.type) else column
 
 
 def _fits(column: pa.Array) -> dict[str, pa.Array]:

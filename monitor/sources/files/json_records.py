@@ -8,7 +8,8 @@ from typing import Any
 
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
-from monitor.sources.files.delimited import Text
+from monitor.sources.files.opening import Text
+from monitor.sources.formats import sagemaker
 from monitor.sources.names import agreed, locate, paths_in, require
 from monitor.sources.records import MAX_RECORD_BYTES, JsonDecoder, from_mappings
 
@@ -38,6 +39,7 @@ class JsonTable:
             first_lines[0].rstrip().endswith("}")
             or any(re.fullmatch(r"\{.*\}\s*", line) for line in first_lines)
         )
+        self._captured = self._by_line and sagemaker.is_capture(first_lines[0].encode())
         chunk = next(self._chunks(), ([], 0))[0]
         self.names = self._names_in(chunk[:: len(chunk) // _NAMED_FROM + 1])
 
@@ -51,7 +53,7 @@ class JsonTable:
             field: [self.names[i] for i in places.get(field, [])] or [field] for field in wanted
         }
         paths = {key for spellings in keys.values() for key in spellings}
-        decoder = JsonDecoder(paths)
+        decoder = (sagemaker.CaptureDecoder if self._captured else JsonDecoder)(paths)
         unseen, empty = set(fields) - set(places), True
         for chunk, share in self._chunks():
             batch = decoder.decode(chunk) if self._by_line else _batch_of(chunk, paths)
@@ -65,8 +67,11 @@ class JsonTable:
             require(unseen, self.names)
 
     def _names_in(self, chunk: Sequence[Any]) -> list[str]:
-        records = map(_parsed, chunk) if self._by_line else chunk
-        return paths_in(record for record in records if isinstance(record, dict))
+        if self._captured:
+            return paths_in(sagemaker.sample_records(chunk))
+        if self._by_line:
+            return paths_in(JsonDecoder(()).records(chunk))
+        return paths_in(record for record in chunk if isinstance(record, dict))
 
     def _chunks(self) -> Iterator[tuple[list[Any], float]]:
         chunks = self._lines() if self._by_line else self._values()
@@ -111,13 +116,6 @@ class JsonTable:
             yield values, share
         if in_array:
             raise InputError("the JSON array never ends: the file seems cut short")
-
-
-def _parsed(line: bytes) -> Any:
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        return None
 
 
 def _batch_of(values: Sequence[Any], paths: Collection[str]) -> Batch:

@@ -1,10 +1,9 @@
 """Where the table is in delimited text: its separator, and the header below any title."""
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -81,13 +80,19 @@ def find_layout(head: str, options: FileOptions, fields: Collection[str]) -> Lay
 
 def _rows(head: str, delimiter: str, first: int) -> list[_Row]:
     """The first rows that hold anything."""
-    text = io.StringIO(head)
+    end = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for line in re.finditer(r".+\n?|\n", head):
+            end = line.end()
+            yield line[0]
+
     rows: list[_Row] = []
     with suppress(csv.Error):  # a quote that never closes
-        for number, cells in enumerate(
-            csv.reader(text, delimiter=delimiter, skipinitialspace=delimiter != " "), 1
-        ):
-            row = _Row(list(map(tidy, cells)), number, text.tell())
+        reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=delimiter != " ")
+        for number, cells in enumerate(reader, 1):
+            row = _Row(list(map(tidy, cells)), number, end)
             if number >= first and row.filled:
                 rows.append(row)
             if len(rows) == _ROWS:
@@ -100,7 +105,10 @@ def _found(row: _Row, wanted: set[str]) -> int:
 
 
 def _header(rows: list[_Row], wanted: set[str]) -> _Row:
-    return max([_likely_header(rows), *rows], key=lambda row: _found(row, wanted))
+    likely = _likely_header(rows)
+    if _found(likely, wanted) == len(wanted):
+        return likely
+    return max([likely, *rows], key=lambda row: _found(row, wanted))
 
 
 def _likely_header(rows: list[_Row]) -> _Row:

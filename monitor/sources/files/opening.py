@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,8 +16,11 @@ import pyarrow as pa
 from monitor.errors import InputError
 
 STDIN = Path("-")
-BLOCK = 2 << 20
+BLOCK = 4 << 20
 """The characters that are read at a time."""
+
+Text = Callable[[], Iterator[tuple[str, float]]]
+"""Starts reading a text again: see `Input.text`."""
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 ENCODING_SETTING = "set files.encoding (--encoding) to its encoding, such as cp1252 or utf-16"

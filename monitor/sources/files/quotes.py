@@ -6,6 +6,7 @@ Parsers let a quote that never closes swallow the rows after it, and say nothing
 import re
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.errors import InputError
 from monitor.sources.records import MAX_RECORD_BYTES
@@ -17,8 +18,7 @@ BROKEN = "\x00broken"
 class RecordCutter:
     def __init__(self, delimiter: str, width: int) -> None:
         mark = re.escape(delimiter).encode()
-        self._beside_quote = np.zeros(256, bool)
-        self._beside_quote[list(f'{delimiter}\n"'.encode())] = True
+        self._delimiter = ord(delimiter)
         space = b"" if delimiter == " " else b" *+"
         quoted = rb'"(?:[^"]++|"")*+"'
         bare = rb'(?!")[^%b\n]*+' % mark
@@ -53,11 +53,22 @@ class RecordCutter:
         return b"".join([*records, lines[start:]]), text[end:]
 
     def _well_quoted(self, lines: bytes) -> bool:
+        """Whether quotes open only at a cell's start and close only at its end, a bit a byte."""
         characters = np.frombuffer(lines, np.uint8)
-        quotes = np.flatnonzero(characters == ord('"'))
-        # Before the first character stands, by wrapping around, the last line end.
-        return bool(
-            len(quotes) % 2 == 0
-            and self._beside_quote[characters[quotes[::2] - 1]].all()
-            and self._beside_quote[characters[quotes[1::2] + 1]].all()
-        )
+        quotes = _bits(characters == ord('"'))
+        edges = quotes | _bits(characters == self._delimiter) | _bits(characters == ord("\n"))
+        inside = quotes.copy()
+        for shift in (1, 2, 4, 8, 16, 32):
+            inside ^= inside << shift
+        open_at_end = np.bitwise_xor.accumulate(inside >> 63)
+        inside[1:] ^= -open_at_end[:-1]
+        after_edge = edges << 1 | np.roll(edges, 1) >> 63
+        after_edge[0] |= 1
+        before_edge = edges >> 1 | np.roll(edges, -1) << 63
+        stray = quotes & ~(inside & after_edge | ~inside & before_edge)
+        return not open_at_end[-1] and not stray.any()
+
+
+def _bits(flags: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    packed = np.packbits(flags, bitorder="little")
+    return np.pad(packed, (0, -len(packed) % 8)).view("<u8")

@@ -1,0 +1,152 @@
+"""Splits whole records into columns, and judges the rows that do not fit the table."""
+
+import csv
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from monitor.sources.batch import Batch
+from monitor.sources.files.layout import Layout
+from monitor.sources.files.quotes import BROKEN
+from monitor.sources.names import agreed
+
+_TOTALS = re.compile(r"(grand )?(totals?|sum)\W*", re.IGNORECASE)
+_PROBED_ROWS = 1000
+
+Columns = dict[int, pa.Array]
+
+
+class Block(NamedTuple):
+    records: bytes
+    last: bool = False
+    unended: bool = False
+    """The file stops with no line end, so its last cell may have been cut off."""
+
+
+class RowParser:
+    def __init__(self, layout: Layout, places: Mapping[str, list[int]], pad: bool) -> None:
+        self._layout = layout
+        self._places = places
+        self._pad = pad
+        self._used = sorted({index for twins in places.values() for index in twins}) or [0]
+        mark = re.escape(layout.delimiter)
+        header = f" *{mark} *".join(f'"?{re.escape(name)} *"?' for name in layout.names)
+        nothing = rf'(?:[ \t\xa0{mark}]|"")*+'
+        self._filler = re.compile(rf"^(?:\ufeff?{header}|```|\x1a)?{nothing}\n", re.M | re.I)
+
+    def parse(self, block: Block) -> Batch:
+        """Empty rows, and the header where files were joined, are no records."""
+        records = block.records
+        columns, ragged = self._split(records)
+        if self._may_hold_filler(columns, ragged):
+            tidied = self._filler.sub("", records.decode()).encode()
+            if len(tidied) < len(records):
+                records = tidied
+                columns, ragged = self._split(records)
+        size = len(columns[self._used[0]]) + len(ragged)
+        mended, unreadable = {}, {}
+        for row, text in ragged.items():
+            cells = self._cells(text)
+            if fault := self._fault(cells, block.last and row == size - 1, block.unended):
+                unreadable[row] = fault
+            else:
+                mended[row] = cells
+        if block.last and size > 1 and self._ends_in_totals(records):
+            unreadable[size - 1] = "totals_row"
+        if ragged or unreadable:
+            regular = np.delete(np.arange(size), list(ragged))
+            source = np.full(size, -1)
+            source[regular] = np.arange(len(regular))
+            source[list(mended)] = len(regular) + np.arange(len(mended))
+            source[list(unreadable)] = -1
+            order = pa.array(source, mask=source < 0)
+            for index, column in columns.items():
+                more = [cells[index] if index < len(cells) else "" for cells in mended.values()]
+                parts = [column.cast(pa.string()), pa.array(more, pa.string())]
+                columns[index] = _compact(pa.concat_arrays(parts).take(order))
+        named = {f: agreed(f, [columns[i] for i in twins]) for f, twins in self._places.items()}
+        return Batch(size, named, unreadable)
+
+    def _split(self, records: bytes) -> tuple[Columns, dict[int, str]]:
+        """The used columns of the rows that have the table's width, and the text of the others."""
+        ragged: dict[int, str] = {}
+
+        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+            ragged[row.number - 1] = row.text
+            return "skip"
+
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(records or b"\n"),
+            pyarrow.csv.ReadOptions(
+                column_names=list(map(str, range(self._layout.width))),
+                block_size=len(records) + 2,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._layout.delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                include_columns=list(map(str, self._used)),
+                column_types={str(index): pa.string() for index in self._used},
+            ),
+        )
+        arrays = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns)
+        return dict(zip(self._used, map(_compact, arrays), strict=True)), ragged
+
+    def _may_hold_filler(self, columns: Columns, ragged: dict[int, str]) -> bool:
+        if any(self._filler.match(f"{text}\n") for text in ragged.values()):
+            return True
+        rows = None
+        for index in sorted(columns, key=lambda i: not pa.types.is_dictionary(columns[i].type)):
+            name, column = self._layout.names[index], columns[index]
+            spellings = pa.array(["", name, name.lower(), name.upper(), name.title()])
+            values = getattr(column, "dictionary", column)
+            found = pc.is_in(pc.utf8_trim(values, " \t\xa0\ufeff"), spellings)
+            if not found.true_count:
+                return False
+            found = found if values is column else found.take(column.indices)
+            rows = found if rows is None else pc.and_(rows, found)
+            if not rows.true_count:
+                return False
+        return True
+
+    def _cells(self, record: str) -> list[str]:
+        try:
+            return next(csv.reader([record], delimiter=self._layout.delimiter))
+        except csv.Error:  # a cell beyond the module's limit
+            return [BROKEN]
+
+    def _fault(self, cells: list[str], last: bool, unended: bool) -> str | None:
+        """Why a row of another width cannot be trusted."""
+        if cells[-1] == BROKEN:
+            return "stray_quote"
+        if len(cells) > self._layout.width:
+            # Even if the surplus is empty, a stray separator may have shifted the cells.
+            surplus = "".join(cells[self._layout.width :]).strip()
+            return "long_row" if surplus or not self._pad else None
+        if len(cells) >= len(self._layout.names):
+            return None
+        if last and unended and not self._pad:
+            return None if self._used[-1] < len(cells) - 1 else "short_row"
+        return None if self._pad or (last and len(cells) > 1) else "short_row"
+
+    def _ends_in_totals(self, records: bytes) -> bool:
+        line = records.rstrip(b"\n").rpartition(b"\n")[2].decode()
+        first = next(filter(None, map(str.strip, self._cells(line))), "")
+        own = f"\n{line[: line.find(first) + len(first)]}".encode()
+        return bool(_TOTALS.fullmatch(first)) and records.count(own) == 1
+
+
+def _compact(column: pa.Array) -> pa.Array:
+    """Dictionary-encoded where values repeat, so that all later work is done once a value."""
+    probe = column[:_PROBED_ROWS]
+    few = len(probe) == _PROBED_ROWS and len(probe.unique()) < _PROBED_ROWS / 2
+    return column.dictionary_encode() if few else column
