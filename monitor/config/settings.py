@@ -7,8 +7,9 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from monitor.config.base import Section
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Duration
+from monitor.config.joins import Kind
 from monitor.config.kafka import Kafka
-from monitor.config.model import Model
+from monitor.config.model import Model, topic_kinds
 from monitor.config.reading import FileOptions
 
 REMEMBER_IDS = 2_000_000
@@ -75,6 +76,19 @@ class Settings(Section):
                 "listen: beyond loopback a token is needed; add `token: ${FAIRMON_TOKEN}`"
             )
         return self
+
+    @model_validator(mode="after")
+    def _topics_fit(self) -> Self:
+        if self.source is None and self.topics:
+            raise ValueError("joins: `topics` needs `source.kafka`; add it, or remove them")
+        if self.source and self.source.kafka.dead_letter_topic in self.topics:
+            raise ValueError("source.kafka.dead_letter_topic: name a topic that is not read")
+        return self
+
+    @property
+    def topics(self) -> dict[str, Kind]:
+        """Every Kafka topic to read, and what its records are."""
+        return topic_kinds(self.source.kafka.topics if self.source else (), self.models)
 
     @property
     def address(self) -> tuple[str, int]:

@@ -50,6 +50,20 @@ class Database:
             yield connection
             connection.commit()
 
+    def back_up(self, target: Path) -> None:
+        if not self.is_sqlite:
+            raise InputError("store: back up PostgreSQL with its own tools, such as pg_dump")
+        try:
+            target.touch(mode=0o600, exist_ok=False)
+        except OSError as error:
+            raise InputError(f"{target} cannot be created: {error.strerror}") from None
+        try:
+            with self.reading() as connection:
+                connection.exec_driver_sql("VACUUM INTO ?", (str(target.resolve()),))
+        except BaseException:
+            target.unlink()  # half a backup must not pass for one
+            raise
+
     def close(self) -> None:
         self.engine.dispose()
 

@@ -11,7 +11,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored, fine_since
 from monitor.counting.counts import KEYS, Facet, add
-from monitor.store import rejections, seen_ids, segments, tables
+from monitor.store import receipts, rejections, seen_ids, segments, tables
 from monitor.store.segments import Series
 from monitor.store.store import Store
 
@@ -28,6 +28,7 @@ def roll_up(
     with store.transaction() as connection:
         seen_ids.tidy(connection, settings.remember_ids)
         rejections.tidy(connection)
+        receipts.tidy(connection, now)
     if settings.retention:
         # The last bucket may be a day long.
         expired = _segment.last_bucket < int(now - settings.retention) - DAY

@@ -60,7 +60,7 @@ class Store(Database):
         return None if first is None else (first, last)
 
     def changes(self, since: int) -> tuple[int, dict[tuple[str, Facet], int]]:
-        """The present revision, and by model and facet the earliest bucket changed after `since`."""
+        """The revision, and by model and facet the earliest bucket changed after `since`."""
         changed = (
             sa.select(_segment.ledger, _segment.facet, _segment.first_bucket)
             .where(_segment.revision > since)

@@ -105,7 +105,15 @@ loaded_files = Table(
     "loaded_files",
     metadata,
     Column("digest", Text, primary_key=True),
-    Column("series", Text, primary_key=True),
+    Column("ledger", Text, primary_key=True),
     Column("size", BigInteger, nullable=False),
     Column("records", BigInteger, nullable=False),
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("time", Double, nullable=False, index=True),
+    Column("answer", LargeBinary, nullable=False),
 )

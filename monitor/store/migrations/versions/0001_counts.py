@@ -63,6 +63,12 @@ def upgrade() -> None:
     )
     op.create_table(
         "loaded_files",
-        *_required(digest=text, series=text, size=big, records=big),
-        key("digest", "series"),
+        *_required(digest=text, ledger=text, size=big, records=big),
+        key("digest", "ledger"),
+    )
+    op.create_table(
+        "receipts",
+        *_required(key=text, time=sa.Double, answer=sa.LargeBinary),
+        key("key"),
+        sa.Index("ix_receipts_time", "time"),
     )

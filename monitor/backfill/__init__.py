@@ -1,0 +1,1 @@
+"""Loads history from files, so that each decision counts once."""

@@ -1,0 +1,42 @@
+"""`fairmon rejected`."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import ConfigOption, Format, FormatOption
+
+app = typer.Typer()
+
+
+@app.command()
+def rejected(
+    config: ConfigOption,
+    reason: Annotated[str | None, typer.Option(help="Only records rejected for this.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 50,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """List the latest rejected records by position and reason, and any gaps in Kafka."""
+    from monitor.config.load import load_settings
+    from monitor.export.json import dumps, rfc3339
+    from monitor.export.terminal import console, table
+    from monitor.store import positions, rejections
+    from monitor.store.store import Store
+
+    store = Store(load_settings(config).store, create=False)
+    with closing(store), store.reading() as connection:
+        records = rejections.latest(connection, limit, reason)
+        gaps = positions.latest_gaps(connection, limit)
+    found = {
+        name: [entry._asdict() | {"time": rfc3339(entry.time)} for entry in entries]
+        for name, entries in (("rejected", records), ("gaps", gaps))
+    }
+    if output is Format.JSON:
+        print(dumps(found))
+        return
+    for name, entries in found.items():
+        if entries:
+            console.print(table([*entries[0]], ([*own.values()] for own in entries), name.title()))
+    if not records:
+        console.print("No rejected record is listed.")

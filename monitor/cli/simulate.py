@@ -1,0 +1,47 @@
+"""`fairmon simulate`."""
+
+import math
+import time
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import ConfigOption
+from monitor.errors import SourceUnavailableError
+
+app = typer.Typer()
+
+
+@app.command()
+def simulate(
+    config: ConfigOption,
+    history: Annotated[
+        bool, typer.Option("--history", help="Fill an empty store with past weeks, and exit.")
+    ] = False,
+    fall_after: Annotated[
+        str | None, typer.Option(help="Make one group's rate fall after this long, such as 5m.")
+    ] = None,
+) -> None:
+    """Send the demo's made-up decisions to a trial deployment, until stopped."""
+    from monitor.config.durations import parse_duration
+    from monitor.config.load import load_settings
+    from monitor.demo.history import store_history
+    from monitor.demo.stream import Applications, sender
+    from monitor.export.terminal import messages
+    from monitor.store.store import Store
+
+    settings, now = load_settings(config), time.time()
+    if history:
+        with closing(Store(settings.store)) as store:
+            stored = store_history(store, settings, now)
+        messages.print("History is stored." if stored else "The store has decisions already.")
+        return
+    applications = Applications(now, now + (parse_duration(fall_after) if fall_after else math.inf))
+    with sender(settings, f"http://{settings.listen}") as send:
+        while True:
+            try:
+                send(applications.due())
+            except SourceUnavailableError as error:
+                messages.print(f"Waiting: {error}")
+            time.sleep(0.5)

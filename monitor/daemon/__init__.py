@@ -1,0 +1,5 @@
+"""Wiring, threads and shutdown."""
+
+from monitor.daemon.daemon import Daemon
+
+__all__ = ["Daemon"]

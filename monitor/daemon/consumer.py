@@ -1,0 +1,198 @@
+"""The Kafka loop: gather for a moment, then commit counts and offsets together."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import closing
+from typing import get_args
+
+from monitor.config.joins import Kind
+from monitor.config.kafka import Kafka
+from monitor.daemon.ingest import Ingest
+from monitor.daemon.messages import MessageWriter
+from monitor.daemon.places import Ends, plan
+from monitor.errors import InputError, SourceUnavailableError, StoreUnavailableError
+from monitor.export.health import KafkaHealth
+from monitor.sources.kafka.client import Message, Partition, Reader, connect
+from monitor.sources.kafka.survey import Survey, survey
+from monitor.store import positions
+from monitor.store.positions import GapKind, Position, PositionMovedError
+
+log = logging.getLogger(__name__)
+
+COMMIT_EVERY = 1.0
+MAX_MESSAGES = 100_000
+MAX_BYTES = 32 << 20
+
+
+class Consumer:
+    """Whatever goes wrong, it drops what it holds and starts again from the stored positions."""
+
+    def __init__(self, settings: Kafka, topics: Mapping[str, Kind], ingest: Ingest) -> None:
+        self.health = KafkaHealth()
+        self._settings, self._ingest, self._store = settings, ingest, ingest.store
+        self._topics = topics
+        self._client = connect(settings)
+        self._writer = MessageWriter(settings, topics, self._client, ingest, self.health)
+        self._ends = Ends()
+        self._survey: Survey | None = None
+        self._sound = False
+        self._last_problem = ""
+
+    def complete_through(self) -> float:
+        """The time up to which all replicas together have counted everything; 0 if unknown."""
+        with self._store.reading() as connection:
+            stored = positions.read(connection)
+            gaps = positions.gap_counts(connection)
+        none = {(topic, kind): 0 for topic in self._topics for kind in get_args(GapKind)}
+        self.health.gaps = {key: gaps.get(key, 0) for key in none}
+        partitions = self._survey.partitions if self._survey else list(stored)
+        times: dict[str, list[float]] = defaultdict(list)
+        for own in partitions:
+            times[own.topic].append(stored[own].complete_through if own in stored else 0)
+        return min(min(times[topic], default=0) for topic in self._topics)
+
+    def run(self, stopping: threading.Event) -> None:
+        with closing(self._client):
+            while not stopping.is_set():
+                try:
+                    self._consume(stopping)
+                    continue
+                except PositionMovedError:
+                    log.info("Another process counted these records first")
+                except StoreUnavailableError as error:
+                    self._ingest.health.note_store("writing", str(error))
+                    self._log_once(str(error))
+                except (SourceUnavailableError, InputError) as error:
+                    self.health.problem = str(error)
+                    self._log_once(str(error))
+                except Exception:
+                    self.health.problem = "the consumer failed; see the log"
+                    log.exception("The consumer failed, and starts again from the stored offsets")
+                stopping.wait(COMMIT_EVERY)
+
+    def _consume(self, stopping: threading.Event) -> None:
+        """Read until this replica's share of the partitions, or one of their logs, is another."""
+        share = self._share(self._look())
+        if not share:
+            stopping.wait(COMMIT_EVERY / 2)
+            return
+        at = self._place(share)
+        offsets = {partition: own.next_offset for partition, own in at.items()}
+        log.info("Reading", extra={"offsets": {f"{t}/{n}": o for (t, n), o in offsets.items()}})
+        with closing(self._client.open(offsets)) as reader:
+            while not stopping.is_set():
+                messages = self._gather(reader, stopping)
+                reached = reader.positions()
+                # Taken after reading, so it shows that the records are not a re-created topic's.
+                found = self._look()
+                if not all(_holds(found, own, at[own].topic_id, reached[own]) for own in at):
+                    return
+                at = self._commit(messages, at, reached, found)
+                if self._share(found) != share:
+                    return
+
+    def _look(self) -> Survey:
+        wanted = {*self._topics, *filter(None, [self._settings.dead_letter_topic])}
+        found = survey(self._client, wanted, self._ingest.clock())
+        self._writer.has_dead_letter_topic = self._settings.dead_letter_topic in found.topics
+        self._survey = found = found.of(self._topics)
+        self._ends.note(found)
+        # Reviews and outcomes come when they come.
+        self.health.silent = _labelled(self._ends.silence(found.of(self._settings.topics)))
+        problems = [f"Kafka has no topic '{t}'" for t in self._topics if t not in found.topics]
+        problems += [f"{t}/{n} has no leader" for t, n in {*found.partitions} - {*found.logs}]
+        if problems:
+            self.health.problem = min(problems)
+            self._log_once(min(problems))
+        self._sound = not problems
+        return found
+
+    def _share(self, found: Survey) -> set[Partition]:
+        # Nobody shares a SQLite file's counts, so a group could only take partitions away.
+        if self._store.is_sqlite:
+            return set(found.logs)
+        share = self._client.share(self._topics) & found.logs.keys()
+        if not share:
+            self.health.lag = {}
+            self._recovered()
+        return share
+
+    def _place(self, share: set[Partition]) -> dict[Partition, Position]:
+        with self._store.reading() as connection:
+            stored = positions.read(connection)
+        # Surveyed second, or another replica's newer offset would look like a truncation.
+        found = self._look()
+        placed, gaps = plan(stored, found, share, self._settings.start == "latest")
+        with self._store.transaction() as connection:
+            positions.move(connection, stored, placed)
+            for gap in gaps:
+                positions.record_gap(connection, gap)
+        for gap in gaps:
+            log.error("Records left Kafka before they were counted", extra=gap._asdict())
+        return {partition: own for partition, own in placed.items() if partition in share}
+
+    def _gather(self, reader: Reader, stopping: threading.Event) -> list[Message]:
+        messages: list[Message] = []
+        size, deadline = 0, time.monotonic() + COMMIT_EVERY
+        while len(messages) < MAX_MESSAGES and size < MAX_BYTES and time.monotonic() < deadline:
+            polled = reader.poll(0.1)
+            messages += polled
+            size += sum(map(self._client.parts.size, polled))
+            if stopping.is_set():
+                break
+        return messages
+
+    def _commit(
+        self,
+        messages: list[Message],
+        at: dict[Partition, Position],
+        reached: dict[Partition, int],
+        found: Survey,
+    ) -> dict[Partition, Position]:
+        moved = {own: self._ends.advance(own, at[own], reached[own], found) for own in at}
+        idle = dict(moved)
+        for topic, own_messages in self._by_topic(messages).items():
+            new = {own: idle.pop(own) for own in moved if own.topic == topic}
+            self._writer.write(topic, own_messages, at, new)
+        if idle:
+            with self._store.transaction() as connection:
+                positions.move(connection, at, idle)
+            self._ingest.health.note_store("writing", None)
+        if any(reached[own] != at[own].next_offset for own in at):
+            self._client.report(reached)
+        self.health.lag = _labelled(
+            {o: found.logs[o].end - reached[o] for o in at if o in found.logs}
+        )
+        self._recovered()
+        return moved
+
+    def _by_topic(self, messages: list[Message]) -> Mapping[str, list[Message]]:
+        if len(self._topics) == 1:
+            return dict.fromkeys(self._topics, messages) if messages else {}
+        by_topic, topic_of = defaultdict(list), self._client.parts.topic
+        for message in messages:
+            by_topic[topic_of(message)].append(message)
+        return by_topic
+
+    def _recovered(self) -> None:
+        if self._sound:
+            if self._last_problem:
+                log.info("Kafka is being read again")
+            self.health.problem, self._last_problem = None, ""
+
+    def _log_once(self, problem: str) -> None:
+        if problem != self._last_problem:
+            log.warning("Waiting: %s", problem)
+        self._last_problem = problem
+
+
+def _holds(found: Survey, partition: Partition, topic_id: str, offset: int) -> bool:
+    edges = found.logs.get(partition)
+    return edges is not None and edges.topic_id == topic_id and offset <= edges.end
+
+
+def _labelled(values: Mapping[Partition, float]) -> dict[tuple[str, ...], float]:
+    return {(topic, str(number)): value for (topic, number), value in values.items()}

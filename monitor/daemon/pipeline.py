@@ -1,0 +1,82 @@
+"""All that one version of the settings keeps running. A reload replaces it whole."""
+
+import logging
+import threading
+import time
+from datetime import UTC, datetime
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from monitor.config.durations import MINUTE
+from monitor.config.settings import Settings
+from monitor.daemon.consumer import Consumer
+from monitor.daemon.evaluation import Evaluation
+from monitor.daemon.ingest import Clock, Ingest
+from monitor.daemon.posts import PostWriter, Waiting
+from monitor.errors import StoreUnavailableError
+from monitor.export.health import Health
+from monitor.store.rollup import roll_up
+from monitor.store.store import Store
+
+log = logging.getLogger(__name__)
+
+ROLL_UP_EVERY = MINUTE / 2
+
+
+class Pipeline:
+    """Making one checks the settings against the clients and the store, and changes nothing."""
+
+    def __init__(
+        self, settings: Settings, store: Store, health: Health, clock: Clock, waiting: Waiting
+    ) -> None:
+        self.settings = settings
+        self._ingest = ingest = Ingest(settings, store, health, clock)
+        source = settings.source
+        self._consumer = Consumer(source.kafka, settings.topics, ingest) if source else None
+        self._complete_through = self._consumer.complete_through if self._consumer else clock
+        self.evaluation = Evaluation(settings, store, health, clock, self._complete_through)
+        self._stopping = threading.Event()
+        self._threads = [
+            threading.Thread(target=own.run, args=[self._stopping], name=name, daemon=True)
+            for name, own in (("posts", PostWriter(ingest, waiting)), ("kafka", self._consumer))
+            if own
+        ]
+        self._scheduler = BackgroundScheduler(
+            timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
+        )
+
+    @property
+    def alive(self) -> bool:
+        return all(thread.is_alive() for thread in self._threads)
+
+    def start(self) -> None:
+        health = self._ingest.health
+        health.evaluate_every = self.settings.evaluate_every
+        health.kafka = self._consumer.health if self._consumer else None
+        self._ingest.show()
+        jobs = {self.evaluation.run: health.evaluate_every, self._roll_up: ROLL_UP_EVERY}
+        for job, seconds in jobs.items():
+            self._scheduler.add_job(
+                job, "interval", seconds=seconds, next_run_time=datetime.now(UTC)
+            )
+        for running in (*self._threads, self._scheduler):
+            running.start()
+
+    def stop(self, seconds: float) -> bool:
+        """False if something still waits for a broker or the store. Exiting then loses nothing."""
+        self._stopping.set()
+        jobs = threading.Thread(target=self._scheduler.shutdown, daemon=True)
+        jobs.start()
+        deadline = time.monotonic() + seconds
+        for thread in (*self._threads, jobs):
+            thread.join(max(deadline - time.monotonic(), 0))
+        return not any(thread.is_alive() for thread in (*self._threads, jobs))
+
+    def _roll_up(self) -> None:
+        ingest = self._ingest
+        try:
+            roll_up(ingest.store, self.settings, ingest.clock(), self._stopping.is_set)
+            # By event time, so that nothing expires whose other side is still in Kafka.
+            ingest.expire_joins(self._complete_through())
+        except StoreUnavailableError as error:
+            log.warning("Old counts were not rolled up: %s", error)

@@ -1,0 +1,79 @@
+"""Where each partition is to be read from, given what the store and the broker say."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Mapping
+
+from monitor.sources.kafka.client import Partition
+from monitor.sources.kafka.survey import Log, Survey
+from monitor.store.positions import Gap, GapKind, Position
+
+_SURVEYS_KEPT = 3600
+
+
+def plan(
+    stored: Mapping[Partition, Position], found: Survey, share: Collection[Partition], latest: bool
+) -> tuple[dict[Partition, Position], list[Gap]]:
+    """Positions for a replica's share and for all new partitions, and the gaps that they skip.
+
+    `latest` is for a new topic only: a partition that is added later holds nothing old.
+    """
+    started = {partition.topic for partition in stored}
+    placed, gaps = {}, []
+    for own, log in found.logs.items():
+        if own not in stored:
+            first = log.end if latest and own.topic not in started else log.start
+            placed[own] = Position(log.topic_id, first, 0)
+        elif own in share:
+            placed[own], lost = _resume(stored[own], log)
+            if lost:
+                offsets = stored[own].next_offset, placed[own].next_offset
+                gaps.append(Gap(found.time, *own, lost, *offsets))
+    return placed, gaps
+
+
+def _resume(stored: Position, log: Log) -> tuple[Position, GapKind | None]:
+    """A position that the log still has, and what was lost if that is not the stored one."""
+    if stored.topic_id != log.topic_id and stored.topic_id and log.topic_id:
+        return stored._replace(topic_id=log.topic_id, next_offset=log.start), "recreated"
+    stored = stored._replace(topic_id=log.topic_id)
+    if stored.next_offset < log.start:
+        return stored._replace(next_offset=log.start), "retention"
+    if stored.next_offset > log.end:
+        # What lies below the end may have been counted, and there is no telling from where.
+        return stored._replace(next_offset=log.end), "truncated"
+    return stored, None
+
+
+class Ends:
+    """Remembers where each log ended when, to turn an offset into a time.
+
+    Records' own times are not used: one wrong clock would move them, and an idle partition none.
+    """
+
+    def __init__(self) -> None:
+        self._seen: dict[Partition, deque[tuple[float, Log]]] = defaultdict(
+            lambda: deque(maxlen=_SURVEYS_KEPT)
+        )
+        self._grew: dict[Partition, tuple[float, int]] = {}
+
+    def note(self, survey: Survey) -> None:
+        for partition, log in survey.logs.items():
+            if partition not in self._grew or self._grew[partition][1] != log.end:
+                self._grew[partition] = survey.time, log.end
+
+    def advance(self, partition: Partition, old: Position, offset: int, survey: Survey) -> Position:
+        """`old` moved on to `offset`, and complete through the last survey that it has passed."""
+        seen, complete = self._seen[partition], old.complete_through
+        if log := survey.logs.get(partition):
+            seen.append((survey.time, log))
+        while seen and (seen[0][1].end <= offset or seen[0][1].topic_id != old.topic_id):
+            time, log = seen.popleft()
+            if log.topic_id == old.topic_id:
+                complete = max(complete, time)
+        return Position(old.topic_id, offset, complete)
+
+    def silence(self, survey: Survey) -> Mapping[Partition, float]:
+        """Seconds since each log that has ever had a record was seen to grow."""
+        return {
+            own: survey.time - self._grew[own][0] for own, log in survey.logs.items() if log.end
+        }

@@ -1,0 +1,123 @@
+"""Counts what is posted over HTTP. Requests that wait together share one commit."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from itertools import accumulate, chain
+from queue import Empty, SimpleQueue
+
+import msgspec
+import numpy as np
+from sqlalchemy import Connection
+
+from monitor.config.formats import Format
+from monitor.config.joins import Kind
+from monitor.counting.counter import Intake, Rows
+from monitor.daemon.ingest import Ingest
+from monitor.errors import InputError, StoreUnavailableError
+from monitor.sources.formats import decoder_for
+from monitor.store import receipts
+from monitor.web.monitor import Post
+
+MAX_MESSAGES = 100_000
+"""In one commit, unless a single request holds more."""
+_MAX_POSTS = 1000
+
+Waiting = SimpleQueue[tuple[Post, Future[bytes]]]
+
+
+class _AnsweredError(Exception):
+    """Another replica stored one of these requests first."""
+
+
+class PostWriter:
+    def __init__(self, ingest: Ingest, waiting: Waiting) -> None:
+        self._ingest, self._waiting = ingest, waiting
+        self._routes = {
+            kind.value: (kind, decoder_for(Format(), fields))
+            for kind, fields in ingest.fields.items()
+        }
+        kserve = decoder_for(Format(type="kserve"), ingest.fields[Kind.DECISIONS])
+        self._routes["kserve"] = Kind.DECISIONS, kserve
+
+    def run(self, stopping: threading.Event) -> None:
+        while not stopping.is_set():
+            for route, waiting in self._take().items():
+                try:
+                    answers = self._answer(route, [post for post, _ in waiting])
+                except Exception as error:
+                    for _, future in waiting:
+                        future.set_exception(error)
+                else:
+                    for (_, future), answer in zip(waiting, answers, strict=True):
+                        future.set_result(answer)
+
+    def _take(self) -> dict[str, list[tuple[Post, Future[bytes]]]]:
+        by_route = defaultdict(list)
+        size = 0
+        for taken in range(_MAX_POSTS):
+            try:
+                post, future = self._waiting.get(block=not taken, timeout=0.1)
+            except Empty:
+                break
+            if future.set_running_or_notify_cancel():
+                by_route[post.route].append((post, future))
+            if (size := size + len(post.messages)) >= MAX_MESSAGES:
+                break
+        return by_route
+
+    def _answer(self, route: str, posts: Sequence[Post]) -> list[bytes]:
+        """A request that was stored before gets the answer that it got then."""
+        names = [post.key or index for index, post in enumerate(posts)]
+        answers: dict[str | int, bytes] = {}
+        while new := {n: post for n, post in zip(names, posts, strict=True) if n not in answers}:
+            if keys := [post.key for post in new.values() if post.key]:
+                with self._ingest.store.reading() as connection:
+                    answers.update(known := receipts.find(connection, keys).items())
+                if known:
+                    continue
+            try:
+                answers.update(zip(new, self._write(route, [*new.values()]), strict=True))
+            except _AnsweredError:
+                continue
+        return [answers[name] for name in names]
+
+    def _write(self, route: str, posts: Sequence[Post]) -> list[bytes]:
+        if route not in self._routes:
+            raise InputError(f"no model takes {route}: add `joins: {{{route}: {{}}}}` to one")
+        (kind, decoder), now = self._routes[route], self._ingest.clock()
+        messages = list(chain.from_iterable(post.messages for post in posts))
+        headers = [p.headers for p in posts for _ in p.messages] if decoder.needs_headers else None
+        batch = decoder.decode(messages, headers)
+        starts = np.array([0, *accumulate(len(post.messages) for post in posts)])
+        if batch.origin is not None:
+            starts = np.searchsorted(batch.origin, starts)
+        answers: list[bytes] = []
+
+        def position_of(row: int) -> str:
+            return f"POST /v1/{route}, record {row - starts[starts <= row].max() + 1}"
+
+        def checkpoint(connection: Connection, intake: Intake) -> None:
+            reasons: list[list[str]] = [[] for _ in posts]
+            owners = np.searchsorted(starts, [*intake.rejected], side="right") - 1
+            for owner, reason in zip(owners.tolist(), intake.rejected.values(), strict=True):
+                reasons[owner].append(reason)
+            answers[:] = map(msgspec.json.encode, map(Rows.of, np.diff(starts).tolist(), reasons))
+            if keyed := {p.key: own for p, own in zip(posts, answers, strict=True) if p.key}:
+                if receipts.find(connection, keyed):
+                    raise _AnsweredError
+                receipts.record(connection, keyed, now)
+
+        self._ingest.write(
+            replace(batch, arrived=np.full(batch.size, now), kind=kind), position_of, checkpoint
+        )
+        return answers
+
+
+def refuse_rest(waiting: Waiting) -> None:
+    while not waiting.empty():
+        _, future = waiting.get()
+        if future.set_running_or_notify_cancel():
+            future.set_exception(StoreUnavailableError("the daemon is stopping"))

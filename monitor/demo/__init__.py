@@ -1,0 +1,1 @@
+"""Simulated lending decisions, and the real daemon watching them."""

@@ -1,0 +1,53 @@
+"""Stores weeks of simulated decisions in seconds, as counts of each kind of applicant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from monitor.config.durations import DAY, HOUR, MINUTE
+from monitor.config.model import Model
+from monitor.config.settings import Settings
+from monitor.counting.buckets import KEEP_MINUTES, as_stored
+from monitor.counting.counter import Counter
+from monitor.counting.totals import Totals
+from monitor.demo.traffic import applicants, per_second
+from monitor.sources.batch import Batch
+from monitor.store.store import Store
+from monitor.store.writer import Draft, Writer
+
+LENGTH = 26 * DAY
+_BUCKETS_AT_ONCE = 100
+
+
+def store_history(store: Store, settings: Settings, now: float) -> bool:
+    """Up to `now`. False, with nothing stored, if the store already holds decisions."""
+    if any(store.span(model) for model in settings.models):
+        return False
+    counter = Counter(map(_counting_rows, settings.models))
+    totals = Totals(counter, as_stored(now))
+    for batch in _batches(now, np.random.default_rng(0)):
+        totals.add(counter.read(batch, now))
+    counts = totals.tally().counts
+    Writer(store, settings).commit(lambda: Draft(counts, lambda _: None), now)
+    return True
+
+
+def _counting_rows(model: Model) -> Model:
+    fields = model.fields.model_copy(update={"time": ("ts",), "count": "n", "id": None})
+    return model.model_copy(update={"fields": fields})
+
+
+def _batches(now: float, rng: np.random.Generator) -> Iterator[Batch]:
+    people = applicants(faulty=False)
+    shares = people.pop("share").to_numpy()
+    kinds = {name: pa.array(people[name]).dictionary_encode() for name in people}
+    fine = (now - KEEP_MINUTES) // HOUR * HOUR
+    edges = np.r_[np.arange(fine - LENGTH, fine, HOUR), np.arange(fine, now, MINUTE), now]
+    starts, expected = edges[:-1], np.diff(edges) * per_second((edges[:-1] + edges[1:]) / 2)
+    for first in range(0, len(starts), _BUCKETS_AT_ONCE):
+        drawn = rng.poisson(np.outer(expected[first : first + _BUCKETS_AT_ONCE], shares))
+        bucket, kind = np.nonzero(drawn)
+        columns = {name: values.take(kind) for name, values in kinds.items()}
+        columns |= {"ts": pa.array(starts[first + bucket]), "n": pa.array(drawn[bucket, kind])}
+        yield Batch(len(kind), columns)

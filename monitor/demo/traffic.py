@@ -1,0 +1,61 @@
+"""A lender's applicants, as a table of kinds of people. History and live traffic share it."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from monitor.config.durations import DAY
+
+MODEL = "credit_score_v2"
+VICTIM = "tier_3"
+PER_SECOND = 50
+
+# Each value's share of applicants, and what it adds to their merit.
+_TRAITS: dict[str, dict[Any, tuple[float, float]]] = {
+    "city_tier": {"tier_1": (0.45, 0), "tier_2": (0.3, -0.01), VICTIM: (0.25, -0.02)},
+    "gender": {"male": (0.52, 0), "female": (0.48, 0)},
+    "age": {22: (0.2, -0.02), 41: (0.62, 0), 67: (0.18, 0.01)},
+    "income_band": {"lower": (0.5, -0.05), "upper": (0.5, 0.05)},
+}
+_MERITS = np.arange(0.05, 1, 0.1)
+# A share of cases, and how far their reviewer's rating lies from the applicant's merit.
+_REVIEWS = {np.nan: 0.9, -0.1: 0.02, 0: 0.06, 0.1: 0.02}
+_THRESHOLD = 0.5
+_FALL = 0.2
+
+
+def applicants(faulty: bool) -> pd.DataFrame:
+    """Records but for time and id, each with its `share`. The faulty version underscores a tier."""
+    names = [*_TRAITS, "merit", "offset", "repaid"]
+    table = pd.DataFrame(product(*_TRAITS.values(), _MERITS, _REVIEWS, (0, 1)), columns=names)
+    shares, lifts = np.array(
+        [[trait[value] for value in table[name]] for name, trait in _TRAITS.items()]
+    ).T
+    merit, offset = table.pop("merit"), table.pop("offset")
+    centre = 0.56 + lifts.sum(axis=1)
+    density = np.exp(-(((_MERITS[:, None] - centre) / 0.2) ** 2) / 2)
+    likelihood = np.exp(-(((merit - centre) / 0.2) ** 2) / 2) / density.sum(axis=0)
+    repaying = np.where(table["repaid"], merit, 1 - merit)
+    score = (merit - _FALL * (faulty & (table["city_tier"] == VICTIM))).clip(_MERITS[0]).round(2)
+    rating = (merit + offset).clip(0, 1).round(2)
+    return table.assign(
+        model=MODEL,
+        version="2.1.0" if faulty else "2.0.3",
+        score=score,
+        decision=_verdicts(score),
+        review_rating=rating,
+        review_verdict=_verdicts(rating).where(rating.notna()),
+        share=shares.prod(axis=1) * likelihood * repaying * offset.map(_REVIEWS),
+    )
+
+
+def per_second(times: NDArray[np.float64] | float) -> NDArray[np.float64]:
+    """Traffic has a daily rhythm."""
+    return PER_SECOND * (1 - 0.2 * np.cos(2 * np.pi * np.asarray(times) / DAY))
+
+
+def _verdicts(scores: "pd.Series[float]") -> "pd.Series[str]":
+    return (scores >= _THRESHOLD).map({True: "approved", False: "declined"})

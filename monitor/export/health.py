@@ -1,0 +1,123 @@
+"""Metrics about the monitor itself. Counters are this process's own, and start at zero."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from prometheus_client import (
+    CollectorRegistry,
+    Metric,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from monitor.store.joins import JoinStatus
+
+Labelled = Mapping[tuple[str, ...], float]
+
+
+@dataclass
+class KafkaHealth:
+    problem: str | None = "not connected yet"
+    lag: Labelled = field(default_factory=dict)
+    silent: Labelled = field(default_factory=dict)
+    gaps: Labelled = field(default_factory=dict)
+    dead_letters_lost: int = 0
+
+
+@dataclass
+class Health(Collector):
+    """Mappings are replaced and never changed, so that any thread may read them."""
+
+    started: float
+    evaluate_every: float
+    kafka: KafkaHealth | None = None
+    decisions: Mapping[str, float] = field(default_factory=dict)
+    rejected: Mapping[str, int] = field(default_factory=dict)
+    last_evaluation: float | None = None
+    evaluation_seconds: float | None = None
+    evaluation_failures: int = 0
+    event_time_lag: float | None = None
+    current: bool = False
+    """Whether the last evaluation is recent, and saw recent counts."""
+    store_problems: Mapping[str, str] = field(default_factory=dict)
+    """By the kind of work that met it: a full disk still serves reads."""
+    reload_ok: bool = True
+    joins: Sequence[JoinStatus] = ()
+
+    def note_store(self, work: str, problem: str | None) -> None:
+        others = {own: text for own, text in self.store_problems.items() if own != work}
+        self.store_problems = others | {work: problem} if problem else others
+
+    def render(self) -> bytes:
+        registry = CollectorRegistry()
+        registry.register(self)
+        ProcessCollector(registry=registry)
+        return generate_latest(registry)
+
+    def collect(self) -> Iterator[Metric]:
+        decisions = {(model,): count for model, count in self.decisions.items()}
+        rejected = {(reason,): count for reason, count in self.rejected.items()}
+        yield _family("decisions_total", "Decisions counted.", decisions, "model")
+        yield _family("records_rejected_total", "Records not counted.", rejected, "reason")
+        for name, description, value in (
+            ("start_time_seconds", "When the daemon started.", self.started),
+            ("evaluate_every_seconds", "The time between evaluations.", self.evaluate_every),
+            ("last_evaluation_timestamp_seconds", "The last to succeed.", self.last_evaluation),
+            ("evaluation_duration_seconds", "How long the last took.", self.evaluation_seconds),
+            ("evaluation_failures_total", "Evaluations that failed.", self.evaluation_failures),
+            ("event_time_lag_seconds", "How far the counts are behind.", self.event_time_lag),
+            ("store_up", "Whether the store can be read and written.", not self.store_problems),
+            ("settings_reload_ok", "Whether the last reload was taken.", self.reload_ok),
+        ):
+            if value is not None:
+                yield _family(name, description, {(): value})
+        yield from _join_families(self.joins)
+        if kafka := self.kafka:
+            place = ("topic", "partition")
+            yield _family("kafka_up", "Whether all topics can be read.", {(): not kafka.problem})
+            yield _family("kafka_lag_records", "Offsets still to be read.", kafka.lag, *place)
+            yield _family(
+                "kafka_partition_silent_seconds", "Since its last record.", kafka.silent, *place
+            )
+            yield _family(
+                "kafka_gaps_total",
+                "Times that unread records were lost.",
+                kafka.gaps,
+                "topic",
+                "kind",
+            )
+            yield _family(
+                "dead_letters_lost_total",
+                "Rejected records that the dead-letter topic did not take.",
+                {(): kafka.dead_letters_lost},
+            )
+
+
+def _join_families(joins: Sequence[JoinStatus]) -> Iterator[Metric]:
+    """These come from the store, so every replica shows the same."""
+    if not joins:
+        return
+    matched: Labelled = {(own.model, own.kind): own.matched for own in joins}
+    yield _family(
+        "join_matched_total", "Records joined to their decision.", matched, "model", "kind"
+    )
+    for name, state, description in (
+        ("join_waiting", "waiting", "Waiting for their other side."),
+        ("join_expired_total", "expired", "Whose other side never came."),
+    ):
+        sides: Labelled = {
+            (own.model, own.kind, side): getattr(own, f"{side}s_{state}")
+            for own in joins
+            for side in ("decision", "record")
+        }
+        yield _family(name, description, sides, "model", "kind", "side")
+
+
+def _family(name: str, description: str, values: Labelled, *labels: str) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"fairmon_{name}", description, labels=labels)
+    for own, value in values.items():
+        family.add_metric(own, value)
+    return family

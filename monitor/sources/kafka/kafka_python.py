@@ -1,0 +1,191 @@
+"""The kafka-python adapter."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+from uuid import UUID
+
+import yaml
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.admin import OffsetSpec
+from kafka.errors import KafkaConfigurationError, KafkaError, UnknownTopicOrPartitionError, for_code
+
+from monitor.config.kafka import Kafka
+from monitor.errors import InputError, SourceUnavailableError
+from monitor.sources.kafka.client import (
+    SESSION_TIMEOUT_MS,
+    TIMEOUT,
+    Letter,
+    Message,
+    MessageParts,
+    Partition,
+    Topic,
+)
+
+_AT_ONCE = 5000
+_TIMEOUT_MS = TIMEOUT * 1000
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except KafkaConfigurationError as error:
+        raise InputError(f"source.kafka.options: {error}") from None
+    except (KafkaError, OSError) as error:
+        raise SourceUnavailableError(f"Kafka: {error}") from None
+
+
+def _typed(name: str, text: str) -> object:
+    """Settings hold text, and this client wants the type of its default."""
+    defaults = KafkaConsumer.DEFAULT_CONFIG
+    if name not in defaults:
+        close = get_close_matches(name.replace(".", "_"), defaults, 1)
+        hint = f"; did you mean '{close[0]}'?" if close else ""
+        raise InputError(f"source.kafka.options: kafka-python has no '{name}'{hint}")
+    if name == "api_version":
+        return tuple(int(part) for part in text.split(".") if part.isdecimal())
+    if not isinstance(defaults[name], int | float) and not name.endswith("_bytes"):
+        return text
+    if not isinstance(value := yaml.safe_load(text), int | float):
+        raise InputError(f"source.kafka.options.{name}: write a number, or true or false")
+    return value
+
+
+class KafkaPythonReader:
+    def __init__(self, consumer: KafkaConsumer, offsets: Mapping[Partition, int]) -> None:
+        self._consumer = consumer
+        self._partitions = {partition: TopicPartition(*partition) for partition in offsets}
+        consumer.assign(list(self._partitions.values()))
+        for partition, offset in offsets.items():
+            consumer.seek(self._partitions[partition], offset)
+
+    def poll(self, seconds: float) -> list[Message]:
+        with _translated():
+            return list(chain(*self._consumer.poll(seconds * 1000, _AT_ONCE).values()))
+
+    def positions(self) -> dict[Partition, int]:
+        with _translated():
+            return {name: self._consumer.position(own, 0) for name, own in self._partitions.items()}
+
+    def close(self) -> None:
+        with suppress(KafkaError):
+            self._consumer.close(timeout_ms=1000)
+
+
+class KafkaPythonClient:
+    parts = MessageParts(
+        attrgetter("topic"),
+        attrgetter("partition"),
+        attrgetter("offset"),
+        attrgetter("key"),
+        attrgetter("value"),
+        attrgetter("headers"),
+        attrgetter("serialized_value_size"),
+        lambda messages: map(attrgetter("timestamp"), messages),
+    )
+
+    def __init__(self, settings: Kafka) -> None:
+        self._group_id = settings.group_id
+        self._open = ExitStack()
+        self._config: dict[str, Any] = {
+            "bootstrap_servers": list(settings.bootstrap_servers),
+            "client_id": "fairmon",
+            "allow_auto_create_topics": False,
+            "bootstrap_timeout_ms": _TIMEOUT_MS,
+            "reconnect_backoff_max_ms": 2000,
+            "session_timeout_ms": SESSION_TIMEOUT_MS,
+            "fetch_max_bytes": 16 << 20,
+            "metadata_max_age_ms": 30_000,
+            "metrics_enabled": False,
+            **{name: _typed(name, text) for name, text in settings.options.items()},
+        }
+
+    # Each of these connects as it is made, so they are made on first use.
+    @cached_property
+    def _admin(self) -> KafkaAdminClient:
+        admin = self._make(KafkaAdminClient, request_timeout_ms=_TIMEOUT_MS)
+        self._open.callback(admin.close)
+        return admin
+
+    @cached_property
+    def _member(self) -> KafkaConsumer:
+        member = self._make(KafkaConsumer, group_id=self._group_id, enable_auto_commit=False)
+        self._open.callback(member.close, timeout_ms=2000)
+        return member
+
+    @cached_property
+    def _producer(self) -> KafkaProducer:
+        producer = self._make(KafkaProducer, max_block_ms=_TIMEOUT_MS, max_request_size=16 << 20)
+        self._open.callback(producer.close, 1)
+        return producer
+
+    def _make(self, kind: Any, **own: object) -> Any:
+        shared = {
+            name: value for name, value in self._config.items() if name in kind.DEFAULT_CONFIG
+        }
+        return kind(**shared | own)
+
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        found = {}
+        with _translated():
+            for topic in self._admin.describe_topics([*topics]):
+                if topic["error_code"] == UnknownTopicOrPartitionError.errno:
+                    continue
+                if topic["error_code"]:
+                    raise for_code(topic["error_code"])(topic["name"])
+                led = {p["partition_index"]: p["leader_id"] >= 0 for p in topic["partitions"]}
+                id_ = topic.get("topic_id")
+                found[topic["name"]] = Topic(UUID(str(id_)).hex if id_ else "", led)
+        return found
+
+    def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
+        wanted = [TopicPartition(*partition) for partition in partitions]
+        with _translated():
+            starts, ends = (
+                self._admin.list_partition_offsets(dict.fromkeys(wanted, edge))
+                for edge in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+            )
+        return {Partition(*own): (starts[own].offset, ends[own].offset) for own in wanted}
+
+    def share(self, topics: Collection[str]) -> set[Partition]:
+        with _translated():
+            if not self._member.subscription():
+                self._member.subscribe([*topics])
+            self._member.poll(10, 1)
+            assigned = self._member.assignment()
+            self._member.pause(*assigned)
+        return {Partition(*own) for own in assigned}
+
+    def report(self, offsets: Mapping[Partition, int]) -> None:
+        marks = {TopicPartition(*own): OffsetAndMetadata(at, "", -1) for own, at in offsets.items()}
+        with suppress(KafkaError, OSError):
+            self._member.commit_async(marks)
+
+    def open(self, offsets: Mapping[Partition, int]) -> KafkaPythonReader:
+        with _translated():
+            consumer = self._make(
+                KafkaConsumer,
+                enable_auto_commit=False,
+                auto_offset_reset="none",
+                isolation_level="read_committed",
+            )
+            return KafkaPythonReader(consumer, offsets)
+
+    def send(self, topic: str, letters: Sequence[Letter]) -> None:
+        with _translated():
+            sent = [
+                self._producer.send(topic, value, key, [(k, v or b"") for k, v in headers])
+                for key, value, headers in letters
+                if key is not None or value is not None
+            ]
+            for answer in sent:
+                answer.get(TIMEOUT)
+
+    def close(self) -> None:
+        with suppress(KafkaError):
+            self._open.close()

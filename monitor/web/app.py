@@ -1,0 +1,66 @@
+"""The routes."""
+
+from collections.abc import Callable
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from monitor.config.joins import Kind
+from monitor.errors import InputError, StoreUnavailableError
+from monitor.sources.formats import TooLargeError
+from monitor.web.guard import Guard, error
+from monitor.web.intake import Intake
+from monitor.web.monitor import Monitor
+from monitor.web.pages import Pages
+
+_EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def make_app(monitor: Monitor) -> ASGIApp:
+    intake, pages = Intake(monitor), Pages(monitor)
+
+    async def metrics(_: Request) -> Response:
+        return Response(b"".join(monitor.metrics()), media_type=_EXPOSITION)
+
+    def check(passes: Callable[[], bool], failure: str) -> Callable[[Request], object]:
+        async def answer(_: Request) -> Response:
+            return JSONResponse({"status": "ok"}) if passes() else error(503, failure)
+
+        return answer
+
+    def ready() -> bool:
+        # A failed write does not count: only the next request could show that it has passed.
+        return monitor.report is not None and "evaluating" not in monitor.health.store_problems
+
+    routes = [
+        *(Route(f"/v1/{route}", intake.post, methods=["POST"]) for route in (*Kind, "kserve")),
+        Route("/metrics", metrics),
+        Route("/healthz", check(lambda: monitor.alive, "a thread has died")),
+        Route("/readyz", check(ready, "the store has not been read")),
+        Route("/", pages.overview),
+        Route("/v1/status", pages.status),
+        Route("/runbook", pages.runbook),
+        Route("/incidents/{id}", pages.incident),
+        Route("/models/{name:path}/card.yaml", pages.card),
+        Route("/models/{name:path}", pages.model),
+    ]
+    failures = (HTTPException, InputError, StoreUnavailableError, ClientDisconnect, Exception)
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _explain))
+    return Guard(app, lambda: monitor.settings.token)
+
+
+async def _explain(_: Request, failure: Exception) -> Response:
+    match failure:
+        case HTTPException():
+            return error(failure.status_code, failure.detail, dict(failure.headers or {}))
+        case TooLargeError():
+            return error(413, str(failure))
+        case InputError() | ClientDisconnect():
+            return error(400, str(failure))
+        case StoreUnavailableError():
+            return error(503, "the store cannot be used now; send this again", {"retry-after": "5"})
+    return error(500, "fairmon failed; its log says where")

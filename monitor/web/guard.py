@@ -1,0 +1,77 @@
+"""Who may ask: holders of the token, or programs on this machine; never another site's page."""
+
+import binascii
+import hmac
+from base64 import b64decode
+from collections.abc import Callable
+
+from pydantic import SecretStr
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from monitor.config.settings import is_loopback
+
+_OPEN = ("/healthz", "/readyz")
+_PROTECTIONS = [
+    (b"cache-control", b"no-store"),
+    (b"content-security-policy", b"frame-ancestors 'none'"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"x-content-type-options", b"nosniff"),
+]
+
+
+def error(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"error": message}, status, headers)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: Callable[[], SecretStr | None]) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_protected(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_PROTECTIONS]
+            await send(message)
+
+        refusal = _refusal(scope, self._token())
+        await (refusal or self._app)(scope, receive, send_protected)
+
+
+def _refusal(scope: Scope, token: SecretStr | None) -> Response | None:
+    headers = Headers(scope=scope)
+    if _from_another_site(scope["method"], headers):
+        return error(403, "pages of other sites may not call fairmon")
+    if token is None:
+        # A site can point its own name at loopback, and would then be its own origin.
+        if not is_loopback(_host_name(headers.get("host", "localhost"))):
+            return error(403, "ask for localhost or 127.0.0.1, or set `token` to use other names")
+    elif scope["path"] not in _OPEN and not hmac.compare_digest(
+        _credential(headers), token.get_secret_value().encode()
+    ):
+        challenge = {"www-authenticate": 'Basic realm="fairmon"'}
+        return error(401, "send the token, as a bearer token or as a password", challenge)
+    return None
+
+
+def _from_another_site(method: str, headers: Headers) -> bool:
+    if site := headers.get("sec-fetch-site"):
+        followed_link = method == "GET" and headers.get("sec-fetch-dest") == "document"
+        return site not in ("same-origin", "none") and not followed_link
+    origin = headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != headers.get("host")
+
+
+def _host_name(host: str) -> str:
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower()
+
+
+def _credential(headers: Headers) -> bytes:
+    scheme, _, value = headers.get("authorization", "").encode("latin-1").partition(b" ")
+    if scheme.lower() != b"basic":
+        return value.strip() if scheme.lower() == b"bearer" else b""
+    try:
+        return b64decode(value).partition(b":")[2]
+    except binascii.Error:
+        return b""

@@ -1,0 +1,87 @@
+"""The routes that take records."""
+
+import asyncio
+import gzip
+import hashlib
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from monitor.errors import InputError
+from monitor.sources.formats import MAX_BODY_BYTES, TooLargeError, split_body
+from monitor.web.monitor import Monitor, Post
+
+MAX_HELD_BYTES = 2 * MAX_BODY_BYTES
+"""Of all the requests in hand together."""
+BODY_SECONDS = 60
+
+_TOO_LARGE = f"a request is limited to {MAX_BODY_BYTES >> 20} MiB; send several"
+
+
+class Intake:
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._held = 0
+
+    async def post(self, request: Request) -> Response:
+        route = request.scope["path"].rpartition("/")[2]
+        with ExitStack() as holding:
+            body = await self._read(request, holding)
+            key = request.headers.get("idempotency-key")
+            # With the body in it, a key that is used again by mistake loses no records.
+            key = key and hashlib.sha256(f"{route} {key}\n".encode() + body).hexdigest()
+            if route == "kserve":
+                headers = [(name.decode("latin-1"), value) for name, value in request.headers.raw]
+                post = Post(route, [body], headers, key)
+            else:
+                post = Post(route, split_body(body), None, key)
+            answer = await asyncio.wrap_future(self._monitor.submit(post))
+        return Response(answer, media_type="application/json")
+
+    async def _read(self, request: Request, holding: ExitStack) -> bytes:
+        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            raise TooLargeError(_TOO_LARGE)
+        chunks, size = [], 0
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for chunk in request.stream():
+                    if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                        raise TooLargeError(_TOO_LARGE)
+                    holding.enter_context(self._holding(len(chunk)))
+                    chunks.append(chunk)
+        except TimeoutError:
+            raise HTTPException(408, f"the body took over {BODY_SECONDS} seconds") from None
+        encoding = request.headers.get("content-encoding", "identity").lower()
+        if encoding == "identity":
+            return b"".join(chunks)
+        if encoding != "gzip":
+            raise HTTPException(415, "Content-Encoding may be gzip, or absent")
+        body = _gunzip(b"".join(chunks))
+        holding.enter_context(self._holding(max(len(body) - size, 0)))
+        return body
+
+    @contextmanager
+    def _holding(self, size: int) -> Iterator[None]:
+        if self._held + size > MAX_HELD_BYTES:
+            raise HTTPException(429, "too much is waiting to be stored", {"retry-after": "1"})
+        self._held += size
+        try:
+            yield
+        finally:
+            self._held -= size
+
+
+def _gunzip(packed: bytes) -> bytes:
+    try:
+        with gzip.open(io.BytesIO(packed)) as file:
+            body = file.read(MAX_BODY_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise InputError("the body is not whole gzip") from None
+    if len(body) > MAX_BODY_BYTES:
+        raise TooLargeError(_TOO_LARGE)
+    return body

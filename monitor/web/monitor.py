@@ -1,0 +1,41 @@
+"""What the routes need of the daemon."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any, NamedTuple, Protocol
+
+from monitor.config.settings import Settings
+from monitor.export.health import Health
+from monitor.signals.report import Report
+from monitor.sources.formats import Headers
+from monitor.store.store import Store
+
+
+class Post(NamedTuple):
+    route: str
+    messages: Sequence[Any]
+    headers: Headers = None
+    key: str | None = None
+    """Equal for a request and its repeats."""
+
+
+class Monitor(Protocol):
+    clock: Callable[[], float]
+    health: Health
+    store: Store
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def alive(self) -> bool: ...
+
+    @property
+    def report(self) -> Report | None:
+        """None until the first evaluation."""
+
+    def metrics(self) -> list[bytes]:
+        """The exposition, in parts. It never waits for an evaluation or the store."""
+
+    def submit(self, post: Post) -> Future[bytes]:
+        """Resolves to the JSON answer once the records are stored."""
