@@ -13,7 +13,7 @@ from monitor.config.durations import DAY, WEEK, Duration
 from monitor.config.joins import Joins, Kind
 from monitor.config.outcomes import Name as Name
 from monitor.config.outcomes import Outcome as Outcome
-from monitor.config.outcomes import Review, Truth
+from monitor.config.outcomes import DecisionOutcome, Review, Truth
 from monitor.config.outcomes import Values as Values
 from monitor.errors import InputError
 
@@ -109,7 +109,7 @@ class Model(Section):
     match: dict[Name, Values] = Field(default_factory=dict)
     """The field values that make a record this model's. Default: every record."""
     fields: Fields = Fields()
-    outcome: Outcome
+    outcome: DecisionOutcome
     attributes: tuple[Attribute, ...] = Field(min_length=1)
     intersections: tuple[tuple[Name, ...], ...] = ()
     """Attributes to compare in combination."""
@@ -158,6 +158,23 @@ class Model(Section):
         names = [grouping.name for grouping in self.groupings]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"attributes: '{repeated[0]}' stands twice; remove one")
+        return self
+
+    @field_validator("outcome", mode="before")
+    @classmethod
+    def _any_outcome(cls, value: object) -> object:
+        return dict(value) if isinstance(value, Outcome) else value
+
+    @model_validator(mode="after")
+    def _counts_fit(self) -> Self:
+        if self.outcome.favorable_count:
+            if bool(self.outcome.unfavorable_count) == bool(self.fields.count):
+                raise ValueError(
+                    "outcome: beside `favorable_count`, give either `unfavorable_count` or the"
+                    " total as `fields.count`"
+                )
+            if self.joins.by_kind:
+                raise ValueError("joins: a table of counts has no single decisions to join")
         return self
 
     @model_validator(mode="after")

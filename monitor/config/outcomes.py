@@ -30,6 +30,35 @@ class Outcome(Section):
         return self
 
 
+class DecisionOutcome(Outcome):
+    """In a table that is summed already, the outcomes may be columns of counts instead."""
+
+    favorable_count: Name | None = None
+    """The field with the number of favourable decisions. It takes the place of `field`."""
+    unfavorable_count: Name | None = None
+    """The field with the number of the others. Without it, `fields.count` is the total."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _counted_field(cls, value: object) -> object:
+        if isinstance(value, dict) and value.get("favorable_count"):
+            return {"field": value["favorable_count"], **value}
+        return value
+
+    @model_validator(mode="after")
+    def _one_definition(self) -> Self:
+        if [bool(self.favorable), self.threshold is not None, bool(self.favorable_count)].count(
+            True
+        ) != 1:
+            raise ValueError(
+                "give either `favorable: [values]` or `threshold: number`,"
+                " or for a table of counts `favorable_count: field`"
+            )
+        if self.unfavorable_count and not self.favorable_count:
+            raise ValueError("`unfavorable_count` needs `favorable_count` beside it")
+        return self
+
+
 class Truth(Outcome):
     """The true outcome; `favorable` lists the values that merited a favourable decision."""
 

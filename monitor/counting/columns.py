@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from monitor.counting.numbers import to_numbers
+from monitor.counting.repeats import Hashes, hash_ids
 from monitor.counting.values import Categories, Codes, categorize, key_of
 from monitor.sources.batch import Batch
 
@@ -15,9 +16,19 @@ T = TypeVar("T")
 
 
 class Columns:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(
+        self, batch: Batch, rows: Codes | None = None, ids: Mapping[str, Hashes] | None = None
+    ) -> None:
+        """`rows` are the records to read, if not all readable ones; `ids` are hashed already."""
         self.batch = batch
-        self._read: dict[Hashable, Any] = {}
+        self.rows = (
+            np.delete(np.arange(batch.size), list(batch.unreadable)) if rows is None else rows
+        )
+        self._read: dict[Hashable, Any] = {("ids", f): own for f, own in (ids or {}).items()}
+
+    def selection(self, rows: Codes) -> Codes | slice:
+        """A slice where it will do, since that copies nothing."""
+        return slice(None) if len(rows) == self.batch.size else rows
 
     def once(self, key: Hashable, read: Callable[[], T]) -> T:
         if key not in self._read:
@@ -35,25 +46,26 @@ class Columns:
     def numbers(self, field: str) -> NDArray[np.float64]:
         return self.once(("numbers", field), lambda: to_numbers(self.raw(field)))
 
-    def matching(self, match: Mapping[str, tuple[str, ...]]) -> Codes:
-        """The readable rows, in order, in which each field has one of its values."""
-        rows = None
+    def ids(self, field: str) -> Hashes:
+        return self.once(("ids", field), lambda: hash_ids(self.raw(field)))
+
+    def matching(self, match: Mapping[str, tuple[str, ...]], or_missing: bool = False) -> Codes:
+        """The rows, in order, in which each field has one of its values."""
+        rows = self.rows
         for field, values in match.items():
             by_key = self._rows_by_key(field)
-            found = [by_key[key] for key in set(map(key_of, values)) if key in by_key]
+            keys = set(map(key_of, values)) | ({""} if or_missing else set())
+            found = [by_key[key] for key in keys if key in by_key]
             own = found[0] if len(found) == 1 else np.sort(np.concatenate([_NO_ROWS, *found]))
-            rows = own if rows is None else np.intersect1d(rows, own, assume_unique=True)
-        return self.once("readable", self._readable) if rows is None else rows
-
-    def _readable(self) -> Codes:
-        return np.delete(np.arange(self.batch.size), list(self.batch.unreadable))
+            rows = own if rows is self.rows else np.intersect1d(rows, own, assume_unique=True)
+        return rows
 
     def _rows_by_key(self, field: str) -> dict[str, Codes]:
         def split() -> dict[str, Codes]:
-            codes, labels = self.categories(field)
+            codes, labels = self.categories(field).take(self.selection(self.rows))
             # The narrowest type gets numpy's radix sort.
             order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
-            parts = np.split(order, np.cumsum(np.bincount(codes))[:-1])
+            parts = np.split(self.rows[order], np.cumsum(np.bincount(codes))[:-1])
             return dict(zip(map(key_of, labels), parts, strict=False))
 
         return self.once(("rows", field), split)

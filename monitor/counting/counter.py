@@ -2,19 +2,25 @@
 
 import time
 from collections import Counter as Multiset
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
 from monitor.config.durations import DAY
+from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.settings import REMEMBER_IDS
+from monitor.counting import halves
 from monitor.counting.columns import Columns
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.reader import ModelReader, Period, Screened
-from monitor.counting.repeats import RecentIds
+from monitor.counting.halves import Pairing
+from monitor.counting.join import JoinStatus, statuses
+from monitor.counting.reader import ModelReader, Screened
+from monitor.counting.repeats import SeenIds
+from monitor.counting.screening import Period
 from monitor.counting.vocabulary import Vocabulary
 from monitor.sources.batch import Batch
 
@@ -50,7 +56,14 @@ class Intake:
 
     @property
     def decisions(self) -> list[Decisions]:
-        return [screened.decisions for screened in self.models]
+        """Each model's decisions. There are none in a batch of joined records."""
+        own = self.batch.kind is Kind.DECISIONS
+        return [screened.decisions for screened in self.models if own]
+
+    @property
+    def entries(self) -> list[Decisions]:
+        """All that the batch adds to the counts: its decisions, and what it joined."""
+        return [entry for screened in self.models for entry in screened.entries]
 
     @property
     def rows(self) -> Rows:
@@ -58,7 +71,7 @@ class Intake:
 
 
 class Counter:
-    """Remembers spellings and ids from batch to batch: give it one stream, or one set of files.
+    """Remembers spellings, ids and joins between batches: give it one stream, or a set of files.
 
     What it reads is a draft, kept apart from what a store has confirmed.
     """
@@ -74,44 +87,87 @@ class Counter:
     ) -> None:
         self.facets = facets
         self.vocabulary = Vocabulary()
-        self.drafted_ids = RecentIds(remember_ids)
-        self.stored_ids = RecentIds(remember_ids)
+        self.ids = SeenIds(remember_ids)
         self._retention = retention or np.inf
         self._readers = [ModelReader(model, facets, self.vocabulary, stream) for model in models]
+        self._pairing = Pairing(
+            {field for reader in self._readers for field in reader.fields(Kind.DECISIONS)},
+            {field for model in self.models if (field := model.fields.id)},
+        )
+        self._joins = [(reader.model, reader.join) for reader in self._readers if reader.join]
+        self.waiting = [self._pairing.waiting, *(join.waiting for _, join in self._joins)]
 
     @property
     def models(self) -> list[Model]:
         return [reader.model for reader in self._readers]
 
     @property
+    def kinds(self) -> set[Kind]:
+        """The kinds of record that some model takes."""
+        return {kind for reader in self._readers for kind in reader.kinds}
+
+    @property
     def fields(self) -> set[str]:
-        return {field for reader in self._readers for field in reader.fields}
+        return self.fields_of(Kind.DECISIONS)
+
+    def fields_of(self, kind: Kind) -> set[str]:
+        return {field for fields, _ in self._fields_by_model(kind) for field in fields}
+
+    def optional_fields_of(self, kind: Kind) -> set[str]:
+        """Those of `fields_of` that a file may lack."""
+        required = (fields - optional for fields, optional in self._fields_by_model(kind))
+        return self.fields_of(kind).difference(*required)
 
     def read(self, batch: Batch, now: float | None = None) -> Intake:
         now = time.time() if now is None else now
-        period = Period(now - self._retention, now + MAX_AHEAD)
-        columns = Columns(batch)
-        models = [
-            reader.read(columns, rows, period, self.drafted_ids, self.stored_ids)
-            for reader in self._readers
-            if len(rows := columns.matching(reader.model.match))
-        ]
-        counted = np.zeros(batch.size, bool)
-        for screened in models:
-            counted[screened.decisions.rows] = True
-        rejected = dict.fromkeys(np.flatnonzero(~counted).tolist(), "no_model")
-        for screened in reversed(models):
-            for reason, rows in screened.rejected.items():
-                rejected |= dict.fromkeys(rows[~counted[rows]].tolist(), reason)
-        return Intake(batch, models, rejected | dict(batch.unreadable))
+        if batch.halves is None:
+            return self._read(Columns(batch), now)
+        return self._read(self._pairing.pair(batch, batch.halves, self.ids, now), now)
+
+    def expire(self, through: float, now: float) -> Intake:
+        """Give up on what should have been joined by `through`. Lone responses count now."""
+        for _, join in self._joins:
+            join.waiting.expire(through)
+        return self._read(self._pairing.expire(through), now)
+
+    def join_status(self) -> list[JoinStatus]:
+        by_model = (statuses(model, join.waiting.figures) for model, join in self._joins)
+        return [*chain(*by_model), *halves.status(self._pairing.waiting.figures)]
 
     def forget_draft(self) -> None:
         self.vocabulary.forget_draft()
-        self.drafted_ids = RecentIds(self.drafted_ids.capacity)
+        self.ids.forget_draft()
+        for waiting in self.waiting:
+            if waiting.changed:
+                waiting.confirm(waiting.stored)
 
     def check_outcomes(self) -> None:
         """Raise if a model's `favorable` matches nothing in all that was read."""
         for reader in self._readers:
-            reader.outcome.check()
-            if reader.truth:
-                reader.truth.check()
+            reader.check()
+
+    def _fields_by_model(self, kind: Kind) -> Iterator[tuple[set[str], set[str]]]:
+        for reader in self._readers:
+            if kind in reader.kinds:
+                ids = set(filter(None, [reader.id_field(kind)]))
+                yield reader.fields(kind) | ids, reader.optional_fields(kind)
+
+    def _read(self, columns: Columns, now: float) -> Intake:
+        batch = columns.batch
+        period = Period(now - self._retention, now + MAX_AHEAD)
+        models = [
+            reader.read(columns, rows, period, self.ids, now)
+            for reader in self._readers
+            if (rows := reader.rows(columns)) is not None
+        ]
+        for waiting in self.waiting:
+            waiting.compact(now)
+        left = np.zeros(batch.size, bool)
+        left[columns.selection(columns.rows)] = True
+        for screened in models:
+            left[screened.accepted] = False
+        rejected = dict.fromkeys(np.flatnonzero(left).tolist(), "no_model")
+        for screened in reversed(models):
+            for reason, rows in screened.rejected.items():
+                rejected |= dict.fromkeys(rows[left[rows]].tolist(), reason)
+        return Intake(batch, models, rejected | dict(batch.unreadable))

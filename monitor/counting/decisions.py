@@ -1,7 +1,8 @@
 """One model's decisions in one batch, and their counts."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,16 @@ Bucketing = Callable[[Times, str, Facet], Times]
 """From whole minutes, a time zone and a facet, the start of each minute's bucket."""
 
 
+class Shares(NamedTuple):
+    """Decisions divided between groups. Both have a row a share, and a column a decision."""
+
+    groups: Categories
+    weight: NDArray[np.float64]
+
+    def take(self, chosen: Codes | NDArray[np.bool_] | slice) -> "Shares":
+        return Shares(self.groups.take(chosen), self.weight[:, chosen])
+
+
 @dataclass(frozen=True)
 class Decisions:
     model: Model
@@ -25,12 +36,14 @@ class Decisions:
     time: NDArray[np.float64]
     """Zero if the source has no times."""
     weight: NDArray[np.float64] | None
-    """How many decisions each row stands for, if not one."""
+    """How many decisions each row stands for, if not one. A negative one undoes a count."""
     favorable: NDArray[np.bool_]
     groups: Mapping[str, Categories]
     """By attribute or intersection."""
     levels: Mapping[Facet, Categories]
     """By facet. A negative code means that the decision is not counted in that facet."""
+    shares: Mapping[str, Shares] = field(default_factory=dict)
+    """Like `groups`, for the attributes and intersections that have probabilities."""
 
     def take(self, chosen: Codes | NDArray[np.bool_]) -> "Decisions":
         return replace(
@@ -41,6 +54,7 @@ class Decisions:
             favorable=self.favorable[chosen],
             groups={name: groups.take(chosen) for name, groups in self.groups.items()},
             levels={facet: levels.take(chosen) for facet, levels in self.levels.items()},
+            shares={name: shares.take(chosen) for name, shares in self.shares.items()},
         )
 
     def count(self, levels: Categories, buckets: tuple[Codes, Times] | None = None) -> Counts:
@@ -55,10 +69,18 @@ class Decisions:
         cells, sums = [], []
         attributes: list[str] = []
         labels: list[str] = []
-        for attribute, groups in self.groups.items():
+        for attribute, (groups, share) in self._memberships():
+            codes, own_weight = groups.codes[..., kept], weight
+            if share is not None:
+                own_weight = (share[:, kept] * (1 if weight is None else weight)).ravel()
+            # The code -1 gets places of its own, below the first group's, and is cut off.
             own, summed = _sum(
-                groups.codes[kept] * places + place, len(groups.labels) * places, weight
+                (codes * places + (place + places)).ravel(),
+                (len(groups.labels) + 1) * places,
+                own_weight,
             )
+            present = own >= places // 2
+            own, summed = own[present] - places // 2, summed[present]
             cells.append(own + len(labels) * (places // 2))
             sums.append(summed)
             labels += groups.labels
@@ -77,6 +99,10 @@ class Decisions:
             favorable,
         ]
         return pa.table(columns, schema=SCHEMA)
+
+    def _memberships(self) -> list[tuple[str, tuple[Categories, NDArray[np.float64] | None]]]:
+        certain = {name: (groups, None) for name, groups in self.groups.items()}
+        return [*certain.items(), *self.shares.items()]
 
 
 def compact(codes: Codes, size: int) -> tuple[Codes, Codes]:
@@ -100,5 +126,5 @@ def _sum(
         renumbered, cells = pd.factorize(places >> 1)
         places, size = renumbered * 2 + (places & 1), 2 * len(cells)
     pairs = np.bincount(places, weight, size).reshape(-1, 2)
-    occupied = np.flatnonzero(pairs[:, 0] + pairs[:, 1])
+    occupied = np.flatnonzero((pairs[:, 0] != 0) | (pairs[:, 1] != 0))
     return occupied if cells is None else cells[occupied], pairs[occupied].astype(np.float64)

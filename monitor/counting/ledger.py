@@ -7,6 +7,7 @@ the old settings find their counts again.
 
 import hashlib
 import json
+from collections.abc import Iterable
 
 from monitor.config.model import Grouping, Model, Outcome
 from monitor.counting.counts import Facet
@@ -23,6 +24,7 @@ def definition_of(model: Model) -> dict[str, object]:
         "time_format": model.fields.time_format,
         "timezone": model.timezone,
         "count": model.fields.count,
+        "unfavorable_count": model.outcome.unfavorable_count,
     }
 
 
@@ -32,25 +34,42 @@ def ledger_of(model: Model) -> str:
 
 def facets_of(model: Model) -> dict[Facet, tuple[str, ...]]:
     """The facets that the model's decisions are counted in, with the fields that each reads."""
-    optional = {
-        Facet.VERSION: (model.fields.version,) if model.fields.version else (),
+    review = model.review
+    verdict, rating, reviewer = None, None, None
+    if review:
+        verdict, rating = review.verdict and review.verdict.field, review.rating
+        reviewer = review.reviewer
+    truth = model.truth and model.truth.field
+    optional: dict[Facet, Iterable[str | None]] = {
+        Facet.VERSION: [model.fields.version],
         Facet.STRATUM: model.strata,
-        Facet.SCORE: (model.score_field,) if model.score_field else (),
-        Facet.TRUTH: (model.truth.field,) if model.truth else (),
+        Facet.SCORE: [model.score_field],
+        Facet.TRUTH: [truth],
+        Facet.TRUTH_DUE: [truth],
+        Facet.REVIEW: [verdict],
+        Facet.REVIEWER: [verdict, reviewer] if verdict and reviewer else [],
+        Facet.RATING: [model.model_rating_field, rating, reviewer] if rating else [],
+        Facet.OVERLAP: [a.field for a in model.attributes if a.probabilities],
     }
-    return {Facet.TOTAL: ()} | {facet: fields for facet, fields in optional.items() if fields}
+    fields = {facet: tuple(filter(None, own)) for facet, own in optional.items()}
+    return {Facet.TOTAL: ()} | {facet: own for facet, own in fields.items() if own}
 
 
 def facet_meaning(model: Model, facet: Facet) -> str:
-    if facet is Facet.TRUTH and model.truth:
-        return _digest(_outcome(model.truth))
-    return _digest(facets_of(model).get(facet, ()))
+    fields = facets_of(model).get(facet, ())
+    if facet in (Facet.TRUTH, Facet.TRUTH_DUE) and model.truth:
+        return _digest([_outcome(model.truth), facet is Facet.TRUTH_DUE and model.outcomes_due])
+    if facet in (Facet.REVIEW, Facet.REVIEWER) and model.review and model.review.verdict:
+        return _digest([_outcome(model.review.verdict), fields])
+    # Each attribute's own meaning covers its probabilities.
+    return _digest(() if facet is Facet.OVERLAP else fields)
 
 
 def attribute_meaning(grouping: Grouping) -> str:
     """The name under which an attribute's counts are stored."""
     rules = [
-        (part.bins, sorted(MISSING & set(map(key_of, part.declared)))) for part in grouping.parts
+        (part.bins, part.probabilities, sorted(MISSING & set(map(key_of, part.declared))))
+        for part in grouping.parts
     ]
     return f"{grouping.name}#{_digest(rules)}"
 

@@ -1,42 +1,43 @@
-"""Reads one model's decisions out of a batch."""
+"""Reads one model's records out of a batch: screens them, joins them, and says what to count."""
 
 from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from monitor.config.durations import YEAR
-from monitor.config.model import Attribute, Model
+from monitor.config.joins import DatedJoin, Kind
+from monitor.config.model import Model
 from monitor.counting import outcomes
 from monitor.counting.columns import Columns
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.ledger import facets_of, ledger_of
-from monitor.counting.repeats import NO_ID, RecentIds, find_repeats, hash_ids, salt_of
-from monitor.counting.scores import score_bins
+from monitor.counting.entries import Entries
+from monitor.counting.extraction import Extractor, ratings
+from monitor.counting.facts import FAVORABLE, REVIEW_TIME, TIME, WEIGHT, Facts, Floats
+from monitor.counting.join import Join
+from monitor.counting.ledger import ledger_of
+from monitor.counting.repeats import NO_ID, SeenIds, salt_of
+from monitor.counting.screening import Period, Screen
+from monitor.counting.shares import read_probabilities
 from monitor.counting.times import TimeReader
-from monitor.counting.values import Categories, Codes, key_of
+from monitor.counting.values import Codes
 from monitor.counting.vocabulary import Vocabulary
-
-MAX_COUNT = 1e12
-_EARLIEST = YEAR  # what is dated 1970 is a timestamp that was never set
-
-
-class Period(NamedTuple):
-    """The times that a record may have."""
-
-    earliest: float
-    latest: float
 
 
 class Screened(NamedTuple):
     """A model's records in a batch: those that count, and by reason those that do not."""
 
-    decisions: Decisions
+    model: Model
+    accepted: Codes
     rejected: dict[str, Codes]
-    batch_time: NDArray[np.float64]
+    entries: list[Decisions]
+    """All that is to be counted. In a batch of decisions, the first is those decisions."""
+    batch_time: Floats
+
+    @property
+    def decisions(self) -> Decisions:
+        return self.entries[0]
 
 
 class ModelReader:
@@ -45,130 +46,156 @@ class ModelReader:
     ) -> None:
         self.model = model
         self.outcome = outcomes.OutcomeReader(model.outcome)
-        self.truth = outcomes.OutcomeReader(model.truth) if model.truth else None
-        self._facets = {facet: f for facet, f in facets_of(model).items() if facet in facets}
-        self._groupings = [(grouping.name, grouping.parts) for grouping in model.groupings]
-        self._vocabulary = vocabulary
-        self._ledger = ledger_of(model)
-        self._salt = salt_of(self._ledger)
-        self._times = TimeReader(model.timezone, model.fields.time_format, stream=stream)
-
-    @property
-    def fields(self) -> set[str]:
-        model = self.model
-        return {
-            *model.match,
-            *model.fields.time,
-            *filter(None, (model.fields.id, model.fields.count)),
-            model.outcome.field,
-            *(attribute.field for attribute in model.attributes),
-            *(field for fields in self._facets.values() for field in fields),
+        self._extractor = Extractor(model, facets, vocabulary)
+        self._entries = Entries(model, self._extractor.names, vocabulary)
+        self._joins = model.joins.by_kind
+        self.join = Join(model, self._extractor.names, self._entries) if self._joins else None
+        self.kinds = [Kind.DECISIONS, *self._joins]
+        self._salts = {kind: salt_of(f"{ledger_of(model)}/{kind}") for kind in self.kinds}
+        dated = {kind: join for kind, join in self._joins.items() if isinstance(join, DatedJoin)}
+        self._dating = {Kind.DECISIONS: model.fields, **dated}
+        self._times = {
+            kind: TimeReader(model.timezone, own.time_format, stream=stream)
+            for kind, own in self._dating.items()
         }
+
+    def id_field(self, kind: Kind) -> str | None:
+        return (self._joins[kind].id if kind in self._joins else None) or self.model.fields.id
+
+    def fields(self, kind: Kind) -> set[str]:
+        """Those whose values are read: all but the id."""
+        model = self.model
+        fields = self._extractor.fields(kind) | set(self._match(kind))
+        if kind in self._dating:
+            fields |= set(self._dating[kind].time)
+        if kind is Kind.DECISIONS:
+            own = model.outcome.field, model.outcome.unfavorable_count, model.fields.count
+            fields |= set(filter(None, own))
+        return fields
+
+    def optional_fields(self, kind: Kind) -> set[str]:
+        """Those that a file of this kind may lack."""
+        optional = set(self.model.match) if self._lenient(kind) else set()
+        if kind in (Kind.DECISIONS, Kind.GROUPS):
+            optional |= {a.field for a in self.model.attributes if a.probabilities}
+            optional |= self._extractor.fields(Kind.GROUPS) if self.model.joins.groups else set()
+        return optional
+
+    def rows(self, columns: Columns) -> Codes | None:
+        """The model's own records, if it has any."""
+        kind, topic = columns.batch.kind, columns.batch.topic
+        if kind not in self.kinds:
+            return None
+        if kind in self._joins and topic is not None and topic not in self._joins[kind].topics:
+            return None
+        rows = columns.matching(self._match(kind), or_missing=self._lenient(kind))
+        return rows if len(rows) else None
 
     def read(
-        self, columns: Columns, rows: Codes, period: Period, drafted: RecentIds, stored: RecentIds
+        self, columns: Columns, rows: Codes, period: Period, seen: SeenIds, now: float
     ) -> Screened:
-        fields = self.model.fields
-        batch_time = self._read_times(columns)
-        chosen = _selection(rows, columns)
-        time, kind = batch_time[chosen], self.outcome.read(columns, chosen)
-        weight = columns.numbers(fields.count)[chosen] if fields.count else None
+        kind = columns.batch.kind
+        chosen = columns.selection(rows)
+        screen = Screen(rows)
+        batch_time = self._read_times(kind, columns)
+        own = self._screen(kind, columns, screen)
+        if kind in self._dating and self._dating[kind].time:
+            screen.times(batch_time[chosen], period)
+        if kind in self._dating:
+            names = {Kind.REVIEWS: REVIEW_TIME, Kind.OUTCOMES: self._extractor.names.outcome_time}
+            own[names.get(kind, TIME)] = batch_time[chosen]
+        if id_field := self.id_field(kind):
+            hashes = columns.ids(id_field)[chosen]
+            if kind is not Kind.DECISIONS:
+                screen.reject("missing_id", hashes == NO_ID)
+            screen.repeats(hashes, self._salts[kind], seen)
 
-        faults = {
-            "missing_outcome": kind == outcomes.ABSENT,
-            "unexpected_outcome": kind == outcomes.UNEXPECTED,
-        }
-        if fields.time:
-            faults["bad_time"] = ~(time >= _EARLIEST)
-            faults["future_time"] = time > period.latest
-            faults["too_old"] = time < period.earliest
-        if weight is not None:
-            faults["bad_count"] = ~((weight >= 0) & (weight <= MAX_COUNT)) | (
-                np.floor(weight) != weight
-            )
-        sound = np.ones(len(rows), bool)
-        rejected = {}
-        for reason, faulty in faults.items():
-            if faulty.any() and (faulty := faulty & sound).any():
-                rejected[reason] = rows[faulty]
-                sound &= ~faulty
-        if id_field := fields.id:
-            hashes = columns.once(("ids", id_field), lambda: hash_ids(columns.raw(id_field)))[
-                chosen
-            ]
-            named = np.flatnonzero(sound & (hashes != NO_ID))
-            repeated = named[find_repeats(hashes[named] ^ self._salt, drafted, stored)]
-            if len(repeated):
-                rejected["duplicate"] = rows[repeated]
-                sound[repeated] = False
+        passed = screen.passed
+        rows, own = rows[passed], {name: column[passed] for name, column in own.items()}
+        facts = self._extractor.read(kind, columns, rows, own.get(WEIGHT)) | Facts(len(rows), own)
+        if self.model.outcome.favorable_count:
+            facts, rows = _by_outcome(facts), np.repeat(rows, 2)
+        if self.join:
+            entries, repeated = self.join.take(kind, hashes[passed], facts, rows, now)
+            screen.reject_passed("duplicate", repeated)
+            if kind is not Kind.DECISIONS and np.isfinite(period.earliest):
+                entries = [entry.take(entry.time >= period.earliest) for entry in entries]
+        else:
+            entries = self._entries.of(facts, rows, self._extractor.names.facets)
+        accepted = screen.rows[screen.passed]
+        return Screened(self.model, accepted, screen.rejected, entries, batch_time)
 
-        if rejected:
-            chosen = rows = rows[sound]
-            time, kind = time[sound], kind[sound]
-            weight = None if weight is None else weight[sound]
-        groups = self._groups(columns, chosen, weight)
-        levels = {facet: self._levels(facet, columns, chosen, len(rows)) for facet in self._facets}
-        decisions = Decisions(
-            self.model, rows, time, weight, kind == outcomes.FAVORABLE, groups, levels
-        )
-        return Screened(decisions, rejected, batch_time)
+    def check(self) -> None:
+        for reader in (self.outcome, self._extractor.truth, self._extractor.verdict):
+            if reader:
+                reader.check()
 
-    def _read_times(self, columns: Columns) -> NDArray[np.float64]:
-        fields = self.model.fields
-        if not fields.time:
+    def _screen(self, kind: Kind, columns: Columns, screen: Screen) -> dict[str, Floats]:
+        """Rejects the records that say nothing, or nonsense. Gives a decision's own numbers."""
+        model, extractor, chosen = self.model, self._extractor, columns.selection(screen.rows)
+        own: dict[str, Floats] = {}
+        if kind is Kind.DECISIONS:
+            own = self._screen_decisions(columns, screen)
+        elif kind is Kind.OUTCOMES and extractor.truth:
+            screen.outcomes(extractor.truth.read(columns, chosen))
+        elif kind is Kind.REVIEWS and model.review:
+            verdict = np.full(len(screen.rows), outcomes.ABSENT, np.int8)
+            if extractor.verdict:
+                verdict = extractor.verdict.read(columns, chosen)
+            silent = verdict == outcomes.ABSENT
+            if model.review.rating:
+                silent &= np.isnan(ratings(columns, model.review.rating)[chosen])
+            screen.reject("missing_review", silent)
+            screen.reject("unexpected_outcome", verdict == outcomes.UNEXPECTED)
+        elif kind is Kind.GROUPS:
+            screen.reject("missing_groups", extractor.lacks_groups(columns)[chosen])
+        for attribute in model.attributes if kind in (Kind.DECISIONS, Kind.GROUPS) else ():
+            if attribute.probabilities:
+                screen.reject(
+                    "bad_probabilities", read_probabilities(attribute, columns)[1][chosen]
+                )
+        return own
+
+    def _screen_decisions(self, columns: Columns, screen: Screen) -> dict[str, Floats]:
+        outcome, chosen = self.model.outcome, columns.selection(screen.rows)
+        own = {}
+        if outcome.favorable_count:
+            own[FAVORABLE] = columns.numbers(outcome.favorable_count)[chosen]
+            screen.counts(own[FAVORABLE])
+        else:
+            screen.outcomes(kind := self.outcome.read(columns, chosen))
+            own[FAVORABLE] = (kind == outcomes.FAVORABLE).astype(np.float64)
+        if outcome.unfavorable_count:
+            own[WEIGHT] = own[FAVORABLE] + columns.numbers(outcome.unfavorable_count)[chosen]
+        elif self.model.fields.count:
+            own[WEIGHT] = columns.numbers(self.model.fields.count)[chosen]
+        if WEIGHT in own:
+            screen.counts(own[WEIGHT] - own[FAVORABLE] if outcome.favorable_count else own[WEIGHT])
+        return own
+
+    def _match(self, kind: Kind) -> dict[str, tuple[str, ...]]:
+        own = self._joins[kind].match if kind in self._joins else None
+        return self.model.match if own is None else own
+
+    def _lenient(self, kind: Kind) -> bool:
+        return kind in self._joins and self._joins[kind].match is None
+
+    def _read_times(self, kind: Kind, columns: Columns) -> Floats:
+        dating = self._dating.get(kind)
+        if not (dating and dating.time):
             arrived = columns.batch.arrived
             return np.zeros(columns.batch.size) if arrived is None else arrived
-        rescan = columns.batch.rescan and partial(columns.batch.rescan, fields.time[0])
+        rescan = columns.batch.rescan and partial(columns.batch.rescan, dating.time[0])
         return columns.once(
-            ("times", fields.time, fields.time_format, self.model.timezone),
-            lambda: self._times.read([columns.raw(field) for field in fields.time], rescan),
+            ("times", dating.time, dating.time_format, self.model.timezone),
+            lambda: self._times[kind].read([columns.raw(field) for field in dating.time], rescan),
         )
 
-    def _groups(
-        self, columns: Columns, rows: Codes | slice, weight: NDArray[np.float64] | None
-    ) -> dict[str, Categories]:
-        groups: dict[str, Categories] = {}
-        for name, parts in self._groupings:
-            scope = f"{self._ledger}/{name}"
-            if len(parts) > 1:
-                groups[name] = self._vocabulary.combine(scope, [groups[p.field] for p in parts])
-            else:
-                values = _values_of(parts[0], columns).take(rows)
-                declared = {key_of(group) for group in parts[0].declared}
-                groups[name] = self._vocabulary.admit(scope, values, weight, declared)
-        return groups
 
-    def _levels(self, facet: Facet, columns: Columns, rows: Codes | slice, size: int) -> Categories:
-        fields = self._facets[facet]
-        if facet is Facet.TOTAL:
-            return Categories(np.zeros(size, np.intp), [""])
-        if facet is Facet.SCORE:
-            return score_bins(columns.numbers(fields[0])[rows], self.model)
-        if facet is Facet.TRUTH and self.truth:
-            kind = self.truth.read(columns, rows).astype(np.intp)
-            return Categories(np.where(kind <= outcomes.FAVORABLE, kind, -1), ["0", "1"])
-        parts = [
-            self._vocabulary.admit(f"{self._ledger}/{field}", columns.categories(field).take(rows))
-            for field in fields
-        ]
-        if len(parts) == 1:
-            return parts[0]
-        return self._vocabulary.combine(f"{self._ledger}/{facet}/{'/'.join(fields)}", parts)
-
-
-def _selection(rows: Codes, columns: Columns) -> Codes | slice:
-    """A slice where it will do, since that copies nothing."""
-    return slice(None) if len(rows) == columns.batch.size else rows
-
-
-def _values_of(attribute: Attribute, columns: Columns) -> Categories:
-    if not attribute.bins:
-        return columns.categories(attribute.field)
-
-    def binned() -> Categories:
-        numbers = columns.numbers(attribute.field)
-        codes = np.searchsorted(attribute.bins, numbers, side="right")
-        codes[np.isnan(numbers)] = len(attribute.bin_names)
-        return Categories(codes, [*attribute.bin_names, ""])
-
-    return columns.once(("bins", attribute.field, attribute.bins), binned)
+def _by_outcome(summed: Facts) -> Facts:
+    """Each row of a table of counts as two: its favourable decisions, then the others."""
+    favorable, total = summed.numbers(FAVORABLE), summed.numbers(WEIGHT)
+    facts = summed.at(np.repeat(np.arange(summed.size), 2))
+    facts.columns[FAVORABLE] = np.tile([1.0, 0.0], summed.size)
+    facts.columns[WEIGHT] = np.column_stack([favorable, total - favorable]).ravel()
+    return facts

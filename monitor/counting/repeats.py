@@ -1,6 +1,7 @@
 """Recognises a decision that was sent before, by a hash of its id."""
 
 import hashlib
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -23,8 +24,13 @@ _GENERATIONS = 3
 
 
 def hash_ids(column: pa.Array) -> Hashes:
-    """SipHash of each id as text, so `7` and `"7"` agree; NO_ID where there is none."""
+    """SipHash of each id as text, so `7`, `7.0` and `"7"` agree; NO_ID where there is none."""
+    if pa.types.is_floating(column.type) and pc.all(pc.equal(pc.floor(column), column)).as_py():
+        with suppress(pa.ArrowInvalid):
+            column = column.cast(pa.int64())  # as text, large floats have an exponent
     texts = pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+    if pc.any(pc.ends_with(texts, ".0")).as_py():
+        texts = pc.replace_substring_regex(texts, r"^(\d+)\.0$", r"\1")
     hashes: Hashes = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
     hashes[pc.is_in(texts, _NO_IDS).to_numpy(zero_copy_only=False)] = NO_ID
     return hashes
@@ -66,13 +72,23 @@ class RecentIds:
         return np.concatenate([np.empty(0, np.uint64), *self._runs])
 
 
-def find_repeats(hashes: Hashes, drafted: RecentIds, stored: RecentIds) -> NDArray[np.bool_]:
-    """Marks the hashes that either set holds or that stand earlier, and drafts the others."""
-    ordered = np.sort(hashes)
-    known = drafted.holds(ordered) | stored.holds(ordered)
-    again = np.r_[False, ordered[1:] == ordered[:-1]] if len(ordered) else known
-    drafted.add(ordered[~(known | again)])
-    if not (known.any() or again.any()):
-        return known
-    index = pd.Index(hashes)
-    return index.duplicated() | index.isin(ordered[known])
+class SeenIds:
+    """The ids of a draft, apart from those that a store has confirmed."""
+
+    def __init__(self, capacity: int) -> None:
+        self.drafted = RecentIds(capacity)
+        self.stored = RecentIds(capacity)
+
+    def find_repeats(self, hashes: Hashes) -> NDArray[np.bool_]:
+        """Marks the hashes that are known or stand earlier, and drafts the others."""
+        ordered = np.sort(hashes)
+        known = self.drafted.holds(ordered) | self.stored.holds(ordered)
+        again = np.r_[False, ordered[1:] == ordered[:-1]] if len(ordered) else known
+        self.drafted.add(ordered[~(known | again)])
+        if not (known.any() or again.any()):
+            return known
+        index = pd.Index(hashes)
+        return index.duplicated() | index.isin(ordered[known])
+
+    def forget_draft(self) -> None:
+        self.drafted = RecentIds(self.drafted.capacity)

@@ -1,18 +1,21 @@
 """Adds batches up."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.durations import MINUTE
+from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.buckets import every
 from monitor.counting.counter import Counter, Intake, Rows
 from monitor.counting.counts import Counts, Facet, add
 from monitor.counting.decisions import Bucketing, Decisions, Times, compact
+from monitor.counting.extraction import FACETS_OF
+from monitor.counting.join import JoinStatus
 from monitor.counting.values import Categories, Codes
 from monitor.sources.batch import Batch
 
@@ -26,6 +29,9 @@ class Tally:
     rows: Rows
     spans: Mapping[str, tuple[float, float]]
     """Each model's first and last decision."""
+    joined_rows: Mapping[Kind, Rows] = field(default_factory=dict)
+    """What `rows` is for decisions, for each other kind that was read."""
+    joins: Sequence[JoinStatus] = ()
 
 
 class Totals:
@@ -36,12 +42,12 @@ class Totals:
         self._bucketing = bucketing
         self._parts: dict[tuple[str, Facet], list[Counts]] = defaultdict(list)
         self._spans: dict[str, tuple[float, float]] = {}
-        self._rows = Rows()
+        self._rows: dict[Kind, Rows] = defaultdict(Rows)
 
     def add(self, batch: Intake) -> None:
-        self._rows += batch.rows
-        for decisions in batch.decisions:
-            self.add_decisions(decisions)
+        self._rows[batch.batch.kind] += batch.rows
+        for entry in batch.entries:
+            self.add_decisions(entry)
         if Facet.REJECTED in self._counter.facets:
             self._add_rejections(batch)
         if Facet.DELAY in self._counter.facets and (arrived := batch.batch.arrived) is not None:
@@ -53,34 +59,52 @@ class Totals:
         if not len(decisions.rows):
             return
         model = decisions.model
-        first, last = self._spans.get(model.name, (np.inf, -np.inf))
-        self._spans[model.name] = min(first, decisions.time.min()), max(last, decisions.time.max())
+        if not decisions.levels.keys() & FACETS_OF[Kind.REVIEWS]:
+            first, last = self._spans.get(model.name, (np.inf, -np.inf))
+            time = decisions.time
+            self._spans[model.name] = min(first, time.min()), max(last, time.max())
         minutes = _minutes(decisions.time) if self._bucketing else None
         for facet, levels in decisions.levels.items():
             buckets = minutes and self._buckets(minutes, model, facet)
             self._keep(model, facet, decisions.count(levels, buckets))
 
+    def counts(self) -> dict[tuple[str, Facet], Counts]:
+        sums = {key: add(parts) if parts[1:] else parts[0] for key, parts in self._parts.items()}
+        return {key: counts for key, counts in sums.items() if len(counts)}
+
     def tally(self) -> Tally:
-        counts = {key: add(parts) if parts[1:] else parts[0] for key, parts in self._parts.items()}
-        return Tally(counts, self._rows, self._spans)
+        joined = dict(self._rows)
+        return Tally(
+            self.counts(),
+            joined.pop(Kind.DECISIONS, Rows()),
+            self._spans,
+            joined,
+            self._counter.join_status(),
+        )
 
     def _add_rejections(self, batch: Intake) -> None:
         """Unreadable records are charged to every model, since any of them may be missing one."""
         unreadable: dict[str, list[int]] = defaultdict(list)
         for row, reason in batch.batch.unreadable.items():
             unreadable[reason].append(row)
-        screened = {own.decisions.model.name: own for own in batch.models}
+        kind = batch.batch.kind
+        prefix = "" if kind is Kind.DECISIONS else f"{kind}/"
+        screened = {own.model.name: own for own in batch.models}
         for model in self._counter.models:
             own = screened.get(model.name)
-            rejected = {**unreadable, **(own.rejected if own else {})}
+            rejected: dict[str, Codes] = dict(own.rejected) if own else {}
+            if unreadable and (kind is Kind.DECISIONS or kind in model.joins.by_kind):
+                for reason, rows in unreadable.items():
+                    rejected[reason] = np.r_[rejected.get(reason, []), rows].astype(np.intp)
             time = batch.batch.arrived
-            if rejected and time is None and own is not None:
-                time = _filled_in(own.batch_time, own.decisions.rows)
+            if rejected and time is None and own is not None and kind is Kind.DECISIONS:
+                time = _filled_in(own.batch_time, own.accepted)
             if rejected and time is not None:
                 sizes = list(map(len, rejected.values()))
-                reasons = Categories(np.repeat(np.arange(len(sizes)), sizes), list(rejected))
-                rows = np.concatenate(list(rejected.values()))
-                self._add_records(model, Facet.REJECTED, time[rows], reasons)
+                labels = [prefix + reason for reason in rejected]
+                reasons = Categories(np.repeat(np.arange(len(sizes)), sizes), labels)
+                faulty = np.concatenate(list(rejected.values()))
+                self._add_records(model, Facet.REJECTED, time[faulty], reasons)
 
     def _add_delays(self, decisions: Decisions, arrived: NDArray[np.float64]) -> None:
         powers = np.ceil(np.log2(np.maximum(arrived - decisions.time, 1))).astype(np.intp)
@@ -91,7 +115,7 @@ class Totals:
         self, model: Model, facet: Facet, time: NDArray[np.float64], levels: Categories
     ) -> None:
         if size := len(time):
-            nobody = Categories(np.zeros(size, np.intp), [""])
+            nobody = Categories.all("", size)
             records = Decisions(
                 model, nobody.codes, time, None, np.zeros(size, bool), {"": nobody}, {}
             )

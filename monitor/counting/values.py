@@ -17,19 +17,41 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n
 """Keys that mean "no value", unless the settings name them."""
 
 _PADDED_DECIMAL = re.compile(r"(-?\d+)(?:[.]0*|([.]\d*[1-9])0+)")
-_INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
+_INVISIBLE = re.compile(
+    "\x1b\\[[\\d;]*m|[\x00-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
+)
 
 Codes = NDArray[np.intp]
 
 
 class Categories(NamedTuple):
-    """A column of values, each an index into `labels`."""
+    """A column of values, each an index into `labels`, or -1 for none."""
 
     codes: Codes
     labels: list[str]
 
+    @classmethod
+    def all(cls, label: str, size: int) -> "Categories":
+        return cls(np.zeros(size, np.intp), [label])
+
     def take(self, rows: Codes | NDArray[np.bool_] | slice) -> "Categories":
-        return Categories(self.codes[rows], self.labels)
+        return Categories(self.codes[..., rows], self.labels)
+
+    def equals(self, label: str) -> NDArray[np.bool_]:
+        return np.array([own == label for own in self.labels] + [False])[self.codes]
+
+    def under(self, labels: list[str]) -> "Categories":
+        """The same values as indices into other labels, which include these."""
+        code_of = {label: code for code, label in enumerate(labels)}
+        return Categories(np.array([*map(code_of.get, self.labels), -1])[self.codes], labels)
+
+    def where(self, present: NDArray[np.bool_]) -> "Categories":
+        return self if present.all() else Categories(np.where(present, self.codes, -1), self.labels)
+
+    def filled(self, label: str) -> "Categories":
+        if self.codes.min(initial=0) >= 0:
+            return self
+        return Categories(self.codes % (len(self.labels) + 1), [*self.labels, label])
 
 
 @lru_cache(maxsize=8192)
@@ -43,7 +65,7 @@ def label_of(text: str) -> str:
 @lru_cache(maxsize=8192)
 def key_of(text: str) -> str:
     """Equal for `Male`, `male ` and `MALE`, and for `1` and `1.0`."""
-    return unicodedata.normalize("NFC", label_of(text)).casefold()
+    return unicodedata.normalize("NFKC", label_of(text)).casefold()
 
 
 def categorize(column: pa.Array) -> Categories:

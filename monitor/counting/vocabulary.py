@@ -9,12 +9,14 @@ import pandas as pd
 
 from monitor.config.model import intersect
 from monitor.counting.counts import OVERFLOW, UNKNOWN
-from monitor.counting.values import MISSING, Categories, key_of
+from monitor.counting.values import MAX_LENGTH, MISSING, Categories, key_of
 
 FREE_VALUES = 200
 """A field's first values are admitted on sight."""
 _DOUBLE_EVERY = 25
 _CANDIDATES = 10_000
+_LONGEST = 2 * MAX_LENGTH
+"""Of an intersection's name: PostgreSQL cannot index much more."""
 
 
 class Spelling(NamedTuple):
@@ -78,7 +80,7 @@ class Vocabulary:
             members = [(*members[p // width], part.labels[p % width]) for p in pairs.tolist()]
         labels = [
             next((special for special in (UNKNOWN, OVERFLOW) if special in names), "")
-            or intersect(*names)
+            or intersect(*names)[:_LONGEST].rstrip()
             for names in members
         ]
         return self.admit(scope, Categories(codes, labels))

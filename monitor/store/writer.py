@@ -3,6 +3,7 @@
 import json
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -15,10 +16,11 @@ from monitor.counting.buckets import as_stored
 from monitor.counting.counter import Counter, Intake
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.ledger import definition_of, ledger_of
+from monitor.counting.repeats import Hashes
 from monitor.counting.totals import Totals
 from monitor.counting.vocabulary import Spelling
 from monitor.sources.batch import Batch
-from monitor.store import rejections, seen_ids, segments, tables
+from monitor.store import joins, rejections, seen_ids, segments, tables
 from monitor.store.store import Store, series_of, stored_names
 
 log = logging.getLogger(__name__)
@@ -35,26 +37,27 @@ class Draft(NamedTuple):
     """Records the source's progress in the same transaction, or raises to refuse it."""
 
 
+class _Prepared(NamedTuple):
+    segments: list[dict[str, Any]]
+    ids: Hashes
+    checkpoint: Callable[[Connection], None]
+
+
 class Writer:
     """Counts outside the store's lock, and counts again if another writer's commit matters.
 
-    Its memory of ids and spellings only ever mirrors what the store has confirmed.
+    Its memory of ids, spellings and joins only ever mirrors what the store has confirmed.
     """
 
     def __init__(self, store: Store, settings: Settings, *, stream: bool = True) -> None:
-        self.counter = Counter(
-            settings.models,
-            remember_ids=settings.remember_ids,
-            retention=settings.retention,
-            stream=stream,
-        )
         self._store = store
+        self._settings = settings
+        self._stream = stream
         self._models = {model.name: model for model in settings.models}
         self._turn = threading.Lock()
-        self._revision = self._ids_seen = 0
-        self._ledgers_open = False
-        with store.reading() as connection:
-            self._catch_up(connection, *connection.execute(sa.select(tables.head)).one())
+        self._joins_shared = False
+        self._start_afresh()
+        self._look()
 
     def write(
         self,
@@ -68,60 +71,124 @@ class Writer:
 
         def draft() -> Draft:
             intakes.append(intake := self.counter.read(batch, now))
-            totals = Totals(self.counter, as_stored(now))
-            totals.add(intake)
 
             def record(connection: Connection) -> None:
                 if checkpoint:
                     checkpoint(connection, intake)
                 rejections.record(connection, intake.rejected, position_of, now)
 
-            return Draft(totals.tally().counts, record)
+            return Draft(self._counts(intake, now), record)
 
         self.commit(draft, now)
         return intakes[-1]
 
-    def commit(self, draft: Callable[[], Draft], now: float) -> None:
-        """`draft` counts with `self.counter`, and may be called more than once."""
-        with self._turn:
-            while True:
-                self.counter.forget_draft()
-                if self._try(draft(), now):
-                    return
+    def expire(self, through: float, now: float | None = None) -> None:
+        """Give up on joins whose time ran out by `through`, up to which all has been read."""
+        now = time.time() if now is None else now
+        with self._store.reading() as connection:
+            if not joins.any_waiting(connection):
+                return
 
-    def _try(self, draft: Draft, now: float) -> bool:
-        rows = list(self._segment_rows(draft.counts, now))
-        ids = self.counter.drafted_ids.oldest_first()
-        with self._store.transaction() as connection:
-            revision, ids_seen = connection.execute(_LOCK).one()
-            if not self._catch_up(connection, revision - 1, ids_seen):
-                return False
-            draft.checkpoint(connection)
-            if not self._ledgers_open:
-                self._open_ledgers(connection, now)
-            if rows:
-                connection.execute(tables.segments.insert().values(revision=revision), rows)
-            if spellings := list(self.counter.vocabulary.drafted()):
-                insert = tables.spellings.insert().values(revision=revision)
-                connection.execute(insert, [spelling._asdict() for spelling in spellings])
-            seen_ids.append(connection, ids, ids_seen)
-        self.counter.vocabulary.learn(spellings)
-        self.counter.stored_ids.add(ids)
-        self._revision, self._ids_seen = revision, ids_seen + len(ids)
-        self._ledgers_open = True
-        return True
+        def draft() -> Draft:
+            counts = self._counts(self.counter.expire(through, now), now)
+            scopes = [waiting.scope for waiting in self.counter.waiting]
+            return Draft(
+                counts, lambda connection: joins.expire_others(connection, scopes, through)
+            )
+
+        with self._turn:
+            self._look()
+        self.commit(draft, now)
+
+    def commit(self, draft: Callable[[], Draft], now: float) -> None:
+        """`draft` counts with `self.counter`. It may run twice, once with the store locked."""
+        with self._turn:
+            # Replicas that share a join would spoil nearly every draft made outside the lock.
+            prepared = None if self._joins_shared else self._prepare(draft, now)
+            with self._store.transaction() as connection:
+                revision, ids_seen = connection.execute(_LOCK).one()
+                if not self._catch_up(connection, revision - 1, ids_seen) or prepared is None:
+                    prepared = self._prepare(draft, now)
+                prepared.checkpoint(connection)
+                spellings = self._insert(connection, prepared, revision, now)
+                seen_ids.append(connection, prepared.ids, ids_seen)
+                saved = [
+                    (waiting, joins.save(connection, waiting, revision))
+                    for waiting in self.counter.waiting
+                    if waiting.changed
+                ]
+            self.counter.vocabulary.learn(spellings)
+            self.counter.ids.stored.add(prepared.ids)
+            for waiting, stored in saved:
+                waiting.confirm(stored)
+            self._revision, self._ids_seen = revision, ids_seen + len(prepared.ids)
+            self._ledgers_open = True
+
+    def _start_afresh(self) -> None:
+        self.counter = Counter(
+            self._settings.models,
+            remember_ids=self._settings.remember_ids,
+            retention=self._settings.retention,
+            stream=self._stream,
+        )
+        self._revision = self._ids_seen = 0
+        self._ledgers_open = False
+
+    def _look(self) -> None:
+        """Catch up without the lock, so that little is left to read while holding it."""
+        with self._store.reading() as connection:
+            self._catch_up(connection, *connection.execute(sa.select(tables.head)).one())
+
+    def _counts(self, intake: Intake, now: float) -> Mapping[tuple[str, Facet], Counts]:
+        totals = Totals(self.counter, as_stored(now))
+        totals.add(intake)
+        return totals.counts()
+
+    def _prepare(self, draft: Callable[[], Draft], now: float) -> _Prepared:
+        self.counter.forget_draft()
+        counts, checkpoint = draft()
+        return _Prepared(
+            list(self._segment_rows(counts, now)),
+            self.counter.ids.drafted.oldest_first(),
+            checkpoint,
+        )
+
+    def _insert(
+        self, connection: Connection, prepared: _Prepared, revision: int, now: float
+    ) -> list[Spelling]:
+        if not self._ledgers_open:
+            self._open_ledgers(connection, now)
+        if prepared.segments:
+            connection.execute(
+                tables.segments.insert().values(revision=revision), prepared.segments
+            )
+        if spellings := list(self.counter.vocabulary.drafted()):
+            insert = tables.spellings.insert().values(revision=revision)
+            connection.execute(insert, [spelling._asdict() for spelling in spellings])
+        return spellings
 
     def _catch_up(self, connection: Connection, revision: int, ids_seen: int) -> bool:
-        """Learn what others committed. False if the draft counted something that they did."""
-        if revision == self._revision:
+        """Learn what others committed. False if that spoils the draft."""
+        self._joins_shared = False
+        if revision == self._revision and ids_seen == self._ids_seen:
             return True
+        holds = revision >= self._revision and ids_seen >= self._ids_seen
+        if not holds:
+            log.warning("The store has gone back to an earlier state, and is being read again.")
+            self._start_afresh()
         counter, spelling = self.counter, tables.spellings.c
         news = sa.select(spelling.scope, spelling.label).where(spelling.revision > self._revision)
-        holds = counter.vocabulary.learn(Spelling(*row) for row in connection.execute(news).all())
-        since = max(self._ids_seen, ids_seen - counter.stored_ids.capacity)
+        holds &= counter.vocabulary.learn(Spelling(*row) for row in connection.execute(news).all())
+        changed = joins.changed_since(connection, self._revision)
+        for waiting in counter.waiting:
+            if waiting.scope in changed:
+                holds &= not waiting.changed
+                waiting.confirm(joins.load(connection, waiting, self._revision))
+                self._joins_shared = self._revision > 0
+        since = max(self._ids_seen, ids_seen - counter.ids.stored.capacity)
         for ids in seen_ids.between(connection, since, ids_seen):
-            holds &= not counter.drafted_ids.holds(np.sort(ids)).any()
-            counter.stored_ids.add(ids)
+            holds &= not counter.ids.drafted.holds(np.sort(ids)).any()
+            counter.ids.stored.add(ids)
         self._revision, self._ids_seen = revision, ids_seen
         return holds
 

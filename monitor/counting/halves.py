@@ -1,0 +1,101 @@
+"""Pairs the requests of an inference log with their responses, before any model reads them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.config.durations import HOUR
+from monitor.counting.columns import Columns
+from monitor.counting.join import DECISION, JoinStatus
+from monitor.counting.repeats import NO_ID, Hashes, SeenIds, hash_ids, salt_of
+from monitor.counting.values import Codes
+from monitor.counting.waiting import HASH, Waiting, spread, stack
+from monitor.sources.batch import Batch, Halves
+
+SCOPE = "halves"
+KEEP = HOUR
+
+_RESPONSE, _REQUEST = DECISION, 2
+_ARRIVED, _FIELD, _ID = "arrived", "field ", "id "
+
+
+def status(figures: Mapping[str, int]) -> list[JoinStatus]:
+    return [JoinStatus.of("", "requests", _REQUEST, figures)] if figures else []
+
+
+class Pairing:
+    """A half waits with the text of the fields that the models read, and its ids hashed."""
+
+    def __init__(self, fields: Collection[str], id_fields: Collection[str]) -> None:
+        self.waiting = Waiting(SCOPE, lambda parts: KEEP)
+        self._fields = fields
+        self._id_fields = id_fields
+
+    def pair(self, batch: Batch, halves: Halves, seen: SeenIds, now: float) -> Columns:
+        """The batch with each whole record in the row that completed it, and the rest skipped."""
+        keys = hash_ids(halves.key)
+        unreadable = dict.fromkeys(np.flatnonzero(keys == NO_ID).tolist(), "missing_id")
+        unreadable |= batch.unreadable
+        readable = np.delete(np.arange(batch.size), list(unreadable))
+        table = self._table(batch)
+        pairs, completing = [table.slice(0, 0)], [readable[:0]]
+        for side, salt in ((_REQUEST, "request"), (_RESPONSE, "response")):
+            rows = readable[halves.is_response[readable] == (side == _RESPONSE)]
+            repeated = seen.find_repeats(keys[rows] ^ salt_of(salt))
+            found = self.waiting.find(keys[rows])
+            repeated |= found.parts == side
+            unreadable |= dict.fromkeys(rows[repeated].tolist(), "duplicate")
+            if (met := ~repeated & (found.parts != 0)).any():
+                self.waiting.remove(found, met)
+                self.waiting.note("matched", _REQUEST, int(np.count_nonzero(met)))
+                own, other = table.take(rows[met]), found.table.filter(met)
+                pairs.append(_whole(own, other) if side == _RESPONSE else _whole(other, own))
+                completing.append(rows[met])
+            alone = rows[~repeated & ~met]
+            columns = dict(zip(table.column_names, table.take(alone).columns, strict=True))
+            self.waiting.add(side, keys[alone], columns, now)
+        whole = np.concatenate(completing)
+        paired = replace(batch, unreadable=unreadable, halves=None)
+        return _columns(paired, spread(stack(pairs), whole, batch.size), whole)
+
+    def expire(self, through: float) -> Columns:
+        """The responses whose request never came: decisions all the same."""
+        runs = [run for run in self.waiting.expire(through) if run.parts == _RESPONSE]
+        table = stack([pa.table({}), *(run.living() for run in runs)])
+        batch = Batch(len(table), {}, arrived=np.full(len(table), through))
+        return _columns(batch, table, np.arange(len(table)))
+
+    def _table(self, batch: Batch) -> pa.Table:
+        columns = {_ARRIVED: pa.nulls(batch.size, pa.float64())}
+        if batch.arrived is not None:
+            columns[_ARRIVED] = pa.array(batch.arrived, pa.float64())
+        for field, column in batch.columns.items():
+            if field in self._id_fields:
+                ids = hash_ids(column)
+                columns[_ID + field] = pa.array(ids, mask=ids == NO_ID)
+            if field in self._fields:
+                columns[_FIELD + field] = column.cast(pa.string())
+        return pa.table(columns)
+
+
+def _whole(response: pa.Table, request: pa.Table) -> pa.Table:
+    first, second = (dict(zip(t.column_names, t.columns, strict=True)) for t in (response, request))
+    both = {name: pc.coalesce(first[name], second[name]) for name in first.keys() & second.keys()}
+    return pa.table(first | second | both).drop_columns(HASH)
+
+
+def _columns(batch: Batch, table: pa.Table, rows: Codes) -> Columns:
+    def named(prefix: str) -> dict[str, pa.Array]:
+        names = (name for name in table.column_names if name.startswith(prefix))
+        return {name.removeprefix(prefix): table[name].combine_chunks() for name in names}
+
+    arrived = batch.arrived
+    if arrived is not None and _ARRIVED in table.column_names:
+        arrived = pc.coalesce(table[_ARRIVED], pa.array(arrived, pa.float64())).to_numpy()
+    ids: dict[str, Hashes] = {
+        field: column.fill_null(int(NO_ID)).to_numpy() for field, column in named(_ID).items()
+    }
+    return Columns(replace(batch, columns=named(_FIELD), arrived=arrived), np.sort(rows), ids)

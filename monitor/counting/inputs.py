@@ -1,0 +1,58 @@
+"""Files of decisions, and of the records that are joined with them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from monitor.config.joins import Kind
+from monitor.config.reading import FileOptions
+from monitor.counting.counter import Counter
+from monitor.errors import InputError
+from monitor.sources.batch import Batch
+from monitor.sources.files import read_files
+
+Progress = Callable[[int, int], None]
+
+
+def parse_joins(specs: Iterable[str] | None) -> list[tuple[Kind, Path]]:
+    """From the values of `--join`, such as `outcomes=loans.csv`."""
+    kinds = [kind for kind in Kind if kind is not Kind.DECISIONS]
+    joins = []
+    for spec in specs or ():
+        name, _, path = spec.partition("=")
+        if name.lower() not in kinds or not path:
+            raise InputError(f"--join {spec}: write KIND=FILE, with one of {', '.join(kinds)}")
+        joins.append((Kind(name.lower()), Path(path).expanduser()))
+    return joins
+
+
+def read_inputs(
+    counter: Counter,
+    paths: Sequence[Path],
+    joins: Sequence[tuple[Kind, Path]],
+    options: FileOptions,
+    progress: Progress | None = None,
+) -> Iterator[Batch]:
+    """The joined files first, so that each decision is counted once, with all that it has."""
+    for kind in Kind:
+        if own := [path for own_kind, path in joins if own_kind is kind]:
+            yield from read_kind(counter, kind, own, options)
+    if paths:
+        yield from read_kind(counter, Kind.DECISIONS, paths, options, progress)
+
+
+def read_kind(
+    counter: Counter,
+    kind: Kind,
+    paths: Sequence[Path],
+    options: FileOptions,
+    progress: Progress | None = None,
+) -> Iterator[Batch]:
+    if kind not in counter.kinds:
+        raise InputError(
+            f"--join {kind}: no model takes them; add `joins: {{{kind}: {{}}}}` to one"
+        )
+    optional = counter.optional_fields_of(kind)
+    required = counter.fields_of(kind) - optional
+    for batch in read_files(paths, required, options, optional=optional, progress=progress):
+        yield replace(batch, kind=kind)

@@ -1,0 +1,142 @@
+"""Joins one model's decisions with their groups, reviews and outcomes, in whatever order.
+
+The counts are always those of all that is known of each id so far. So a decision counts at once,
+under UNKNOWN if need be, and groups that come later take it out of there. An id is forgotten as
+soon as nothing more can come for it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.durations import WEEK
+from monitor.config.joins import Kind
+from monitor.config.model import Model
+from monitor.counting.counts import UNKNOWN, Facet
+from monitor.counting.decisions import Decisions
+from monitor.counting.entries import Entries
+from monitor.counting.extraction import FACETS_OF
+from monitor.counting.facts import Facts, Names
+from monitor.counting.ledger import ledger_of
+from monitor.counting.repeats import NO_ID, Hashes
+from monitor.counting.values import Categories, Codes
+from monitor.counting.waiting import Parts, Waiting
+
+BIT = {kind: 1 << index for index, kind in enumerate(Kind)}
+DECISION = BIT[Kind.DECISIONS]
+
+
+class JoinStatus(NamedTuple):
+    """What became of one model's records of one kind."""
+
+    model: str
+    kind: str
+    matched: int
+    decisions_waiting: int
+    """Decisions that have no such record yet."""
+    records_waiting: int
+    """Such records that have no decision yet."""
+    decisions_expired: int
+    records_expired: int
+
+    @classmethod
+    def of(cls, model: str, kind: str, bit: int, figures: Mapping[str, int]) -> "JoinStatus":
+        unmatched = [
+            sum(figures.get(f"{event} {p}", 0) for p in range(16) if p & (DECISION | bit) == side)
+            for event in ("waiting", "expired")
+            for side in (DECISION, bit)
+        ]
+        return cls(model, kind, figures.get(f"matched {bit}", 0), *unmatched)
+
+
+def statuses(model: Model, figures: Mapping[str, int]) -> list[JoinStatus]:
+    return [JoinStatus.of(model.name, kind, BIT[kind], figures) for kind in model.joins.by_kind]
+
+
+class Joined(NamedTuple):
+    entries: list[Decisions]
+    """For a batch of decisions, the first is those decisions."""
+    repeated: NDArray[np.bool_]
+    """The records whose like was already waiting."""
+
+
+class Join:
+    def __init__(self, model: Model, names: Names, entries: Entries) -> None:
+        self._keep = {BIT[kind]: model.keep(kind) for kind in model.joins.by_kind}
+        self._complete = DECISION + sum(self._keep)
+        self._names = names
+        self._entries = entries
+        self.waiting = Waiting(ledger_of(model), self._keep_of)
+
+    def take(self, kind: Kind, hashes: Hashes, facts: Facts, rows: Codes, now: float) -> Joined:
+        """No hash but NO_ID may stand twice."""
+        found = self.waiting.find(hashes)
+        repeated = found.parts & BIT[kind] != 0
+        self.waiting.remove(found, fresh := ~repeated)
+        before = Facts.from_arrow(found.table, len(hashes), self._names.all).take(fresh)
+        had, hashes, rows, facts = found.parts[fresh], hashes[fresh], rows[fresh], facts.take(fresh)
+
+        parts = had | BIT[kind]
+        decided = parts & DECISION != 0
+        for bit in self._keep:
+            meets = (had & bit != 0) if kind is Kind.DECISIONS else decided & (bit == BIT[kind])
+            self.waiting.note("matched", bit, int(np.count_nonzero(meets)))
+
+        after = before | facts
+        if kind is Kind.DECISIONS and BIT[Kind.GROUPS] in self._keep:
+            after |= self._filled_in(facts, before, decided)
+            known = [~facts.categories(name).equals(UNKNOWN) for name in self._names.joinable]
+            parts[np.all(known, axis=0)] |= BIT[Kind.GROUPS]
+        elif kind is Kind.GROUPS:
+            after |= self._filled_in(before, facts, decided)
+        self._hold(parts, hashes, after, now)
+
+        entries = []
+        if kind is Kind.DECISIONS or decided.any():
+            facets = FACETS_OF.get(kind, set(Facet))
+            entries = self._entries.of(after.take(decided), rows[decided], facets)
+            if kind is Kind.GROUPS:
+                entries += map(
+                    _undone, self._entries.of(before.take(decided), rows[decided], facets)
+                )
+        return Joined(entries, repeated)
+
+    def _filled_in(self, own: Facts, joined: Facts, decided: NDArray[np.bool_]) -> Facts:
+        """The decision's own groups and strata, and the joined ones where it has none."""
+        filled = Facts(own.size)
+        for name in self._names.joinable:
+            first, second = own.categories(name), joined.categories(name)
+            use = ~decided | (first.equals(UNKNOWN) & (second.codes >= 0))
+            labels = list(dict.fromkeys([*first.labels, *second.labels]))
+            codes = np.where(use, second.under(labels).codes, first.codes)
+            filled.columns[name] = Categories(codes, labels)
+            for share in self._names.shares.get(name, ()):
+                filled.columns[share] = np.where(use, joined.numbers(share), own.numbers(share))
+        return filled
+
+    def _hold(self, parts: Parts, hashes: Hashes, facts: Facts, now: float) -> None:
+        for own in np.flatnonzero(np.bincount(parts)).tolist():
+            if not (missing := self._complete & ~own):
+                continue
+            chosen = parts == own
+            nameless = chosen & (hashes == NO_ID)
+            self.waiting.note("expired", own, int(np.count_nonzero(nameless)))
+            chosen &= ~nameless
+            settled = not missing & (DECISION | BIT[Kind.GROUPS])
+            columns = facts.take(chosen).to_arrow(
+                self._names.lasting if settled else self._names.all
+            )
+            self.waiting.add(own, hashes[chosen], columns, now)
+
+    def _keep_of(self, parts: int) -> float:
+        """A decision waits as long as anything that it lacks; other records, for their decision."""
+        relevant = ~parts if parts & DECISION else parts
+        return max((keep for bit, keep in self._keep.items() if bit & relevant), default=WEEK)
+
+
+def _undone(decisions: Decisions) -> Decisions:
+    weight = np.ones(len(decisions.rows)) if decisions.weight is None else decisions.weight
+    return replace(decisions, weight=-weight)

@@ -1,0 +1,164 @@
+"""The records that wait for a partner. Writers mirror these runs in memory."""
+
+import json
+from collections import Counter as Multiset
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBinary, Table, Text
+
+from monitor.config.model import Model
+from monitor.counting import halves
+from monitor.counting.join import JoinStatus, statuses
+from monitor.counting.ledger import ledger_of
+from monitor.counting.waiting import Run, Stored, Waiting
+from monitor.store.tables import ROW_ID, head, metadata
+
+scopes = Table(
+    "join_scopes",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("figures", Text, nullable=False),
+)
+runs = Table(
+    "join_runs",
+    metadata,
+    # Never updated: a merge replaces runs, and rows that leave one are noted in join_departures.
+    Column("id", ROW_ID, primary_key=True),
+    Column("scope", Text, nullable=False, index=True),
+    Column("parts", Integer, nullable=False),
+    Column("since", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Column("records", LargeBinary, nullable=False),
+    sqlite_autoincrement=True,
+)
+departures = Table(
+    "join_departures",
+    metadata,
+    Column("run", BigInteger, primary_key=True),
+    Column("revision", BigInteger, primary_key=True),
+    Column("positions", LargeBinary, nullable=False),
+)
+
+_run, _departure, _scope = runs.c, departures.c, scopes.c
+_CHANGED = sa.select(_scope.scope).where(_scope.revision > sa.bindparam("since"))
+_ADD_RUN = runs.insert().returning(_run.id)
+_UPDATE_SCOPE = scopes.update().where(_scope.scope == sa.bindparam("own"))
+_WRITE = pa.ipc.IpcWriteOptions(use_threads=False)
+_READ = pa.ipc.IpcReadOptions(use_threads=False)
+
+
+def status(connection: Connection, models: Iterable[Model]) -> list[JoinStatus]:
+    """What has matched, waits and has expired, over all replicas."""
+    rows = connection.execute(sa.select(_scope.scope, _scope.figures)).all()
+    figures = defaultdict(dict, {scope: json.loads(text) for scope, text in rows})
+    joined = (model for model in models if model.joins.by_kind)
+    own = [line for model in joined for line in statuses(model, figures[ledger_of(model)])]
+    return own + halves.status(figures[halves.SCOPE])
+
+
+def any_waiting(connection: Connection) -> bool:
+    return connection.scalar(sa.select(_run.id).limit(1)) is not None
+
+
+def changed_since(connection: Connection, revision: int) -> set[str]:
+    return set(connection.scalars(_CHANGED, {"since": revision}))
+
+
+def load(connection: Connection, waiting: Waiting, revision: int) -> Stored:
+    """The scope as it is now, reading only what changed after `revision`.
+
+    Without the store's lock it may miss a later commit, which the next call then makes up for.
+    """
+    listed = sa.select(_run.id).where(_run.scope == waiting.scope)
+    present: dict[int, Run] = {}
+    for run_id in connection.scalars(listed).all():
+        if run := waiting.stored.runs.get(run_id) or _read_run(connection, run_id):
+            present[run_id] = run
+    left = defaultdict(list)
+    news = sa.select(_departure.run, _departure.positions).where(_departure.revision > revision)
+    for run_id, positions in connection.execute(news.where(_departure.run.in_(list(present)))):
+        left[run_id].append(positions)
+    for run_id, parts in left.items():
+        present[run_id] = present[run_id].without(np.frombuffer(b"".join(parts), "<i4"))
+    figures = _figures(connection, waiting.scope)
+    return Stored(present, {k: n for k, n in figures.items() if not k.startswith("waiting")})
+
+
+def save(connection: Connection, waiting: Waiting, revision: int) -> Stored:
+    """Write what the draft changed. The caller holds the store's lock, and has caught up."""
+    before = waiting.stored.runs
+    present: dict[int, Run] = {}
+    left = []
+    _delete(connection, before.keys() - {run.id for run in waiting.runs})
+    for run in waiting.runs:
+        run_id = run.id
+        if run_id is None:
+            row = {"scope": waiting.scope, "parts": run.parts, "since": run.since}
+            row |= {"expires": run.since + waiting.keep(run.parts), "records": _encode(run.table)}
+            run_id = connection.execute(_ADD_RUN, row).scalar_one()
+        elif run.size < before[run_id].size:
+            positions = np.flatnonzero(before[run_id].alive != run.alive).astype("<i4")
+            left.append({"run": run_id, "revision": revision, "positions": positions.tobytes()})
+        present[run_id] = run if run.id else replace(run, id=run_id)
+    if left:
+        connection.execute(departures.insert(), left)
+    _write_figures(connection, waiting.scope, waiting.figures, revision)
+    return Stored(present, dict(waiting.history))
+
+
+def expire_others(connection: Connection, own: Collection[str], through: float) -> None:
+    """Delete what waits under settings that are no longer in use. The caller holds the lock."""
+    expired = sa.select(_run.id, _run.scope, _run.parts).where(_run.expires < through)
+    for run_id, scope, parts in connection.execute(expired.where(_run.scope.not_in(own))).all():
+        rows = _read_run(connection, run_id)
+        left = sa.func.sum(sa.func.length(_departure.positions)) // 4
+        size = (rows.size if rows else 0) - int(
+            connection.scalar(sa.select(left).where(_departure.run == run_id)) or 0
+        )
+        figures = Multiset(_figures(connection, scope))
+        figures.update({f"waiting {parts}": -size, f"expired {parts}": size})
+        revision = connection.execute(sa.select(head.c.revision)).scalar_one()
+        _write_figures(connection, scope, figures, revision)
+        _delete(connection, [run_id])
+
+
+def _figures(connection: Connection, scope: str) -> dict[str, int]:
+    text = connection.scalar(sa.select(_scope.figures).where(_scope.scope == scope))
+    figures: dict[str, int] = json.loads(text or "{}")
+    return figures
+
+
+def _write_figures(
+    connection: Connection, scope: str, figures: Mapping[str, int], revision: int
+) -> None:
+    row = {"revision": revision, "figures": json.dumps(figures)}
+    if not connection.execute(_UPDATE_SCOPE, row | {"own": scope}).rowcount:
+        connection.execute(scopes.insert(), row | {"scope": scope})
+
+
+def _delete(connection: Connection, run_ids: Collection[int | None]) -> None:
+    if run_ids:
+        connection.execute(runs.delete().where(_run.id.in_(list(run_ids))))
+        connection.execute(departures.delete().where(_departure.run.in_(list(run_ids))))
+
+
+def _read_run(connection: Connection, run_id: int) -> Run | None:
+    query = sa.select(_run.parts, _run.since, _run.records).where(_run.id == run_id)
+    if (row := connection.execute(query).first()) is None:
+        return None
+    table = pa.ipc.open_stream(row.records, options=_READ).read_all()
+    return Run.of(row.parts, row.since, table, run_id)
+
+
+def _encode(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=_WRITE) as writer:
+        writer.write_table(table)
+    payload: bytes = sink.getvalue().to_pybytes()
+    return payload
