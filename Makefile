@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint dashboards
+.PHONY: install demo test lint generate
 
 install: .venv/installed
 
@@ -22,5 +22,5 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-dashboards: install
-	$(BIN)/python -m grafana.generate
+generate: install
+	$(BIN)/python -m scripts.generate

@@ -126,7 +126,7 @@ class _Daemon:
             if response.status != 200:
                 raise HTTPException(f"status {response.status}")
             answer = msgspec.json.decode(response.read(1 << 20))
-            return msgspec.convert(answer["rows"]["rejected"], dict[str, int])
+            return msgspec.convert(answer["rejected"], dict[str, int])
 
 
 class _Outbox:

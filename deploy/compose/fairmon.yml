@@ -6,6 +6,7 @@ source:
     client: confluent
 listen: 0.0.0.0:11980
 token: ${FAIRMON_TOKEN}
+windows: [5m, 1h, 1d, 7d]
 models:
   - name: credit_score_v2
     owner: ml_platform_team
@@ -14,6 +15,11 @@ models:
     outcome: {field: decision, favorable: [approved]}
     attributes:
       - {field: city_tier, reference: tier_1}
-      - {field: gender}
+      - {field: gender, reference: male}
       - {field: age, bins: [25, 62]}
     strata: [income_band]
+    truth: {field: repaid, favorable: [1]}
+    review:
+      verdict: {field: review_verdict, favorable: [approved]}
+      rating: review_rating
+    history: 3w

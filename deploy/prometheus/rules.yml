@@ -236,19 +236,23 @@ groups:
           description: "It has had no record for {{ $value | humanizeDuration }}."
           runbook_url: http://127.0.0.1:11980/runbook#fairmonpartitionsilent
 
-      # A gap found at start-up makes a series that begins above zero, which increase() misses.
       - alert: FairmonKafkaGap
-        expr: |
-          sum by (job, topic, kind) (
-            increase(fairmon_kafka_gaps_total[1h]) > 0
-            or (fairmon_kafka_gaps_total > 0 unless max_over_time(fairmon_kafka_gaps_total[10m] offset 1h))
-          )
+        expr: time() - max by (job, topic, kind) (fairmon_kafka_last_gap_timestamp_seconds) < 86400
         labels:
           severity: ticket
         annotations:
           summary: "Records of {{ $labels.topic }} may be missing from the counts ({{ $labels.kind }})"
           description: Kafka no longer had the offset at which fairmon was to go on.
           runbook_url: http://127.0.0.1:11980/runbook#fairmonkafkagap
+
+      - alert: FairmonDeadLettersLost
+        expr: sum by (job) (increase(fairmon_dead_letters_lost_total[1h])) > 0
+        labels:
+          severity: ticket
+        annotations:
+          summary: Rejected records are not reaching the dead-letter topic
+          description: About {{ printf "%.0f" $value }} were not copied in the last hour. Counting goes on.
+          runbook_url: http://127.0.0.1:11980/runbook#fairmondeadletterslost
 
       - alert: FairmonEvaluationsFailing
         expr: max by (job) (increase(fairmon_evaluation_failures_total[30m])) >= 3

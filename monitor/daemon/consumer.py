@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import closing
+from itertools import product
 from typing import get_args
 
 from monitor.config.joins import Kind
@@ -45,9 +46,10 @@ class Consumer:
         """The time up to which all replicas together have counted everything; 0 if unknown."""
         with self._store.reading() as connection:
             stored = positions.read(connection)
-            gaps = positions.gap_counts(connection)
-        none = {(topic, kind): 0 for topic in self._topics for kind in get_args(GapKind)}
-        self.health.gaps = {key: gaps.get(key, 0) for key in none}
+            gaps = positions.gap_summary(connection)
+        none = dict.fromkeys(product(self._topics, get_args(GapKind)), 0)
+        self.health.gaps = {**none, **{key: count for key, (count, _) in gaps.items()}}
+        self.health.last_gap = {key: last for key, (_, last) in gaps.items()}
         partitions = self._survey.partitions if self._survey else list(stored)
         times: dict[str, list[float]] = defaultdict(list)
         for own in partitions:

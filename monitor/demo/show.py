@@ -56,8 +56,9 @@ class _Narrator:
     def _announce(self, incident: Incident, url: str) -> None:
         seen = incident.evidence
         subject = f"{incident.attribute} = {incident.group}" if incident.group else incident.model
-        console.print(
-            text(f"ALERT {incident.signal}", "bold red"),
-            f"{subject}: {ratio(seen.value)} over {format_duration(seen.window)}, outside its band"
-            f" of {ratio(seen.lower)} to {ratio(seen.upper)}.\n      Why: {url}/incidents/{incident.id}",
+        finding = (
+            f"{subject}: {ratio(seen.value)} over {format_duration(seen.window)},"
+            f" outside its band of {ratio(seen.lower)} to {ratio(seen.upper)}."
         )
+        console.print(text(f"ALERT {incident.signal}", "bold red"), finding)
+        console.print(f"      Why: {url}/incidents/{incident.id}")

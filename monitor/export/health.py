@@ -23,6 +23,7 @@ class KafkaHealth:
     lag: Labelled = field(default_factory=dict)
     silent: Labelled = field(default_factory=dict)
     gaps: Labelled = field(default_factory=dict)
+    last_gap: Labelled = field(default_factory=dict)
     dead_letters_lost: int = 0
 
 
@@ -74,25 +75,19 @@ class Health(Collector):
             if value is not None:
                 yield _family(name, description, {(): value})
         yield from _join_families(self.joins)
-        if kafka := self.kafka:
-            place = ("topic", "partition")
-            yield _family("kafka_up", "Whether all topics can be read.", {(): not kafka.problem})
-            yield _family("kafka_lag_records", "Offsets still to be read.", kafka.lag, *place)
-            yield _family(
-                "kafka_partition_silent_seconds", "Since its last record.", kafka.silent, *place
-            )
-            yield _family(
-                "kafka_gaps_total",
-                "Times that unread records were lost.",
-                kafka.gaps,
-                "topic",
-                "kind",
-            )
-            yield _family(
-                "dead_letters_lost_total",
-                "Rejected records that the dead-letter topic did not take.",
-                {(): kafka.dead_letters_lost},
-            )
+        if self.kafka:
+            yield from _kafka_families(self.kafka)
+
+
+def _kafka_families(kafka: KafkaHealth) -> Iterator[Metric]:
+    place, gap = ("topic", "partition"), ("topic", "kind")
+    yield _family("kafka_up", "Whether all topics can be read.", {(): not kafka.problem})
+    yield _family("kafka_lag_records", "Offsets still to be read.", kafka.lag, *place)
+    yield _family("kafka_partition_silent_seconds", "Since its last record.", kafka.silent, *place)
+    yield _family("kafka_gaps_total", "Times that unread records were lost.", kafka.gaps, *gap)
+    yield _family("kafka_last_gap_timestamp_seconds", "The last such time.", kafka.last_gap, *gap)
+    lost: Labelled = {(): kafka.dead_letters_lost}
+    yield _family("dead_letters_lost_total", "Rejected records that could not be copied.", lost)
 
 
 def _join_families(joins: Sequence[JoinStatus]) -> Iterator[Metric]:

@@ -4,6 +4,11 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = NDArray[np.float64]
+
 
 class Rate(NamedTuple):
     favorable: float
@@ -16,6 +21,23 @@ class Rate(NamedTuple):
     @property
     def unfavorable(self) -> float:
         return max(self.n - self.favorable, 0)
+
+
+class Rates(NamedTuple):
+    """One group's counts, with an entry for each stratum, threshold or other level."""
+
+    favorable: Vector
+    n: Vector
+
+    def where(self, kept: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Rates":
+        return Rates(self.favorable[kept], self.n[kept])
+
+    def at(self, index: int) -> Rate:
+        return Rate(whole(self.favorable[index]), whole(self.n[index]))
+
+    @property
+    def total(self) -> Rate:
+        return Rate(whole(self.favorable.sum()), whole(self.n.sum()))
 
 
 def ratio(top: float | None, bottom: float | None) -> float | None:
@@ -54,3 +76,8 @@ def range_with_unknowns(
         disparate_impact(pooled([group, refused]), pooled([reference, granted])),
         disparate_impact(pooled([group, granted]), pooled([reference, refused])),
     )
+
+
+def whole(count: float) -> float:
+    """An int where the count is whole, as it is unless groups are given as probabilities."""
+    return int(count) if float(count).is_integer() else round(float(count), 6)

@@ -4,23 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.stats.intervals import Interval, Z
-from monitor.stats.rates import ratio
+from monitor.stats.rates import Rates, Vector, ratio
 from monitor.stats.significance import chi_square_p, normal_p
-
-Vector = NDArray[np.float64]
-
-
-class Rates(NamedTuple):
-    """One group's counts, with an entry for each stratum."""
-
-    favorable: Vector
-    n: Vector
-
-    def where(self, kept: NDArray[np.bool_]) -> "Rates":
-        return Rates(self.favorable[kept], self.n[kept])
 
 
 class MantelHaenszel(NamedTuple):

@@ -70,12 +70,11 @@ def record_gap(connection: Connection, gap: Gap) -> None:
     connection.execute(gaps.insert(), gap._asdict())
 
 
-def gap_counts(connection: Connection) -> dict[tuple[str, str], int]:
-    """By topic and kind."""
-    query = sa.select(gaps.c.topic, gaps.c.kind, sa.func.count()).group_by(
-        gaps.c.topic, gaps.c.kind
-    )
-    return {(topic, kind): count for topic, kind, count in connection.execute(query)}
+def gap_summary(connection: Connection) -> dict[tuple[str, ...], tuple[int, float]]:
+    """By topic and kind, how many there were and when the last was."""
+    place = gaps.c.topic, gaps.c.kind
+    query = sa.select(*place, sa.func.count(), sa.func.max(gaps.c.time)).group_by(*place)
+    return {(topic, kind): (count, last) for topic, kind, count, last in connection.execute(query)}
 
 
 def latest_gaps(connection: Connection, limit: int) -> list[Gap]:

@@ -75,7 +75,7 @@ class Client(Protocol):
         """Those that exist. It creates none."""
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
-        """The first offset of each log, and the one after its last, uncommitted records included."""
+        """Each log's first offset, and the one after its last, uncommitted records included."""
 
     def share(self, topics: Collection[str]) -> set[Partition]:
         """Joins the group and stays in it. Returns the partitions that are this member's now."""

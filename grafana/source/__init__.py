@@ -1,0 +1,1 @@
+"""The dashboards as code. scripts/generate.py writes them to grafana/dashboards."""

@@ -1,0 +1,132 @@
+"""The monitor's own health."""
+
+from grafana_foundation_sdk.builders.dashboard import Row
+
+from grafana.source.overview import evaluation_age, replicas
+from grafana.source.panels import JOB, board, graph, number, table
+
+_WORKS = {0: "red", 1: "green"}
+
+
+def _now(metric, by, across="max"):
+    return f"{across} by ({by}) (fairmon_{metric}{{{JOB}}})"
+
+
+def _rate(metric, by, across="sum"):
+    return f"{across} by ({by}) (rate(fairmon_{metric}{{{JOB}}}[$__rate_interval]))"
+
+
+def _flag(title, description, metric):
+    return number(title, description, _now(metric, "job", "min"), _WORKS, "bool", width=4)
+
+
+def _replicas():
+    age = f"time() - {_now('start_time_seconds', 'instance')}"
+    failures = f"sum by (instance) (increase(fairmon_evaluation_failures_total{{{JOB}}}[30m]))"
+    return [
+        graph(
+            "Scraped", "1 while Prometheus reaches the replica.", {"{{instance}}": f"up{{{JOB}}}"}
+        ),
+        graph("Uptime", "Each drop is a restart.", {"{{instance}}": age}, "s"),
+        graph("Failed evaluations", "In the last 30 minutes.", {"{{instance}}": failures}),
+        graph(
+            "Evaluation time",
+            "It must stay under the interval.",
+            {
+                "{{instance}}": _now("evaluation_duration_seconds", "instance"),
+                "interval": _now("evaluate_every_seconds", "job"),
+            },
+            "s",
+        ),
+        graph(
+            "CPU",
+            "In cores.",
+            {"{{instance}}": f"rate(process_cpu_seconds_total{{{JOB}}}[$__rate_interval])"},
+        ),
+        graph(
+            "Memory",
+            "Resident.",
+            {"{{instance}}": f"process_resident_memory_bytes{{{JOB}}}"},
+            "bytes",
+        ),
+    ]
+
+
+def _records():
+    return [
+        graph("Counted", "Decisions a second.", {"{{model}}": _rate("decisions_total", "model")}),
+        graph(
+            "Rejected",
+            "Records a second. `fairmon rejected` lists their positions.",
+            {
+                "{{reason}}": _rate("records_rejected_total", "reason"),
+                "not dead-lettered": _rate("dead_letters_lost_total", "job"),
+            },
+        ),
+        graph(
+            "Time behind",
+            "Past 5 minutes, results are stale and no alert starts or ends.",
+            {"{{instance}}": _now("event_time_lag_seconds", "instance")},
+            "s",
+        ),
+    ]
+
+
+def _kafka():
+    place, legend = "topic, partition", "{{topic}}/{{partition}}"
+    return [
+        graph("Lag", "Offsets still to be read.", {legend: _now("kafka_lag_records", place)}),
+        graph(
+            "Silence",
+            "Since each partition's last record.",
+            {legend: _now("kafka_partition_silent_seconds", place, "min")},
+            "s",
+        ),
+        graph(
+            "Gaps",
+            "Times that records left Kafka before they were counted.",
+            {"{{topic}} {{kind}}": _now("kafka_gaps_total", "topic, kind")},
+        ),
+    ]
+
+
+def _joins():
+    # These come from the store, so replicas show the same figures and must not be summed.
+    sides, legend = "model, kind, side", "{{model}} {{kind}} {{side}}"
+    matched = _rate("join_matched_total", "model, kind", "max")
+    return [
+        graph("Joined", "Records a second.", {"{{model}} {{kind}}": matched}),
+        graph("Waiting", "For their other side.", {legend: _now("join_waiting", sides)}),
+        graph(
+            "Expired",
+            "Records a second whose other side never came.",
+            {legend: _rate("join_expired_total", sides, "max")},
+        ),
+    ]
+
+
+def health():
+    alerts = f'ALERTS{{{JOB}, alertname=~"Fairmon.*", model=""}}'
+    dashboard = (
+        board("health", "The monitor")
+        .with_panel(replicas())
+        .with_panel(evaluation_age())
+        .with_panel(_flag("Store up", "For every replica.", "store_up"))
+        .with_panel(_flag("Kafka up", "Not reported without a Kafka source.", "kafka_up"))
+        .with_panel(_flag("Settings taken", "False after a refused reload.", "settings_reload_ok"))
+        .with_panel(
+            table(
+                "Alerts about the monitor",
+                "From Prometheus's rules.",
+                ["alertname", "alertstate", "severity"],
+                {"alerts": f"count by (alertname, alertstate, severity) ({alerts})"},
+                empty="none",
+            ).height(5)
+        )
+    )
+    rows = {"Records": _records(), "Kafka": _kafka(), "Replicas": _replicas(), "Joins": _joins()}
+    for title, panels in rows.items():
+        dashboard.with_row(Row(title))
+        for panel in panels:
+            dashboard.with_panel(panel)
+    return dashboard

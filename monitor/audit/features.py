@@ -1,0 +1,117 @@
+"""Which features differ between a group and its reference, and how much of the gap goes with it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.audit.comparisons import Comparison
+from monitor.audit.feature_counts import weighted_quantile
+from monitor.audit.sample import Breakdown, Feature, Sample
+from monitor.audit.strata import mix_share
+from monitor.config.model import intersect
+from monitor.counting.counts import UNKNOWN, Facet
+from monitor.stats.rates import Rates, Vector
+from monitor.stats.stratified import mantel_haenszel
+
+_SLICES = 20
+_RARE = 20
+"""Values on fewer decisions are pooled: a column of ids would otherwise account for any gap."""
+_VALUES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The mean is exact; quantiles are to three significant digits."""
+
+    mean: float
+    q25: float
+    median: float
+    q75: float
+
+
+@dataclass(frozen=True)
+class Share:
+    value: str
+    group: float
+    reference: float
+
+
+@dataclass(frozen=True)
+class FeatureGap:
+    group: str
+    feature: str
+    gap_share: float | None
+    """The share of the difference in rates that goes with this feature alone. Shares overlap."""
+    adjusted_di: float | None
+    """DI among decisions alike in this feature."""
+    spread: Spread | None
+    reference_spread: Spread | None
+    shares: list[Share]
+    """The values whose shares differ most. Of a number, only the share that is missing."""
+
+
+def rank_features(sample: Sample, comparisons: Sequence[Comparison]) -> list[FeatureGap]:
+    """For each judged comparison of one attribute, the features that account for most first."""
+    features = dict(sample.features)
+    if strata := sample.counts.get(Facet.STRATUM):
+        features.setdefault(intersect(*sample.model.strata), Feature(strata))
+    judged = [comparison for comparison in comparisons if comparison.judged]
+    gaps = [gap for name, own in features.items() for gap in _gaps(name, own, judged)]
+    place = {comparison.group: index for index, comparison in enumerate(judged)}
+    return sorted(gaps, key=lambda gap: (place[gap.group], -(gap.gap_share or 0), gap.feature))
+
+
+def _gaps(name: str, feature: Feature, judged: Sequence[Comparison]) -> Iterator[FeatureGap]:
+    if not judged:
+        return
+    counts = Breakdown.of(feature.counts, judged[0].attribute)
+    sums = None if feature.sums is None else Breakdown.of(feature.sums, judged[0].attribute)
+    values = np.array(
+        [np.nan if sums is None or level == UNKNOWN else float(level) for level in counts.levels]
+    )
+    for comparison in judged:
+        sides = comparison.group, comparison.reference or ""
+        own, other = (counts[side] for side in sides)
+        slices = _slices(values, own.n + other.n)
+        sliced = [
+            Rates(np.bincount(slices, side.favorable), np.bincount(slices, side.n))
+            for side in (own, other)
+        ]
+        spreads = [sums and _spread(values, counts[side].n, sums[side].n.sum()) for side in sides]
+        shares = [
+            Share(level, float(mine / own.n.sum()), float(theirs / other.n.sum()))
+            for level, value, mine, theirs in zip(
+                counts.levels, values, own.n, other.n, strict=True
+            )
+            if np.isnan(value) and mine + theirs
+        ]
+        shares.sort(key=lambda share: (-round(abs(share.group - share.reference), 9), -share.group))
+        yield FeatureGap(
+            comparison.group,
+            name,
+            mix_share(*sliced) if comparison.differs else None,
+            mantel_haenszel(*sliced).di,
+            spreads[0],
+            spreads[1],
+            shares[:_VALUES_SHOWN],
+        )
+
+
+def _slices(values: Vector, n: Vector) -> np.ndarray:
+    """The slice of each level: numbers in parts of equal size, and other values each its own."""
+    slices = np.where(n < _RARE, _SLICES, _SLICES + 1 + np.arange(len(n)))
+    order = np.argsort(values)[: np.isfinite(values).sum()]
+    if total := n[order].sum():
+        parts = np.clip(total // _RARE, 1, _SLICES)
+        middles = (np.cumsum(n[order]) - n[order] / 2) / total
+        slices[order] = np.minimum(middles * parts, parts - 1)
+    return slices
+
+
+def _spread(values: Vector, n: Vector, total: float) -> Spread | None:
+    known = np.isfinite(values)
+    if not n[known].any():
+        return None
+    quartiles = (weighted_quantile(values[known], n[known], share) for share in (0.25, 0.5, 0.75))
+    return Spread(float(total / n[known].sum()), *quartiles)

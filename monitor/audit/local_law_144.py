@@ -1,0 +1,86 @@
+"""The tables of a bias audit under New York City's Local Law 144 (6 RCNY 5-301)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from monitor.audit.sample import NO_GROUP, Breakdown, Sample
+from monitor.audit.thresholds import Scale
+from monitor.counting.counts import OVERFLOW, UNKNOWN, Facet
+from monitor.stats.rates import Rate, disparate_impact, pooled
+
+SMALL_PERCENT = 2
+
+Measure = Literal["selection_rate", "scoring_rate"]
+
+
+@dataclass(frozen=True)
+class Category:
+    category: str
+    n: float
+    selected: float
+    rate: float | None
+    impact_ratio: float | None
+    """Against the best-off category. None for one that is excluded."""
+    small: bool
+    """Under 2% of the decisions."""
+    excluded: bool
+
+
+@dataclass(frozen=True)
+class ImpactTable:
+    measure: Measure
+    counted_if: str
+    best_off: str | None
+    unknown: float
+    categories: list[Category]
+
+
+def impact_tables(
+    sample: Sample, attribute: str, scale: Scale | None, exclude_small: bool
+) -> list[ImpactTable]:
+    selected = sample.breakdown(Facet.TOTAL, attribute).totals
+    tables = [_table("selection_rate", "the outcome is favourable", selected, exclude_small)]
+    if scale:
+        tables.append(_table("scoring_rate", *_scored(sample, attribute, scale), exclude_small))
+    return tables
+
+
+def _scored(sample: Sample, attribute: str, scale: Scale) -> tuple[str, dict[str, Rate]]:
+    """Who scores better than the whole sample's median: above it, unless a low score is good."""
+    if split := sample.median_split:
+        side, counts = ("above", split.higher) if scale.higher_is_better else ("below", split.lower)
+        rule = f"the score is {side} the median, {split.median:g}"
+        return rule, Breakdown.of(counts, attribute).totals
+    scores = sample.breakdown(Facet.SCORE, attribute).onto(scale.levels)
+    granted = scale.granted(scores.everyone)
+    # No more than half can be better than the median.
+    index = max(int(np.searchsorted(granted.favorable, granted.n[0] / 2, side="right")) - 1, 0)
+    rule = f"the score is {scale.rule(index)}, the edge of the score bin that holds the median"
+    return rule, {group: scale.granted(scores[group]).at(index) for group in scores.groups}
+
+
+def _table(
+    measure: Measure, counted_if: str, rates: Mapping[str, Rate], exclude_small: bool
+) -> ImpactTable:
+    total = pooled(rates.values()).n
+    small = {group for group, own in rates.items() if 100 * own.n < SMALL_PERCENT * total}
+    excluded = small if exclude_small else set()
+    compared = [group for group in rates if group not in (*NO_GROUP, *excluded)]
+    best = max(compared, key=lambda group: rates[group].value or 0, default=None)
+    categories = [
+        Category(
+            group,
+            own.n,
+            own.favorable,
+            own.value,
+            disparate_impact(own, rates[best]) if best and group in compared else None,
+            group in small,
+            group in excluded or group == OVERFLOW,
+        )
+        for group, own in rates.items()
+        if group != UNKNOWN
+    ]
+    return ImpactTable(measure, counted_if, best, rates.get(UNKNOWN, Rate(0, 0)).n, categories)

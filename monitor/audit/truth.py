@@ -1,0 +1,132 @@
+"""Decisions against true outcomes, by group. "Positive" is the favourable decision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.audit.sample import Breakdown, Sample
+from monitor.counting.counts import Facet
+from monitor.stats.intervals import Interval, difference_interval, rate_limits
+from monitor.stats.rates import Rate, Rates, difference, ratio, whole
+
+SCORE_TRUTH = "score_truth"
+_CALIBRATION_BANDS = 10
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A group's rate minus the reference's."""
+
+    value: float | None
+    ci: Interval | None
+
+
+@dataclass(frozen=True)
+class CalibrationBand:
+    first_bin: float
+    last_bin: float
+    score: float
+    """The mean of the bins' edges."""
+    n: float
+    merited: float
+    """The share whose true outcome merited a favourable decision."""
+    ci: Interval
+
+
+@dataclass(frozen=True)
+class ErrorRates:
+    group: str
+    n: float
+    """The decisions whose true outcome is known."""
+    base_rate: float | None
+    true_positive_rate: float | None
+    false_negative_rate: float | None
+    false_positive_rate: float | None
+    precision: float | None
+    accuracy: float | None
+    equal_opportunity: Gap | None
+    """In the true-positive rate. This and the other gaps are None for the reference."""
+    false_positive_gap: Gap | None
+    equalized_odds: float | None
+    """The larger of those two gaps."""
+    predictive_parity: Gap | None
+    """In precision."""
+    calibration: list[CalibrationBand]
+
+
+def error_rates(sample: Sample, attribute: str, reference: str, seed: int) -> list[ErrorRates]:
+    truth = sample.breakdown(Facet.TRUTH, attribute).onto(["0", "1"])
+    calibration = _calibration(sample.breakdown(SCORE_TRUTH, attribute))
+    rows = []
+    for group in sorted(truth.groups, key=lambda group: group != reference):
+        own = _rates(truth[group])
+        merited, unmerited, granted = own
+        opportunity, false_positive, parity = (
+            Gap(difference(mine.value, theirs.value), difference_interval(mine, theirs, seed))
+            if group != reference
+            else None
+            for mine, theirs in zip(own, _rates(truth[reference]), strict=True)
+        )
+        gaps = [abs(g.value) for g in (opportunity, false_positive) if g and g.value is not None]
+        n = whole(merited.n + unmerited.n)
+        rows.append(
+            ErrorRates(
+                group=group,
+                n=n,
+                base_rate=ratio(merited.n, n),
+                true_positive_rate=merited.value,
+                false_negative_rate=ratio(merited.unfavorable, merited.n),
+                false_positive_rate=unmerited.value,
+                precision=granted.value,
+                accuracy=ratio(merited.favorable + unmerited.unfavorable, n),
+                equal_opportunity=opportunity,
+                false_positive_gap=false_positive,
+                equalized_odds=max(gaps) if len(gaps) == 2 else None,
+                predictive_parity=parity,
+                calibration=calibration.get(group, []),
+            )
+        )
+    return rows
+
+
+def by_truth(scored: Breakdown, levels: list[str]) -> tuple[Breakdown, Breakdown]:
+    """The counts by score of those who merited a favourable decision, and of those who did not."""
+    return (
+        scored.onto([f"{level} 1" for level in levels]),
+        scored.onto([f"{level} 0" for level in levels]),
+    )
+
+
+def _rates(by_truth: Rates) -> tuple[Rate, Rate, Rate]:
+    """Granted of the merited, granted of the unmerited, and merited of the granted."""
+    unmerited, merited = by_truth.at(0), by_truth.at(1)
+    return merited, unmerited, Rate(merited.favorable, merited.favorable + unmerited.favorable)
+
+
+def _calibration(scored: Breakdown) -> dict[str, list[CalibrationBand]]:
+    """In bands of score that are the same for every group."""
+    levels = sorted({level.split()[0] for level in scored.levels}, key=float)
+    edges = np.array(levels, float)
+    merited, unmerited = by_truth(scored, levels)
+    everyone = merited.everyone.n + unmerited.everyone.n
+    band = np.arange(len(levels))
+    if len(levels) > 2 * _CALIBRATION_BANDS:
+        middles = (np.cumsum(everyone) - everyone / 2) / everyone.sum()
+        band = (middles * _CALIBRATION_BANDS).astype(np.intp)
+    curves = {}
+    for group in scored.groups:
+        n = merited[group].n + unmerited[group].n
+        rates = Rates(np.bincount(band, merited[group].n), np.bincount(band, n))
+        scores, (low, high) = np.bincount(band, n * edges), rate_limits(rates)
+        curves[group] = [
+            CalibrationBand(
+                float(edges[band == index][0]),
+                float(edges[band == index][-1]),
+                float(scores[index] / rates.n[index]),
+                whole(rates.n[index]),
+                float(rates.favorable[index] / rates.n[index]),
+                (float(low[index]), float(high[index])),
+            )
+            for index in np.flatnonzero(rates.n)
+        ]
+    return curves

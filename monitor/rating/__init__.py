@@ -1,0 +1,1 @@
+"""How well raters agree, from a file, a table or an array."""

@@ -1,0 +1,173 @@
+"""The function behind `fairmon agreement`."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from monitor.config.reading import FileOptions
+from monitor.errors import InputError
+from monitor.rating import estimates
+from monitor.rating.cells import quoted
+from monitor.rating.layout import Layout
+from monitor.rating.loading import Source, load
+from monitor.rating.ratings import Gaps, Missing, Ratings, treat_missing
+from monitor.rating.result import Agreement, AnovaRow, Rater
+from monitor.stats import anova, icc
+from monitor.stats.anova import Anova, RaterEffects, Term
+
+DRAWS = range(100, 100_001)
+MAX_RATING = 1e60
+"""Intervals take ratings to the fourth power."""
+
+
+def agreement(
+    ratings: Source,
+    *,
+    subject: str | None = None,
+    rater: str | None = None,
+    score: str | None = None,
+    raters: Sequence[str] = (),
+    categories: bool = False,
+    order: Sequence[str] = (),
+    missing: Missing = "all",
+    bootstrap: int = 0,
+    seed: int = 0,
+    files: FileOptions | None = None,
+) -> Agreement:
+    """How well raters agree: the ICC for numbers, and kappa for categories and short scales.
+
+    `ratings` is a path, a data frame, a mapping of columns or an array, with a row for each
+    subject and a column for each rater, or for each of `raters`. With `rater` and `score`, it has
+    a row for each rating. `categories` reads numbers as names; `order` lists categories from
+    lowest to highest. `missing` uses `all` the ratings, only `complete` cases, or each rater's
+    `mean` for what lacks. `bootstrap` is a number of draws. Bad input raises InputError.
+
+    >>> result = agreement({"model": [1, 2, 3, 4], "reviewer": [3, 4, 5, 6]})
+    >>> round(result.icc["ICC(2,1)"].value, 4), result.raters[1].offset_from_first
+    (0.4545, 2.0)
+    """
+    if bootstrap and bootstrap not in DRAWS:
+        raise InputError(f"--bootstrap takes from {DRAWS[0]} to {DRAWS[-1]:,} draws")
+    layout = Layout(subject, rater, score, raters, categories, [str(name) for name in order])
+    given = load(ratings, layout, files or FileOptions())
+    _check_comparable(given)
+    used, gaps = treat_missing(given, missing)
+    if gaps.dropped_subjects:
+        _check_comparable(used)
+
+    table, effects, iccs = None, None, None
+    if used.categories is None:
+        table, effects = anova.fit(used.design, used.values)
+        if (
+            not (table.subjects.sum_of_squares or table.residual.sum_of_squares)
+            and table.residual.df
+        ):
+            raise InputError(
+                "each rater gives every subject the same rating: agreement is measured by how"
+                " raters tell subjects apart, so it is undefined"
+            )
+        iccs = icc.correlations(table)
+        if bootstrap:
+            iccs = estimates.bootstrap_iccs(used, iccs, bootstrap, seed)
+
+    real = given if gaps.imputed_ratings else used  # a mean is no category
+    kappas, chosen = {}, None
+    if scale := estimates.scale_of(real, ordered=bool(order)):
+        kappas = estimates.kappas(real.design, scale)
+        if bootstrap:
+            kappas = estimates.bootstrap_kappas(real.design, scale, kappas, bootstrap, seed)
+        tally = np.bincount(scale.codes, minlength=len(scale.names))
+        chosen = dict(zip(scale.names, tally.tolist(), strict=True))
+
+    return Agreement(
+        icc=iccs,
+        kappa=kappas.pop(estimates.UNWEIGHTED, None),
+        weighted_kappa=kappas or None,
+        anova=_rows(table) if table else None,
+        subjects=used.design.subjects,
+        ratings=len(real.values),
+        ratings_per_subject=used.design.ratings_per_subject,
+        raters=_raters(real, effects),
+        categories=chosen,
+        missing=gaps,
+        bootstrap=bootstrap,
+        notes=[*given.notes, *_notes(gaps, table, effects)],
+    )
+
+
+def _check_comparable(ratings: Ratings) -> None:
+    design, values = ratings.design, ratings.values
+    if not len(values):
+        raise InputError("there are no ratings")
+    if design.raters < 2:
+        raise InputError(
+            f"there is only one rater, {quoted(ratings.raters[0])}: agreement needs at least two"
+        )
+    if np.count_nonzero(design.per_subject > 1) < 2:
+        raise InputError("agreement needs at least two subjects that each have two or more ratings")
+    lowest, highest = values.min(), values.max()
+    if max(-lowest, highest) > MAX_RATING:
+        raise InputError(f"a rating is infinite or beyond {MAX_RATING:g}: correct it")
+    if lowest == highest:
+        only = ratings.categories[int(lowest)] if ratings.categories else f"{lowest:.15g}"
+        raise InputError(
+            f"the ratings are constant, all {quoted(only)}: agreement is measured by how raters"
+            " tell subjects apart, so it is undefined"
+        )
+
+
+def _rows(table: Anova) -> list[AnovaRow]:
+    def row(source: str, term: Term, error: Term | None = None) -> AnovaRow:
+        test = icc.f_test(term, error) if error else (None, None)
+        variance = (term.mean_square - (error.mean_square if error else 0)) / term.replicates
+        mean_square = _defined(term.mean_square)
+        return AnovaRow(
+            source, term.sum_of_squares, term.df, mean_square, *test, _defined(variance)
+        )
+
+    return [
+        row("subjects", table.subjects, table.residual),
+        row("raters", table.raters, table.residual),
+        row("residual", table.residual),
+        row("within subjects", table.within),
+    ]
+
+
+def _raters(ratings: Ratings, effects: RaterEffects | None) -> list[Rater]:
+    counts = ratings.design.per_rater.tolist()
+    if effects is None:
+        return [Rater(*each) for each in zip(ratings.raters, counts, strict=True)]
+    means = ratings.design.rater_means(ratings.values).tolist()
+    alone = np.bincount(effects.panel)[effects.panel] == 1
+    offsets = np.where(alone, np.nan, effects.offsets)
+    from_first = np.where(effects.panel == effects.panel[0], offsets - offsets[0], np.nan)
+    shifts = (map(_defined, each.tolist()) for each in (offsets, from_first))
+    return [Rater(*each) for each in zip(ratings.raters, counts, means, *shifts, strict=True)]
+
+
+def _notes(gaps: Gaps, table: Anova | None, effects: RaterEffects | None) -> Iterator[str]:
+    if gaps.ratings:
+        lack = f"Missing ratings: {gaps.ratings:,}. Subjects affected: {gaps.subjects:,}."
+        if gaps.dropped_subjects:
+            yield f"{lack} Those subjects are left out."
+        elif gaps.imputed_ratings:
+            yield (
+                f"{lack} For the ICC each is replaced by its rater's mean, which tends to"
+                " understate agreement and to narrow the intervals."
+            )
+        elif table:
+            yield (
+                f"{lack} Variance components are estimated from all the ratings, and the"
+                " intervals are approximate."
+            )
+        else:
+            yield f"{lack} Every subject with two or more ratings is used."
+    if table and table.residual.df <= 0:
+        yield "Raters share too few subjects to tell their offsets from error: only ICC(1) applies."
+    elif effects and (panels := int(effects.panel.max()) + 1) > 1:
+        yield f"The raters form {panels:,} panels that share no subject; offsets are within each."
+
+
+def _defined(value: float) -> float | None:
+    return None if math.isnan(value) else value

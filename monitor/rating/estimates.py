@@ -1,0 +1,104 @@
+"""The coefficients that suit a set of ratings, and their bootstrap over subjects."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from monitor.rating.ratings import Ratings
+from monitor.stats import anova, icc, kappa
+from monitor.stats.anova import Codes, Design, Floats
+from monitor.stats.icc import Icc
+from monitor.stats.intervals import TAIL
+from monitor.stats.kappa import Kappa
+
+MAX_POINTS = 21
+"""A numeric scale of more points than this has no kappa: exact matches would be luck."""
+UNWEIGHTED = "unweighted"
+
+_Coefficient = TypeVar("_Coefficient", Icc, Kappa)
+
+
+class Scale(NamedTuple):
+    """Ratings as categories."""
+
+    codes: Codes
+    names: list[str]
+    credits: dict[str, Floats]
+
+
+def scale_of(ratings: Ratings, ordered: bool) -> Scale | None:
+    if ratings.categories is not None:
+        codes, names = ratings.values.astype(np.intp), ratings.categories
+        positions = np.arange(len(names), dtype=float) if ordered else None
+    else:
+        # Half points are whole when doubled, and a glance at the start spares most of the work.
+        if (ratings.values[:1000] * 2 % 1).any():
+            return None
+        positions = np.unique(ratings.values)
+        if len(positions) > MAX_POINTS or (positions * 2 % 1).any():
+            return None
+        codes = np.searchsorted(positions, ratings.values)
+        names = [f"{position:z.15g}" for position in positions]
+    credits = {UNWEIGHTED: np.eye(len(names))}
+    if positions is not None and len(names) > 2:
+        credits["linear"] = kappa.credit_by_distance(positions, 1)
+        credits["quadratic"] = kappa.credit_by_distance(positions, 2)
+    return Scale(codes, names, credits)
+
+
+def kappas(design: Design, scale: Scale) -> dict[str, Kappa]:
+    if design.raters > 2:
+        found = kappa.fleiss(design, scale.codes, list(scale.credits.values()))
+    else:
+        first, kinds = design.bounds[:-1][design.per_subject == 2], len(scale.names)
+        pairs = np.bincount(scale.codes[first] * kinds + scale.codes[first + 1], None, kinds**2)
+        table = pairs.reshape(kinds, kinds).astype(float)
+        found = [kappa.cohen(table, credit) for credit in scale.credits.values()]
+    return dict(zip(scale.credits, found, strict=True))
+
+
+def bootstrap_iccs(
+    ratings: Ratings, found: dict[str, Icc], draws: int, seed: int
+) -> dict[str, Icc]:
+    drawn = [
+        _values(icc.correlations(anova.fit(design, ratings.values[places])[0]))
+        for design, places in _resamples(ratings.design, draws, seed)
+    ]
+    return _with_percentiles(found, np.array(drawn))
+
+
+def bootstrap_kappas(
+    design: Design, scale: Scale, found: dict[str, Kappa], draws: int, seed: int
+) -> dict[str, Kappa]:
+    drawn = [
+        _values(kappas(resampled, scale._replace(codes=scale.codes[places])))
+        for resampled, places in _resamples(design, draws, seed)
+    ]
+    return _with_percentiles(found, np.array(drawn))
+
+
+def _resamples(design: Design, draws: int, seed: int) -> Iterator[tuple[Design, Codes]]:
+    rng = np.random.default_rng(seed)
+    for _ in range(draws):
+        yield design.take(rng.integers(design.subjects, size=design.subjects))
+
+
+def _values(found: dict[str, _Coefficient]) -> list[float]:
+    return [np.nan if each.value is None else each.value for each in found.values()]
+
+
+def _with_percentiles(found: dict[str, _Coefficient], drawn: Floats) -> dict[str, _Coefficient]:
+    """No interval where so many draws are undefined that they could fill a tail."""
+
+    def percentiles(values: Floats) -> tuple[float, float] | None:
+        if np.isnan(values).mean() > TAIL:
+            return None
+        low, high = np.nanquantile(values, [TAIL, 1 - TAIL]).tolist()
+        return low, high
+
+    return {
+        name: replace(coefficient, bootstrap_ci=percentiles(values))
+        for (name, coefficient), values in zip(found.items(), drawn.T, strict=True)
+    }

@@ -1,0 +1,147 @@
+"""Ratings from wide tables, with a column a rater, and long ones, with a row a rating."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from monitor.counting.values import key_of, label_of
+from monitor.errors import InputError
+from monitor.rating.cells import identify, quoted, read_cells
+from monitor.rating.ratings import Ratings, full_design
+from monitor.rating.roles import LONG_HINT, Columns, is_summary, only_subject, subject_column
+from monitor.stats.anova import Codes, Design, Floats
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which columns hold what."""
+
+    subject: str | None = None
+    rater: str | None = None
+    score: str | None = None
+    raters: Sequence[str] = ()
+    categories: bool = False
+    order: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if (self.rater is None) != (self.score is None):
+            raise InputError("--rater and --score go together: they read a row for each rating")
+        if self.rater is not None and self.raters:
+            raise InputError("--raters reads a column for each rater: leave out --rater, --score")
+        if len({key_of(name) for name in self.named}) < len(self.named):
+            raise InputError("a column is named twice among the subject, the raters and the score")
+
+    @property
+    def named(self) -> list[str]:
+        roles = (self.subject, self.rater, self.score, *self.raters)
+        return [name for name in roles if name is not None]
+
+    def fields(self, present: Sequence[str]) -> list[str]:
+        """The columns to read, out of those present."""
+        if self.raters or (self.rater is not None and self.subject is not None):
+            return self.named
+        taken = {key_of(name) for name in self.named}
+        return self.named + [name for name in dict.fromkeys(present) if key_of(name) not in taken]
+
+    def ratings(self, columns: Columns) -> Ratings:
+        if self.rater is not None and self.score is not None:
+            return self._long(columns, self.rater, self.score)
+        return self._wide(columns)
+
+    def _wide(self, columns: Columns) -> Ratings:
+        subject, notes = self.subject, []
+        if not self.raters:
+            aside = [name for name in columns if name != subject and is_summary(name)]
+            notes = [f"{quoted(name)} is taken for no rater, and left out." for name in aside]
+            columns = {name: column for name, column in columns.items() if name not in aside}
+            subject = subject or subject_column(columns)
+        if subject and is_summary(last := str(columns[subject][-1].as_py())):
+            notes.append(f"The last row, {quoted(last)}, is taken for no subject, and left out.")
+            columns = {name: column[:-1] for name, column in columns.items()}
+        rated = {name: column for name, column in columns.items() if name != subject}
+        if not rated:
+            raise InputError("there is no column of ratings")
+        values, categories = read_cells(rated, self.categories, self.order)
+        table = np.column_stack(values)
+        if subject is not None:
+            _check_once_each(subject, columns[subject], table)
+        ratings = from_table(table, list(rated))
+        ratings = replace(ratings, categories=categories, notes=(*notes, *ratings.notes))
+        return ratings if subject == self.subject else _with_subject_note(ratings, subject)
+
+    def _long(self, columns: Columns, rater: str, score: str) -> Ratings:
+        subject = self.subject or only_subject([n for n in columns if n not in (rater, score)])
+        (values,), categories = read_cells({score: columns[score]}, self.categories, self.order)
+        rows = np.flatnonzero(~np.isnan(values))
+        subjects, _ = _named_in(subject, columns[subject], rows)
+        raters, count = _named_in(rater, columns[rater], rows)
+
+        first_row = np.full(count, len(values))
+        np.minimum.at(first_row, raters, rows)
+        in_order = np.argsort(first_row)[: np.count_nonzero(first_row < len(values))]
+        names = columns[rater].take(first_row[in_order]).to_pylist()
+        renumbered = np.empty(count, np.intp)
+        renumbered[in_order] = np.arange(len(names))
+
+        cells = subjects * len(names) + renumbered[raters]
+        by_cell = np.argsort(cells, kind="stable")
+        cells, rows = cells[by_cell], rows[by_cell]
+        again = np.flatnonzero(cells[1:] == cells[:-1]) + 1
+        if len(differing := rows[again][values[rows[again]] != values[rows[again - 1]]]):
+            who, whom = (quoted(columns[name][differing[0]].as_py()) for name in (rater, subject))
+            raise InputError(f"{who} gives {whom} two different ratings: keep one of them")
+        subjects, raters = np.divmod(np.delete(cells, again), len(names) or 1)
+        sizes = np.bincount(subjects)
+        ratings = Ratings(
+            Design(sizes[sizes > 0], raters, len(names)),
+            values[np.delete(rows, again)],
+            [label_of(str(name)) for name in names],
+            categories,
+            (f"Repeated rows, counted once: {len(again):,}.",) if len(again) else (),
+        )
+        return ratings if self.subject else _with_subject_note(ratings, subject)
+
+
+def from_table(table: Floats, raters: Sequence[str]) -> Ratings:
+    """A row a subject and a column a rater, with NaN for no rating."""
+    rated = ~np.isnan(table)
+    if rated.all():
+        return Ratings(full_design(*table.shape), table.ravel(), list(raters))
+    active, sizes = rated.any(axis=0), rated.sum(axis=1)
+    notes = [
+        f"{quoted(name)} has no rating, and is left out."
+        for name, has_rated in zip(raters, active, strict=True)
+        if not has_rated
+    ]
+    if unrated := np.count_nonzero(sizes == 0):
+        notes.append(f"Subjects without any rating, left out: {unrated:,}.")
+    names = [name for name, has_rated in zip(raters, active, strict=True) if has_rated]
+    design = Design(sizes[sizes > 0], np.nonzero(rated[:, active])[1], len(names))
+    return Ratings(design, table[rated], names, notes=tuple(notes))
+
+
+def _with_subject_note(ratings: Ratings, subject: str | None) -> Ratings:
+    note = f"{quoted(subject)} is taken to name the subjects."
+    return replace(ratings, notes=(note, *ratings.notes))
+
+
+def _named_in(name: str, column: pa.Array, rows: Codes) -> tuple[Codes, int]:
+    codes, count = identify(column)
+    codes = codes[rows]
+    if (codes < 0).any():
+        row = rows[codes.argmin()] + 1
+        raise InputError(f"row {row:,} of the ratings has no {quoted(name)}: name it or remove it")
+    return codes, count
+
+
+def _check_once_each(name: str, column: pa.Array, table: Floats) -> None:
+    rows = np.flatnonzero(~np.isnan(table).all(axis=1))
+    codes, _ = _named_in(name, column, rows)
+    if (repeated := np.bincount(codes)[codes] > 1).any():
+        subject = quoted(column[rows[repeated.argmax()]].as_py())
+        raise InputError(
+            f"{quoted(name)} has {subject} in several rows: keep one or, {LONG_HINT};"
+            " if that column is a rater's, name the raters with --raters"
+        )

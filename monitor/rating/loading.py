@@ -1,0 +1,99 @@
+"""Ratings from a file, a data frame or an array."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from monitor.config.reading import FileOptions
+from monitor.counting.numbers import to_numbers
+from monitor.errors import InputError
+from monitor.rating.layout import Layout, from_table
+from monitor.rating.ratings import Ratings
+from monitor.sources.batch import Batch
+from monitor.sources.files import column_names, read_files
+from monitor.sources.frames import read_frame
+
+Source: TypeAlias = (
+    str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | np.ndarray[Any, Any] | Sequence[Any]
+)
+
+_CAUSES = {
+    "short_row": "has too few cells: if the last ones are empty, pass --short-rows pad",
+    "long_row": "has more cells than the header",
+    "stray_quote": "has a quotation mark that is never closed",
+}
+
+
+def load(source: Source, layout: Layout, options: FileOptions) -> Ratings:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        names = column_names(path, options)
+        if not layout.named and options.header_row is None:
+            _check_header(path, names)
+        fields = layout.fields(names)
+        return _ratings(read_files([path], fields, options), fields, layout)
+    if _is_plain_table(source) and layout == Layout():
+        table = np.ma.filled(np.ma.asarray(source, np.float64), np.nan)
+        return from_table(np.asarray(table), _numbered(table.shape[1]))
+    frame = _frame(source)
+    fields = layout.fields(list(frame.columns))
+    return _ratings(read_frame(frame, fields), fields, layout)
+
+
+def _check_header(path: Path, names: list[str]) -> None:
+    """Without a header, the first subject's ratings would pass for the names of raters."""
+    numbers = to_numbers(pa.array(names, pa.string()))
+    if len(names) and not np.isnan(numbers).any() and (np.diff(numbers) != 1).any():
+        raise InputError(
+            f"{path} starts with numbers: add a row that names the raters"
+            " or, if these are their names, pass --header-row 1"
+        )
+
+
+def _is_plain_table(source: object) -> bool:
+    return isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype.kind in "iuf"
+
+
+def _numbered(raters: int) -> list[str]:
+    return [f"rater {number}" for number in range(1, raters + 1)]
+
+
+def _frame(source: Any) -> pd.DataFrame:
+    try:
+        foreign = hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.DataFrame)
+        frame: pd.DataFrame = pa.table(source).to_pandas() if foreign else pd.DataFrame(source)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"ratings need a row a subject and a column a rater: {error}") from None
+    unnamed = isinstance(frame.columns, pd.RangeIndex)
+    names = _numbered(frame.shape[1]) if unnamed else [str(name) for name in frame.columns]
+    return frame.set_axis(names, axis="columns")
+
+
+def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: Layout) -> Ratings:
+    parts: dict[str, list[pa.Array]] = {field: [] for field in fields}
+    rows = totals = 0
+    for batch in batches:
+        for row, reason in batch.unreadable.items():
+            if reason != "totals_row":
+                cause = _CAUSES.get(reason, f"cannot be read ({reason})")
+                raise InputError(f"row {rows + row + 1:,} of the ratings {cause}")
+        rows, totals = rows + batch.size, totals + len(batch.unreadable)
+        for field in fields:
+            parts[field].append(batch.columns.get(field, pa.nulls(batch.size)))
+    if not rows:
+        raise InputError("there are no ratings")
+    ratings = layout.ratings({field: _joined(arrays) for field, arrays in parts.items()})
+    notes = ("A row of totals is left out.",) if totals else ()
+    return replace(ratings, notes=ratings.notes + notes)
+
+
+def _joined(arrays: list[pa.Array]) -> pa.Array:
+    if len({array.type for array in arrays}) > 1:
+        arrays = [array.cast(pa.string()) for array in arrays]
+    return pa.concat_arrays(arrays)

@@ -1,0 +1,100 @@
+"""Agreement on categories beyond chance: Cohen's (1960, 1968) kappa and Fleiss' (1971).
+
+Standard errors do not assume that kappa is zero. Cohen's is that of Fleiss, Cohen and Everitt
+(1969). Fleiss' is Gwet's (2008) linearisation, which lets the number of raters vary by subject.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.stats.anova import Codes, Design, Floats
+from monitor.stats.icc import reading
+from monitor.stats.intervals import TAIL, Z
+
+_CELLS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Kappa:
+    """Whatever is undefined is None."""
+
+    method: str
+    value: float | None
+    ci: tuple[float, float] | None = None
+    standard_error: float | None = None
+    observed: float | None = None
+    expected: float | None = None
+    """The agreement that chance would give."""
+    reading: str | None = None
+    bootstrap_ci: tuple[float, float] | None = None
+
+
+def credit_by_distance(positions: Floats, power: int) -> Floats:
+    """How far each pair of ordered categories counts as agreement: 1 if equal, 0 if farthest."""
+    distance = np.abs(positions[:, None] - positions) / np.ptp(positions)
+    return np.asarray(1 - distance**power)
+
+
+def cohen(table: Floats, credit: Floats | None = None) -> Kappa:
+    """From the counts of each pair of categories, with the first rater's in rows."""
+    credit = np.eye(len(table)) if credit is None else credit
+    if not (size := float(table.sum())):
+        return Kappa("Cohen", None)
+    shares = table / size
+    by_row, by_column = credit @ shares.sum(axis=0), shares.sum(axis=1) @ credit
+    observed, expected = float((shares * credit).sum()), float(shares.sum(axis=1) @ by_row)
+    if (value := _beyond_chance(observed, expected)) is None:
+        return Kappa("Cohen", None, observed=observed, expected=expected)
+    influence = credit - (by_row[:, None] + by_column) * (1 - value)
+    influence -= (shares * influence).sum()
+    error = float(np.sqrt((shares * influence**2).sum() / size)) / (1 - expected)
+    return _with_interval("Cohen", value, error, observed, expected, size)
+
+
+def fleiss(design: Design, categories: Codes, credits: Sequence[Floats]) -> list[Kappa]:
+    """One kappa for each table of credit. A subject with one rating informs only chance."""
+    sizes, kinds = design.per_subject, len(credits[0])
+    shares = np.bincount(categories, (1 / sizes).repeat(sizes), kinds) / design.subjects
+    agreeing, by_chance = np.empty((2, len(credits), design.subjects))
+    step = _CELLS_AT_ONCE // kinds
+    for start in range(0, design.subjects, step):
+        part = slice(start, min(start + step, design.subjects))
+        rows = np.arange(part.stop - start) * kinds
+        cells = rows.repeat(sizes[part]) + categories[slice(*design.bounds[[start, part.stop]])]
+        votes = np.bincount(cells, minlength=len(rows) * kinds).reshape(-1, kinds).astype(float)
+        for index, credit in enumerate(credits):
+            agreeing[index, part] = np.einsum("ij,ij->i", votes @ credit, votes)
+            by_chance[index, part] = votes @ (credit @ shares)
+    paired = sizes > 1
+    agreeing = (agreeing - sizes) / np.maximum(sizes * (sizes - 1), 1)
+    return [_fleiss(*each, paired) for each in zip(agreeing, by_chance / sizes, strict=True)]
+
+
+def _fleiss(agreeing: Floats, by_chance: Floats, paired: np.typing.NDArray[np.bool_]) -> Kappa:
+    size, pairs = len(paired), int(paired.sum())
+    if pairs < 2:
+        return Kappa("Fleiss", None)
+    observed, expected = float(agreeing.sum()) / pairs, float(by_chance.mean())
+    if (value := _beyond_chance(observed, expected)) is None:
+        return Kappa("Fleiss", None, observed=observed, expected=expected)
+    influence = (agreeing - observed * paired) * (size / pairs) - 2 * (1 - value) * by_chance
+    error = float(influence.std(ddof=1) / np.sqrt(size)) / (1 - expected)
+    return _with_interval("Fleiss", value, error, observed, expected, pairs)
+
+
+def _beyond_chance(observed: float, expected: float) -> float | None:
+    return (observed - expected) / (1 - expected) if expected < 1 - 1e-12 else None
+
+
+def _with_interval(
+    method: str, value: float, error: float, observed: float, expected: float, subjects: float
+) -> Kappa:
+    margin = Z * error
+    if error < 1e-9:
+        # Subjects that all behave alike do not prove that all would: allow for the largest
+        # share of others that so few could have missed.
+        margin = (1 - TAIL ** (1 / subjects)) / (1 - expected)
+    ci = (max(value - margin, min(value, -1.0)), min(value + margin, 1.0))
+    return Kappa(method, value, ci, error, observed, expected, reading(value))

@@ -1,0 +1,208 @@
+"""How much a healthy series varies over windows of any length, learned from its history.
+
+The model has three parts: binomial noise times a dispersion, wander that forgets itself within
+hours or days, and wander that takes weeks. It is fitted to the differences between neighbouring
+blocks of 1, 2, 4, ... hours. A block bootstrap measures how much those differences can be
+trusted, and draws from the fitted model carry the fit's own uncertainty into every window.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.stats.deviation import Comparison, Floats
+
+KNOTS = 2.0 ** np.arange(-6, 11)
+"""The window lengths, in hours, at which noise is tabulated."""
+
+_BLOCKS = 2.0 ** np.arange(10)
+_DRAWS = 200
+_BOOTSTRAP_BLOCK = 16
+_MEMORIES = {1.5: 0.2, 5.0: 0.25, 14.0: 0.3, 36.0: 0.2, 90.0: 0.05}
+"""Hours over which the quick wander forgets, each with its prior probability."""
+_SLOW_MEMORY = 400.0
+_NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.25, 0.85
+_LARGE_WANDER = 0.25
+"""The standard deviation of a log rate beyond which the prior falls away."""
+_ROUGH_DAYS = 0.04
+"""Variance of the log of wander's variance, always allowed for: weeks can hide a rough day."""
+_PRIOR_BLOCKS = 3
+
+
+class Hours(NamedTuple):
+    """History shaped (hour, series): `x` of `n` where `mean` was expected."""
+
+    x: Floats
+    n: Floats
+    mean: Floats
+
+
+class Noise(NamedTuple):
+    """Shaped (knot, series), but for the dispersion."""
+
+    dispersion: Floats
+    wander: Floats
+    """The variance of a window's log rate about the baseline, beyond its dispersed counts."""
+    doubt: Floats
+    """The variance of the log of a window's variance: how heavy the tails are."""
+    inflation: Floats
+    """How many times more neighbouring blocks differ than coin flips would."""
+
+
+def _mean_variance(hours: Floats, memory: Floats | float) -> Floats:
+    """The variance of the mean, over `hours`, of unit wander."""
+    spans = hours / memory
+    variance: Floats = 2 * (spans + np.expm1(-spans)) / spans**2
+    return variance
+
+
+def _contrast(hours: Floats, memory: Floats | float) -> Floats:
+    return 2 * hours * (_mean_variance(hours, memory) - _mean_variance(2 * hours, memory))
+
+
+def _candidates() -> Floats:
+    """Rows of quick size, memory, slow size and prior. Sizes are in an hour's binomial variance."""
+
+    def sizes(absent: float, count: int) -> list[tuple[float, float]]:
+        spread = np.geomspace(1e-3, 1e4, count)
+        return [(0.0, absent), *((size, (1 - absent) / count * 2) for size in spread)]
+
+    grid = product(sizes(_NO_QUICK_WANDER, 36), _MEMORIES.items(), sizes(_NO_SLOW_WANDER, 12))
+    return np.array([(q, m, s, a * b * c) for (q, a), (m, b), (s, c) in grid]).T
+
+
+_QUICK, _MEMORY, _SLOW, _PRIOR = _candidates()
+
+
+def _shapes(hours: Floats) -> Floats:
+    lengths = hours[:, None]
+    return 1 + _QUICK * _contrast(lengths, _MEMORY) + _SLOW * _contrast(lengths, _SLOW_MEMORY)
+
+
+_SHAPES, _KNOT_SHAPES = _shapes(_BLOCKS), _shapes(KNOTS).T
+_LOG_SHAPES, _INVERSE_SHAPES, _LOG_PRIOR = np.log(_SHAPES), 1 / _SHAPES, np.log(_PRIOR)
+# History cannot show what happens within an hour, so minutes are taken to be as rough as it.
+_IN_HOURS = np.maximum(KNOTS, 1)
+_KNOT_WANDER = (
+    _QUICK[:, None] * _mean_variance(_IN_HOURS, _MEMORY[:, None])
+    + _SLOW[:, None] * _mean_variance(_IN_HOURS, _SLOW_MEMORY)
+) + (_QUICK * _contrast(np.ones(1), _MEMORY))[:, None] * (1 / KNOTS - 1 / _IN_HOURS)
+
+
+def fit_noise(own: Hours, reference: Hours | None, rng: np.random.Generator) -> Noise:
+    """Of each series alone, or of its ratio to its reference."""
+    levels = _pyramid(np.stack([*own, *(reference or ())]))
+    residuals = [_residuals(level) for level in levels]
+    energy, blocks = _energies(residuals[: len(_BLOCKS)], rng)
+    span = _span(own.n)
+    whole = np.nan_to_num(residuals[-1][1][0], nan=1, posinf=1)
+    hourly = whole * span
+
+    count = blocks.sum(0)[:, None] + _PRIOR_BLOCKS
+    dispersions = (energy.T @ _INVERSE_SHAPES + _PRIOR_BLOCKS) / count
+    size = (_QUICK + _SLOW) * dispersions * (hourly[:, None] / _LARGE_WANDER**2)
+    log_posterior = (
+        _LOG_PRIOR - 1.5 * np.log1p(size) - (blocks.T @ _LOG_SHAPES + count * np.log(dispersions)) / 2
+    )
+    drawn = _draw(log_posterior)
+    scale = np.take_along_axis(dispersions, drawn, 1)
+    dispersion = np.maximum(scale, 1)
+
+    of_baseline = _QUICK[drawn] * _mean_variance(span[:, None], _MEMORY[drawn])
+    of_baseline += _SLOW[drawn] * _mean_variance(span[:, None], _SLOW_MEMORY)
+    wander = scale[..., None] * (_KNOT_WANDER[drawn] + of_baseline[..., None])
+    log_variance = np.log(dispersion[..., None] * (1 / KNOTS + 1 / span[:, None, None]) + wander)
+    variance, typical = np.exp(log_variance.mean(1)).T, np.exp(np.log(dispersion).mean(1))
+    beyond = np.maximum(variance - typical / KNOTS[:, None], 0)
+
+    rough = _ROUGH_DAYS * np.minimum(48 / KNOTS[:, None], 1) * (wander.mean(1).T / variance).clip(0, 1) ** 2
+    tails = np.maximum(_tails(levels, typical, beyond * hourly, beyond / variance), rough)
+    return Noise(
+        dispersion=typical,
+        wander=beyond * hourly,
+        doubt=log_variance.var(1).T + 2 / count.T + tails,
+        inflation=(dispersion[..., None] * _KNOT_SHAPES[drawn]).mean(1).T,
+    )
+
+
+def _pyramid(hours: Floats) -> list[Floats]:
+    """Sums over blocks of 1, 2, 4, ... hours, up to one block that holds them all."""
+    size = max(2 * _BOOTSTRAP_BLOCK, 1 << (hours.shape[1] - 1).bit_length())
+    levels = [np.zeros((len(hours), size, hours.shape[2]))]
+    levels[0][:, : hours.shape[1]] = hours
+    while (last := levels[-1]).shape[1] > 1:
+        levels.append(last[:, ::2] + last[:, 1::2])
+    return levels
+
+
+def _span(n: Floats) -> Floats:
+    """The hours from each series' first count to the end."""
+    hours: Floats = len(n) - (n > 0).argmax(0).astype(float)
+    return hours
+
+
+def _residuals(level: Floats) -> tuple[Floats, Floats]:
+    """Each block's relative excess and its binomial variance."""
+    x, n, mean, *reference = level
+    if not reference:
+        return x / mean - 1, 1 / mean - 1 / n
+    other_x, other_n, other_mean = reference
+    # What moves both series alike changes the variance too; small blocks cannot tell it.
+    common = (x + other_x + 20) / (mean + other_mean + 20)
+    mean, other_mean = mean * common, other_mean * common
+    variance = 1 / mean - 1 / n + 1 / other_mean - 1 / other_n
+    return x / mean - other_x / other_mean, np.maximum(variance, 1e-4 / n)
+
+
+def _energies(
+    residuals: list[tuple[Floats, Floats]], rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """By block length: the sum of squared, standardized differences, and their number."""
+    series = residuals[0][0].shape[1]
+    stretches = len(residuals[0][0]) // _BOOTSTRAP_BLOCK
+    energy, blocks = np.zeros((2, len(_BLOCKS), series))
+    by_stretch = np.zeros((stretches, series))
+    for scale, (excess, variance) in enumerate(residuals):
+        if len(excess) < 2:
+            break
+        both = variance[::2] + variance[1::2]
+        squares = (excess[::2] - excess[1::2]) ** 2 / both
+        known = np.isfinite(squares) & np.isfinite(both)
+        # A block with few counts says little about a variance.
+        weight, squares = np.where(known, 1 / (1 + both / 4), 0), np.where(known, squares, 0)
+        energy[scale], blocks[scale] = (weight * squares).sum(0), weight.sum(0)
+        if _BLOCKS[scale] < _BOOTSTRAP_BLOCK:
+            relative = weight * (squares * blocks[scale] / (energy[scale] + 1e-9) - 1)
+            by_stretch += relative.reshape(stretches, -1, series).sum(1)
+    resampled = rng.poisson(1.0, (_DRAWS, stretches)) @ by_stretch
+    expected = 2 * blocks[_BLOCKS < _BOOTSTRAP_BLOCK].sum(0) + 1
+    trust = 1 / np.maximum(resampled.var(0) / expected, 1)
+    return energy * trust, blocks * trust
+
+
+def _draw(log_posterior: Floats) -> np.typing.NDArray[np.intp]:
+    """Evenly spaced draws of each series' candidates."""
+    mass = np.exp(log_posterior - log_posterior.max(1, keepdims=True)).cumsum(1)
+    points = (np.arange(_DRAWS) + 0.5) / _DRAWS
+    return np.array([row.searchsorted(points * row[-1]) for row in mass])
+
+
+def _tails(levels: list[Floats], dispersion: Floats, wander: Floats, share: Floats) -> Floats:
+    """The doubt that the kurtosis of blocks of 1, 4 and 16 hours shows beyond chance."""
+    excess = np.zeros(wander.shape)
+    for scale in (0, 2, 4):
+        x, n, mean, *other = levels[scale]
+        knot = int(KNOTS.searchsorted(_BLOCKS[scale]))
+        reference = (other[0], other[1], other[2] / other[1]) if other else ()
+        z = Comparison(x, n, mean / n, dispersion, wander[knot], *reference).deviation[0]
+        known = np.isfinite(z)
+        squares, count = np.where(known, z * z, 0), known.sum(0) + 1e-9
+        kurtosis = (squares**2).sum(0) / count / np.maximum(squares.sum(0) / count, 0.8) ** 2
+        independent = count / (1 + share[knot] ** 4 * 8 / _BLOCKS[scale])
+        found = np.maximum(kurtosis - 3 - 1.5 * np.sqrt(24 / independent), 0)
+        # Averaging thins tails; within an hour they are heavier than hours can show.
+        lengths = _BLOCKS[scale] / KNOTS[:, None]
+        excess = np.maximum(excess, found * np.minimum(lengths, 4 if scale == 0 else 1))
+    doubt: Floats = np.log1p(excess / 3)
+    return doubt

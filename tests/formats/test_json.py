@@ -1,0 +1,147 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monitor.errors import InputError
+from monitor.sources.formats import MAX_BODY_BYTES, TooLargeError, split_body
+from monitor.sources.formats.body import MAX_BODY_RECORDS
+from monitor.sources.nesting import MAX_DEPTH
+from monitor.sources.records import MAX_RECORD_BYTES, JsonDecoder, to_column
+from tests.formats.traffic import cells
+
+
+def nested(depth):
+    return b'{"a": 5, "unused": ' + b"[" * (depth - 1) + b"]" * (depth - 1) + b"}"
+
+
+BAD = {
+    "tombstone": (None, "empty"),
+    "nothing": (b"", "empty"),
+    "cut short": (b'{"a": 1', "malformed"),
+    "two records": (b'{"a": 1}{"a": 2}', "malformed"),
+    "an array": (b'[{"a": 1}]', "malformed"),
+    "null": (b"null", "malformed"),
+    "not UTF-8": (b'{"a": "\xff"}', "malformed"),
+    "endless number": (b'{"a": ' + b"9" * 5000 + b"}", "malformed"),
+    "just too deep": (nested(MAX_DEPTH + 1), "too_deep"),
+    "far too deep": (nested(1_000_000), "too_deep"),
+    "too large": (b'{"a": "' + b"x" * MAX_RECORD_BYTES + b'"}', "too_large"),
+}
+
+
+@pytest.mark.parametrize("other_field", ["b", 'needs "quotes"'])
+@pytest.mark.parametrize(("message", "reason"), BAD.values(), ids=BAD)
+def test_a_bad_message_is_rejected_alone(message, reason, other_field):
+    batch = JsonDecoder(["a", other_field]).decode([message, b'{"a": 1}', message, b'{"a": 2}'])
+    assert batch.unreadable == {0: reason, 2: reason}
+    assert cells(batch)["a"] == [None, 1, None, 2]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        nested(MAX_DEPTH),
+        b'{"a": 5, "text": "\\\\\\"' + b"[" * 2000 + b'"}',
+        b'{"a": 5, "income": NaN, "ratio": -Infinity}',
+        b'\xef\xbb\xbf{"a": 5}\r\n',
+        b'{"a": 5, "name": "\\ud83d"}',
+    ],
+    ids=["at the limit", "brackets in text", "NaN", "byte-order mark", "half an emoji"],
+)
+def test_an_oddity_outside_the_fields_costs_no_record(message):
+    batch = JsonDecoder(["a"]).decode([message])
+    assert (cells(batch), batch.unreadable) == ({"a": [5]}, {})
+
+
+def test_dots_reach_into_objects_and_lists_and_other_shapes_read_as_missing():
+    records = [
+        {"who": {"sex": "f", "home": {"zip": 1}}, "out": [{"p": 0.1}, {"p": 0.9}]},
+        {"who.sex": "m", "who": {"home": "none"}, "out": {"1": {"p": 0.5}}},
+        {"who": ["f"], "out": []},
+        {"who": 2**70, "out": float("nan")},
+    ]
+    decoder = JsonDecoder(["who.sex", "who.home.zip", "out.1.p"])
+    batch = decoder.decode([json.dumps(record).encode() for record in records])
+    assert not batch.unreadable
+    assert cells(batch) == {
+        "who.sex": ["f", "m", None, None],
+        "who.home.zip": [1, None, None, None],
+        "out.1.p": [0.9, 0.5, None, None],
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([1, 1.5, None], [1.0, 1.5, None]),
+        ([0.5, True], ["0.5", "true"]),
+        ([True, 1], ["true", "1"]),
+        (["1", 1, {"a": 1}], ["1", "1", None]),
+        ([2**53 + 1, 0.5], ["9007199254740993", "0.5"]),
+        ([1, 2**64], ["1", "18446744073709551616"]),
+        ([[0.7], [[0.2]], [1, 2], []], [0.7, 0.2, None, None]),
+        (["\ud800", "é"], ["\\ud800", "é"]),
+    ],
+)
+def test_no_value_changes_because_of_its_neighbours(values, expected):
+    assert to_column(values).to_pylist() == expected
+
+
+def read_body(body):
+    batch = JsonDecoder(["a"]).decode(split_body(body))
+    return [batch.unreadable.get(row, value) for row, value in enumerate(cells(batch)["a"])]
+
+
+extras = st.recursive(
+    st.none() | st.floats() | st.text('[]{},"\\\n é'),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text('{"'), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(st.lists(extras, max_size=5), st.sampled_from([None, 0, 2]), st.sampled_from(["\n", "\r\n"]))
+def test_every_layout_of_a_body_gives_the_same_records(extras, indent, newline):
+    records = [{"a": number, "x": extra} for number, extra in enumerate(extras)]
+    in_turn = "\n\n".join(json.dumps(record, indent=indent) for record in records)
+    for text in (json.dumps(records, indent=indent), in_turn, f"\ufeff\n{in_turn}\n"):
+        assert read_body(text.replace("\n", newline).encode()) == list(range(len(records)))
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (b'{"a":1}\n{"a":\n{"a":3}', [1, "malformed", 3]),
+        (b'{"a":\n{"a":2}\n{"a":3}', ["malformed", 2, 3]),
+        (b'{"a":"x\n{"a":2}\n{"a":"y\n{"a":4}', ["malformed", 2, "malformed", 4]),
+        (b'{"a":\n{"a":2}\n{"a":3}}\n{"a":4}', ["malformed", 2, "malformed", 4]),
+        (b'[INFO] starting\n{"a":2}', ["malformed", 2]),
+        (b'[\n{"a":2}\n{"a":3}', ["malformed", 2, 3]),
+        (b'title\n{"a":2}', ["malformed", 2]),
+        (b'[{"a":1}, {"a":oops}, 7, {"a":4},]', [1, "malformed", "malformed", 4]),
+        (b'[{"a":1},{"a":2}]\n[{"a":3}]', [1, 2, 3]),
+        (b'{\n "a": 1\n}\n{\n "a": "cut\n{\n "a": 3\n}', [1, "malformed", 3]),
+        (b'{"a": 1, "x": {"y": 2}\n, "z": 3}', [1]),
+        (b'[{"a":1},' + nested(100_000) + b',{"a":3}]', [1, "too_deep", 3]),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_bad_line_or_element_is_rejected_alone(body, expected):
+    assert read_body(body) == expected
+
+
+@pytest.mark.parametrize("body", [b'[{"a":1},{"a":2', b'[\n{"a":1},\n{"a":,\n{"a":3}\n]', b"[" * 9999])
+def test_an_array_whose_records_cannot_be_told_apart_is_refused_whole(body):
+    with pytest.raises(InputError, match="nothing was counted"):
+        split_body(body)
+
+
+@pytest.mark.parametrize(
+    ("unit", "times"),
+    [(b" ", MAX_BODY_BYTES + 1), (b"{}\n", MAX_BODY_RECORDS + 1), (b"1,", MAX_BODY_RECORDS + 1)],
+)
+def test_a_body_past_a_limit_is_refused(unit, times):
+    body = unit * times
+    with pytest.raises(TooLargeError, match="send it in parts"):
+        split_body(b"[" + body + b"1]" if unit == b"1," else body)

@@ -1,0 +1,169 @@
+import json
+from datetime import date, datetime
+from decimal import Decimal
+
+import pytest
+from confluent_kafka.schema_registry import Schema, SchemaReference
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+
+from monitor.config.formats import Format
+from monitor.config.load import validate
+from monitor.counting.totals import count_all
+from monitor.errors import InputError, SourceUnavailableError
+from monitor.sources.formats import decoder_for, sample_records
+from tests.formats import writers
+from tests.formats.traffic import RECORD, cells, decisions, recount, settings_for, tallied, unzip
+from tests.formats.writers import FRAMINGS, REGISTERED, Rich, avro_record, serialized
+
+
+def format_of(registry, **options):
+    return Format(type="avro", schema_registry={"url": registry.url, "options": options})
+
+
+def decode(registry, messages, fields=RECORD):
+    return decoder_for(format_of(registry), fields).decode(*unzip(messages))
+
+
+def test_a_topic_that_mixes_every_type_and_framing_counts_like_the_recount(registry):
+    sent = decisions()
+    kinds = [(write, framing) for write in REGISTERED.values() for framing in FRAMINGS]
+    messages = writers.as_json(sent[9::10])
+    for at, (write, framing) in enumerate(kinds):
+        messages += write(sent[at::10], registry, framing)
+    batch = decode(registry, messages[::2] + messages[1::2])
+    assert tallied(count_all([batch], settings_for(RECORD).models)) == recount(sent)
+
+
+@pytest.mark.parametrize("write", REGISTERED.values())
+def test_a_bad_message_is_rejected_alone_and_a_known_schema_is_not_fetched_again(registry, write):
+    good = write(decisions(1), registry)[0][0]
+    bad = {
+        None: "empty",
+        good[:3]: "malformed",
+        good[:-1]: "malformed",
+        good + b"\xff": "malformed",
+        good + bytes(5 << 20): "too_large",
+        b"\0\0\0\3\0" + good[5:]: "unknown_schema",
+        b"\0\xff\xff\xff\xff" + good[5:]: "unknown_schema",
+        b"\1" + bytes(20): "unknown_schema",
+        b"garbage": "malformed",
+    }
+    decoder = decoder_for(format_of(registry), ["id"])
+    batch = decoder.decode([*bad, good])
+    assert batch.unreadable == dict(enumerate(bad.values()))
+    assert cells(batch)["id"] == [None] * len(bad) + ["d0"]
+    registry.failure = 500
+    assert cells(decoder.decode([good])) == {"id": ["d0"]}
+
+
+@pytest.mark.parametrize("failure", ["hang up", 401, 404, 429, 503])
+def test_a_registry_in_trouble_is_a_reason_to_wait_and_rejects_nothing(registry, failure):
+    values, _ = unzip(writers.as_protobuf(decisions(2), registry))
+    decoder = decoder_for(format_of(registry), ["id"])
+    registry.failure = failure
+    with pytest.raises(SourceUnavailableError, match="the schema registry"):
+        decoder.decode(values)
+    registry.failure = None
+    assert cells(decoder.decode(values)) == {"id": ["d0", "d1"]}
+
+
+def test_garbage_that_looks_like_a_guid_does_not_stall_on_an_older_registry(registry):
+    registry.knows_guids = False
+    assert decode(registry, [(b"\1" * 30, None)]).unreadable == {0: "unknown_schema"}
+
+
+def test_a_schema_that_cannot_be_parsed_is_named_as_the_reason(registry):
+    registry.register("broken", {"schema": '{"type": "nonsense"}'})
+    assert decode(registry, [(b"\0\0\0\0\1\0", None)]).unreadable == {0: "bad_schema"}
+
+
+def test_options_reach_the_client_and_no_error_shows_them(registry):
+    values, _ = unzip(writers.as_avro(decisions(1), registry))
+    registry.authorization = "Basic dXNlcjpzM2NyZXQ="
+    right = format_of(registry, **{"basic.auth.user.info": "user:s3cret", "timeout": "20"})
+    assert not decoder_for(right, ["id"]).decode(values).unreadable
+    with pytest.raises(InputError, match="options") as error:
+        decoder_for(format_of(registry, timeout="s3cret"), ["id"])
+    assert "s3cret" not in f"{error.value} {right!r}"
+    with pytest.raises(InputError, match="basic.auht"):  # noqa: RUF043
+        decoder_for(format_of(registry, **{"basic.auht": "x"}), ["id"])
+
+
+@pytest.mark.parametrize(
+    "written", ["avro", {"schema_registry": "http://127.0.0.1:1"}, {"type": "JSON-Schema"}]
+)
+def test_a_type_and_a_registry_must_come_together(written):
+    with pytest.raises(InputError, match="schema_registry"):
+        validate(Format, written)
+
+
+def test_avro_schemas_evolve_and_refer_to_others(registry):
+    person = avro_record("Person", weight=["null", "float"])
+    registry.register("person", {"schema": json.dumps(person), "schemaType": "AVRO"})
+    newer = avro_record(
+        "Decision",
+        who="Person",
+        day={"type": "int", "logicalType": "date"},
+        local={"type": "long", "logicalType": "local-timestamp-millis"},
+        sum={"type": "bytes", "logicalType": "decimal", "precision": 5, "scale": 2},
+        scores={"type": "array", "items": "float"},
+        id="string",
+    )
+    schema = Schema(json.dumps(newer), "AVRO", [SchemaReference("Person", "person", 1)])
+    record = {
+        "who": {"weight": 0.7},
+        "day": date(2026, 3, 4),
+        "local": datetime.fromisoformat("2026-03-04T05:06"),
+        "sum": Decimal("12.50"),
+        "scores": [0.3, 0.7],
+        "id": "new",
+    }
+    messages = writers.as_avro(decisions(1), registry)
+    messages += serialized(AvroSerializer, registry, schema, [record])
+    assert cells(decode(registry, messages, ["id", "who.weight", "day", "local", "sum", "scores.1"])) == {
+        "id": ["d0", "new"],
+        "who.weight": [None, 0.7],
+        "day": [None, "2026-03-04"],
+        "local": [None, "2026-03-04 05:06:00"],
+        "sum": [None, "12.50"],
+        "scores.1": [None, 0.7],
+    }
+
+
+def test_an_avro_record_nested_without_end_is_rejected(registry):
+    registry.register("chain", {"schema": json.dumps(avro_record("Link", next=["null", "Link"]))})
+    message = b"\0\0\0\0\1" + b"\2" * 1_000_000 + b"\0"
+    assert decode(registry, [(message, None)]).unreadable == {0: "too_deep"}
+
+
+@pytest.mark.parametrize("framing", FRAMINGS)
+def test_protobuf_tells_an_unset_field_from_a_zero_in_a_nested_type(registry, framing):
+    full = Rich(
+        optional=0,
+        wrapped={"value": False},
+        scores=[0.3, 0.7],
+        tags={"region": "north"},
+        extra={"a": {"b": "deep"}},
+        people=[{"gender": "male"}],
+    )
+    expected = {
+        "optional": [0, None],
+        "wrapped": [False, None],
+        "scores.1": [0.7, None],
+        "tags.region": ["north", None],
+        "extra.a.b": ["deep", None],
+        "people.0.gender": ["male", None],
+        "people.0.age": [0, None],
+        "absent": [None, None],
+    }
+    messages = serialized(ProtobufSerializer, registry, Rich, [full, Rich()], framing)
+    batch = decode(registry, messages, expected)
+    assert (cells(batch), batch.unreadable) == (expected, {})
+
+
+@pytest.mark.parametrize("write", REGISTERED.values())
+def test_a_sample_shows_every_field_of_the_readable_records(registry, write):
+    messages = [*write(decisions(3), registry), (b"garbage", None)]
+    records = sample_records(format_of(registry), *unzip(messages))
+    assert [set(record) for record in records] == [set(decisions(1)[0])] * 3
