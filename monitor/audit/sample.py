@@ -33,7 +33,9 @@ class Breakdown:
         shape = len(groups), len(levels)
         cell = row * len(levels) + column
         favorable, n = (
-            np.bincount(cell, own[name].to_numpy(), shape[0] * shape[1]).astype(float).reshape(shape)
+            np.bincount(cell, own[name].to_numpy(), shape[0] * shape[1])
+            .astype(float)
+            .reshape(shape)
             for name in ("favorable", "n")
         )
         order = np.argsort(-n.sum(axis=1), kind="stable")

@@ -11,9 +11,9 @@ from pydantic import Field, field_validator, model_validator
 from monitor.config.base import Section
 from monitor.config.durations import DAY, WEEK, Duration
 from monitor.config.joins import Joins, Kind
+from monitor.config.outcomes import DecisionOutcome, Review, Truth
 from monitor.config.outcomes import Name as Name
 from monitor.config.outcomes import Outcome as Outcome
-from monitor.config.outcomes import DecisionOutcome, Review, Truth
 from monitor.config.outcomes import Values as Values
 from monitor.errors import InputError
 

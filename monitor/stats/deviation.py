@@ -64,7 +64,9 @@ class Comparison:
         far, near_miss = np.minimum(guess, np.cbrt(self.n)), -limits
         for _ in range(_SOLVING_STEPS):
             miss = self._deviation(far**3)[0] - limits
-            step = np.where(abs(miss - near_miss) > 1e-9, miss * (far - near) / (miss - near_miss), 0)
+            step = np.where(
+                abs(miss - near_miss) > 1e-9, miss * (far - near) / (miss - near_miss), 0
+            )
             near, near_miss = far, miss
             far = np.clip(far - step, 0, np.cbrt(self.n))
         found: Floats = np.where(np.isinf(limits), end, far) ** 3

@@ -103,7 +103,9 @@ def fit_noise(own: Hours, reference: Hours | None, rng: np.random.Generator) -> 
     dispersions = (energy.T @ _INVERSE_SHAPES + _PRIOR_BLOCKS) / count
     size = (_QUICK + _SLOW) * dispersions * (hourly[:, None] / _LARGE_WANDER**2)
     log_posterior = (
-        _LOG_PRIOR - 1.5 * np.log1p(size) - (blocks.T @ _LOG_SHAPES + count * np.log(dispersions)) / 2
+        _LOG_PRIOR
+        - 1.5 * np.log1p(size)
+        - (blocks.T @ _LOG_SHAPES + count * np.log(dispersions)) / 2
     )
     drawn = _draw(log_posterior)
     scale = np.take_along_axis(dispersions, drawn, 1)
@@ -116,7 +118,11 @@ def fit_noise(own: Hours, reference: Hours | None, rng: np.random.Generator) -> 
     variance, typical = np.exp(log_variance.mean(1)).T, np.exp(np.log(dispersion).mean(1))
     beyond = np.maximum(variance - typical / KNOTS[:, None], 0)
 
-    rough = _ROUGH_DAYS * np.minimum(48 / KNOTS[:, None], 1) * (wander.mean(1).T / variance).clip(0, 1) ** 2
+    rough = (
+        _ROUGH_DAYS
+        * np.minimum(48 / KNOTS[:, None], 1)
+        * (wander.mean(1).T / variance).clip(0, 1) ** 2
+    )
     tails = np.maximum(_tails(levels, typical, beyond * hourly, beyond / variance), rough)
     return Noise(
         dispersion=typical,

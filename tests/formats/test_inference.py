@@ -79,7 +79,10 @@ BAD_EVENTS = {
     "other type": (cloud_event("feedback", "c", {}), "not_an_inference"),
     "no id": (cloud_event("request", "", {}), "not_an_inference"),
     "plain record": ((b'{"decision": 1}', None), "not_an_inference"),
-    "false shape": (cloud_event("request", "c", {"inputs": [tensor("x", [10**9], [1])]}), "malformed"),
+    "false shape": (
+        cloud_event("request", "c", {"inputs": [tensor("x", [10**9], [1])]}),
+        "malformed",
+    ),
     "too many": (cloud_event("request", "c", {"instances": [1] * 100_001}), "too_large"),
 }
 

@@ -131,7 +131,9 @@ def test_a_bad_line_or_element_is_rejected_alone(body, expected):
     assert read_body(body) == expected
 
 
-@pytest.mark.parametrize("body", [b'[{"a":1},{"a":2', b'[\n{"a":1},\n{"a":,\n{"a":3}\n]', b"[" * 9999])
+@pytest.mark.parametrize(
+    "body", [b'[{"a":1},{"a":2', b'[\n{"a":1},\n{"a":,\n{"a":3}\n]', b"[" * 9999]
+)
 def test_an_array_whose_records_cannot_be_told_apart_is_refused_whole(body):
     with pytest.raises(InputError, match="nothing was counted"):
         split_body(body)

@@ -121,7 +121,9 @@ def test_avro_schemas_evolve_and_refer_to_others(registry):
     }
     messages = writers.as_avro(decisions(1), registry)
     messages += serialized(AvroSerializer, registry, schema, [record])
-    assert cells(decode(registry, messages, ["id", "who.weight", "day", "local", "sum", "scores.1"])) == {
+    assert cells(
+        decode(registry, messages, ["id", "who.weight", "day", "local", "sum", "scores.1"])
+    ) == {
         "id": ["d0", "new"],
         "who.weight": [None, 0.7],
         "day": [None, "2026-03-04"],

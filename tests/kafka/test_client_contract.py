@@ -82,7 +82,9 @@ def test_message_parts_and_a_tombstone_come_through(kafka, client, topic):
 
 @pytest.mark.parametrize("compression", ["gzip", "snappy", "lz4", "zstd"])
 def test_compressed_batches_are_read(kafka, client, topic, compression):
-    producer = Producer({"bootstrap.servers": kafka.bootstrap_servers, "compression.type": compression})
+    producer = Producer(
+        {"bootstrap.servers": kafka.bootstrap_servers, "compression.type": compression}
+    )
     producer.produce(topic, b"x" * 5000, partition=0)
     assert producer.flush(30) == 0
     assert values(client, read_to(client, Partition(topic, 0), 0, 1)) == [b"x" * 5000]
@@ -96,9 +98,14 @@ def test_offset_beyond_the_end_is_an_error_and_no_replay(kafka, client, topic):
 
 
 def test_aborted_records_are_hidden_and_passed(real_kafka, client, topic):
-    producer = Producer({"bootstrap.servers": real_kafka.bootstrap_servers, "transactional.id": topic})
+    producer = Producer(
+        {"bootstrap.servers": real_kafka.bootstrap_servers, "transactional.id": topic}
+    )
     producer.init_transactions(60)
-    for value, finish in ((b"kept", producer.commit_transaction), (b"no", producer.abort_transaction)):
+    for value, finish in (
+        (b"kept", producer.commit_transaction),
+        (b"no", producer.abort_transaction),
+    ):
         producer.begin_transaction()
         producer.produce(topic, value, partition=0)
         producer.flush(30)
@@ -161,7 +168,9 @@ def secure_options(broker, name, password):
     if name == "confluent":
         names = "security.protocol sasl.mechanism sasl.username sasl.password ssl.ca.location"
     else:
-        names = "security_protocol sasl_mechanism sasl_plain_username sasl_plain_password ssl_cafile"
+        names = (
+            "security_protocol sasl_mechanism sasl_plain_username sasl_plain_password ssl_cafile"
+        )
     given = ("SASL_SSL", "SCRAM-SHA-512", broker.user, password, str(broker.ca_file))
     return dict(zip(names.split(), given, strict=True))
 
@@ -169,13 +178,17 @@ def secure_options(broker, name, password):
 def test_tls_and_scram_connect(real_kafka, name, topic):
     real_kafka.produce(topic, [b"secret"])
     options = secure_options(real_kafka, name, real_kafka.password)
-    secure = settings_for(real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options)
+    secure = settings_for(
+        real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
+    )
     assert [letter.value for letter in sample(secure, 10)] == [b"secret"]
 
 
 def test_wrong_password_is_refused_and_never_shown(real_kafka, name, topic, caplog):
     options = secure_options(real_kafka, name, "not-the-password")
-    secure = settings_for(real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options)
+    secure = settings_for(
+        real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
+    )
     with pytest.raises(InputError) as refusal:
         sample(secure, 10)
     assert "not-the-password" not in f"{refusal.value} {caplog.text} {secure!r}"
@@ -189,6 +202,8 @@ def test_absent_broker_is_a_reason_to_wait(name):
 
 @pytest.mark.parametrize("option", ["no.such.option", "enable.auto.commit", "isolation_level"])
 def test_wrong_option_is_refused_by_name(name, option):
-    settings = Kafka(bootstrap_servers="127.0.0.1:1", topics="t", client=name, options={option: "1"})
+    settings = Kafka(
+        bootstrap_servers="127.0.0.1:1", topics="t", client=name, options={option: "1"}
+    )
     with pytest.raises(InputError, match=option):
         connect(settings)
