@@ -7,9 +7,10 @@ from enum import StrEnum
 
 import numpy as np
 
-from monitor.audit.sample import NO_GROUP, Breakdown, Sample
+from monitor.audit.sample import Sample
 from monitor.config.model import Grouping, Model
-from monitor.counting.counts import UNKNOWN, Facet
+from monitor.counting.breakdown import Breakdown
+from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
 from monitor.stats.intervals import Interval, difference_interval, ratio_interval, ratio_limits
 from monitor.stats.mixtures import unmixed_rates, unmixed_ratio
 from monitor.stats.rates import (

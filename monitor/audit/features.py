@@ -7,9 +7,10 @@ import numpy as np
 
 from monitor.audit.comparisons import Comparison
 from monitor.audit.feature_counts import weighted_quantile
-from monitor.audit.sample import Breakdown, Feature, Sample
+from monitor.audit.sample import Feature, Sample
 from monitor.audit.strata import mix_share
 from monitor.config.model import intersect
+from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.stats.rates import Rates, Vector
 from monitor.stats.stratified import mantel_haenszel

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.audit.feature_counts import FeatureCounter, MedianCounter
-from monitor.audit.periods import Period
 from monitor.audit.sample import Sample
 from monitor.config.model import Model
+from monitor.config.periods import Period
 from monitor.counting.columns import Columns
 from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import Facet

@@ -6,9 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.audit.sample import NO_GROUP, Breakdown, Sample
-from monitor.audit.thresholds import Scale
-from monitor.counting.counts import OVERFLOW, UNKNOWN, Facet
+from monitor.audit.sample import Sample
+from monitor.counting.breakdown import Breakdown
+from monitor.counting.counts import NO_GROUP, OVERFLOW, UNKNOWN, Facet
+from monitor.counting.thresholds import Scale
 from monitor.stats.rates import Rate, disparate_impact, pooled
 
 SMALL_PERCENT = 2

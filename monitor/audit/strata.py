@@ -7,8 +7,8 @@ from enum import StrEnum
 import numpy as np
 
 from monitor.audit.comparisons import Comparison
-from monitor.audit.sample import Breakdown
 from monitor.audit.thresholds import estimates
+from monitor.counting.breakdown import Breakdown
 from monitor.stats.intervals import Interval
 from monitor.stats.rates import Rates, ratio
 from monitor.stats.significance import ALPHA

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.audit.sample import Breakdown, Sample
+from monitor.audit.sample import Sample
+from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Facet
 from monitor.stats.intervals import Interval, difference_interval, rate_limits
 from monitor.stats.rates import Rate, Rates, difference, ratio, whole

@@ -8,9 +8,9 @@ import numpy as np
 
 from monitor.audit.comparisons import Comparison
 from monitor.audit.sample import Sample
-from monitor.audit.thresholds import Scale
 from monitor.audit.truth import SCORE_TRUTH, by_truth
 from monitor.counting.counts import Facet
+from monitor.counting.thresholds import Scale
 from monitor.stats.rates import Rate, Rates, Vector, difference, disparate_impact, ratio, whole
 
 GROUP_THRESHOLD_RISK = (

@@ -43,7 +43,7 @@ def fill(
     def draft() -> Draft:
         counter = writer.counter
         # An id that was counted under one attribute may still be missing under another.
-        counter.stored_ids = RecentIds(settings.remember_ids)
+        counter.ids.stored = RecentIds(settings.remember_ids)
         totals = Totals(counter, as_stored(now))
         for batch in read_kind(counter, Kind.DECISIONS, paths, settings.files, progress):
             totals.add(counter.read(batch, now))

@@ -53,8 +53,8 @@ def agreement(
     short_rows: reading.ShortRowsOption = None,
 ) -> None:
     """Measure how well raters agree: ICC and kappa."""
-    from monitor.export.agreement import page, show
-    from monitor.export.json import dumps
+    from monitor.export.agreement import document
+    from monitor.export.output import emit
     from monitor.rating.agreement import agreement as measure
 
     result = measure(
@@ -78,14 +78,7 @@ def agreement(
             short_rows=short_rows,
         ),
     )
-    if html:
-        from monitor.export.html import save
-
-        save(html, page(result, file.name))
-    if output is Format.JSON:
-        print(dumps(result))
-    else:
-        show(result)
+    emit(output, html, lambda: result, lambda drawn: document(result, file.name, drawn))
 
 
 def _listed(names: str | None) -> list[str]:

@@ -42,10 +42,7 @@ def backfill(
         raise InputError("name the files to load")
     if fill and join:
         raise InputError("--fill takes files of decisions alone; leave out --join")
-    if timeless := [model.name for model in settings.models if not model.fields.time]:
-        raise InputError(
-            f"set `fields.time` for '{timeless[0]}': history needs each decision's time"
-        )
+    settings.require_times()
     with closing(Store(settings.store)) as store:
         result = (
             _fill(store, settings, files or [])

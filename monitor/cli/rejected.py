@@ -19,8 +19,9 @@ def rejected(
 ) -> None:
     """List the latest rejected records by position and reason, and any gaps in Kafka."""
     from monitor.config.load import load_settings
-    from monitor.export.json import dumps, rfc3339
-    from monitor.export.terminal import console, table
+    from monitor.export.document import Document, Paragraph, Part, section
+    from monitor.export.json import rfc3339
+    from monitor.export.output import emit
     from monitor.store import positions, rejections
     from monitor.store.store import Store
 
@@ -32,11 +33,8 @@ def rejected(
         name: [entry._asdict() | {"time": rfc3339(entry.time)} for entry in entries]
         for name, entries in (("rejected", records), ("gaps", gaps))
     }
-    if output is Format.JSON:
-        print(dumps(found))
-        return
+    parts: list[Part] = [] if records else [Paragraph("No rejected record is listed.")]
     for name, entries in found.items():
-        if entries:
-            console.print(table([*entries[0]], ([*own.values()] for own in entries), name.title()))
-    if not records:
-        console.print("No rejected record is listed.")
+        rows = [[str(value) for value in own.values()] for own in entries]
+        parts += section(name.title(), [*entries[0]] if entries else [], rows)
+    emit(output, None, lambda: found, lambda _: Document("What was not counted", parts))

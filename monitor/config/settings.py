@@ -11,6 +11,7 @@ from monitor.config.joins import Kind
 from monitor.config.kafka import Kafka
 from monitor.config.model import Model, topic_kinds
 from monitor.config.reading import FileOptions
+from monitor.errors import InputError
 
 REMEMBER_IDS = 2_000_000
 
@@ -84,6 +85,19 @@ class Settings(Section):
         if self.source and self.source.kafka.dead_letter_topic in self.topics:
             raise ValueError("source.kafka.dead_letter_topic: name a topic that is not read")
         return self
+
+    def require_times(self) -> None:
+        if timeless := [model.name for model in self.models if not model.fields.time]:
+            raise InputError(
+                f"set `fields.time` for '{timeless[0]}': history needs each decision's time"
+            )
+
+    def chosen(self, name: str | None) -> tuple[Model, ...]:
+        """The model of this name, or without one all."""
+        names = [model.name for model in self.models]
+        if name is not None and name not in names:
+            raise InputError(f"no model is named '{name}'; the settings have {', '.join(names)}")
+        return tuple(model for model in self.models if name in (None, model.name))
 
     @property
     def topics(self) -> dict[str, Kind]:

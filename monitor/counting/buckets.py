@@ -27,7 +27,7 @@ def as_stored(now: float) -> Bucketing:
         hours_since, minutes_since = fine_since(facet, now)
         buckets = np.where(minutes < minutes_since, minutes // HOUR * HOUR, minutes)
         if (old := minutes < hours_since).any():
-            buckets[old] = _day_starts(buckets[old], ZoneInfo(timezone))
+            buckets[old] = day_starts(buckets[old], ZoneInfo(timezone))
         return buckets
 
     return starts
@@ -38,7 +38,7 @@ def every(seconds: float = MINUTE) -> Bucketing:
     return lambda minutes, timezone, facet: minutes // int(seconds) * int(seconds)
 
 
-def _day_starts(hours: Times, zone: ZoneInfo) -> Times:
+def day_starts(hours: Times, zone: ZoneInfo) -> Times:
     """The first whole hour of each one's local day."""
     first, last = (datetime.fromtimestamp(hour, zone).date() for hour in (hours.min(), hours.max()))
     days = (first + timedelta(days) for days in range((last - first).days + 1))

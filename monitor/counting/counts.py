@@ -21,6 +21,9 @@ UNKNOWN = "unknown"
 OVERFLOW = "(overflow)"
 """Holds the rare values of a field that has too many."""
 
+NO_GROUP = (UNKNOWN, OVERFLOW)
+"""Counted and shown, but never a reference and never judged."""
+
 KEYS = ("time", "attribute", "group", "level")
 SCHEMA = pa.schema(
     {

@@ -14,7 +14,9 @@ from monitor.daemon.pipeline import Pipeline
 from monitor.daemon.posts import Waiting, refuse_rest
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.export.health import Health
+from monitor.signals.curves import Curve
 from monitor.signals.report import Report
+from monitor.stats.deviation import Floats
 from monitor.store.store import Store
 from monitor.web.app import make_app
 from monitor.web.monitor import Post
@@ -93,6 +95,9 @@ class Daemon:
 
     def metrics(self) -> list[bytes]:
         return [self._pipeline.evaluation.shown()[1], self.health.render()]
+
+    def curves(self, model: str, times: Floats, window: float) -> list[Curve]:
+        return self._pipeline.evaluation.evaluator.curves(model, times, window)
 
     def submit(self, post: Post) -> Future[bytes]:
         answer: Future[bytes] = Future()

@@ -1,7 +1,6 @@
 """The scheduled job: from stored counts to the Report that metrics and pages show."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -33,8 +32,6 @@ class Evaluation:
         complete_through: Callable[[], float],
     ) -> None:
         self.evaluator = Evaluator(settings, store)
-        self.turn = threading.Lock()
-        """Held while the evaluator is in use."""
         self._settings, self._health, self._clock = settings, health, clock
         self._store = store
         self._complete_through = complete_through
@@ -47,8 +44,7 @@ class Evaluation:
             complete, now = self._complete_through(), self._clock()
             health.event_time_lag = max(now - (complete or self._started), 0)
             current = now - complete <= STALE_AFTER
-            with self.turn:
-                report = self.evaluator.evaluate(complete or now, current)
+            report = self.evaluator.evaluate(complete or now, current)
             with self._store.reading() as connection:
                 health.joins = joins.status(connection, self._settings.models)
             shown = report, render_report(report, self._settings)

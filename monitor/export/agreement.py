@@ -1,9 +1,8 @@
 """Agreement between raters, for a terminal or as a page."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from monitor.export import terminal
+from monitor.export.document import Charts, Document, Paragraph, Part, section
 from monitor.export.numbers import count, percent, ratio
 from monitor.rating.result import Agreement
 from monitor.stats.icc import Icc
@@ -21,35 +20,17 @@ READING = (
 )
 
 
-class Section(NamedTuple):
-    title: str
-    headings: list[str]
-    """One that starts with `>` heads numbers."""
-    rows: Sequence[Sequence[str]]
+def document(result: Agreement, source: str, drawn: bool) -> Document:
+    parts: list[Part] = [
+        Paragraph(summary(result)),
+        *(Paragraph(own, "note") for own in result.notes),
+    ]
+    if drawn:
+        from monitor.export.agreement_chart import interval_chart  # matplotlib is slow to load
 
-
-def show(result: Agreement) -> None:
-    for line in (summary(result), *result.notes):
-        terminal.console.print(terminal.text(line))
-    terminal.console.print()
-    for title, headings, rows in sections(result):
-        terminal.console.print(terminal.table(headings, rows, title))
-    terminal.console.print(READING)
-
-
-def page(result: Agreement, source: str) -> str:
-    from monitor.export.agreement_chart import interval_chart  # matplotlib is slow to load
-    from monitor.export.html import render
-
-    return render(
-        "agreement.html",
-        source=source,
-        summary=summary(result),
-        notes=result.notes,
-        chart=interval_chart({**(result.icc or {}), **_kappas(result)}),
-        sections=list(sections(result)),
-        reading=READING,
-    )
+        chart = interval_chart({**(result.icc or {}), **_kappas(result)})
+        parts.append(Charts([("Each coefficient with its 95% interval", chart)]))
+    return Document(f"Agreement between raters: {source}", [*parts, *sections(result)], READING)
 
 
 def summary(result: Agreement) -> str:
@@ -62,7 +43,7 @@ def summary(result: Agreement) -> str:
     return line
 
 
-def sections(result: Agreement) -> Iterator[Section]:
+def sections(result: Agreement) -> Iterator[Part]:
     estimate = [">Value", ">95% interval", *[">Bootstrap"] * bool(result.bootstrap), "Reading"]
 
     def estimated(each: Icc | Kappa) -> list[str]:
@@ -70,13 +51,13 @@ def sections(result: Agreement) -> Iterator[Section]:
         return [ratio(each.value, 4), *map(_interval, intervals), each.reading or "undefined"]
 
     if result.icc:
-        yield Section(
+        yield from section(
             f"Intraclass correlation (k = {result.ratings_per_subject:.4g})",
             ["Form", *estimate, ">F", ">df", ">p"],
             [[form, *estimated(icc), *_test(icc)] for form, icc in result.icc.items()],
         )
     if kappas := _kappas(result):
-        yield Section(
+        yield from section(
             "Kappa",
             ["Coefficient", *estimate, ">Agreement", ">By chance"],
             [
@@ -86,20 +67,20 @@ def sections(result: Agreement) -> Iterator[Section]:
         )
     yield from _details(result)
     if result.icc:
-        yield Section("Which form suits which design", ["Form", "Use it when"], _SUITS)
+        yield from section("Which form suits which design", ["Form", "Use it when"], _SUITS)
 
 
-def _details(result: Agreement) -> Iterator[Section]:
+def _details(result: Agreement) -> Iterator[Part]:
     if not result.anova:
         raters = [[rater.name, count(rater.ratings)] for rater in result.raters]
-        yield Section("Raters", ["Rater", ">Ratings"], raters)
+        yield from section("Raters", ["Rater", ">Ratings"], raters)
         chosen = [
             [name, count(n), percent(n / result.ratings)]
             for name, n in (result.categories or {}).items()
         ]
-        yield Section("Categories", ["Category", ">Ratings", ">Share"], chosen)
+        yield from section("Categories", ["Category", ">Ratings", ">Share"], chosen)
         return
-    yield Section(
+    yield from section(
         "Analysis of variance",
         ["Source", ">Sum of squares", ">df", ">Mean square", ">F", ">p", ">Variance"],
         [
@@ -115,7 +96,7 @@ def _details(result: Agreement) -> Iterator[Section]:
             for row in result.anova
         ],
     )
-    yield Section(
+    yield from section(
         "Raters",
         ["Rater", ">Ratings", ">Mean", ">Offset from the average rater", ">From the first"],
         [

@@ -1,13 +1,8 @@
 """Renders pages that need no network and no scripts."""
 
-from pathlib import Path
-from urllib.parse import quote
-
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from monitor.config.durations import format_duration
-from monitor.errors import InputError
-from monitor.export import numbers
+from monitor.export.document import Document
 
 _environment = Environment(
     loader=PackageLoader("monitor.export"),
@@ -16,22 +11,17 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.filters |= {
-    "ratio": numbers.ratio,
-    "count": numbers.count,
-    "percent": numbers.percent,
-    "moment": numbers.moment,
-    "duration": format_duration,
-    "segment": lambda name: quote(name, safe=""),
-}
+_environment.filters["kind"] = lambda part: type(part).__name__
 
 
 def render(template: str, **context: object) -> str:
     return _environment.get_template(template).render(context)
 
 
-def save(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}") from None
+def page(document: Document) -> str:
+    return render("document.html", document=document)
+
+
+def fragment(document: Document) -> str:
+    """For a notebook, whose own styles apply."""
+    return render("parts.html", document=document)

@@ -1,18 +1,19 @@
-"""A Report as Prometheus metrics. What is undefined is left out."""
+"""A Report in Prometheus's text format. What is undefined is left out.
+
+It is written directly, with each series' labels formatted once and kept: prometheus-client takes
+ten times as long, which at 100,000 series is most of an evaluation.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
-
-from prometheus_client import Metric, generate_latest
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from monitor.config.durations import format_duration
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.signals.report import Incident, ModelReport, Report
 
-_ALERT = ("model", "signal", "attribute", "group")
+_ALERT = ("signal", "attribute", "group")
 _EVIDENCE = {
     "value": "value",
     "band_lower": "lower",
@@ -22,6 +23,9 @@ _EVIDENCE = {
     "reference_decisions": "reference_n",
     "reference_favorable": "reference_favorable",
 }
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+Labels = tuple[str, ...]
 
 
 def render_report(report: Report | None, settings: Settings) -> bytes:
@@ -31,82 +35,95 @@ def render_report(report: Report | None, settings: Settings) -> bytes:
     for own in report.models if report else ():
         _add_readings(gauges, own)
         _add_verdicts(gauges, own)
-    return generate_latest(gauges)
+    return "".join(
+        line for lines in gauges.families.values() if lines[1:] for line in lines
+    ).encode()
 
 
-class _Gauges(Collector):
+class _Gauges:
     def __init__(self) -> None:
-        self._families: dict[str, GaugeMetricFamily] = {}
+        self.families: dict[str, list[str]] = {}
 
-    def family(self, name: str, description: str, labels: Sequence[str]) -> GaugeMetricFamily:
-        if name not in self._families:
-            self._families[name] = GaugeMetricFamily(f"fairmon_{name}", description, labels=labels)
-        return self._families[name]
+    def add(
+        self,
+        name: str,
+        description: str,
+        model: str,
+        labels: Sequence[str],
+        values: Iterable[float | None],
+    ) -> None:
+        """`labels` come from `_written`."""
+        name = f"fairmon_{name}"
+        start = f'{name}{{model="{model.translate(_ESCAPES)}"'
+        lines = [
+            f"{start}{own} {value:.15g}\n"
+            for own, value in zip(labels, values, strict=True)
+            if value is not None and math.isfinite(value)
+        ]
+        if lines:
+            header = f"# HELP {name} {description}\n# TYPE {name} gauge\n"
+            self.families.setdefault(name, [header]).append("".join(lines))
 
-    def collect(self) -> Iterator[Metric]:
-        return (family for family in self._families.values() if family.samples)
+
+def _written(names: Labels, series: Iterable[Labels]) -> list[str]:
+    return [_pairs(names, values) for values in series]
 
 
-def _add(family: GaugeMetricFamily, labels: Sequence[str], value: float | None) -> None:
-    if value is not None and math.isfinite(value):
-        family.add_metric(labels, value)
+@lru_cache(maxsize=200_000)
+def _pairs(names: Labels, values: Labels) -> str:
+    pairs = zip(names, values, strict=True)
+    return "".join(f',{name}="{value.translate(_ESCAPES)}"' for name, value in pairs) + "}"
 
 
 def _add_settings(gauges: _Gauges, model: Model) -> None:
-    info = gauges.family("model_info", "A model that is watched.", ("model", "owner"))
-    _add(info, (model.name, model.owner), 1)
-    floor = gauges.family("floor", "The DI under which di_floor fires.", ("model",))
-    _add(floor, (model.name,), model.floor)
+    owner = _written(("owner",), [(model.owner,)])
+    gauges.add("model_info", "A model that is watched.", model.name, owner, [1])
+    gauges.add("floor", "The DI under which di_floor fires.", model.name, ["}"], [model.floor])
 
 
 def _add_readings(gauges: _Gauges, report: ModelReport) -> None:
     model = report.model
-    version = gauges.family("baseline_version", "The baseline in use.", ("model",))
-    _add(version, (model,), report.baseline_version)
-    references = gauges.family(
-        "reference_info",
-        "The group that others are compared with.",
-        ("model", "attribute", "reference"),
+    gauges.add(
+        "baseline_version", "The DI baseline in use.", model, ["}"], [report.baseline_version]
     )
-    for attribute, reference in report.references.items():
-        _add(references, (model, attribute, reference), 1)
-    for measure, readings in report.readings.items():
-        name, names = measure.name, ("model", *measure.labels)
-        values = gauges.family(name, measure.description, names)
-        lowers = gauges.family(f"{name}_band_lower", "The lower edge of the band.", names)
-        uppers = gauges.family(f"{name}_band_upper", "The upper edge of the band.", names)
-        for reading in readings:
-            labels = (model, *reading.labels)
-            _add(values, labels, reading.value)
-            _add(lowers, labels, reading.lower)
-            _add(uppers, labels, reading.upper)
+    references = _written(("attribute", "reference"), report.references.items())
+    ones = [1] * len(references)
+    gauges.add(
+        "reference_info", "The group that others are compared with.", model, references, ones
+    )
+    for (name, description, names), parts in report.readings.items():
+        for series in parts:
+            labels = _written(names, series.labels)
+            gauges.add(name, description, model, labels, series.values.tolist())
+            for side, edges in (("lower", series.lower), ("upper", series.upper)):
+                edge = f"The {side} edge of the band."
+                gauges.add(f"{name}_band_{side}", edge, model, labels, edges.tolist())
 
 
 def _add_verdicts(gauges: _Gauges, report: ModelReport) -> None:
-    states = gauges.family("state", "The present state of a comparison.", (*_ALERT, "state"))
-    active = gauges.family("alert_active", "Whether the alert fires.", _ALERT)
-    firing = {}
-    for signal, attribute, group, state in report.verdicts:
-        _add(states, (report.model, signal, attribute, group, state.value), 1)
-        firing[report.model, signal, attribute, group] = 0
+    model, states = report.model, _written((*_ALERT, "state"), report.verdicts)
+    gauges.add("state", "The present state of a comparison.", model, states, [1] * len(states))
+    firing: dict[Labels, int] = {verdict[:3]: 0 for verdict in report.verdicts}
     for incident in report.firing:
-        labels = (report.model, incident.signal, incident.attribute, incident.group)
+        labels = incident.signal, incident.attribute, incident.group
         firing[labels] = 1
         _add_evidence(gauges, labels, incident)
-    for labels, value in firing.items():
-        _add(active, labels, value)
+    gauges.add(
+        "alert_active", "Whether the alert fires.", model, _written(_ALERT, firing), firing.values()
+    )
 
 
-def _add_evidence(gauges: _Gauges, labels: Sequence[str], incident: Incident) -> None:
-    evidence = incident.evidence
-    info = gauges.family(
-        "alert_info",
-        "The incident of a firing alert.",
-        (*_ALERT, "incident", "window", "reference"),
-    )
-    _add(
-        info, (*labels, incident.id, format_duration(evidence.window), evidence.reference or ""), 1
-    )
+def _add_evidence(gauges: _Gauges, labels: Labels, incident: Incident) -> None:
+    model, evidence = incident.model, incident.evidence
+    facts = incident.id, format_duration(evidence.window), evidence.reference or ""
+    info = _written((*_ALERT, "incident", "window", "reference"), [(*labels, *facts)])
+    gauges.add("alert_info", "The incident of a firing alert.", model, info, [1])
     for name, field in _EVIDENCE.items():
         description = f"When the alert began: {name.replace('_', ' ')}."
-        _add(gauges.family(f"alert_{name}", description, _ALERT), labels, getattr(evidence, field))
+        gauges.add(
+            f"alert_{name}",
+            description,
+            model,
+            _written(_ALERT, [labels]),
+            [getattr(evidence, field)],
+        )

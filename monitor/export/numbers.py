@@ -3,6 +3,8 @@
 import math
 from datetime import UTC, datetime
 
+_UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
+
 
 def _written(value: float | None, pattern: str) -> str:
     return "-" if value is None or not math.isfinite(value) else format(value, pattern)
@@ -22,3 +24,28 @@ def percent(value: float | None, digits: int = 1) -> str:
 
 def moment(time: float | None) -> str:
     return "-" if time is None else datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def figure(value: float | None) -> str:
+    """For a value of any size."""
+    return _written(value, ",.0f" if value is not None and abs(value) >= 100 else ".3g")
+
+
+def interval(limits: tuple[float | None, float | None] | None, digits: int = 3) -> str:
+    return "-" if limits is None else " to ".join(ratio(limit, digits) for limit in limits)
+
+
+def p_value(value: float | None) -> str:
+    return "< 0.001" if value is not None and value < 0.001 else _written(value, ".3f")
+
+
+def length(seconds: float | None) -> str:
+    """A stretch of time, roughly."""
+    if seconds is None:
+        return "-"
+    size, unit = next((own for own in _UNITS if seconds >= 2 * own[0]), _UNITS[-1])
+    return plural(round(seconds / size), unit)
+
+
+def plural(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}" + "s" * (number != 1)

@@ -1,26 +1,33 @@
 """What the monitor sees now, as `/v1/status` and the status page give it."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
-from monitor.config.durations import format_duration
 from monitor.config.model import Model
 from monitor.config.settings import Settings
+from monitor.export.alerts import alert_json
 from monitor.export.health import Health
 from monitor.export.json import rfc3339
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
     GROUP_FAVORABLE,
-    Incident,
+    Measure,
     ModelReport,
-    Reading,
     Report,
     State,
 )
 
 Json = dict[str, Any]
 
-_ABSENT = Reading((), None)
+
+class Reading(NamedTuple):
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+
+
+_ABSENT = Reading()
 
 
 def status_of(settings: Settings, report: Report | None, health: Health) -> Json:
@@ -29,7 +36,7 @@ def status_of(settings: Settings, report: Report | None, health: Health) -> Json
     return {
         "time": report and rfc3339(report.time),
         "problems": problems_of(report, health),
-        "alerts": [alert_of(incident) for own in reports for incident in own.firing],
+        "alerts": [alert_json(incident) for own in reports for incident in own.firing],
         "models": [_model(models[own.model], own) for own in reports],
         "decisions": {model: round(count) for model, count in health.decisions.items()},
         "rejected": {reason: count for reason, count in health.rejected.items() if count},
@@ -51,25 +58,12 @@ def problems_of(report: Report | None, health: Health) -> list[str]:
     return problems
 
 
-def alert_of(incident: Incident) -> Json:
-    evidence = incident.evidence
-    return {
-        "id": incident.id,
-        "model": incident.model,
-        "signal": incident.signal,
-        "attribute": incident.attribute or None,
-        "group": incident.group or None,
-        "start": rfc3339(incident.start),
-        "evidence": evidence._asdict() | {"window": format_duration(evidence.window)},
-    }
-
-
 def _model(model: Model, report: ModelReport) -> Json:
     states: dict[tuple[str, str], dict[str, State]] = {}
     for signal, attribute, group, state in report.verdicts:
         states.setdefault((attribute, group), {})[signal] = state
     ratios, sizes, favorable = (
-        {reading.labels: reading for reading in report.readings.get(measure, ())}
+        _readings(report, measure)
         for measure in (DISPARATE_IMPACT, GROUP_DECISIONS, GROUP_FAVORABLE)
     )
     windows: dict[tuple[str, str], Json] = {}
@@ -100,6 +94,14 @@ def _model(model: Model, report: ModelReport) -> Json:
         "baseline_version": report.baseline_version,
         "states": states.get(("", ""), {}),
         "groups": groups,
+    }
+
+
+def _readings(report: ModelReport, measure: Measure) -> dict[tuple[str, ...], Reading]:
+    return {
+        labels: Reading(*(float(own) if math.isfinite(own) else None for own in numbers))
+        for series in report.readings.get(measure, ())
+        for labels, *numbers in zip(*series, strict=True)
     }
 
 

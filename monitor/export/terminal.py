@@ -1,7 +1,6 @@
 """Tables and progress for a terminal. Markup is off, so users' text stays text."""
 
 import sys
-from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
@@ -9,7 +8,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from monitor.export import document as document_parts
+from monitor.export.document import Badge, Cell, Document, Heading, Link, Paragraph
+
 _PIPED_WIDTH = 200
+_STYLES = {"muted": "dim", "good": "green", "warn": "yellow", "bad": "red"}
 
 
 def _console(stderr: bool) -> Console:
@@ -28,19 +31,37 @@ def text(value: object, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() or c == "\n" else " " for c in shown), style)
 
 
-def table(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
-) -> Table:
-    """A heading that starts with `>` is aligned right."""
-    result = Table(title=title and text(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD)
-    for heading in headings:
+def show(document: Document) -> None:
+    console.print(text(document.title, "bold"))
+    for part in document.parts:
+        match part:
+            case Heading():
+                console.print(
+                    text(f"\n{part.text}", "bold underline" if part.level < 3 else "bold")
+                )
+            case Paragraph():
+                lead = text(f"{part.lead} " if part.lead else "", "bold")
+                console.print(Text.assemble(lead, text(part.text, _STYLES.get(part.tone, ""))))
+            case document_parts.Table():
+                console.print(_table(part))
+
+
+def _table(part: document_parts.Table) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_header=any(part.headings), collapse_padding=True)
+    for heading in part.headings:
         right = heading.startswith(">")
-        result.add_column(
+        table.add_column(
             text(heading.removeprefix(">")), justify="right" if right else "left", overflow="fold"
         )
-    for row in rows:
-        result.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
-    return result
+    for row in part.rows:
+        table.add_row(*map(_cell, row))
+    return table
+
+
+def _cell(cell: Cell) -> Text:
+    if isinstance(cell, Badge):
+        return text(cell.text, _STYLES.get(cell.tone, ""))
+    return text(cell.text if isinstance(cell, Link) else cell)
 
 
 def progress() -> Progress:

@@ -4,6 +4,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+LABELS = ("attribute", "group", "window")
+
 
 class State(StrEnum):
     OK = "ok"
@@ -19,7 +24,7 @@ class Measure(NamedTuple):
 
     name: str
     description: str
-    labels: tuple[str, ...] = ("attribute", "group", "window")
+    labels: tuple[str, ...] = LABELS
 
 
 DISPARATE_IMPACT = Measure("disparate_impact", "The group's favourable rate over the reference's.")
@@ -27,13 +32,13 @@ GROUP_DECISIONS = Measure("group_decisions", "Decisions in the window.")
 GROUP_FAVORABLE = Measure("group_favorable", "Favourable decisions in the window.")
 
 
-class Reading(NamedTuple):
-    """One value of a measure. Whatever is undefined is None."""
+class Series(NamedTuple):
+    """Values of a measure, and the edges of their bands. Only finite numbers are defined."""
 
-    labels: tuple[str, ...]
-    value: float | None
-    lower: float | None = None
-    upper: float | None = None
+    labels: list[tuple[str, ...]]
+    values: NDArray[np.float64]
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
 
 
 class Verdict(NamedTuple):
@@ -53,10 +58,12 @@ class Evidence(NamedTuple):
     lower: float | None
     upper: float | None
     n: float
-    favorable: float
+    favorable: float | None
     reference: str | None = None
     reference_n: float | None = None
     reference_favorable: float | None = None
+    measure: str = ""
+    """What `value` and the band are of."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,7 @@ class ModelReport:
     model: str
     references: dict[str, str]
     """The reference group of each attribute that has one."""
-    readings: dict[Measure, list[Reading]]
+    readings: dict[Measure, list[Series]]
     verdicts: list[Verdict]
     firing: list[Incident]
     baseline_version: int | None

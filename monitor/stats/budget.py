@@ -47,6 +47,18 @@ def limits_for(
     return Limits(limit(falls), limit(1 - falls), _hold(windows)[:, None])
 
 
+def usefulness(windows: Floats, counting: Floats, wander: Floats) -> Floats:
+    """Weights by window and series, from the two parts of the variance of a log rate.
+
+    A window earns budget if it holds enough counts to show a fall, and if being longer has
+    made it sharper. Where wander rules, a longer one sees little more, and later.
+    """
+    variance = counting + wander
+    sharper = -np.gradient(np.log(variance), np.log(windows), axis=0) if windows[1:].any() else 1
+    weights: Floats = np.clip(sharper, 0.3, 1) / (1 + (counting / 0.15) ** 3) + 0.01
+    return weights
+
+
 def _hold(windows: Floats) -> Floats:
     """Chance leaves a long window slowly, so a wide margin there would page for days."""
     return 1 - np.clip(0.5 * _DAY / windows, 0.12, 0.35)

@@ -59,6 +59,20 @@ class Store(Database):
             first, last = connection.execute(query.where(*_OF_SERIES), series).one()
         return None if first is None else (first, last)
 
+    def revision(self) -> int:
+        with self.reading() as connection:
+            return int(connection.execute(sa.select(head.c.revision)).scalar_one())
+
+    def changes_of(self, model: Model, since: int) -> dict[Facet, int]:
+        """By facet, the earliest of one model's buckets that changed after revision `since`."""
+        query = (
+            sa.select(_segment.facet, sa.func.min(_segment.first_bucket))
+            .where(_segment.ledger == ledger_of(model), _segment.revision > since)
+            .group_by(_segment.facet)
+        )
+        with self.reading() as connection:
+            return {Facet(facet): first for facet, first in connection.execute(query).all()}
+
     def changes(self, since: int) -> tuple[int, dict[tuple[str, Facet], int]]:
         """The revision, and by model and facet the earliest bucket changed after `since`."""
         changed = (
@@ -71,8 +85,8 @@ class Store(Database):
             .join_from(changed, ledgers, ledgers.c.ledger == changed.c.ledger)
             .group_by(ledgers.c.model, changed.c.facet)
         )
+        revision = self.revision()
         with self.reading() as connection:
-            revision = connection.execute(sa.select(head.c.revision)).scalar_one()
             rows = connection.execute(query).all()
         return revision, {(model, Facet(facet)): first for model, facet, first in rows}
 

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, Protocol
 
 from monitor.config.settings import Settings
 from monitor.export.health import Health
+from monitor.signals.curves import Curve
 from monitor.signals.report import Report
 from monitor.sources.formats import Headers
+from monitor.stats.deviation import Floats
 from monitor.store.store import Store
 
 
@@ -36,6 +38,8 @@ class Monitor(Protocol):
 
     def metrics(self) -> list[bytes]:
         """The exposition, in parts. It never waits for an evaluation or the store."""
+
+    def curves(self, model: str, times: Floats, window: float) -> list[Curve]: ...
 
     def submit(self, post: Post) -> Future[bytes]:
         """Resolves to the JSON answer once the records are stored."""

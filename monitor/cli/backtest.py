@@ -1,0 +1,74 @@
+"""`fairmon backtest`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.cli.joins import JoinFiles
+from monitor.cli.options import ConfigOption, Format, FormatOption, HtmlOption
+
+app = typer.Typer()
+
+
+@app.command()
+def backtest(
+    files: Annotated[
+        list[Path], typer.Argument(help="CSV, JSON, Parquet or Excel; folders; or -.")
+    ],
+    config: ConfigOption,
+    every: Annotated[str, typer.Option(help="The time between evaluations.")] = "1h",
+    inject: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GROUP:FALL[@TIME]",
+            help="Lower a group's favourable rate, as in race=Black:50%, and time the page."
+            " Without a time, several are tried.",
+        ),
+    ] = None,
+    join: JoinFiles = None,
+    output: FormatOption = Format.TABLE,
+    html: HtmlOption = None,
+) -> None:
+    """Show the alerts that the daemon would have raised on past decisions."""
+    from monitor.backtest import running
+    from monitor.backtest.injection import Injection
+    from monitor.backtest.replay import bucket_for
+    from monitor.config.durations import parse_duration
+    from monitor.config.load import load_settings
+    from monitor.counting.counter import Counter
+    from monitor.counting.inputs import parse_joins, read_inputs
+    from monitor.counting.totals import count_all
+    from monitor.errors import InputError
+    from monitor.export import backtest as export
+    from monitor.export.output import emit
+    from monitor.export.terminal import progress
+    from monitor.signals.kinds import all_signals
+
+    settings, seconds = load_settings(config), parse_duration(every)
+    settings.require_times()
+    if not seconds:
+        raise InputError("--every: give a time above zero, such as 1h")
+    injections = [Injection.parse(text) for text in inject or ()]
+    facets = {gauge.terms.facet for signal in all_signals() for gauge in signal.gauges}
+    counter = Counter(settings.models, facets, remember_ids=settings.remember_ids)
+    with progress() as bar:
+        task = bar.add_task("Reading")
+        batches = read_inputs(
+            counter,
+            files,
+            parse_joins(join),
+            settings.files,
+            lambda done, total: bar.update(task, completed=done, total=total),
+        )
+        tally = count_all(batches, counter, bucket=bucket_for(seconds, settings.models))
+        bar.reset(task, description="Replaying", total=1)
+        result = running.backtest(
+            settings,
+            tally,
+            seconds,
+            injections,
+            bool(html),
+            lambda own: bar.update(task, completed=own),
+        )
+    emit(output, html, lambda: export.as_json(result), lambda drawn: export.document(result, drawn))

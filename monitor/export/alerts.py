@@ -1,0 +1,63 @@
+"""Alerts, and the rows that were read, as every report gives them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from monitor.config.durations import format_duration
+from monitor.counting.counter import Rows
+from monitor.export import numbers
+from monitor.export.document import Cell, Link, Table
+from monitor.export.json import rfc3339
+from monitor.signals.report import Evidence, Incident
+
+
+def alert_json(incident: Incident) -> dict[str, Any]:
+    evidence = incident.evidence
+    return {
+        "model": incident.model,
+        "signal": incident.signal,
+        "attribute": incident.attribute or None,
+        "group": incident.group or None,
+        "start": rfc3339(incident.start),
+        "end": incident.end and rfc3339(incident.end),
+        "id": incident.id,
+        "evidence": evidence._asdict() | {"window": format_duration(evidence.window)},
+        "baseline_version": incident.baseline_version,
+        "settings_hash": incident.settings_hash,
+    }
+
+
+def subject(incident: Incident) -> str:
+    if incident.attribute:
+        return f"{incident.attribute} = {incident.group}"
+    return incident.group or "all decisions"
+
+
+def finding(evidence: Evidence) -> str:
+    name = evidence.measure.replace("disparate_impact", "DI").replace("_", " ")
+    lower, upper = map(numbers.figure, (evidence.lower, evidence.upper))
+    band = f"band {lower} to {upper}"
+    if evidence.lower is None or evidence.upper is None:
+        band = f"limit {upper if evidence.lower is None else lower}"
+    return (
+        f"{name} {numbers.figure(evidence.value)} over {format_duration(evidence.window)}, {band}"
+    )
+
+
+def alerts_table(incidents: Sequence[Incident], linked: bool = False) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            Link(own.signal, f"/incidents/{own.id}") if linked else own.signal,
+            subject(own),
+            numbers.moment(own.start),
+            "still firing" if own.end is None else numbers.length(own.end - own.start),
+            finding(own.evidence),
+        ]
+        for own in incidents
+    ]
+    return Table(["Signal", "Of", "Start", "Lasted", "At its start"], rows)
+
+
+def rows_read(rows: Rows) -> str:
+    reasons = "".join(f", {count:,} {reason}" for reason, count in rows.rejected.items())
+    return f"{rows.read:,} rows read, {rows.counted:,} counted{reasons}"

@@ -1,0 +1,71 @@
+"""A report as a list of parts, written once and shown in a terminal or as a page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from markupsafe import Markup
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: int = 2
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    tone: str = ""
+    """`muted`, or for a callout `note`, `good`, `warn` or `bad`."""
+    lead: str = ""
+    """Set in bold before the text."""
+
+
+@dataclass(frozen=True)
+class Badge:
+    text: str
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    target: str
+
+
+Cell = str | Badge | Link
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: Sequence[str]
+    """One that starts with `>` heads numbers. Empty headings are not shown."""
+    rows: Sequence[Sequence[Cell]]
+
+
+@dataclass(frozen=True)
+class Charts:
+    """Only pages show them."""
+
+    figures: Sequence[tuple[str, Markup]]
+    """Each with its caption."""
+
+
+Part = Heading | Paragraph | Table | Charts
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    parts: Sequence[Part]
+    footer: str = (
+        "Disparate Impact (DI) is a group's rate of favourable outcomes divided by the reference"
+        " group's. It is a signal to investigate, not a ruling."
+    )
+    refresh: int | None = field(default=None, kw_only=True)
+    """Seconds after which a browser loads the page again."""
+
+
+def section(title: str, headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[Part]:
+    """A table under its own heading; nothing without rows."""
+    return [Heading(title, 3), Table(headings, rows)] if rows else []

@@ -1,0 +1,34 @@
+"""A command's result, in the forms that were asked for."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from monitor.errors import InputError
+from monitor.export.document import Document
+from monitor.export.json import dumps
+
+
+def emit(
+    form: str,
+    html: Path | None,
+    as_json: Callable[[], object],
+    document: Callable[[bool], Document],
+) -> None:
+    """`document` is told whether it is for a page, which has charts and room for detail."""
+    if html:
+        from monitor.export.html import page
+
+        save(html, page(document(True)))
+    if form == "json":
+        print(dumps(as_json()))
+    else:
+        from monitor.export.terminal import show
+
+        show(document(False))
+
+
+def save(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from None

@@ -1,0 +1,177 @@
+"""Counts against their bands, for every time, window and series at once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.signals.report import Evidence, State
+from monitor.signals.timeline import Key
+from monitor.signals.windows import Windows
+from monitor.stats.budget import Limits
+from monitor.stats.deviation import Comparison, Floats
+
+Bools = NDArray[np.bool_]
+_MARGIN = 0.6
+"""A change must pass the smallest that matters by this part of the limit."""
+_CLEARLY_BETTER, _NEAR_NORMAL = 4, 1.5
+_LONGEST_WAIT = 7 * 86_400
+
+
+class Check(Protocol):
+    """Arrays are shaped (time, window, series), or (time, window) for one series."""
+
+    @property
+    def keys(self) -> list[Key]: ...
+
+    @property
+    def windows(self) -> Windows: ...
+
+    @property
+    def strength(self) -> Floats:
+        """An alert may start where this is 1 or more."""
+
+    def holds(self, series: int, usable: Bools, age: Floats) -> Bools:
+        """At each time, whether an alert of this age would go on."""
+
+    def evidence(self, time: int, window: int, series: int) -> Evidence: ...
+
+    def states(self) -> list[State]:
+        """Of each series at the last time, if it is not firing."""
+
+
+@dataclass
+class BandCheck:
+    measure: str
+    keys: list[Key]
+    windows: Windows
+    comparison: Comparison
+    limits: Limits
+    decisions: Floats
+    """How many each comparison rests on."""
+    scale: Floats | float = 1
+    offset: Floats | float = 0
+    """What is shown is `x * scale + offset`."""
+    min_change: float = 0
+    min_sample: float = 0
+    """Asked of the longest window."""
+    min_window: float = 0
+    """Asked of the window that is judged."""
+    at_most: Floats | None = None
+    at_least: Floats | None = None
+    """The band's lower edge is never above `at_most`, nor its upper edge below `at_least`."""
+    may_start: Bools | None = None
+    patience: float = 0.05
+    """The part of an alert's age for which all must be well again before it ends."""
+    references: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def strength(self) -> Floats:
+        x = self.comparison.x
+        sound: Any = self.decisions[:, -1:] >= self.min_sample
+        if self.may_start is not None:
+            sound = sound & self.may_start
+        if self.at_most is not None:
+            sound = sound & ((self.comparison.deviation[0] > 0) | (x <= self.at_most))
+        return np.where(sound, self._excess, 0)
+
+    def holds(self, series: int, usable: Bools, age: Floats) -> Bools:
+        excess = np.where(usable, self._excess[..., series], 0)
+        held = excess > self.limits.hold.T
+        recovered = self._recovered(series, excess.argmax(1)[:, None], held, age)
+        holds: Bools = held.any(1) & ~recovered
+        return holds
+
+    def values(self, index: Any) -> Floats:
+        return self._shown(self.comparison.x[index], index)
+
+    def band(self, index: Any) -> tuple[Floats, Floats]:
+        """Its edges at the places that a numpy index picks; NaN where there is none."""
+        part = self.comparison.at(index)
+        limits = np.stack([sign * self._at(own, index) for sign, own in self._signed_limits])
+        lower, upper = part.reaching(limits)
+        if self.at_most is not None:
+            lower = np.minimum(lower, self._at(self.at_most, index))
+        if self.at_least is not None:
+            upper = np.maximum(upper, self._at(self.at_least, index))
+        judged = (self.decisions[index] >= self.min_window) & np.isfinite(limits)
+        edges = np.where(judged, [self._shown(own, index) for own in (lower, upper)], np.nan)
+        return edges[0], edges[1]
+
+    def evidence(self, time: int, window: int, series: int) -> Evidence:
+        at = [time], [window], [series]
+        part = self.comparison.at(at)
+        relative = part.reference_n is not None
+        shown = (self.values(at), *self.band(at), part.reference_n, part.reference_x)
+        value, lower, upper, other_n, other_x = (number(own) for own in shown)
+        return Evidence(
+            float(self.windows.lengths[window]),
+            value,
+            lower,
+            upper,
+            float(self.decisions[at][0]),
+            number(part.x) if relative else None,
+            self.references.get(self.keys[series].attribute) if relative else None,
+            other_n,
+            other_x,
+            self.measure,
+        )
+
+    def states(self) -> list[State]:
+        known = np.isfinite(self.comparison.deviation[0][-1, -1])
+        known &= np.isfinite(self.values((-1, -1)))
+        enough = self.decisions[-1, -1] >= max(self.min_sample, self.min_window)
+        return [
+            State.UNDEFINED if not is_known else State.OK if has_enough else State.TOO_FEW
+            for is_known, has_enough in zip(known.tolist(), enough.tolist(), strict=True)
+        ]
+
+    @cached_property
+    def _signed_limits(self) -> tuple[tuple[int, Floats], tuple[int, Floats]]:
+        fall, rise = self.limits.fall, self.limits.rise
+        if self.min_change:
+            least = -np.log1p(-self.min_change) / self.comparison.deviation[1]
+            fall, rise = (np.fmax(own, least + _MARGIN * own) for own in (fall, rise))
+        return (-1, fall), (1, rise)
+
+    @cached_property
+    def _excess(self) -> Floats:
+        z = self.comparison.deviation[0]
+        (_, fall), (_, rise) = self._signed_limits
+        excess = np.fmax(np.fmax(-z / fall, z / rise), 0)
+        if self.at_least is not None:
+            short = np.minimum(self.comparison.x / self.at_least, excess)
+            excess = np.where(z > 0, short, excess)
+        return np.where(self.decisions >= self.min_window, excess, 0) if self.min_window else excess
+
+    def _recovered(self, series: int, top: NDArray[np.intp], held: Bools, age: Floats) -> Bools:
+        """A long window remembers a fault for weeks. A later one that is clearly better ends it."""
+        z, spread = (own[..., series] for own in self.comparison.deviation)
+        level = self._level[..., series]
+        worst, side = (np.take_along_axis(own, top, 1) for own in (level, np.sign(z)))
+        better = side * (worst - level) / np.maximum(worst, 1) / spread >= _CLEARLY_BETTER
+        long_enough = (
+            self.windows.lengths >= np.minimum(age * self.patience, _LONGEST_WAIT)[:, None]
+        )
+        well = better & (side * z < _NEAR_NORMAL) & long_enough & (held.cumsum(1) == 0)
+        recovered: Bools = np.any(well, axis=1)
+        return recovered
+
+    @cached_property
+    def _level(self) -> Floats:
+        return np.minimum(self.comparison.x / self.comparison.expected, 1e6)
+
+    def _at(self, array: Floats | float, index: Any) -> Floats:
+        picked: Floats = np.broadcast_to(array, self.comparison.x.shape)[index]
+        return picked
+
+    def _shown(self, x: Floats, index: Any) -> Floats:
+        return x * self._at(self.scale, index) + self._at(self.offset, index)
+
+
+def number(array: Floats | None) -> float | None:
+    """The one value in an array, if it is defined."""
+    return float(array.item()) if array is not None and np.isfinite(array).all() else None

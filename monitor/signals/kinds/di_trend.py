@@ -1,0 +1,104 @@
+"""DI moves steadily one way over weeks. A step is not a trend: `di_drift` tells of those."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import t as student
+
+from monitor.config.durations import DAY, HOUR, WEEK, YEAR
+from monitor.signals.check import Bools, number
+from monitor.signals.kinds.di_drift import IMPACT
+from monitor.signals.rates import at_lengths, references_of
+from monitor.signals.report import Evidence, State
+from monitor.signals.timeline import TOTALS, Key
+from monitor.signals.view import Signal, View
+from monitor.signals.windows import Windows
+from monitor.stats.deviation import Floats
+
+_WEEKS = 6
+_AGES = np.arange(_WEEKS)
+_CHANCES_A_YEAR = YEAR / (4 * DAY)
+"""About how often the slope over these weeks is a new draw."""
+_HOLD = 0.5
+_FEWEST_FAVORABLE = 5
+_NEIGHBOURS = 1.3
+"""Weeks wander together, which widens a slope."""
+
+
+@dataclass
+class _Slopes:
+    """Arrays are shaped (time, series), or (time, week, series) with the latest week first."""
+
+    keys: list[Key]
+    windows: Windows
+    references: list[Key]
+    counts: Floats
+    ratios: Floats
+    excess: Floats
+    steady: Bools
+
+    @property
+    def strength(self) -> Floats:
+        return np.where(self.steady, np.nan_to_num(self.excess), 0)[:, None]
+
+    def holds(self, series: int, usable: Bools, age: Floats) -> Bools:
+        return self.excess[:, series] > _HOLD
+
+    def evidence(self, time: int, window: int, series: int) -> Evidence:
+        """The last week's DI, with the first week's as the limit that it has left."""
+        now, then = (number(self.ratios[time, [week], series]) for week in (0, -1))
+        n, x, other_n, other_x = self.counts[:, time, :, series].sum(1).tolist()
+        edges = (then, None) if (now or 0) < (then or 0) else (None, then)
+        reference = self.references[series].group, other_n, other_x
+        return Evidence(_WEEKS * WEEK, now, *edges, n, x, *reference, IMPACT.name)
+
+    def states(self) -> list[State]:
+        young = (self.counts[0, -1, -1] == 0).tolist()
+        return [
+            State.OK if known else State.LEARNING if is_young else State.TOO_FEW
+            for known, is_young in zip(np.isfinite(self.excess[-1]).tolist(), young, strict=True)
+        ]
+
+
+class Trend(Signal):
+    name = "di_trend"
+    gauges = (IMPACT,)
+
+    def checks(self, view: View) -> list[_Slopes]:
+        if not (baseline := view.baselines.get(IMPACT.name)):
+            return []
+        keys, fitted, lag = baseline.keys, baseline.fitted, IMPACT.lag(view.model)
+        others = references_of(keys, view.references)
+        # Whole weeks cancel the weekly rhythm, and one look a day is enough for them.
+        days, day = np.unique((view.times - lag) // DAY * DAY, return_inverse=True)
+        weeks = Windows.at(days, WEEK * (_AGES + 1))
+        line = view.history.recent(
+            TOTALS, weeks.extent[0], view.look(IMPACT).windows.extent[1], days[-1]
+        )
+        sums = weeks.sum(line.times, np.concatenate([line.of_keys(keys), line.of_keys(others)]))
+        n, x, other_n, other_x = counts = np.diff(sums, axis=2, prepend=0)
+        enough = np.minimum(x, other_x) >= _FEWEST_FAVORABLE
+        ratios = np.where(enough, x * other_n / (n * other_x), np.nan)
+        wander, doubt = (
+            at_lengths(fitted[own], np.array([WEEK / HOUR])) for own in ("wander", "doubt")
+        )
+        counting = fitted["dispersion"] * (1 / x - 1 / n + 1 / other_x - 1 / other_n)
+        variance = counting.mean(1) + _NEIGHBOURS * wander
+
+        centred = (_AGES - _AGES.mean())[:, None]
+        logs = np.log(ratios) - np.log(ratios).mean(1, keepdims=True)
+        slope = (logs * centred).sum(1) / (centred**2).sum()
+        by_line = slope**2 * (centred**2).sum()
+        before = (_AGES[1:] * (_WEEKS - _AGES[1:]) / _WEEKS)[:, None]
+        by_step = (logs.cumsum(1)[:, :-1] ** 2 / before).max(1)
+        chance = view.model.false_pages_per_year / _CHANCES_A_YEAR / len(keys) / 2
+        limit = student.isf(min(chance, 0.01), np.maximum(1 + 2 / doubt, 3))
+        matters = abs(slope) * (_WEEKS - 1) >= 2 * view.model.min_change
+        excess, steady = np.sqrt(by_line / variance) / limit, matters & (by_line > by_step)
+        windows = Windows(weeks.lengths[-1:], weeks.starts[day, -1:], days[day], lag)
+        return [
+            _Slopes(keys, windows, others, counts[:, day], ratios[day], excess[day], steady[day])
+        ]
+
+
+SIGNAL = Trend()

@@ -1,0 +1,82 @@
+"""A group's share of decisions leaves its band: the unknown group and new groups too."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.config.durations import WEEK
+from monitor.signals.baseline import Baseline
+from monitor.signals.check import BandCheck
+from monitor.signals.rates import Budget
+from monitor.signals.report import Measure, Series
+from monitor.signals.timeline import Key, Timeline
+from monitor.signals.view import Signal, View
+from monitor.signals.volume import Share
+from monitor.stats.budget import Limits
+from monitor.stats.deviation import Comparison
+
+GROUP_SHARE = Measure("group_share", "The group's part of the attribute's decisions.")
+
+_MIN_CHANGE = 0.1
+_LEAST_SHARE, _LEAST_COUNT = 0.01, 20
+"""A group that rises to less than this is not worth a ticket."""
+_NEW_LIMIT, _NEW_DISPERSION = 5.0, 3.0
+
+
+class Mix(Share):
+    name = GROUP_SHARE.name
+    signals = ("group_mix",)
+    reach = 2 * WEEK
+    budget = Budget(0.8)
+
+    def subjects(self, line: Timeline, references: Mapping[str, str]) -> list[Key]:
+        return line.groups
+
+    def finish(self, check: BandCheck, view: View, baseline: Baseline) -> BandCheck:
+        return replace(_as_share(check), min_change=_MIN_CHANGE)
+
+
+MIX = Mix()
+
+
+class GroupMix(Signal):
+    name = "group_mix"
+    gauges = (MIX,)
+
+    def checks(self, view: View) -> list[BandCheck]:
+        if not (check := MIX.check(view)):
+            return []
+        return [check, *_of_new_groups(view, view.baselines[MIX.name])]
+
+    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+        keys = view.look(MIX).line.groups
+        totals = view.shown(MIX, [Key(key.attribute, "") for key in keys])[0]
+        shares = view.shown(MIX, keys)[0] / totals
+        yield GROUP_SHARE, view.series(MIX, keys, shares, MIX.check(view))
+
+
+def _as_share(check: BandCheck) -> BandCheck:
+    x, n = check.comparison.x, check.comparison.n
+    least = np.maximum(_LEAST_SHARE * n, _LEAST_COUNT)
+    return replace(check, scale=1 / n, at_least=least, decisions=x, min_sample=0)
+
+
+def _of_new_groups(view: View, baseline: Baseline) -> list[BandCheck]:
+    """History without a group puts its share under three in that many decisions."""
+    look, known = view.look(MIX), set(baseline.keys)
+    history: dict[str, float] = {}
+    for own in baseline.header.series:
+        history[own.attribute] = history.get(own.attribute, 0) + own.decisions
+    keys = [key for key in look.line.groups if key not in known and key.attribute in history]
+    if not keys:
+        return []
+    x, n = look.sum(np.stack(MIX.pairs(look.line, keys, {})))
+    rate = np.array([3 / (history[key.attribute] + 6) for key in keys])
+    comparison = Comparison(x, n, rate, np.full(1, _NEW_DISPERSION), np.zeros(1))
+    each = np.ones((len(look.windows.lengths), 1))
+    limits = Limits(each * np.inf, each * _NEW_LIMIT, each / 2)
+    return [_as_share(BandCheck(MIX.name, keys, look.windows, comparison, limits, n))]
+
+
+SIGNAL = GroupMix()

@@ -1,0 +1,48 @@
+"""Decisions stop, beyond what this hour of the week explains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.config.durations import MINUTE
+from monitor.signals.check import BandCheck, Bools
+from monitor.signals.report import State
+from monitor.signals.view import Signal, View
+from monitor.signals.volume import MODEL_VOLUME
+from monitor.stats.deviation import Floats
+
+_BUDGET_SHARE = 0.5
+"""Empty windows are the far tail of the model of volume, where it is least sure."""
+
+
+@dataclass
+class _Silence(BandCheck):
+    every: float = 0
+
+    def holds(self, series: int, usable: Bools, age: Floats) -> Bools:
+        """Until a decision comes."""
+        latest = self.windows.lengths.searchsorted(max(self.every, 2 * MINUTE))
+        x = self.comparison.x[..., series]
+        holds: Bools = x[:, min(latest, x.shape[1] - 1)] == 0
+        return holds
+
+    def states(self) -> list[State]:
+        return [State.OK if np.isfinite(self.limits.fall).any() else State.UNDEFINED]
+
+
+class NoData(Signal):
+    name = "no_data"
+    gauges = (MODEL_VOLUME,)
+    accepts = False
+
+    def checks(self, view: View) -> list[BandCheck]:
+        if not (own := MODEL_VOLUME.check(view, _BUDGET_SHARE)):
+            return []
+        check = _Silence(
+            own.measure, own.keys, own.windows, own.comparison, own.limits, own.decisions
+        )
+        check.may_start, check.every = own.decisions == 0, view.every
+        return [check]
+
+
+SIGNAL = NoData()

@@ -1,0 +1,157 @@
+"""Human reviewers and the model diverge. Reviewed cases are a selected sample."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.config.model import Model
+from monitor.counting.counts import Facet
+from monitor.counting.ratings import SUMS
+from monitor.signals.baseline import Arrays, Baseline
+from monitor.signals.check import BandCheck
+from monitor.signals.rates import Budget, MeanGauge, RateGauge, references_of
+from monitor.signals.report import LABELS, Measure, Series
+from monitor.signals.timeline import WHOLE, Key, Terms, Timeline, by_verdict
+from monitor.signals.view import Signal, View
+from monitor.stats.deviation import Floats
+from monitor.stats.paired import paired_icc, paired_kappa
+
+REVIEWS = Measure("reviews", "Reviewers' verdicts in the window.")
+KAPPA = Measure("review_kappa", "Cohen's kappa of the model's and the reviewers' verdicts.")
+REVIEW_IMPACT = Measure(
+    "review_disparate_impact", "DI among the reviewed cases.", (*LABELS, "stage")
+)
+OVERRIDES = Measure("override_rate", "The share of reviews that override.", (*LABELS, "direction"))
+ICC = Measure("review_icc", "Of the model's and the reviewers' ratings.", (*LABELS, "form"))
+OFFSET = Measure("review_offset", "The mean of the reviewer's rating minus the model's.")
+DISAGREEMENT = Measure("review_disagreement", "The mean squared difference of the two ratings.")
+
+_RATINGS = Terms(
+    Facet.RATING, "ratings", lambda level: [level.split(" ")[0] == own for own in SUMS], len(SUMS)
+)
+
+
+class _Reviewed(RateGauge):
+    signals = ("review_agreement",)
+
+    def subjects(self, line: Timeline, references: Mapping[str, str]) -> list[Key]:
+        return [*super().subjects(line, references), WHOLE]
+
+
+class Overrides(_Reviewed):
+    terms = by_verdict(Facet.REVIEW)
+    budget = Budget(0.3, falls=0.2)
+
+    def __init__(self, direction: str) -> None:
+        self.name, self.direction = f"override_rate_{direction}", direction
+
+    def sizes(self, line: Timeline, keys: list[Key]) -> Floats:
+        return self.pairs(line, keys, {})[1]
+
+    def pairs(self, line: Timeline, keys: list[Key], fitted: Arrays) -> tuple[Floats, Floats]:
+        return self.of_sums(line.of_keys(keys))
+
+    def of_sums(self, sums: Floats) -> tuple[Floats, Floats]:
+        refused, granted, refused_favorable, granted_favorable = sums
+        x = granted - granted_favorable if self.direction == "to_favorable" else refused_favorable
+        return x, refused + granted
+
+    def finish(self, check: BandCheck, view: View, baseline: Baseline) -> BandCheck:
+        return replace(check, scale=1 / check.comparison.n, min_change=0.05)
+
+
+class _Difference(_Reviewed, MeanGauge):
+    terms = _RATINGS
+    min_move = 0.05
+
+    def finish(self, check: BandCheck, view: View, baseline: Baseline) -> BandCheck:
+        """In the ratings' own units."""
+        check, fitted = super().finish(check, view, baseline), baseline.fitted
+        offset = check.offset * fitted["spread"] + fitted["mean"]
+        return replace(check, scale=check.scale * fitted["spread"], offset=offset)
+
+
+class Offset(_Difference):
+    name = OFFSET.name
+    budget = Budget(0.15)
+
+    def moments(self, line: Timeline, keys: list[Key]) -> tuple[Floats, Floats, Floats]:
+        n, x, y, xx, yy, xy, _ = line.of_keys(keys)
+        return n, y - x, xx + yy - 2 * xy
+
+
+class Disagreement(_Difference):
+    name = DISAGREEMENT.name
+    budget = Budget(0.03, falls=0)
+    """A mean of squares has a long upper tail, for which this small share allows."""
+
+    def moments(self, line: Timeline, keys: list[Key]) -> tuple[Floats, Floats, Floats]:
+        n, _, _, xx, yy, xy, fourth = line.of_keys(keys)
+        return n, xx + yy - 2 * xy, fourth
+
+    def finish(self, check: BandCheck, view: View, baseline: Baseline) -> BandCheck:
+        return replace(super().finish(check, view, baseline), min_window=200)
+
+
+_OVERRIDES = Overrides("to_favorable"), Overrides("to_unfavorable")
+_OFFSET, _DISAGREEMENT = Offset(), Disagreement()
+
+
+class ReviewAgreement(Signal):
+    name = "review_agreement"
+    gauges = (*_OVERRIDES, _OFFSET, _DISAGREEMENT)
+
+    def applies(self, model: Model) -> bool:
+        return model.review is not None
+
+    def gauges_of(self, model: Model) -> tuple[RateGauge, ...]:
+        review = model.review
+        of_verdicts = _OVERRIDES if review and review.verdict else ()
+        return *of_verdicts, *((_OFFSET, _DISAGREEMENT) if review and review.rating else ())
+
+    def checks(self, view: View) -> list[BandCheck]:
+        return [check for gauge in self.gauges_of(view.model) if (check := gauge.check(view))]
+
+    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+        gauges = self.gauges_of(view.model)
+        if _OVERRIDES[0] in gauges:
+            yield from _of_verdicts(view)
+        if _OFFSET in gauges:
+            yield from _of_ratings(view)
+
+
+def _of_verdicts(view: View) -> Iterator[tuple[Measure, Series]]:
+    first = _OVERRIDES[0]
+    groups = view.look(first).line.groups
+    keys = [*groups, WHOLE]
+    refused, granted, refused_favorable, granted_favorable = sums = view.shown(first, keys)
+    yield REVIEWS, view.series(first, keys, refused + granted)
+    agreed = refused - refused_favorable + granted_favorable
+    kappa = paired_kappa(refused + granted, refused_favorable + granted_favorable, granted, agreed)
+    yield KAPPA, view.series(first, keys, kappa)
+    for gauge in _OVERRIDES:
+        x, n = gauge.of_sums(sums)
+        yield OVERRIDES, view.series(gauge, keys, x / n, gauge.check(view), (gauge.direction,))
+    keys = [key for key in groups if view.references.get(key.attribute) != key.group]
+    own, other = (view.shown(first, side) for side in (keys, references_of(keys, view.references)))
+    for stage, terms in (("before", [2, 3]), ("after", [1])):
+        rates = [side[terms].sum(0) / side[:2].sum(0) for side in (own, other)]
+        yield REVIEW_IMPACT, view.series(first, keys, rates[0] / rates[1], extra=(stage,))
+
+
+def _of_ratings(view: View) -> Iterator[tuple[Measure, Series]]:
+    keys = [*view.look(_OFFSET).line.groups, WHOLE]
+    n, x, y, xx, yy, xy, _ = view.shown(_OFFSET, keys)
+    yield OFFSET, view.series(_OFFSET, keys, (y - x) / n, _OFFSET.check(view))
+    squared = view.series(_DISAGREEMENT, keys, (xx + yy - 2 * xy) / n, _DISAGREEMENT.check(view))
+    yield DISAGREEMENT, squared
+    absolute, consistent = paired_icc(n, x, y, xx, yy, xy)
+    # At the window's present spread of cases, ICC(2,1) falls as the squared difference rises.
+    lower = 1 - (1 - absolute.ravel()) * squared.upper / squared.values
+    series = view.series(_OFFSET, keys, absolute, extra=("ICC(2,1)",))
+    yield ICC, series._replace(lower=np.maximum(lower, -1))
+    yield ICC, view.series(_OFFSET, keys, consistent, extra=("ICC(3,1)",))
+
+
+SIGNAL = ReviewAgreement()

@@ -1,0 +1,80 @@
+"""A group's volume falls below its band. When all fall alike, that is one alert for the model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.signals.check import BandCheck, Bools
+from monitor.signals.report import GROUP_DECISIONS, Measure, Series
+from monitor.signals.timeline import WHOLE, Key
+from monitor.signals.view import Signal, View
+from monitor.signals.volume import GROUP_VOLUME, MODEL_VOLUME
+from monitor.stats.deviation import Floats
+
+MODEL_DECISIONS = Measure("model_decisions", "All of the model's decisions in the window.")
+
+_MODEL_SHARE = 0.15
+_MODEL_FALL = 0.2
+_STILL_LOW = 0.85
+_TELLING = 20
+"""The expected count from which a window's level says something."""
+
+
+class SampleSize(Signal):
+    name = "sample_size"
+    gauges = (GROUP_VOLUME, MODEL_VOLUME)
+    yields_to = ("no_data",)
+
+    def subjects(self, view: View) -> list[Key]:
+        return [*super().subjects(view), WHOLE]
+
+    def checks(self, view: View) -> list[BandCheck]:
+        return [check for check in (_of_groups(view), _of_model(view)) if check]
+
+    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+        keys = view.look(GROUP_VOLUME).line.groups + view.absent(GROUP_VOLUME)
+        sizes = view.shown(GROUP_VOLUME, keys)[0]
+        check = _of_groups(view)
+        if check:  # a rise pages nobody, but a band needs its other edge
+            check = replace(check, limits=check.limits._replace(rise=check.limits.fall))
+        yield GROUP_DECISIONS, view.series(GROUP_VOLUME, keys, sizes, check)
+        sizes = view.shown(MODEL_VOLUME, [WHOLE])[0]
+        yield MODEL_DECISIONS, view.series(MODEL_VOLUME, [WHOLE], sizes, _of_model(view))
+
+
+def _of_groups(view: View) -> BandCheck | None:
+    """By its share, which busy and quiet days leave alone; but another's rise is not its fall."""
+    check = GROUP_VOLUME.check(view)
+    if not check or MODEL_VOLUME.name not in view.baselines:
+        return check
+    expected = MODEL_VOLUME.expected(view, check.windows) * check.comparison.rate
+    level = (check.comparison.x + _TELLING) / (expected + _TELLING)
+    highest = np.empty(level.shape)
+    attributes = np.array([key.attribute for key in check.keys])
+    for attribute in set(attributes):
+        own = attributes == attribute
+        highest[..., own] = np.fmax.reduce(level[..., own], axis=-1, keepdims=True)
+    at_most = np.where(expected > 0, expected / np.fmax(highest, 1), check.comparison.n)
+    return replace(check, at_most=at_most)
+
+
+def _of_model(view: View) -> BandCheck | None:
+    if not (check := MODEL_VOLUME.check(view, _MODEL_SHARE)):
+        return None
+    judged = np.isfinite(check.limits.fall)
+    going_on = _is_going_on(check.comparison.x, check.comparison.expected, judged)
+    return replace(check, min_change=_MODEL_FALL, may_start=going_on)
+
+
+def _is_going_on(x: Floats, expected: Floats, judged: Bools) -> Bools:
+    """Whether a fall is thin traffic up to now, and not a hole, which is for `no_data`."""
+    x, expected = (np.where(judged, own, 0) for own in (x, expected))
+    added, missed = (np.diff(own, axis=1, prepend=0) for own in (x, expected))
+    hole = (added == 0) & (missed >= _TELLING / 4)
+    back = (x >= _STILL_LOW * expected) & (expected >= _TELLING)
+    going_on: Bools = ((hole | back).cumsum(1) == 0) & (x > 0)
+    return going_on
+
+
+SIGNAL = SampleSize()

@@ -1,0 +1,109 @@
+"""The score distribution shifts, overall or for a group.
+
+Scores are judged by their rank in the baseline, so any scale works and no outlier weighs much.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from monitor.config.durations import WEEK
+from monitor.config.model import Model
+from monitor.counting.counts import Facet
+from monitor.signals.baseline import Arrays
+from monitor.signals.check import BandCheck
+from monitor.signals.gauge import Study
+from monitor.signals.history import History
+from monitor.signals.rates import Budget, MeanGauge
+from monitor.signals.report import Measure, Series
+from monitor.signals.score_figures import DECILES, decile_of, describe_scores
+from monitor.signals.timeline import WHOLE, Key, Terms, Timeline
+from monitor.signals.view import Signal, View
+from monitor.stats.deviation import Floats
+
+_TERMS = 5
+
+
+class _Ranks(MeanGauge):
+    """Its sums are of 1, of the rank and its square, and of the same for the rank's extremeness."""
+
+    terms = Terms(Facet.SCORE, "unranked", lambda _: [1, 0, 0, 0, 0], _TERMS)
+    signals = ("score_drift",)
+    reach = WEEK
+
+    def __init__(self, measure: Measure, first_term: int, budget: Budget) -> None:
+        self.name, self.measure, self.budget = measure.name, measure, budget
+        self._first_term = first_term
+
+    def share(self, model: Model, history: History, start: float, end: float) -> Arrays:
+        counts = history.counts(Facet.SCORE, start, end).group_by("level").aggregate([("n", "sum")])
+        edges = np.array(counts["level"].to_pylist(), float)
+        order = np.argsort(edges)
+        sizes = counts["n_sum"].to_numpy()[order]
+        return {"edges": edges[order], "below": np.r_[0, np.cumsum(sizes)] / (sizes.sum() or 1)}
+
+    def terms_for(self, shared: Arrays) -> Terms:
+        if not shared:
+            return self.terms
+        name = shared["edges"].tobytes().hex() + shared["below"].tobytes().hex()
+        return Terms(Facet.SCORE, name, partial(_weigh, shared), _TERMS)
+
+    def subjects(self, line: Timeline, references: Mapping[str, str]) -> list[Key]:
+        return [*super().subjects(line, references), WHOLE]
+
+    def moments(self, line: Timeline, keys: list[Key]) -> tuple[Floats, Floats, Floats]:
+        sums = line.of_keys(keys)
+        return sums[0], sums[self._first_term], sums[self._first_term + 1]
+
+
+class _Shift(_Ranks):
+    def prepare(self, study: Study) -> Arrays:
+        """Also each series' share in each of the baseline's deciles, for PSI."""
+        deciles = np.eye(DECILES)
+        terms = Terms(
+            Facet.SCORE, "", lambda own: deciles[decile_of(study.shared, float(own))], DECILES
+        )
+        times = study.line.times
+        counts = study.history.counts(Facet.SCORE, times[0], times[-1] + np.diff(times[-2:]).sum())
+        sums = Timeline.of(counts, terms).on_grid(times).of_keys(study.keys)
+        return super().prepare(study) | {"deciles": (sums * study.usable).sum(1)}
+
+
+def _weigh(shared: Arrays, level: str) -> list[float]:
+    edges, below = shared["edges"], shared["below"]
+    rank = (
+        below[edges.searchsorted(float(level))] + below[edges.searchsorted(float(level), "right")]
+    ) / 2
+    extremeness = abs(2 * rank - 1)
+    return [1, rank, rank**2, extremeness, extremeness**2]
+
+
+_UNIT = ", in standard deviations of its rank in the baseline."
+_SHIFT = _Shift(Measure("score_shift", "The move of the mean score" + _UNIT), 1, Budget(0.65))
+_SPREAD = _Ranks(
+    Measure("score_spread", "The move of a score's distance from the median" + _UNIT),
+    3,
+    Budget(0.25),
+)
+
+
+class ScoreDrift(Signal):
+    name = "score_drift"
+    gauges = (_SHIFT, _SPREAD)
+
+    def applies(self, model: Model) -> bool:
+        return model.score_field is not None
+
+    def checks(self, view: View) -> list[BandCheck]:
+        return [check for gauge in self.gauges if (check := gauge.check(view))]
+
+    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+        for gauge in self.gauges:
+            if check := gauge.check(view):
+                values = check.values((-1, view.rungs(check.windows)))
+                yield gauge.measure, view.series(gauge, check.keys, values, check)
+        yield from describe_scores(view, _SHIFT)
+
+
+SIGNAL = ScoreDrift()
