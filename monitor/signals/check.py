@@ -80,7 +80,7 @@ class BandCheck:
 
     def holds(self, series: int, usable: Bools, age: Floats) -> Bools:
         excess = np.where(usable, self._excess[..., series], 0)
-        held = excess > self.limits.hold.T
+        held = excess > np.broadcast_to(self.limits.hold, self._excess.shape[1:])[:, series]
         recovered = self._recovered(series, excess.argmax(1)[:, None], held, age)
         holds: Bools = held.any(1) & ~recovered
         return holds

@@ -35,7 +35,6 @@ class Study(NamedTuple):
     usable: Bools
     """Shaped (bucket, series): false during incidents."""
     shared: Arrays
-    rng: np.random.Generator
 
 
 class Gauge(ABC):

@@ -147,9 +147,9 @@ class Learner:
         if not len(ready):
             return None
         keys, ages, totals = [keys[own] for own in ready], ages[ready], sizes.sum(0)[ready]
-        slots, rng = slots_of(grid, model.timezone), np.random.default_rng(int(period.end))
+        slots = slots_of(grid, model.timezone)
         context = model, self.history, now, self.every, line, slots
-        fitted = gauge.fit(Study(*context, keys, references, usable[:, ready], shared, rng))
+        fitted = gauge.fit(Study(*context, keys, references, usable[:, ready], shared))
         full = ages >= 0.98 * period.wanted
         series = [
             Learned(*key, self.meaning(gauge, key, references), since, period.end, total, frozen)

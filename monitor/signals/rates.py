@@ -13,7 +13,7 @@ from monitor.signals.gauge import Gauge, Study
 from monitor.signals.timeline import Key, Timeline
 from monitor.signals.view import Look, View
 from monitor.signals.windows import slots_of
-from monitor.stats.budget import Limits, limits_for, usefulness
+from monitor.stats.budget import Limits, Spread, limits_for
 from monitor.stats.deviation import Comparison, Floats
 from monitor.stats.noise import KNOTS
 from monitor.stats.rhythm import WEEKEND, fit_rates
@@ -58,7 +58,7 @@ class RateGauge(Gauge):
 
         own = usable(study.keys)
         other = usable(references_of(study.keys, study.references)) if self.relative else None
-        rates = fit_rates(own, other, study.slots, study.rng)
+        rates = fit_rates(own, other, study.slots)
         inverse = 1 / (own[0].sum(0) + 0.5) - 1 / (own[1].sum(0) + 1)
         if other:
             inverse += 1 / (other[0].sum(0) + 0.5) - 1 / (other[1].sum(0) + 1)
@@ -105,8 +105,8 @@ class RateGauge(Gauge):
             buckets = lengths / baseline.header.unit
             wander, doubt = (at_lengths(fitted[name], buckets) for name in ("wander", "doubt"))
             counting = fitted["dispersion"] * fitted["bucket_variance"] / buckets[:, None]
-            weights = usefulness(lengths, counting, wander)
-            limits = limits_for(pages, self.budget.falls, lengths, view.every, weights, doubt)
+            spread = Spread(counting, wander, doubt)
+            limits = limits_for(pages, self.budget.falls, lengths, view.every, spread)
             baseline.memo[key] = wander, limits
         found: tuple[Floats, Limits] = baseline.memo[key]
         return found

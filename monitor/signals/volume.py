@@ -14,7 +14,7 @@ from monitor.signals.rates import Budget, RateGauge, at_lengths
 from monitor.signals.timeline import TOTALS, WHOLE, Key, Terms, Timeline
 from monitor.signals.view import View
 from monitor.signals.windows import Windows, slots_of
-from monitor.stats.budget import limits_for, usefulness
+from monitor.stats.budget import Spread, limits_for
 from monitor.stats.deviation import Comparison, Floats
 from monitor.stats.noise import Hours, fit_noise
 from monitor.stats.rhythm import SLOTS, Slots, fold, weekly_profile
@@ -92,7 +92,7 @@ class ModelVolume(Gauge):
         level = (near[0] * _LEVEL_HOURS + 20) / (near[1] * _LEVEL_HOURS + 20) * usable
         profile = _profile(x, level, slots)
         mean = profile[slots] * level
-        noise = fit_noise(Hours(x, mean * _UNLIMITED, mean), None, study.rng)
+        noise = fit_noise(Hours(x, mean * _UNLIMITED, mean), None)
         # With few weeks, the profile has taken in much of the noise that it should leave.
         weeks = max(usable.sum() / SLOTS, 0.3)
         inflation = 1 + 1.5 / weeks
@@ -118,9 +118,9 @@ class ModelVolume(Gauge):
         wander, doubt = (at_lengths(fitted[name], hours) for name in ("wander", "doubt"))
         counting = fitted["dispersion"] / (fitted["profile"].mean() * hours[:, None] + 1e-9)
         steady = windows.lengths[:, None] >= 2 * fitted["pause"] + 2 * MINUTE
-        weights = usefulness(windows.lengths, counting, wander) * steady
+        spread = Spread(counting, wander, doubt)
         pages = view.model.false_pages_per_year * share
-        limits = limits_for(pages, 1, windows.lengths, view.every, weights, doubt)
+        limits = limits_for(pages, 1, windows.lengths, view.every, spread, steady * 1.0)
         chances = (mean + x) * _UNLIMITED
         comparison = Comparison(x, chances, mean / chances, fitted["dispersion"], wander)
         return BandCheck(self.name, [WHOLE], windows, comparison, limits, x)

@@ -5,7 +5,6 @@ crosses a high limit is Siegmund's (Sequential Analysis, 1985), with his correct
 only now and then.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +13,16 @@ from scipy.special import ndtr
 from monitor.stats.deviation import Floats
 
 _DAY, _YEAR = 86_400, 31_557_600
-_NORMAL_LIMITS = np.linspace(8, 2, 61)
 _OVERLAP = 1.7
 """How fast two windows stop crossing together, by the log of their lengths' ratio."""
+_SHOWS_A_FALL = 0.12
+"""The variance of a log rate beyond which even a fall to nothing is hard to see."""
+_SPARE = 3
+"""Noise cannot be less than coin flips', so where they rule a fit errs only on the wide side.
+
+Simulation shows that such windows then use about a third of the pages that they are given.
+"""
+_LOWEST_LIMIT, _HIGHEST_LIMIT = 2, 12
 
 
 class Limits(NamedTuple):
@@ -28,69 +34,65 @@ class Limits(NamedTuple):
     """The fraction of its limit above which a window keeps an alert firing."""
 
 
-def limits_for(
-    pages: float, falls: float, windows: Floats, every: float, weights: Floats, doubt: Floats
-) -> Limits:
-    """Shares `pages` a year equally among the series, and by `weights` among a series' windows.
+class Spread(NamedTuple):
+    """By window and series: the two parts of the variance of a log rate, and the doubt in it."""
 
-    `falls` is the part that is spent on falls. `doubt` widens a limit as Student's t does.
+    counting: Floats
+    wander: Floats
+    doubt: Floats
+
+
+def limits_for(
+    pages: float, falls: float, windows: Floats, every: float, spread: Spread, weights: Floats | float = 1
+) -> Limits:
+    """Shares `pages` a year equally among the series. `falls` is the part spent on falls.
+
+    A window earns its series' budget if it holds enough counts to show a fall, and by `weights`.
     """
-    weights = weights * _spacing(windows)[:, None]
-    shares = weights / (weights.sum(0) + 1e-12) * pages / max(weights.any(0).sum(), 1)
-    costs = _log_costs(tuple(windows), every)
+    lengths = windows[:, None]
+    fresh = _freshness(windows, spread)
+    steps = np.gradient(np.log(windows)) if len(windows) > 1 else np.full(1, np.inf)
+    unshared = -np.expm1(-_OVERLAP * steps[:, None] * fresh)
+    weights = weights * (1 / (1 + (spread.counting / _SHOWS_A_FALL) ** 3) + 0.01)
+    shares = weights / ((weights * unshared).sum(0) + 1e-12) * pages / max(weights.any(0).sum(), 1)
+    shares = shares * _SPARE ** ((spread.counting / (spread.counting + spread.wander)) ** 4)
+    memory = lengths / fresh
+    # Chance leaves a long window slowly, so a wide margin there would page for days.
+    hold = 1 - np.clip(0.22 * _DAY / memory, 0.05, 0.35)
 
     def limit(part: float) -> Floats:
-        wanted = np.log(shares * part + 1e-300)
-        normal = [np.interp(w, cost, _NORMAL_LIMITS) for w, cost in zip(wanted, costs, strict=True)]
-        return np.where(shares * part > 0, _student(np.array(normal), doubt), np.inf)
+        z = np.full(shares.shape, 4.0)
+        for _ in range(3):
+            ratio = _cost_over_density(z, memory, hold, every) / (shares * part + 1e-300)
+            z = np.sqrt(np.maximum(2 * np.log(ratio / np.sqrt(2 * np.pi)), _LOWEST_LIMIT**2))
+        return np.where(shares * part > 0, _student(np.minimum(z, _HIGHEST_LIMIT), spread.doubt), np.inf)
 
-    return Limits(limit(falls), limit(1 - falls), _hold(windows)[:, None])
-
-
-def usefulness(windows: Floats, counting: Floats, wander: Floats) -> Floats:
-    """Weights by window and series, from the two parts of the variance of a log rate.
-
-    A window earns budget if it holds enough counts to show a fall, and if being longer has
-    made it sharper. Where wander rules, a longer one sees little more, and later.
-    """
-    variance = counting + wander
-    sharper = -np.gradient(np.log(variance), np.log(windows), axis=0) if windows[1:].any() else 1
-    weights: Floats = np.clip(sharper, 0.3, 1) / (1 + (counting / 0.15) ** 3) + 0.01
-    return weights
+    return Limits(limit(falls), limit(1 - falls), hold)
 
 
-def _hold(windows: Floats) -> Floats:
-    """Chance leaves a long window slowly, so a wide margin there would page for days."""
-    return 1 - np.clip(0.5 * _DAY / windows, 0.12, 0.35)
+def _freshness(windows: Floats, spread: Spread) -> Floats:
+    """How fast the variance falls with length: 1 for coin flips, and near 0 where wander rules."""
+    if len(windows) < 2:
+        return np.ones(spread.counting.shape)
+    slope = np.gradient(np.log(spread.counting + spread.wander), np.log(windows), axis=0)
+    fresh: Floats = np.clip(-slope, 0.2, 1)
+    return fresh
 
 
-def _spacing(windows: Floats) -> Floats:
-    """The part of each window's crossings that its neighbours do not share."""
-    steps = np.gradient(np.log(windows)) if len(windows) > 1 else np.full(1, np.inf)
-    spacing: Floats = -np.expm1(-_OVERLAP * steps)
-    return spacing
-
-
-@lru_cache(maxsize=256)
-def _log_costs(lengths: tuple[float, ...], every: float) -> Floats:
-    """The log of the pages a year that each window would cost at each of the normal limits."""
-    windows, z = np.array(lengths)[:, None], _NORMAL_LIMITS
-    renewed = np.minimum(every / windows, 1)
-    crossings = _YEAR / every * renewed * z * _density(z) * _overshoot(z * np.sqrt(2 * renewed))
-    seconds_firing = windows * (1 - _hold(windows) + 1 / z**2)
+def _cost_over_density(z: Floats, memory: Floats, hold: Floats, every: float) -> Floats:
+    """The pages a year that a limit costs, divided by the normal density there."""
+    renewed = np.minimum(every / memory, 1)
+    crossings = _YEAR / every * renewed * z * _overshoot(z * np.sqrt(2 * renewed))
+    seconds_firing = memory * (1 - hold + 1 / z**2)
     reminders = seconds_firing / _DAY * np.exp(-_DAY / 2 / seconds_firing)
-    costs: Floats = np.log(crossings * (1 + reminders) * _spacing(windows[:, 0])[:, None])
-    return costs
-
-
-def _density(z: Floats) -> Floats:
-    density: Floats = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-    return density
+    cost: Floats = crossings * (1 + reminders)
+    return cost
 
 
 def _overshoot(step: Floats) -> Floats:
     half = step / 2
-    factor: Floats = (ndtr(half) - 0.5) / half / (half * ndtr(half) + _density(half))
+    density = np.exp(-half * half / 2) / np.sqrt(2 * np.pi)
+    factor: Floats = (ndtr(half) - 0.5) / half / (half * ndtr(half) + density)
     return factor
 
 

@@ -19,13 +19,13 @@ KNOTS = 2.0 ** np.arange(-6, 11)
 _BLOCKS = 2.0 ** np.arange(10)
 _DRAWS = 200
 _BOOTSTRAP_BLOCK = 16
-_MEMORIES = {1.5: 0.2, 5.0: 0.25, 14.0: 0.3, 36.0: 0.2, 90.0: 0.05}
+_MEMORIES = {1.5: 0.15, 5.0: 0.2, 14.0: 0.27, 36.0: 0.23, 100.0: 0.15}
 """Hours over which the quick wander forgets, each with its prior probability."""
 _SLOW_MEMORY = 400.0
 _NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.25, 0.85
-_LARGE_WANDER = 0.25
+_LARGE_WANDER = 0.5
 """The standard deviation of a log rate beyond which the prior falls away."""
-_ROUGH_DAYS = 0.04
+_ROUGH_DAYS = 0.105
 """Variance of the log of wander's variance, always allowed for: weeks can hide a rough day."""
 _PRIOR_BLOCKS = 3
 
@@ -90,11 +90,11 @@ _KNOT_WANDER = (
 ) + (_QUICK * _contrast(np.ones(1), _MEMORY))[:, None] * (1 / KNOTS - 1 / _IN_HOURS)
 
 
-def fit_noise(own: Hours, reference: Hours | None, rng: np.random.Generator) -> Noise:
+def fit_noise(own: Hours, reference: Hours | None) -> Noise:
     """Of each series alone, or of its ratio to its reference."""
     levels = _pyramid(np.stack([*own, *(reference or ())]))
     residuals = [_residuals(level) for level in levels]
-    energy, blocks = _energies(residuals[: len(_BLOCKS)], rng)
+    energy, blocks = _energies(residuals[: len(_BLOCKS)])
     span = _span(own.n)
     whole = np.nan_to_num(residuals[-1][1][0], nan=1, posinf=1)
     hourly = whole * span
@@ -118,18 +118,24 @@ def fit_noise(own: Hours, reference: Hours | None, rng: np.random.Generator) -> 
     variance, typical = np.exp(log_variance.mean(1)).T, np.exp(np.log(dispersion).mean(1))
     beyond = np.maximum(variance - typical / KNOTS[:, None], 0)
 
-    rough = (
-        _ROUGH_DAYS
-        * np.minimum(48 / KNOTS[:, None], 1)
-        * (wander.mean(1).T / variance).clip(0, 1) ** 2
-    )
+    share = np.clip(wander.mean(1).T / variance, 0, 1)
+    rough = _ROUGH_DAYS * np.minimum(72 / KNOTS[:, None], 1) * share
     tails = np.maximum(_tails(levels, typical, beyond * hourly, beyond / variance), rough)
     return Noise(
         dispersion=typical,
         wander=beyond * hourly,
-        doubt=log_variance.var(1).T + 2 / count.T + tails,
+        doubt=(log_variance.var(1).T + 2 / count.T) * _unsure(span) + tails,
         inflation=(dispersion[..., None] * _KNOT_SHAPES[drawn]).mean(1).T,
     )
+
+
+def _unsure(span: Floats) -> Floats:
+    """The part of the fit's doubt that widens a band: all of it, once a window nears the history.
+
+    Student's t has far heavier tails than the fit's draws, so shorter windows need less.
+    """
+    part: Floats = np.clip(1.8 * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.45, 0.3, 1)
+    return part
 
 
 def _pyramid(hours: Floats) -> list[Floats]:
@@ -162,7 +168,7 @@ def _residuals(level: Floats) -> tuple[Floats, Floats]:
 
 
 def _energies(
-    residuals: list[tuple[Floats, Floats]], rng: np.random.Generator
+    residuals: list[tuple[Floats, Floats]],
 ) -> tuple[Floats, Floats]:
     """By block length: the sum of squared, standardized differences, and their number."""
     series = residuals[0][0].shape[1]
@@ -181,9 +187,10 @@ def _energies(
         if _BLOCKS[scale] < _BOOTSTRAP_BLOCK:
             relative = weight * (squares * blocks[scale] / (energy[scale] + 1e-9) - 1)
             by_stretch += relative.reshape(stretches, -1, series).sum(1)
-    resampled = rng.poisson(1.0, (_DRAWS, stretches)) @ by_stretch
+    # The variance over all resamplings of the stretches, which needs no draws.
+    resampled = (by_stretch**2).sum(0)
     expected = 2 * blocks[_BLOCKS < _BOOTSTRAP_BLOCK].sum(0) + 1
-    trust = 1 / np.maximum(resampled.var(0) / expected, 1)
+    trust = 1 / np.maximum(resampled / expected, 1)
     return energy * trust, blocks * trust
 
 

@@ -46,7 +46,6 @@ def fit_rates(
     own: tuple[Floats, Floats],
     reference: tuple[Floats, Floats] | None,
     slots: Slots,
-    rng: np.random.Generator,
 ) -> Rates:
     """From hourly (x, n). A rhythm is kept only as far as the series' noise cannot explain it."""
     x, n = (fold(hours, slots) for hours in own)
@@ -65,7 +64,7 @@ def fit_rates(
 
     rate = _scaled(common * _shape(effects, centre), x, n)
     against = Hours(*reference, reference[1] * common[slots]) if reference else None
-    noise = fit_noise(Hours(*own, own[1] * rate[slots]), against, rng)
+    noise = fit_noise(Hours(*own, own[1] * rate[slots]), against)
 
     effects, doubts = _shrink(effects, errors, noise.inflation[_FEATURE_KNOTS])
     within_day = doubts[1:].sum(0) / 2 / (1 + (KNOTS[:, None] / 12) ** 2)

@@ -19,7 +19,7 @@ class Impact(RateGauge):
     signals = ("di_drift",)
     relative = True
     reach = 4 * WEEK
-    budget = Budget(1, falls=0.9)
+    budget = Budget(1, falls=0.95)
 
     def pairs(self, line: Timeline, keys: list[Key], fitted: Arrays) -> tuple[Floats, Floats]:
         n, favorable = line.of_keys(keys)

@@ -13,7 +13,7 @@ from monitor.signals.report import Evidence, State
 from monitor.signals.timeline import Key
 from monitor.signals.view import Signal, View
 from monitor.signals.windows import Windows
-from monitor.stats.budget import Limits, limits_for
+from monitor.stats.budget import Limits, Spread, limits_for
 from monitor.stats.deviation import Comparison, Floats
 from monitor.stats.intervals import Z
 
@@ -82,8 +82,9 @@ def _noise(view: View, keys: list[Key]) -> tuple[Floats, Floats]:
 
 @lru_cache(maxsize=1024)
 def _limits(pages: float, every: float) -> Floats:
-    doubt = np.full(_WEIGHTS.shape, _DOUBT)
-    return limits_for(pages, 1, np.array(_WINDOWS, float), every, _WEIGHTS, doubt).fall
+    windows = np.array(_WINDOWS, float)
+    coin_flips = Spread(1 / windows[:, None], 0 * _WEIGHTS, np.full(_WEIGHTS.shape, _DOUBT))
+    return limits_for(pages, 1, windows, every, coin_flips, _WEIGHTS).fall
 
 
 SIGNAL = Floor()

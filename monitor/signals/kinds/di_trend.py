@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import t as student
+from scipy.special import stdtrit
 
 from monitor.config.durations import DAY, HOUR, WEEK, YEAR
 from monitor.signals.check import Bools, number
@@ -92,7 +92,7 @@ class Trend(Signal):
         before = (_AGES[1:] * (_WEEKS - _AGES[1:]) / _WEEKS)[:, None]
         by_step = (logs.cumsum(1)[:, :-1] ** 2 / before).max(1)
         chance = view.model.false_pages_per_year / _CHANCES_A_YEAR / len(keys) / 2
-        limit = student.isf(min(chance, 0.01), np.maximum(1 + 2 / doubt, 3))
+        limit = -stdtrit(np.maximum(1 + 2 / doubt, 3), min(chance, 0.01))
         matters = abs(slope) * (_WEEKS - 1) >= 2 * view.model.min_change
         excess, steady = np.sqrt(by_line / variance) / limit, matters & (by_line > by_step)
         windows = Windows(weeks.lengths[-1:], weeks.starts[day, -1:], days[day], lag)
