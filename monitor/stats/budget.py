@@ -23,6 +23,8 @@ _SPARE = 3
 Simulation shows that such windows then use about a third of the pages that they are given.
 """
 _LOWEST_LIMIT, _HIGHEST_LIMIT = 2, 12
+_MOST_WIDENING = 2.5
+"""One wild day in history must not leave a band so wide that nothing could page."""
 
 
 class Limits(NamedTuple):
@@ -100,5 +102,5 @@ def _student(z: Floats, doubt: Floats) -> Floats:
     """The quantile, as rare as `z`, of a normal whose log variance itself varies by `doubt`."""
     freedom = np.maximum(1 + 2 / doubt, 3)
     squared = freedom * np.expm1(z * z * (freedom - 1.5) / (freedom - 1) ** 2)
-    quantile: Floats = np.sqrt(squared * np.exp(-1 / freedom))
+    quantile: Floats = np.minimum(np.sqrt(squared * np.exp(-1 / freedom)), _MOST_WIDENING * z)
     return quantile
