@@ -1,1 +1,20 @@
 """fairmon: a fairness monitor for production models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from monitor.api import Audit, audit
+    from monitor.errors import InputError
+    from monitor.rating.agreement import agreement
+
+__all__ = ["Audit", "InputError", "agreement", "audit"]
+
+_HOMES = {"Audit": "api", "audit": "api", "InputError": "errors", "agreement": "rating.agreement"}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that the command line and the client start quickly."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'monitor' has no attribute '{name}'")
+    return getattr(import_module(f"monitor.{_HOMES[name]}"), name)

@@ -61,10 +61,9 @@ def backfill(
 
 def _fill(store: "Store", settings: "Settings", files: list[Path]) -> dict[str, Any]:
     from monitor.backfill.filling import fill
-    from monitor.export.terminal import progress
+    from monitor.export.terminal import reading_progress
 
-    with progress() as bar:
-        show = partial(_show, bar, bar.add_task("Reading"))
+    with reading_progress() as show:
         rows, buckets = fill(store, settings, files, time.time(), show)
     return {"rows": rows, "buckets_filled": buckets}
 

@@ -42,7 +42,7 @@ def backtest(
     from monitor.errors import InputError
     from monitor.export import backtest as export
     from monitor.export.output import emit
-    from monitor.export.terminal import progress
+    from monitor.export.terminal import progress, reading_progress
     from monitor.signals.kinds import all_signals
 
     settings, seconds = load_settings(config), parse_duration(every)
@@ -52,17 +52,11 @@ def backtest(
     injections = [Injection.parse(text) for text in inject or ()]
     facets = {gauge.terms.facet for signal in all_signals() for gauge in signal.gauges}
     counter = Counter(settings.models, facets, remember_ids=settings.remember_ids)
-    with progress() as bar:
-        task = bar.add_task("Reading")
-        batches = read_inputs(
-            counter,
-            files,
-            parse_joins(join),
-            settings.files,
-            lambda done, total: bar.update(task, completed=done, total=total),
-        )
+    with reading_progress() as read:
+        batches = read_inputs(counter, files, parse_joins(join), settings.files, read)
         tally = count_all(batches, counter, bucket=bucket_for(seconds, settings.models))
-        bar.reset(task, description="Replaying", total=1)
+    with progress() as bar:
+        task = bar.add_task("Replaying", total=1)
         result = running.backtest(
             settings,
             tally,

@@ -17,3 +17,8 @@ CONFIG = typer.Option("--config", "-c", help="The settings file.")
 ConfigOption = Annotated[Path, CONFIG]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 HtmlOption = Annotated[Path | None, typer.Option("--html", help="Write a report to this file.")]
+ModelOption = Annotated[str | None, typer.Option("--model", help="Only the model of this name.")]
+FromOption = Annotated[
+    str | None, typer.Option("--from", help="The period's start, as 2026-03-01.")
+]
+ToOption = Annotated[str | None, typer.Option("--to", help="Its end, which is left out.")]

@@ -1,6 +1,6 @@
 """Files of decisions, and of the records that are joined with them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,13 +32,14 @@ def read_inputs(
     joins: Sequence[tuple[Kind, Path]],
     options: FileOptions,
     progress: Progress | None = None,
+    besides: Collection[str] = (),
 ) -> Iterator[Batch]:
     """The joined files first, so that each decision is counted once, with all that it has."""
     for kind in Kind:
         if own := [path for own_kind, path in joins if own_kind is kind]:
             yield from read_kind(counter, kind, own, options)
     if paths:
-        yield from read_kind(counter, Kind.DECISIONS, paths, options, progress)
+        yield from read_kind(counter, Kind.DECISIONS, paths, options, progress, besides)
 
 
 def read_kind(
@@ -47,12 +48,13 @@ def read_kind(
     paths: Sequence[Path],
     options: FileOptions,
     progress: Progress | None = None,
+    besides: Collection[str] = (),
 ) -> Iterator[Batch]:
     if kind not in counter.kinds:
         raise InputError(
             f"--join {kind}: no model takes them; add `joins: {{{kind}: {{}}}}` to one"
         )
     optional = counter.optional_fields_of(kind)
-    required = counter.fields_of(kind) - optional
+    required = (counter.fields_of(kind) - optional).union(besides)
     for batch in read_files(paths, required, options, optional=optional, progress=progress):
         yield replace(batch, kind=kind)

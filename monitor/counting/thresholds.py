@@ -55,7 +55,7 @@ def scale_of(model: Model, scores: Breakdown) -> Scale | None:
         higher = not closed_above(model)
     ordered = edges[::-1] if higher else edges
     # A bin is named for the edge that it holds. Met from the other side, that edge is left out.
-    inclusive = higher != closed_above(model)
+    inclusive = bool(higher) != closed_above(model)
     thresholds = ordered if inclusive else ordered[1:]
     errors = errors_by_threshold(falling if higher else rising)[: len(thresholds)]
     if not thresholds:

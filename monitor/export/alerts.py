@@ -6,7 +6,7 @@ from typing import Any
 from monitor.config.durations import format_duration
 from monitor.counting.counter import Rows
 from monitor.export import numbers
-from monitor.export.document import Cell, Link, Table
+from monitor.export.document import Cell, Document, Link, Paragraph, Table
 from monitor.export.json import rfc3339
 from monitor.signals.report import Evidence, Incident
 
@@ -56,6 +56,13 @@ def alerts_table(incidents: Sequence[Incident], linked: bool = False) -> Table:
         for own in incidents
     ]
     return Table(["Signal", "Of", "Start", "Lasted", "At its start"], rows)
+
+
+def listing(incidents: Sequence[Incident]) -> Document:
+    table = alerts_table(incidents)
+    rows = [[own.id, own.model, *row] for own, row in zip(incidents, table.rows, strict=True)]
+    listed = Table(["Id", "Model", *table.headings], rows)
+    return Document("Incidents", [listed if rows else Paragraph("None is recorded.")])
 
 
 def rows_read(rows: Rows) -> str:

@@ -31,6 +31,11 @@ def figure(value: float | None) -> str:
     return _written(value, ",.0f" if value is not None and abs(value) >= 100 else ".3g")
 
 
+def points(difference: float | None) -> str:
+    """A difference of two rates, in percentage points."""
+    return _written(difference and 100 * difference, "+.1f")
+
+
 def interval(limits: tuple[float | None, float | None] | None, digits: int = 3) -> str:
     return "-" if limits is None else " to ".join(ratio(limit, digits) for limit in limits)
 

@@ -1,6 +1,8 @@
 """Tables and progress for a terminal. Markup is off, so users' text stays text."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
@@ -75,3 +77,11 @@ def progress() -> Progress:
         transient=True,
         disable=not messages.is_terminal,
     )
+
+
+@contextmanager
+def reading_progress() -> Iterator[Callable[[int, int], None]]:
+    """To be told the bytes read, and their total."""
+    with progress() as bar:
+        task = bar.add_task("Reading")
+        yield lambda done, total: bar.update(task, completed=done, total=total)

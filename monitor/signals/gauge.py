@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from monitor.config.durations import DAY, WEEK
 from monitor.config.model import Model
 from monitor.counting.buckets import KEEP_HOURS

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import msgspec
 
 from monitor.config.model import Model
-from monitor.counting.ledger import ledger_of
+from monitor.counting.ledger import attribute_meaning, ledger_of
 from monitor.signals.baseline import Acceptance, Baseline
 from monitor.signals.report import Evidence, Incident
 from monitor.signals.watcher import REACH, Memory, Watcher
@@ -76,6 +76,16 @@ class Kept:
             "in_use": self._versions(),
         }
         return msgspec.json.encode(state).decode()
+
+
+def pinned_references(store: Store, model: Model) -> dict[str, str]:
+    """By attribute, where the settings name none."""
+    with store.reading() as connection:
+        pins = msgspec.json.decode(watches.state(connection, ledger_of(model)) or "{}").get(
+            "pins", {}
+        )
+    meanings = {own.name: attribute_meaning(own) for own in model.groupings}
+    return {name: pins[meaning] for name, meaning in meanings.items() if meaning in pins}
 
 
 def find_incident(store: Store, name: str) -> tuple[Incident, str] | None:

@@ -63,7 +63,9 @@ class RateGauge(Gauge):
         if other:
             inverse += 1 / (other[0].sum(0) + 0.5) - 1 / (other[1].sum(0) + 1)
         buckets = len(study.slots) - (own[1] > 0).argmax(0)
+        usual = own[0].sum(0) / own[1].sum(0)
         return prepared | {
+            "usual": usual * other[1].sum(0) / other[0].sum(0) if other else usual,
             "rate": rates.rate,
             "reference_rate": rates.reference_rate,
             "weekend_share": rates.weekend_share,

@@ -35,6 +35,12 @@ def read_frame(
         yield Batch(part.num_rows, pick(part, wanted, spelled), rescan=rescan)
 
 
+def frame_names(frame: Any) -> tuple[list[str], int]:
+    """Its columns' names, and its number of rows."""
+    names, columns = _columns_of(frame)
+    return names, len(columns[0]) if columns else 0
+
+
 def roots_of(fields: Collection[str], names: Sequence[str]) -> list[int]:
     """The columns that are one of the fields, or may hold one."""
     steps = [field.split(".") for field in fields]
@@ -66,7 +72,7 @@ def pick(table: pa.Table, fields: Collection[str], names: Sequence[str]) -> Mapp
 
 
 def _columns_at(table: pa.Table, paths: Collection[str]) -> list[pa.Array]:
-    found = []
+    found: list[pa.Array] = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_nested(column.type):
             for path in paths:
@@ -104,7 +110,9 @@ def _columns_of(frame: Any) -> tuple[list[str], list[Any]]:
     import pandas as pd  # slow to import, and files do not need it
 
     if isinstance(frame, pd.DataFrame):
-        levels = [name for name in frame.index.names if name and name not in frame.columns]
+        levels: list[Any] = [
+            name for name in frame.index.names if name and name not in frame.columns
+        ]
         columns = [column for _, column in frame.items()]
         columns += [frame.index.get_level_values(name).to_series() for name in levels]
         return [str(name) for name in (*frame.columns, *levels)], columns

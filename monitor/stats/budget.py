@@ -45,7 +45,12 @@ class Spread(NamedTuple):
 
 
 def limits_for(
-    pages: float, falls: float, windows: Floats, every: float, spread: Spread, weights: Floats | float = 1
+    pages: float,
+    falls: float,
+    windows: Floats,
+    every: float,
+    spread: Spread,
+    weights: Floats | float = 1,
 ) -> Limits:
     """Shares `pages` a year equally among the series. `falls` is the part spent on falls.
 
@@ -67,7 +72,9 @@ def limits_for(
         for _ in range(3):
             ratio = _cost_over_density(z, memory, hold, every) / (shares * part + 1e-300)
             z = np.sqrt(np.maximum(2 * np.log(ratio / np.sqrt(2 * np.pi)), _LOWEST_LIMIT**2))
-        return np.where(shares * part > 0, _student(np.minimum(z, _HIGHEST_LIMIT), spread.doubt), np.inf)
+        return np.where(
+            shares * part > 0, _student(np.minimum(z, _HIGHEST_LIMIT), spread.doubt), np.inf
+        )
 
     return Limits(limit(falls), limit(1 - falls), hold)
 

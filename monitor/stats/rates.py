@@ -32,6 +32,10 @@ class Rates(NamedTuple):
     def where(self, kept: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Rates":
         return Rates(self.favorable[kept], self.n[kept])
 
+    def summed(self, into: NDArray[np.intp]) -> "Rates":
+        """With each entry added to the one that `into` numbers."""
+        return Rates(*(np.bincount(into, own).astype(np.float64) for own in self))
+
     def at(self, index: int) -> Rate:
         return Rate(whole(self.favorable[index]), whole(self.n[index]))
 
@@ -81,3 +85,13 @@ def range_with_unknowns(
 def whole(count: float) -> float:
     """An int where the count is whole, as it is unless groups are given as probabilities."""
     return int(count) if float(count).is_integer() else round(float(count), 6)
+
+
+def weighted_quantile(values: Vector, weights: Vector, share: float) -> float:
+    """Halfway between two values where the share falls between them, as a median does."""
+    order = np.flatnonzero(weights)
+    order = order[np.argsort(values[order])]
+    reached = np.cumsum(weights[order])
+    first = np.searchsorted(reached, share * reached[-1], side="left")
+    last = np.searchsorted(reached[:-1], share * reached[-1], side="right")
+    return float(values[order[first]] + values[order[last]]) / 2

@@ -65,6 +65,13 @@ def revisions(connection: Connection) -> dict[str, int]:
     return dict(connection.execute(sa.select(watches.c.ledger, watches.c.revision)).tuples().all())
 
 
+def state(connection: Connection, ledger: str) -> str | None:
+    found: str | None = connection.scalar(
+        sa.select(watches.c.state).where(watches.c.ledger == ledger)
+    )
+    return found
+
+
 def load(connection: Connection, ledger: str, since: float) -> Watch:
     """With the baselines in use, and the incidents that lasted until `since` or later."""
     found = _rows(connection, watches.select().where(watches.c.ledger == ledger))

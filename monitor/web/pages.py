@@ -6,6 +6,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from monitor.config.model import Model
 from monitor.export.json import dumps
 from monitor.export.status import status_of
 from monitor.web.monitor import Monitor
@@ -25,10 +26,7 @@ class Pages:
         return self._status_page(None)
 
     def model(self, request: Request) -> Response:
-        name = request.path_params["name"]
-        if all(model.name != name for model in self._monitor.settings.models):
-            raise HTTPException(404, "no model has this name")
-        return self._status_page(name)
+        return self._status_page(self._named(request).name)
 
     def runbook(self, _: Request) -> Response:
         from monitor.export.runbook import runbook_page
@@ -36,24 +34,31 @@ class Pages:
         return HTMLResponse(runbook_page())
 
     def incident(self, request: Request) -> Response:
-        from monitor.export.explain import incident_page
+        from monitor.explaining.explanation import explain
+        from monitor.export.explanation import document
+        from monitor.export.html import page
 
-        monitor = self._monitor
+        settings, store = self._monitor.settings, self._monitor.store
         with self._one_at_a_time:
-            page = incident_page(monitor.settings, monitor.store, request.path_params["id"])
-        if page is None:
-            raise HTTPException(404, "no incident has this id")
-        return HTMLResponse(page)
+            found = explain(settings, store, request.path_params["id"], self._monitor.clock())
+            if found is None:
+                raise HTTPException(404, "no incident has this id")
+            return HTMLResponse(page(document(found, settings, store, drawn=True)))
 
     def card(self, request: Request) -> Response:
-        from monitor.export.card import current_card
+        from monitor.export.audit.card import current_card
 
-        monitor, name = self._monitor, request.path_params["name"]
         with self._one_at_a_time:
-            card = current_card(monitor.settings, monitor.store, name, monitor.clock())
+            card = current_card(self._monitor.store, self._named(request), self._monitor.clock())
         if card is None:
-            raise HTTPException(404, "no model of this name has decisions")
+            raise HTTPException(404, "this model has no decisions yet")
         return Response(card, media_type="text/plain")
+
+    def _named(self, request: Request) -> Model:
+        for model in self._monitor.settings.models:
+            if model.name == request.path_params["name"]:
+                return model
+        raise HTTPException(404, "no model has this name")
 
     def _status_page(self, only: str | None) -> Response:
         from monitor.export.status_page import status_page

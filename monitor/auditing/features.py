@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.audit.comparisons import Comparison
-from monitor.audit.feature_counts import weighted_quantile
-from monitor.audit.sample import Feature, Sample
-from monitor.audit.strata import mix_share
+from monitor.auditing.comparisons import Comparison
+from monitor.auditing.sample import Feature, Sample
+from monitor.auditing.strata import mix_share
 from monitor.config.model import intersect
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import UNKNOWN, Facet
-from monitor.stats.rates import Rates, Vector
+from monitor.stats.rates import Vector, weighted_quantile
 from monitor.stats.stratified import mantel_haenszel
 
 _SLICES = 20
@@ -75,11 +74,8 @@ def _gaps(name: str, feature: Feature, judged: Sequence[Comparison]) -> Iterator
         sides = comparison.group, comparison.reference or ""
         own, other = (counts[side] for side in sides)
         slices = _slices(values, own.n + other.n)
-        sliced = [
-            Rates(np.bincount(slices, side.favorable), np.bincount(slices, side.n))
-            for side in (own, other)
-        ]
-        spreads = [sums and _spread(values, counts[side].n, sums[side].n.sum()) for side in sides]
+        sliced = [side.summed(slices) for side in (own, other)]
+        spreads = [_spread(values, counts[s].n, sums[s].n.sum()) if sums else None for s in sides]
         shares = [
             Share(level, float(mine / own.n.sum()), float(theirs / other.n.sum()))
             for level, value, mine, theirs in zip(

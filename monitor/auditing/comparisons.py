@@ -7,7 +7,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from monitor.audit.sample import Sample
+from monitor.auditing.sample import Sample
 from monitor.config.model import Grouping, Model
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
@@ -112,7 +112,7 @@ def compare_groups(
     groups = [group for group in totals if group not in NO_GROUP]
     groups += [group for group in declared if breakdown.spelling(group) is None]
     groups += [group for group in NO_GROUP if group in totals]
-    unmixed = _unmixed(sample.breakdown("overlap", grouping.name), reference)
+    unmixed = _unmixed(sample.breakdown(Facet.OVERLAP, grouping.name), reference)
     return [
         _compare(sample.model, grouping.name, group, reference, totals, seed, unmixed.get(group))
         for group in dict.fromkeys(groups)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.audit.sample import Sample
+from monitor.auditing.sample import Sample
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Facet
 from monitor.stats.intervals import Interval, difference_interval, rate_limits
@@ -117,7 +117,7 @@ def _calibration(scored: Breakdown) -> dict[str, list[CalibrationBand]]:
     curves = {}
     for group in scored.groups:
         n = merited[group].n + unmerited[group].n
-        rates = Rates(np.bincount(band, merited[group].n), np.bincount(band, n))
+        rates = Rates(merited[group].n, n).summed(band)
         scores, (low, high) = np.bincount(band, n * edges), rate_limits(rates)
         curves[group] = [
             CalibrationBand(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.audit.sample import Sample
+from monitor.auditing.sample import Sample
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.thresholds import FOLLOWS, Scale
 from monitor.stats.intervals import Interval, ratio_limits

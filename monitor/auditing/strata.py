@@ -6,8 +6,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from monitor.audit.comparisons import Comparison
-from monitor.audit.thresholds import estimates
+from monitor.auditing.comparisons import Comparison
+from monitor.auditing.thresholds import estimates
 from monitor.counting.breakdown import Breakdown
 from monitor.stats.intervals import Interval
 from monitor.stats.rates import Rates, ratio

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.audit.sample import Feature, MedianSplit
+from monitor.auditing.sample import Feature, MedianSplit
 from monitor.counting.columns import Columns
 from monitor.counting.counts import UNKNOWN, Counts, add
 from monitor.counting.decisions import Decisions
 from monitor.counting.values import MISSING, Categories, key_of
 from monitor.counting.vocabulary import Vocabulary
-from monitor.stats.rates import Vector
+from monitor.stats.rates import Vector, weighted_quantile
 
 EXACT_MEDIAN_ROWS = 500_000
 """An exact median takes every score. Past this many rows the score bins stand in."""
@@ -92,16 +92,6 @@ class MedianCounter:
             for beyond in (np.greater, np.less)
         )
         return MedianSplit(median, higher, lower)
-
-
-def weighted_quantile(values: Vector, weights: Vector, share: float) -> float:
-    """Halfway between two values where the share falls between them, as a median does."""
-    order = np.flatnonzero(weights)
-    order = order[np.argsort(values[order])]
-    reached = np.cumsum(weights[order])
-    first = np.searchsorted(reached, share * reached[-1], side="left")
-    last = np.searchsorted(reached[:-1], share * reached[-1], side="right")
-    return float(values[order[first]] + values[order[last]]) / 2
 
 
 def _weights(decisions: Decisions) -> Vector:

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.audit.comparisons import Comparison
-from monitor.audit.sample import Sample
-from monitor.audit.truth import SCORE_TRUTH, by_truth
+from monitor.auditing.comparisons import Comparison
+from monitor.auditing.sample import Sample
+from monitor.auditing.truth import SCORE_TRUTH, by_truth
 from monitor.counting.counts import Facet
 from monitor.counting.thresholds import Scale
 from monitor.stats.rates import Rate, Rates, Vector, difference, disparate_impact, ratio, whole

@@ -9,6 +9,10 @@ from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Rows
 from monitor.counting.counts import SCHEMA, Counts, Facet
 
+FACETS = frozenset(
+    {Facet.TOTAL, Facet.VERSION, Facet.STRATUM, Facet.SCORE, Facet.TRUTH, Facet.OVERLAP}
+)
+
 
 class Feature(NamedTuple):
     """The counts by a column's values."""
@@ -33,15 +37,20 @@ class Sample:
     rows: Rows
     span: tuple[float, float] | None
     """The times of the first and the last decision."""
-    counts: Mapping[Facet, Counts]
+    counts: Mapping[str, Counts]
     features: Mapping[str, Feature] = field(default_factory=dict)
     median_split: MedianSplit | None = None
     references: Mapping[str, str] = field(default_factory=dict)
     """The groups that the daemon has pinned, by attribute."""
     notes: Sequence[str] = ()
 
-    def breakdown(self, facet: Facet | str, attribute: str | None = None) -> Breakdown:
+    def breakdown(self, facet: str, attribute: str | None = None) -> Breakdown:
         """By default under the first attribute, which like any other holds every decision."""
-        counts = self.counts.get(facet, SCHEMA.empty_table())  # type: ignore[call-overload]
+        counts = self.counts.get(facet, SCHEMA.empty_table())
         name = self.model.attributes[0].field if attribute is None else attribute
         return Breakdown.of(counts, name)
+
+
+class Gathered(NamedTuple):
+    rows: Rows
+    samples: list[Sample]

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.audit.sample import Sample
+from monitor.auditing.sample import Sample
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, OVERFLOW, UNKNOWN, Facet
 from monitor.counting.thresholds import Scale

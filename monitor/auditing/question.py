@@ -1,0 +1,97 @@
+"""A model's settings from a few column names, for an audit without a settings file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from monitor.config.load import validate
+from monitor.config.model import Model
+from monitor.errors import InputError
+
+HIGHEST = "highest"
+
+
+@dataclass(frozen=True)
+class Question:
+    groups: Sequence[str] = ()
+    outcome: str | None = None
+    favorable: Sequence[object] = ()
+    threshold: float | None = None
+    favorable_if: str | None = None
+    references: Sequence[object] = ()
+    """One for each of the first groups, or `highest` for all."""
+    bins: Sequence[str] = ()
+    """Each as `FIELD=CUT,CUT`."""
+    count: str | None = None
+    favorable_count: str | None = None
+    unfavorable_count: str | None = None
+    strata: Sequence[str] = ()
+    score: str | None = None
+    truth: str | None = None
+    merited: Sequence[object] = ()
+    time: Sequence[str] = ()
+    time_format: str | None = None
+    timezone: str | None = None
+    floor: float | None = None
+    min_sample: int | None = None
+
+    @property
+    def highest(self) -> bool:
+        return list(self.references) == [HIGHEST]
+
+    def model(self, name: str) -> Model:
+        """With the intersection of the groups, if there are several."""
+        self._require_enough()
+        cuts = {own.rpartition("=")[0]: own.rpartition("=")[2].split(",") for own in self.bins}
+        if stray := set(cuts) - set(self.groups):
+            raise InputError(f"--bins: '{stray.pop()}' is no --group; write one like age=25,62")
+        references = [] if self.highest else [str(own) for own in self.references]
+        attributes: list[dict[str, object]] = [
+            {
+                "field": group,
+                "reference": next(iter(references[place:]), None),
+                "bins": cuts.get(group),
+            }
+            for place, group in enumerate(self.groups)
+        ]
+        outcome: dict[str, object] = {
+            "field": self.outcome,
+            "favorable": [str(own) for own in self.favorable],
+            "threshold": self.threshold,
+            "favorable_if": self.favorable_if,
+            "favorable_count": self.favorable_count,
+            "unfavorable_count": self.unfavorable_count,
+        }
+        fields: dict[str, object] = {"time": list(self.time), "time_format": self.time_format}
+        values: dict[str, object] = {
+            "name": name,
+            "fields": _given(fields | {"score": self.score, "count": self.count}),
+            "outcome": _given(outcome),
+            "attributes": [_given(own) for own in attributes],
+            "intersections": [list(self.groups)] if len(self.groups) > 1 else None,
+            "strata": list(self.strata),
+            "truth": self.truth
+            and {"field": self.truth, "favorable": [str(own) for own in self.merited]},
+            "timezone": self.timezone,
+            "floor": self.floor,
+            "min_sample": self.min_sample,
+        }
+        return validate(Model, _given(values))
+
+    def _require_enough(self) -> None:
+        decided = self.outcome and (self.favorable or self.threshold is not None)
+        if not self.groups or not (decided or self.favorable_count):
+            raise InputError(
+                "say what to compare: --group, --outcome and --favorable (or --threshold),"
+                " or else a settings file with -c"
+            )
+        if len(self.references) > len(self.groups):
+            raise InputError("give at most one --reference for each --group, in the same order")
+        if bool(self.truth) != bool(self.merited):
+            raise InputError(
+                "--truth and --merited go together: the column of true outcomes, and its value"
+                " that merited a favourable decision"
+            )
+
+
+def _given(values: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in values.items() if value is not None}

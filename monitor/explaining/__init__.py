@@ -1,0 +1,1 @@
+"""Why an alert fired: the causes that the counts can show, the likeliest first."""

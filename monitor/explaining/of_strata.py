@@ -1,0 +1,111 @@
+"""The change, split into the mix of strata and the rates within them."""
+
+import numpy as np
+
+from monitor.counting.counts import Facet
+from monitor.explaining.case import Case
+from monitor.explaining.cause import Cause
+from monitor.stats.rates import Vector
+from monitor.stats.stratified import homogeneity_p, log_rates, split_difference
+
+_MOST = 0.8
+"""A cause that can be named, such as a version, outranks a description of its effect."""
+_TITLES = {
+    "mix": "A changed mix of applicants",
+    "one_stratum": "The rate in one stratum",
+    "all_strata": "The rate in all strata alike",
+}
+
+
+def strata(case: Case) -> list[Cause]:
+    then, now = case.both(Facet.STRATUM)
+    if not case.of_di or case.pair is None:
+        return [_mix_alone(case)]
+    sides = [(then[group], now[group]) for group in case.pair]
+    if not all(own.n.any() for side in sides for own in side):
+        finding = f"{_whose_rate(case)} Set `strata` to tell a changed mix from changed treatment."
+        return [Cause("all_strata", "The group's rate", 0.5, finding)]
+    mix, within = np.zeros((2, len(now.levels)))
+    effects, variances = np.zeros((2, len(now.levels)))
+    for sign, (first, second) in zip((1, -1), sides, strict=True):
+        usual = ((first.total.value or 0) + (second.total.value or 0)) / 2 or 1
+        of_mix, of_rates = split_difference(second, first)
+        mix, within = mix + sign * of_mix / usual, within + sign * of_rates / usual
+        (log_then, doubt_then), (log_now, doubt_now) = log_rates(first), log_rates(second)
+        effects, variances = (
+            effects + sign * (log_now - log_then),
+            variances + doubt_then + doubt_now,
+        )
+    total = mix.sum() + within.sum() or 1
+    mix_share = float(np.clip(mix.sum() / total, 0, 1))
+    seen = np.logical_and.reduce([own.n > 0 for side in sides for own in side])
+    top = _lone_stratum(np.sign(total) * effects, variances, seen)
+    rates = f"{1 - mix_share:.0%} of the change is in rates within strata"
+    alone = (
+        f"{rates}, nearly all in {now.levels[top]}."
+        if top is not None
+        else "No stratum stands out."
+    )
+    alike = (
+        f"{rates}, with no stratum standing out. {_whose_rate(case)}"
+        if top is None
+        else "One stratum stands out."
+    )
+    weights = [mix_share, (1 - mix_share) * (top is not None), (1 - mix_share) * (top is None)]
+    findings = [
+        f"{mix_share:.0%} of the change comes of the mix. {_largest_move(case)}",
+        alone,
+        alike,
+    ]
+    return [
+        Cause(name, title, _MOST * min(weight / 0.75, 1), finding)
+        for (name, title), weight, finding in zip(_TITLES.items(), weights, findings, strict=True)
+    ]
+
+
+def _lone_stratum(effects: Vector, variances: Vector, seen: np.ndarray) -> int | None:
+    """The stratum that has the effect, if the others together have little of it."""
+    p = homogeneity_p(effects[seen], variances[seen])
+    if p is None or p > 0.05:
+        return None
+    top = int(np.where(seen, effects / np.sqrt(variances), -np.inf).argmax())
+    rest = seen & (np.arange(len(seen)) != top)
+    others = np.average(effects[rest], weights=1 / variances[rest])
+    return top if others < effects[top] / 4 else None
+
+
+def _mix_alone(case: Case) -> Cause:
+    moves = _moves(case)
+    if not moves:
+        return Cause("mix", _TITLES["mix"], None, "Set `strata` to see this.")
+    return Cause("mix", _TITLES["mix"], 0.6 * (moves[0][0] > 0.1), _largest_move(case))
+
+
+def _moves(case: Case) -> list[tuple[float, str]]:
+    then, now = case.both(Facet.STRATUM)
+    groups = case.pair or [case.incident.group] * bool(case.incident.attribute)
+    sides = {f"of {g}": (then[g], now[g]) for g in groups} or {
+        "of all": (then.everyone, now.everyone)
+    }
+    moves = []
+    for whose, (first, second) in sides.items():
+        if first.n.any() and second.n.any():
+            was, is_now = first.n / first.n.sum(), second.n / second.n.sum()
+            top = int((is_now - was).argmax())
+            told = f"{now.levels[top]} went from {was[top]:.0%} to {is_now[top]:.0%} {whose}."
+            moves.append((float(is_now[top] - was[top]), told))
+    return sorted(moves, reverse=True)
+
+
+def _largest_move(case: Case) -> str:
+    return next((f"The largest move: {told}" for _, told in _moves(case)), "")
+
+
+def _whose_rate(case: Case) -> str:
+    sides = zip(case.pair or (), case.rates("before"), case.rates("during"), strict=True)
+    told = [
+        f"{group} from {then.value:.1%} to {now.value:.1%}"
+        for group, then, now in sides
+        if then.n and now.n
+    ]
+    return f"The favourable rate went, for {', and for '.join(told)}." if told else ""

@@ -1,0 +1,1 @@
+"""An audit as JSON, a document, a model card and a table of weights."""

@@ -1,0 +1,223 @@
+"""The evidence under one attribute's table. A terminal gets less of it than a page."""
+
+from collections.abc import Iterator, Sequence
+
+from monitor.auditing.answers import PATTERNS
+from monitor.auditing.comparisons import Comparison
+from monitor.auditing.contract import Contract
+from monitor.auditing.features import FeatureGap, Spread
+from monitor.auditing.findings import AttributeFindings
+from monitor.auditing.local_law_144 import SMALL_PERCENT, ImpactTable
+from monitor.auditing.thresholds import ThresholdCurve
+from monitor.auditing.truth import Gap
+from monitor.auditing.what_ifs import GROUP_THRESHOLD_RISK, WhatIf
+from monitor.export.document import Charts, Heading, Paragraph, Part, Table, section
+from monitor.export.numbers import count, figure, interval, p_value, percent, points, ratio
+
+_DETAILED = 4
+"""How many groups get tables and charts of their own: those with the lowest DI."""
+_FEATURES, _STRATA, _THRESHOLDS = 6, 30, 11
+
+
+def parts(
+    own: AttributeFindings, comparisons: Sequence[Comparison], contract: Contract, drawn: bool
+) -> Iterator[Part]:
+    judged = sorted((each for each in comparisons if each.judged), key=lambda each: each.di or 0)
+    lowest = [each.group for each in judged[: _DETAILED if drawn else 1]]
+    yield from _strata(own, lowest)
+    yield from _thresholds(
+        [c for g in lowest for c in own.thresholds if c.group == g], contract, drawn
+    )
+    for group in lowest:
+        if gaps := [
+            gap for gap in own.features if gap.group == group and gap.gap_share is not None
+        ]:
+            yield from _features(gaps[:_FEATURES])
+    yield from _errors(own, contract, drawn)
+    yield from _what_ifs(own.what_ifs)
+    for table in own.local_law_144:
+        yield from _local_law(table)
+
+
+def _strata(own: AttributeFindings, lowest: list[str]) -> Iterator[Part]:
+    rows = [
+        [
+            each.group,
+            ratio(each.di, 4),
+            interval(each.ci),
+            p_value(each.p_value),
+            PATTERNS[each.pattern],
+        ]
+        for each in own.strata
+    ]
+    headings = ["Group", ">Mantel-Haenszel DI", ">95% interval", ">p", "Reading"]
+    yield from section("Like for like, within strata", headings, rows)
+    for each in own.strata:
+        if each.group in lowest:
+            largest = sorted(each.strata, key=lambda stratum: -stratum.n)[:_STRATA]
+            rows = [
+                [
+                    s.stratum,
+                    f"{count(s.favorable)} of {count(s.n)}",
+                    f"{count(s.reference_favorable)} of {count(s.reference_n)}",
+                    ratio(s.di),
+                    interval(s.ci),
+                ]
+                for s in each.strata
+                if s in largest
+            ]
+            yield Table(["Stratum", f">{each.group}", ">Reference", ">DI", ">95% interval"], rows)
+
+
+def _thresholds(curves: list[ThresholdCurve], contract: Contract, drawn: bool) -> Iterator[Part]:
+    if not curves:
+        return
+    yield Heading("DI at each threshold", 3)
+    if drawn:
+        from monitor.export.audit.charts import threshold_chart
+
+        yield Charts([(own.group, threshold_chart(own, contract.floor)) for own in curves])
+        return
+    curve = curves[0]
+    step = -(-len(curve.points) // _THRESHOLDS)
+    rows = [
+        [
+            f"{curve.favorable_if} {own.threshold:g}" + " (live)" * own.live,
+            ratio(own.di, 4),
+            interval(own.ci),
+        ]
+        for place, own in enumerate(curve.points)
+        if own.live or place % step == 0
+    ]
+    yield Table(["Favourable if", f">DI of {curve.group}", ">95% interval"], rows)
+
+
+def _features(gaps: list[FeatureGap]) -> Iterator[Part]:
+    def described(gap: FeatureGap, spread: Spread | None, side: str) -> str:
+        if spread:
+            quartiles = " / ".join(map(figure, (spread.q25, spread.median, spread.q75)))
+            return f"mean {figure(spread.mean)}; quartiles {quartiles}"
+        return "; ".join(f"{own.value} {percent(getattr(own, side), 0)}" for own in gap.shares[:2])
+
+    rows = [
+        [
+            own.feature,
+            described(own, own.spread, "group"),
+            described(own, own.reference_spread, "reference"),
+            percent(own.gap_share, 0),
+            ratio(own.adjusted_di),
+        ]
+        for own in gaps
+    ]
+    headings = ["Column", gaps[0].group, "Reference", ">Share of the gap", ">DI like for like"]
+    yield from section(f"What differs for {gaps[0].group}", headings, rows)
+    yield Paragraph(
+        "Shares overlap. A column may stand in for the group, or follow from the decision.", "muted"
+    )
+
+
+def _errors(own: AttributeFindings, contract: Contract, drawn: bool) -> Iterator[Part]:
+    def gap(each: Gap | None) -> str:
+        if each is None or each.ci is None:
+            return "-"
+        return f"{points(each.value)} ({points(each.ci[0])} to {points(each.ci[1])})"
+
+    if not own.error_rates:
+        return
+    rows = [
+        [
+            each.group,
+            count(each.n),
+            *(
+                percent(rate, 2)
+                for rate in (each.base_rate, each.true_positive_rate, each.false_negative_rate)
+            ),
+            *(percent(rate, 2) for rate in (each.false_positive_rate, each.precision)),
+        ]
+        for each in own.error_rates
+    ]
+    headings = ["Group", ">Known", ">Base rate", ">True positives", ">False negatives"]
+    yield from section("Against true outcomes", [*headings, ">False positives", ">Precision"], rows)
+    rows = [
+        [
+            e.group,
+            gap(e.equal_opportunity),
+            gap(e.false_positive_gap),
+            points(e.equalized_odds),
+            gap(e.predictive_parity),
+        ]
+        for e in own.error_rates[1:]
+    ]
+    yield Table(
+        [
+            "Gap in points",
+            ">Equal opportunity",
+            ">False positives",
+            ">Equalized odds",
+            ">Predictive parity",
+        ],
+        rows,
+    )
+    yield Paragraph(
+        f"Positive is the favourable decision, and it was merited where {contract.merited}. Outcomes"
+        " that are known only for those who were granted make these rates partial.",
+        "muted",
+    )
+    curves = [
+        each for each in own.error_rates if each.calibration and each.n >= contract.min_sample
+    ]
+    if drawn and curves:
+        from monitor.export.audit.charts import calibration_chart
+
+        yield Charts(
+            [
+                (
+                    "Calibration: the share who merited it, by score",
+                    calibration_chart(curves[:_DETAILED]),
+                )
+            ]
+        )
+
+
+def _what_ifs(what_ifs: list[WhatIf]) -> Iterator[Part]:
+    def rule(own: WhatIf) -> str:
+        if own.kind == "as_decided":
+            return "As decided"
+        if own.threshold is not None:
+            return f"Threshold {own.threshold:g}: {own.aim}"
+        return f"By group, {own.aim}: " + ", ".join(f"{g} {t:g}" for g, t in own.thresholds.items())
+
+    known = any(own.accuracy is not None for own in what_ifs)
+    rows = [
+        [rule(own), ratio(own.lowest_di), count(own.approvals), f"{own.approvals_change:+,.0f}"]
+        + [percent(own.accuracy), percent(own.recall)] * known
+        for own in what_ifs
+    ]
+    headings = ["Rule", ">Lowest DI", ">Favourable", ">Change", *[">Accuracy", ">Recall"] * known]
+    yield from section("What if (nothing is applied)", headings, rows)
+    if any(own.thresholds for own in what_ifs):
+        yield Paragraph(GROUP_THRESHOLD_RISK, "warn")
+
+
+def _local_law(table: ImpactTable) -> Iterator[Part]:
+    rows = [
+        [
+            own.category,
+            count(own.n),
+            count(own.selected),
+            percent(own.rate),
+            "excluded" if own.excluded else ratio(own.impact_ratio),
+        ]
+        for own in table.categories
+    ]
+    rate = table.measure.replace("_", " ")
+    headings = ["Category", ">Assessed", ">Counted", f">{rate.capitalize()}", ">Impact ratio"]
+    yield from section(f"NYC Local Law 144: {rate}", headings, rows)
+    small = [own for own in table.categories if own.small]
+    treated = "excluded from" if small and small[0].excluded else "included in"
+    yield Paragraph(
+        f"Counted where {table.counted_if}; ratios are against {table.best_off}, the best off."
+        f" {count(table.unknown)} of unknown category. Categories under {SMALL_PERCENT}%"
+        + (f" ({len(small)}) are {treated} the ratios." if small else ": none."),
+        "muted",
+    )
