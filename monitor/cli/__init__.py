@@ -1,11 +1,25 @@
 """The `fairmon` command. Commands import their work when called, so that `--help` is quick."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from monitor.cli import (
+    agreement,
+    audit,
+    backfill,
+    backtest,
+    backup,
+    baseline,
+    check,
+    demo,
+    deploy,
+    explain,
+    init,
+    rejected,
+    run,
+    simulate,
+)
 from monitor.errors import InputError, StoreUnavailableError
 
 app = typer.Typer(
@@ -16,13 +30,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_COMMANDS = (
-    "demo init check run backfill backtest audit explain baseline agreement rejected backup deploy"
-    " simulate"
-)
-for _name in _COMMANDS.split():
-    if find_spec(f"monitor.cli.{_name}"):
-        app.add_typer(import_module(f"monitor.cli.{_name}").app)
+for _module in (
+    demo, init, check, run, backfill, backtest, audit, explain, baseline, agreement,
+    rejected, backup, deploy, simulate,
+):  # fmt: skip
+    app.add_typer(_module.app)
 
 
 def main() -> None:

@@ -165,14 +165,6 @@ class TimeReader:
         return seconds + shift
 
 
-def parse_time(text: str, timezone: str = "UTC") -> float:
-    """A time that a user typed, as epoch seconds."""
-    seconds = float(TimeReader(timezone, stream=True).read([pa.array([text], pa.string())])[0])
-    if np.isnan(seconds):
-        raise InputError(f"'{text}' is not a clear time: write 2025-04-03 or 2025-04-03T14:30:00Z")
-    return seconds
-
-
 def _from_epoch(numbers: Floats) -> Floats:
     unit = np.where(numbers < 1e13, np.where(numbers < 1e10, 1, 1e3), 1e6)
     unit[numbers >= 1e16] = 1e9

@@ -1,5 +1,6 @@
 """The kafka-python adapter."""
 
+import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from difflib import get_close_matches
@@ -77,6 +78,43 @@ class KafkaPythonReader:
             self._consumer.close(timeout_ms=1000)
 
 
+class _Member(threading.Thread):
+    """Polls without a pause: the client throws away a join that completes between two polls."""
+
+    def __init__(self, consumer: KafkaConsumer, topics: Collection[str]) -> None:
+        super().__init__(name="kafka group", daemon=True)
+        self.share: set[Partition] = set()
+        self.progress: Mapping[Partition, int] = {}
+        self.problem: Exception | None = None
+        self._consumer, self._leaving = consumer, threading.Event()
+        consumer.subscribe([*topics])
+
+    def run(self) -> None:
+        reported = self.progress
+        while not self._leaving.is_set():
+            try:
+                self._consumer.poll(500, 1)
+                assigned = self._consumer.assignment()
+                self._consumer.pause(*assigned)
+                self.share, self.problem = {Partition(*own) for own in assigned}, None
+                if reported is not self.progress:
+                    reported = self.progress
+                    marks = {
+                        TopicPartition(*p): OffsetAndMetadata(at, "", -1)
+                        for p, at in reported.items()
+                    }
+                    self._consumer.commit_async(marks)
+            except (KafkaError, OSError) as error:
+                self.problem = error
+                self._leaving.wait(1)
+        with suppress(KafkaError):
+            self._consumer.close(timeout_ms=2000)
+
+    def leave(self) -> None:
+        self._leaving.set()
+        self.join(3)
+
+
 class KafkaPythonClient:
     parts = MessageParts(
         attrgetter("topic"),
@@ -92,6 +130,7 @@ class KafkaPythonClient:
     def __init__(self, settings: Kafka) -> None:
         self._group_id = settings.group_id
         self._open = ExitStack()
+        self._member: _Member | None = None
         self._config: dict[str, Any] = {
             "bootstrap_servers": list(settings.bootstrap_servers),
             "client_id": "fairmon",
@@ -111,12 +150,6 @@ class KafkaPythonClient:
         admin = self._make(KafkaAdminClient, request_timeout_ms=_TIMEOUT_MS)
         self._open.callback(admin.close)
         return admin
-
-    @cached_property
-    def _member(self) -> KafkaConsumer:
-        member = self._make(KafkaConsumer, group_id=self._group_id, enable_auto_commit=False)
-        self._open.callback(member.close, timeout_ms=2000)
-        return member
 
     @cached_property
     def _producer(self) -> KafkaProducer:
@@ -153,18 +186,20 @@ class KafkaPythonClient:
         return {Partition(*own): (starts[own].offset, ends[own].offset) for own in wanted}
 
     def share(self, topics: Collection[str]) -> set[Partition]:
-        with _translated():
-            if not self._member.subscription():
-                self._member.subscribe([*topics])
-            self._member.poll(10, 1)
-            assigned = self._member.assignment()
-            self._member.pause(*assigned)
-        return {Partition(*own) for own in assigned}
+        if self._member is None or not self._member.is_alive():
+            with _translated():
+                consumer = self._make(
+                    KafkaConsumer, group_id=self._group_id, enable_auto_commit=False
+                )
+            self._member = _Member(consumer, topics)
+            self._member.start()
+        if problem := self._member.problem:
+            raise SourceUnavailableError(f"Kafka: {problem}")
+        return self._member.share
 
     def report(self, offsets: Mapping[Partition, int]) -> None:
-        marks = {TopicPartition(*own): OffsetAndMetadata(at, "", -1) for own, at in offsets.items()}
-        with suppress(KafkaError, OSError):
-            self._member.commit_async(marks)
+        if self._member:
+            self._member.progress = offsets
 
     def open(self, offsets: Mapping[Partition, int]) -> KafkaPythonReader:
         with _translated():
@@ -187,5 +222,7 @@ class KafkaPythonClient:
                 answer.get(TIMEOUT)
 
     def close(self) -> None:
+        if self._member:
+            self._member.leave()
         with suppress(KafkaError):
             self._open.close()

@@ -1,0 +1,62 @@
+"""`fairmon init`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.cli import reading
+from monitor.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    sample: Annotated[str, typer.Argument(help="A file of decisions, or kafka://host:port/topic.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The file to write. Default: standard output."),
+    ] = None,
+    favorable: Annotated[
+        list[str] | None, typer.Option(help="A value of the outcome that is good for the person.")
+    ] = None,
+    wire_format: Annotated[
+        str, typer.Option(help="Of a topic: json, avro, protobuf, json_schema or kserve.")
+    ] = "json",
+    schema_registry: Annotated[
+        str | None, typer.Option(help="Its URL, for Avro or Protobuf.")
+    ] = None,
+    encoding: reading.EncodingOption = None,
+    delimiter: reading.DelimiterOption = None,
+    decimal: reading.DecimalOption = None,
+    header_row: reading.HeaderRowOption = None,
+    sheet: reading.SheetOption = None,
+    short_rows: reading.ShortRowsOption = None,
+) -> None:
+    """Propose settings from a sample of decisions."""
+    from monitor.export.output import save
+    from monitor.onboarding import sample as samples
+    from monitor.onboarding.guesses import guess
+    from monitor.onboarding.proposal import propose
+
+    if output and output.exists():
+        raise InputError(f"{output} exists already; choose another name")
+    flags = {"header_row": header_row, "sheet": sheet, "short_rows": short_rows}
+    options = reading.file_options(
+        None, encoding=encoding, delimiter=delimiter, decimal=decimal, **flags
+    )
+    kafka = samples.topic_of(sample, wire_format, schema_registry)
+    batch = samples.from_topic(kafka) if kafka else samples.from_file(Path(sample), options)
+    name = Path(sample).name.partition(".")[0].strip("-") or "model"
+    settings = propose(guess(batch), name, kafka, options, favorable or ())
+    if output:
+        save(output, settings)
+    else:
+        sys.stdout.write(settings)
+    marks = settings.count("# CHOOSE")
+    print(
+        f"Proposed from {batch.size:,} records." + f" Left to CHOOSE: {marks}." * bool(marks),
+        file=sys.stderr,
+    )

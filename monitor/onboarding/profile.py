@@ -1,0 +1,60 @@
+"""What each field of a sample holds."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from monitor.counting.numbers import to_numbers
+from monitor.counting.values import MISSING, categorize, key_of
+from monitor.stats.rates import Vector
+
+_FEW = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    name: str
+    column: pa.Array
+
+    @cached_property
+    def words(self) -> list[str]:
+        """Of `applicant.ageBand`: applicant, age, band."""
+        return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
+
+    @cached_property
+    def values(self) -> dict[str, int]:
+        """How often each stands, the commonest first, without those that are missing."""
+        codes, labels = categorize(self.column)
+        spelled: dict[str, str] = {}
+        counts: dict[str, int] = {}
+        for label, count in zip(
+            labels, np.bincount(codes, minlength=len(labels)).tolist(), strict=True
+        ):
+            if count and (key := key_of(label)) not in MISSING:
+                name = spelled.setdefault(key, label)
+                counts[name] = counts.get(name, 0) + count
+        return dict(sorted(counts.items(), key=lambda own: -own[1]))
+
+    @cached_property
+    def numbers(self) -> Vector | None:
+        """If nearly all of its values are numbers."""
+        numbers = to_numbers(self.column)
+        numbers = numbers[np.isfinite(numbers)]
+        return numbers if len(numbers) > 0.95 * sum(self.values.values()) > 0 else None
+
+    @property
+    def is_categorical(self) -> bool:
+        return 2 <= len(self.values) <= _FEW
+
+    @property
+    def is_count(self) -> bool:
+        return self.numbers is not None and bool(
+            ((self.numbers >= 0) & (self.numbers % 1 == 0)).all()
+        )
+
+    def named(self, pattern: str) -> bool:
+        """Whether any word of its name is one of these."""
+        return any(re.fullmatch(pattern, word) for word in self.words)
