@@ -76,7 +76,5 @@ def sample_of(
 
 
 def _unused(columns: list[str], models: Sequence[Model]) -> list[str]:
-    used, times = set(map(folded, Counter(models).fields)), Multiset(map(folded, columns))
-    return [own for own in columns if folded(own) not in used and times[folded(own)] == 1][
-        :_MOST_FEATURES
-    ]
+    used = set(map(folded, Counter(models).fields))
+    return [own for own in dict.fromkeys(columns) if folded(own) not in used][:_MOST_FEATURES]

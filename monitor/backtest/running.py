@@ -16,10 +16,9 @@ from monitor.counting.counter import Rows
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.totals import Tally
 from monitor.errors import InputError
-from monitor.signals.report import Incident
+from monitor.signals.report import PAGING, Incident
 from monitor.signals.view import View
 
-PAGING = ("di_drift", "sample_size", "no_data")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from monitor.daemon.process import serve
 from monitor.demo.history import store_history
 from monitor.demo.stream import Applications, Send, sender
 from monitor.demo.traffic import MODEL, VICTIM
-from monitor.export.numbers import ratio
+from monitor.export.alerts import finding, subject
 from monitor.export.terminal import console, text
 from monitor.signals.report import Incident
 from monitor.store.store import Store
@@ -49,16 +49,11 @@ class _Narrator:
             console.print(f"A faulty version goes live: it scores {VICTIM} too low.")
         for model in daemon.report.models if daemon.report else ():
             for incident in model.firing:
-                if incident.id not in self._told:
-                    self._told.add(incident.id)
+                if incident.signal not in self._told:
+                    self._told.add(incident.signal)
                     self._announce(incident, daemon.url)
 
     def _announce(self, incident: Incident, url: str) -> None:
-        seen = incident.evidence
-        subject = f"{incident.attribute} = {incident.group}" if incident.group else incident.model
-        finding = (
-            f"{subject}: {ratio(seen.value)} over {format_duration(seen.window)},"
-            f" outside its band of {ratio(seen.lower)} to {ratio(seen.upper)}."
-        )
-        console.print(text(f"ALERT {incident.signal}", "bold red"), finding)
+        told = f"{subject(incident)}: {finding(incident.evidence)}."
+        console.print(text(f"ALERT {incident.signal}", "bold red"), told)
         console.print(f"      Why: {url}/incidents/{incident.id}")

@@ -12,7 +12,7 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from monitor.store.joins import JoinStatus
+from monitor.counting.join import JoinStatus
 
 Labelled = Mapping[tuple[str, ...], float]
 
@@ -27,7 +27,7 @@ class KafkaHealth:
     dead_letters_lost: int = 0
 
 
-@dataclass
+@dataclass(eq=False)
 class Health(Collector):
     """Mappings are replaced and never changed, so that any thread may read them."""
 
@@ -58,8 +58,8 @@ class Health(Collector):
         return generate_latest(registry)
 
     def collect(self) -> Iterator[Metric]:
-        decisions = {(model,): count for model, count in self.decisions.items()}
-        rejected = {(reason,): count for reason, count in self.rejected.items()}
+        decisions: Labelled = {(model,): count for model, count in self.decisions.items()}
+        rejected: Labelled = {(reason,): count for reason, count in self.rejected.items()}
         yield _family("decisions_total", "Decisions counted.", decisions, "model")
         yield _family("records_rejected_total", "Records not counted.", rejected, "reason")
         for name, description, value in (

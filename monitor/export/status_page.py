@@ -17,7 +17,7 @@ from monitor.export.html import page
 from monitor.export.status import Json, status_of
 from monitor.signals.curves import Curve
 from monitor.signals.memory import incidents_of
-from monitor.signals.report import ModelReport, Report, State
+from monitor.signals.report import PAGING, ModelReport, Report, State
 from monitor.stats.deviation import Floats
 from monitor.store.store import Store
 
@@ -105,7 +105,7 @@ def _model(
     yield Heading(model.name)
     yield Paragraph(f"Owner: {model.owner}.", summary.tone, summary.text.capitalize() + ".")
     if report.firing:
-        yield alerts_table(report.firing, linked=True)
+        yield alerts_table(sorted(report.firing, key=lambda own: own.signal not in PAGING), linked=True)
     window = _window_to_draw(report, details, settings, model.min_sample)
     span = min(window * _WINDOWS_DRAWN, 8 * WEEK)
     incidents = incidents_of(store, model, now - max(span, WEEK))

@@ -29,6 +29,7 @@ from monitor.signals.windows import slots_of
 FIRST_AGE = 22 * HOUR
 """The least history that gives a band."""
 _GROWTH = 0.5
+_UNSEEN = 8
 _FOLLOW_EVERY = 2 * WEEK
 _LONGEST_HOURLY = 4 * WEEK
 _HOLE = WEEK
@@ -143,6 +144,8 @@ class Learner:
         sizes = gauge.sizes(line, keys) * usable
         firsts = (sizes > 0).argmax(0)
         ages = period.ages[firsts]
+        # A rare group is not a young one, if it could have gone unseen for that long by chance.
+        ages = np.where(sizes.sum(0) * (period.ages[0] - ages) < _UNSEEN * ages, period.ages[0], ages)
         ready = np.flatnonzero((sizes.sum(0) > 0) & (ages >= FIRST_AGE * 0.85))
         if not len(ready):
             return None
@@ -161,7 +164,8 @@ class Learner:
                 strict=True,
             )
         ]
-        waits = np.minimum(np.maximum(_GROWTH * ages, DAY), period.wanted - ages)[~full]
+        waits = np.minimum(_GROWTH * ages, np.inf if gauge.follows else period.wanted - ages)
+        waits = np.maximum(waits, DAY if period.wanted > DAY else HOUR)[~full]
         wait = waits.min(initial=_FOLLOW_EVERY if gauge.follows else np.inf)
         due = max(period.end + gauge.lag(model) + wait, now + HOUR) // HOUR * HOUR
         due = float(due) if np.isfinite(wait) else None

@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+PAGING = ("di_drift", "sample_size", "no_data")
+"""The signals that page under the shipped rules. The others open tickets."""
+
 LABELS = ("attribute", "group", "window")
 
 

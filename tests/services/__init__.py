@@ -2,6 +2,7 @@
 
 pytest_plugins = [
     "tests.services.browser",
+    "tests.services.daemon",
     "tests.services.kafka",
     "tests.services.postgres",
     "tests.services.prometheus",

@@ -16,6 +16,7 @@ from monitor.export.numbers import count, figure, interval, p_value, percent, po
 
 _DETAILED = 4
 """How many groups get tables and charts of their own: those with the lowest DI."""
+_LEAST_SHARE = 0.03
 _FEATURES, _STRATA, _THRESHOLDS = 6, 30, 11
 
 
