@@ -1,7 +1,10 @@
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from monitor.store.store import Store
 
 pytest_plugins = ["tests.services"]
 
@@ -16,3 +19,22 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public logs are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/fairmon.db"
+    return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def any_store(store_url):
+    with closing(Store(store_url)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(f"sqlite:///{tmp_path}/fairmon.db")) as opened:
+        yield opened

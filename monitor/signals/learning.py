@@ -23,13 +23,13 @@ from monitor.signals.check import Bools
 from monitor.signals.gauge import Gauge, Study
 from monitor.signals.history import History
 from monitor.signals.report import Incident
-from monitor.signals.timeline import Key
+from monitor.signals.timeline import WHOLE, Key
 from monitor.signals.windows import slots_of
 
 FIRST_AGE = 22 * HOUR
 """The least history that gives a band."""
 _GROWTH = 0.5
-_UNSEEN = 8
+_UNSEEN = 15
 _FOLLOW_EVERY = 2 * WEEK
 _LONGEST_HOURLY = 4 * WEEK
 _HOLE = WEEK
@@ -63,7 +63,7 @@ class Learner:
         end = min(now - gauge.lag(self.model), until)
         if self.acceptance and self.acceptance.end and not gauge.follows and not kept:
             end = min(end, self.acceptance.end)
-        period = self._period(gauge, end, now, holds_out=old is None and end > now - DAY)
+        period = self._period(gauge, end, now, holds_out=old is None and until == np.inf)
         if period is None:
             return None
         shared = old.shared if old and kept and not gauge.follows else None
@@ -145,7 +145,9 @@ class Learner:
         firsts = (sizes > 0).argmax(0)
         ages = period.ages[firsts]
         # A rare group is not a young one, if it could have gone unseen for that long by chance.
-        ages = np.where(sizes.sum(0) * (period.ages[0] - ages) < _UNSEEN * ages, period.ages[0], ages)
+        everyone = np.r_[0, np.cumsum(gauge.sizes(line, [WHOLE]))]
+        unseen = sizes.sum(0) * everyone[firsts] / (everyone[-1] - everyone[firsts])
+        ages = np.where(unseen < _UNSEEN, period.ages[(everyone[1:] > 0).argmax()], ages)
         ready = np.flatnonzero((sizes.sum(0) > 0) & (ages >= FIRST_AGE * 0.85))
         if not len(ready):
             return None

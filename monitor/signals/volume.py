@@ -52,7 +52,8 @@ class GroupVolume(Share):
     signals = _SIGNALS
     follows = True
     reach = WEEK
-    budget = Budget(0.7, falls=1)
+    budget = Budget(0.15, falls=1)
+    """Real traffic has bursts that weeks of history do not show, and a fall in volume is large."""
 
     def fit(self, study: Study) -> Arrays:
         """Moves each share to its latest level, as far as its noise cannot explain that."""
@@ -67,7 +68,7 @@ class GroupVolume(Share):
         return fitted | {"rate": np.minimum(fitted["rate"] * level, highest)}
 
     def finish(self, check: BandCheck, view: View, baseline: Baseline) -> BandCheck:
-        return replace(check, decisions=check.comparison.x, min_sample=0, min_change=0.1)
+        return replace(check, decisions=check.comparison.x, min_sample=0, min_change=0.15)
 
 
 class ModelVolume(Gauge):

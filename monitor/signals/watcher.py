@@ -157,7 +157,8 @@ class Watcher:
             occupied = np.flatnonzero((gauge.sizes(line, new) > 0).any(1))
             if len(occupied):
                 first = line.times[occupied[0]] // HOUR * HOUR
-                due = min(due, first + FIRST_AGE + windows.lag)
+                rested = baseline.end + DAY if baseline else 0
+                due = min(due, max(first + FIRST_AGE, rested) + windows.lag)
         if baseline is None and gauge.name not in self._not_before:
             return -np.inf  # there may be history from before the longest window
         return max(due, self._not_before.get(gauge.name, -np.inf))

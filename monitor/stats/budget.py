@@ -17,10 +17,10 @@ _OVERLAP = 1.7
 """How fast two windows stop crossing together, by the log of their lengths' ratio."""
 _SHOWS_A_FALL = 0.12
 """The variance of a log rate beyond which even a fall to nothing is hard to see."""
-_SPARE = 3
+_SPARE = 2
 """Noise cannot be less than coin flips', so where they rule a fit errs only on the wide side.
 
-Simulation shows that such windows then use about a third of the pages that they are given.
+Simulation shows that such windows then use about half of the pages that they are given.
 """
 _LOWEST_LIMIT, _HIGHEST_LIMIT = 2, 12
 _MOST_WIDENING = 2.5

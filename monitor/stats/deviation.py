@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_CONTINUITY = 0.15
+_CONTINUITY = 0.08
 """Counts move this far towards their expectation, or a count of none would look too rare."""
 _TINY = 1e-12
 _SOLVING_STEPS = 5

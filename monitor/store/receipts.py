@@ -13,7 +13,7 @@ KEPT = DAY
 
 def find(connection: Connection, keys: Collection[str]) -> dict[str, bytes]:
     query = sa.select(receipts.c.key, receipts.c.answer).where(receipts.c.key.in_(keys))
-    return dict(connection.execute(query).tuples().all())
+    return dict(connection.execute(query).all())
 
 
 def record(connection: Connection, answers: Mapping[str, bytes], now: float) -> None:

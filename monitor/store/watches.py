@@ -62,7 +62,7 @@ class Watch(NamedTuple):
 
 
 def revisions(connection: Connection) -> dict[str, int]:
-    return dict(connection.execute(sa.select(watches.c.ledger, watches.c.revision)).tuples().all())
+    return dict(connection.execute(sa.select(watches.c.ledger, watches.c.revision)).all())
 
 
 def state(connection: Connection, ledger: str) -> str | None:

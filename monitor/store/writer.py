@@ -202,7 +202,7 @@ class Writer:
 
     def _open_ledgers(self, connection: Connection, now: float) -> None:
         ledger = tables.ledgers.c
-        known = dict(connection.execute(sa.select(ledger.ledger, ledger.model)).tuples().all())
+        known = dict(connection.execute(sa.select(ledger.ledger, ledger.model)).all())
         for name, model in self._models.items():
             if ledger_of(model) in known:
                 continue

@@ -11,7 +11,7 @@ from monitor.signals.view import Signal, View
 from monitor.signals.volume import MODEL_VOLUME
 from monitor.stats.deviation import Floats
 
-_BUDGET_SHARE = 0.5
+_BUDGET_SHARE = 0.1
 """Empty windows are the far tail of the model of volume, where it is least sure."""
 
 

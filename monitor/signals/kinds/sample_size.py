@@ -14,7 +14,7 @@ from monitor.stats.deviation import Floats
 
 MODEL_DECISIONS = Measure("model_decisions", "All of the model's decisions in the window.")
 
-_MODEL_SHARE = 0.15
+_MODEL_SHARE = 0.1
 _MODEL_FALL = 0.2
 _STILL_LOW = 0.85
 _TELLING = 20
