@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
-from monitor.signals.check import Bools, Check
-from monitor.signals.report import Incident
+from monitor.signals.check import Bools, Check, Course
+from monitor.signals.report import Evidence, Incident
 from monitor.signals.timeline import WHOLE, Key
 from monitor.stats.deviation import Floats
 
@@ -19,8 +20,8 @@ Seen = list[tuple[Check, int]]
 class Alerts:
     """One model's incidents."""
 
-    def __init__(self, model: Model, incidents: Iterable[Incident] = ()) -> None:
-        self._model = model
+    def __init__(self, model: Model, every: float, incidents: Iterable[Incident] = ()) -> None:
+        self._model, self._every = model, every
         self.incidents = {incident.id: incident for incident in incidents}
         self.unsaved: set[str] = set()
         self._missed: dict[tuple[str, Key], float] = {}
@@ -32,8 +33,8 @@ class Alerts:
     def of(self, signals: Collection[str]) -> list[Incident]:
         return [incident for incident in self.incidents.values() if incident.signal in signals]
 
-    def end(self, incident: Incident, time: float) -> None:
-        self._note(replace(incident, end=max(time, incident.start)))
+    def end(self, incident: Incident, time: float, settled: bool = True) -> None:
+        self._note(replace(incident, end=max(time, incident.start), settled=settled))
 
     def follow(
         self,
@@ -67,39 +68,43 @@ class Alerts:
     ) -> None:
         while True:
             own = [incident for incident in self.of([signal]) if _key(incident) == key]
-            ends = [incident.end or -np.inf for incident in own]
-            cleared = max([self._missed.get((signal, key), -np.inf), *ends])
-            # What has been told once, or came before the accepted normal, is not told again.
+            settled = [incident.end or 0 for incident in own if incident.settled]
+            cleared = max([self._missed.get((signal, key), -np.inf), *settled])
+            # What has been mended, or came before the accepted normal, is not told again.
             usable = [
-                (check.windows.starts + check.windows.lag >= cleared)
-                & (check.windows.starts >= valid_since)
+                (check.windows.starts + check.windows.lag >= cleared) & (check.windows.starts >= valid_since)
                 for check, _ in seen
             ]
             if firing := next((incident for incident in own if incident.end is None), None):
-                over = ~_holds(seen, usable, times - firing.start) & (times > firing.start)
-                if not over.any():
+                course = self._course(seen, usable, times - firing.start)
+                if not (over := ~course.holds & (times > firing.start)).any():
                     return
-                self.end(firing, float(times[over.argmax()]))
+                self.end(firing, float(times[over.argmax()]), bool(course.recovered[over.argmax()]))
                 continue
-            strengths = [
-                np.where(free & _clear_of(others, check, times), check.strength[..., series], 0)
-                for (check, series), free in zip(seen, usable, strict=True)
-            ]
-            strongest = np.array([own.max(1) for own in strengths]).reshape(-1, len(times))
-            starts = (strongest.max(0, initial=0) >= 1) & (times > cleared)
-            if not starts.any():
+            later = times > max([cleared, *(incident.end or 0 for incident in own)])
+            free = [own & _clear_of(others, check, times) for (check, _), own in zip(seen, usable, strict=True)]
+            if not (found := _first_crossing(seen, [own & later[:, None] for own in free])):
                 return
-            at = int(starts.argmax())
-            if not _holds(seen, usable, np.zeros(len(times)))[at]:
+            check, at, window, series = found
+            if self._course(seen, usable, np.zeros(len(times))).holds[at]:
+                evidence = check.evidence(at, window, series)
+                self._start(signal, key, float(times[at]), evidence, version_of(check))
+            else:
                 self._missed[signal, key] = times[at]  # it passed while nobody was looking
-                continue
-            which = int(strongest[:, at].argmax())
-            check, series = seen[which]
-            evidence = check.evidence(at, int(strengths[which][at].argmax()), series)
-            model, start = self._model, float(times[at])
-            name = hashlib.sha256(repr((model.name, signal, *key, start)).encode()).hexdigest()[:12]
-            facts = evidence, version_of(check), model.settings_hash
-            self._note(Incident(name, model.name, signal, *key, start, None, *facts))
+
+    def _course(self, seen: Seen, usable: list[Bools], age: Floats) -> Course:
+        """An alert is reviewed once a day, just before it would page again."""
+        reviewed = age % DAY >= DAY - max(self._every, 2 * HOUR)
+        holds, recovered = np.zeros((2, len(age)), bool)
+        for (check, series), own in zip(seen, usable, strict=True):
+            course = check.course(series, own, age, reviewed)
+            holds, recovered = holds | course.holds, recovered | course.recovered
+        return Course(holds, recovered)
+
+    def _start(self, signal: str, key: Key, time: float, evidence: Evidence, version: int | None) -> None:
+        model = self._model
+        name = hashlib.sha256(repr((model.name, signal, *key, time)).encode()).hexdigest()[:12]
+        self._note(Incident(name, model.name, signal, *key, time, None, evidence, version, model.settings_hash))
 
     def _note(self, incident: Incident) -> None:
         self.incidents[incident.id] = incident
@@ -110,11 +115,15 @@ def _key(incident: Incident) -> Key:
     return Key(incident.attribute, incident.group)
 
 
-def _holds(seen: Seen, usable: list[Bools], age: Floats) -> Bools:
-    holds = np.zeros(len(age), bool)
+def _first_crossing(seen: Seen, usable: list[Bools]) -> tuple[Check, int, int, int] | None:
+    """The check, time, window and series at which an alert may start."""
+    found = []
     for (check, series), own in zip(seen, usable, strict=True):
-        holds |= check.holds(series, own, age)
-    return holds
+        strength = np.where(own, check.strength[..., series], 0)
+        if (crossed := strength.max(1) >= 1).any():
+            at = int(crossed.argmax())
+            found.append(((at, -strength[at].max()), (check, at, int(strength[at].argmax()), series)))
+    return min(found, key=lambda own: own[0])[1] if found else None
 
 
 def _clear_of(incidents: list[Incident], check: Check, times: Floats) -> Bools:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,16 @@ from monitor.stats.deviation import Comparison, Floats
 Bools = NDArray[np.bool_]
 _MARGIN = 0.6
 """A change must pass the smallest that matters by this part of the limit."""
-_CLEARLY_BETTER, _NEAR_NORMAL = 4, 1.5
+_LOOSE_HOLD = 0.65
+_CLEARLY_BETTER, _NEAR_NORMAL = 4.5, 1.5
 _LONGEST_WAIT = 7 * 86_400
+
+
+class Course(NamedTuple):
+    """At each time: whether an alert goes on, and whether all is clearly well again."""
+
+    holds: Bools
+    recovered: Bools
 
 
 class Check(Protocol):
@@ -34,8 +42,8 @@ class Check(Protocol):
     def strength(self) -> Floats:
         """An alert may start where this is 1 or more."""
 
-    def holds(self, series: int, usable: Bools, age: Floats) -> Bools:
-        """At each time, whether an alert of this age would go on."""
+    def course(self, series: int, usable: Bools, age: Floats, reviewed: Bools) -> Course:
+        """Of an alert of this age. At the times when it is `reviewed`, it takes more to go on."""
 
     def evidence(self, time: int, window: int, series: int) -> Evidence: ...
 
@@ -78,12 +86,13 @@ class BandCheck:
             sound = sound & ((self.comparison.deviation[0] > 0) | (x <= self.at_most))
         return np.where(sound, self._excess, 0)
 
-    def holds(self, series: int, usable: Bools, age: Floats) -> Bools:
+    def course(self, series: int, usable: Bools, age: Floats, reviewed: Bools) -> Course:
         excess = np.where(usable, self._excess[..., series], 0)
-        held = excess > np.broadcast_to(self.limits.hold, self._excess.shape[1:])[:, series]
+        hold = np.broadcast_to(self.limits.hold, self._excess.shape[1:])[:, series]
+        held = excess > np.minimum(hold, _LOOSE_HOLD)
         recovered = self._recovered(series, excess.argmax(1)[:, None], held, age)
-        holds: Bools = held.any(1) & ~recovered
-        return holds
+        holds = np.where(reviewed, np.any(excess > hold, axis=1), np.any(held, axis=1))
+        return Course(holds & ~recovered, recovered)
 
     def values(self, index: Any) -> Floats:
         return self._shown(self.comparison.x[index], index)
@@ -152,7 +161,7 @@ class BandCheck:
         z, spread = (own[..., series] for own in self.comparison.deviation)
         level = self._level[..., series]
         worst, side = (np.take_along_axis(own, top, 1) for own in (level, np.sign(z)))
-        better = side * (worst - level) / np.maximum(worst, 1) / spread >= _CLEARLY_BETTER
+        better = side * ((worst - 1) / np.maximum(worst, 1) / spread - z) >= _CLEARLY_BETTER
         long_enough = (
             self.windows.lengths >= np.minimum(age * self.patience, _LONGEST_WAIT)[:, None]
         )

@@ -84,6 +84,8 @@ class Incident:
     """As it stood at `start`."""
     baseline_version: int | None
     settings_hash: str
+    settled: bool = False
+    """It ended by a recovery or an acceptance, so what led to it raises no other alert."""
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class Watcher:
         signals: Iterable[Signal] | None = None,
     ) -> None:
         self.model, self.memory, self.history = model, memory, history
-        self.alerts = Alerts(model, memory.incidents)
+        self.alerts = Alerts(model, every, memory.incidents)
         self.signals = [own for own in signals or all_signals() if own.applies(model)]
         self.gauges = {g.name: g for own in self.signals for g in own.gauges_of(model)}
         self._every, self._exported = every, exported

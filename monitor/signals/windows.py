@@ -17,7 +17,7 @@ from monitor.stats.rhythm import SLOTS, Slots
 LADDER = (
     *(MINUTE * minutes for minutes in (1, 2, 4, 7, 12, 20, 35)),
     *(HOUR * hours for hours in (1, 2, 3, 4, 6, 8, 12, 17, 24, 34)),
-    *(DAY * days for days in (2, 3, 4, 7, 10, 14, 20, 28)),
+    *(DAY * days for days in (2, 3, 4, 5, 7, 10, 14, 20, 28)),
 )
 FINE = 4 * HOUR
 """Windows up to this long move by the minute, and longer ones by the hour."""

@@ -23,8 +23,11 @@ _SPARE = 2
 Simulation shows that such windows then use about half of the pages that they are given.
 """
 _LOWEST_LIMIT, _HIGHEST_LIMIT = 2, 12
-_MOST_WIDENING = 2.5
-"""One wild day in history must not leave a band so wide that nothing could page."""
+_WIDER = np.r_[0, np.geomspace(0.02, 2.2, 24)][:, None, None]
+"""Logs of how much the variance may exceed the fit's. The last keeps one wild day in history
+from leaving a band so wide that nothing could page."""
+_FAVOURS_LONG = 0.25
+"""A change that a short window misses is seen by the next in hours; a long one's, in weeks."""
 
 
 class Limits(NamedTuple):
@@ -33,7 +36,7 @@ class Limits(NamedTuple):
     fall: Floats
     rise: Floats
     hold: Floats
-    """The fraction of its limit above which a window keeps an alert firing."""
+    """The fraction of its limit above which a window keeps an alert firing for another day."""
 
 
 class Spread(NamedTuple):
@@ -61,11 +64,12 @@ def limits_for(
     steps = np.gradient(np.log(windows)) if len(windows) > 1 else np.full(1, np.inf)
     unshared = -np.expm1(-_OVERLAP * steps[:, None] * fresh)
     weights = weights * (1 / (1 + (spread.counting / _SHOWS_A_FALL) ** 3) + 0.01)
+    weights = weights * (lengths / _DAY) ** _FAVOURS_LONG
     shares = weights / ((weights * unshared).sum(0) + 1e-12) * pages / max(weights.any(0).sum(), 1)
     shares = shares * _SPARE ** ((spread.counting / (spread.counting + spread.wander)) ** 4)
     memory = lengths / fresh
     # Chance leaves a long window slowly, so a wide margin there would page for days.
-    hold = 1 - np.clip(0.22 * _DAY / memory, 0.05, 0.35)
+    hold = 1 - np.clip(0.15 * _DAY / memory, 0.05, 0.35)
 
     def limit(part: float) -> Floats:
         z = np.full(shares.shape, 4.0)
@@ -73,7 +77,7 @@ def limits_for(
             ratio = _cost_over_density(z, memory, hold, every) / (shares * part + 1e-300)
             z = np.sqrt(np.maximum(2 * np.log(ratio / np.sqrt(2 * np.pi)), _LOWEST_LIMIT**2))
         return np.where(
-            shares * part > 0, _student(np.minimum(z, _HIGHEST_LIMIT), spread.doubt), np.inf
+            shares * part > 0, _widened(np.minimum(z, _HIGHEST_LIMIT), spread.doubt), np.inf
         )
 
     return Limits(limit(falls), limit(1 - falls), hold)
@@ -105,9 +109,8 @@ def _overshoot(step: Floats) -> Floats:
     return factor
 
 
-def _student(z: Floats, doubt: Floats) -> Floats:
-    """The quantile, as rare as `z`, of a normal whose log variance itself varies by `doubt`."""
-    freedom = np.maximum(1 + 2 / doubt, 3)
-    squared = freedom * np.expm1(z * z * (freedom - 1.5) / (freedom - 1) ** 2)
-    quantile: Floats = np.minimum(np.sqrt(squared * np.exp(-1 / freedom)), _MOST_WIDENING * z)
-    return quantile
+def _widened(z: Floats, doubt: Floats) -> Floats:
+    """The limit, as rare as `z`, of a normal whose log variance itself varies by `doubt`."""
+    squared = np.exp(_WIDER) * (z * z - _WIDER**2 / np.maximum(doubt, 1e-6))
+    limit: Floats = np.sqrt(squared.max(0))
+    return limit

@@ -132,9 +132,9 @@ def fit_noise(own: Hours, reference: Hours | None) -> Noise:
 def _unsure(span: Floats) -> Floats:
     """The part of the fit's doubt that widens a band: all of it, once a window nears the history.
 
-    Student's t has far heavier tails than the fit's draws, so shorter windows need less.
+    The fit's draws spread mostly towards the wide side, so shorter windows need less.
     """
-    part: Floats = np.clip(1.8 * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.45, 0.3, 1)
+    part: Floats = np.clip(2 * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.6, 0.1, 1)
     return part
 
 

@@ -50,6 +50,7 @@ incidents = Table(
     Column("evidence", Text, nullable=False),
     Column("baseline_version", Integer),
     Column("settings_hash", Text, nullable=False),
+    Column("settled", sa.Boolean, nullable=False),
 )
 
 

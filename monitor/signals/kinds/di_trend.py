@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from monitor.config.durations import DAY, HOUR, WEEK, YEAR
-from monitor.signals.check import Bools, number
+from monitor.signals.check import Bools, Course, number
 from monitor.signals.kinds.di_drift import IMPACT
 from monitor.signals.rates import at_lengths, references_of
 from monitor.signals.report import Evidence, State
@@ -41,8 +41,9 @@ class _Slopes:
     def strength(self) -> Floats:
         return np.where(self.steady, np.nan_to_num(self.excess), 0)[:, None]
 
-    def holds(self, series: int, usable: Bools, age: Floats) -> Bools:
-        return self.excess[:, series] > _HOLD
+    def course(self, series: int, usable: Bools, age: Floats, reviewed: Bools) -> Course:
+        holds = self.excess[:, series] > _HOLD
+        return Course(holds, ~holds)
 
     def evidence(self, time: int, window: int, series: int) -> Evidence:
         """The last week's DI, with the first week's as the limit that it has left."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.config.durations import MINUTE
-from monitor.signals.check import BandCheck, Bools
+from monitor.signals.check import BandCheck, Bools, Course
 from monitor.signals.report import State
 from monitor.signals.view import Signal, View
 from monitor.signals.volume import MODEL_VOLUME
@@ -19,12 +19,12 @@ _BUDGET_SHARE = 0.1
 class _Silence(BandCheck):
     every: float = 0
 
-    def holds(self, series: int, usable: Bools, age: Floats) -> Bools:
+    def course(self, series: int, usable: Bools, age: Floats, reviewed: Bools) -> Course:
         """Until a decision comes."""
         latest = self.windows.lengths.searchsorted(max(self.every, 2 * MINUTE))
         x = self.comparison.x[..., series]
-        holds: Bools = x[:, min(latest, x.shape[1] - 1)] == 0
-        return holds
+        holds = x[:, min(latest, x.shape[1] - 1)] == 0
+        return Course(holds, ~holds)
 
     def states(self) -> list[State]:
         return [State.OK if np.isfinite(self.limits.fall).any() else State.UNDEFINED]

@@ -29,7 +29,7 @@ def upgrade() -> None:
     op.create_table(
         "incidents",
         *required(id=text, ledger=text, model=text, signal=text, attribute=text, group=text),
-        *required(start=time, evidence=text, settings_hash=text),
+        *required(start=time, evidence=text, settings_hash=text, settled=sa.Boolean),
         sa.Column("end", time),
         sa.Column("baseline_version", sa.Integer),
         key("id"),
