@@ -1,0 +1,118 @@
+import csv
+import doctest
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import yaml
+
+from monitor import api, audit
+from tests.simulation import MODEL, Traffic
+
+FLAGS = "--group", "group", "--outcome", "approved", "--favorable", "1", "--count", "n"
+NAMES = "<script>alert(1)</script>", "=1+1", "[bold]$x$\x1b[2J"
+
+
+@pytest.fixture
+def frame():
+    groups = {"r": (300, 0.5)} | {name: (100, 0.45) for name in NAMES}
+    return Traffic(96, groups).change(NAMES[0], 48, rate=0.5).frame()
+
+
+@pytest.fixture
+def log(write, frame):
+    return write("log.csv", frame.to_csv(index=False))
+
+
+def test_the_same_input_gives_the_same_bytes_in_any_process(log):
+    command = [sys.executable, "-m", "monitor", "audit", log, *FLAGS, "--format", "json"]
+    assert subprocess.check_output(command) == subprocess.check_output(command)
+
+
+def test_names_stay_text_in_every_output(fairmon, log, tmp_path, page):
+    html, card, weights = (tmp_path / name for name in ("a.html", "card.yaml", "w.csv"))
+    shown = fairmon("audit", log, *FLAGS, "--html", html, "--card", card, "--weights", weights).out
+    assert ("[bold]$x$" in shown, "\x1b" in shown) == (True, False)
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(html.as_uri())
+    assert (page.locator("script").count(), requests) == (0, [html.as_uri()])
+    assert NAMES[0] in page.inner_text("table")
+    written = yaml.safe_load(card.read_text())
+    assert list(written) == ["model", "evaluation", "disparate_impact", "review"]
+    assert {own["group"] for own in written["disparate_impact"]} >= set(NAMES[:2])
+    assert (written["review"]["conclusion"], written["review"]["owner"]) == ("below_floor", "unowned")
+    assert "'=1+1" in {row["group"] for row in csv.DictReader(weights.read_text().splitlines())}
+
+
+def test_a_file_the_store_and_a_frame_give_the_same_numbers(fairmon, write, log, frame, tmp_path):
+    config = write("f.yaml", {"store": f"sqlite:///{tmp_path}/f.db", "models": [MODEL]})
+    assert fairmon("backfill", log, "-c", config).status == 0
+    period = "--from", "2024-01-02", "--to", "2024-01-04T06:00", "--format", "json"
+    of_file, of_store = (fairmon("audit", *files, "-c", config, *period).json for files in ([log], []))
+    options = {"group": "group", "outcome": "approved", "favorable": 1, "count": "n", "time": "ts"}
+    of_frame = audit(frame, **options, start="2024-01-02", end="2024-01-04T06:00", name="loans")
+    assert of_file["comparisons"] == of_store["comparisons"] == of_frame.to_dict()["comparisons"]
+    assert of_frame.to_frame().n.sum() == frame[(frame.group != "r") & frame.ts.between(1704153600, 1704347999)].n.sum()
+    assert "&lt;script&gt;" in of_frame._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ([], 0),
+        (["--fail-on", "below_floor"], 1),
+        (["--fail-on", "below_floor", "--floor", "0.5"], 0),
+        (["--fail-on", "below_floor", "--min-sample", "1000000"], 1),
+        (["--fail-on", "changed"], 2),
+    ],
+)
+def test_only_a_gate_fails_on_a_finding_and_it_fails_when_it_cannot_tell(fairmon, log, flags, status):
+    assert fairmon("audit", log, *FLAGS, *flags).status == status
+
+
+def test_two_periods_or_files_are_set_side_by_side(fairmon, write, log, frame):
+    early = write("early.csv", frame[frame.ts < 1704240000].to_csv(index=False))
+    for other in ("..2024-01-03", early):
+        flags = "--time", "ts", "--from", "2024-01-03", "--compare", other
+        changes = fairmon("audit", log, *FLAGS, *flags, "--format", "json").json["changes"]
+        assert [own["group"] for own in changes if own["p_adjusted"] < 0.01] == [NAMES[0]]
+    assert fairmon("audit", log, *FLAGS, *flags, "--fail-on", "changed").status == 1
+
+
+def test_groups_are_intersected_binned_and_small_ones_excluded_on_request():
+    rows = [(sex, age, won, n) for sex in "fm" for age, n in ((30, 500), (70, 5)) for won in (0, 1)]
+    frame = pd.DataFrame(rows, columns=["sex", "age", "won", "n"])
+    options = {"outcome": "won", "favorable": 1, "count": "n", "bins": {"age": [62]}, "exclude_small": True}
+    both = audit(frame, group=["sex", "age"], **options).findings.models[0].attributes[2]
+    excluded = {own.category for own in both.local_law_144[0].categories if own.excluded}
+    assert (both.attribute, excluded) == ("sex & age", {"f & >=62", "m & >=62"})
+
+
+def test_groups_that_are_probabilities_widen_the_interval(fairmon, write):
+    rows = ["p_a,p_r,approved,n", "0.8,0.2,1,340", "0.8,0.2,0,660", "0.2,0.8,1,460", "0.2,0.8,0,540"]
+    race = {"field": "race", "reference": "r", "probabilities": {"a": "p_a", "r": "p_r"}}
+    config = write("f.yaml", {"models": [MODEL | {"fields": {"count": "n"}, "attributes": [race]}]})
+    own = fairmon("audit", write("l.csv", "\n".join(rows)), "-c", config, "--format", "json").json["comparisons"][0]
+    assert (round(own["di"], 3), own["unmixed_di"]) == (0.835, pytest.approx(0.6))
+    assert own["ci"][0] < 0.6 < 0.835 < own["ci"][1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--group", "race", *FLAGS[2:]], "the columns are 'ts', 'group', 'approved', 'n'"),
+        (FLAGS[:2], "say what to compare"),
+        ([*FLAGS, "--from", "2024-01-02"], "--time"),
+        ([*FLAGS, "--time", "ts", "--from", "2030-01-01"], "no decision to audit"),
+    ],
+)
+def test_a_mistake_is_named(fairmon, log, flags, message):
+    done = fairmon("audit", log, *flags)
+    assert (done.status, done.out) == (2, "")
+    assert message in done.error
+
+
+def test_the_example_in_the_docstring():
+    assert doctest.testmod(api) == (0, 3)
