@@ -80,9 +80,15 @@ def wander(rng, shape, scenario, memory, freedom=math.inf):
 def healthy_counts(scenario, rng):
     times = np.arange(0, scenario.weeks * WEEK, scenario.step)
     shape = len(times), len(scenario.shares)
-    rhythm = (1 - 0.6 * np.cos(2 * np.pi * times / DAY)) * np.where(times % WEEK < 5 * DAY, 1.1, 0.75)
-    level = rhythm * (1 + scenario.growth) ** (times / WEEK) * scenario.per_day * scenario.step / DAY
-    busy = 0.1 * wander(rng, (len(times), 1), scenario, DAY) + 0.03 * wander(rng, shape, scenario, DAY)
+    rhythm = (1 - 0.6 * np.cos(2 * np.pi * times / DAY)) * np.where(
+        times % WEEK < 5 * DAY, 1.1, 0.75
+    )
+    level = (
+        rhythm * (1 + scenario.growth) ** (times / WEEK) * scenario.per_day * scenario.step / DAY
+    )
+    busy = 0.1 * wander(rng, (len(times), 1), scenario, DAY) + 0.03 * wander(
+        rng, shape, scenario, DAY
+    )
     expected = np.outer(level, scenario.shares) * np.exp(busy)
     own = scenario.wander * wander(rng, shape, scenario, scenario.memory, scenario.freedom)
     rate = np.minimum(scenario.rate * np.linspace(1, 0.93, shape[1]) * np.exp(own), 1)
@@ -93,7 +99,9 @@ def healthy_counts(scenario, rng):
     row, group = np.nonzero(n)
     names = pa.array([f"g{number}" for number in range(shape[1])]).take(group)
     labels = pa.repeat("group", len(row)), names, pa.repeat("", len(row))
-    return pa.table([MONDAY + times[row], *labels, n[row, group], favorable[row, group]], schema=SCHEMA)
+    return pa.table(
+        [MONDAY + times[row], *labels, n[row, group], favorable[row, group]], schema=SCHEMA
+    )
 
 
 def pages_in(alerts, start, end):
@@ -146,7 +154,10 @@ def main():
             found = sum(pool.imap_unordered(one_model, tasks), Counter())
             keys = [*SIGNALS[:3], *((signal, "alerts") for signal in SIGNALS[3:])]
             rates = " | ".join(f"{found[key] / found['years']:.2f}" for key in keys)
-            print(f"| {scenario.name} | {scenario.budget:g} | {found['years']:.0f} | {rates} |", flush=True)
+            print(
+                f"| {scenario.name} | {scenario.budget:g} | {found['years']:.0f} | {rates} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Writes the files that are made from others: the dashboards and the PrometheusRule.
+"""Writes the files that are made from others: the dashboards, the PrometheusRule and the schema.
 
 .venv/bin/python -m scripts.generate
 """
@@ -13,6 +13,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana.source.health import health
 from grafana.source.model import model
 from grafana.source.overview import overview
+from monitor.config.schema import settings_schema
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,6 +32,7 @@ spec:
 def generated_files() -> dict[Path, str]:
     rules = (ROOT / "deploy/prometheus/rules.yml").read_text()
     files = {ROOT / "deploy/kubernetes/prometheusrule.yml": _PROMETHEUS_RULE + indent(rules, "  ")}
+    files[ROOT / "docs/settings.schema.json"] = json.dumps(settings_schema(), indent=1) + "\n"
     for builder in (overview, model, health):
         dashboard = json.loads(JSONEncoder().encode(builder().build()))
         ids = count(1)

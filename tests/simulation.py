@@ -34,7 +34,9 @@ class Traffic:
     """Each group has its decisions an hour and its favourable rate. `change` scales them."""
 
     hours: float
-    groups: dict = field(default_factory=lambda: {"r": (300, 0.5), "a": (150, 0.47), "b": (60, 0.5)})
+    groups: dict = field(
+        default_factory=lambda: {"r": (300, 0.5), "a": (150, 0.47), "b": (60, 0.5)}
+    )
     start: float = MONDAY
     step: int = HOUR
     seed: int = 1
@@ -49,7 +51,9 @@ class Traffic:
     def change(self, group, since, until=np.inf, volume=1, rate=1):
         """Times are hours from the start; no group means all."""
         hours = (self.times - self.start) / HOUR
-        hit = np.outer((hours >= since) & (hours < until), [group in (None, g) for g in self.groups])
+        hit = np.outer(
+            (hours >= since) & (hours < until), [group in (None, g) for g in self.groups]
+        )
         self.volume[hit] *= volume
         self.rate[hit] *= rate
         return self

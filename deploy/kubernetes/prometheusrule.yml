@@ -64,7 +64,7 @@ spec:
           labels:
             severity: page
           annotations:
-            summary: "{{ $labels.model }}: decisions for {{ $labels.attribute }} = {{ $labels.group }} have fallen below their band"
+            summary: "{{ $labels.model }}: decisions{{ with $labels.attribute }} for {{ . }} = {{ $labels.group }}{{ end }} have fallen below their band"
             description: *evidence
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmongroupvolumelow

@@ -1,6 +1,5 @@
 """What an audit reads: files or a data frame, and which of their other columns are features."""
 
-from collections import Counter as Multiset
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path

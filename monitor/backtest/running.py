@@ -20,7 +20,6 @@ from monitor.signals.report import PAGING, Incident
 from monitor.signals.view import View
 
 
-
 @dataclass(frozen=True)
 class ModelBacktest:
     model: Model

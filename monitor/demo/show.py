@@ -6,7 +6,6 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from monitor.config.durations import format_duration
 from monitor.config.load import load_settings
 from monitor.daemon.daemon import Daemon
 from monitor.daemon.process import serve

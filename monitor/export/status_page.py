@@ -105,7 +105,9 @@ def _model(
     yield Heading(model.name)
     yield Paragraph(f"Owner: {model.owner}.", summary.tone, summary.text.capitalize() + ".")
     if report.firing:
-        yield alerts_table(sorted(report.firing, key=lambda own: own.signal not in PAGING), linked=True)
+        yield alerts_table(
+            sorted(report.firing, key=lambda own: own.signal not in PAGING), linked=True
+        )
     window = _window_to_draw(report, details, settings, model.min_sample)
     span = min(window * _WINDOWS_DRAWN, 8 * WEEK)
     incidents = incidents_of(store, model, now - max(span, WEEK))

@@ -1,9 +1,7 @@
 """The first records of a file or the latest of a topic, with all their fields."""
 
-import time
 from collections import Counter as Multiset
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,18 +12,17 @@ from monitor.errors import InputError, SourceUnavailableError
 from monitor.sources.batch import Batch
 from monitor.sources.files import column_names, read_files
 from monitor.sources.formats import decoder_for, sample_records
-from monitor.sources.kafka.client import Letter, connect
-from monitor.sources.kafka.survey import survey
+from monitor.sources.kafka import sample
 from monitor.sources.names import folded, paths_in
 
-_MESSAGES, _SECONDS, _FIELDS = 5000, 15, 300
+_MESSAGES, _FIELDS = 5000, 300
 
 
-def topic_of(sample: str, kind: str = "json", schema_registry: str | None = None) -> Kafka | None:
+def topic_of(named: str, kind: str = "json", schema_registry: str | None = None) -> Kafka | None:
     """From `kafka://host:port/topic`; None for anything else."""
-    if not sample.startswith("kafka://"):
+    if not named.startswith("kafka://"):
         return None
-    address = urlsplit(sample)
+    address = urlsplit(named)
     if not address.netloc or not address.path.strip("/"):
         raise InputError("write a topic as kafka://host:port/topic")
     values: dict[str, object] = {
@@ -58,33 +55,16 @@ def from_file(path: Path, options: FileOptions) -> Batch:
 def from_topic(kafka: Kafka, fields: Sequence[str] | None = None) -> Batch:
     """It joins no group and moves no offset."""
     try:
-        letters = _latest(kafka)
+        letters = sample(kafka, _MESSAGES)
         values, headers = [own.value for own in letters], [own.headers for own in letters]
         if fields is None:
             fields = paths_in(sample_records(kafka.format, values, headers))[:_FIELDS]
             if not fields:
                 raise InputError(
-                    f"the messages of '{kafka.topics[0]}' are not JSON objects; for Avro or"
+                    f"'{kafka.topics[0]}' is empty, or its messages are not JSON objects; for Avro or"
                     " Protobuf, give --wire-format and --schema-registry"
                 )
         batch = decoder_for(kafka.format, fields).decode(values, headers)
     except SourceUnavailableError as error:
         raise InputError(str(error)) from None
     return batch
-
-
-def _latest(kafka: Kafka) -> list[Letter]:
-    with closing(connect(kafka)) as client:
-        logs = survey(client, kafka.topics[:1], time.time()).logs
-        if not any(log.end > log.start for log in logs.values()):
-            raise InputError(f"Kafka has no topic '{kafka.topics[0]}', or it is empty")
-        each = _MESSAGES // len(logs) + 1
-        offsets = {own: max(log.start, log.end - each) for own, log in logs.items()}
-        letters: list[Letter] = []
-        deadline = time.monotonic() + _SECONDS
-        with closing(client.open(offsets)) as reader:
-            while time.monotonic() < deadline and len(letters) < _MESSAGES:
-                letters += map(client.parts.copy, reader.poll(0.2))
-                if all(at >= logs[own].end for own, at in reader.positions().items()):
-                    break
-        return letters

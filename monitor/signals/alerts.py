@@ -72,7 +72,8 @@ class Alerts:
             cleared = max([self._missed.get((signal, key), -np.inf), *settled])
             # What has been mended, or came before the accepted normal, is not told again.
             usable = [
-                (check.windows.starts + check.windows.lag >= cleared) & (check.windows.starts >= valid_since)
+                (check.windows.starts + check.windows.lag >= cleared)
+                & (check.windows.starts >= valid_since)
                 for check, _ in seen
             ]
             if firing := next((incident for incident in own if incident.end is None), None):
@@ -82,7 +83,10 @@ class Alerts:
                 self.end(firing, float(times[over.argmax()]), bool(course.recovered[over.argmax()]))
                 continue
             later = times > max([cleared, *(incident.end or 0 for incident in own)])
-            free = [own & _clear_of(others, check, times) for (check, _), own in zip(seen, usable, strict=True)]
+            free = [
+                own & _clear_of(others, check, times)
+                for (check, _), own in zip(seen, usable, strict=True)
+            ]
             if not (found := _first_crossing(seen, [own & later[:, None] for own in free])):
                 return
             check, at, window, series = found
@@ -101,10 +105,16 @@ class Alerts:
             holds, recovered = holds | course.holds, recovered | course.recovered
         return Course(holds, recovered)
 
-    def _start(self, signal: str, key: Key, time: float, evidence: Evidence, version: int | None) -> None:
+    def _start(
+        self, signal: str, key: Key, time: float, evidence: Evidence, version: int | None
+    ) -> None:
         model = self._model
         name = hashlib.sha256(repr((model.name, signal, *key, time)).encode()).hexdigest()[:12]
-        self._note(Incident(name, model.name, signal, *key, time, None, evidence, version, model.settings_hash))
+        self._note(
+            Incident(
+                name, model.name, signal, *key, time, None, evidence, version, model.settings_hash
+            )
+        )
 
     def _note(self, incident: Incident) -> None:
         self.incidents[incident.id] = incident
@@ -122,7 +132,9 @@ def _first_crossing(seen: Seen, usable: list[Bools]) -> tuple[Check, int, int, i
         strength = np.where(own, check.strength[..., series], 0)
         if (crossed := strength.max(1) >= 1).any():
             at = int(crossed.argmax())
-            found.append(((at, -strength[at].max()), (check, at, int(strength[at].argmax()), series)))
+            found.append(
+                ((at, -strength[at].max()), (check, at, int(strength[at].argmax()), series))
+            )
     return min(found, key=lambda own: own[0])[1] if found else None
 
 

@@ -28,6 +28,8 @@ from monitor.signals.windows import slots_of
 
 FIRST_AGE = 22 * HOUR
 """The least history that gives a band."""
+_LEAST_AGE = FIRST_AGE - 2 * HOUR
+"""What is left of it once the latest tenth is held out."""
 _GROWTH = 0.5
 _UNSEEN = 15
 _FOLLOW_EVERY = 2 * WEEK
@@ -148,7 +150,7 @@ class Learner:
         everyone = np.r_[0, np.cumsum(gauge.sizes(line, [WHOLE]))]
         unseen = sizes.sum(0) * everyone[firsts] / (everyone[-1] - everyone[firsts])
         ages = np.where(unseen < _UNSEEN, period.ages[(everyone[1:] > 0).argmax()], ages)
-        ready = np.flatnonzero((sizes.sum(0) > 0) & (ages >= FIRST_AGE * 0.85))
+        ready = np.flatnonzero((sizes.sum(0) > 0) & (ages >= _LEAST_AGE))
         if not len(ready):
             return None
         keys, ages, totals = [keys[own] for own in ready], ages[ready], sizes.sum(0)[ready]

@@ -84,8 +84,12 @@ class Watcher:
     @np.errstate(all="ignore")
     def revise(self, facet: Facet, since: float, now: float) -> None:
         """Counts have changed from `since`. Baselines of that past are learned again."""
-        self._not_before.clear()
         for gauge in self.gauges.values():
+            if (
+                gauge.terms.facet in (facet, Facet.REJECTED)
+                and since < now - gauge.lag(self.model) - FINE
+            ):
+                self._not_before.pop(gauge.name, None)
             old = self.memory.baselines.get(gauge.name)
             if old and gauge.terms.facet is facet and since < old.end:
                 until = min(own.end for own in old.header.series)

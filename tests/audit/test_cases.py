@@ -15,7 +15,13 @@ def table(**groups):
 
 
 def compared(frame, **more):
-    options = {"group": "group", "outcome": "approved", "favorable": 1, "reference": "R", "count": "n"}
+    options = {
+        "group": "group",
+        "outcome": "approved",
+        "favorable": 1,
+        "reference": "R",
+        "count": "n",
+    }
     return {own.group: own for own in audit(frame, **options | more).comparisons}
 
 
@@ -24,7 +30,9 @@ def audited(fairmon, write):
     def run(content, **model):
         settings = MODEL | {"fields": {}, "attributes": ["group"]} | model
         config = model.pop("text", None) or {"models": [settings]}
-        return fairmon("audit", write("log.csv", content), "-c", write("f.yaml", config), "--format", "json")
+        return fairmon(
+            "audit", write("log.csv", content), "-c", write("f.yaml", config), "--format", "json"
+        )
 
     return run
 
@@ -49,12 +57,21 @@ def test_a_true_zero_has_an_interval_with_width():
 @pytest.mark.parametrize("favorable", [0, 2])
 def test_a_reference_rate_of_zero_is_undefined(favorable):
     own = compared(table(A=(favorable, 5), R=(0, 5), C=(1, 1)))["A"]
-    assert (own.di, own.ci, own.below_floor, own.advice) == (None, None, None, "reference rate is zero")
+    assert (own.di, own.ci, own.below_floor, own.advice) == (
+        None,
+        None,
+        None,
+        "reference rate is zero",
+    )
 
 
 def test_a_declared_group_that_is_absent_is_undefined(audited):
-    result = audited("group,approved\nR,1\nR,0\n", attributes=[{"field": "group", "groups": ["A"]}]).json
-    assert [(own["group"], own["di"], own["advice"]) for own in result["comparisons"]] == [("A", None, "group absent")]
+    result = audited(
+        "group,approved\nR,1\nR,0\n", attributes=[{"field": "group", "groups": ["A"]}]
+    ).json
+    assert [(own["group"], own["di"], own["advice"]) for own in result["comparisons"]] == [
+        ("A", None, "group absent")
+    ]
 
 
 def test_a_group_of_one_is_listed_as_too_few():
@@ -111,7 +128,9 @@ def test_na_is_a_group_only_if_it_is_declared(audited):
     log = "group,approved\nNA,1\nNA,0\nEU,1\n"
     (own,) = audited(log, attributes=[{"field": "group", "reference": "NA"}]).json["comparisons"]
     assert (own["reference"], own["reference_n"]) == ("NA", 2)
-    assert [(own["group"], own["n"]) for own in audited(log).json["comparisons"]] == [("unknown", 2)]
+    assert [(own["group"], own["n"]) for own in audited(log).json["comparisons"]] == [
+        ("unknown", 2)
+    ]
 
 
 def test_a_header_may_stand_twice_if_its_columns_agree_or_are_unused(audited):
@@ -135,6 +154,12 @@ def test_di_at_each_threshold():
     result = audit(frame, group="group", outcome="score", threshold=0.5, reference="R")
     (curve,) = result.findings.models[0].attributes[0].thresholds
     by_threshold = {own.threshold: round(own.di or 0, 4) for own in curve.points}
-    assert [by_threshold[own] for own in (0.3, 0.4, 0.5, 0.6, 0.7)] == [1.1185, 1.275, 1.6122, 2.0739, 2.8182]
+    assert [by_threshold[own] for own in (0.3, 0.4, 0.5, 0.6, 0.7)] == [
+        1.1185,
+        1.275,
+        1.6122,
+        2.0739,
+        2.8182,
+    ]
     assert [own.threshold for own in curve.points if own.live] == [0.5]
     assert 3e-27 < result.comparisons[0].p_value < 9e-27

@@ -16,7 +16,7 @@ NAMES = "<script>alert(1)</script>", "=1+1", "[bold]$x$\x1b[2J"
 
 @pytest.fixture
 def frame():
-    groups = {"r": (300, 0.5)} | {name: (100, 0.45) for name in NAMES}
+    groups = {"r": (300, 0.5)} | dict.fromkeys(NAMES, (100, 0.45))
     return Traffic(96, groups).change(NAMES[0], 48, rate=0.5).frame()
 
 
@@ -42,7 +42,10 @@ def test_names_stay_text_in_every_output(fairmon, log, tmp_path, page):
     written = yaml.safe_load(card.read_text())
     assert list(written) == ["model", "evaluation", "disparate_impact", "review"]
     assert {own["group"] for own in written["disparate_impact"]} >= set(NAMES[:2])
-    assert (written["review"]["conclusion"], written["review"]["owner"]) == ("below_floor", "unowned")
+    assert (written["review"]["conclusion"], written["review"]["owner"]) == (
+        "below_floor",
+        "unowned",
+    )
     assert "'=1+1" in {row["group"] for row in csv.DictReader(weights.read_text().splitlines())}
 
 
@@ -50,11 +53,16 @@ def test_a_file_the_store_and_a_frame_give_the_same_numbers(fairmon, write, log,
     config = write("f.yaml", {"store": f"sqlite:///{tmp_path}/f.db", "models": [MODEL]})
     assert fairmon("backfill", log, "-c", config).status == 0
     period = "--from", "2024-01-02", "--to", "2024-01-04T06:00", "--format", "json"
-    of_file, of_store = (fairmon("audit", *files, "-c", config, *period).json for files in ([log], []))
+    of_file, of_store = (
+        fairmon("audit", *files, "-c", config, *period).json for files in ([log], [])
+    )
     options = {"group": "group", "outcome": "approved", "favorable": 1, "count": "n", "time": "ts"}
     of_frame = audit(frame, **options, start="2024-01-02", end="2024-01-04T06:00", name="loans")
     assert of_file["comparisons"] == of_store["comparisons"] == of_frame.to_dict()["comparisons"]
-    assert of_frame.to_frame().n.sum() == frame[(frame.group != "r") & frame.ts.between(1704153600, 1704347999)].n.sum()
+    assert (
+        of_frame.to_frame().n.sum()
+        == frame[(frame.group != "r") & frame.ts.between(1704153600, 1704347999)].n.sum()
+    )
     assert "&lt;script&gt;" in of_frame._repr_html_()
 
 
@@ -68,7 +76,9 @@ def test_a_file_the_store_and_a_frame_give_the_same_numbers(fairmon, write, log,
         (["--fail-on", "changed"], 2),
     ],
 )
-def test_only_a_gate_fails_on_a_finding_and_it_fails_when_it_cannot_tell(fairmon, log, flags, status):
+def test_only_a_gate_fails_on_a_finding_and_it_fails_when_it_cannot_tell(
+    fairmon, log, flags, status
+):
     assert fairmon("audit", log, *FLAGS, *flags).status == status
 
 
@@ -84,17 +94,31 @@ def test_two_periods_or_files_are_set_side_by_side(fairmon, write, log, frame):
 def test_groups_are_intersected_binned_and_small_ones_excluded_on_request():
     rows = [(sex, age, won, n) for sex in "fm" for age, n in ((30, 500), (70, 5)) for won in (0, 1)]
     frame = pd.DataFrame(rows, columns=["sex", "age", "won", "n"])
-    options = {"outcome": "won", "favorable": 1, "count": "n", "bins": {"age": [62]}, "exclude_small": True}
+    options = {
+        "outcome": "won",
+        "favorable": 1,
+        "count": "n",
+        "bins": {"age": [62]},
+        "exclude_small": True,
+    }
     both = audit(frame, group=["sex", "age"], **options).findings.models[0].attributes[2]
     excluded = {own.category for own in both.local_law_144[0].categories if own.excluded}
     assert (both.attribute, excluded) == ("sex & age", {"f & >=62", "m & >=62"})
 
 
 def test_groups_that_are_probabilities_widen_the_interval(fairmon, write):
-    rows = ["p_a,p_r,approved,n", "0.8,0.2,1,340", "0.8,0.2,0,660", "0.2,0.8,1,460", "0.2,0.8,0,540"]
+    rows = [
+        "p_a,p_r,approved,n",
+        "0.8,0.2,1,340",
+        "0.8,0.2,0,660",
+        "0.2,0.8,1,460",
+        "0.2,0.8,0,540",
+    ]
     race = {"field": "race", "reference": "r", "probabilities": {"a": "p_a", "r": "p_r"}}
     config = write("f.yaml", {"models": [MODEL | {"fields": {"count": "n"}, "attributes": [race]}]})
-    own = fairmon("audit", write("l.csv", "\n".join(rows)), "-c", config, "--format", "json").json["comparisons"][0]
+    own = fairmon("audit", write("l.csv", "\n".join(rows)), "-c", config, "--format", "json").json[
+        "comparisons"
+    ][0]
     assert (round(own["di"], 3), own["unmixed_di"]) == (0.835, pytest.approx(0.6))
     assert own["ci"][0] < 0.6 < 0.835 < own["ci"][1]
 

@@ -14,19 +14,30 @@ from tests.simulation import MONDAY, load, settings_of
 
 HOUR, HEALTHY = 3600, 8 * 24
 CAUSES = ("model_version", "threshold", "one_stratum", "mix", "missing_groups", "all_strata")
-MODEL = {"fields": {"time": "ts", "count": "n", "score": "score", "version": "version"}, "strata": ["band"]}
+MODEL = {
+    "fields": {"time": "ts", "count": "n", "score": "score", "version": "version"},
+    "strata": ["band"],
+}
 SCORES = np.arange(0.05, 1, 0.1)
 
 
 def hours_of(first, last, rng, per_hour, cause=None, size=1):
     """Group a scores lower than the reference, and each band higher than the one before."""
-    kinds = pd.MultiIndex.from_product([["r", "a"], range(4), SCORES], names=["group", "band", "score"]).to_frame(index=False)
+    kinds = pd.MultiIndex.from_product(
+        [["r", "a"], range(4), SCORES], names=["group", "band", "score"]
+    ).to_frame(index=False)
     victim = (kinds.group == "a").to_numpy()
-    lowered = {"model_version": 0.05, "all_strata": 0.05, "one_stratum": 0.18 * (kinds.band == 2)}.get(cause, 0)
+    lowered = {
+        "model_version": 0.05,
+        "all_strata": 0.05,
+        "one_stratum": 0.18 * (kinds.band == 2),
+    }.get(cause, 0)
     mean = 0.42 + 0.08 * kinds.band - victim * (0.07 + size * lowered)
     chance = norm.pdf(kinds.score, mean, 0.15)
     chance /= pd.Series(chance).groupby([kinds.group, kinds.band]).transform("sum")
-    mix = np.where(victim & (cause == "mix"), 0.25 + 0.12 * min(size, 1.3) * (1.5 - kinds.band), 0.25)
+    mix = np.where(
+        victim & (cause == "mix"), 0.25 + 0.12 * min(size, 1.3) * (1.5 - kinds.band), 0.25
+    )
     kinds["approved"] = (kinds.score >= (0.7 if cause == "threshold" else 0.5)) * 1
     expected = per_hour * chance * mix * np.where(victim, 0.35, 0.65)
     if cause == "missing_groups":
@@ -36,7 +47,9 @@ def hours_of(first, last, rng, per_hour, cause=None, size=1):
     hour, kind = np.nonzero(drawn)
     # A harmless release went out days before any incident.
     version = np.where(cause == "model_version", "3", np.where(first + hour < 72, "1", "2"))
-    return kinds.iloc[kind].assign(ts=MONDAY + (first + hour) * HOUR, n=drawn[hour, kind], version=version)
+    return kinds.iloc[kind].assign(
+        ts=MONDAY + (first + hour) * HOUR, n=drawn[hour, kind], version=version
+    )
 
 
 def raised(store, settings, cause, seed):
@@ -66,12 +79,20 @@ def test_the_true_cause_is_named_first(tmp_path):
     assert len(wrong) <= 0.1 * len(named)
 
 
-def test_the_command_lists_incidents_and_takes_an_alerts_link(store, fairmon, write, tmp_path, page):
+def test_the_command_lists_incidents_and_takes_an_alerts_link(
+    store, fairmon, write, tmp_path, page
+):
     settings = settings_of(f"sqlite:///{tmp_path}/fairmon.db", **MODEL)
     config = write("f.yaml", settings.model_dump(mode="json", exclude_defaults=True))
     incident, _ = raised(store, settings, "threshold", 0)
     assert incident.id in fairmon("explain", "-c", config).out
-    flags = f"http://127.0.0.1:11980/incidents/{incident.id}", "--html", tmp_path / "i.html", "--format", "json"
+    flags = (
+        f"http://127.0.0.1:11980/incidents/{incident.id}",
+        "--html",
+        tmp_path / "i.html",
+        "--format",
+        "json",
+    )
     first = fairmon("explain", "-c", config, *flags).json["causes"][0]
     assert "from >= 0.55 to >= 0.75" in first["finding"]
     page.goto((tmp_path / "i.html").as_uri())

@@ -32,12 +32,21 @@ def test_compas(public):
     flags += "|--score|decile_score|--truth|two_year_recid|--merited|0"
     _, groups, model = public("compas_two_years.csv", flags)
     own, (race,) = groups["African-American"], model["attributes"]
-    assert (*counts(own), own["reference_favorable"], own["reference_n"]) == (1522, 3696, 1600, 2454)
+    assert (*counts(own), own["reference_favorable"], own["reference_n"]) == (
+        1522,
+        3696,
+        1600,
+        2454,
+    )
     assert round(own["di"], 4) == 0.6316
     by_decile = [round(point["di"], 4) for point in race["thresholds"][0]["points"]]
     assert by_decile == [0.388, 0.504, 0.5741, 0.6316, 0.6806, 0.741, 0.8143, 0.8777, 0.9473]
     # ProPublica's positive is the unfavourable decision, so its false positives are these negatives.
-    errors = [round(own[rate], 4) for own in race["error_rates"][1::-1] for rate in ("false_negative_rate", "false_positive_rate")]
+    errors = [
+        round(own[rate], 4)
+        for own in race["error_rates"][1::-1]
+        for rate in ("false_negative_rate", "false_positive_rate")
+    ]
     assert errors == [0.4485, 0.2799, 0.2345, 0.4772]
 
 
@@ -64,27 +73,53 @@ def test_berkeley(public):
     flags = "--group|gender|--favorable-count|admitted|--unfavorable-count|rejected|--strata|dept"
     _, groups, model = public("berkeley_1973.csv", flags)
     (own,) = model["attributes"][0]["strata"]
-    assert (round(groups["Female"]["di"], 4), round(groups["Female"]["stratified_di"], 4)) == (0.6818, 1.0583)
-    assert [round(value, 4) for value in (*own["ci"], 1 / own["odds_ratio"], own["p_value"])] == [0.9704, 1.1541, 0.9047, 0.2323]
+    assert (round(groups["Female"]["di"], 4), round(groups["Female"]["stratified_di"], 4)) == (
+        0.6818,
+        1.0583,
+    )
+    assert [round(value, 4) for value in (*own["ci"], 1 / own["odds_ratio"], own["p_value"])] == [
+        0.9704,
+        1.1541,
+        0.9047,
+        0.2323,
+    ]
     assert (own["pattern"], model["answers"]["accounted_for"][:4]) == ("mix", "Yes.")
 
 
 @pytest.fixture(params=range(4))
 def generated(request):
     rng, size = np.random.default_rng(request.param), 3000
-    frame = pd.DataFrame({"g": rng.choice(list("rab"), size, p=[0.5, 0.3, 0.2]), "s": rng.integers(4, size=size)})
+    frame = pd.DataFrame(
+        {"g": rng.choice(list("rab"), size, p=[0.5, 0.3, 0.2]), "s": rng.integers(4, size=size)}
+    )
     frame["income"] = rng.normal(-0.6 * (frame.g == "a"), 1)
     frame["noise"] = rng.normal(size=size)
-    frame["score"] = (0.5 + 0.12 * frame.income + 0.02 * frame.s + rng.normal(0, 0.05, size)).round(2)
+    frame["score"] = (0.5 + 0.12 * frame.income + 0.02 * frame.s + rng.normal(0, 0.05, size)).round(
+        2
+    )
     frame["y"], frame["truth"] = (frame.score >= 0.5) * 1, (rng.random(size) < frame.score) * 1
-    options = {"outcome": "y", "favorable": 1, "strata": "s", "score": "score", "truth": "truth", "merited": 1}
+    options = {
+        "outcome": "y",
+        "favorable": 1,
+        "strata": "s",
+        "score": "score",
+        "truth": "truth",
+        "merited": 1,
+    }
     return frame, lambda **more: audit(frame, **{"group": "g", "reference": "r"} | options | more)
 
 
 def test_point_values_agree_with_fairlearn(generated):
     frame, run = generated
-    rates = {"tpr": recall_score, "fpr": metrics.false_positive_rate, "precision": precision_score, "rate": metrics.selection_rate}
-    theirs = metrics.MetricFrame(metrics=rates, y_true=frame.truth, y_pred=frame.y, sensitive_features=frame.g).by_group
+    rates = {
+        "tpr": recall_score,
+        "fpr": metrics.false_positive_rate,
+        "precision": precision_score,
+        "rate": metrics.selection_rate,
+    }
+    theirs = metrics.MetricFrame(
+        metrics=rates, y_true=frame.truth, y_pred=frame.y, sensitive_features=frame.g
+    ).by_group
     (attribute,) = run().findings.models[0].attributes
     for own in attribute.error_rates:
         mine = own.true_positive_rate, own.false_positive_rate, own.precision
@@ -94,7 +129,9 @@ def test_point_values_agree_with_fairlearn(generated):
     assert attribute.error_rates[1].equalized_odds == pytest.approx(odds)
     parity = metrics.demographic_parity_ratio(frame.truth, frame.y, sensitive_features=frame.g)
     assert min(own.di for own in run(reference="highest").comparisons) == pytest.approx(parity)
-    assert min(own.impact_ratio for own in attribute.local_law_144[0].categories) == pytest.approx(parity)
+    assert min(own.impact_ratio for own in attribute.local_law_144[0].categories) == pytest.approx(
+        parity
+    )
 
 
 def test_tests_agree_with_statsmodels_and_scipy(generated):
@@ -119,25 +156,44 @@ def test_features_what_ifs_weights_and_the_median_match_a_recount(generated):
         cuts = own.threshold or frame.g.map(own.thresholds).fillna(0.5)
         granted = (frame.score >= cuts) * 1
         assert own.approvals == granted.sum()
-        assert (own.accuracy, own.recall) == pytest.approx((accuracy_score(frame.truth, granted), recall_score(frame.truth, granted)))
+        assert (own.accuracy, own.recall) == pytest.approx(
+            (accuracy_score(frame.truth, granted), recall_score(frame.truth, granted))
+        )
     weights = {(own.group, own.label == "favorable"): own.weight for own in attribute.reweighing}
     weight = np.array([weights[key] for key in zip(frame.g, frame.truth == 1, strict=True)])
     for group in "rab":
-        assert np.average(frame.truth, weights=weight * (frame.g == group)) == pytest.approx(frame.truth.mean())
+        assert np.average(frame.truth, weights=weight * (frame.g == group)) == pytest.approx(
+            frame.truth.mean()
+        )
     above = (frame.score > frame.score.median()).groupby(frame.g).sum()
-    assert {own.category: own.selected for own in attribute.local_law_144[1].categories} == above.to_dict()
+    assert {
+        own.category: own.selected for own in attribute.local_law_144[1].categories
+    } == above.to_dict()
 
 
 @pytest.mark.parametrize(("n", "reference_n"), [(10, 10), (10, 60), (25, 25), (60, 10), (200, 200)])
 def test_the_interval_covers_the_truth(n, reference_n):
     """Summed over every table that can occur, where DI is defined."""
     limits = {}
-    for rate, reference_rate in [(0.05, 0.5), (0.2, 0.3), (0.3, 0.8), (0.5, 0.5), (0.7, 0.9), (0.95, 0.95), (0.9, 0.4)]:
-        chances = np.outer(binom.pmf(range(n + 1), n, rate), binom.pmf(range(reference_n + 1), reference_n, reference_rate))
+    for rate, reference_rate in [
+        (0.05, 0.5),
+        (0.2, 0.3),
+        (0.3, 0.8),
+        (0.5, 0.5),
+        (0.7, 0.9),
+        (0.95, 0.95),
+        (0.9, 0.4),
+    ]:
+        chances = np.outer(
+            binom.pmf(range(n + 1), n, rate),
+            binom.pmf(range(reference_n + 1), reference_n, reference_rate),
+        )
         chances[:, 0] = 0
         covered = 0
         for x, other in np.argwhere(chances > 2e-5).tolist():
             if (x, other) not in limits:
                 limits[x, other] = ratio_interval(Rate(x, n), Rate(other, reference_n))
-            covered += chances[x, other] * (limits[x, other][0] <= rate / reference_rate <= limits[x, other][1])
+            covered += chances[x, other] * (
+                limits[x, other][0] <= rate / reference_rate <= limits[x, other][1]
+            )
         assert covered / chances.sum() >= 0.93

@@ -164,20 +164,9 @@ def test_sent_letters_can_be_sampled(kafka, name, client, topic):
     assert sample(settings_for(kafka, name, topic), 100) == letters
 
 
-def secure_options(broker, name, password):
-    if name == "confluent":
-        names = "security.protocol sasl.mechanism sasl.username sasl.password ssl.ca.location"
-    else:
-        names = (
-            "security_protocol sasl_mechanism sasl_plain_username sasl_plain_password ssl_cafile"
-        )
-    given = ("SASL_SSL", "SCRAM-SHA-512", broker.user, password, str(broker.ca_file))
-    return dict(zip(names.split(), given, strict=True))
-
-
 def test_tls_and_scram_connect(real_kafka, name, topic):
     real_kafka.produce(topic, [b"secret"])
-    options = secure_options(real_kafka, name, real_kafka.password)
+    options = real_kafka.secure_options(name)
     secure = settings_for(
         real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
     )
@@ -185,7 +174,7 @@ def test_tls_and_scram_connect(real_kafka, name, topic):
 
 
 def test_wrong_password_is_refused_and_never_shown(real_kafka, name, topic, caplog):
-    options = secure_options(real_kafka, name, "not-the-password")
+    options = real_kafka.secure_options(name, "not-the-password")
     secure = settings_for(
         real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
     )

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 
 import httpx
@@ -12,7 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.cli import main
 from monitor.config.load import load_settings
+from monitor.store.store import Store
 from tests.services.programs import Server, answers, free_port
+from tests.simulation import stored
 
 
 class Fairmon(Server):
@@ -57,8 +60,18 @@ class Fairmon(Server):
     def value(self, name, **labels):
         return next((sample.value for sample in self.samples(name, **labels)), None)
 
+    def stored(self):
+        """The first model's counts, read from the store."""
+        with closing(Store(self.settings.store)) as store:
+            return stored(store, self.settings.models[0])
+
     def alerts(self):
         return self.http.get("/v1/status").json()["alerts"]
+
+
+def source_of(broker, topic, client="kafka-python", **more):
+    kafka = {"bootstrap_servers": broker.bootstrap_servers, "topics": [topic], "group_id": topic}
+    return {"kafka": kafka | {"client": client, "options": broker.client_options(client)} | more}
 
 
 @dataclass

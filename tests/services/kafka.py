@@ -54,6 +54,19 @@ class RealKafka(Topics, LocalKafka):
         wait_for(lambda: len(self.partitions(name)) == partitions, "the topic's leaders")
         return name
 
+    def secure_options(self, client, password=None):
+        names = "security.protocol sasl.mechanism sasl.username sasl.password ssl.ca.location"
+        if client == "kafka-python":
+            names = "security_protocol sasl_mechanism sasl_plain_username sasl_plain_password ssl_cafile"
+        given = (
+            "SASL_SSL",
+            "SCRAM-SHA-512",
+            self.user,
+            password or self.password,
+            str(self.ca_file),
+        )
+        return dict(zip(names.split(), given, strict=True))
+
     def delete_topic(self, name):
         admin = self.confluent_admin()
         admin.delete_topics([name])[name].result(30)

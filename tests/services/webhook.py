@@ -15,6 +15,13 @@ class Receiver(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(b"ok")
 
+    def do_GET(self):
+        """A page, for a browser to be on another origin."""
+        self.send_response(200)
+        self.send_header("content-type", "text/html")
+        self.end_headers()
+        self.wfile.write(b"<p>elsewhere")
+
     def log_message(self, *_):
         pass
 

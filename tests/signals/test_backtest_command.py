@@ -20,8 +20,13 @@ def backtest(fairmon, write):
 
 def test_it_answers_what_an_owner_asks(backtest):
     result = backtest("--format", "json", "--inject", "<script>:30%@2024-02-20").json
-    (model,), drift = result["models"], [own for own in result["alerts"] if own["signal"] == "di_drift"]
-    assert [(own["group"], own["start"][:10], own["end"][:10]) for own in drift] == [("<script>", "2024-03-11", "2024-03-18")]
+    (model,), drift = (
+        result["models"],
+        [own for own in result["alerts"] if own["signal"] == "di_drift"],
+    )
+    assert [(own["group"], own["start"][:10], own["end"][:10]) for own in drift] == [
+        ("<script>", "2024-03-11", "2024-03-18")
+    ]
     assert (model["pages"], model["drift_page_days"]) == (1, 8)
     assert model["four_fifths_page_days"] >= 7
     large, tiny = model["smallest_fall"]
@@ -56,7 +61,9 @@ def test_a_wrong_flag_is_refused_with_its_fix(backtest, flags, message):
 
 def test_the_london_log(fairmon, write, shared_data):
     config, log = write("f.yaml", {"models": [LONDON]}), shared_data / "london_stop_search.csv.gz"
-    result = fairmon("backtest", log, "-c", config, "--format", "json", "--inject", "Black:50%").json
+    result = fairmon(
+        "backtest", log, "-c", config, "--format", "json", "--inject", "Black:50%"
+    ).json
 
     def starts(signal):
         return [own["start"] for own in result["alerts"] if own["signal"] == signal]

@@ -47,7 +47,9 @@ def test_the_daemon_and_the_backtest_raise_the_same_alerts(store, every, step, h
     traffic = Traffic(hours, groups, step=step).change("a", hours * 0.6, hours * 0.7, rate=0.4)
     traffic.change(None, hours * 0.76, hours * 0.82, volume=0).change("b", hours * 0.9, volume=0.1)
     frame, evaluator = traffic.frame(), Evaluator(settings, store)
-    looks = np.arange(MONDAY, traffic.times[-1] + 1, settings.evaluate_every) + settings.evaluate_every
+    looks = (
+        np.arange(MONDAY, traffic.times[-1] + 1, settings.evaluate_every) + settings.evaluate_every
+    )
     for number, now in enumerate(looks):
         load(store, settings, frame[frame.ts.between(now - settings.evaluate_every, now - 1)], now)
         if number % 50 == 49:
@@ -65,12 +67,16 @@ def test_the_daemon_and_the_backtest_raise_the_same_alerts(store, every, step, h
 
 def test_the_exported_band_is_the_one_that_pages(store):
     settings = settings_of()
-    evaluator, rest = with_history(store, settings, Traffic(9 * W + 30).change("b", 9 * W, rate=0.7), 9 * W)
+    evaluator, rest = with_history(
+        store, settings, Traffic(9 * W + 30).change("b", 9 * W, rate=0.7), 9 * W
+    )
     for hour in range(9 * W + 1, 9 * W + 31):
         now = MONDAY + hour * HOUR
         load(store, settings, rest[rest.ts == now - HOUR], now)
         report = evaluator.evaluate(now)
-        outside = [w for w in ("1h", "1d", "7d") if impact(report, "b", w)[1] < impact(report, "b", w)[0]]
+        outside = [
+            w for w in ("1h", "1d", "7d") if impact(report, "b", w)[1] < impact(report, "b", w)[0]
+        ]
         assert firing(report) or not outside
     assert firing(report) == [("di_drift", "b")]
     assert states(report) == {"a": State.OK, "b": State.OUT_OF_BAND}
@@ -80,27 +86,40 @@ def test_a_band_is_wider_for_fewer_decisions(store):
     settings = settings_of()
     evaluator, _ = with_history(store, settings, Traffic(9 * W), 9 * W)
     report = evaluator.evaluate(MONDAY + 9 * W * HOUR)
-    widths = [np.ptp(impact(report, *own)) for own in (("b", "1h"), ("a", "1h"), ("a", "1d"), ("a", "7d"))]
+    widths = [
+        np.ptp(impact(report, *own)) for own in (("b", "1h"), ("a", "1h"), ("a", "1d"), ("a", "7d"))
+    ]
     assert widths == sorted(widths, reverse=True)
 
 
 def test_replicas_share_one_incident_and_a_restart_keeps_it(any_store):
     settings, end = settings_of(), MONDAY + (3 * W + 12) * HOUR
-    first, rest = with_history(any_store, settings, Traffic(3 * W + 12).change("a", 3 * W, rate=0.3), 3 * W)
+    first, rest = with_history(
+        any_store, settings, Traffic(3 * W + 12).change("a", 3 * W, rate=0.3), 3 * W
+    )
     second = Evaluator(settings, any_store)
     second.evaluate(MONDAY + 3 * W * HOUR)
     load(any_store, settings, rest, end)
     evaluators = first, second, Evaluator(settings, any_store), first
     reports = [own.evaluate(end - 9 + seconds).models[0] for seconds, own in enumerate(evaluators)]
-    assert len({(tuple(sorted(a.id for a in own.firing)), own.baseline_version) for own in reports}) == 1
-    (drift,) = [own for own in incidents_of(any_store, settings.models[0], 0) if own.signal == "di_drift"]
+    assert (
+        len({(tuple(sorted(a.id for a in own.firing)), own.baseline_version) for own in reports})
+        == 1
+    )
+    (drift,) = [
+        own for own in incidents_of(any_store, settings.models[0], 0) if own.signal == "di_drift"
+    ]
     assert (drift.start, drift.settings_hash) == (end - 9, settings.models[0].settings_hash)
     assert drift.baseline_version == reports[0].baseline_version
 
 
 def test_a_backlog_pages_neither_while_it_is_read_nor_for_what_has_passed(store):
     settings = settings_of()
-    traffic = Traffic(9 * W + 72).change("a", 9 * W, 9 * W + 24, rate=0.3).change(None, 9 * W + 30, 9 * W + 36, volume=0)
+    traffic = (
+        Traffic(9 * W + 72)
+        .change("a", 9 * W, 9 * W + 24, rate=0.3)
+        .change(None, 9 * W + 30, 9 * W + 36, volume=0)
+    )
     evaluator, rest = with_history(store, settings, traffic, 9 * W)
     middle, end = (MONDAY + (9 * W + hours) * HOUR for hours in (20, 72))
     load(store, settings, rest[rest.ts < middle], end)
@@ -148,9 +167,13 @@ def test_a_model_without_decisions_is_learning(store):
 def test_a_changed_reference_or_outcome_never_meets_the_old_baseline(store):
     now = MONDAY + 9 * W * HOUR
     with_history(store, settings_of(), Traffic(9 * W, {"r": (300, 0.5), "a": (150, 0.42)}), 9 * W)
-    turned = Evaluator(settings_of(attributes=[{"field": "group", "reference": "a"}]), store).evaluate(now)
+    turned = Evaluator(
+        settings_of(attributes=[{"field": "group", "reference": "a"}]), store
+    ).evaluate(now)
     assert (states(turned), firing(turned)) == ({"r": State.OK}, [])
-    other = Evaluator(settings_of(outcome={"field": "approved", "favorable": [0]}), store).evaluate(now)
+    other = Evaluator(settings_of(outcome={"field": "approved", "favorable": [0]}), store).evaluate(
+        now
+    )
     assert states(other) == {"": State.LEARNING}
 
 
@@ -174,14 +197,19 @@ def test_the_commands_record_the_reason_and_refuse_too_little(store, fairmon, wr
     config = write("fairmon.yaml", settings.model_dump(mode="json", exclude_defaults=True))
     with_history(store, settings, Traffic(3 * W, start=start), 3 * W)
     (before,) = fairmon("baseline", "show", "-c", config, "--format", "json").json["models"]
-    assert {own["group"]: round(own["di"], 1) for own in before["disparate_impact"]} == {"a": 0.9, "b": 1}
+    assert {own["group"]: round(own["di"], 1) for own in before["disparate_impact"]} == {
+        "a": 0.9,
+        "b": 1,
+    }
 
     def since(hours):
         return pd.Timestamp(start + (3 * W - hours) * HOUR, unit="s").isoformat()
 
     command = "baseline", "accept", "-c", config, "--reason", "agreed with risk"
     assert "a baseline needs 22" in fairmon(*command, "--from", since(3)).error
-    (after,) = fairmon(*command, "--from", since(100), "--to", since(4), "--format", "json").json["models"]
+    (after,) = fairmon(*command, "--from", since(100), "--to", since(4), "--format", "json").json[
+        "models"
+    ]
     assert after["version"] > before["version"]
     assert [own["reason"] for own in after["accepted"]] == ["agreed with risk"]
     assert all(own["frozen"] for own in after["disparate_impact"])

@@ -13,7 +13,11 @@ CHANGE = 5 * W
 EVERYTHING = {
     "fields": {"time": "ts", "score": "score"},
     "truth": {"field": "repaid", "favorable": [1]},
-    "review": {"verdict": {"field": "verdict", "favorable": [1]}, "rating": "rating", "reviewer": "who"},
+    "review": {
+        "verdict": {"field": "verdict", "favorable": [1]},
+        "rating": "rating",
+        "reviewer": "who",
+    },
     "history": "4w",
 }
 SETTINGS = settings_of(**EVERYTHING)
@@ -31,8 +35,18 @@ def cases(shift=0, overrides=1, false_positives=0, offset=0, noise=1, hours=7 * 
     reviewed = rng.random(size) < 0.2
     overridden = rng.random(size) < 0.1 * np.where(hit, overrides, 1)
     rating = score + rng.normal(offset * hit, 0.08 * np.where(hit, noise, 1))
-    columns = {"ts": ts, "group": group, "score": score * scale, "repaid": repaid * 1, "approved": approved * 1}
-    reviews = {"verdict": (approved ^ overridden) * 1, "rating": rating * scale, "who": rng.integers(5, size=size)}
+    columns = {
+        "ts": ts,
+        "group": group,
+        "score": score * scale,
+        "repaid": repaid * 1,
+        "approved": approved * 1,
+    }
+    reviews = {
+        "verdict": (approved ^ overridden) * 1,
+        "rating": rating * scale,
+        "who": rng.integers(5, size=size),
+    }
     return pd.DataFrame(columns).join(pd.DataFrame(reviews)[reviewed])
 
 
@@ -77,24 +91,36 @@ def test_the_live_figures_are_those_of_the_batch(store):
     batch = agreement(reviewed[["score", "rating"]]).icc
     for form in ("ICC(2,1)", "ICC(3,1)"):
         assert live["review_icc", "a", "7d", form] == pytest.approx(batch[form].value)
-    assert live["review_kappa", "a", "7d"] == pytest.approx(cohen_kappa_score(reviewed.approved, reviewed.verdict))
+    assert live["review_kappa", "a", "7d"] == pytest.approx(
+        cohen_kappa_score(reviewed.approved, reviewed.verdict)
+    )
     lifted = (reviewed.verdict > reviewed.approved).mean()
     assert live["override_rate", "a", "7d", "to_favorable"] == pytest.approx(lifted)
     after = frame.groupby("group").verdict.mean()
     assert live["review_disparate_impact", "a", "7d", "after"] == pytest.approx(after.a / after.r)
-    assert live["false_positive_rate", "a", "7d"] == pytest.approx(own[own.repaid == 0].approved.mean())
-    assert live["score_quantile", "a", "7d", "0.75"] == pytest.approx(own.score.quantile(0.75), abs=0.01)
+    assert live["false_positive_rate", "a", "7d"] == pytest.approx(
+        own[own.repaid == 0].approved.mean()
+    )
+    assert live["score_quantile", "a", "7d", "0.75"] == pytest.approx(
+        own.score.quantile(0.75), abs=0.01
+    )
     assert live["score_psi", "a", "7d"] < 0.01
-    thresholds = [float(key[3]) for key in live if key[:3] == ("disparate_impact_at_threshold", "a", "7d")]
+    thresholds = [
+        float(key[3]) for key in live if key[:3] == ("disparate_impact_at_threshold", "a", "7d")
+    ]
     assert (len(thresholds), sorted(thresholds)[2]) == (5, 0.5)
     rates = (frame.score >= max(thresholds)).groupby(frame.group).mean()
-    assert live["disparate_impact_at_threshold", "a", "7d", f"{max(thresholds):g}"] == pytest.approx(rates.a / rates.r)
+    assert live[
+        "disparate_impact_at_threshold", "a", "7d", f"{max(thresholds):g}"
+    ] == pytest.approx(rates.a / rates.r)
 
 
 @pytest.mark.parametrize("due", [2, 40])
 def test_outcomes_that_are_still_due_do_not_bias_the_gap(store, due):
     """Group a's bad outcomes come at once, and all others when they are due."""
-    settings = settings_of(fields={"time": "ts"}, truth={"field": "repaid", "favorable": [1], "due": f"{due}d"})
+    settings = settings_of(
+        fields={"time": "ts"}, truth={"field": "repaid", "favorable": [1], "due": f"{due}d"}
+    )
     hours = (due + 21) * 24
     frame, now = cases(hours=hours), MONDAY + hours * HOUR
     quick = (frame.group == "a") & (frame.repaid == 0) & (frame.approved == 1)
@@ -102,7 +128,9 @@ def test_outcomes_that_are_still_due_do_not_bias_the_gap(store, due):
     load(store, settings, frame, now)
     report = Evaluator(settings, store).evaluate(now)
     assert abs(readings(report)["false_positive_rate_gap", "a", "7d"]) < 0.02
-    assert [own.state for own in report.models[0].verdicts if own.signal == "error_rate_gap"] == ["ok"]
+    assert [own.state for own in report.models[0].verdicts if own.signal == "error_rate_gap"] == [
+        "ok"
+    ]
 
 
 def test_each_signals_incident_is_explained_with_its_own_figures(store):
@@ -111,11 +139,17 @@ def test_each_signals_incident_is_explained_with_its_own_figures(store):
     for start, end in ((0, CHANGE), (CHANGE, CHANGE + 48)):
         now = MONDAY + end * HOUR
         load(store, SETTINGS, frame[frame.ts.between(MONDAY + start * HOUR, now)], now)
-        firing = {own.signal: own.id for own in evaluator.evaluate(now).models[0].firing if own.group == "a"}
+        firing = {
+            own.signal: own.id
+            for own in evaluator.evaluate(now).models[0].firing
+            if own.group == "a"
+        }
     for signal, name in (
         ("score_drift", "Score at 50%"),
         ("review_agreement", "Overridden to favourable"),
         ("error_rate_gap", "False positives of a"),
     ):
-        (figure,) = [own for own in explain(SETTINGS, store, firing[signal], now).figures if own.name == name]
+        (figure,) = [
+            own for own in explain(SETTINGS, store, firing[signal], now).figures if own.name == name
+        ]
         assert figure.during > 1.1 * figure.before

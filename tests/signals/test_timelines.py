@@ -57,7 +57,10 @@ def test_a_model_that_was_always_low_raises_the_floor_and_no_drift():
 def test_forty_decisions_at_half_the_rate_raise_nothing():
     few = pd.DataFrame({"group": "a", "approved": [1, 0], "n": [10, 30]})
     frame = Traffic(4 * W, {"r": (300, 0.5)}).frame()
-    assert alerts_of(pd.concat([frame, few.assign(ts=frame.ts.max() - 3 * 86_400)]), only="di_floor") == []
+    assert (
+        alerts_of(pd.concat([frame, few.assign(ts=frame.ts.max() - 3 * 86_400)]), only="di_floor")
+        == []
+    )
 
 
 def test_an_outage_raises_no_data_once_and_nothing_after_it():
@@ -82,7 +85,9 @@ def test_batches_every_quarter_hour_are_no_outage_but_their_end_is():
 
 
 def test_a_group_that_vanishes_pages_by_name_until_it_is_back():
-    (alert,) = alerts_of(Traffic(14 * W).change("a", 9 * W, 12 * W, volume=0).frame(), only="sample_size")
+    (alert,) = alerts_of(
+        Traffic(14 * W).change("a", 9 * W, 12 * W, volume=0).frame(), only="sample_size"
+    )
     assert alert.group == "a"
     assert hours(alert)[0] <= 9 * W + 2
     assert 12 * W < hours(alert)[1] <= 12 * W + 48
@@ -110,7 +115,9 @@ def test_steady_growth_or_decline_in_volume_pages_nobody(weekly):
 def test_an_unknown_or_new_group_is_a_ticket(name):
     groups = {"r": (300, 0.5), "a": (150, 0.47), name: (15, 0.5)}
     alerts = alerts_of(Traffic(11 * W, groups).change(name, 0, 9 * W, volume=0).frame())
-    assert told(alerts, "group_mix", *PAGES) == [("group_mix", "new" if name == "new" else "unknown")]
+    assert told(alerts, "group_mix", *PAGES) == [
+        ("group_mix", "new" if name == "new" else "unknown")
+    ]
 
 
 def test_a_slow_slide_is_a_trend_and_a_step_is_not():
@@ -152,12 +159,18 @@ def test_the_largest_group_is_the_reference_and_stays_so():
 @pytest.mark.parametrize("cut", [30, 5 * W + 7, 9 * W + 5, 11 * W + 100])
 def test_cutting_off_the_future_changes_no_earlier_alert(cut):
     groups = {"r": (300, 0.5), "a": (150, 0.3), "b": (60, 0.5), "c": (400, 0.5)}
-    traffic = Traffic(13 * W, groups).change("b", 9 * W, 10 * W, rate=0.5).change("c", 0, 6 * W, volume=0)
+    traffic = (
+        Traffic(13 * W, groups).change("b", 9 * W, 10 * W, rate=0.5).change("c", 0, 6 * W, volume=0)
+    )
     frame = traffic.change(None, 11 * W, 11 * W + 20, volume=0).frame()
     settings, end = settings_of(attributes=["group"]), traffic.start + cut * 3600
 
     def up_to_the_cut(alerts):
-        return [(a.id, a.evidence.window, a.end if (a.end or np.inf) <= end else None) for a in alerts if a.start <= end]
+        return [
+            (a.id, a.evidence.window, a.end if (a.end or np.inf) <= end else None)
+            for a in alerts
+            if a.start <= end
+        ]
 
     whole = up_to_the_cut(alerts_of(frame, settings))
     assert whole

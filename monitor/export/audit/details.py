@@ -31,7 +31,9 @@ def parts(
     )
     for group in lowest:
         if gaps := [
-            gap for gap in own.features if gap.group == group and (gap.gap_share or 0) >= _LEAST_SHARE
+            gap
+            for gap in own.features
+            if gap.group == group and (gap.gap_share or 0) >= _LEAST_SHARE
         ]:
             yield from _features(gaps[:_FEATURES])
     yield from _errors(own, contract, drawn)

@@ -1,0 +1,171 @@
+"""Break everything under load, then recount the topic.
+
+FAIRMON_TEST_KILLS=50 runs the long version.
+"""
+
+import json
+import os
+import random
+import resource
+import signal
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+from tests.services.daemon import Fairmon, source_of
+from tests.services.programs import wait_for
+
+KILLS = int(os.environ.get("FAIRMON_TEST_KILLS", "3"))
+PARTITIONS, PER_SECOND = 4, 1000
+MODEL = {
+    "name": "m",
+    "fields": {"id": "id", "time": "ts"},
+    "outcome": {"field": "approved", "favorable": [1]},
+    "attributes": ["group"],
+}
+pytestmark = [
+    pytest.mark.parametrize("client", ["kafka-python", "confluent"]),
+    pytest.mark.timeout(600 + 20 * KILLS),
+]
+
+
+@contextmanager
+def under_load(kafka, topic):
+    """One message in a hundred is garbage, and one in fifty is sent again, to any partition."""
+    stopping, chance = threading.Event(), random.Random(1)
+    producer = Producer({"bootstrap.servers": kafka.bootstrap_servers, "log_level": 0})
+
+    def send():
+        number = 0
+        while not stopping.wait(0.05):
+            for _ in range(PER_SECOND // 20):
+                number += 1
+                record = {
+                    "id": number,
+                    "ts": time.time(),
+                    "group": chance.choice("abc"),
+                    "approved": chance.randrange(2),
+                }
+                message = (
+                    b"\xff" + chance.randbytes(20) if chance.random() < 0.01 else json.dumps(record)
+                )
+                for _ in range(1 + (chance.random() < 0.02)):
+                    producer.produce(topic, message, partition=chance.randrange(PARTITIONS))
+
+    (thread := threading.Thread(target=send)).start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()
+    assert producer.flush(120) == 0
+
+
+def recount(kafka, topic):
+    """By a plain consumer and the standard library."""
+    options = {
+        "bootstrap.servers": kafka.bootstrap_servers,
+        "group.id": "recount",
+        "enable.partition.eof": True,
+    }
+    decisions, ended = {}, 0
+    with closing(Consumer(options)) as consumer:
+        consumer.assign([TopicPartition(topic, number, 0) for number in range(PARTITIONS)])
+        while ended < PARTITIONS:
+            for message in consumer.consume(10_000, 1):
+                ended += bool(message.error())
+                if not message.error() and message.value().startswith(b"{"):
+                    record = json.loads(message.value())
+                    decisions[record["id"]] = record["group"], record["approved"]
+    counts = Counter(decisions.values())
+    return {
+        ("group", group): (counts[group, 0] + counts[group, 1], counts[group, 1]) for group in "abc"
+    }
+
+
+def assert_exact(kafka, topic, daemon):
+    expected = recount(kafka, topic)
+    total = sum(n for n, _ in expected.values())
+    wait_for(
+        lambda: sum(n for n, _ in daemon.stored().values()) >= total, "the counts to catch up", 120
+    )
+    time.sleep(3)  # for anything that would be counted twice
+    assert daemon.stored() == expected
+    print(f"{total:,} decisions, each counted once")
+
+
+def counts_on(daemon):
+    before = daemon.value("fairmon_decisions_total")
+    wait_for(lambda: daemon.value("fairmon_decisions_total") > before, "this replica to count", 120)
+
+
+def kill_at_random(daemons, chance):
+    for _ in range(KILLS):
+        daemon = chance.choice(daemons)
+        time.sleep(chance.uniform(0, 2))
+        daemon.stop(signal.SIGKILL)
+        if chance.random() < 0.2:  # while it starts, too
+            daemon.launch()
+            time.sleep(chance.uniform(0.5, 2.5))
+            daemon.stop(signal.SIGKILL)
+        daemon.start()
+
+
+def test_on_sqlite_through_kills_a_full_disk_and_a_second_process(real_kafka, client, tmp_path):
+    topic = real_kafka.create_topic(PARTITIONS)
+    settings = {"source": source_of(real_kafka, topic, client), "models": [MODEL]}
+    with Fairmon(tmp_path, settings) as daemon:
+        with under_load(real_kafka, topic):
+            kill_at_random([daemon], random.Random(2))
+            # No file may grow: writes fail as they do on a full disk.
+            resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+            wait_for(lambda: daemon.value("fairmon_store_up") == 0, "the store to fail")
+            resource.prlimit(
+                daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2
+            )
+            counts_on(daemon)
+            with Fairmon(tmp_path, settings, "second"):
+                time.sleep(4)
+        assert_exact(real_kafka, topic, daemon)
+
+
+def test_replicas_through_kills_a_freeze_and_restarts(
+    real_kafka, postgres, postgres_url, client, tmp_path
+):
+    topic = real_kafka.create_topic(PARTITIONS)
+    settings = {
+        "source": source_of(real_kafka, topic, client),
+        "store": postgres_url,
+        "models": [MODEL],
+    }
+    with ExitStack() as running:
+        first = running.enter_context(Fairmon(tmp_path, settings, "first"))
+        with under_load(real_kafka, topic):
+            counts_on(first)
+            second = running.enter_context(Fairmon(tmp_path, settings, "second"))
+            counts_on(second)
+            second.process.send_signal(signal.SIGSTOP)
+            try:
+                wait_for(
+                    lambda: len(first.samples("fairmon_kafka_lag_records")) == PARTITIONS,
+                    "a takeover",
+                )
+            finally:
+                second.process.send_signal(signal.SIGCONT)
+            kill_at_random([first, second], random.Random(3))
+            postgres.stop(signal.SIGQUIT)
+            postgres.start()
+            real_kafka.stop()
+            real_kafka.start()
+            counts_on(second)
+            first.stop()
+            assert first.process.returncode == 0
+        assert_exact(real_kafka, topic, second)
+        first.start()
+        total = sum(n for n, _ in first.stored().values())
+        for replica in (first, second):
+            wait_for(lambda own=replica: own.value("fairmon_model_decisions", window="1d") == total)
