@@ -114,7 +114,7 @@ def _accounted_for(
     goes_with = (
         f" The columns that go with most of the gap are {', '.join(leading)}." if leading else ""
     )
-    return f"Cannot tell without strata: name the fields that may legitimately explain a gap.{goes_with}"
+    return f"Cannot tell without strata: name fields that may fairly explain a gap.{goes_with}"
 
 
 def _unknowns(model: Model, own: Comparison) -> str:

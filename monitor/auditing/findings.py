@@ -95,9 +95,18 @@ def set_beside(findings: Findings, other: Gathered, name: str, seed: int) -> Fin
             matched = {spelled.get(c.group, c.group): c for c in theirs}
             for group in own | matched:
                 first, second = own.get(group), matched.get(group)
-                sides = [(c.di, c.n) if c else (None, 0) for c in (first, second)]
+                here, there = [(c.di, c.n) if c else (None, 0) for c in (first, second)]
                 changes.append(
-                    Change(sample.model.name, grouping.name, group, *sides[0], *sides[1], None)
+                    Change(
+                        sample.model.name,
+                        grouping.name,
+                        group,
+                        here[0],
+                        here[1],
+                        there[0],
+                        there[1],
+                        None,
+                    )
                 )
                 if first and second and None not in (first.di, second.di):
                     p = change_p((first.own, first.other), (second.own, second.other))

@@ -28,6 +28,8 @@ def load_settings(path: Path) -> Settings:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise InputError(f"settings are limited to {MAX_BYTES >> 20} MiB")
+        # Braces would end a value inside [...] or {...}, where YAML keeps `$<NAME>` whole.
+        text = re.sub(rb"\$\{(\w+)\}", rb"$<\1>$", text)
         # BaseLoader's scalars stay text: YAML would make `NO` false and `010` eight.
         document = yaml.compose(text, Loader=yaml.BaseLoader)
         values = _plain(document, iter(range(MAX_VALUES))) if document else {}
@@ -71,7 +73,11 @@ def _plain(node: yaml.Node, allowance: Iterator[int]) -> Any:
     if isinstance(node, yaml.ScalarNode):
         if node.style is None and node.value in ("", "~", "null"):
             return None
-        return re.sub(r"\$\{(\w+)\}", lambda found: _variable(found[1], line), node.value)
+        return re.sub(
+            r"\$(?:\{(\w+)\}|<(\w+)>\$)",
+            lambda found: _variable(found[1] or found[2], line),
+            node.value,
+        )
     inherited: dict[str, Any] = {}
     own: dict[str, Any] = {}
     for key, child in node.value:

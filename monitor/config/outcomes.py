@@ -51,7 +51,8 @@ class DecisionOutcome(Outcome):
             True
         ) != 1:
             raise ValueError(
-                "say what is good for the person: give either `favorable: [values]` or `threshold: number`,"
+                "say what is good for the person: give either `favorable: [values]`"
+                " or `threshold: number`,"
                 " or for a table of counts `favorable_count: field`"
             )
         if self.unfavorable_count and not self.favorable_count:

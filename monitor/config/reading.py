@@ -10,11 +10,11 @@ from monitor.config.base import Section
 class FileOptions(Section):
     encoding: str = "utf-8"
     """The text encoding of CSV and JSON files, such as cp1252 or utf-16."""
-    delimiter: str | None = Field(None, pattern=r'^[^"\r\n\P{ASCII}]$')
+    delimiter: str | None = Field(default=None, pattern=r"^[\t !#-~]$")
     """What separates cells. Default: a comma, semicolon, tab or bar, as the file shows."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark. Default: as the file's numbers show."""
-    header_row: int | None = Field(None, ge=1, le=1000)
+    header_row: int | None = Field(default=None, ge=1, le=1000)
     """The row that names the columns, from 1. Default: found below any title."""
     sheet: str | None = None
     """The sheet of a workbook. Default: the only one that has the columns."""

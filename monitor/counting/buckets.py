@@ -44,4 +44,5 @@ def day_starts(hours: Times, zone: ZoneInfo) -> Times:
     days = (first + timedelta(days) for days in range((last - first).days + 1))
     midnights = np.array([datetime.combine(day, time(), zone).timestamp() for day in days])
     starts = (np.ceil(midnights / HOUR) * HOUR).astype(np.int64)
-    return starts[np.searchsorted(starts, hours, side="right") - 1]
+    own: Times = starts[np.searchsorted(starts, hours, side="right") - 1]
+    return own

@@ -62,7 +62,7 @@ class Shape:
 
     @property
     def short_year(self) -> bool:
-        return self.digits["year"].stop - self.digits["year"].start == 2
+        return bool(self.digits["year"].stop - self.digits["year"].start == 2)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Written:
         if "hour" in self.shape.digits:
             midnight += self._clock()
         midnight[~real] = np.nan
-        return midnight
+        return np.asarray(midnight, np.float64)
 
     def _clock(self) -> Floats:
         hour, minute, second = self._part("hour"), self._part("minute"), self._part("second")

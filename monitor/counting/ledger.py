@@ -37,9 +37,9 @@ def facets_of(model: Model) -> dict[Facet, tuple[str, ...]]:
     review = model.review
     verdict, rating, reviewer = None, None, None
     if review:
-        verdict, rating = review.verdict and review.verdict.field, review.rating
+        verdict, rating = review.verdict.field if review.verdict else None, review.rating
         reviewer = review.reviewer
-    truth = model.truth and model.truth.field
+    truth = model.truth.field if model.truth else None
     optional: dict[Facet, Iterable[str | None]] = {
         Facet.VERSION: [model.fields.version],
         Facet.STRATUM: model.strata,

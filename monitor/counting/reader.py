@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.joins import DatedJoin, Kind
-from monitor.config.model import Model
+from monitor.config.model import Fields, Model
 from monitor.counting import outcomes
 from monitor.counting.columns import Columns
 from monitor.counting.counts import Facet
@@ -53,7 +53,7 @@ class ModelReader:
         self.kinds = [Kind.DECISIONS, *self._joins]
         self._salts = {kind: salt_of(f"{ledger_of(model)}/{kind}") for kind in self.kinds}
         dated = {kind: join for kind, join in self._joins.items() if isinstance(join, DatedJoin)}
-        self._dating = {Kind.DECISIONS: model.fields, **dated}
+        self._dating: dict[Kind, Fields | DatedJoin] = {Kind.DECISIONS: model.fields, **dated}
         self._times = {
             kind: TimeReader(model.timezone, own.time_format, stream=stream)
             for kind, own in self._dating.items()

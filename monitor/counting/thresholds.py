@@ -68,4 +68,7 @@ def scale_of(model: Model, scores: Breakdown) -> Scale | None:
 
 def errors_by_threshold(rates: Rates) -> Vector:
     """The decisions that each threshold fails to reproduce, from bins ordered best first."""
-    return np.cumsum(rates.n - rates.favorable) + rates.favorable.sum() - np.cumsum(rates.favorable)
+    errors: Vector = (
+        np.cumsum(rates.n - rates.favorable) + rates.favorable.sum() - np.cumsum(rates.favorable)
+    )
+    return errors

@@ -41,7 +41,7 @@ def _counting_rows(model: Model) -> Model:
 def _batches(now: float, rng: np.random.Generator) -> Iterator[Batch]:
     people = applicants(faulty=False)
     shares = people.pop("share").to_numpy()
-    kinds = {name: pa.array(people[name]).dictionary_encode() for name in people}
+    kinds = {str(name): pa.array(people[name]).dictionary_encode() for name in people}
     fine = (now - KEEP_MINUTES) // HOUR * HOUR
     edges = np.r_[np.arange(fine - LENGTH, fine, HOUR), np.arange(fine, now, MINUTE), now]
     starts, expected = edges[:-1], np.diff(edges) * per_second((edges[:-1] + edges[1:]) / 2)

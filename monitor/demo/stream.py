@@ -31,7 +31,7 @@ class Applications:
         times = np.sort(self._rng.uniform(min(self._since, now), now, size))
         self._since = now
         people = self._kinds[now >= self._fall_at].sample(
-            size, replace=True, weights="share", random_state=self._rng
+            int(size), replace=True, weights="share", random_state=self._rng
         )
         ids = [uuid4().hex for _ in times]
         records: Any = people.drop(columns="share").assign(ts=times, id=ids).to_dict("records")

@@ -54,7 +54,8 @@ def applicants(faulty: bool) -> pd.DataFrame:
 
 def per_second(times: NDArray[np.float64] | float) -> NDArray[np.float64]:
     """Traffic has a daily rhythm."""
-    return PER_SECOND * (1 - 0.2 * np.cos(2 * np.pi * np.asarray(times) / DAY))
+    flow: NDArray[np.float64] = PER_SECOND * (1 - 0.2 * np.cos(2 * np.pi * np.asarray(times) / DAY))
+    return flow
 
 
 def _verdicts(scores: "pd.Series[float]") -> "pd.Series[str]":

@@ -108,7 +108,7 @@ class Case:
         return next(((each.start, each.end) for each in own or series), None)
 
     def _stretch(self, before: Span, alerted: float, end: float) -> Span | None:
-        """The stretch, begun before the alert, in which the group lies furthest from its usual DI."""
+        """The stretch, begun before the alert, in which DI lies furthest from its usual level."""
         keys = [Key(self.attribute, group) for group in self.pair or ()]
 
         def read(start: float, end: float) -> Timeline:

@@ -112,8 +112,8 @@ def missing_groups(case: Case) -> Cause:
     )
     names = ", ".join(sorted(strays, key=lambda own: -moved([own]))[:3])
     finding = (
-        f"The share of {names} rose from {was.value:.1%} to {is_now.value:.1%}, while that of {loser}"
-        f" went from {shares([loser])[0].value:.1%} to {shares([loser])[1].value:.1%}."
+        f"The share of {names} rose from {was.value:.1%} to {is_now.value:.1%}, while that of"
+        f" {loser} went from {shares([loser])[0].value:.1%} to {shares([loser])[1].value:.1%}."
     )
     involved = case.pair is None or loser in case.pair or case.incident.group in strays
     takes_from_it = involved and -moved([loser]) > 0.03 * (shares([loser])[0].value or 0)
@@ -139,9 +139,10 @@ def chance(case: Case) -> Cause:
     p, limits = change_p(before, during), ratio_interval(*during)
     if p is None or limits is None or disparate_impact(*before) is None:
         return Cause("chance", title, None, "DI is undefined in one of the periods.")
+    shown = "< 0.001" if p < 0.001 else f"= {p:.3f}"
     finding = (
         f"DI went from {disparate_impact(*before):.3f} to {disparate_impact(*during):.3f}"
-        f" (95% interval {limits[0]:.3f} to {limits[1]:.3f}; p {'< 0.001' if p < 0.001 else f'= {p:.3f}'})."
+        f" (95% interval {limits[0]:.3f} to {limits[1]:.3f}; p {shown})."
     )
     if p > 0.01:
         return Cause(

@@ -35,7 +35,8 @@ def document(own: Explanation, settings: Settings, store: Store, drawn: bool) ->
     state = "Still firing" if incident.end is None else f"Ended {numbers.moment(incident.end)}"
     parts: list[Part] = [
         Paragraph(
-            f"{subject(incident)}: {finding(incident.evidence)}. It began {numbers.moment(incident.start)}.",
+            f"{subject(incident)}: {finding(incident.evidence)}."
+            f" It began {numbers.moment(incident.start)}.",
             "bad" if incident.end is None else "note",
             f"{state}.",
         ),

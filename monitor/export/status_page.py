@@ -131,7 +131,7 @@ def _model(
 
 
 def _window_to_draw(report: ModelReport, details: Json, settings: Settings, least: int) -> float:
-    """The one nearest to a firing alert's, or else the shortest in which most groups have enough."""
+    """The nearest to a firing alert's, or else the shortest in which most groups have enough."""
     if drifts := [own.evidence.window for own in report.firing if own.signal == "di_drift"]:
         return min(settings.windows, key=lambda own: abs(np.log(own / min(drifts))))
     for window in settings.windows:

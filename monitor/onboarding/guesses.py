@@ -25,7 +25,7 @@ _OUTCOMES = (
     r"score|risk|label|search|issued|y",
 )
 _SCORE = r"score|scores|probability|prob|proba|confidence|prediction|predictions"
-_GOOD = r"approved?|accept(ed)?|admit(ted)?|hired?|grant(ed)?|selected|offer(ed)?|pass(ed)?|eligible|allow(ed)?"
+_GOOD = r"approved?|admit(ted)?|hired?|selected|eligible|(accept|grant|offer|pass|allow)(ed)?"
 _BAD = r"reject(ed)?|denied|declined|refused|failed"
 
 

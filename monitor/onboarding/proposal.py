@@ -66,15 +66,15 @@ def _model(guesses: Guesses, favorable: Sequence[str]) -> Iterator[str]:
         yield "  # time: ...  None was found, so decisions are dated by their arrival."
     if guesses.time_problem:
         yield f'  time_format: ""  # CHOOSE: {_comment(guesses.time_problem, 300)}'
-    for key, own in (
+    for key, field in (
         ("id", guesses.id),
         ("version", guesses.version),
         ("score", guesses.score),
         ("count", guesses.count),
     ):
-        if own:
-            yield f"  {key}: {_text(own.name)}  # " + (
-                "a repeated id counts once" if key == "id" else _seen(own)
+        if field:
+            yield f"  {key}: {_text(field.name)}  # " + (
+                "a repeated id counts once" if key == "id" else _seen(field)
             )
     why = "for days and weekends" if guesses.has_zone else "CHECK: the times state no zone"
     yield f"timezone: UTC  # {why}"
@@ -92,8 +92,9 @@ def _outcome(guesses: Guesses, favorable: Sequence[str]) -> Iterator[str]:
         good, bad = (_text(own.name) for own in guesses.tallies)
         yield f"outcome: {{favorable_count: {good}, unfavorable_count: {bad}}}  # CHECK"
     elif guesses.score and not (guesses.outcomes and is_named_outcome(guesses.outcomes[0])):
-        yield f"# CHOOSE the threshold, and whether at_least or at_most it is good: {_seen(guesses.score)}"
-        yield f"outcome: {{field: {_text(guesses.score.name)}, threshold: null, favorable_if: at_least}}"
+        name, seen = _text(guesses.score.name), _seen(guesses.score)
+        yield f"# CHOOSE the threshold, and whether at_least or at_most it is good: {seen}"
+        yield f"outcome: {{field: {name}, threshold: null, favorable_if: at_least}}"
     else:
         field = guesses.outcomes[0]
         chosen = favorable or likely_favorable(field)

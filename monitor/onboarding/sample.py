@@ -61,8 +61,8 @@ def from_topic(kafka: Kafka, fields: Sequence[str] | None = None) -> Batch:
             fields = paths_in(sample_records(kafka.format, values, headers))[:_FIELDS]
             if not fields:
                 raise InputError(
-                    f"'{kafka.topics[0]}' is empty, or its messages are not JSON objects; for Avro or"
-                    " Protobuf, give --wire-format and --schema-registry"
+                    f"'{kafka.topics[0]}' is empty, or its messages are not JSON objects;"
+                    " for Avro or Protobuf, give --wire-format and --schema-registry"
                 )
         batch = decoder_for(kafka.format, fields).decode(values, headers)
     except SourceUnavailableError as error:

@@ -112,12 +112,14 @@ def from_table(table: Floats, raters: Sequence[str]) -> Ratings:
     active, sizes = rated.any(axis=0), rated.sum(axis=1)
     notes = [
         f"{quoted(name)} has no rating, and is left out."
-        for name, has_rated in zip(raters, active, strict=True)
+        for name, has_rated in zip(raters, np.atleast_1d(active), strict=True)
         if not has_rated
     ]
     if unrated := np.count_nonzero(sizes == 0):
         notes.append(f"Subjects without any rating, left out: {unrated:,}.")
-    names = [name for name, has_rated in zip(raters, active, strict=True) if has_rated]
+    names = [
+        name for name, has_rated in zip(raters, np.atleast_1d(active), strict=True) if has_rated
+    ]
     design = Design(sizes[sizes > 0], np.nonzero(rated[:, active])[1], len(names))
     return Ratings(design, table[rated], names, notes=tuple(notes))
 

@@ -92,7 +92,7 @@ class BandCheck:
         held = excess > np.minimum(hold, _LOOSE_HOLD)
         recovered = self._recovered(series, excess.argmax(1)[:, None], held, age)
         holds = np.where(reviewed, np.any(excess > hold, axis=1), np.any(held, axis=1))
-        return Course(holds & ~recovered, recovered)
+        return Course(np.logical_and(holds, ~recovered), recovered)
 
     def values(self, index: Any) -> Floats:
         return self._shown(self.comparison.x[index], index)

@@ -99,11 +99,9 @@ class Learner:
         if accepted and accepted.end and end <= accepted.end and not gauge.follows:
             length, holds_out = max(length, end - earliest), False
         end = end // HOUR * HOUR
-        for start in (max(end - length - _HOLE, earliest), earliest):
-            hours = self._hours_with_decisions(start, end)
-            if not len(hours) or _covered(hours)[-1] >= length:
-                if len(hours) or start == earliest:
-                    break
+        hours = self._hours_with_decisions(max(end - length - _HOLE, earliest), end)
+        if not len(hours) or _covered(hours)[-1] < length:
+            hours = self._hours_with_decisions(earliest, end)
         if not len(hours):
             return None
         if holds_out:  # what is loaded at once may end in the very fault that is to be caught
@@ -125,7 +123,8 @@ class Learner:
 
     def _hours_with_decisions(self, start: float, end: float) -> Times:
         times = self.history.counts(Facet.TOTAL, start, end)["time"].to_numpy()
-        return np.unique(times // HOUR) * HOUR
+        hours: Times = np.unique(times // HOUR) * HOUR
+        return hours
 
     def _fit(
         self,

@@ -104,7 +104,8 @@ def incidents_of(store: Store, model: Model, since: float) -> list[Incident]:
 
 def incident_of(row: Row) -> Incident:
     fields = {name: value for name, value in row.items() if name != "ledger"}
-    return Incident(**fields | {"evidence": Evidence(**msgspec.json.decode(row["evidence"]))})
+    fields["evidence"] = Evidence(**msgspec.json.decode(row["evidence"]))
+    return Incident(**fields)
 
 
 def _row(incident: Incident) -> Row:

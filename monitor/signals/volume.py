@@ -86,9 +86,9 @@ class ModelVolume(Gauge):
 
     def fit(self, study: Study) -> Arrays:
         x, slots = study.line.of_keys([WHOLE])[0], study.slots
-        usable = study.usable & ~_outages(x, _profile(x, study.usable * 1.0, slots)[slots])
+        usable = study.usable & ~_outages(x, _profile(x, study.usable.astype(float), slots)[slots])
         x = x * usable
-        mean = _profile(x, usable * 1.0, slots)[slots] * usable
+        mean = _profile(x, usable.astype(float), slots)[slots] * usable
         near = [uniform_filter1d(own, _LEVEL_HOURS, axis=0, mode="constant") for own in (x, mean)]
         level = (near[0] * _LEVEL_HOURS + 20) / (near[1] * _LEVEL_HOURS + 20) * usable
         profile = _profile(x, level, slots)
@@ -121,7 +121,7 @@ class ModelVolume(Gauge):
         steady = windows.lengths[:, None] >= 2 * fitted["pause"] + 2 * MINUTE
         spread = Spread(counting, wander, doubt)
         pages = view.model.false_pages_per_year * share
-        limits = limits_for(pages, 1, windows.lengths, view.every, spread, steady * 1.0)
+        limits = limits_for(pages, 1, windows.lengths, view.every, spread, steady.astype(float))
         chances = (mean + x) * _UNLIMITED
         comparison = Comparison(x, chances, mean / chances, fitted["dispersion"], wander)
         return BandCheck(self.name, [WHOLE], windows, comparison, limits, x)

@@ -71,8 +71,7 @@ class Windows:
             return sums
         running = np.zeros((*rows.shape[:-2], len(times) + 1, rows.shape[-1]))
         np.cumsum(rows, axis=-2, out=running[..., 1:, :])
-        sums = running.take(ends[:, None], axis=-2) - running.take(firsts, axis=-2)
-        return sums
+        return running.take(ends[:, None], axis=-2) - running.take(firsts, axis=-2)
 
 
 def slots_of(times: Times, timezone: str) -> Slots:

@@ -13,10 +13,10 @@ import numpy as np
 
 from monitor.stats.deviation import Comparison, Floats
 
-KNOTS = 2.0 ** np.arange(-6, 11)
+KNOTS = np.exp2(np.arange(-6, 11, dtype=np.float64))
 """The window lengths, in hours, at which noise is tabulated."""
 
-_BLOCKS = 2.0 ** np.arange(10)
+_BLOCKS = np.exp2(np.arange(10, dtype=np.float64))
 _DRAWS = 200
 _BOOTSTRAP_BLOCK = 16
 _MEMORIES = {1.5: 0.15, 5.0: 0.2, 14.0: 0.27, 36.0: 0.23, 100.0: 0.15}
@@ -77,7 +77,10 @@ _QUICK, _MEMORY, _SLOW, _PRIOR = _candidates()
 
 def _shapes(hours: Floats) -> Floats:
     lengths = hours[:, None]
-    return 1 + _QUICK * _contrast(lengths, _MEMORY) + _SLOW * _contrast(lengths, _SLOW_MEMORY)
+    shapes: Floats = (
+        1 + _QUICK * _contrast(lengths, _MEMORY) + _SLOW * _contrast(lengths, _SLOW_MEMORY)
+    )
+    return shapes
 
 
 _SHAPES, _KNOT_SHAPES = _shapes(_BLOCKS), _shapes(KNOTS).T

@@ -78,7 +78,8 @@ def _scaled(shape: Floats, x: Floats, n: Floats) -> Floats:
     total = n.sum(0) + 1
     rate = shape * (np.clip(x.sum(0), 0.5, total - 1.5) + 1e-9) / ((n * shape).sum(0) + 1e-9)
     mean = np.clip(x.sum(0) / total, 0.5 / total, 1 - 1 / total)
-    return np.clip(rate, mean / 10, 1 - (1 - mean) / 10)
+    bounded: Floats = np.clip(rate, mean / 10, 1 - (1 - mean) / 10)
+    return bounded
 
 
 def _regress(excess: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
@@ -94,7 +95,8 @@ def _regress(excess: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _shape(effects: Floats, centre: Floats) -> Floats:
-    return np.maximum(1 + _FEATURES @ effects - (centre * effects).sum(0), 0.1)
+    shape: Floats = np.maximum(1 + _FEATURES @ effects - (centre * effects).sum(0), 0.1)
+    return shape
 
 
 def _shrink(effects: Floats, errors: Floats, inflation: Floats) -> tuple[Floats, Floats]:
@@ -124,4 +126,5 @@ def weekly_profile(x: Floats, exposure: Floats, prior: float) -> Floats:
         refine(days, (0,))
     refine(slice(7), (1,), 0.8)
     refine(slice(7), (), 0.5)
-    return profile.reshape(SLOTS, -1)
+    by_slot: Floats = profile.reshape(SLOTS, -1)
+    return by_slot

@@ -190,7 +190,7 @@ class Writer:
             holds &= not counter.ids.drafted.holds(np.sort(ids)).any()
             counter.ids.stored.add(ids)
         self._revision, self._ids_seen = revision, ids_seen
-        return holds
+        return bool(holds)
 
     def _segment_rows(
         self, counts: Mapping[tuple[str, Facet], Counts], now: float

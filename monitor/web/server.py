@@ -21,7 +21,7 @@ class Server:
         try:
             self._socket = socket.create_server((host, port), family=family, backlog=2048)
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
             raise InputError(f"listen: {host}:{port} cannot be used: {cause}") from None
         shown = f"[{host}]" if ":" in host else host
         self.url = f"http://{shown}:{self._socket.getsockname()[1]}"

@@ -41,7 +41,7 @@ def test_compas(public):
     assert round(own["di"], 4) == 0.6316
     by_decile = [round(point["di"], 4) for point in race["thresholds"][0]["points"]]
     assert by_decile == [0.388, 0.504, 0.5741, 0.6316, 0.6806, 0.741, 0.8143, 0.8777, 0.9473]
-    # ProPublica's positive is the unfavourable decision, so its false positives are these negatives.
+    # ProPublica's positive is the unfavourable decision, so the two kinds of error swap.
     errors = [
         round(own[rate], 4)
         for own in race["error_rates"][1::-1]

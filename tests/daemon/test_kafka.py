@@ -112,17 +112,20 @@ def test_the_same_decisions_in_each_wire_format_give_the_same_counts(
     topic, decisions, names = kafka.create_topic(), traffic.decisions(), traffic.RECORD
     with running_registry() as registry:
         if wire.startswith("kserve"):
-            form, names = {"type": "kserve"}, traffic.CALL
-            producer = Producer({"bootstrap.servers": kafka.bootstrap_servers})
-            for value, headers in writers.as_kserve(decisions, wire[-2:]):
-                producer.produce(topic, value, headers=headers)
-            producer.flush(30)
+            form, names, messages = (
+                {"type": "kserve"},
+                traffic.CALL,
+                writers.as_kserve(decisions, wire[-2:]),
+            )
         elif wire == "json":
-            form = {"type": wire}
-            kafka.produce(topic, writers.as_json(decisions))
+            form, messages = {"type": wire}, writers.as_json(decisions)
         else:
             form = {"type": wire, "schema_registry": registry.url}
-            kafka.produce(topic, writers.REGISTERED[wire](decisions, registry))
+            messages = writers.REGISTERED[wire](decisions, registry)
+        producer = Producer({"bootstrap.servers": kafka.bootstrap_servers})
+        for value, headers in messages:
+            producer.produce(topic, value, headers=headers or [])
+        producer.flush(30)
         models = traffic.settings_for(names).model_dump(mode="json", exclude_defaults=True)[
             "models"
         ]

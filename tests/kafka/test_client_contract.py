@@ -92,9 +92,11 @@ def test_compressed_batches_are_read(kafka, client, topic, compression):
 
 def test_offset_beyond_the_end_is_an_error_and_no_replay(kafka, client, topic):
     kafka.produce(topic, [b"a"], partition=0)
-    with closing(client.open({Partition(topic, 0): 50})) as reader:
-        with pytest.raises(SourceUnavailableError):
-            wait_for(lambda: reader.poll(0.1), "an error")
+    with (
+        closing(client.open({Partition(topic, 0): 50})) as reader,
+        pytest.raises(SourceUnavailableError),
+    ):
+        wait_for(lambda: reader.poll(0.1), "an error")
 
 
 def test_aborted_records_are_hidden_and_passed(real_kafka, client, topic):

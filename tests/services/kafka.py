@@ -57,7 +57,8 @@ class RealKafka(Topics, LocalKafka):
     def secure_options(self, client, password=None):
         names = "security.protocol sasl.mechanism sasl.username sasl.password ssl.ca.location"
         if client == "kafka-python":
-            names = "security_protocol sasl_mechanism sasl_plain_username sasl_plain_password ssl_cafile"
+            names = "security_protocol sasl_mechanism sasl_plain_username sasl_plain_password"
+            names += " ssl_cafile"
         given = (
             "SASL_SSL",
             "SCRAM-SHA-512",

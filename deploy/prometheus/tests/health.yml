@@ -46,7 +46,7 @@ tests:
         exp_samples:
           - {labels: '{severity="page"}', value: 1}
 
-  - name: one replica of two is down: a ticket and no page
+  - name: one replica of two is down, which is a ticket and no page
     interval: 1m
     input_series:
       - series: 'up{job="fairmon",instance="a"}'

@@ -162,8 +162,8 @@ def _errors(own: AttributeFindings, contract: Contract, drawn: bool) -> Iterator
         rows,
     )
     yield Paragraph(
-        f"Positive is the favourable decision, and it was merited where {contract.merited}. Outcomes"
-        " that are known only for those who were granted make these rates partial.",
+        f"Positive is the favourable decision, and it was merited where {contract.merited}."
+        " Outcomes that are known only for those who were granted make these rates partial.",
         "muted",
     )
     curves = [

@@ -49,9 +49,9 @@ class _Slopes:
         """The last week's DI, with the first week's as the limit that it has left."""
         now, then = (number(self.ratios[time, [week], series]) for week in (0, -1))
         n, x, other_n, other_x = self.counts[:, time, :, series].sum(1).tolist()
-        edges = (then, None) if (now or 0) < (then or 0) else (None, then)
+        lower, upper = (then, None) if (now or 0) < (then or 0) else (None, then)
         reference = self.references[series].group, other_n, other_x
-        return Evidence(_WEEKS * WEEK, now, *edges, n, x, *reference, IMPACT.name)
+        return Evidence(_WEEKS * WEEK, now, lower, upper, n, x, *reference, IMPACT.name)
 
     def states(self) -> list[State]:
         young = (self.counts[0, -1, -1] == 0).tolist()

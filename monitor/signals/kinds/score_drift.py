@@ -60,7 +60,7 @@ class _Ranks(MeanGauge):
 class _Shift(_Ranks):
     def prepare(self, study: Study) -> Arrays:
         """Also each series' share in each of the baseline's deciles, for PSI."""
-        deciles = np.eye(DECILES)
+        deciles = np.eye(DECILES).tolist()
         terms = Terms(
             Facet.SCORE, "", lambda own: deciles[decile_of(study.shared, float(own))], DECILES
         )

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 import confluent_kafka as ck
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined, unused-ignore]
 
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError, SourceUnavailableError
