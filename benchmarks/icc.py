@@ -1,15 +1,12 @@
-"""Times the six ICC forms beside pingouin, on the same frame, and checks that they agree.
+"""The six ICC forms beside pingouin, on the same frame."""
 
-python benchmarks/icc.py
-"""
-
-import time
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pingouin
 
+from benchmarks.measuring import median_seconds
 from monitor import agreement
 
 
@@ -20,18 +17,7 @@ def ratings(subjects: int, raters: int, whole: bool) -> np.ndarray:
     return table.round().clip(1, 7) if whole else table
 
 
-def cpu_seconds(work, repeats: int) -> float:
-    """The median, after a first call that loads what is needed."""
-    work()
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return float(np.median(times))
-
-
-def side_by_side(table: np.ndarray, text_ids: bool, label: str) -> None:
+def side_by_side(table: np.ndarray, text_ids: bool, label: str) -> tuple[str, str, str]:
     wide = pd.DataFrame(table).add_prefix("rater ").rename_axis("subject").reset_index()
     if text_ids:
         wide["subject"] = "case-" + wide["subject"].astype(str)
@@ -43,30 +29,21 @@ def side_by_side(table: np.ndarray, text_ids: bool, label: str) -> None:
     np.testing.assert_allclose([icc.value for icc in found], expected["ICC"], rtol=1e-8)
     np.testing.assert_allclose([icc.ci for icc in found], expected["CI95"].tolist(), rtol=1e-6)
 
-    peer, long, array = (cpu_seconds(f, 31) for f in (theirs, ours, partial(agreement, table)))
-    print(
-        f"10,000 by 3, {label}: pingouin {peer * 1e3:.1f} ms;"
-        f" fairmon {long * 1e3:.1f} ms ({peer / long:.1f} times),"
-        f" from an array {array * 1e3:.1f} ms ({peer / array:.1f} times)"
+    peer, mine = (median_seconds(work, 31) for work in (theirs, ours))
+    return (
+        f"Six ICC forms, 10,000 by 3, {label}",
+        f"{mine * 1e3:.1f} ms",
+        f"pingouin {peer * 1e3:.0f} ms: {peer / mine:.1f} times",
     )
 
 
-def main() -> None:
+def rows(folder, size):
     pingouin.options["round.column.CI95"] = None
-    side_by_side(ratings(10_000, 3, whole=False), False, "continuous")
-    side_by_side(ratings(10_000, 3, whole=False), True, "continuous, ids in text")
-    side_by_side(ratings(10_000, 3, whole=True), False, "7 points, with three kappas")
-
-    gappy = ratings(1_000_000, 3, whole=False)
-    gappy[np.random.default_rng().random(gappy.shape) < 0.1] = np.nan
-    for label, table in {
-        "continuous": ratings(1_000_000, 3, whole=False),
-        "7 points, with three kappas": ratings(1_000_000, 3, whole=True),
-        "a tenth missing": gappy,
-        "five raters, 7 points": ratings(1_000_000, 5, whole=True),
-    }.items():
-        print(f"1,000,000 subjects, {label}: {cpu_seconds(partial(agreement, table), 3):.2f} s")
-
-
-if __name__ == "__main__":
-    main()
+    yield side_by_side(ratings(10_000, 3, whole=False), False, "continuous")
+    yield side_by_side(ratings(10_000, 3, whole=True), True, "7 points, ids in text, with kappas")
+    table = ratings(int(1_000_000 * size), 3, whole=False)
+    yield (
+        f"ICC with intervals, {len(table):,} subjects",
+        f"{median_seconds(partial(agreement, table), 3):.2f} s",
+        "",
+    )

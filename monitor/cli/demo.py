@@ -1,4 +1,4 @@
-"""`fairmon demo`."""
+"""`fairmon demo` and `fairmon sample`."""
 
 from typing import Annotated
 
@@ -17,3 +17,11 @@ def demo(
     from monitor.demo.show import run_demo
 
     run_demo(port, parse_duration(fall_after))
+
+
+@app.command()
+def sample() -> None:
+    """Print a made-up log of lending decisions as CSV, to try the other commands on."""
+    from monitor.demo.sample import sample_log
+
+    print(sample_log(), end="")

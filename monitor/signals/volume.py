@@ -146,8 +146,11 @@ def _outages(x: Floats, mean: Floats) -> Bools:
     empty = x[:, 0] == 0
     stretch = np.cumsum(~empty)
     missed = np.bincount(stretch, mean[:, 0] * empty)
-    lost: Bools = empty & (missed[stretch] > max(3 * _SURPRISING, mean.mean() * 6))
-    return lost[:, None]
+    lost = empty & (missed[stretch] > max(3 * _SURPRISING, mean.mean() * 6))
+    # Decisions start and stop within an hour, so the first and those beside an outage are partial.
+    padded = np.r_[True, lost, False]
+    spoiled: Bools = padded[:-2] | lost | padded[2:]
+    return spoiled[:, None]
 
 
 def _known(slots: Slots) -> Bools:

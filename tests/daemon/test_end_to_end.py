@@ -89,7 +89,7 @@ def test_a_fall_and_a_vanished_group_page_by_name_and_resolve(kafka, webhook, pr
     joined = {
         "name": "joined",
         "match": {"model": "joined"},
-        "fields": {"id": "id"},
+        "fields": {"id": "id", "score": "score"},
         "joins": {"groups": {}},
     }
     daemon, now = Fairmon(tmp_path, settings), time.time()

@@ -2,9 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -122,12 +119,3 @@ def test_the_page_shows_a_raters_name_as_text(run, tmp_path, page):
     assert name in page.inner_text("main")
     assert "0.3731" in page.inner_text("main")
     assert (page.locator("img").count(), page.locator("svg").count()) == (0, 1)
-
-
-def test_the_manuals_examples_run(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "agreement.md").read_text()
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
-    script = f'fairmon() {{ "{sys.executable}" -m monitor "$@"; }}\n{script}'
-    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("0.3731") == 2

@@ -13,6 +13,8 @@ from monitor.stats.deviation import Floats
 
 _BUDGET_SHARE = 0.1
 """Empty windows are the far tail of the model of volume, where it is least sure."""
+_SURE = 10
+"""However wild history was, a silence this many standard deviations out is an outage."""
 
 
 @dataclass
@@ -41,6 +43,8 @@ class NoData(Signal):
         check = _Silence(
             own.measure, own.keys, own.windows, own.comparison, own.limits, own.decisions
         )
+        fall = np.where(np.isfinite(own.limits.fall), np.minimum(own.limits.fall, _SURE), np.inf)
+        check.limits = own.limits._replace(fall=fall)
         check.may_start, check.every = own.decisions == 0, view.every
         return [check]
 

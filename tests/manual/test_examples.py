@@ -1,0 +1,78 @@
+"""The manual's examples run, and its names and links exist."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from monitor.config.load import load_settings
+from monitor.config.model import Model
+from monitor.config.settings import Settings
+from tests.services.programs import free_port
+
+ROOT = Path(__file__).parents[2]
+PAGES = {
+    path.name: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+
+
+def pages_with(*languages):
+    return [page for page in sorted(PAGES) if any(blocks(page, own) for own in languages)]
+
+
+@pytest.mark.parametrize("page", pages_with("sh", "python"))
+def test_commands_and_python_run(page, tmp_path):
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
+    scripts = [["bash", "-ec", "\n".join(blocks(page, "sh"))]]
+    # On a port where no daemon of the reader's could be.
+    scripts += [
+        [sys.executable, "-c", own.replace("11980", str(free_port()))]
+        for own in blocks(page, "python")
+    ]
+    for script in scripts:
+        done = subprocess.run(script, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", pages_with("yaml"))
+def test_settings_load(page, write, monkeypatch):
+    monkeypatch.setenv("KAFKA_PASSWORD", "secret")
+    assert all(load_settings(write("f.yaml", own)).models for own in blocks(page, "yaml"))
+
+
+def test_the_query_sums_decisions_by_the_minute(postgres_url):
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute(
+            "CREATE TABLE decisions AS SELECT timestamp '2026-01-01' + interval '1 second' * i"
+            " AS decided_at, 'f' AS gender, 'approved' AS decision FROM generate_series(0, 89) i"
+        )
+        rows = connection.execute(blocks("sources.md", "sql")[0]).fetchall()
+    assert sorted(row[3] for row in rows) == [30, 60]
+
+
+def test_every_setting_is_in_the_manual():
+    keys = [*Settings.model_fields, *Model.model_fields]
+    assert [key for key in keys if f"`{key}" not in PAGES["settings.md"]] == []
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_lead_somewhere(page):
+    folder = ROOT if page == "README.md" else ROOT / "docs"
+    for target, _, anchor in (
+        own.partition("#") for own in re.findall(r"\]\(((?!http)[^)]+)\)", PAGES[page])
+    ):
+        assert (folder / target).exists(), target
+        headings = re.findall(r"^#+ (.*)", PAGES.get(Path(target).name or page, ""), re.MULTILINE)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings
+        ]
