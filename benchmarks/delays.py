@@ -77,9 +77,9 @@ if __name__ == "__main__":
             np.array(pool.map(delays, seeds)).T,
         )
     print(
-        "| Signal | False alerts a year | Change | Caught in four weeks | Median hours |\n|---|---|---|---|---|"
+        "| Signal | False alerts a year | Change | Caught in four weeks | Median hours |"
+        "\n|---|---|---|---|---|"
     )
     for (name, change), rate, own in zip(CHANGES.items(), rates, hours, strict=True):
-        print(
-            f"| `{name}` | {rate:.2f} | {change} | {np.isfinite(own).mean():.0%} | {np.median(own):.0f} |"
-        )
+        caught = np.isfinite(own).mean()
+        print(f"| `{name}` | {rate:.2f} | {change} | {caught:.0%} | {np.median(own):.0f} |")

@@ -40,7 +40,7 @@ LEVELS = {
     Facet.REVIEW: BINARY,
     Facet.RATING: {
         f"{name} unknown": (share, 0)
-        for name, share in zip(SUMS, (1, 2, 2, 6, 6, 5, 9), strict=True)
+        for name, share in zip(SUMS, (1, 0.5, 0.5, 0.27, 1.77, 0.27, 3.4), strict=True)
     },
 }
 """Each level's share of a group's decisions, and its favourable rate."""
@@ -78,10 +78,13 @@ def traffic(daemon, stopping, each, pause):
     """Every model gets decisions between any two evaluations."""
     rng, models = np.random.default_rng(), len(daemon.values["models"])
     while not stopping.wait(pause):
+        kinds = rng.integers([GROUPS, 50, 2, 5, 3], size=(each, 5)).tolist()
         lines = [
-            f'{{"model":{own % models},"ts":{time.time()},"group":"g{group}","approved":{yes},'
-            f'"score":0.{40 + 20 * yes},"paid":{yes},"verdict":{yes},"rating":0.5}}'
-            for own, (group, yes) in enumerate(rng.integers([GROUPS, 2], size=(each, 2)).tolist())
+            f'{{"model":{own % models},"ts":{time.time()},"group":"g{group}",'
+            f'"score":0.{25 + score},"approved":{(yes := score // 25)},'
+            f'"paid":{yes ^ (not rare)},"verdict":{yes ^ (not rare)},'
+            f'"rating":{(25 + score) / 100 + 1.5 * (2 * sign - 1) * bool(far)}}}'
+            for own, (group, score, sign, rare, far) in enumerate(kinds)
         ]
         asyncio.run(post_all(daemon.address, ["\n".join(lines).encode()], 1))
 
@@ -178,7 +181,8 @@ def rows(folder, size):
         )
         yield (
             "Its restart",
-            f"ready in {ready:.1f} s, evaluated in {evaluated:.1f} s; {first:.0f} s to learn all baselines",
+            f"ready in {ready:.1f} s, evaluated in {evaluated:.1f} s;"
+            f" {first:.0f} s to learn all baselines",
             "",
         )
         theirs = gauges_seconds(series)

@@ -26,7 +26,8 @@ import json, sys, pandas
 columns = sys.argv[2:]
 frame = pandas.read_csv(sys.argv[1], usecols=columns)
 approved = frame["decision"] == "approved"
-print(json.dumps({g: int(n) for a in columns[:3] for g, n in approved.groupby(frame[a]).sum().items()}))
+sums = [approved.groupby(frame[name]).sum() for name in columns[:3]]
+print(json.dumps({group: int(n) for own in sums for group, n in own.items()}))
 """
 PART = 1_000_000
 

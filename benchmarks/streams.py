@@ -25,7 +25,11 @@ from tests.formats.registry import running_registry
 from tests.services.daemon import Fairmon, source_of
 from tests.services.kafka import RealKafka
 
-PEERS = {"bytewax": ["confluent-kafka", "msgspec"], "pathway": [], "quixstreams": []}
+PEERS = {
+    "bytewax": ["confluent-kafka", "msgspec"],
+    "pathway": ["opentelemetry-sdk<1.39"],
+    "quixstreams": [],
+}
 SCRIPTS = Path(__file__).with_name("peers")
 TINY = 100
 

@@ -1,6 +1,5 @@
 """What history taught, for one gauge of one model."""
 
-import io
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -68,16 +67,19 @@ class Baseline:
         return replace(self, header=header, fitted=fitted, memo={})
 
     def encode(self) -> tuple[str, bytes]:
-        """The header as JSON, and the arrays in numpy's npz format."""
-        arrays: dict[str, Any] = self.fitted | {f"shared {n}": a for n, a in self.shared.items()}
-        np.savez_compressed(buffer := io.BytesIO(), **arrays)
-        return msgspec.json.encode(self.header).decode(), buffer.getvalue()
+        """The header as JSON; the arrays as MessagePack, each a shape and little-endian doubles."""
+        packed = [
+            {name: (own.shape, own.astype("<f8").tobytes()) for name, own in arrays.items()}
+            for arrays in (self.fitted, self.shared)
+        ]
+        return msgspec.json.encode(self.header).decode(), msgspec.msgpack.encode(packed)
 
     @classmethod
     def decode(cls, header: str, payload: bytes) -> "Baseline":
-        fitted = dict(np.load(io.BytesIO(payload)))
-        names = [name for name in fitted if name.startswith("shared ")]
-        shared = {name.removeprefix("shared "): fitted.pop(name) for name in names}
+        fitted, shared = (
+            {name: np.frombuffer(data, "<f8").reshape(shape) for name, (shape, data) in own.items()}
+            for own in msgspec.msgpack.decode(payload)
+        )
         return cls(decode_header(header), fitted, shared)
 
 

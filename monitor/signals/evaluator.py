@@ -75,19 +75,17 @@ class Evaluator:
         """A watcher is kept only if all that it did was saved."""
         kept, watcher = watched or self._load(model, now)
         times, revised = np.array([now]), self._revised[model.name]
-        view = watcher.view(times)
+        view = None
         if current:
-            for facet, since in revised.items():
-                watcher.revise(facet, since, now)
+            watcher.revise(revised, now)
             view = watcher.advance(times)
-            if not kept.save(watcher, now, self._revision or 0):
-                kept, watcher = self._load(model, now)
-                view = watcher.view(times)
-            else:
+            if kept.save(watcher, now, self._revision or 0):
                 revised.clear()
+            else:
+                (kept, watcher), view = self._load(model, now), None
         self._watched[model.name] = _Watched(kept, watcher)
         self._histories[model.name].forget_before(REACH)
-        return watcher.report(view, current)
+        return watcher.report(view or watcher.view(times), current)
 
     def _load(self, model: Model, now: float) -> _Watched:
         settings, kept = self._settings, Kept(self._store, model, now)

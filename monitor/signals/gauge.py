@@ -38,6 +38,8 @@ class Study(NamedTuple):
 class Gauge(ABC):
     name: str
     terms: Terms
+    besides: tuple[Facet, ...] = ()
+    """Other facets that it reads."""
     signals: tuple[str, ...]
     """Their incidents are never learned from."""
     reach: float = 4 * WEEK

@@ -57,6 +57,9 @@ class View:
         done: T = self._memo[key]
         return done
 
+    def checks_of(self, signal: "Signal") -> Sequence[Check]:
+        return self.once(signal.name, lambda: signal.checks(self))
+
     def look(self, gauge: Gauge, delay: float = 0) -> Look:
         return self.once((gauge.name, delay), lambda: self._look(gauge, delay))
 

@@ -14,7 +14,7 @@ from monitor.signals.rates import Budget, RateGauge, at_lengths
 from monitor.signals.timeline import TOTALS, WHOLE, Key, Terms, Timeline
 from monitor.signals.view import View
 from monitor.signals.windows import Windows, slots_of
-from monitor.stats.budget import Spread, limits_for
+from monitor.stats.budget import Limits, Spread, limits_for
 from monitor.stats.deviation import Comparison, Floats
 from monitor.stats.noise import Hours, fit_noise
 from monitor.stats.rhythm import SLOTS, Slots, fold, weekly_profile
@@ -112,19 +112,20 @@ class ModelVolume(Gauge):
         """All of the model's decisions against their band, for a share of the budget."""
         if self.name not in view.baselines:
             return None
-        look = view.look(self, _usual_delay(view))
-        windows, fitted = look.windows, view.baselines[self.name].fitted
-        x = look.sum(look.line.of_keys([WHOLE])[0])
-        mean, hours = self.expected(view, windows), windows.lengths / HOUR
-        wander, doubt = (at_lengths(fitted[name], hours) for name in ("wander", "doubt"))
-        counting = fitted["dispersion"] / (fitted["profile"].mean() * hours[:, None] + 1e-9)
-        steady = windows.lengths[:, None] >= 2 * fitted["pause"] + 2 * MINUTE
-        spread = Spread(counting, wander, doubt)
-        pages = view.model.false_pages_per_year * share
-        limits = limits_for(pages, 1, windows.lengths, view.every, spread, steady.astype(float))
-        chances = (mean + x) * _UNLIMITED
-        comparison = Comparison(x, chances, mean / chances, fitted["dispersion"], wander)
-        return BandCheck(self.name, [WHOLE], windows, comparison, limits, x)
+        look = view.look(self, view.once("delay", lambda: _usual_delay(view)))
+        baseline, windows = view.baselines[self.name], look.windows
+        key = tuple(windows.lengths), view.every, view.model.false_pages_per_year * share
+        if key not in baseline.memo:
+            baseline.memo[key] = _noise(baseline.fitted, windows.lengths, *key[1:])
+        wander, limits = baseline.memo[key]
+
+        def compare() -> Comparison:
+            x, mean = look.sum(look.line.of_keys([WHOLE])[0]), self.expected(view, windows)
+            chances = (mean + x) * _UNLIMITED
+            return Comparison(x, chances, mean / chances, baseline.fitted["dispersion"], wander)
+
+        comparison = view.once(self.name, compare)
+        return BandCheck(self.name, [WHOLE], windows, comparison, limits, comparison.x)
 
     def expected(self, view: View, windows: Windows) -> Floats:
         profile = view.baselines[self.name].fitted["profile"]
@@ -135,6 +136,14 @@ class ModelVolume(Gauge):
 
 
 GROUP_VOLUME, MODEL_VOLUME = GroupVolume(), ModelVolume()
+
+
+def _noise(fitted: Arrays, lengths: Floats, every: float, pages: float) -> tuple[Floats, Limits]:
+    wander, doubt = (at_lengths(fitted[name], lengths / HOUR) for name in ("wander", "doubt"))
+    expected = fitted["profile"].mean() * lengths[:, None] / HOUR + 1e-9
+    steady = lengths[:, None] >= 2 * fitted["pause"] + 2 * MINUTE
+    spread = Spread(fitted["dispersion"] / expected, wander, doubt)
+    return wander, limits_for(pages, 1, lengths, every, spread, steady.astype(float))
 
 
 def _profile(x: Floats, exposure: Floats, slots: Slots) -> Floats:

@@ -1,6 +1,6 @@
 """One model's signals through time. The daemon and the backtest both run exactly this."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -82,21 +82,18 @@ class Watcher:
         return View(self.model, times, *context, found, self._kept)
 
     @np.errstate(all="ignore")
-    def revise(self, facet: Facet, since: float, now: float) -> None:
-        """Counts have changed from `since`. Baselines of that past are learned again."""
-        for gauge in self.gauges.values():
-            if (
-                gauge.terms.facet in (facet, Facet.REJECTED)
-                and since < now - gauge.lag(self.model) - FINE
-            ):
-                self._not_before.pop(gauge.name, None)
-            old = self.memory.baselines.get(gauge.name)
-            if old and gauge.terms.facet is facet and since < old.end:
-                until = min(own.end for own in old.header.series)
-                version = self.memory.last_version
+    def revise(self, changes: Mapping[Facet, float], now: float) -> None:
+        """These facets have changed from these times. Baselines of that past are learned again."""
+        for name, gauge in self.gauges.items():
+            since = min(changes.get(facet, now) for facet in (gauge.terms.facet, *gauge.besides))
+            if since < now - gauge.lag(self.model) - FINE:
+                self._not_before.pop(name, None)
+            if (old := self.memory.baselines.get(name)) and since < old.end:
+                self._references(np.array([now]))
+                until, version = min(own.end for own in old.header.series), self.memory.last_version
                 new = self._learner.learn(gauge, None, self._settled, now, until)
                 if new and _differs(old, new):
-                    self.memory.baselines[gauge.name] = new
+                    self.memory.baselines[name] = new
                 else:
                     self.memory.last_version = version
 
@@ -177,7 +174,7 @@ class Watcher:
                 own = view.baselines.get(getattr(check, "measure", ""), usual)
                 return own.header.version if own else None
 
-            checks = _checks(signal, view)
+            checks = view.checks_of(signal)
             self.alerts.follow(signal.name, checks, view.times, since, signal.yields_to, version_of)
 
     def _states(self, signal: Signal, view: View) -> dict[Key, State]:
@@ -187,7 +184,7 @@ class Watcher:
                 key: State.UNDEFINED for key in view.absent(signal.gauges[0]) if key in states
             }
         judged: dict[Key, State] = {}
-        for check in _checks(signal, view):
+        for check in view.checks_of(signal):
             for key, state in zip(check.keys, check.states(), strict=True):
                 if judged.get(key) is not State.OK:
                     judged[key] = state
@@ -241,10 +238,6 @@ class Watcher:
         open_ = references.unpinned(self.model, self.memory.pins)
         so_far = {own: references.largest(line, own, 0)[0] for own in open_}
         return self._settled | {own: group for own, group in so_far.items() if group}
-
-
-def _checks(signal: Signal, view: View) -> Sequence[Check]:
-    return view.once(signal.name, lambda: signal.checks(view))
 
 
 def _differs(old: Baseline, new: Baseline) -> bool:

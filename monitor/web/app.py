@@ -1,5 +1,6 @@
 """The routes."""
 
+import time
 from collections.abc import Callable
 
 from starlette.applications import Starlette
@@ -18,6 +19,8 @@ from monitor.web.monitor import Monitor
 from monitor.web.pages import Pages
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
+_FIRST_EVALUATION_SECONDS = 2.5
+"""Records are taken without waiting longer than this for the first evaluation."""
 
 
 def make_app(monitor: Monitor) -> ASGIApp:
@@ -34,7 +37,10 @@ def make_app(monitor: Monitor) -> ASGIApp:
 
     def ready() -> bool:
         # A failed write does not count: only the next request could show that it has passed.
-        return monitor.report is not None and "evaluating" not in monitor.health.store_problems
+        waited = time.time() - monitor.health.started > _FIRST_EVALUATION_SECONDS
+        return (
+            waited or bool(monitor.report)
+        ) and "evaluating" not in monitor.health.store_problems
 
     routes = [
         *(Route(f"/v1/{route}", intake.post, methods=["POST"]) for route in (*Kind, "kserve")),

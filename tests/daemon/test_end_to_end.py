@@ -79,7 +79,7 @@ def check_panels_and_rules(prometheus, daemon):
     exported = set(prometheus.get("/api/v1/label/__name__/values")["data"])
     assert named - exported <= ONLY_AFTER_A_FAULT
     empty = {title for title, query in queries if not prometheus.query(filled_in(query))}
-    assert empty <= {"Firing about the monitor"}, empty
+    assert empty <= {"Alerts about the monitor"}, empty
 
 
 def test_a_fall_and_a_vanished_group_page_by_name_and_resolve(kafka, webhook, promtool, tmp_path):

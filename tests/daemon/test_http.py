@@ -89,7 +89,7 @@ def test_an_answered_post_survives_kill_9_and_its_retry_counts_once(daemon):
     daemon.stop(signal.SIGKILL)
     daemon.start()
     assert post() == {"read": 3, "counted": 0, "rejected": {"duplicate": 2, "malformed": 1}}
-    assert daemon.value("fairmon_group_decisions", window="1h") == 10
+    wait_for(lambda: daemon.value("fairmon_group_decisions", window="1h") == 10)
 
 
 def test_a_request_then_kill_9_then_its_response_twice_is_one_decision(tmp_path):

@@ -51,6 +51,7 @@ class _Faults(RateGauge):
 class Rejections(_Faults):
     name = "rejected_share"
     terms = Terms(Facet.REJECTED, "rejections", _weigh, 2)
+    besides = (Facet.TOTAL,)
     budget = Budget(0.6, falls=0)
 
     def timeline(self, history: History, shared: Arrays, start: float, end: float) -> Timeline:

@@ -30,17 +30,21 @@ class SampleSize(Signal):
         return [*super().subjects(view), WHOLE]
 
     def checks(self, view: View) -> list[BandCheck]:
-        return [check for check in (_of_groups(view), _of_model(view)) if check]
+        return [check for check in _both(view) if check]
 
     def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
         keys = view.look(GROUP_VOLUME).line.groups + view.absent(GROUP_VOLUME)
         sizes = view.shown(GROUP_VOLUME, keys)[0]
-        check = _of_groups(view)
+        check, of_model = _both(view)
         if check:  # a rise pages nobody, but a band needs its other edge
             check = replace(check, limits=check.limits._replace(rise=check.limits.fall))
         yield GROUP_DECISIONS, view.series(GROUP_VOLUME, keys, sizes, check)
         sizes = view.shown(MODEL_VOLUME, [WHOLE])[0]
-        yield MODEL_DECISIONS, view.series(MODEL_VOLUME, [WHOLE], sizes, _of_model(view))
+        yield MODEL_DECISIONS, view.series(MODEL_VOLUME, [WHOLE], sizes, of_model)
+
+
+def _both(view: View) -> tuple[BandCheck | None, BandCheck | None]:
+    return view.once("volumes", lambda: (_of_groups(view), _of_model(view)))
 
 
 def _of_groups(view: View) -> BandCheck | None:

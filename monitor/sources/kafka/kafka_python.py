@@ -87,17 +87,18 @@ class _Member(threading.Thread):
         self.progress: Mapping[Partition, int] = {}
         self.problem: Exception | None = None
         self._consumer, self._leaving = consumer, threading.Event()
-        consumer.subscribe([*topics])
+        if topics:
+            consumer.subscribe([*topics])
 
     def run(self) -> None:
-        reported = self.progress
+        reported: Mapping[Partition, int] = {}
         while not self._leaving.is_set():
             try:
                 self._consumer.poll(500, 1)
                 assigned = self._consumer.assignment()
                 self._consumer.pause(*assigned)
                 self.share, self.problem = {Partition(*own) for own in assigned}, None
-                if reported is not self.progress:
+                if reported != self.progress:
                     reported = self.progress
                     marks = {
                         TopicPartition(*p): OffsetAndMetadata(at, "", -1)
@@ -186,6 +187,17 @@ class KafkaPythonClient:
         return {Partition(*own): (starts[own].offset, ends[own].offset) for own in wanted}
 
     def share(self, topics: Collection[str]) -> set[Partition]:
+        member = self._in_group(topics)
+        if member.problem:
+            raise SourceUnavailableError(f"Kafka: {member.problem}")
+        return member.share
+
+    def report(self, offsets: Mapping[Partition, int]) -> None:
+        with suppress(SourceUnavailableError):
+            self._in_group(()).progress = offsets
+
+    def _in_group(self, topics: Collection[str]) -> _Member:
+        """Without topics it only reports, and takes no partitions."""
         if self._member is None or not self._member.is_alive():
             with _translated():
                 consumer = self._make(
@@ -193,13 +205,7 @@ class KafkaPythonClient:
                 )
             self._member = _Member(consumer, topics)
             self._member.start()
-        if problem := self._member.problem:
-            raise SourceUnavailableError(f"Kafka: {problem}")
-        return self._member.share
-
-    def report(self, offsets: Mapping[Partition, int]) -> None:
-        if self._member:
-            self._member.progress = offsets
+        return self._member
 
     def open(self, offsets: Mapping[Partition, int]) -> KafkaPythonReader:
         with _translated():
