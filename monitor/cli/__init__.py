@@ -1,5 +1,7 @@
 """The `fairmon` command. Commands import their work when called, so that `--help` is quick."""
 
+import gc
+import os
 import sys
 
 import typer
@@ -38,6 +40,11 @@ for _module in (
 
 
 def main() -> None:
+    # Arrays here are small: BLAS's threads would only spin, and Arrow's own pool keep freed memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Imports and batches make many objects without cycles, which the collector need not walk.
+    gc.set_threshold(200_000)
     try:
         app()
     except (InputError, StoreUnavailableError) as error:

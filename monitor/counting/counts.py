@@ -60,7 +60,7 @@ class Facet(StrEnum):
     REVIEWER = "reviewer"
     """Who gave the verdict. Here `favorable` counts overrides. Dated by the review."""
     RATING = "rating"
-    """A running sum's name and a reviewer; `counting.ratings` reads it. Dated by the review."""
+    """A running sum's name and a reviewer; see `counting.ratings`. Dated by the review."""
     OVERLAP = "overlap"
     """A second group. Each decision weighs the product of its probabilities of being in the two.
 

@@ -3,16 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.values import Categories
 
 SUMS = ("n", "x", "y", "xx", "yy", "xy", "dddd")
 """`dddd` is the fourth power of y - x, for the variance of a squared difference."""
-_KEYS = ["time", "attribute", "group", "reviewer"]
 
 
 def as_sums(
@@ -28,18 +26,3 @@ def as_sums(
         weight=weight.ravel(),
         levels={Facet.RATING: Categories(codes.ravel(), labels)},
     )
-
-
-def rating_sums(counts: Counts) -> pd.DataFrame:
-    """Counts of RATING as the columns time, attribute, group, reviewer and those of SUMS."""
-    cells = counts.to_pandas()
-    parts = cells["level"].str.partition(" ").reindex(columns=range(3))
-    sums: pd.DataFrame = (
-        cells.assign(term=parts[0], reviewer=parts[2])
-        .groupby([*_KEYS, "term"])["n"]
-        .sum()
-        .unstack(fill_value=0.0)
-        .reindex(columns=SUMS, fill_value=0.0)
-        .rename_axis(columns=None)
-    )
-    return sums[sums["n"] > 0].reset_index()

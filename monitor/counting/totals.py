@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from monitor.config.durations import MINUTE
@@ -69,7 +71,9 @@ class Totals:
             self._keep(model, facet, decisions.count(levels, buckets))
 
     def counts(self) -> dict[tuple[str, Facet], Counts]:
-        sums = {key: add(parts) if parts[1:] else parts[0] for key, parts in self._parts.items()}
+        sums = {
+            key: _joined(parts) if parts[1:] else parts[0] for key, parts in self._parts.items()
+        }
         return {key: counts for key, counts in sums.items() if len(counts)}
 
     def tally(self) -> Tally:
@@ -140,7 +144,7 @@ class Totals:
         parts.append(counts)
         # Summing only when the rest outweighs the last sum keeps the work linear.
         if len(parts) > 256 or sum(map(len, parts[1:])) > max(len(parts[0]), _UNSUMMED_ROWS):
-            parts[:] = [add(parts)]
+            parts[:] = [_joined(parts)]
 
 
 def count_all(
@@ -156,6 +160,22 @@ def count_all(
         totals.add(counter.read(batch))
     counter.check_outcomes()
     return totals.tally()
+
+
+def _joined(parts: list[Counts]) -> Counts:
+    """Their sum. Only buckets that several parts share need adding: in a sorted file, few do."""
+    pieces = [pa.Table.from_batches([piece]) for part in parts for piece in part.to_batches()]
+    buckets, holders = np.unique(
+        np.concatenate([pc.unique(part["time"]).to_numpy() for part in parts]), return_counts=True
+    )
+    shared, alone, summed = pa.array(buckets[holders > 1]), [], []
+    for piece in pieces:
+        is_shared = pc.is_in(piece["time"], shared)
+        if pc.any(is_shared).as_py():
+            summed.append(piece.filter(is_shared))
+            piece = piece.filter(pc.invert(is_shared))
+        alone.append(piece)
+    return pa.concat_tables([*alone, add(summed)])
 
 
 def _minutes(time: NDArray[np.float64]) -> tuple[Codes, Times]:

@@ -24,7 +24,7 @@ from monitor.store.positions import GapKind, Position, PositionMovedError
 log = logging.getLogger(__name__)
 
 COMMIT_EVERY = 1.0
-MAX_MESSAGES = 100_000
+MAX_MESSAGES = 50_000
 MAX_BYTES = 32 << 20
 
 

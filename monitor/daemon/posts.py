@@ -24,6 +24,7 @@ from monitor.web.monitor import Post
 MAX_MESSAGES = 100_000
 """In one commit, unless a single request holds more."""
 _MAX_POSTS = 1000
+_LINGER = 0.002
 
 Waiting = SimpleQueue[tuple[Post, Future[bytes]]]
 
@@ -35,6 +36,8 @@ class _AnsweredError(Exception):
 class PostWriter:
     def __init__(self, ingest: Ingest, waiting: Waiting) -> None:
         self._ingest, self._waiting = ingest, waiting
+        self._crowd = 1
+        """How many requests are worth a short wait, going by those of the last commit."""
         self._routes = {
             kind.value: (kind, decoder_for(Format(), fields))
             for kind, fields in ingest.fields.items()
@@ -51,6 +54,7 @@ class PostWriter:
                     for _, future in waiting:
                         future.set_exception(error)
                 else:
+                    self._crowd += self._waiting.qsize()
                     for (_, future), answer in zip(waiting, answers, strict=True):
                         future.set_result(answer)
 
@@ -59,13 +63,14 @@ class PostWriter:
         size = 0
         for taken in range(_MAX_POSTS):
             try:
-                post, future = self._waiting.get(block=not taken, timeout=0.1)
+                post, future = self._waiting.get(taken < self._crowd, _LINGER if taken else 0.1)
             except Empty:
                 break
             if future.set_running_or_notify_cancel():
                 by_route[post.route].append((post, future))
             if (size := size + len(post.messages)) >= MAX_MESSAGES:
                 break
+        self._crowd = max(sum(map(len, by_route.values())), 1)
         return by_route
 
     def _answer(self, route: str, posts: Sequence[Post]) -> list[bytes]:

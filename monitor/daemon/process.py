@@ -25,9 +25,7 @@ def serve(config: Path, on_tick: Callable[[Daemon], None] | None = None) -> None
     log_as_json(quiet=on_tick is not None)
     # A scrape waits this long for the interpreter each time that it needs it from a busy thread.
     sys.setswitchinterval(0.001)
-    # Batches are many short-lived objects without cycles, which the collector need not walk.
     gc.freeze()
-    gc.set_threshold(200_000)
     with Daemon(settings) as daemon:
         while True:
             try:

@@ -13,7 +13,7 @@ from monitor.signals.gauge import Gauge, Study
 from monitor.signals.rates import Budget, RateGauge, at_lengths
 from monitor.signals.timeline import TOTALS, WHOLE, Key, Terms, Timeline
 from monitor.signals.view import View
-from monitor.signals.windows import Windows, slots_of
+from monitor.signals.windows import FINE, Windows, slots_of
 from monitor.stats.budget import Limits, Spread, limits_for
 from monitor.stats.deviation import Comparison, Floats
 from monitor.stats.noise import Hours, fit_noise
@@ -201,7 +201,7 @@ def _usual_delay(view: View) -> float:
     """How long records normally take to come, with a margin: till then none is missing."""
     end = float(view.times[0])
     since = (end - DAY) // HOUR * HOUR
-    line = view.history.recent(DELAYS, since, end // HOUR * HOUR, end)
+    line = view.history.recent(DELAYS, since, (end - FINE) // HOUR * HOUR, end)
     _, _, records, total = line.of_keys([WHOLE])[..., 0]
     if not records.any():
         return 0

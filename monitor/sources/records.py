@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 from msgspec.structs import astuple
 
 from monitor.sources.batch import Batch
@@ -16,6 +17,8 @@ from monitor.sources.nesting import MAX_DEPTH, is_too_deep
 
 __all__ = ["MAX_RECORD_BYTES", "Headers", "JsonDecoder", "from_mappings", "to_column"]
 
+_IN_CACHE = 2000
+"""So many records' objects fit the processor's cache, and are decoded much faster for it."""
 MAX_RECORD_BYTES = 4 << 20
 
 Headers = Sequence[tuple[str, bytes | None]] | None
@@ -42,6 +45,23 @@ class JsonDecoder:
 
     def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
         """`values` are buffers, or None for a tombstone."""
+        if len(values) <= _IN_CACHE:
+            return self._whole(values)
+        starts = range(0, len(values), _IN_CACHE)
+        parts = [self._whole(values[start : start + _IN_CACHE]) for start in starts]
+        kinds = [{name: own.type for name, own in part.columns.items()} for part in parts]
+        if any(own != kinds[0] for own in kinds):
+            return self._whole(values)
+        columns = {
+            name: pa.concat_arrays([own.columns[name] for own in parts]) for name in kinds[0]
+        }
+        faults = zip(starts, parts, strict=True)
+        unreadable = {
+            start + row: why for start, own in faults for row, why in own.unreadable.items()
+        }
+        return Batch(len(values), columns, unreadable)
+
+    def _whole(self, values: Sequence[Any]) -> Batch:
         cells, unreadable = self.cells(values)
         return Batch(len(values), to_columns(cells), unreadable)
 
