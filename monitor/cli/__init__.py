@@ -1,6 +1,7 @@
 """The `fairmon` command. Commands import their work when called, so that `--help` is quick."""
 
 import gc
+import io
 import os
 import sys
 
@@ -45,6 +46,8 @@ def main() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Imports and batches make many objects without cycles, which the collector need not walk.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
     except (InputError, StoreUnavailableError) as error:

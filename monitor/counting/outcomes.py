@@ -70,8 +70,9 @@ class OutcomeReader:
             )
 
     def _kind(self, key: str) -> int:
-        if key in self._kinds:
-            return self._kinds[key]
+        for typed in (key, key.rstrip(".,;!")):
+            if typed in self._kinds:
+                return self._kinds[typed]
         if key in MISSING or key == "none":
             return ABSENT
         if self._outcome.unfavorable or (self._numeric and not _NUMERIC.fullmatch(key)):

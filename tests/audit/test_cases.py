@@ -120,6 +120,11 @@ def test_a_value_that_yaml_reads_as_a_boolean_matches_the_text(audited, written,
     assert audited("group,out\nR,YES\nR,NO\nA,no\n", text=text).json["comparisons"][0]["di"] == di
 
 
+def test_a_full_stop_after_a_typed_outcome_changes_nothing():
+    frame = pd.DataFrame({"group": ["A", "R"], "approved": ["Hired.", "hired"], "n": 1})
+    assert compared(frame, favorable="hired")["A"].di == 1
+
+
 def test_a_favourable_value_that_never_occurs_is_an_error_with_those_that_do():
     with pytest.raises(InputError, match="the values seen are 'yes', 'no'"):
         compared(table(A=(1, 2), R=(1, 2)).replace({"approved": {1: "yes", 0: "no"}}))

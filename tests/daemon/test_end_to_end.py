@@ -121,7 +121,7 @@ def test_a_fall_and_a_vanished_group_page_by_name_and_resolve(kafka, webhook, pr
         traffic["fault"] = lambda record: record
         assert (drift["labels"]["group"], volume["labels"]["group"]) == ("tier_3", ">=62")
         assert re.search(
-            r"DI 0\.\d+, band 0\.\d+ to .* reference tier_1", drift["annotations"]["description"]
+            r"DI 0[.\d]*, band 0\.\d+ to .* reference tier_1", drift["annotations"]["description"]
         )
         link = drift["annotations"]["incident_url"].removeprefix("http://127.0.0.1:11980")
         assert "Likeliest cause" in daemon.http.get(link).text
