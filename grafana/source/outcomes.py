@@ -11,7 +11,7 @@ def scores():
     return [
         in_band("Shift", _SHIFT, "score_shift", WHOLE_MODEL),
         in_band("Spread", "Of the scores, against the baseline.", "score_spread", WHOLE_MODEL),
-        lines("Quantiles", "Of all scores.", "score_quantile", "quantile", selector=WHOLE_MODEL),
+        lines("Percentiles", "Of all scores.", "score_percentile", "percent", selector=WHOLE_MODEL),
         each_group("Shift", _SHIFT, "score_shift"),
         lines("Stability index", "PSI against the baseline.", "score_psi", "group", width=12),
         lines(

@@ -8,8 +8,7 @@ import numpy as np
 from monitor.config.durations import DAY, WEEK
 from monitor.signals.curves import Curve, curves_of
 from monitor.signals.kinds.di_drift import IMPACT
-from monitor.signals.rates import references_of
-from monitor.signals.timeline import Key
+from monitor.signals.timeline import Key, references_of
 from monitor.signals.view import View
 from monitor.signals.windows import Windows
 from monitor.stats.deviation import Floats

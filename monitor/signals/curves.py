@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.signals.kinds.di_drift import IMPACT
-from monitor.signals.rates import references_of
-from monitor.signals.timeline import Key
+from monitor.signals.timeline import Key, references_of
 from monitor.signals.view import View
 from monitor.stats.deviation import Floats
 

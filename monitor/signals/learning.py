@@ -23,7 +23,7 @@ from monitor.signals.check import Bools
 from monitor.signals.gauge import Gauge, Study
 from monitor.signals.history import History
 from monitor.signals.report import Incident
-from monitor.signals.timeline import WHOLE, Key
+from monitor.signals.timeline import WHOLE, Key, references_of
 from monitor.signals.windows import slots_of
 
 FIRST_AGE = 22 * HOUR
@@ -143,6 +143,8 @@ class Learner:
         keys = [key for key in gauge.subjects(line, references) if key not in kept]
         usable = _outside(gauge, incidents, grid + gauge.lag(model), period.unit, keys)
         sizes = gauge.sizes(line, keys) * usable
+        if gauge.relative:
+            sizes *= gauge.sizes(line, references_of(keys, references)).any(0)
         firsts = (sizes > 0).argmax(0)
         ages = period.ages[firsts]
         # A rare group is not a young one, if it could have gone unseen for that long by chance.

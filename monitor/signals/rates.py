@@ -1,7 +1,6 @@
 """Gauges that are a rate, alone or against the reference's. Most are, or can be put as one."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from monitor.signals.baseline import Arrays, Baseline
 from monitor.signals.check import BandCheck
 from monitor.signals.gauge import Gauge, Study
-from monitor.signals.timeline import Key, Timeline
+from monitor.signals.timeline import Key, Timeline, references_of
 from monitor.signals.view import Look, View
 from monitor.signals.windows import slots_of
 from monitor.stats.budget import Limits, Spread, limits_for
@@ -147,10 +146,6 @@ class MeanGauge(RateGauge):
             min_change=self.min_move / _SPREAD,
             min_window=_ENOUGH_FOR_A_MEAN,
         )
-
-
-def references_of(keys: list[Key], references: Mapping[str, str]) -> list[Key]:
-    return [Key(key.attribute, references.get(key.attribute, "\0")) for key in keys]
 
 
 def at_lengths(table: Floats, buckets: Floats) -> Floats:

@@ -17,7 +17,7 @@ from monitor.signals.view import View
 from monitor.stats.deviation import Floats
 
 DECILES = 10
-QUANTILE = Measure("score_quantile", "The edge of the bin that holds it.", (*LABELS, "quantile"))
+QUANTILE = Measure("score_percentile", "The edge of the bin that holds it.", (*LABELS, "percent"))
 PSI = Measure("score_psi", "The population stability index, over the baseline's deciles.")
 AT_THRESHOLD = Measure(
     "disparate_impact_at_threshold", "DI if this were the threshold.", (*LABELS, "threshold")
@@ -80,7 +80,7 @@ def _figures(
         for share in _QUANTILES:
             values = np.where(n.any(1), edges[(reached >= share).argmax(1)], np.nan).tolist()
             for key, value in zip(keys, values, strict=True):
-                yield QUANTILE, (*key, window, str(share)), value
+                yield QUANTILE, (*key, window, f"{share * 100:g}"), value
         if baseline:
             deciles = n @ np.eye(DECILES)[decile_of(baseline.shared, edges)]
             then = dict(zip(baseline.keys, baseline.fitted["deciles"].T, strict=True))

@@ -1,6 +1,6 @@
 """Counts as dense arrays over time, which is the form that signals read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -131,3 +131,7 @@ class Timeline:
 def _encoded(column: pa.ChunkedArray) -> tuple[list[str], np.typing.NDArray[np.intp]]:
     encoded = column.combine_chunks().dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.intp)
+
+
+def references_of(keys: list[Key], references: Mapping[str, str]) -> list[Key]:
+    return [Key(key.attribute, references.get(key.attribute, "\0")) for key in keys]

@@ -16,7 +16,7 @@ from monitor.signals.baseline import Baseline
 from monitor.signals.check import BandCheck, Check
 from monitor.signals.gauge import Gauge
 from monitor.signals.history import History
-from monitor.signals.report import Measure, Series
+from monitor.signals.report import Measure, Series, State
 from monitor.signals.timeline import Key, Timeline
 from monitor.signals.windows import Windows, ladder
 from monitor.stats.deviation import Floats
@@ -136,14 +136,14 @@ class Signal(ABC):
     def gauges_of(self, model: Model) -> tuple[Gauge, ...]:
         return self.gauges
 
-    def subjects(self, view: View) -> list[Key]:
-        """What has a state, even while it is not judged."""
+    def unjudged(self, view: View) -> dict[Key, State]:
+        """Everything that has a state, with the one that it has while no check judges it."""
         gauge = self.gauges_of(view.model)[0]
-        return gauge.subjects(view.look(gauge).line, view.references)
+        return dict.fromkeys(gauge.subjects(view.look(gauge).line, view.references), State.LEARNING)
 
     @abstractmethod
     def checks(self, view: View) -> Sequence[Check]: ...
 
-    def readings(self, view: View) -> Iterable[tuple[Measure, Series]]:
+    def readings(self, view: View) -> Iterable[tuple[Measure, Series, State]]:
         """What is exported at the view's last time."""
         return ()

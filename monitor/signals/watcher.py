@@ -178,11 +178,7 @@ class Watcher:
             self.alerts.follow(signal.name, checks, view.times, since, signal.yields_to, version_of)
 
     def _states(self, signal: Signal, view: View) -> dict[Key, State]:
-        states = dict.fromkeys(signal.subjects(view), State.LEARNING)
-        if states and signal.gauges_of(self.model)[0].relative:
-            states |= {
-                key: State.UNDEFINED for key in view.absent(signal.gauges[0]) if key in states
-            }
+        states = signal.unjudged(view)
         judged: dict[Key, State] = {}
         for check in view.checks_of(signal):
             for key, state in zip(check.keys, check.states(), strict=True):

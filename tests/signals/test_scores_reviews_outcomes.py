@@ -101,7 +101,7 @@ def test_the_live_figures_are_those_of_the_batch(store):
     assert live["false_positive_rate", "a", "7d"] == pytest.approx(
         own[own.repaid == 0].approved.mean()
     )
-    assert live["score_quantile", "a", "7d", "0.75"] == pytest.approx(
+    assert live["score_percentile", "a", "7d", "75"] == pytest.approx(
         own.score.quantile(0.75), abs=0.01
     )
     assert live["score_psi", "a", "7d"] < 0.01

@@ -12,6 +12,7 @@ from monitor.signals.baseline import Arrays, Baseline
 from monitor.signals.check import BandCheck
 from monitor.signals.history import History
 from monitor.signals.rates import Budget, RateGauge
+from monitor.signals.report import State
 from monitor.signals.timeline import TOTALS, WHOLE, Key, Terms, Timeline
 from monitor.signals.view import Signal, View
 from monitor.signals.volume import DELAYS
@@ -96,8 +97,8 @@ class DataQuality(Signal):
     name = "data_quality"
     gauges = (Rejections(), Lateness())
 
-    def subjects(self, view: View) -> list[Key]:
-        return [key for gauge in self.gauges for key in view.look(gauge).line.keys]
+    def unjudged(self, view: View) -> dict[Key, State]:
+        return {key: State.LEARNING for gauge in self.gauges for key in view.look(gauge).line.keys}
 
     def checks(self, view: View) -> list[BandCheck]:
         return [check for gauge in self.gauges if (check := gauge.check(view))]

@@ -6,9 +6,9 @@ from dataclasses import replace
 from monitor.config.durations import WEEK
 from monitor.signals.baseline import Arrays, Baseline
 from monitor.signals.check import BandCheck
-from monitor.signals.rates import Budget, RateGauge, references_of
-from monitor.signals.report import DISPARATE_IMPACT, GROUP_FAVORABLE, Measure, Series
-from monitor.signals.timeline import TOTALS, Key, Timeline
+from monitor.signals.rates import Budget, RateGauge
+from monitor.signals.report import DISPARATE_IMPACT, GROUP_FAVORABLE, Measure, Series, State
+from monitor.signals.timeline import TOTALS, Key, Timeline, references_of
 from monitor.signals.view import Signal, View
 from monitor.stats.deviation import Comparison, Floats
 
@@ -51,13 +51,17 @@ class Drift(Signal):
     name = "di_drift"
     gauges = (IMPACT,)
 
-    def subjects(self, view: View) -> list[Key]:
-        return compared(view)
+    def unjudged(self, view: View) -> dict[Key, State]:
+        keys, line = compared(view), view.look(IMPACT).line
+        sides = line.of_keys(keys)[0], line.of_keys(references_of(keys, view.references))[1]
+        defined = (sides[0].any(0) & sides[1].any(0)).tolist()
+        states = (State.LEARNING if own else State.UNDEFINED for own in defined)
+        return dict(zip(keys, states, strict=True))
 
     def checks(self, view: View) -> list[BandCheck]:
         return [check] if (check := IMPACT.check(view)) else []
 
-    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+    def readings(self, view: View) -> Iterator[tuple[Measure, Series, State]]:
         groups = view.look(IMPACT).line.groups + view.absent(IMPACT)
         yield GROUP_FAVORABLE, view.series(IMPACT, groups, view.shown(IMPACT, groups)[1])
         keys = [key for key in groups if view.references.get(key.attribute) != key.group]

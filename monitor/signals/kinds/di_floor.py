@@ -8,9 +8,9 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.signals.check import BandCheck
 from monitor.signals.kinds.di_drift import IMPACT, compared, to_ratio
-from monitor.signals.rates import at_lengths, references_of
+from monitor.signals.rates import at_lengths
 from monitor.signals.report import Evidence, State
-from monitor.signals.timeline import Key
+from monitor.signals.timeline import Key, references_of
 from monitor.signals.view import Signal, View
 from monitor.signals.windows import Windows
 from monitor.stats.budget import Limits, Spread, limits_for
@@ -44,9 +44,6 @@ class Floor(Signal):
     name = "di_floor"
     gauges = (IMPACT,)
     accepts = False
-
-    def subjects(self, view: View) -> list[Key]:
-        return compared(view)
 
     def checks(self, view: View) -> list[BandCheck]:
         model, (line, seen, _) = view.model, view.look(IMPACT)

@@ -8,9 +8,9 @@ from scipy.special import stdtrit
 from monitor.config.durations import DAY, HOUR, WEEK, YEAR
 from monitor.signals.check import Bools, Course, number
 from monitor.signals.kinds.di_drift import IMPACT
-from monitor.signals.rates import at_lengths, references_of
+from monitor.signals.rates import at_lengths
 from monitor.signals.report import Evidence, State
-from monitor.signals.timeline import TOTALS, Key
+from monitor.signals.timeline import TOTALS, Key, references_of
 from monitor.signals.view import Signal, View
 from monitor.signals.windows import Windows
 from monitor.stats.deviation import Floats

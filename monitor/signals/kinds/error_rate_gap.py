@@ -7,9 +7,9 @@ from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.signals.baseline import Arrays, Baseline
 from monitor.signals.check import BandCheck
-from monitor.signals.rates import Budget, RateGauge, references_of
+from monitor.signals.rates import Budget, RateGauge
 from monitor.signals.report import Measure, Series
-from monitor.signals.timeline import Key, Timeline, by_verdict
+from monitor.signals.timeline import Key, Timeline, by_verdict, references_of
 from monitor.signals.view import Signal, View
 from monitor.stats.deviation import Floats
 

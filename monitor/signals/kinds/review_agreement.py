@@ -10,9 +10,9 @@ from monitor.counting.counts import Facet
 from monitor.counting.ratings import SUMS
 from monitor.signals.baseline import Arrays, Baseline
 from monitor.signals.check import BandCheck
-from monitor.signals.rates import Budget, MeanGauge, RateGauge, references_of
+from monitor.signals.rates import Budget, MeanGauge, RateGauge
 from monitor.signals.report import LABELS, Measure, Series
-from monitor.signals.timeline import WHOLE, Key, Terms, Timeline, by_verdict
+from monitor.signals.timeline import WHOLE, Key, Terms, Timeline, by_verdict, references_of
 from monitor.signals.view import Signal, View
 from monitor.stats.deviation import Floats
 from monitor.stats.paired import paired_icc, paired_kappa

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.signals.check import BandCheck, Bools
-from monitor.signals.report import GROUP_DECISIONS, Measure, Series
+from monitor.signals.report import GROUP_DECISIONS, Measure, Series, State
 from monitor.signals.timeline import WHOLE, Key
 from monitor.signals.view import Signal, View
 from monitor.signals.volume import GROUP_VOLUME, MODEL_VOLUME
@@ -26,13 +26,13 @@ class SampleSize(Signal):
     gauges = (GROUP_VOLUME, MODEL_VOLUME)
     yields_to = ("no_data",)
 
-    def subjects(self, view: View) -> list[Key]:
-        return [*super().subjects(view), WHOLE]
+    def unjudged(self, view: View) -> dict[Key, State]:
+        return super().unjudged(view) | {WHOLE: State.LEARNING}
 
     def checks(self, view: View) -> list[BandCheck]:
         return [check for check in _both(view) if check]
 
-    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+    def readings(self, view: View) -> Iterator[tuple[Measure, Series, State]]:
         keys = view.look(GROUP_VOLUME).line.groups + view.absent(GROUP_VOLUME)
         sizes = view.shown(GROUP_VOLUME, keys)[0]
         check, of_model = _both(view)
