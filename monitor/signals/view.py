@@ -144,6 +144,6 @@ class Signal(ABC):
     @abstractmethod
     def checks(self, view: View) -> Sequence[Check]: ...
 
-    def readings(self, view: View) -> Iterable[tuple[Measure, Series, State]]:
+    def readings(self, view: View) -> Iterable[tuple[Measure, Series]]:
         """What is exported at the view's last time."""
         return ()

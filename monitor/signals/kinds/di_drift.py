@@ -61,7 +61,7 @@ class Drift(Signal):
     def checks(self, view: View) -> list[BandCheck]:
         return [check] if (check := IMPACT.check(view)) else []
 
-    def readings(self, view: View) -> Iterator[tuple[Measure, Series, State]]:
+    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
         groups = view.look(IMPACT).line.groups + view.absent(IMPACT)
         yield GROUP_FAVORABLE, view.series(IMPACT, groups, view.shown(IMPACT, groups)[1])
         keys = [key for key in groups if view.references.get(key.attribute) != key.group]

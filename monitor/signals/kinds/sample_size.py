@@ -32,7 +32,7 @@ class SampleSize(Signal):
     def checks(self, view: View) -> list[BandCheck]:
         return [check for check in _both(view) if check]
 
-    def readings(self, view: View) -> Iterator[tuple[Measure, Series, State]]:
+    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
         keys = view.look(GROUP_VOLUME).line.groups + view.absent(GROUP_VOLUME)
         sizes = view.shown(GROUP_VOLUME, keys)[0]
         check, of_model = _both(view)
