@@ -11,7 +11,8 @@ from monitor.counting.counts import UNKNOWN, Counts, add
 from monitor.counting.decisions import Decisions
 from monitor.counting.values import MISSING, Categories, key_of
 from monitor.counting.vocabulary import Vocabulary
-from monitor.stats.rates import Vector, weighted_quantile
+from monitor.stats.arrays import Floats
+from monitor.stats.rates import weighted_quantile
 
 EXACT_MEDIAN_ROWS = 500_000
 """An exact median takes every score. Past this many rows the score bins stand in."""
@@ -55,7 +56,7 @@ class FeatureCounter:
         return self._numeric.get(field, False)
 
 
-def _rounded(numbers: Vector) -> Categories:
+def _rounded(numbers: Floats) -> Categories:
     """To three significant digits, but with years and other small whole numbers kept apart."""
     size = np.abs(numbers)
     power = np.floor(np.log10(np.clip(size, 1e-12, None))) + 1 - _DIGITS
@@ -68,7 +69,7 @@ class MedianCounter:
     def __init__(self, score_field: str | None) -> None:
         self._field = score_field
         self._rows = 0
-        self._kept: list[tuple[Decisions, Vector]] = []
+        self._kept: list[tuple[Decisions, Floats]] = []
 
     def add(self, decisions: Decisions, columns: Columns) -> None:
         self._rows += len(decisions.rows)
@@ -94,7 +95,7 @@ class MedianCounter:
         return MedianSplit(median, higher, lower)
 
 
-def _weights(decisions: Decisions) -> Vector:
+def _weights(decisions: Decisions) -> Floats:
     return np.ones(len(decisions.rows)) if decisions.weight is None else decisions.weight
 
 

@@ -11,7 +11,8 @@ from monitor.auditing.strata import mix_share
 from monitor.config.model import intersect
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import UNKNOWN, Facet
-from monitor.stats.rates import Vector, weighted_quantile
+from monitor.stats.arrays import Floats
+from monitor.stats.rates import weighted_quantile
 from monitor.stats.stratified import mantel_haenszel
 
 _SLICES = 20
@@ -95,7 +96,7 @@ def _gaps(name: str, feature: Feature, judged: Sequence[Comparison]) -> Iterator
         )
 
 
-def _slices(values: Vector, n: Vector) -> np.ndarray:
+def _slices(values: Floats, n: Floats) -> np.ndarray:
     """The slice of each level: numbers in parts of equal size, and other values each its own."""
     slices = np.where(n < _RARE, _SLICES, _SLICES + 1 + np.arange(len(n)))
     order = np.argsort(values)[: np.isfinite(values).sum()]
@@ -106,7 +107,7 @@ def _slices(values: Vector, n: Vector) -> np.ndarray:
     return slices
 
 
-def _spread(values: Vector, n: Vector, total: float) -> Spread | None:
+def _spread(values: Floats, n: Floats, total: float) -> Spread | None:
     known = np.isfinite(values)
     if not n[known].any():
         return None

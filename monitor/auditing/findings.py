@@ -117,11 +117,9 @@ def set_beside(findings: Findings, other: Gathered, name: str, seed: int) -> Fin
 
 
 def _require_decisions(gathered: Gathered) -> None:
-    rows = gathered.rows
-    if not rows.counted:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in rows.rejected.items())
+    if not gathered.rows.counted:
         source = gathered.samples[0].source
-        raise InputError(f"{source} holds no decision to audit" + f" ({reasons})" * bool(reasons))
+        raise InputError(f"{source} holds no decision to audit: {gathered.rows}")
 
 
 def _model(sample: Sample, choices: Choices) -> ModelFindings:

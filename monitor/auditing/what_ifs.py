@@ -11,7 +11,8 @@ from monitor.auditing.sample import Sample
 from monitor.auditing.truth import SCORE_TRUTH, by_truth
 from monitor.counting.counts import Facet
 from monitor.counting.thresholds import Scale
-from monitor.stats.rates import Rate, Rates, Vector, difference, disparate_impact, ratio, whole
+from monitor.stats.arrays import Floats
+from monitor.stats.rates import Rate, Rates, difference, disparate_impact, ratio, whole
 
 GROUP_THRESHOLD_RISK = (
     "Thresholds by group treat two people with the same score differently because of their group."
@@ -146,7 +147,7 @@ class _Trial:
         return approvals, accuracy, ratio(rightly, merited)
 
 
-def _by_choice(rates: Rates) -> Vector:
+def _by_choice(rates: Rates) -> Floats:
     """How many each bin's threshold would grant and, last, how many were granted."""
     return np.append(np.cumsum(rates.n), rates.favorable.sum())
 

@@ -18,7 +18,7 @@ from monitor.counting.counts import Counts, Facet
 from monitor.errors import InputError
 from monitor.signals.report import Incident
 from monitor.signals.timeline import Key
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 HORIZON = 4 * WEEK
 _DATES = 7

@@ -11,7 +11,7 @@ from monitor.signals.kinds.di_drift import IMPACT
 from monitor.signals.timeline import Key, references_of
 from monitor.signals.view import View
 from monitor.signals.windows import Windows
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 _POINTS = 700
 _SAMPLES = 24

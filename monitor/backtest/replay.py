@@ -14,7 +14,7 @@ from monitor.signals.kinds import all_signals
 from monitor.signals.report import Incident
 from monitor.signals.view import View
 from monitor.signals.watcher import Memory, Watcher
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 MAX_LOOKS = 6_000_000
 

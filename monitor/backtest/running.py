@@ -65,8 +65,7 @@ def backtest(
         counts.setdefault(name, {})[facet] = own
     models = [model for model in settings.models if Facet.TOTAL in counts.get(model.name, ())]
     if not models:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.rows.rejected.items())
-        raise InputError(f"no decision was counted ({reasons or 'no rows'}); try `fairmon check`")
+        raise InputError(f"there is nothing to replay: {tally.rows}. Try `fairmon check`")
     for injection in injections:
         if not any(find_group(m, counts[m.name][Facet.TOTAL], injection.group) for m in models):
             raise InputError(f"--inject: no attribute has the group '{injection.group}'")

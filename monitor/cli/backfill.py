@@ -53,8 +53,7 @@ def backfill(
         print(dumps(result))
         return
     for name, rows in {"decisions": result["rows"], **result.get("joined_rows", {})}.items():
-        reasons = "".join(f", {count:,} {reason}" for reason, count in rows.rejected.items())
-        console.print(text(f"{name}: {rows.read:,} rows read, {rows.counted:,} counted{reasons}"))
+        console.print(text(f"{name}: {rows}"))
     if fill:
         console.print(f"{result['buckets_filled']:,} time buckets lacked counts, and got them")
 

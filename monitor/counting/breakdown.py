@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from monitor.counting.counts import Counts
 from monitor.counting.values import key_of
-from monitor.stats.rates import Rate, Rates, Vector
+from monitor.stats.arrays import Floats
+from monitor.stats.rates import Rate, Rates
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,8 @@ class Breakdown:
 
     groups: list[str]
     levels: list[str]
-    favorable: Vector
-    n: Vector
+    favorable: Floats
+    n: Floats
 
     @classmethod
     def of(cls, counts: Counts, attribute: str) -> "Breakdown":

@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from monitor.counting.numbers import to_numbers
 from monitor.counting.repeats import Hashes, hash_ids
 from monitor.counting.values import Categories, Codes, categorize, key_of
 from monitor.sources.batch import Batch
+from monitor.stats.arrays import Floats
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class Columns:
     def categories(self, field: str) -> Categories:
         return self.once(("categories", field), lambda: categorize(self.raw(field)))
 
-    def numbers(self, field: str) -> NDArray[np.float64]:
+    def numbers(self, field: str) -> Floats:
         return self.once(("numbers", field), lambda: to_numbers(self.raw(field)))
 
     def ids(self, field: str) -> Hashes:

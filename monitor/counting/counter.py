@@ -40,6 +40,10 @@ class Rows:
     def of(cls, size: int, reasons: Collection[str]) -> "Rows":
         return cls(size, size - len(reasons), dict(sorted(Multiset(reasons).items())))
 
+    def __str__(self) -> str:
+        reasons = "".join(f", {count:,} {reason}" for reason, count in self.rejected.items())
+        return f"{self.read:,} rows read, {self.counted:,} counted{reasons}"
+
     def __add__(self, other: "Rows") -> "Rows":
         rejected = dict(sorted((Multiset(self.rejected) + Multiset(other.rejected)).items()))
         return Rows(self.read + other.read, self.counted + other.counted, rejected)

@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from monitor.stats.arrays import Floats
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBER = {

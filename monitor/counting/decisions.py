@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from monitor.config.model import Model
 from monitor.counting.counts import SCHEMA, Counts, Facet
 from monitor.counting.values import Categories, Codes
+from monitor.stats.arrays import Floats
 
 Times = NDArray[np.int64]
 Bucketing = Callable[[Times, str, Facet], Times]
@@ -22,7 +23,7 @@ class Shares(NamedTuple):
     """Decisions divided between groups. Both have a row a share, and a column a decision."""
 
     groups: Categories
-    weight: NDArray[np.float64]
+    weight: Floats
 
     def take(self, chosen: Codes | NDArray[np.bool_] | slice) -> "Shares":
         return Shares(self.groups.take(chosen), self.weight[:, chosen])
@@ -33,9 +34,9 @@ class Decisions:
     model: Model
     rows: Codes
     """Where each decision stands in its batch."""
-    time: NDArray[np.float64]
+    time: Floats
     """Zero if the source has no times."""
-    weight: NDArray[np.float64] | None
+    weight: Floats | None
     """How many decisions each row stands for, if not one. A negative one undoes a count."""
     favorable: NDArray[np.bool_]
     groups: Mapping[str, Categories]
@@ -100,7 +101,7 @@ class Decisions:
         ]
         return pa.table(columns, schema=SCHEMA)
 
-    def _memberships(self) -> list[tuple[str, tuple[Categories, NDArray[np.float64] | None]]]:
+    def _memberships(self) -> list[tuple[str, tuple[Categories, Floats | None]]]:
         certain = {name: (groups, None) for name, groups in self.groups.items()}
         return [*certain.items(), *self.shares.items()]
 
@@ -117,9 +118,7 @@ def compact(codes: Codes, size: int) -> tuple[Codes, Codes]:
     return (np.cumsum(occurs) - 1)[codes], np.flatnonzero(occurs)
 
 
-def _sum(
-    places: Codes, size: int, weight: NDArray[np.float64] | None
-) -> tuple[Codes, NDArray[np.float64]]:
+def _sum(places: Codes, size: int, weight: Floats | None) -> tuple[Codes, Floats]:
     """The cells that occur and their two counts, from places of 2 * cell + favourable."""
     cells = None
     if size > 4 * len(places) + 4096:

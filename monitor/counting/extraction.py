@@ -10,12 +10,13 @@ from monitor.config.model import Attribute, Model
 from monitor.counting import outcomes
 from monitor.counting.columns import Columns
 from monitor.counting.counts import UNKNOWN, Facet
-from monitor.counting.facts import Facts, Floats, Names
+from monitor.counting.facts import Facts, Names
 from monitor.counting.ledger import ledger_of
 from monitor.counting.scores import score_bins
 from monitor.counting.shares import ESTIMATED, read_probabilities
 from monitor.counting.values import Categories, Codes, key_of
 from monitor.counting.vocabulary import Vocabulary
+from monitor.stats.arrays import Floats
 
 Read = dict[str, Categories | Floats]
 Chosen = Codes | slice

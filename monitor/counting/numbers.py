@@ -3,12 +3,13 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+
+from monitor.stats.arrays import Floats
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
-def to_numbers(column: pa.Array) -> NDArray[np.float64]:
+def to_numbers(column: pa.Array) -> Floats:
     """NaN where a cell is not a finite number. The result is the caller's to change."""
     if pa.types.is_dictionary(column.type):
         return by_entry(column, to_numbers(column.dictionary))
@@ -23,7 +24,7 @@ def to_numbers(column: pa.Array) -> NDArray[np.float64]:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def by_entry(column: pa.DictionaryArray, readings: NDArray[np.float64]) -> NDArray[np.float64]:
+def by_entry(column: pa.DictionaryArray, readings: Floats) -> Floats:
     """Spreads the reading of each dictionary entry over the rows, with NaN for a null."""
     spread = pa.array(readings).take(column.indices)
     return np.array(spread.to_numpy(zero_copy_only=False))

@@ -3,19 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.values import Categories
+from monitor.stats.arrays import Floats
 
 SUMS = ("n", "x", "y", "xx", "yy", "xy", "dddd")
 """`dddd` is the fourth power of y - x, for the variance of a squared difference."""
 
 
-def as_sums(
-    rated: Decisions, x: NDArray[np.float64], y: NDArray[np.float64], reviewers: Categories
-) -> Decisions:
+def as_sums(rated: Decisions, x: Floats, y: Floats, reviewers: Categories) -> Decisions:
     """Each decision once for each sum, weighing its term of that sum."""
     terms = np.stack([np.ones(len(x)), x, y, x * x, y * y, x * y, (y - x) ** 4])
     weight = terms if rated.weight is None else terms * rated.weight

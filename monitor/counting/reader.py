@@ -14,7 +14,7 @@ from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.entries import Entries
 from monitor.counting.extraction import Extractor, ratings
-from monitor.counting.facts import FAVORABLE, REVIEW_TIME, TIME, WEIGHT, Facts, Floats
+from monitor.counting.facts import FAVORABLE, REVIEW_TIME, TIME, WEIGHT, Facts
 from monitor.counting.join import Join
 from monitor.counting.ledger import ledger_of
 from monitor.counting.repeats import NO_ID, SeenIds, salt_of
@@ -23,6 +23,7 @@ from monitor.counting.shares import read_probabilities
 from monitor.counting.times import TimeReader
 from monitor.counting.values import Codes
 from monitor.counting.vocabulary import Vocabulary
+from monitor.stats.arrays import Floats
 
 
 class Screened(NamedTuple):

@@ -9,10 +9,10 @@ Summing bins therefore gives the exact counts at any edge taken as the threshold
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.config.model import Model
 from monitor.counting.values import Categories
+from monitor.stats.arrays import Floats
 
 _POSITIVE = [float(f"{digit}e{power}") for power in range(-7, -1) for digit in range(1, 10)]
 _POSITIVE += [float(f"{digits}e{power}") for power in range(-2, 8) for digits in range(10, 100)]
@@ -28,7 +28,7 @@ def live_threshold(model: Model) -> float | None:
     return model.outcome.threshold if model.outcome.field == model.score_field else None
 
 
-def score_bins(scores: NDArray[np.float64], model: Model) -> Categories:
+def score_bins(scores: Floats, model: Model) -> Categories:
     """The bin of each score. A score that is not a number has the code -1."""
     edges, labels = _edges(live_threshold(model))
     if closed_above(model):
@@ -40,6 +40,6 @@ def score_bins(scores: NDArray[np.float64], model: Model) -> Categories:
 
 
 @lru_cache(maxsize=256)
-def _edges(threshold: float | None) -> tuple[NDArray[np.float64], list[str]]:
+def _edges(threshold: float | None) -> tuple[Floats, list[str]]:
     edges = np.unique([*_POSITIVE, *np.negative(_POSITIVE), 0.0, threshold or 0.0])
     return edges, [repr(edge).removesuffix(".0") for edge in edges.tolist()]

@@ -9,6 +9,7 @@ from monitor.config.durations import YEAR
 from monitor.counting import outcomes
 from monitor.counting.repeats import NO_ID, Hashes, SeenIds
 from monitor.counting.values import Codes
+from monitor.stats.arrays import Floats
 
 MAX_COUNT = 1e12
 _EARLIEST = YEAR  # what is dated 1970 is a timestamp that was never set
@@ -51,12 +52,12 @@ class Screen:
         self.reject("missing_outcome", kind == outcomes.ABSENT)
         self.reject("unexpected_outcome", kind == outcomes.UNEXPECTED)
 
-    def times(self, time: NDArray[np.float64], period: Period) -> None:
+    def times(self, time: Floats, period: Period) -> None:
         self.reject("bad_time", ~(time >= _EARLIEST))
         self.reject("future_time", time > period.latest)
         self.reject("too_old", time < period.earliest)
 
-    def counts(self, count: NDArray[np.float64]) -> None:
+    def counts(self, count: Floats) -> None:
         self.reject(
             "bad_count", ~((count >= 0) & (count <= MAX_COUNT) & (np.floor(count) == count))
         )

@@ -11,6 +11,7 @@ from monitor.counting.columns import Columns
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions, Shares
 from monitor.counting.values import Categories
+from monitor.stats.arrays import Floats
 
 ESTIMATED = "\0estimated"
 """Stands for the group of a record that has probabilities instead. No value is spelled so."""
@@ -20,8 +21,6 @@ OTHER = "other"
 _ROUNDING = 0.02
 _GRID = 2.0**24
 """Multiples of its inverse fit 32 bits, and add up exactly in any order."""
-
-Floats = NDArray[np.float64]
 
 
 def read_probabilities(attribute: Attribute, columns: Columns) -> tuple[Floats, NDArray[np.bool_]]:

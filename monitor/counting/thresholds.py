@@ -7,7 +7,8 @@ import numpy as np
 from monitor.config.model import Model
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.scores import closed_above, live_threshold
-from monitor.stats.rates import Rates, Vector
+from monitor.stats.arrays import Floats
+from monitor.stats.rates import Rates
 
 FOLLOWS = 0.9
 """The share of decisions that one threshold must reproduce to count as the rule in force."""
@@ -66,9 +67,9 @@ def scale_of(model: Model, scores: Breakdown) -> Scale | None:
     return Scale([names[edge] for edge in ordered], thresholds, operator, live, agreement)
 
 
-def errors_by_threshold(rates: Rates) -> Vector:
+def errors_by_threshold(rates: Rates) -> Floats:
     """The decisions that each threshold fails to reproduce, from bins ordered best first."""
-    errors: Vector = (
+    errors: Floats = (
         np.cumsum(rates.n - rates.favorable) + rates.favorable.sum() - np.cumsum(rates.favorable)
     )
     return errors

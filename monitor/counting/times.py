@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.counting.dates import Floats, Written, written_times
+from monitor.counting.dates import Written, written_times
 from monitor.counting.numbers import by_entry, is_numeric, is_text, to_numbers
 from monitor.errors import InputError
+from monitor.stats.arrays import Floats
 
 Rescan = Callable[[], Iterable[pa.Array]]
 

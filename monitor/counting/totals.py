@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from monitor.config.durations import MINUTE
 from monitor.config.joins import Kind
@@ -20,6 +19,7 @@ from monitor.counting.extraction import FACETS_OF
 from monitor.counting.join import JoinStatus
 from monitor.counting.values import Categories, Codes
 from monitor.sources.batch import Batch
+from monitor.stats.arrays import Floats
 
 _UNSUMMED_ROWS = 200_000
 
@@ -110,14 +110,12 @@ class Totals:
                 faulty = np.concatenate(list(rejected.values()))
                 self._add_records(model, Facet.REJECTED, time[faulty], reasons)
 
-    def _add_delays(self, decisions: Decisions, arrived: NDArray[np.float64]) -> None:
+    def _add_delays(self, decisions: Decisions, arrived: Floats) -> None:
         powers = np.ceil(np.log2(np.maximum(arrived - decisions.time, 1))).astype(np.intp)
         labels = [str(2**power) for power in range(powers.max(initial=0) + 1)]
         self._add_records(decisions.model, Facet.DELAY, arrived, Categories(powers, labels))
 
-    def _add_records(
-        self, model: Model, facet: Facet, time: NDArray[np.float64], levels: Categories
-    ) -> None:
+    def _add_records(self, model: Model, facet: Facet, time: Floats, levels: Categories) -> None:
         if size := len(time):
             nobody = Categories.all("", size)
             records = Decisions(
@@ -178,7 +176,7 @@ def _joined(parts: list[Counts]) -> Counts:
     return pa.concat_tables([*alone, add(summed)])
 
 
-def _minutes(time: NDArray[np.float64]) -> tuple[Codes, Times]:
+def _minutes(time: Floats) -> tuple[Codes, Times]:
     """Each time's index among the whole minutes that occur, and those minutes."""
     minute = time.astype(np.intp) // MINUTE
     first = minute.min()
@@ -186,7 +184,7 @@ def _minutes(time: NDArray[np.float64]) -> tuple[Codes, Times]:
     return codes, (used + first) * MINUTE
 
 
-def _filled_in(time: NDArray[np.float64], counted: Codes) -> NDArray[np.float64] | None:
+def _filled_in(time: Floats, counted: Codes) -> Floats | None:
     """Dates a file's rows: by their own time if the counted rows span it, else by a neighbour's."""
     if not len(counted):
         return None

@@ -16,7 +16,7 @@ from monitor.errors import InputError, StoreUnavailableError
 from monitor.export.health import Health
 from monitor.signals.curves import Curve
 from monitor.signals.report import Report
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 from monitor.store.store import Store
 from monitor.web.app import make_app
 from monitor.web.monitor import Post

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from monitor.config.durations import DAY
+from monitor.stats.arrays import Floats
 
 MODEL = "credit_score_v2"
 VICTIM = "tier_3"
@@ -52,9 +52,9 @@ def applicants(faulty: bool) -> pd.DataFrame:
     )
 
 
-def per_second(times: NDArray[np.float64] | float) -> NDArray[np.float64]:
+def per_second(times: Floats | float) -> Floats:
     """Traffic has a daily rhythm."""
-    flow: NDArray[np.float64] = PER_SECOND * (1 - 0.2 * np.cos(2 * np.pi * np.asarray(times) / DAY))
+    flow: Floats = PER_SECOND * (1 - 0.2 * np.cos(2 * np.pi * np.asarray(times) / DAY))
     return flow
 
 

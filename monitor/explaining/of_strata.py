@@ -5,7 +5,7 @@ import numpy as np
 from monitor.counting.counts import Facet
 from monitor.explaining.case import Case
 from monitor.explaining.cause import Cause
-from monitor.stats.rates import Vector
+from monitor.stats.arrays import Floats
 from monitor.stats.stratified import homogeneity_p, log_rates, split_difference
 
 _MOST = 0.8
@@ -63,7 +63,7 @@ def strata(case: Case) -> list[Cause]:
     ]
 
 
-def _lone_stratum(effects: Vector, variances: Vector, seen: np.ndarray) -> int | None:
+def _lone_stratum(effects: Floats, variances: Floats, seen: np.ndarray) -> int | None:
     """The stratum that has the effect, if the others together have little of it."""
     p = homogeneity_p(effects[seen], variances[seen])
     if p is None or p > 0.05:

@@ -1,10 +1,9 @@
-"""Alerts, and the rows that were read, as every report gives them."""
+"""Alerts, as every report gives them."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from monitor.config.durations import format_duration
-from monitor.counting.counter import Rows
 from monitor.export import numbers
 from monitor.export.document import Cell, Document, Link, Paragraph, Table
 from monitor.export.json import rfc3339
@@ -63,8 +62,3 @@ def listing(incidents: Sequence[Incident]) -> Document:
     rows = [[own.id, own.model, *row] for own, row in zip(incidents, table.rows, strict=True)]
     listed = Table(["Id", "Model", *table.headings], rows)
     return Document("Incidents", [listed if rows else Paragraph("None is recorded.")])
-
-
-def rows_read(rows: Rows) -> str:
-    reasons = "".join(f", {count:,} {reason}" for reason, count in rows.rejected.items())
-    return f"{rows.read:,} rows read, {rows.counted:,} counted{reasons}"

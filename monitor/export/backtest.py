@@ -8,7 +8,7 @@ from monitor.backtest.injection import Injected
 from monitor.backtest.running import Backtest, ModelBacktest
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
 from monitor.export import numbers
-from monitor.export.alerts import alert_json, alerts_table, rows_read
+from monitor.export.alerts import alert_json, alerts_table
 from monitor.export.document import Document, Heading, Paragraph, Part, Table
 from monitor.export.json import rfc3339
 
@@ -43,7 +43,7 @@ def _injected_json(injected: Injected) -> dict[str, Any]:
 
 def document(result: Backtest, drawn: bool) -> Document:
     every = format_duration(result.every)
-    parts: list[Part] = [Paragraph(f"{rows_read(result.rows)}. Evaluated every {every}.", "muted")]
+    parts: list[Part] = [Paragraph(f"{result.rows}. Evaluated every {every}.", "muted")]
     parts += [
         Paragraph(f"{name} has no decisions here.", "warn") for name in result.without_decisions
     ]

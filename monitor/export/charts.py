@@ -13,6 +13,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
+from monitor.stats.arrays import Floats
+
 INK, MUTED, ACCENT, BAND, GOOD, WARN, BAD = (
     "#1c2430", "#5d6878", "#1f5fa8", "#cfe0f3", "#1a7044", "#b7791f", "#b3261e",
 )  # fmt: skip
@@ -95,9 +97,9 @@ def _dates(times: ArrayLike) -> NDArray[np.datetime64]:
 
 
 def _limits(
-    line: NDArray[np.float64],
-    low: NDArray[np.float64],
-    high: NDArray[np.float64],
+    line: Floats,
+    low: Floats,
+    high: Floats,
     floor: float | None,
 ) -> tuple[float, float]:
     """All of the line and the band's usual extent: where data is thin, a band is vast."""

@@ -18,7 +18,7 @@ from monitor.export.status import Json, status_of
 from monitor.signals.curves import Curve
 from monitor.signals.memory import incidents_of
 from monitor.signals.report import PAGING, ModelReport, Report, State
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 from monitor.store.store import Store
 
 Curves = Callable[[str, Floats, float], list[Curve]]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from monitor.export import numbers
-from monitor.export.alerts import rows_read
 from monitor.export.document import Document, Heading, Paragraph, Part, section
 from monitor.export.json import rfc3339
 from monitor.onboarding.trial import ModelTrial, Trial
@@ -56,7 +55,7 @@ def document(trial: Trial) -> Document:
         ]
         for reason, count in trial.rows.rejected.items()
     ]
-    parts: list[Part] = [Paragraph(rows_read(trial.rows) + ".")]
+    parts: list[Part] = [Paragraph(f"{trial.rows}.")]
     parts += section("Rejected", ["Reason", ">Records", "The first", "Why"], rejected)
     return Document(
         "The settings are valid.", [*parts, *(part for own in trial.models for part in _model(own))]

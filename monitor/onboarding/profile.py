@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from monitor.counting.numbers import to_numbers
 from monitor.counting.values import MISSING, categorize, key_of
-from monitor.stats.rates import Vector
+from monitor.stats.arrays import Floats
 
 _FEW = 30
 
@@ -39,7 +39,7 @@ class Field:
         return dict(sorted(counts.items(), key=lambda own: -own[1]))
 
     @cached_property
-    def numbers(self) -> Vector | None:
+    def numbers(self) -> Floats | None:
         """If nearly all of its values are numbers."""
         numbers = to_numbers(self.column)
         numbers = numbers[np.isfinite(numbers)]

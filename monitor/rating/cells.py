@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from monitor.counting.numbers import is_numeric, is_text, to_numbers
 from monitor.counting.values import MISSING, categorize, key_of, label_of
 from monitor.errors import InputError
-from monitor.stats.anova import Codes, Floats
+from monitor.stats.anova import Codes
+from monitor.stats.arrays import Floats
 
 MAX_CATEGORIES = 1000
 NO_RATING = MISSING - {"unknown"}

@@ -8,7 +8,8 @@ import numpy as np
 
 from monitor.rating.ratings import Ratings
 from monitor.stats import anova, icc, kappa
-from monitor.stats.anova import Codes, Design, Floats
+from monitor.stats.anova import Codes, Design
+from monitor.stats.arrays import Floats
 from monitor.stats.icc import Icc
 from monitor.stats.intervals import TAIL
 from monitor.stats.kappa import Kappa

@@ -11,7 +11,8 @@ from monitor.errors import InputError
 from monitor.rating.cells import identify, quoted, read_cells
 from monitor.rating.ratings import Ratings, full_design
 from monitor.rating.roles import LONG_HINT, Columns, is_summary, only_subject, subject_column
-from monitor.stats.anova import Codes, Design, Floats
+from monitor.stats.anova import Codes, Design
+from monitor.stats.arrays import Floats
 
 
 @dataclass(frozen=True)

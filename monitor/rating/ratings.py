@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 
 from monitor.errors import InputError
-from monitor.stats.anova import Design, Floats
+from monitor.stats.anova import Design
+from monitor.stats.arrays import Floats
 
 Missing = Literal["all", "complete", "mean"]
 MAX_IMPUTED = 20_000_000

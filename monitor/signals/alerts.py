@@ -11,7 +11,7 @@ from monitor.config.model import Model
 from monitor.signals.check import Bools, Check, Course
 from monitor.signals.report import Evidence, Incident
 from monitor.signals.timeline import WHOLE, Key
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 Seen = list[tuple[Check, int]]
 """The checks that judge a key, each with the key's place in it."""

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from monitor.signals.timeline import Key
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 Arrays = dict[str, Floats]
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from monitor.signals.report import Evidence, State
 from monitor.signals.timeline import Key
 from monitor.signals.windows import Windows
+from monitor.stats.arrays import Floats
 from monitor.stats.budget import Limits
-from monitor.stats.deviation import Comparison, Floats
+from monitor.stats.deviation import Comparison
 
 Bools = NDArray[np.bool_]
 _MARGIN = 0.6

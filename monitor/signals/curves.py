@@ -7,7 +7,7 @@ import numpy as np
 from monitor.signals.kinds.di_drift import IMPACT
 from monitor.signals.timeline import Key, references_of
 from monitor.signals.view import View
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 
 class Curve(NamedTuple):

@@ -13,7 +13,9 @@ from monitor.signals.curves import Curve, curves_of
 from monitor.signals.history import StoredHistory
 from monitor.signals.memory import Kept
 from monitor.signals.report import ModelReport, Report
+from monitor.signals.reporting import report_of
 from monitor.signals.watcher import REACH, Watcher
+from monitor.stats.arrays import Floats
 from monitor.store import watches
 from monitor.store.store import Store
 
@@ -45,7 +47,7 @@ class Evaluator:
             reports.append(self._evaluate(model, watched, now, current))
         return Report(now, reports)
 
-    def curves(self, name: str, times: np.typing.NDArray[np.float64], window: float) -> list[Curve]:
+    def curves(self, name: str, times: Floats, window: float) -> list[Curve]:
         """Each group's DI in the band of the present baseline. Any thread may ask."""
         (model,), settings = self._settings.chosen(name), self._settings
         memory, history = (
@@ -85,7 +87,7 @@ class Evaluator:
                 (kept, watcher), view = self._load(model, now), None
         self._watched[model.name] = _Watched(kept, watcher)
         self._histories[model.name].forget_before(REACH)
-        return watcher.report(view or watcher.view(times), current)
+        return report_of(watcher, view or watcher.view(times), current)
 
     def _load(self, model: Model, now: float) -> _Watched:
         settings, kept = self._settings, Kept(self._store, model, now)

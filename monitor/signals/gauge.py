@@ -12,7 +12,7 @@ from monitor.signals.baseline import Arrays
 from monitor.signals.check import Bools
 from monitor.signals.history import History
 from monitor.signals.timeline import Key, Terms, Timeline
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 from monitor.stats.rhythm import Slots
 
 HOURLY_PAST = KEEP_HOURS - 2 * DAY

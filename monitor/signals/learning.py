@@ -25,6 +25,7 @@ from monitor.signals.history import History
 from monitor.signals.report import Incident
 from monitor.signals.timeline import WHOLE, Key, references_of
 from monitor.signals.windows import slots_of
+from monitor.stats.arrays import Floats
 
 FIRST_AGE = 22 * HOUR
 """The least history that gives a band."""
@@ -183,7 +184,7 @@ class _Period:
     grid: Times
     end: float
     unit: int
-    ages: np.typing.NDArray[np.float64]
+    ages: Floats
     """How much history lies between each bucket and the end."""
     wanted: float
     """The age at which a series is frozen."""

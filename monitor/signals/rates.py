@@ -12,8 +12,9 @@ from monitor.signals.gauge import Gauge, Study
 from monitor.signals.timeline import Key, Timeline, references_of
 from monitor.signals.view import Look, View
 from monitor.signals.windows import slots_of
+from monitor.stats.arrays import Floats
 from monitor.stats.budget import Limits, Spread, limits_for
-from monitor.stats.deviation import Comparison, Floats
+from monitor.stats.deviation import Comparison
 from monitor.stats.noise import KNOTS
 from monitor.stats.rhythm import WEEKEND, fit_rates
 

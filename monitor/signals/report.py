@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from monitor.stats.arrays import Floats
 
 PAGING = ("di_drift", "sample_size", "no_data")
 """The signals that page under the shipped rules. The others open tickets."""
@@ -39,9 +38,9 @@ class Series(NamedTuple):
     """Values of a measure, and the edges of their bands. Only finite numbers are defined."""
 
     labels: list[tuple[str, ...]]
-    values: NDArray[np.float64]
-    lower: NDArray[np.float64]
-    upper: NDArray[np.float64]
+    values: Floats
+    lower: Floats
+    upper: Floats
 
 
 class Verdict(NamedTuple):

@@ -14,7 +14,7 @@ from monitor.signals.gauge import Gauge
 from monitor.signals.report import LABELS, Measure, Series
 from monitor.signals.timeline import WHOLE, Key
 from monitor.signals.view import View
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 DECILES = 10
 QUANTILE = Measure("score_percentile", "The edge of the bin that holds it.", (*LABELS, "percent"))

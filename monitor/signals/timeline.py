@@ -11,7 +11,7 @@ import pyarrow as pa
 from monitor.config.durations import HOUR
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.decisions import Times
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 
 class Key(NamedTuple):

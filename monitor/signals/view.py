@@ -19,7 +19,7 @@ from monitor.signals.history import History
 from monitor.signals.report import Measure, Series, State
 from monitor.signals.timeline import Key, Timeline
 from monitor.signals.windows import Windows, ladder
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 T = TypeVar("T")
 

@@ -14,8 +14,9 @@ from monitor.signals.rates import Budget, RateGauge, at_lengths
 from monitor.signals.timeline import TOTALS, WHOLE, Key, Terms, Timeline
 from monitor.signals.view import View
 from monitor.signals.windows import FINE, Windows, slots_of
+from monitor.stats.arrays import Floats
 from monitor.stats.budget import Limits, Spread, limits_for
-from monitor.stats.deviation import Comparison, Floats
+from monitor.stats.deviation import Comparison
 from monitor.stats.noise import Hours, fit_noise
 from monitor.stats.rhythm import SLOTS, Slots, fold, weekly_profile
 

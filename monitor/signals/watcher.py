@@ -18,11 +18,11 @@ from monitor.signals.gauge import Gauge
 from monitor.signals.history import History
 from monitor.signals.kinds import all_signals
 from monitor.signals.learning import FIRST_AGE, Learner
-from monitor.signals.report import Incident, Measure, ModelReport, Series, State, Verdict
-from monitor.signals.timeline import TOTALS, WHOLE, Key, Timeline
+from monitor.signals.report import Incident
+from monitor.signals.timeline import TOTALS, Timeline
 from monitor.signals.view import Signal, View
 from monitor.signals.windows import FINE, LADDER
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 REACH = 6 * WEEK + 2 * DAY
 """No signal looks further back from where its windows end."""
@@ -97,28 +97,6 @@ class Watcher:
                 else:
                     self.memory.last_version = version
 
-    @np.errstate(all="ignore")
-    def report(self, view: View, current: bool) -> ModelReport:
-        firing = self.alerts.firing
-        # While decisions have stopped, what is left in the windows says nothing of the present.
-        silent = any(own.signal == "no_data" for own in firing)
-        active = {(own.signal, own.attribute, own.group) for own in firing}
-        verdicts, readings = [], dict[Measure, list[Series]]()
-        for signal in self.signals:
-            for key, state in self._states(signal, view).items():
-                if not current or (silent and signal.name not in ("no_data", "data_quality")):
-                    state = State.STALE
-                elif (signal.name, *key) in active:
-                    state = State.OUT_OF_BAND
-                verdicts.append(Verdict(signal.name, *key, state))
-            for measure, series in signal.readings(view):
-                readings.setdefault(measure, []).append(series)
-        main = self.memory.baselines.get("disparate_impact")
-        version = main.header.version if main else None
-        return ModelReport(
-            self.model.name, dict(view.references), readings, verdicts, firing, version
-        )
-
     def _count(self) -> int:
         self.memory.last_version += 1
         return self.memory.last_version
@@ -176,15 +154,6 @@ class Watcher:
 
             checks = view.checks_of(signal)
             self.alerts.follow(signal.name, checks, view.times, since, signal.yields_to, version_of)
-
-    def _states(self, signal: Signal, view: View) -> dict[Key, State]:
-        states = signal.unjudged(view)
-        judged: dict[Key, State] = {}
-        for check in view.checks_of(signal):
-            for key, state in zip(check.keys, check.states(), strict=True):
-                if judged.get(key) is not State.OK:
-                    judged[key] = state
-        return states | judged or {WHOLE: State.LEARNING}
 
     def _drop_outdated(self, now: float) -> None:
         """What other settings left behind."""

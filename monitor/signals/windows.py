@@ -11,7 +11,7 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.counting.buckets import day_starts
 from monitor.counting.decisions import Times
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 from monitor.stats.rhythm import SLOTS, Slots
 
 LADDER = (

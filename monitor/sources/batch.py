@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from monitor.config.joins import Kind
+from monitor.stats.arrays import Floats
 
 
 class Halves(NamedTuple):
@@ -26,7 +27,7 @@ class Batch:
     """Each `size` long, of any scalar type, dictionary-encoded or not. An absent one is null."""
     unreadable: Mapping[int, str] = field(default_factory=dict)
     """The reason, by row, for each record that could not be decoded. Its cells are null."""
-    arrived: NDArray[np.float64] | None = None
+    arrived: Floats | None = None
     """When each record reached the source, in epoch seconds. Files have no such time."""
     origin: NDArray[np.intp] | None = None
     """The message that each row came from, where a message is not always one row."""

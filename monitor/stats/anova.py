@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from monitor.stats.arrays import Floats
+
 Codes = NDArray[np.intp]
 
 _ROUNDING = 1e-13
@@ -131,20 +132,6 @@ def fit(design: Design, values: Floats) -> tuple[Anova, RaterEffects]:
         design.ratings_per_subject,
     )
     return anova, effects
-
-
-def of_pairs(n: float, x: float, y: float, xx: float, xy: float, yy: float) -> Anova:
-    """The table for two ratings of each of `n` subjects, from their running sums."""
-
-    def squares(raw: float, total: float) -> float:
-        centred = (raw - total**2 / n) / 2
-        return centred if centred > _ROUNDING * (xx + yy) else 0.0
-
-    subjects = Term(squares(xx + 2 * xy + yy, x + y), n - 1, 2)
-    residual = Term(squares(xx - 2 * xy + yy, y - x), n - 1)
-    raters = Term((y - x) ** 2 / (2 * n), 1, n)
-    within = Term(raters.sum_of_squares + residual.sum_of_squares, n)
-    return Anova(subjects, raters, residual, subjects, within, 2)
 
 
 def _squares(values: Floats) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 _DAY, _YEAR = 86_400, 31_557_600
 _OVERLAP = 1.7

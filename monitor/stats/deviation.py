@@ -9,9 +9,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from monitor.stats.arrays import Floats
 
 _CONTINUITY = 0.08
 """Counts move this far towards their expectation, or a count of none would look too rare."""

@@ -11,7 +11,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from monitor.stats.rates import Rate, Rates, Vector
+from monitor.stats.arrays import Floats
+from monitor.stats.rates import Rate, Rates
 
 DRAWS = 2000
 TAIL = 0.025
@@ -20,7 +21,7 @@ Z = 1.959963984540054
 _LEANING = 0.75
 
 Interval = tuple[float, float]
-Draws = Vector
+Draws = Floats
 """Two rows of plausible rates: leaning low, and leaning high."""
 
 
@@ -66,10 +67,10 @@ def _limits(draws: Draws) -> Interval:
     return float(ordered[0, rank]), float(ordered[1, size - 1 - rank])
 
 
-def rate_limits(rates: Rates) -> tuple[Vector, Vector]:
+def rate_limits(rates: Rates) -> tuple[Floats, Floats]:
     """Wilson's score interval for each rate, with the correction for continuity."""
 
-    def limit(favorable: Vector, sign: int) -> Vector:
+    def limit(favorable: Floats, sign: int) -> Floats:
         favorable = np.clip(favorable + sign / 2, 0, rates.n)
         spread = np.sqrt(favorable * (1 - favorable / np.maximum(rates.n, 1e-300)) + Z**2 / 4)
         return np.clip((favorable + Z**2 / 2 + sign * Z * spread) / (rates.n + Z**2), 0, 1)
@@ -77,7 +78,7 @@ def rate_limits(rates: Rates) -> tuple[Vector, Vector]:
     return limit(rates.favorable, -1), limit(rates.favorable, 1)
 
 
-def ratio_limits(group: Rates, reference: Rates) -> tuple[Vector, Vector, Vector]:
+def ratio_limits(group: Rates, reference: Rates) -> tuple[Floats, Floats, Floats]:
     """DI and its limits at many levels at once, NaN where undefined.
 
     In closed form, for curves and strata: Donner and Zou's (2012) recovery of variance estimates.
@@ -87,7 +88,7 @@ def ratio_limits(group: Rates, reference: Rates) -> tuple[Vector, Vector, Vector
         rate, reference_rate = group.favorable / group.n, reference.favorable / reference.n
         product = rate * reference_rate
 
-        def root(own: Vector, other: Vector) -> tuple[Vector, Vector, Vector]:
+        def root(own: Floats, other: Floats) -> tuple[Floats, Floats, Floats]:
             top, bottom = own * (2 * rate - own), other * (2 * reference_rate - other)
             return top, bottom, product + np.sqrt(np.maximum(product**2 - top * bottom, 0))
 

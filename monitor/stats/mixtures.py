@@ -9,13 +9,14 @@ import math
 
 import numpy as np
 
+from monitor.stats.arrays import Floats
 from monitor.stats.intervals import Interval, Z
-from monitor.stats.rates import Rates, Vector
+from monitor.stats.rates import Rates
 
 _WORST_CONDITION = 1e8
 
 
-def unmixed_rates(overlap: Rates) -> tuple[Vector, Vector] | None:
+def unmixed_rates(overlap: Rates) -> tuple[Floats, Floats] | None:
     """Each group's rate and their covariance; None if the probabilities cannot tell groups apart.
 
     `overlap` holds, for each pair of groups, the sum of the products of their probabilities.
@@ -33,7 +34,7 @@ def unmixed_rates(overlap: Rates) -> tuple[Vector, Vector] | None:
 
 
 def unmixed_ratio(
-    rates: Vector, covariance: Vector, group: int, reference: int
+    rates: Floats, covariance: Floats, group: int, reference: int
 ) -> tuple[float | None, Interval]:
     """DI and Fieller's interval, which has no upper end if the reference's rate may be zero."""
     top, bottom = float(rates[group]), float(rates[reference])

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.stats.deviation import Comparison, Floats
+from monitor.stats.arrays import Floats
+from monitor.stats.deviation import Comparison
 
 KNOTS = np.exp2(np.arange(-6, 11, dtype=np.float64))
 """The window lengths, in hours, at which noise is tabulated."""

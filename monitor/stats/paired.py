@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 
 def paired_kappa(n: Floats, first: Floats, second: Floats, agreed: Floats) -> Floats:

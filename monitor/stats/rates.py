@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Vector = NDArray[np.float64]
+from monitor.stats.arrays import Floats
 
 
 class Rate(NamedTuple):
@@ -26,8 +26,8 @@ class Rate(NamedTuple):
 class Rates(NamedTuple):
     """One group's counts, with an entry for each stratum, threshold or other level."""
 
-    favorable: Vector
-    n: Vector
+    favorable: Floats
+    n: Floats
 
     def where(self, kept: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Rates":
         return Rates(self.favorable[kept], self.n[kept])
@@ -87,7 +87,7 @@ def whole(count: float) -> float:
     return int(count) if float(count).is_integer() else round(float(count), 6)
 
 
-def weighted_quantile(values: Vector, weights: Vector, share: float) -> float:
+def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
     """Halfway between two values where the share falls between them, as a median does."""
     order = np.flatnonzero(weights)
     order = order[np.argsort(values[order])]

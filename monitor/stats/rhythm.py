@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 from monitor.stats.noise import KNOTS, Hours, Noise, fit_noise
 
 SLOTS = 168

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.stats.arrays import Floats
 from monitor.stats.intervals import Interval, Z
-from monitor.stats.rates import Rates, Vector, ratio
+from monitor.stats.rates import Rates, ratio
 from monitor.stats.significance import chi_square_p, normal_p
 
 
@@ -38,13 +39,13 @@ def mantel_haenszel(group: Rates, reference: Rates) -> MantelHaenszel:
     return MantelHaenszel(di, ci, odds_ratio, None if z is None else normal_p(z))
 
 
-def log_rates(rates: Rates) -> tuple[Vector, Vector]:
+def log_rates(rates: Rates) -> tuple[Floats, Floats]:
     """Each stratum's log rate and its variance, with half a decision added to each outcome."""
     favorable, n = rates.favorable + 0.5, rates.n + 1
     return np.log(favorable / n), 1 / favorable - 1 / n
 
 
-def homogeneity_p(effects: Vector, variances: Vector) -> float | None:
+def homogeneity_p(effects: Floats, variances: Floats) -> float | None:
     """Cochran's Q: whether the strata's effects differ by more than chance."""
     if len(effects) < 2:
         return None
@@ -52,7 +53,7 @@ def homogeneity_p(effects: Vector, variances: Vector) -> float | None:
     return chi_square_p(float(((effects - common) ** 2 / variances).sum()), len(effects) - 1)
 
 
-def split_difference(first: Rates, second: Rates) -> tuple[Vector, Vector]:
+def split_difference(first: Rates, second: Rates) -> tuple[Floats, Floats]:
     """Kitagawa's (1955) split of the first overall rate minus the second, stratum by stratum.
 
     Returns what comes of the mix of strata, and what comes of the rates within them. Together they

@@ -9,7 +9,7 @@ from monitor.export.health import Health
 from monitor.signals.curves import Curve
 from monitor.signals.report import Report
 from monitor.sources.formats import Headers
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 from monitor.store.store import Store
 
 

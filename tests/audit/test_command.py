@@ -87,7 +87,7 @@ def test_two_periods_or_files_are_set_side_by_side(fairmon, write, log, frame):
     for other in ("..2024-01-03", early):
         flags = "--time", "ts", "--from", "2024-01-03", "--compare", other
         changes = fairmon("audit", log, *FLAGS, *flags, "--format", "json").json["changes"]
-        assert [own["group"] for own in changes if own["p_adjusted"] < 0.01] == [NAMES[0]]
+        assert [own["group"] for own in changes if own["p_adjusted"] < 1e-4] == [NAMES[0]]
     assert fairmon("audit", log, *FLAGS, *flags, "--fail-on", "changed").status == 1
 
 

@@ -27,7 +27,7 @@ def tensor(name, shape, data):
     ("payload", "field"),
     [
         ({"instances": [[9, 1], [9, 2]]}, "request.1"),
-        ({"instances": [{"sex": 1}, {"sex": [2]}]}, "request.sex"),
+        ({"instances": [{"sex": [1]}, {"sex": [2]}]}, "request.sex"),
         ({"inputs": {"sex": [1, 2], "age": [30, 40]}}, "request.sex"),
         ({"inputs": [[9, 1], [9, 2]]}, "request.1"),
         ({"dataframe_split": {"columns": ["sex"], "data": [[1], [2]]}}, "request.sex"),

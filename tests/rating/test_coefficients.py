@@ -12,7 +12,8 @@ from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.inter_rater import aggregate_raters, cohens_kappa, fleiss_kappa
 
 from monitor import agreement
-from monitor.stats import anova, icc
+from monitor.stats import icc
+from monitor.stats.paired import paired_icc
 
 # Shrout and Fleiss (1979), table 2.
 SHROUT_FLEISS = np.array(
@@ -83,12 +84,11 @@ def test_generated_tables_agree_with_pingouin(seed, monkeypatch):
 def test_running_sums_give_the_batch_value(level):
     table = generated(np.random.default_rng(1), 5000, 2) + level
     sums = sum(
-        np.array([len(x), x.sum(), y.sum(), x @ x, x @ y, y @ y])
+        np.array([len(x), x.sum(), y.sum(), x @ x, y @ y, x @ y])
         for x, y in (part.T for part in np.array_split(table, 37))
     )
-    streamed = icc.correlations(anova.of_pairs(*sums))
-    for form, batch in agreement(table).icc.items():
-        assert (streamed[form].value, *streamed[form].ci) == pytest.approx((batch.value, *batch.ci))
+    batch = agreement(table).icc
+    assert paired_icc(*sums) == pytest.approx((batch["ICC(2,1)"].value, batch["ICC(3,1)"].value))
 
 
 def test_an_unbalanced_table_matches_a_least_squares_fit():

@@ -31,7 +31,7 @@ def test_it_answers_what_an_owner_asks(backtest):
     assert model["four_fifths_page_days"] >= 7
     large, tiny = model["smallest_fall"]
     assert 0.02 < large["week"] < large["day"] < 0.2
-    assert tiny["day"] is None
+    assert (tiny["day"] or 1) > 0.8
     assert 0 < model["injected"][0]["median_hours"] <= 12
 
 

@@ -6,7 +6,6 @@ from monitor.auditing.comparisons import Comparison, Verdict
 from monitor.auditing.contract import Contract
 from monitor.auditing.findings import Findings, ModelFindings
 from monitor.export import numbers
-from monitor.export.alerts import rows_read
 from monitor.export.audit import details
 from monitor.export.document import Badge, Cell, Charts, Document, Heading, Paragraph, Part, Table
 from monitor.stats.significance import ALPHA
@@ -32,7 +31,7 @@ def document(findings: Findings, drawn: bool) -> Document:
 
 def _model(own: ModelFindings, findings: Findings, drawn: bool) -> Iterator[Part]:
     answers, contract = own.answers, own.contract
-    yield Paragraph(f"Favourable means: {contract.favorable}. {rows_read(contract.rows)}.", "muted")
+    yield Paragraph(f"Favourable means: {contract.favorable}. {contract.rows}.", "muted")
     yield Paragraph(answers.difference, "note", "Is there a difference?")
     yield Paragraph(answers.size, _TONES.get(answers.conclusion, "warn"), "How large is it?")
     yield Paragraph(answers.accounted_for, "note", "Does the data or the mix account for it?")

@@ -16,7 +16,7 @@ from monitor.signals.report import State
 from monitor.signals.timeline import TOTALS, WHOLE, Key, Terms, Timeline
 from monitor.signals.view import Signal, View
 from monitor.signals.volume import DELAYS
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 _REJECTED, _REPEATED, _LATE = (Key("", name) for name in ("rejected", "repeated", "late"))
 _LEAST_SHARE, _LEAST_COUNT = 0.005, 10

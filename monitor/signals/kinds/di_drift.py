@@ -10,7 +10,8 @@ from monitor.signals.rates import Budget, RateGauge
 from monitor.signals.report import DISPARATE_IMPACT, GROUP_FAVORABLE, Measure, Series, State
 from monitor.signals.timeline import TOTALS, Key, Timeline, references_of
 from monitor.signals.view import Signal, View
-from monitor.stats.deviation import Comparison, Floats
+from monitor.stats.arrays import Floats
+from monitor.stats.deviation import Comparison
 
 
 class Impact(RateGauge):

@@ -13,8 +13,9 @@ from monitor.signals.report import Evidence, State
 from monitor.signals.timeline import Key, references_of
 from monitor.signals.view import Signal, View
 from monitor.signals.windows import Windows
+from monitor.stats.arrays import Floats
 from monitor.stats.budget import Limits, Spread, limits_for
-from monitor.stats.deviation import Comparison, Floats
+from monitor.stats.deviation import Comparison
 from monitor.stats.intervals import Z
 
 _WINDOWS = (HOUR, DAY, WEEK, 4 * WEEK)

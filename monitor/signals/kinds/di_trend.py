@@ -13,7 +13,7 @@ from monitor.signals.report import Evidence, State
 from monitor.signals.timeline import TOTALS, Key, references_of
 from monitor.signals.view import Signal, View
 from monitor.signals.windows import Windows
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 _WEEKS = 6
 _AGES = np.arange(_WEEKS)
@@ -90,8 +90,7 @@ class Trend(Signal):
         logs = np.log(ratios) - np.log(ratios).mean(1, keepdims=True)
         slope = (logs * centred).sum(1) / (centred**2).sum()
         by_line = slope**2 * (centred**2).sum()
-        before = (_AGES[1:] * (_WEEKS - _AGES[1:]) / _WEEKS)[:, None]
-        by_step = (logs.cumsum(1)[:, :-1] ** 2 / before).max(1)
+        by_step = _explained_by_a_step(logs)
         chance = view.model.false_pages_per_year / _CHANCES_A_YEAR / len(keys) / 2
         limit = -stdtrit(np.maximum(1 + 2 / doubt, 3), min(chance, 0.01))
         matters = abs(slope) * (_WEEKS - 1) >= 2 * view.model.min_change
@@ -100,6 +99,17 @@ class Trend(Signal):
         return [
             _Slopes(keys, windows, others, counts[:, day], ratios[day], excess[day], steady[day])
         ]
+
+
+def _explained_by_a_step(logs: Floats) -> Floats:
+    """The sum of squares of the best single step. The week that it falls in may lie anywhere."""
+
+    def left_in(weeks: Floats) -> Floats | float:
+        return weeks.var(1) * weeks.shape[1] if weeks.shape[1] else 0
+
+    left = [left_in(logs[:, :week]) + left_in(logs[:, week + 1 :]) for week in range(_WEEKS)]
+    explained: Floats = (logs**2).sum(1) - np.min(left, axis=0)
+    return explained
 
 
 SIGNAL = Trend()

@@ -11,7 +11,7 @@ from monitor.signals.rates import Budget, RateGauge
 from monitor.signals.report import Measure, Series
 from monitor.signals.timeline import Key, Timeline, by_verdict, references_of
 from monitor.signals.view import Signal, View
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 TRUE_OUTCOMES = Measure("true_outcomes", "Decisions whose true outcome is due and known.")
 

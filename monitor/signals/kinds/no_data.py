@@ -9,7 +9,7 @@ from monitor.signals.check import BandCheck, Bools, Course
 from monitor.signals.report import State
 from monitor.signals.view import Signal, View
 from monitor.signals.volume import MODEL_VOLUME
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 _BUDGET_SHARE = 0.1
 """Empty windows are the far tail of the model of volume, where it is least sure."""

@@ -14,7 +14,7 @@ from monitor.signals.rates import Budget, MeanGauge, RateGauge
 from monitor.signals.report import LABELS, Measure, Series
 from monitor.signals.timeline import WHOLE, Key, Terms, Timeline, by_verdict, references_of
 from monitor.signals.view import Signal, View
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 from monitor.stats.paired import paired_icc, paired_kappa
 
 REVIEWS = Measure("reviews", "Reviewers' verdicts in the window.")

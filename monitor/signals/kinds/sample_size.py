@@ -10,7 +10,7 @@ from monitor.signals.report import GROUP_DECISIONS, Measure, Series, State
 from monitor.signals.timeline import WHOLE, Key
 from monitor.signals.view import Signal, View
 from monitor.signals.volume import GROUP_VOLUME, MODEL_VOLUME
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 MODEL_DECISIONS = Measure("model_decisions", "All of the model's decisions in the window.")
 

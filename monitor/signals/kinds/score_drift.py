@@ -20,7 +20,7 @@ from monitor.signals.report import Measure, Series
 from monitor.signals.score_figures import DECILES, decile_of, describe_scores
 from monitor.signals.timeline import WHOLE, Key, Terms, Timeline
 from monitor.signals.view import Signal, View
-from monitor.stats.deviation import Floats
+from monitor.stats.arrays import Floats
 
 _TERMS = 5
 

@@ -37,17 +37,19 @@ def split_body(body: bytes) -> list[Any]:
     if body.startswith(b"[") and body.count(b",") < 4 * MAX_BODY_RECORDS:
         with suppress(ValueError, RecursionError):
             return _limited(_elements(body))
-    if _is_structured(body):
+    with suppress(ValueError, RecursionError):
+        if body.startswith(b"{"):
+            return [msgspec.json.decode(body, type=msgspec.Raw)]
+    if _is_structured(body) and not _is_json_lines(body):
         try:
             return _limited(_values(body))
         except _UnbalancedError:
-            if body.startswith(b"[") and not _is_json_lines(body):
+            if body.startswith(b"["):
                 raise InputError(
                     "the array's brackets or quotes do not match, so its records cannot be told"
                     " apart; nothing was counted"
                 ) from None
-            if not _is_json_lines(body):
-                return _limited(re.split(rb"\n(?=\{)", body, maxsplit=MAX_BODY_RECORDS))
+            return _limited(re.split(rb"\n(?=\{)", body, maxsplit=MAX_BODY_RECORDS))
     if body.count(b"\n") < MAX_BODY_RECORDS:
         return list(filter(bytes.strip, body.split(b"\n")))
     return _limited(line[0] for line in _LINE.finditer(body))

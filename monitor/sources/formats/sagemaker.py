@@ -94,9 +94,9 @@ def _paired(requests: list[Any], responses: list[Any]) -> tuple[list[Any], list[
 
 
 def _starts_with_names(rows: list[Any]) -> bool:
-    """Whether the first row has no number, and the second has one."""
+    """Whether the first row has no number and no empty cell, and the second has a number."""
 
     def has_number(row: Any) -> bool:
         return type(row) is not list or any(_NUMBER.fullmatch(str(cell)) for cell in row)
 
-    return not has_number(rows[0]) and has_number(rows[1])
+    return not has_number(rows[0]) and all(rows[0]) and has_number(rows[1])
