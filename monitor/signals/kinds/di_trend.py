@@ -104,8 +104,9 @@ class Trend(Signal):
 def _explained_by_a_step(logs: Floats) -> Floats:
     """The sum of squares of the best single step. The week that it falls in may lie anywhere."""
 
-    def left_in(weeks: Floats) -> Floats | float:
-        return weeks.var(1) * weeks.shape[1] if weeks.shape[1] else 0
+    def left_in(weeks: Floats) -> Floats:
+        left: Floats = (weeks**2).sum(1) - weeks.sum(1) ** 2 / max(weeks.shape[1], 1)
+        return left
 
     left = [left_in(logs[:, :week]) + left_in(logs[:, week + 1 :]) for week in range(_WEEKS)]
     explained: Floats = (logs**2).sum(1) - np.min(left, axis=0)
