@@ -161,8 +161,12 @@ class BandCheck:
         """A long window remembers a fault for weeks. A later one that is clearly better ends it."""
         z, spread = (own[..., series] for own in self.comparison.deviation)
         level = self._level[..., series]
-        worst, side = (np.take_along_axis(own, top, 1) for own in (level, np.sign(z)))
-        better = side * ((worst - 1) / np.maximum(worst, 1) / spread - z) >= _CLEARLY_BETTER
+        worst, side, its_spread = (
+            np.take_along_axis(own, top, 1) for own in (level, np.sign(z), spread)
+        )
+        gain = side * ((worst - 1) / np.maximum(worst, 1) / spread - z)
+        # The later window is part of the worst one, so their difference varies less than it does.
+        better = gain >= _CLEARLY_BETTER * np.sqrt(np.maximum(1 - (its_spread / spread) ** 2, 0.4))
         long_enough = (
             self.windows.lengths >= np.minimum(age * self.patience, _LONGEST_WAIT)[:, None]
         )

@@ -175,3 +175,11 @@ def test_cutting_off_the_future_changes_no_earlier_alert(cut):
     whole = up_to_the_cut(alerts_of(frame, settings))
     assert whole
     assert up_to_the_cut(alerts_of(frame[frame.ts < end], settings)) == whole
+
+
+@pytest.mark.parametrize("share", [0.3, 0.5, 1])
+def test_a_fault_of_under_a_minute_ends_within_three(share):
+    traffic = Traffic(72, {"r": (80_000, 0.6), "a": (45_000, 0.57)}, step=60)
+    traffic.rate[70 * 60, 1] *= 1 - share
+    (alert,) = alerts_of(traffic.frame(), settings_of(every="15s"), only="di_drift")
+    assert alert.end - alert.start <= 180
