@@ -1,6 +1,6 @@
 """Break everything under load, then recount the topic.
 
-FAIRMON_TEST_KILLS=50 runs the long version.
+FAIRMON_TEST_KILLS=25 runs the long version: 50 kills with each client.
 """
 
 import json
@@ -42,6 +42,7 @@ def under_load(kafka, topic):
     def send():
         number = 0
         while not stopping.wait(0.05):
+            producer.poll(0)
             for _ in range(PER_SECOND // 20):
                 number += 1
                 record = {
