@@ -80,6 +80,7 @@ class Replay:
             facet: own.sort_by("time").combine_chunks() for facet, own in counts.items()
         }
         self._times = {facet: own["time"].to_numpy() for facet, own in self._counts.items()}
+        self._minutes: dict[Facet, _Held] = {}
         self._hours: dict[Facet, tuple[Terms, Timeline, bool]] = {}
 
     def counts(self, facet: Facet, start: float, end: float) -> Counts:
@@ -99,5 +100,8 @@ class Replay:
         _, hours, has_minutes = held
         if not has_minutes:
             return hours.between(start, end)
-        minutes = Timeline.of(self.counts(terms.facet, max(start, minutes_since), end), terms)
-        return hours.between(start, minutes_since).then(minutes)
+        since, fine = max(start, minutes_since), self._minutes.get(terms.facet)
+        if not fine or fine.terms != terms or since < fine.start or end > fine.end:
+            line = Timeline.of(self.counts(terms.facet, since, end), terms)
+            fine = self._minutes[terms.facet] = _Held(terms, line, since, since, end)
+        return hours.between(start, minutes_since).then(fine.line.between(since, end))

@@ -120,7 +120,7 @@ class Timeline:
         if not attributes:
             return self
         member = np.array([[key.attribute == own for own in attributes] for key in self.keys])
-        totals = self.sums @ member.astype(float)
+        totals = np.tensordot(self.sums, member.astype(float), 1)
         # An attribute that was added to the settings later lacks the earlier decisions.
         fullest = np.abs(totals).sum(0).argmax(1)
         whole = totals[:, np.arange(len(self.times)), fullest, None]
