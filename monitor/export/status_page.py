@@ -72,7 +72,9 @@ def _badge(state: State | None) -> Cell:
 
 def _summary(report: ModelReport) -> Badge:
     if report.firing:
-        return Badge(numbers.plural(len(report.firing), "alert"), "bad")
+        return Badge(
+            numbers.plural(len({own.signal for own in report.firing}), "signal") + " firing", "bad"
+        )
     states = [own.state for own in report.verdicts if own.signal == "di_drift"]
     if State.OK in states:
         return Badge("nothing is firing", "good")
@@ -104,10 +106,11 @@ def _model(
     summary = _summary(report)
     yield Heading(model.name)
     yield Paragraph(f"Owner: {model.owner}.", summary.tone, summary.text.capitalize() + ".")
-    if report.firing:
-        yield alerts_table(
-            sorted(report.firing, key=lambda own: own.signal not in PAGING), linked=True
-        )
+    # One fault shows in many groups, so each signal's first alert stands for the rest.
+    firing = sorted(report.firing, key=lambda own: (own.signal not in PAGING, own.start))
+    firsts = [own for own in firing if own is next(f for f in firing if f.signal == own.signal)]
+    if firsts:
+        yield alerts_table(firsts, linked=True)
     window = _window_to_draw(report, details, settings, model.min_sample)
     span = min(window * _WINDOWS_DRAWN, 8 * WEEK)
     incidents = incidents_of(store, model, now - max(span, WEEK))
@@ -120,6 +123,9 @@ def _model(
         yield Heading(f"DI over the last {format_duration(window)}, in its band", 3)
         yield charts
         yield Paragraph("The dashed line is the floor. Red marks an alert. Times are UTC.", "muted")
+    if rest := [own for own in firing if own not in firsts]:
+        yield Heading("Also firing", 3)
+        yield alerts_table(rest, linked=True)
     if details["groups"]:
         yield Heading("Groups", 3)
         yield _groups(details, [format_duration(own) for own in settings.windows])
