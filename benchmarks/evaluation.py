@@ -46,16 +46,16 @@ LEVELS = {
 """Each level's share of a group's decisions, and its favourable rate."""
 
 
-def year_of(facet, now, rng):
+def stored_counts(facet, now, rng, days=365, groups=GROUPS):
     """In the buckets that the store would have by now."""
-    minutes = np.arange(now - 365 * DAY, now, MINUTE) // MINUTE * MINUTE
+    minutes = np.arange(now - days * DAY, now, MINUTE) // MINUTE * MINUTE
     times, lengths = np.unique(as_stored(now)(minutes, "UTC", facet), return_counts=True)
     shares, rates = np.array(list(LEVELS[facet].values()), float).T
-    expected = lengths[:, None, None] * MINUTE / HOUR * PER_HOUR * np.ones((GROUPS, 1))
+    expected = lengths[:, None, None] * MINUTE / HOUR * PER_HOUR * np.ones((groups, 1))
     n = rng.poisson(expected) * shares if facet is Facet.RATING else rng.poisson(expected * shares)
     at, group, level = cells = np.nonzero(n)
     names = (
-        pa.array([f"g{own}" for own in range(GROUPS)]).take(group),
+        pa.array([f"g{own}" for own in range(groups)]).take(group),
         pa.array(list(LEVELS[facet])).take(level),
     )
     counts = n[cells].astype(float), rng.binomial(n[cells].astype(int), rates[level]).astype(float)
@@ -64,7 +64,7 @@ def year_of(facet, now, rng):
 
 def fill(daemon, facets):
     settings, now, rng = daemon.settings, int(time.time()), np.random.default_rng()
-    counts = {facet: year_of(facet, now, rng) for facet in facets}
+    counts = {facet: stored_counts(facet, now, rng) for facet in facets}
     with closing(Store(settings.store)) as store:
         writer = Writer(store, settings)
         for model in settings.models:
