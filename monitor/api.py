@@ -13,8 +13,8 @@ from monitor.auditing.inputs import Files, Frame, sample_of
 from monitor.auditing.question import Question
 from monitor.config.periods import Moment, Period
 from monitor.config.reading import FileOptions
-from monitor.export.audit.data import as_json
-from monitor.export.json import dumps
+from monitor.export.rendering.json import dumps
+from monitor.export.reports.audit.data import as_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,14 +43,14 @@ class Audit:
         return plain
 
     def to_html(self) -> str:
-        from monitor.export.audit.report import document
-        from monitor.export.html import page
+        from monitor.export.rendering.html import page
+        from monitor.export.reports.audit.report import document
 
         return page(document(self.findings, drawn=True))
 
     def card(self) -> str:
         """The model card, in YAML."""
-        from monitor.export.audit.card import card
+        from monitor.export.reports.audit.card import card
 
         return card(self.findings)
 
@@ -59,8 +59,8 @@ class Audit:
         return "\n".join((answers.difference, answers.size, answers.accounted_for))
 
     def _repr_html_(self) -> str:
-        from monitor.export.audit.report import document
-        from monitor.export.html import fragment
+        from monitor.export.rendering.html import fragment
+        from monitor.export.reports.audit.report import document
 
         return fragment(document(self.findings, drawn=True))
 

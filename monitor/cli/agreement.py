@@ -53,8 +53,8 @@ def agreement(
     short_rows: reading.ShortRowsOption = None,
 ) -> None:
     """Measure how well raters agree: ICC and kappa."""
-    from monitor.export.agreement import document
-    from monitor.export.output import emit
+    from monitor.export.rendering.output import emit
+    from monitor.export.reports.agreement.report import document
     from monitor.rating.agreement import agreement as measure
 
     result = measure(

@@ -181,7 +181,7 @@ def _gather(
     features: list[str] | None,
 ) -> "Gathered":
     from monitor.auditing.inputs import sample_of
-    from monitor.export.terminal import reading_progress
+    from monitor.export.rendering.terminal import reading_progress
 
     with ExitStack() as stack:
         if source.paths or settings is None:
@@ -199,11 +199,11 @@ def _gather(
 def _write(
     findings: "Findings", output: Format, html: Path | None, card: Path | None, weights: Path | None
 ) -> None:
-    from monitor.export.audit import data, report
-    from monitor.export.output import emit, save
+    from monitor.export.rendering.output import emit, save
+    from monitor.export.reports.audit import data, report
 
     if card:
-        from monitor.export.audit.card import card as card_of
+        from monitor.export.reports.audit.card import card as card_of
 
         save(card, card_of(findings))
     if weights:

@@ -33,8 +33,8 @@ def backfill(
 ) -> None:
     """Load history into the store. Loading a file twice counts it once."""
     from monitor.config.load import load_settings
-    from monitor.export.json import dumps
-    from monitor.export.terminal import console, text
+    from monitor.export.rendering.json import dumps
+    from monitor.export.rendering.terminal import console, text
     from monitor.store.store import Store
 
     settings = load_settings(config)
@@ -60,7 +60,7 @@ def backfill(
 
 def _fill(store: "Store", settings: "Settings", files: list[Path]) -> dict[str, Any]:
     from monitor.backfill.filling import fill
-    from monitor.export.terminal import reading_progress
+    from monitor.export.rendering.terminal import reading_progress
 
     with reading_progress() as show:
         rows, buckets = fill(store, settings, files, time.time(), show)
@@ -74,7 +74,7 @@ def _load(
     from monitor.config.joins import Kind
     from monitor.counting.counter import Rows
     from monitor.counting.inputs import parse_joins
-    from monitor.export.terminal import messages, progress, text
+    from monitor.export.rendering.terminal import messages, progress, text
     from monitor.sources.files import expand
 
     paths = expand(files) if files else []

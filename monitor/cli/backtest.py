@@ -40,9 +40,9 @@ def backtest(
     from monitor.counting.inputs import parse_joins, read_inputs
     from monitor.counting.totals import count_all
     from monitor.errors import InputError
-    from monitor.export import backtest as export
-    from monitor.export.output import emit
-    from monitor.export.terminal import progress, reading_progress
+    from monitor.export.rendering.output import emit
+    from monitor.export.rendering.terminal import progress, reading_progress
+    from monitor.export.reports import backtest as export
     from monitor.signals.kinds import all_signals
 
     settings, seconds = load_settings(config), parse_duration(every)

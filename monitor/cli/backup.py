@@ -17,7 +17,7 @@ def backup(
 ) -> None:
     """Copy a SQLite store, consistently, even while the daemon runs."""
     from monitor.config.load import load_settings
-    from monitor.export.terminal import messages
+    from monitor.export.rendering.terminal import messages
     from monitor.store.store import Store
 
     with closing(Store(load_settings(config).store, create=False)) as store:

@@ -29,8 +29,8 @@ def show(
 ) -> None:
     """Show the baselines in use, and each acceptance with its reason."""
     from monitor.config.load import load_settings
-    from monitor.export import baselines
-    from monitor.export.output import emit
+    from monitor.export.rendering.output import emit
+    from monitor.export.reports import baselines
     from monitor.store.store import Store
 
     settings = load_settings(config)

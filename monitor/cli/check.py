@@ -20,8 +20,8 @@ def check(
 ) -> None:
     """Validate the settings, and show how they read a sample."""
     from monitor.config.load import load_settings
-    from monitor.export.document import Document
-    from monitor.export.output import emit
+    from monitor.export.rendering.document import Document
+    from monitor.export.rendering.output import emit
     from monitor.sources.kafka.client import connect
 
     settings = load_settings(config)
@@ -40,8 +40,8 @@ def check(
 
     from monitor.counting.counter import Counter
     from monitor.counting.inputs import read_inputs
-    from monitor.export import trial as export
-    from monitor.export.terminal import reading_progress
+    from monitor.export.rendering.terminal import reading_progress
+    from monitor.export.reports import check as export
     from monitor.onboarding.sample import from_topic, topic_of
     from monitor.onboarding.trial import try_out
 
@@ -61,6 +61,6 @@ def check(
 def schema() -> None:
     """Print the settings' JSON Schema, for an editor."""
     from monitor.config.schema import settings_schema
-    from monitor.export.json import dumps
+    from monitor.export.rendering.json import dumps
 
     print(dumps(settings_schema()))

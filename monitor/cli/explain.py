@@ -25,9 +25,9 @@ def explain(
     """Say why an alert fired."""
     from monitor.config.load import load_settings
     from monitor.explaining import explanation
-    from monitor.export import alerts
-    from monitor.export import explanation as export
-    from monitor.export.output import emit
+    from monitor.export.rendering.output import emit
+    from monitor.export.reports import alerts
+    from monitor.export.reports import explanation as export
     from monitor.signals.memory import incidents_of
     from monitor.store.store import Store
 

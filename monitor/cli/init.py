@@ -36,7 +36,7 @@ def init(
     short_rows: reading.ShortRowsOption = None,
 ) -> None:
     """Propose settings from a sample of decisions."""
-    from monitor.export.output import save
+    from monitor.export.rendering.output import save
     from monitor.onboarding import sample as samples
     from monitor.onboarding.guesses import guess
     from monitor.onboarding.proposal import propose

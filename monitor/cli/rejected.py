@@ -19,9 +19,9 @@ def rejected(
 ) -> None:
     """List the latest rejected records by position and reason, and any gaps in Kafka."""
     from monitor.config.load import load_settings
-    from monitor.export.document import Document, Paragraph, Part, section
-    from monitor.export.json import rfc3339
-    from monitor.export.output import emit
+    from monitor.export.rendering.document import Document, Paragraph, Part, section
+    from monitor.export.rendering.json import rfc3339
+    from monitor.export.rendering.output import emit
     from monitor.store import positions, rejections
     from monitor.store.store import Store
 

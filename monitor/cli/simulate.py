@@ -28,7 +28,7 @@ def simulate(
     from monitor.config.load import load_settings
     from monitor.demo.history import store_history
     from monitor.demo.stream import Applications, sender
-    from monitor.export.terminal import messages
+    from monitor.export.rendering.terminal import messages
     from monitor.store.store import Store
 
     settings, now = load_settings(config), time.time()

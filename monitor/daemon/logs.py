@@ -5,7 +5,7 @@ import traceback
 
 import msgspec
 
-from monitor.export.json import rfc3339
+from monitor.export.rendering.json import rfc3339
 
 _STANDARD = {*logging.makeLogRecord({}).__dict__, "message", "color_message"}
 

@@ -12,8 +12,8 @@ from monitor.daemon.process import serve
 from monitor.demo.history import store_history
 from monitor.demo.stream import Applications, Send, sender
 from monitor.demo.traffic import MODEL, VICTIM
-from monitor.export.alerts import finding, subject
-from monitor.export.terminal import console, text
+from monitor.export.rendering.terminal import console, text
+from monitor.export.reports.alerts import finding, subject
 from monitor.signals.report import Incident
 from monitor.store.store import Store
 

@@ -1,1 +1,1 @@
-"""Results as metrics, pages, JSON, tables or a model card."""
+"""Results on their way out: metrics for Prometheus, and reports for people and programs."""

@@ -7,8 +7,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from monitor.config.model import Model
-from monitor.export.json import dumps
-from monitor.export.status import status_of
+from monitor.export.rendering.json import dumps
+from monitor.export.reports.status import status_of
 from monitor.web.monitor import Monitor
 
 
@@ -29,14 +29,14 @@ class Pages:
         return self._status_page(self._named(request).name)
 
     def runbook(self, _: Request) -> Response:
-        from monitor.export.runbook import runbook_page
+        from monitor.export.reports.runbook import runbook_page
 
         return HTMLResponse(runbook_page())
 
     def incident(self, request: Request) -> Response:
         from monitor.explaining.explanation import explain
-        from monitor.export.explanation import document
-        from monitor.export.html import page
+        from monitor.export.rendering.html import page
+        from monitor.export.reports.explanation import document
 
         settings, store = self._monitor.settings, self._monitor.store
         with self._one_at_a_time:
@@ -46,7 +46,7 @@ class Pages:
             return HTMLResponse(page(document(found, settings, store, drawn=True)))
 
     def card(self, request: Request) -> Response:
-        from monitor.export.audit.card import current_card
+        from monitor.export.reports.audit.card import current_card
 
         with self._one_at_a_time:
             card = current_card(self._monitor.store, self._named(request), self._monitor.clock())
@@ -61,7 +61,7 @@ class Pages:
         raise HTTPException(404, "no model has this name")
 
     def _status_page(self, only: str | None) -> Response:
-        from monitor.export.status_page import status_page
+        from monitor.export.reports.status_page import status_page
 
         monitor = self._monitor
         with self._one_at_a_time:

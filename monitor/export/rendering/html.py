@@ -2,10 +2,10 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from monitor.export.document import Document
+from monitor.export.rendering.document import Document
 
 _environment = Environment(
-    loader=PackageLoader("monitor.export"),
+    loader=PackageLoader("monitor.export.rendering"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -9,10 +9,10 @@ from monitor.config.durations import HOUR, format_duration
 from monitor.config.settings import Settings
 from monitor.explaining.cause import LIKELY, Cause
 from monitor.explaining.explanation import Explanation
-from monitor.export import numbers
-from monitor.export.alerts import alert_json, finding, subject
-from monitor.export.document import Badge, Cell, Document, Heading, Paragraph, Part, Table
-from monitor.export.json import rfc3339
+from monitor.export.rendering import numbers
+from monitor.export.rendering.document import Badge, Cell, Document, Heading, Paragraph, Part, Table
+from monitor.export.rendering.json import rfc3339
+from monitor.export.reports.alerts import alert_json, finding, subject
 from monitor.signals.evaluator import Evaluator
 from monitor.store.store import Store
 
@@ -82,7 +82,7 @@ def _row(cause: Cause) -> list[Cell]:
 
 
 def _chart(own: Explanation, settings: Settings, store: Store) -> Iterator[Part]:
-    from monitor.export.band_charts import band_charts
+    from monitor.export.reports.band_charts import band_charts
 
     incident, (start, end) = own.incident, own.during
     if not incident.signal.startswith("di_"):

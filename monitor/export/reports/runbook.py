@@ -6,7 +6,7 @@ from itertools import pairwise
 from markdown_it import MarkdownIt
 
 from monitor.export.deployment import RUNBOOK
-from monitor.export.html import render
+from monitor.export.rendering.html import render
 
 
 @cache

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from monitor.config.model import Model
 from monitor.config.settings import Settings
-from monitor.export.alerts import alert_json
 from monitor.export.health import Health
-from monitor.export.json import rfc3339
+from monitor.export.rendering.json import rfc3339
+from monitor.export.reports.alerts import alert_json
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.export.charts import band_chart
-from monitor.export.document import Charts
+from monitor.export.rendering.charts import band_chart
+from monitor.export.rendering.document import Charts
 from monitor.signals.curves import Curve
 from monitor.signals.report import Incident
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from monitor.auditing.comparisons import Comparison, Verdict
 from monitor.auditing.thresholds import ThresholdCurve
 from monitor.auditing.truth import ErrorRates
-from monitor.export.charts import ACCENT, BAD, BAND, GOOD, INK, MUTED, WARN, figure, svg
+from monitor.export.rendering.charts import ACCENT, BAD, BAND, GOOD, INK, MUTED, WARN, figure, svg
 
 _COLOURS = {Verdict.BELOW_FLOOR: BAD, Verdict.CLEAR: GOOD, Verdict.INCONCLUSIVE: WARN}
 _MOST_GROUPS, _LONGEST_NAME = 30, 40

@@ -5,9 +5,9 @@ from typing import Any
 
 from monitor.config.model import Model
 from monitor.counting.ledger import ledger_of
-from monitor.export import numbers
-from monitor.export.document import Document, Heading, Paragraph, Part, section
-from monitor.export.json import rfc3339
+from monitor.export.rendering import numbers
+from monitor.export.rendering.document import Document, Heading, Paragraph, Part, section
+from monitor.export.rendering.json import rfc3339
 from monitor.signals.baseline import Baseline
 from monitor.signals.memory import Kept
 from monitor.signals.report import DISPARATE_IMPACT

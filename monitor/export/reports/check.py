@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from monitor.export import numbers
-from monitor.export.document import Document, Heading, Paragraph, Part, section
-from monitor.export.json import rfc3339
+from monitor.export.rendering import numbers
+from monitor.export.rendering.document import Document, Heading, Paragraph, Part, section
+from monitor.export.rendering.json import rfc3339
 from monitor.onboarding.trial import ModelTrial, Trial
 
 REASONS = {

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from monitor.config.durations import format_duration
-from monitor.export import numbers
-from monitor.export.document import Cell, Document, Link, Paragraph, Table
-from monitor.export.json import rfc3339
+from monitor.export.rendering import numbers
+from monitor.export.rendering.document import Cell, Document, Link, Paragraph, Table
+from monitor.export.rendering.json import rfc3339
 from monitor.signals.report import Evidence, Incident
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from markupsafe import Markup
 
-from monitor.export import charts
+from monitor.export.rendering import charts
 from monitor.stats.icc import READINGS, Icc
 from monitor.stats.kappa import Kappa
 

@@ -10,8 +10,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from monitor.export import document as document_parts
-from monitor.export.document import Badge, Cell, Document, Heading, Link, Paragraph
+from monitor.export.rendering import document as document_parts
+from monitor.export.rendering.document import Badge, Cell, Document, Heading, Link, Paragraph
 
 _PIPED_WIDTH = 200
 _STYLES = {"muted": "dim", "good": "green", "warn": "yellow", "bad": "red"}

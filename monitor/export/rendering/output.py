@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from monitor.errors import InputError
-from monitor.export.document import Document
-from monitor.export.json import dumps
+from monitor.export.rendering.document import Document
+from monitor.export.rendering.json import dumps
 
 
 def emit(
@@ -16,13 +16,13 @@ def emit(
 ) -> None:
     """`document` is told whether it is for a page, which has charts and room for detail."""
     if html:
-        from monitor.export.html import page
+        from monitor.export.rendering.html import page
 
         save(html, page(document(True)))
     if form == "json":
         print(dumps(as_json()))
     else:
-        from monitor.export.terminal import show
+        from monitor.export.rendering.terminal import show
 
         show(document(False))
 

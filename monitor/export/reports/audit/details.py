@@ -11,8 +11,16 @@ from monitor.auditing.local_law_144 import SMALL_PERCENT, ImpactTable
 from monitor.auditing.thresholds import ThresholdCurve
 from monitor.auditing.truth import Gap
 from monitor.auditing.what_ifs import GROUP_THRESHOLD_RISK, WhatIf
-from monitor.export.document import Charts, Heading, Paragraph, Part, Table, section
-from monitor.export.numbers import count, figure, interval, p_value, percent, points, ratio
+from monitor.export.rendering.document import Charts, Heading, Paragraph, Part, Table, section
+from monitor.export.rendering.numbers import (
+    count,
+    figure,
+    interval,
+    p_value,
+    percent,
+    points,
+    ratio,
+)
 
 _DETAILED = 4
 """How many groups get tables and charts of their own: those with the lowest DI."""
@@ -77,7 +85,7 @@ def _thresholds(curves: list[ThresholdCurve], contract: Contract, drawn: bool) -
         return
     yield Heading("DI at each threshold", 3)
     if drawn:
-        from monitor.export.audit.charts import threshold_chart
+        from monitor.export.reports.audit.charts import threshold_chart
 
         yield Charts([(own.group, threshold_chart(own, contract.floor)) for own in curves])
         return
@@ -170,7 +178,7 @@ def _errors(own: AttributeFindings, contract: Contract, drawn: bool) -> Iterator
         each for each in own.error_rates if each.calibration and each.n >= contract.min_sample
     ]
     if drawn and curves:
-        from monitor.export.audit.charts import calibration_chart
+        from monitor.export.reports.audit.charts import calibration_chart
 
         yield Charts(
             [

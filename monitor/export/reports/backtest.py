@@ -7,10 +7,10 @@ from typing import Any
 from monitor.backtest.injection import Injected
 from monitor.backtest.running import Backtest, ModelBacktest
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
-from monitor.export import numbers
-from monitor.export.alerts import alert_json, alerts_table
-from monitor.export.document import Document, Heading, Paragraph, Part, Table
-from monitor.export.json import rfc3339
+from monitor.export.rendering import numbers
+from monitor.export.rendering.document import Document, Heading, Paragraph, Part, Table
+from monitor.export.rendering.json import rfc3339
+from monitor.export.reports.alerts import alert_json, alerts_table
 
 
 def as_json(result: Backtest) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def _model(result: ModelBacktest, drawn: bool) -> Iterator[Part]:
     for injected in result.injected:
         yield from _injected(injected)
     if drawn:
-        from monitor.export.band_charts import band_charts
+        from monitor.export.reports.band_charts import band_charts
 
         for window, name in ((DAY, "day"), (WEEK, "week")):
             yield Heading(f"DI over the last {name}, in its band", 3)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from monitor.export.document import Charts, Document, Paragraph, Part, section
-from monitor.export.numbers import count, percent, ratio
+from monitor.export.rendering.document import Charts, Document, Paragraph, Part, section
+from monitor.export.rendering.numbers import count, percent, ratio
 from monitor.rating.result import Agreement
 from monitor.stats.icc import Icc
 from monitor.stats.kappa import Kappa
@@ -26,7 +26,9 @@ def document(result: Agreement, source: str, drawn: bool) -> Document:
         *(Paragraph(own, "note") for own in result.notes),
     ]
     if drawn:
-        from monitor.export.agreement_chart import interval_chart  # matplotlib is slow to load
+        from monitor.export.reports.agreement.charts import (
+            interval_chart,  # matplotlib is slow to load
+        )
 
         chart = interval_chart({**(result.icc or {}), **_kappas(result)})
         parts.append(Charts([("Each coefficient with its 95% interval", chart)]))

@@ -8,13 +8,22 @@ import numpy as np
 from monitor.config.durations import DAY, WEEK, format_duration
 from monitor.config.model import Model
 from monitor.config.settings import Settings
-from monitor.export import numbers
-from monitor.export.alerts import alerts_table
-from monitor.export.band_charts import band_charts
-from monitor.export.document import Badge, Cell, Document, Heading, Link, Paragraph, Part, Table
 from monitor.export.health import Health
-from monitor.export.html import page
-from monitor.export.status import Json, status_of
+from monitor.export.rendering import numbers
+from monitor.export.rendering.document import (
+    Badge,
+    Cell,
+    Document,
+    Heading,
+    Link,
+    Paragraph,
+    Part,
+    Table,
+)
+from monitor.export.rendering.html import page
+from monitor.export.reports.alerts import alerts_table
+from monitor.export.reports.band_charts import band_charts
+from monitor.export.reports.status import Json, status_of
 from monitor.signals.curves import Curve
 from monitor.signals.memory import incidents_of
 from monitor.signals.report import PAGING, ModelReport, Report, State

@@ -5,9 +5,18 @@ from collections.abc import Iterator, Sequence
 from monitor.auditing.comparisons import Comparison, Verdict
 from monitor.auditing.contract import Contract
 from monitor.auditing.findings import Findings, ModelFindings
-from monitor.export import numbers
-from monitor.export.audit import details
-from monitor.export.document import Badge, Cell, Charts, Document, Heading, Paragraph, Part, Table
+from monitor.export.rendering import numbers
+from monitor.export.rendering.document import (
+    Badge,
+    Cell,
+    Charts,
+    Document,
+    Heading,
+    Paragraph,
+    Part,
+    Table,
+)
+from monitor.export.reports.audit import details
 from monitor.stats.significance import ALPHA
 
 _TONES = {Verdict.BELOW_FLOOR: "bad", Verdict.CLEAR: "good", Verdict.NOT_A_GROUP: ""}
@@ -47,7 +56,7 @@ def _model(own: ModelFindings, findings: Findings, drawn: bool) -> Iterator[Part
             yield Paragraph("There is no second group to compare.", "warn")
             continue
         if drawn and any(each.ci for each in comparisons):
-            from monitor.export.audit.charts import interval_chart
+            from monitor.export.reports.audit.charts import interval_chart
 
             caption = "DI with its 95% interval; the dashed line is the floor"
             yield Charts([(caption, interval_chart(comparisons, contract.floor))])

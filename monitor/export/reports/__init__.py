@@ -1,0 +1,1 @@
+"""What each command and page says about its result."""
