@@ -1,5 +1,6 @@
 """The `fairmon` command. Commands import their work when called, so that `--help` is quick."""
 
+import atexit
 import gc
 import io
 import os
@@ -46,6 +47,8 @@ def main() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Imports and batches make many objects without cycles, which the collector need not walk.
     gc.set_threshold(200_000)
+    # At exit it would walk every imported object several times: a quarter of a short command.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
