@@ -2,15 +2,15 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from monitor.auditing.comparisons import Comparison
+from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.findings import Choices, Findings, investigate
-from monitor.auditing.inputs import Files, Frame, sample_of
 from monitor.auditing.question import Question
+from monitor.auditing.sampling.inputs import Files, Frame, sample_of
 from monitor.config.periods import Moment, Period
 from monitor.config.reading import FileOptions
 from monitor.export.rendering.json import dumps
@@ -69,13 +69,15 @@ def audit(
     data: Any,
     *,
     group: Names,
-    outcome: str,
+    outcome: str | None = None,
     favorable: Value | Sequence[Value] = (),
     threshold: float | None = None,
     favorable_if: Literal["at_least", "at_most"] = "at_least",
     reference: Value | Sequence[Value] = (),
     bins: Mapping[str, Sequence[float]] | None = None,
     count: str | None = None,
+    favorable_count: str | None = None,
+    unfavorable_count: str | None = None,
     strata: Names = (),
     score: str | None = None,
     truth: str | None = None,
@@ -84,16 +86,18 @@ def audit(
     time: Names = (),
     start: Moment = None,
     end: Moment = None,
+    time_format: str | None = None,
     timezone: str = "UTC",
     floor: float = 0.8,
     min_sample: int = 50,
     exclude_small: bool = False,
     seed: int = 0,
     name: str = "model",
+    files: FileOptions | None = None,
 ) -> Audit:
     """Audits a data frame, a mapping of columns or a file. Bad input raises InputError.
 
-    The arguments are those of `fairmon audit`.
+    The arguments are those of `fairmon audit`, with its flags for reading a file as `files`.
 
     >>> table = {"sex": ["f", "f", "m", "m"], "hired": [1, 0, 1, 0], "n": [60, 40, 75, 25]}
     >>> result = audit(table, group="sex", outcome="hired", favorable=1, reference="m", count="n")
@@ -101,30 +105,35 @@ def audit(
     (0.8, False)
     """
     question = Question(
-        _listed(group),
-        outcome,
-        _listed(favorable),
-        threshold,
-        favorable_if,
-        _listed(reference),
-        [f"{field}={','.join(map(str, cuts))}" for field, cuts in (bins or {}).items()],
-        count,
+        groups=_listed(group),
+        outcome=outcome,
+        favorable=_listed(favorable),
+        threshold=threshold,
+        favorable_if=favorable_if,
+        references=_listed(reference),
+        bins={field: _listed(cuts) for field, cuts in (bins or {}).items()},
+        count=count,
+        favorable_count=favorable_count,
+        unfavorable_count=unfavorable_count,
         strata=_listed(strata),
         score=score,
         truth=truth,
         merited=_listed(merited),
         time=_listed(time),
+        time_format=time_format,
         timezone=timezone,
         floor=floor,
         min_sample=min_sample,
     )
-    source = (
-        Files([Path(data)], FileOptions()) if isinstance(data, str | os.PathLike) else Frame(data)
-    )
+    is_path = isinstance(data, str | os.PathLike)
+    source = Files([Path(data)], files or FileOptions()) if is_path else Frame(data)
     chosen = None if features is None else _listed(features)
     gathered = sample_of(source, [question.model(name)], Period(start, end), chosen)
     return Audit(investigate(gathered, Choices(question.highest, seed, exclude_small)))
 
 
 def _listed(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, list | tuple | set) else [values]
+    """One value, or any collection of them, such as an array or a frame's columns."""
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )

@@ -1,1 +1,1 @@
-"""The investigation of a period, from a file or the store."""
+"""The investigation of a period: `sampling` counts it, `analyses` study it, `findings` sums up."""

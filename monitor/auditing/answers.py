@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from monitor.auditing.comparisons import Comparison, Verdict
-from monitor.auditing.features import FeatureGap
-from monitor.auditing.strata import Pattern, Stratified
+from monitor.auditing.analyses.comparisons import Comparison, Verdict
+from monitor.auditing.analyses.features import FeatureGap
+from monitor.auditing.analyses.strata import Pattern, Stratified
 from monitor.config.model import Model
 
 _NAMED = 4
@@ -17,6 +17,7 @@ PATTERNS = {
     Pattern.NO_GAP: "no gap is shown within strata",
     Pattern.CANNOT_TELL: "the strata cannot tell",
 }
+_ACCOUNTED = {Pattern.MIX: "Yes. ", Pattern.EVERY_STRATUM: "No. ", Pattern.FEW_STRATA: "No. "}
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,13 @@ def _accounted_for(
     model: Model, own: Comparison, pooled: Stratified | None, gaps: Sequence[FeatureGap]
 ) -> str:
     if pooled and pooled.di is not None:
-        lead = {Pattern.MIX: "Yes", Pattern.EVERY_STRATUM: "No", Pattern.FEW_STRATA: "No"}
         limits = f" ({pooled.ci[0]:.3f} to {pooled.ci[1]:.3f})" if pooled.ci else ""
-        where = f": {', '.join(pooled.strata_with_gap)}" * (pooled.pattern is Pattern.FEW_STRATA)
-        return (f"{lead[pooled.pattern]}. " if pooled.pattern in lead else "") + (
-            f"Like for like by {', '.join(model.strata)}, DI is {pooled.di:.3f}{limits}, so"
-            f" {PATTERNS[pooled.pattern]}{where}."
+        where = (
+            f": {', '.join(pooled.strata_with_gap)}" if pooled.pattern is Pattern.FEW_STRATA else ""
+        )
+        return (
+            f"{_ACCOUNTED.get(pooled.pattern, '')}Like for like by {', '.join(model.strata)},"
+            f" DI is {pooled.di:.3f}{limits}, so {PATTERNS[pooled.pattern]}{where}."
         )
     if not own.differs:
         return "There is no difference to account for."

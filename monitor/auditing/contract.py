@@ -1,9 +1,9 @@
 """What an audit took as given: everything that someone would need to repeat it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from monitor.auditing.analyses.comparisons import Reference
 from monitor.auditing.sample import Sample
 from monitor.config.model import Outcome
 from monitor.counting.counter import Rows
@@ -11,12 +11,6 @@ from monitor.counting.counts import Facet
 from monitor.counting.thresholds import FOLLOWS, Scale
 from monitor.stats.intervals import DRAWS
 from monitor.stats.rates import whole
-
-
-@dataclass(frozen=True)
-class Reference:
-    group: str | None
-    why: str
 
 
 @dataclass(frozen=True)
@@ -43,41 +37,40 @@ class Contract:
 
 
 def contract_of(
-    sample: Sample, references: Mapping[str, tuple[str | None, str]], scale: Scale | None, seed: int
+    sample: Sample, references: dict[str, Reference], scale: Scale | None, seed: int
 ) -> Contract:
     model, versions = sample.model, {}
     if model.fields.version:
         own = sample.breakdown(Facet.VERSION)
         versions = dict(zip(own.levels, map(whole, own.everyone.n), strict=True))
-    start, end = [datetime.fromtimestamp(int(own), UTC) for own in sample.span or ()] or (
-        None,
-        None,
-    )
+    start, end = None, None
+    if sample.span:
+        start, end = (datetime.fromtimestamp(int(time), UTC) for time in sample.span)
     threshold = None
     if scale and scale.live is not None and scale.agreement >= FOLLOWS:
         threshold = f"{model.score_field} {scale.rule(scale.live)}"
     counted = model.outcome.favorable_count
     return Contract(
-        model.name,
-        model.owner,
-        versions,
-        sample.source,
-        start,
-        end,
-        sample.rows,
-        whole(sample.breakdown(Facet.TOTAL).n.sum()),
-        f"counted in {counted}" if counted else in_words(model.outcome),
-        threshold,
-        {name: Reference(*own) for name, own in references.items()},
-        list(model.strata),
-        in_words(model.truth) if model.truth else None,
-        model.floor,
-        model.min_sample,
-        seed,
+        model=model.name,
+        owner=model.owner,
+        versions=versions,
+        data=sample.source,
+        start=start,
+        end=end,
+        rows=sample.rows,
+        decisions=whole(sample.breakdown(Facet.TOTAL).n.sum()),
+        favorable=f"counted in {counted}" if counted else _in_words(model.outcome),
+        threshold=threshold,
+        references=references,
+        strata=list(model.strata),
+        merited=_in_words(model.truth) if model.truth else None,
+        floor=model.floor,
+        min_sample=model.min_sample,
+        seed=seed,
     )
 
 
-def in_words(outcome: Outcome) -> str:
+def _in_words(outcome: Outcome) -> str:
     if outcome.threshold is None:
         return f"{outcome.field} is {' or '.join(outcome.favorable)}"
     return f"{outcome.field} is {outcome.favorable_if.replace('_', ' ')} {outcome.threshold:g}"

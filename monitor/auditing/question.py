@@ -1,16 +1,18 @@
 """A model's settings from a few column names, for an audit without a settings file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from monitor.config.load import validate
 from monitor.config.model import Model
 from monitor.errors import InputError
+from monitor.sources.names import folded
 
 HIGHEST = "highest"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Question:
     groups: Sequence[str] = ()
     outcome: str | None = None
@@ -19,8 +21,7 @@ class Question:
     favorable_if: str | None = None
     references: Sequence[object] = ()
     """One for each of the first groups, or `highest` for all."""
-    bins: Sequence[str] = ()
-    """Each as `FIELD=CUT,CUT`."""
+    bins: Mapping[str, Sequence[object]] = field(default_factory=dict)
     count: str | None = None
     favorable_count: str | None = None
     unfavorable_count: str | None = None
@@ -36,22 +37,15 @@ class Question:
 
     @property
     def highest(self) -> bool:
-        return list(self.references) == [HIGHEST]
+        return set(self.references) == {HIGHEST}
 
     def model(self, name: str) -> Model:
         """With the intersection of the groups, if there are several."""
-        self._require_enough()
-        cuts = {own.rpartition("=")[0]: own.rpartition("=")[2].split(",") for own in self.bins}
-        if stray := set(cuts) - set(self.groups):
-            raise InputError(f"--bins: '{stray.pop()}' is no --group; write one like age=25,62")
+        self._check()
         references = [] if self.highest else [str(own) for own in self.references]
         attributes: list[dict[str, object]] = [
-            {
-                "field": group,
-                "reference": next(iter(references[place:]), None),
-                "bins": cuts.get(group),
-            }
-            for place, group in enumerate(self.groups)
+            {"field": group, "reference": reference, "bins": self.bins.get(group)}
+            for group, reference in zip_longest(self.groups, references)
         ]
         outcome: dict[str, object] = {
             "field": self.outcome,
@@ -77,13 +71,17 @@ class Question:
         }
         return validate(Model, _given(values))
 
-    def _require_enough(self) -> None:
+    def _check(self) -> None:
         decided = self.outcome and (self.favorable or self.threshold is not None)
         if not self.groups or not (decided or self.favorable_count):
             raise InputError(
                 "say what to compare: --group, --outcome and --favorable (or --threshold),"
                 " or else a settings file with -c"
             )
+        if len(set(map(folded, self.groups))) < len(self.groups):
+            raise InputError("--group names a column twice")
+        if stray := sorted(set(self.bins) - set(self.groups)):
+            raise InputError(f"--bins: '{stray[0]}' is no --group; write one like age=25,62")
         if len(self.references) > len(self.groups):
             raise InputError("give at most one --reference for each --group, in the same order")
         if bool(self.truth) != bool(self.merited):

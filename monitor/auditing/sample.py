@@ -12,6 +12,8 @@ from monitor.counting.counts import SCHEMA, Counts, Facet
 FACETS = frozenset(
     {Facet.TOTAL, Facet.VERSION, Facet.STRATUM, Facet.SCORE, Facet.TRUTH, Facet.OVERLAP}
 )
+SCORE_TRUTH = "score_truth"
+"""The counts by score bin and true outcome together, which only files and frames give."""
 
 
 class Feature(NamedTuple):

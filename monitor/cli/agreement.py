@@ -6,13 +6,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from monitor.cli import reading
 from monitor.cli.options import Format, FormatOption, HtmlOption
+from monitor.cli.reading import FileFlags, with_file_flags
 
 app = typer.Typer()
 
 
 @app.command()
+@with_file_flags
 def agreement(
     file: Annotated[Path, typer.Argument(help="The ratings; - is standard input.")],
     subject: Annotated[
@@ -45,12 +46,8 @@ def agreement(
     seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
     output: FormatOption = Format.TABLE,
     html: HtmlOption = None,
-    encoding: reading.EncodingOption = None,
-    delimiter: reading.DelimiterOption = None,
-    decimal: reading.DecimalOption = None,
-    header_row: reading.HeaderRowOption = None,
-    sheet: reading.SheetOption = None,
-    short_rows: reading.ShortRowsOption = None,
+    *,
+    file_flags: FileFlags,
 ) -> None:
     """Measure how well raters agree: ICC and kappa."""
     from monitor.export.rendering.output import emit
@@ -68,15 +65,7 @@ def agreement(
         missing=missing,
         bootstrap=bootstrap,
         seed=seed,
-        files=reading.file_options(
-            None,
-            encoding=encoding,
-            delimiter=delimiter,
-            decimal=decimal,
-            header_row=header_row,
-            sheet=sheet,
-            short_rows=short_rows,
-        ),
+        files=file_flags.options(),
     )
     emit(output, html, lambda: result, lambda drawn: document(result, file.name, drawn))
 

@@ -8,24 +8,25 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from monitor.cli import reading
-from monitor.cli.joins import JoinFiles
 from monitor.cli.options import (
     CONFIG,
     Format,
     FormatOption,
     FromOption,
     HtmlOption,
+    JoinOption,
     ModelOption,
     ToOption,
+    model_named_after,
 )
+from monitor.cli.reading import FileFlags, with_file_flags
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.auditing.findings import Findings
-    from monitor.auditing.inputs import Files
     from monitor.auditing.question import Question
     from monitor.auditing.sample import Gathered
+    from monitor.auditing.sampling.inputs import Files
     from monitor.config.model import Model
     from monitor.config.periods import Period
     from monitor.config.settings import Settings
@@ -47,6 +48,7 @@ def _option(text: str, metavar: str | None = None) -> typer.models.OptionInfo:
 
 
 @app.command()
+@with_file_flags
 def audit(
     files: Annotated[
         list[Path] | None,
@@ -103,70 +105,87 @@ def audit(
         ),
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
-    join: JoinFiles = None,
+    join: JoinOption = None,
     output: FormatOption = Format.TABLE,
     html: HtmlOption = None,
     card: Annotated[Path | None, _option("Write the model card to this YAML file.")] = None,
     weights: Annotated[Path | None, _option("Write reweighing weights to this CSV file.")] = None,
-    time_format: reading.TimeFormatOption = None,
-    timezone: reading.TimezoneOption = None,
-    encoding: reading.EncodingOption = None,
-    delimiter: reading.DelimiterOption = None,
-    decimal: reading.DecimalOption = None,
-    header_row: reading.HeaderRowOption = None,
-    sheet: reading.SheetOption = None,
-    short_rows: reading.ShortRowsOption = None,
+    time_format: Annotated[
+        str | None, _option("How times are written, if ambiguous, such as %d/%m/%Y.")
+    ] = None,
+    timezone: Annotated[
+        str | None, _option("The zone of times that have none, such as Europe/London.")
+    ] = None,
+    *,
+    file_flags: FileFlags,
 ) -> None:
     """Investigate differences between groups, in files or in the store."""
     from monitor.auditing.findings import Choices, investigate, set_beside
-    from monitor.auditing.inputs import Files
     from monitor.auditing.question import Question
+    from monitor.auditing.sampling.inputs import Files
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
     from monitor.counting.inputs import parse_joins
 
+    if Finding.CHANGED in (fail_on or ()) and not compare:
+        raise InputError("--fail-on changed needs --compare")
     question = Question(
-        group or (), outcome, favorable or (), threshold, favorable_if, reference or (), bins or (),
-        count, favorable_count, unfavorable_count, strata or (), score, truth, merited or (),
-        time or (), time_format, timezone, floor, min_sample,
-    )  # fmt: skip
+        groups=group or (),
+        outcome=outcome,
+        favorable=favorable or (),
+        threshold=threshold,
+        favorable_if=favorable_if,
+        references=reference or (),
+        bins=dict(map(_cuts, bins or ())),
+        count=count,
+        favorable_count=favorable_count,
+        unfavorable_count=unfavorable_count,
+        strata=strata or (),
+        score=score,
+        truth=truth,
+        merited=merited or (),
+        time=time or (),
+        time_format=time_format,
+        timezone=timezone,
+        floor=floor,
+        min_sample=min_sample,
+    )
     settings = load_settings(config) if config else None
     models = _models(settings, question, model, files or [])
-    flags = {"header_row": header_row, "sheet": sheet, "short_rows": short_rows}
-    options = reading.file_options(
-        settings.files if settings else None,
-        encoding=encoding,
-        delimiter=delimiter,
-        decimal=decimal,
-        **flags,
-    )
+    options = file_flags.options(settings.files if settings else None)
     source, period = Files(files or [], options, parse_joins(join)), Period(start, end)
     gathered = _gather(source, settings, models, period, features)
     findings = investigate(gathered, Choices(question.highest, seed, exclude_small))
     if compare:
-        other = Period.parse(compare)
-        source = source if other else replace(source, paths=[Path(compare)])
-        name = compare if other else source.name
-        findings = set_beside(
-            findings, _gather(source, settings, models, other or Period(), []), name, seed
-        )
-    elif Finding.CHANGED in (fail_on or ()):
-        raise InputError("--fail-on changed needs --compare")
+        if other_period := Period.parse(compare):
+            other = _gather(source, settings, models, other_period, [])
+        else:
+            source = replace(source, paths=[Path(compare)])
+            other, compare = _gather(source, settings, models, Period(), []), source.name
+        findings = set_beside(findings, other, compare, seed)
     _write(findings, output, html, card, weights)
     if fail_on and (reason := _failure(findings, fail_on)):
         typer.echo(f"fairmon: --fail-on: {reason}", err=True)
         raise typer.Exit(1)
 
 
+def _cuts(option: str) -> tuple[str, list[str]]:
+    column, _, cuts = option.rpartition("=")
+    if not column:
+        raise InputError(f"--bins {option}: write the column and its cuts, like age=25,62")
+    return column, cuts.split(",")
+
+
 def _models(
     settings: "Settings | None", question: "Question", name: str | None, files: list[Path]
 ) -> "tuple[Model, ...]":
+    from monitor.auditing.question import Question
+
     if settings is None:
         if not files:
             raise InputError("name a file to audit, or a settings file with -c to audit its store")
-        return (question.model(name or files[0].name.partition(".")[0].strip("-") or "model"),)
-    given = {key for key, value in vars(question).items() if value not in (None, ())}
-    if given - ({"references"} if question.highest else set()):
+        return (question.model(name or model_named_after(files[0])),)
+    if question != Question(references=question.references if question.highest else ()):
         raise InputError(
             "with -c the settings say what to compare; only --reference highest may be added"
         )
@@ -180,7 +199,7 @@ def _gather(
     period: "Period",
     features: list[str] | None,
 ) -> "Gathered":
-    from monitor.auditing.inputs import sample_of
+    from monitor.auditing.sampling.inputs import sample_of
     from monitor.export.rendering.terminal import reading_progress
 
     with ExitStack() as stack:
@@ -189,7 +208,7 @@ def _gather(
             return sample_of(source, models, period, features)
         if features or source.joins:
             raise InputError("--features and --join need files: the store holds only counts")
-        from monitor.auditing.stored import from_store
+        from monitor.auditing.sampling.stored import from_store
         from monitor.store.store import Store
 
         store = stack.enter_context(closing(Store(settings.store, create=False)))
@@ -214,10 +233,8 @@ def _write(
 
 
 def _failure(findings: "Findings", fail_on: list[Finding]) -> str | None:
-    from monitor.stats.significance import ALPHA
-
     found = {own.verdict.value for own in findings.comparisons}
-    if any(own.p_adjusted is not None and own.p_adjusted < ALPHA for own in findings.changes):
+    if any(own.differs for own in findings.changes):
         found.add(Finding.CHANGED)
     if hits := [own for own in fail_on if own in found]:
         return f"found {', '.join(hits)}"

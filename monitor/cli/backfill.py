@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from monitor.cli.joins import JoinFiles
-from monitor.cli.options import ConfigOption, Format, FormatOption
+from monitor.cli.options import ConfigOption, Format, FormatOption, JoinOption
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ def backfill(
     files: Annotated[
         list[Path] | None, typer.Argument(help="CSV, JSON, Parquet or Excel; folders; or -.")
     ] = None,
-    join: JoinFiles = None,
+    join: JoinOption = None,
     fill: Annotated[
         bool, typer.Option("--fill", help="Add only the times and attributes that the store lacks.")
     ] = False,

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.joins import JoinFiles
-from monitor.cli.options import ConfigOption, Format, FormatOption, HtmlOption
+from monitor.cli.options import ConfigOption, Format, FormatOption, HtmlOption, JoinOption
 
 app = typer.Typer()
 
@@ -26,7 +25,7 @@ def backtest(
             " Without a time, several are tried.",
         ),
     ] = None,
-    join: JoinFiles = None,
+    join: JoinOption = None,
     output: FormatOption = Format.TABLE,
     html: HtmlOption = None,
 ) -> None:

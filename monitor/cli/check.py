@@ -42,15 +42,13 @@ def check(
     from monitor.counting.inputs import read_inputs
     from monitor.export.rendering.terminal import reading_progress
     from monitor.export.reports import check as export
-    from monitor.onboarding.sample import from_topic, topic_of
+    from monitor.onboarding.sample import as_configured, from_topic, topic_of
     from monitor.onboarding.trial import try_out
 
     topic = topic_of(sample)
     counter = Counter(settings.models, stream=topic is not None)
-    if topic and settings.source:  # with the settings' credentials and format
-        same_brokers = topic.bootstrap_servers == settings.source.kafka.bootstrap_servers
-        own = {"options", "client", "format"} if same_brokers else {"format"}
-        topic = topic.model_copy(update={key: getattr(settings.source.kafka, key) for key in own})
+    if topic and settings.source:
+        topic = as_configured(topic, settings.source.kafka)
     with reading_progress() as read:
         files = read_inputs(counter, [Path(sample)], [], settings.files, read)
         trial = try_out(counter, [from_topic(topic, list(counter.fields))] if topic else files)

@@ -1,3 +1,5 @@
+"""`fairmon deploy`."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -6,13 +6,15 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import reading
+from monitor.cli.options import model_named_after
+from monitor.cli.reading import FileFlags, with_file_flags
 from monitor.errors import InputError
 
 app = typer.Typer()
 
 
 @app.command()
+@with_file_flags
 def init(
     sample: Annotated[str, typer.Argument(help="A file of decisions, or kafka://host:port/topic.")],
     output: Annotated[
@@ -28,12 +30,8 @@ def init(
     schema_registry: Annotated[
         str | None, typer.Option(help="Its URL, for Avro or Protobuf.")
     ] = None,
-    encoding: reading.EncodingOption = None,
-    delimiter: reading.DelimiterOption = None,
-    decimal: reading.DecimalOption = None,
-    header_row: reading.HeaderRowOption = None,
-    sheet: reading.SheetOption = None,
-    short_rows: reading.ShortRowsOption = None,
+    *,
+    file_flags: FileFlags,
 ) -> None:
     """Propose settings from a sample of decisions."""
     from monitor.export.rendering.output import save
@@ -43,20 +41,15 @@ def init(
 
     if output and output.exists():
         raise InputError(f"{output} exists already; choose another name")
-    flags = {"header_row": header_row, "sheet": sheet, "short_rows": short_rows}
-    options = reading.file_options(
-        None, encoding=encoding, delimiter=delimiter, decimal=decimal, **flags
-    )
+    options = file_flags.options()
     kafka = samples.topic_of(sample, wire_format, schema_registry)
     batch = samples.from_topic(kafka) if kafka else samples.from_file(Path(sample), options)
-    name = Path(sample).name.partition(".")[0].strip("-") or "model"
+    name = model_named_after(Path(sample))
     settings = propose(guess(batch), name, kafka, options, favorable or ())
     if output:
         save(output, settings)
     else:
         sys.stdout.write(settings)
     marks = settings.count("# CHOOSE")
-    print(
-        f"Proposed from {batch.size:,} records." + f" Left to CHOOSE: {marks}." * bool(marks),
-        file=sys.stderr,
-    )
+    left = f" Left to CHOOSE: {marks}." if marks else ""
+    print(f"Proposed from {batch.size:,} records.{left}", file=sys.stderr)

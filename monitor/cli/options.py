@@ -22,3 +22,16 @@ FromOption = Annotated[
     str | None, typer.Option("--from", help="The period's start, as 2026-03-01.")
 ]
 ToOption = Annotated[str | None, typer.Option("--to", help="Its end, which is left out.")]
+JoinOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--join",
+        metavar="KIND=FILE",
+        help="A file of groups, reviews or outcomes to join by id, as in outcomes=loans.csv.",
+    ),
+]
+
+
+def model_named_after(file: Path) -> str:
+    """The default name, where no settings give one."""
+    return file.name.partition(".")[0].strip("-") or "model"

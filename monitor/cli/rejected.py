@@ -19,9 +19,8 @@ def rejected(
 ) -> None:
     """List the latest rejected records by position and reason, and any gaps in Kafka."""
     from monitor.config.load import load_settings
-    from monitor.export.rendering.document import Document, Paragraph, Part, section
-    from monitor.export.rendering.json import rfc3339
     from monitor.export.rendering.output import emit
+    from monitor.export.reports import rejected as report
     from monitor.store import positions, rejections
     from monitor.store.store import Store
 
@@ -29,12 +28,5 @@ def rejected(
     with closing(store), store.reading() as connection:
         records = rejections.latest(connection, limit, reason)
         gaps = positions.latest_gaps(connection, limit)
-    found = {
-        name: [entry._asdict() | {"time": rfc3339(entry.time)} for entry in entries]
-        for name, entries in (("rejected", records), ("gaps", gaps))
-    }
-    parts: list[Part] = [] if records else [Paragraph("No rejected record is listed.")]
-    for name, entries in found.items():
-        rows = [[str(value) for value in own.values()] for own in entries]
-        parts += section(name.title(), [*entries[0]] if entries else [], rows)
-    emit(output, None, lambda: found, lambda _: Document("What was not counted", parts))
+    found = report.as_json(records, gaps)
+    emit(output, None, lambda: found, lambda _: report.document(found))

@@ -16,7 +16,7 @@ from monitor.signals.memory import pinned_references
 from monitor.signals.report import Incident
 from monitor.signals.timeline import TOTALS, Key, Timeline
 from monitor.stats.rates import Rate
-from monitor.stats.significance import log_rate
+from monitor.stats.significance import log_di
 from monitor.store import watches
 from monitor.store.store import Store
 
@@ -137,7 +137,3 @@ class Case:
         last = at + int(strength(first, np.arange(at, len(gained))).argmax())
         first = int(strength(np.arange(at), last).argmax())
         return float(line.times[first]), float(np.r_[line.times, end][last])
-
-
-def log_di(group: Rate, reference: Rate) -> float:
-    return log_rate(group) - log_rate(reference)

@@ -6,7 +6,8 @@ from monitor.counting.counts import Facet
 from monitor.explaining.case import Case
 from monitor.explaining.cause import Cause
 from monitor.stats.arrays import Floats
-from monitor.stats.stratified import homogeneity_p, log_rates, split_difference
+from monitor.stats.significance import log_rates
+from monitor.stats.stratified import homogeneity_p, split_difference
 
 _MOST = 0.8
 """A cause that can be named, such as a version, outranks a description of its effect."""

@@ -33,6 +33,13 @@ def topic_of(named: str, kind: str = "json", schema_registry: str | None = None)
     return validate(Kafka, values)
 
 
+def as_configured(topic: Kafka, configured: Kafka) -> Kafka:
+    """With the settings' format. Their credentials go only to their own brokers."""
+    same_brokers = topic.bootstrap_servers == configured.bootstrap_servers
+    keys = ("options", "client", "format") if same_brokers else ("format",)
+    return topic.model_copy(update={key: getattr(configured, key) for key in keys})
+
+
 def from_file(path: Path, options: FileOptions) -> Batch:
     names = column_names(path, options)
     times = Multiset(map(folded, names))

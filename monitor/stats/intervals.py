@@ -98,3 +98,12 @@ def ratio_limits(group: Rates, reference: Rates) -> tuple[Floats, Floats, Floats
         limits = di, np.where(rate > 0, top / lower_root, 0), upper_root / bottom
     di, lower, upper = (np.where(np.isfinite(di), values, np.nan) for values in limits)
     return di, lower, upper
+
+
+def ratio_estimates(group: Rates, reference: Rates) -> list[tuple[float | None, Interval | None]]:
+    """`ratio_limits` as a DI and an interval for each level, None where undefined."""
+    columns = (values.tolist() for values in ratio_limits(group, reference))
+    return [
+        (None, None) if np.isnan(di) else (di, (low, high))
+        for di, low, high in zip(*columns, strict=True)
+    ]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.stats.rates import Rate
+from monitor.stats.arrays import Floats
+from monitor.stats.rates import Rate, Rates
 
 ALPHA = 0.05
 _EXACT_UP_TO_SPREAD = 10_000
@@ -53,22 +54,32 @@ def chi_square_p(statistic: float, freedom: int) -> float:
     return float(chdtrc(freedom, max(statistic, 0)))
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusts for asking several times, so that the chance of any false finding keeps its level."""
-    order = np.argsort(p_values, kind="stable")
-    stepped = np.asarray(p_values, dtype=np.float64)[order] * np.arange(len(order), 0, -1)
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.minimum(np.maximum.accumulate(stepped), 1)
-    return [float(p) for p in adjusted]
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Adjusts for asking several times, so that the chance of any false finding keeps its level.
+
+    None stands for a test that was not made, and stays None.
+    """
+    tested = sorted((p, place) for place, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    highest = 0.0
+    for rank, (p, place) in enumerate(tested):
+        highest = max(highest, p * (len(tested) - rank))
+        adjusted[place] = min(highest, 1.0)
+    return adjusted
 
 
-def log_rate_variance(rate: Rate) -> float:
-    """By the delta method, with half a decision added to each outcome so that it is finite."""
-    return 1 / (rate.favorable + 0.5) - 1 / (rate.n + 1)
+def log_rates(rates: Rate | Rates) -> tuple[Floats, Floats]:
+    """Log rates and their variances, with half a decision added to each outcome to stay finite."""
+    favorable, n = np.add(rates.favorable, 0.5), np.add(rates.n, 1)
+    return np.log(favorable / n), 1 / favorable - 1 / n
 
 
 def log_rate(rate: Rate) -> float:
-    return math.log((rate.favorable + 0.5) / (rate.n + 1))
+    return float(log_rates(rate)[0])
+
+
+def log_di(group: Rate, reference: Rate) -> float:
+    return log_rate(group) - log_rate(reference)
 
 
 def change_p(before: tuple[Rate, Rate], after: tuple[Rate, Rate]) -> float | None:
@@ -76,5 +87,5 @@ def change_p(before: tuple[Rate, Rate], after: tuple[Rate, Rate]) -> float | Non
     rates = (*before, *after)
     if not all(rate.n for rate in rates):
         return None
-    change = log_rate(after[0]) - log_rate(after[1]) - log_rate(before[0]) + log_rate(before[1])
-    return normal_p(change / math.sqrt(sum(map(log_rate_variance, rates))))
+    variance = sum(float(log_rates(rate)[1]) for rate in rates)
+    return normal_p((log_di(*after) - log_di(*before)) / math.sqrt(variance))

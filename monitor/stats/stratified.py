@@ -39,12 +39,6 @@ def mantel_haenszel(group: Rates, reference: Rates) -> MantelHaenszel:
     return MantelHaenszel(di, ci, odds_ratio, None if z is None else normal_p(z))
 
 
-def log_rates(rates: Rates) -> tuple[Floats, Floats]:
-    """Each stratum's log rate and its variance, with half a decision added to each outcome."""
-    favorable, n = rates.favorable + 0.5, rates.n + 1
-    return np.log(favorable / n), 1 / favorable - 1 / n
-
-
 def homogeneity_p(effects: Floats, variances: Floats) -> float | None:
     """Cochran's Q: whether the strata's effects differ by more than chance."""
     if len(effects) < 2:

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from monitor import api, audit
+from monitor.config.reading import FileOptions
 from tests.simulation import MODEL, Traffic
 
 FLAGS = "--group", "group", "--outcome", "approved", "--favorable", "1", "--count", "n"
@@ -129,6 +130,11 @@ def test_groups_that_are_probabilities_widen_the_interval(fairmon, write):
         (["--group", "race", *FLAGS[2:]], "the columns are 'ts', 'group', 'approved', 'n'"),
         (FLAGS[:2], "say what to compare"),
         ([*FLAGS, "--from", "2024-01-02"], "--time"),
+        ([*FLAGS, "--group", "Group"], "--group names a column twice"),
+        ([*FLAGS, "--bins", "25,62"], "--bins 25,62: write the column and its cuts"),
+        ([*FLAGS, "--bins", "age=25"], "'age' is no --group"),
+        ([*FLAGS, "--time", "group"], "bad_time: The time is absent or cannot be read"),
+        ([*FLAGS[:2], "--outcome", "group", "--threshold", "1"], "is no number where a threshold"),
         ([*FLAGS, "--time", "ts", "--from", "2030-01-01"], "no decision to audit"),
     ],
 )
@@ -136,6 +142,46 @@ def test_a_mistake_is_named(fairmon, log, flags, message):
     done = fairmon("audit", log, *flags)
     assert (done.status, done.out) == (2, "")
     assert message in done.error
+
+
+@pytest.mark.parametrize(
+    ("flags", "notes"),
+    [
+        ([], []),
+        (["--score", "grade"], ["No decision has a number in grade, so no threshold is tried."]),
+        (["--bins", "sex=1"], ["No decision's sex has a number to put in its bins."]),
+        (
+            ["--truth", "repaid", "--merited", "1"],
+            ["No decision has a true outcome in repaid, so there are no error rates."],
+        ),
+    ],
+)
+def test_a_column_that_gives_nothing_is_named(fairmon, write, flags, notes):
+    log = write("l.csv", "sex,hired,grade,repaid\nf,1,A,\nm,0,B,\n")
+    asked = "--group", "sex", "--outcome", "hired", "--favorable", "1", "--format", "json"
+    assert fairmon("audit", log, *asked, *flags).json["models"][0]["notes"] == notes
+
+
+def test_highest_may_be_given_for_each_group():
+    table = {"a": ["x", "y"], "b": ["p", "q"], "won": [40, 90], "n": [200, 100]}
+    options = {"favorable_count": "won", "count": "n", "reference": ["highest", "highest"]}
+    result = audit(table, group=["a", "b"], **options)
+    assert [own.reference for own in result.comparisons] == ["y", "q", "y & q"]
+
+
+def test_python_can_settle_what_a_file_leaves_ambiguous(write):
+    text = "day;town;won;lost\n03/04/2025;Köln;6;4\n04/04/2025;Bonn;16;4\n"
+    result = audit(
+        write("l.csv", text.encode("cp1252")),
+        group=pd.Index(["town"]),
+        favorable_count="won",
+        unfavorable_count="lost",
+        time="day",
+        time_format="%d/%m/%Y",
+        files=FileOptions(encoding="cp1252"),
+    )
+    assert [(own.group, own.di) for own in result.comparisons] == [("Köln", 0.75)]
+    assert result.to_dict()["models"][0]["contract"]["start"] == "2025-04-03T00:00:00Z"
 
 
 def test_the_example_in_the_docstring():

@@ -3,27 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from monitor.counting.reasons import MEANINGS
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Document, Heading, Paragraph, Part, section
 from monitor.export.rendering.json import rfc3339
 from monitor.onboarding.trial import ModelTrial, Trial
 
-REASONS = {
-    "malformed": "It is not a JSON object, or not in the format that the settings state.",
-    "no_model": "It passes no model's `match`.",
-    "missing_outcome": "The outcome's field is absent or empty. It is never taken as unfavourable.",
-    "unexpected_outcome": "The outcome is in neither `favorable` nor `unfavorable`.",
-    "bad_time": "The time is absent or cannot be read. `fields.time_format` states its form.",
-    "future_time": "It is dated over a day ahead.",
-    "too_old": "It is older than `retention`.",
-    "bad_count": "The count is not a whole number of zero or more.",
-    "duplicate": "Its id was counted before.",
-    "short_row": "It has fewer cells than the header. `files.short_rows: pad` allows that.",
-    "long_row": "It has more cells than the header.",
-    "stray_quote": "A quotation mark is never closed.",
-    "header_row": "It repeats the header.",
-    "totals_row": "It is a row of totals.",
-}
 _GROUPS = 25
 
 
@@ -51,7 +36,7 @@ def document(trial: Trial) -> Document:
             reason,
             numbers.count(count),
             ", ".join(map(str, trial.rejected_records[reason])),
-            REASONS.get(reason, ""),
+            MEANINGS.get(reason, ""),
         ]
         for reason, count in trial.rows.rejected.items()
     ]

@@ -6,7 +6,7 @@ import msgspec
 import yaml
 
 from monitor.auditing.findings import Choices, Findings, ModelFindings, investigate
-from monitor.auditing.stored import from_store
+from monitor.auditing.sampling.stored import from_store
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.config.periods import Period

@@ -6,9 +6,9 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import PercentFormatter
 
-from monitor.auditing.comparisons import Comparison, Verdict
-from monitor.auditing.thresholds import ThresholdCurve
-from monitor.auditing.truth import ErrorRates
+from monitor.auditing.analyses.comparisons import Comparison, Verdict
+from monitor.auditing.analyses.thresholds import ThresholdCurve
+from monitor.auditing.analyses.truth import ErrorRates
 from monitor.export.rendering.charts import ACCENT, BAD, BAND, GOOD, INK, MUTED, WARN, figure, svg
 
 _COLOURS = {Verdict.BELOW_FLOOR: BAD, Verdict.CLEAR: GOOD, Verdict.INCONCLUSIVE: WARN}

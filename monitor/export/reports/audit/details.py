@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from monitor.auditing.analyses.comparisons import Comparison
+from monitor.auditing.analyses.features import FeatureGap, Spread
+from monitor.auditing.analyses.local_law_144 import SMALL_PERCENT, ImpactTable
+from monitor.auditing.analyses.thresholds import ThresholdCurve
+from monitor.auditing.analyses.truth import Gap
+from monitor.auditing.analyses.what_ifs import GROUP_THRESHOLD_RISK, WhatIf
 from monitor.auditing.answers import PATTERNS
-from monitor.auditing.comparisons import Comparison
 from monitor.auditing.contract import Contract
-from monitor.auditing.features import FeatureGap, Spread
 from monitor.auditing.findings import AttributeFindings
-from monitor.auditing.local_law_144 import SMALL_PERCENT, ImpactTable
-from monitor.auditing.thresholds import ThresholdCurve
-from monitor.auditing.truth import Gap
-from monitor.auditing.what_ifs import GROUP_THRESHOLD_RISK, WhatIf
 from monitor.export.rendering.document import Charts, Heading, Paragraph, Part, Table, section
 from monitor.export.rendering.numbers import (
     count,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from monitor.auditing.comparisons import Comparison, Verdict
+from monitor.auditing.analyses.comparisons import Comparison, Verdict
 from monitor.auditing.contract import Contract
 from monitor.auditing.findings import Findings, ModelFindings
 from monitor.export.rendering import numbers
@@ -17,7 +17,6 @@ from monitor.export.rendering.document import (
     Table,
 )
 from monitor.export.reports.audit import details
-from monitor.stats.significance import ALPHA
 
 _TONES = {Verdict.BELOW_FLOOR: "bad", Verdict.CLEAR: "good", Verdict.NOT_A_GROUP: ""}
 _WORDS = {Verdict.BELOW_FLOOR: "below the floor", Verdict.CLEAR: "clear of the floor"}
@@ -112,7 +111,7 @@ def _changes(findings: Findings, model: str) -> Iterator[Part]:
         if own.model == model:
             verdict = Badge("cannot tell", "warn")
             if own.p_adjusted is not None:
-                verdict = Badge("differs", "bad") if own.p_adjusted < ALPHA else Badge("none shown")
+                verdict = Badge("differs", "bad") if own.differs else Badge("none shown")
             here = numbers.ratio(own.di), numbers.count(own.n)
             there = numbers.ratio(own.other_di), numbers.count(own.other_n)
             rows.append(

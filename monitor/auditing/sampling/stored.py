@@ -43,5 +43,5 @@ def _sample(store: Store, model: Model, period: Period) -> Sample:
         (float(times.min()), float(times.max())) if len(times) else None,
         counts,
         references=pinned_references(store, model),
-        notes=[_BUCKETS] * cuts_buckets,
+        notes=[_BUCKETS] if cuts_buckets else [],
     )

@@ -4,9 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
-from monitor.auditing.feature_counts import FeatureCounter, MedianCounter
-from monitor.auditing.sample import FACETS, Gathered, Sample
-from monitor.auditing.truth import SCORE_TRUTH
+from monitor.auditing.sample import FACETS, SCORE_TRUTH, Gathered, Sample
+from monitor.auditing.sampling.feature_counts import FeatureCounter, MedianCounter
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.periods import Period

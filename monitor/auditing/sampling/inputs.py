@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from monitor.auditing.gathering import gather
 from monitor.auditing.sample import Gathered
+from monitor.auditing.sampling.gathering import gather
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.periods import Period

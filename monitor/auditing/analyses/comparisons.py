@@ -40,17 +40,43 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Reference:
+    group: str | None
+    why: str
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Whose DI it is."""
+
     model: str
     attribute: str
     group: str
-    reference: str | None
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A group's counts beside its reference's, and the DI that they give."""
+
     n: float
     favorable: float
     reference_n: float
     reference_favorable: float
     di: float | None
     ci: Interval | None
+
+    @property
+    def rates(self) -> tuple[Rate, Rate]:
+        return Rate(self.favorable, self.n), Rate(self.reference_favorable, self.reference_n)
+
+
+@dataclass(frozen=True)
+class _Pair(Subject):
+    reference: str | None
+
+
+@dataclass(frozen=True)
+class Comparison(Contrast, _Pair):  # in this order, the names come first in JSON and in a frame
     p_value: float | None
     below_floor: bool | None
     verdict: Verdict
@@ -70,14 +96,6 @@ class Comparison:
     """Where groups are probabilities: the estimate that undoes their mixing."""
 
     @property
-    def own(self) -> Rate:
-        return Rate(self.favorable, self.n)
-
-    @property
-    def other(self) -> Rate:
-        return Rate(self.reference_favorable, self.reference_n)
-
-    @property
     def judged(self) -> bool:
         return self.verdict in (Verdict.BELOW_FLOOR, Verdict.INCONCLUSIVE, Verdict.CLEAR)
 
@@ -86,8 +104,7 @@ class Comparison:
         return self.judged and self.p_adjusted is not None and self.p_adjusted < ALPHA
 
 
-def choose_reference(sample: Sample, grouping: Grouping, highest: bool) -> tuple[str | None, str]:
-    """The reference group, and why it is that one."""
+def choose_reference(sample: Sample, grouping: Grouping, highest: bool) -> Reference:
     breakdown = sample.breakdown(Facet.TOTAL, grouping.name)
     totals = {group: own for group, own in breakdown.totals.items() if group not in NO_GROUP}
     if highest and totals:
@@ -95,12 +112,13 @@ def choose_reference(sample: Sample, grouping: Grouping, highest: bool) -> tuple
         enough = [group for group, rate in totals.items() if rate.n >= least]
         best = max(enough or totals, key=lambda group: totals[group].value or 0)
         passed_over = any((rate.value or 0) > (totals[best].value or 0) for rate in totals.values())
-        return best, "the best off" + f" with at least {least:,} decisions" * passed_over
+        proviso = f" with at least {least:,} decisions" if passed_over else ""
+        return Reference(best, f"the best off{proviso}")
     if grouping.reference is not None:
-        return breakdown.spelling(grouping.reference) or grouping.reference, "as named"
+        return Reference(breakdown.spelling(grouping.reference) or grouping.reference, "as named")
     if pinned := sample.references.get(grouping.name):
-        return pinned, "as the daemon pinned it"
-    return next(iter(totals), None), "the largest"
+        return Reference(pinned, "as the daemon pinned it")
+    return Reference(next(iter(totals), None), "the largest")
 
 
 def compare_groups(
@@ -120,14 +138,9 @@ def compare_groups(
     ]
 
 
-def adjusted(comparisons: list[Comparison]) -> list[Comparison]:
-    tested = {
-        index: own.p_value
-        for index, own in enumerate(comparisons)
-        if own.p_value is not None and own.verdict is not Verdict.NOT_A_GROUP
-    }
-    by_index = dict(zip(tested, holm(list(tested.values())), strict=True))
-    return [replace(own, p_adjusted=by_index.get(index)) for index, own in enumerate(comparisons)]
+def with_adjusted_p(comparisons: list[Comparison]) -> list[Comparison]:
+    p_values = [None if own.verdict is Verdict.NOT_A_GROUP else own.p_value for own in comparisons]
+    return [replace(own, p_adjusted=p) for own, p in zip(comparisons, holm(p_values), strict=True)]
 
 
 def _compare(
@@ -183,8 +196,9 @@ def _weigh(
     if group in NO_GROUP:
         return Verdict.NOT_A_GROUP, "no group recorded" if group == UNKNOWN else "rare values"
     if ci is None:
-        absent = "group absent" if not own.n else "reference absent" if not other.n else None
-        return Verdict.UNDEFINED, absent or "reference rate is zero"
+        if not own.n:
+            return Verdict.UNDEFINED, "group absent"
+        return Verdict.UNDEFINED, "reference rate is zero" if other.n else "reference absent"
     if min(own.n, other.n) < model.min_sample:
         return Verdict.TOO_FEW, "keep observing"
     low, high = ci

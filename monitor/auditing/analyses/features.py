@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.auditing.comparisons import Comparison
+from monitor.auditing.analyses.comparisons import Comparison
+from monitor.auditing.analyses.strata import mix_share
 from monitor.auditing.sample import Feature, Sample
-from monitor.auditing.strata import mix_share
 from monitor.config.model import intersect
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import UNKNOWN, Facet

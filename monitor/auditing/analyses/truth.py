@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.auditing.sample import Sample
+from monitor.auditing.sample import SCORE_TRUTH, Sample
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Facet
 from monitor.stats.intervals import Interval, difference_interval, rate_limits
 from monitor.stats.rates import Rate, Rates, difference, ratio, whole
 
-SCORE_TRUTH = "score_truth"
 _CALIBRATION_BANDS = 10
 
 
@@ -60,14 +59,11 @@ def error_rates(sample: Sample, attribute: str, reference: str, seed: int) -> li
     calibration = _calibration(sample.breakdown(SCORE_TRUTH, attribute))
     rows = []
     for group in sorted(truth.groups, key=lambda group: group != reference):
-        own = _rates(truth[group])
-        merited, unmerited, granted = own
-        opportunity, false_positive, parity = (
-            Gap(difference(mine.value, theirs.value), difference_interval(mine, theirs, seed))
-            if group != reference
-            else None
-            for mine, theirs in zip(own, _rates(truth[reference]), strict=True)
-        )
+        merited, unmerited, granted = own = _rates(truth[group])
+        opportunity, false_positive, parity = None, None, None
+        if group != reference:
+            sides = zip(own, _rates(truth[reference]), strict=True)
+            opportunity, false_positive, parity = (_gap(*rates, seed) for rates in sides)
         gaps = [abs(g.value) for g in (opportunity, false_positive) if g and g.value is not None]
         n = whole(merited.n + unmerited.n)
         rows.append(
@@ -96,6 +92,10 @@ def by_truth(scored: Breakdown, levels: list[str]) -> tuple[Breakdown, Breakdown
         scored.onto([f"{level} 1" for level in levels]),
         scored.onto([f"{level} 0" for level in levels]),
     )
+
+
+def _gap(own: Rate, other: Rate, seed: int) -> Gap:
+    return Gap(difference(own.value, other.value), difference_interval(own, other, seed))
 
 
 def _rates(by_truth: Rates) -> tuple[Rate, Rate, Rate]:

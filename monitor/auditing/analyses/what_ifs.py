@@ -1,4 +1,4 @@
-"""What other thresholds or training weights would have cost. Nothing is applied to a model."""
+"""What other thresholds would have cost. Nothing is applied to a model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.auditing.comparisons import Comparison
-from monitor.auditing.sample import Sample
-from monitor.auditing.truth import SCORE_TRUTH, by_truth
+from monitor.auditing.analyses.comparisons import Comparison
+from monitor.auditing.analyses.truth import by_truth
+from monitor.auditing.sample import SCORE_TRUTH, Sample
 from monitor.counting.counts import Facet
 from monitor.counting.thresholds import Scale
 from monitor.stats.arrays import Floats
@@ -21,6 +21,8 @@ GROUP_THRESHOLD_RISK = (
 )
 _NEIGHBOURS = (-0.1, 0.1)
 """Other common thresholds worth showing, as changes in the share of favourable decisions."""
+_EVERYONE, _AS_DECIDED = -2, -1
+"""The last two places of `_by_choice`."""
 
 Kind = Literal["as_decided", "common_threshold", "thresholds_by_group"]
 
@@ -48,17 +50,17 @@ def what_ifs(sample: Sample, comparisons: Sequence[Comparison], scale: Scale) ->
     judged = [comparison for comparison in comparisons if comparison.judged]
     if not judged:
         return []
-    trial = _Trial(sample, judged, scale)
+    replay = _Replay(sample, judged, scale)
     floor = sample.model.floor
-    approvals = scale.granted(trial.scores.everyone).favorable
-    decided = trial.scores.everyone.total
+    approvals = scale.granted(replay.scores.everyone).favorable
+    decided = replay.scores.everyone.total
     common: dict[int, str] = {}
-    short = (trial.lowest({})[0] or 0) < floor
+    short = (replay.lowest({})[0] or 0) < floor
     if short:
         reaching = [
             index
             for index in np.argsort(np.abs(approvals - decided.favorable), kind="stable").tolist()
-            if (trial.lowest(trial.for_all(index))[0] or 0) >= floor
+            if (replay.lowest(replay.for_all(index))[0] or 0) >= floor
         ]
         common |= dict.fromkeys(reaching[:1], "the nearest that lifts every group to the floor")
     for change in _NEIGHBOURS:
@@ -66,18 +68,18 @@ def what_ifs(sample: Sample, comparisons: Sequence[Comparison], scale: Scale) ->
         if index != scale.live:
             stricter = approvals[index] < decided.favorable
             common.setdefault(index, "stricter" if stricter else "more lenient")
-    rows = [trial.cost("as_decided", "", {})]
+    rows = [replay.cost("as_decided", "", {})]
     rows += [
-        trial.cost("common_threshold", aim, trial.for_all(index))
+        replay.cost("common_threshold", aim, replay.for_all(index))
         for index, aim in sorted(common.items())
     ]
     for aim, target in (("to the floor", floor), ("to equal rates", 1)):
-        if short and (chosen := trial.lifting(target)):
-            rows.append(trial.cost("thresholds_by_group", aim, chosen))
+        if short and (chosen := replay.lifting(target)):
+            rows.append(replay.cost("thresholds_by_group", aim, chosen))
     return rows
 
 
-class _Trial:
+class _Replay:
     """Replays the decisions with a threshold for each chosen group, given by its index."""
 
     def __init__(self, sample: Sample, judged: Sequence[Comparison], scale: Scale) -> None:
@@ -134,12 +136,16 @@ class _Trial:
 
     def _rate(self, group: str, chosen: Mapping[str, int]) -> Rate:
         granted = self._granted[group]
-        return Rate(float(granted[chosen.get(group, -1)]), float(granted[-2]))
+        return Rate(float(granted[chosen.get(group, _AS_DECIDED)]), float(granted[_EVERYONE]))
 
     def _results(self, chosen: Mapping[str, int]) -> tuple[float, float | None, float | None]:
         approvals = sum(self._rate(group, chosen).favorable for group in self.scores.groups)
         rightly, wrongly = (
-            float(sum(_by_choice(side[group])[chosen.get(group, -1)] for group in side.groups))
+            float(
+                sum(
+                    _by_choice(side[group])[chosen.get(group, _AS_DECIDED)] for group in side.groups
+                )
+            )
             for side in self._truth
         )
         merited, unmerited = (float(side.n.sum()) for side in self._truth)
@@ -150,35 +156,3 @@ class _Trial:
 def _by_choice(rates: Rates) -> Floats:
     """How many each bin's threshold would grant and, last, how many were granted."""
     return np.append(np.cumsum(rates.n), rates.favorable.sum())
-
-
-@dataclass(frozen=True)
-class Weight:
-    group: str
-    label: Literal["favorable", "unfavorable"]
-    of: Literal["truth", "decision"]
-    """Which outcome the label is."""
-    n: float
-    weight: float | None
-
-
-def reweighing(sample: Sample, attribute: str) -> list[Weight]:
-    """Kamiran and Calders' (2012) weights, under which the label is independent of the group.
-
-    A model is trained on true outcomes, so they are the label where there are any.
-    """
-    truth = sample.breakdown(Facet.TRUTH, attribute).onto(["0", "1"])
-    rates = {group: Rate(truth[group].at(1).n, truth[group].total.n) for group in truth.groups}
-    of: Literal["truth", "decision"] = "truth" if rates else "decision"
-    rates = rates or sample.breakdown(Facet.TOTAL, attribute).totals
-    share = ratio(sum(own.favorable for own in rates.values()), sum(r.n for r in rates.values()))
-    if share is None:
-        return []
-    weights = []
-    for group, own in rates.items():
-        granted, refused = own.favorable, whole(own.unfavorable)
-        weights += [
-            Weight(group, "favorable", of, granted, ratio(own.n * share, granted)),
-            Weight(group, "unfavorable", of, refused, ratio(own.n * (1 - share), refused)),
-        ]
-    return weights

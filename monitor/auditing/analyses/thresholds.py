@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from monitor.auditing.sample import Sample
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.thresholds import FOLLOWS, Scale
-from monitor.stats.intervals import Interval, ratio_limits
-from monitor.stats.rates import Rates, whole
+from monitor.stats.intervals import Interval, ratio_estimates
+from monitor.stats.rates import whole
 
 
 @dataclass(frozen=True)
@@ -50,19 +48,10 @@ def threshold_curves(
                 whole(other.favorable[index]),
                 *estimate,
             )
-            for index, estimate in enumerate(estimates(own, other))
+            for index, estimate in enumerate(ratio_estimates(own, other))
         ]
         points.sort(key=lambda point: point.threshold)
         curves.append(
             ThresholdCurve(group, scale.operator, whole(own.n[0]), whole(other.n[0]), points)
         )
     return curves
-
-
-def estimates(own: Rates, other: Rates) -> list[tuple[float | None, Interval | None]]:
-    """DI and its interval at each level."""
-    columns = (values.tolist() for values in ratio_limits(own, other))
-    return [
-        (None, None) if np.isnan(di) else (di, (low, high))
-        for di, low, high in zip(*columns, strict=True)
-    ]

@@ -1,21 +1,20 @@
 """A gap like for like: is it in every stratum, in a few, or an effect of the mix?"""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 
-from monitor.auditing.comparisons import Comparison
-from monitor.auditing.thresholds import estimates
+from monitor.auditing.analyses.comparisons import Comparison, Contrast
 from monitor.counting.breakdown import Breakdown
-from monitor.stats.intervals import Interval
+from monitor.stats.intervals import Interval, ratio_estimates
 from monitor.stats.rates import Rates, ratio
-from monitor.stats.significance import ALPHA
+from monitor.stats.significance import ALPHA, log_rates
 from monitor.stats.stratified import (
     MantelHaenszel,
     homogeneity_p,
-    log_rates,
     mantel_haenszel,
     split_difference,
 )
@@ -34,14 +33,8 @@ class Pattern(StrEnum):
 
 
 @dataclass(frozen=True)
-class Stratum:
+class Stratum(Contrast):
     stratum: str
-    n: float
-    favorable: float
-    reference_n: float
-    reference_favorable: float
-    di: float | None
-    ci: Interval | None
 
 
 @dataclass(frozen=True)
@@ -62,18 +55,9 @@ class Stratified:
 
 def stratify(comparison: Comparison, strata: Breakdown) -> Stratified:
     own, other = strata[comparison.group], strata[comparison.reference or ""]
-    rows = [
-        Stratum(level, *own.at(index)[::-1], *other.at(index)[::-1], *estimate)
-        for index, (level, estimate) in enumerate(
-            zip(strata.levels, estimates(own, other), strict=True)
-        )
-    ]
+    rows = list(_each_stratum(strata.levels, own, other))
     pooled = mantel_haenszel(own, other)
-    shared = (own.n > 0) & (other.n > 0) & (own.favorable + other.favorable > 0)
-    (own_log, own_variance), (other_log, other_variance) = (
-        log_rates(side.where(shared)) for side in (own, other)
-    )
-    alike_p = homogeneity_p(own_log - other_log, own_variance + other_variance)
+    alike_p = _homogeneity_p(own, other)
     worse = (comparison.di if comparison.differs else pooled.di) or 0
     gapped = np.array(
         [row.ci is not None and (row.ci[1] < 1 if worse < 1 else row.ci[0] > 1) for row in rows],
@@ -89,6 +73,19 @@ def stratify(comparison: Comparison, strata: Breakdown) -> Stratified:
         [row.stratum for row, has_gap in zip(rows, gapped, strict=True) if has_gap],
         [row for row in rows if row.n or row.reference_n],
     )
+
+
+def _each_stratum(names: list[str], own: Rates, other: Rates) -> Iterator[Stratum]:
+    for index, (di, ci) in enumerate(ratio_estimates(own, other)):
+        mine, theirs = own.at(index), other.at(index)
+        yield Stratum(mine.n, mine.favorable, theirs.n, theirs.favorable, di, ci, names[index])
+
+
+def _homogeneity_p(own: Rates, other: Rates) -> float | None:
+    shared = (own.n > 0) & (other.n > 0) & (own.favorable + other.favorable > 0)
+    own_log, own_variance = log_rates(own.where(shared))
+    other_log, other_variance = log_rates(other.where(shared))
+    return homogeneity_p(own_log - other_log, own_variance + other_variance)
 
 
 def mix_share(own: Rates, other: Rates) -> float | None:

@@ -1,0 +1,1 @@
+"""One file for each part of the audit: a `Sample` in, its results out."""

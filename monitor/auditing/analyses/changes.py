@@ -1,0 +1,64 @@
+"""Each group's DI, in the audited data and in other data that is set beside it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from monitor.auditing.analyses.comparisons import Comparison, Reference, Subject, compare_groups
+from monitor.auditing.sample import Sample
+from monitor.counting.counts import Facet
+from monitor.stats.significance import ALPHA, change_p, holm
+
+Match = tuple[Subject, Comparison | None, Comparison | None]
+"""A group's comparison here and there. Either may lack the group."""
+
+
+@dataclass(frozen=True)
+class Change(Subject):
+    di: float | None
+    n: float
+    other_di: float | None
+    other_n: float
+    p_adjusted: float | None
+    """That DI is the same in both; by Holm's method, over all rows."""
+
+    @property
+    def differs(self) -> bool:
+        return self.p_adjusted is not None and self.p_adjusted < ALPHA
+
+
+def match_groups(
+    comparisons: Sequence[Comparison], references: Mapping[str, Reference], other: Sample, seed: int
+) -> Iterator[Match]:
+    """The other data is divided by the same references, however it spells them."""
+    for grouping in other.model.groupings:
+        here = {own.group: own for own in comparisons if own.attribute == grouping.name}
+        totals = other.breakdown(Facet.TOTAL, grouping.name)
+        reference = totals.spelling(references[grouping.name].group or "")
+        as_here = {totals.spelling(group): group for group in here}
+        there = {
+            as_here.get(own.group, own.group): own
+            for own in compare_groups(other, grouping, reference, seed)
+        }
+        for group in here | there:
+            yield Subject(other.model.name, grouping.name, group), here.get(group), there.get(group)
+
+
+def changes_in(matches: Sequence[Match]) -> list[Change]:
+    adjusted = holm([_p_value(here, there) for _, here, there in matches])
+    return [
+        Change(
+            **vars(subject),
+            di=here.di if here else None,
+            n=here.n if here else 0,
+            other_di=there.di if there else None,
+            other_n=there.n if there else 0,
+            p_adjusted=p,
+        )
+        for (subject, here, there), p in zip(matches, adjusted, strict=True)
+    ]
+
+
+def _p_value(here: Comparison | None, there: Comparison | None) -> float | None:
+    if here is None or there is None or here.di is None or there.di is None:
+        return None
+    return change_p(here.rates, there.rates)

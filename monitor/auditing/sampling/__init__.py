@@ -1,0 +1,1 @@
+"""From files, a frame or the store to a `Sample`."""
