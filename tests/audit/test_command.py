@@ -1,5 +1,6 @@
 import csv
 import doctest
+import re
 import subprocess
 import sys
 
@@ -160,6 +161,14 @@ def test_a_column_that_gives_nothing_is_named(fairmon, write, flags, notes):
     log = write("l.csv", "sex,hired,grade,repaid\nf,1,A,\nm,0,B,\n")
     asked = "--group", "sex", "--outcome", "hired", "--favorable", "1", "--format", "json"
     assert fairmon("audit", log, *asked, *flags).json["models"][0]["notes"] == notes
+
+
+def test_a_group_whose_name_starts_with_a_sign_keeps_it_as_a_heading(fairmon, write, tmp_path):
+    rows = "70,0,low\n" * 60 + "70,1,high\n" * 20 + "30,0,low\n" * 30 + "30,1,high\n" * 90
+    log, html = write("l.csv", f"age,hired,income\n{rows}"), tmp_path / "a.html"
+    asked = "--group", "age", "--bins", "age=62", "--outcome", "hired", "--favorable", "1"
+    assert re.search(r"Column +>=62 +Reference", fairmon("audit", log, *asked, "--html", html).out)
+    assert "<th>&gt;=62</th>" in html.read_text()
 
 
 def test_highest_may_be_given_for_each_group():

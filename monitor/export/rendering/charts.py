@@ -41,7 +41,7 @@ _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _drawing = threading.Lock()  # matplotlib's font cache is not thread-safe
 
 
-def figure(width: float = 7, height: float = 2.6) -> tuple[Figure, Axes]:
+def figure(width: float, height: float) -> tuple[Figure, Axes]:
     """Sizes are in inches; the page scales the result to fit."""
     matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type, unused-ignore]
     canvas = Figure(figsize=(width, height), layout="constrained")
@@ -63,15 +63,11 @@ def band_chart(
     values: ArrayLike,
     lower: ArrayLike,
     upper: ArrayLike,
-    *,
-    label: str = "DI",
-    floor: float | None = None,
-    alerts: Iterable[tuple[float, float | None]] = (),
-    width: float = 7,
-    height: float = 2.4,
+    floor: float,
+    alerts: Iterable[tuple[float, float | None]],
 ) -> Markup:
-    """A value in its shaded band over epoch times, with alerts marked. NaN leaves a gap."""
-    canvas, axes = figure(width, height)
+    """DI in its shaded band over epoch times, with alerts marked. NaN leaves a gap."""
+    canvas, axes = figure(5.6, 2)
     dates = _dates(times)
     line, low, high = (np.asarray(series, float) for series in (values, lower, upper))
     bottom, top = _limits(line, low, high, floor)
@@ -79,15 +75,14 @@ def band_chart(
         dates, np.clip(low, bottom, top), np.clip(high, bottom, top), color=BAND, lw=0
     )
     axes.plot(dates, line, color=ACCENT, lw=1.3, marker="o", markersize=3, markevery=[-1])
-    if floor is not None:
-        axes.axhline(floor, color=WARN, lw=1, linestyle="--")
+    axes.axhline(floor, color=WARN, lw=1, linestyle="--")
     for start, end in alerts:
         since, until = np.clip(_dates([start, end or np.max(times)]), dates[0], dates[-1])
         axes.axvspan(since, until, facecolor=BAD, edgecolor=BAD, alpha=0.18, lw=1.5)
     locator = AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    axes.set(ylim=(bottom, top), ylabel=label)
+    axes.set(ylim=(bottom, top), ylabel="DI")
     axes.margins(x=0.01)
     return svg(canvas)
 
@@ -96,15 +91,10 @@ def _dates(times: ArrayLike) -> NDArray[np.datetime64]:
     return np.asarray(times).astype(np.int64).astype("datetime64[s]")
 
 
-def _limits(
-    line: Floats,
-    low: Floats,
-    high: Floats,
-    floor: float | None,
-) -> tuple[float, float]:
+def _limits(line: Floats, low: Floats, high: Floats, floor: float) -> tuple[float, float]:
     """All of the line and the band's usual extent: where data is thin, a band is vast."""
-    shown = [*line[np.isfinite(line)], *([] if floor is None else [floor])]
+    shown = [*line[np.isfinite(line)], floor]
     shown += [np.median(edge[np.isfinite(edge)]) for edge in (low, high) if np.isfinite(edge).any()]
-    bottom, top = min(shown, default=0), max(shown, default=1)
+    bottom, top = min(shown), max(shown)
     margin = 0.15 * (top - bottom) or 0.1
     return bottom - margin, top + margin

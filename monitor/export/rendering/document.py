@@ -36,10 +36,18 @@ class Link:
 Cell = str | Badge | Link
 
 
+class Numeric(str):
+    """The heading of a column of numbers, which is set to the right."""
+
+
+def numeric(*headings: str) -> list[str]:
+    return [Numeric(heading) for heading in headings]
+
+
 @dataclass(frozen=True)
 class Table:
     headings: Sequence[str]
-    """One that starts with `>` heads numbers. Empty headings are not shown."""
+    """Empty headings are not shown."""
     rows: Sequence[Sequence[Cell]]
 
 

@@ -33,7 +33,7 @@ def figure(value: float | None) -> str:
 
 def points(difference: float | None) -> str:
     """A difference of two rates, in percentage points."""
-    return _written(difference and 100 * difference, "+.1f")
+    return _written(difference and 100 * difference, "+z.1f")
 
 
 def interval(limits: tuple[float | None, float | None] | None, digits: int = 3) -> str:
@@ -53,4 +53,4 @@ def length(seconds: float | None) -> str:
 
 
 def plural(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}" + "s" * (number != 1)
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"

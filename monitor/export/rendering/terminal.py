@@ -5,13 +5,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from monitor.export.rendering import document as document_parts
-from monitor.export.rendering.document import Badge, Cell, Document, Heading, Link, Paragraph
+from monitor.export.rendering.document import (
+    Badge,
+    Cell,
+    Document,
+    Heading,
+    Link,
+    Numeric,
+    Paragraph,
+)
 
 _PIPED_WIDTH = 200
 _STYLES = {"muted": "dim", "good": "green", "warn": "yellow", "bad": "red"}
@@ -51,10 +59,8 @@ def show(document: Document) -> None:
 def _table(part: document_parts.Table) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_header=any(part.headings), collapse_padding=True)
     for heading in part.headings:
-        right = heading.startswith(">")
-        table.add_column(
-            text(heading.removeprefix(">")), justify="right" if right else "left", overflow="fold"
-        )
+        side: JustifyMethod = "right" if isinstance(heading, Numeric) else "left"
+        table.add_column(text(heading), justify=side, overflow="fold")
     for row in part.rows:
         table.add_row(*map(_cell, row))
     return table

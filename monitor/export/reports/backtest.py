@@ -8,7 +8,7 @@ from monitor.backtest.injection import Injected
 from monitor.backtest.running import Backtest, ModelBacktest
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
 from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Document, Heading, Paragraph, Part, Table
+from monitor.export.rendering.document import Document, Heading, Paragraph, Part, Table, numeric
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports.alerts import alert_json, alerts_table
 
@@ -80,7 +80,7 @@ def _model(result: ModelBacktest, drawn: bool) -> Iterator[Part]:
             + ["too few" if fall is None else numbers.percent(fall) for fall in (own.day, own.week)]
             for own in notes.sensitivities
         ]
-        yield Table(["Attribute", "Group", ">In a day", ">In a week"], rows)
+        yield Table(["Attribute", "Group", *numeric("In a day", "In a week")], rows)
     for injected in result.injected:
         yield from _injected(injected)
     if drawn:
@@ -98,4 +98,4 @@ def _injected(injected: Injected) -> Iterator[Part]:
     yield Heading(f"A fall of {injected.fall:.0%} for {injected.attribute} = {injected.group}", 3)
     yield Paragraph(delay(injected.median_hours), lead="Median time to the page:")
     rows = [[numbers.moment(own.start), delay(own.hours)] for own in injected.trials]
-    yield Table(["Injected at", ">Paged after"], rows)
+    yield Table(["Injected at", *numeric("Paged after")], rows)

@@ -9,24 +9,20 @@ from monitor.export.rendering.document import Charts
 from monitor.signals.curves import Curve
 from monitor.signals.report import Incident
 
-MOST = 24
+_MOST = 24
 
 
 def band_charts(curves: Sequence[Curve], floor: float, alerts: Sequence[Incident]) -> Charts:
-    """Past `MOST`, the groups with alerts come first."""
+    """Past `_MOST`, the groups with alerts come first."""
     spans: dict[tuple[str, str], list[tuple[float, float | None]]] = {}
-    for own in alerts:
-        if own.signal == "di_drift":
-            spans.setdefault((own.attribute, own.group), []).append((own.start, own.end))
+    for alert in alerts:
+        if alert.signal == "di_drift":
+            spans.setdefault((alert.attribute, alert.group), []).append((alert.start, alert.end))
     defined = [curve for curve in curves if np.isfinite(curve.values).any()]
-    return Charts(
-        [
-            (
-                f"{own.key.attribute}: {own.key.group} against {own.reference}",
-                band_chart(
-                    *own[2:], floor=floor, alerts=spans.get(own.key, ()), width=5.6, height=2
-                ),
-            )
-            for own in sorted(defined, key=lambda curve: curve.key not in spans)[:MOST]
-        ]
-    )
+    figures = []
+    for own in sorted(defined, key=lambda curve: curve.key not in spans)[:_MOST]:
+        chart = band_chart(
+            own.times, own.values, own.lower, own.upper, floor, spans.get(own.key, ())
+        )
+        figures.append((f"{own.key.attribute}: {own.key.group} against {own.reference}", chart))
+    return Charts(figures)

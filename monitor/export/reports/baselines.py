@@ -6,7 +6,7 @@ from typing import Any
 from monitor.config.model import Model
 from monitor.counting.ledger import ledger_of
 from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Document, Heading, Paragraph, Part, section
+from monitor.export.rendering.document import Document, Heading, Paragraph, Part, numeric, section
 from monitor.export.rendering.json import rfc3339
 from monitor.signals.baseline import Baseline
 from monitor.signals.memory import Kept
@@ -81,7 +81,9 @@ def document(models: Sequence[Json]) -> Document:
             ]
             for own in model["disparate_impact"]
         ]
-        parts += section("Usual DI", ["Attribute", "Group", ">DI", ">Decisions", "State"], rows)
+        parts += section(
+            "Usual DI", ["Attribute", "Group", *numeric("DI", "Decisions"), "State"], rows
+        )
         rows = [
             [
                 own["of"],
@@ -92,7 +94,7 @@ def document(models: Sequence[Json]) -> Document:
             ]
             for own in model["baselines"]
         ]
-        parts += section("In use", ["Of", ">Version", "From", "To", "Frozen"], rows)
+        parts += section("In use", ["Of", *numeric("Version"), "From", "To", "Frozen"], rows)
         rows = [
             [own["time"], own["start"], own["end"] or "-", own["reason"]]
             for own in model["accepted"]

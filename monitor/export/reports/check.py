@@ -5,7 +5,7 @@ from typing import Any
 
 from monitor.counting.reasons import MEANINGS
 from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Document, Heading, Paragraph, Part, section
+from monitor.export.rendering.document import Document, Heading, Paragraph, Part, numeric, section
 from monitor.export.rendering.json import rfc3339
 from monitor.onboarding.trial import ModelTrial, Trial
 
@@ -41,7 +41,7 @@ def document(trial: Trial) -> Document:
         for reason, count in trial.rows.rejected.items()
     ]
     parts: list[Part] = [Paragraph(f"{trial.rows}.")]
-    parts += section("Rejected", ["Reason", ">Records", "The first", "Why"], rejected)
+    parts += section("Rejected", ["Reason", *numeric("Records"), "The first", "Why"], rejected)
     return Document(
         "The settings are valid.", [*parts, *(part for own in trial.models for part in _model(own))]
     )
@@ -65,7 +65,7 @@ def _model(own: ModelTrial) -> Iterator[Part]:
         for each in own.first
     ]
     yield from section(
-        "The first records, as read", [">Record", "Time", "Favourable", *names], rows
+        "The first records, as read", [*numeric("Record"), "Time", "Favourable", *names], rows
     )
     rows = [
         [
@@ -78,4 +78,6 @@ def _model(own: ModelTrial) -> Iterator[Part]:
         for name, groups in own.groups.items()
         for group, rate in list(groups.items())[:_GROUPS]
     ]
-    yield from section("Groups", ["Attribute", "Group", ">Decisions", ">Favourable", ">Rate"], rows)
+    yield from section(
+        "Groups", ["Attribute", "Group", *numeric("Decisions", "Favourable", "Rate")], rows
+    )

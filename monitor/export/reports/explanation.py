@@ -10,7 +10,16 @@ from monitor.config.settings import Settings
 from monitor.explaining.cause import LIKELY, Cause
 from monitor.explaining.explanation import Explanation
 from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Badge, Cell, Document, Heading, Paragraph, Part, Table
+from monitor.export.rendering.document import (
+    Badge,
+    Cell,
+    Document,
+    Heading,
+    Paragraph,
+    Part,
+    Table,
+    numeric,
+)
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports.alerts import alert_json, finding, subject
 from monitor.signals.evaluator import Evaluator
@@ -52,7 +61,7 @@ def document(own: Explanation, settings: Settings, store: Store, drawn: bool) ->
             "muted",
         ),
         Table(
-            ["", ">Before", ">During"],
+            ["", *numeric("Before", "During")],
             [
                 [each.name, *map(_WRITTEN[each.unit], (each.before, each.during))]
                 for each in own.figures

@@ -1,6 +1,6 @@
 """The daemon's own page: what fires, and each DI in its band."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import quote
 
 import numpy as np
@@ -19,6 +19,7 @@ from monitor.export.rendering.document import (
     Paragraph,
     Part,
     Table,
+    numeric,
 )
 from monitor.export.rendering.html import page
 from monitor.export.reports.alerts import alerts_table
@@ -26,7 +27,7 @@ from monitor.export.reports.band_charts import band_charts
 from monitor.export.reports.status import Json, status_of
 from monitor.signals.curves import Curve
 from monitor.signals.memory import incidents_of
-from monitor.signals.report import PAGING, ModelReport, Report, State
+from monitor.signals.report import PAGING, Incident, ModelReport, Report, State
 from monitor.stats.arrays import Floats
 from monitor.store.store import Store
 
@@ -57,17 +58,17 @@ def status_page(
     parts += [Paragraph(own + ".", "warn", "Cannot tell:") for own in status["problems"]]
     if len(reports) > 1:
         parts.append(_overview(reports, models))
-    details = {own["name"]: own for own in status["models"]}
-    for own in reports[:_DRAWN_MODELS] if report else ():
-        assert report
-        parts += _model(
-            models[own.model], own, details[own.model], report.time, settings, store, curves
-        )
+    if report:
+        details = {own["name"]: own for own in status["models"]}
+        for own in reports[:_DRAWN_MODELS]:
+            parts += _model(
+                models[own.model], own, details[own.model], report.time, settings, store, curves
+            )
     if status["rejected"]:
         rejected = [[reason, numbers.count(count)] for reason, count in status["rejected"].items()]
         parts += [
             Heading("Rejected since this process started"),
-            Table(["Reason", ">Records"], rejected),
+            Table(["Reason", *numeric("Records")], rejected),
         ]
     if health.joins:
         parts += [Heading("Joins"), _joins(health)]
@@ -115,24 +116,20 @@ def _model(
     summary = _summary(report)
     yield Heading(model.name)
     yield Paragraph(f"Owner: {model.owner}.", summary.tone, summary.text.capitalize() + ".")
-    # One fault shows in many groups, so each signal's first alert stands for the rest.
-    firing = sorted(report.firing, key=lambda own: (own.signal not in PAGING, own.start))
-    firsts = [own for own in firing if own is next(f for f in firing if f.signal == own.signal)]
+    firsts, rest = _first_of_each_signal(report.firing)
     if firsts:
         yield alerts_table(firsts, linked=True)
     window = _window_to_draw(report, details, settings, model.min_sample)
     span = min(window * _WINDOWS_DRAWN, 8 * WEEK)
     incidents = incidents_of(store, model, now - max(span, WEEK))
     drawn = curves(model.name, np.linspace(now - span, now, _POINTS + 1), window)
-    if (
-        charts := band_charts(
-            drawn, model.floor, [o for o in incidents if (o.end or now) > now - span]
-        )
-    ).figures:
+    in_view = [own for own in incidents if (own.end or now) > now - span]
+    charts = band_charts(drawn, model.floor, in_view)
+    if charts.figures:
         yield Heading(f"DI over the last {format_duration(window)}, in its band", 3)
         yield charts
         yield Paragraph("The dashed line is the floor. Red marks an alert. Times are UTC.", "muted")
-    if rest := [own for own in firing if own not in firsts]:
+    if rest:
         yield Heading("Also firing", 3)
         yield alerts_table(rest, linked=True)
     if details["groups"]:
@@ -143,6 +140,18 @@ def _model(
         yield alerts_table(ended[::-1][:20], linked=True)
     card = Link("Model card", f"/models/{quote(model.name, safe='')}/card.yaml")
     yield Table([""] * 3, [[card, Link("Runbook", "/runbook"), Link("As JSON", "/v1/status")]])
+
+
+def _first_of_each_signal(firing: Sequence[Incident]) -> tuple[list[Incident], list[Incident]]:
+    """And the rest. One fault shows in many groups, so the first alert stands for the others."""
+    firsts: dict[str, Incident] = {}
+    rest = []
+    for own in sorted(firing, key=lambda own: (own.signal not in PAGING, own.start)):
+        if own.signal in firsts:
+            rest.append(own)
+        else:
+            firsts[own.signal] = own
+    return list(firsts.values()), rest
 
 
 def _window_to_draw(report: ModelReport, details: Json, settings: Settings, least: int) -> float:
@@ -171,13 +180,13 @@ def _groups(details: Json, windows: list[str]) -> Table:
         rows.append(
             [*row, *(_badge(states.get(name)) for name in ("di_drift", "di_floor", "sample_size"))]
         )
-    headings = [heading for window in windows for heading in (f">DI {window}", f">n {window}")]
+    headings = [own for window in windows for own in numeric(f"DI {window}", f"n {window}")]
     return Table(["Attribute", "Group", *headings, "Drift", "Floor", "Volume"], rows)
 
 
 def _joins(health: Health) -> Table:
-    headings = ["Model", "Kind", ">Matched", ">Decisions waiting", ">Records waiting"]
-    headings += [">Decisions never matched", ">Records never matched"]
+    headings = ["Model", "Kind", *numeric("Matched", "Decisions waiting", "Records waiting")]
+    headings += numeric("Decisions never matched", "Records never matched")
     rows = [
         [
             own.model,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from monitor.export.rendering.document import Charts, Document, Paragraph, Part, section
+from monitor.export.rendering.document import Charts, Document, Paragraph, Part, numeric, section
 from monitor.export.rendering.numbers import count, percent, ratio
 from monitor.rating.result import Agreement
 from monitor.stats.icc import Icc
@@ -14,7 +14,7 @@ _SUITS = [
     ("ICC(3,1)", "only these raters matter, and a constant offset does not"),
     ("ICC(_,k)", "decisions rest on the mean of k ratings, not on one"),
 ]
-READING = (
+_READING = (
     "Under 0.40 is read as poor, to 0.59 as fair, to 0.74 as good, and from 0.75 as excellent."
     " Read the interval too: it may span several of these."
 )
@@ -22,7 +22,7 @@ READING = (
 
 def document(result: Agreement, source: str, drawn: bool) -> Document:
     parts: list[Part] = [
-        Paragraph(summary(result)),
+        Paragraph(_summary(result)),
         *(Paragraph(own, "note") for own in result.notes),
     ]
     if drawn:
@@ -32,10 +32,10 @@ def document(result: Agreement, source: str, drawn: bool) -> Document:
 
         chart = interval_chart({**(result.icc or {}), **_kappas(result)})
         parts.append(Charts([("Each coefficient with its 95% interval", chart)]))
-    return Document(f"Agreement between raters: {source}", [*parts, *sections(result)], READING)
+    return Document(f"Agreement between raters: {source}", [*parts, *_sections(result)], _READING)
 
 
-def summary(result: Agreement) -> str:
+def _summary(result: Agreement) -> str:
     size = f"{result.ratings:,} ratings of {result.subjects:,} subjects"
     line = f"{size} by {len(result.raters):,} raters."
     if len(result.raters) == 2 and (offset := result.raters[1].offset_from_first):
@@ -45,23 +45,24 @@ def summary(result: Agreement) -> str:
     return line
 
 
-def sections(result: Agreement) -> Iterator[Part]:
-    estimate = [">Value", ">95% interval", *[">Bootstrap"] * bool(result.bootstrap), "Reading"]
+def _sections(result: Agreement) -> Iterator[Part]:
+    interval_names = ["95% interval", "Bootstrap"] if result.bootstrap else ["95% interval"]
+    estimate = [*numeric("Value", *interval_names), "Reading"]
 
     def estimated(each: Icc | Kappa) -> list[str]:
-        intervals = [each.ci, *[each.bootstrap_ci] * bool(result.bootstrap)]
+        intervals = [each.ci, each.bootstrap_ci] if result.bootstrap else [each.ci]
         return [ratio(each.value, 4), *map(_interval, intervals), each.reading or "undefined"]
 
     if result.icc:
         yield from section(
             f"Intraclass correlation (k = {result.ratings_per_subject:.4g})",
-            ["Form", *estimate, ">F", ">df", ">p"],
+            ["Form", *estimate, *numeric("F", "df", "p")],
             [[form, *estimated(icc), *_test(icc)] for form, icc in result.icc.items()],
         )
     if kappas := _kappas(result):
         yield from section(
             "Kappa",
-            ["Coefficient", *estimate, ">Agreement", ">By chance"],
+            ["Coefficient", *estimate, *numeric("Agreement", "By chance")],
             [
                 [name, *estimated(kappa), percent(kappa.observed), percent(kappa.expected)]
                 for name, kappa in kappas.items()
@@ -75,16 +76,16 @@ def sections(result: Agreement) -> Iterator[Part]:
 def _details(result: Agreement) -> Iterator[Part]:
     if not result.anova:
         raters = [[rater.name, count(rater.ratings)] for rater in result.raters]
-        yield from section("Raters", ["Rater", ">Ratings"], raters)
+        yield from section("Raters", ["Rater", *numeric("Ratings")], raters)
         chosen = [
             [name, count(n), percent(n / result.ratings)]
             for name, n in (result.categories or {}).items()
         ]
-        yield from section("Categories", ["Category", ">Ratings", ">Share"], chosen)
+        yield from section("Categories", ["Category", *numeric("Ratings", "Share")], chosen)
         return
     yield from section(
         "Analysis of variance",
-        ["Source", ">Sum of squares", ">df", ">Mean square", ">F", ">p", ">Variance"],
+        ["Source", *numeric("Sum of squares", "df", "Mean square", "F", "p", "Variance")],
         [
             [
                 row.source,
@@ -100,7 +101,7 @@ def _details(result: Agreement) -> Iterator[Part]:
     )
     yield from section(
         "Raters",
-        ["Rater", ">Ratings", ">Mean", ">Offset from the average rater", ">From the first"],
+        ["Rater", *numeric("Ratings", "Mean", "Offset from the average rater", "From the first")],
         [
             [
                 rater.name,

@@ -1,17 +1,28 @@
 """The evidence under one attribute's table. A terminal gets less of it than a page."""
 
+import math
 from collections.abc import Iterator, Sequence
+from heapq import nlargest
 
 from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.features import FeatureGap, Spread
 from monitor.auditing.analyses.local_law_144 import SMALL_PERCENT, ImpactTable
+from monitor.auditing.analyses.strata import Stratified
 from monitor.auditing.analyses.thresholds import ThresholdCurve
-from monitor.auditing.analyses.truth import Gap
+from monitor.auditing.analyses.truth import ErrorRates, Gap
 from monitor.auditing.analyses.what_ifs import GROUP_THRESHOLD_RISK, WhatIf
 from monitor.auditing.answers import PATTERNS
 from monitor.auditing.contract import Contract
 from monitor.auditing.findings import AttributeFindings
-from monitor.export.rendering.document import Charts, Heading, Paragraph, Part, Table, section
+from monitor.export.rendering.document import (
+    Charts,
+    Heading,
+    Paragraph,
+    Part,
+    Table,
+    numeric,
+    section,
+)
 from monitor.export.rendering.numbers import (
     count,
     figure,
@@ -34,17 +45,14 @@ def parts(
     judged = sorted((each for each in comparisons if each.judged), key=lambda each: each.di or 0)
     lowest = [each.group for each in judged[: _DETAILED if drawn else 1]]
     yield from _strata(own, lowest)
-    yield from _thresholds(
-        [c for g in lowest for c in own.thresholds if c.group == g], contract, drawn
-    )
+    curves = {curve.group: curve for curve in own.thresholds}
+    yield from _thresholds([curves[group] for group in lowest if group in curves], contract, drawn)
     for group in lowest:
-        if gaps := [
-            gap
-            for gap in own.features
-            if gap.group == group and (gap.gap_share or 0) >= _LEAST_SHARE
-        ]:
-            yield from _features(gaps[:_FEATURES])
-    yield from _errors(own, contract, drawn)
+        yield from _features([gap for gap in own.features if gap.group == group])
+    if own.error_rates:
+        yield from _error_rates(own.error_rates, contract)
+    if drawn:
+        yield from _calibration(own.error_rates, contract)
     yield from _what_ifs(own.what_ifs)
     for table in own.local_law_144:
         yield from _local_law(table)
@@ -61,23 +69,26 @@ def _strata(own: AttributeFindings, lowest: list[str]) -> Iterator[Part]:
         ]
         for each in own.strata
     ]
-    headings = ["Group", ">Mantel-Haenszel DI", ">95% interval", ">p", "Reading"]
+    headings = ["Group", *numeric("Mantel-Haenszel DI", "95% interval", "p"), "Reading"]
     yield from section("Like for like, within strata", headings, rows)
     for each in own.strata:
         if each.group in lowest:
-            largest = sorted(each.strata, key=lambda stratum: -stratum.n)[:_STRATA]
-            rows = [
-                [
-                    s.stratum,
-                    f"{count(s.favorable)} of {count(s.n)}",
-                    f"{count(s.reference_favorable)} of {count(s.reference_n)}",
-                    ratio(s.di),
-                    interval(s.ci),
-                ]
-                for s in each.strata
-                if s in largest
-            ]
-            yield Table(["Stratum", f">{each.group}", ">Reference", ">DI", ">95% interval"], rows)
+            yield _largest_strata(each)
+
+
+def _largest_strata(own: Stratified) -> Table:
+    largest = {each.stratum for each in nlargest(_STRATA, own.strata, key=lambda each: each.n)}
+    rows = [
+        [
+            each.stratum,
+            *(f"{count(rate.favorable)} of {count(rate.n)}" for rate in each.rates),
+            ratio(each.di),
+            interval(each.ci),
+        ]
+        for each in own.strata
+        if each.stratum in largest
+    ]
+    return Table(["Stratum", *numeric(own.group, "Reference", "DI", "95% interval")], rows)
 
 
 def _thresholds(curves: list[ThresholdCurve], contract: Contract, drawn: bool) -> Iterator[Part]:
@@ -90,17 +101,17 @@ def _thresholds(curves: list[ThresholdCurve], contract: Contract, drawn: bool) -
         yield Charts([(own.group, threshold_chart(own, contract.floor)) for own in curves])
         return
     curve = curves[0]
-    step = -(-len(curve.points) // _THRESHOLDS)
+    step = math.ceil(len(curve.points) / _THRESHOLDS)
     rows = [
         [
-            f"{curve.favorable_if} {own.threshold:g}" + " (live)" * own.live,
+            f"{curve.favorable_if} {own.threshold:g}" + (" (live)" if own.live else ""),
             ratio(own.di, 4),
             interval(own.ci),
         ]
         for place, own in enumerate(curve.points)
         if own.live or place % step == 0
     ]
-    yield Table(["Favourable if", f">DI of {curve.group}", ">95% interval"], rows)
+    yield Table(["Favourable if", *numeric(f"DI of {curve.group}", "95% interval")], rows)
 
 
 def _features(gaps: list[FeatureGap]) -> Iterator[Part]:
@@ -110,6 +121,9 @@ def _features(gaps: list[FeatureGap]) -> Iterator[Part]:
             return f"mean {figure(spread.mean)}; quartiles {quartiles}"
         return "; ".join(f"{own.value} {percent(getattr(own, side), 0)}" for own in gap.shares[:2])
 
+    gaps = [gap for gap in gaps if (gap.gap_share or 0) >= _LEAST_SHARE][:_FEATURES]
+    if not gaps:
+        return
     rows = [
         [
             own.feature,
@@ -120,74 +134,65 @@ def _features(gaps: list[FeatureGap]) -> Iterator[Part]:
         ]
         for own in gaps
     ]
-    headings = ["Column", gaps[0].group, "Reference", ">Share of the gap", ">DI like for like"]
+    headings = [
+        "Column",
+        gaps[0].group,
+        "Reference",
+        *numeric("Share of the gap", "DI like for like"),
+    ]
     yield from section(f"What differs for {gaps[0].group}", headings, rows)
     yield Paragraph(
         "Shares overlap. A column may stand in for the group, or follow from the decision.", "muted"
     )
 
 
-def _errors(own: AttributeFindings, contract: Contract, drawn: bool) -> Iterator[Part]:
-    def gap(each: Gap | None) -> str:
-        if each is None or each.ci is None:
-            return "-"
-        return f"{points(each.value)} ({points(each.ci[0])} to {points(each.ci[1])})"
-
-    if not own.error_rates:
-        return
+def _error_rates(groups: list[ErrorRates], contract: Contract) -> Iterator[Part]:
     rows = [
         [
-            each.group,
-            count(each.n),
-            *(
-                percent(rate, 2)
-                for rate in (each.base_rate, each.true_positive_rate, each.false_negative_rate)
-            ),
-            *(percent(rate, 2) for rate in (each.false_positive_rate, each.precision)),
+            own.group,
+            count(own.n),
+            percent(own.base_rate, 2),
+            percent(own.true_positive_rate, 2),
+            percent(own.false_negative_rate, 2),
+            percent(own.false_positive_rate, 2),
+            percent(own.precision, 2),
         ]
-        for each in own.error_rates
+        for own in groups
     ]
-    headings = ["Group", ">Known", ">Base rate", ">True positives", ">False negatives"]
-    yield from section("Against true outcomes", [*headings, ">False positives", ">Precision"], rows)
+    rates = "Base rate", "True positives", "False negatives", "False positives", "Precision"
+    yield from section("Against true outcomes", ["Group", *numeric("Known", *rates)], rows)
     rows = [
         [
-            e.group,
-            gap(e.equal_opportunity),
-            gap(e.false_positive_gap),
-            points(e.equalized_odds),
-            gap(e.predictive_parity),
+            own.group,
+            _gap(own.equal_opportunity),
+            _gap(own.false_positive_gap),
+            points(own.equalized_odds).removeprefix("+"),  # a size, which has no side
+            _gap(own.predictive_parity),
         ]
-        for e in own.error_rates[1:]
+        for own in groups
+        if own.equal_opportunity
     ]
-    yield Table(
-        [
-            "Gap in points",
-            ">Equal opportunity",
-            ">False positives",
-            ">Equalized odds",
-            ">Predictive parity",
-        ],
-        rows,
-    )
+    gaps = numeric("Equal opportunity", "False positives", "Equalized odds", "Predictive parity")
+    yield Table(["Gap in points", *gaps], rows)
     yield Paragraph(
         f"Positive is the favourable decision, and it was merited where {contract.merited}."
         " Outcomes that are known only for those who were granted make these rates partial.",
         "muted",
     )
-    curves = [
-        each for each in own.error_rates if each.calibration and each.n >= contract.min_sample
-    ]
-    if drawn and curves:
-        from monitor.export.reports.audit.charts import calibration_chart
 
-        yield Charts(
-            [
-                (
-                    "Calibration: the share who merited it, by score",
-                    calibration_chart(curves[:_DETAILED]),
-                )
-            ]
-        )
+
+def _gap(own: Gap | None) -> str:
+    if own is None or own.ci is None:
+        return "-"
+    return f"{points(own.value)} ({points(own.ci[0])} to {points(own.ci[1])})"
+
+
+def _calibration(groups: list[ErrorRates], contract: Contract) -> Iterator[Part]:
+    from monitor.export.reports.audit.charts import calibration_chart
+
+    if curves := [own for own in groups if own.calibration and own.n >= contract.min_sample]:
+        chart = calibration_chart(curves[:_DETAILED])
+        yield Charts([("Calibration: the share who merited it, by score", chart)])
 
 
 def _what_ifs(what_ifs: list[WhatIf]) -> Iterator[Part]:
@@ -201,10 +206,12 @@ def _what_ifs(what_ifs: list[WhatIf]) -> Iterator[Part]:
     known = any(own.accuracy is not None for own in what_ifs)
     rows = [
         [rule(own), ratio(own.lowest_di), count(own.approvals), f"{own.approvals_change:+,.0f}"]
-        + [percent(own.accuracy), percent(own.recall)] * known
+        + ([percent(own.accuracy), percent(own.recall)] if known else [])
         for own in what_ifs
     ]
-    headings = ["Rule", ">Lowest DI", ">Favourable", ">Change", *[">Accuracy", ">Recall"] * known]
+    headings = ["Rule", *numeric("Lowest DI", "Favourable", "Change")]
+    if known:
+        headings += numeric("Accuracy", "Recall")
     yield from section("What if (nothing is applied)", headings, rows)
     if any(own.thresholds for own in what_ifs):
         yield Paragraph(GROUP_THRESHOLD_RISK, "warn")
@@ -222,7 +229,7 @@ def _local_law(table: ImpactTable) -> Iterator[Part]:
         for own in table.categories
     ]
     rate = table.measure.replace("_", " ")
-    headings = ["Category", ">Assessed", ">Counted", f">{rate.capitalize()}", ">Impact ratio"]
+    headings = ["Category", *numeric("Assessed", "Counted", f"{rate.capitalize()}", "Impact ratio")]
     yield from section(f"NYC Local Law 144: {rate}", headings, rows)
     small = [own for own in table.categories if own.small]
     treated = "excluded from" if small and small[0].excluded else "included in"

@@ -15,6 +15,7 @@ from monitor.export.rendering.document import (
     Paragraph,
     Part,
     Table,
+    numeric,
 )
 from monitor.export.reports.audit import details
 
@@ -31,7 +32,8 @@ def document(findings: Findings, drawn: bool) -> Document:
     several = len(findings.models) > 1
     parts: list[Part] = []
     for own in findings.models:
-        parts += [Heading(f"Model {own.contract.model}", 1)] * several
+        if several:
+            parts.append(Heading(f"Model {own.contract.model}", 1))
         parts += _model(own, findings, drawn)
     subject = "" if several else f": {findings.models[0].contract.model}"
     return Document(f"Disparate Impact audit{subject}", parts)
@@ -89,14 +91,14 @@ def _comparisons(comparisons: Sequence[Comparison]) -> Table:
                 _advice(own),
             ]
         )
-    headings = ["Group", ">n", ">Favourable", ">Rate", ">Points", ">DI", ">95% interval", ">p"]
+    headings = ["Group", *numeric("n", "Favourable", "Rate", "Points", "DI", "95% interval", "p")]
     return Table([*headings, "Verdict", "Note"], rows)
 
 
 def _advice(own: Comparison) -> str:
     notes = [own.advice] if own.advice else []
     if own.more_needed:
-        notes.append(f"{'about ' * own.judged}{own.more_needed:,} more needed")
+        notes.append(f"{'about ' if own.judged else ''}{own.more_needed:,} more needed")
     if own.unknown_range:
         notes.append(f"with the unknowns, {numbers.interval(own.unknown_range, 2)}")
     if own.unmixed_di is not None:
@@ -118,7 +120,8 @@ def _changes(findings: Findings, model: str) -> Iterator[Part]:
                 [own.attribute, own.group, *here, *there, numbers.p_value(own.p_adjusted), verdict]
             )
     yield Table(
-        ["Attribute", "Group", ">DI here", ">n here", ">DI there", ">n there", ">p", "Change"], rows
+        ["Attribute", "Group", *numeric("DI here", "n here", "DI there", "n there", "p"), "Change"],
+        rows,
     )
 
 
