@@ -7,10 +7,9 @@ import numpy as np
 
 from monitor.config.durations import DAY, WEEK
 from monitor.signals.curves import Curve, curves_of
+from monitor.signals.keys import Key
 from monitor.signals.kinds.di_drift import IMPACT
-from monitor.signals.timeline import Key, references_of
 from monitor.signals.view import View
-from monitor.signals.windows import Windows
 from monitor.stats.arrays import Floats
 
 _POINTS = 700
@@ -71,11 +70,8 @@ class Notes:
         ]
 
     def _note_plain_rule(self, view: View) -> None:
-        line, model = view.look(IMPACT).line, view.model
-        keys = IMPACT.subjects(line, view.references)
-        sides = [line.of_keys(own) for own in (keys, references_of(keys, view.references))]
-        day = Windows.at(view.times, [DAY], IMPACT.lag(model))
-        n, x, other_n, other_x = day.sum(line.times, np.concatenate(sides))
+        day, model = view.look(IMPACT, lengths=(DAY,)), view.model
+        n, x, other_n, other_x = view.beside_references(day, view.subjects(IMPACT))
         below = (x * other_n < model.floor * n * other_x) & (n >= model.min_sample)
         self._under_floor.append(view.times[below.any(axis=(1, 2))])
 

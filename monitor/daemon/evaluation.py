@@ -74,7 +74,7 @@ class Evaluation:
 
 def _stale(report: Report) -> Report:
     models = [
-        replace(own, verdicts=[verdict._replace(state=State.STALE) for verdict in own.verdicts])
+        replace(own, verdicts=tuple(each._replace(state=State.STALE) for each in own.verdicts))
         for own in report.models
     ]
     return replace(report, models=models)

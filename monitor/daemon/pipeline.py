@@ -36,6 +36,7 @@ class Pipeline:
         self._complete_through = self._consumer.complete_through if self._consumer else clock
         self.evaluation = Evaluation(settings, store, health, clock, self._complete_through)
         self._stopping = threading.Event()
+        self._revision: int | None = None
         self._threads = [
             threading.Thread(target=own.run, args=[self._stopping], name=name, daemon=True)
             for name, own in (("posts", PostWriter(ingest, waiting)), ("kafka", self._consumer))
@@ -75,7 +76,9 @@ class Pipeline:
     def _roll_up(self) -> None:
         ingest = self._ingest
         try:
-            roll_up(ingest.store, self.settings, ingest.clock(), self._stopping.is_set)
+            # One round behind, so that evaluations have taken in what is summed.
+            through, self._revision = self._revision, ingest.store.revision()
+            roll_up(ingest.store, self.settings, ingest.clock(), through, self._stopping.is_set)
             # By event time, so that nothing expires whose other side is still in Kafka.
             ingest.expire_joins(self._complete_through())
         except StoreUnavailableError as error:

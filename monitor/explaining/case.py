@@ -12,9 +12,10 @@ from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Facet
 from monitor.counting.ledger import ledger_of
 from monitor.signals.baseline import decode_header
+from monitor.signals.keys import Key
 from monitor.signals.memory import pinned_references
 from monitor.signals.report import Incident
-from monitor.signals.timeline import TOTALS, Key, Timeline
+from monitor.signals.timeline import TOTALS, Timeline
 from monitor.stats.rates import Rate
 from monitor.stats.significance import log_di
 from monitor.store import watches

@@ -8,9 +8,9 @@ from monitor.config.settings import Settings
 from monitor.counting.counts import Facet
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.signals.baseline import Acceptance
-from monitor.signals.history import StoredHistory
 from monitor.signals.learning import FIRST_AGE
 from monitor.signals.memory import Kept
+from monitor.signals.stored_history import StoredHistory
 from monitor.signals.watcher import Watcher
 from monitor.store.store import Store
 

@@ -1,17 +1,18 @@
 """When alerts start and end. One incident is one alert."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
-from monitor.signals.check import Bools, Check, Course
+from monitor.signals.baseline import Baseline
+from monitor.signals.check import Check, Course
+from monitor.signals.keys import WHOLE, Key
 from monitor.signals.report import Evidence, Incident
-from monitor.signals.timeline import WHOLE, Key
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Bools, Floats
 
 Seen = list[tuple[Check, int]]
 """The checks that judge a key, each with the key's place in it."""
@@ -43,18 +44,18 @@ class Alerts:
         times: Floats,
         valid_since: float,
         yields_to: Collection[str],
-        version_of: Callable[[Check], int | None],
+        baselines: Mapping[str, Baseline],
     ) -> None:
         """An alert of the whole model waits for its groups' alerts, and for `yields_to`."""
         keys = {_key(own) for own in self.firing if own.signal == signal}
         for check in checks:
-            crossed = check.strength.max(axis=(0, 1), initial=0) >= 1
-            keys |= {check.keys[series] for series in np.flatnonzero(crossed)}
+            if (crossed := check.strength >= 1).any():
+                keys |= {check.keys[series] for series in np.flatnonzero(crossed.any(axis=(0, 1)))}
         for key in sorted(keys, reverse=True):
             seen = [(check, check.keys.index(key)) for check in checks if key in check.keys]
             others = self.of({signal, *yields_to}) if key == WHOLE else []
             others = [own for own in others if (own.signal, _key(own)) != (signal, key)]
-            self._follow_one(signal, key, seen, times, valid_since, others, version_of)
+            self._follow_one(signal, key, seen, times, valid_since, others, baselines)
 
     def _follow_one(
         self,
@@ -64,7 +65,7 @@ class Alerts:
         times: Floats,
         valid_since: float,
         others: list[Incident],
-        version_of: Callable[[Check], int | None],
+        baselines: Mapping[str, Baseline],
     ) -> None:
         while True:
             own = [incident for incident in self.of([signal]) if _key(incident) == key]
@@ -92,7 +93,9 @@ class Alerts:
             check, at, window, series = found
             if self._course(seen, usable, np.zeros(len(times))).holds[at]:
                 evidence = check.evidence(at, window, series)
-                self._start(signal, key, float(times[at]), evidence, version_of(check))
+                baseline = baselines.get(check.measure)
+                version = baseline.header.version if baseline else None
+                self._start(signal, key, float(times[at]), evidence, version)
             else:
                 self._missed[signal, key] = times[at]  # it passed while nobody was looking
 

@@ -1,17 +1,18 @@
 """What history taught, for one gauge of one model."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
-from monitor.signals.timeline import Key
+from monitor.signals.keys import Key, Keys
 from monitor.stats.arrays import Floats
 
 Arrays = dict[str, Floats]
+T = TypeVar("T")
 
 
 class Learned(NamedTuple):
@@ -44,27 +45,33 @@ class Baseline:
     """The last axis of each is the series."""
     shared: Arrays
     """What all series have in common."""
-    memo: dict[Hashable, Any] = field(default_factory=dict)
-    """For what is costly to work out from it."""
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @cached_property
-    def keys(self) -> list[Key]:
-        return [Key(own.attribute, own.group) for own in self.header.series]
+    def keys(self) -> Keys:
+        return tuple(Key(own.attribute, own.group) for own in self.header.series)
 
     @cached_property
     def end(self) -> float:
         return max((own.end for own in self.header.series), default=0)
 
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """For what is costly to work out from it."""
+        if key not in self._memo:
+            self._memo[key] = work()
+        done: T = self._memo[key]
+        return done
+
     def only(self, keys: Collection[Key]) -> "Baseline":
         kept = [place for place, key in enumerate(self.keys) if key in keys]
         header = self.header._replace(series=[self.header.series[place] for place in kept])
         fitted = {name: own[..., kept] for name, own in self.fitted.items()}
-        return replace(self, header=header, fitted=fitted, memo={})
+        return replace(self, header=header, fitted=fitted)
 
     def beside(self, other: "Baseline") -> "Baseline":
         header = self.header._replace(series=self.header.series + other.header.series)
         fitted = {n: np.concatenate([own, other.fitted[n]], -1) for n, own in self.fitted.items()}
-        return replace(self, header=header, fitted=fitted, memo={})
+        return replace(self, header=header, fitted=fitted)
 
     def encode(self) -> tuple[str, bytes]:
         """The header as JSON; the arrays as MessagePack, each a shape and little-endian doubles."""

@@ -1,26 +1,27 @@
 """Counts against their bands, for every time, window and series at once."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
+from monitor.signals.bands import Question, edges_of
+from monitor.signals.keys import Keys
 from monitor.signals.report import Evidence, State
-from monitor.signals.timeline import Key
 from monitor.signals.windows import Windows
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Bools, Floats, Places
 from monitor.stats.budget import Limits
 from monitor.stats.deviation import Comparison
 
-Bools = NDArray[np.bool_]
 _MARGIN = 0.6
 """A change must pass the smallest that matters by this part of the limit."""
 _LOOSE_HOLD = 0.65
 _CLEARLY_BETTER, _NEAR_NORMAL = 4.5, 1.5
 _LONGEST_WAIT = 7 * 86_400
+_STATES = np.array([State.UNDEFINED, State.TOO_FEW, State.OK], object)
 
 
 class Course(NamedTuple):
@@ -34,7 +35,11 @@ class Check(Protocol):
     """Arrays are shaped (time, window, series), or (time, window) for one series."""
 
     @property
-    def keys(self) -> list[Key]: ...
+    def measure(self) -> str:
+        """The name of the gauge whose baseline it rests on."""
+
+    @property
+    def keys(self) -> Keys: ...
 
     @property
     def windows(self) -> Windows: ...
@@ -55,7 +60,7 @@ class Check(Protocol):
 @dataclass
 class BandCheck:
     measure: str
-    keys: list[Key]
+    keys: Keys
     windows: Windows
     comparison: Comparison
     limits: Limits
@@ -95,27 +100,29 @@ class BandCheck:
         holds = np.where(reviewed, np.any(excess > hold, axis=1), np.any(held, axis=1))
         return Course(np.logical_and(holds, ~recovered), recovered)
 
-    def values(self, index: Any) -> Floats:
-        return self._shown(self.comparison.x[index], index)
+    @cached_property
+    def values(self) -> Floats:
+        """As they are shown."""
+        return self.comparison.x * self.scale + self.offset
 
     def band(self, index: Any) -> tuple[Floats, Floats]:
         """Its edges at the places that a numpy index picks; NaN where there is none."""
-        part = self.comparison.at(index)
-        limits = np.stack([sign * self._at(own, index) for sign, own in self._signed_limits])
-        lower, upper = part.reaching(limits)
-        if self.at_most is not None:
-            lower = np.minimum(lower, self._at(self.at_most, index))
-        if self.at_least is not None:
-            upper = np.maximum(upper, self._at(self.at_least, index))
-        judged = (self.decisions[index] >= self.min_window) & np.isfinite(limits)
-        edges = np.where(judged, [self._shown(own, index) for own in (lower, upper)], np.nan)
-        return edges[0], edges[1]
+        lower, upper = edges_of(np.array([self._at(own, index) for own in self._fields()]))
+        return lower, upper
+
+    def last_table(self, windows: Places) -> Floats:
+        """What `edges_of` needs at the last time, shaped (field, window, series)."""
+        fields = self._fields()
+        table = np.empty((len(fields), *self.comparison.x.shape))
+        for row, own in enumerate(fields):
+            table[row] = own
+        return table[:, -1].take(windows, axis=1)
 
     def evidence(self, time: int, window: int, series: int) -> Evidence:
         at = [time], [window], [series]
         part = self.comparison.at(at)
         relative = part.reference_n is not None
-        shown = (self.values(at), *self.band(at), part.reference_n, part.reference_x)
+        shown = (self.values[at], *self.band(at), part.reference_n, part.reference_x)
         value, lower, upper, other_n, other_x = (number(own) for own in shown)
         return Evidence(
             float(self.windows.lengths[window]),
@@ -131,33 +138,41 @@ class BandCheck:
         )
 
     def states(self) -> list[State]:
-        known = np.isfinite(self.comparison.deviation[0][-1, -1])
-        known &= np.isfinite(self.values((-1, -1)))
+        known = np.isfinite(self.comparison.deviation[0][-1, -1] + self.values[-1, -1])
         enough = self.decisions[-1, -1] >= max(self.min_sample, self.min_window)
-        return [
-            State.UNDEFINED if not is_known else State.OK if has_enough else State.TOO_FEW
-            for is_known, has_enough in zip(known.tolist(), enough.tolist(), strict=True)
-        ]
+        found: list[State] = _STATES[known * (1 + enough)].tolist()
+        return found
+
+    def _fields(self) -> list[Floats | float]:
+        question = Question(
+            *self._edge_limits,
+            np.inf if self.at_most is None else self.at_most,
+            -np.inf if self.at_least is None else self.at_least,
+            self.decisions - self.min_window,
+            self.scale,
+            self.offset,
+        )
+        return [*question, *self.comparison.arrays]
 
     @cached_property
-    def _signed_limits(self) -> tuple[tuple[int, Floats], tuple[int, Floats]]:
+    def _edge_limits(self) -> tuple[Floats, Floats]:
         fall, rise = self.limits.fall, self.limits.rise
-        if self.min_change:
-            least = -np.log1p(-self.min_change) / self.comparison.deviation[1]
-            fall, rise = (np.fmax(own, least + _MARGIN * own) for own in (fall, rise))
-        return (-1, fall), (1, rise)
+        if not self.min_change:
+            return fall, rise
+        least = -math.log1p(-self.min_change) / self.comparison.deviation[1]
+        return np.fmax(fall, least + _MARGIN * fall), np.fmax(rise, least + _MARGIN * rise)
 
     @cached_property
     def _excess(self) -> Floats:
         z = self.comparison.deviation[0]
-        (_, fall), (_, rise) = self._signed_limits
+        fall, rise = self._edge_limits
         excess = np.fmax(np.fmax(-z / fall, z / rise), 0)
         if self.at_least is not None:
             short = np.minimum(self.comparison.x / self.at_least, excess)
             excess = np.where(z > 0, short, excess)
         return np.where(self.decisions >= self.min_window, excess, 0) if self.min_window else excess
 
-    def _recovered(self, series: int, top: NDArray[np.intp], held: Bools, age: Floats) -> Bools:
+    def _recovered(self, series: int, top: Places, held: Bools, age: Floats) -> Bools:
         """A long window remembers a fault for weeks. A later one that is clearly better ends it."""
         z, spread = (own[..., series] for own in self.comparison.deviation)
         level = self._level[..., series]
@@ -181,9 +196,6 @@ class BandCheck:
     def _at(self, array: Floats | float, index: Any) -> Floats:
         picked: Floats = np.broadcast_to(array, self.comparison.x.shape)[index]
         return picked
-
-    def _shown(self, x: Floats, index: Any) -> Floats:
-        return x * self._at(self.scale, index) + self._at(self.offset, index)
 
 
 def number(array: Floats | None) -> float | None:

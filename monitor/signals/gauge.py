@@ -9,10 +9,10 @@ from monitor.config.model import Model
 from monitor.counting.buckets import KEEP_HOURS
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.signals.baseline import Arrays
-from monitor.signals.check import Bools
 from monitor.signals.history import History
-from monitor.signals.timeline import Key, Terms, Timeline
-from monitor.stats.arrays import Floats
+from monitor.signals.keys import Keys, groups_in, remembered
+from monitor.signals.timeline import Terms, Timeline
+from monitor.stats.arrays import Bools, Floats
 from monitor.stats.rhythm import Slots
 
 HOURLY_PAST = KEEP_HOURS - 2 * DAY
@@ -24,11 +24,12 @@ class Study(NamedTuple):
 
     model: Model
     history: History
+    end: float
     now: float
     every: float
     line: Timeline
     slots: Slots
-    keys: list[Key]
+    keys: Keys
     references: Mapping[str, str]
     usable: Bools
     """Shaped (bucket, series): false during incidents."""
@@ -38,8 +39,6 @@ class Study(NamedTuple):
 class Gauge(ABC):
     name: str
     terms: Terms
-    besides: tuple[Facet, ...] = ()
-    """Other facets that it reads."""
     signals: tuple[str, ...]
     """Their incidents are never learned from."""
     reach: float = 4 * WEEK
@@ -53,28 +52,28 @@ class Gauge(ABC):
         """How old counts must be to be complete."""
         return model.groups_due
 
-    def terms_for(self, shared: Arrays) -> Terms:
-        return self.terms
+    def sources(self, shared: Arrays) -> tuple[Terms, ...]:
+        """What it reads."""
+        return (self.terms,)
+
+    @staticmethod
+    def combine(*lines: Timeline) -> Timeline:
+        """Its own timeline, from one for each source. It must be linear in their counts."""
+        return lines[0]
 
     def share(self, model: Model, history: History, start: float, end: float) -> Arrays:
         """What all series have in common, and their terms depend on."""
         return {}
 
     def timeline(self, history: History, shared: Arrays, start: float, end: float) -> Timeline:
-        terms = self.terms_for(shared)
-        return Timeline.of(history.counts(terms.facet, start, end), terms)
+        sources = self.sources(shared)
+        return self.combine(*(Timeline.of(history.counts(t.facet, start, end), t) for t in sources))
 
-    def recent(self, history: History, shared: Arrays, extent: tuple[float, ...]) -> Timeline:
-        return history.recent(self.terms_for(shared), *extent)
+    def subjects(self, keys: Keys, references: Mapping[str, str]) -> Keys:
+        """Of a timeline's keys, those that are judged."""
+        return _judged(keys, tuple(references.items()) if self.relative else None)
 
-    def subjects(self, line: Timeline, references: Mapping[str, str]) -> list[Key]:
-        """The series that are judged."""
-        groups = [key for key in line.groups if key.group not in NO_GROUP]
-        if not self.relative:
-            return groups
-        return [key for key in groups if references.get(key.attribute, key.group) != key.group]
-
-    def sizes(self, line: Timeline, keys: list[Key]) -> Floats:
+    def sizes(self, line: Timeline, keys: Keys) -> Floats:
         """The records that each series rests on, shaped (bucket, series)."""
         sizes: Floats = line.of_keys(keys)[0]
         return sizes
@@ -86,3 +85,12 @@ class Gauge(ABC):
     @abstractmethod
     def fit(self, study: Study) -> Arrays:
         """Arrays whose last axis is `study.keys`."""
+
+
+@remembered
+def _judged(keys: Keys, references: tuple[tuple[str, str], ...] | None) -> Keys:
+    groups = tuple(key for key in groups_in(keys) if key.group not in NO_GROUP)
+    if references is None:
+        return groups
+    named = dict(references)
+    return tuple(key for key in groups if named.get(key.attribute, key.group) != key.group)

@@ -19,13 +19,12 @@ from monitor.counting.ledger import attribute_meaning, facet_meaning
 from monitor.counting.values import key_of
 from monitor.signals.alerts import Alerts
 from monitor.signals.baseline import Acceptance, Arrays, Baseline, Header, Learned
-from monitor.signals.check import Bools
 from monitor.signals.gauge import Gauge, Study
 from monitor.signals.history import History
+from monitor.signals.keys import WHOLE, Key, Keys, references_of
 from monitor.signals.report import Incident
-from monitor.signals.timeline import WHOLE, Key, references_of
 from monitor.signals.windows import slots_of
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Bools, Floats
 
 FIRST_AGE = 22 * HOUR
 """The least history that gives a band."""
@@ -141,7 +140,7 @@ class Learner:
         if shared is None:
             shared = gauge.share(model, self.history, start, period.end)
         line = gauge.timeline(self.history, shared, start, period.end).on_grid(grid)
-        keys = [key for key in gauge.subjects(line, references) if key not in kept]
+        keys = tuple(key for key in gauge.subjects(line.keys, references) if key not in kept)
         usable = _outside(gauge, incidents, grid + gauge.lag(model), period.unit, keys)
         sizes = gauge.sizes(line, keys) * usable
         if gauge.relative:
@@ -149,15 +148,15 @@ class Learner:
         firsts = (sizes > 0).argmax(0)
         ages = period.ages[firsts]
         # A rare group is not a young one, if it could have gone unseen for that long by chance.
-        everyone = np.r_[0, np.cumsum(gauge.sizes(line, [WHOLE]))]
+        everyone = np.r_[0, np.cumsum(gauge.sizes(line, (WHOLE,)))]
         unseen = sizes.sum(0) * everyone[firsts] / (everyone[-1] - everyone[firsts])
         ages = np.where(unseen < _UNSEEN, period.ages[(everyone[1:] > 0).argmax()], ages)
         ready = np.flatnonzero((sizes.sum(0) > 0) & (ages >= _LEAST_AGE))
         if not len(ready):
             return None
-        keys, ages, totals = [keys[own] for own in ready], ages[ready], sizes.sum(0)[ready]
+        keys, ages, totals = tuple(keys[own] for own in ready), ages[ready], sizes.sum(0)[ready]
         slots = slots_of(grid, model.timezone)
-        context = model, self.history, now, self.every, line, slots
+        context = model, self.history, period.end, now, self.every, line, slots
         fitted = gauge.fit(Study(*context, keys, references, usable[:, ready], shared))
         full = ages >= 0.98 * period.wanted
         series = [
@@ -203,7 +202,7 @@ def _subject(gauge: Gauge, incident: Incident) -> Key | None:
 
 
 def _outside(
-    gauge: Gauge, incidents: list[Incident], times: np.ndarray, unit: int, keys: list[Key]
+    gauge: Gauge, incidents: list[Incident], times: np.ndarray, unit: int, keys: Keys
 ) -> Bools:
     usable = np.ones((len(times), len(keys)), bool)
     for incident in incidents:

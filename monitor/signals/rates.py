@@ -9,9 +9,10 @@ import numpy as np
 from monitor.signals.baseline import Arrays, Baseline
 from monitor.signals.check import BandCheck
 from monitor.signals.gauge import Gauge, Study
-from monitor.signals.timeline import Key, Timeline, references_of
-from monitor.signals.view import Look, View
-from monitor.signals.windows import slots_of
+from monitor.signals.keys import Keys, references_of
+from monitor.signals.timeline import Timeline
+from monitor.signals.view import View
+from monitor.signals.windows import Windows, slots_of
 from monitor.stats.arrays import Floats
 from monitor.stats.budget import Limits, Spread, limits_for
 from monitor.stats.deviation import Comparison
@@ -34,7 +35,7 @@ class RateGauge(Gauge):
     budget = Budget()
 
     @abstractmethod
-    def pairs(self, line: Timeline, keys: list[Key], fitted: Arrays) -> tuple[Floats, Floats]:
+    def pairs(self, line: Timeline, keys: Keys, fitted: Arrays) -> tuple[Floats, Floats]:
         """`x` of `n`, shaped (bucket, series)."""
 
     def prepare(self, study: Study) -> Arrays:
@@ -52,7 +53,7 @@ class RateGauge(Gauge):
     def fit(self, study: Study) -> Arrays:
         prepared = self.prepare(study)
 
-        def usable(keys: list[Key]) -> tuple[Floats, Floats]:
+        def usable(keys: Keys) -> tuple[Floats, Floats]:
             x, n = self.pairs(study.line, keys, prepared)
             return np.clip(x, 0, n) * study.usable, n * study.usable
 
@@ -77,41 +78,43 @@ class RateGauge(Gauge):
         }
 
     def _check(self, view: View) -> BandCheck | None:
-        look = view.look(self)
-        if (baseline := look.baseline) is None:
+        if (baseline := view.baselines.get(self.name)) is None:
             return None
-        keys, fitted, line = baseline.keys, baseline.fitted, look.line
-        slots = slots_of(line.times, view.model.timezone)
-        x, n = self.pairs(line, keys, fitted)
-        rows = [x, n, n * fitted["rate"][slots], n * WEEKEND[slots, None]]
-        if self.relative:
-            other_x, other_n = self.pairs(line, references_of(keys, view.references), fitted)
-            rows += [other_x, other_n, other_n * fitted["reference_rate"][slots]]
-        x, n, mean, weekend, *other = look.sum(np.stack(rows))
-        wander, limits = self.noise(view, look, baseline)
+        keys, fitted, look = baseline.keys, baseline.fitted, view.look(self)
+        others = references_of(keys, view.references) if self.relative else None
+
+        def rows_of(line: Timeline) -> Floats:
+            slots = slots_of(line.times, view.model.timezone)
+            x, n = self.pairs(line, keys, fitted)
+            rows = [x, n, n * fitted["rate"][slots], n * WEEKEND[slots, None]]
+            if others is not None:
+                x, n = self.pairs(line, others, fitted)
+                rows += [x, n, n * fitted["reference_rate"][slots]]
+            return np.array(rows)
+
+        x, n, mean, weekend, *other = look.sum(self.name, (baseline, others), rows_of)
+        wander, limits = self._noise(view, look.windows, baseline)
         wander = wander + fitted["weekend_doubt"] * (weekend / n - fitted["weekend_share"]) ** 2
         reference = (other[0], other[1], other[2] / other[1]) if other else ()
-        comparison = Comparison(
-            np.clip(x, 0, n), n, mean / n, fitted["dispersion"], wander, *reference
-        )
+        x = np.minimum(np.maximum(x, 0), n)
+        comparison = Comparison(x, n, mean / n, fitted["dispersion"], wander, *reference)
         check = BandCheck(self.name, keys, look.windows, comparison, limits, n)
         check.min_sample, check.references = view.model.min_sample, view.references
         return self.finish(check, view, baseline)
 
-    def noise(self, view: View, look: Look, baseline: Baseline) -> tuple[Floats, Limits]:
+    def _noise(self, view: View, windows: Windows, baseline: Baseline) -> tuple[Floats, Limits]:
         """By window and series: the wander, and the limits that keep to the budget."""
-        lengths, fitted = look.windows.lengths, baseline.fitted
+        lengths, fitted = windows.lengths, baseline.fitted
         pages = view.model.false_pages_per_year * self.budget.share
-        key = tuple(lengths), view.every, pages
-        if key not in baseline.memo:
+
+        def work() -> tuple[Floats, Limits]:
             buckets = lengths / baseline.header.unit
             wander, doubt = (at_lengths(fitted[name], buckets) for name in ("wander", "doubt"))
             counting = fitted["dispersion"] * fitted["bucket_variance"] / buckets[:, None]
             spread = Spread(counting, wander, doubt)
-            limits = limits_for(pages, self.budget.falls, lengths, view.every, spread)
-            baseline.memo[key] = wander, limits
-        found: tuple[Floats, Limits] = baseline.memo[key]
-        return found
+            return wander, limits_for(pages, self.budget.falls, lengths, view.every, spread)
+
+        return baseline.once((lengths.tobytes(), view.every, pages), work)
 
 
 class MeanGauge(RateGauge):
@@ -120,7 +123,7 @@ class MeanGauge(RateGauge):
     min_move = 0.03
 
     @abstractmethod
-    def moments(self, line: Timeline, keys: list[Key]) -> tuple[Floats, Floats, Floats]:
+    def moments(self, line: Timeline, keys: Keys) -> tuple[Floats, Floats, Floats]:
         """The number of values, their sum and the sum of their squares."""
 
     def prepare(self, study: Study) -> Arrays:
@@ -132,7 +135,7 @@ class MeanGauge(RateGauge):
         variance = np.maximum(squares / n - mean**2, 0) * (1 + 4 / n)
         return {"mean": mean, "spread": np.sqrt(variance + (0.01 * mean) ** 2 / n + 1e-12)}
 
-    def pairs(self, line: Timeline, keys: list[Key], fitted: Arrays) -> tuple[Floats, Floats]:
+    def pairs(self, line: Timeline, keys: Keys, fitted: Arrays) -> tuple[Floats, Floats]:
         n, total, _ = self.moments(line, keys)
         moved = (total - n * fitted["mean"]) / fitted["spread"]
         return (_SPREAD * n + moved) * _SPREAD / 2, n * _SPREAD**2

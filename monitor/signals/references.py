@@ -6,8 +6,9 @@ from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.counting.ledger import attribute_meaning
 from monitor.counting.values import key_of
+from monitor.signals.keys import Key, Keys, groups_in, places_in
 from monitor.signals.learning import FIRST_AGE
-from monitor.signals.timeline import Key, Timeline
+from monitor.signals.timeline import Timeline
 
 
 def unpinned(model: Model, pins: Mapping[str, str]) -> list[str]:
@@ -18,15 +19,15 @@ def unpinned(model: Model, pins: Mapping[str, str]) -> list[str]:
     ]
 
 
-def named(model: Model, pins: Mapping[str, str], line: Timeline) -> dict[str, str]:
+def named(model: Model, pins: Mapping[str, str], keys: Keys) -> dict[str, str]:
     """The references that are settled, as the data spells them."""
     references = {}
     for grouping in model.groupings:
         reference = grouping.reference or pins.get(attribute_meaning(grouping))
         if reference is None:
             continue
-        if Key(grouping.name, reference) not in line.keys:
-            own = (key.group for key in line.groups if key.attribute == grouping.name)
+        if Key(grouping.name, reference) not in places_in(keys):
+            own = (key.group for key in groups_in(keys) if key.attribute == grouping.name)
             reference = next((g for g in own if key_of(g) == key_of(reference)), reference)
         references[grouping.name] = reference
     return references

@@ -1,9 +1,13 @@
 """What one evaluation found. Immutable, so that any thread may read it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+import numpy as np
+
+from monitor.signals.keys import Keys
 from monitor.stats.arrays import Floats
 
 PAGING = ("di_drift", "sample_size", "no_data")
@@ -34,13 +38,29 @@ GROUP_DECISIONS = Measure("group_decisions", "Decisions in the window.")
 GROUP_FAVORABLE = Measure("group_favorable", "Favourable decisions in the window.")
 
 
-class Series(NamedTuple):
-    """Values of a measure, and the edges of their bands. Only finite numbers are defined."""
+class Labels(NamedTuple):
+    """Those of a run of values: each key in turn, for each of the `others` in turn."""
 
-    labels: list[tuple[str, ...]]
+    keys: Keys
+    others: tuple[tuple[str, ...], ...]
+
+    def listed(self) -> list[tuple[str, ...]]:
+        return [(*key, *others) for others in self.others for key in self.keys]
+
+
+class Series(NamedTuple):
+    """Values of a measure. Only finite numbers are defined."""
+
+    labels: Labels
     values: Floats
-    lower: Floats
-    upper: Floats
+    band: Callable[[], Floats] | None = None
+    """Gives the lower edges and the upper."""
+
+    def by_labels(self) -> dict[tuple[str, ...], tuple[float, float, float]]:
+        """Each value, with the lower and the upper edge of its band."""
+        edges = self.band() if self.band else np.full((2, len(self.values)), np.nan)
+        numbers = zip(self.values.tolist(), *edges.tolist(), strict=True)
+        return dict(zip(self.labels.listed(), numbers, strict=True))
 
 
 class Verdict(NamedTuple):
@@ -93,7 +113,7 @@ class ModelReport:
     references: dict[str, str]
     """The reference group of each attribute that has one."""
     readings: dict[Measure, list[Series]]
-    verdicts: list[Verdict]
+    verdicts: tuple[Verdict, ...]
     firing: list[Incident]
     baseline_version: int | None
 

@@ -1,27 +1,16 @@
 """Counts as dense arrays over time, which is the form that signals read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from monitor.config.durations import HOUR
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.decisions import Times
-from monitor.stats.arrays import Floats
-
-
-class Key(NamedTuple):
-    """What a series is about. Without a group, it is the sum over the attribute's groups."""
-
-    attribute: str
-    group: str
-
-
-WHOLE = Key("", "")
+from monitor.signals.cells import Cells
+from monitor.signals.keys import WHOLE, Key, Keys, groups_in, places_in, remembered, select
+from monitor.stats.arrays import Floats, Places
 
 
 @dataclass(frozen=True)
@@ -40,58 +29,66 @@ class Terms:
 TOTALS = Terms(Facet.TOTAL, "totals", lambda _: [1], favorable=True)
 
 
+_PIECES_KEPT = 4
+
+
 def by_verdict(facet: Facet) -> Terms:
     """Decisions at level 0 and at level 1, then the favourable ones of each."""
     return Terms(facet, "verdicts", lambda level: [level == "0", level == "1"], 2, True)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False)
 class Timeline:
+    """Never changed, so that its arrays can be shared."""
+
     times: Times
     """The start of each bucket that holds anything, in order."""
-    keys: list[Key]
+    keys: Keys
     sums: Floats
     """Shaped (term, bucket, series)."""
+    _pieces: dict[bytes, "Timeline"] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def empty(cls, terms: Terms) -> "Timeline":
+        return cls(np.zeros(0, np.int64), (), np.zeros((terms.size * (1 + terms.favorable), 0, 0)))
 
     @classmethod
     def of(cls, counts: Counts, terms: Terms) -> "Timeline":
-        times, bucket = np.unique(counts["time"].to_numpy(), return_inverse=True)
-        attributes, attribute = _encoded(counts["attribute"])
-        groups, group = _encoded(counts["group"])
-        levels, level = _encoded(counts["level"])
-        pair = attribute * len(groups) + group
-        occurs = np.bincount(pair) > 0
-        pairs = (divmod(own, len(groups)) for own in np.flatnonzero(occurs).tolist())
-        keys = [Key(attributes[a], groups[g]) for a, g in pairs]
-        cell = bucket * len(keys) + (np.cumsum(occurs) - 1)[pair]
-        weights = np.array([terms.weigh(own) for own in levels], float).reshape(-1, terms.size)
-        sums = [
-            np.bincount(cell, counts[column].to_numpy() * weight[level], len(times) * len(keys))
-            for column in ("n", "favorable")[: 1 + terms.favorable]
-            for weight in weights.T
-        ]
-        stacked = np.array(sums, float).reshape(len(sums), len(times), len(keys))
-        return cls(times, keys, stacked)._with_totals()
+        return cls.empty(terms).plus(Cells.of(counts), terms)
 
-    @cached_property
-    def groups(self) -> list[Key]:
-        return sorted(key for key in self.keys if key.attribute and key.group)
+    @property
+    def groups(self) -> Keys:
+        return groups_in(self.keys)
 
-    def of_keys(self, keys: Sequence[Key]) -> Floats:
+    def of_keys(self, keys: Iterable[Key]) -> Floats:
         """`sums` for these series, with zeros for any that is absent."""
-        places = np.array([self._places.get(key, -1) for key in keys], np.intp)
-        if not self.keys:
-            return np.zeros((*self.sums.shape[:2], len(keys)))
-        sums = self.sums[:, :, places]
-        sums[:, :, places < 0] = 0
-        return sums
+        return select(self.sums, self.keys, keys)
+
+    def with_keys(self, keys: Iterable[Key]) -> "Timeline":
+        """With a series, even if empty, for each of these too."""
+        known = places_in(self.keys)
+        if not (new := [key for key in keys if key not in known]):
+            return self
+        totals = [Key(key.attribute, "") for key in new]
+        every = tuple(dict.fromkeys([*self.keys, *new, *totals, WHOLE]))
+        return Timeline(self.times, every, self.of_keys(every))
+
+    def plus(self, cells: Cells, terms: Terms) -> "Timeline":
+        if not cells.keys:
+            return self
+        line = self.with_keys(cells.keys)
+        places = places_in(line.keys)
+        column = np.array([places[key] for key in cells.keys])[cells.key]
+        sums = _weighed(cells, terms, column, len(line.keys))
+        _add_totals(sums, line.keys)
+        return line._added(cells.times, sums)
 
     def between(self, start: float, end: float) -> "Timeline":
-        rows = slice(*self.times.searchsorted([start, end]))
+        rows = slice(*self.times.searchsorted((start, end)))
         return Timeline(self.times[rows], self.keys, self.sums[:, rows])
 
     def then(self, later: "Timeline") -> "Timeline":
-        keys = self.keys + [key for key in later.keys if key not in self._places]
+        keys = self.with_keys(later.keys).keys
         parts = [own.sums if own.keys == keys else own.of_keys(keys) for own in (self, later)]
         return Timeline(np.r_[self.times, later.times], keys, np.concatenate(parts, axis=1))
 
@@ -101,8 +98,8 @@ class Timeline:
         sums = self.sums if len(firsts) == len(starts) else np.add.reduceat(self.sums, firsts, 1)
         return Timeline(starts[firsts], self.keys, sums)
 
-    def in_hours(self, until: float = np.inf) -> "Timeline":
-        return self.in_buckets(np.where(self.times < until, self.times // HOUR * HOUR, self.times))
+    def in_hours(self) -> "Timeline":
+        return self.in_buckets(self.times // HOUR * HOUR)
 
     def on_grid(self, grid: Times) -> "Timeline":
         """With a bucket, even if empty, for each start in `grid`. Nothing may lie before it."""
@@ -111,27 +108,56 @@ class Timeline:
         sums[:, grid.searchsorted(coarse.times)] = coarse.sums
         return Timeline(grid, self.keys, sums)
 
-    @cached_property
-    def _places(self) -> dict[Key, int]:
-        return {key: place for place, key in enumerate(self.keys)}
+    def in_pieces(self, edges: Times) -> "Timeline":
+        """With a bucket, even if empty, between each two of a few edges. Gauges share these."""
+        if (found := self._pieces.get(edges.tobytes())) is None:
+            firsts = self.times.searchsorted(edges)
+            rows = np.arange(firsts[0], firsts[-1])
+            inside = ((rows >= firsts[:-1, None]) & (rows < firsts[1:, None])).astype(float)
+            found = Timeline(edges[:-1], self.keys, inside @ self.sums[:, firsts[0] : firsts[-1]])
+            if len(self._pieces) > _PIECES_KEPT:
+                self._pieces.clear()
+            self._pieces[edges.tobytes()] = found
+        return found
 
-    def _with_totals(self) -> "Timeline":
-        attributes = sorted({key.attribute for key in self.keys} - {""})
-        if not attributes:
-            return self
-        member = np.array([[key.attribute == own for own in attributes] for key in self.keys])
-        totals = np.tensordot(self.sums, member.astype(float), 1)
-        # An attribute that was added to the settings later lacks the earlier decisions.
-        fullest = np.abs(totals).sum(0).argmax(1)
-        whole = totals[:, np.arange(len(self.times)), fullest, None]
-        keys = [*self.keys, *(Key(attribute, "") for attribute in attributes), WHOLE]
-        return Timeline(self.times, keys, np.concatenate([self.sums, totals, whole], axis=2))
+    def _added(self, times: Times, sums: Floats) -> "Timeline":
+        """Only the buckets from the first of `times` on are touched, and those are mostly few."""
+        if not len(self.times):
+            return Timeline(times, self.keys, sums)
+        first = self.times.searchsorted(times[0])
+        later = self.times[first:]
+        grid = np.array(sorted({*later.tolist(), *times.tolist()}))
+        tail = np.zeros((len(sums), len(grid), len(self.keys)))
+        tail[:, grid.searchsorted(times)] = sums
+        tail[:, grid.searchsorted(later)] += self.sums[:, first:]
+        every = np.concatenate([self.times[:first], grid])
+        return Timeline(every, self.keys, np.concatenate([self.sums[:, :first], tail], axis=1))
 
 
-def _encoded(column: pa.ChunkedArray) -> tuple[list[str], np.typing.NDArray[np.intp]]:
-    encoded = column.combine_chunks().dictionary_encode()
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.intp)
+def _weighed(cells: Cells, terms: Terms, column: Places, width: int) -> Floats:
+    weights = np.array([terms.weigh(level) for level in cells.levels], float).T
+    places, size = cells.time * width + column, len(cells.times) * width
+    sums = [
+        np.bincount(places, numbers * weight[cells.level], size)
+        for numbers in (cells.n, cells.favorable)[: 1 + terms.favorable]
+        for weight in weights
+    ]
+    return np.array(sums, float).reshape(len(sums), -1, width)
 
 
-def references_of(keys: list[Key], references: Mapping[str, str]) -> list[Key]:
-    return [Key(key.attribute, references.get(key.attribute, "\0")) for key in keys]
+def _add_totals(sums: Floats, keys: Keys) -> None:
+    places, member = _attributes_in(keys)
+    if not places:
+        return
+    sums[..., places] = totals = sums @ member
+    # An attribute that was added to the settings later lacks the earlier decisions.
+    fullest = abs(totals).sum(0).argmax(1)
+    sums[..., places_in(keys)[WHOLE]] += totals[:, np.arange(len(fullest)), fullest]
+
+
+@remembered
+def _attributes_in(keys: Keys) -> tuple[list[int], Floats]:
+    """The place of each attribute's sum, and which series are in it."""
+    totals = sorted(key for key in keys if key.attribute and not key.group)
+    member = [[key.attribute == total.attribute for total in totals] for key in keys]
+    return [places_in(keys)[total] for total in totals], np.array(member, float)

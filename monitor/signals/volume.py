@@ -8,13 +8,15 @@ from scipy.ndimage import uniform_filter1d
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.counts import Facet
 from monitor.signals.baseline import Arrays, Baseline
-from monitor.signals.check import BandCheck, Bools
+from monitor.signals.check import BandCheck
 from monitor.signals.gauge import Gauge, Study
+from monitor.signals.history import Extent
+from monitor.signals.keys import WHOLE, Keys, totals_of
 from monitor.signals.rates import Budget, RateGauge, at_lengths
-from monitor.signals.timeline import TOTALS, WHOLE, Key, Terms, Timeline
+from monitor.signals.timeline import TOTALS, Terms, Timeline
 from monitor.signals.view import View
 from monitor.signals.windows import FINE, Windows, slots_of
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Bools, Floats
 from monitor.stats.budget import Limits, Spread, limits_for
 from monitor.stats.deviation import Comparison
 from monitor.stats.noise import Hours, fit_noise
@@ -43,9 +45,8 @@ class Share(RateGauge):
 
     terms = TOTALS
 
-    def pairs(self, line: Timeline, keys: list[Key], fitted: Arrays) -> tuple[Floats, Floats]:
-        sums = line.of_keys([*keys, *(Key(key.attribute, "") for key in keys)])[0]
-        return sums[:, : len(keys)], sums[:, len(keys) :]
+    def pairs(self, line: Timeline, keys: Keys, fitted: Arrays) -> tuple[Floats, Floats]:
+        return line.of_keys(keys)[0], line.of_keys(totals_of(keys))[0]
 
 
 class GroupVolume(Share):
@@ -82,8 +83,8 @@ class ModelVolume(Gauge):
     def lag(self, model: object) -> float:
         return 0
 
-    def subjects(self, line: Timeline, references: object) -> list[Key]:
-        return [WHOLE]
+    def subjects(self, keys: Keys, references: object) -> Keys:
+        return (WHOLE,)
 
     def fit(self, study: Study) -> Arrays:
         x, slots = study.line.of_keys([WHOLE])[0], study.slots
@@ -115,25 +116,29 @@ class ModelVolume(Gauge):
             return None
         look = view.look(self, view.once("delay", lambda: _usual_delay(view)))
         baseline, windows = view.baselines[self.name], look.windows
-        key = tuple(windows.lengths), view.every, view.model.false_pages_per_year * share
-        if key not in baseline.memo:
-            baseline.memo[key] = _noise(baseline.fitted, windows.lengths, *key[1:])
-        wander, limits = baseline.memo[key]
+        pages = view.model.false_pages_per_year * share
+        wander, limits = baseline.once(
+            (windows.lengths.tobytes(), view.every, pages),
+            lambda: _noise(baseline.fitted, windows.lengths, view.every, pages),
+        )
 
         def compare() -> Comparison:
-            x, mean = look.sum(look.line.of_keys([WHOLE])[0]), self.expected(view, windows)
+            x, mean = look.totals([WHOLE])[0], self.expected(view, windows)
             chances = (mean + x) * _UNLIMITED
             return Comparison(x, chances, mean / chances, baseline.fitted["dispersion"], wander)
 
         comparison = view.once(self.name, compare)
-        return BandCheck(self.name, [WHOLE], windows, comparison, limits, comparison.x)
+        return BandCheck(self.name, (WHOLE,), windows, comparison, limits, comparison.x)
 
     def expected(self, view: View, windows: Windows) -> Floats:
-        profile = view.baselines[self.name].fitted["profile"]
-        edges = np.concatenate([windows.starts, windows.ends[:, None]], axis=1)
-        reached = _expected_by(edges, profile, view.model.timezone)
-        expected: Floats = (reached[:, -1:] - reached[:, :-1])[..., None]
-        return expected
+        def work() -> Floats:
+            profile = view.baselines[self.name].fitted["profile"]
+            edges = np.concatenate([windows.starts, windows.ends[:, None]], axis=1)
+            reached = _expected_by(edges, profile, view.model.timezone)
+            expected: Floats = (reached[:, -1:] - reached[:, :-1])[..., None]
+            return expected
+
+        return view.once((self.name, windows), work)
 
 
 GROUP_VOLUME, MODEL_VOLUME = GroupVolume(), ModelVolume()
@@ -201,10 +206,10 @@ def _usual_pause(study: Study, profile: Floats) -> float:
 def _usual_delay(view: View) -> float:
     """How long records normally take to come, with a margin: till then none is missing."""
     end = float(view.times[0])
-    since = (end - DAY) // HOUR * HOUR
-    line = view.history.recent(DELAYS, since, (end - FINE) // HOUR * HOUR, end)
+    extent = Extent((end - DAY) // HOUR * HOUR, (end - FINE) // HOUR * HOUR, end)
+    line = view.history.recent(DELAYS, extent).between(extent.start, end)
     _, _, records, total = line.of_keys([WHOLE])[..., 0]
     if not records.any():
         return 0
     means = total[records > 0] / records[records > 0]
-    return 3 * float(np.quantile(means, 0.25, method="lower")) // 30 * 30
+    return 3 * float(np.sort(means)[(len(means) - 1) // 4]) // 30 * 30

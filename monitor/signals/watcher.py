@@ -1,8 +1,7 @@
 """One model's signals through time. The daemon and the backtest both run exactly this."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,11 +12,11 @@ from monitor.counting.ledger import attribute_meaning
 from monitor.signals import references
 from monitor.signals.alerts import Alerts
 from monitor.signals.baseline import Acceptance, Baseline
-from monitor.signals.check import Check
 from monitor.signals.gauge import Gauge
-from monitor.signals.history import History
+from monitor.signals.history import Extent, History, Recent
 from monitor.signals.kinds import all_signals
 from monitor.signals.learning import FIRST_AGE, Learner
+from monitor.signals.look import Lasting
 from monitor.signals.report import Incident
 from monitor.signals.timeline import TOTALS, Timeline
 from monitor.signals.view import Signal, View
@@ -54,13 +53,13 @@ class Watcher:
     ) -> None:
         self.model, self.memory, self.history = model, memory, history
         self.alerts = Alerts(model, every, memory.incidents)
-        self.signals = [own for own in signals or all_signals() if own.applies(model)]
+        signals = all_signals() if signals is None else signals
+        self.signals = [own for own in signals if own.applies(model)]
         self.gauges = {g.name: g for own in self.signals for g in own.gauges_of(model)}
         self._every, self._exported = every, exported
         self._learner = Learner(model, history, self.alerts, every, memory.acceptance, self._count)
         self._not_before: dict[str, float] = {}
-        self._kept: dict[Hashable, Any] = {}
-        self._settled: dict[str, str] = {}
+        self._lasting = Lasting()
         self._vetted = False
 
     @np.errstate(all="ignore")
@@ -77,21 +76,19 @@ class Watcher:
     @np.errstate(all="ignore")
     def view(self, times: Floats) -> View:
         """What the present baselines make of these times. It changes nothing."""
-        found = self._references(times)
         context = self._every, self._exported, self.history, self.memory.baselines
-        return View(self.model, times, *context, found, self._kept)
+        return View(self.model, times, *context, self._references(times), self._lasting)
 
     @np.errstate(all="ignore")
     def revise(self, changes: Mapping[Facet, float], now: float) -> None:
         """These facets have changed from these times. Baselines of that past are learned again."""
         for name, gauge in self.gauges.items():
-            since = min(changes.get(facet, now) for facet in (gauge.terms.facet, *gauge.besides))
+            since = min(changes.get(terms.facet, now) for terms in gauge.sources({}))
             if since < now - gauge.lag(self.model) - FINE:
                 self._not_before.pop(name, None)
             if (old := self.memory.baselines.get(name)) and since < old.end:
-                self._references(np.array([now]))
                 until, version = min(own.end for own in old.header.series), self.memory.last_version
-                new = self._learner.learn(gauge, None, self._settled, now, until)
+                new = self._learner.learn(gauge, None, self._settled(np.array([now])), now, until)
                 if new and _differs(old, new):
                     self.memory.baselines[name] = new
                 else:
@@ -108,61 +105,55 @@ class Watcher:
         self._pin(now)
         series = max((len(own.keys) for own in baselines.values()), default=10)
         undecided = references.unpinned(self.model, self.memory.pins) and self._has_groups(times)
-        view = self.view(times[: 1 if undecided else _CELLS_AT_ONCE // len(LADDER) // (series + 8)])
+        times = times[: 1 if undecided else _CELLS_AT_ONCE // len(LADDER) // (series + 8)]
+        settled = self._settled(times)
         if not self._vetted:
-            self._drop_outdated(now)
-            view = self.view(view.times)
-        soonest = np.inf
+            self._drop_outdated(settled, now)
+        view, soonest = self.view(times), np.inf
         for gauge in self.gauges.values():
-            due = self._due(gauge, view)
-            if due <= now:
-                new = self._learner.learn(gauge, baselines.get(gauge.name), self._settled, now)
+            if (due := self._due(gauge, view, settled)) <= now:
+                new = self._learner.learn(gauge, baselines.get(gauge.name), settled, now)
                 wait = DAY if gauge.name in baselines else HOUR
                 self._not_before[gauge.name] = now // HOUR * HOUR + (HOUR if new else wait)
                 if new:
                     baselines[gauge.name] = new
-                    view = self.view(view.times)
-                due = self._due(gauge, view)
+                    view = replace(view)  # without what it made of the old baseline
+                due = self._due(gauge, view, settled)
             soonest = min(soonest, due)
-        size = max(int(view.times.searchsorted(soonest)), 1)
-        return view if size == len(view.times) else self.view(view.times[:size])
+        size = max(int(times.searchsorted(soonest)), 1)
+        return view if size == len(times) else self.view(times[:size])
 
-    def _due(self, gauge: Gauge, view: View) -> float:
+    def _due(self, gauge: Gauge, view: View, settled: Mapping[str, str]) -> float:
         """When a baseline is next learned: by its own plan, or once a new series is old enough."""
-        line, windows, baseline = view.look(gauge)
-        known = set(baseline.keys) if baseline else set()
+        look, baseline = view.look(gauge), view.baselines.get(gauge.name)
+        if baseline is None and gauge.name not in self._not_before:
+            return -np.inf  # there may be history from before the longest window
         due = (baseline and baseline.header.due) or np.inf
-        if new := [key for key in gauge.subjects(line, self._settled) if key not in known]:
+        subjects, known = gauge.subjects(look.keys, settled), baseline.keys if baseline else ()
+        if subjects != known and (new := tuple(set(subjects).difference(known))):
+            line = look.line()
             occupied = np.flatnonzero((gauge.sizes(line, new) > 0).any(1))
             if len(occupied):
                 first = line.times[occupied[0]] // HOUR * HOUR
                 rested = baseline.end + DAY if baseline else 0
-                due = min(due, max(first + FIRST_AGE, rested) + windows.lag)
-        if baseline is None and gauge.name not in self._not_before:
-            return -np.inf  # there may be history from before the longest window
+                due = min(due, max(first + FIRST_AGE, rested) + look.windows.lag)
         return max(due, self._not_before.get(gauge.name, -np.inf))
 
     def _judge(self, view: View) -> None:
         acceptance = self.memory.acceptance
         for signal in self.signals:
             since = acceptance.start if acceptance and signal.accepts else -np.inf
-            baseline = view.baselines.get(signal.gauges_of(self.model)[0].name)
+            checks, yields_to = view.checks_of(signal), signal.yields_to
+            self.alerts.follow(signal.name, checks, view.times, since, yields_to, view.baselines)
 
-            def version_of(check: Check, usual: Baseline | None = baseline) -> int | None:
-                own = view.baselines.get(getattr(check, "measure", ""), usual)
-                return own.header.version if own else None
-
-            checks = view.checks_of(signal)
-            self.alerts.follow(signal.name, checks, view.times, since, signal.yields_to, version_of)
-
-    def _drop_outdated(self, now: float) -> None:
+    def _drop_outdated(self, settled: Mapping[str, str], now: float) -> None:
         """What other settings left behind."""
         for name, baseline in list(self.memory.baselines.items()):
             gauge = self.gauges.get(name)
             valid = {
                 key
                 for key, own in zip(baseline.keys, baseline.header.series, strict=True)
-                if gauge and own.meaning == self._learner.meaning(gauge, key, self._settled)
+                if gauge and own.meaning == self._learner.meaning(gauge, key, settled)
             }
             if not valid:
                 del self.memory.baselines[name]
@@ -174,10 +165,16 @@ class Watcher:
                 self.alerts.end(incident, now)
         self._vetted = True
 
+    def _recent(self, times: Floats) -> tuple[Recent, Extent]:
+        """It is asked for first and reaches furthest, so that one read serves every signal."""
+        due = float(times[0]) - self.model.groups_due
+        start, fine = (due - REACH + DAY) // HOUR * HOUR, (due - FINE) // HOUR * HOUR
+        extent = Extent(start, fine, float(times[-1]))
+        return self.history.recent(TOTALS, extent), extent
+
     def _totals(self, times: Floats) -> Timeline:
-        lag = self.model.groups_due
-        start, fine = ((times[0] - lag - own) // HOUR * HOUR for own in (REACH - DAY, FINE))
-        return self.history.recent(TOTALS, start, fine, float(times[-1]))
+        recent, extent = self._recent(times)
+        return recent.between(extent.start, extent.end)
 
     def _has_groups(self, times: Floats) -> bool:
         """Whether a reference that is not pinned yet could matter at these times."""
@@ -197,12 +194,16 @@ class Watcher:
                 if group and ripe:
                     self.memory.pins[attribute_meaning(grouping)] = group
 
+    def _settled(self, times: Floats) -> dict[str, str]:
+        """The references that the settings name, or that are pinned."""
+        return references.named(self.model, self.memory.pins, self._recent(times)[0].minutes.keys)
+
     def _references(self, times: Floats) -> dict[str, str]:
-        line = self._totals(times)
-        self._settled = references.named(self.model, self.memory.pins, line)
-        open_ = references.unpinned(self.model, self.memory.pins)
-        so_far = {own: references.largest(line, own, 0)[0] for own in open_}
-        return self._settled | {own: group for own, group in so_far.items() if group}
+        found = self._settled(times)
+        for attribute in references.unpinned(self.model, self.memory.pins):
+            if group := references.largest(self._totals(times), attribute, 0)[0]:
+                found[attribute] = group
+        return found
 
 
 def _differs(old: Baseline, new: Baseline) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.counting.buckets import day_starts
 from monitor.counting.decisions import Times
+from monitor.signals.history import Extent
 from monitor.stats.arrays import Floats
 from monitor.stats.rhythm import SLOTS, Slots
 
@@ -23,13 +24,14 @@ FINE = 4 * HOUR
 """Windows up to this long move by the minute, and longer ones by the hour."""
 
 
-def ladder(shortest: float, longest: float, exported: Iterable[float]) -> tuple[float, ...]:
+@lru_cache(maxsize=256)
+def ladder(shortest: float, longest: float, exported: tuple[float, ...]) -> tuple[float, ...]:
     """A window shorter than the time between looks would leave decisions unseen."""
     rungs = {length for length in LADDER if min(shortest, longest) <= length <= longest}
     return tuple(sorted({*rungs, *exported}))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Windows:
     """Each length of window at each of a run of times. A window includes the unfinished bucket."""
 
@@ -39,12 +41,15 @@ class Windows:
     ends: Floats
     lag: float
     """How long before the time of an evaluation its windows end."""
+    fine: bool = True
+    """Whether they need counts by the minute."""
 
     @classmethod
     def at(cls, times: Floats, lengths: Iterable[float], lag: float = 0) -> "Windows":
         ends, spans = times - lag, np.array(list(lengths), float)
         step = np.where(spans <= FINE, MINUTE, HOUR)
-        return cls(spans, np.ceil(ends[:, None] / step) * step - spans, ends, lag)
+        starts = np.ceil(ends[:, None] / step) * step - spans
+        return cls(spans, starts, ends, lag, bool((spans <= FINE).any() or (ends % HOUR).any()))
 
     @classmethod
     def of_days(cls, times: Floats, lengths: Iterable[float], lag: float, zone: str) -> "Windows":
@@ -53,25 +58,43 @@ class Windows:
         ends = day_starts(((times - lag) // HOUR * HOUR).astype(np.int64), ZoneInfo(zone))
         within_first = (ends[:, None] - spans + DAY // 2).astype(np.int64)
         starts = day_starts(within_first, ZoneInfo(zone))
-        return cls(spans, starts.astype(float), ends.astype(float), lag)
+        return cls(spans, starts.astype(float), ends.astype(float), lag, fine=False)
 
-    @property
-    def extent(self) -> tuple[float, float, float]:
-        """What a timeline must cover: its start, where minutes start, and its end."""
-        start = self.starts[0].min() // HOUR * HOUR
-        return start, max((self.ends[0] - FINE) // HOUR * HOUR, start), float(self.ends[-1])
+    @cached_property
+    def extent(self) -> Extent:
+        start, end = float(self.starts[0].min()) // HOUR * HOUR, float(self.ends[-1])
+        minutes_since = max((float(self.ends[0]) - FINE) // HOUR * HOUR, start)
+        return Extent(start, minutes_since if self.fine else end, end)
 
     def sum(self, times: Times, rows: Floats) -> Floats:
         """From (..., bucket, series) to (..., time, window, series)."""
         firsts, ends = times.searchsorted(self.starts), times.searchsorted(self.ends)
-        if len(ends) == 1:
-            buckets = np.arange(len(times))
-            inside = (buckets >= firsts.T) & (buckets < ends)
-            sums: Floats = (inside.astype(float) @ rows)[..., None, :, :]
-            return sums
         running = np.zeros((*rows.shape[:-2], len(times) + 1, rows.shape[-1]))
         np.cumsum(rows, axis=-2, out=running[..., 1:, :])
         return running.take(ends[:, None], axis=-2) - running.take(firsts, axis=-2)
+
+    def holding(self, times: Times) -> Floats:
+        """At the last time, 1 where a window holds a bucket. Shaped (window, bucket)."""
+        inside: Floats = (times >= self.starts[-1, :, None]) * (times < self.ends[-1]).astype(float)
+        return inside
+
+    @cached_property
+    def edges(self) -> Times:
+        """They cut the extent's minutes into the fewest pieces that no window or hour splits."""
+        _, since, end = self.extent
+        starts = self.starts[-1][self.starts[-1] >= since]
+        edges: Times = np.unique(np.ceil([*starts, *np.arange(since, end, HOUR), end]).astype(int))
+        return edges
+
+    @cached_property
+    def holding_pieces(self) -> Floats:
+        return self.holding(self.edges[:-1])
+
+    @cached_property
+    def past(self) -> bytes:
+        """The same while each window holds the same hours before the extent's minutes."""
+        since = self.extent.minutes_since
+        return np.append(np.minimum(self.starts[-1], since), since).tobytes()
 
 
 def slots_of(times: Times, timezone: str) -> Slots:

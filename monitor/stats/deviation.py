@@ -4,7 +4,7 @@ The statistic is the signed root of the likelihood ratio, which stays close to n
 counts, scaled down by the noise that history showed beyond coin flips.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -48,11 +48,16 @@ class Comparison:
             return self.n * self.rate
         return self.n * self.rate * self.reference_x / (self.reference_n * self.reference_rate)
 
+    @property
+    def arrays(self) -> list[Floats]:
+        """Those that it was made from, in order."""
+        own = [self.x, self.n, self.rate, self.dispersion, self.wander]
+        others = self.reference_x, self.reference_n, self.reference_rate
+        return own + [other for other in others if other is not None]
+
     def at(self, index: Any) -> Self:
         """The part that a numpy index picks."""
-        arrays = (getattr(self, field.name) for field in fields(self))
-        shape = self.x.shape
-        return type(self)(*(a if a is None else np.broadcast_to(a, shape)[index] for a in arrays))  # type: ignore[arg-type]
+        return type(self)(*(np.broadcast_to(own, self.x.shape)[index] for own in self.arrays))
 
     def reaching(self, limits: Floats) -> Floats:
         """The `x` at which the deviation would equal each signed limit, or else 0 or `n`."""
@@ -76,7 +81,7 @@ class Comparison:
         if other_x is None or other_n is None or self.reference_rate is None:
             mean = n * self.rate
             gap = x - mean
-            x = x - np.clip(gap, -_CONTINUITY, _CONTINUITY)
+            x = x - _continuity(gap)
             deviance, change = _deviance(x, n, mean), np.log(x / mean)
             variance = 1 / mean - 1 / n
         else:
@@ -84,8 +89,8 @@ class Comparison:
             level = _common_level(x, n, other_x, other_n, ratio)
             mean, other_mean = n * ratio * level, other_n * level
             gap = x - mean
-            x = x - np.clip(gap, -_CONTINUITY, _CONTINUITY)
-            other_x = other_x - np.clip(other_x - other_mean, -_CONTINUITY, _CONTINUITY)
+            x = x - _continuity(gap)
+            other_x = other_x - _continuity(other_x - other_mean)
             deviance = _deviance(x, n, mean) + _deviance(other_x, other_n, other_mean)
             change = np.log(x * other_mean / (mean * other_x))
             variance = 1 / mean - 1 / n + 1 / other_mean - 1 / other_n
@@ -94,6 +99,10 @@ class Comparison:
         reach = change * np.minimum(change, np.sqrt(deviance * variance))
         statistic = np.sign(gap) / np.sqrt(self.dispersion / deviance + self.wander / reach)
         return statistic, np.sqrt(self.dispersion * variance + self.wander)
+
+
+def _continuity(gap: Floats) -> Floats:
+    return np.minimum(np.maximum(gap, -_CONTINUITY), _CONTINUITY)
 
 
 def _common_level(x: Floats, n: Floats, other_x: Floats, other_n: Floats, ratio: Floats) -> Floats:

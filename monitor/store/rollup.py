@@ -22,9 +22,16 @@ _AT_ONCE = 5000
 
 
 def roll_up(
-    store: Store, settings: Settings, now: float, stopping: Callable[[], bool] = lambda: False
+    store: Store,
+    settings: Settings,
+    now: float,
+    through: int | None = None,
+    stopping: Callable[[], bool] = lambda: False,
 ) -> None:
-    """Changes no sum. Any number of processes may run it, beside writers and readers."""
+    """Changes no sum. Any number of processes may run it, beside writers and readers.
+
+    Segments after the revision `through` are left for readers who follow the news.
+    """
     with store.transaction() as connection:
         seen_ids.tidy(connection, settings.remember_ids)
         rejections.tidy(connection)
@@ -43,20 +50,29 @@ def roll_up(
     closed = _segment.period < int(now) // HOUR * HOUR
     count = sa.func.count()
     due = sa.or_(aged, count >= _CROWD, closed & (_segment.step == MINUTE) & (count > 1))
+    old_enough = sa.true() if through is None else _segment.revision <= through
+    crowded = sa.select(*_PLACE, aged).where(old_enough).group_by(*_PLACE).having(due)
     with store.reading() as connection:
-        places = connection.execute(sa.select(*_PLACE, aged).group_by(*_PLACE).having(due)).all()
+        places = connection.execute(crowded).all()
         definitions = connection.execute(sa.select(tables.ledgers)).all()
     zones = {row.ledger: json.loads(row.definition)["timezone"] for row in definitions}
     for *place, is_aged in places:
         if stopping():
             return
-        _merge(store, place, zones[place[2]], now, is_aged)
+        _merge(store, place, old_enough, zones[place[2]], now, is_aged)
 
 
-def _merge(store: Store, place: Sequence[Any], timezone: str, now: float, aged: bool) -> None:
+def _merge(
+    store: Store,
+    place: Sequence[Any],
+    old_enough: sa.ColumnElement[bool],
+    timezone: str,
+    now: float,
+    aged: bool,
+) -> None:
     _, _, ledger, facet, meaning = place
     series = Series(ledger, Facet(facet), meaning)
-    here = [column == value for column, value in zip(_PLACE, place, strict=True)]
+    here = [old_enough, *(column == value for column, value in zip(_PLACE, place, strict=True))]
     with store.reading() as connection:
         listing = sa.select(_segment.id, _segment.cells).where(*here).order_by(_segment.cells)
         sizes = connection.execute(listing.limit(_AT_ONCE)).all()
@@ -68,9 +84,8 @@ def _merge(store: Store, place: Sequence[Any], timezone: str, now: float, aged: 
         ):
             sizes = sizes[:-1]
         chosen = _segment.id.in_([size.id for size in sizes])
-        parts = connection.execute(
-            sa.select(_segment.revision, _segment.counts).where(chosen)
-        ).all()
+        columns = segments.FIRST_REVISION.label("first"), _segment.revision, _segment.counts
+        parts = connection.execute(sa.select(*columns).where(chosen)).all()
     if not parts:
         return
     counts = segments.decode(part.counts for part in parts)
@@ -82,5 +97,6 @@ def _merge(store: Store, place: Sequence[Any], timezone: str, now: float, aged: 
         if connection.execute(tables.segments.delete().where(chosen)).rowcount != len(parts):
             connection.rollback()  # another process was quicker
             return
-        revision = max(part.revision for part in parts)
-        connection.execute(tables.segments.insert().values(revision=revision), rows)
+        first, last = min(part.first for part in parts), max(part.revision for part in parts)
+        insert = tables.segments.insert().values(first_revision=first, revision=last)
+        connection.execute(insert, rows)

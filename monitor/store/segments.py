@@ -6,13 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import sqlalchemy as sa
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.buckets import fine_since
 from monitor.counting.counts import SCHEMA, Counts, Facet
+from monitor.store.tables import segments
+
+FIRST_REVISION = sa.func.coalesce(segments.c.first_revision, segments.c.revision)
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _PACKED = pa.schema([(f.name, _TEXT if f.type == pa.string() else f.type) for f in SCHEMA])
+_PACKED_SCHEMA = _PACKED.serialize().to_pybytes()
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 _PLAIN = pa.ipc.IpcWriteOptions(use_threads=False)
 _READ = pa.ipc.IpcReadOptions(use_threads=False)
@@ -58,8 +63,16 @@ def to_rows(series: Series, counts: Counts, now: float) -> Iterator[dict[str, An
 
 
 def decode(payloads: Iterable[bytes]) -> Counts:
-    batches = [batch for bytes_ in payloads for batch in pa.ipc.open_stream(bytes_, options=_READ)]
-    return pa.Table.from_batches(batches, _PACKED).combine_chunks().cast(SCHEMA)
+    return unpack(payloads).cast(SCHEMA)
+
+
+def unpack(payloads: Iterable[bytes]) -> Counts:
+    """With the text packed as dictionaries, which is many times quicker to read."""
+    # Opening a stream costs more than reading a small one, so all are spliced into one: each
+    # without its schema, whose length it states, and without its end marker.
+    bodies = (memoryview(own)[8 + int.from_bytes(own[4:8], "little") : -8] for own in payloads)
+    stream = pa.ipc.open_stream(b"".join([_PACKED_SCHEMA, *bodies]), options=_READ)
+    return stream.read_all().combine_chunks()
 
 
 def rename_attributes(counts: Counts, names: Mapping[str, str]) -> Counts:

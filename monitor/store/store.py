@@ -1,14 +1,16 @@
 """Reads counts from the store."""
 
 import json
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import pyarrow.compute as pc
+import numpy as np
+import pyarrow as pa
 import sqlalchemy as sa
 
 from monitor.config.model import Model
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.counts import SCHEMA, Counts, Facet
 from monitor.counting.ledger import attribute_meaning, facet_meaning, ledger_of
 from monitor.store import segments
 from monitor.store.database import Database
@@ -22,6 +24,7 @@ _READ = sa.select(_segment.counts).where(
     *_OF_SERIES,
     _segment.last_bucket >= sa.bindparam("start"),
     _segment.first_bucket < sa.bindparam("end"),
+    sa.bindparam("revision") >= segments.FIRST_REVISION,
 )
 _FOR_EVER = 2**62
 
@@ -39,17 +42,36 @@ class Store(Database):
         self, model: Model, facet: Facet, start: float | None = None, end: float | None = None
     ) -> Counts:
         """The buckets that start in [start, end). A key may stand in several rows."""
-        first = -_FOR_EVER if start is None else -int(-start // 1)
-        limit = _FOR_EVER if end is None else -int(-end // 1)
+        return self.read_packed(model, facet, start, end).cast(SCHEMA)
+
+    def read_packed(
+        self,
+        model: Model,
+        facet: Facet,
+        start: float | None,
+        end: float | None,
+        revision: int | None = None,
+    ) -> Counts:
+        """With the text as dictionaries, and without the segments that began after `revision`."""
+        first = -_FOR_EVER if start is None else math.ceil(start)
+        limit = _FOR_EVER if end is None else math.ceil(end)
+        bounds = {
+            "start": first,
+            "end": limit,
+            "revision": _FOR_EVER if revision is None else revision,
+        }
         with self.reading() as connection:
-            bounds = {"start": first, "end": limit}
             payloads = connection.scalars(_READ, series_of(model, facet)._asdict() | bounds).all()
-        counts = segments.decode(payloads)
-        if len(counts) and (start is not None or end is not None):
-            time = counts["time"]
-            counts = counts.filter(pc.and_(pc.greater_equal(time, first), pc.less(time, limit)))
-        names = {stored: name for name, stored in stored_names(model).items()}
-        return segments.rename_attributes(counts, names)
+        counts = segments.unpack(payloads)
+        time, stored = counts["time"].to_numpy(), counts["attribute"].combine_chunks()
+        names = {"": "", **shown_names(model)}
+        found = stored.dictionary.to_pylist()
+        shown = pa.array([names.get(own, own) for own in found], pa.string())
+        known = np.array([own in names for own in found], bool)[stored.indices.to_numpy()]
+        wanted = known & (time >= first) & (time < limit)
+        renamed = pa.DictionaryArray.from_arrays(stored.indices, shown, safe=False)
+        counts = counts.set_column(1, "attribute", renamed)
+        return counts if wanted.all() else counts.filter(wanted)
 
     def span(self, model: Model, facet: Facet = Facet.TOTAL) -> tuple[int, int] | None:
         """The starts of the first and the last bucket that hold anything."""
@@ -73,23 +95,6 @@ class Store(Database):
         with self.reading() as connection:
             return {Facet(facet): first for facet, first in connection.execute(query).all()}
 
-    def changes(self, since: int) -> tuple[int, dict[tuple[str, Facet], int]]:
-        """The revision, and by model and facet the earliest bucket changed after `since`."""
-        changed = (
-            sa.select(_segment.ledger, _segment.facet, _segment.first_bucket)
-            .where(_segment.revision > since)
-            .subquery()
-        )
-        query = (
-            sa.select(ledgers.c.model, changed.c.facet, sa.func.min(changed.c.first_bucket))
-            .join_from(changed, ledgers, ledgers.c.ledger == changed.c.ledger)
-            .group_by(ledgers.c.model, changed.c.facet)
-        )
-        revision = self.revision()
-        with self.reading() as connection:
-            rows = connection.execute(query).all()
-        return revision, {(model, Facet(facet)): first for model, facet, first in rows}
-
     def ledgers(self, model_name: str) -> list[Ledger]:
         """Every definition that the model has had, oldest first."""
         query = sa.select(ledgers).where(ledgers.c.model == model_name).order_by(ledgers.c.opened)
@@ -106,3 +111,8 @@ def series_of(model: Model, facet: Facet) -> Series:
 @lru_cache(maxsize=4096)
 def stored_names(model: Model) -> dict[str, str]:
     return {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
+
+
+@lru_cache(maxsize=4096)
+def shown_names(model: Model) -> dict[str, str]:
+    return {stored: name for name, stored in stored_names(model).items()}

@@ -48,6 +48,8 @@ segments = Table(
     Column("last_bucket", BigInteger, nullable=False),
     Column("cells", Integer, nullable=False),
     Column("counts", LargeBinary, nullable=False),
+    # A sum holds counts of the revisions from this one to `revision`.
+    Column("first_revision", BigInteger),
     Index("segments_by_time", "ledger", "facet", "meaning", "last_bucket", "first_bucket"),
     Index("segments_by_revision", "revision", "ledger", "facet", "first_bucket"),
     Index("segments_by_period", "step", "period", "ledger", "facet", "meaning"),

@@ -27,8 +27,8 @@ def firing(report):
 
 def impact(report, group, window):
     (series,) = report.models[0].readings[DISPARATE_IMPACT]
-    place = series.labels.index(("group", group, window))
-    return series.lower[place], series.values[place], series.upper[place]
+    value, lower, upper = series.by_labels()["group", group, window]
+    return lower, value, upper
 
 
 def with_history(store, settings, traffic, hours):

@@ -77,7 +77,7 @@ def readings(report):
         (measure.name, *labels[1:]): value
         for measure, parts in report.models[0].readings.items()
         for series in parts
-        for labels, value in zip(series.labels, series.values, strict=True)
+        for labels, (value, *_) in series.by_labels().items()
     }
 
 

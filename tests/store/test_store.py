@@ -67,17 +67,20 @@ def test_writers_in_several_processes_lose_nothing(any_store, store_url):
     assert stored(any_store, LOANS) == {("group", "r"): (40, 40)}
 
 
-def test_an_older_format_is_migrated_with_its_counts(any_store, store_url):
+@pytest.mark.parametrize("older", ["0002", "0003"])
+def test_an_older_format_is_migrated_with_its_counts(any_store, store_url, older):
     load(any_store, SETTINGS, Traffic(24).frame(), NOW)
     before = stored(any_store, LOANS)
     with any_store.transaction() as connection:
-        for table in (watches.watches, watches.baselines, watches.acceptances, watches.incidents):
-            table.drop(connection)
+        connection.execute(sa.text("ALTER TABLE segments DROP COLUMN first_revision"))
+        if older == "0002":
+            for name in ("watches", "baselines", "acceptances", "incidents"):
+                tables.metadata.tables[name].drop(connection)
         alembic = config.Config(attributes={"connection": connection})
         alembic.set_main_option(
             "script_location", str(Path(database.__file__).with_name("migrations"))
         )
-        command.stamp(alembic, "0002")
+        command.stamp(alembic, older)
     with closing(Store(store_url)) as migrated, migrated.reading() as connection:
         assert (stored(migrated, LOANS), watches.revisions(connection)) == (before, {})
 

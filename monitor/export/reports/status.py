@@ -99,9 +99,9 @@ def _model(model: Model, report: ModelReport) -> Json:
 
 def _readings(report: ModelReport, measure: Measure) -> dict[tuple[str, ...], Reading]:
     return {
-        labels: Reading(*(float(own) if math.isfinite(own) else None for own in numbers))
+        labels: Reading(*(own if math.isfinite(own) else None for own in numbers))
         for series in report.readings.get(measure, ())
-        for labels, *numbers in zip(*series, strict=True)
+        for labels, numbers in series.by_labels().items()
     }
 
 

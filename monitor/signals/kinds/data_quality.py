@@ -10,10 +10,10 @@ from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.signals.baseline import Arrays, Baseline
 from monitor.signals.check import BandCheck
-from monitor.signals.history import History
+from monitor.signals.keys import WHOLE, Key, Keys
 from monitor.signals.rates import Budget, RateGauge
 from monitor.signals.report import State
-from monitor.signals.timeline import TOTALS, WHOLE, Key, Terms, Timeline
+from monitor.signals.timeline import TOTALS, Terms, Timeline
 from monitor.signals.view import Signal, View
 from monitor.signals.volume import DELAYS
 from monitor.stats.arrays import Floats
@@ -36,10 +36,10 @@ class _Faults(RateGauge):
     def lag(self, model: Model) -> float:
         return 0
 
-    def subjects(self, line: Timeline, references: Mapping[str, str]) -> list[Key]:
-        return line.keys
+    def subjects(self, keys: Keys, references: Mapping[str, str]) -> Keys:
+        return keys
 
-    def pairs(self, line: Timeline, keys: list[Key], fitted: Arrays) -> tuple[Floats, Floats]:
+    def pairs(self, line: Timeline, keys: Keys, fitted: Arrays) -> tuple[Floats, Floats]:
         n, x = line.of_keys(keys)
         return x, n
 
@@ -52,15 +52,20 @@ class _Faults(RateGauge):
 class Rejections(_Faults):
     name = "rejected_share"
     terms = Terms(Facet.REJECTED, "rejections", _weigh, 2)
-    besides = (Facet.TOTAL,)
     budget = Budget(0.6, falls=0)
 
-    def timeline(self, history: History, shared: Arrays, start: float, end: float) -> Timeline:
-        both = (TOTALS, self.terms)
-        return _beside(*(Timeline.of(history.counts(own.facet, start, end), own) for own in both))
+    def sources(self, shared: Arrays) -> tuple[Terms, ...]:
+        return TOTALS, self.terms
 
-    def recent(self, history: History, shared: Arrays, extent: tuple[float, ...]) -> Timeline:
-        return _beside(*(history.recent(own, *extent) for own in (TOTALS, self.terms)))
+    @staticmethod
+    def combine(*lines: Timeline) -> Timeline:
+        counted, faults = (Timeline(own.times, (WHOLE,), own.of_keys([WHOLE])) for own in lines)
+        if not np.array_equal(counted.times, faults.times):
+            grid = np.union1d(counted.times, faults.times)
+            counted, faults = counted.on_grid(grid), faults.on_grid(grid)
+        x = faults.sums[..., 0].T
+        n = (counted.sums[0] + x.sum(1, keepdims=True)).repeat(2, axis=1)
+        return Timeline(counted.times, (_REJECTED, _REPEATED), np.array([n, x]))
 
 
 class Lateness(_Faults):
@@ -68,29 +73,11 @@ class Lateness(_Faults):
     terms = DELAYS
     budget = Budget(0.3, falls=0)
 
-    def timeline(self, history: History, shared: Arrays, start: float, end: float) -> Timeline:
-        return _late(super().timeline(history, shared, start, end))
-
-    def recent(self, history: History, shared: Arrays, extent: tuple[float, ...]) -> Timeline:
-        return _late(super().recent(history, shared, extent))
-
-
-def _beside(counted: Timeline, faults: Timeline) -> Timeline:
-    grid = np.union1d(counted.times, faults.times)
-    decisions, x = (
-        Timeline(own.times, [WHOLE], own.of_keys([WHOLE])).on_grid(grid).sums[..., 0].T
-        for own in (counted, faults)
-    )
-    n = np.broadcast_to(decisions[:, :1] + x.sum(1, keepdims=True), x.shape)
-    return Timeline(grid, [_REJECTED, _REPEATED], np.stack([n, x]))
-
-
-def _late(delays: Timeline) -> Timeline:
-    return Timeline(
-        delays.times,
-        [_LATE] if len(delays.times) else [],
-        delays.of_keys([WHOLE])[:2, :, : len(delays.times[:1])],
-    )
+    @staticmethod
+    def combine(*lines: Timeline) -> Timeline:
+        """Files have no delays, and so no series."""
+        (delays,) = lines
+        return Timeline(delays.times, (_LATE,) if delays.keys else (), delays.sums[:2])
 
 
 class DataQuality(Signal):
@@ -98,7 +85,7 @@ class DataQuality(Signal):
     gauges = (Rejections(), Lateness())
 
     def unjudged(self, view: View) -> dict[Key, State]:
-        return {key: State.LEARNING for gauge in self.gauges for key in view.look(gauge).line.keys}
+        return {key: State.LEARNING for gauge in self.gauges for key in view.look(gauge).keys}
 
     def checks(self, view: View) -> list[BandCheck]:
         return [check for gauge in self.gauges if (check := gauge.check(view))]

@@ -3,15 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from monitor.config.durations import WEEK
 from monitor.signals.baseline import Arrays, Baseline
 from monitor.signals.check import BandCheck
+from monitor.signals.keys import Key, Keys, references_of
 from monitor.signals.rates import Budget, RateGauge
 from monitor.signals.report import DISPARATE_IMPACT, GROUP_FAVORABLE, Measure, Series, State
-from monitor.signals.timeline import TOTALS, Key, Timeline, references_of
+from monitor.signals.timeline import TOTALS, Timeline
 from monitor.signals.view import Signal, View
 from monitor.stats.arrays import Floats
 from monitor.stats.deviation import Comparison
+
+_UNJUDGED = np.array([State.UNDEFINED, State.LEARNING], object)
 
 
 class Impact(RateGauge):
@@ -23,7 +28,7 @@ class Impact(RateGauge):
     budget = Budget(0.75, falls=0.95)
     """The rest is a margin for what the model of noise leaves out."""
 
-    def pairs(self, line: Timeline, keys: list[Key], fitted: Arrays) -> tuple[Floats, Floats]:
+    def pairs(self, line: Timeline, keys: Keys, fitted: Arrays) -> tuple[Floats, Floats]:
         n, favorable = line.of_keys(keys)
         return favorable, n
 
@@ -41,11 +46,9 @@ def to_ratio(comparison: Comparison) -> Floats:
     return comparison.reference_n / (comparison.n * comparison.reference_x)
 
 
-def compared(view: View) -> list[Key]:
+def compared(view: View) -> Keys:
     """The groups that have a DI, with those that the settings name though they are absent."""
-    seen = IMPACT.subjects(view.look(IMPACT).line, view.references)
-    absent = [key for key in view.absent(IMPACT) if view.references.get(key.attribute) != key.group]
-    return seen + absent
+    return view.subjects(IMPACT) + view.but_references(view.absent(IMPACT))
 
 
 class Drift(Signal):
@@ -53,19 +56,18 @@ class Drift(Signal):
     gauges = (IMPACT,)
 
     def unjudged(self, view: View) -> dict[Key, State]:
-        keys, line = compared(view), view.look(IMPACT).line
-        sides = line.of_keys(keys)[0], line.of_keys(references_of(keys, view.references))[1]
-        defined = (sides[0].any(0) & sides[1].any(0)).tolist()
-        states = (State.LEARNING if own else State.UNDEFINED for own in defined)
+        keys = compared(view)
+        n, _, _, other_x = view.beside_references(view.look(IMPACT), keys)[:, -1, -1]
+        states = _UNJUDGED[(n * other_x > 0).astype(int)].tolist()
         return dict(zip(keys, states, strict=True))
 
     def checks(self, view: View) -> list[BandCheck]:
         return [check] if (check := IMPACT.check(view)) else []
 
     def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
-        groups = view.look(IMPACT).line.groups + view.absent(IMPACT)
+        groups = view.groups(IMPACT) + view.absent(IMPACT)
         yield GROUP_FAVORABLE, view.series(IMPACT, groups, view.shown(IMPACT, groups)[1])
-        keys = [key for key in groups if view.references.get(key.attribute) != key.group]
+        keys = view.but_references(groups)
         n, x = view.shown(IMPACT, keys)
         other_n, other_x = view.shown(IMPACT, references_of(keys, view.references))
         ratios = x * other_n / (n * other_x)

@@ -6,13 +6,13 @@ from functools import lru_cache
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK
+from monitor.signals.cells import renumbered
 from monitor.signals.check import BandCheck
+from monitor.signals.keys import Keys, select
 from monitor.signals.kinds.di_drift import IMPACT, compared, to_ratio
 from monitor.signals.rates import at_lengths
 from monitor.signals.report import Evidence, State
-from monitor.signals.timeline import Key, references_of
 from monitor.signals.view import Signal, View
-from monitor.signals.windows import Windows
 from monitor.stats.arrays import Floats
 from monitor.stats.budget import Limits, Spread, limits_for
 from monitor.stats.deviation import Comparison
@@ -33,12 +33,11 @@ class _FloorCheck(BandCheck):
 
     def states(self) -> list[State]:
         """A DI under the floor that could be chance is not yet fine."""
-        z = self.comparison.deviation[0][-1, -1]
-        unsettled = ((z < Z) & (self.values((-1, -1)) < self.floor)).tolist()
-        return [
-            State.TOO_FEW if state is State.OK and is_unsettled else state
-            for state, is_unsettled in zip(super().states(), unsettled, strict=True)
-        ]
+        states, z = super().states(), self.comparison.deviation[0][-1, -1]
+        for place in np.flatnonzero((z < Z) & (self.values[-1, -1] < self.floor)):
+            if states[place] is State.OK:
+                states[place] = State.TOO_FEW
+        return states
 
 
 class Floor(Signal):
@@ -47,35 +46,34 @@ class Floor(Signal):
     accepts = False
 
     def checks(self, view: View) -> list[BandCheck]:
-        model, (line, seen, _) = view.model, view.look(IMPACT)
-        keys = compared(view)
-        windows = Windows.at(view.times, _WINDOWS, seen.lag)
-        sides = [line.of_keys(own) for own in (keys, references_of(keys, view.references))]
-        n, x, other_n, other_x = windows.sum(line.times, np.concatenate(sides))
+        model, look, keys = view.model, view.look(IMPACT, lengths=_WINDOWS), compared(view)
+        n, x, other_n, other_x = view.beside_references(look, keys)
         floor, one = np.full(1, model.floor), np.ones(1)
         comparison = Comparison(x, n, floor, *_noise(view, keys), other_x, other_n, one)
         enough = np.minimum(n, other_n) >= model.min_sample
-        counts, at = np.unique(np.maximum(enough[:, -1].sum(1), 1), return_inverse=True)
-        pages = model.false_pages_per_year / counts
-        fall = np.array([_limits(own, view.every) for own in pages.tolist()])[at]
+        counts, at = renumbered(np.maximum(enough[:, -1].sum(1), 1))
+        fall = np.array([_limits(model.false_pages_per_year / n, view.every) for n in counts])[at]
         limits = Limits(fall, np.full(1, np.inf), np.full((len(_WINDOWS), 1), _HOLD))
-        check = _FloorCheck(IMPACT.name, keys, windows, comparison, limits, n, to_ratio(comparison))
+        check = _FloorCheck(
+            IMPACT.name, keys, look.windows, comparison, limits, n, to_ratio(comparison)
+        )
         check.may_start, check.min_sample = enough & (other_x > 0), model.min_sample
         check.floor, check.references, check.patience = model.floor, view.references, 0.5
         return [check]
 
 
-def _noise(view: View, keys: list[Key]) -> tuple[Floats, Floats]:
+def _noise(view: View, keys: Keys) -> tuple[Floats, Floats]:
     """A group's dispersion and wander, where history has shown them."""
-    dispersion, wander = np.ones(len(keys)), np.zeros((len(_WINDOWS), len(keys)))
-    if baseline := view.baselines.get(IMPACT.name):
+    if not (baseline := view.baselines.get(IMPACT.name)):
+        return np.ones(1), np.zeros(1)
+
+    def work() -> tuple[Floats, Floats]:
         span = baseline.end - min(own.start for own in baseline.header.series)
-        known = at_lengths(baseline.fitted["wander"], np.minimum(_WINDOWS, span) / HOUR)
-        places = {key: place for place, key in enumerate(baseline.keys)}
-        own = [place for place, key in enumerate(keys) if key in places]
-        theirs = [places[keys[place]] for place in own]
-        dispersion[own], wander[:, own] = baseline.fitted["dispersion"][theirs], known[:, theirs]
-    return dispersion, wander
+        wander = at_lengths(baseline.fitted["wander"], np.minimum(_WINDOWS, span) / HOUR)
+        dispersion = select(baseline.fitted["dispersion"], baseline.keys, keys, absent=1)
+        return dispersion, select(wander, baseline.keys, keys)
+
+    return view.lasting.get("floor", (baseline, keys), work)
 
 
 @lru_cache(maxsize=1024)

@@ -1,19 +1,24 @@
 """DI moves steadily one way over weeks. A step is not a trend: `di_drift` tells of those."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
 
 from monitor.config.durations import DAY, HOUR, WEEK, YEAR
-from monitor.signals.check import Bools, Course, number
+from monitor.config.model import Model
+from monitor.signals.baseline import Baseline
+from monitor.signals.check import Course, number
+from monitor.signals.history import Extent
+from monitor.signals.keys import Keys, references_of
 from monitor.signals.kinds.di_drift import IMPACT
 from monitor.signals.rates import at_lengths
 from monitor.signals.report import Evidence, State
-from monitor.signals.timeline import TOTALS, Key, references_of
+from monitor.signals.timeline import TOTALS, Timeline
 from monitor.signals.view import Signal, View
 from monitor.signals.windows import Windows
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Bools, Floats
 
 _WEEKS = 6
 _AGES = np.arange(_WEEKS)
@@ -29,15 +34,16 @@ _NEIGHBOURS = 1.3
 class _Slopes:
     """Arrays are shaped (time, series), or (time, week, series) with the latest week first."""
 
-    keys: list[Key]
+    keys: Keys
     windows: Windows
-    references: list[Key]
+    references: Keys
     counts: Floats
     ratios: Floats
     excess: Floats
     steady: Bools
+    measure = IMPACT.name
 
-    @property
+    @cached_property
     def strength(self) -> Floats:
         return np.where(self.steady, np.nan_to_num(self.excess), 0)[:, None]
 
@@ -68,37 +74,46 @@ class Trend(Signal):
     def checks(self, view: View) -> list[_Slopes]:
         if not (baseline := view.baselines.get(IMPACT.name)):
             return []
-        keys, fitted, lag = baseline.keys, baseline.fitted, IMPACT.lag(view.model)
-        others = references_of(keys, view.references)
+        lag, others = IMPACT.lag(view.model), references_of(baseline.keys, view.references)
         # Whole weeks cancel the weekly rhythm, and one look a day is enough for them.
-        days, day = np.unique((view.times - lag) // DAY * DAY, return_inverse=True)
-        weeks = Windows.at(days, WEEK * (_AGES + 1))
-        line = view.history.recent(
-            TOTALS, weeks.extent[0], view.look(IMPACT).windows.extent[1], days[-1]
-        )
-        sums = weeks.sum(line.times, np.concatenate([line.of_keys(keys), line.of_keys(others)]))
-        n, x, other_n, other_x = counts = np.diff(sums, axis=2, prepend=0)
-        enough = np.minimum(x, other_x) >= _FEWEST_FAVORABLE
-        ratios = np.where(enough, x * other_n / (n * other_x), np.nan)
-        wander, doubt = (
-            at_lengths(fitted[own], np.array([WEEK / HOUR])) for own in ("wander", "doubt")
-        )
-        counting = fitted["dispersion"] * (1 / x - 1 / n + 1 / other_x - 1 / other_n)
-        variance = counting.mean(1) + _NEIGHBOURS * wander
+        days = (view.times - lag) // DAY * DAY
+        start, end = float(days[0]) - _WEEKS * WEEK, float(days[-1])
+        recent = view.history.recent(TOTALS, Extent(start, end, end))
+        given = baseline, others, recent.edition, days.tobytes()
 
-        centred = (_AGES - _AGES.mean())[:, None]
-        logs = np.log(ratios) - np.log(ratios).mean(1, keepdims=True)
-        slope = (logs * centred).sum(1) / (centred**2).sum()
-        by_line = slope**2 * (centred**2).sum()
-        by_step = _explained_by_a_step(logs)
-        chance = view.model.false_pages_per_year / _CHANCES_A_YEAR / len(keys) / 2
-        limit = -stdtrit(np.maximum(1 + 2 / doubt, 3), min(chance, 0.01))
-        matters = abs(slope) * (_WEEKS - 1) >= 2 * view.model.min_change
-        excess, steady = np.sqrt(by_line / variance) / limit, matters & (by_line > by_step)
-        windows = Windows(weeks.lengths[-1:], weeks.starts[day, -1:], days[day], lag)
-        return [
-            _Slopes(keys, windows, others, counts[:, day], ratios[day], excess[day], steady[day])
-        ]
+        def work() -> list[_Slopes]:
+            return [_slopes(view.model, baseline, others, recent.between(start, end), days, lag)]
+
+        return view.lasting.get(self.name, given, work)
+
+
+def _slopes(
+    model: Model, baseline: Baseline, others: Keys, line: Timeline, looks: Floats, lag: float
+) -> _Slopes:
+    keys, fitted = baseline.keys, baseline.fitted
+    days, day = np.unique(looks, return_inverse=True)
+    weeks = Windows.at(days, WEEK * (_AGES + 1))
+    sums = weeks.sum(line.times, np.concatenate([line.of_keys(keys), line.of_keys(others)]))
+    n, x, other_n, other_x = counts = np.diff(sums, axis=2, prepend=0)
+    enough = np.minimum(x, other_x) >= _FEWEST_FAVORABLE
+    ratios = np.where(enough, x * other_n / (n * other_x), np.nan)
+    wander, doubt = (
+        at_lengths(fitted[own], np.array([WEEK / HOUR])) for own in ("wander", "doubt")
+    )
+    counting = fitted["dispersion"] * (1 / x - 1 / n + 1 / other_x - 1 / other_n)
+    variance = counting.mean(1) + _NEIGHBOURS * wander
+
+    centred = (_AGES - _AGES.mean())[:, None]
+    logs = np.log(ratios) - np.log(ratios).mean(1, keepdims=True)
+    slope = (logs * centred).sum(1) / (centred**2).sum()
+    by_line = slope**2 * (centred**2).sum()
+    by_step = _explained_by_a_step(logs)
+    chance = model.false_pages_per_year / _CHANCES_A_YEAR / len(keys) / 2
+    limit = -stdtrit(np.maximum(1 + 2 / doubt, 3), min(chance, 0.01))
+    matters = abs(slope) * (_WEEKS - 1) >= 2 * model.min_change
+    excess, steady = np.sqrt(by_line / variance) / limit, matters & (by_line > by_step)
+    windows = Windows(weeks.lengths[-1:], weeks.starts[day, -1:], looks, lag)
+    return _Slopes(keys, windows, others, counts[:, day], ratios[day], excess[day], steady[day])
 
 
 def _explained_by_a_step(logs: Floats) -> Floats:

@@ -7,9 +7,10 @@ from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.signals.baseline import Arrays, Baseline
 from monitor.signals.check import BandCheck
+from monitor.signals.keys import Keys, references_of
 from monitor.signals.rates import Budget, RateGauge
 from monitor.signals.report import Measure, Series
-from monitor.signals.timeline import Key, Timeline, by_verdict, references_of
+from monitor.signals.timeline import Timeline, by_verdict
 from monitor.signals.view import Signal, View
 from monitor.stats.arrays import Floats
 
@@ -33,10 +34,10 @@ class Gap(RateGauge):
         """Younger decisions have only their quick outcomes, which are not a fair sample."""
         return max(model.groups_due, model.outcomes_due)
 
-    def sizes(self, line: Timeline, keys: list[Key]) -> Floats:
+    def sizes(self, line: Timeline, keys: Keys) -> Floats:
         return self.pairs(line, keys, {})[1]
 
-    def pairs(self, line: Timeline, keys: list[Key], fitted: Arrays) -> tuple[Floats, Floats]:
+    def pairs(self, line: Timeline, keys: Keys, fitted: Arrays) -> tuple[Floats, Floats]:
         n, x = line.of_keys(keys)[self.merited :: 2]
         return x, n
 
@@ -63,10 +64,10 @@ class ErrorRateGap(Signal):
 
     def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
         first = self.gauges[0]
-        groups = view.look(first).line.groups
+        groups = view.groups(first)
         yield TRUE_OUTCOMES, view.series(first, groups, view.shown(first, groups)[:2].sum(0))
         for gauge in self.gauges:
-            keys = gauge.subjects(view.look(gauge).line, view.references)
+            keys = view.subjects(gauge)
             rates = []
             for own in (groups, keys, references_of(keys, view.references)):
                 n, x = view.shown(gauge, own)[gauge.merited :: 2]

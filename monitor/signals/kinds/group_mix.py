@@ -8,9 +8,9 @@ import numpy as np
 from monitor.config.durations import WEEK
 from monitor.signals.baseline import Baseline
 from monitor.signals.check import BandCheck
+from monitor.signals.keys import Keys, groups_in, places_in, totals_of
 from monitor.signals.rates import Budget
 from monitor.signals.report import Measure, Series
-from monitor.signals.timeline import Key, Timeline
 from monitor.signals.view import Signal, View
 from monitor.signals.volume import Share
 from monitor.stats.budget import Limits
@@ -30,8 +30,8 @@ class Mix(Share):
     reach = 2 * WEEK
     budget = Budget(0.8)
 
-    def subjects(self, line: Timeline, references: Mapping[str, str]) -> list[Key]:
-        return line.groups
+    def subjects(self, keys: Keys, references: Mapping[str, str]) -> Keys:
+        return groups_in(keys)
 
     def finish(self, check: BandCheck, view: View, baseline: Baseline) -> BandCheck:
         return replace(_as_share(check), min_change=_MIN_CHANGE)
@@ -50,8 +50,8 @@ class GroupMix(Signal):
         return [check, *_of_new_groups(view, view.baselines[MIX.name])]
 
     def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
-        keys = view.look(MIX).line.groups
-        totals = view.shown(MIX, [Key(key.attribute, "") for key in keys])[0]
+        keys = view.groups(MIX)
+        totals = view.shown(MIX, totals_of(keys))[0]
         shares = view.shown(MIX, keys)[0] / totals
         yield GROUP_SHARE, view.series(MIX, keys, shares, MIX.check(view))
 
@@ -64,14 +64,14 @@ def _as_share(check: BandCheck) -> BandCheck:
 
 def _of_new_groups(view: View, baseline: Baseline) -> list[BandCheck]:
     """History without a group puts its share under three in that many decisions."""
-    look, known = view.look(MIX), set(baseline.keys)
+    look, known = view.look(MIX), places_in(baseline.keys)
+    if not (new := [key for key in view.groups(MIX) if key not in known]):
+        return []
     history: dict[str, float] = {}
     for own in baseline.header.series:
         history[own.attribute] = history.get(own.attribute, 0) + own.decisions
-    keys = [key for key in look.line.groups if key not in known and key.attribute in history]
-    if not keys:
-        return []
-    x, n = look.sum(np.stack(MIX.pairs(look.line, keys, {})))
+    keys = tuple(key for key in new if key.attribute in history)
+    x, n = look.totals(keys)[0], look.totals(totals_of(keys))[0]
     rate = np.array([3 / (history[key.attribute] + 6) for key in keys])
     comparison = Comparison(x, n, rate, np.full(1, _NEW_DISPERSION), np.zeros(1))
     each = np.ones((len(look.windows.lengths), 1))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.config.durations import MINUTE
-from monitor.signals.check import BandCheck, Bools, Course
+from monitor.signals.check import BandCheck, Course
 from monitor.signals.report import State
 from monitor.signals.view import Signal, View
 from monitor.signals.volume import MODEL_VOLUME
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Bools, Floats
 
 _BUDGET_SHARE = 0.1
 """Empty windows are the far tail of the model of volume, where it is least sure."""

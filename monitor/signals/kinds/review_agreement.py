@@ -10,9 +10,10 @@ from monitor.counting.counts import Facet
 from monitor.counting.ratings import SUMS
 from monitor.signals.baseline import Arrays, Baseline
 from monitor.signals.check import BandCheck
+from monitor.signals.keys import WHOLE, Keys, references_of
 from monitor.signals.rates import Budget, MeanGauge, RateGauge
 from monitor.signals.report import LABELS, Measure, Series
-from monitor.signals.timeline import WHOLE, Key, Terms, Timeline, by_verdict, references_of
+from monitor.signals.timeline import Terms, Timeline, by_verdict
 from monitor.signals.view import Signal, View
 from monitor.stats.arrays import Floats
 from monitor.stats.paired import paired_icc, paired_kappa
@@ -27,6 +28,7 @@ ICC = Measure("review_icc", "Of the model's and the reviewers' ratings.", (*LABE
 OFFSET = Measure("review_offset", "The mean of the reviewer's rating minus the model's.")
 DISAGREEMENT = Measure("review_disagreement", "The mean squared difference of the two ratings.")
 
+_LOWER_ALONE = np.array([[1], [np.nan]])
 _RATINGS = Terms(
     Facet.RATING, "ratings", lambda level: [level.split(" ")[0] == own for own in SUMS], len(SUMS)
 )
@@ -35,8 +37,8 @@ _RATINGS = Terms(
 class _Reviewed(RateGauge):
     signals = ("review_agreement",)
 
-    def subjects(self, line: Timeline, references: Mapping[str, str]) -> list[Key]:
-        return [*super().subjects(line, references), WHOLE]
+    def subjects(self, keys: Keys, references: Mapping[str, str]) -> Keys:
+        return *super().subjects(keys, references), WHOLE
 
 
 class Overrides(_Reviewed):
@@ -46,10 +48,10 @@ class Overrides(_Reviewed):
     def __init__(self, direction: str) -> None:
         self.name, self.direction = f"override_rate_{direction}", direction
 
-    def sizes(self, line: Timeline, keys: list[Key]) -> Floats:
+    def sizes(self, line: Timeline, keys: Keys) -> Floats:
         return self.pairs(line, keys, {})[1]
 
-    def pairs(self, line: Timeline, keys: list[Key], fitted: Arrays) -> tuple[Floats, Floats]:
+    def pairs(self, line: Timeline, keys: Keys, fitted: Arrays) -> tuple[Floats, Floats]:
         return self.of_sums(line.of_keys(keys))
 
     def of_sums(self, sums: Floats) -> tuple[Floats, Floats]:
@@ -76,7 +78,7 @@ class Offset(_Difference):
     name = OFFSET.name
     budget = Budget(0.15)
 
-    def moments(self, line: Timeline, keys: list[Key]) -> tuple[Floats, Floats, Floats]:
+    def moments(self, line: Timeline, keys: Keys) -> tuple[Floats, Floats, Floats]:
         n, x, y, xx, yy, xy, _ = line.of_keys(keys)
         return n, y - x, xx + yy - 2 * xy
 
@@ -86,7 +88,7 @@ class Disagreement(_Difference):
     budget = Budget(0.03, falls=0)
     """A mean of squares has a long upper tail, for which this small share allows."""
 
-    def moments(self, line: Timeline, keys: list[Key]) -> tuple[Floats, Floats, Floats]:
+    def moments(self, line: Timeline, keys: Keys) -> tuple[Floats, Floats, Floats]:
         n, _, _, xx, yy, xy, fourth = line.of_keys(keys)
         return n, xx + yy - 2 * xy, fourth
 
@@ -123,8 +125,8 @@ class ReviewAgreement(Signal):
 
 def _of_verdicts(view: View) -> Iterator[tuple[Measure, Series]]:
     first = _OVERRIDES[0]
-    groups = view.look(first).line.groups
-    keys = [*groups, WHOLE]
+    groups = view.groups(first)
+    keys = *groups, WHOLE
     refused, granted, refused_favorable, granted_favorable = sums = view.shown(first, keys)
     yield REVIEWS, view.series(first, keys, refused + granted)
     agreed = refused - refused_favorable + granted_favorable
@@ -133,7 +135,7 @@ def _of_verdicts(view: View) -> Iterator[tuple[Measure, Series]]:
     for gauge in _OVERRIDES:
         x, n = gauge.of_sums(sums)
         yield OVERRIDES, view.series(gauge, keys, x / n, gauge.check(view), (gauge.direction,))
-    keys = [key for key in groups if view.references.get(key.attribute) != key.group]
+    keys = view.but_references(groups)
     own, other = (view.shown(first, side) for side in (keys, references_of(keys, view.references)))
     for stage, terms in (("before", [2, 3]), ("after", [1])):
         rates = [side[terms].sum(0) / side[:2].sum(0) for side in (own, other)]
@@ -141,16 +143,18 @@ def _of_verdicts(view: View) -> Iterator[tuple[Measure, Series]]:
 
 
 def _of_ratings(view: View) -> Iterator[tuple[Measure, Series]]:
-    keys = [*view.look(_OFFSET).line.groups, WHOLE]
+    keys = *view.groups(_OFFSET), WHOLE
     n, x, y, xx, yy, xy, _ = view.shown(_OFFSET, keys)
     yield OFFSET, view.series(_OFFSET, keys, (y - x) / n, _OFFSET.check(view))
     squared = view.series(_DISAGREEMENT, keys, (xx + yy - 2 * xy) / n, _DISAGREEMENT.check(view))
     yield DISAGREEMENT, squared
     absolute, consistent = paired_icc(n, x, y, xx, yy, xy)
-    # At the window's present spread of cases, ICC(2,1) falls as the squared difference rises.
-    lower = 1 - (1 - absolute.ravel()) * squared.upper / squared.values
     series = view.series(_OFFSET, keys, absolute, extra=("ICC(2,1)",))
-    yield ICC, series._replace(lower=np.maximum(lower, -1))
+    if its_band := squared.band:
+        # At the window's present spread of cases, ICC(2,1) falls as the squared difference rises.
+        slope = (1 - series.values) / squared.values * _LOWER_ALONE
+        series = series._replace(band=lambda: np.maximum(1 - slope * its_band()[1], -1))
+    yield ICC, series
     yield ICC, view.series(_OFFSET, keys, consistent, extra=("ICC(3,1)",))
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.signals.check import BandCheck, Bools
+from monitor.signals.check import BandCheck
+from monitor.signals.keys import WHOLE, Key, Keys, remembered
 from monitor.signals.report import GROUP_DECISIONS, Measure, Series, State
-from monitor.signals.timeline import WHOLE, Key
 from monitor.signals.view import Signal, View
 from monitor.signals.volume import GROUP_VOLUME, MODEL_VOLUME
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Bools, Floats
 
 MODEL_DECISIONS = Measure("model_decisions", "All of the model's decisions in the window.")
 
@@ -33,14 +33,14 @@ class SampleSize(Signal):
         return [check for check in _both(view) if check]
 
     def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
-        keys = view.look(GROUP_VOLUME).line.groups + view.absent(GROUP_VOLUME)
+        keys = view.groups(GROUP_VOLUME) + view.absent(GROUP_VOLUME)
         sizes = view.shown(GROUP_VOLUME, keys)[0]
         check, of_model = _both(view)
         if check:  # a rise pages nobody, but a band needs its other edge
             check = replace(check, limits=check.limits._replace(rise=check.limits.fall))
         yield GROUP_DECISIONS, view.series(GROUP_VOLUME, keys, sizes, check)
         sizes = view.shown(MODEL_VOLUME, [WHOLE])[0]
-        yield MODEL_DECISIONS, view.series(MODEL_VOLUME, [WHOLE], sizes, of_model)
+        yield MODEL_DECISIONS, view.series(MODEL_VOLUME, (WHOLE,), sizes, of_model)
 
 
 def _both(view: View) -> tuple[BandCheck | None, BandCheck | None]:
@@ -55,12 +55,16 @@ def _of_groups(view: View) -> BandCheck | None:
     expected = MODEL_VOLUME.expected(view, check.windows) * check.comparison.rate
     level = (check.comparison.x + _TELLING) / (expected + _TELLING)
     highest = np.empty(level.shape)
-    attributes = np.array([key.attribute for key in check.keys])
-    for attribute in set(attributes):
-        own = attributes == attribute
+    for own in _by_attribute(check.keys):
         highest[..., own] = np.fmax.reduce(level[..., own], axis=-1, keepdims=True)
     at_most = np.where(expected > 0, expected / np.fmax(highest, 1), check.comparison.n)
     return replace(check, at_most=at_most)
+
+
+@remembered
+def _by_attribute(keys: Keys) -> list[Bools]:
+    attributes = np.array([key.attribute for key in keys])
+    return [attributes == own for own in set(attributes)]
 
 
 def _of_model(view: View) -> BandCheck | None:
@@ -73,8 +77,8 @@ def _of_model(view: View) -> BandCheck | None:
 
 def _is_going_on(x: Floats, expected: Floats, judged: Bools) -> Bools:
     """Whether a fall is thin traffic up to now, and not a hole, which is for `no_data`."""
-    x, expected = (np.where(judged, own, 0) for own in (x, expected))
-    added, missed = (np.diff(own, axis=1, prepend=0) for own in (x, expected))
+    x, expected = sums = np.where(judged, [x, expected], 0)
+    added, missed = np.diff(sums, axis=2, prepend=0)
     hole = (added == 0) & (missed >= _TELLING / 4)
     back = (x >= _STILL_LOW * expected) & (expected >= _TELLING)
     going_on: Bools = ((hole | back).cumsum(1) == 0) & (x > 0)

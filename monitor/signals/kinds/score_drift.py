@@ -3,8 +3,9 @@
 Scores are judged by their rank in the baseline, so any scale works and no outlier weighs much.
 """
 
+import hashlib
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from monitor.config.durations import WEEK
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.signals.baseline import Arrays
+from monitor.signals.cells import Cells
 from monitor.signals.check import BandCheck
 from monitor.signals.gauge import Study
 from monitor.signals.history import History
+from monitor.signals.keys import WHOLE, Keys
 from monitor.signals.rates import Budget, MeanGauge
 from monitor.signals.report import Measure, Series
 from monitor.signals.score_figures import DECILES, decile_of, describe_scores
-from monitor.signals.timeline import WHOLE, Key, Terms, Timeline
+from monitor.signals.timeline import Terms, Timeline
 from monitor.signals.view import Signal, View
 from monitor.stats.arrays import Floats
 
@@ -37,22 +40,22 @@ class _Ranks(MeanGauge):
         self._first_term = first_term
 
     def share(self, model: Model, history: History, start: float, end: float) -> Arrays:
-        counts = history.counts(Facet.SCORE, start, end).group_by("level").aggregate([("n", "sum")])
-        edges = np.array(counts["level"].to_pylist(), float)
+        cells = Cells.of(history.counts(Facet.SCORE, start, end))
+        edges = np.array(cells.levels, float)
         order = np.argsort(edges)
-        sizes = counts["n_sum"].to_numpy()[order]
+        sizes = np.bincount(cells.level, cells.n)[order]
         return {"edges": edges[order], "below": np.r_[0, np.cumsum(sizes)] / (sizes.sum() or 1)}
 
-    def terms_for(self, shared: Arrays) -> Terms:
+    def sources(self, shared: Arrays) -> tuple[Terms, ...]:
         if not shared:
-            return self.terms
-        name = shared["edges"].tobytes().hex() + shared["below"].tobytes().hex()
-        return Terms(Facet.SCORE, name, partial(_weigh, shared), _TERMS)
+            return (self.terms,)
+        name = hashlib.sha256(shared["edges"].tobytes() + shared["below"].tobytes()).hexdigest()
+        return (Terms(Facet.SCORE, name, cache(partial(_weigh, shared)), _TERMS),)
 
-    def subjects(self, line: Timeline, references: Mapping[str, str]) -> list[Key]:
-        return [*super().subjects(line, references), WHOLE]
+    def subjects(self, keys: Keys, references: Mapping[str, str]) -> Keys:
+        return *super().subjects(keys, references), WHOLE
 
-    def moments(self, line: Timeline, keys: list[Key]) -> tuple[Floats, Floats, Floats]:
+    def moments(self, line: Timeline, keys: Keys) -> tuple[Floats, Floats, Floats]:
         sums = line.of_keys(keys)
         return sums[0], sums[self._first_term], sums[self._first_term + 1]
 
@@ -65,7 +68,7 @@ class _Shift(_Ranks):
             Facet.SCORE, "", lambda own: deciles[decile_of(study.shared, float(own))], DECILES
         )
         times = study.line.times
-        counts = study.history.counts(Facet.SCORE, times[0], times[-1] + np.diff(times[-2:]).sum())
+        counts = study.history.counts(Facet.SCORE, float(times[0]), study.end)
         sums = Timeline.of(counts, terms).on_grid(times).of_keys(study.keys)
         return super().prepare(study) | {"deciles": (sums * study.usable).sum(1)}
 
@@ -101,7 +104,7 @@ class ScoreDrift(Signal):
     def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
         for gauge in self.gauges:
             if check := gauge.check(view):
-                values = check.values((-1, view.rungs(check.windows)))
+                values = check.values[-1, view.rungs(check.windows)]
                 yield gauge.measure, view.series(gauge, check.keys, values, check)
         yield from describe_scores(view, _SHIFT)
 

@@ -1,0 +1,84 @@
+"""Rows of counts as plain arrays, with places in short lists in place of their times and text."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from monitor.config.durations import HOUR
+from monitor.counting.counts import Counts
+from monitor.counting.decisions import Times
+from monitor.signals.keys import Key, remembered
+from monitor.stats.arrays import Bools, Floats, Places
+
+
+@dataclass(slots=True)
+class Cells:
+    """Every entry of `times`, `keys` and `levels` occurs in some row."""
+
+    times: Times
+    """In order."""
+    keys: list[Key]
+    levels: list[str]
+    time: Places
+    key: Places
+    level: Places
+    n: Floats
+    favorable: Floats
+
+    @classmethod
+    def of(cls, counts: Counts) -> "Cells":
+        """The text may be packed as dictionaries."""
+        (times, time), (attributes, attribute), (groups, group), (levels, level) = (
+            _encoded(counts[name]) for name in ("time", "attribute", "group", "level")
+        )
+        in_order, place = np.unique(np.array(times, np.int64), return_inverse=True)
+        pairs, key = renumbered(attribute * len(groups) + group)
+        keys = [Key(attributes[pair // len(groups)], groups[pair % len(groups)]) for pair in pairs]
+        used, level = renumbered(level)
+        numbers = counts["n"].to_numpy(), counts["favorable"].to_numpy()
+        return cls(in_order, keys, [levels[own] for own in used], place[time], key, level, *numbers)
+
+    def take(self, rows: slice | Bools) -> "Cells":
+        times, time = renumbered(self.time[rows])
+        keys, key = renumbered(self.key[rows])
+        levels, level = renumbered(self.level[rows])
+        lists = [self.keys[own] for own in keys], [self.levels[own] for own in levels]
+        numbers = self.n[rows], self.favorable[rows]
+        return Cells(self.times[times], *lists, time, key, level, *numbers)
+
+    def between(self, start: float, end: float) -> "Cells":
+        if not len(self.times) or (start <= self.times[0] and self.times[-1] < end):
+            return self
+        return self.take(((self.times >= start) & (self.times < end))[self.time])
+
+    def in_hours(self, until: float) -> "Cells":
+        """With the buckets before `until` summed by the hour."""
+        starts = np.where(self.times < until, self.times // HOUR * HOUR, self.times)
+        times, place = np.unique(starts, return_inverse=True)
+        return replace(self, times=times, time=place[self.time])
+
+    def renamed(self, names: Mapping[str, str]) -> "Cells":
+        """Without the attributes that `names` lacks. Counts of no attribute stay."""
+        known = [not attribute or attribute in names for attribute, _ in self.keys]
+        cells = self if all(known) else self.take(np.array(known)[self.key])
+        return replace(cells, keys=[_renamed(key, names.get(key[0], "")) for key in cells.keys])
+
+
+@remembered
+def _renamed(key: Key, attribute: str) -> Key:
+    return Key(attribute, key.group)
+
+
+def renumbered(codes: Places) -> tuple[list[int], Places]:
+    """The codes that occur, and each code's place among them."""
+    occurs = np.bincount(codes) > 0
+    used: list[int] = occurs.nonzero()[0].tolist()
+    return used, codes if len(used) == len(occurs) else (occurs.cumsum() - 1)[codes]
+
+
+def _encoded(column: pa.ChunkedArray) -> tuple[list[Any], Places]:
+    encoded = column.combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.intp)

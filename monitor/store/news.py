@@ -1,0 +1,58 @@
+"""What has been committed since a revision, for a reader that holds the rest."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from monitor.counting.counts import Counts, Facet
+from monitor.store import segments, tables
+from monitor.store.database import Database
+from monitor.store.segments import Series
+
+_segment = tables.segments.c
+_LARGEST = 5000
+"""Larger segments come from loading history, of which a reader needs only a part."""
+
+
+class News(NamedTuple):
+    revision: int
+    since: dict[Series, int]
+    """The earliest bucket that changed."""
+    unknown_since: dict[Series, int]
+    """The earliest bucket whose change is not all in `added`, and which must be read again."""
+    added: Counts
+    """Packed, with the attributes under their stored names."""
+    rows: dict[Series, slice]
+    """Each series' part of `added`."""
+
+
+def news_since(store: Database, revision: int, facets: Collection[Facet]) -> News:
+    """One statement reads it all, so it is the whole of some commits and nothing of the others."""
+    # A sum that roll-up made may hold what the reader already has.
+    addable = (revision < segments.FIRST_REVISION) & (_segment.cells <= _LARGEST)
+    payload = sa.case((addable & _segment.facet.in_(facets), _segment.counts))
+    named = _segment.ledger, _segment.facet, _segment.meaning
+    query = sa.select(*named, _segment.revision, _segment.first_bucket, _segment.cells, payload)
+    with store.reading() as connection:
+        found = connection.execute(query.where(_segment.revision > revision)).all()
+    by_series: dict[tuple[str, str, str], list[tuple[int, int, int, bytes | None]]] = {}
+    for ledger, facet, meaning, newest, first, cells, counts in found:
+        by_series.setdefault((ledger, facet, meaning), []).append((newest, first, cells, counts))
+
+    since: dict[Series, int] = {}
+    unknown_since: dict[Series, int] = {}
+    rows, end = {}, 0
+    payloads: list[bytes] = []
+    for (ledger, facet, meaning), parts in by_series.items():
+        series, start = Series(ledger, Facet(facet), meaning), end
+        for newest, first, cells, counts in parts:
+            revision, since[series] = max(revision, newest), min(first, since.get(series, first))
+            if counts is None:
+                unknown_since[series] = min(first, unknown_since.get(series, first))
+            else:
+                payloads.append(counts)
+                end += cells
+        if end > start:
+            rows[series] = slice(start, end)
+    return News(revision, since, unknown_since, segments.unpack(payloads), rows)

@@ -1,0 +1,86 @@
+"""An evaluator that only adds what is new must see what a fresh one reads whole."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from monitor.config.durations import DAY, HOUR
+from monitor.signals.evaluator import Evaluator
+from monitor.signals.kinds.error_rate_gap import TRUE_OUTCOMES
+from monitor.signals.report import GROUP_DECISIONS
+from monitor.signals.score_figures import AT_THRESHOLD, PSI, QUANTILE
+from monitor.store.rollup import roll_up
+from monitor.store.store import Store
+from tests.simulation import MONDAY, load, settings_of
+
+NOW = MONDAY + 9 * DAY + 23 * HOUR
+SETTINGS = settings_of(
+    every="15s",
+    fields={"time": "ts", "score": "score"},
+    attributes=[{"field": "group", "reference": "r"}, {"field": "tier", "reference": "x"}],
+    truth={"field": "paid", "favorable": [1], "due": "3h"},
+    review={"verdict": {"field": "verdict", "favorable": [1]}},
+    timezone="Asia/Kolkata",
+)
+
+
+def decisions(rng, size, since, until, groups="rab"):
+    score = rng.random(size).round(1)
+    columns = {"ts": rng.uniform(since, until, size), "score": score, "approved": score >= 0.5}
+    columns |= {name: rng.integers(2, size=size) for name in ("paid", "verdict")}
+    columns |= {"group": rng.choice(list(groups), size), "tier": rng.choice(["x", "y"], size)}
+    return pd.DataFrame(columns).astype({"approved": int})
+
+
+def numbers(report):
+    """Those that are always up to date. A group may be listed before any of its outcomes is due."""
+    return {
+        (measure.name, *labels, place): number
+        for measure, parts in report.models[0].readings.items()
+        if measure not in (QUANTILE, PSI, AT_THRESHOLD)
+        for series in parts
+        for labels, own in series.by_labels().items()
+        for place, number in enumerate(own)
+        if np.isfinite(number) and (number or measure is not TRUE_OUTCOMES)
+    }
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_late_counts_new_groups_and_roll_ups_are_each_taken_in_once(any_store, seed):
+    rng, now = np.random.default_rng(seed), NOW
+    frames = [decisions(rng, 20_000, MONDAY, now)]
+    load(any_store, SETTINGS, frames[0], now)
+    evaluator = Evaluator(SETTINGS, any_store)
+    for step in range(25):
+        revisions = [any_store.revision()]
+        now += rng.choice([15, 15, 70, 0.4 * HOUR, 3 * HOUR], p=[0.3, 0.3, 0.2, 0.15, 0.05])
+        for _ in range(rng.integers(10)):
+            late = rng.choice([10, 600, 6 * HOUR, 3 * DAY], p=[0.85, 0.09, 0.04, 0.02])
+            frames.append(decisions(rng, 8, now - late, now, "rab" if step < 12 else "rabc"))
+            load(any_store, SETTINGS, frames[-1], now)
+            revisions.append(any_store.revision())
+        if rng.random() < 0.5:
+            roll_up(any_store, SETTINGS, now, int(rng.choice(revisions)))
+        report = evaluator.evaluate(now)
+        fresh = Evaluator(SETTINGS, any_store).evaluate(now, current=False)
+        assert numbers(report) == pytest.approx(numbers(fresh), abs=1e-6)
+
+        everything = pd.concat(frames)
+        day = everything[everything.ts >= np.ceil(now / HOUR) * HOUR - DAY]
+        counted = numbers(report)[GROUP_DECISIONS.name, "group", "a", "1d", 0]
+        assert counted == (day.group == "a").sum()
+
+
+def test_a_store_that_goes_back_to_a_backup_is_read_again(store, tmp_path):
+    rng, evaluator = np.random.default_rng(0), Evaluator(SETTINGS, store)
+    load(store, SETTINGS, decisions(rng, 500, NOW - HOUR, NOW), NOW)
+    before = numbers(evaluator.evaluate(NOW))
+    store.back_up(tmp_path / "backup.db")
+    load(store, SETTINGS, decisions(rng, 500, NOW - HOUR, NOW), NOW)
+    assert numbers(evaluator.evaluate(NOW)) != before
+
+    backup = Store(f"sqlite:///{tmp_path}/backup.db")
+    with backup.reading() as source, store.reading() as target:
+        source.connection.driver_connection.backup(target.connection.driver_connection)
+    backup.close()
+    assert numbers(evaluator.evaluate(NOW)) == before
