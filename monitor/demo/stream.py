@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import msgspec
 import numpy as np
+import pandas as pd
 
 from monitor.client import DecisionLog
 from monitor.config.settings import Settings
@@ -35,7 +36,7 @@ class Applications:
         )
         ids = [uuid4().hex for _ in times]
         records: Any = people.drop(columns="share").assign(ts=times, id=ids).to_dict("records")
-        return [{key: value for key, value in own.items() if value == value} for own in records]
+        return [{key: value for key, value in own.items() if pd.notna(value)} for own in records]
 
 
 @contextmanager

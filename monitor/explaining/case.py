@@ -11,12 +11,13 @@ from monitor.config.model import Model
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Facet
 from monitor.counting.ledger import ledger_of
+from monitor.explaining.onset import furthest_stretch
 from monitor.signals.baseline import decode_header
 from monitor.signals.keys import Key
 from monitor.signals.memory import pinned_references
 from monitor.signals.report import Incident
 from monitor.signals.timeline import TOTALS, Timeline
-from monitor.stats.rates import Rate
+from monitor.stats.rates import Rate, Rates, disparate_impact
 from monitor.stats.significance import log_di
 from monitor.store import watches
 from monitor.store.store import Store
@@ -118,23 +119,12 @@ class Case:
         usual, line = read(*before).of_keys(keys).sum(1), read(alerted - 4 * WEEK, end)
         if not keys or not len(line.times) or not usual.all():
             return None
-        (n, x), rates = line.of_keys(keys).transpose(0, 2, 1), usual[1] / usual[0]
-        # The reference's own surprise is taken off, so that what moves both is no change.
-        weight = n[0] * rates[0] * n[1] * rates[1] / np.maximum(rates @ n, 1e-9)
-        excess = x / np.maximum(n * rates[:, None], 1e-9)
-        seen = self.incident.evidence
-        side = -1 if (seen.value or 0) < rates[0] / rates[1] and seen.value is not None else 1
-        gained, weights = (
-            np.r_[0, np.cumsum(own)] for own in (side * weight * (excess[0] - excess[1]), weight)
+        group, reference = (Rates(x, n) for n, x in line.of_keys(keys).transpose(2, 0, 1))
+        usual_group, usual_reference = (Rate(x, n) for n, x in usual.T)
+        seen = self.incident.evidence.value
+        fell = seen is not None and seen < (disparate_impact(usual_group, usual_reference) or 0)
+        bucket = max(int(line.times.searchsorted(alerted)), 1)
+        first, last = furthest_stretch(
+            group, reference, (usual_group, usual_reference), bucket, fell
         )
-        at = max(int(line.times.searchsorted(alerted)), 1)
-
-        def strength(first: np.ndarray | int, last: np.ndarray | int) -> np.ndarray:
-            return np.asarray(
-                (gained[last] - gained[first]) / np.sqrt(weights[last] - weights[first] + 1)
-            )
-
-        first = int(strength(np.arange(at), at).argmax())
-        last = at + int(strength(first, np.arange(at, len(gained))).argmax())
-        first = int(strength(np.arange(at), last).argmax())
         return float(line.times[first]), float(np.r_[line.times, end][last])

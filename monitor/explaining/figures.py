@@ -28,8 +28,9 @@ class Figure:
 
 
 def figures(case: Case) -> list[Figure]:
-    own = _BY_SIGNAL.get(case.incident.signal, _rates if case.of_di else _volumes)
-    before, during = ({(n, u): v for n, u, v in own(case, when)} for when in ("before", "during"))
+    measure = _BY_SIGNAL.get(case.incident.signal, _rates if case.of_di else _volumes)
+    before = {(name, unit): value for name, unit, value in measure(case, "before")}
+    during = {(name, unit): value for name, unit, value in measure(case, "during")}
     return [Figure(*key, before.get(key), during.get(key)) for key in during | before]
 
 
@@ -45,9 +46,8 @@ def _volumes(case: Case, when: When) -> Found:
     counts, (start, end) = case.counts(when), case.spans[when]
     total = float(counts.n.sum())
     yield "Decisions an hour", "count", ratio(total * HOUR, end - start)
-    for group in dict.fromkeys(
-        [*[case.incident.group] * bool(case.incident.attribute), *counts.groups[:_LISTED]]
-    ):
+    alerted = [case.incident.group] if case.incident.attribute else []
+    for group in dict.fromkeys([*alerted, *counts.groups[:_LISTED]]):
         yield f"Share of {group}", "share", ratio(counts[group].total.n, total)
 
 

@@ -46,9 +46,12 @@ def period(case: Case) -> Cause:
         findings.append("Decisions stopped for part of this period.")
     if case.incident.settings_hash != case.model.settings_hash:
         findings.append("The model's settings have changed since the alert.")
-    weight = max(weight, 0.3 * bool(findings))
-    whole = "No rise in rejected records, no gap in Kafka and no outage."
-    return Cause("period", "Period and filters", weight, " ".join(findings) or whole)
+    title = "Period and filters"
+    if not findings:
+        return Cause(
+            "period", title, 0.0, "No rise in rejected records, no gap in Kafka and no outage."
+        )
+    return Cause("period", title, max(weight, 0.3), " ".join(findings))
 
 
 def outcome_definition(case: Case) -> Cause:
@@ -92,45 +95,43 @@ def missing_groups(case: Case) -> Cause:
         )
         return first, second
 
-    def moved(groups: list[str]) -> float:
-        first, second = shares(groups)
-        return (second.value or 0) - (first.value or 0)
+    def share(group: str) -> tuple[float, float]:
+        first, second = shares([group])
+        return first.value or 0, second.value or 0
 
-    strays = [
-        own for own in now if own in NO_GROUP or (shares([own])[0].value or 0) < moved([own]) / 20
-    ]
+    def gain(group: str) -> float:
+        first, second = share(group)
+        return second - first
+
+    strays = [own for own in now if own in NO_GROUP or share(own)[0] < gain(own) / 20]
     was, is_now = shares(strays)
     if _rise(was, is_now) < _SURE:
         finding = (
             f"Unknown and new groups are {is_now.value:.1%} of decisions, and were {was.value:.1%}."
         )
         return Cause("missing_groups", title, 0, finding)
-    loser = min(
-        (own for own in then if own not in strays),
-        key=lambda own: moved([own]) / then[own].n,
-        default="",
-    )
-    names = ", ".join(sorted(strays, key=lambda own: -moved([own]))[:3])
+    usual = [own for own in then if own not in strays]
+    loser = min(usual, key=lambda own: gain(own) / then[own].n, default="")
+    had, has = share(loser)
+    names = ", ".join(sorted(strays, key=gain, reverse=True)[:3])
     finding = (
         f"The share of {names} rose from {was.value:.1%} to {is_now.value:.1%}, while that of"
-        f" {loser} went from {shares([loser])[0].value:.1%} to {shares([loser])[1].value:.1%}."
+        f" {loser} went from {had:.1%} to {has:.1%}."
     )
     involved = case.pair is None or loser in case.pair or case.incident.group in strays
-    takes_from_it = involved and -moved([loser]) > 0.03 * (shares([loser])[0].value or 0)
+    takes_from_it = involved and had - has > 0.03 * had
     return Cause("missing_groups", title, 0.92 if takes_from_it else 0.4, finding)
 
 
 def sample_size(case: Case) -> Cause:
-    during = case.counts("during")
-    n = min(own.n for own in case.rates("during")) if case.of_di else during.n.sum()
-    few = n < case.model.min_sample and case.of_di
-    finding = f"{n:,.0f} decisions" + " in the smaller of the two groups" * case.of_di
-    return Cause(
-        "sample_size",
-        "Sample size",
-        0.55 * few,
-        finding + (": too few to say much." if few else "."),
-    )
+    title = "Sample size"
+    if not case.of_di:
+        return Cause("sample_size", title, 0.0, f"{case.counts('during').n.sum():,.0f} decisions.")
+    n = min(own.n for own in case.rates("during"))
+    finding = f"{n:,.0f} decisions in the smaller of the two groups"
+    if n < case.model.min_sample:
+        return Cause("sample_size", title, 0.55, f"{finding}: too few to say much.")
+    return Cause("sample_size", title, 0.0, f"{finding}.")
 
 
 def chance(case: Case) -> Cause:

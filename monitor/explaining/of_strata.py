@@ -31,37 +31,36 @@ def strata(case: Case) -> list[Cause]:
     for sign, (first, second) in zip((1, -1), sides, strict=True):
         usual = ((first.total.value or 0) + (second.total.value or 0)) / 2 or 1
         of_mix, of_rates = split_difference(second, first)
-        mix, within = mix + sign * of_mix / usual, within + sign * of_rates / usual
+        mix += sign * of_mix / usual
+        within += sign * of_rates / usual
         (log_then, doubt_then), (log_now, doubt_now) = log_rates(first), log_rates(second)
-        effects, variances = (
-            effects + sign * (log_now - log_then),
-            variances + doubt_then + doubt_now,
-        )
+        effects += sign * (log_now - log_then)
+        variances += doubt_then + doubt_now
     total = mix.sum() + within.sum() or 1
     mix_share = float(np.clip(mix.sum() / total, 0, 1))
     seen = np.logical_and.reduce([own.n > 0 for side in sides for own in side])
     top = _lone_stratum(np.sign(total) * effects, variances, seen)
-    rates = f"{1 - mix_share:.0%} of the change is in rates within strata"
-    alone = (
-        f"{rates}, nearly all in {now.levels[top]}."
-        if top is not None
-        else "No stratum stands out."
+    in_rates = f"{1 - mix_share:.0%} of the change is in rates within strata"
+    of_the_mix = _cause(
+        "mix", mix_share, f"{mix_share:.0%} of the change comes of the mix. {_largest_move(case)}"
     )
-    alike = (
-        f"{rates}, with no stratum standing out. {_whose_rate(case)}"
-        if top is None
-        else "One stratum stands out."
-    )
-    weights = [mix_share, (1 - mix_share) * (top is not None), (1 - mix_share) * (top is None)]
-    findings = [
-        f"{mix_share:.0%} of the change comes of the mix. {_largest_move(case)}",
-        alone,
-        alike,
-    ]
+    if top is None:
+        alike = f"{in_rates}, with no stratum standing out. {_whose_rate(case)}"
+        return [
+            of_the_mix,
+            _cause("one_stratum", 0, "No stratum stands out."),
+            _cause("all_strata", 1 - mix_share, alike),
+        ]
     return [
-        Cause(name, title, _MOST * min(weight / 0.75, 1), finding)
-        for (name, title), weight, finding in zip(_TITLES.items(), weights, findings, strict=True)
+        of_the_mix,
+        _cause("one_stratum", 1 - mix_share, f"{in_rates}, nearly all in {now.levels[top]}."),
+        _cause("all_strata", 0, "One stratum stands out."),
     ]
+
+
+def _cause(name: str, share: float, finding: str) -> Cause:
+    """Three quarters of the change give it its full weight."""
+    return Cause(name, _TITLES[name], _MOST * min(share / 0.75, 1), finding)
 
 
 def _lone_stratum(effects: Floats, variances: Floats, seen: np.ndarray) -> int | None:
@@ -79,15 +78,14 @@ def _mix_alone(case: Case) -> Cause:
     moves = _moves(case)
     if not moves:
         return Cause("mix", _TITLES["mix"], None, "Set `strata` to see this.")
-    return Cause("mix", _TITLES["mix"], 0.6 * (moves[0][0] > 0.1), _largest_move(case))
+    return Cause("mix", _TITLES["mix"], 0.6 if moves[0][0] > 0.1 else 0.0, _largest_move(case))
 
 
 def _moves(case: Case) -> list[tuple[float, str]]:
     then, now = case.both(Facet.STRATUM)
-    groups = case.pair or [case.incident.group] * bool(case.incident.attribute)
-    sides = {f"of {g}": (then[g], now[g]) for g in groups} or {
-        "of all": (then.everyone, now.everyone)
-    }
+    sides = {"of all": (then.everyone, now.everyone)}
+    if case.incident.attribute:
+        sides = {f"of {own}": (then[own], now[own]) for own in case.pair or [case.incident.group]}
     moves = []
     for whose, (first, second) in sides.items():
         if first.n.any() and second.n.any():

@@ -15,6 +15,7 @@ from monitor.sources.batch import Batch
 
 _TIME = r"ts|time|timestamp|date|datetime|at|when|day|hour|created|decided|epoch|datum"
 _NOT_THE_TIME = r"birth|dob|born|expiry|expires|due"
+_CLOCK = re.compile(r"\d\d?:\d\d(:[\d.]+)?( ?[AP]M)?", re.IGNORECASE)
 _GROUP = (
     r"race|ethnic\w*|gender|sex|age|religion|disab\w*|nationality|marital|language|veteran|group"
     r"|tier|region|caste|origin"
@@ -44,7 +45,6 @@ class Guesses:
     tallies: tuple[Field, Field] | None
     """In a table of totals, the columns of favourable and unfavourable decisions."""
     attributes: list[Field]
-    others: list[Field]
 
 
 def guess(batch: Batch) -> Guesses:
@@ -67,13 +67,7 @@ def guess(batch: Batch) -> Guesses:
     count = take(
         r"n|count|freq|frequency|decisions", lambda own: own.is_count and len(own.words) == 1
     )
-    good, bad = (
-        next(
-            (own for own in left if own.named(words) and own.is_count and len(own.values) > 2), None
-        )
-        for words in (_GOOD, _BAD)
-    )
-    tallies = (good, bad) if good and bad else None
+    tallies = _tallies(left)
     left = [own for own in left if own not in (tallies or ())]
     score = take(_SCORE, lambda own: own.numbers is not None and len(own.values) > 2)
     attributes = _attributes(left)
@@ -85,18 +79,17 @@ def guess(batch: Batch) -> Guesses:
         attributes = [own for own in others if own is not outcomes[0]][:1]
     zoned = not time or time[0].numbers is not None or _has_zone(time[-1])
     return Guesses(
-        time,
-        problem,
-        zoned,
-        id_,
-        version,
-        score,
-        count,
-        model,
-        outcomes,
-        tallies,
-        attributes,
-        others,
+        time=time,
+        time_problem=problem,
+        has_zone=zoned,
+        id=id_,
+        version=version,
+        score=score,
+        count=count,
+        model=model,
+        outcomes=outcomes,
+        tallies=tallies,
+        attributes=attributes,
     )
 
 
@@ -122,6 +115,13 @@ def _outcome_rank(field: Field) -> tuple[int, int, int]:
     )
 
 
+def _tallies(fields: Sequence[Field]) -> tuple[Field, Field] | None:
+    counts = [own for own in fields if own.named(f"{_GOOD}|{_BAD}") and own.is_count]
+    good = [own for own in counts if own.named(_GOOD) and len(own.values) > 2]
+    bad = [own for own in counts if own.named(_BAD) and len(own.values) > 2]
+    return (good[0], bad[0]) if good and bad else None
+
+
 def _is_decision_id(field: Field, rows: int) -> bool:
     """A person's id is none: their second decision would be dropped as a repeat."""
     of_someone = field.named(
@@ -131,37 +131,24 @@ def _is_decision_id(field: Field, rows: int) -> bool:
 
 
 def _attributes(fields: Sequence[Field]) -> list[Field]:
-    named = [own for own in fields if own.named(_GROUP)]
-    usable = [
-        own for own in named if own.is_categorical or (own.named("age") and own.numbers is not None)
-    ]
-    has_bands = any(own.named("age") and own.numbers is None for own in usable)
-    return [
-        own for own in usable if not (has_bands and own.named("age") and own.numbers is not None)
-    ]
+    """An age in years is one, unless there are bands of age too."""
+    usable = [own for own in fields if own.is_age or (own.named(_GROUP) and own.is_categorical)]
+    has_bands = any(own.named("age") and not own.is_age for own in usable)
+    return [own for own in usable if not (has_bands and own.is_age)]
 
 
 def _has_zone(field: Field) -> bool:
     stated = getattr(field.column.type, "tz", None)
-    return bool(
-        stated or re.search(r"(Z|UTC|:\d\d(\.\d+)? ?[+-]\d\d:?(\d\d)?)$", next(iter(field.values)))
-    )
+    return bool(stated or re.search(r"(Z|UTC|:\d\d(\.\d+)? ?[+-]\d\d:?(\d\d)?)$", field.commonest))
 
 
 def _time(fields: Sequence[Field], batch: Batch) -> tuple[list[Field], str | None]:
-    clock = next(
-        (
-            own
-            for own in fields
-            if re.fullmatch(r"\d\d?:\d\d(:[\d.]+)?( ?[AP]M)?", next(iter(own.values)), re.I)
-        ),
-        None,
-    )
+    clock = next((own for own in fields if _CLOCK.fullmatch(own.commonest)), None)
     candidates = [own for own in fields if own is not clock and not own.named(_NOT_THE_TIME)]
     for own in sorted(candidates, key=lambda own: not own.named(_TIME)):
         if own.numbers is not None and not own.named(_TIME):
             continue
-        joined = [own, clock] if clock and ":" not in next(iter(own.values)) else [own]
+        joined = [own, clock] if clock and ":" not in own.commonest else [own]
         rescan = batch.rescan and partial(batch.rescan, own.name)
         try:
             times = TimeReader().read([each.column for each in joined], rescan)

@@ -46,6 +46,15 @@ class Field:
         return numbers if len(numbers) > 0.95 * sum(self.values.values()) > 0 else None
 
     @property
+    def commonest(self) -> str:
+        return next(iter(self.values))
+
+    @property
+    def is_age(self) -> bool:
+        """In years, and not in bands."""
+        return self.named("age") and self.numbers is not None
+
+    @property
     def is_categorical(self) -> bool:
         return 2 <= len(self.values) <= _FEW
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -18,24 +19,13 @@ _SHOWN, _LONGEST, _ALTERNATIVES = 10, 60, 8
 def propose(
     guesses: Guesses, name: str, kafka: Kafka | None, files: FileOptions, favorable: Sequence[str]
 ) -> str:
-    if not guesses.attributes or not (guesses.outcomes or guesses.tallies or guesses.score):
-        raise InputError(
-            "no field looks like a group and none like an outcome, each with a few values. For"
-            " a table of ratings, use `fairmon agreement`"
-        )
+    _require_group_and_outcome(guesses)
     lines = [
         "# Proposed by `fairmon init`. Fill in each CHOOSE, look over each CHECK, then run",
         "# `fairmon check -c THIS_FILE SAMPLE`.",
     ]
     if kafka:
-        lines += ["source:", "  kafka:", f"    bootstrap_servers: {_list(kafka.bootstrap_servers)}"]
-        lines += [f"    topics: {_list(kafka.topics)}"]
-        if registry := kafka.format.schema_registry:
-            lines += [
-                f"    format: {{type: {kafka.format.type}, schema_registry: {_text(registry.url)}}}"
-            ]
-        elif kafka.format.type != "json":
-            lines += [f"    format: {kafka.format.type}"]
+        lines += _source(kafka)
     if stated := files.model_dump(exclude_defaults=True):
         lines.append(f"files: {json.dumps(stated)}")
     lines.append("models:")
@@ -44,10 +34,45 @@ def propose(
         lines += [f"  - name: {_text(name)}", *body]
     else:
         first, *others = field.values
-        for own, start in ((first, "&shared"), *((other, "<<: *shared") for other in others)):
-            lines += [f"  - {start}", f"    name: {_text(own)}"]
-            lines += [f"    match: {{{_text(field.name)}: {_text(own)}}}", *body * (own == first)]
+
+        def naming(model: str) -> list[str]:
+            match = f"{{{_text(field.name)}: {_text(model)}}}"
+            return [f"    name: {_text(model)}", f"    match: {match}"]
+
+        lines += ["  - &shared", *naming(first), *body]
+        for other in others:
+            lines += ["  - <<: *shared", *naming(other)]
     return "\n".join(lines) + "\n"
+
+
+def _require_group_and_outcome(guesses: Guesses) -> None:
+    has_outcome = guesses.outcomes or guesses.tallies or guesses.score
+    if guesses.attributes and not has_outcome:
+        raise InputError(
+            "no field looks like an outcome, with a few values: the sample must hold both"
+            " favourable and unfavourable decisions"
+        )
+    if has_outcome and not guesses.attributes:
+        raise InputError(
+            "no field looks like a group, with a few values: the sample must hold the decisions"
+            " of at least two groups"
+        )
+    if not has_outcome:
+        raise InputError(
+            "no field looks like a group and none like an outcome, each with a few values. For"
+            " a table of ratings, use `fairmon agreement`"
+        )
+
+
+def _source(kafka: Kafka) -> Iterator[str]:
+    yield "source:"
+    yield "  kafka:"
+    yield f"    bootstrap_servers: {_list(kafka.bootstrap_servers)}"
+    yield f"    topics: {_list(kafka.topics)}"
+    if registry := kafka.format.schema_registry:
+        yield f"    format: {{type: {kafka.format.type}, schema_registry: {_text(registry.url)}}}"
+    elif kafka.format.type != "json":
+        yield f"    format: {kafka.format.type}"
 
 
 def _model(guesses: Guesses, favorable: Sequence[str]) -> Iterator[str]:
@@ -55,9 +80,7 @@ def _model(guesses: Guesses, favorable: Sequence[str]) -> Iterator[str]:
     yield from _outcome(guesses, favorable)
     yield "attributes:  # CHECK. The largest group is the reference, unless you add `reference`."
     for own in guesses.attributes:
-        bins = ", bins: [25, 62]" * (
-            own.named("age") and own.numbers is not None and len(own.values) > 10
-        )
+        bins = ", bins: [25, 62]" if own.is_age and len(own.values) > 10 else ""
         yield f"  - {{field: {_text(own.name)}{bins}}}  # {_seen(own)}"
     yield "fields:"
     if guesses.time:
@@ -80,9 +103,8 @@ def _model(guesses: Guesses, favorable: Sequence[str]) -> Iterator[str]:
     yield f"timezone: UTC  # {why}"
     yield "false_pages_per_year: 1"
     yield "# strata: []  # fields that may legitimately explain a gap"
-    if others := [
-        own for own in guesses.outcomes[not guesses.tallies :] if own not in guesses.attributes
-    ]:
+    unchosen = guesses.outcomes if guesses.tallies else guesses.outcomes[1:]
+    if others := [own for own in unchosen if own not in guesses.attributes]:
         yield "# Other fields that could be the outcome, an attribute or a stratum:"
         yield from (f"#   {_comment(own.name)}: {_seen(own)}" for own in others[:_ALTERNATIVES])
 
@@ -107,12 +129,15 @@ def _seen(field: Field) -> str:
     if field.numbers is not None and len(field.values) > _SHOWN:
         return f"numbers from {np.min(field.numbers):g} to {np.max(field.numbers):g}"
     total = sum(field.values.values())
-    shown = [f"{_comment(value)} ({count / total:.0%})" for value, count in field.values.items()]
-    return ", ".join(shown[:_SHOWN]) + f", and {len(shown) - _SHOWN} more" * (len(shown) > _SHOWN)
+    commonest = islice(field.values.items(), _SHOWN)
+    shown = [f"{_comment(value)} ({count / total:.0%})" for value, count in commonest]
+    if len(field.values) > _SHOWN:
+        shown.append(f"and {len(field.values) - _SHOWN} more")
+    return ", ".join(shown)
 
 
 def _example(fields: Sequence[Field]) -> str:
-    return "such as " + " ".join(_comment(next(iter(own.values))) for own in fields)
+    return "such as " + " ".join(_comment(own.commonest) for own in fields)
 
 
 def _comment(text: str, longest: int = _LONGEST) -> str:

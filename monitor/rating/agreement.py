@@ -59,14 +59,7 @@ def agreement(
     table, effects, iccs = None, None, None
     if used.categories is None:
         table, effects = anova.fit(used.design, used.values)
-        if (
-            not (table.subjects.sum_of_squares or table.residual.sum_of_squares)
-            and table.residual.df
-        ):
-            raise InputError(
-                "each rater gives every subject the same rating: agreement is measured by how"
-                " raters tell subjects apart, so it is undefined"
-            )
+        _check_subjects_differ(table)
         iccs = icc.correlations(table)
         if bootstrap:
             iccs = estimates.bootstrap_iccs(used, iccs, bootstrap, seed)
@@ -114,6 +107,14 @@ def _check_comparable(ratings: Ratings) -> None:
         raise InputError(
             f"the ratings are constant, all {quoted(only)}: agreement is measured by how raters"
             " tell subjects apart, so it is undefined"
+        )
+
+
+def _check_subjects_differ(table: Anova) -> None:
+    if table.residual.df and not (table.subjects.sum_of_squares or table.residual.sum_of_squares):
+        raise InputError(
+            "each rater gives every subject the same rating: agreement is measured by how"
+            " raters tell subjects apart, so it is undefined"
         )
 
 

@@ -30,7 +30,10 @@ def read_cells(columns: Mapping[str, pa.Array], categorical: bool, order: Sequen
     if order or categorical:
         return _categories(columns, order)
     numbers = {name: to_numbers(column) for name, column in columns.items()}
-    if all(np.isnan(values).all() for values in numbers.values()):
+    if _all_blank(numbers):
+        # Only where no cell is a bare number: beside 0.5, nobody can tell what 50% stands for.
+        numbers = {name: _percentages(column) for name, column in columns.items()}
+    if _all_blank(numbers):
         return _categories(columns, order)
     for name, column in columns.items():
         if (row := first_text(column, numbers[name])) is not None:
@@ -75,6 +78,16 @@ def _each_is_its_own_key(names: pa.Array) -> bool:
 
 def quoted(value: object) -> str:
     return f"'{label_of(str(value)[:60])}'"
+
+
+def _all_blank(numbers: Mapping[str, Floats]) -> bool:
+    return all(np.isnan(values).all() for values in numbers.values())
+
+
+def _percentages(column: pa.Array) -> Floats:
+    """85% is 85."""
+    codes, labels = categorize(column)
+    return to_numbers(pa.array([label.removesuffix("%") for label in labels], pa.string()))[codes]
 
 
 def _categories(columns: Mapping[str, pa.Array], order: Sequence[str]) -> Cells:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from monitor.counting.values import key_of, label_of
@@ -76,17 +78,11 @@ class Layout:
         subject = self.subject or only_subject([n for n in columns if n not in (rater, score)])
         (values,), categories = read_cells({score: columns[score]}, self.categories, self.order)
         rows = np.flatnonzero(~np.isnan(values))
-        subjects, _ = _named_in(subject, columns[subject], rows)
-        raters, count = _named_in(rater, columns[rater], rows)
+        subjects = _named_in(subject, columns[subject], rows)
+        raters, names = _raters_in_order(rater, columns[rater], rows)
 
-        first_row = np.full(count, len(values))
-        np.minimum.at(first_row, raters, rows)
-        in_order = np.argsort(first_row)[: np.count_nonzero(first_row < len(values))]
-        names = columns[rater].take(first_row[in_order]).to_pylist()
-        renumbered = np.empty(count, np.intp)
-        renumbered[in_order] = np.arange(len(names))
-
-        cells = subjects * len(names) + renumbered[raters]
+        # Sorted by cell, the ratings stand subject by subject, and a repeat follows its first.
+        cells = subjects * len(names) + raters
         by_cell = np.argsort(cells, kind="stable")
         cells, rows = cells[by_cell], rows[by_cell]
         again = np.flatnonzero(cells[1:] == cells[:-1]) + 1
@@ -98,7 +94,7 @@ class Layout:
         ratings = Ratings(
             Design(sizes[sizes > 0], raters, len(names)),
             values[np.delete(rows, again)],
-            [label_of(str(name)) for name in names],
+            names,
             categories,
             (f"Repeated rows, counted once: {len(again):,}.",) if len(again) else (),
         )
@@ -110,17 +106,13 @@ def from_table(table: Floats, raters: Sequence[str]) -> Ratings:
     rated = ~np.isnan(table)
     if rated.all():
         return Ratings(full_design(*table.shape), table.ravel(), list(raters))
-    active, sizes = rated.any(axis=0), rated.sum(axis=1)
+    active, sizes = np.asarray(rated.any(axis=0)), rated.sum(axis=1)
+    names = list(compress(raters, active))
     notes = [
-        f"{quoted(name)} has no rating, and is left out."
-        for name, has_rated in zip(raters, np.atleast_1d(active), strict=True)
-        if not has_rated
+        f"{quoted(name)} has no rating, and is left out." for name in compress(raters, ~active)
     ]
     if unrated := np.count_nonzero(sizes == 0):
         notes.append(f"Subjects without any rating, left out: {unrated:,}.")
-    names = [
-        name for name, has_rated in zip(raters, np.atleast_1d(active), strict=True) if has_rated
-    ]
     design = Design(sizes[sizes > 0], np.nonzero(rated[:, active])[1], len(names))
     return Ratings(design, table[rated], names, notes=tuple(notes))
 
@@ -130,18 +122,24 @@ def _with_subject_note(ratings: Ratings, subject: str | None) -> Ratings:
     return replace(ratings, notes=(note, *ratings.notes))
 
 
-def _named_in(name: str, column: pa.Array, rows: Codes) -> tuple[Codes, int]:
-    codes, count = identify(column)
-    codes = codes[rows]
+def _named_in(name: str, column: pa.Array, rows: Codes) -> Codes:
+    codes = identify(column)[0][rows]
     if (codes < 0).any():
         row = rows[codes.argmin()] + 1
         raise InputError(f"row {row:,} of the ratings has no {quoted(name)}: name it or remove it")
-    return codes, count
+    return codes
+
+
+def _raters_in_order(name: str, column: pa.Array, rows: Codes) -> tuple[Codes, list[str]]:
+    """Each row's rater and the raters' names, numbered as they first appear."""
+    codes, _ = pd.factorize(_named_in(name, column, rows))
+    _, firsts = np.unique(codes, return_index=True)
+    return codes, [label_of(str(own)) for own in column.take(rows[firsts]).to_pylist()]
 
 
 def _check_once_each(name: str, column: pa.Array, table: Floats) -> None:
     rows = np.flatnonzero(~np.isnan(table).all(axis=1))
-    codes, _ = _named_in(name, column, rows)
+    codes = _named_in(name, column, rows)
     if (repeated := np.bincount(codes)[codes] > 1).any():
         subject = quoted(column[rows[repeated.argmax()]].as_py())
         raise InputError(

@@ -130,6 +130,17 @@ def test_what_cannot_be_known_is_marked_and_must_be_filled_in(fairmon, proposed,
     assert "exists already" in fairmon("init", sample, "-o", config).error
 
 
+@pytest.mark.parametrize(
+    ("rows", "lacking"),
+    [
+        ("f,approved\nm,approved\n", "no field looks like an outcome"),
+        ("f,approved\nf,denied\n", "no field looks like a group, with"),
+    ],
+)
+def test_a_sample_that_is_too_uniform_is_told_what_it_lacks(fairmon, write, rows, lacking):
+    assert lacking in fairmon("init", write("s.csv", f"gender,decision\n{rows}")).error
+
+
 def test_check_says_why_records_are_rejected(fairmon, proposed, write):
     rows = [
         "ts,gender,decision",

@@ -64,5 +64,5 @@ class DelimitedTable:
                 yield Block(records), share
             text, share = rest + following.encode(), next_share
         unended = not text.endswith(b"\n")
-        records, _ = cutter.cut(text + b"\n" * unended, last=True)
+        records, _ = cutter.cut(text + b"\n" if unended else text, last=True)
         yield Block(records, last=True, unended=unended), share

@@ -99,7 +99,7 @@ class JsonTable:
             text += block
             values, at = [], 0
             while (between := _BETWEEN.match(text, at)) and (at := between.end()) < len(text):
-                if text[at] == "[]"[in_array]:
+                if text[at] == ("]" if in_array else "["):
                     in_array, at = not in_array, at + 1
                     continue
                 try:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
-from monitor.sources.files.opening import ENCODING_SETTING
 from monitor.sources.names import folded, tidy
 
 _DELIMITERS = "\t;|,"
@@ -50,8 +49,6 @@ class _Row:
 
 def find_layout(head: str, options: FileOptions, fields: Collection[str]) -> Layout:
     """The layout in which most of `fields` are found, and else the most regular one."""
-    if head[:200].count("\0") > len(head[:200]) / 4:
-        raise InputError(f"this is not {options.encoding.upper()} text: {ENCODING_SETTING}")
     declared = re.match(r'"?sep=([!#-~\t])"?\n', head, re.IGNORECASE)
     wanted = set(map(folded, fields))
     candidates = []
@@ -62,9 +59,7 @@ def find_layout(head: str, options: FileOptions, fields: Collection[str]) -> Lay
             layout = Layout(
                 delimiter, header.cells[: header.extent], _width(header, below), header.end
             )
-            fitting = sum(len(row.cells) == layout.width for row in below)
-            fit = _found(header, wanted), header.filled > 1, fitting, delimiter == ","
-            candidates.append((fit if header.filled == 1 else fit[:3], layout, below))
+            candidates.append((_fit(layout, header, below, wanted), layout, below))
     if not candidates:
         raise InputError(
             f"there is no row {options.header_row}" if options.header_row else "it is empty"
@@ -76,6 +71,14 @@ def find_layout(head: str, options: FileOptions, fields: Collection[str]) -> Lay
             " each column, and quote the values that hold a separator, such as a decimal comma"
         )
     return layout
+
+
+def _fit(layout: Layout, header: _Row, below: list[_Row], wanted: set[str]) -> tuple[int, ...]:
+    """Higher is better, and earlier counts for more."""
+    regular = sum(len(row.cells) == layout.width for row in below)
+    # A lone column shows no separator, so it has the usual one.
+    usual = header.filled == 1 and layout.delimiter == ","
+    return _found(header, wanted), header.filled > 1, regular, usual
 
 
 def _rows(head: str, delimiter: str, first: int) -> list[_Row]:

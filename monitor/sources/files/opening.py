@@ -23,7 +23,6 @@ Text = Callable[[], Iterator[tuple[str, float]]]
 """Starts reading a text again: see `Input.text`."""
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
-ENCODING_SETTING = "set files.encoding (--encoding) to its encoding, such as cp1252 or utf-16"
 
 
 class Input:
@@ -69,7 +68,8 @@ class Input:
                     block = file.read(BLOCK)
             except UnicodeError:
                 raise InputError(
-                    f"this is not {encoding.upper()} text: save it as UTF-8, or {ENCODING_SETTING}"
+                    f"this is not {encoding.upper()} text: save it as UTF-8, or set files.encoding"
+                    " (--encoding) to its encoding, such as cp1252 or utf-16"
                 ) from None
 
 

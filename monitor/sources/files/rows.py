@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -59,16 +59,7 @@ class RowParser:
         if block.last and size > 1 and self._ends_in_totals(records):
             unreadable[size - 1] = "totals_row"
         if ragged or unreadable:
-            regular = np.delete(np.arange(size), list(ragged))
-            source = np.full(size, -1)
-            source[regular] = np.arange(len(regular))
-            source[list(mended)] = len(regular) + np.arange(len(mended))
-            source[list(unreadable)] = -1
-            order = pa.array(source, mask=source < 0)
-            for index, column in columns.items():
-                more = [cells[index] if index < len(cells) else "" for cells in mended.values()]
-                parts = [column.cast(pa.string()), pa.array(more, pa.string())]
-                columns[index] = _compact(pa.concat_arrays(parts).take(order))
+            columns = _in_file_order(columns, size, ragged, mended, unreadable)
         named = {f: agreed(f, [columns[i] for i in twins]) for f, twins in self._places.items()}
         return Batch(size, named, unreadable)
 
@@ -143,6 +134,28 @@ class RowParser:
         first = next(filter(None, map(str.strip, self._cells(line))), "")
         own = f"\n{line[: line.find(first) + len(first)]}".encode()
         return bool(_TOTALS.fullmatch(first)) and records.count(own) == 1
+
+
+def _in_file_order(
+    columns: Columns,
+    size: int,
+    ragged: Collection[int],
+    mended: Mapping[int, list[str]],
+    unreadable: Collection[int],
+) -> Columns:
+    """`columns` lack the ragged rows. Mended ones go back in place; unreadable ones are null."""
+    regular = np.delete(np.arange(size), list(ragged))
+    source = np.full(size, -1)
+    source[regular] = np.arange(len(regular))
+    source[list(mended)] = len(regular) + np.arange(len(mended))
+    source[list(unreadable)] = -1
+    order = pa.array(source, mask=source < 0)
+    whole = {}
+    for index, column in columns.items():
+        more = [cells[index] if index < len(cells) else "" for cells in mended.values()]
+        parts = [column.cast(pa.string()), pa.array(more, pa.string())]
+        whole[index] = _compact(pa.concat_arrays(parts).take(order))
+    return whole
 
 
 def _compact(column: pa.Array) -> pa.Array:
