@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,8 +11,10 @@ from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.findings import Choices, Findings, investigate
 from monitor.auditing.question import Question
 from monitor.auditing.sampling.inputs import Files, Frame, sample_of
+from monitor.config.arguments import check_seed, text, texts
 from monitor.config.periods import Moment, Period
 from monitor.config.reading import FileOptions
+from monitor.errors import InputError
 from monitor.export.rendering.json import dumps
 from monitor.export.reports.audit.data import as_json
 
@@ -35,7 +37,8 @@ class Audit:
         """A row for each comparison."""
         import pandas as pd
 
-        return pd.DataFrame([asdict(own) for own in self.comparisons])
+        columns = [own.name for own in fields(Comparison)]
+        return pd.DataFrame([asdict(own) for own in self.comparisons], columns=columns)
 
     def to_dict(self) -> dict[str, Any]:
         """What `fairmon audit --format json` prints."""
@@ -104,22 +107,25 @@ def audit(
     >>> result.comparisons[0].di, result.comparisons[0].below_floor
     (0.8, False)
     """
+    check_seed(seed)
+    if bins is not None and not isinstance(bins, Mapping):
+        raise InputError("bins: give the cuts by column, like {'age': [25, 62]}")
     question = Question(
-        groups=_listed(group),
-        outcome=outcome,
-        favorable=_listed(favorable),
+        groups=texts(group),
+        outcome=text(outcome),
+        favorable=texts(favorable),
         threshold=threshold,
         favorable_if=favorable_if,
-        references=_listed(reference),
-        bins={field: _listed(cuts) for field, cuts in (bins or {}).items()},
-        count=count,
-        favorable_count=favorable_count,
-        unfavorable_count=unfavorable_count,
-        strata=_listed(strata),
-        score=score,
-        truth=truth,
-        merited=_listed(merited),
-        time=_listed(time),
+        references=texts(reference),
+        bins={str(field): texts(cuts) for field, cuts in (bins or {}).items()},
+        count=text(count),
+        favorable_count=text(favorable_count),
+        unfavorable_count=text(unfavorable_count),
+        strata=texts(strata),
+        score=text(score),
+        truth=text(truth),
+        merited=texts(merited),
+        time=texts(time),
         time_format=time_format,
         timezone=timezone,
         floor=floor,
@@ -127,13 +133,6 @@ def audit(
     )
     is_path = isinstance(data, str | os.PathLike)
     source = Files([Path(data)], files or FileOptions()) if is_path else Frame(data)
-    chosen = None if features is None else _listed(features)
+    chosen = None if features is None else texts(features)
     gathered = sample_of(source, [question.model(name)], Period(start, end), chosen)
     return Audit(investigate(gathered, Choices(question.highest, seed, exclude_small)))
-
-
-def _listed(values: Any) -> list[Any]:
-    """One value, or any collection of them, such as an array or a frame's columns."""
-    return (
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    )

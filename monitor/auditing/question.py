@@ -16,19 +16,19 @@ HIGHEST = "highest"
 class Question:
     groups: Sequence[str] = ()
     outcome: str | None = None
-    favorable: Sequence[object] = ()
+    favorable: Sequence[str] = ()
     threshold: float | None = None
     favorable_if: str | None = None
-    references: Sequence[object] = ()
+    references: Sequence[str] = ()
     """One for each of the first groups, or `highest` for all."""
-    bins: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    bins: Mapping[str, Sequence[str]] = field(default_factory=dict)
     count: str | None = None
     favorable_count: str | None = None
     unfavorable_count: str | None = None
     strata: Sequence[str] = ()
     score: str | None = None
     truth: str | None = None
-    merited: Sequence[object] = ()
+    merited: Sequence[str] = ()
     time: Sequence[str] = ()
     time_format: str | None = None
     timezone: str | None = None
@@ -42,14 +42,14 @@ class Question:
     def model(self, name: str) -> Model:
         """With the intersection of the groups, if there are several."""
         self._check()
-        references = [] if self.highest else [str(own) for own in self.references]
+        references = [] if self.highest else list(self.references)
         attributes: list[dict[str, object]] = [
             {"field": group, "reference": reference, "bins": self.bins.get(group)}
             for group, reference in zip_longest(self.groups, references)
         ]
         outcome: dict[str, object] = {
             "field": self.outcome,
-            "favorable": [str(own) for own in self.favorable],
+            "favorable": list(self.favorable),
             "threshold": self.threshold,
             "favorable_if": self.favorable_if,
             "favorable_count": self.favorable_count,
@@ -63,8 +63,7 @@ class Question:
             "attributes": [_given(own) for own in attributes],
             "intersections": [list(self.groups)] if len(self.groups) > 1 else None,
             "strata": list(self.strata),
-            "truth": self.truth
-            and {"field": self.truth, "favorable": [str(own) for own in self.merited]},
+            "truth": self.truth and {"field": self.truth, "favorable": list(self.merited)},
             "timezone": self.timezone,
             "floor": self.floor,
             "min_sample": self.min_sample,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from monitor.config.arguments import check_seed, text, texts
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 from monitor.rating import estimates
@@ -49,7 +50,15 @@ def agreement(
     """
     if bootstrap and bootstrap not in DRAWS:
         raise InputError(f"--bootstrap takes from {DRAWS[0]} to {DRAWS[-1]:,} draws")
-    layout = Layout(subject, rater, score, raters, categories, [str(name) for name in order])
+    check_seed(seed)
+    layout = Layout(
+        text(subject),
+        text(rater),
+        text(score),
+        tuple(texts(raters)),
+        categories,
+        tuple(texts(order)),
+    )
     given = load(ratings, layout, files or FileOptions())
     _check_comparable(given)
     used, gaps = treat_missing(given, missing)
@@ -66,7 +75,7 @@ def agreement(
 
     real = given if gaps.imputed_ratings else used  # a mean is no category
     kappas, chosen = {}, None
-    if scale := estimates.scale_of(real, ordered=bool(order)):
+    if scale := estimates.scale_of(real, ordered=bool(layout.order)):
         kappas = estimates.kappas(real.design, scale)
         if bootstrap:
             kappas = estimates.bootstrap_kappas(real.design, scale, kappas, bootstrap, seed)

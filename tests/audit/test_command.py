@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from monitor import api, audit
+from monitor import InputError, api, audit
 from monitor.config.reading import FileOptions
 from tests.simulation import MODEL, Traffic
 
@@ -191,6 +191,16 @@ def test_python_can_settle_what_a_file_leaves_ambiguous(write):
     )
     assert [(own.group, own.di) for own in result.comparisons] == [("Köln", 0.75)]
     assert result.to_dict()["models"][0]["contract"]["start"] == "2025-04-03T00:00:00Z"
+
+
+def test_python_takes_numbered_columns_and_none_for_no_choice():
+    frame = pd.DataFrame([("a", 1, 6), ("a", 0, 4), ("r", 1, 16), ("r", 0, 4)])
+    options = {"group": 0, "outcome": 1, "favorable": 1, "count": 2}
+    assert audit(frame, **options, reference=None, strata=None).comparisons[0].di == 0.75
+    assert list(audit(frame[:2], **options).to_frame().di) == []
+    for mistake in ({"seed": -1}, {"bins": [25]}):
+        with pytest.raises(InputError, match=next(iter(mistake))):
+            audit(frame, **options, **mistake)
 
 
 def test_the_example_in_the_docstring():

@@ -114,6 +114,14 @@ def test_a_frame_gives_what_its_file_gives(tmp_path):
     assert agreement(pd.read_csv(path), **columns) == agreement(path, **columns)
 
 
+def test_a_frames_own_labels_name_its_columns():
+    frame = pd.DataFrame(CELLS[1:], columns=[10, 11, 12, 13])
+    for named in ({"subject": 10, "raters": None}, {"raters": frame.columns[1:]}):
+        assert agreement(frame, **named).icc["ICC(2,1)"].value == pytest.approx(25 / 67)
+    with pytest.raises(InputError, match="seed"):
+        agreement(frame, subject=10, bootstrap=100, seed=-1)
+
+
 def test_the_page_shows_a_raters_name_as_text(run, tmp_path, page):
     name = "<img src=x>[bold]"
     assert name in run(WIDE.replace("Ann", name), "--html", str(tmp_path / "report.html"))
