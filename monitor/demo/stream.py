@@ -49,6 +49,7 @@ def sender(settings: Settings, url: str) -> Iterator[Send]:
             def log(records: list[Record]) -> None:
                 for record in records:
                     logger.log(record)
+                logger.flush()  # or some would still be waiting when the demo's daemon stops
 
             yield log
         return

@@ -62,3 +62,4 @@ def test_the_demo_shows_its_alert_in_the_terminal_and_on_the_page(installed, tmp
         print(f"The alert came {time.monotonic() - began:.0f} s after the stream began")
         url = re.search(r"Open (\S+)", log.read_text())[1]
         assert "out of band" in httpx.get(url, trust_env=False, timeout=60).text
+    assert "monitor.client" not in log.read_text().rpartition("ALERT")[2]
