@@ -42,7 +42,8 @@ def explain(
                 lambda _: alerts.listing(known),
             )
             return
-        found = explanation.explain(settings, store, incident.rpartition("/")[2], time.time())
+        name = incident.rstrip("/").rpartition("/")[2]
+        found = explanation.explain(settings, store, name, time.time())
         if found is None:
             raise InputError(f"no incident has the id '{incident}'; leave it out to list them")
         emit(

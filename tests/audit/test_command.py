@@ -171,6 +171,14 @@ def test_a_group_whose_name_starts_with_a_sign_keeps_it_as_a_heading(fairmon, wr
     assert "<th>&gt;=62</th>" in html.read_text()
 
 
+def test_decisions_past_the_limit_on_groups_are_not_passed_over_in_silence():
+    table = {"town": [f"t{number}" for number in range(1000)], "won": [0, 1] * 500}
+    result = audit(table, group="town", outcome="won", favorable=1)
+    (overflow,) = (own.n for own in result.comparisons if own.group == "(overflow)")
+    (note,) = result.findings.models[0].notes
+    assert f"{overflow / 1000:.1%} of decisions are under (overflow)" in note
+
+
 def test_highest_may_be_given_for_each_group():
     table = {"a": ["x", "y"], "b": ["p", "q"], "won": [40, 90], "n": [200, 100]}
     options = {"favorable_count": "won", "count": "n", "reference": ["highest", "highest"]}
