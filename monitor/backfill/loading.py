@@ -140,8 +140,7 @@ class _Reading:
                 self.rejected |= {self.rows.read + n: why for n, why in intake.rejected.items()}
             self.rows += intake.rows
         counter.check_outcomes()
-        tally = totals.tally()
-        self.counts, self.spans = tally.counts, tally.spans
+        self.counts, self.spans = totals.packed(), totals.spans
 
 
 def scope_of(model: Model, kind: Kind) -> str:

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from monitor.counting.counts import KEYS, Counts
+from monitor.counting.counts import KEYS, Counts, Packed, add, pack, unpack
 from monitor.counting.decisions import Decisions
 from monitor.counting.values import key_of
 from monitor.sources.files import open_bytes
@@ -49,13 +49,13 @@ class Likeness:
 
     def digest(self, facets: Iterable[Counts]) -> str:
         """`facets` are the counts of the same decisions."""
-        sums = (
-            counts.group_by(KEYS[1:]).aggregate([("n", "sum"), ("favorable", "sum")]).to_pylist()
-            for counts in facets
-        )
         cells = sorted(
-            [key_of(cell[key]) for key in KEYS[1:]]
-            + [f"{cell['n_sum']:.0f}/{cell['favorable_sum']:.0f}"]
-            for cell in chain.from_iterable(sums)
+            [key_of(cell[key]) for key in KEYS[1:]] + [f"{cell['n']:.0f}/{cell['favorable']:.0f}"]
+            for counts in facets
+            for cell in add(map(_over_all_time, pack(counts))).to_pylist()
         )
         return hashlib.sha256(repr((self._times % 2**64, cells)).encode()).hexdigest()
+
+
+def _over_all_time(piece: Packed) -> Counts:
+    return add([unpack([piece]).set_column(0, "time", pa.repeat(0, len(piece)))])

@@ -25,6 +25,8 @@ def as_stored(now: float) -> Bucketing:
 
     def starts(minutes: Times, timezone: str, facet: Facet) -> Times:
         hours_since, minutes_since = fine_since(facet, now)
+        if minutes.min(initial=minutes_since) >= minutes_since:
+            return minutes
         buckets = np.where(minutes < minutes_since, minutes // HOUR * HOUR, minutes)
         if (old := minutes < hours_since).any():
             buckets[old] = day_starts(buckets[old], ZoneInfo(timezone))

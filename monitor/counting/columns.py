@@ -21,9 +21,10 @@ class Columns:
     ) -> None:
         """`rows` are the records to read, if not all readable ones; `ids` are hashed already."""
         self.batch = batch
-        self.rows = (
-            np.delete(np.arange(batch.size), list(batch.unreadable)) if rows is None else rows
-        )
+        if rows is None:
+            rows = np.arange(batch.size)
+            rows = np.delete(rows, list(batch.unreadable)) if batch.unreadable else rows
+        self.rows = rows
         self._read: dict[Hashable, Any] = {("ids", f): own for f, own in (ids or {}).items()}
 
     def selection(self, rows: Codes) -> Codes | slice:

@@ -15,6 +15,8 @@ from typing import TypeAlias
 import pyarrow as pa
 
 Counts: TypeAlias = pa.Table
+Packed: TypeAlias = pa.RecordBatch
+"""Counts in the PACKED schema, as they are made and stored. A dictionary may hold unused text."""
 
 UNKNOWN = "unknown"
 """The group, stratum or version of a record that has none."""
@@ -36,6 +38,8 @@ SCHEMA = pa.schema(
         "favorable": pa.float64(),
     }
 )
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+PACKED = pa.schema([(f.name, _TEXT if f.type == pa.string() else f.type) for f in SCHEMA])
 
 
 class Facet(StrEnum):
@@ -73,6 +77,16 @@ class Facet(StrEnum):
 
     As in REJECTED, `n` counts records; on a stream both are dated by arrival.
     """
+
+
+def pack(counts: Counts) -> list[Packed]:
+    """In as many pieces as it has chunks."""
+    pieces: list[Packed] = (counts if counts.schema == PACKED else counts.cast(PACKED)).to_batches()
+    return pieces
+
+
+def unpack(pieces: Iterable[Packed]) -> Counts:
+    return pa.Table.from_batches(pieces, PACKED).cast(SCHEMA)
 
 
 def add(tables: Iterable[Counts]) -> Counts:

@@ -20,7 +20,9 @@ def to_numbers(column: pa.Array) -> Floats:
         column = column.cast(pa.string())
     elif not is_numeric(column.type):
         return np.full(len(column), np.nan)
-    numbers = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if not pa.types.is_float64(column.type):
+        column = column.cast(pa.float64(), safe=False)
+    numbers = column.to_numpy(zero_copy_only=False)
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 

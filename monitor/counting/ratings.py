@@ -15,12 +15,12 @@ SUMS = ("n", "x", "y", "xx", "yy", "xy", "dddd")
 
 def as_sums(rated: Decisions, x: Floats, y: Floats, reviewers: Categories) -> Decisions:
     """Each decision once for each sum, weighing its term of that sum."""
-    terms = np.stack([np.ones(len(x)), x, y, x * x, y * y, x * y, (y - x) ** 4])
+    terms = np.array([np.ones(len(x)), x, y, x * x, y * y, x * y, (y - x) ** 4])
     weight = terms if rated.weight is None else terms * rated.weight
     codes = np.arange(len(SUMS))[:, None] * len(reviewers.labels) + reviewers.codes
     labels = [f"{name} {reviewer}" for name in SUMS for reviewer in reviewers.labels]
     return replace(
-        rated.take(np.tile(np.arange(len(x)), len(SUMS))),
+        rated.take(np.arange(terms.size) % len(x)),
         weight=weight.ravel(),
         levels={Facet.RATING: Categories(codes.ravel(), labels)},
     )

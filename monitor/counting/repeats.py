@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from monitor.counting.values import MISSING
+from monitor.counting.values import MISSING, as_text
 
 Hashes = NDArray[np.uint64]
 
@@ -28,11 +28,16 @@ def hash_ids(column: pa.Array) -> Hashes:
     if pa.types.is_floating(column.type) and pc.all(pc.equal(pc.floor(column), column)).as_py():
         with suppress(pa.ArrowInvalid):
             column = column.cast(pa.int64())  # as text, large floats have an exponent
-    texts = pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
-    if pc.any(pc.ends_with(texts, ".0")).as_py():
+    texts = pc.utf8_trim_whitespace(as_text(column))
+    if texts.null_count:
+        texts = texts.fill_null("")
+    if pc.ends_with(texts, ".0").true_count:
         texts = pc.replace_substring_regex(texts, r"^(\d+)\.0$", r"\1")
-    hashes: Hashes = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
-    hashes[pc.is_in(texts, _NO_IDS).to_numpy(zero_copy_only=False)] = NO_ID
+    # As bytes they hash like their text, and need no decoding and encoding on the way.
+    encoded = texts.view(pa.binary()).to_numpy(zero_copy_only=False)
+    hashes: Hashes = pd.util.hash_array(encoded, categorize=False)
+    if (absent := pc.is_in(texts, _NO_IDS)).true_count:
+        hashes[absent.to_numpy(zero_copy_only=False)] = NO_ID
     return hashes
 
 
@@ -65,7 +70,7 @@ class RecentIds:
         """Whether each hash is held. Sorted hashes are looked up several times faster."""
         held = np.zeros(len(ordered), bool)
         for run in self._runs:
-            held |= run.take(np.searchsorted(run, ordered), mode="clip") == ordered
+            held |= run.take(run.searchsorted(ordered), mode="clip") == ordered
         return held
 
     def oldest_first(self) -> Hashes:
@@ -83,10 +88,12 @@ class SeenIds:
         """Marks the hashes that are known or stand earlier, and drafts the others."""
         ordered = np.sort(hashes)
         known = self.drafted.holds(ordered) | self.stored.holds(ordered)
-        again = np.r_[False, ordered[1:] == ordered[:-1]] if len(ordered) else known
-        self.drafted.add(ordered[~(known | again)])
-        if not (known.any() or again.any()):
-            return known
+        spent = known.copy()
+        spent[1:] |= ordered[1:] == ordered[:-1]
+        if not spent.any():
+            self.drafted.add(ordered)
+            return spent
+        self.drafted.add(ordered[~spent])
         index = pd.Index(hashes)
         return index.duplicated() | index.isin(ordered[known])
 

@@ -6,22 +6,22 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from monitor.config.durations import MINUTE
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.buckets import every
 from monitor.counting.counter import Counter, Intake, Rows
-from monitor.counting.counts import Counts, Facet, add
-from monitor.counting.decisions import Bucketing, Decisions, Times, compact
+from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet, Packed, add, pack, unpack
+from monitor.counting.decisions import Bucketing, Decisions
 from monitor.counting.extraction import FACETS_OF
 from monitor.counting.join import JoinStatus
+from monitor.counting.summing import Buckets, compact
 from monitor.counting.values import Categories, Codes
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats
 
-_UNSUMMED_ROWS = 200_000
+_UNSUMMED_ROWS, _UNSUMMED_PIECES = 200_000, 256
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Totals:
     def __init__(self, counter: Counter, bucketing: Bucketing | None) -> None:
         self._counter = counter
         self._bucketing = bucketing
-        self._parts: dict[tuple[str, Facet], list[Counts]] = defaultdict(list)
-        self._spans: dict[str, tuple[float, float]] = {}
+        self._sums: dict[tuple[str, Facet], _Sum] = defaultdict(_Sum)
+        self.spans: dict[str, tuple[float, float]] = {}
         self._rows: dict[Kind, Rows] = defaultdict(Rows)
 
     def add(self, batch: Intake) -> None:
@@ -62,26 +62,25 @@ class Totals:
             return
         model = decisions.model
         if not decisions.levels.keys() & FACETS_OF[Kind.REVIEWS]:
-            first, last = self._spans.get(model.name, (np.inf, -np.inf))
+            first, last = self.spans.get(model.name, (np.inf, -np.inf))
             time = decisions.time
-            self._spans[model.name] = min(first, time.min()), max(last, time.max())
-        minutes = _minutes(decisions.time) if self._bucketing else None
-        for facet, levels in decisions.levels.items():
-            buckets = minutes and self._buckets(minutes, model, facet)
-            self._keep(model, facet, decisions.count(levels, buckets))
+            self.spans[model.name] = min(first, time.min()), max(last, time.max())
+        self._count(decisions)
+
+    def packed(self) -> dict[tuple[str, Facet], Counts]:
+        """Like `counts`, but in the PACKED schema: smaller, and ready for the store."""
+        sums = {key: own.pieces() for key, own in self._sums.items()}
+        return {key: pa.Table.from_batches(own, PACKED) for key, own in sums.items() if own}
 
     def counts(self) -> dict[tuple[str, Facet], Counts]:
-        sums = {
-            key: _joined(parts) if parts[1:] else parts[0] for key, parts in self._parts.items()
-        }
-        return {key: counts for key, counts in sums.items() if len(counts)}
+        return {key: counts.cast(SCHEMA) for key, counts in self.packed().items()}
 
     def tally(self) -> Tally:
         joined = dict(self._rows)
         return Tally(
             self.counts(),
             joined.pop(Kind.DECISIONS, Rows()),
-            self._spans,
+            self.spans,
             joined,
             self._counter.join_status(),
         )
@@ -118,31 +117,61 @@ class Totals:
     def _add_records(self, model: Model, facet: Facet, time: Floats, levels: Categories) -> None:
         if size := len(time):
             nobody = Categories.all("", size)
-            records = Decisions(
-                model, nobody.codes, time, None, np.zeros(size, bool), {"": nobody}, {}
-            )
-            self._keep(
-                model, facet, records.count(levels, self._buckets(_minutes(time), model, facet))
+            groups, favorable = {"": nobody}, np.zeros(size, bool)
+            self._count(
+                Decisions(model, nobody.codes, time, None, favorable, groups, {facet: levels})
             )
 
-    def _buckets(
-        self, minutes: tuple[Codes, Times], model: Model, facet: Facet
-    ) -> tuple[Codes, Times] | None:
-        if self._bucketing is None:
-            return None
-        starts, bucket = np.unique(
-            self._bucketing(minutes[1], model.timezone, facet), return_inverse=True
-        )
-        return bucket[minutes[0]], starts
+    def _count(self, decisions: Decisions) -> None:
+        model, memberships = decisions.model, decisions.memberships()
+        minutes = _minutes(decisions.time) if self._bucketing else None
+        for facet, levels in decisions.levels.items():
+            buckets = minutes and self._buckets(minutes, model, facet)
+            self._sums[model.name, facet].add(memberships.count(levels, buckets))
 
-    def _keep(self, model: Model, facet: Facet, counts: Counts) -> None:
-        if not len(counts):
+    def _buckets(self, minutes: Buckets, model: Model, facet: Facet) -> Buckets:
+        assert self._bucketing
+        coarser = self._bucketing(minutes.starts, model.timezone, facet)
+        if coarser is minutes.starts:
+            return minutes
+        starts, bucket = np.unique(coarser, return_inverse=True)
+        return Buckets(bucket[minutes.codes], starts)
+
+
+class _Sum:
+    def __init__(self) -> None:
+        self._summed: list[Packed] = []
+        self._added: list[Packed] = []
+
+    def add(self, piece: Packed) -> None:
+        if not len(piece):
             return
-        parts = self._parts[model.name, facet]
-        parts.append(counts)
+        (self._added if self._summed else self._summed).append(piece)
         # Summing only when the rest outweighs the last sum keeps the work linear.
-        if len(parts) > 256 or sum(map(len, parts[1:])) > max(len(parts[0]), _UNSUMMED_ROWS):
-            parts[:] = [_joined(parts)]
+        if self._added and (
+            len(self._added) > _UNSUMMED_PIECES
+            or sum(map(len, self._added)) > max(sum(map(len, self._summed)), _UNSUMMED_ROWS)
+        ):
+            self.pieces()
+
+    def pieces(self) -> list[Packed]:
+        """Only buckets that several pieces share need adding: in a sorted file, few do."""
+        if not self._added:
+            return self._summed
+        pieces = self._summed + self._added
+        self._summed, self._added = [], []
+        times = [np.unique(piece["time"].to_numpy()) for piece in pieces]
+        buckets, holders = np.unique(np.concatenate(times), return_counts=True)
+        shared = []
+        while pieces:  # each is let go as soon as it is split
+            piece = pieces.pop()
+            if (is_shared := np.isin(piece["time"].to_numpy(), buckets[holders > 1])).any():
+                shared.append(piece.filter(is_shared))
+                piece = piece.filter(~is_shared)
+            self._summed.append(piece)
+        self._summed.reverse()
+        self._summed = list(filter(len, self._summed + pack(add([unpack(shared[::-1])]))))
+        return self._summed
 
 
 def count_all(
@@ -160,28 +189,13 @@ def count_all(
     return totals.tally()
 
 
-def _joined(parts: list[Counts]) -> Counts:
-    """Their sum. Only buckets that several parts share need adding: in a sorted file, few do."""
-    pieces = [pa.Table.from_batches([piece]) for part in parts for piece in part.to_batches()]
-    buckets, holders = np.unique(
-        np.concatenate([pc.unique(part["time"]).to_numpy() for part in parts]), return_counts=True
-    )
-    shared, alone, summed = pa.array(buckets[holders > 1]), [], []
-    for piece in pieces:
-        is_shared = pc.is_in(piece["time"], shared)
-        if pc.any(is_shared).as_py():
-            summed.append(piece.filter(is_shared))
-            piece = piece.filter(pc.invert(is_shared))
-        alone.append(piece)
-    return pa.concat_tables([*alone, add(summed)])
-
-
-def _minutes(time: Floats) -> tuple[Codes, Times]:
-    """Each time's index among the whole minutes that occur, and those minutes."""
+def _minutes(time: Floats) -> Buckets:
     minute = time.astype(np.intp) // MINUTE
-    first = minute.min()
-    codes, used = compact(minute - first, minute.max() - first + 1)
-    return codes, (used + first) * MINUTE
+    first, last = int(minute.min()), int(minute.max())
+    if first == last:
+        return Buckets(minute - first, minute[:1] * MINUTE)
+    codes, used = compact(minute - first, last - first + 1)
+    return Buckets(codes, (used + first) * MINUTE)
 
 
 def _filled_in(time: Floats, counted: Codes) -> Floats | None:

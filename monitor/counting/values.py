@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 MAX_LENGTH = 200
@@ -35,7 +34,9 @@ class Categories(NamedTuple):
         return cls(np.zeros(size, np.intp), [label])
 
     def take(self, rows: Codes | NDArray[np.bool_] | slice) -> "Categories":
-        return Categories(self.codes[..., rows], self.labels)
+        return Categories(
+            self.codes[rows] if self.codes.ndim == 1 else self.codes[:, rows], self.labels
+        )
 
     def equals(self, label: str) -> NDArray[np.bool_]:
         return np.array([own == label for own in self.labels] + [False])[self.codes]
@@ -68,18 +69,21 @@ def key_of(text: str) -> str:
     return unicodedata.normalize("NFKC", label_of(text)).casefold()
 
 
+def as_text(column: pa.Array) -> pa.Array:
+    return column if pa.types.is_string(column.type) else column.cast(pa.string())
+
+
 def categorize(column: pa.Array) -> Categories:
     """One category a key, under its commonest spelling. Null reads as empty text."""
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    spellings = pc.utf8_slice_codeunits(encoded.dictionary.cast(pa.string()), 0, MAX_LENGTH)
-    texts = [*(text or "" for text in spellings.to_pylist()), ""]
+    texts = [*((text or "")[:MAX_LENGTH] for text in as_text(encoded.dictionary).to_pylist()), ""]
     indices = encoded.indices
     if indices.null_count:
         indices = indices.cast(pa.int64()).fill_null(len(texts) - 1)
     codes = indices.to_numpy().astype(np.intp)
 
     frequency = np.bincount(codes, minlength=len(texts))
-    commonest_first = np.argsort(-frequency, kind="stable")[: np.count_nonzero(frequency)]
+    commonest_first = (-frequency).argsort(kind="stable")[: np.count_nonzero(frequency)]
     merged = np.zeros(len(texts), np.intp)
     by_key: dict[str, int] = {}
     labels: list[str] = []

@@ -1,6 +1,6 @@
 """The groups, versions and strata that a model has seen: one spelling each, and not too many."""
 
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -48,22 +48,22 @@ class Vocabulary:
 
         `declared` are keys that are always admitted, and never taken for a missing value.
         """
-        known = ChainMap(self._drafted[scope], self._stored[scope])
-        size = len(known)
+        drafted, stored = self._drafted[scope], self._stored[scope]
+        size = len(stored) + len(drafted.keys() - stored.keys())
         rows = np.bincount(values.codes)
         frequency = rows if weight is None else np.bincount(values.codes, weight)
-        present = np.flatnonzero(rows)
+        present = rows.nonzero()[0]
         recoded = np.zeros(len(rows), np.intp)
         labels: dict[str, int] = {}
-        for code in present[np.argsort(-frequency[present], kind="stable")].tolist():
+        for code in present[(-frequency[present]).argsort(kind="stable")].tolist():
             label = values.labels[code]
             key = key_of(label)
             if key in MISSING and (key not in declared or key == UNKNOWN):
                 label = UNKNOWN
-            elif key in known:
-                label = known[key]
+            elif key in drafted or key in stored:
+                label = drafted[key] if key in drafted else stored[key]
             elif key in declared or self._is_common(scope, key, frequency[code], size):
-                known[key] = label
+                drafted[key] = label
                 size += 1
             else:
                 label = OVERFLOW

@@ -12,6 +12,7 @@ from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored, fine_since
 from monitor.counting.counts import KEYS, Facet, add
 from monitor.store import receipts, rejections, seen_ids, segments, tables
+from monitor.store.packing import to_rows
 from monitor.store.segments import Series
 from monitor.store.store import Store
 
@@ -92,7 +93,7 @@ def _merge(
     buckets = as_stored(now)(counts["time"].to_numpy(), timezone, series.facet)
     counts = add([counts.set_column(0, "time", pa.array(buckets))])
     counts = counts.sort_by([(key, "ascending") for key in (*KEYS[1:], "time")])
-    rows = list(segments.to_rows(series, counts, now))
+    rows = list(to_rows(series, counts, now))
     with store.transaction() as connection:
         if connection.execute(tables.segments.delete().where(chosen)).rowcount != len(parts):
             connection.rollback()  # another process was quicker

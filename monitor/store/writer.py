@@ -20,13 +20,15 @@ from monitor.counting.repeats import Hashes
 from monitor.counting.totals import Totals
 from monitor.counting.vocabulary import Spelling
 from monitor.sources.batch import Batch
-from monitor.store import joins, rejections, seen_ids, segments, tables
+from monitor.store import joins, rejections, seen_ids, tables
+from monitor.store.packing import to_rows
 from monitor.store.store import Store, series_of, stored_names
 
 log = logging.getLogger(__name__)
 
 _head = tables.head.c
 _LOCK = tables.head.update().values(revision=_head.revision + 1).returning(*_head)
+_ADD_SEGMENT = tables.segments.insert()
 
 
 class Draft(NamedTuple):
@@ -142,7 +144,7 @@ class Writer:
     def _counts(self, intake: Intake, now: float) -> Mapping[tuple[str, Facet], Counts]:
         totals = Totals(self.counter, as_stored(now))
         totals.add(intake)
-        return totals.counts()
+        return totals.packed()
 
     def _prepare(self, draft: Callable[[], Draft], now: float) -> _Prepared:
         self.counter.forget_draft()
@@ -159,9 +161,8 @@ class Writer:
         if not self._ledgers_open:
             self._open_ledgers(connection, now)
         if prepared.segments:
-            connection.execute(
-                tables.segments.insert().values(revision=revision), prepared.segments
-            )
+            rows = [row | {"revision": revision} for row in prepared.segments]
+            connection.execute(_ADD_SEGMENT, rows)
         if spellings := list(self.counter.vocabulary.drafted()):
             insert = tables.spellings.insert().values(revision=revision)
             connection.execute(insert, [spelling._asdict() for spelling in spellings])
@@ -197,8 +198,7 @@ class Writer:
     ) -> Iterable[dict[str, Any]]:
         for (name, facet), table in counts.items():
             model = self._models[name]
-            if len(table := segments.rename_attributes(table, stored_names(model))):
-                yield from segments.to_rows(series_of(model, facet), table, now)
+            yield from to_rows(series_of(model, facet), table, now, stored_names(model))
 
     def _open_ledgers(self, connection: Connection, now: float) -> None:
         ledger = tables.ledgers.c

@@ -1,0 +1,123 @@
+"""Sums one model's decisions by bucket, group and level."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from monitor.counting.counts import PACKED, Packed
+from monitor.counting.values import Categories, Codes
+from monitor.stats.arrays import Floats
+
+_NO_GROUP = 0
+_TEXT = PACKED.field("group").type
+
+
+class Buckets(NamedTuple):
+    codes: Codes
+    """Each decision's index into `starts`."""
+    starts: NDArray[np.int64]
+
+
+class Memberships:
+    """The groups that decisions fall to under all attributes, numbered once for every facet."""
+
+    def __init__(
+        self,
+        by_attribute: Mapping[str, Categories],
+        favorable: NDArray[np.bool_],
+        weight: Floats | None,
+    ) -> None:
+        """An attribute's codes may have several rows. `weight` has one for each of all those."""
+        labels: dict[str, int] = {}
+        attribute_of, label_of, rows = [_NO_GROUP], [_NO_GROUP], []
+        for attribute, groups in enumerate(by_attribute.values()):
+            first = len(label_of)
+            attribute_of += [attribute] * len(groups.labels)
+            label_of += [labels.setdefault(label, len(labels)) for label in groups.labels]
+            doubled = np.array([*range(2 * first, 2 * len(label_of), 2), _NO_GROUP])
+            rows.append(doubled[groups.codes if groups.codes.ndim > 1 else groups.codes[None]])
+        self._places = np.concatenate(rows) if rows[1:] else rows[0]
+        """Twice the group's number, plus one if favourable: a column for each decision."""
+        self._places += favorable
+        self._weight = weight
+        self._attribute_of, self._label_of = np.array([attribute_of, label_of], np.int32)
+        self._attributes = tuple(by_attribute)
+        self._labels = tuple(labels)
+
+    def count(self, levels: Categories, buckets: Buckets | None = None) -> Packed:
+        """In order of bucket, if those are. Without any, everything falls at time 0."""
+        places, weight, level = self._places, self._weight, levels.codes
+        bucket, starts = buckets or (None, np.zeros(1, np.int64))
+        if level.min(initial=0) < 0:
+            kept = level >= 0
+            places, level = places[:, kept], level[kept]
+            weight = None if weight is None else weight[:, kept]
+            bucket = None if bucket is None else bucket[kept]
+        labels = levels.labels
+        if len(labels) > 2:
+            level, used = compact(level, len(labels))
+            labels = [labels[code] for code in used.tolist()]
+
+        shape = len(starts) or 1, len(labels) or 1, len(self._label_of)
+        if bucket is not None and len(starts) > 1:
+            level = bucket * shape[1] + level
+        if shape[0] * shape[1] > 1:
+            places = places + level * (2 * shape[2])
+        cells, n, favorable = _sum(places.ravel(), shape[0] * shape[1] * shape[2], weight)
+        time, level, group = np.unravel_index(cells, shape)
+        if not group.all():
+            time, level, group, n, favorable = (
+                column[group != _NO_GROUP] for column in (time, level, group, n, favorable)
+            )
+        columns = [
+            pa.array(starts[time]),
+            _packed(self._attribute_of[group], self._attributes),
+            _packed(self._label_of[group], self._labels),
+            _packed(level.astype(np.int32), tuple(labels)),
+            pa.array(n),
+            pa.array(favorable),
+        ]
+        return pa.RecordBatch.from_arrays(columns, schema=PACKED)
+
+
+def compact(codes: Codes, size: int) -> tuple[Codes, Codes]:
+    """Codes below `size`, renumbered in order without gaps, and the old code of each new one."""
+    if size > 4 * len(codes) + 4096:
+        renumbered, used = pd.factorize(codes, sort=True)
+        return renumbered, used
+    occurs = np.zeros(size, bool)
+    occurs[codes] = True
+    used = occurs.nonzero()[0]
+    if len(used) == size:
+        return codes, used
+    new_code = np.empty(size, np.intp)
+    new_code[used] = np.arange(len(used))
+    return new_code[codes], used
+
+
+def _packed(codes: NDArray[np.int32], labels: tuple[str, ...]) -> pa.DictionaryArray:
+    buffers = [None, pa.py_buffer(codes)]
+    return pa.DictionaryArray.from_buffers(_TEXT, len(codes), buffers, text_of(labels), 0)
+
+
+@lru_cache(maxsize=512)
+def text_of(labels: tuple[str, ...]) -> pa.Array:
+    return pa.array(labels, pa.string())
+
+
+def _sum(places: Codes, cells: int, weight: Floats | None) -> tuple[Codes, Floats, Floats]:
+    """The cells that occur, their `n` and their `favorable`, from 2 * cell + favourable."""
+    used = None
+    if cells > 2 * len(places) + 4096:
+        renumbered, used = compact(places >> 1, cells)
+        places, cells = renumbered * 2 + (places & 1), len(used)
+    sums = np.bincount(places, None if weight is None else weight.ravel(), 2 * cells)
+    unfavorable, favorable = sums[::2], sums[1::2]
+    occupied = np.logical_or(unfavorable, favorable).nonzero()[0]
+    good = favorable[occupied].astype(np.float64)
+    return occupied if used is None else used[occupied], good + unfavorable[occupied], good
