@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import closing
-from itertools import product
+from itertools import groupby, product
 from typing import get_args
 
 from monitor.config.joins import Kind
@@ -17,6 +17,7 @@ from monitor.daemon.places import Ends, plan
 from monitor.errors import InputError, SourceUnavailableError, StoreUnavailableError
 from monitor.export.health import KafkaHealth
 from monitor.sources.kafka.client import Message, Partition, Reader, connect
+from monitor.sources.kafka.gathering import Gathered
 from monitor.sources.kafka.survey import Survey, survey
 from monitor.store import positions
 from monitor.store.positions import GapKind, Position, PositionMovedError
@@ -24,7 +25,7 @@ from monitor.store.positions import GapKind, Position, PositionMovedError
 log = logging.getLogger(__name__)
 
 COMMIT_EVERY = 1.0
-MAX_MESSAGES = 50_000
+MAX_MESSAGES = 100_000
 MAX_BYTES = 32 << 20
 
 
@@ -86,13 +87,13 @@ class Consumer:
         log.info("Reading", extra={"offsets": {f"{t}/{n}": o for (t, n), o in offsets.items()}})
         with closing(self._client.open(offsets)) as reader:
             while not stopping.is_set():
-                messages = self._gather(reader, stopping)
+                gathered = self._gather(reader, stopping)
                 reached = reader.positions()
                 # Taken after reading, so it shows that the records are not a re-created topic's.
                 found = self._look()
                 if not all(_holds(found, own, at[own].topic_id, reached[own]) for own in at):
                     return
-                at = self._commit(messages, at, reached, found)
+                at = self._commit(gathered, at, reached, found)
                 if self._share(found) != share:
                     return
 
@@ -136,29 +137,33 @@ class Consumer:
             log.error("Records left Kafka before they were counted", extra=gap._asdict())
         return {partition: own for partition, own in placed.items() if partition in share}
 
-    def _gather(self, reader: Reader, stopping: threading.Event) -> list[Message]:
-        messages: list[Message] = []
-        size, deadline = 0, time.monotonic() + COMMIT_EVERY
-        while len(messages) < MAX_MESSAGES and size < MAX_BYTES and time.monotonic() < deadline:
+    def _gather(self, reader: Reader, stopping: threading.Event) -> list[Gathered]:
+        gathered: dict[str, Gathered] = {}
+        count, size, deadline = 0, 0, time.monotonic() + COMMIT_EVERY
+        while count < MAX_MESSAGES and size < MAX_BYTES and time.monotonic() < deadline:
             polled = reader.poll(0.1)
-            messages += polled
+            count += len(polled)
             size += sum(map(self._client.parts.size, polled))
+            for topic, messages in self._by_topic(polled).items():
+                if topic not in gathered:
+                    gathered[topic] = self._writer.gather(topic)
+                gathered[topic].add(messages)
             if stopping.is_set():
                 break
-        return messages
+        return list(gathered.values())
 
     def _commit(
         self,
-        messages: list[Message],
+        gathered: list[Gathered],
         at: dict[Partition, Position],
         reached: dict[Partition, int],
         found: Survey,
     ) -> dict[Partition, Position]:
         moved = {own: self._ends.advance(own, at[own], reached[own], found) for own in at}
         idle = dict(moved)
-        for topic, own_messages in self._by_topic(messages).items():
-            new = {own: idle.pop(own) for own in moved if own.topic == topic}
-            self._writer.write(topic, own_messages, at, new)
+        for messages in gathered:
+            new = {own: idle.pop(own) for own in moved if own.topic == messages.topic}
+            self._writer.write(messages, at, new)
         if idle:
             with self._store.transaction() as connection:
                 positions.move(connection, at, idle)
@@ -174,9 +179,9 @@ class Consumer:
     def _by_topic(self, messages: list[Message]) -> Mapping[str, list[Message]]:
         if len(self._topics) == 1:
             return dict.fromkeys(self._topics, messages) if messages else {}
-        by_topic, topic_of = defaultdict(list), self._client.parts.topic
-        for message in messages:
-            by_topic[topic_of(message)].append(message)
+        by_topic: dict[str, list[Message]] = defaultdict(list)
+        for topic, run in groupby(messages, self._client.parts.topic):
+            by_topic[topic] += run
         return by_topic
 
     def _recovered(self) -> None:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
 from sqlalchemy import Connection
 
 from monitor.config.formats import Format
@@ -14,9 +13,9 @@ from monitor.counting.counter import Intake
 from monitor.daemon.ingest import Ingest
 from monitor.errors import SourceUnavailableError
 from monitor.export.health import KafkaHealth
-from monitor.sources.batch import Batch
 from monitor.sources.formats import decoder_for
-from monitor.sources.kafka.client import Client, Letter, Message, Partition
+from monitor.sources.kafka.client import Client, Letter, Partition
+from monitor.sources.kafka.gathering import Gathered
 from monitor.store import positions
 from monitor.store.positions import Position
 
@@ -36,21 +35,24 @@ class MessageWriter:
     ) -> None:
         self.has_dead_letter_topic = False
         self._dead_letter_topic = settings.dead_letter_topic
-        self._client, self._parts, self._ingest, self._health = client, client.parts, ingest, health
+        self._client, self._ingest, self._health = client, ingest, health
         self._topics = topics
         self._decoders = {
             kind: decoder_for(_format_of(kind, settings.format), ingest.fields[kind])
             for kind in set(topics.values())
         }
 
+    def gather(self, topic: str) -> Gathered:
+        decoder = self._decoders[self._topics[topic]]
+        return Gathered(topic, self._client.parts, decoder, keeps=bool(self._dead_letter_topic))
+
     def write(
         self,
-        topic: str,
-        messages: list[Message],
+        messages: Gathered,
         old: Mapping[Partition, Position],
         new: Mapping[Partition, Position],
     ) -> None:
-        batch = self._decode(topic, messages)
+        batch = replace(messages.batch(self._ingest.clock()), kind=self._topics[messages.topic])
 
         def index_of(row: int) -> int:
             return row if batch.origin is None else int(batch.origin[row])
@@ -60,31 +62,11 @@ class MessageWriter:
             if self._dead_letter_topic:
                 rejected = intake.rejected.items()
                 faulty = {index_of(row): why for row, why in rejected if why not in _NO_FAULT}
-                letters = [self._letter(messages[i], faulty[i]) for i in sorted(faulty)]
+                letters = [_letter(messages, i, faulty[i]) for i in sorted(faulty)]
                 # Before the commit, so that a crash may repeat a letter but cannot lose one.
                 self._send(self._dead_letter_topic, letters)
 
-        self._ingest.write(batch, lambda row: self._position(messages[index_of(row)]), checkpoint)
-
-    def _decode(self, topic: str, messages: list[Message]) -> Batch:
-        parts, now = self._parts, self._ingest.clock()
-        kind = self._topics[topic]
-        decoder = self._decoders[kind]
-        headers = list(map(parts.headers, messages)) if decoder.needs_headers else None
-        batch = decoder.decode(list(map(parts.value, messages)), headers)
-        sent = np.fromiter(parts.milliseconds(messages), np.float64, len(messages)) / 1000
-        sent[(sent <= 0) | (sent > now)] = now
-        arrived = sent if batch.origin is None else sent[batch.origin]
-        return replace(batch, arrived=arrived, kind=kind, topic=topic)
-
-    def _position(self, message: Message) -> str:
-        parts = self._parts
-        return f"{parts.topic(message)}/{parts.partition(message)}/{parts.offset(message)}"
-
-    def _letter(self, message: Message, reason: str) -> Letter:
-        key, value, headers = self._parts.copy(message)
-        notes = {"fairmon-reason": reason, "fairmon-position": self._position(message)}
-        return Letter(key, value, [*headers, *((k, v.encode()) for k, v in notes.items())])
+        self._ingest.write(batch, lambda row: messages.position(index_of(row)), checkpoint)
 
     def _send(self, topic: str, letters: list[Letter]) -> None:
         """A dead-letter topic that fails must not stop the good records."""
@@ -97,6 +79,12 @@ class MessageWriter:
         except SourceUnavailableError as error:
             self._health.dead_letters_lost += len(letters)
             log.error("Dead letters were not sent: %s", error, extra={"records": len(letters)})
+
+
+def _letter(messages: Gathered, index: int, reason: str) -> Letter:
+    key, value, headers = messages.copy(index)
+    notes = {"fairmon-reason": reason, "fairmon-position": messages.position(index)}
+    return Letter(key, value, [*headers, *((k, v.encode()) for k, v in notes.items())])
 
 
 def _format_of(kind: Kind, stated: Format) -> Format:

@@ -1,14 +1,16 @@
 """What every source yields."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from monitor.config.joins import Kind
+from monitor.sources.cells import concatenate_columns
 from monitor.stats.arrays import Floats
 
 
@@ -39,3 +41,31 @@ class Batch:
     """Set where each row is half of a record: a request, or its response."""
     topic: str | None = None
     """A joined record from a topic is only for the models that list that topic."""
+
+
+def concatenate(parts: Sequence[Batch]) -> Batch:
+    """One decoder's batches as one. Their `origin`s must count from the same first message."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    *starts, size = accumulate((part.size for part in parts), initial=0)
+    halves = None
+    if sides := [part.halves for part in parts if part.halves]:
+        keys, responses = zip(*sides, strict=True)
+        halves = Halves(pa.concat_arrays(keys), np.concatenate(responses))
+    return Batch(
+        size,
+        {name: concatenate_columns([own.columns[name] for own in parts]) for name in first.columns},
+        {
+            start + row: reason
+            for start, part in zip(starts, parts, strict=True)
+            for row, reason in part.unreadable.items()
+        },
+        arrived=_stacked([part.arrived for part in parts]),
+        origin=_stacked([part.origin for part in parts]),
+        halves=halves,
+    )
+
+
+def _stacked(arrays: list[Any]) -> NDArray[Any] | None:
+    return None if arrays[0] is None else np.concatenate(arrays)

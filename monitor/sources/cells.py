@@ -87,6 +87,8 @@ def to_columns(cells: Cells) -> dict[str, pa.Array]:
 
 def to_column(values: list[Any]) -> pa.Array:
     """Values of one type keep it, and mixed ones become text, which counting reads alike."""
+    if values and values[0] is None and values.count(None) == len(values):
+        return pa.nulls(len(values), pa.string())
     kind = next((type(value) for value in values if value is not None), str)
     if kind is list:
         return to_column(list(map(_unwrapped, values)))
@@ -98,6 +100,13 @@ def to_column(values: list[Any]) -> pa.Array:
             msgspec.convert(values, python_type)
             return pa.array(values, arrow_type)
     return pa.array(list(map(_text, values)), pa.string())
+
+
+def concatenate_columns(columns: Sequence[pa.Array]) -> pa.Array:
+    """As if `to_column` had been given all their values together."""
+    if all(column.type == columns[0].type for column in columns):
+        return pa.concat_arrays(columns)
+    return to_column([value for column in columns for value in column.to_pylist()])
 
 
 def _unwrapped(value: Any) -> Any:

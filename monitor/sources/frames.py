@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
+from monitor.sources.cells import to_column
 from monitor.sources.names import agreed, locate, paths_in, require
-from monitor.sources.records import from_mappings, to_column
+from monitor.sources.records import from_mappings
 
 BATCH_ROWS = 250_000
 _SAMPLE_ROWS = 200

@@ -4,20 +4,18 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 from msgspec.structs import astuple
 
-from monitor.sources.batch import Batch
-from monitor.sources.cells import Cells, pick, pick_keys, slot_of, to_column, to_columns
+from monitor.sources.batch import Batch, concatenate
+from monitor.sources.cells import Cells, pick, pick_keys, slot_of, to_columns
 from monitor.sources.nesting import MAX_DEPTH, is_too_deep
 
-__all__ = ["MAX_RECORD_BYTES", "Headers", "JsonDecoder", "from_mappings", "to_column"]
-
-_IN_CACHE = 2000
+_IN_CACHE = 1000
 """So many records' objects fit the processor's cache, and are decoded much faster for it."""
 MAX_RECORD_BYTES = 4 << 20
 
@@ -45,23 +43,10 @@ class JsonDecoder:
 
     def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
         """`values` are buffers, or None for a tombstone."""
-        if len(values) <= _IN_CACHE:
-            return self._whole(values)
-        starts = range(0, len(values), _IN_CACHE)
-        parts = [self._whole(values[start : start + _IN_CACHE]) for start in starts]
-        kinds = [{name: own.type for name, own in part.columns.items()} for part in parts]
-        if any(own != kinds[0] for own in kinds):
-            return self._whole(values)
-        columns = {
-            name: pa.concat_arrays([own.columns[name] for own in parts]) for name in kinds[0]
-        }
-        faults = zip(starts, parts, strict=True)
-        unreadable = {
-            start + row: why for start, own in faults for row, why in own.unreadable.items()
-        }
-        return Batch(len(values), columns, unreadable)
+        starts = range(0, len(values) or 1, _IN_CACHE)
+        return concatenate([self._part(values[start : start + _IN_CACHE]) for start in starts])
 
-    def _whole(self, values: Sequence[Any]) -> Batch:
+    def _part(self, values: Sequence[Any]) -> Batch:
         cells, unreadable = self.cells(values)
         return Batch(len(values), to_columns(cells), unreadable)
 
@@ -72,7 +57,7 @@ class JsonDecoder:
         records, unreadable = self._decoded(values, self._struct())
         # One flat list, then a slice for each key: no Python code runs for a record.
         slots = self._struct.__struct_fields__
-        flat = list(chain.from_iterable(map(astuple, records)))
+        flat: list[Any] = reduce(iadd, map(astuple, records), [])
         cells = pick(self._fields, lambda key: flat[slots.index(slot_of(key)) :: len(slots)])
         return cells, unreadable
 

@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.errors import InputError
+from monitor.sources.cells import to_column
 from monitor.sources.formats import MAX_BODY_BYTES, TooLargeError, split_body
 from monitor.sources.formats.body import MAX_BODY_RECORDS
 from monitor.sources.nesting import MAX_DEPTH
-from monitor.sources.records import MAX_RECORD_BYTES, JsonDecoder, to_column
+from monitor.sources.records import MAX_RECORD_BYTES, JsonDecoder
 from tests.formats.traffic import cells
 
 

@@ -22,7 +22,7 @@ from monitor.sources.kafka.client import (
     Topic,
 )
 
-_AT_ONCE = 5000
+_AT_ONCE = 1000
 _MESSAGE: Any = ck.Message
 
 

@@ -27,7 +27,7 @@ from monitor.sources.kafka.client import (
     Topic,
 )
 
-_AT_ONCE = 5000
+_AT_ONCE = 1000
 _TIMEOUT_MS = TIMEOUT * 1000
 
 
