@@ -12,16 +12,15 @@ from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.buckets import every
 from monitor.counting.counter import Counter, Intake, Rows
-from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet, Packed, add, pack, unpack
+from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet
 from monitor.counting.decisions import Bucketing, Decisions
 from monitor.counting.extraction import FACETS_OF
 from monitor.counting.join import JoinStatus
+from monitor.counting.running_sum import RunningSum
 from monitor.counting.summing import Buckets, compact
 from monitor.counting.values import Categories, Codes
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats
-
-_UNSUMMED_ROWS, _UNSUMMED_PIECES = 200_000, 256
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Totals:
     def __init__(self, counter: Counter, bucketing: Bucketing | None) -> None:
         self._counter = counter
         self._bucketing = bucketing
-        self._sums: dict[tuple[str, Facet], _Sum] = defaultdict(_Sum)
+        self._sums: dict[tuple[str, Facet], RunningSum] = defaultdict(RunningSum)
         self.spans: dict[str, tuple[float, float]] = {}
         self._rows: dict[Kind, Rows] = defaultdict(Rows)
 
@@ -136,42 +135,6 @@ class Totals:
             return minutes
         starts, bucket = np.unique(coarser, return_inverse=True)
         return Buckets(bucket[minutes.codes], starts)
-
-
-class _Sum:
-    def __init__(self) -> None:
-        self._summed: list[Packed] = []
-        self._added: list[Packed] = []
-
-    def add(self, piece: Packed) -> None:
-        if not len(piece):
-            return
-        (self._added if self._summed else self._summed).append(piece)
-        # Summing only when the rest outweighs the last sum keeps the work linear.
-        if self._added and (
-            len(self._added) > _UNSUMMED_PIECES
-            or sum(map(len, self._added)) > max(sum(map(len, self._summed)), _UNSUMMED_ROWS)
-        ):
-            self.pieces()
-
-    def pieces(self) -> list[Packed]:
-        """Only buckets that several pieces share need adding: in a sorted file, few do."""
-        if not self._added:
-            return self._summed
-        pieces = self._summed + self._added
-        self._summed, self._added = [], []
-        times = [np.unique(piece["time"].to_numpy()) for piece in pieces]
-        buckets, holders = np.unique(np.concatenate(times), return_counts=True)
-        shared = []
-        while pieces:  # each is let go as soon as it is split
-            piece = pieces.pop()
-            if (is_shared := np.isin(piece["time"].to_numpy(), buckets[holders > 1])).any():
-                shared.append(piece.filter(is_shared))
-                piece = piece.filter(~is_shared)
-            self._summed.append(piece)
-        self._summed.reverse()
-        self._summed = list(filter(len, self._summed + pack(add([unpack(shared[::-1])]))))
-        return self._summed
 
 
 def count_all(
