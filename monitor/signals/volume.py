@@ -18,8 +18,9 @@ from monitor.signals.view import View
 from monitor.signals.windows import FINE, Windows, slots_of
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.budget import Limits, Spread, limits_for
+from monitor.stats.contrasts import Hours
 from monitor.stats.deviation import Comparison
-from monitor.stats.noise import Hours, fit_noise
+from monitor.stats.noise import fit_noise
 from monitor.stats.rhythm import SLOTS, Slots, fold, weekly_profile
 
 _SIGNALS = ("sample_size", "no_data")

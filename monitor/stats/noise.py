@@ -2,8 +2,8 @@
 
 The model has three parts: binomial noise times a dispersion, wander that forgets itself within
 hours or days, and wander that takes weeks. It is fitted to the differences between neighbouring
-blocks of 1, 2, 4, ... hours. A block bootstrap measures how much those differences can be
-trusted, and draws from the fitted model carry the fit's own uncertainty into every window.
+blocks of history, and draws from the fitted model carry the fit's own uncertainty into every
+window.
 """
 
 from itertools import product
@@ -12,31 +12,26 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.stats.arrays import Floats
+from monitor.stats.contrasts import BLOCKS, Hours, Sums, energies, residuals
 from monitor.stats.deviation import Comparison
 
 KNOTS = np.exp2(np.arange(-6, 11, dtype=np.float64))
 """The window lengths, in hours, at which noise is tabulated."""
 
-_BLOCKS = np.exp2(np.arange(10, dtype=np.float64))
 _DRAWS = 200
-_BOOTSTRAP_BLOCK = 16
-_MEMORIES = {1.5: 0.15, 5.0: 0.2, 14.0: 0.27, 36.0: 0.23, 100.0: 0.15}
+_MEMORIES = {1.5: 0.12, 5.0: 0.16, 14.0: 0.2, 36.0: 0.2, 90.0: 0.18, 220.0: 0.14}
 """Hours over which the quick wander forgets, each with its prior probability."""
+_OWN_PACE = 0.1
+"""The prior probability that a series' memory is not that of the others."""
+_INDEPENDENCE = 0.7
+"""What another series' evidence counts for: they share a reference, and so part of their noise."""
 _SLOW_MEMORY = 400.0
-_NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.25, 0.85
+_NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.15, 0.98
 _LARGE_WANDER = 0.5
 """The standard deviation of a log rate beyond which the prior falls away."""
 _ROUGH_DAYS = 0.105
 """Variance of the log of wander's variance, always allowed for: weeks can hide a rough day."""
-_PRIOR_BLOCKS = 3
-
-
-class Hours(NamedTuple):
-    """History shaped (hour, series): `x` of `n` where `mean` was expected."""
-
-    x: Floats
-    n: Floats
-    mean: Floats
+_PRIOR_PAIRS = 3
 
 
 class Noise(NamedTuple):
@@ -74,6 +69,7 @@ def _candidates() -> Floats:
 
 
 _QUICK, _MEMORY, _SLOW, _PRIOR = _candidates()
+_HAS_MEMORY = (_MEMORY[:, None] == list(_MEMORIES)).astype(float)
 
 
 def _shapes(hours: Floats) -> Floats:
@@ -84,7 +80,7 @@ def _shapes(hours: Floats) -> Floats:
     return shapes
 
 
-_SHAPES, _KNOT_SHAPES = _shapes(_BLOCKS), _shapes(KNOTS).T
+_SHAPES, _KNOT_SHAPES = _shapes(BLOCKS), _shapes(KNOTS).T
 _LOG_SHAPES, _INVERSE_SHAPES, _LOG_PRIOR = np.log(_SHAPES), 1 / _SHAPES, np.log(_PRIOR)
 # History cannot show what happens within an hour, so minutes are taken to be as rough as it.
 _IN_HOURS = np.maximum(KNOTS, 1)
@@ -96,22 +92,20 @@ _KNOT_WANDER = (
 
 def fit_noise(own: Hours, reference: Hours | None) -> Noise:
     """Of each series alone, or of its ratio to its reference."""
-    levels = _pyramid(np.stack([*own, *(reference or ())]))
-    residuals = [_residuals(level) for level in levels]
-    energy, blocks = _energies(residuals[: len(_BLOCKS)])
-    span = _span(own.n)
-    whole = np.nan_to_num(residuals[-1][1][0], nan=1, posinf=1)
+    sums, span = Sums(own, reference), _span(own.n)
+    energy, pairs = energies(sums, len(span))
+    whole = np.nan_to_num(residuals(sums.in_blocks(sums.hours))[1][0], nan=1, posinf=1)
     hourly = whole * span
 
-    count = blocks.sum(0)[:, None] + _PRIOR_BLOCKS
-    dispersions = (energy.T @ _INVERSE_SHAPES + _PRIOR_BLOCKS) / count
+    count = pairs.sum(0)[:, None] + _PRIOR_PAIRS
+    dispersions = (energy.T @ _INVERSE_SHAPES + _PRIOR_PAIRS) / count
     size = (_QUICK + _SLOW) * dispersions * (hourly[:, None] / _LARGE_WANDER**2)
     log_posterior = (
         _LOG_PRIOR
         - 1.5 * np.log1p(size)
-        - (blocks.T @ _LOG_SHAPES + count * np.log(dispersions)) / 2
+        - (pairs.T @ _LOG_SHAPES + count * np.log(dispersions)) / 2
     )
-    drawn = _draw(log_posterior)
+    drawn = _draw(_with_shared_memory(log_posterior))
     scale = np.take_along_axis(dispersions, drawn, 1)
     dispersion = np.maximum(scale, 1)
 
@@ -124,7 +118,7 @@ def fit_noise(own: Hours, reference: Hours | None) -> Noise:
 
     share = np.clip(wander.mean(1).T / variance, 0, 1)
     rough = _ROUGH_DAYS * np.minimum(72 / KNOTS[:, None], 1) * share
-    tails = np.maximum(_tails(levels, typical, beyond * hourly, beyond / variance), rough)
+    tails = np.maximum(_tails(sums, typical, beyond * hourly, beyond / variance), rough)
     return Noise(
         dispersion=typical,
         wander=beyond * hourly,
@@ -138,18 +132,8 @@ def _unsure(span: Floats) -> Floats:
 
     The fit's draws spread mostly towards the wide side, so shorter windows need less.
     """
-    part: Floats = np.clip(2 * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.6, 0.1, 1)
+    part: Floats = np.clip(1.4 * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.6, 0.1, 1)
     return part
-
-
-def _pyramid(hours: Floats) -> list[Floats]:
-    """Sums over blocks of 1, 2, 4, ... hours, up to one block that holds them all."""
-    size = max(2 * _BOOTSTRAP_BLOCK, 1 << (hours.shape[1] - 1).bit_length())
-    levels = [np.zeros((len(hours), size, hours.shape[2]))]
-    levels[0][:, : hours.shape[1]] = hours
-    while (last := levels[-1]).shape[1] > 1:
-        levels.append(last[:, ::2] + last[:, 1::2])
-    return levels
 
 
 def _span(n: Floats) -> Floats:
@@ -158,44 +142,15 @@ def _span(n: Floats) -> Floats:
     return hours
 
 
-def _residuals(level: Floats) -> tuple[Floats, Floats]:
-    """Each block's relative excess and its binomial variance."""
-    x, n, mean, *reference = level
-    if not reference:
-        return x / mean - 1, 1 / mean - 1 / n
-    other_x, other_n, other_mean = reference
-    # What moves both series alike changes the variance too; small blocks cannot tell it.
-    common = (x + other_x + 20) / (mean + other_mean + 20)
-    mean, other_mean = mean * common, other_mean * common
-    variance = 1 / mean - 1 / n + 1 / other_mean - 1 / other_n
-    return x / mean - other_x / other_mean, np.maximum(variance, 1e-4 / n)
-
-
-def _energies(
-    residuals: list[tuple[Floats, Floats]],
-) -> tuple[Floats, Floats]:
-    """By block length: the sum of squared, standardized differences, and their number."""
-    series = residuals[0][0].shape[1]
-    stretches = len(residuals[0][0]) // _BOOTSTRAP_BLOCK
-    energy, blocks = np.zeros((2, len(_BLOCKS), series))
-    by_stretch = np.zeros((stretches, series))
-    for scale, (excess, variance) in enumerate(residuals):
-        if len(excess) < 2:
-            break
-        both = variance[::2] + variance[1::2]
-        squares = (excess[::2] - excess[1::2]) ** 2 / both
-        known = np.isfinite(squares) & np.isfinite(both)
-        # A block with few counts says little about a variance.
-        weight, squares = np.where(known, 1 / (1 + both / 4), 0), np.where(known, squares, 0)
-        energy[scale], blocks[scale] = (weight * squares).sum(0), weight.sum(0)
-        if _BLOCKS[scale] < _BOOTSTRAP_BLOCK:
-            relative = weight * (squares * blocks[scale] / (energy[scale] + 1e-9) - 1)
-            by_stretch += relative.reshape(stretches, -1, series).sum(1)
-    # The variance over all resamplings of the stretches, which needs no draws.
-    resampled = (by_stretch**2).sum(0)
-    expected = 2 * blocks[_BLOCKS < _BOOTSTRAP_BLOCK].sum(0) + 1
-    trust = 1 / np.maximum(resampled / expected, 1)
-    return energy * trust, blocks * trust
+def _with_shared_memory(log_posterior: Floats) -> Floats:
+    """A model's groups tend to wander at one pace, so each learns from what the others show."""
+    posterior = np.exp(log_posterior - log_posterior.max(1, keepdims=True))
+    evidence = np.log(posterior @ _HAS_MEMORY / (_PRIOR @ _HAS_MEMORY) + 1e-300)
+    others = (evidence.sum(0) - evidence) * _INDEPENDENCE
+    odds = np.exp(others - others.max(1, keepdims=True))
+    odds /= (odds * list(_MEMORIES.values())).sum(1, keepdims=True)
+    shared: Floats = log_posterior + np.log(_OWN_PACE + (1 - _OWN_PACE) * odds) @ _HAS_MEMORY.T
+    return shared
 
 
 def _draw(log_posterior: Floats) -> np.typing.NDArray[np.intp]:
@@ -205,21 +160,21 @@ def _draw(log_posterior: Floats) -> np.typing.NDArray[np.intp]:
     return np.array([row.searchsorted(points * row[-1]) for row in mass])
 
 
-def _tails(levels: list[Floats], dispersion: Floats, wander: Floats, share: Floats) -> Floats:
+def _tails(sums: Sums, dispersion: Floats, wander: Floats, share: Floats) -> Floats:
     """The doubt that the kurtosis of blocks of 1, 4 and 16 hours shows beyond chance."""
     excess = np.zeros(wander.shape)
     for scale in (0, 2, 4):
-        x, n, mean, *other = levels[scale]
-        knot = int(KNOTS.searchsorted(_BLOCKS[scale]))
+        x, n, mean, *other = sums.in_blocks(int(BLOCKS[scale]))
+        knot = int(KNOTS.searchsorted(BLOCKS[scale]))
         reference = (other[0], other[1], other[2] / other[1]) if other else ()
         z = Comparison(x, n, mean / n, dispersion, wander[knot], *reference).deviation[0]
         known = np.isfinite(z)
         squares, count = np.where(known, z * z, 0), known.sum(0) + 1e-9
         kurtosis = (squares**2).sum(0) / count / np.maximum(squares.sum(0) / count, 0.8) ** 2
-        independent = count / (1 + share[knot] ** 4 * 8 / _BLOCKS[scale])
+        independent = count / (1 + share[knot] ** 4 * 8 / BLOCKS[scale])
         found = np.maximum(kurtosis - 3 - 1.5 * np.sqrt(24 / independent), 0)
         # Averaging thins tails; within an hour they are heavier than hours can show.
-        lengths = _BLOCKS[scale] / KNOTS[:, None]
+        lengths = BLOCKS[scale] / KNOTS[:, None]
         excess = np.maximum(excess, found * np.minimum(lengths, 4 if scale == 0 else 1))
     doubt: Floats = np.log1p(excess / 3)
     return doubt

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.stats.arrays import Floats
-from monitor.stats.noise import KNOTS, Hours, Noise, fit_noise
+from monitor.stats.contrasts import Hours
+from monitor.stats.noise import KNOTS, Noise, fit_noise
 
 SLOTS = 168
 Slots = NDArray[np.intp]
