@@ -16,8 +16,8 @@ from monitor.config.periods import parse_moment
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Counts, Facet
 from monitor.errors import InputError
-from monitor.signals.keys import Key
 from monitor.signals.report import Incident
+from monitor.signals.series.keys import Key
 from monitor.stats.arrays import Floats
 
 HORIZON = 4 * WEEK

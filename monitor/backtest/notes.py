@@ -7,9 +7,9 @@ import numpy as np
 
 from monitor.config.durations import DAY, WEEK
 from monitor.signals.curves import Curve, curves_of
-from monitor.signals.keys import Key
+from monitor.signals.judging.view import View
 from monitor.signals.kinds.di_drift import IMPACT
-from monitor.signals.view import View
+from monitor.signals.series.keys import Key
 from monitor.stats.arrays import Floats
 
 _POINTS = 700

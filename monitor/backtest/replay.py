@@ -9,10 +9,10 @@ from monitor.config.durations import HOUR, MINUTE
 from monitor.config.model import Model
 from monitor.counting.counts import Counts, Facet
 from monitor.errors import InputError
-from monitor.signals.history import Replay
+from monitor.signals.judging.view import View
 from monitor.signals.kinds import all_signals
 from monitor.signals.report import Incident
-from monitor.signals.view import View
+from monitor.signals.series.history import Replay
 from monitor.signals.watcher import Memory, Watcher
 from monitor.stats.arrays import Floats
 

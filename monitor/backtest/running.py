@@ -16,8 +16,8 @@ from monitor.counting.counter import Rows
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.totals import Tally
 from monitor.errors import InputError
+from monitor.signals.judging.view import View
 from monitor.signals.report import PAGING, Incident
-from monitor.signals.view import View
 
 
 @dataclass(frozen=True)

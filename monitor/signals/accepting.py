@@ -7,10 +7,10 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.counting.counts import Facet
 from monitor.errors import InputError, StoreUnavailableError
-from monitor.signals.baseline import Acceptance
-from monitor.signals.learning import FIRST_AGE
+from monitor.signals.judging.baseline import Acceptance
+from monitor.signals.learning.learner import FIRST_AGE
 from monitor.signals.memory import Kept
-from monitor.signals.stored_history import StoredHistory
+from monitor.signals.series.stored_history import StoredHistory
 from monitor.signals.watcher import Watcher
 from monitor.store.store import Store
 
@@ -32,8 +32,7 @@ def accept(
         history = StoredHistory(store, model)
         options = settings.evaluate_every, settings.windows
         watcher = Watcher(model, history, *options, memory)
-        accepting = {signal.name for signal in watcher.signals if signal.accepts}
-        firing = [own for own in watcher.alerts.firing if own.signal in accepting]
+        firing = [own for own in watcher.alerts.firing if own.signal in watcher.accepting]
         if start is None:
             latest = min(end or now, (store.span(model) or (0, now))[1] + HOUR)
             start = min((own.start for own in firing), default=latest - model.history)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.signals.keys import Key, select
+from monitor.signals.judging.view import View
 from monitor.signals.kinds.di_drift import IMPACT
-from monitor.signals.view import View
+from monitor.signals.series.keys import Key, select
 from monitor.stats.arrays import Floats
 
 

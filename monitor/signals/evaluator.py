@@ -8,13 +8,13 @@ import numpy as np
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.counting.ledger import ledger_of
-from monitor.signals.bands import Bands
 from monitor.signals.curves import Curve, curves_of
-from monitor.signals.follower import Follower
+from monitor.signals.judging.bands import Bands
 from monitor.signals.memory import Kept
 from monitor.signals.report import ModelReport, Report
 from monitor.signals.reporting import report_of
-from monitor.signals.stored_history import StoredHistory
+from monitor.signals.series.follower import Follower
+from monitor.signals.series.stored_history import StoredHistory
 from monitor.signals.watcher import Watcher
 from monitor.stats.arrays import Floats
 from monitor.store import watches

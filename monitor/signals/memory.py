@@ -6,7 +6,7 @@ import msgspec
 
 from monitor.config.model import Model
 from monitor.counting.ledger import attribute_meaning, ledger_of
-from monitor.signals.baseline import Acceptance, Baseline
+from monitor.signals.judging.baseline import Acceptance, Baseline
 from monitor.signals.report import Evidence, Incident
 from monitor.signals.watcher import REACH, Memory, Watcher
 from monitor.store import watches

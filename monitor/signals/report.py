@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.signals.keys import Keys
+from monitor.signals.series.keys import Keys
 from monitor.stats.arrays import Floats
 
 PAGING = ("di_drift", "sample_size", "no_data")

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.signals.keys import WHOLE, Key
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.report import DISPARATE_IMPACT, Measure, ModelReport, Series, State, Verdict
-from monitor.signals.view import Signal, View
+from monitor.signals.series.keys import WHOLE, Key
 from monitor.signals.watcher import Watcher
 
 _TELL_OF_SILENCE = ("no_data", "data_quality")
-_OK = State.OK
 
 
 @np.errstate(all="ignore")
@@ -22,7 +22,7 @@ def report_of(watcher: Watcher, view: View, current: bool) -> ModelReport:
     states = {signal.name: _states(signal, view) for signal in watcher.signals}
     active = {(own.signal, own.attribute, own.group) for own in firing}
     given = states, active, current
-    verdicts = view.lasting.get("verdicts", given, lambda: tuple(_verdicts(*given)))
+    verdicts = view.lasting.get("verdicts", lambda: tuple(_verdicts(*given)), given)
     main = view.baselines.get(DISPARATE_IMPACT.name)
     version = main.header.version if main else None
     return ModelReport(view.model.name, dict(view.references), readings, verdicts, firing, version)
@@ -30,9 +30,11 @@ def report_of(watcher: Watcher, view: View, current: bool) -> ModelReport:
 
 def _states(signal: Signal, view: View) -> dict[Key, State]:
     judged: dict[Key, State] = {}
-    for check in view.checks_of(signal):
-        own = zip(check.keys, check.states(), strict=True)
-        judged.update([pair for pair in own if judged.get(pair[0]) is not _OK] if judged else own)
+    ok = State.OK
+    for check in signal.checks_once(view):
+        # One check that can judge a series is enough.
+        fine = {key: ok for key, state in judged.items() if state is ok}
+        judged |= dict(zip(check.keys, check.states(), strict=True)) | fine
     return signal.unjudged(view) | judged or {WHOLE: State.LEARNING}
 
 

@@ -9,21 +9,22 @@ from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.counting.ledger import attribute_meaning
-from monitor.signals import references
-from monitor.signals.alerts import Alerts
-from monitor.signals.baseline import Acceptance, Baseline
-from monitor.signals.gauge import Gauge
-from monitor.signals.history import Extent, History, Recent
+from monitor.signals.judging.alerts import Alerts
+from monitor.signals.judging.baseline import Acceptance, Baseline
+from monitor.signals.judging.gauge import Gauge
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.kinds import all_signals
-from monitor.signals.learning import FIRST_AGE, Learner
-from monitor.signals.look import Lasting
+from monitor.signals.learning import references
+from monitor.signals.learning.learner import FIRST_AGE, Learner
 from monitor.signals.report import Incident
-from monitor.signals.timeline import TOTALS, Timeline
-from monitor.signals.view import Signal, View
-from monitor.signals.windows import FINE, LADDER
+from monitor.signals.series.history import Extent, History, Recent
+from monitor.signals.series.memo import Memo
+from monitor.signals.series.timeline import TOTALS, Timeline
+from monitor.signals.series.windows import FINE, LADDER
 from monitor.stats.arrays import Floats
 
-REACH = 6 * WEEK + 2 * DAY
+REACH = 6 * WEEK + DAY
 """No signal looks further back from where its windows end."""
 _CELLS_AT_ONCE = 400_000
 _REVISED = 0.02
@@ -57,9 +58,11 @@ class Watcher:
         self.signals = [own for own in signals if own.applies(model)]
         self.gauges = {g.name: g for own in self.signals for g in own.gauges_of(model)}
         self._every, self._exported = every, exported
-        self._learner = Learner(model, history, self.alerts, every, memory.acceptance, self._count)
+        self.accepting = {own.name for own in self.signals if own.accepts}
+        context = model, history, self.alerts, every, memory.acceptance
+        self._learner = Learner(*context, self.accepting, self._count)
         self._not_before: dict[str, float] = {}
-        self._lasting = Lasting()
+        self._lasting = Memo()
         self._vetted = False
 
     @np.errstate(all="ignore")
@@ -143,7 +146,7 @@ class Watcher:
         acceptance = self.memory.acceptance
         for signal in self.signals:
             since = acceptance.start if acceptance and signal.accepts else -np.inf
-            checks, yields_to = view.checks_of(signal), signal.yields_to
+            checks, yields_to = signal.checks_once(view), signal.yields_to
             self.alerts.follow(signal.name, checks, view.times, since, yields_to, view.baselines)
 
     def _drop_outdated(self, settled: Mapping[str, str], now: float) -> None:
@@ -168,7 +171,7 @@ class Watcher:
     def _recent(self, times: Floats) -> tuple[Recent, Extent]:
         """It is asked for first and reaches furthest, so that one read serves every signal."""
         due = float(times[0]) - self.model.groups_due
-        start, fine = (due - REACH + DAY) // HOUR * HOUR, (due - FINE) // HOUR * HOUR
+        start, fine = (due - REACH) // HOUR * HOUR, (due - FINE) // HOUR * HOUR
         extent = Extent(start, fine, float(times[-1]))
         return self.history.recent(TOTALS, extent), extent
 

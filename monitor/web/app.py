@@ -1,12 +1,12 @@
 """The routes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
@@ -27,7 +27,14 @@ def make_app(monitor: Monitor) -> ASGIApp:
     intake, pages = Intake(monitor), Pages(monitor)
 
     async def metrics(_: Request) -> Response:
-        return Response(b"".join(monitor.metrics()), media_type=_EXPOSITION)
+        parts = monitor.metrics()
+
+        async def uncopied() -> AsyncIterator[bytes]:
+            for part in parts:
+                yield part
+
+        length = {"content-length": str(sum(map(len, parts)))}
+        return StreamingResponse(uncopied(), headers=length, media_type=_EXPOSITION)
 
     def check(passes: Callable[[], bool], failure: str) -> Callable[[Request], object]:
         async def answer(_: Request) -> Response:

@@ -6,9 +6,9 @@ import pytest
 
 from monitor.config.durations import DAY, HOUR
 from monitor.signals.evaluator import Evaluator
+from monitor.signals.gauges.score_figures import AT_THRESHOLD, PSI, QUANTILE
 from monitor.signals.kinds.error_rate_gap import TRUE_OUTCOMES
 from monitor.signals.report import GROUP_DECISIONS
-from monitor.signals.score_figures import AT_THRESHOLD, PSI, QUANTILE
 from monitor.store.rollup import roll_up
 from monitor.store.store import Store
 from tests.simulation import MONDAY, load, settings_of

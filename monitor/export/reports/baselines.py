@@ -8,7 +8,7 @@ from monitor.counting.ledger import ledger_of
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Document, Heading, Paragraph, Part, numeric, section
 from monitor.export.rendering.json import rfc3339
-from monitor.signals.baseline import Baseline
+from monitor.signals.judging.baseline import Baseline
 from monitor.signals.memory import Kept
 from monitor.signals.report import DISPARATE_IMPACT
 from monitor.store import watches

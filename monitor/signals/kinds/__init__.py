@@ -4,7 +4,7 @@ from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 
-from monitor.signals.view import Signal
+from monitor.signals.judging.signal import Signal
 
 
 @cache

@@ -8,14 +8,15 @@ import numpy as np
 from monitor.config.durations import WEEK
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
-from monitor.signals.baseline import Arrays, Baseline
-from monitor.signals.check import BandCheck
-from monitor.signals.keys import WHOLE, Key, Keys
-from monitor.signals.rates import Budget, RateGauge
+from monitor.signals.gauges.rates import Budget, RateGauge
+from monitor.signals.gauges.volume import DELAYS
+from monitor.signals.judging.baseline import Arrays, Baseline
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.report import State
-from monitor.signals.timeline import TOTALS, Terms, Timeline
-from monitor.signals.view import Signal, View
-from monitor.signals.volume import DELAYS
+from monitor.signals.series.keys import WHOLE, Key, Keys
+from monitor.signals.series.timeline import TOTALS, Terms, Timeline
 from monitor.stats.arrays import Floats
 
 _REJECTED, _REPEATED, _LATE = (Key("", name) for name in ("rejected", "repeated", "late"))

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.config.durations import WEEK
-from monitor.signals.baseline import Arrays, Baseline
-from monitor.signals.check import BandCheck
-from monitor.signals.keys import Key, Keys, references_of
-from monitor.signals.rates import Budget, RateGauge
+from monitor.signals.gauges.rates import Budget, RateGauge
+from monitor.signals.judging.baseline import Arrays, Baseline
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.report import DISPARATE_IMPACT, GROUP_FAVORABLE, Measure, Series, State
-from monitor.signals.timeline import TOTALS, Timeline
-from monitor.signals.view import Signal, View
+from monitor.signals.series.keys import Key, Keys, references_of
+from monitor.signals.series.timeline import TOTALS, Timeline
 from monitor.stats.arrays import Floats
 from monitor.stats.deviation import Comparison
 

@@ -6,13 +6,14 @@ from functools import lru_cache
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK
-from monitor.signals.cells import renumbered
-from monitor.signals.check import BandCheck
-from monitor.signals.keys import Keys, select
+from monitor.signals.gauges.rates import at_lengths
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.kinds.di_drift import IMPACT, compared, to_ratio
-from monitor.signals.rates import at_lengths
 from monitor.signals.report import Evidence, State
-from monitor.signals.view import Signal, View
+from monitor.signals.series.cells import renumbered
+from monitor.signals.series.keys import Keys, select
 from monitor.stats.arrays import Floats
 from monitor.stats.budget import Limits, Spread, limits_for
 from monitor.stats.deviation import Comparison
@@ -73,7 +74,7 @@ def _noise(view: View, keys: Keys) -> tuple[Floats, Floats]:
         dispersion = select(baseline.fitted["dispersion"], baseline.keys, keys, absent=1)
         return dispersion, select(wander, baseline.keys, keys)
 
-    return view.lasting.get("floor", (baseline, keys), work)
+    return view.lasting.get("floor", work, (baseline, keys))
 
 
 @lru_cache(maxsize=1024)

@@ -8,16 +8,17 @@ from scipy.special import stdtrit
 
 from monitor.config.durations import DAY, HOUR, WEEK, YEAR
 from monitor.config.model import Model
-from monitor.signals.baseline import Baseline
-from monitor.signals.check import Course, number
-from monitor.signals.history import Extent
-from monitor.signals.keys import Keys, references_of
+from monitor.signals.gauges.rates import at_lengths
+from monitor.signals.judging.baseline import Baseline
+from monitor.signals.judging.check import Course, number
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.kinds.di_drift import IMPACT
-from monitor.signals.rates import at_lengths
 from monitor.signals.report import Evidence, State
-from monitor.signals.timeline import TOTALS, Timeline
-from monitor.signals.view import Signal, View
-from monitor.signals.windows import Windows
+from monitor.signals.series.history import Extent
+from monitor.signals.series.keys import Keys, references_of
+from monitor.signals.series.timeline import TOTALS, Timeline
+from monitor.signals.series.windows import Windows
 from monitor.stats.arrays import Bools, Floats
 
 _WEEKS = 6
@@ -84,7 +85,7 @@ class Trend(Signal):
         def work() -> list[_Slopes]:
             return [_slopes(view.model, baseline, others, recent.between(start, end), days, lag)]
 
-        return view.lasting.get(self.name, given, work)
+        return view.lasting.get(self.name, work, given)
 
 
 def _slopes(

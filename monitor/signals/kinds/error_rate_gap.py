@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
-from monitor.signals.baseline import Arrays, Baseline
-from monitor.signals.check import BandCheck
-from monitor.signals.keys import Keys, references_of
-from monitor.signals.rates import Budget, RateGauge
+from monitor.signals.gauges.rates import Budget, RateGauge
+from monitor.signals.judging.baseline import Arrays, Baseline
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.report import Measure, Series
-from monitor.signals.timeline import Timeline, by_verdict
-from monitor.signals.view import Signal, View
+from monitor.signals.series.keys import Keys, references_of
+from monitor.signals.series.timeline import Timeline, by_verdict
 from monitor.stats.arrays import Floats
 
 TRUE_OUTCOMES = Measure("true_outcomes", "Decisions whose true outcome is due and known.")

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.config.durations import WEEK
-from monitor.signals.baseline import Baseline
-from monitor.signals.check import BandCheck
-from monitor.signals.keys import Keys, groups_in, places_in, totals_of
-from monitor.signals.rates import Budget
+from monitor.signals.gauges.rates import Budget
+from monitor.signals.gauges.volume import Share
+from monitor.signals.judging.baseline import Baseline
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.report import Measure, Series
-from monitor.signals.view import Signal, View
-from monitor.signals.volume import Share
+from monitor.signals.series.keys import Keys, groups_in, places_in, totals_of
 from monitor.stats.budget import Limits
 from monitor.stats.deviation import Comparison
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.config.durations import MINUTE
-from monitor.signals.check import BandCheck, Course
+from monitor.signals.gauges.volume import MODEL_VOLUME
+from monitor.signals.judging.check import BandCheck, Course
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.report import State
-from monitor.signals.view import Signal, View
-from monitor.signals.volume import MODEL_VOLUME
 from monitor.stats.arrays import Bools, Floats
 
 _BUDGET_SHARE = 0.1

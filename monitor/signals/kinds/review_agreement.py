@@ -8,13 +8,14 @@ import numpy as np
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.counting.ratings import SUMS
-from monitor.signals.baseline import Arrays, Baseline
-from monitor.signals.check import BandCheck
-from monitor.signals.keys import WHOLE, Keys, references_of
-from monitor.signals.rates import Budget, MeanGauge, RateGauge
+from monitor.signals.gauges.rates import Budget, MeanGauge, RateGauge
+from monitor.signals.judging.baseline import Arrays, Baseline
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.report import LABELS, Measure, Series
-from monitor.signals.timeline import Terms, Timeline, by_verdict
-from monitor.signals.view import Signal, View
+from monitor.signals.series.keys import WHOLE, Keys, references_of
+from monitor.signals.series.timeline import Terms, Timeline, by_verdict
 from monitor.stats.arrays import Floats
 from monitor.stats.paired import paired_icc, paired_kappa
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.signals.check import BandCheck
-from monitor.signals.keys import WHOLE, Key, Keys, remembered
+from monitor.signals.gauges.volume import GROUP_VOLUME, MODEL_VOLUME
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.report import GROUP_DECISIONS, Measure, Series, State
-from monitor.signals.view import Signal, View
-from monitor.signals.volume import GROUP_VOLUME, MODEL_VOLUME
+from monitor.signals.series.keys import WHOLE, Key, Keys, remembered
 from monitor.stats.arrays import Bools, Floats
 
 MODEL_DECISIONS = Measure("model_decisions", "All of the model's decisions in the window.")
@@ -44,7 +45,7 @@ class SampleSize(Signal):
 
 
 def _both(view: View) -> tuple[BandCheck | None, BandCheck | None]:
-    return view.once("volumes", lambda: (_of_groups(view), _of_model(view)))
+    return view.memo.get("volumes", lambda: (_of_groups(view), _of_model(view)))
 
 
 def _of_groups(view: View) -> BandCheck | None:

@@ -12,17 +12,18 @@ import numpy as np
 from monitor.config.durations import WEEK
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
-from monitor.signals.baseline import Arrays
-from monitor.signals.cells import Cells
-from monitor.signals.check import BandCheck
-from monitor.signals.gauge import Study
-from monitor.signals.history import History
-from monitor.signals.keys import WHOLE, Keys
-from monitor.signals.rates import Budget, MeanGauge
+from monitor.signals.gauges.rates import Budget, MeanGauge
+from monitor.signals.gauges.score_figures import DECILES, decile_of, describe_scores
+from monitor.signals.judging.baseline import Arrays
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.gauge import Study
+from monitor.signals.judging.signal import Signal
+from monitor.signals.judging.view import View
 from monitor.signals.report import Measure, Series
-from monitor.signals.score_figures import DECILES, decile_of, describe_scores
-from monitor.signals.timeline import Terms, Timeline
-from monitor.signals.view import Signal, View
+from monitor.signals.series.cells import Cells
+from monitor.signals.series.history import History
+from monitor.signals.series.keys import WHOLE, Keys
+from monitor.signals.series.timeline import Terms, Timeline
 from monitor.stats.arrays import Floats
 
 _TERMS = 5

@@ -8,10 +8,10 @@ from monitor.config.durations import DAY, WEEK
 from monitor.config.model import Model
 from monitor.counting.buckets import KEEP_HOURS
 from monitor.counting.counts import NO_GROUP, Facet
-from monitor.signals.baseline import Arrays
-from monitor.signals.history import History
-from monitor.signals.keys import Keys, groups_in, remembered
-from monitor.signals.timeline import Terms, Timeline
+from monitor.signals.judging.baseline import Arrays
+from monitor.signals.series.history import History
+from monitor.signals.series.keys import Keys, groups_in, remembered
+from monitor.signals.series.timeline import Terms, Timeline
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.rhythm import Slots
 

@@ -11,7 +11,7 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.counting.buckets import day_starts
 from monitor.counting.decisions import Times
-from monitor.signals.history import Extent
+from monitor.signals.series.history import Extent
 from monitor.stats.arrays import Floats
 from monitor.stats.rhythm import SLOTS, Slots
 
@@ -59,6 +59,11 @@ class Windows:
         within_first = (ends[:, None] - spans + DAY // 2).astype(np.int64)
         starts = day_starts(within_first, ZoneInfo(zone))
         return cls(spans, starts.astype(float), ends.astype(float), lag, fine=False)
+
+    @cached_property
+    def listed(self) -> tuple[float, ...]:
+        """The lengths, as a key."""
+        return tuple(self.lengths.tolist())
 
     @cached_property
     def extent(self) -> Extent:

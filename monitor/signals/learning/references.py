@@ -6,9 +6,9 @@ from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.counting.ledger import attribute_meaning
 from monitor.counting.values import key_of
-from monitor.signals.keys import Key, Keys, groups_in, places_in
-from monitor.signals.learning import FIRST_AGE
-from monitor.signals.timeline import Timeline
+from monitor.signals.learning.learner import FIRST_AGE
+from monitor.signals.series.keys import Key, Keys, groups_in, places_in
+from monitor.signals.series.timeline import Timeline
 
 
 def unpinned(model: Model, pins: Mapping[str, str]) -> list[str]:

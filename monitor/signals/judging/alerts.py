@@ -8,10 +8,10 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
-from monitor.signals.baseline import Baseline
-from monitor.signals.check import Check, Course
-from monitor.signals.keys import WHOLE, Key
+from monitor.signals.judging.baseline import Baseline
+from monitor.signals.judging.check import Check, Course
 from monitor.signals.report import Evidence, Incident
+from monitor.signals.series.keys import WHOLE, Key
 from monitor.stats.arrays import Bools, Floats
 
 Seen = list[tuple[Check, int]]

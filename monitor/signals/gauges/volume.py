@@ -7,15 +7,15 @@ from scipy.ndimage import uniform_filter1d
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.counts import Facet
-from monitor.signals.baseline import Arrays, Baseline
-from monitor.signals.check import BandCheck
-from monitor.signals.gauge import Gauge, Study
-from monitor.signals.history import Extent
-from monitor.signals.keys import WHOLE, Keys, totals_of
-from monitor.signals.rates import Budget, RateGauge, at_lengths
-from monitor.signals.timeline import TOTALS, Terms, Timeline
-from monitor.signals.view import View
-from monitor.signals.windows import FINE, Windows, slots_of
+from monitor.signals.gauges.rates import Budget, RateGauge, at_lengths
+from monitor.signals.judging.baseline import Arrays, Baseline
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.gauge import Gauge, Study
+from monitor.signals.judging.view import View
+from monitor.signals.series.history import Extent
+from monitor.signals.series.keys import WHOLE, Keys, totals_of
+from monitor.signals.series.timeline import TOTALS, Terms, Timeline
+from monitor.signals.series.windows import FINE, Windows, slots_of
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.budget import Limits, Spread, limits_for
 from monitor.stats.contrasts import Hours
@@ -115,11 +115,11 @@ class ModelVolume(Gauge):
         """All of the model's decisions against their band, for a share of the budget."""
         if self.name not in view.baselines:
             return None
-        look = view.look(self, view.once("delay", lambda: _usual_delay(view)))
+        look = view.look(self, view.memo.get("delay", lambda: _usual_delay(view)))
         baseline, windows = view.baselines[self.name], look.windows
         pages = view.model.false_pages_per_year * share
-        wander, limits = baseline.once(
-            (windows.lengths.tobytes(), view.every, pages),
+        wander, limits = baseline.memo.get(
+            (windows.listed, view.every, pages),
             lambda: _noise(baseline.fitted, windows.lengths, view.every, pages),
         )
 
@@ -128,7 +128,7 @@ class ModelVolume(Gauge):
             chances = (mean + x) * _UNLIMITED
             return Comparison(x, chances, mean / chances, baseline.fitted["dispersion"], wander)
 
-        comparison = view.once(self.name, compare)
+        comparison = view.memo.get(self.name, compare)
         return BandCheck(self.name, (WHOLE,), windows, comparison, limits, comparison.x)
 
     def expected(self, view: View, windows: Windows) -> Floats:
@@ -139,7 +139,7 @@ class ModelVolume(Gauge):
             expected: Floats = (reached[:, -1:] - reached[:, :-1])[..., None]
             return expected
 
-        return view.once((self.name, windows), work)
+        return view.memo.get((self.name, windows), work)
 
 
 GROUP_VOLUME, MODEL_VOLUME = GroupVolume(), ModelVolume()

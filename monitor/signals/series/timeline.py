@@ -8,8 +8,8 @@ import numpy as np
 from monitor.config.durations import HOUR
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.decisions import Times
-from monitor.signals.cells import Cells
-from monitor.signals.keys import WHOLE, Key, Keys, groups_in, places_in, remembered, select
+from monitor.signals.series.cells import Cells
+from monitor.signals.series.keys import WHOLE, Key, Keys, groups_in, places_in, remembered, select
 from monitor.stats.arrays import Floats, Places
 
 

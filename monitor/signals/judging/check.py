@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from monitor.signals.bands import Question, edges_of
-from monitor.signals.keys import Keys
+from monitor.signals.judging.bands import Question, edges_of
 from monitor.signals.report import Evidence, State
-from monitor.signals.windows import Windows
+from monitor.signals.series.keys import Keys
+from monitor.signals.series.windows import Windows
 from monitor.stats.arrays import Bools, Floats, Places
 from monitor.stats.budget import Limits
 from monitor.stats.deviation import Comparison

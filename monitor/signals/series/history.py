@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.config.durations import HOUR
 from monitor.counting.counts import SCHEMA, Counts, Facet
-from monitor.signals.timeline import Terms, Timeline
+from monitor.signals.series.timeline import Terms, Timeline
 
 
 class Extent(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
-from monitor.signals.cells import Cells
-from monitor.signals.stored_history import StoredHistory
+from monitor.signals.series.cells import Cells
+from monitor.signals.series.stored_history import StoredHistory
 from monitor.store.news import News, news_since
 from monitor.store.store import Store, series_of, shown_names
 

@@ -5,32 +5,15 @@ keeps the sums of the past hours and adds only those of the latest minutes.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from monitor.counting.buckets import day_starts
-from monitor.signals.history import Recent
-from monitor.signals.keys import Key, Keys, select
-from monitor.signals.timeline import Timeline
-from monitor.signals.windows import Windows
+from monitor.signals.series.history import Recent
+from monitor.signals.series.keys import Key, Keys, select
+from monitor.signals.series.memo import Memo
+from monitor.signals.series.timeline import Timeline
+from monitor.signals.series.windows import Windows
 from monitor.stats.arrays import Floats
-
-T = TypeVar("T")
-
-
-class Lasting:
-    """Results that are kept from one evaluation to the next."""
-
-    def __init__(self) -> None:
-        self._kept: dict[Hashable, tuple[object, Any]] = {}
-
-    def get(self, name: Hashable, given: object, work: Callable[[], T]) -> T:
-        """Works it out again unless `given` equals what it was the last time."""
-        kept = self._kept.get(name)
-        if kept is None or kept[0] != given:
-            kept = self._kept[name] = given, work()
-        found: T = kept[1]
-        return found
 
 
 class Look:
@@ -39,11 +22,11 @@ class Look:
         sources: Sequence[Recent],
         combine: Callable[..., Timeline],
         windows: Windows,
-        lasting: Lasting,
+        lasting: Memo,
         days_in: str | None = None,
     ) -> None:
-        """With a time zone as `days_in`, the counts are taken by the day."""
-        self.windows, self.edition = windows, tuple(own.edition for own in sources)
+        """`lasting` outlives the evaluation. With a time zone as `days_in`, buckets are days."""
+        self.windows, self._editions = windows, tuple(own.edition for own in sources)
         self._sources, self._combine, self._lasting = sources, combine, lasting
         self._days_in = days_in
         self._is_live = len(windows.ends) == 1
@@ -78,7 +61,7 @@ class Look:
             line = self.line(windows.extent.minutes_since)
             return windows.holding(line.times) @ rows_of(line)
 
-        past = self._lasting.get(name, (given, self.edition, windows.past, latest.keys), of_past)
+        past = self._lasting.get(name, of_past, (given, self._editions, windows.past, latest.keys))
         sums: Floats = past + windows.holding_pieces @ rows_of(latest)
         return sums[:, None]
 

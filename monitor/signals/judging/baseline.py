@@ -1,18 +1,18 @@
 """What history taught, for one gauge of one model."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from monitor.signals.keys import Key, Keys
+from monitor.signals.series.keys import Key, Keys
+from monitor.signals.series.memo import Memo
 from monitor.stats.arrays import Floats
 
 Arrays = dict[str, Floats]
-T = TypeVar("T")
 
 
 class Learned(NamedTuple):
@@ -45,7 +45,8 @@ class Baseline:
     """The last axis of each is the series."""
     shared: Arrays
     """What all series have in common."""
-    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    memo: Memo = field(default_factory=Memo, init=False)
+    """For what follows from it alone."""
 
     @cached_property
     def keys(self) -> Keys:
@@ -54,13 +55,6 @@ class Baseline:
     @cached_property
     def end(self) -> float:
         return max((own.end for own in self.header.series), default=0)
-
-    def once(self, key: Hashable, work: Callable[[], T]) -> T:
-        """For what is costly to work out from it."""
-        if key not in self._memo:
-            self._memo[key] = work()
-        done: T = self._memo[key]
-        return done
 
     def only(self, keys: Collection[Key]) -> "Baseline":
         kept = [place for place, key in enumerate(self.keys) if key in keys]

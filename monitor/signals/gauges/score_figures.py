@@ -9,12 +9,12 @@ from monitor.config.durations import format_duration
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.thresholds import scale_of
-from monitor.signals.baseline import Arrays, Baseline
-from monitor.signals.cells import Cells
-from monitor.signals.gauge import Gauge
-from monitor.signals.keys import WHOLE, Key, select
+from monitor.signals.judging.baseline import Arrays, Baseline
+from monitor.signals.judging.gauge import Gauge
+from monitor.signals.judging.view import View
 from monitor.signals.report import LABELS, Labels, Measure, Series
-from monitor.signals.view import View
+from monitor.signals.series.cells import Cells
+from monitor.signals.series.keys import WHOLE, Key, select
 from monitor.stats.arrays import Floats, Places
 
 DECILES = 10
@@ -53,7 +53,7 @@ def describe_scores(view: View, gauge: Gauge) -> Figures:
 
         moved = (now / length / _FRESH + turn) // 1
         grown = (np.log1p(max(size, 0)) / _FRESH + turn) // 1
-        yield from view.lasting.get(("scores", length), (baseline, moved, grown), work)
+        yield from view.lasting.get(("scores", length), work, (baseline, moved, grown))
 
 
 def _figures(view: View, cells: Cells, baseline: Baseline | None, window: str) -> Figures:

@@ -4,7 +4,7 @@ Each series grows on its own until it has `history`, and is then frozen. Only th
 the schedule, so the daemon and a backtest learn the same things at the same times.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
@@ -17,13 +17,13 @@ from monitor.counting.counts import Facet
 from monitor.counting.decisions import Times
 from monitor.counting.ledger import attribute_meaning, facet_meaning
 from monitor.counting.values import key_of
-from monitor.signals.alerts import Alerts
-from monitor.signals.baseline import Acceptance, Arrays, Baseline, Header, Learned
-from monitor.signals.gauge import Gauge, Study
-from monitor.signals.history import History
-from monitor.signals.keys import WHOLE, Key, Keys, references_of
+from monitor.signals.judging.alerts import Alerts
+from monitor.signals.judging.baseline import Acceptance, Arrays, Baseline, Header, Learned
+from monitor.signals.judging.gauge import Gauge, Study
 from monitor.signals.report import Incident
-from monitor.signals.windows import slots_of
+from monitor.signals.series.history import History
+from monitor.signals.series.keys import WHOLE, Key, Keys, references_of
+from monitor.signals.series.windows import slots_of
 from monitor.stats.arrays import Bools, Floats
 
 FIRST_AGE = 22 * HOUR
@@ -45,6 +45,8 @@ class Learner:
     alerts: Alerts
     every: float
     acceptance: Acceptance | None
+    accepting: Collection[str]
+    """The signals whose incidents an acceptance makes normal."""
     next_version: Callable[[], int]
 
     def learn(
@@ -84,7 +86,9 @@ class Learner:
     def _incidents(self, gauge: Gauge) -> list[Incident]:
         forgiven = self.acceptance.time if self.acceptance else -np.inf
         incidents = self.alerts.of(gauge.signals)
-        return [own for own in incidents if own.start > forgiven or own.signal == "no_data"]
+        return [
+            own for own in incidents if own.start > forgiven or own.signal not in self.accepting
+        ]
 
     def _length(self, gauge: Gauge) -> float:
         """Facets whose hours are not kept for good learn from less, but by the hour."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 from monitor.config.durations import HOUR
 from monitor.counting.counts import Counts
 from monitor.counting.decisions import Times
-from monitor.signals.keys import Key, remembered
+from monitor.signals.series.keys import Key, remembered
 from monitor.stats.arrays import Bools, Floats, Places
 
 

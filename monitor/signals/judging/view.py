@@ -1,28 +1,25 @@
-"""What a signal is, and what it is shown."""
+"""What a signal is shown."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeVar
 
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, format_duration
 from monitor.config.model import Model
 from monitor.counting.values import key_of
-from monitor.signals.bands import Bands
-from monitor.signals.baseline import Baseline
-from monitor.signals.check import BandCheck, Check
-from monitor.signals.gauge import Gauge
-from monitor.signals.history import History
-from monitor.signals.keys import Key, Keys, groups_in, references_of, select
-from monitor.signals.look import Lasting, Look
-from monitor.signals.report import Labels, Measure, Series, State
-from monitor.signals.windows import Windows, ladder
+from monitor.signals.judging.bands import Bands
+from monitor.signals.judging.baseline import Baseline
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.gauge import Gauge
+from monitor.signals.report import Labels, Series
+from monitor.signals.series.history import History
+from monitor.signals.series.keys import Key, Keys, groups_in, references_of, select
+from monitor.signals.series.look import Look
+from monitor.signals.series.memo import Memo
+from monitor.signals.series.windows import Windows, ladder
 from monitor.stats.arrays import Floats, Places
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -36,25 +33,15 @@ class View:
     history: History
     baselines: Mapping[str, Baseline]
     references: Mapping[str, str]
-    lasting: Lasting
+    lasting: Memo
+    """For what stays true from one evaluation to the next."""
     bands: Bands = field(default_factory=Bands)
-    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
-
-    def once(self, key: Hashable, work: Callable[[], T]) -> T:
-        """For what several signals need."""
-        if key not in self._memo:
-            self._memo[key] = work()
-        done: T = self._memo[key]
-        return done
-
-    def checks_of(self, signal: "Signal") -> Sequence[Check]:
-        return self.once(signal.name, lambda: signal.checks(self))
+    memo: Memo = field(default_factory=Memo, init=False)
+    """For what several signals need."""
 
     def look(self, gauge: Gauge, delay: float = 0, lengths: tuple[float, ...] = ()) -> Look:
         """By default over the gauge's ladder of windows."""
-        key = gauge, delay, lengths
-        look: Look = self._memo.get(key) or self._memo.setdefault(key, self._look(*key))
-        return look
+        return self.memo.get((gauge, delay, lengths), lambda: self._look(gauge, delay, lengths))
 
     def groups(self, gauge: Gauge) -> Keys:
         return groups_in(self.look(gauge).keys)
@@ -90,16 +77,16 @@ class View:
         extra: tuple[str, ...] = (),
     ) -> Series:
         """From values shaped (exported window, series), with the check's bands beside them."""
-        windows = self.look(gauge).windows
-        labels = Labels(keys, _named(windows, self.exported, extra))
+        rungs, others = _exported(self.look(gauge).windows.listed, self.exported, extra)
+        labels = Labels(keys, others)
         if check is None:
             return Series(labels, values.ravel())
-        table = select(check.last_table(self.rungs(windows)), check.keys, keys, np.nan)
+        table = select(check.last_table(rungs), check.keys, keys, np.nan)
         return Series(labels, values.ravel(), self.bands.ask(table))
 
     def rungs(self, windows: Windows) -> Places:
         """The places of the exported windows."""
-        return _rungs(windows, self.exported)
+        return _exported(windows.listed, self.exported)[0]
 
     def _look(self, gauge: Gauge, delay: float, lengths: tuple[float, ...]) -> Look:
         baseline = self.baselines.get(gauge.name)
@@ -108,11 +95,9 @@ class View:
         hourly = gauge.is_hourly(-lag - lengths[-1], 0)
         hourly = hourly and (not baseline or baseline.header.unit == HOUR)
         days_in = None if hourly else self.model.timezone
-        terms = (
-            baseline.once("sources", lambda: gauge.sources(baseline.shared))
-            if baseline
-            else gauge.sources({})
-        )
+        terms = gauge.sources({})
+        if baseline:
+            terms = baseline.memo.get("sources", lambda: gauge.sources(baseline.shared))
         what = terms, gauge.combine, lengths, lag, days_in
 
         def look() -> Look:
@@ -121,10 +106,10 @@ class View:
             else:
                 windows = _windows(self.times, lengths, lag, days_in)
             sources = [self.history.recent(own, windows.extent) for own in terms]
-            lasting = self.lasting.get((gauge, lengths, delay > 0), what, Lasting)
+            lasting = self.lasting.get((gauge, lengths, delay > 0), Memo, what)
             return Look(sources, gauge.combine, windows, lasting, days_in)
 
-        return self.once(what, look)
+        return self.memo.get(what, look)  # gauges that read alike share one
 
 
 def _windows(times: Floats, lengths: Iterable[float], lag: float, days_in: str | None) -> Windows:
@@ -139,49 +124,11 @@ def _windows_at(time: float, lengths: Iterable[float], lag: float, days_in: str 
     return _windows(np.array([time]), lengths, lag, days_in)
 
 
-def _rungs(windows: Windows, exported: tuple[float, ...]) -> Places:
-    return _exported(windows.lengths.tobytes(), exported, ())[0]
-
-
-def _named(
-    windows: Windows, exported: tuple[float, ...], extra: tuple[str, ...]
-) -> tuple[tuple[str, ...], ...]:
-    return _exported(windows.lengths.tobytes(), exported, extra)[1]
-
-
 @lru_cache(maxsize=256)
 def _exported(
-    packed: bytes, exported: tuple[float, ...], extra: tuple[str, ...]
+    lengths: tuple[float, ...], exported: tuple[float, ...], extra: tuple[str, ...] = ()
 ) -> tuple[Places, tuple[tuple[str, ...], ...]]:
-    lengths = np.frombuffer(packed)
-    rungs = np.flatnonzero(np.isin(lengths, exported))
-    return rungs, tuple((format_duration(own), *extra) for own in lengths[rungs].tolist())
-
-
-class Signal(ABC):
-    """A module in `kinds` that names one `SIGNAL` is found, run and exported."""
-
-    name: str
-    gauges: tuple[Gauge, ...]
-    """The baselines that it needs. The first one's subjects are the signal's."""
-    yields_to: tuple[str, ...] = ()
-    """Signals that tell of the same thing better than this one's alert for the whole model."""
-    accepts = True
-    """Whether accepting a new baseline ends its alerts."""
-
-    def applies(self, model: Model) -> bool:
-        return True
-
-    def gauges_of(self, model: Model) -> tuple[Gauge, ...]:
-        return self.gauges
-
-    def unjudged(self, view: View) -> dict[Key, State]:
-        """Everything that has a state, with the one that it has while no check judges it."""
-        return dict.fromkeys(view.subjects(self.gauges_of(view.model)[0]), State.LEARNING)
-
-    @abstractmethod
-    def checks(self, view: View) -> Sequence[Check]: ...
-
-    def readings(self, view: View) -> Iterable[tuple[Measure, Series]]:
-        """What is exported at the view's last time."""
-        return ()
+    """Their places and their labels."""
+    rungs = [place for place, length in enumerate(lengths) if length in exported]
+    labels = tuple((format_duration(lengths[place]), *extra) for place in rungs)
+    return np.array(rungs, np.intp), labels

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.signals.baseline import Arrays, Baseline
-from monitor.signals.check import BandCheck
-from monitor.signals.gauge import Gauge, Study
-from monitor.signals.keys import Keys, references_of
-from monitor.signals.timeline import Timeline
-from monitor.signals.view import View
-from monitor.signals.windows import Windows, slots_of
+from monitor.signals.judging.baseline import Arrays, Baseline
+from monitor.signals.judging.check import BandCheck
+from monitor.signals.judging.gauge import Gauge, Study
+from monitor.signals.judging.view import View
+from monitor.signals.series.keys import Keys, references_of
+from monitor.signals.series.timeline import Timeline
+from monitor.signals.series.windows import Windows, slots_of
 from monitor.stats.arrays import Floats
 from monitor.stats.budget import Limits, Spread, limits_for
 from monitor.stats.deviation import Comparison
@@ -44,7 +44,7 @@ class RateGauge(Gauge):
 
     def check(self, view: View) -> BandCheck | None:
         """None until there is a baseline."""
-        return view.once(("check", self.name), lambda: self._check(view))
+        return view.memo.get(("check", self.name), lambda: self._check(view))
 
     def finish(self, check: BandCheck, view: View, baseline: Baseline) -> BandCheck:
         """Sets what is shown, and what is too small to tell of."""
@@ -114,7 +114,7 @@ class RateGauge(Gauge):
             spread = Spread(counting, wander, doubt)
             return wander, limits_for(pages, self.budget.falls, lengths, view.every, spread)
 
-        return baseline.once((lengths.tobytes(), view.every, pages), work)
+        return baseline.memo.get((windows.listed, view.every, pages), work)
 
 
 class MeanGauge(RateGauge):

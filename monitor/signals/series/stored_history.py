@@ -7,9 +7,9 @@ from math import inf
 from monitor.config.durations import HOUR
 from monitor.config.model import Model
 from monitor.counting.counts import Counts, Facet
-from monitor.signals.cells import Cells
-from monitor.signals.history import Extent, Recent
-from monitor.signals.timeline import Terms, Timeline
+from monitor.signals.series.cells import Cells
+from monitor.signals.series.history import Extent, Recent
+from monitor.signals.series.timeline import Terms, Timeline
 from monitor.store.store import Store
 
 

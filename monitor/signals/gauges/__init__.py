@@ -1,0 +1,1 @@
+"""The gauges and figures that signals build on."""

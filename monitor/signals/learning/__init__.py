@@ -1,0 +1,1 @@
+"""Which history baselines and references are learned from, and when."""

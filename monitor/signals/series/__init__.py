@@ -1,0 +1,1 @@
+"""Counts over time, and their sums over windows."""
