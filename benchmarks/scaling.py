@@ -1,42 +1,56 @@
-"""An evaluation's time and memory at ten times the models, the groups and the history."""
+"""An evaluation of all signals, at ten times the models, groups, decisions and history."""
 
 import time
 import tracemalloc
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.evaluation import PLAIN, stored_counts
-from benchmarks.measuring import median_seconds
+from benchmarks.fleet import FULL, LEVELS, dated, fill, models_like, undated
+from monitor.config.formats import Format
+from monitor.config.joins import Kind
 from monitor.config.load import validate
 from monitor.config.settings import Settings
-from monitor.counting.counts import Facet
+from monitor.export.metrics import render_report
 from monitor.signals.evaluator import Evaluator
+from monitor.sources.formats import decoder_for
 from monitor.store.store import Store
-from monitor.store.writer import Draft, Writer
+from monitor.store.writer import Writer
+
+USUAL = {"models": 3, "groups": 20, "per_hour": 300, "days": 70}
+EVERY = 15
 
 
-def row(folder, models, groups, days):
-    settings = validate(Settings, {"models": [PLAIN | {"name": f"m{n}"} for n in range(models)]})
-    now = int(time.time())
-    own = stored_counts(Facet.TOTAL, now, np.random.default_rng(), days, groups)
-    counts = {(model.name, Facet.TOTAL): own for model in settings.models}
-    with closing(Store(f"sqlite:///{folder}/{models}-{groups}-{days}.db")) as store:
-        Writer(store, settings).commit(lambda: Draft(counts, lambda _: None), now)
+def row(folder, models, groups, per_hour, days):
+    url = f"sqlite:///{folder}/{models}-{groups}-{per_hour}-{days}.db"
+    settings = validate(Settings, {"store": url, "models": models_like(FULL, models)})
+    now = fill(settings, LEVELS, days=days, groups=groups, per_hour=per_hour)
+    with closing(Store(url)) as store:
         Evaluator(settings, store).evaluate(now)
         tracemalloc.start()
         evaluator = Evaluator(settings, store)
         evaluator.evaluate(now)
         held = tracemalloc.get_traced_memory()[0] / 1e6
         tracemalloc.stop()
-        seconds = median_seconds(lambda: evaluator.evaluate(now), 9)
+
+        writer, seconds = Writer(store, settings), []
+        decoder = decoder_for(Format(), writer.counter.fields_of(Kind.DECISIONS))
+        for later in range(now + EVERY, now + 21 * EVERY, EVERY):
+            lines = undated(models * groups * per_hour * EVERY // 3600, models, groups)
+            batch = decoder.decode(dated(lines, later - 1).splitlines(), None)
+            writer.write(replace(batch, arrived=np.full(batch.size, float(later))), later, str)
+            start = time.perf_counter()
+            render_report(evaluator.evaluate(later), settings)
+            seconds.append(time.perf_counter() - start)
     return (
-        f"{models} models, {groups} groups, {days} days",
-        f"{seconds * 1e3:.0f} ms, {held:.1f} MB held",
+        f"{models} models, {groups} groups, {per_hour:,} an hour in each, {days} days",
+        f"{np.median(seconds) * 1e3:.0f} ms, {held:.1f} MB held",
         "",
     )
 
 
 def rows(folder, size):
-    for sizes in ((3, 20, 70), (30, 20, 70), (3, 200, 70), (3, 20, 700)):
-        yield row(folder, *sizes)
+    yield row(folder, **USUAL)
+    for name, usual in USUAL.items():
+        yield row(folder, **USUAL | {name: 10 * usual})
