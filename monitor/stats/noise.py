@@ -19,14 +19,15 @@ KNOTS = np.exp2(np.arange(-6, 11, dtype=np.float64))
 """The window lengths, in hours, at which noise is tabulated."""
 
 _DRAWS = 200
-_MEMORIES = {1.5: 0.12, 5.0: 0.16, 14.0: 0.2, 36.0: 0.2, 90.0: 0.18, 220.0: 0.14}
-"""Hours over which the quick wander forgets, each with its prior probability."""
+_MEMORIES = np.geomspace(1.2, 260, 12)
+"""Hours over which the quick wander may forget."""
+_MEMORY_PRIOR = np.array([6, 6, 7, 8, 9, 10, 10, 10, 10, 9, 8, 7]) / 100
 _OWN_PACE = 0.1
 """The prior probability that a series' memory is not that of the others."""
 _INDEPENDENCE = 0.7
 """What another series' evidence counts for: they share a reference, and so part of their noise."""
 _SLOW_MEMORY = 400.0
-_NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.15, 0.98
+_NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.1, 0.98
 _LARGE_WANDER = 0.5
 """The standard deviation of a log rate beyond which the prior falls away."""
 _ROUGH_DAYS = 0.105
@@ -64,12 +65,13 @@ def _candidates() -> Floats:
         spread = np.geomspace(1e-3, 1e4, count)
         return [(0.0, absent), *((size, (1 - absent) / count * 2) for size in spread)]
 
-    grid = product(sizes(_NO_QUICK_WANDER, 36), _MEMORIES.items(), sizes(_NO_SLOW_WANDER, 12))
+    memories = zip(_MEMORIES, _MEMORY_PRIOR, strict=True)
+    grid = product(sizes(_NO_QUICK_WANDER, 36), memories, sizes(_NO_SLOW_WANDER, 6))
     return np.array([(q, m, s, a * b * c) for (q, a), (m, b), (s, c) in grid]).T
 
 
 _QUICK, _MEMORY, _SLOW, _PRIOR = _candidates()
-_HAS_MEMORY = (_MEMORY[:, None] == list(_MEMORIES)).astype(float)
+_HAS_MEMORY = (_MEMORY[:, None] == _MEMORIES).astype(float)
 
 
 def _shapes(hours: Floats) -> Floats:
@@ -132,7 +134,7 @@ def _unsure(span: Floats) -> Floats:
 
     The fit's draws spread mostly towards the wide side, so shorter windows need less.
     """
-    part: Floats = np.clip(1.4 * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.6, 0.1, 1)
+    part: Floats = np.clip(1.7 * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.6, 0.1, 1)
     return part
 
 
@@ -148,7 +150,7 @@ def _with_shared_memory(log_posterior: Floats) -> Floats:
     evidence = np.log(posterior @ _HAS_MEMORY / (_PRIOR @ _HAS_MEMORY) + 1e-300)
     others = (evidence.sum(0) - evidence) * _INDEPENDENCE
     odds = np.exp(others - others.max(1, keepdims=True))
-    odds /= (odds * list(_MEMORIES.values())).sum(1, keepdims=True)
+    odds /= (odds * _MEMORY_PRIOR).sum(1, keepdims=True)
     shared: Floats = log_posterior + np.log(_OWN_PACE + (1 - _OWN_PACE) * odds) @ _HAS_MEMORY.T
     return shared
 
