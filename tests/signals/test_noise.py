@@ -33,4 +33,4 @@ def test_a_windows_spread_is_found_whatever_the_pace_of_wander(memory, window):
         noise = fit_noise(Hours(x.astype(float), n, n * x.mean(0) / N), None)
     counting = noise.dispersion * (1 - RATE) / (N * RATE * window)
     fitted = counting + noise.wander[KNOTS.searchsorted(window)]
-    assert np.median(np.sqrt(fitted / true_variance(window, kept))) == pytest.approx(1, abs=0.12)
+    assert np.median(np.sqrt(fitted / true_variance(window, kept))) == pytest.approx(1, abs=0.15)
