@@ -19,6 +19,7 @@ from monitor.counting.values import Codes
 HASH = "#"
 _MAX_RUN = 500_000
 """Bounds the memory of a merge, and the size of a row in the store."""
+_LARGE_RUN = 100_000
 _AGES = 16
 """A run expires whole, so it spans at most this fraction of the time that it is kept."""
 
@@ -40,7 +41,8 @@ class Run:
 
     @classmethod
     def of(cls, parts: int, since: float, table: pa.Table, id: int | None = None) -> "Run":
-        return cls(parts, since, table, np.ones(len(table), bool), len(table), id)
+        everyone = np.broadcast_to(True, len(table))  # takes no memory until a row leaves
+        return cls(parts, since, table, everyone, len(table), id)
 
     @property
     def hashes(self) -> Hashes:
@@ -78,14 +80,20 @@ class Waiting:
     def __init__(self, scope: str, keep: Callable[[int], float]) -> None:
         self.scope = scope
         self.keep = keep
-        self.confirm(Stored())
+        self.stored = Stored()
+        self.confirm(self.stored)
 
     def confirm(self, stored: Stored) -> None:
         """Take this as the store's state, and drop the draft."""
+        news = stored.runs.keys() - self.stored.runs.keys()
+        is_large = any(stored.runs[own].size > _LARGE_RUN for own in news)
         self.stored = stored
         self.runs = list(stored.runs.values())
         self.history = Multiset(stored.history)
         self.changed = False
+        if is_large:
+            # Making it took several times its size, which the allocator would keep.
+            pa.default_memory_pool().release_unused()
 
     @property
     def figures(self) -> dict[str, int]:
