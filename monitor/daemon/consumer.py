@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from itertools import groupby, product
 from typing import get_args
@@ -139,12 +139,9 @@ class Consumer:
 
     def _gather(self, reader: Reader, stopping: threading.Event) -> list[Gathered]:
         gathered: dict[str, Gathered] = {}
-        count, size, deadline = 0, 0, time.monotonic() + COMMIT_EVERY
-        while count < MAX_MESSAGES and size < MAX_BYTES and time.monotonic() < deadline:
-            polled = reader.poll(0.1)
-            count += len(polled)
-            size += sum(map(self._client.parts.size, polled))
-            for topic, messages in self._by_topic(polled).items():
+        deadline = time.monotonic() + COMMIT_EVERY
+        while time.monotonic() < deadline and not _is_enough(gathered.values()):
+            for topic, messages in self._by_topic(reader.poll(0.1)).items():
                 if topic not in gathered:
                     gathered[topic] = self._writer.gather(topic)
                 gathered[topic].add(messages)
@@ -194,6 +191,13 @@ class Consumer:
         if problem != self._last_problem:
             log.warning("Waiting: %s", problem)
         self._last_problem = problem
+
+
+def _is_enough(gathered: Collection[Gathered]) -> bool:
+    return (
+        sum(own.count for own in gathered) >= MAX_MESSAGES
+        or sum(own.held_bytes for own in gathered) >= MAX_BYTES
+    )
 
 
 def _holds(found: Survey, partition: Partition, topic_id: str, offset: int) -> bool:

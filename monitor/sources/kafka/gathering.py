@@ -1,13 +1,24 @@
 """One topic's messages, gathered for a commit."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.sources.batch import Batch, concatenate
 from monitor.sources.formats import Decoder
 from monitor.sources.kafka.client import Letter, Message, MessageParts
+
+
+class _Places(NamedTuple):
+    """Where the messages of one poll stand in Kafka."""
+
+    first: int
+    """How many messages came before."""
+    partitions: list[int]
+    offsets: Sequence[int]
 
 
 class Gathered:
@@ -18,11 +29,11 @@ class Gathered:
 
     def __init__(self, topic: str, parts: MessageParts, decoder: Decoder, keeps: bool) -> None:
         self.topic = topic
+        self.count = self.held_bytes = 0
         self._parts, self._decoder, self._keeps = parts, decoder, keeps
         self._batches: list[Batch] = []
-        self._places: list[NDArray[np.int64]] = []
+        self._places: list[_Places] = []
         self._messages: list[Message] = []
-        self._size = 0
 
     def add(self, messages: list[Message]) -> None:
         parts, decoder, size = self._parts, self._decoder, len(messages)
@@ -32,12 +43,14 @@ class Gathered:
         if batch.origin is None:
             self._batches.append(replace(batch, arrived=sent))
         else:
-            origin = batch.origin + self._size
+            origin = batch.origin + self.count
             self._batches.append(replace(batch, arrived=sent[batch.origin], origin=origin))
-        places = map(parts.partition, messages), map(parts.offset, messages)
-        self._places.append(np.array([np.fromiter(own, np.int64, size) for own in places]))
-        self._messages += messages if self._keeps else ()
-        self._size += size
+        self._places.append(self._places_of(messages))
+        self.count += size
+        self.held_bytes += sum(own.get_total_buffer_size() for own in batch.columns.values())
+        if self._keeps:
+            self._messages += messages
+            self.held_bytes += sum(map(parts.size, messages))
 
     def batch(self, now: float) -> Batch:
         """A message arrived when it says that it was sent, if that can be so."""
@@ -50,10 +63,15 @@ class Gathered:
 
     def position(self, index: int) -> str:
         """Of the message that was added as this one, counting from zero."""
-        if len(self._places) > 1:
-            self._places = [np.concatenate(self._places, axis=1)]
-        partition, offset = self._places[0][:, index]
-        return f"{self.topic}/{partition}/{offset}"
+        poll = bisect_right(self._places, index, key=lambda own: own.first) - 1
+        first, partitions, offsets = self._places[poll]
+        return f"{self.topic}/{partitions[index - first]}/{offsets[index - first]}"
 
     def copy(self, index: int) -> Letter:
         return self._parts.copy(self._messages[index])
+
+    def _places_of(self, messages: list[Message]) -> _Places:
+        offset, partitions = self._parts.offset, list(map(self._parts.partition, messages))
+        span = range(offset(messages[0]), offset(messages[-1]) + 1)
+        unbroken = len(span) == len(messages) == partitions.count(partitions[0])
+        return _Places(self.count, partitions, span if unbroken else list(map(offset, messages)))
