@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBinary, Table, Text
 
@@ -16,6 +15,7 @@ from monitor.counting import halves
 from monitor.counting.join import JoinStatus, statuses
 from monitor.counting.ledger import ledger_of
 from monitor.counting.waiting import Run, Stored, Waiting
+from monitor.store import ipc
 from monitor.store.tables import ROW_ID, head, metadata
 
 scopes = Table(
@@ -49,8 +49,6 @@ _run, _departure, _scope = runs.c, departures.c, scopes.c
 _CHANGED = sa.select(_scope.scope).where(_scope.revision > sa.bindparam("since"))
 _ADD_RUN = runs.insert().returning(_run.id)
 _UPDATE_SCOPE = scopes.update().where(_scope.scope == sa.bindparam("own"))
-_WRITE = pa.ipc.IpcWriteOptions(use_threads=False)
-_READ = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 def status(connection: Connection, models: Iterable[Model]) -> list[JoinStatus]:
@@ -100,7 +98,10 @@ def save(connection: Connection, waiting: Waiting, revision: int) -> Stored:
         run_id = run.id
         if run_id is None:
             row = {"scope": waiting.scope, "parts": run.parts, "since": run.since}
-            row |= {"expires": run.since + waiting.keep(run.parts), "records": _encode(run.table)}
+            row |= {
+                "expires": run.since + waiting.keep(run.parts),
+                "records": ipc.encode(run.table),
+            }
             run_id = connection.execute(_ADD_RUN, row).scalar_one()
         elif run.size < before[run_id].size:
             positions = np.flatnonzero(before[run_id].alive != run.alive).astype("<i4")
@@ -152,13 +153,5 @@ def _read_run(connection: Connection, run_id: int) -> Run | None:
     query = sa.select(_run.parts, _run.since, _run.records).where(_run.id == run_id)
     if (row := connection.execute(query).first()) is None:
         return None
-    table = pa.ipc.open_stream(row.records, options=_READ).read_all()
+    table = ipc.decode(row.records)
     return Run.of(row.parts, row.since, table, run_id)
-
-
-def _encode(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema, options=_WRITE) as writer:
-        writer.write_table(table)
-    payload: bytes = sink.getvalue().to_pybytes()
-    return payload

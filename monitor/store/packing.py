@@ -12,11 +12,11 @@ from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.buckets import fine_since
 from monitor.counting.counts import PACKED, Counts, Facet, Packed, pack, unpack
 from monitor.counting.summing import text_of
+from monitor.store import ipc
 from monitor.store.segments import Series
 
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-_PLAIN = pa.ipc.IpcWriteOptions(use_threads=False)
 _FEW_CELLS = 100
+"""So few are not worth compressing."""
 
 
 class _Period(NamedTuple):
@@ -46,7 +46,9 @@ def to_rows(
             "first_bucket": min(firsts),
             "last_bucket": max(lasts),
             "cells": len(piece),
-            "counts": _encode(_renamed(piece, names) if names else piece),
+            "counts": ipc.encode(
+                _renamed(piece, names) if names else piece, len(piece) > _FEW_CELLS
+            ),
         }
 
 
@@ -85,12 +87,3 @@ def _renamed(piece: Packed, names: Mapping[str, str]) -> Packed:
     stored = tuple(name and names[name] for name in attribute.dictionary.to_pylist())
     renamed = pa.DictionaryArray.from_arrays(attribute.indices, text_of(stored), safe=False)
     return piece.set_column(1, PACKED.field(1), renamed)
-
-
-def _encode(piece: Packed) -> bytes:
-    sink = pa.BufferOutputStream()
-    options = _COMPRESSED if len(piece) > _FEW_CELLS else _PLAIN
-    with pa.ipc.RecordBatchStreamWriter(sink, PACKED, options=options) as writer:
-        writer.write_batch(piece)
-    payload: bytes = sink.getvalue().to_pybytes()
-    return payload

@@ -3,16 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import pyarrow as pa
 import sqlalchemy as sa
 
 from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet
+from monitor.store import ipc
 from monitor.store.tables import segments
 
 FIRST_REVISION = sa.func.coalesce(segments.c.first_revision, segments.c.revision)
 
 _PACKED_SCHEMA = PACKED.serialize().to_pybytes()
-_READ = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 class Series(NamedTuple):
@@ -32,5 +31,4 @@ def unpack(payloads: Iterable[bytes]) -> Counts:
     # Opening a stream costs more than reading a small one, so all are spliced into one: each
     # without its schema, whose length it states, and without its end marker.
     bodies = (memoryview(own)[8 + int.from_bytes(own[4:8], "little") : -8] for own in payloads)
-    stream = pa.ipc.open_stream(b"".join([_PACKED_SCHEMA, *bodies]), options=_READ)
-    return stream.read_all().combine_chunks()
+    return ipc.decode(b"".join([_PACKED_SCHEMA, *bodies])).combine_chunks()
