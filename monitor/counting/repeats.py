@@ -21,6 +21,8 @@ _NO_IDS = pa.array(
     )
 )
 _GENERATIONS = 3
+_IN_CACHE = 4000
+"""pandas hashes Python objects, and so many fit the processor's cache."""
 
 
 def hash_ids(column: pa.Array) -> Hashes:
@@ -34,8 +36,10 @@ def hash_ids(column: pa.Array) -> Hashes:
     if pc.ends_with(texts, ".0").true_count:
         texts = pc.replace_substring_regex(texts, r"^(\d+)\.0$", r"\1")
     # As bytes they hash like their text, and need no decoding and encoding on the way.
-    encoded = texts.view(pa.binary()).to_numpy(zero_copy_only=False)
-    hashes: Hashes = pd.util.hash_array(encoded, categorize=False)
+    encoded, hashes = texts.view(pa.binary()), np.empty(len(texts), np.uint64)
+    for start in range(0, len(texts), _IN_CACHE):
+        part = encoded.slice(start, _IN_CACHE).to_numpy(zero_copy_only=False)
+        hashes[start : start + _IN_CACHE] = pd.util.hash_array(part, categorize=False)
     if (absent := pc.is_in(texts, _NO_IDS)).true_count:
         hashes[absent.to_numpy(zero_copy_only=False)] = NO_ID
     return hashes

@@ -17,6 +17,8 @@ from monitor.store.segments import Series
 
 _FEW_CELLS = 100
 """So few are not worth compressing."""
+_FEW_CELLS_FOR_NOW = 1000
+"""Nor are so many in the present hour, which roll-up is about to write again."""
 
 
 class _Period(NamedTuple):
@@ -39,6 +41,8 @@ def to_rows(
     for period, parts in by_period.items():
         firsts, lasts, pieces = zip(*parts, strict=True)
         (piece,) = pack(unpack(pieces).combine_chunks()) if len(pieces) > 1 else pieces
+        is_open = period.step == MINUTE and now < period.start + HOUR
+        compress = len(piece) > (_FEW_CELLS_FOR_NOW if is_open else _FEW_CELLS)
         yield {
             **series._asdict(),
             "step": period.step,
@@ -46,9 +50,7 @@ def to_rows(
             "first_bucket": min(firsts),
             "last_bucket": max(lasts),
             "cells": len(piece),
-            "counts": ipc.encode(
-                _renamed(piece, names) if names else piece, len(piece) > _FEW_CELLS
-            ),
+            "counts": ipc.encode(_renamed(piece, names) if names else piece, compress),
         }
 
 

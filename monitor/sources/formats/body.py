@@ -15,6 +15,7 @@ from monitor.sources.nesting import depths
 
 MAX_BODY_BYTES = 32 << 20
 MAX_BODY_RECORDS = 500_000
+_MAX_COMMAS = 4 * MAX_BODY_RECORDS
 
 _elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _LINE = re.compile(rb"\S[^\n]*+")
@@ -34,7 +35,7 @@ def split_body(body: bytes) -> list[Any]:
         raise TooLargeError(f"the body is over {MAX_BODY_BYTES >> 20} MiB; send it in parts")
     body = body.removeprefix(codecs.BOM_UTF8).strip()
     # The commas bound the elements, and with them the memory that the parser may take.
-    if body.startswith(b"[") and body.count(b",") < 4 * MAX_BODY_RECORDS:
+    if body.startswith(b"[") and (len(body) < _MAX_COMMAS or body.count(b",") < _MAX_COMMAS):
         with suppress(ValueError, RecursionError):
             return _limited(_elements(body))
     with suppress(ValueError, RecursionError):
