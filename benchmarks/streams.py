@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import fastavro
@@ -20,6 +21,8 @@ from benchmarks.measuring import (
     recount,
     run,
 )
+from monitor.store import joins
+from monitor.store.store import Store
 from scripts.local_kafka import CACHE
 from tests.formats.registry import running_registry
 from tests.services.daemon import Fairmon, source_of
@@ -64,19 +67,24 @@ def peer_rate(kafka, python, script, topics, expected, folder):
     return max(topics) / (large.cpu_seconds - small.cpu_seconds)
 
 
-def daemon_rate(folder, settings_of, sizes, expected, done="fairmon_decisions_total"):
+def daemon_rate(folder, settings_of, sizes, expected):
     """Decisions a CPU second, and the peak in megabytes."""
     costs = []
     for size in sizes:
         (own := folder / str(time.monotonic())).mkdir()
-        with Fairmon(
-            own, settings_of(size) | {"evaluate_every": "2s" if "join" in done else "15s"}
-        ) as daemon:
-            while (daemon.value(done) or 0) < size:
+        with Fairmon(own, settings_of(size) | {"evaluate_every": "15s"}) as daemon:
+            while (daemon.value("fairmon_decisions_total") or 0) < size or is_joining(daemon):
                 time.sleep(0.5)
             costs.append(cost_so_far(daemon.process.pid))
     assert daemon.stored() == expected
     return max(sizes) / (costs[1].cpu_seconds - costs[0].cpu_seconds), costs[1].megabytes
+
+
+def is_joining(daemon):
+    """Asks the store: the metric would stand still until the next evaluation."""
+    settings = daemon.settings
+    with closing(Store(settings.store)) as store, store.reading() as connection:
+        return any(own.decisions_waiting for own in joins.status(connection, settings.models))
 
 
 def as_avro(frame, registry):
@@ -157,7 +165,7 @@ def on(kafka, folder, frame):
         model = MODEL | {"joins": {"groups": {"topics": groups[size]}}}
         return {"source": source_of(kafka, bare[size], "confluent"), "models": [model]}
 
-    joined, peak = daemon_rate(folder, joining, bare, expected, "fairmon_join_matched_total")
+    joined, peak = daemon_rate(folder, joining, bare, expected)
     yield (
         "The same, with the groups in a second topic",
         f"{joined:,.0f} decisions, {peak:.0f} MB",
