@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from monitor.counting.ids import Hashes, hash_ids
 from monitor.counting.numbers import to_numbers
-from monitor.counting.repeats import Hashes, hash_ids
 from monitor.counting.values import Categories, Codes, categorize, key_of
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats

@@ -4,7 +4,6 @@ import time
 from collections import Counter as Multiset
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
 
 import numpy as np
 
@@ -12,12 +11,10 @@ from monitor.config.durations import DAY
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.settings import REMEMBER_IDS
-from monitor.counting import halves
 from monitor.counting.columns import Columns
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.halves import Pairing
-from monitor.counting.join import JoinStatus, statuses
 from monitor.counting.reader import ModelReader, Screened
 from monitor.counting.repeats import SeenIds
 from monitor.counting.screening import Period
@@ -98,8 +95,8 @@ class Counter:
             {field for reader in self._readers for field in reader.fields(Kind.DECISIONS)},
             {field for model in self.models if (field := model.fields.id)},
         )
-        self._joins = [(reader.model, reader.join) for reader in self._readers if reader.join]
-        self.waiting = [self._pairing.waiting, *(join.waiting for _, join in self._joins)]
+        self._joins = [reader.join for reader in self._readers if reader.join]
+        self.waiting = [self._pairing.waiting, *(join.waiting for join in self._joins)]
 
     @property
     def models(self) -> list[Model]:
@@ -130,13 +127,9 @@ class Counter:
 
     def expire(self, through: float, now: float) -> Intake:
         """Give up on what should have been joined by `through`. Lone responses count now."""
-        for _, join in self._joins:
+        for join in self._joins:
             join.waiting.expire(through)
         return self._read(self._pairing.expire(through), now)
-
-    def join_status(self) -> list[JoinStatus]:
-        by_model = (statuses(model, join.waiting.figures) for model, join in self._joins)
-        return [*chain(*by_model), *halves.status(self._pairing.waiting.figures)]
 
     def forget_draft(self) -> None:
         self.vocabulary.forget_draft()

@@ -10,6 +10,7 @@ only sums have a meaning.
 
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import lru_cache
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -77,6 +78,11 @@ class Facet(StrEnum):
 
     As in REJECTED, `n` counts records; on a stream both are dated by arrival.
     """
+
+
+@lru_cache(maxsize=512)
+def text_of(labels: tuple[str, ...]) -> pa.Array:
+    return pa.array(labels, pa.string())
 
 
 def pack(counts: Counts) -> list[Packed]:

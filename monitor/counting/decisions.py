@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.model import Model
-from monitor.counting.counts import Counts, Facet, unpack
-from monitor.counting.summing import Memberships
+from monitor.counting.counts import Facet
 from monitor.counting.values import Categories, Codes
 from monitor.stats.arrays import Floats
 
@@ -58,20 +57,3 @@ class Decisions:
             levels={facet: levels.take(chosen) for facet, levels in self.levels.items()},
             shares={name: shares.take(chosen) for name, shares in self.shares.items()},
         )
-
-    def memberships(self) -> Memberships:
-        certain = len(self.groups)
-        if not self.shares:
-            weight = None if self.weight is None else self.weight[None].repeat(certain, axis=0)
-            return Memberships(self.groups, self.favorable, weight)
-        whole = np.ones((certain, len(self.rows)))
-        weight = np.concatenate([whole, *(own.weight for own in self.shares.values())])
-        return Memberships(
-            self.groups | {name: own.groups for name, own in self.shares.items()},
-            self.favorable,
-            weight if self.weight is None else weight * self.weight,
-        )
-
-    def count(self, levels: Categories) -> Counts:
-        """The counts by attribute, group and level, all at time 0."""
-        return unpack([self.memberships().count(levels)])

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from monitor.config.durations import HOUR
 from monitor.counting.columns import Columns
-from monitor.counting.join import DECISION, JoinStatus
-from monitor.counting.repeats import NO_ID, Hashes, SeenIds, hash_ids, salt_of
+from monitor.counting.ids import NO_ID, Hashes, hash_ids, salt_of
+from monitor.counting.repeats import SeenIds
+from monitor.counting.status import DECISION, JoinStatus
 from monitor.counting.values import Codes
 from monitor.counting.waiting import HASH, Waiting, spread, stack
 from monitor.sources.batch import Batch, Halves

@@ -5,7 +5,6 @@ under UNKNOWN if need be, and groups that come later take it out of there. An id
 soon as nothing more can come for it.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,40 +19,11 @@ from monitor.counting.decisions import Decisions
 from monitor.counting.entries import Entries
 from monitor.counting.extraction import FACETS_OF
 from monitor.counting.facts import Facts, Names
+from monitor.counting.ids import NO_ID, Hashes
 from monitor.counting.ledger import ledger_of
-from monitor.counting.repeats import NO_ID, Hashes
+from monitor.counting.status import BIT, DECISION
 from monitor.counting.values import Categories, Codes
 from monitor.counting.waiting import Parts, Waiting
-
-BIT = {kind: 1 << index for index, kind in enumerate(Kind)}
-DECISION = BIT[Kind.DECISIONS]
-
-
-class JoinStatus(NamedTuple):
-    """What became of one model's records of one kind."""
-
-    model: str
-    kind: str
-    matched: int
-    decisions_waiting: int
-    """Decisions that have no such record yet."""
-    records_waiting: int
-    """Such records that have no decision yet."""
-    decisions_expired: int
-    records_expired: int
-
-    @classmethod
-    def of(cls, model: str, kind: str, bit: int, figures: Mapping[str, int]) -> "JoinStatus":
-        unmatched = [
-            sum(figures.get(f"{event} {p}", 0) for p in range(16) if p & (DECISION | bit) == side)
-            for event in ("waiting", "expired")
-            for side in (DECISION, bit)
-        ]
-        return cls(model, kind, figures.get(f"matched {bit}", 0), *unmatched)
-
-
-def statuses(model: Model, figures: Mapping[str, int]) -> list[JoinStatus]:
-    return [JoinStatus.of(model.name, kind, BIT[kind], figures) for kind in model.joins.by_kind]
 
 
 class Joined(NamedTuple):

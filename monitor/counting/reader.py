@@ -15,9 +15,10 @@ from monitor.counting.decisions import Decisions
 from monitor.counting.entries import Entries
 from monitor.counting.extraction import Extractor, ratings
 from monitor.counting.facts import FAVORABLE, REVIEW_TIME, TIME, WEIGHT, Facts
+from monitor.counting.ids import NO_ID, salt_of
 from monitor.counting.join import Join
 from monitor.counting.ledger import ledger_of
-from monitor.counting.repeats import NO_ID, SeenIds, salt_of
+from monitor.counting.repeats import SeenIds
 from monitor.counting.screening import Period, Screen
 from monitor.counting.shares import read_probabilities
 from monitor.counting.times import TimeReader

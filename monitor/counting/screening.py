@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from monitor.config.durations import YEAR
 from monitor.counting import outcomes
-from monitor.counting.repeats import NO_ID, Hashes, SeenIds
+from monitor.counting.ids import NO_ID, Hashes
+from monitor.counting.repeats import SeenIds
 from monitor.counting.values import Codes
 from monitor.stats.arrays import Floats
 

@@ -1,7 +1,5 @@
 """Sums one model's decisions by bucket, group and level."""
 
-from collections.abc import Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +7,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from monitor.counting.counts import PACKED, Packed
+from monitor.counting.counts import PACKED, Counts, Packed, text_of, unpack
+from monitor.counting.decisions import Decisions, Times
 from monitor.counting.values import Categories, Codes
 from monitor.stats.arrays import Floats
 
@@ -20,19 +19,23 @@ _TEXT = PACKED.field("group").type
 class Buckets(NamedTuple):
     codes: Codes
     """Each decision's index into `starts`."""
-    starts: NDArray[np.int64]
+    starts: Times
+
+    def under(self, coarser: Times) -> "Buckets":
+        """With each start moved to its entry in `coarser`."""
+        if coarser is self.starts:
+            return self
+        starts, bucket = np.unique(coarser, return_inverse=True)
+        return Buckets(bucket[self.codes], starts)
 
 
 class Memberships:
     """The groups that decisions fall to under all attributes, numbered once for every facet."""
 
-    def __init__(
-        self,
-        by_attribute: Mapping[str, Categories],
-        favorable: NDArray[np.bool_],
-        weight: Floats | None,
-    ) -> None:
-        """An attribute's codes may have several rows. `weight` has one for each of all those."""
+    def __init__(self, decisions: Decisions) -> None:
+        by_attribute = decisions.groups | {
+            name: own.groups for name, own in decisions.shares.items()
+        }
         labels: dict[str, int] = {}
         attribute_of, label_of, rows = [_NO_GROUP], [_NO_GROUP], []
         for attribute, groups in enumerate(by_attribute.values()):
@@ -43,8 +46,8 @@ class Memberships:
             rows.append(doubled[groups.codes if groups.codes.ndim > 1 else groups.codes[None]])
         self._places = np.concatenate(rows) if rows[1:] else rows[0]
         """Twice the group's number, plus one if favourable: a column for each decision."""
-        self._places += favorable
-        self._weight = weight
+        self._places += decisions.favorable
+        self._weight = _weights(decisions)
         self._attribute_of, self._label_of = np.array([attribute_of, label_of], np.int32)
         self._attributes = tuple(by_attribute)
         self._labels = tuple(labels)
@@ -85,6 +88,11 @@ class Memberships:
         return pa.RecordBatch.from_arrays(columns, schema=PACKED)
 
 
+def count(decisions: Decisions, levels: Categories) -> Counts:
+    """The counts by attribute, group and level, all at time 0."""
+    return unpack([Memberships(decisions).count(levels)])
+
+
 def compact(codes: Codes, size: int) -> tuple[Codes, Codes]:
     """Codes below `size`, renumbered in order without gaps, and the old code of each new one."""
     if size > 4 * len(codes) + 4096:
@@ -100,14 +108,19 @@ def compact(codes: Codes, size: int) -> tuple[Codes, Codes]:
     return new_code[codes], used
 
 
+def _weights(decisions: Decisions) -> Floats | None:
+    """A row for each certain attribute, then for each share of the others."""
+    weight, certain = decisions.weight, len(decisions.groups)
+    if not decisions.shares:
+        return None if weight is None else weight[None].repeat(certain, axis=0)
+    whole = np.ones((certain, len(decisions.rows)))
+    shares = np.concatenate([whole, *(own.weight for own in decisions.shares.values())])
+    return shares if weight is None else shares * weight
+
+
 def _packed(codes: NDArray[np.int32], labels: tuple[str, ...]) -> pa.DictionaryArray:
     buffers = [None, pa.py_buffer(codes)]
     return pa.DictionaryArray.from_buffers(_TEXT, len(codes), buffers, text_of(labels), 0)
-
-
-@lru_cache(maxsize=512)
-def text_of(labels: tuple[str, ...]) -> pa.Array:
-    return pa.array(labels, pa.string())
 
 
 def _sum(places: Codes, cells: int, weight: Floats | None) -> tuple[Codes, Floats, Floats]:

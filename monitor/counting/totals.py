@@ -1,8 +1,8 @@
 """Adds batches up."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +15,9 @@ from monitor.counting.counter import Counter, Intake, Rows
 from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet
 from monitor.counting.decisions import Bucketing, Decisions
 from monitor.counting.extraction import FACETS_OF
-from monitor.counting.join import JoinStatus
+from monitor.counting.quality import delays, rejections
 from monitor.counting.running_sum import RunningSum
-from monitor.counting.summing import Buckets, compact
-from monitor.counting.values import Categories, Codes
+from monitor.counting.summing import Buckets, Memberships, compact
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats
 
@@ -30,9 +29,6 @@ class Tally:
     rows: Rows
     spans: Mapping[str, tuple[float, float]]
     """Each model's first and last decision."""
-    joined_rows: Mapping[Kind, Rows] = field(default_factory=dict)
-    """What `rows` is for decisions, for each other kind that was read."""
-    joins: Sequence[JoinStatus] = ()
 
 
 class Totals:
@@ -43,18 +39,19 @@ class Totals:
         self._bucketing = bucketing
         self._sums: dict[tuple[str, Facet], RunningSum] = defaultdict(RunningSum)
         self.spans: dict[str, tuple[float, float]] = {}
-        self._rows: dict[Kind, Rows] = defaultdict(Rows)
+        self._rows = Rows()
 
     def add(self, batch: Intake) -> None:
-        self._rows[batch.batch.kind] += batch.rows
+        if batch.batch.kind is Kind.DECISIONS:
+            self._rows += batch.rows
         for entry in batch.entries:
             self.add_decisions(entry)
         if Facet.REJECTED in self._counter.facets:
-            self._add_rejections(batch)
-        if Facet.DELAY in self._counter.facets and (arrived := batch.batch.arrived) is not None:
-            for decisions in batch.decisions:
-                if decisions.model.fields.time:
-                    self._add_delays(decisions, arrived[decisions.rows])
+            for records in rejections(batch, self._counter.models):
+                self._count(records)
+        if Facet.DELAY in self._counter.facets:
+            for records in delays(batch):
+                self._count(records)
 
     def add_decisions(self, decisions: Decisions) -> None:
         if not len(decisions.rows):
@@ -75,66 +72,16 @@ class Totals:
         return {key: counts.cast(SCHEMA) for key, counts in self.packed().items()}
 
     def tally(self) -> Tally:
-        joined = dict(self._rows)
-        return Tally(
-            self.counts(),
-            joined.pop(Kind.DECISIONS, Rows()),
-            self.spans,
-            joined,
-            self._counter.join_status(),
-        )
-
-    def _add_rejections(self, batch: Intake) -> None:
-        """Unreadable records are charged to every model, since any of them may be missing one."""
-        unreadable: dict[str, list[int]] = defaultdict(list)
-        for row, reason in batch.batch.unreadable.items():
-            unreadable[reason].append(row)
-        kind = batch.batch.kind
-        prefix = "" if kind is Kind.DECISIONS else f"{kind}/"
-        screened = {own.model.name: own for own in batch.models}
-        for model in self._counter.models:
-            own = screened.get(model.name)
-            rejected: dict[str, Codes] = dict(own.rejected) if own else {}
-            if unreadable and (kind is Kind.DECISIONS or kind in model.joins.by_kind):
-                for reason, rows in unreadable.items():
-                    rejected[reason] = np.r_[rejected.get(reason, []), rows].astype(np.intp)
-            time = batch.batch.arrived
-            if rejected and time is None and own is not None and kind is Kind.DECISIONS:
-                time = _filled_in(own.batch_time, own.accepted)
-            if rejected and time is not None:
-                sizes = list(map(len, rejected.values()))
-                labels = [prefix + reason for reason in rejected]
-                reasons = Categories(np.repeat(np.arange(len(sizes)), sizes), labels)
-                faulty = np.concatenate(list(rejected.values()))
-                self._add_records(model, Facet.REJECTED, time[faulty], reasons)
-
-    def _add_delays(self, decisions: Decisions, arrived: Floats) -> None:
-        powers = np.ceil(np.log2(np.maximum(arrived - decisions.time, 1))).astype(np.intp)
-        labels = [str(2**power) for power in range(powers.max(initial=0) + 1)]
-        self._add_records(decisions.model, Facet.DELAY, arrived, Categories(powers, labels))
-
-    def _add_records(self, model: Model, facet: Facet, time: Floats, levels: Categories) -> None:
-        if size := len(time):
-            nobody = Categories.all("", size)
-            groups, favorable = {"": nobody}, np.zeros(size, bool)
-            self._count(
-                Decisions(model, nobody.codes, time, None, favorable, groups, {facet: levels})
-            )
+        return Tally(self.counts(), self._rows, self.spans)
 
     def _count(self, decisions: Decisions) -> None:
-        model, memberships = decisions.model, decisions.memberships()
-        minutes = _minutes(decisions.time) if self._bucketing else None
+        model, memberships, bucketing = decisions.model, Memberships(decisions), self._bucketing
+        minutes = _minutes(decisions.time) if bucketing else None
         for facet, levels in decisions.levels.items():
-            buckets = minutes and self._buckets(minutes, model, facet)
+            buckets = None
+            if minutes and bucketing:
+                buckets = minutes.under(bucketing(minutes.starts, model.timezone, facet))
             self._sums[model.name, facet].add(memberships.count(levels, buckets))
-
-    def _buckets(self, minutes: Buckets, model: Model, facet: Facet) -> Buckets:
-        assert self._bucketing
-        coarser = self._bucketing(minutes.starts, model.timezone, facet)
-        if coarser is minutes.starts:
-            return minutes
-        starts, bucket = np.unique(coarser, return_inverse=True)
-        return Buckets(bucket[minutes.codes], starts)
 
 
 def count_all(
@@ -159,12 +106,3 @@ def _minutes(time: Floats) -> Buckets:
         return Buckets(minute - first, minute[:1] * MINUTE)
     codes, used = compact(minute - first, last - first + 1)
     return Buckets(codes, (used + first) * MINUTE)
-
-
-def _filled_in(time: Floats, counted: Codes) -> Floats | None:
-    """Dates a file's rows: by their own time if the counted rows span it, else by a neighbour's."""
-    if not len(counted):
-        return None
-    neighbour = counted.take(np.searchsorted(counted, np.arange(len(time))), mode="clip")
-    plausible = (time >= time[counted].min()) & (time <= time[counted].max())
-    return np.where(plausible, time, time[neighbour])

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from monitor.counting.repeats import Hashes
+from monitor.counting.ids import Hashes
 from monitor.counting.values import Codes
 
 HASH = "#"

@@ -12,8 +12,8 @@ from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBin
 
 from monitor.config.model import Model
 from monitor.counting import halves
-from monitor.counting.join import JoinStatus, statuses
 from monitor.counting.ledger import ledger_of
+from monitor.counting.status import JoinStatus, statuses
 from monitor.counting.waiting import Run, Stored, Waiting
 from monitor.store import ipc
 from monitor.store.tables import ROW_ID, head, metadata

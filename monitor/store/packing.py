@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.buckets import fine_since
-from monitor.counting.counts import PACKED, Counts, Facet, Packed, pack, unpack
-from monitor.counting.summing import text_of
+from monitor.counting.counts import PACKED, Counts, Facet, Packed, pack, text_of, unpack
 from monitor.store import ipc
 from monitor.store.segments import Series
 

@@ -15,8 +15,8 @@ from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored
 from monitor.counting.counter import Counter, Intake
 from monitor.counting.counts import Counts, Facet
+from monitor.counting.ids import Hashes
 from monitor.counting.ledger import definition_of, ledger_of
-from monitor.counting.repeats import Hashes
 from monitor.counting.totals import Totals
 from monitor.counting.vocabulary import Spelling
 from monitor.sources.batch import Batch

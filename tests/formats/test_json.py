@@ -8,8 +8,9 @@ from monitor.errors import InputError
 from monitor.sources.cells import to_column
 from monitor.sources.formats import MAX_BODY_BYTES, TooLargeError, split_body
 from monitor.sources.formats.body import MAX_BODY_RECORDS
-from monitor.sources.nesting import MAX_DEPTH
-from monitor.sources.records import MAX_RECORD_BYTES, JsonDecoder
+from monitor.sources.formats.nesting import MAX_DEPTH
+from monitor.sources.formats.plain_json import JsonDecoder
+from monitor.sources.records import MAX_RECORD_BYTES
 from tests.formats.traffic import cells
 
 

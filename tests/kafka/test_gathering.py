@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from monitor.sources.formats.plain_json import JsonDecoder
 from monitor.sources.kafka.gathering import Gathered
 from monitor.sources.kafka.kafka_python import KafkaPythonClient
-from monitor.sources.records import JsonDecoder
 
 NOW = 1_800_000_000
 

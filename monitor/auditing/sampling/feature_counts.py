@@ -9,6 +9,7 @@ from monitor.auditing.sample import Feature, MedianSplit
 from monitor.counting.columns import Columns
 from monitor.counting.counts import UNKNOWN, Counts, add
 from monitor.counting.decisions import Decisions
+from monitor.counting.summing import count
 from monitor.counting.values import MISSING, Categories, key_of
 from monitor.counting.vocabulary import Vocabulary
 from monitor.stats.arrays import Floats
@@ -34,11 +35,11 @@ class FeatureCounter:
                 numbers = columns.numbers(field)[decisions.rows]
                 levels = _rounded(numbers)
                 weight = np.nan_to_num(numbers) * _weights(decisions)
-                self._sums[field].append(replace(decisions, weight=weight).count(_one(decisions)))
+                self._sums[field].append(count(replace(decisions, weight=weight), _one(decisions)))
             else:
                 values = columns.categories(field).take(decisions.rows)
                 levels = self._vocabulary.admit(field, values, decisions.weight)
-            parts[:] = [add([*parts, decisions.count(levels)])]
+            parts[:] = [add([*parts, count(decisions, levels)])]
 
     def result(self) -> dict[str, Feature]:
         return {
@@ -87,7 +88,7 @@ class MedianCounter:
         median = weighted_quantile(np.concatenate([own for _, own in self._kept]), weights, 0.5)
         higher, lower = (
             add(
-                replace(decisions, favorable=beyond(scores, median)).count(_one(decisions))
+                count(replace(decisions, favorable=beyond(scores, median)), _one(decisions))
                 for decisions, scores in self._kept
             )
             for beyond in (np.greater, np.less)

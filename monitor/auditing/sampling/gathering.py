@@ -14,6 +14,7 @@ from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import Counts, Facet, add
 from monitor.counting.decisions import Decisions
 from monitor.counting.reader import Screened
+from monitor.counting.summing import count
 from monitor.counting.totals import Totals
 from monitor.counting.values import Categories
 from monitor.errors import InputError
@@ -112,4 +113,4 @@ class _ModelTally:
             labels = [f"{score} {merited}" for score in scores.labels for merited in truth.labels]
             both = Categories(scores.codes * len(truth.labels) + truth.codes, labels)
             known = both.where((scores.codes >= 0) & (truth.codes >= 0))
-            self.score_truth = add([self.score_truth, decisions.count(known)])
+            self.score_truth = add([self.score_truth, count(decisions, known)])

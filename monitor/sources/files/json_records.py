@@ -10,8 +10,9 @@ from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.files.opening import Text
 from monitor.sources.formats import sagemaker
+from monitor.sources.formats.plain_json import JsonDecoder
 from monitor.sources.names import agreed, locate, paths_in, require
-from monitor.sources.records import MAX_RECORD_BYTES, JsonDecoder, from_mappings
+from monitor.sources.records import MAX_RECORD_BYTES, from_mappings
 
 _PREAMBLE = re.compile(r"(?:\s++|(?://|#|```).*+)*+")
 _START = re.compile(r'\{\s*["}\']|\[\s*[\[{\]]')

@@ -8,7 +8,8 @@ from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.formats.body import MAX_BODY_BYTES, TooLargeError, split_body
 from monitor.sources.formats.kserve import KServeDecoder, paired_records
-from monitor.sources.records import Headers, JsonDecoder
+from monitor.sources.formats.plain_json import JsonDecoder
+from monitor.sources.records import Headers
 
 if TYPE_CHECKING:
     from monitor.sources.formats.framed import FramedDecoder

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from monitor.errors import InputError
-from monitor.sources.nesting import depths
+from monitor.sources.formats.nesting import depths
 
 MAX_BODY_BYTES = 32 << 20
 MAX_BODY_RECORDS = 500_000

@@ -11,9 +11,10 @@ from monitor.errors import SourceUnavailableError
 from monitor.sources.batch import Batch
 from monitor.sources.cells import Cells, scatter, to_columns
 from monitor.sources.formats.avro import AvroReader
+from monitor.sources.formats.plain_json import JsonDecoder
 from monitor.sources.formats.protobuf import ProtobufReader
 from monitor.sources.formats.registry import Registry
-from monitor.sources.records import MAX_RECORD_BYTES, Headers, JsonDecoder, UnreadableError
+from monitor.sources.records import MAX_RECORD_BYTES, Headers, UnreadableError
 
 _HEADER = "__value_schema_id"
 _PREFIX_BYTES = {0: 1 + 4, 1: 1 + 16}

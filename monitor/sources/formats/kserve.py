@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from monitor.sources.batch import Batch, Halves
 from monitor.sources.formats.inference import Record, as_batch, cases_in, events
-from monitor.sources.records import Headers, UnreadableError, parse_json, read_each
+from monitor.sources.formats.plain_json import parse_json
+from monitor.sources.records import Headers, UnreadableError, read_each
 
 _HALVES = {
     "org.kubeflow.serving.inference.request": "request",

@@ -10,7 +10,8 @@ from typing import Any
 
 from monitor.sources.batch import Batch
 from monitor.sources.formats.inference import MAX_CASES, Record, as_batch, cases_in, events, limited
-from monitor.sources.records import Headers, UnreadableError, parse_json, read_each
+from monitor.sources.formats.plain_json import parse_json
+from monitor.sources.records import Headers, UnreadableError, read_each
 
 _NUMBER = re.compile(r"\s*+[-+]?[\d.]++(e[-+]?\d++)?\s*", re.IGNORECASE)
 _ATTRIBUTES = {
