@@ -96,11 +96,15 @@ def unpack(pieces: Iterable[Packed]) -> Counts:
 
 
 def add(tables: Iterable[Counts]) -> Counts:
-    """The sum of the tables, with one row for each key that is not zero, in no set order."""
-    stacked = pa.concat_tables([SCHEMA.empty_table(), *tables])
+    """The sum of the tables, with one row for each key that is not zero, in no set order.
+
+    They may all be PACKED instead, which takes half the memory. The sum never is.
+    """
+    stacked = pa.concat_tables(list(tables) or [SCHEMA.empty_table()]).unify_dictionaries()
     summed = stacked.group_by(KEYS, use_threads=False).aggregate(
         [("n", "sum"), ("favorable", "sum")]
     )
     summed = summed.rename_columns({"n_sum": "n", "favorable_sum": "favorable"})
     occupied = (summed["n"].to_numpy() != 0) | (summed["favorable"].to_numpy() != 0)
-    return (summed if occupied.all() else summed.filter(occupied)).select(SCHEMA.names)
+    summed = (summed if occupied.all() else summed.filter(occupied)).select(SCHEMA.names)
+    return summed if summed.schema == SCHEMA else summed.cast(SCHEMA)

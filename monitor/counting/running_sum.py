@@ -1,8 +1,9 @@
 """The sum of many batches' counts, in about the memory of the result."""
 
 import numpy as np
+import pyarrow as pa
 
-from monitor.counting.counts import Packed, add, pack, unpack
+from monitor.counting.counts import PACKED, Packed, add, pack
 
 _UNSUMMED_ROWS = 200_000
 _LOOSE_PIECES = 16
@@ -54,4 +55,4 @@ def _sum(pieces: list[Packed]) -> list[Packed]:
             shared.append(piece.filter(is_shared))
             piece = piece.filter(~is_shared)
         alone.append(piece)
-    return list(filter(len, alone + pack(add([unpack(shared)]))))
+    return list(filter(len, alone + pack(add([pa.Table.from_batches(shared, PACKED)]))))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet
+from monitor.counting.counts import PACKED, Counts, Facet
 from monitor.store import ipc
 from monitor.store.tables import segments
 
@@ -20,10 +20,6 @@ class Series(NamedTuple):
     ledger: str
     facet: Facet
     meaning: str
-
-
-def decode(payloads: Iterable[bytes]) -> Counts:
-    return unpack(payloads).cast(SCHEMA)
 
 
 def unpack(payloads: Iterable[bytes]) -> Counts:
