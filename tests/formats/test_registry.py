@@ -187,6 +187,20 @@ def test_avro_records_read_together_as_they_do_alone(registry, rare_field, damag
         assert together.columns[field] == concatenate_columns([own.columns[field] for own in alone])
 
 
+@pytest.mark.parametrize(
+    ("kind", "payload"),
+    [
+        ({"type": "enum", "name": "Nothing", "symbols": []}, b"\0"),
+        ({"type": "fixed", "name": "Huge", "size": 2**70}, b"\0"),
+        ("string", b"\2\xff"),
+    ],
+)
+def test_many_avro_records_that_cannot_be_read_are_only_rejected(registry, kind, payload):
+    registry.register("odd", {"schema": json.dumps(avro_record("Odd", odd=kind))})
+    batch = decode(registry, [(b"\0\0\0\0\1" + payload, None)] * 100)
+    assert batch.unreadable == dict.fromkeys(range(100), "malformed")
+
+
 def test_an_avro_record_nested_without_end_is_rejected(registry):
     registry.register("chain", {"schema": json.dumps(avro_record("Link", next=["null", "Link"]))})
     message = b"\0\0\0\0\1" + b"\2" * 1_000_000 + b"\0"

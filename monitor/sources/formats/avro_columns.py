@@ -43,16 +43,16 @@ class ColumnReader:
     def read(self, schema: Any) -> tuple[Cells, list[int]]:
         """The fields' values, and the rows that were not read. Those are None."""
         size = len(self._end)
-        self._walk(schema, np.arange(size), "", ())
-        self._left_out |= self._at != self._end
         parts: dict[str, list[tuple[list[int], Cells]]] = {field: [] for field in self._fields}
         try:
+            self._walk(schema, np.arange(size), "", ())
+            self._left_out |= self._at != self._end
             for path, rows, found in self._found:
                 sound = ~self._left_out[rows]
                 values = self._texts(found, sound) if isinstance(found, _Texts) else found[sound]
                 if path in parts:
                     parts[path].append((rows[sound].tolist(), {path: values.tolist()}))
-        except pa.ArrowInvalid:  # some text is not UTF-8
+        except Exception:  # text that is not UTF-8, or a schema that no record could follow
             return scatter([], self._fields, size), list(range(size))
         cells = {field: scatter(own, [field], size)[field] for field, own in parts.items()}
         return cells, self._left_out.nonzero()[0].tolist()
