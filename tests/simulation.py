@@ -11,7 +11,7 @@ from monitor.config.load import validate
 from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored
 from monitor.counting.counter import Counter
-from monitor.counting.totals import Totals, count_all
+from monitor.counting.summing.totals import Totals, count_all
 from monitor.sources.frames import read_frame
 from monitor.store.writer import Draft, Writer
 

@@ -13,9 +13,9 @@ from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored
 from monitor.counting.counter import Rows
 from monitor.counting.counts import Counts, Facet
+from monitor.counting.extracting.repeats import RecentIds
 from monitor.counting.inputs import Progress, read_kind
-from monitor.counting.repeats import RecentIds
-from monitor.counting.totals import Totals
+from monitor.counting.summing.totals import Totals
 from monitor.errors import InputError
 from monitor.store.store import Store
 from monitor.store.writer import Draft, Writer

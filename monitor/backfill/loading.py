@@ -17,7 +17,7 @@ from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import Facet
 from monitor.counting.inputs import Progress, read_kind
 from monitor.counting.ledger import facets_of, ledger_of
-from monitor.counting.totals import Totals
+from monitor.counting.summing.totals import Totals
 from monitor.sources.batch import Batch
 from monitor.sources.files import read_files
 from monitor.store import loaded_files, rejections

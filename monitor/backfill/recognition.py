@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from monitor.counting.counts import KEYS, Counts, Packed, add, pack, unpack
 from monitor.counting.decisions import Decisions
-from monitor.counting.values import key_of
+from monitor.counting.parsing.values import key_of
 from monitor.sources.files import open_bytes
 
 _CHUNK = 1 << 20

@@ -14,7 +14,7 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.counting.counter import Rows
 from monitor.counting.counts import Counts, Facet
-from monitor.counting.totals import Tally
+from monitor.counting.summing.totals import Tally
 from monitor.errors import InputError
 from monitor.signals.judging.view import View
 from monitor.signals.report import PAGING, Incident

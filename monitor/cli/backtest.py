@@ -37,7 +37,7 @@ def backtest(
     from monitor.config.load import load_settings
     from monitor.counting.counter import Counter
     from monitor.counting.inputs import parse_joins, read_inputs
-    from monitor.counting.totals import count_all
+    from monitor.counting.summing.totals import count_all
     from monitor.errors import InputError
     from monitor.export.rendering.output import emit
     from monitor.export.rendering.terminal import progress, reading_progress

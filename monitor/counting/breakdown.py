@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from monitor.counting.counts import Counts
-from monitor.counting.values import key_of
+from monitor.counting.parsing.values import key_of
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import Rate, Rates
 

@@ -11,14 +11,14 @@ from monitor.config.durations import DAY
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.settings import REMEMBER_IDS
-from monitor.counting.columns import Columns
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.halves import Pairing
+from monitor.counting.extracting.repeats import SeenIds
+from monitor.counting.extracting.screening import Period
+from monitor.counting.extracting.vocabulary import Vocabulary
+from monitor.counting.joining.halves import Pairing
+from monitor.counting.parsing.columns import Columns
 from monitor.counting.reader import ModelReader, Screened
-from monitor.counting.repeats import SeenIds
-from monitor.counting.screening import Period
-from monitor.counting.vocabulary import Vocabulary
 from monitor.sources.batch import Batch
 
 MAX_AHEAD = DAY

@@ -52,7 +52,7 @@ class Facet(StrEnum):
     STRATUM = "stratum"
     """The values of the model's strata, joined like an intersection's."""
     SCORE = "score"
-    """The edge of a score bin, as a number in text; see `counting.scores`."""
+    """The edge of a score bin, as a number in text; see `extracting.scores`."""
     TRUTH = "truth"
     """`1` where the true outcome merited a favourable decision, else `0`."""
     TRUTH_DUE = "truth_due"
@@ -65,7 +65,7 @@ class Facet(StrEnum):
     REVIEWER = "reviewer"
     """Who gave the verdict. Here `favorable` counts overrides. Dated by the review."""
     RATING = "rating"
-    """A running sum's name and a reviewer; see `counting.ratings`. Dated by the review."""
+    """A running sum's name and a reviewer; see `extracting.ratings`. Dated by the review."""
     OVERLAP = "overlap"
     """A second group. Each decision weighs the product of its probabilities of being in the two.
 

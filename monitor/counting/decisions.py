@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
-from monitor.counting.values import Categories, Codes
+from monitor.counting.parsing.values import Categories, Codes
 from monitor.stats.arrays import Floats
 
 Times = NDArray[np.int64]

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from monitor.config.model import Grouping, Model, Outcome
 from monitor.counting.counts import Facet
-from monitor.counting.values import MISSING, key_of
+from monitor.counting.parsing.values import MISSING, key_of
 
 
 def definition_of(model: Model) -> dict[str, object]:

@@ -8,22 +8,22 @@ import numpy as np
 
 from monitor.config.joins import DatedJoin, Kind
 from monitor.config.model import Fields, Model
-from monitor.counting import outcomes
-from monitor.counting.columns import Columns
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.entries import Entries
-from monitor.counting.extraction import Extractor, ratings
-from monitor.counting.facts import FAVORABLE, REVIEW_TIME, TIME, WEIGHT, Facts
-from monitor.counting.ids import NO_ID, salt_of
-from monitor.counting.join import Join
+from monitor.counting.extracting import outcomes
+from monitor.counting.extracting.entries import Entries
+from monitor.counting.extracting.extraction import Extractor, ratings
+from monitor.counting.extracting.facts import FAVORABLE, REVIEW_TIME, TIME, WEIGHT, Facts
+from monitor.counting.extracting.repeats import SeenIds
+from monitor.counting.extracting.screening import Period, Screen
+from monitor.counting.extracting.shares import read_probabilities
+from monitor.counting.extracting.vocabulary import Vocabulary
+from monitor.counting.joining.join import Join
 from monitor.counting.ledger import ledger_of
-from monitor.counting.repeats import SeenIds
-from monitor.counting.screening import Period, Screen
-from monitor.counting.shares import read_probabilities
-from monitor.counting.times import TimeReader
-from monitor.counting.values import Codes
-from monitor.counting.vocabulary import Vocabulary
+from monitor.counting.parsing.columns import Columns
+from monitor.counting.parsing.ids import NO_ID, salt_of
+from monitor.counting.parsing.times import TimeReader
+from monitor.counting.parsing.values import Codes
 from monitor.stats.arrays import Floats
 
 

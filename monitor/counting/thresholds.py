@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.config.model import Model
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.scores import closed_above, live_threshold
+from monitor.counting.extracting.scores import closed_above, live_threshold
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import Rates
 

@@ -10,7 +10,7 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.counting.buckets import KEEP_MINUTES, as_stored
 from monitor.counting.counter import Counter
-from monitor.counting.totals import Totals
+from monitor.counting.summing.totals import Totals
 from monitor.demo.traffic import applicants, per_second
 from monitor.sources.batch import Batch
 from monitor.store.store import Store

@@ -9,7 +9,7 @@ import numpy as np
 from monitor.config.durations import HOUR
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Facet
-from monitor.counting.ratings import SUMS
+from monitor.counting.extracting.ratings import SUMS
 from monitor.explaining.case import Case, When
 from monitor.stats.paired import paired_icc
 from monitor.stats.rates import Rates, disparate_impact, ratio, weighted_quantile

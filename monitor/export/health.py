@@ -12,7 +12,7 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from monitor.counting.status import JoinStatus
+from monitor.counting.joining.status import JoinStatus
 
 Labelled = Mapping[tuple[str, ...], float]
 

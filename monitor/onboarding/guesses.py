@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from monitor.counting.times import TimeReader
-from monitor.counting.values import key_of
+from monitor.counting.parsing.times import TimeReader
+from monitor.counting.parsing.values import key_of
 from monitor.errors import InputError
 from monitor.onboarding.profile import Field
 from monitor.sources.batch import Batch

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from monitor.counting.numbers import to_numbers
-from monitor.counting.values import MISSING, categorize, key_of
+from monitor.counting.parsing.numbers import to_numbers
+from monitor.counting.parsing.values import MISSING, categorize, key_of
 from monitor.stats.arrays import Floats
 
 _FEW = 30

@@ -8,7 +8,7 @@ from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Counter, Intake, Rows
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.totals import Totals
+from monitor.counting.summing.totals import Totals
 from monitor.sources.batch import Batch
 from monitor.stats.rates import Rate
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.counting.numbers import is_numeric, is_text, to_numbers
-from monitor.counting.values import MISSING, categorize, key_of, label_of
+from monitor.counting.parsing.numbers import is_numeric, is_text, to_numbers
+from monitor.counting.parsing.values import MISSING, categorize, key_of, label_of
 from monitor.errors import InputError
 from monitor.stats.anova import Codes
 from monitor.stats.arrays import Floats

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from monitor.counting.values import key_of, label_of
+from monitor.counting.parsing.values import key_of, label_of
 from monitor.errors import InputError
 from monitor.rating.cells import identify, quoted, read_cells
 from monitor.rating.ratings import Ratings, full_design

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from monitor.config.reading import FileOptions
-from monitor.counting.numbers import to_numbers
+from monitor.counting.parsing.numbers import to_numbers
 from monitor.errors import InputError
 from monitor.rating.layout import Layout, from_table
 from monitor.rating.ratings import Ratings

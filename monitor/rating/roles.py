@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from monitor.counting.numbers import to_numbers
-from monitor.counting.values import key_of
+from monitor.counting.parsing.numbers import to_numbers
+from monitor.counting.parsing.values import key_of
 from monitor.errors import InputError
 from monitor.rating.cells import first_text, identify, quoted
 

@@ -11,10 +11,10 @@ import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBinary, Table, Text
 
 from monitor.config.model import Model
-from monitor.counting import halves
+from monitor.counting.joining import halves
+from monitor.counting.joining.status import JoinStatus, statuses
+from monitor.counting.joining.waiting import Run, Stored, Waiting
 from monitor.counting.ledger import ledger_of
-from monitor.counting.status import JoinStatus, statuses
-from monitor.counting.waiting import Run, Stored, Waiting
 from monitor.store import ipc
 from monitor.store.tables import ROW_ID, head, metadata
 

@@ -6,7 +6,7 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from monitor.counting.ids import Hashes
+from monitor.counting.parsing.ids import Hashes
 from monitor.store.tables import head, seen_ids
 
 _CHUNK = 100_000

@@ -15,10 +15,10 @@ from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored
 from monitor.counting.counter import Counter, Intake
 from monitor.counting.counts import Counts, Facet
-from monitor.counting.ids import Hashes
+from monitor.counting.extracting.vocabulary import Spelling
 from monitor.counting.ledger import definition_of, ledger_of
-from monitor.counting.totals import Totals
-from monitor.counting.vocabulary import Spelling
+from monitor.counting.parsing.ids import Hashes
+from monitor.counting.summing.totals import Totals
 from monitor.sources.batch import Batch
 from monitor.store import joins, rejections, seen_ids, tables
 from monitor.store.packing import to_rows

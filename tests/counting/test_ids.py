@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from monitor.counting.ids import hash_ids
+from monitor.counting.parsing.ids import hash_ids
 
 
 def test_ids_hash_as_they_do_in_existing_stores_wherever_they_stand_in_a_batch():

@@ -12,7 +12,7 @@ from fastavro import parse_schema, schemaless_writer
 
 from monitor.config.formats import Format
 from monitor.config.load import validate
-from monitor.counting.totals import count_all
+from monitor.counting.summing.totals import count_all
 from monitor.errors import InputError, SourceUnavailableError
 from monitor.sources.cells import concatenate_columns
 from monitor.sources.formats import decoder_for, sample_records

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.auditing.sample import Feature, MedianSplit
-from monitor.counting.columns import Columns
 from monitor.counting.counts import UNKNOWN, Counts, add
 from monitor.counting.decisions import Decisions
-from monitor.counting.summing import count
-from monitor.counting.values import MISSING, Categories, key_of
-from monitor.counting.vocabulary import Vocabulary
+from monitor.counting.extracting.vocabulary import Vocabulary
+from monitor.counting.parsing.columns import Columns
+from monitor.counting.parsing.values import MISSING, Categories, key_of
+from monitor.counting.summing.memberships import count
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import weighted_quantile
 

@@ -9,14 +9,14 @@ from monitor.auditing.sampling.feature_counts import FeatureCounter, MedianCount
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.periods import Period
-from monitor.counting.columns import Columns
 from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import Counts, Facet, add
 from monitor.counting.decisions import Decisions
+from monitor.counting.parsing.columns import Columns
+from monitor.counting.parsing.values import Categories
 from monitor.counting.reader import Screened
-from monitor.counting.summing import count
-from monitor.counting.totals import Totals
-from monitor.counting.values import Categories
+from monitor.counting.summing.memberships import count
+from monitor.counting.summing.totals import Totals
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
 

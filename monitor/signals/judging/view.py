@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, format_duration
 from monitor.config.model import Model
-from monitor.counting.values import key_of
+from monitor.counting.parsing.values import key_of
 from monitor.signals.judging.bands import Bands
 from monitor.signals.judging.baseline import Baseline
 from monitor.signals.judging.check import BandCheck

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
-from monitor.counting.ratings import SUMS
+from monitor.counting.extracting.ratings import SUMS
 from monitor.signals.gauges.rates import Budget, MeanGauge, RateGauge
 from monitor.signals.judging.baseline import Arrays, Baseline
 from monitor.signals.judging.check import BandCheck

@@ -16,7 +16,7 @@ from monitor.counting.buckets import day_starts
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Times
 from monitor.counting.ledger import attribute_meaning, facet_meaning
-from monitor.counting.values import key_of
+from monitor.counting.parsing.values import key_of
 from monitor.signals.judging.alerts import Alerts
 from monitor.signals.judging.baseline import Acceptance, Arrays, Baseline, Header, Learned
 from monitor.signals.judging.gauge import Gauge, Study

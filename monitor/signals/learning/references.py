@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.counting.ledger import attribute_meaning
-from monitor.counting.values import key_of
+from monitor.counting.parsing.values import key_of
 from monitor.signals.learning.learner import FIRST_AGE
 from monitor.signals.series.keys import Key, Keys, groups_in, places_in
 from monitor.signals.series.timeline import Timeline

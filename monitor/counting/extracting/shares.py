@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.model import Attribute
-from monitor.counting.columns import Columns
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions, Shares
-from monitor.counting.values import Categories
+from monitor.counting.parsing.columns import Columns
+from monitor.counting.parsing.values import Categories
 from monitor.stats.arrays import Floats
 
 ESTIMATED = "\0estimated"

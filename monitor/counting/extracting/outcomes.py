@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.model import Outcome
-from monitor.counting.columns import Columns
-from monitor.counting.values import MISSING, Codes, key_of
+from monitor.counting.parsing.columns import Columns
+from monitor.counting.parsing.values import MISSING, Codes, key_of
 from monitor.errors import InputError
 
 UNFAVORABLE, FAVORABLE, ABSENT, UNEXPECTED = range(4)

@@ -14,10 +14,10 @@ from monitor.counting.buckets import every
 from monitor.counting.counter import Counter, Intake, Rows
 from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet
 from monitor.counting.decisions import Bucketing, Decisions
-from monitor.counting.extraction import FACETS_OF
-from monitor.counting.quality import delays, rejections
-from monitor.counting.running_sum import RunningSum
-from monitor.counting.summing import Buckets, Memberships, compact
+from monitor.counting.extracting.extraction import FACETS_OF
+from monitor.counting.summing.memberships import Buckets, Memberships, compact
+from monitor.counting.summing.quality import delays, rejections
+from monitor.counting.summing.running_sum import RunningSum
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.counting.dates import Written, written_times
-from monitor.counting.numbers import by_entry, is_numeric, is_text, to_numbers
+from monitor.counting.parsing.dates import Written, written_times
+from monitor.counting.parsing.numbers import by_entry, is_numeric, is_text, to_numbers
 from monitor.errors import InputError
 from monitor.stats.arrays import Floats
 

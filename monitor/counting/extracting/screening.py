@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.durations import YEAR
-from monitor.counting import outcomes
-from monitor.counting.ids import NO_ID, Hashes
-from monitor.counting.repeats import SeenIds
-from monitor.counting.values import Codes
+from monitor.counting.extracting import outcomes
+from monitor.counting.extracting.repeats import SeenIds
+from monitor.counting.parsing.ids import NO_ID, Hashes
+from monitor.counting.parsing.values import Codes
 from monitor.stats.arrays import Floats
 
 MAX_COUNT = 1e12

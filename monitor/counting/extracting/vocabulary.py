@@ -9,7 +9,7 @@ import pandas as pd
 
 from monitor.config.model import intersect
 from monitor.counting.counts import OVERFLOW, UNKNOWN
-from monitor.counting.values import MAX_LENGTH, MISSING, Categories, key_of
+from monitor.counting.parsing.values import MAX_LENGTH, MISSING, Categories, key_of
 
 FREE_VALUES = 200
 """A field's first values are admitted on sight."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from monitor.counting.values import MISSING, as_text
+from monitor.counting.parsing.values import MISSING, as_text
 
 Hashes = NDArray[np.uint64]
 

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from monitor.counting.ids import Hashes, hash_ids
-from monitor.counting.numbers import to_numbers
-from monitor.counting.values import Categories, Codes, categorize, key_of
+from monitor.counting.parsing.ids import Hashes, hash_ids
+from monitor.counting.parsing.numbers import to_numbers
+from monitor.counting.parsing.values import Categories, Codes, categorize, key_of
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats
 

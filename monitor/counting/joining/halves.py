@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.durations import HOUR
-from monitor.counting.columns import Columns
-from monitor.counting.ids import NO_ID, Hashes, hash_ids, salt_of
-from monitor.counting.repeats import SeenIds
-from monitor.counting.status import DECISION, JoinStatus
-from monitor.counting.values import Codes
-from monitor.counting.waiting import HASH, Waiting, spread, stack
+from monitor.counting.extracting.repeats import SeenIds
+from monitor.counting.joining.status import DECISION, JoinStatus
+from monitor.counting.joining.waiting import HASH, Waiting, spread, stack
+from monitor.counting.parsing.columns import Columns
+from monitor.counting.parsing.ids import NO_ID, Hashes, hash_ids, salt_of
+from monitor.counting.parsing.values import Codes
 from monitor.sources.batch import Batch, Halves
 
 SCOPE = "halves"

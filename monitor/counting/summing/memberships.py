@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from monitor.counting.counts import PACKED, Counts, Packed, text_of, unpack
 from monitor.counting.decisions import Decisions, Times
-from monitor.counting.values import Categories, Codes
+from monitor.counting.parsing.values import Categories, Codes
 from monitor.stats.arrays import Floats
 
 _NO_GROUP = 0

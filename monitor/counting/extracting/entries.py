@@ -8,12 +8,12 @@ import numpy as np
 from monitor.config.model import Attribute, Model
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.decisions import Decisions, Shares
-from monitor.counting.facts import FAVORABLE, REVIEW_TIME, TIME, WEIGHT, Facts, Names
+from monitor.counting.extracting.facts import FAVORABLE, REVIEW_TIME, TIME, WEIGHT, Facts, Names
+from monitor.counting.extracting.ratings import as_sums
+from monitor.counting.extracting.shares import OTHER, overlaps, shares_of
+from monitor.counting.extracting.vocabulary import Vocabulary
 from monitor.counting.ledger import ledger_of
-from monitor.counting.ratings import as_sums
-from monitor.counting.shares import OTHER, overlaps, shares_of
-from monitor.counting.values import Categories, Codes, key_of
-from monitor.counting.vocabulary import Vocabulary
+from monitor.counting.parsing.values import Categories, Codes, key_of
 
 
 class Entries:

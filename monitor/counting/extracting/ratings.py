@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.values import Categories
+from monitor.counting.parsing.values import Categories
 from monitor.stats.arrays import Floats
 
 SUMS = ("n", "x", "y", "xx", "yy", "xy", "dddd")

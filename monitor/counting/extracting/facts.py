@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
-from monitor.counting.values import Categories, Codes
+from monitor.counting.parsing.values import Categories, Codes
 from monitor.stats.arrays import Floats
 
 TIME, REVIEW_TIME, FAVORABLE, WEIGHT = "time", "time of review", "favorable", "weight"

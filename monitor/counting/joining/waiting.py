@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from monitor.counting.ids import Hashes
-from monitor.counting.values import Codes
+from monitor.counting.parsing.ids import Hashes
+from monitor.counting.parsing.values import Codes
 
 HASH = "#"
 _MAX_RUN = 500_000

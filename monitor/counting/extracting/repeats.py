@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from monitor.counting.ids import Hashes
+from monitor.counting.parsing.ids import Hashes
 
 _GENERATIONS = 3
 

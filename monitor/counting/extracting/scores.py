@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from monitor.config.model import Model
-from monitor.counting.values import Categories
+from monitor.counting.parsing.values import Categories
 from monitor.stats.arrays import Floats
 
 _POSITIVE = [float(f"{digit}e{power}") for power in range(-7, -1) for digit in range(1, 10)]

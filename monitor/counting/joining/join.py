@@ -16,14 +16,14 @@ from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.entries import Entries
-from monitor.counting.extraction import FACETS_OF
-from monitor.counting.facts import Facts, Names
-from monitor.counting.ids import NO_ID, Hashes
+from monitor.counting.extracting.entries import Entries
+from monitor.counting.extracting.extraction import FACETS_OF
+from monitor.counting.extracting.facts import Facts, Names
+from monitor.counting.joining.status import BIT, DECISION
+from monitor.counting.joining.waiting import Parts, Waiting
 from monitor.counting.ledger import ledger_of
-from monitor.counting.status import BIT, DECISION
-from monitor.counting.values import Categories, Codes
-from monitor.counting.waiting import Parts, Waiting
+from monitor.counting.parsing.ids import NO_ID, Hashes
+from monitor.counting.parsing.values import Categories, Codes
 
 
 class Joined(NamedTuple):

@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 
 from monitor.config.joins import Kind
 from monitor.config.model import Attribute, Model
-from monitor.counting import outcomes
-from monitor.counting.columns import Columns
 from monitor.counting.counts import UNKNOWN, Facet
-from monitor.counting.facts import Facts, Names
+from monitor.counting.extracting import outcomes
+from monitor.counting.extracting.facts import Facts, Names
+from monitor.counting.extracting.scores import score_bins
+from monitor.counting.extracting.shares import ESTIMATED, read_probabilities
+from monitor.counting.extracting.vocabulary import Vocabulary
 from monitor.counting.ledger import ledger_of
-from monitor.counting.scores import score_bins
-from monitor.counting.shares import ESTIMATED, read_probabilities
-from monitor.counting.values import Categories, Codes, key_of
-from monitor.counting.vocabulary import Vocabulary
+from monitor.counting.parsing.columns import Columns
+from monitor.counting.parsing.values import Categories, Codes, key_of
 from monitor.stats.arrays import Floats
 
 Read = dict[str, Categories | Floats]

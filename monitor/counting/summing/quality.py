@@ -10,7 +10,7 @@ from monitor.config.model import Model
 from monitor.counting.counter import Intake
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.values import Categories, Codes
+from monitor.counting.parsing.values import Categories, Codes
 from monitor.stats.arrays import Floats
 
 

@@ -1,0 +1,1 @@
+"""Which of a model's records count, and what each says for each facet."""

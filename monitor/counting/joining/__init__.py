@@ -1,0 +1,1 @@
+"""Records that wait for each other: requests, decisions, groups, reviews and outcomes."""

@@ -1,0 +1,1 @@
+"""Decisions as counts: of one batch, and of many."""
