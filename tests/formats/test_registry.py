@@ -1,20 +1,16 @@
 import json
-import random
 from datetime import date, datetime
 from decimal import Decimal
-from io import BytesIO
 
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
-from fastavro import parse_schema, schemaless_writer
 
 from monitor.config.formats import Format
 from monitor.config.load import validate
 from monitor.counting.summing.totals import count_all
 from monitor.errors import InputError, SourceUnavailableError
-from monitor.sources.cells import concatenate_columns
 from monitor.sources.formats import decoder_for, sample_records
 from tests.formats import writers
 from tests.formats.traffic import RECORD, cells, decisions, recount, settings_for, tallied, unzip
@@ -135,56 +131,6 @@ def test_avro_schemas_evolve_and_refer_to_others(registry):
         "sum": [None, "12.50"],
         "scores.1": [None, 0.7],
     }
-
-
-@pytest.mark.parametrize("rare_field", ["id", "day", "notes.0", "tags.a", "blob", "who.next.age"])
-@pytest.mark.parametrize("damaged", [0, 0.3])
-def test_avro_records_read_together_as_they_do_alone(registry, rare_field, damaged):
-    rng = random.Random(f"{rare_field} {damaged}")
-    texts = ["", "a", "né", "x" * 200] if not damaged else ["", "\0", "\2\4"]
-    schema = avro_record(
-        "Decision",
-        id="string",
-        sex={"type": "enum", "name": "Sex", "symbols": ["f", "m"]},
-        notes={"type": "array", "items": ["null", "string"]},
-        tags={"type": "map", "values": "long"},
-        who=["null", avro_record("Person", age=["null", "int"], next=["null", "Person"])],
-        mixed=["null", "long", "string", "boolean", "double"],
-        day=["null", {"type": "int", "logicalType": "date"}],
-        blob="bytes",
-        mark={"type": "fixed", "name": "Mark", "size": 2},
-        score="float",
-    )
-    number = registry.register("all", {"schema": json.dumps(schema)})["id"]
-    parsed, messages = parse_schema(schema), []
-    for _ in range(600):
-        record = {
-            "id": rng.choice(texts),
-            "sex": rng.choice("fm"),
-            "notes": rng.choices([None, *texts], k=rng.choice([0, 1, 1, 3, 9])),
-            "tags": dict.fromkeys(rng.sample("abc", rng.randrange(3)), rng.getrandbits(40)),
-            "who": rng.choice([None, {"age": None}, {"age": -7}, {"age": 70, "next": {"age": 1}}]),
-            "mixed": rng.choice([None, 2**63 - 1, -(2**61), 300, "a", True, 0.25]),
-            "day": rng.choice([None, date(2026, 3, 4)]),
-            "blob": rng.randbytes(rng.randrange(3)),
-            "mark": b"\xff\xff",
-            "score": rng.choice([0.7, -1.5]),
-        }
-        schemaless_writer(buffer := BytesIO(), parsed, record)
-        payload = buffer.getvalue()
-        if rng.random() < damaged:
-            at = rng.randrange(len(payload))
-            payload = payload[:at] + rng.choice([b"", b"\1", b"\xff" * 11]) + payload[at + 1 :]
-        messages.append(b"\0" + number.to_bytes(4) + payload)
-    fields = {"id", "sex", "who.age", "mixed", "score", "absent", rare_field}
-    decoder = decoder_for(format_of(registry), fields)
-    together, alone = decoder.decode(messages), [decoder.decode([own]) for own in messages]
-    assert together.unreadable == {
-        row: own.unreadable[0] for row, own in enumerate(alone) if own.unreadable
-    }
-    assert bool(together.unreadable) == bool(damaged)
-    for field in fields:
-        assert together.columns[field] == concatenate_columns([own.columns[field] for own in alone])
 
 
 @pytest.mark.parametrize(

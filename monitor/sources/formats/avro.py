@@ -9,7 +9,6 @@ from confluent_kafka.schema_registry import Schema
 from fastavro import parse_schema, schemaless_reader
 
 from monitor.sources.cells import Cells, as_written, pick_keys
-from monitor.sources.formats.avro_columns import FEW, ColumnReader
 from monitor.sources.formats.registry import Registry
 from monitor.sources.records import UnreadableError, read_each
 
@@ -18,7 +17,7 @@ _LEFT_RAW = ("timestamp-millis", "timestamp-micros", "timestamp-nanos", "uuid")
 
 
 class AvroReader:
-    """Reads records side by side where it can, and the rest with fastavro."""
+    """Calls fastavro as confluent-kafka's deserializer does, less its work for each message."""
 
     def __init__(self, schema: Schema, registry: Registry, fields: Sequence[str]) -> None:
         self._named: dict[str, Any] = {}
@@ -28,24 +27,12 @@ class AvroReader:
         self._narrow = [f for f in fields if "float" in self._types_at(self._schema, f.split("."))]
 
     def cells(self, payloads: Sequence[bytes], /) -> tuple[Cells, dict[int, str]]:
-        is_record = isinstance(self._schema, dict) and self._schema["type"] == "record"
-        if len(payloads) < FEW or not is_record:
-            cells, unreadable = self._one_at_a_time(payloads)
-        else:
-            cells, rest = ColumnReader(payloads, self._named, self._fields).read(self._schema)
-            others, faults = self._one_at_a_time([payloads[row] for row in rest])
-            unreadable = {rest[index]: reason for index, reason in faults.items()}
-            for field, values in others.items():
-                for row, value in zip(rest, values, strict=True):
-                    cells[field][row] = value
+        records, unreadable = read_each(self._read, payloads, {})
+        cells = pick_keys(records, self._fields)
         return cells | {field: as_written(cells[field]) for field in self._narrow}, unreadable
 
     def records(self, payloads: Sequence[bytes], /) -> list[dict[str, Any]]:
         return list(filter(None, read_each(self._read, payloads, None)[0]))
-
-    def _one_at_a_time(self, payloads: Sequence[bytes]) -> tuple[Cells, dict[int, str]]:
-        records, unreadable = read_each(self._read, payloads, {})
-        return pick_keys(records, self._fields), unreadable
 
     def _read(self, payload: bytes) -> Any:
         stream = BytesIO(payload)
