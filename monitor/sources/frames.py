@@ -119,7 +119,7 @@ def _columns_of(frame: Any) -> tuple[list[str], list[Any]]:
         return [str(name) for name in (*frame.columns, *levels)], columns
     if isinstance(frame, Mapping):
         return _columns_of(pd.DataFrame(dict(frame)))
-    if not hasattr(frame, "__arrow_c_stream__"):
+    if isinstance(frame, pd.Series) or not hasattr(frame, "__arrow_c_stream__"):
         raise InputError(f"a {type(frame).__name__} is no table: pass a DataFrame")
     table = pa.table(frame)
     return table.column_names, table.columns
@@ -128,6 +128,8 @@ def _columns_of(frame: Any) -> tuple[list[str], list[Any]]:
 def _as_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(column, pa.ChunkedArray):
         return column
+    if "interval" in str(getattr(column.dtype, "categories", column).dtype):  # from `pandas.cut`
+        column = column.astype("category").cat.rename_categories(str)
     try:
         array = pa.array(column, from_pandas=True)
         # Among Python objects, Arrow would read times with and without a zone alike.

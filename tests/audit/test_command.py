@@ -211,5 +211,14 @@ def test_python_takes_numbered_columns_and_none_for_no_choice():
             audit(frame, **options, **mistake)
 
 
+def test_python_names_the_groups_of_pandas_cut_as_pandas_does():
+    frame = pd.DataFrame({"age": [20, 20, 50, 50, 200], "ok": [1, 1, 1, 0, 0]})
+    frame["age"] = pd.cut(frame.age, [0, 30, 99])
+    result = audit(frame, group="age", outcome="ok", favorable=1, reference=pd.Interval(0, 30))
+    assert [(own.group, own.di) for own in result.comparisons][:1] == [("(30, 99]", 0.5)]
+    with pytest.raises(InputError, match="a Series is no table"):
+        audit(frame.ok, group="age", outcome="ok", favorable=1)
+
+
 def test_the_example_in_the_docstring():
     assert doctest.testmod(api) == (0, 3)

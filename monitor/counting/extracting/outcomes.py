@@ -66,7 +66,7 @@ class OutcomeReader:
             raise InputError(
                 f"no record has {' or '.join(map(repr, self._outcome.favorable))} in"
                 f" '{self._outcome.field}'; the values seen are {seen}."
-                " Set `favorable` to those that are good for the person"
+                " Name the favourable ones among these instead"
             )
 
     def _kind(self, key: str) -> int:
