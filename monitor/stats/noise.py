@@ -27,7 +27,7 @@ _OWN_PACE = 0.1
 _INDEPENDENCE = 0.7
 """What another series' evidence counts for: they share a reference, and so part of their noise."""
 _SLOW_MEMORY = 400.0
-_NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.1, 0.98
+_NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.25, 0.98
 _LARGE_WANDER = 0.5
 """The standard deviation of a log rate beyond which the prior falls away."""
 _ROUGH_DAYS = 0.105

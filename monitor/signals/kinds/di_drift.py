@@ -26,7 +26,7 @@ class Impact(RateGauge):
     signals = ("di_drift",)
     relative = True
     reach = 4 * WEEK
-    budget = Budget(0.9, falls=0.95)
+    budget = Budget(0.75, falls=0.95)
     """The rest is a margin for what the model of noise leaves out."""
 
     def pairs(self, line: Timeline, keys: Keys, fitted: Arrays) -> tuple[Floats, Floats]:
