@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
@@ -55,11 +55,13 @@ class Pipeline:
         health.evaluate_every = self.settings.evaluate_every
         health.kafka = self._consumer.health if self._consumer else None
         self._ingest.show()
-        jobs = {self.evaluation.run: health.evaluate_every, self._roll_up: ROLL_UP_EVERY}
-        for job, seconds in jobs.items():
-            self._scheduler.add_job(
-                job, "interval", seconds=seconds, next_run_time=datetime.now(UTC)
-            )
+        every, now = health.evaluate_every, datetime.now(UTC)
+        self._scheduler.add_job(self.evaluation.run, "interval", seconds=every, next_run_time=now)
+        # Out of step with evaluations, or the two would share the interpreter.
+        later = now + timedelta(seconds=min(every, ROLL_UP_EVERY) / 4)
+        self._scheduler.add_job(
+            self._roll_up, "interval", seconds=ROLL_UP_EVERY, next_run_time=later
+        )
         for running in (*self._threads, self._scheduler):
             running.start()
 
