@@ -30,10 +30,9 @@ def report_of(watcher: Watcher, view: View, current: bool) -> ModelReport:
 
 def _states(signal: Signal, view: View) -> dict[Key, State]:
     judged: dict[Key, State] = {}
-    ok = State.OK
     for check in signal.checks_once(view):
         # One check that can judge a series is enough.
-        fine = {key: ok for key, state in judged.items() if state is ok}
+        fine = {key: state for key, state in judged.items() if state is State.OK}
         judged |= dict(zip(check.keys, check.states(), strict=True)) | fine
     return signal.unjudged(view) | judged or {WHOLE: State.LEARNING}
 

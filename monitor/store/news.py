@@ -55,4 +55,4 @@ def news_since(store: Database, revision: int, facets: Collection[Facet]) -> New
                 end += cells
         if end > start:
             rows[series] = slice(start, end)
-    return News(revision, since, unknown_since, segments.unpack(payloads), rows)
+    return News(revision, since, unknown_since, segments.decode(payloads), rows)

@@ -89,7 +89,7 @@ def _merge(
         parts = connection.execute(sa.select(*columns).where(chosen)).all()
     if not parts:
         return
-    counts = segments.unpack(part.counts for part in parts)
+    counts = segments.decode(part.counts for part in parts)
     buckets = as_stored(now)(counts["time"].to_numpy(), timezone, series.facet)
     counts = add([counts.set_column(0, "time", pa.array(buckets))])
     counts = counts.sort_by([(key, "ascending") for key in (*KEYS[1:], "time")])

@@ -22,7 +22,7 @@ class Series(NamedTuple):
     meaning: str
 
 
-def unpack(payloads: Iterable[bytes]) -> Counts:
+def decode(payloads: Iterable[bytes]) -> Counts:
     """With the text packed as dictionaries, which is many times quicker to read."""
     # Opening a stream costs more than reading a small one, so all are spliced into one: each
     # without its schema, whose length it states, and without its end marker.

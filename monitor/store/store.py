@@ -62,7 +62,7 @@ class Store(Database):
         }
         with self.reading() as connection:
             payloads = connection.scalars(_READ, series_of(model, facet)._asdict() | bounds).all()
-        counts = segments.unpack(payloads)
+        counts = segments.decode(payloads)
         time, stored = counts["time"].to_numpy(), counts["attribute"].combine_chunks()
         names = {"": "", **shown_names(model)}
         found = stored.dictionary.to_pylist()

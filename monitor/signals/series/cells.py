@@ -10,7 +10,7 @@ import pyarrow as pa
 from monitor.config.durations import HOUR
 from monitor.counting.counts import Counts
 from monitor.counting.decisions import Times
-from monitor.signals.series.keys import Key, remembered
+from monitor.signals.series.keys import Key
 from monitor.stats.arrays import Bools, Floats, Places
 
 
@@ -64,12 +64,8 @@ class Cells:
         """Without the attributes that `names` lacks. Counts of no attribute stay."""
         known = [not attribute or attribute in names for attribute, _ in self.keys]
         cells = self if all(known) else self.take(np.array(known)[self.key])
-        return replace(cells, keys=[_renamed(key, names.get(key[0], "")) for key in cells.keys])
-
-
-@remembered
-def _renamed(key: Key, attribute: str) -> Key:
-    return Key(attribute, key.group)
+        keys = [Key(names.get(attribute, ""), group) for attribute, group in cells.keys]
+        return replace(cells, keys=keys)
 
 
 def renumbered(codes: Places) -> tuple[list[int], Places]:
