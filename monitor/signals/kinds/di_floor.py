@@ -12,7 +12,6 @@ from monitor.signals.judging.signal import Signal
 from monitor.signals.judging.view import View
 from monitor.signals.kinds.di_drift import IMPACT, compared, to_ratio
 from monitor.signals.report import Evidence, State
-from monitor.signals.series.cells import renumbered
 from monitor.signals.series.keys import Keys, select
 from monitor.stats.arrays import Floats
 from monitor.stats.budget import Limits, Spread, limits_for
@@ -52,8 +51,9 @@ class Floor(Signal):
         floor, one = np.full(1, model.floor), np.ones(1)
         comparison = Comparison(x, n, floor, *_noise(view, keys), other_x, other_n, one)
         enough = np.minimum(n, other_n) >= model.min_sample
-        counts, at = renumbered(np.maximum(enough[:, -1].sum(1), 1))
-        fall = np.array([_limits(model.false_pages_per_year / n, view.every) for n in counts])[at]
+        counts, at = np.unique(np.maximum(enough[:, -1].sum(1), 1), return_inverse=True)
+        pages = model.false_pages_per_year / counts
+        fall = np.array([_limits(own, view.every) for own in pages.tolist()])[at]
         limits = Limits(fall, np.full(1, np.inf), np.full((len(_WINDOWS), 1), _HOLD))
         check = _FloorCheck(
             IMPACT.name, keys, look.windows, comparison, limits, n, to_ratio(comparison)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from monitor.config.durations import HOUR
 from monitor.counting.counts import Counts
 from monitor.counting.decisions import Times
+from monitor.counting.summing.memberships import compact
 from monitor.signals.series.keys import Key
 from monitor.stats.arrays import Bools, Floats, Places
 
@@ -35,16 +36,16 @@ class Cells:
             _encoded(counts[name]) for name in ("time", "attribute", "group", "level")
         )
         in_order, place = np.unique(np.array(times, np.int64), return_inverse=True)
-        pairs, key = renumbered(attribute * len(groups) + group)
+        key, pairs = compact(attribute * len(groups) + group, len(attributes) * len(groups))
         keys = [Key(attributes[pair // len(groups)], groups[pair % len(groups)]) for pair in pairs]
-        used, level = renumbered(level)
+        level, used = compact(level, len(levels))
         numbers = counts["n"].to_numpy(), counts["favorable"].to_numpy()
         return cls(in_order, keys, [levels[own] for own in used], place[time], key, level, *numbers)
 
     def take(self, rows: slice | Bools) -> "Cells":
-        times, time = renumbered(self.time[rows])
-        keys, key = renumbered(self.key[rows])
-        levels, level = renumbered(self.level[rows])
+        time, times = compact(self.time[rows], len(self.times))
+        key, keys = compact(self.key[rows], len(self.keys))
+        level, levels = compact(self.level[rows], len(self.levels))
         lists = [self.keys[own] for own in keys], [self.levels[own] for own in levels]
         numbers = self.n[rows], self.favorable[rows]
         return Cells(self.times[times], *lists, time, key, level, *numbers)
@@ -66,13 +67,6 @@ class Cells:
         cells = self if all(known) else self.take(np.array(known)[self.key])
         keys = [Key(names.get(attribute, ""), group) for attribute, group in cells.keys]
         return replace(cells, keys=keys)
-
-
-def renumbered(codes: Places) -> tuple[list[int], Places]:
-    """The codes that occur, and each code's place among them."""
-    occurs = np.bincount(codes) > 0
-    used: list[int] = occurs.nonzero()[0].tolist()
-    return used, codes if len(used) == len(occurs) else (occurs.cumsum() - 1)[codes]
 
 
 def _encoded(column: pa.ChunkedArray) -> tuple[list[Any], Places]:
