@@ -58,10 +58,13 @@ class Traffic:
         self.rate[hit] *= rate
         return self
 
-    def frame(self):
+    def frame(self, exact_from=np.inf):
+        """From that hour on, counts are those expected, with no noise."""
         rng = np.random.default_rng(self.seed)
         n = rng.poisson(self.volume)
         favorable = rng.binomial(n, np.minimum(self.rate, 1))
+        exact = self.times >= self.start + exact_from * HOUR
+        n[exact], favorable[exact] = self.volume[exact], (self.volume * self.rate)[exact]
         counts = np.stack([n - favorable, favorable], axis=-1)
         time, group, approved = np.nonzero(counts)
         return pd.DataFrame(

@@ -86,6 +86,8 @@ class Evidence(NamedTuple):
     reference_favorable: float | None = None
     measure: str = ""
     """What `value` and the band are of."""
+    least_change: float = 0
+    """The change that the window shows beyond doubt, as a signed fraction of what was expected."""
 
 
 @dataclass(frozen=True)

@@ -183,3 +183,14 @@ def test_a_fault_of_under_a_minute_ends_within_three(share):
     traffic.rate[70 * 60, 1] *= 1 - share
     (alert,) = alerts_of(traffic.frame(), settings_of(every="15s"), only="di_drift")
     assert alert.end - alert.start <= 180
+
+
+def test_a_dip_within_the_band_does_not_keep_a_brief_faults_alert_firing():
+    traffic = Traffic(72, {"r": (160_000, 0.6), "a": (90_000, 0.57)}, step=60)
+    fault = 70 * 60
+    traffic.rate[fault - 20 : fault, 1] *= 0.965
+    traffic.volume[fault] *= 0.08  # the first seconds of a minute, which a daemon sees alone
+    traffic.rate[fault, 1] = 0
+    (alert,) = alerts_of(traffic.frame(exact_from=69), settings_of(every="15s"), only="di_drift")
+    assert alert.end - alert.start <= 120
+    assert -1 < alert.evidence.least_change < -0.3

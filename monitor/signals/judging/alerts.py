@@ -9,7 +9,7 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
 from monitor.signals.judging.baseline import Baseline
-from monitor.signals.judging.check import Check, Course
+from monitor.signals.judging.check import Alert, Check, Course
 from monitor.signals.report import Evidence, Incident
 from monitor.signals.series.keys import WHOLE, Key
 from monitor.stats.arrays import Bools, Floats
@@ -78,7 +78,7 @@ class Alerts:
                 for check, _ in seen
             ]
             if firing := next((incident for incident in own if incident.end is None), None):
-                course = self._course(seen, usable, times - firing.start)
+                course = self._course(seen, usable, firing.evidence, times - firing.start)
                 if not (over := ~course.holds & (times > firing.start)).any():
                     return
                 self.end(firing, float(times[over.argmax()]), bool(course.recovered[over.argmax()]))
@@ -91,20 +91,20 @@ class Alerts:
             if not (found := _first_crossing(seen, [own & later[:, None] for own in free])):
                 return
             check, at, window, series = found
-            if self._course(seen, usable, np.zeros(len(times))).holds[at]:
-                evidence = check.evidence(at, window, series)
+            evidence = check.evidence(at, window, series)
+            if self._course(seen, usable, evidence, np.zeros(len(times))).holds[at]:
                 baseline = baselines.get(check.measure)
                 version = baseline.header.version if baseline else None
                 self._start(signal, key, float(times[at]), evidence, version)
             else:
                 self._missed[signal, key] = times[at]  # it passed while nobody was looking
 
-    def _course(self, seen: Seen, usable: list[Bools], age: Floats) -> Course:
+    def _course(self, seen: Seen, usable: list[Bools], opening: Evidence, age: Floats) -> Course:
         """An alert is reviewed once a day, just before it would page again."""
-        reviewed = age % DAY >= DAY - max(self._every, 2 * HOUR)
+        alert = Alert(opening, age, age % DAY >= DAY - max(self._every, 2 * HOUR))
         holds, recovered = np.zeros((2, len(age)), bool)
         for (check, series), own in zip(seen, usable, strict=True):
-            course = check.course(series, own, age, reviewed)
+            course = check.course(series, own, alert)
             holds, recovered = holds | course.holds, recovered | course.recovered
         return Course(holds, recovered)
 

@@ -20,8 +20,19 @@ _MARGIN = 0.6
 """A change must pass the smallest that matters by this part of the limit."""
 _LOOSE_HOLD = 0.65
 _CLEARLY_BETTER, _NEAR_NORMAL = 4.5, 1.5
+_LUCK = 3
+"""The standard deviations by which the window that raises an alert may overstate the change."""
 _LONGEST_WAIT = 7 * 86_400
 _STATES = np.array([State.UNDEFINED, State.TOO_FEW, State.OK], object)
+
+
+class Alert(NamedTuple):
+    """One that fires, at each of a run of times."""
+
+    opening: Evidence
+    age: Floats
+    reviewed: Bools
+    """At these times it takes more to go on."""
 
 
 class Course(NamedTuple):
@@ -48,8 +59,7 @@ class Check(Protocol):
     def strength(self) -> Floats:
         """An alert may start where this is 1 or more."""
 
-    def course(self, series: int, usable: Bools, age: Floats, reviewed: Bools) -> Course:
-        """Of an alert of this age. At the times when it is `reviewed`, it takes more to go on."""
+    def course(self, series: int, usable: Bools, alert: Alert) -> Course: ...
 
     def evidence(self, time: int, window: int, series: int) -> Evidence: ...
 
@@ -92,12 +102,12 @@ class BandCheck:
             sound = sound & ((self.comparison.deviation[0] > 0) | (x <= self.at_most))
         return np.where(sound, self._excess, 0)
 
-    def course(self, series: int, usable: Bools, age: Floats, reviewed: Bools) -> Course:
+    def course(self, series: int, usable: Bools, alert: Alert) -> Course:
         excess = np.where(usable, self._excess[..., series], 0)
         hold = np.broadcast_to(self.limits.hold, self._excess.shape[1:])[:, series]
         held = excess > np.minimum(hold, _LOOSE_HOLD)
-        recovered = self._recovered(series, excess.argmax(1)[:, None], held, age)
-        holds = np.where(reviewed, np.any(excess > hold, axis=1), np.any(held, axis=1))
+        recovered = self._recovered(series, excess.argmax(1)[:, None], held, alert)
+        holds = np.where(alert.reviewed, np.any(excess > hold, axis=1), np.any(held, axis=1))
         return Course(np.logical_and(holds, ~recovered), recovered)
 
     @cached_property
@@ -124,6 +134,7 @@ class BandCheck:
         relative = part.reference_n is not None
         shown = (self.values[at], *self.band(at), part.reference_n, part.reference_x)
         value, lower, upper, other_n, other_x = (number(own) for own in shown)
+        sure = 1 - _LUCK / np.maximum(abs(part.deviation[0]), _LUCK)
         return Evidence(
             float(self.windows.lengths[window]),
             value,
@@ -135,6 +146,7 @@ class BandCheck:
             other_n,
             other_x,
             self.measure,
+            number((self._level[at] - 1) * sure) or 0,
         )
 
     def states(self) -> list[State]:
@@ -172,20 +184,27 @@ class BandCheck:
             excess = np.where(z > 0, short, excess)
         return np.where(self.decisions >= self.min_window, excess, 0) if self.min_window else excess
 
-    def _recovered(self, series: int, top: Places, held: Bools, age: Floats) -> Bools:
+    def _recovered(self, series: int, top: Places, held: Bools, alert: Alert) -> Bools:
         """A long window remembers a fault for weeks. A later one that is clearly better ends it."""
         z, spread = (own[..., series] for own in self.comparison.deviation)
-        level = self._level[..., series]
-        worst, side, its_spread = (
-            np.take_along_axis(own, top, 1) for own in (level, np.sign(z), spread)
+
+        def better_than(change: Floats | float, margin: Floats | float) -> Bools:
+            side = np.sign(change)
+            gain = side * (change / np.maximum(1 + change, 1) / spread - z)
+            better: Bools = (gain >= _CLEARLY_BETTER * margin) & (side * z < _NEAR_NORMAL)
+            return better
+
+        worst, its_spread = (
+            np.take_along_axis(own, top, 1) for own in (self._level[..., series], spread)
         )
-        gain = side * ((worst - 1) / np.maximum(worst, 1) / spread - z)
         # The later window is part of the worst one, so their difference varies less than it does.
-        better = gain >= _CLEARLY_BETTER * np.sqrt(np.maximum(1 - (its_spread / spread) ** 2, 0.4))
-        long_enough = (
-            self.windows.lengths >= np.minimum(age * self.patience, _LONGEST_WAIT)[:, None]
-        )
-        well = better & (side * z < _NEAR_NORMAL) & long_enough & (held.cumsum(1) == 0)
+        better = better_than(worst - 1, np.sqrt(np.maximum(1 - (its_spread / spread) ** 2, 0.4)))
+        if alert.opening.measure == self.measure:
+            # A brief fault is so diluted in the worst window that nothing is clearly better.
+            since_opening = self.windows.ends[:, None] - self.windows.starts <= alert.age[:, None]
+            better |= since_opening & better_than(alert.opening.least_change, 1)
+        wait = np.minimum(alert.age * self.patience, _LONGEST_WAIT)
+        well = better & (self.windows.lengths >= wait[:, None]) & (held.cumsum(1) == 0)
         recovered: Bools = np.any(well, axis=1)
         return recovered
 

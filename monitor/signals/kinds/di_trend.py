@@ -10,7 +10,7 @@ from monitor.config.durations import DAY, HOUR, WEEK, YEAR
 from monitor.config.model import Model
 from monitor.signals.gauges.rates import at_lengths
 from monitor.signals.judging.baseline import Baseline
-from monitor.signals.judging.check import Course, number
+from monitor.signals.judging.check import Alert, Course, number
 from monitor.signals.judging.signal import Signal
 from monitor.signals.judging.view import View
 from monitor.signals.kinds.di_drift import IMPACT
@@ -48,7 +48,7 @@ class _Slopes:
     def strength(self) -> Floats:
         return np.where(self.steady, np.nan_to_num(self.excess), 0)[:, None]
 
-    def course(self, series: int, usable: Bools, age: Floats, reviewed: Bools) -> Course:
+    def course(self, series: int, usable: Bools, alert: Alert) -> Course:
         holds = self.excess[:, series] > _HOLD
         return Course(holds, ~holds)
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from monitor.config.durations import MINUTE
 from monitor.signals.gauges.volume import MODEL_VOLUME
-from monitor.signals.judging.check import BandCheck, Course
+from monitor.signals.judging.check import Alert, BandCheck, Course
 from monitor.signals.judging.signal import Signal
 from monitor.signals.judging.view import View
 from monitor.signals.report import State
-from monitor.stats.arrays import Bools, Floats
+from monitor.stats.arrays import Bools
 
 _BUDGET_SHARE = 0.1
 """Empty windows are the far tail of the model of volume, where it is least sure."""
@@ -22,7 +22,7 @@ _SURE = 10
 class _Silence(BandCheck):
     every: float = 0
 
-    def course(self, series: int, usable: Bools, age: Floats, reviewed: Bools) -> Course:
+    def course(self, series: int, usable: Bools, alert: Alert) -> Course:
         """Until a decision comes."""
         latest = self.windows.lengths.searchsorted(max(self.every, 2 * MINUTE))
         x = self.comparison.x[..., series]
