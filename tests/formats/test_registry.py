@@ -147,6 +147,22 @@ def test_many_avro_records_that_cannot_be_read_are_only_rejected(registry, kind,
     assert batch.unreadable == dict.fromkeys(range(100), "malformed")
 
 
+def test_avro_messages_that_would_read_well_end_to_end_are_each_judged_alone(registry):
+    registry.register("one", {"schema": json.dumps(avro_record("One", id="string"))})
+    good = b"\4ok"
+    for bad in (
+        [good + good],
+        [good + bytes(8) + b"\2" + good],
+        [good[:2], good[2:]],
+        [b"", good + good],
+        [b"\x1cok"],  # its length takes in the whole of the next message
+    ):
+        payloads = [good] * 150 + bad + [good] * 99
+        batch = decode(registry, [(b"\0\0\0\0\1" + own, None) for own in payloads], ["id"])
+        assert batch.unreadable == dict.fromkeys(range(150, 150 + len(bad)), "malformed")
+        assert cells(batch)["id"] == ["ok"] * 150 + [None] * len(bad) + ["ok"] * 99
+
+
 def test_an_avro_record_nested_without_end_is_rejected(registry):
     registry.register("chain", {"schema": json.dumps(avro_record("Link", next=["null", "Link"]))})
     message = b"\0\0\0\0\1" + b"\2" * 1_000_000 + b"\0"

@@ -1,7 +1,9 @@
 """Avro records of one schema."""
 
 import json
+import secrets
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -14,6 +16,8 @@ from monitor.sources.records import UnreadableError, read_each
 
 # Counting reads these as they are stored, far faster than as objects.
 _LEFT_RAW = ("timestamp-millis", "timestamp-micros", "timestamp-nanos", "uuid")
+_AT_ONCE = 100
+_MARK_BYTES = 8
 
 
 class AvroReader:
@@ -22,17 +26,41 @@ class AvroReader:
     def __init__(self, schema: Schema, registry: Registry, fields: Sequence[str]) -> None:
         self._named: dict[str, Any] = {}
         for text in (*(text for _, text in registry.references(schema)), str(schema.schema_str)):
-            self._schema = parse_schema(json.loads(text, object_hook=_left_raw), self._named)
+            written = json.loads(text, object_hook=_left_raw)
+            self._schema = parse_schema(written, self._named)
+        self._run_schema = parse_schema(_run_of(written), dict(self._named))
+        self._mark = secrets.token_bytes(_MARK_BYTES)
         self._fields = fields
         self._narrow = [f for f in fields if "float" in self._types_at(self._schema, f.split("."))]
 
     def cells(self, payloads: Sequence[bytes], /) -> tuple[Cells, dict[int, str]]:
-        records, unreadable = read_each(self._read, payloads, {})
+        records: list[Any] = []
+        unreadable: dict[int, str] = {}
+        for start in range(0, len(payloads), _AT_ONCE):
+            run, failed = self._read_run(payloads[start : start + _AT_ONCE])
+            records += run
+            unreadable |= {start + row: reason for row, reason in failed.items()}
         cells = pick_keys(records, self._fields)
         return cells | {field: as_written(cells[field]) for field in self._narrow}, unreadable
 
     def records(self, payloads: Sequence[bytes], /) -> list[dict[str, Any]]:
         return list(filter(None, read_each(self._read, payloads, None)[0]))
+
+    def _read_run(self, payloads: Sequence[bytes]) -> tuple[list[Any], dict[int, str]]:
+        """One call reads them all as an array, with a mark after each that no producer knows.
+
+        If every mark is found in its place, each message was exactly one record.
+        """
+        one_more, no_more = b"\2", b"\0"
+        array = one_more + (self._mark + one_more).join(payloads) + self._mark + no_more
+        with suppress(Exception):  # as in `read_each`, which then finds the culprits
+            run: Any = schemaless_reader(BytesIO(array), self._run_schema, None)
+            records = [item["record"] for item in run["items"] if item["mark"] == self._mark]
+            if len(records) == len(run["items"]) == len(payloads) and {*map(type, records)} == {
+                dict
+            }:
+                return records, {}
+        return read_each(self._read, payloads, {})
 
     def _read(self, payload: bytes) -> Any:
         stream = BytesIO(payload)
@@ -59,6 +87,15 @@ class AvroReader:
         else:
             named = [field for field in schema.get("fields", ()) if field["name"] == path[0]]
             yield from self._types_at([field["type"] for field in named], path[1:])
+
+
+def _run_of(schema: Any) -> dict[str, Any]:
+    def record(name: str, **types: Any) -> dict[str, Any]:
+        fields = [{"name": field, "type": own} for field, own in types.items()]
+        return {"type": "record", "name": f"_fairmon_{name}", "fields": fields}
+
+    mark = {"type": "fixed", "name": "_fairmon_mark", "size": _MARK_BYTES}
+    return record("run", items={"type": "array", "items": record("item", record=schema, mark=mark)})
 
 
 def _left_raw(part: dict[str, Any]) -> dict[str, Any]:
