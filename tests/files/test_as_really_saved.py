@@ -72,6 +72,7 @@ LAYOUTS = {
     "a title": lambda frame: b"Decisions, first quarter\n\n" + csv(frame),
     "empty rows": lambda frame: csv(frame).replace(b"\n", b"\n\n,,,,\n", 3),
     "spaces and letter case": untidy,
+    "closing full stops": lambda frame: csv(frame).replace(b"north,", b"north.,", 40),
     "gzip": lambda frame: gzip.compress(csv(frame)),
     "a workbook": workbook,
     "Parquet": lambda frame: frame.to_parquet(),

@@ -70,9 +70,8 @@ class OutcomeReader:
             )
 
     def _kind(self, key: str) -> int:
-        for typed in (key, key.rstrip(".,;!")):
-            if typed in self._kinds:
-                return self._kinds[typed]
+        if key in self._kinds:
+            return self._kinds[key]
         if key in MISSING or key == "none":
             return ABSENT
         if self._outcome.unfavorable or (self._numeric and not _NUMERIC.fullmatch(key)):

@@ -16,6 +16,7 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n
 """Keys that mean "no value", unless the settings name them."""
 
 _PADDED_DECIMAL = re.compile(r"(-?\d+)(?:[.]0*|([.]\d*[1-9])0+)")
+_CLOSING_MARKS = re.compile(r"(?<=\w)[.,;!]+$")
 _INVISIBLE = re.compile(
     "\x1b\\[[\\d;]*m|[\x00-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
 )
@@ -65,8 +66,8 @@ def label_of(text: str) -> str:
 
 @lru_cache(maxsize=8192)
 def key_of(text: str) -> str:
-    """Equal for `Male`, `male ` and `MALE`, and for `1` and `1.0`."""
-    return unicodedata.normalize("NFKC", label_of(text)).casefold()
+    """Equal for `Male`, `male ` and `MALE.`, and for `1` and `1.0`."""
+    return _CLOSING_MARKS.sub("", unicodedata.normalize("NFKC", label_of(text)).casefold())
 
 
 def as_text(column: pa.Array) -> pa.Array:
