@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from monitor.rating.ratings import Ratings
 from monitor.stats import anova, icc, kappa
@@ -37,10 +38,9 @@ def scale_of(ratings: Ratings, ordered: bool) -> Scale | None:
         # Half points are whole when doubled, and a glance at the start spares most of the work.
         if (ratings.values[:1000] * 2 % 1).any():
             return None
-        positions = np.unique(ratings.values)
+        codes, positions = pd.factorize(ratings.values, sort=True)
         if len(positions) > MAX_POINTS or (positions * 2 % 1).any():
             return None
-        codes = np.searchsorted(positions, ratings.values)
         names = [f"{position:z.15g}" for position in positions]
     credits = {UNWEIGHTED: np.eye(len(names))}
     if positions is not None and len(names) > 2:

@@ -12,7 +12,14 @@ from monitor.counting.parsing.values import key_of, label_of
 from monitor.errors import InputError
 from monitor.rating.cells import identify, quoted, read_cells
 from monitor.rating.ratings import Ratings, full_design
-from monitor.rating.roles import LONG_HINT, Columns, is_summary, only_subject, subject_column
+from monitor.rating.roles import (
+    LONG_HINT,
+    Columns,
+    check_categories_are_shared,
+    is_summary,
+    only_subject,
+    subject_column,
+)
 from monitor.stats.anova import Codes, Design
 from monitor.stats.arrays import Floats
 
@@ -67,6 +74,8 @@ class Layout:
         if not rated:
             raise InputError("there is no column of ratings")
         values, categories = read_cells(rated, self.categories, self.order)
+        if categories and not (self.raters or self.order):
+            check_categories_are_shared(dict(zip(rated, values, strict=True)))
         table = np.column_stack(values)
         if subject is not None:
             _check_once_each(subject, columns[subject], table)
@@ -84,15 +93,15 @@ class Layout:
         # Sorted by cell, the ratings stand subject by subject, and a repeat follows its first.
         cells = subjects * len(names) + raters
         by_cell = np.argsort(cells, kind="stable")
-        cells, rows = cells[by_cell], rows[by_cell]
+        cells, rows, raters = cells[by_cell], rows[by_cell], raters[by_cell]
         again = np.flatnonzero(cells[1:] == cells[:-1]) + 1
         if len(differing := rows[again][values[rows[again]] != values[rows[again - 1]]]):
             who, whom = (quoted(columns[name][differing[0]].as_py()) for name in (rater, subject))
             raise InputError(f"{who} gives {whom} two different ratings: keep one of them")
-        subjects, raters = np.divmod(np.delete(cells, again), len(names) or 1)
         sizes = np.bincount(subjects)
+        np.subtract.at(sizes, subjects[by_cell[again]], 1)
         ratings = Ratings(
-            Design(sizes[sizes > 0], raters, len(names)),
+            Design(sizes[sizes > 0], np.delete(raters, again), len(names)),
             values[np.delete(rows, again)],
             names,
             categories,
@@ -132,8 +141,8 @@ def _named_in(name: str, column: pa.Array, rows: Codes) -> Codes:
 
 def _raters_in_order(name: str, column: pa.Array, rows: Codes) -> tuple[Codes, list[str]]:
     """Each row's rater and the raters' names, numbered as they first appear."""
-    codes, _ = pd.factorize(_named_in(name, column, rows))
-    _, firsts = np.unique(codes, return_index=True)
+    codes, found = pd.factorize(_named_in(name, column, rows))
+    firsts = np.maximum.accumulate(codes).searchsorted(np.arange(len(found)))
     return codes, [label_of(str(own)) for own in column.take(rows[firsts]).to_pylist()]
 
 

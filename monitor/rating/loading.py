@@ -42,7 +42,7 @@ def load(source: Source, layout: Layout, options: FileOptions) -> Ratings:
         table = np.ma.filled(np.ma.asarray(source, np.float64), np.nan)
         return from_table(np.asarray(table), _numbered(table.shape[1]))
     frame = _frame(source)
-    fields = layout.fields(list(frame.columns))
+    fields = layout.fields(frame.columns.tolist())
     return _ratings(read_frame(frame, fields), fields, layout)
 
 
@@ -70,9 +70,9 @@ def _frame(source: Any) -> pd.DataFrame:
         frame: pd.DataFrame = pa.table(source).to_pandas() if foreign else pd.DataFrame(source)
     except (ValueError, TypeError) as error:
         raise InputError(f"ratings need a row a subject and a column a rater: {error}") from None
-    unnamed = isinstance(frame.columns, pd.RangeIndex)
-    names = _numbered(frame.shape[1]) if unnamed else [str(name) for name in frame.columns]
-    return frame.set_axis(names, axis="columns")
+    given, unnamed = frame.columns.tolist(), isinstance(frame.columns, pd.RangeIndex)
+    names = _numbered(len(given)) if unnamed else list(map(str, given))
+    return frame if names == given else frame.set_axis(names, axis="columns")
 
 
 def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: Layout) -> Ratings:

@@ -1,7 +1,9 @@
 """Which columns hold no ratings, where the user has not said."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +12,15 @@ from monitor.counting.parsing.numbers import to_numbers
 from monitor.counting.parsing.values import key_of
 from monitor.errors import InputError
 from monitor.rating.cells import first_text, identify, quoted
+from monitor.stats.arrays import Floats
 
 Columns = Mapping[str, pa.Array]
 
 _SUMMARY = re.compile(r"(mean|average|avg|median|total|sum|sd|diff(erence)?|comment|note)s?:?")
 _SUBJECT_NAME = re.compile(
     r"(subject|target|item|case|patient|participant|person|applicant|application|candidate|student"
-    r"|decision|essay|sample|record|row)s?[ _.-]?(id|no\.?|nr|number|name)?"
-    r"|(.*[ _.-])?id|index|name|no\.?|nr|number|#|unnamed: \d+|"
+    r"|decision|essay|sample|record|row)s?[ _.-]?(id|no|nr|number|name)?"
+    r"|(.*[ _.-])?id|index|name|no|nr|number|#|unnamed: \d+|"
 )
 _LONGEST_SCALE = 10
 LONG_HINT = "if each row is one rating, give --subject, --rater and --score"
@@ -56,6 +59,18 @@ def subject_column(columns: Columns) -> str | None:
             " name it with --subject, or name the raters with --raters"
         )
     return None
+
+
+def check_categories_are_shared(chosen: Mapping[str, Floats]) -> None:
+    """From each column's categories as numbers. A stranger among raters would sink any kappa."""
+    used = {name: np.unique(own[~np.isnan(own)]).tolist() for name, own in chosen.items()}
+    users = Counter(chain.from_iterable(used.values()))
+    for name, own in reversed(used.items()):
+        if 0 < len(own) < len(users) and all(users[category] == 1 for category in own):
+            raise InputError(
+                f"{quoted(name)} shares no category with another column: give all raters the same"
+                " names for the categories, or name the raters' columns with --raters"
+            )
 
 
 def only_subject(others: list[str]) -> str:

@@ -84,6 +84,8 @@ def test_each_layout_gives_the_same_result(run, content, flags):
         ("9,6,8\n6,5,8\n8,7,6\n", [], "starts with numbers"),
         ("loan,a,b\n901,1,2\n977,2,2\n912,3,3\n", [], "'loan' may number the subjects"),
         ("a,b\n1,\n2,2\n,3\n3,3\n", ["--missing", "mean", "--categories"], "have no mean"),
+        ("a,b,office\nyes,yes,Leeds\nno,yes,York\nno,no,York\n", [], "'office' shares no category"),
+        ("a,b\nyes,approve\nno,deny\nno,deny\n", [], "'b' shares no category"),
         ("a,b\nlow,high\nlow,mid\n", ["--order", "low,high"], "'mid', which --order does not"),
     ],
 )
