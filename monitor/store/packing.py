@@ -6,12 +6,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.buckets import fine_since
-from monitor.counting.counts import PACKED, Counts, Facet, Packed, pack, text_of, unpack
+from monitor.counting.counts import Counts, Facet, Packed, pack, unpack
 from monitor.store import ipc
+from monitor.store.names import renamed
 from monitor.store.segments import Series
 
 _FEW_CELLS = 100
@@ -49,7 +49,7 @@ def to_rows(
             "first_bucket": min(firsts),
             "last_bucket": max(lasts),
             "cells": len(piece),
-            "counts": ipc.encode(_renamed(piece, names) if names else piece, compress),
+            "counts": ipc.encode(renamed(piece, names) if names else piece, compress),
         }
 
 
@@ -81,10 +81,3 @@ def _period_of(bucket: int, facet: Facet, now: float) -> _Period:
     else:
         step, length = DAY, 4 * WEEK
     return _Period(step, bucket // length * length)
-
-
-def _renamed(piece: Packed, names: Mapping[str, str]) -> Packed:
-    attribute = piece.column(1)
-    stored = tuple(name and names[name] for name in attribute.dictionary.to_pylist())
-    renamed = pa.DictionaryArray.from_arrays(attribute.indices, text_of(stored), safe=False)
-    return piece.set_column(1, PACKED.field(1), renamed)

@@ -5,15 +5,15 @@ import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
 from monitor.config.model import Model
-from monitor.counting.counts import SCHEMA, Counts, Facet
-from monitor.counting.ledger import attribute_meaning, facet_meaning, ledger_of
+from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet
+from monitor.counting.ledger import facet_meaning, ledger_of
 from monitor.store import segments
 from monitor.store.database import Database
+from monitor.store.names import renamed, shown_names
 from monitor.store.segments import Series
 from monitor.store.tables import head, ledgers
 from monitor.store.tables import segments as segment_table
@@ -62,15 +62,10 @@ class Store(Database):
         }
         with self.reading() as connection:
             payloads = connection.scalars(_READ, series_of(model, facet)._asdict() | bounds).all()
-        counts = segments.decode(payloads)
-        time, stored = counts["time"].to_numpy(), counts["attribute"].combine_chunks()
-        names = {"": "", **shown_names(model)}
-        found = stored.dictionary.to_pylist()
-        shown = pa.array([names.get(own, own) for own in found], pa.string())
-        known = np.array([own in names for own in found], bool)[stored.indices.to_numpy()]
-        wanted = known & (time >= first) & (time < limit)
-        renamed = pa.DictionaryArray.from_arrays(stored.indices, shown, safe=False)
-        counts = counts.set_column(1, "attribute", renamed)
+        pieces = segments.decode(payloads).to_batches()
+        counts = pa.Table.from_batches([renamed(own, shown_names(model)) for own in pieces], PACKED)
+        time = counts["time"].to_numpy()
+        wanted = (time >= first) & (time < limit)
         return counts if wanted.all() else counts.filter(wanted)
 
     def span(self, model: Model, facet: Facet = Facet.TOTAL) -> tuple[int, int] | None:
@@ -106,13 +101,3 @@ class Store(Database):
 @lru_cache(maxsize=16_384)
 def series_of(model: Model, facet: Facet) -> Series:
     return Series(ledger_of(model), facet, facet_meaning(model, facet))
-
-
-@lru_cache(maxsize=4096)
-def stored_names(model: Model) -> dict[str, str]:
-    return {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
-
-
-@lru_cache(maxsize=4096)
-def shown_names(model: Model) -> dict[str, str]:
-    return {stored: name for name, stored in stored_names(model).items()}

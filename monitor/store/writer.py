@@ -21,8 +21,9 @@ from monitor.counting.parsing.ids import Hashes
 from monitor.counting.summing.totals import Totals
 from monitor.sources.batch import Batch
 from monitor.store import joins, rejections, seen_ids, tables
+from monitor.store.names import stored_names
 from monitor.store.packing import to_rows
-from monitor.store.store import Store, series_of, stored_names
+from monitor.store.store import Store, series_of
 
 log = logging.getLogger(__name__)
 

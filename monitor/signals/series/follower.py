@@ -6,8 +6,9 @@ from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.signals.series.cells import Cells
 from monitor.signals.series.stored_history import StoredHistory
+from monitor.store.names import shown_names
 from monitor.store.news import News, news_since
-from monitor.store.store import Store, series_of, shown_names
+from monitor.store.store import Store, series_of
 
 
 class Follower:

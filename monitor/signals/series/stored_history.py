@@ -95,15 +95,13 @@ class StoredHistory:
         return Recent(held.hours, held.minutes, held.edition)
 
     def add(self, facet: Facet, cells: Cells) -> None:
-        for terms, held in self._held.items():
-            if terms.facet is facet:
-                held.add(cells)
+        for held in self._held_of(facet):
+            held.add(cells)
 
     def drop(self, facet: Facet, since: float) -> None:
         """What changed in ways that are not known is read again."""
-        for terms, held in self._held.items():
-            if terms.facet is facet:
-                held.drop_from(since)
+        for held in self._held_of(facet):
+            held.drop_from(since)
 
     def move_to(self, revision: int) -> None:
         """It has been told all the news up to this revision, and will be told the rest."""
@@ -117,6 +115,9 @@ class StoredHistory:
             self._held[terms].shrink_to(start, fine)
         self._asked = {}
         self._read.cache_clear()
+
+    def _held_of(self, facet: Facet) -> list[_Held]:
+        return [held for terms, held in self._held.items() if terms.facet is facet]
 
     def _read_on(self, held: _Held, end: float) -> None:
         start, facet = max(held.end, 0), held.terms.facet
