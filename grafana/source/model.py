@@ -42,7 +42,10 @@ def _volume():
 
 
 def _mix():
-    return [signal_states("group_mix", "By group.")]
+    return [
+        each_group("Share", "Of the attribute's decisions.", "group_share", "percentunit"),
+        signal_states("group_mix", "By group."),
+    ]
 
 
 def _quality():
