@@ -40,10 +40,13 @@ class Field:
 
     @cached_property
     def numbers(self) -> Floats | None:
-        """If nearly all of its values are numbers."""
+        """If nearly all of its values are numbers. Even a short table may have a row of units."""
         numbers = to_numbers(self.column)
         numbers = numbers[np.isfinite(numbers)]
-        return numbers if len(numbers) > 0.95 * sum(self.values.values()) > 0 else None
+        others = sum(self.values.values()) - len(numbers)
+        return (
+            numbers if others < 0.05 * len(numbers) or (others == 1 and len(numbers) > 2) else None
+        )
 
     @property
     def commonest(self) -> str:

@@ -58,6 +58,12 @@ def test_each_public_log_gives_a_backtest(
     assert alert in {(own["signal"], own["group"]) for own in result["alerts"]}
 
 
+def test_a_row_of_units_does_not_hide_a_table_of_totals(fairmon, write):
+    table = "sex,admitted,rejected\n,(count),(count)\nm,512,313\nf,89,19\nm,353,207\nf,17,8\n"
+    proposal = fairmon("init", write("totals.csv", table)).out
+    assert "{favorable_count: admitted, unfavorable_count: rejected}" in proposal
+
+
 def test_tables_that_are_no_logs_are_sent_where_they_belong(fairmon, proposed, shared_data):
     table = shared_data / "berkeley_1973.csv"
     config = proposed(table)
