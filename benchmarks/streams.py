@@ -7,9 +7,11 @@ import sys
 import time
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import fastavro
+import numpy as np
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 
 from benchmarks.measuring import (
@@ -35,6 +37,7 @@ PEERS = {
 }
 SCRIPTS = Path(__file__).with_name("peers")
 TINY = 100
+ROUNDS = 3
 
 
 def python_of(peer):
@@ -54,6 +57,7 @@ def filled(kafka, messages):
 
 
 def peer_rate(kafka, python, script, topics, expected, folder):
+    """Events a CPU second, and the peak in megabytes."""
     small, large = (
         run(python, SCRIPTS / script, kafka.bootstrap_servers, topic, str(size), cwd=folder)
         for size, topic in topics.items()
@@ -64,7 +68,7 @@ def peer_rate(kafka, python, script, topics, expected, folder):
             for key in zip(ATTRIBUTES, groups, strict=True):
                 found.update({(key, 0): n, (key, 1): n * (decision == "approved")})
         assert {key: (found[key, 0], found[key, 1]) for key in expected} == expected
-    return max(topics) / (large.cpu_seconds - small.cpu_seconds)
+    return max(topics) / (large.cpu_seconds - small.cpu_seconds), large.megabytes
 
 
 def daemon_rate(folder, settings_of, sizes, expected):
@@ -105,69 +109,73 @@ def rows(folder, size):
     kafka = RealKafka(folder / "kafka")
     kafka.start()
     try:
-        yield from on(kafka, folder, decisions(int(3_000_000 * size)))
+        with running_registry() as registry:
+            frame = decisions(int(3_000_000 * size))
+            runs = contestants(kafka, registry, folder, frame)
+            # In turns, so that a slow spell of the machine falls on all alike.
+            rounds = [[work() for work in runs.values()] for _ in range(ROUNDS)]
+            yield from table(dict(zip(runs, np.swapaxes(rounds, 0, 1), strict=True)), len(frame))
     finally:
         kafka.kill()
 
 
-def on(kafka, folder, frame):
+def contestants(kafka, registry, folder, frame):
     expected = recount(frame)
 
     def topics_of(messages):
         return {size: filled(kafka, messages[:size]) for size in (TINY, len(frame))}
 
-    def ours(topics, client="confluent", **more):
-        return daemon_rate(
-            folder,
-            lambda size: {
+    def ours(topics, client="confluent", groups=None, **more):
+        def settings_of(size):
+            joins = {"joins": {"groups": {"topics": groups[size]}}} if groups else {}
+            return {
                 "source": source_of(kafka, topics[size], client, **more),
-                "models": [MODEL],
-            },
-            topics,
-            expected,
-        )
+                "models": [MODEL | joins],
+            }
 
-    topics = topics_of(as_messages(frame))
-    rate, peak = ours(topics)
-    peers = {
-        name: peer_rate(kafka, python_of(name), f"{name}_counts.py", topics, expected, folder)
-        for name in PEERS
-    }
-    beside = ", ".join(f"{name} {own:,.0f}" for name, own in peers.items())
-    work = f"Kafka to stored counts, {len(frame):,} events, confluent-kafka"
-    yield (
-        work,
-        f"{rate:,.0f} a CPU second, {peak:.0f} MB",
-        f"{beside}: {rate / max(peers.values()):.1f} times the fastest",
-    )
+        return partial(daemon_rate, folder, settings_of, topics, expected)
 
-    slower, peak = ours(topics, "kafka-python")
-    bare = peer_rate(kafka, sys.executable, "bare_loop.py", topics, None, folder)
-    yield (
-        "The same, kafka-python",
-        f"{slower:,.0f}, {peak:.0f} MB",
-        f"its bare read loop {bare:,.0f}: {slower / bare:.0%}",
-    )
-
-    with running_registry() as registry:
-        avro, peak = ours(
-            topics_of(as_avro(frame, registry)),
-            format={"type": "avro", "schema_registry": registry.url},
-        )
-    yield "The same, Avro", f"{avro:,.0f}, {peak:.0f} MB", f"{avro / rate:.0%} of JSON"
-
-    bare, groups = (
+    whole, bare, groups = (
         topics_of(as_messages(own))
-        for own in (frame.drop(columns=ATTRIBUTES), frame[["id", *ATTRIBUTES]])
+        for own in (frame, frame.drop(columns=ATTRIBUTES), frame[["id", *ATTRIBUTES]])
     )
+    avro = {"type": "avro", "schema_registry": registry.url}
+    return {
+        "json": ours(whole),
+        **{
+            name: partial(
+                peer_rate, kafka, python_of(name), f"{name}_counts.py", whole, expected, folder
+            )
+            for name in PEERS
+        },
+        "kafka-python": ours(whole, "kafka-python"),
+        "bare": partial(peer_rate, kafka, sys.executable, "bare_loop.py", whole, None, folder),
+        "avro": ours(topics_of(as_avro(frame, registry)), format=avro),
+        "join": ours(bare, groups=groups),
+    }
 
-    def joining(size):
-        model = MODEL | {"joins": {"groups": {"topics": groups[size]}}}
-        return {"source": source_of(kafka, bare[size], "confluent"), "models": [model]}
 
-    joined, peak = daemon_rate(folder, joining, bare, expected)
+def table(results, events):
+    """From each one's rate and peak in each round. A ratio is the median, with its range."""
+
+    def figures(name):
+        rates, peaks = results[name].T
+        return f"{np.median(rates):,.0f} a CPU second, {peaks.max():.0f} MB"
+
+    def ratio(name, other, form):
+        low, middle, high = np.quantile(results[name][:, 0] / results[other][:, 0], [0, 0.5, 1])
+        return f"{middle:{form}} ({low:{form}} to {high:{form}})"
+
+    peers = {name: np.median(results[name][:, 0]) for name in PEERS}
+    beside = ", ".join(f"{name} {own:,.0f}" for name, own in peers.items())
     yield (
-        "The same, with the groups in a second topic",
-        f"{joined:,.0f} decisions, {peak:.0f} MB",
-        f"{joined / rate:.0%} of JSON",
+        f"Kafka to stored counts, {events:,} events, confluent-kafka",
+        figures("json"),
+        f"{beside}: {ratio('json', max(peers, key=peers.get), '.1f')} times the fastest",
     )
+    for work, name, other, of in (
+        ("kafka-python", "kafka-python", "bare", "its bare read loop"),
+        ("Avro", "avro", "json", "JSON"),
+        ("with the groups in a second topic", "join", "json", "JSON"),
+    ):
+        yield f"The same, {work}", figures(name), f"{ratio(name, other, '.0%')} of {of}"

@@ -39,7 +39,7 @@ class Gathered:
         parts, decoder, size = self._parts, self._decoder, len(messages)
         headers = list(map(parts.headers, messages)) if decoder.needs_headers else None
         batch = decoder.decode(list(map(parts.value, messages)), headers)
-        sent = np.fromiter(parts.milliseconds(messages), np.float64, size) / 1000
+        sent = np.fromiter(parts.milliseconds(messages), np.int64, size) / 1000
         if batch.origin is None:
             self._batches.append(replace(batch, arrived=sent))
         else:
