@@ -37,7 +37,7 @@ PEERS = {
 }
 SCRIPTS = Path(__file__).with_name("peers")
 TINY = 100
-ROUNDS = 3
+ROUNDS = 5
 
 
 def python_of(peer):
