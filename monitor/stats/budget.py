@@ -17,16 +17,16 @@ _OVERLAP = 1.7
 """How fast two windows stop crossing together, by the log of their lengths' ratio."""
 _SHOWS_A_FALL = 0.12
 """The variance of a log rate beyond which even a fall to nothing is hard to see."""
-_SPARE = 2
+_SPARE = 4
 """Noise cannot be less than coin flips', so where they rule a fit errs only on the wide side.
 
-Simulation shows that such windows then use about half of the pages that they are given.
+Simulation shows that such windows then use about a quarter of the pages that they are given.
 """
 _LOWEST_LIMIT, _HIGHEST_LIMIT = 2, 12
 _WIDER = np.r_[0, np.geomspace(0.02, 2.2, 24)][:, None, None]
 """Logs of how much the variance may exceed the fit's. The last keeps one wild day in history
 from leaving a band so wide that nothing could page."""
-_FAVOURS_LONG = 0.25
+_FAVOURS_LONG = 0.1
 """A change that a short window misses is seen by the next in hours; a long one's, in weeks."""
 
 
@@ -66,7 +66,7 @@ def limits_for(
     weights = weights * (1 / (1 + (spread.counting / _SHOWS_A_FALL) ** 3) + 0.01)
     weights = weights * (lengths / _DAY) ** _FAVOURS_LONG
     shares = weights / ((weights * unshared).sum(0) + 1e-12) * pages / max(weights.any(0).sum(), 1)
-    shares = shares * _SPARE ** ((spread.counting / (spread.counting + spread.wander)) ** 4)
+    shares = shares * _SPARE ** ((spread.counting / (spread.counting + spread.wander)) ** 8)
     memory = lengths / fresh
     # Chance leaves a long window slowly, so a wide margin there would page for days.
     hold = 1 - np.clip(0.15 * _DAY / memory, 0.05, 0.35)

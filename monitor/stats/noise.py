@@ -27,7 +27,8 @@ _OWN_PACE = 0.1
 _INDEPENDENCE = 0.7
 """What another series' evidence counts for: they share a reference, and so part of their noise."""
 _SLOW_MEMORY = 400.0
-_NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.25, 0.98
+_NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.05, 0.98
+"""Priors. Sparse counts can hide wander that then pages, so its absence takes strong evidence."""
 _LARGE_WANDER = 0.5
 """The standard deviation of a log rate beyond which the prior falls away."""
 _ROUGH_DAYS = 0.105
@@ -134,7 +135,7 @@ def _unsure(span: Floats) -> Floats:
 
     The fit's draws spread mostly towards the wide side, so shorter windows need less.
     """
-    part: Floats = np.clip(1.7 * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.6, 0.1, 1)
+    part: Floats = np.clip(1.5 * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.6, 0.1, 1)
     return part
 
 
