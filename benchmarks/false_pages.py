@@ -64,6 +64,7 @@ SCENARIOS = (
     Scenario("clustered", per_day=3000, cluster=6),
     Scenario("heavy-tailed", per_day=30_000, wander=0.025, freedom=4),
     Scenario("week-long-wander", per_day=20_000, wander=0.02, memory=5 * DAY),
+    Scenario("sparse-wandering", per_day=600, rate=0.2, wander=0.15, memory=14 * HOUR),
 )
 
 
