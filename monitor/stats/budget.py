@@ -17,17 +17,25 @@ _OVERLAP = 1.7
 """How fast two windows stop crossing together, by the log of their lengths' ratio."""
 _SHOWS_A_FALL = 0.12
 """The variance of a log rate beyond which even a fall to nothing is hard to see."""
-_SPARE = 4
-"""Noise cannot be less than coin flips', so where they rule a fit errs only on the wide side.
-
-Simulation shows that such windows then use about a quarter of the pages that they are given.
-"""
 _LOWEST_LIMIT, _HIGHEST_LIMIT = 2, 12
 _WIDER = np.r_[0, np.geomspace(0.02, 2.2, 24)][:, None, None]
 """Logs of how much the variance may exceed the fit's. The last keeps one wild day in history
 from leaving a band so wide that nothing could page."""
-_FAVOURS_LONG = 0.1
-"""A change that a short window misses is seen by the next in hours; a long one's, in weeks."""
+
+
+class Sharing(NamedTuple):
+    """How a series' budget goes to its windows."""
+
+    favours_long: float = 0.25
+    """A change that a short window misses is seen by the next in hours; a long one's, in weeks."""
+    spare: float = 2
+    """Noise cannot be less than coin flips', so where they rule a fit errs only on the wide side.
+
+    Such windows use a fraction of the pages that they are given, and get this many times more.
+    """
+
+
+USUAL_SHARING = Sharing()
 
 
 class Limits(NamedTuple):
@@ -54,6 +62,7 @@ def limits_for(
     every: float,
     spread: Spread,
     weights: Floats | float = 1,
+    sharing: Sharing = USUAL_SHARING,
 ) -> Limits:
     """Shares `pages` a year equally among the series. `falls` is the part spent on falls.
 
@@ -64,9 +73,11 @@ def limits_for(
     steps = np.gradient(np.log(windows)) if len(windows) > 1 else np.full(1, np.inf)
     unshared = -np.expm1(-_OVERLAP * steps[:, None] * fresh)
     weights = weights * (1 / (1 + (spread.counting / _SHOWS_A_FALL) ** 3) + 0.01)
-    weights = weights * (lengths / _DAY) ** _FAVOURS_LONG
+    weights = weights * (lengths / _DAY) ** sharing.favours_long
     shares = weights / ((weights * unshared).sum(0) + 1e-12) * pages / max(weights.any(0).sum(), 1)
-    shares = shares * _SPARE ** ((spread.counting / (spread.counting + spread.wander)) ** 8)
+    # The more is given, the purer must the coin flips be.
+    purity = (spread.counting / (spread.counting + spread.wander)) ** (2 * sharing.spare)
+    shares = shares * sharing.spare**purity
     memory = lengths / fresh
     # Chance leaves a long window slowly, so a wide margin there would page for days.
     hold = 1 - np.clip(0.15 * _DAY / memory, 0.05, 0.35)

@@ -10,6 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from monitor.stats.arrays import Floats
 from monitor.stats.contrasts import BLOCKS, Hours, Sums, energies, residuals
@@ -27,13 +28,24 @@ _OWN_PACE = 0.1
 _INDEPENDENCE = 0.7
 """What another series' evidence counts for: they share a reference, and so part of their noise."""
 _SLOW_MEMORY = 400.0
-_NO_QUICK_WANDER, _NO_SLOW_WANDER = 0.05, 0.98
-"""Priors. Sparse counts can hide wander that then pages, so its absence takes strong evidence."""
+_NO_SLOW_WANDER = 0.98
 _LARGE_WANDER = 0.5
 """The standard deviation of a log rate beyond which the prior falls away."""
 _ROUGH_DAYS = 0.105
 """Variance of the log of wander's variance, always allowed for: weeks can hide a rough day."""
 _PRIOR_PAIRS = 3
+
+
+class Caution(NamedTuple):
+    """How a fit treats what history leaves open."""
+
+    no_wander: float = 0.25
+    """The prior probability that a series has no quick wander."""
+    doubt: float = 1.7
+    """How soon, as windows grow, all of the fit's doubt widens their bands."""
+
+
+USUAL_CAUTION = Caution()
 
 
 class Noise(NamedTuple):
@@ -67,7 +79,7 @@ def _candidates() -> Floats:
         return [(0.0, absent), *((size, (1 - absent) / count * 2) for size in spread)]
 
     memories = zip(_MEMORIES, _MEMORY_PRIOR, strict=True)
-    grid = product(sizes(_NO_QUICK_WANDER, 36), memories, sizes(_NO_SLOW_WANDER, 6))
+    grid = product(sizes(0.5, 36), memories, sizes(_NO_SLOW_WANDER, 6))
     return np.array([(q, m, s, a * b * c) for (q, a), (m, b), (s, c) in grid]).T
 
 
@@ -93,7 +105,7 @@ _KNOT_WANDER = (
 ) + (_QUICK * _contrast(np.ones(1), _MEMORY))[:, None] * (1 / KNOTS - 1 / _IN_HOURS)
 
 
-def fit_noise(own: Hours, reference: Hours | None) -> Noise:
+def fit_noise(own: Hours, reference: Hours | None, caution: Caution = USUAL_CAUTION) -> Noise:
     """Of each series alone, or of its ratio to its reference."""
     sums, span = Sums(own, reference), _span(own.n)
     energy, pairs = energies(sums, len(span))
@@ -105,6 +117,7 @@ def fit_noise(own: Hours, reference: Hours | None) -> Noise:
     size = (_QUICK + _SLOW) * dispersions * (hourly[:, None] / _LARGE_WANDER**2)
     log_posterior = (
         _LOG_PRIOR
+        + logit(caution.no_wander) * (_QUICK == 0)
         - 1.5 * np.log1p(size)
         - (pairs.T @ _LOG_SHAPES + count * np.log(dispersions)) / 2
     )
@@ -125,17 +138,17 @@ def fit_noise(own: Hours, reference: Hours | None) -> Noise:
     return Noise(
         dispersion=typical,
         wander=beyond * hourly,
-        doubt=(log_variance.var(1).T + 2 / count.T) * _unsure(span) + tails,
+        doubt=(log_variance.var(1).T + 2 / count.T) * _unsure(span, caution.doubt) + tails,
         inflation=(dispersion[..., None] * _KNOT_SHAPES[drawn]).mean(1).T,
     )
 
 
-def _unsure(span: Floats) -> Floats:
+def _unsure(span: Floats, haste: float) -> Floats:
     """The part of the fit's doubt that widens a band: all of it, once a window nears the history.
 
     The fit's draws spread mostly towards the wide side, so shorter windows need less.
     """
-    part: Floats = np.clip(1.5 * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.6, 0.1, 1)
+    part: Floats = np.clip(haste * (np.maximum(KNOTS, 24)[:, None] / span) ** 0.6, 0.1, 1)
     return part
 
 

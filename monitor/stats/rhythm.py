@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from monitor.stats.arrays import Floats
 from monitor.stats.contrasts import Hours
-from monitor.stats.noise import KNOTS, Noise, fit_noise
+from monitor.stats.noise import KNOTS, USUAL_CAUTION, Caution, Noise, fit_noise
 
 SLOTS = 168
 Slots = NDArray[np.intp]
@@ -47,6 +47,7 @@ def fit_rates(
     own: tuple[Floats, Floats],
     reference: tuple[Floats, Floats] | None,
     slots: Slots,
+    caution: Caution = USUAL_CAUTION,
 ) -> Rates:
     """From hourly (x, n). A rhythm is kept only as far as the series' noise cannot explain it."""
     x, n = (fold(hours, slots) for hours in own)
@@ -65,7 +66,7 @@ def fit_rates(
 
     rate = _scaled(common * _shape(effects, centre), x, n)
     against = Hours(*reference, reference[1] * common[slots]) if reference else None
-    noise = fit_noise(Hours(*own, own[1] * rate[slots]), against)
+    noise = fit_noise(Hours(*own, own[1] * rate[slots]), against, caution)
 
     effects, doubts = _shrink(effects, errors, noise.inflation[_FEATURE_KNOTS])
     within_day = doubts[1:].sum(0) / 2 / (1 + (KNOTS[:, None] / 12) ** 2)

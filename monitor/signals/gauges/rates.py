@@ -14,9 +14,9 @@ from monitor.signals.series.keys import Keys, references_of
 from monitor.signals.series.timeline import Timeline
 from monitor.signals.series.windows import Windows, slots_of
 from monitor.stats.arrays import Floats
-from monitor.stats.budget import Limits, Spread, limits_for
+from monitor.stats.budget import USUAL_SHARING, Limits, Spread, limits_for
 from monitor.stats.deviation import Comparison
-from monitor.stats.noise import KNOTS
+from monitor.stats.noise import KNOTS, USUAL_CAUTION
 from monitor.stats.rhythm import WEEKEND, fit_rates
 
 _SPREAD = 3
@@ -33,6 +33,7 @@ class Budget(NamedTuple):
 
 class RateGauge(Gauge):
     budget = Budget()
+    caution, sharing = USUAL_CAUTION, USUAL_SHARING
 
     @abstractmethod
     def pairs(self, line: Timeline, keys: Keys, fitted: Arrays) -> tuple[Floats, Floats]:
@@ -59,7 +60,7 @@ class RateGauge(Gauge):
 
         own = usable(study.keys)
         other = usable(references_of(study.keys, study.references)) if self.relative else None
-        rates = fit_rates(own, other, study.slots)
+        rates = fit_rates(own, other, study.slots, self.caution)
         inverse = 1 / (own[0].sum(0) + 0.5) - 1 / (own[1].sum(0) + 1)
         if other:
             inverse += 1 / (other[0].sum(0) + 0.5) - 1 / (other[1].sum(0) + 1)
@@ -112,7 +113,8 @@ class RateGauge(Gauge):
             wander, doubt = (at_lengths(fitted[name], buckets) for name in ("wander", "doubt"))
             counting = fitted["dispersion"] * fitted["bucket_variance"] / buckets[:, None]
             spread = Spread(counting, wander, doubt)
-            return wander, limits_for(pages, self.budget.falls, lengths, view.every, spread)
+            falls = self.budget.falls
+            return wander, limits_for(pages, falls, lengths, view.every, spread, 1, self.sharing)
 
         return baseline.memo.get((windows.listed, view.every, pages), work)
 

@@ -15,7 +15,9 @@ from monitor.signals.report import DISPARATE_IMPACT, GROUP_FAVORABLE, Measure, S
 from monitor.signals.series.keys import Key, Keys, references_of
 from monitor.signals.series.timeline import TOTALS, Timeline
 from monitor.stats.arrays import Floats
+from monitor.stats.budget import Sharing
 from monitor.stats.deviation import Comparison
+from monitor.stats.noise import Caution
 
 _UNJUDGED = np.array([State.UNDEFINED, State.LEARNING], object)
 
@@ -28,6 +30,9 @@ class Impact(RateGauge):
     reach = 4 * WEEK
     budget = Budget(0.75, falls=0.95)
     """The rest is a margin for what the model of noise leaves out."""
+    caution = Caution(no_wander=0.05, doubt=1.5)
+    """Sparse counts can hide wander that would then page, so its absence takes strong evidence."""
+    sharing = Sharing(favours_long=0.1, spare=4)
 
     def pairs(self, line: Timeline, keys: Keys, fitted: Arrays) -> tuple[Floats, Floats]:
         n, favorable = line.of_keys(keys)
