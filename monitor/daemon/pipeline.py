@@ -3,9 +3,6 @@
 import logging
 import threading
 import time
-from datetime import UTC, datetime, timedelta
-
-from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.config.durations import MINUTE
 from monitor.config.settings import Settings
@@ -13,6 +10,7 @@ from monitor.daemon.consumer import Consumer
 from monitor.daemon.evaluation import Evaluation
 from monitor.daemon.ingest import Clock, Ingest
 from monitor.daemon.posts import PostWriter, Waiting
+from monitor.daemon.scheduler import Scheduler
 from monitor.errors import StoreUnavailableError
 from monitor.export.health import Health
 from monitor.store.rollup import roll_up
@@ -42,9 +40,7 @@ class Pipeline:
             for name, own in (("posts", PostWriter(ingest, waiting)), ("kafka", self._consumer))
             if own
         ]
-        self._scheduler = BackgroundScheduler(
-            timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
-        )
+        self._scheduler = Scheduler()
 
     @property
     def alive(self) -> bool:
@@ -55,20 +51,18 @@ class Pipeline:
         health.evaluate_every = self.settings.evaluate_every
         health.kafka = self._consumer.health if self._consumer else None
         self._ingest.show()
-        every, now = health.evaluate_every, datetime.now(UTC)
-        self._scheduler.add_job(self.evaluation.run, "interval", seconds=every, next_run_time=now)
+        self._scheduler.repeat(self.evaluation.run, health.evaluate_every, first_in=0)
         # Out of step with evaluations, or the two would share the interpreter.
-        later = now + timedelta(seconds=min(every, ROLL_UP_EVERY) / 4)
-        self._scheduler.add_job(
-            self._roll_up, "interval", seconds=ROLL_UP_EVERY, next_run_time=later
-        )
-        for running in (*self._threads, self._scheduler):
-            running.start()
+        later = min(health.evaluate_every, ROLL_UP_EVERY) / 4
+        self._scheduler.repeat(self._roll_up, ROLL_UP_EVERY, first_in=later)
+        for thread in self._threads:
+            thread.start()
+        self._scheduler.start()
 
     def stop(self, seconds: float) -> bool:
         """False if something still waits for a broker or the store. Exiting then loses nothing."""
         self._stopping.set()
-        jobs = threading.Thread(target=self._scheduler.shutdown, daemon=True)
+        jobs = threading.Thread(target=self._scheduler.stop, daemon=True)
         jobs.start()
         deadline = time.monotonic() + seconds
         for thread in (*self._threads, jobs):

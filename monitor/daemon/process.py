@@ -10,7 +10,6 @@ from queue import Empty, SimpleQueue
 
 from monitor.config.load import load_settings
 from monitor.daemon.daemon import Daemon
-from monitor.daemon.heap import share_one_heap
 from monitor.daemon.logs import log_as_json
 
 _TICK = 0.25
@@ -27,7 +26,6 @@ def serve(config: Path, on_tick: Callable[[Daemon], None] | None = None) -> None
     # A scrape waits this long for the interpreter each time that it needs it from a busy thread.
     sys.setswitchinterval(0.001)
     gc.freeze()
-    share_one_heap()
     with Daemon(settings) as daemon:
         while True:
             try:
