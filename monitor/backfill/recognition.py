@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from monitor.counting.counts import KEYS, Counts, Packed, add, pack, unpack
+from monitor.counting.counts import KEYS, Counts, over_time, pack, unpack
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import key_of
 from monitor.sources.files import open_bytes
@@ -52,10 +51,6 @@ class Likeness:
         cells = sorted(
             [key_of(cell[key]) for key in KEYS[1:]] + [f"{cell['n']:.0f}/{cell['favorable']:.0f}"]
             for counts in facets
-            for cell in add(map(_over_all_time, pack(counts))).to_pylist()
+            for cell in over_time(unpack([own]) for own in pack(counts)).to_pylist()
         )
         return hashlib.sha256(repr((self._times % 2**64, cells)).encode()).hexdigest()
-
-
-def _over_all_time(piece: Packed) -> Counts:
-    return add([unpack([piece]).set_column(0, "time", pa.repeat(0, len(piece)))])

@@ -108,3 +108,8 @@ def add(tables: Iterable[Counts]) -> Counts:
     occupied = (summed["n"].to_numpy() != 0) | (summed["favorable"].to_numpy() != 0)
     summed = (summed if occupied.all() else summed.filter(occupied)).select(SCHEMA.names)
     return summed if summed.schema == SCHEMA else summed.cast(SCHEMA)
+
+
+def over_time(tables: Iterable[Counts]) -> Counts:
+    """Their sum as one bucket, at time zero. It holds one of them at a time."""
+    return add(add([own.set_column(0, "time", pa.repeat(0, len(own)))]) for own in tables)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -20,13 +21,14 @@ from monitor.store.tables import segments as segment_table
 
 _segment = segment_table.c
 _OF_SERIES = [_segment[name] == sa.bindparam(name) for name in Series._fields]
-_READ = sa.select(_segment.counts).where(
+_READ = sa.select(_segment.cells, _segment.counts).where(
     *_OF_SERIES,
     _segment.last_bucket >= sa.bindparam("start"),
     _segment.first_bucket < sa.bindparam("end"),
     sa.bindparam("revision") >= segments.FIRST_REVISION,
 )
 _FOR_EVER = 2**62
+_PART_ROWS = 100_000
 
 
 class Ledger(NamedTuple):
@@ -45,14 +47,23 @@ class Store(Database):
         return self.read_packed(model, facet, start, end).cast(SCHEMA)
 
     def read_packed(
+        self, model: Model, facet: Facet, start: float | None, end: float | None
+    ) -> Counts:
+        """With the text as dictionaries."""
+        return pa.concat_tables(self.read_parts(model, facet, start, end))
+
+    def read_parts(
         self,
         model: Model,
         facet: Facet,
         start: float | None,
         end: float | None,
         revision: int | None = None,
-    ) -> Counts:
-        """With the text as dictionaries, and without the segments that began after `revision`."""
+    ) -> Iterator[Counts]:
+        """The same in one part or more, without the segments that began after `revision`.
+
+        The store is read at once, and a part is unpacked only when it is asked for.
+        """
         first = -_FOR_EVER if start is None else math.ceil(start)
         limit = _FOR_EVER if end is None else math.ceil(end)
         bounds = {
@@ -61,12 +72,13 @@ class Store(Database):
             "revision": _FOR_EVER if revision is None else revision,
         }
         with self.reading() as connection:
-            payloads = connection.scalars(_READ, series_of(model, facet)._asdict() | bounds).all()
-        pieces = segments.decode(payloads).to_batches()
-        counts = pa.Table.from_batches([renamed(own, shown_names(model)) for own in pieces], PACKED)
-        time = counts["time"].to_numpy()
-        wanted = (time >= first) & (time < limit)
-        return counts if wanted.all() else counts.filter(wanted)
+            found = connection.execute(_READ, series_of(model, facet)._asdict() | bounds).all()
+        parts: dict[int, list[bytes]] = {0: []}
+        rows = 0
+        for cells, payload in found:
+            parts.setdefault(rows // _PART_ROWS, []).append(payload)
+            rows += cells
+        return (_unpacked(payloads, model, first, limit) for payloads in parts.values())
 
     def span(self, model: Model, facet: Facet = Facet.TOTAL) -> tuple[int, int] | None:
         """The starts of the first and the last bucket that hold anything."""
@@ -96,6 +108,14 @@ class Store(Database):
         with self.reading() as connection:
             rows = connection.execute(query).all()
         return [Ledger(row.ledger, row.opened, json.loads(row.definition)) for row in rows]
+
+
+def _unpacked(payloads: list[bytes], model: Model, first: int, limit: int) -> Counts:
+    pieces = segments.decode(payloads).to_batches()
+    counts = pa.Table.from_batches([renamed(own, shown_names(model)) for own in pieces], PACKED)
+    time = counts["time"].to_numpy()
+    wanted = (time >= first) & (time < limit)
+    return counts if wanted.all() else counts.filter(wanted)
 
 
 @lru_cache(maxsize=16_384)

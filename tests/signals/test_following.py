@@ -32,12 +32,12 @@ def decisions(rng, size, since, until, groups="rab"):
     return pd.DataFrame(columns).astype({"approved": int})
 
 
-def numbers(report):
-    """Those that are always up to date. A group may be listed before any of its outcomes is due."""
+def numbers(report, but=(QUANTILE, PSI, AT_THRESHOLD)):
+    """Less those that may lag. A group may be listed before any of its outcomes is due."""
     return {
         (measure.name, *labels, place): number
         for measure, parts in report.models[0].readings.items()
-        if measure not in (QUANTILE, PSI, AT_THRESHOLD)
+        if measure not in but
         for series in parts
         for labels, own in series.by_labels().items()
         for place, number in enumerate(own)
@@ -69,6 +69,21 @@ def test_late_counts_new_groups_and_roll_ups_are_each_taken_in_once(any_store, s
         day = everything[everything.ts >= np.ceil(now / HOUR) * HOUR - DAY]
         counted = numbers(report)[GROUP_DECISIONS.name, "group", "a", "1d", 0]
         assert counted == (day.group == "a").sum()
+
+
+def test_history_that_is_read_in_many_parts_gives_the_same_figures(store, monkeypatch):
+    rng = np.random.default_rng(0)
+    for since in (MONDAY, NOW - 3 * DAY, NOW - HOUR, NOW - HOUR):
+        load(store, SETTINGS, decisions(rng, 5000, since, NOW, rng.choice(["rab", "rc"])), NOW)
+    Evaluator(SETTINGS, store).evaluate(NOW)
+
+    def figures():
+        return numbers(Evaluator(SETTINGS, store).evaluate(NOW, current=False), but=())
+
+    whole = figures()
+    monkeypatch.setattr("monitor.store.store._PART_ROWS", 50)
+    assert {name for name, *_ in whole} >= {QUANTILE.name, PSI.name, AT_THRESHOLD.name}
+    assert figures() == pytest.approx(whole, abs=1e-6)
 
 
 def test_a_store_that_goes_back_to_a_backup_is_read_again(store, tmp_path):

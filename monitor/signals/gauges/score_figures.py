@@ -48,7 +48,7 @@ def describe_scores(view: View, gauge: Gauge) -> Figures:
         length, start = float(windows.lengths[rung]), float(windows.starts[-1, rung])
 
         def work(start: float = start, length: float = length) -> list[tuple[Measure, Series]]:
-            cells = Cells.of(view.history.counts(Facet.SCORE, start, now))
+            cells = Cells.of(view.history.summed(Facet.SCORE, start, now))
             return list(_figures(view, cells, baseline, format_duration(length)))
 
         moved = (now / length / _FRESH + turn) // 1

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from monitor.config.durations import HOUR
-from monitor.counting.counts import SCHEMA, Counts, Facet
+from monitor.counting.counts import SCHEMA, Counts, Facet, over_time
 from monitor.signals.series.timeline import Terms, Timeline
 
 
@@ -35,6 +35,9 @@ class History(Protocol):
     def counts(self, facet: Facet, start: float, end: float) -> Counts:
         """Their text may be packed as dictionaries."""
 
+    def summed(self, facet: Facet, start: float, end: float) -> Counts:
+        """As one bucket, without ever holding them all."""
+
     def recent(self, terms: Terms, extent: Extent) -> Recent:
         """For what is asked for again and again."""
 
@@ -57,6 +60,9 @@ class Replay:
         times = self._times[facet]
         first, last = times.searchsorted(np.ceil([max(start, 0), end]).astype(np.int64))
         return self._counts[facet].slice(first, max(last - first, 0))
+
+    def summed(self, facet: Facet, start: float, end: float) -> Counts:
+        return over_time([self.counts(facet, start, end)])
 
     def recent(self, terms: Terms, extent: Extent) -> Recent:
         hours, (start, since, end) = self._in_hours(terms), extent

@@ -1,12 +1,12 @@
 """A model's recent counts, read from the store once and then kept up with what is committed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from math import inf
 
 from monitor.config.durations import HOUR
 from monitor.config.model import Model
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.counts import Counts, Facet, over_time
 from monitor.signals.series.cells import Cells
 from monitor.signals.series.history import Extent, Recent
 from monitor.signals.series.timeline import Terms, Timeline
@@ -77,6 +77,9 @@ class StoredHistory:
     def counts(self, facet: Facet, start: float, end: float) -> Counts:
         return self._read(facet, max(start, 0), end)
 
+    def summed(self, facet: Facet, start: float, end: float) -> Counts:
+        return over_time(self._store.read_parts(self._model, facet, max(start, 0), end))
+
     def recent(self, terms: Terms, extent: Extent) -> Recent:
         start, since, end = extent
         fine = since if since < end else inf
@@ -90,7 +93,7 @@ class StoredHistory:
             held.drop_from(fine)
             held.fine = fine
         if held.end < end:
-            self._read_on(held, (end // HOUR + 2) * HOUR)
+            held = self._held[terms] = self._read_on(held, (end // HOUR + 2) * HOUR)
         held.relied_on = max(held.relied_on, since)
         return Recent(held.hours, held.minutes, held.edition)
 
@@ -119,8 +122,11 @@ class StoredHistory:
     def _held_of(self, facet: Facet) -> list[_Held]:
         return [held for terms, held in self._held.items() if terms.facet is facet]
 
-    def _read_on(self, held: _Held, end: float) -> None:
+    def _read_on(self, held: _Held, end: float) -> _Held:
         start, facet = max(held.end, 0), held.terms.facet
-        cells = Cells.of(self._store.read_packed(self._model, facet, start, end, self._revision))
-        held.end = end
-        held.add(cells)
+        parts = self._store.read_parts(self._model, facet, start, end, self._revision)
+        # On a copy, so that a part that cannot be unpacked leaves none of them counted.
+        grown = replace(held, end=end)
+        for part in parts:
+            grown.add(Cells.of(part))
+        return grown
