@@ -29,11 +29,14 @@ def side_by_side(table: np.ndarray, text_ids: bool, label: str) -> tuple[str, st
     np.testing.assert_allclose([icc.value for icc in found], expected["ICC"], rtol=1e-8)
     np.testing.assert_allclose([icc.ci for icc in found], expected["CI95"].tolist(), rtol=1e-6)
 
-    peer, mine = (median_seconds(work, 31) for work in (theirs, ours))
+    # In turns, so that a slow spell of the machine falls on both alike.
+    rounds = np.array([[median_seconds(work, 7) for work in (theirs, ours)] for _ in range(15)])
+    (peer, mine), ratios = np.median(rounds, axis=0), np.divide(*rounds.T)
     return (
         f"Six ICC forms, 10,000 by 3, {label}",
         f"{mine * 1e3:.1f} ms",
-        f"pingouin {peer * 1e3:.0f} ms: {peer / mine:.1f} times",
+        f"pingouin {peer * 1e3:.0f} ms: {np.median(ratios):.1f} times"
+        f" ({ratios.min():.1f} to {ratios.max():.1f})",
     )
 
 
