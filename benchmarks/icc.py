@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pingouin
 
-from benchmarks.measuring import median_seconds
+from benchmarks.measuring import median_and_range, median_seconds
 from monitor import agreement
 
 
@@ -31,12 +31,11 @@ def side_by_side(table: np.ndarray, text_ids: bool, label: str) -> tuple[str, st
 
     # In turns, so that a slow spell of the machine falls on both alike.
     rounds = np.array([[median_seconds(work, 7) for work in (theirs, ours)] for _ in range(15)])
-    (peer, mine), ratios = np.median(rounds, axis=0), np.divide(*rounds.T)
+    peer, mine = rounds.T
     return (
         f"Six ICC forms, 10,000 by 3, {label}",
-        f"{mine * 1e3:.1f} ms",
-        f"pingouin {peer * 1e3:.0f} ms: {np.median(ratios):.1f} times"
-        f" ({ratios.min():.1f} to {ratios.max():.1f})",
+        f"{np.median(mine) * 1e3:.1f} ms",
+        f"pingouin {np.median(peer) * 1e3:.0f} ms: {median_and_range(peer / mine, '.1f')} times",
     )
 
 

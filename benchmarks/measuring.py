@@ -97,3 +97,8 @@ def median_seconds(work, repeats):
         work()
         times.append(time.perf_counter() - start)
     return float(np.median(times))
+
+
+def median_and_range(ratios, form):
+    low, middle, high = np.quantile(ratios, [0, 0.5, 1])
+    return f"{middle:{form}} ({low:{form}} to {high:{form}})"

@@ -20,6 +20,7 @@ from benchmarks.measuring import (
     as_messages,
     cost_so_far,
     decisions,
+    median_and_range,
     recount,
     run,
 )
@@ -163,8 +164,7 @@ def table(results, events):
         return f"{np.median(rates):,.0f} a CPU second, {peaks.max():.0f} MB"
 
     def ratio(name, other, form):
-        low, middle, high = np.quantile(results[name][:, 0] / results[other][:, 0], [0, 0.5, 1])
-        return f"{middle:{form}} ({low:{form}} to {high:{form}})"
+        return median_and_range(results[name][:, 0] / results[other][:, 0], form)
 
     peers = {name: np.median(results[name][:, 0]) for name in PEERS}
     beside = ", ".join(f"{name} {own:,.0f}" for name, own in peers.items())
