@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -16,11 +17,14 @@ from monitor.cli import (
     backup,
     baseline,
     check,
+    counts,
     demo,
     deploy,
     explain,
+    incident,
     init,
     rejected,
+    report,
     run,
     simulate,
 )
@@ -35,10 +39,27 @@ app = typer.Typer(
 )
 
 for _module in (
-    demo, init, check, run, backfill, backtest, audit, explain, baseline, agreement,
-    rejected, backup, deploy, simulate,
+    demo, init, check, run, backfill, backtest, audit, explain, incident, baseline, report,
+    agreement, counts, rejected, backup, deploy, simulate,
 ):  # fmt: skip
     app.add_typer(_module.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fairmon {version('fairmon')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

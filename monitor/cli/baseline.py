@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from getpass import getuser
 from typing import Annotated
 
 import typer
@@ -43,6 +44,7 @@ def show(
 def accept(
     config: ConfigOption,
     reason: Annotated[str, typer.Option(help="Why, and on whose word. It is recorded.")],
+    by: Annotated[str, typer.Option(help="Who accepts it. Default: your login.")] = "",
     model: ModelOption = None,
     start: FromOption = None,
     end: ToOption = None,
@@ -70,5 +72,7 @@ def accept(
         own if math.isfinite(own) else None for own in Period(start, end).bounds(chosen.timezone)
     )
     with closing(Store(settings.store, create=False)) as store:
-        accepting.accept(store, settings, chosen, (first, last), reason, time.time())
+        accepting.accept(
+            store, settings, chosen, (first, last), by or getuser(), reason, time.time()
+        )
     show(config, chosen.name, output)

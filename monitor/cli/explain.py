@@ -28,13 +28,13 @@ def explain(
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.export.reports import explanation as export
-    from monitor.signals.memory import incidents_of
+    from monitor.signals.stored import incidents_of
     from monitor.store.store import Store
 
     settings = load_settings(config)
     with closing(Store(settings.store, create=False)) as store:
         if incident is None:
-            known = [own for model in settings.models for own in incidents_of(store, model, 0)]
+            known = [own for model in settings.models for own in incidents_of(store, model.name, 0)]
             emit(
                 output,
                 html,

@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from monitor.config.base import Section
 from monitor.config.durations import DAY, WEEK, Duration
+from monitor.config.holidays import Holidays
 from monitor.config.joins import Joins, Kind
 from monitor.config.outcomes import DecisionOutcome, Review, Truth
 from monitor.config.outcomes import Name as Name
@@ -123,6 +124,8 @@ class Model(Section):
     """What comes in records of its own. Anything else stands in the decision's record."""
     timezone: str = "UTC"
     """For times without a zone, and for days and weekends."""
+    holidays: Holidays = ()
+    """Days off: a country such as US, a region such as US-NY, dates, or a list of those."""
     floor: float = Field(0.8, gt=0, le=1)
     """The DI under which `di_floor` fires."""
     history: Duration = Field(8 * WEEK, ge=DAY)

@@ -13,10 +13,10 @@ from monitor.counting.counts import Facet
 from monitor.counting.ledger import ledger_of
 from monitor.explaining.onset import furthest_stretch
 from monitor.signals.judging.baseline import decode_header
-from monitor.signals.memory import pinned_references
 from monitor.signals.report import Incident
 from monitor.signals.series.keys import Key
 from monitor.signals.series.timeline import TOTALS, Timeline
+from monitor.signals.stored import pinned_references
 from monitor.stats.rates import Rate, Rates, disparate_impact
 from monitor.stats.significance import log_di
 from monitor.store import watches

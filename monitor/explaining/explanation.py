@@ -10,8 +10,8 @@ from monitor.explaining import of_data, of_model, of_strata
 from monitor.explaining.case import Case, Span
 from monitor.explaining.cause import Cause
 from monitor.explaining.figures import Figure, figures
-from monitor.signals.memory import find_incident
 from monitor.signals.report import Incident
+from monitor.signals.stored import find_incident
 from monitor.store.store import Store
 
 _BUSINESS = Cause(

@@ -8,7 +8,7 @@ from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.ledger import ledger_of
 from monitor.explaining.case import Case
 from monitor.explaining.cause import Cause
-from monitor.signals.memory import incidents_of
+from monitor.signals.stored import incidents_of
 from monitor.stats.intervals import ratio_interval
 from monitor.stats.rates import Rate, disparate_impact
 from monitor.stats.significance import change_p, log_rate
@@ -40,7 +40,7 @@ def period(case: Case) -> Cause:
     if gaps:
         findings.append(f"Kafka lost unread records of {gaps[0].topic} ({gaps[0].kind}).")
     outages = [
-        own for own in incidents_of(case.store, case.model, start) if own.signal == "no_data"
+        own for own in incidents_of(case.store, case.model.name, start) if own.signal == "no_data"
     ]
     if any(own.start < end and own.id != case.incident.id for own in outages):
         findings.append("Decisions stopped for part of this period.")

@@ -79,7 +79,7 @@ def _of_verdicts(
 ) -> tuple[pa.StringArray, pa.StringArray, Floats]:
     """The labels of the states, and those of the alerts with their values."""
     active = dict.fromkeys((own[:3] for own in verdicts), 0.0) | dict.fromkeys(firing, 1.0)
-    states = written((*_ALERT, "state"), verdicts)
+    states = written((*_ALERT, "state"), [verdict[:4] for verdict in verdicts])
     return states, written(_ALERT, active), np.array([*active.values()])
 
 

@@ -1,5 +1,8 @@
 """A person takes a period as the new normal."""
 
+from dataclasses import replace
+from typing import Literal
+
 import numpy as np
 
 from monitor.config.durations import HOUR
@@ -10,8 +13,10 @@ from monitor.errors import InputError, StoreUnavailableError
 from monitor.signals.judging.baseline import Acceptance
 from monitor.signals.learning.learner import FIRST_AGE
 from monitor.signals.memory import Kept
+from monitor.signals.report import Incident
 from monitor.signals.series.stored_history import StoredHistory
 from monitor.signals.watcher import Watcher
+from monitor.store import record
 from monitor.store.store import Store
 
 _TRIES = 5
@@ -22,6 +27,7 @@ def accept(
     settings: Settings,
     model: Model,
     period: tuple[float | None, float | None],
+    by: str,
     reason: str,
     now: float,
 ) -> Acceptance:
@@ -43,8 +49,33 @@ def accept(
             watcher.alerts.end(incident, now)
         watcher.learn(np.array([now]))
         if kept.save(watcher, now, revision, memory.acceptance):
+            with store.transaction() as connection:
+                entry = record.Entry(now, model.name, by, "baseline", reason, None, start, end)
+                record.add(connection, entry)
             return memory.acceptance
     raise StoreUnavailableError("the baseline kept changing meanwhile; try again")
+
+
+def close(
+    store: Store,
+    settings: Settings,
+    incident: Incident,
+    ending: Literal["fixed", "intended", "false_alarm"],
+    by: str,
+    text: str,
+    now: float,
+) -> None:
+    """Ends the alert and those that are part of it, and adds that to the record."""
+    (model,) = settings.chosen(incident.model)
+    kept = Kept(store, model, now)
+    options = settings.evaluate_every, settings.windows
+    watcher = Watcher(model, StoredHistory(store, model), *options, kept.memory)
+    for alert in watcher.alerts.firing:
+        if incident.id in (alert.id, alert.part_of):
+            watcher.alerts.end(replace(alert, ended_as=ending), now)
+    kept.save(watcher, now, store.revision())
+    with store.transaction() as connection:
+        record.add(connection, record.Entry(now, model.name, by, ending, text, incident.id))
 
 
 def _require_enough(history: StoredHistory, start: float, end: float) -> None:

@@ -1,17 +1,14 @@
 """A watcher's memory, to and from the store."""
 
-from dataclasses import asdict
-
 import msgspec
 
 from monitor.config.model import Model
-from monitor.counting.ledger import attribute_meaning, ledger_of
+from monitor.counting.ledger import ledger_of
 from monitor.signals.judging.baseline import Acceptance, Baseline
-from monitor.signals.report import Evidence, Incident
+from monitor.signals.stored import incident_of, incident_row
 from monitor.signals.watcher import REACH, Memory, Watcher
 from monitor.store import watches
 from monitor.store.store import Store
-from monitor.store.watches import Row
 
 
 class Kept:
@@ -54,7 +51,7 @@ class Kept:
             for own in self.memory.baselines.values()
             if own.header.version not in self._stored_versions
         ]
-        incidents = [_row(alerts.incidents[name]) for name in alerts.unsaved]
+        incidents = [incident_row(alerts.incidents[name]) for name in alerts.unsaved]
         acceptances = [accepted._asdict()] if accepted else []
         changes = watches.Watch(self.revision, state, baselines, incidents, acceptances)
         with self._store.transaction() as connection:
@@ -76,39 +73,3 @@ class Kept:
             "in_use": self._versions(),
         }
         return msgspec.json.encode(state).decode()
-
-
-def pinned_references(store: Store, model: Model) -> dict[str, str]:
-    """By attribute, where the settings name none."""
-    with store.reading() as connection:
-        pins = msgspec.json.decode(watches.state(connection, ledger_of(model)) or "{}").get(
-            "pins", {}
-        )
-    meanings = {own.name: attribute_meaning(own) for own in model.groupings}
-    return {name: pins[meaning] for name, meaning in meanings.items() if meaning in pins}
-
-
-def find_incident(store: Store, name: str) -> tuple[Incident, str] | None:
-    """The incident with this id, and the ledger whose counts raised it."""
-    with store.reading() as connection:
-        row = watches.incident(connection, name)
-    return (incident_of(row), row["ledger"]) if row else None
-
-
-def incidents_of(store: Store, model: Model, since: float) -> list[Incident]:
-    with store.reading() as connection:
-        return [
-            incident_of(row) for row in watches.incidents_since(connection, ledger_of(model), since)
-        ]
-
-
-def incident_of(row: Row) -> Incident:
-    fields = {name: value for name, value in row.items() if name != "ledger"}
-    fields["evidence"] = Evidence(**msgspec.json.decode(row["evidence"]))
-    return Incident(**fields)
-
-
-def _row(incident: Incident) -> Row:
-    return asdict(incident) | {
-        "evidence": msgspec.json.encode(incident.evidence._asdict()).decode()
-    }

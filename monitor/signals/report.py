@@ -1,9 +1,9 @@
 """What one evaluation found. Immutable, so that any thread may read it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,22 @@ from monitor.stats.arrays import Floats
 PAGING = ("di_drift", "sample_size", "no_data")
 """The signals that page under the shipped rules. The others open tickets."""
 
+SMALLEST_SHOWN = 5
+"""Of fewer decisions than this only the number is shown, since their outcomes expose people."""
+
+Severity = Literal["page", "ticket"]
+Ending = Literal["recovered", "fixed", "intended", "false_alarm", "settings"]
+
 LABELS = ("attribute", "group", "window")
 
 
 class State(StrEnum):
     OK = "ok"
+    """Judged just now, on enough data, and inside its band."""
+    RECOVERED = "recovered"
+    """Back to normal, while a longer window still holds the fault."""
+    INCONCLUSIVE = "inconclusive"
+    """Past the limit, but that could be chance."""
     OUT_OF_BAND = "out_of_band"
     LEARNING = "learning"
     TOO_FEW = "too_few"
@@ -25,7 +36,7 @@ class State(StrEnum):
     STALE = "stale"
 
 
-class Measure(NamedTuple):
+class Metric(NamedTuple):
     """A quantity that is exported as `fairmon_<name>`, with `_band_lower` and `_band_upper`."""
 
     name: str
@@ -33,9 +44,9 @@ class Measure(NamedTuple):
     labels: tuple[str, ...] = LABELS
 
 
-DISPARATE_IMPACT = Measure("disparate_impact", "The group's favourable rate over the reference's.")
-GROUP_DECISIONS = Measure("group_decisions", "Decisions in the window.")
-GROUP_FAVORABLE = Measure("group_favorable", "Favourable decisions in the window.")
+DISPARATE_IMPACT = Metric("disparate_impact", "The group's favourable rate over the reference's.")
+GROUP_DECISIONS = Metric("group_decisions", "Decisions in the window.")
+GROUP_FAVORABLE = Metric("group_favorable", "Favourable decisions in the window.")
 
 
 class Labels(NamedTuple):
@@ -70,6 +81,8 @@ class Verdict(NamedTuple):
     attribute: str
     group: str
     state: State
+    reason: str = ""
+    """Why it cannot be judged, as a sentence for a person."""
 
 
 class Evidence(NamedTuple):
@@ -88,6 +101,21 @@ class Evidence(NamedTuple):
     """What `value` and the band are of."""
     least_change: float = 0
     """The change that the window shows beyond doubt, as a signed fraction of what was expected."""
+    expected: float | None = None
+    """The middle of the band."""
+    stratum: str | None = None
+    """The stratum to which the change is confined, if it is."""
+    detail: str | None = None
+    """The measure's field, the step of an ordered outcome, or the version that is judged."""
+
+
+class Chart(NamedTuple):
+    """An alert's statistic in its band, as they stood when it was raised. None is undefined."""
+
+    times: list[float]
+    values: list[float | None]
+    lower: list[float | None]
+    upper: list[float | None]
 
 
 @dataclass(frozen=True)
@@ -107,6 +135,34 @@ class Incident:
     settings_hash: str
     settled: bool = False
     """It ended by a recovery or an acceptance, so what led to it raises no other alert."""
+    severity: Severity = "page"
+    part_of: str | None = None
+    """The id of the alert that leads its event; None for that one itself."""
+    ended_as: Ending | None = None
+    planned: bool = False
+    """It began during a planned change, so it is recorded and does not page."""
+    onset: float | None = None
+    """When the change most likely began. `start` is when the decisions showed it beyond doubt."""
+    noticed: float | None = None
+    """When the daemon raised it. That is long after `start` if the decisions came late."""
+    chart: Chart | None = None
+
+
+class Release(NamedTuple):
+    """One group's DI under a new version and under the one that runs beside it."""
+
+    attribute: str
+    group: str
+    old: str
+    new: str
+    shadow: bool
+    old_di: float | None
+    new_di: float | None
+    ci: tuple[float, float] | None
+    """Of the new DI over the old. It holds however often it is looked at."""
+    verdict: Literal["worse", "no_worse", "inconclusive"]
+    needed: int | None
+    """About how many more decisions of the new version would settle it."""
 
 
 @dataclass(frozen=True)
@@ -114,10 +170,18 @@ class ModelReport:
     model: str
     references: dict[str, str]
     """The reference group of each attribute that has one."""
-    readings: dict[Measure, list[Series]]
+    readings: dict[Metric, list[Series]]
     verdicts: tuple[Verdict, ...]
     firing: list[Incident]
     baseline_version: int | None
+    present: dict[str, Evidence] = field(default_factory=dict)
+    """By id, the figures of each firing alert as they stand now."""
+    missed: list[Incident] = field(default_factory=list)
+    """Alerts that were over before their decisions arrived. They notify for an hour."""
+    releases: list[Release] = field(default_factory=list)
+    last_decision: float | None = None
+    failure: str | None = None
+    """Why this model could not be evaluated. Its states are then all stale."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.signals.judging.signal import Signal
 from monitor.signals.judging.view import View
-from monitor.signals.report import DISPARATE_IMPACT, Measure, ModelReport, Series, State, Verdict
+from monitor.signals.report import DISPARATE_IMPACT, Metric, ModelReport, Series, State, Verdict
 from monitor.signals.series.keys import WHOLE, Key
 from monitor.signals.watcher import Watcher
 
@@ -15,7 +15,7 @@ _TELL_OF_SILENCE = ("no_data", "data_quality")
 
 @np.errstate(all="ignore")
 def report_of(watcher: Watcher, view: View, current: bool) -> ModelReport:
-    firing, readings = watcher.alerts.firing, dict[Measure, list[Series]]()
+    firing, readings = watcher.alerts.firing, dict[Metric, list[Series]]()
     for signal in watcher.signals:
         for measure, series in signal.readings(view):
             readings.setdefault(measure, []).append(series)

@@ -51,6 +51,13 @@ incidents = Table(
     Column("baseline_version", Integer),
     Column("settings_hash", Text, nullable=False),
     Column("settled", sa.Boolean, nullable=False),
+    Column("severity", Text, nullable=False),
+    Column("part_of", Text),
+    Column("ended_as", Text),
+    Column("planned", sa.Boolean, nullable=False),
+    Column("onset", Double),
+    Column("noticed", Double),
+    Column("chart", Text),
 )
 
 
@@ -123,6 +130,17 @@ def incidents_since(connection: Connection, ledger: str, since: float) -> list[R
     lasted = sa.or_(incidents.c.end.is_(None), incidents.c.end >= since)
     own = incidents.select().where(incidents.c.ledger == ledger, lasted)
     return _rows(connection, own.order_by(incidents.c.start, incidents.c.id))
+
+
+def incidents_between(
+    connection: Connection, model: str | None, start: float, end: float
+) -> list[Row]:
+    """Under whichever settings they were raised. Without a model, those of all."""
+    lasted = sa.or_(incidents.c.end.is_(None), incidents.c.end >= start)
+    query = incidents.select().where(lasted, incidents.c.start < end)
+    if model is not None:
+        query = query.where(incidents.c.model == model)
+    return _rows(connection, query.order_by(incidents.c.start, incidents.c.id))
 
 
 def incident(connection: Connection, name: str) -> Row | None:

@@ -14,7 +14,7 @@ W, HOUR = 168, 3600
 NEW_FILE = """
 from monitor.signals.gauges.rates import RateGauge
 from monitor.signals.judging.signal import Signal
-from monitor.signals.report import Measure
+from monitor.signals.report import Metric
 from monitor.signals.series.timeline import TOTALS
 
 
@@ -36,7 +36,7 @@ class RateDrift(Signal):
         groups = view.groups(self.gauge)
         n, favorable = view.shown(self.gauge, groups)
         series = view.series(self.gauge, groups, favorable / n, self.gauge.check(view))
-        yield Measure("favorable_rate", "Of each group."), series
+        yield Metric("favorable_rate", "Of each group."), series
 
 
 SIGNAL = RateDrift()

@@ -9,8 +9,8 @@ import pytest
 from monitor.export.metrics import render_report
 from monitor.signals.accepting import accept
 from monitor.signals.evaluator import Evaluator
-from monitor.signals.memory import incidents_of
 from monitor.signals.report import DISPARATE_IMPACT, State
+from monitor.signals.stored import incidents_of
 from monitor.store.rollup import roll_up
 from tests.simulation import MONDAY, Traffic, alerts_of, load, settings_of
 
@@ -60,7 +60,7 @@ def test_the_daemon_and_the_backtest_raise_the_same_alerts(store, every, step, h
     def facts(alerts):
         return sorted((own.start, own.signal, own.group, own.end, own.evidence.n) for own in alerts)
 
-    live = incidents_of(store, settings.models[0], 0)
+    live = incidents_of(store, "loans", 0)
     assert {own.signal for own in live} >= {"di_drift", "di_floor", "no_data", "sample_size"}
     assert facts(live) == facts(alerts_of(frame, settings))
 
@@ -106,9 +106,7 @@ def test_replicas_share_one_incident_and_a_restart_keeps_it(any_store):
         len({(tuple(sorted(a.id for a in own.firing)), own.baseline_version) for own in reports})
         == 1
     )
-    (drift,) = [
-        own for own in incidents_of(any_store, settings.models[0], 0) if own.signal == "di_drift"
-    ]
+    (drift,) = [own for own in incidents_of(any_store, "loans", 0) if own.signal == "di_drift"]
     assert (drift.start, drift.settings_hash) == (end - 9, settings.models[0].settings_hash)
     assert drift.baseline_version == reports[0].baseline_version
 
@@ -186,7 +184,9 @@ def test_accepting_ends_the_alert_and_watches_the_new_level(store):
         now = MONDAY + (9 * W + 24 * day) * HOUR
         load(store, settings, rest[rest.ts.between(now - 24 * HOUR, now - 1)], now)
         if day == 8:
-            accept(store, settings, settings.models[0], (None, None), "a new policy", now - 1)
+            accept(
+                store, settings, settings.models[0], (None, None), "risk", "a new policy", now - 1
+            )
         seen.append(("di_drift", "a") in firing(evaluator.evaluate(now)))
     assert seen[4:] == [True] * 3 + [False] * 6 + [True]
 

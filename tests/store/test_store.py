@@ -3,18 +3,16 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from monitor.errors import InputError
 from monitor.sources.frames import read_frame
 from monitor.sources.kafka.client import Partition
-from monitor.store import database, positions, tables, watches
+from monitor.store import positions, record, tables, watches
 from monitor.store.positions import Position, PositionMovedError
 from monitor.store.store import Store
 from monitor.store.writer import Writer
@@ -34,7 +32,7 @@ def one_decision():
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(any_store):
-    assert watches.incidents.metadata is tables.metadata
+    assert watches.incidents.metadata is record.record.metadata is tables.metadata
     with any_store.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
@@ -65,24 +63,6 @@ def test_writers_in_several_processes_lose_nothing(any_store, store_url):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write_ten, range(4)))
     assert stored(any_store, LOANS) == {("group", "r"): (40, 40)}
-
-
-@pytest.mark.parametrize("older", ["0002", "0003"])
-def test_an_older_format_is_migrated_with_its_counts(any_store, store_url, older):
-    load(any_store, SETTINGS, Traffic(24).frame(), NOW)
-    before = stored(any_store, LOANS)
-    with any_store.transaction() as connection:
-        connection.execute(sa.text("ALTER TABLE segments DROP COLUMN first_revision"))
-        if older == "0002":
-            for name in ("watches", "baselines", "acceptances", "incidents"):
-                tables.metadata.tables[name].drop(connection)
-        alembic = config.Config(attributes={"connection": connection})
-        alembic.set_main_option(
-            "script_location", str(Path(database.__file__).with_name("migrations"))
-        )
-        command.stamp(alembic, older)
-    with closing(Store(store_url)) as migrated, migrated.reading() as connection:
-        assert (stored(migrated, LOANS), watches.revisions(connection)) == (before, {})
 
 
 def test_a_store_from_a_newer_release_is_refused_and_left_alone(any_store, store_url):

@@ -11,7 +11,7 @@ from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Rows
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.ledger import facets_of
-from monitor.signals.memory import pinned_references
+from monitor.signals.stored import pinned_references
 from monitor.store.store import Store
 
 _BUCKETS = (

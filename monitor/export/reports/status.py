@@ -12,7 +12,7 @@ from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
     GROUP_FAVORABLE,
-    Measure,
+    Metric,
     ModelReport,
     Report,
     State,
@@ -60,7 +60,7 @@ def problems_of(report: Report | None, health: Health) -> list[str]:
 
 def _model(model: Model, report: ModelReport) -> Json:
     states: dict[tuple[str, str], dict[str, State]] = {}
-    for signal, attribute, group, state in report.verdicts:
+    for signal, attribute, group, state, _ in report.verdicts:
         states.setdefault((attribute, group), {})[signal] = state
     ratios, sizes, favorable = (
         _readings(report, measure)
@@ -97,7 +97,7 @@ def _model(model: Model, report: ModelReport) -> Json:
     }
 
 
-def _readings(report: ModelReport, measure: Measure) -> dict[tuple[str, ...], Reading]:
+def _readings(report: ModelReport, measure: Metric) -> dict[tuple[str, ...], Reading]:
     return {
         labels: Reading(*(own if math.isfinite(own) else None for own in numbers))
         for series in report.readings.get(measure, ())

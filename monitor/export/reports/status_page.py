@@ -26,8 +26,8 @@ from monitor.export.reports.alerts import alerts_table
 from monitor.export.reports.band_charts import band_charts
 from monitor.export.reports.status import Json, status_of
 from monitor.signals.curves import Curve
-from monitor.signals.memory import incidents_of
 from monitor.signals.report import PAGING, Incident, ModelReport, Report, State
+from monitor.signals.stored import incidents_of
 from monitor.stats.arrays import Floats
 from monitor.store.store import Store
 
@@ -121,7 +121,7 @@ def _model(
         yield alerts_table(firsts, linked=True)
     window = _window_to_draw(report, details, settings, model.min_sample)
     span = min(window * _WINDOWS_DRAWN, 8 * WEEK)
-    incidents = incidents_of(store, model, now - max(span, WEEK))
+    incidents = incidents_of(store, model.name, now - max(span, WEEK))
     drawn = curves(model.name, np.linspace(now - span, now, _POINTS + 1), window)
     in_view = [own for own in incidents if (own.end or now) > now - span]
     charts = band_charts(drawn, model.floor, in_view)

@@ -12,15 +12,15 @@ from monitor.counting.thresholds import scale_of
 from monitor.signals.judging.baseline import Arrays, Baseline
 from monitor.signals.judging.gauge import Gauge
 from monitor.signals.judging.view import View
-from monitor.signals.report import LABELS, Labels, Measure, Series
+from monitor.signals.report import LABELS, Labels, Metric, Series
 from monitor.signals.series.cells import Cells
 from monitor.signals.series.keys import WHOLE, Key, select
 from monitor.stats.arrays import Floats, Places
 
 DECILES = 10
-QUANTILE = Measure("score_percentile", "The edge of the bin that holds it.", (*LABELS, "percent"))
-PSI = Measure("score_psi", "The population stability index, over the baseline's deciles.")
-AT_THRESHOLD = Measure(
+QUANTILE = Metric("score_percentile", "The edge of the bin that holds it.", (*LABELS, "percent"))
+PSI = Metric("score_psi", "The population stability index, over the baseline's deciles.")
+AT_THRESHOLD = Metric(
     "disparate_impact_at_threshold", "DI if this were the threshold.", (*LABELS, "threshold")
 )
 
@@ -30,7 +30,7 @@ _NEIGHBOURS = np.array([-0.2, -0.1, 0, 0.1, 0.2])
 _FRESH = 0.05
 """A window's bins are read again once it has moved, or its size has changed, by this much."""
 
-Figures = Iterator[tuple[Measure, Series]]
+Figures = Iterator[tuple[Metric, Series]]
 
 
 def decile_of(shared: Arrays, edges: Floats | float) -> Places:
@@ -47,7 +47,7 @@ def describe_scores(view: View, gauge: Gauge) -> Figures:
     for rung, size in zip(view.rungs(windows).tolist(), sizes, strict=True):
         length, start = float(windows.lengths[rung]), float(windows.starts[-1, rung])
 
-        def work(start: float = start, length: float = length) -> list[tuple[Measure, Series]]:
+        def work(start: float = start, length: float = length) -> list[tuple[Metric, Series]]:
             cells = Cells.of(view.history.summed(Facet.SCORE, start, now))
             return list(_figures(view, cells, baseline, format_duration(length)))
 

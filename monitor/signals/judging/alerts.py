@@ -10,7 +10,7 @@ from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
 from monitor.signals.judging.baseline import Baseline
 from monitor.signals.judging.check import Alert, Check, Course
-from monitor.signals.report import Evidence, Incident
+from monitor.signals.report import PAGING, Evidence, Incident
 from monitor.signals.series.keys import WHOLE, Key
 from monitor.stats.arrays import Bools, Floats
 
@@ -115,7 +115,16 @@ class Alerts:
         name = hashlib.sha256(repr((model.name, signal, *key, time)).encode()).hexdigest()[:12]
         self._note(
             Incident(
-                name, model.name, signal, *key, time, None, evidence, version, model.settings_hash
+                name,
+                model.name,
+                signal,
+                *key,
+                time,
+                None,
+                evidence,
+                version,
+                model.settings_hash,
+                severity="page" if signal in PAGING else "ticket",
             )
         )
 

@@ -7,7 +7,7 @@ from monitor.config.model import Model
 from monitor.signals.judging.check import Check
 from monitor.signals.judging.gauge import Gauge
 from monitor.signals.judging.view import View
-from monitor.signals.report import Measure, Series, State
+from monitor.signals.report import Metric, Series, State
 from monitor.signals.series.keys import Key
 
 
@@ -38,6 +38,6 @@ class Signal(ABC):
     def checks_once(self, view: View) -> Sequence[Check]:
         return view.memo.get(self, lambda: self.checks(view))
 
-    def readings(self, view: View) -> Iterable[tuple[Measure, Series]]:
+    def readings(self, view: View) -> Iterable[tuple[Metric, Series]]:
         """What is exported at the view's last time."""
         return ()

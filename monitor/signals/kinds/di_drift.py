@@ -11,7 +11,7 @@ from monitor.signals.judging.baseline import Arrays, Baseline
 from monitor.signals.judging.check import BandCheck
 from monitor.signals.judging.signal import Signal
 from monitor.signals.judging.view import View
-from monitor.signals.report import DISPARATE_IMPACT, GROUP_FAVORABLE, Measure, Series, State
+from monitor.signals.report import DISPARATE_IMPACT, GROUP_FAVORABLE, Metric, Series, State
 from monitor.signals.series.keys import Key, Keys, references_of
 from monitor.signals.series.timeline import TOTALS, Timeline
 from monitor.stats.arrays import Floats
@@ -70,7 +70,7 @@ class Drift(Signal):
     def checks(self, view: View) -> list[BandCheck]:
         return [check] if (check := IMPACT.check(view)) else []
 
-    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+    def readings(self, view: View) -> Iterator[tuple[Metric, Series]]:
         groups = view.groups(IMPACT) + view.absent(IMPACT)
         yield GROUP_FAVORABLE, view.series(IMPACT, groups, view.shown(IMPACT, groups)[1])
         keys = view.but_references(groups)

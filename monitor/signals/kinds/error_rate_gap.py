@@ -10,12 +10,12 @@ from monitor.signals.judging.baseline import Arrays, Baseline
 from monitor.signals.judging.check import BandCheck
 from monitor.signals.judging.signal import Signal
 from monitor.signals.judging.view import View
-from monitor.signals.report import Measure, Series
+from monitor.signals.report import Metric, Series
 from monitor.signals.series.keys import Keys, references_of
 from monitor.signals.series.timeline import Timeline, by_verdict
 from monitor.stats.arrays import Floats
 
-TRUE_OUTCOMES = Measure("true_outcomes", "Decisions whose true outcome is due and known.")
+TRUE_OUTCOMES = Metric("true_outcomes", "Decisions whose true outcome is due and known.")
 
 
 class Gap(RateGauge):
@@ -28,8 +28,8 @@ class Gap(RateGauge):
 
     def __init__(self, rate: str, merited: int, description: str) -> None:
         self.name, self.merited = f"{rate}_gap", merited
-        self.rate = Measure(rate, description)
-        self.gap = Measure(self.name, "The group's rate minus the reference's.")
+        self.rate = Metric(rate, description)
+        self.gap = Metric(self.name, "The group's rate minus the reference's.")
 
     def lag(self, model: Model) -> float:
         """Younger decisions have only their quick outcomes, which are not a fair sample."""
@@ -63,7 +63,7 @@ class ErrorRateGap(Signal):
     def checks(self, view: View) -> list[BandCheck]:
         return [check for gauge in self.gauges if (check := gauge.check(view))]
 
-    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+    def readings(self, view: View) -> Iterator[tuple[Metric, Series]]:
         first = self.gauges[0]
         groups = view.groups(first)
         yield TRUE_OUTCOMES, view.series(first, groups, view.shown(first, groups)[:2].sum(0))

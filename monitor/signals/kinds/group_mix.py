@@ -12,12 +12,12 @@ from monitor.signals.judging.baseline import Baseline
 from monitor.signals.judging.check import BandCheck
 from monitor.signals.judging.signal import Signal
 from monitor.signals.judging.view import View
-from monitor.signals.report import Measure, Series
+from monitor.signals.report import Metric, Series
 from monitor.signals.series.keys import Keys, groups_in, places_in, totals_of
 from monitor.stats.budget import Limits
 from monitor.stats.deviation import Comparison
 
-GROUP_SHARE = Measure("group_share", "The group's part of the attribute's decisions.")
+GROUP_SHARE = Metric("group_share", "The group's part of the attribute's decisions.")
 
 _MIN_CHANGE = 0.1
 _LEAST_SHARE, _LEAST_COUNT = 0.01, 20
@@ -50,7 +50,7 @@ class GroupMix(Signal):
             return []
         return [check, *_of_new_groups(view, view.baselines[MIX.name])]
 
-    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+    def readings(self, view: View) -> Iterator[tuple[Metric, Series]]:
         keys = view.groups(MIX)
         totals = view.shown(MIX, totals_of(keys))[0]
         shares = view.shown(MIX, keys)[0] / totals

@@ -13,21 +13,21 @@ from monitor.signals.judging.baseline import Arrays, Baseline
 from monitor.signals.judging.check import BandCheck
 from monitor.signals.judging.signal import Signal
 from monitor.signals.judging.view import View
-from monitor.signals.report import LABELS, Measure, Series
+from monitor.signals.report import LABELS, Metric, Series
 from monitor.signals.series.keys import WHOLE, Keys, references_of
 from monitor.signals.series.timeline import Terms, Timeline, by_verdict
 from monitor.stats.arrays import Floats
 from monitor.stats.paired import paired_icc, paired_kappa
 
-REVIEWS = Measure("reviews", "Reviewers' verdicts in the window.")
-KAPPA = Measure("review_kappa", "Cohen's kappa of the model's and the reviewers' verdicts.")
-REVIEW_IMPACT = Measure(
+REVIEWS = Metric("reviews", "Reviewers' verdicts in the window.")
+KAPPA = Metric("review_kappa", "Cohen's kappa of the model's and the reviewers' verdicts.")
+REVIEW_IMPACT = Metric(
     "review_disparate_impact", "DI among the reviewed cases.", (*LABELS, "stage")
 )
-OVERRIDES = Measure("override_rate", "The share of reviews that override.", (*LABELS, "direction"))
-ICC = Measure("review_icc", "Of the model's and the reviewers' ratings.", (*LABELS, "form"))
-OFFSET = Measure("review_offset", "The mean of the reviewer's rating minus the model's.")
-DISAGREEMENT = Measure("review_disagreement", "The mean squared difference of the two ratings.")
+OVERRIDES = Metric("override_rate", "The share of reviews that override.", (*LABELS, "direction"))
+ICC = Metric("review_icc", "Of the model's and the reviewers' ratings.", (*LABELS, "form"))
+OFFSET = Metric("review_offset", "The mean of the reviewer's rating minus the model's.")
+DISAGREEMENT = Metric("review_disagreement", "The mean squared difference of the two ratings.")
 
 _LOWER_ALONE = np.array([[1], [np.nan]])
 _RATINGS = Terms(
@@ -116,7 +116,7 @@ class ReviewAgreement(Signal):
     def checks(self, view: View) -> list[BandCheck]:
         return [check for gauge in self.gauges_of(view.model) if (check := gauge.check(view))]
 
-    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+    def readings(self, view: View) -> Iterator[tuple[Metric, Series]]:
         gauges = self.gauges_of(view.model)
         if _OVERRIDES[0] in gauges:
             yield from _of_verdicts(view)
@@ -124,7 +124,7 @@ class ReviewAgreement(Signal):
             yield from _of_ratings(view)
 
 
-def _of_verdicts(view: View) -> Iterator[tuple[Measure, Series]]:
+def _of_verdicts(view: View) -> Iterator[tuple[Metric, Series]]:
     first = _OVERRIDES[0]
     groups = view.groups(first)
     keys = *groups, WHOLE
@@ -143,7 +143,7 @@ def _of_verdicts(view: View) -> Iterator[tuple[Measure, Series]]:
         yield REVIEW_IMPACT, view.series(first, keys, rates[0] / rates[1], extra=(stage,))
 
 
-def _of_ratings(view: View) -> Iterator[tuple[Measure, Series]]:
+def _of_ratings(view: View) -> Iterator[tuple[Metric, Series]]:
     keys = *view.groups(_OFFSET), WHOLE
     n, x, y, xx, yy, xy, _ = view.shown(_OFFSET, keys)
     yield OFFSET, view.series(_OFFSET, keys, (y - x) / n, _OFFSET.check(view))

@@ -9,11 +9,11 @@ from monitor.signals.gauges.volume import GROUP_VOLUME, MODEL_VOLUME
 from monitor.signals.judging.check import BandCheck
 from monitor.signals.judging.signal import Signal
 from monitor.signals.judging.view import View
-from monitor.signals.report import GROUP_DECISIONS, Measure, Series, State
+from monitor.signals.report import GROUP_DECISIONS, Metric, Series, State
 from monitor.signals.series.keys import WHOLE, Key, Keys, remembered
 from monitor.stats.arrays import Bools, Floats
 
-MODEL_DECISIONS = Measure("model_decisions", "All of the model's decisions in the window.")
+MODEL_DECISIONS = Metric("model_decisions", "All of the model's decisions in the window.")
 
 _MODEL_SHARE = 0.1
 _MODEL_FALL = 0.2
@@ -33,7 +33,7 @@ class SampleSize(Signal):
     def checks(self, view: View) -> list[BandCheck]:
         return [check for check in _both(view) if check]
 
-    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+    def readings(self, view: View) -> Iterator[tuple[Metric, Series]]:
         keys = view.groups(GROUP_VOLUME) + view.absent(GROUP_VOLUME)
         sizes = view.shown(GROUP_VOLUME, keys)[0]
         check, of_model = _both(view)

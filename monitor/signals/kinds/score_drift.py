@@ -19,7 +19,7 @@ from monitor.signals.judging.check import BandCheck
 from monitor.signals.judging.gauge import Study
 from monitor.signals.judging.signal import Signal
 from monitor.signals.judging.view import View
-from monitor.signals.report import Measure, Series
+from monitor.signals.report import Metric, Series
 from monitor.signals.series.cells import Cells
 from monitor.signals.series.history import History
 from monitor.signals.series.keys import WHOLE, Keys
@@ -36,7 +36,7 @@ class _Ranks(MeanGauge):
     signals = ("score_drift",)
     reach = WEEK
 
-    def __init__(self, measure: Measure, first_term: int, budget: Budget) -> None:
+    def __init__(self, measure: Metric, first_term: int, budget: Budget) -> None:
         self.name, self.measure, self.budget = measure.name, measure, budget
         self._first_term = first_term
 
@@ -84,9 +84,9 @@ def _weigh(shared: Arrays, level: str) -> list[float]:
 
 
 _UNIT = ", in standard deviations of its rank in the baseline."
-_SHIFT = _Shift(Measure("score_shift", "The move of the mean score" + _UNIT), 1, Budget(0.65))
+_SHIFT = _Shift(Metric("score_shift", "The move of the mean score" + _UNIT), 1, Budget(0.65))
 _SPREAD = _Ranks(
-    Measure("score_spread", "The move of a score's distance from the median" + _UNIT),
+    Metric("score_spread", "The move of a score's distance from the median" + _UNIT),
     3,
     Budget(0.25),
 )
@@ -102,7 +102,7 @@ class ScoreDrift(Signal):
     def checks(self, view: View) -> list[BandCheck]:
         return [check for gauge in self.gauges if (check := gauge.check(view))]
 
-    def readings(self, view: View) -> Iterator[tuple[Measure, Series]]:
+    def readings(self, view: View) -> Iterator[tuple[Metric, Series]]:
         for gauge in self.gauges:
             if check := gauge.check(view):
                 values = check.values[-1, view.rungs(check.windows)]

@@ -1,0 +1,5 @@
+"""`fairmon counts`."""
+
+import typer
+
+app = typer.Typer()

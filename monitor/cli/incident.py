@@ -1,0 +1,5 @@
+"""`fairmon incident`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`fairmon report`."""
+
+import typer
+
+app = typer.Typer()

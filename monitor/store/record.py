@@ -1,0 +1,57 @@
+"""Who did what to a model, and why. The record is only ever added to."""
+
+import math
+from typing import Literal, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Column, Connection, Double, Table, Text
+
+from monitor.store.tables import ROW_ID, metadata
+
+Action = Literal[
+    "note", "ack", "fixed", "intended", "false_alarm", "plan", "baseline", "settings", "delete"
+]
+
+record = Table(
+    "record",
+    metadata,
+    Column("id", ROW_ID, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("model", Text, nullable=False, index=True),
+    Column("by", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("incident", Text),
+    Column("start", Double),
+    Column("end", Double),
+    Column("value", Double),
+)
+
+
+class Entry(NamedTuple):
+    time: float
+    model: str
+    by: str
+    action: Action
+    text: str
+    incident: str | None = None
+    start: float | None = None
+    end: float | None = None
+    """With `start`, the period that was planned, accepted or deleted."""
+    value: float | None = None
+    """For `ack`, the alert's value then, so that a worse one can be told from it."""
+
+
+def add(connection: Connection, entry: Entry) -> None:
+    connection.execute(record.insert().values(entry._asdict()))
+
+
+def entries(
+    connection: Connection, model: str | None = None, start: float = 0, end: float = math.inf
+) -> list[Entry]:
+    """Those made in the period, oldest first. Without a model, those of all."""
+    query = sa.select(*(record.c[name] for name in Entry._fields))
+    query = query.where(record.c.time >= start, record.c.time < end).order_by(record.c.id)
+    if model is not None:
+        query = query.where(record.c.model == model)
+    return [Entry(*row) for row in connection.execute(query)]
