@@ -8,9 +8,11 @@ from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Cell, Document, Link, Paragraph, Table
 from monitor.export.rendering.json import rfc3339
 from monitor.signals.report import Evidence, Incident
+from monitor.store.record import Entry
 
 
-def alert_json(incident: Incident) -> dict[str, Any]:
+def alert_json(incident: Incident, record: Sequence[Entry] = ()) -> dict[str, Any]:
+    """`record` may hold other incidents' entries too. Those of its event's leader are its own."""
     evidence = incident.evidence
     return {
         "model": incident.model,
@@ -23,7 +25,22 @@ def alert_json(incident: Incident) -> dict[str, Any]:
         "evidence": evidence._asdict() | {"window": format_duration(evidence.window)},
         "baseline_version": incident.baseline_version,
         "settings_hash": incident.settings_hash,
+        "severity": incident.severity,
+        "part_of": incident.part_of,
+        "ended_as": incident.ended_as,
+        "planned": incident.planned,
+        "onset": incident.onset and rfc3339(incident.onset),
+        "noticed": incident.noticed and rfc3339(incident.noticed),
+        "record": [
+            entry_json(entry)
+            for entry in record
+            if entry.incident and entry.incident in (incident.id, incident.part_of)
+        ],
     }
+
+
+def entry_json(entry: Entry) -> dict[str, Any]:
+    return {"time": rfc3339(entry.time), "by": entry.by, "action": entry.action, "text": entry.text}
 
 
 def subject(incident: Incident) -> str:

@@ -26,7 +26,7 @@ from monitor.export.reports.alerts import alerts_table
 from monitor.export.reports.band_charts import band_charts
 from monitor.export.reports.status import Json, status_of
 from monitor.signals.curves import Curve
-from monitor.signals.report import PAGING, Incident, ModelReport, Report, State
+from monitor.signals.report import Incident, ModelReport, Report, State
 from monitor.signals.stored import incidents_of
 from monitor.stats.arrays import Floats
 from monitor.store.store import Store
@@ -146,7 +146,7 @@ def _first_of_each_signal(firing: Sequence[Incident]) -> tuple[list[Incident], l
     """And the rest. One fault shows in many groups, so the first alert stands for the others."""
     firsts: dict[str, Incident] = {}
     rest = []
-    for own in sorted(firing, key=lambda own: (own.signal not in PAGING, own.start)):
+    for own in sorted(firing, key=lambda own: (own.signal not in own.start)):
         if own.signal in firsts:
             rest.append(own)
         else:
