@@ -19,6 +19,7 @@ Labelled = Mapping[tuple[str, ...], float]
 
 @dataclass
 class KafkaHealth:
+    client: str = ""
     problem: str | None = "not connected yet"
     lag: Labelled = field(default_factory=dict)
     silent: Labelled = field(default_factory=dict)
@@ -82,6 +83,7 @@ class Health(Collector):
 def _kafka_families(kafka: KafkaHealth) -> Iterator[Metric]:
     place, gap = ("topic", "partition"), ("topic", "kind")
     yield _family("kafka_up", "Whether all topics can be read.", {(): not kafka.problem})
+    yield _family("kafka_client_info", "The client in use.", {(kafka.client,): 1}, "client")
     yield _family("kafka_lag_records", "Offsets still to be read.", kafka.lag, *place)
     yield _family("kafka_partition_silent_seconds", "Since its last record.", kafka.silent, *place)
     yield _family("kafka_gaps_total", "Times that unread records were lost.", kafka.gaps, *gap)

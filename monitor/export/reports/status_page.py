@@ -146,7 +146,7 @@ def _first_of_each_signal(firing: Sequence[Incident]) -> tuple[list[Incident], l
     """And the rest. One fault shows in many groups, so the first alert stands for the others."""
     firsts: dict[str, Incident] = {}
     rest = []
-    for own in sorted(firing, key=lambda own: (own.signal not in own.start)):
+    for own in sorted(firing, key=lambda own: (own.severity != "page", own.start)):
         if own.signal in firsts:
             rest.append(own)
         else:
