@@ -1,7 +1,7 @@
 """A made-up fall in one group's favourable rate, and how soon it would have paged."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
@@ -9,18 +9,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from monitor.backtest.replay import Schedule, replay
+from monitor.backtest.stepping import Replayed, replay
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.config.periods import parse_moment
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.counts import NO_GROUP, Counts, Facet
 from monitor.errors import InputError
 from monitor.signals.report import Incident
-from monitor.signals.series.keys import Key
-from monitor.stats.arrays import Floats
 
 HORIZON = 4 * WEEK
+"""A fall that has not paged after this long is not caught."""
 _DATES = 7
 _FORM = re.compile(r"(?P<group>.+):\s*(?P<fall>\d*\.?\d+)\s*(?P<percent>%?)(@(?P<time>.+))?", re.S)
 
@@ -40,82 +39,135 @@ class Injection(NamedTuple):
         return cls(found["group"], fall, found["time"])
 
 
+class Target(NamedTuple):
+    attribute: str
+    group: str
+
+
 @dataclass(frozen=True)
 class Trial:
     start: float
-    hours: float | None
-    """Until a page named the group; None if none did within four weeks, or before the end."""
+    end: float
+    page: Incident | None
+    """The first page for the group that the log does not raise without the fall."""
+    pages_anyway: bool
+    """Whether the log as it is pages for the group between `start` and `end`."""
+    replayed: Replayed
+
+    @property
+    def hours(self) -> float | None:
+        return (self.page.start - self.start) / HOUR if self.page else None
 
 
 @dataclass(frozen=True)
 class Injected:
-    attribute: str
-    group: str
+    target: Target
     fall: float
-    median_hours: float | None
     trials: list[Trial]
 
+    @property
+    def median_hours(self) -> float | None:
+        """None if half of the trials or more were not caught."""
+        middle = median(_hours_or_never(trial) for trial in self.trials)
+        return middle if np.isfinite(middle) else None
 
-def find_group(model: Model, totals: Counts, named: str) -> Key | None:
-    found = [
-        Key(grouping.name, group)
-        for grouping in model.groupings
-        if (
-            group := Breakdown.of(totals, grouping.name).spelling(
-                named.removeprefix(f"{grouping.name}=")
-            )
-        )
-    ]
+    @property
+    def typical(self) -> Trial:
+        return sorted(self.trials, key=_hours_or_never)[(len(self.trials) - 1) // 2]
+
+
+def _hours_or_never(trial: Trial) -> float:
+    return np.inf if trial.hours is None else trial.hours
+
+
+def find_target(model: Model, totals: Counts, named: str) -> Target | None:
+    """The group of this name, as the decisions spell it."""
+    found = []
+    for attribute in (grouping.name for grouping in model.groupings):
+        group = Breakdown.of(totals, attribute).spelling(named.removeprefix(f"{attribute}="))
+        if group and group not in NO_GROUP:
+            found.append(Target(attribute, group))
     if len(found) > 1:
         raise InputError(
             f"--inject: several attributes have '{named}'; write {found[0].attribute}={named}"
         )
-    return next(iter(found), None)
+    return found[0] if found else None
 
 
 def inject(
     model: Model,
-    counts: Mapping[Facet, Counts],
-    schedule: Schedule,
-    times: Floats,
-    key: Key,
+    totals: Counts,
+    every: float,
+    span: tuple[float, float],
+    target: Target,
     injection: Injection,
-    real: list[Incident],
 ) -> Injected:
-    """At the time given, or at several on which the group was not already being paged."""
-    if injection.time:
-        starts = [parse_moment(injection.time, model.timezone) // HOUR * HOUR]
-        if not times[0] <= starts[0] < times[-1]:
-            raise InputError(f"--inject: {injection.time} is not within the decisions' period")
-    else:
-        first = times[0] + min(model.history, (times[-1] - times[0]) / 2)
-        last = max(times[-1] - HORIZON, (first + times[-1]) / 2)
-        starts = np.unique(np.linspace(first, last, _DATES) // HOUR * HOUR).tolist()
-        starts = [start for start in starts if not _pages(real, key, start, start)] or starts
+    """Replays `di_drift` with and without the fall, from the time given or from several."""
+    first, last = span
+
+    def replay_drift(counts: Counts, end: float) -> Replayed:
+        past = counts.filter(counts["time"].to_numpy() <= end)
+        return replay(model, {Facet.TOTAL: past}, every, first, end, only="di_drift")
+
+    starts = _starts(model, span, injection.time)
+    real = _pages(replay_drift(totals, min(starts[-1] + HORIZON, last)), target)
+    calm = [at for at in starts if not any(p.start <= at < (p.end or np.inf) for p in real)]
     trials = []
-    for start in starts:
-        fallen = {Facet.TOTAL: _fallen(counts[Facet.TOTAL], key, injection.fall, start)}
-        alerts = replay(model, fallen, schedule, times[times <= start + HORIZON], only="di_drift")
-        paged = _pages(alerts, key, start, np.inf)
-        trials.append(Trial(start, max(paged[0].start - start, 0) / HOUR if paged else None))
-    middle = median(np.inf if own.hours is None else own.hours for own in trials)
-    return Injected(*key, injection.fall, middle if np.isfinite(middle) else None, trials)
+    for start in calm or starts:
+        end = min(start + HORIZON, last)
+        replayed = replay_drift(_fallen(totals, target, injection.fall, start), end)
+        anyway = [page for page in real if start < page.start <= end + every]
+        raised = [page for page in _pages(replayed, target) if start < page.start]
+        page = first_added(raised, anyway, start)
+        trials.append(Trial(start, end, page, bool(anyway), replayed))
+    return Injected(target, injection.fall, trials)
 
 
-def _pages(alerts: list[Incident], key: Key, start: float, end: float) -> list[Incident]:
-    own = [
+def first_added(
+    raised: Sequence[Incident], anyway: Sequence[Incident], start: float
+) -> Incident | None:
+    """The first of the pages `raised` with a fall from `start` that does not come `anyway`.
+
+    Even a slight fall moves a real page by some hours. So each real page accounts for the nearest
+    one that takes between half and twice as long.
+    """
+    added = list(raised)
+    for real in anyway:
+        delay = real.start - start
+        distances = [abs(np.log2((page.start - start) / delay)) for page in added]
+        if distances and min(distances) <= 1:
+            del added[int(np.argmin(distances))]
+    return added[0] if added else None
+
+
+def _starts(model: Model, span: tuple[float, float], time: str | None) -> list[float]:
+    """Without a time, they are spread from the end of the baseline to four weeks before the end."""
+    first, last = span
+    if time:
+        start = parse_moment(time, model.timezone) // HOUR * HOUR
+        if not first < start <= last:
+            raise InputError(f"--inject: {time} is not within the decisions' period")
+        return [start]
+    earliest = first + min(model.history, (last - first) / 2)
+    latest = max(last - HORIZON, (earliest + last) / 2)
+    return sorted(set((np.linspace(earliest, latest, _DATES) // HOUR * HOUR).tolist()))
+
+
+def _pages(replayed: Replayed, target: Target) -> list[Incident]:
+    return [
         alert
-        for alert in alerts
-        if (alert.signal, alert.attribute, alert.group) == ("di_drift", *key)
+        for alert in replayed.incidents
+        if alert.severity == "page" and (alert.attribute, alert.group) == target
     ]
-    return [alert for alert in own if alert.start <= end and (alert.end or np.inf) > start]
 
 
-def _fallen(totals: Counts, key: Key, fall: float, start: float) -> Counts:
-    hit = pc.and_(
-        pc.equal(totals["attribute"], key.attribute), pc.equal(totals["group"], key.group)
+def _fallen(totals: Counts, target: Target, fall: float, start: float) -> Counts:
+    """Each of the group's favourable decisions from `start` on is lost with the chance `fall`."""
+    totals = totals.sort_by("time")
+    of_target = pc.and_(
+        pc.equal(totals["attribute"], target.attribute), pc.equal(totals["group"], target.group)
     )
-    chance = fall * (hit.to_numpy() & (totals["time"].to_numpy() >= start))
+    chance = fall * (of_target.to_numpy() & (totals["time"].to_numpy() >= start))
     favorable = totals["favorable"].to_numpy()
     whole = np.maximum(favorable, 0).astype(np.int64)
     lost = np.random.default_rng(int(start)).binomial(whole, chance) + (favorable - whole) * chance

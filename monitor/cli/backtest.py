@@ -42,26 +42,19 @@ def backtest(
     from monitor.export.rendering.output import emit
     from monitor.export.rendering.terminal import progress, reading_progress
     from monitor.export.reports import backtest as export
-    from monitor.signals.kinds import all_signals
 
     settings, seconds = load_settings(config), parse_duration(every)
     settings.require_times()
     if not seconds:
         raise InputError("--every: give a time above zero, such as 1h")
     injections = [Injection.parse(text) for text in inject or ()]
-    facets = {gauge.terms.facet for signal in all_signals() for gauge in signal.gauges}
-    counter = Counter(settings.models, facets, remember_ids=settings.remember_ids)
+    counter = Counter(settings.models, remember_ids=settings.remember_ids)
     with reading_progress() as read:
         batches = read_inputs(counter, files, parse_joins(join), settings.files, read)
         tally = count_all(batches, counter, bucket=bucket_for(seconds, settings.models))
     with progress() as bar:
         task = bar.add_task("Replaying", total=1)
         result = running.backtest(
-            settings,
-            tally,
-            seconds,
-            injections,
-            bool(html),
-            lambda own: bar.update(task, completed=own),
+            settings, tally, seconds, injections, lambda share: bar.update(task, completed=share)
         )
     emit(output, html, lambda: export.as_json(result), lambda drawn: export.document(result, drawn))
