@@ -8,6 +8,7 @@ it leaning, Clopper and Pearson's, which is wider than it needs to be.
 """
 
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -42,9 +43,24 @@ def draw_rates(rate: Rate, rng: np.random.Generator, draws: int = DRAWS) -> Draw
 def ratio_interval(group: Rate, reference: Rate, seed: int = 0) -> Interval | None:
     if not group.n or not reference.favorable:
         return None
+    return _limits(_ratio_draws(group, reference, seed))
+
+
+def _ratio_draws(group: Rate, reference: Rate, seed: int) -> Draws:
     # A sliver of a favourable decision, as probabilities give, can draw a rate of zero.
     divisor = np.maximum(_seeded(reference, seed, 1)[::-1], 1e-300)
-    return _limits(_seeded(group, seed, 0) / divisor)
+    return _seeded(group, seed, 0) / divisor
+
+
+def drawn_bounds(
+    group: Rates, reference: Rates, z_low: Floats, z_high: Floats, seed: int = 0
+) -> tuple[Floats, Floats]:
+    """`ratio_bounds` by the bootstrap, for one row of groups."""
+    bounds = np.full((2, len(group.n)), np.nan)
+    for index in np.flatnonzero((group.n > 0) & (reference.n > 0)).tolist():
+        tails = NormalDist().cdf(-z_low[index]), NormalDist().cdf(-z_high[index])
+        bounds[:, index] = _limits(_ratio_draws(group.at(index), reference.at(index), seed), tails)
+    return bounds[0], np.where(reference.favorable > 0, bounds[1], np.inf)
 
 
 def difference_interval(group: Rate, reference: Rate, seed: int = 0) -> Interval | None:
@@ -60,44 +76,62 @@ def _seeded(rate: Rate, seed: int, side: int) -> Draws:
     return draw_rates(rate, np.random.default_rng(entropy))
 
 
-def _limits(draws: Draws) -> Interval:
+def _limits(draws: Draws, tails: Interval = (TAIL, TAIL)) -> Interval:
     size = draws.shape[1]
-    rank = max(int(TAIL * (size + 1)) - 1, 0)
+    below, above = (max(int(tail * (size + 1)) - 1, 0) for tail in tails)
     ordered = np.sort(draws)
-    return float(ordered[0, rank]), float(ordered[1, size - 1 - rank])
+    return float(ordered[0, below]), float(ordered[1, size - 1 - above])
+
+
+def rate_limit(rates: Rates, z: Floats | float) -> Floats:
+    """Wilson's score limit with the correction for continuity: the lower one for a negative `z`."""
+    favorable = np.clip(rates.favorable + np.sign(z) / 2, 0, rates.n)
+    spread = np.sqrt(favorable * (1 - favorable / np.maximum(rates.n, 1e-300)) + z**2 / 4)
+    return np.clip((favorable + z**2 / 2 + z * spread) / (rates.n + z**2), 0, 1)
 
 
 def rate_limits(rates: Rates) -> tuple[Floats, Floats]:
-    """Wilson's score interval for each rate, with the correction for continuity."""
+    return rate_limit(rates, -Z), rate_limit(rates, Z)
 
-    def limit(favorable: Floats, sign: int) -> Floats:
-        favorable = np.clip(favorable + sign / 2, 0, rates.n)
-        spread = np.sqrt(favorable * (1 - favorable / np.maximum(rates.n, 1e-300)) + Z**2 / 4)
-        return np.clip((favorable + Z**2 / 2 + sign * Z * spread) / (rates.n + Z**2), 0, 1)
 
-    return limit(rates.favorable, -1), limit(rates.favorable, 1)
+def lowest_ratio(top: Floats, top_low: Floats, bottom: Floats, bottom_high: Floats) -> Floats:
+    """The lower limit of `top / bottom`, from a limit of each (Donner and Zou 2012).
+
+    The upper limit is one over the lower limit of `bottom / top`.
+    """
+    product = top * bottom
+    above, below = top_low * (2 * top - top_low), bottom_high * (2 * bottom - bottom_high)
+    root = product + np.sqrt(np.maximum(product**2 - above * below, 0))
+    return np.where(top == 0, 0, above / root)
+
+
+def ratio_bounds(
+    group: Rates, reference: Rates, z_low: Floats | float = Z, z_high: Floats | float = Z
+) -> tuple[Floats, Floats]:
+    """The limits of a ratio of rates in closed form. NaN if either side has no decisions."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rate, reference_rate = group.favorable / group.n, reference.favorable / reference.n
+        low = lowest_ratio(
+            rate, rate_limit(group, -z_low), reference_rate, rate_limit(reference, z_low)
+        )
+        high = 1 / lowest_ratio(
+            reference_rate, rate_limit(reference, -z_high), rate, rate_limit(group, z_high)
+        )
+    present = (group.n > 0) & (reference.n > 0)
+    return np.where(present, low, np.nan), np.where(present, high, np.nan)
+
+
+def rate_ratio(group: Rates, reference: Rates) -> Floats:
+    """NaN where undefined."""
+    divisor = group.n * reference.favorable
+    return group.favorable * reference.n / np.where(divisor > 0, divisor, np.nan)
 
 
 def ratio_limits(group: Rates, reference: Rates) -> tuple[Floats, Floats, Floats]:
-    """DI and its limits at many levels at once, NaN where undefined.
-
-    In closed form, for curves and strata: Donner and Zou's (2012) recovery of variance estimates.
-    """
-    (low, high), (reference_low, reference_high) = rate_limits(group), rate_limits(reference)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        rate, reference_rate = group.favorable / group.n, reference.favorable / reference.n
-        product = rate * reference_rate
-
-        def root(own: Floats, other: Floats) -> tuple[Floats, Floats, Floats]:
-            top, bottom = own * (2 * rate - own), other * (2 * reference_rate - other)
-            return top, bottom, product + np.sqrt(np.maximum(product**2 - top * bottom, 0))
-
-        top, _, lower_root = root(low, reference_high)
-        _, bottom, upper_root = root(high, reference_low)
-        di = group.favorable * reference.n / (group.n * reference.favorable)
-        limits = di, np.where(rate > 0, top / lower_root, 0), upper_root / bottom
-    di, lower, upper = (np.where(np.isfinite(di), values, np.nan) for values in limits)
-    return di, lower, upper
+    """DI and its 95% limits at many levels at once, for curves and strata. NaN where undefined."""
+    di = rate_ratio(group, reference)
+    low, high = np.where(np.isnan(di), np.nan, ratio_bounds(group, reference))
+    return di, low, high
 
 
 def ratio_estimates(group: Rates, reference: Rates) -> list[tuple[float | None, Interval | None]]:

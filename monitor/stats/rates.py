@@ -34,7 +34,12 @@ class Rates(NamedTuple):
 
     def summed(self, into: NDArray[np.intp]) -> "Rates":
         """With each entry added to the one that `into` numbers."""
-        return Rates(*(np.bincount(into, own).astype(np.float64) for own in self))
+        favorable, n = (np.bincount(into, counts).astype(np.float64) for counts in self)
+        return Rates(favorable, n)
+
+    def flipped(self) -> "Rates":
+        """With the unfavourable decisions in place of the favourable."""
+        return Rates(np.maximum(self.n - self.favorable, 0), self.n)
 
     def at(self, index: int) -> Rate:
         return Rate(whole(self.favorable[index]), whole(self.n[index]))
