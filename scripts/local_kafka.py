@@ -67,7 +67,8 @@ def free_ports(count: int) -> list[int]:
 class LocalKafka:
     """A broker that keeps its records in `folder`, and its ports from one start to the next.
 
-    With `secure`, a second listener takes TLS and SASL/SCRAM-SHA-512.
+    With `secure`, a second listener takes TLS with SASL: SCRAM-SHA-512, or OAUTHBEARER with
+    unsigned tokens. ACLs then apply to that listener's users, on the topics that have any.
     """
 
     user = "fairmon"
@@ -172,7 +173,14 @@ class LocalKafka:
         if self.secure:
             properties |= {
                 "listeners": f"{listeners},SASL_SSL://{self.secure_servers}",
-                "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+                "sasl.enabled.mechanisms": "SCRAM-SHA-512,OAUTHBEARER",
+                "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+                    "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required"
+                    ' unsecuredLoginStringClaim_sub="broker";'
+                ),
+                "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+                "allow.everyone.if.no.acl.found": "true",
+                "super.users": "User:ANONYMOUS",
                 "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
                     "org.apache.kafka.common.security.scram.ScramLoginModule required;"
                 ),
