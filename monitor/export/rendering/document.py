@@ -1,7 +1,9 @@
 """A report as a list of parts, written once and shown in a terminal or as a page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
 
 from markupsafe import Markup
 
@@ -34,6 +36,7 @@ class Link:
 
 
 Cell = str | Badge | Link
+"""Text is escaped, unless it is `Markup`."""
 
 
 class Numeric(str):
@@ -59,7 +62,14 @@ class Charts:
     """Each with its caption."""
 
 
-Part = Heading | Paragraph | Table | Charts
+@dataclass(frozen=True)
+class Terms:
+    """What the words of the table or chart before it mean. Only pages show them."""
+
+    meanings: Mapping[str, str]
+
+
+Part = Heading | Paragraph | Table | Charts | Terms
 
 
 @dataclass(frozen=True)
@@ -77,3 +87,13 @@ class Document:
 def section(title: str, headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[Part]:
     """A table under its own heading; nothing without rows."""
     return [Heading(title, 3), Table(headings, rows)] if rows else []
+
+
+def facts(values: Mapping[str, str | None]) -> Table:
+    """Names beside their values, without those that are empty."""
+    return Table(["", ""], [[name, value] for name, value in values.items() if value])
+
+
+@cache
+def software() -> str:
+    return f"fairmon {version('fairmon')}"

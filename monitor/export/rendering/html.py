@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from monitor.export.rendering.document import Document
+from monitor.export.rendering.document import Document, software
 
 _environment = Environment(
     loader=PackageLoader("monitor.export.rendering"),
@@ -12,6 +12,7 @@ _environment = Environment(
     lstrip_blocks=True,
 )
 _environment.filters["kind"] = lambda part: type(part).__name__
+_environment.globals["software"] = software
 
 
 def render(template: str, **context: object) -> str:
@@ -24,4 +25,4 @@ def page(document: Document) -> str:
 
 def fragment(document: Document) -> str:
     """For a notebook, whose own styles apply."""
-    return render("parts.html", document=document)
+    return render("fragment.html", document=document)

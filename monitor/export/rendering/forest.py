@@ -1,0 +1,80 @@
+"""Charts in plain HTML, whose text wraps and keeps its size: intervals in rows, and keys."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from markupsafe import Markup
+
+from monitor.export.rendering.html import render
+
+Colour = Literal["ink", "muted", "accent", "band", "good", "warn", "bad"]
+
+
+class Symbol(NamedTuple):
+    """One entry of a chart's key."""
+
+    shape: Literal["line", "dashed", "area", "dot", "upright", "upright-dashed"]
+    colour: Colour
+    meaning: str
+
+
+class Estimate(NamedTuple):
+    name: str
+    value: float | None
+    limits: tuple[float, float] | None
+    colour: Colour = "accent"
+    shown: str = ""
+    """The value as it is written beside the name."""
+
+
+class Mark(NamedTuple):
+    """An upright line through every row, such as the floor."""
+
+    value: float
+    meaning: str
+    colour: Colour = "muted"
+    dashed: bool = False
+
+
+def key(symbols: Sequence[Symbol]) -> Markup:
+    """To be added to a chart: `svg(canvas) + key(...)`."""
+    return Markup(render("key.html", symbols=symbols))
+
+
+def forest(
+    estimates: Sequence[Estimate],
+    marks: Sequence[Mark],
+    symbols: Sequence[Symbol] = (),
+    bounds: tuple[float, float] = (-math.inf, math.inf),
+) -> Markup:
+    """A row for every estimate, with a key. An arrow shows what runs past the axis or `bounds`."""
+    shown = [mark.value for mark in marks]
+    shown += [estimate.value for estimate in estimates if estimate.value is not None]
+    reach = max(shown, default=0) - min(shown, default=0) or 1
+    near = min(shown, default=0) - reach, max(shown, default=0) + reach
+    shown += [
+        min(max(limit, near[0]), near[1])
+        for estimate in estimates
+        for limit in estimate.limits or ()
+    ]
+    ticks = _ticks(max(min(shown, default=0), bounds[0]), min(max(shown, default=1), bounds[1]))
+
+    def place(value: float) -> float:
+        return round(100 * min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1), 2)
+
+    uprights = [
+        Symbol("upright-dashed" if mark.dashed else "upright", mark.colour, mark.meaning)
+        for mark in marks
+    ]
+    chart = render("forest.html", estimates=estimates, marks=marks, ticks=ticks, place=place)
+    return Markup(chart) + key([*symbols, *uprights])
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Round numbers that span the range in at most six steps."""
+    span = high - low or 1
+    power = 10 ** math.floor(math.log10(span / 5))
+    step = next(size * power for size in (1, 2, 5, 10) if size * power >= span / 5)
+    first = math.floor(low / step)
+    return [round(n * step, 12) for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
