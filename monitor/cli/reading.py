@@ -1,4 +1,4 @@
-"""The flags that settle what a file leaves ambiguous, for commands that run without settings."""
+"""What commands that read records share: their sources, and the flags for reading a file."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,8 +8,31 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from monitor.errors import InputError
+
 if TYPE_CHECKING:
     from monitor.config.reading import FileOptions
+    from monitor.sources.files import Location
+
+SourcesArgument = Annotated[
+    list[str] | None,
+    typer.Argument(
+        help="Files (CSV, JSON, Parquet, Excel), folders, Hive or Delta tables, s3:// and the"
+        " like, a database's URL with --query, or - for standard input."
+    ),
+]
+QueryOption = Annotated[
+    str | None, typer.Option("--query", metavar="SQL", help="The rows to read from a database.")
+]
+
+
+def locations(addresses: list[str] | None, query: str | None) -> "list[Location]":
+    """The sources that a command's arguments name."""
+    from monitor.sources.files import Location
+
+    if query is not None and not addresses:
+        raise InputError("--query needs a database's URL, such as postgresql://host/name")
+    return [Location(address, query) for address in addresses or ()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +42,7 @@ class FileFlags:
     ] = None
     delimiter: Annotated[
         str | None,
-        typer.Option(help="What separates cells, if not a comma, semicolon, tab or bar."),
+        typer.Option(help="What separates cells, if not , ; | or a tab: such as `space`."),
     ] = None
     decimal: Annotated[
         Literal["point", "comma"] | None,
@@ -27,6 +50,9 @@ class FileFlags:
     ] = None
     header_row: Annotated[
         int | None, typer.Option(help="The row that names the columns, if it is not found.")
+    ] = None
+    columns: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="The names, for a file without a header.")
     ] = None
     sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook.")] = None
     short_rows: Annotated[
@@ -52,6 +78,6 @@ def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:
         given = FileFlags(**{name: options.pop(name) for name in flags})
         command(**options, file_flags=given)
 
-    own = [each for name, each in signature(command).parameters.items() if name != "file_flags"]
-    flagged.__signature__ = Signature([*own, *flags.values()])  # type: ignore[attr-defined]
+    others = [each for name, each in signature(command).parameters.items() if name != "file_flags"]
+    flagged.__signature__ = Signature([*others, *flags.values()])  # type: ignore[attr-defined]
     return flagged

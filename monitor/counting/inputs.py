@@ -1,43 +1,45 @@
 """Files of decisions, and of the records that are joined with them."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
 from monitor.config.joins import Kind
 from monitor.config.reading import FileOptions
 from monitor.counting.counter import Counter
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
-from monitor.sources.files import read_files
+from monitor.sources.files import Location, Source, read_files
 
 Progress = Callable[[int, int], None]
 
 
-def parse_joins(specs: Iterable[str] | None) -> list[tuple[Kind, Path]]:
+def parse_joins(specs: Iterable[str] | None) -> list[tuple[Kind, Any]]:
     """From the values of `--join`, such as `outcomes=loans.csv`."""
     kinds = [kind for kind in Kind if kind is not Kind.DECISIONS]
     joins = []
     for spec in specs or ():
         name, _, path = spec.partition("=")
         if name.lower() not in kinds or not path:
-            raise InputError(f"--join {spec}: write KIND=FILE, with one of {', '.join(kinds)}")
-        joins.append((Kind(name.lower()), Path(path).expanduser()))
+            raise InputError(f"--join: write KIND=FILE, with one of {', '.join(kinds)}")
+        joins.append((Kind(name.lower()), Location(os.path.expanduser(path))))  # noqa: PTH111
     return joins
 
 
 def read_inputs(
     counter: Counter,
-    paths: Sequence[Path],
-    joins: Sequence[tuple[Kind, Path]],
+    paths: Sequence[Source],
+    joins: Sequence[tuple[Kind, Source]],
     options: FileOptions,
     progress: Progress | None = None,
     besides: Collection[str] = (),
 ) -> Iterator[Batch]:
     """The joined files first, so that each decision is counted once, with all that it has."""
     for kind in Kind:
-        if own := [path for own_kind, path in joins if own_kind is kind]:
-            yield from read_kind(counter, kind, own, options)
+        sources = [source for joined, source in joins if joined is kind]
+        if sources:
+            yield from read_kind(counter, kind, sources, options)
     if paths:
         yield from read_kind(counter, Kind.DECISIONS, paths, options, progress, besides)
 
@@ -45,7 +47,7 @@ def read_inputs(
 def read_kind(
     counter: Counter,
     kind: Kind,
-    paths: Sequence[Path],
+    paths: Sequence[Source],
     options: FileOptions,
     progress: Progress | None = None,
     besides: Collection[str] = (),

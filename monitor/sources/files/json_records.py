@@ -1,9 +1,10 @@
-"""JSON files: one record a line, an array of records, or indented records one after another."""
+"""JSON files: one record a line, an array, indented records, or one object that holds a table."""
 
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from monitor.errors import InputError
@@ -31,7 +32,7 @@ def _start_of(head: str) -> int:
 
 
 class JsonTable:
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: Text, fields: Collection[str]) -> None:
         self._text = text
         head = next(text())[0]
         self._start = _start_of(head)
@@ -41,8 +42,14 @@ class JsonTable:
             or any(re.fullmatch(r"\{.*\}\s*", line) for line in first_lines)
         )
         self._captured = self._by_line and sagemaker.is_capture(first_lines[0].encode())
-        chunk = next(self._chunks(), ([], 0))[0]
-        self.names = self._names_in(chunk[:: len(chunk) // _NAMED_FROM + 1])
+        self._table: list[Any] = []
+        first, *more = [chunk for chunk, _ in islice(self._chunks(), 2)] or [[]]
+        self.names = self._names_in(first[:: len(first) // _NAMED_FROM + 1])
+        lacks_fields = not fields or len(locate(fields, self.names)) < len(set(fields))
+        if len(first) == 1 and not more and lacks_fields and not self._captured:
+            self._by_line = False
+            self._table = _records_in(next(self._chunks())[0][0])
+            self.names = self._names_in(self._table[:_NAMED_FROM]) or self.names
 
     def batches(
         self, fields: Collection[str], optional: Collection[str]
@@ -75,6 +82,8 @@ class JsonTable:
         return paths_in(record for record in chunk if isinstance(record, dict))
 
     def _chunks(self) -> Iterator[tuple[list[Any], float]]:
+        if self._table:
+            return iter([(self._table, 1)])
         chunks = self._lines() if self._by_line else self._values()
         return ((chunk, share) for chunk, share in chunks if chunk)
 
@@ -117,6 +126,39 @@ class JsonTable:
             yield values, share
         if in_array:
             raise InputError("the JSON array never ends: the file seems cut short")
+
+
+def _records_in(document: Any) -> list[Any]:
+    """The table in a lone object, as web APIs and pandas' `to_json` write it, if it holds one."""
+    match document:
+        case {"columns": [*names], "data": [list(), *_] as rows}:
+            return [_named(names, row) for row in rows]
+        case {"schema": {"fields": _}, "data": [*rows]}:
+            return rows
+        case dict() if document:
+            return _records_under_keys(document)
+    return []
+
+
+def _records_under_keys(document: dict[str, Any]) -> list[Any]:
+    parts = list(document.values())
+    lists = [part for part in parts if isinstance(part, list) and part and type(part[0]) is dict]
+    if lists:
+        return lists[0] if len(lists) == 1 else []
+    if all(isinstance(part, list) and len(part) == len(parts[0]) > 1 for part in parts):
+        return [_named(list(document), list(row)) for row in zip(*parts, strict=True)]
+    if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        # The rows' keys are the ones that are numbers, or else the more numerous.
+        outer, inner = ((all(map(str.isdecimal, keys)), len(keys)) for keys in (document, parts[0]))
+        if outer > inner:
+            return parts
+        return [{name: part[row] for name, part in document.items()} for row in parts[0]]
+    return []
+
+
+def _named(names: list[Any], row: Any) -> dict[str, Any] | None:
+    fits = isinstance(row, list) and len(row) == len(names)
+    return dict(zip(map(str, names), row, strict=True)) if fits else None
 
 
 def _batch_of(values: Sequence[Any], paths: Collection[str]) -> Batch:

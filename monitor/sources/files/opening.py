@@ -1,13 +1,14 @@
-"""A path as bytes or text that can be read more than once."""
+"""A file as bytes or text that can be read more than once."""
 
 import io
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import IO, Any, BinaryIO, cast
 
@@ -15,38 +16,46 @@ import pyarrow as pa
 
 from monitor.errors import InputError
 
-STDIN = Path("-")
 BLOCK = 4 << 20
 """The characters that are read at a time."""
 
 Text = Callable[[], Iterator[tuple[str, float]]]
-"""Starts reading a text again: see `Input.text`."""
+"""Starts reading a text again: see `File.text`."""
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 
 
-class Input:
-    """A file, or a pipe that is kept in a nameless temporary file."""
+@dataclass(frozen=True, eq=False)
+class File:
+    """A file on disk or in an object store, or a pipe that is kept in a nameless temporary file."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._copy: IO[bytes] | None = None
-        if path == STDIN:
-            self._copy = _copy_of_stdin(sys.stdin)
-        elif not path.is_file():
-            self._copy = _copy_of_pipe(path, path.stat().st_ino)
-        self.size = self._copy.seek(0, io.SEEK_END) if self._copy else path.stat().st_size
+    name: str
+    """For messages. It holds no secret."""
+    identity: str
+    """Equal however the file was named."""
+    size: int
+    stored: Callable[[], BinaryIO]
+    """Opens the bytes as they are stored."""
+    folder_values: Mapping[str, str | None]
+    """Every row's value in the columns that the file itself lacks, as Hive's folders give them."""
+    partition: str | None = None
+    """The folder, where it was named as part of a table, whose files may be rewritten."""
+    modified: int | None = None
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def compression(self) -> str | None:
         with self.stored() as file:
             start = file.read(8)
-        self.compression = next(
-            (name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None
-        )
+        return next((kind for sign, kind in _COMPRESSIONS.items() if start.startswith(sign)), None)
 
-    def stored(self) -> BinaryIO:
-        """The bytes as they are stored."""
-        return io.BufferedReader(_Cursor(self._copy)) if self._copy else self.path.open("rb")
+    def content(self) -> BinaryIO:
+        """Opens the decompressed bytes."""
+        return self._decompressed(self.stored())
 
-    def decompressed(self, stored: BinaryIO) -> BinaryIO:
+    def _decompressed(self, stored: BinaryIO) -> BinaryIO:
         if not self.compression:
             return stored
         return io.BufferedReader(pa.CompressedInputStream(stored, self.compression))
@@ -55,12 +64,15 @@ class Input:
         """The decompressed bytes, for formats that are read from the end."""
         if not self.compression:
             return self.stored()
-        with self.decompressed(self.stored()) as file:
+        with self.content() as file:
             return cast(BinaryIO, _copied(file))
 
     def text(self, encoding: str) -> Iterator[tuple[str, float]]:
         """Blocks of text with `\\n` for every line end, each with the share read so far."""
-        with self.stored() as stored, io.TextIOWrapper(self.decompressed(stored), encoding) as file:
+        with (
+            self.stored() as stored,
+            io.TextIOWrapper(self._decompressed(stored), encoding) as file,
+        ):
             try:
                 block = file.read(BLOCK).removeprefix("\ufeff")
                 while block:
@@ -73,36 +85,30 @@ class Input:
                 ) from None
 
 
-def expand(paths: Iterable[Path | str]) -> list[Path]:
-    """Each file once. A folder stands for the files below it, but for hidden and empty ones."""
-    files: dict[Path, Path] = {}
-    for path in map(Path, paths):
-        found = [path]
-        if path != STDIN and path.is_dir():
-            found = [file for file in sorted(path.rglob("*")) if _holds_records(file, path)]
-            if not found:
-                raise InputError(f"{path}: this folder holds no files")
-        for file in found:
-            files.setdefault(file if file == STDIN else file.resolve(), file)
-    return list(files.values())
+def local_file(path: Path, folder_values: Mapping[str, str | None]) -> File:
+    """`-` is standard input."""
+    if str(path) == "-":
+        name, copy = "standard input", _copy_of_stdin(sys.stdin)
+    elif path.is_file():
+        opener = cast(Callable[[], BinaryIO], partial(path.open, "rb"))
+        return File(
+            str(path), path.resolve().as_posix(), path.stat().st_size, opener, folder_values
+        )
+    else:
+        name, copy = str(path), _copy_of_pipe(path, path.stat().st_ino)
+    return File(name, name, copy.seek(0, io.SEEK_END), lambda: io.BufferedReader(_Cursor(copy)), {})
 
 
 @contextmanager
-def blamed_on(path: Path) -> Iterator[None]:
-    """Puts the file's name before whatever goes wrong with it."""
-    name = "standard input" if path == STDIN else path
+def blamed_on(name: object) -> Iterator[None]:
+    """Puts a source's name before whatever goes wrong with it."""
     try:
         yield
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
-        cause = getattr(error, "strerror", None) or f"the file is damaged or cut short ({error})"
+        cause = getattr(error, "strerror", None) or f"it cannot be read, or is cut short ({error})"
         raise InputError(f"{name}: {cause}") from None
-
-
-def _holds_records(file: Path, folder: Path) -> bool:
-    hidden = any(part.startswith((".", "_", "~$")) for part in file.relative_to(folder).parts)
-    return not hidden and file.is_file() and file.stat().st_size > 0
 
 
 @cache

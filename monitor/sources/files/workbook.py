@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 from monitor.sources.files.delimited import DelimitedTable
-from monitor.sources.files.opening import Input
+from monitor.sources.files.opening import File
 from monitor.sources.names import folded, locate
 
 MAX_UNPACKED = 1 << 30
@@ -22,7 +22,7 @@ MAX_UNPACKED = 1 << 30
 _BLOCK_ROWS = 20_000
 
 
-def open_sheet(source: Input, options: FileOptions, fields: Collection[str]) -> DelimitedTable:
+def open_sheet(source: File, options: FileOptions, fields: Collection[str]) -> DelimitedTable:
     """The sheet that the settings name, or else the only one that has the fields."""
     as_csv = options.model_copy(update={"delimiter": ","})
     tables, failures = {}, []
@@ -47,7 +47,7 @@ def open_sheet(source: Input, options: FileOptions, fields: Collection[str]) -> 
     return tables[first]
 
 
-def _sheets(source: Input, chosen: str | None) -> Iterator[tuple[str, CalamineSheet]]:
+def _sheets(source: File, chosen: str | None) -> Iterator[tuple[str, CalamineSheet]]:
     try:
         with source.seekable() as file:
             if zipfile.is_zipfile(file):
