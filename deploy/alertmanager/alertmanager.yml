@@ -6,46 +6,51 @@ templates:
 route:
   # What no route below takes: the monitor's health, and models whose owner has no route.
   receiver: operators-page
-  # One notification for all the groups of a model.
-  group_by: [alertname, job, model]
+  # One notification for each incident of each install.
+  group_by: [alertname, job, namespace, model, incident]
   group_wait: 10s
   group_interval: 1m
   repeat_interval: 4h
   routes:
+    - matchers: [alertname="FairmonRemindersOff"]
+      receiver: nobody
+
     # One such block for each `owner` in fairmon's settings.
     - matchers: [owner="ml_platform_team"]
       receiver: ml_platform_team-page
       routes:
         - matchers: [severity="ticket"]
           receiver: ml_platform_team-ticket
+          # A ticket waits, in case a page of the same event takes it over.
+          group_wait: 5m
           repeat_interval: 4d
 
     - matchers: [severity="ticket"]
       receiver: operators-ticket
+      group_wait: 5m
       repeat_interval: 4d
 
-# A cause silences its symptoms. No fault of the monitor silences a finding about a model.
 inhibit_rules:
+  # An acknowledged incident sends no reminders until it gets worse.
+  - source_matchers: [alertname="FairmonRemindersOff"]
+    target_matchers: ['alertname!="FairmonRemindersOff"', 'incident!=""']
+    equal: [job, namespace, incident]
+  # A cause silences its symptoms. No fault of the monitor silences a finding about a model.
   - source_matchers: [alertname="FairmonStoreDown"]
-    target_matchers: ['alertname=~"Fairmon(Stuck|EvaluationsFailing|Behind|PartitionSilent)"']
-    equal: [job]
+    target_matchers: ['alertname=~"Fairmon(Stuck|ModelFailing|EvaluationsFailing|Behind|PartitionSilent)"']
+    equal: [job, namespace]
   - source_matchers: [alertname="FairmonKafkaDown"]
     target_matchers: ['alertname=~"Fairmon(Behind|PartitionSilent)"']
-    equal: [job]
+    equal: [job, namespace]
   - source_matchers: [alertname="FairmonStuck"]
     target_matchers: ['alertname=~"Fairmon(EvaluationsFailing|Behind)"']
-    equal: [job]
-  - source_matchers: [signal="no_data"]
-    target_matchers: [signal="sample_size"]
-    equal: [job, model]
-  - source_matchers: [signal="sample_size"]
-    target_matchers: [signal="group_mix"]
-    equal: [job, model, attribute, group]
-  - source_matchers: [signal="di_drift"]
-    target_matchers: [signal="di_trend"]
-    equal: [job, model, attribute, group]
+    equal: [job, namespace]
+  - source_matchers: [alertname="FairmonModelFailing"]
+    target_matchers: [alertname="FairmonEvaluationsFailing"]
+    equal: [job, namespace]
 
 receivers:
+  - name: nobody
   - name: operators-page
     webhook_configs:
       - url: http://pager:8080/operators/page

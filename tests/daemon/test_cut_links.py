@@ -39,7 +39,7 @@ def chain(real_kafka, postgres_url, webhook, tmp_path):
             "evaluate_every": "2s",
         },
     )
-    with daemon, alerting(tmp_path, daemon, webhook, *IMPATIENT) as prometheus:
+    with daemon, alerting(tmp_path, daemon.address, webhook, rules=IMPATIENT) as prometheus:
 
         def fires(name, expected=True):
             def matches():
@@ -88,6 +88,6 @@ def test_the_producer(real_kafka, webhook, tmp_path):
     )
     with closing(Store(daemon.settings.store)) as store:
         load(store, daemon.settings, history.frame(), time.time())
-    with daemon, alerting(tmp_path, daemon, webhook):
+    with daemon, alerting(tmp_path, daemon.address, webhook):
         (alert,) = wait_for(lambda: webhook.alerts("/operators/page"))
     assert alert["labels"]["alertname"] == "FairmonNoData"

@@ -103,7 +103,7 @@ def test_a_fall_and_a_vanished_group_page_by_name_and_resolve(kafka, webhook, pr
     with (
         flowing(kafka, topic, now) as traffic,
         daemon,
-        alerting(tmp_path, daemon, webhook) as prometheus,
+        alerting(tmp_path, daemon.address, webhook, settings["token"]) as prometheus,
     ):
         wait_for(lambda: prometheus.query('fairmon_state{signal="di_drift", state="ok"}'))
         time.sleep(15)

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 
 
-def _copy(name, folder, *changes):
+def _copy(name, folder, changes):
     text = (DEPLOY / name).read_text()
     for pattern, replacement in changes:
         text, found = re.subn(pattern, replacement, text)
@@ -21,23 +21,24 @@ def _copy(name, folder, *changes):
 
 
 @contextmanager
-def alerting(folder, daemon, webhook, *rule_changes):
-    """Yields Prometheus, scraping `daemon`. Alerts go to `webhook`."""
+def alerting(folder, address, webhook, token="none", rules=(), routes=()):
+    """Yields Prometheus, which scrapes `address`. Alerts go to `webhook`.
+
+    `rules` and `routes` are further changes to those files, as pairs of pattern and replacement.
+    """
     shutil.copy(DEPLOY / "alertmanager/fairmon.tmpl", folder)
     waits = (r"(group_wait|group_interval): \w+", r"\1: 1s")
-    routes = _copy(
-        "alertmanager/alertmanager.yml", folder, waits, ("http://pager:8080", webhook.url)
-    )
-    (token := folder / "token").write_text(daemon.values.get("token", "none"))
-    with Alertmanager(routes) as alertmanager:
-        _copy("prometheus/rules.yml", folder, *rule_changes)
-        config = _copy(
-            "prometheus/prometheus.yml",
-            folder,
+    pager = ("http://pager:8080", webhook.url)
+    (folder / "token").write_text(token)
+    with Alertmanager(
+        _copy("alertmanager/alertmanager.yml", folder, [waits, pager, *routes])
+    ) as alertmanager:
+        _copy("prometheus/rules.yml", folder, rules)
+        changes = [
             ("15s", "1s"),
             ("alertmanager:9093", alertmanager.address),
-            ("fairmon:11980", daemon.address),
-            ("/run/secrets/fairmon_token", str(token)),
-        )
-        with Prometheus(config) as prometheus:
+            ("fairmon:11980", address),
+            ("/run/secrets/fairmon_token", str(folder / "token")),
+        ]
+        with Prometheus(_copy("prometheus/prometheus.yml", folder, changes)) as prometheus:
             yield prometheus

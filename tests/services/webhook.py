@@ -39,6 +39,14 @@ class Webhook(ThreadingHTTPServer):
         bodies = [body for posted_to, body in self.received if posted_to == path]
         return [alert for body in bodies for alert in body["alerts"] if alert["status"] == status]
 
+    def notifications(self, status="firing"):
+        """Each notification with this status, as its path and its alerts that have that status."""
+        return [
+            (path, [alert for alert in body["alerts"] if alert["status"] == status])
+            for path, body in self.received
+            if body["status"] == status
+        ]
+
 
 @pytest.fixture
 def webhook():

@@ -265,3 +265,52 @@ tests:
           - {labels: '{job="fairmon"}', value: 1}
       - expr: group by (job) (ALERTS{alertname="FairmonRestarting", alertstate="firing"})
         eval_time: 32m
+
+  - name: replicas disagree about the settings for longer than a rollout takes
+    interval: 1m
+    input_series:
+      - series: 'fairmon_settings_info{job="fairmon",instance="a",hash="old"}'
+        values: "1x16 stale"
+      - series: 'fairmon_settings_info{job="fairmon",instance="b",hash="old"}'
+        values: "1 stale"
+      - series: 'fairmon_settings_info{job="fairmon",instance="b",hash="new"}'
+        values: "_ 1x20"
+      - series: 'fairmon_settings_info{job="fairmon",namespace="staging",hash="other"}'
+        values: "1x20"
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="FairmonSettingsDisagree", alertstate="firing"})
+        eval_time: 15m
+      - expr: count by (job) (ALERTS{alertname="FairmonSettingsDisagree", alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{job="fairmon"}', value: 1}
+      - expr: count by (job) (ALERTS{alertname="FairmonSettingsDisagree", alertstate="firing"})
+        eval_time: 17m
+
+  - name: the lag alert names the faster client only where the slower is in use
+    interval: 1m
+    input_series:
+      - series: 'fairmon_event_time_lag_seconds{job="fairmon",namespace="slow"}'
+        values: "600x10"
+      - series: 'fairmon_kafka_client_info{job="fairmon",namespace="slow",client="kafka-python"}'
+        values: "1x10"
+      - series: 'fairmon_event_time_lag_seconds{job="fairmon",namespace="fast"}'
+        values: "600x10"
+      - series: 'fairmon_kafka_client_info{job="fairmon",namespace="fast",client="confluent"}'
+        values: "1x10"
+    alert_rule_test:
+      - alertname: FairmonBehind
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: fairmon, namespace: slow, severity: page}
+            exp_annotations:
+              summary: "fairmon is behind the stream: no alert can start or end"
+              description: >-
+                Counting is 10m 0s behind. With `client: confluent` under `source.kafka`, fairmon
+                reads about three times faster. It needs the `confluent` extra.
+              runbook_url: http://127.0.0.1:11980/runbook#fairmonbehind
+          - exp_labels: {job: fairmon, namespace: fast, severity: page}
+            exp_annotations:
+              summary: "fairmon is behind the stream: no alert can start or end"
+              description: Counting is 10m 0s behind.
+              runbook_url: http://127.0.0.1:11980/runbook#fairmonbehind
