@@ -1,15 +1,14 @@
 """The monitor's own health."""
 
-from grafana_foundation_sdk.builders.dashboard import Row
-
 from grafana.source.overview import evaluation_age, replicas
-from grafana.source.panels import JOB, board, graph, number, table
+from grafana.source.panels import add_rows, board, graph, number, table
+from grafana.source.variables import JOB
 
 _WORKS = {0: "red", 1: "green"}
 
 
-def _now(metric, by, across="max"):
-    return f"{across} by ({by}) (fairmon_{metric}{{{JOB}}})"
+def _now(metric, by, across="max", test=""):
+    return f"{across} by ({by}) (fairmon_{metric}{{{JOB}}}{test})"
 
 
 def _rate(metric, by, across="sum"):
@@ -29,6 +28,16 @@ def _replicas():
         ),
         graph("Uptime", "Each drop is a restart.", {"{{instance}}": age}, "s"),
         graph("Failed evaluations", "In the last 30 minutes.", {"{{instance}}": failures}),
+        graph(
+            "Models that fail",
+            "Those whose evaluation fails are not being watched.",
+            {"{{instance}}": _now("model_evaluation_ok", "instance", "sum", " == bool 0")},
+        ),
+        graph(
+            "Versions of the settings",
+            "More than one means that the replicas disagree.",
+            {"versions": f"count({_now('settings_info', 'hash')})"},
+        ),
         graph(
             "Evaluation time",
             "It must stay under the interval.",
@@ -74,7 +83,7 @@ def _records():
 
 def _kafka():
     place, legend = "topic, partition", "{{topic}}/{{partition}}"
-    return [
+    panels = [
         graph("Lag", "Offsets still to be read.", {legend: _now("kafka_lag_records", place)}),
         graph(
             "Silence",
@@ -88,13 +97,14 @@ def _kafka():
             {"{{topic}} {{kind}}": _now("kafka_gaps_total", "topic, kind")},
         ),
     ]
+    return [panel.no_value("fairmon is not reading from Kafka") for panel in panels]
 
 
 def _joins():
     # These come from the store, so replicas show the same figures and must not be summed.
     sides, legend = "model, kind, side", "{{model}} {{kind}} {{side}}"
     matched = _rate("join_matched_total", "model, kind", "max")
-    return [
+    panels = [
         graph("Joined", "Records a second.", {"{{model}} {{kind}}": matched}),
         graph("Waiting", "For their other side.", {legend: _now("join_waiting", sides)}),
         graph(
@@ -103,10 +113,11 @@ def _joins():
             {legend: _rate("join_expired_total", sides, "max")},
         ),
     ]
+    return [panel.no_value("No model has joins") for panel in panels]
 
 
 def health():
-    alerts = f'ALERTS{{{JOB}, alertname=~"Fairmon.*", model=""}}'
+    alerts = f'ALERTS{{{JOB}, alertname=~"Fairmon.*", incident=""}}'
     dashboard = (
         board("health", "The monitor")
         .with_panel(replicas())
@@ -118,15 +129,11 @@ def health():
             table(
                 "Alerts about the monitor",
                 "From Prometheus's rules.",
-                ["alertname", "alertstate", "severity"],
-                {"alerts": f"count by (alertname, alertstate, severity) ({alerts})"},
+                ["alertname", "model", "alertstate", "severity"],
+                {"alerts": f"count by (alertname, model, alertstate, severity) ({alerts})"},
                 empty="none",
             ).height(5)
         )
     )
     rows = {"Records": _records(), "Kafka": _kafka(), "Replicas": _replicas(), "Joins": _joins()}
-    for title, panels in rows.items():
-        dashboard.with_row(Row(title))
-        for panel in panels:
-            dashboard.with_panel(panel)
-    return dashboard
+    return add_rows(dashboard, rows)

@@ -1,9 +1,19 @@
 """All models at a glance."""
 
-from grafana.source.panels import JOB, board, graph, link, number, states, table, variable
+from grafana.source.panels import board, graph, hidden, link, number, states, table
+from grafana.source.variables import JOB, fired_first
 
-_TO_MODEL = "/d/fairmon-model?${datasource:queryparam}&${job:queryparam}&${__url_time_range}"
-_UNJUDGED = 'signal="di_drift", state!~"ok|out_of_band"'
+_INSTALL = "${datasource:queryparam}&${job:queryparam}&${namespace:queryparam}&${__url_time_range}"
+_UNJUDGED = 'signal=~"di_drift|measure_gap", state=~"learning|too_few|undefined|stale"'
+_PAGING = "di_drift|version_gap|outcome_rate|measure_gap|sample_size|no_data"
+# The signals whose panels are not on the dashboard "model".
+_DASHBOARD_OF = {
+    "version_gap": "releases",
+    "measure_gap": "measures",
+    "score_drift": "scores",
+    "review_agreement": "reviews",
+    "error_rate_gap": "outcomes",
+}
 
 
 def replicas():
@@ -21,26 +31,40 @@ def evaluation_age():
     )
 
 
-def firing(selector, width=24):
-    labels = ["model", "signal", "attribute", "group", "window", "incident"]
-    by = ", ".join(labels)
-    incidents = f"max by ({by}) (fairmon_alert_info{{{selector}}})"
-    key = ", ".join(labels[:4])
-    figures = {"value": "value", "lower": "band_lower", "upper": "band_upper", "n": "decisions"}
+def incidents(selector, width=24):
+    """A row for each event, with links to its page and to its charts on the window that fired."""
+    rows = f"max by (model, signal, severity, incident) (fairmon_incident_open{{{selector}}})"
+    for metric, label in (("incident_info", "headline"), ("alert_info", "shown_window")):
+        facts = f"max by (incident, {label}) (fairmon_{metric}{{{selector}}})"
+        rows = f"({rows} * on (incident) group_left ({label}) topk by (incident) (1, {facts}))"
+    rows = f'label_replace({rows}, "dashboard", "model", "", "")'
+    for signal, name in _DASHBOARD_OF.items():
+        rows = f'label_replace({rows}, "dashboard", "{name}", "signal", "{signal}")'
+    figures = {"now": "value", "lower": "band_lower", "upper": "band_upper", "alerts": "alerts"}
     columns = {
-        heading: f"{incidents} * on ({key}) group_left ()"
-        f" max by ({key}) (fairmon_alert_{name}{{{selector}}})"
+        heading: f"{rows} * on (incident) group_left ()"
+        f" max by (incident) (fairmon_incident_{name}{{{selector}}})"
         for heading, name in figures.items()
     }
-    incident = "http://127.0.0.1:11980/incidents/${__value.text:percentencode}"
-    return table(
-        "Firing now",
-        "Each open incident, with its figures at the start. Empty too while fairmon is down.",
-        labels,
-        columns,
-        empty="none",
-        width=width,
-    ).override_by_name("incident", link("Why it fired", incident))
+    page = "http://127.0.0.1:11980/incidents/${__value.text:percentencode}"
+    charts = (
+        "/d/fairmon-${__data.fields.dashboard}?var-model=${__data.fields.model:percentencode}"
+        "&var-window=${__data.fields.shown_window}&var-incident=${__data.fields.incident}&"
+    )
+    return (
+        table(
+            "Open incidents",
+            "Each event that notifies, with its present figures. None shows while fairmon is down.",
+            ["model", "headline", "severity", "incident", "signal", "shown_window", "dashboard"],
+            columns,
+            empty="none",
+            width=width,
+        )
+        .override_by_name("incident", link("Its cause and next steps", page))
+        .override_by_name("headline", link("Its charts", charts + _INSTALL))
+        .override_by_name("shown_window", hidden())
+        .override_by_name("dashboard", hidden())
+    )
 
 
 def overview():
@@ -61,31 +85,32 @@ def overview():
         },
         empty="undefined",
     ).override_by_name(
-        "model", link("Open", _TO_MODEL + "&var-model=${__value.text:percentencode}")
+        "model",
+        link("Open", "/d/fairmon-model?var-model=${__value.text:percentencode}&" + _INSTALL),
     )
     return (
         board("overview", "All models")
-        .with_variable(variable("window", f"fairmon_group_decisions{{{JOB}}}"))
+        .with_variable(fired_first("window", f"fairmon_group_decisions{{{JOB}}}", JOB))
         .with_panel(
             number("Alerts firing", "Over all models.", f"sum({alerts})", {0: "green", 1: "red"})
         )
         .with_panel(
             number(
                 "Groups not judged",
-                "Groups whose DI is learning, too few, undefined or stale. They cannot page.",
+                "Groups that are learning, too few, undefined or stale. They cannot page.",
                 f"sum({comparisons} or {reported})",
                 {0: "green", 1: "blue"},
             )
         )
         .with_panel(replicas())
         .with_panel(evaluation_age())
-        .with_panel(firing(JOB))
+        .with_panel(incidents(JOB))
         .with_panel(models)
         .with_panel(
             states(
                 "Paging signals",
-                "Each model's worst state over di_drift, sample_size and no_data.",
-                f'{JOB}, signal=~"di_drift|sample_size|no_data"',
+                "Each model's worst state over the signals that can page.",
+                f'{JOB}, signal=~"{_PAGING}"',
                 ["model"],
             )
         )

@@ -9,16 +9,16 @@ from grafana_foundation_sdk.models import common as kinds
 from grafana_foundation_sdk.models import dashboard as parts
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-# File provisioning does not resolve __inputs, so the data source is a variable.
-SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
-JOB = 'job="$job"'
+from grafana.source.variables import SOURCE, one_of
 
 # Worst last. Only `ok` is green.
 STATES = {
     "ok": "green",
+    "recovered": "#6ed0e0",
     "learning": "blue",
     "too_few": "#8e9297",
     "undefined": "#5f6368",
+    "inconclusive": "yellow",
     "stale": "orange",
     "out_of_band": "red",
 }
@@ -26,6 +26,7 @@ STATES = {
 
 def board(name, title):
     others = dashboard.DashboardLink("fairmon").type(parts.DashboardLinkType.DASHBOARDS)
+    linked_incident = dashboard.TextBoxVariable("incident").hide(parts.VariableHide.HIDE_VARIABLE)
     return (
         dashboard.Dashboard(f"fairmon / {title}")
         .uid(f"fairmon-{name}")
@@ -33,20 +34,21 @@ def board(name, title):
         .refresh("30s")
         .time("now-6h", "now")
         .tooltip(parts.DashboardCursorSync.CROSSHAIR)
-        .link(others.tags(["fairmon"]).keep_time(True).include_vars(True))
+        .link(others.tags(["fairmon"]).keep_time(True).include_vars(True).as_dropdown(True))
         .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
-        .with_variable(variable("job", 'up{job=~"fairmon.*"}'))
+        .with_variable(one_of("job", 'up{job=~"fairmon.*"}'))
+        .with_variable(one_of("namespace", 'up{job="$job"}'))
+        .with_variable(linked_incident)
     )
 
 
-def variable(label, selector):
-    return (
-        dashboard.QueryVariable(label)
-        .datasource(SOURCE)
-        .query(f"label_values({selector}, {label})")
-        .refresh(parts.VariableRefresh.ON_TIME_RANGE_CHANGED)
-        .sort(parts.VariableSort.NATURAL_ASC)
-    )
+def add_rows(target, rows):
+    """`rows` maps each row's title to its panels."""
+    for title, panels in rows.items():
+        target.with_row(dashboard.Row(title))
+        for panel in panels:
+            target.with_panel(panel)
+    return target
 
 
 def graph(title, description, series, unit="none", width=8):
@@ -117,6 +119,11 @@ def link(title, url):
     return _properties({"links": [{"title": title, "url": url}]})
 
 
+def hidden():
+    """The properties of a column that only links read."""
+    return _properties({"custom.hidden": True, "custom.hideFrom.viz": True})
+
+
 def states(title, description, selector, by, width=24):
     """The worst state over time, a line for each value of the labels `by`."""
     ranked = " or ".join(
@@ -127,10 +134,13 @@ def states(title, description, selector, by, width=24):
         str(rank): parts.ValueMappingResult(text=state, color=colour, index=rank)
         for rank, (state, colour) in enumerate(STATES.items())
     }
-    legend = " ".join(f"{{{{{label}}}}}" for label in by)
+    # A legend shows the name of a label that is missing, as those of a whole model are.
+    sources = ", ".join(f'"{label}"' for label in by)
+    named = f'label_join(max by ({", ".join(by)}) ({ranked}), "name", " ", {sources})'
+    named = f'label_replace({named}, "name", "whole model", "name", " ")'
     return (
         _titled(statetimeline.Panel(), title, description, width)
-        .targets(_queries({legend: f"max by ({', '.join(by)}) ({ranked})"}))
+        .targets(_queries({"{{name}}": named}))
         .mappings([parts.ValueMap(options=names)])
         .color_scheme(dashboard.FieldColor().mode(parts.FieldColorModeId.FIXED).fixed_color("gray"))
         .legend(common.VizLegendOptions().show_legend(True))

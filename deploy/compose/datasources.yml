@@ -1,3 +1,4 @@
+# For docker-compose.yml alone. None is the default, since Grafana will not start with two.
 apiVersion: 1
 datasources:
   - name: Prometheus
@@ -5,7 +6,6 @@ datasources:
     type: prometheus
     access: proxy
     url: http://prometheus:9090
-    isDefault: true
     jsonData:
       timeInterval: 15s
   - name: Alertmanager
