@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # A file's tests stay in one process, where they share their servers.
-PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
+PARALLEL := --numprocesses=auto --maxprocesses=8 --dist=loadfile
+QUICK := -m 'not slow and not server'
 
-.PHONY: install demo test quick lint generate
+.PHONY: install demo test quick lowest lint generate
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -13,7 +14,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[confluent,postgres,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[confluent,delta,postgres,dev]'
 	touch $@ .venv/demo-installed
 
 install: .venv/installed
@@ -22,10 +23,19 @@ demo: .venv/demo-installed
 	$(BIN)/fairmon demo
 
 test: install
-	$(PYTEST)
+	$(BIN)/pytest $(PARALLEL)
 
 quick: install
-	$(PYTEST) -m 'not slow and not server'
+	$(BIN)/pytest $(PARALLEL) $(QUICK)
+
+# The quick tests on the lowest version of each dependency that pyproject.toml allows.
+lowest: install
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip compile --quiet --python .venv/lowest --resolution lowest-direct \
+		--extra confluent --extra delta --extra postgres pyproject.toml >.venv/lowest/lowest.txt
+	$(BIN)/uv pip install --quiet --python .venv/lowest --constraints .venv/lowest/lowest.txt \
+		--editable '.[confluent,delta,postgres,dev]'
+	.venv/lowest/bin/pytest $(PARALLEL) $(QUICK)
 
 lint: install
 	$(BIN)/ruff check .
