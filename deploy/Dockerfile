@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag fairmon:0.1.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag fairmon:0.2.0 .
 FROM python:3.13-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
@@ -7,7 +7,7 @@ COPY deploy deploy
 COPY grafana grafana
 COPY docs docs
 RUN python -m venv /opt/fairmon \
-    && /opt/fairmon/bin/pip install --no-cache-dir '.[confluent,postgres]'
+    && /opt/fairmon/bin/pip install --no-cache-dir '.[confluent,delta,postgres]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/fairmon /opt/fairmon

@@ -1,44 +1,33 @@
-"""Writes the files that are made from others: the dashboards, the PrometheusRule and the schema.
+"""Writes the files that are made from others. The Kubernetes manifests need Helm.
 
 .venv/bin/python -m scripts.generate
 """
 
 import json
+import re
+import subprocess
 from itertools import count
 from pathlib import Path
-from textwrap import indent
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from grafana.source.health import health
-from grafana.source.model import model
-from grafana.source.overview import overview
+from grafana.source import DASHBOARDS
 from monitor.config.schema import settings_schema
 
 ROOT = Path(__file__).parents[1]
-
-_PROMETHEUS_RULE = """\
-# Made from prometheus/rules.yml by scripts/generate.py.
-apiVersion: monitoring.coreos.com/v1
-kind: PrometheusRule
-metadata:
-  name: fairmon
-  labels:
-    app.kubernetes.io/name: fairmon
-spec:
-"""
+CHART = ROOT / "deploy/helm/fairmon"
 
 
-def generated_files() -> dict[Path, str]:
-    rules = (ROOT / "deploy/prometheus/rules.yml").read_text()
-    files = {ROOT / "deploy/kubernetes/prometheusrule.yml": _PROMETHEUS_RULE + indent(rules, "  ")}
-    files[ROOT / "docs/settings.schema.json"] = json.dumps(settings_schema(), indent=1) + "\n"
-    for builder in (overview, model, health):
+def schema() -> dict[Path, str]:
+    return {ROOT / "docs/settings.schema.json": json.dumps(settings_schema(), indent=1) + "\n"}
+
+
+def dashboards() -> dict[Path, str]:
+    files = {}
+    for builder in DASHBOARDS:
         dashboard = json.loads(JSONEncoder().encode(builder().build()))
-        ids = count(1)
-        for outer in dashboard["panels"]:
-            for panel in (outer, *outer.get("panels", ())):
-                panel["id"] = next(ids)
+        for number, panel in zip(count(1), dashboard["panels"]):
+            panel["id"] = number
         for control in (*dashboard["links"], *dashboard["annotations"].get("list", ())):
             del control["placement"]  # the SDK always folds them into a menu
         path = ROOT / f"grafana/dashboards/{builder.__name__}.json"
@@ -46,6 +35,27 @@ def generated_files() -> dict[Path, str]:
     return files
 
 
+def chart_rules() -> dict[Path, str]:
+    """A chart can read no file outside its own folder."""
+    return {CHART / "files/rules.yml": (ROOT / "deploy/prometheus/rules.yml").read_text()}
+
+
+def manifests() -> dict[Path, str]:
+    """Their namespace is not known until they are applied, so their rules watch every install."""
+    rendered = subprocess.check_output(
+        ["helm", "template", "fairmon", CHART, "--set", "prometheus.thisInstallOnly=false"],
+        text=True,
+    )
+    files = {}
+    for document in rendered.split("---\n# Source: ")[1:]:
+        source, _, text = document.partition("\n")
+        path = ROOT / f"deploy/kubernetes/{Path(source).stem}.yml"
+        heading = f"# Made from helm/{source} by scripts/generate.py.\n"
+        files[path] = heading + re.sub(r"(?m) +$", "", text).strip() + "\n"
+    return files
+
+
 if __name__ == "__main__":
-    for path, text in generated_files().items():
-        path.write_text(text)
+    for generator in (schema, dashboards, chart_rules, manifests):
+        for path, text in generator().items():
+            path.write_text(text)

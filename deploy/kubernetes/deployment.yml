@@ -1,4 +1,4 @@
-# Needs the ConfigMap and the Secret named fairmon: see docs/deploy.md.
+# Made from helm/fairmon/templates/deployment.yaml by scripts/generate.py.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,7 +6,6 @@ metadata:
   labels:
     app.kubernetes.io/name: fairmon
 spec:
-  # Replicas share one consumer group and one PostgreSQL.
   replicas: 2
   selector:
     matchLabels:
@@ -32,8 +31,7 @@ spec:
               app.kubernetes.io/name: fairmon
       containers:
         - name: fairmon
-          # Build it from deploy/Dockerfile and push it to a registry of your own.
-          image: registry.invalid/fairmon:0.1.0
+          image: registry.invalid/fairmon:0.2.0
           args: [run, --config, /etc/fairmon/fairmon.yml]
           envFrom:
             - secretRef:
@@ -53,8 +51,11 @@ spec:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 500m, memory: 512Mi}
-            limits: {memory: 2Gi}
+            limits:
+              memory: 2Gi
+            requests:
+              cpu: 500m
+              memory: 512Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

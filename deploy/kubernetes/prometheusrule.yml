@@ -1,170 +1,220 @@
-# Made from prometheus/rules.yml by scripts/generate.py.
+# Made from helm/fairmon/templates/prometheusrule.yaml by scripts/generate.py.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: fairmon
   labels:
     app.kubernetes.io/name: fairmon
+    release: "kube-prometheus-stack"
 spec:
-  # fairmon decides what fires. These rules relay that, and watch fairmon itself.
-  # They expect a job name that starts with "fairmon", one for each set of replicas.
+  # fairmon decides what fires, and whether it pages. These rules relay that, and watch fairmon itself.
+  # An install is a job whose name starts with "fairmon", in a namespace if there is one.
+  # Every selector names the job, so that the Helm chart can narrow the rules to one install.
   groups:
     - name: fairmon-signals
       rules:
         - record: fairmon:model_owner
-          expr: topk by (job, model) (1, max by (job, model, owner) (fairmon_model_info))
-
-        # Replicas page once. While none of them reports, what fired is held for up to a day:
-        # a monitor that dies must not read as "resolved".
-        - record: fairmon:alert_firing
           expr: |
-            max by (job, model, signal, attribute, group) (fairmon_alert_active == 1)
-              * on (job, model) group_left (owner) fairmon:model_owner
-            or ignoring (owner)
-            max by (job, model, signal, attribute, group) (fairmon_alert_active == 1)
-            or ignoring (owner)
-            (
-              fairmon:alert_firing
-              and on (job) max_over_time(fairmon_last_evaluation_timestamp_seconds[1d])
-              unless on (job) fairmon_last_evaluation_timestamp_seconds > 0
+            topk by (job, namespace, model) (1,
+              max by (job, namespace, model, owner) (fairmon_model_info{job=~"fairmon.*"})
             )
 
-        - alert: FairmonDisparateImpactDrift
-          expr: fairmon:alert_firing{signal="di_drift"}
+        # One alert stands for each event, however many replicas report it. A new `incident` or
+        # `escalation` makes a new alert, so Alertmanager notifies at once.
+        - record: fairmon:incident_open
+          expr: |
+            group by (job, namespace, model, signal, attribute, group, incident, severity, escalation) (
+              fairmon_incident_open{job=~"fairmon.*"}
+            )
+
+        # A monitor that dies, or a model that fails, must not read as "resolved".
+        # While no replica reports, what fired is held for up to a day.
+        - record: fairmon:alert_held
+          expr: |
+            fairmon:alert_firing{job=~"fairmon.*"}
+              and on (job, namespace) max_over_time(fairmon_last_evaluation_timestamp_seconds{job=~"fairmon.*"}[1d])
+              unless on (job, namespace) fairmon_last_evaluation_timestamp_seconds{job=~"fairmon.*"} > 0
+            or
+            fairmon:alert_firing{job=~"fairmon.*"}
+              and on (job, namespace, model) fairmon_model_evaluation_ok{job=~"fairmon.*"} == 0
+
+        # A ticket that a page has taken over is not resolved either, so it goes on firing.
+        - record: fairmon:alert_firing
+          expr: |
+            fairmon:incident_open{job=~"fairmon.*"}
+              * on (job, namespace, model) group_left (owner) fairmon:model_owner{job=~"fairmon.*"}
+            or on (job, namespace, incident)
+            fairmon:incident_open{job=~"fairmon.*"}
+            or on (job, namespace, incident)
+            fairmon:alert_held{job=~"fairmon.*"}
+            or on (job, namespace, incident)
+            fairmon:alert_firing{job=~"fairmon.*"}
+              and on (job, namespace, incident) fairmon_alert_info{job=~"fairmon.*", part_of!=""}
+
+        - record: fairmon:reminders_off
+          expr: |
+            min by (job, namespace, incident) (fairmon_incident_acknowledged{job=~"fairmon.*"}) == 1
+            or
+            group by (job, namespace, incident) (fairmon_alert_info{job=~"fairmon.*", part_of!=""})
+            or
+            fairmon:reminders_off{job=~"fairmon.*"}
+              and on (job, namespace, incident) fairmon:alert_held{job=~"fairmon.*"}
+
+        # It is sent to nobody. Alertmanager uses it to inhibit the alert of the same incident.
+        # It comes first, so that it has ended by the time that alert is sent as resolved.
+        - alert: FairmonRemindersOff
+          expr: |
+            fairmon:reminders_off{job=~"fairmon.*"}
+              and on (job, namespace, incident) fairmon:alert_firing{job=~"fairmon.*"}
           labels:
-            severity: page
+            severity: none
           annotations:
-            summary: "{{ $labels.model }}: DI of {{ $labels.attribute }} = {{ $labels.group }} has left its historical band"
+            summary: "Incident {{ $labels.incident }} is acknowledged, or part of another"
+            description: It sends no reminders until it gets worse.
+            runbook_url: http://127.0.0.1:11980/runbook#fairmonremindersoff
+
+        - alert: FairmonDisparateImpactDrift
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="di_drift"}
+          annotations:
             # %q keeps a name from the data from being read as PromQL.
-            description: &evidence |-
+            summary: &summary |-
+              {{ $labels.model }}:
+              {{- with printf "fairmon_incident_info{job=%q,namespace=%q,incident=%q}" $labels.job $labels.namespace $labels.incident | query }} {{ first . | label "headline" }}
+              {{- else }} {{ $labels.signal }}{{ with $labels.attribute }} for {{ . }} = {{ $labels.group }}{{ end }}{{ end }}
+            description: &description |-
               {{- define "number" }}{{ if or (ge . 100.0) (le . -100.0) }}{{ printf "%.0f" . }}{{ else }}{{ printf "%.3g" . }}{{ end }}{{ end }}
-              {{- $of := printf "job=%q,model=%q,signal=%q,attribute=%q,group=%q" $labels.job $labels.model $labels.signal $labels.attribute $labels.group }}
-              {{- with printf "fairmon_alert_info{%s}" $of | query }}{{ $info := first . -}}
-                In the {{ label "window" $info }} before the alert began:
-                {{- with printf "fairmon_alert_value{%s}" $of | query }} {{ if match "^di_" $labels.signal }}DI{{ else }}value{{ end }} {{ template "number" (first . | value) }}{{ else }} no value{{ end }}
-                {{- $upper := printf "fairmon_alert_band_upper{%s}" $of | query }}
-                {{- with printf "fairmon_alert_band_lower{%s}" $of | query }}, {{ if $upper }}band{{ else }}lower limit{{ end }} {{ template "number" (first . | value) }}
+              {{- $of := printf "{job=%q,namespace=%q,incident=%q}" $labels.job $labels.namespace $labels.incident }}
+              {{- with print "fairmon_incident_info" $of | query }}{{ $info := first . }}
+                {{- if ne $labels.escalation "0" }}It has got worse since it was acknowledged. {{ end }}
+                {{- if eq (label "missed" $info) "true" }}It was over before its decisions arrived. Then, over {{ else }}Now, over the last {{ end }}
+                {{- label "window" $info }}: {{ label "measure" $info }}
+                {{- with print "fairmon_incident_value" $of | query }} {{ template "number" (first . | value) }}{{ else }} undefined{{ end }}
+                {{- with label "reference" $info }} against {{ . }}{{ end }}
+                {{- $upper := print "fairmon_incident_band_upper" $of | query }}
+                {{- with print "fairmon_incident_band_lower" $of | query }}, {{ if $upper }}band{{ else }}lower limit{{ end }} {{ template "number" (first . | value) }}
                   {{- with $upper }} to {{ template "number" (first . | value) }}{{ end }}
-                {{- else }}{{ with $upper }}, upper limit {{ template "number" (first . | value) }}{{ end }}{{ end }}.
-                {{- with printf "fairmon_alert_decisions{%s}" $of | query }} Counted {{ first . | value | printf "%.0f" }}{{ end }}
-                {{- if match "^di_" $labels.signal }}
-                  {{- with printf "fairmon_alert_favorable{%s}" $of | query }}, of which {{ first . | value | printf "%.0f" }} favourable{{ end }}
-                {{- end }}
-                {{- with printf "fairmon_alert_reference_decisions{%s}" $of | query }}; reference {{ label "reference" $info }}: {{ first . | value | printf "%.0f" }}{{ end }}
-                {{- if match "^di_" $labels.signal }}
-                  {{- with printf "fairmon_alert_reference_favorable{%s}" $of | query }}, of which {{ first . | value | printf "%.0f" }} favourable{{ end }}
-                {{- end }}.
-              {{- else }}fairmon is not reporting. This alert was firing when it last did.{{ end }}
-            incident_url: &incident >-
-              http://127.0.0.1:11980/{{ with printf "fairmon_alert_info{job=%q,model=%q,signal=%q,attribute=%q,group=%q}" $labels.job $labels.model $labels.signal $labels.attribute $labels.group | query }}incidents/{{ first . | label "incident" | urlquery }}{{ end }}
+                {{- else }}{{ with $upper }}, upper limit {{ template "number" (first . | value) }}{{ end }}{{ end }}
+                {{- with print "fairmon_incident_decisions" $of " > 0" | query }}, from {{ first . | value | printf "%.0f" }} decisions{{ end }}.
+                {{- with print "fairmon_incident_cause" $of | query }} Likeliest cause: {{ first . | label "text" }}{{ else }} No likely cause is known yet.{{ end }}
+                {{- with print "fairmon_incident_alerts" $of " > 1" | query }} This event has {{ first . | value }} alerts.{{ end }}
+              {{- else }}fairmon gives no present figures for this alert. See the incident.{{ end }}
+            incident_url: &incident http://127.0.0.1:11980/incidents/{{ $labels.incident | urlquery }}
             runbook_url: http://127.0.0.1:11980/runbook#fairmondisparateimpactdrift
 
-        - alert: FairmonGroupVolumeLow
-          expr: fairmon:alert_firing{signal="sample_size"}
-          labels:
-            severity: page
+        - alert: FairmonVersionGap
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="version_gap"}
           annotations:
-            summary: "{{ $labels.model }}: decisions{{ with $labels.attribute }} for {{ . }} = {{ $labels.group }}{{ end }} have fallen below their band"
-            description: *evidence
+            summary: *summary
+            description: *description
+            incident_url: *incident
+            runbook_url: http://127.0.0.1:11980/runbook#fairmonversiongap
+
+        - alert: FairmonOutcomeRate
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="outcome_rate"}
+          annotations:
+            summary: *summary
+            description: *description
+            incident_url: *incident
+            runbook_url: http://127.0.0.1:11980/runbook#fairmonoutcomerate
+
+        - alert: FairmonMeasureGap
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="measure_gap"}
+          annotations:
+            summary: *summary
+            description: *description
+            incident_url: *incident
+            runbook_url: http://127.0.0.1:11980/runbook#fairmonmeasuregap
+
+        - alert: FairmonGroupVolumeLow
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="sample_size"}
+          annotations:
+            summary: *summary
+            description: *description
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmongroupvolumelow
 
         - alert: FairmonNoData
-          expr: fairmon:alert_firing{signal="no_data"}
-          labels:
-            severity: page
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="no_data"}
           annotations:
-            summary: "{{ $labels.model }}: decisions have stopped"
-            description: *evidence
+            summary: *summary
+            description: *description
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmonnodata
 
         - alert: FairmonBelowFloor
-          expr: fairmon:alert_firing{signal="di_floor"}
-          labels:
-            severity: ticket
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="di_floor"}
           annotations:
-            summary: "{{ $labels.model }}: DI of {{ $labels.attribute }} = {{ $labels.group }} is below the floor"
-            description: *evidence
+            summary: *summary
+            description: *description
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmonbelowfloor
 
         - alert: FairmonDisparateImpactTrend
-          expr: fairmon:alert_firing{signal="di_trend"}
-          labels:
-            severity: ticket
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="di_trend"}
           annotations:
-            summary: "{{ $labels.model }}: DI of {{ $labels.attribute }} = {{ $labels.group }} has moved one way for weeks"
-            description: *evidence
+            summary: *summary
+            description: *description
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmondisparateimpacttrend
 
         - alert: FairmonGroupMixShift
-          expr: fairmon:alert_firing{signal="group_mix"}
-          labels:
-            severity: ticket
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="group_mix"}
           annotations:
-            summary: "{{ $labels.model }}: the share of {{ $labels.attribute }} = {{ $labels.group }} has left its band"
-            description: *evidence
+            summary: *summary
+            description: *description
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmongroupmixshift
 
         - alert: FairmonScoreDrift
-          expr: fairmon:alert_firing{signal="score_drift"}
-          labels:
-            severity: ticket
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="score_drift"}
           annotations:
-            summary: "{{ $labels.model }}: scores have shifted{{ with $labels.attribute }} for {{ . }} = {{ $labels.group }}{{ end }}"
-            description: *evidence
+            summary: *summary
+            description: *description
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmonscoredrift
 
         - alert: FairmonReviewersDiverge
-          expr: fairmon:alert_firing{signal="review_agreement"}
-          labels:
-            severity: ticket
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="review_agreement"}
           annotations:
-            summary: "{{ $labels.model }}: reviewers and the model diverge{{ with $labels.attribute }} for {{ . }} = {{ $labels.group }}{{ end }}"
-            description: *evidence
+            summary: *summary
+            description: *description
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmonreviewersdiverge
 
         - alert: FairmonErrorRateGap
-          expr: fairmon:alert_firing{signal="error_rate_gap"}
-          labels:
-            severity: ticket
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="error_rate_gap"}
           annotations:
-            summary: "{{ $labels.model }}: the gap in error rates has changed{{ with $labels.attribute }} for {{ . }} = {{ $labels.group }}{{ end }}"
-            description: *evidence
+            summary: *summary
+            description: *description
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmonerrorrategap
 
         - alert: FairmonDataQuality
-          expr: fairmon:alert_firing{signal="data_quality"}
-          labels:
-            severity: ticket
+          expr: fairmon:alert_firing{job=~"fairmon.*", signal="data_quality"}
           annotations:
-            summary: '{{ $labels.model }}: {{ or $labels.group "rejected, late or repeated" }} records have risen'
-            description: *evidence
+            summary: *summary
+            description: *description
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmondataquality
 
         - record: fairmon:groups_judged
           expr: |
-            fairmon:model_owner * on (job, model) group_left ()
-              count by (job, model) (fairmon_state{signal="di_drift", state=~"ok|out_of_band"})
-            or 0 * fairmon:model_owner
+            fairmon:model_owner{job=~"fairmon.*"} * on (job, namespace, model) group_left ()
+              count by (job, namespace, model) (
+                fairmon_state{job=~"fairmon.*", signal=~"di_drift|measure_gap", state!~"learning|too_few|undefined|stale"}
+              )
+            or 0 * fairmon:model_owner{job=~"fairmon.*"}
 
         - alert: FairmonCannotTell
           expr: |
-            max_over_time(fairmon:groups_judged[1w]) == 0
-            and fairmon:groups_judged
-            and max_over_time(fairmon:groups_judged[1d] offset 1w)
+            max_over_time(fairmon:groups_judged{job=~"fairmon.*"}[1w]) == 0
+            and fairmon:groups_judged{job=~"fairmon.*"}
+            and max_over_time(fairmon:groups_judged{job=~"fairmon.*"}[1d] offset 1w)
           labels:
             severity: ticket
           annotations:
-            summary: "{{ $labels.model }}: no group's DI could be judged for a week"
-            description: A change in this model would not page. Its status page gives each group's state.
+            summary: "{{ $labels.model }}: no group could be judged for a week"
+            description: A change in this model would not page. Its page says why, for each group.
             runbook_url: http://127.0.0.1:11980/runbook#fairmoncannottell
 
     - name: fairmon-health
@@ -172,7 +222,8 @@ spec:
         # Also when the targets have left service discovery, or were never in it.
         - alert: FairmonDown
           expr: |
-            group by (job) (max_over_time(up{job=~"fairmon.*"}[1d])) unless on (job) up == 1
+            group by (job, namespace) (max_over_time(up{job=~"fairmon.*"}[1d]))
+              unless on (job, namespace) up{job=~"fairmon.*"} == 1
             or absent_over_time(up{job=~"fairmon.*"}[1d])
           for: 2m
           labels:
@@ -187,9 +238,11 @@ spec:
 
         - alert: FairmonStuck
           expr: |
-            max by (job) (
-              time() - (fairmon_last_evaluation_timestamp_seconds > 0 or fairmon_start_time_seconds)
-                > 3 * fairmon_evaluate_every_seconds
+            max by (job, namespace) (
+              time() - (
+                fairmon_last_evaluation_timestamp_seconds{job=~"fairmon.*"} > 0
+                or fairmon_start_time_seconds{job=~"fairmon.*"}
+              ) > 3 * fairmon_evaluate_every_seconds{job=~"fairmon.*"}
             )
           for: 2m
           labels:
@@ -199,8 +252,19 @@ spec:
             description: "No evaluation has succeeded for {{ $value | humanizeDuration }}."
             runbook_url: http://127.0.0.1:11980/runbook#fairmonstuck
 
+        # It waits longer than FairmonStoreDown, which inhibits it.
+        - alert: FairmonModelFailing
+          expr: min by (job, namespace, model) (fairmon_model_evaluation_ok{job=~"fairmon.*"}) == 0
+          for: 3m
+          labels:
+            severity: page
+          annotations:
+            summary: "{{ $labels.model }}: its evaluation fails, so it is not being watched"
+            description: The model's page and the log have the error. Its decisions are still counted.
+            runbook_url: http://127.0.0.1:11980/runbook#fairmonmodelfailing
+
         - alert: FairmonStoreDown
-          expr: min by (job) (fairmon_store_up) == 0
+          expr: min by (job, namespace) (fairmon_store_up{job=~"fairmon.*"}) == 0
           for: 2m
           labels:
             severity: page
@@ -210,7 +274,7 @@ spec:
             runbook_url: http://127.0.0.1:11980/runbook#fairmonstoredown
 
         - alert: FairmonKafkaDown
-          expr: min by (job) (fairmon_kafka_up) == 0
+          expr: min by (job, namespace) (fairmon_kafka_up{job=~"fairmon.*"}) == 0
           for: 2m
           labels:
             severity: page
@@ -220,22 +284,24 @@ spec:
             runbook_url: http://127.0.0.1:11980/runbook#fairmonkafkadown
 
         - alert: FairmonBehind
-          expr: max by (job) (fairmon_event_time_lag_seconds) > 300
+          expr: max by (job, namespace) (fairmon_event_time_lag_seconds{job=~"fairmon.*"}) > 300
           for: 10m
           labels:
             severity: page
           annotations:
             summary: "fairmon is behind the stream: no alert can start or end"
-            description: "Counting is {{ $value | humanizeDuration }} behind."
+            description: |-
+              Counting is {{ $value | humanizeDuration }} behind.
+              {{- if printf `fairmon_kafka_client_info{job=%q,namespace=%q,client="kafka-python"}` $labels.job $labels.namespace | query }} With `client: confluent` under `source.kafka`, fairmon reads about three times faster. It needs the `confluent` extra.{{ end }}
             runbook_url: http://127.0.0.1:11980/runbook#fairmonbehind
 
         # On a quiet topic every partition has long pauses: this one's must be ten times the usual.
         - alert: FairmonPartitionSilent
           expr: |
-            min by (job, topic, partition) (fairmon_kafka_partition_silent_seconds) > 900
-            > on (job, topic) group_left ()
-            10 * min by (job, topic) (fairmon_kafka_partition_silent_seconds)
-              * count by (job, topic) (count by (job, topic, partition) (fairmon_kafka_partition_silent_seconds))
+            min by (job, namespace, topic, partition) (fairmon_kafka_partition_silent_seconds{job=~"fairmon.*"}) > 900
+            > on (job, namespace, topic) group_left ()
+            10 * min by (job, namespace, topic) (fairmon_kafka_partition_silent_seconds{job=~"fairmon.*"})
+              * count by (job, namespace, topic) (count by (job, namespace, topic, partition) (fairmon_kafka_partition_silent_seconds{job=~"fairmon.*"}))
           for: 15m
           labels:
             severity: ticket
@@ -245,7 +311,7 @@ spec:
             runbook_url: http://127.0.0.1:11980/runbook#fairmonpartitionsilent
 
         - alert: FairmonKafkaGap
-          expr: time() - max by (job, topic, kind) (fairmon_kafka_last_gap_timestamp_seconds) < 86400
+          expr: time() - max by (job, namespace, topic, kind) (fairmon_kafka_last_gap_timestamp_seconds{job=~"fairmon.*"}) < 86400
           labels:
             severity: ticket
           annotations:
@@ -254,7 +320,7 @@ spec:
             runbook_url: http://127.0.0.1:11980/runbook#fairmonkafkagap
 
         - alert: FairmonDeadLettersLost
-          expr: sum by (job) (increase(fairmon_dead_letters_lost_total[1h])) > 0
+          expr: sum by (job, namespace) (increase(fairmon_dead_letters_lost_total{job=~"fairmon.*"}[1h])) > 0
           labels:
             severity: ticket
           annotations:
@@ -263,7 +329,7 @@ spec:
             runbook_url: http://127.0.0.1:11980/runbook#fairmondeadletterslost
 
         - alert: FairmonEvaluationsFailing
-          expr: max by (job) (increase(fairmon_evaluation_failures_total[30m])) >= 3
+          expr: max by (job, namespace) (increase(fairmon_evaluation_failures_total{job=~"fairmon.*"}[30m])) >= 3
           for: 5m
           labels:
             severity: ticket
@@ -273,7 +339,7 @@ spec:
             runbook_url: http://127.0.0.1:11980/runbook#fairmonevaluationsfailing
 
         - alert: FairmonSettingsRefused
-          expr: min by (job) (fairmon_settings_reload_ok) == 0
+          expr: min by (job, namespace) (fairmon_settings_reload_ok{job=~"fairmon.*"}) == 0
           for: 5m
           labels:
             severity: ticket
@@ -282,8 +348,24 @@ spec:
             description: It will not start again until the file is right. The log names the key.
             runbook_url: http://127.0.0.1:11980/runbook#fairmonsettingsrefused
 
+        # A rolling change of settings is over well within the wait.
+        - alert: FairmonSettingsDisagree
+          expr: |
+            count by (job, namespace) (
+              group by (job, namespace, hash) (fairmon_settings_info{job=~"fairmon.*"})
+            ) > 1
+          for: 15m
+          labels:
+            severity: ticket
+          annotations:
+            summary: fairmon's replicas run on different settings
+            description: "There are {{ $value }} versions of the settings in use."
+            runbook_url: http://127.0.0.1:11980/runbook#fairmonsettingsdisagree
+
         - alert: FairmonReplicaDown
-          expr: count by (job) (up{job=~"fairmon.*"} == 0) and on (job) up == 1
+          expr: |
+            count by (job, namespace) (up{job=~"fairmon.*"} == 0)
+              and on (job, namespace) up{job=~"fairmon.*"} == 1
           for: 10m
           labels:
             severity: ticket
@@ -293,7 +375,7 @@ spec:
             runbook_url: http://127.0.0.1:11980/runbook#fairmonreplicadown
 
         - alert: FairmonRestarting
-          expr: max by (job) (changes(fairmon_start_time_seconds[30m])) >= 3
+          expr: max by (job, namespace) (changes(fairmon_start_time_seconds{job=~"fairmon.*"}[30m])) >= 3
           labels:
             severity: ticket
           annotations:

@@ -1,3 +1,4 @@
+# Made from helm/fairmon/templates/service.yaml by scripts/generate.py.
 apiVersion: v1
 kind: Service
 metadata:

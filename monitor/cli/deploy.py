@@ -17,12 +17,19 @@ def deploy(
     runbook_url: Annotated[
         str | None, typer.Option(help="Your own copy of the runbook. Default: fairmon's /runbook.")
     ] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(help="Where the manifests will be applied. Their rules watch it alone."),
+    ] = None,
+    prometheus_release: Annotated[
+        str, typer.Option(help="The Helm release of kube-prometheus-stack, which selects by it.")
+    ] = "kube-prometheus-stack",
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
-    """Write out alert rules, routes, dashboards, Kubernetes manifests and a systemd unit."""
+    """Write out alert rules, routes, dashboards, a Helm chart, manifests and a systemd unit."""
     from monitor.export.deployment import deployment_files, write_files
 
-    files = deployment_files(url, runbook_url)
+    files = deployment_files(url, runbook_url, namespace, prometheus_release)
     write_files(files, folder, force)
     for name in files:
         print(folder / name)

@@ -6,6 +6,7 @@ from pathlib import Path
 from monitor.errors import InputError
 
 DEFAULT_URL = "http://127.0.0.1:11980"
+DEFAULT_RELEASE = "kube-prometheus-stack"
 
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
@@ -14,6 +15,8 @@ RUNBOOK = SHIPPED / "docs" / "runbook.md"
 
 _FOLDERS = (
     "deploy/alertmanager",
+    "deploy/argo",
+    "deploy/helm",
     "deploy/kubernetes",
     "deploy/prometheus",
     "deploy/systemd",
@@ -22,19 +25,42 @@ _FOLDERS = (
 )
 # Nothing that YAML or an alert's template would read as its own, and no password.
 _PLAIN_URL = re.compile(r"https?://[\w.:\[\]-]+(?<!:)(/[\w./~%+-]*)?", re.ASCII)
+_KUBERNETES_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
 
 
-def deployment_files(url: str = DEFAULT_URL, runbook_url: str | None = None) -> dict[Path, str]:
+def deployment_files(
+    url: str = DEFAULT_URL,
+    runbook_url: str | None = None,
+    namespace: str | None = None,
+    prometheus_release: str = DEFAULT_RELEASE,
+) -> dict[Path, str]:
     """Each file's text by its relative path, with alerts linking to fairmon at `url`."""
-    url = _checked("--url", url).rstrip("/")
-    runbook_url = _checked("--runbook-url", runbook_url or f"{url}/runbook")
-    links = re.compile(re.escape(DEFAULT_URL) + "(/runbook)?")
+    url = _checked_url("--url", url).rstrip("/")
+    runbook = _checked_url("--runbook-url", runbook_url or f"{url}/runbook")
+    release = _checked_name("--prometheus-release", prometheus_release)
+    links = {f"{DEFAULT_URL}/runbook": runbook, DEFAULT_URL: url}
+    manifests = links | {f'release: "{DEFAULT_RELEASE}"': f'release: "{release}"'}
+    if namespace is not None:
+        install = f'job="fairmon", namespace="{_checked_name("--namespace", namespace)}"'
+        manifests['job=~"fairmon.*"'] = install
+    values = {
+        DEFAULT_URL: url,
+        'runbookUrl: ""': f'runbookUrl: "{runbook_url or ""}"',
+        f"release: {DEFAULT_RELEASE}": f'release: "{release}"',
+    }
+
     files = {Path(RUNBOOK.name): RUNBOOK.read_text("utf-8")}
     for folder in _FOLDERS:
         for source in sorted(filter(Path.is_file, (SHIPPED / folder).rglob("*"))):
             name = source.relative_to(SHIPPED).as_posix().removeprefix("deploy/")
             text = source.read_text("utf-8")
-            files[Path(name)] = links.sub(lambda link: runbook_url if link[1] else url, text)
+            if folder == "deploy/kubernetes":
+                text = _replaced(text, manifests)
+            elif source.name == "values.yaml":
+                text = _replaced(text, values)
+            elif folder != "deploy/helm":  # the chart puts its values into its other files itself
+                text = _replaced(text, links)
+            files[Path(name)] = text
     return files
 
 
@@ -54,7 +80,18 @@ def write_files(files: dict[Path, str], folder: Path, force: bool) -> None:
         raise InputError(f"{error.filename or folder}: {error.strerror}") from None
 
 
-def _checked(option: str, url: str) -> str:
+def _replaced(text: str, replacements: dict[str, str]) -> str:
+    """In one pass, so that no replacement is replaced in turn."""
+    return re.sub("|".join(map(re.escape, replacements)), lambda old: replacements[old[0]], text)
+
+
+def _checked_name(option: str, name: str) -> str:
+    if not _KUBERNETES_NAME.fullmatch(name):
+        raise InputError(f"{option}: write a Kubernetes name: a to z, digits and hyphens")
+    return name
+
+
+def _checked_url(option: str, url: str) -> str:
     if not _PLAIN_URL.fullmatch(url):
         raise InputError(
             f"{option}: write an address like https://fairmon.example.com/path,"

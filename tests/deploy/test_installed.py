@@ -49,7 +49,7 @@ def test_it_audits_and_writes_out_rules_and_dashboards(installed, write, tmp_pat
         **options,
     )
     assert "https://fairmon.example/runbook#" in next(tmp_path.glob("out/**/rules.yml")).read_text()
-    assert len(list(tmp_path.glob("out/**/dashboards/*.json"))) == 3
+    assert len(list(tmp_path.glob("out/**/dashboards/*.json"))) == 8
 
 
 def test_the_demo_shows_its_alert_in_the_terminal_and_on_the_page(installed, tmp_path):

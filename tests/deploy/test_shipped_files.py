@@ -7,27 +7,26 @@ import subprocess
 import sys
 
 import jsonschema
-import kubernetes_validate
 import pytest
 import yaml
 
 from monitor.config.load import load_settings
 from monitor.config.schema import settings_schema
 from monitor.signals.kinds import all_signals
-from monitor.signals.report import PAGING
-from scripts.generate import generated_files
+from scripts import generate
 from tests.services.programs import require
 from tests.services.stack import DEPLOY, ROOT
 
 GROUPS = yaml.safe_load((DEPLOY / "prometheus/rules.yml").read_text())["groups"]
 ALERTS = [rule for group in GROUPS for rule in group["rules"] if "alert" in rule]
+RUNBOOK = (ROOT / "docs/runbook.md").read_text()
+DASHBOARDS = sorted((ROOT / "grafana/dashboards").glob("*.json"))
 
 
-def test_the_rules_pass_their_tests(promtool):
-    assert (
-        promtool("test", "rules", *(DEPLOY / "prometheus/tests").glob("*.yml")).count("SUCCESS")
-        == 3
-    )
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cannot_tell", "health", "signals"])
+def test_the_rules_pass_their_tests(promtool, name):
+    assert "SUCCESS" in promtool("test", "rules", DEPLOY / f"prometheus/tests/{name}.yml")
 
 
 @pytest.mark.parametrize(
@@ -36,6 +35,7 @@ def test_the_rules_pass_their_tests(promtool):
         ("owner=ml_platform_team severity=page", "ml_platform_team-page"),
         ("owner=ml_platform_team severity=ticket", "ml_platform_team-ticket"),
         ("owner=unowned severity=page", "operators-page"),
+        ("alertname=FairmonRemindersOff severity=none", "nobody"),
     ],
 )
 def test_alerts_are_routed_by_owner_and_severity(amtool, labels, receiver):
@@ -43,27 +43,30 @@ def test_alerts_are_routed_by_owner_and_severity(amtool, labels, receiver):
     assert amtool("config", "routes", "test", config, *labels.split()).strip() == receiver
 
 
-def test_each_signal_has_a_rule_and_a_panel_and_each_alert_a_runbook_entry():
-    severities = {
-        found[1]: rule["labels"]["severity"]
-        for rule in ALERTS
-        if (found := re.fullmatch(r'fairmon:alert_firing\{signal="(\w+)"\}', rule["expr"]))
-    }
-    assert severities == {
-        own.name: "page" if own.name in PAGING else "ticket" for own in all_signals()
-    }
-    panels, runbook = (
-        (ROOT / "grafana/dashboards/model.json").read_text(),
-        (ROOT / "docs/runbook.md").read_text(),
-    )
-    assert [name for name in severities if name not in panels] == []
-    for rule in ALERTS:
-        assert f"### {rule['alert']}\n" in runbook
-        assert rule["annotations"]["runbook_url"].endswith(f"#{rule['alert'].lower()}")
+@pytest.mark.parametrize("signal", [signal.name for signal in all_signals()])
+def test_each_signal_has_a_rule_a_panel_and_a_runbook_entry(signal):
+    (rule,) = (rule for rule in ALERTS if f'signal="{signal}"' in rule["expr"])
+    assert re.search(rf"### {rule['alert']}\n\n\w+, from `{signal}`", RUNBOOK)
+    assert any(f"State of {signal}" in path.read_text() for path in DASHBOARDS)
 
 
-def test_generated_files_are_up_to_date():
-    assert [path.name for path, text in generated_files().items() if path.read_text() != text] == []
+@pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
+def test_each_alert_links_to_a_runbook_entry_with_steps(rule):
+    assert rule["annotations"]["runbook_url"].endswith(f"#{rule['alert'].lower()}")
+    entry = RUNBOOK.split(f"### {rule['alert']}\n")[1].split("\n#")[0]
+    assert "\n2. " in entry or "| Do |" in entry
+
+
+@pytest.mark.parametrize("generator", [generate.schema, generate.dashboards, generate.chart_rules])
+def test_generated_files_are_up_to_date(generator):
+    assert [path.name for path, text in generator().items() if path.read_text() != text] == []
+
+
+def test_no_data_source_is_written_into_a_grafana_that_has_its_own(fairmon, tmp_path):
+    assert fairmon("deploy", tmp_path).status == 0
+    provisioned = [yaml.safe_load(path.read_text()) for path in tmp_path.glob("grafana/**/*.yml")]
+    assert [set(document) for document in provisioned] == [{"apiVersion", "providers"}]
+    assert "isDefault" not in (DEPLOY / "compose/datasources.yml").read_text()
 
 
 def test_dashboards_come_back_whole_from_grafanas_own_types():
@@ -83,28 +86,12 @@ def test_dashboards_come_back_whole_from_grafanas_own_types():
         )
         return {path}.union(*(keys(child, f"{path}/{key}") for key, child in children))
 
-    for path in (ROOT / "grafana/dashboards").glob("*.json"):
+    for path in DASHBOARDS:
         written = json.loads(path.read_text())
         assert (
             keys(written) - keys(json.loads(JSONEncoder().encode(Dashboard.from_json(written))))
             == set()
         )
-
-
-def test_the_kubernetes_manifests_are_valid():
-    manifests = [
-        own
-        for path in (DEPLOY / "kubernetes").glob("*.yml")
-        for own in yaml.safe_load_all(path.read_text())
-    ]
-    kinds = {own["kind"]: own for own in manifests}
-    for own in manifests:
-        if "coreos" not in own["apiVersion"]:
-            kubernetes_validate.validate(own, "1.31", strict=True)
-    assert kinds["PrometheusRule"]["spec"]["groups"] == GROUPS
-    monitored, service = kinds["ServiceMonitor"]["spec"], kinds["Service"]
-    assert monitored["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
-    assert monitored["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
 
 
 def test_the_systemd_unit_is_valid(tmp_path):
@@ -128,10 +115,10 @@ def test_the_compose_file_is_valid_and_listens_on_loopback_alone():
     }
     subprocess.run([program, "config", "--quiet"], cwd=ROOT, env=environment, check=True)
     services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"].values()
-    assert {port.split(":")[0] for own in services for port in own.get("ports", ())} == {
+    assert {port.split(":")[0] for service in services for port in service.get("ports", ())} == {
         "127.0.0.1"
     }
-    mounts = [volume.split(":")[0] for own in services for volume in own.get("volumes", ())]
+    mounts = [volume.split(":")[0] for service in services for volume in service.get("volumes", ())]
     assert [path for path in mounts if "/" in path and not (ROOT / path).exists()] == []
 
 

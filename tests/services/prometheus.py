@@ -1,4 +1,4 @@
-"""Prometheus, Alertmanager and their command-line tools."""
+"""Prometheus and Alertmanager, and the command-line tools that check their files."""
 
 import subprocess
 
@@ -67,3 +67,8 @@ def promtool():
 @pytest.fixture(scope="session")
 def amtool():
     return command_line(require("amtool", install="Alertmanager"))
+
+
+@pytest.fixture(scope="session")
+def helm():
+    return command_line(require("helm", install="Helm"))

@@ -1,0 +1,19 @@
+{{- if .Values.prometheus.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ include "fairmon.name" . }}
+  labels:
+    {{- include "fairmon.monitoringLabels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "fairmon.selector" . | nindent 6 }}
+  endpoints:
+    - port: http
+      interval: {{ .Values.prometheus.interval }}
+      authorization:
+        credentials:
+          name: {{ include "fairmon.secret" . }}
+          key: FAIRMON_TOKEN
+{{- end }}
