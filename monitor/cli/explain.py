@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from monitor.cli.incident import show_incidents
 from monitor.cli.options import ConfigOption, Format, FormatOption, HtmlOption
-from monitor.errors import InputError
 
 app = typer.Typer()
 
@@ -23,32 +23,25 @@ def explain(
     html: HtmlOption = None,
 ) -> None:
     """Say why an alert fired."""
+    from monitor.cli.overwriting import refuse_overwriting
     from monitor.config.load import load_settings
-    from monitor.explaining import explanation
+    from monitor.explaining.explanation import explain_alert
     from monitor.export.rendering.output import emit
-    from monitor.export.reports import alerts
     from monitor.export.reports import explanation as export
-    from monitor.signals.stored import incidents_of
+    from monitor.incidents.actions import event_of, find_alert
     from monitor.store.store import Store
 
     settings = load_settings(config)
+    refuse_overwriting({"--html": html}, [config], settings)
+    if incident is None:
+        show_incidents(config, output, html)
+        return
     with closing(Store(settings.store, create=False)) as store:
-        if incident is None:
-            known = [own for model in settings.models for own in incidents_of(store, model.name, 0)]
-            emit(
-                output,
-                html,
-                lambda: {"incidents": list(map(alerts.alert_json, known))},
-                lambda _: alerts.listing(known),
-            )
-            return
-        name = incident.rstrip("/").rpartition("/")[2]
-        found = explanation.explain(settings, store, name, time.time())
-        if found is None:
-            raise InputError(f"no incident has the id '{incident}'; leave it out to list them")
-        emit(
-            output,
-            html,
-            lambda: export.as_json(found),
-            lambda drawn: export.document(found, settings, store, drawn),
-        )
+        alert = find_alert(store, incident)
+        event, found = event_of(store, alert), explain_alert(settings, store, alert, time.time())
+    emit(
+        output,
+        html,
+        lambda: export.as_json(found, event),
+        lambda drawn: export.document(found, event, drawn),
+    )

@@ -1,5 +1,163 @@
-"""`fairmon incident`."""
+"""`fairmon incident` and `fairmon plan`."""
+
+import time
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from monitor.cli.options import (
+    ConfigOption,
+    Format,
+    FormatOption,
+    FromOption,
+    ModelOption,
+    ToOption,
+)
+
+if TYPE_CHECKING:
+    from monitor.incidents.actions import IncidentAction
+
 app = typer.Typer()
+incident = typer.Typer(help="List incidents, and record what is done.", no_args_is_help=True)
+app.add_typer(incident, name="incident")
+
+IdArgument = Annotated[str, typer.Argument(metavar="ID", help="Its id, or the alert's link.")]
+ByOption = Annotated[str, typer.Option("--by", help="Who you are. It is recorded.")]
+TextOption = Annotated[str, typer.Option("--text", help="What you saw or did, and why.")]
+
+
+class Closing(StrEnum):
+    FIXED = "fixed"
+    INTENDED = "intended"
+    FALSE_ALARM = "false_alarm"
+
+
+@incident.command("list")
+def list_incidents(
+    config: ConfigOption,
+    model: ModelOption = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """List incidents with their record, also those of models that were removed."""
+    show_incidents(config, output, None, model, start, end)
+
+
+def show_incidents(
+    config: Path,
+    output: Format,
+    html: Path | None,
+    model: str | None = None,
+    start: str | None = None,
+    end: str | None = None,
+) -> None:
+    from monitor.config.load import load_settings
+    from monitor.config.periods import Period
+    from monitor.export.rendering.output import emit
+    from monitor.export.reports import alerts
+    from monitor.incidents.review import events_between
+    from monitor.store.store import Store
+
+    settings = load_settings(config)
+    with closing(Store(settings.store, create=False)) as store:
+        events = events_between(store, settings, model, Period(start, end))
+    emit(
+        output,
+        html,
+        lambda: {"incidents": alerts.alerts_json(events)},
+        lambda _: alerts.listing(events),
+    )
+
+
+@incident.command()
+def note(
+    name: IdArgument,
+    config: ConfigOption,
+    by: ByOption,
+    text: TextOption,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Add a note to an incident's record."""
+    _act(config, name, "note", by, text, output)
+
+
+@incident.command()
+def ack(
+    name: IdArgument,
+    config: ConfigOption,
+    by: ByOption,
+    text: TextOption,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Say that you have seen it. Reminders stop until it gets worse."""
+    _act(config, name, "ack", by, text, output)
+
+
+@incident.command()
+def close(
+    name: IdArgument,
+    config: ConfigOption,
+    by: ByOption,
+    ending: Annotated[Closing, typer.Option("--as", help="What it turned out to be.")],
+    text: TextOption,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """End an incident. As `intended`, its new level becomes the normal at once."""
+    _act(config, name, ending.value, by, text, output)
+
+
+@app.command()
+def plan(
+    config: ConfigOption,
+    model: Annotated[str, typer.Option("--model", help="The model that will change.")],
+    start: Annotated[str, typer.Option("--from", help="The start, as 2026-03-01T09:00.")],
+    end: Annotated[str, typer.Option("--to", help="The end, which is left out.")],
+    by: ByOption,
+    reason: Annotated[str, typer.Option("--reason", help="What will change, and why.")],
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Announce a change or a closure. What it raises is recorded, and does not page."""
+    from monitor.config.load import load_settings
+    from monitor.config.periods import Period
+    from monitor.export.rendering.document import Document, Paragraph
+    from monitor.export.rendering.output import emit
+    from monitor.export.reports import alerts
+    from monitor.incidents import actions
+    from monitor.store.store import Store
+
+    settings = load_settings(config)
+    (chosen,) = settings.chosen(model)
+    with closing(Store(settings.store, create=False)) as store:
+        entry = actions.plan(store, chosen, Period(start, end), by, reason, time.time())
+    told = f"Alerts that begin from {alerts.period_of(entry)} are recorded, and do not page."
+    document = Document(f"A change of {model} is planned", [Paragraph(told)])
+    emit(output, None, lambda: alerts.change_json(entry), lambda _: document)
+
+
+def _act(
+    config: Path, name: str, action: "IncidentAction", by: str, text: str, output: Format
+) -> None:
+    from monitor.config.load import load_settings
+    from monitor.export.rendering.output import emit
+    from monitor.export.reports import alerts
+    from monitor.incidents import actions
+    from monitor.store.store import Store
+
+    settings = load_settings(config)
+    with closing(Store(settings.store, create=False)) as store:
+        event = actions.event_of(store, actions.find_alert(store, name))
+        now = time.time()
+        present = actions.present_figures(store, settings, event, now) if action == "ack" else None
+        actions.act(store, settings, event, action, by, text, now, present)
+        alert = actions.find_alert(store, name)
+        event = actions.event_of(store, alert)
+    emit(
+        output,
+        None,
+        lambda: {"incident": alerts.alert_json(alert, event.record)},
+        lambda _: alerts.listing([event]),
+    )

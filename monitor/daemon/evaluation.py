@@ -1,9 +1,11 @@
-"""The scheduled job: from stored counts to the Report that metrics and pages show."""
+"""The scheduled job: from stored counts to the report and events that metrics and pages show."""
 
 import logging
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from monitor.config.durations import MINUTE
 from monitor.config.settings import Settings
@@ -11,9 +13,12 @@ from monitor.daemon.ingest import Clock
 from monitor.errors import StoreUnavailableError
 from monitor.export.health import Health
 from monitor.export.metrics import render_report
+from monitor.export.reports.alerts import finding
+from monitor.incidents.causes import Causes
+from monitor.incidents.events import Event, open_events
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.report import Report, State
-from monitor.store import joins
+from monitor.store import joins, record
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -32,35 +37,27 @@ class Evaluation:
         complete_through: Callable[[], float],
     ) -> None:
         self.evaluator = Evaluator(settings, store)
+        self.events: Sequence[Event] = ()
         self._settings, self._health, self._clock = settings, health, clock
-        self._store = store
+        self._store, self._causes = store, Causes(settings, store)
         self._complete_through = complete_through
-        self._shown: tuple[Report | None, bytes] = None, render_report(None, settings)
+        self._shown: tuple[Report | None, bytes] = None, render_report(None, (), settings)
         self._started, self._expires = clock(), float("inf")
+        self._running = threading.Lock()
 
     def run(self) -> None:
-        health, began = self._health, time.perf_counter()
-        try:
-            complete, now = self._complete_through(), self._clock()
-            health.event_time_lag = max(now - (complete or self._started), 0)
-            current = now - complete <= STALE_AFTER
-            report = self.evaluator.evaluate(complete or now, current)
-            with self._store.reading() as connection:
-                health.joins = joins.status(connection, self._settings.models)
-            shown = report, render_report(report, self._settings)
-        except StoreUnavailableError as error:
-            health.evaluation_failures += 1
-            health.note_store("evaluating", str(error))
-            log.warning("The evaluation failed: %s", error)
-        except Exception:
-            health.evaluation_failures += 1
-            log.exception("The evaluation failed")
-        else:
-            health.note_store("evaluating", None)
-            health.evaluation_seconds = time.perf_counter() - began
-            self._expires = time.monotonic() + 3 * self._settings.evaluate_every + MINUTE
-            self._shown, health.last_evaluation = shown, time.time()
-            health.current = current
+        """Any thread may call it. A failure is logged and counted, and the last report stays."""
+        health = self._health
+        with self._running:
+            try:
+                self._evaluate()
+            except StoreUnavailableError as error:
+                health.evaluation_failures += 1
+                health.note_store("evaluating", str(error))
+                log.warning("The evaluation failed: %s", error)
+            except Exception:
+                health.evaluation_failures += 1
+                log.exception("The evaluation failed")
 
     def shown(self) -> tuple[Report | None, bytes]:
         """The last report and its metrics. Once evaluations stop, its states say so."""
@@ -68,13 +65,47 @@ class Evaluation:
         if report and time.monotonic() > self._expires:
             self._expires, self._health.current = float("inf"), False
             report = _stale(report)
-            self._shown = report, render_report(report, self._settings)
+            self._shown = report, render_report(report, self.events, self._settings)
         return self._shown
+
+    def _evaluate(self) -> None:
+        health, began = self._health, time.perf_counter()
+        complete, now = self._complete_through(), self._clock()
+        health.event_time_lag = max(now - (complete or self._started), 0)
+        current = now - complete <= STALE_AFTER
+        report = self.evaluator.evaluate(complete or now, current)
+        with self._store.reading() as connection:
+            health.joins = joins.status(connection, self._settings.models)
+        events = [self._escalated(event, now) for event in open_events(self._store, report)]
+        events = self._causes.added_to(events, report.time)
+        shown = report, render_report(report, events, self._settings)
+        health.note_store("evaluating", None)
+        health.evaluation_seconds = time.perf_counter() - began
+        self._expires = time.monotonic() + 3 * self._settings.evaluate_every + MINUTE
+        self._shown, self.events = shown, events
+        health.last_evaluation, health.current = time.time(), current
+
+    def _escalated(self, event: Event, now: float) -> Event:
+        """Ends an acknowledgement on the record, where restarts and replicas find it."""
+        if not event.has_got_worse():
+            return event
+        told = f"{finding(event.present or event.foremost.evidence)}. Reminders resume."
+        worse: Any = "worse"
+        entry = record.Entry(now, event.leader.model, "fairmon", worse, told, event.leader.id)
+        with self._store.transaction() as connection:
+            record.add(connection, entry)
+        return replace(event, record=[*event.record, entry])
 
 
 def _stale(report: Report) -> Report:
+    reason = "Evaluations have stopped; fairmon's log says why."
     models = [
-        replace(own, verdicts=tuple(each._replace(state=State.STALE) for each in own.verdicts))
-        for own in report.models
+        replace(
+            model,
+            verdicts=tuple(
+                verdict._replace(state=State.STALE, reason=reason) for verdict in model.verdicts
+            ),
+        )
+        for model in report.models
     ]
     return replace(report, models=models)

@@ -8,7 +8,7 @@ from monitor.counting.ledger import ledger_of
 from monitor.errors import InputError
 from monitor.explaining import of_data, of_model, of_strata
 from monitor.explaining.case import Case, Span
-from monitor.explaining.cause import Cause
+from monitor.explaining.cause import LIKELY, Cause
 from monitor.explaining.figures import Figure, figures
 from monitor.signals.report import Incident
 from monitor.signals.stored import find_incident
@@ -32,6 +32,11 @@ class Explanation:
     figures: list[Figure]
     causes: list[Cause]
 
+    @property
+    def likeliest(self) -> Cause | None:
+        """None if the counts show no clear cause."""
+        return self.causes[0] if (self.causes[0].weight or 0) >= LIKELY else None
+
 
 def explain(settings: Settings, store: Store, name: str, now: float) -> Explanation | None:
     """None if no incident has this id."""
@@ -45,6 +50,10 @@ def explain(settings: Settings, store: Store, name: str, now: float) -> Explanat
             f" ({incident.settings_hash}); explain it with those"
         )
     return explained(Case(store, model, incident, now))
+
+
+def explain_alert(settings: Settings, store: Store, alert: Incident, now: float) -> Explanation:
+    return explained(Case(store, settings.chosen(alert.model)[0], alert, now))
 
 
 def explained(case: Case) -> Explanation:

@@ -4,7 +4,8 @@ prometheus-client formats one sample at a time, which at 100,000 series takes lo
 evaluation, and holds the interpreter meanwhile.
 """
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,9 +19,11 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 def written(names: Sequence[str], series: Iterable[Sequence[str]]) -> pa.StringArray:
     """The labels of each series, as they stand after its model's."""
-    return pa.array(
-        ["".join(map(_pair, names, values)) + "} " for values in series], type=pa.string()
-    )
+    return pa.array([_labels(names, values) for values in series], type=pa.string())
+
+
+def _labels(names: Iterable[str], values: Iterable[str]) -> str:
+    return "".join(map(_pair, names, values)) + "} "
 
 
 def _pair(name: str, value: str) -> str:
@@ -32,7 +35,7 @@ class _Family:
     description: str
     models: list[str] = field(default_factory=list)
     labels: list[pa.StringArray] = field(default_factory=list)
-    values: list[Floats | Sequence[float | None]] = field(default_factory=list)
+    values: list[Floats] = field(default_factory=list)
 
 
 class Gauges:
@@ -40,6 +43,7 @@ class Gauges:
 
     def __init__(self) -> None:
         self._families: dict[str, _Family] = {}
+        self._singles: dict[str, list[str]] = {}
 
     def add(
         self,
@@ -47,7 +51,7 @@ class Gauges:
         description: str,
         model: str,
         labels: pa.StringArray,
-        values: Floats | Sequence[float | None],
+        values: Floats,
     ) -> None:
         """`labels` come from `written`."""
         family = self._families.get(name) or self._families.setdefault(name, _Family(description))
@@ -55,21 +59,44 @@ class Gauges:
         family.labels.append(labels)
         family.values.append(values)
 
+    def add_one(
+        self,
+        name: str,
+        description: str,
+        model: str,
+        labels: Mapping[str, str],
+        value: float | None,
+    ) -> None:
+        """For a metric with a few series a model, which is not worth an array."""
+        if value is not None and math.isfinite(value):
+            lines = self._singles.setdefault(name, [_header(name, description)])
+            lines.append(f"{_start(name, model)}{_labels(labels, labels.values())}{value:.15g}\n")
+
     def render(self) -> bytes:
-        families = self._families.items()
-        return b"".join(part for name, own in families for part in _text(f"fairmon_{name}", own))
+        parts = [part for name, family in self._families.items() for part in _text(name, family)]
+        parts += ["".join(lines).encode() for lines in self._singles.values()]
+        return b"".join(parts)
+
+
+def _header(name: str, description: str) -> str:
+    return f"# HELP fairmon_{name} {description}\n# TYPE fairmon_{name} gauge\n"
+
+
+def _start(name: str, model: str) -> str:
+    return f"fairmon_{name}{{{_pair('model', model)[1:]}"
 
 
 def _text(name: str, family: _Family) -> list[bytes | pa.Buffer]:
-    values = np.concatenate([np.asarray(own, float) for own in family.values])
-    if not len(defined := np.flatnonzero(np.isfinite(values))):
+    values = np.concatenate([np.asarray(part, float) for part in family.values])
+    defined = np.flatnonzero(np.isfinite(values))
+    if not len(defined):
         return []
-    starts = pa.array([f"{name}{{{_pair('model', model)[1:]}" for model in family.models])
-    owners = np.repeat(np.arange(len(starts)), [len(own) for own in family.values])
+    starts = pa.array([_start(name, model) for model in family.models])
+    owners = np.repeat(np.arange(len(starts)), [len(part) for part in family.values])
     labels = pa.concat_arrays(family.labels)
     if len(defined) < len(values):
         owners, labels, values = owners[defined], labels.take(defined), values[defined]
     numbers = pa.array(values).cast(pa.string())
     lines = pc.binary_join_element_wise(starts.take(owners), labels, numbers, "\n", "")
-    header = f"# HELP {name} {family.description}\n# TYPE {name} gauge\n"
+    header = _header(name, family.description)
     return [header.encode(), lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]]

@@ -49,7 +49,7 @@ class Health(Collector):
     joins: Sequence[JoinStatus] = ()
 
     def note_store(self, work: str, problem: str | None) -> None:
-        others = {own: text for own, text in self.store_problems.items() if own != work}
+        others = {kind: text for kind, text in self.store_problems.items() if kind != work}
         self.store_problems = others | {work: problem} if problem else others
 
     def render(self) -> bytes:
@@ -96,7 +96,7 @@ def _join_families(joins: Sequence[JoinStatus]) -> Iterator[Metric]:
     """These come from the store, so every replica shows the same."""
     if not joins:
         return
-    matched: Labelled = {(own.model, own.kind): own.matched for own in joins}
+    matched: Labelled = {(join.model, join.kind): join.matched for join in joins}
     yield _family(
         "join_matched_total", "Records joined to their decision.", matched, "model", "kind"
     )
@@ -105,8 +105,8 @@ def _join_families(joins: Sequence[JoinStatus]) -> Iterator[Metric]:
         ("join_expired_total", "expired", "Whose other side never came."),
     ):
         sides: Labelled = {
-            (own.model, own.kind, side): getattr(own, f"{side}s_{state}")
-            for own in joins
+            (join.model, join.kind, side): getattr(join, f"{side}s_{state}")
+            for join in joins
             for side in ("decision", "record")
         }
         yield _family(name, description, sides, "model", "kind", "side")
@@ -115,6 +115,6 @@ def _join_families(joins: Sequence[JoinStatus]) -> Iterator[Metric]:
 def _family(name: str, description: str, values: Labelled, *labels: str) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"fairmon_{name}", description, labels=labels)
-    for own, value in values.items():
-        family.add_metric(own, value)
+    for series, value in values.items():
+        family.add_metric(series, value)
     return family

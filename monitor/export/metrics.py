@@ -1,5 +1,7 @@
 """A Report as metrics. Labels rarely change, so each set is written once and kept."""
 
+import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +11,10 @@ from monitor.config.durations import format_duration
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export.exposition import Gauges, written
-from monitor.signals.report import Incident, Labels, ModelReport, Report, Verdict
+from monitor.export.reports.alerts import headline, measure_name
+from monitor.export.reports.status import JUDGED, MAIN_SIGNALS, VERDICTS, releases_of
+from monitor.incidents.events import Event, without_people
+from monitor.signals.report import Evidence, Incident, Labels, ModelReport, Report, Verdict
 from monitor.stats.arrays import Floats
 
 _ALERT = ("signal", "attribute", "group")
@@ -22,33 +27,41 @@ _EVIDENCE = {
     "reference_decisions": "reference_n",
     "reference_favorable": "reference_favorable",
 }
-_NO_LABELS = written((), [()])
 
 
-def render_report(report: Report | None, settings: Settings) -> bytes:
+def render_report(report: Report | None, events: Sequence[Event], settings: Settings) -> bytes:
     gauges = Gauges()
     for model in settings.models:
         _add_settings(gauges, model)
-    for own in report.models if report else ():
-        _add_readings(gauges, own)
-        _add_verdicts(gauges, own)
+    for model_report in report.models if report else ():
+        _add_readings(gauges, model_report)
+        _add_verdicts(gauges, model_report)
+        _add_releases(gauges, model_report)
+    for event in events:
+        _add_event(gauges, event, settings.windows)
+        for alert in event.alerts:
+            _add_alert(gauges, alert, event, settings.windows)
     return gauges.render()
 
 
 def _add_settings(gauges: Gauges, model: Model) -> None:
-    owner = written(("owner",), [(model.owner,)])
-    gauges.add("model_info", "A model that is watched.", model.name, owner, [1])
-    gauges.add("floor", "The DI under which di_floor fires.", model.name, _NO_LABELS, [model.floor])
+    gauges.add_one("model_info", "A model that is watched.", model.name, {"owner": model.owner}, 1)
+    gauges.add_one("floor", "The DI under which di_floor fires.", model.name, {}, model.floor)
 
 
 def _add_readings(gauges: Gauges, report: ModelReport) -> None:
-    model, version = report.model, report.baseline_version
-    gauges.add("baseline_version", "The DI baseline in use.", model, _NO_LABELS, [version])
-    references = written(("attribute", "reference"), report.references.items())
-    ones = [1] * len(references)
-    gauges.add(
-        "reference_info", "The group that others are compared with.", model, references, ones
-    )
+    model = report.model
+    for name, description, value in (
+        ("baseline_version", "The DI baseline in use.", report.baseline_version),
+        ("model_evaluation_ok", "Whether it could be evaluated.", report.failure is None),
+        ("model_last_decision_timestamp_seconds", "Its latest decision.", report.last_decision),
+    ):
+        gauges.add_one(name, description, model, {}, value)
+    for attribute, reference in report.references.items():
+        named = {"attribute": attribute, "reference": reference}
+        gauges.add_one(
+            "reference_info", "The group that others are compared with.", model, named, 1
+        )
     for (name, description, names), parts in report.readings.items():
         for series in parts:
             labels = _of_series(names, series.labels)
@@ -66,29 +79,114 @@ def _of_series(names: tuple[str, ...], labels: Labels) -> pa.StringArray:
 
 
 def _add_verdicts(gauges: Gauges, report: ModelReport) -> None:
-    firing = tuple((own.signal, own.attribute, own.group) for own in report.firing)
-    model, (states, alerts, active) = report.model, _of_verdicts(report.verdicts, firing)
+    model = report.model
+    firing = tuple((alert.signal, alert.attribute, alert.group) for alert in report.firing)
+    states, alerts, active = _of_verdicts(tuple(verdict[:4] for verdict in report.verdicts), firing)
     gauges.add("state", "The present state of a comparison.", model, states, np.ones(len(states)))
     gauges.add("alert_active", "Whether the alert fires.", model, alerts, active)
-    for labels, incident in zip(firing, report.firing, strict=True):
-        _add_evidence(gauges, labels, incident)
+    judged = any(_is_judged(verdict) for verdict in report.verdicts)
+    gauges.add_one("model_judged", "Whether any DI or measure is judged now.", model, {}, judged)
 
 
-@lru_cache(maxsize=2048)
+def _is_judged(verdict: Verdict) -> bool:
+    return verdict.signal in MAIN_SIGNALS and verdict.state in JUDGED
+
+
+@lru_cache(maxsize=512)
 def _of_verdicts(
-    verdicts: tuple[Verdict, ...], firing: tuple[tuple[str, str, str], ...]
+    states: tuple[tuple[str, ...], ...], firing: tuple[tuple[str, ...], ...]
 ) -> tuple[pa.StringArray, pa.StringArray, Floats]:
     """The labels of the states, and those of the alerts with their values."""
-    active = dict.fromkeys((own[:3] for own in verdicts), 0.0) | dict.fromkeys(firing, 1.0)
-    states = written((*_ALERT, "state"), [verdict[:4] for verdict in verdicts])
-    return states, written(_ALERT, active), np.array([*active.values()])
+    active = dict.fromkeys((state[:3] for state in states), 0.0) | dict.fromkeys(firing, 1.0)
+    return (
+        written((*_ALERT, "state"), states),
+        written(_ALERT, active),
+        np.array([*active.values()]),
+    )
 
 
-def _add_evidence(gauges: Gauges, alert: tuple[str, ...], incident: Incident) -> None:
-    model, evidence, labels = incident.model, incident.evidence, written(_ALERT, [alert])
-    facts = incident.id, format_duration(evidence.window), evidence.reference or ""
-    info = written((*_ALERT, "incident", "window", "reference"), [(*alert, *facts)])
-    gauges.add("alert_info", "The incident of a firing alert.", model, info, [1])
-    for name, field in _EVIDENCE.items():
+def _add_releases(gauges: Gauges, report: ModelReport) -> None:
+    for release in releases_of(report):
+        labels = {name: getattr(release, name) for name in ("attribute", "group", "old", "new")}
+        labels["shadow"] = _flag(release.shadow)
+        for verdict in VERDICTS:
+            gauges.add_one(
+                "version_verdict",
+                "1 for the present verdict on the new version.",
+                report.model,
+                labels | {"verdict": verdict},
+                verdict == release.verdict,
+            )
+        old, new = release.old_di, release.new_di
+        lower, upper = release.ci or (None, None)
+        for name, description, value in (
+            (
+                "di_ratio",
+                "The new DI over the old.",
+                new / old if old and new is not None else None,
+            ),
+            ("di_ratio_ci_lower", "The lower limit of that ratio.", lower),
+            ("di_ratio_ci_upper", "The upper limit of that ratio.", upper),
+            ("decisions_needed", "About how many more would settle it.", release.needed),
+        ):
+            gauges.add_one(f"version_{name}", description, report.model, labels, value)
+
+
+def _add_event(gauges: Gauges, event: Event, windows: Sequence[float]) -> None:
+    """`incident_open` has only labels that last, since Alertmanager notifies when one changes."""
+    leader, evidence = event.leader, event.present or event.foremost.evidence
+
+    def add(name: str, description: str, value: float | None, **labels: str) -> None:
+        named = {"incident": leader.id} | labels
+        gauges.add_one(f"incident_{name}", description, leader.model, named, value)
+
+    if not event.planned:
+        lasting = _identity(leader) | {"severity": event.severity}
+        add("open", "An event that notifies.", 1, escalation=str(event.escalation), **lasting)
+    words = {"headline": headline(event.foremost), "measure": measure_name(evidence)}
+    words |= _context(evidence, windows) | {"missed": _flag(event.end is not None)}
+    add("info", "What an event is about.", 1, **words)
+    add("acknowledged", "Whether reminders are stopped.", event.acknowledgement is not None)
+    add("alerts", "The alerts that it consists of.", len(event.alerts))
+    add("start_timestamp_seconds", "When its first alert began.", event.start)
+    if event.cause:
+        add("cause", "Its likeliest cause.", 1, cause=event.cause.cause, text=event.cause.finding)
+    for name, value in _figures(evidence).items():
+        add(name, f"As it stands now: {name.replace('_', ' ')}.", value)
+
+
+def _add_alert(gauges: Gauges, alert: Incident, event: Event, windows: Sequence[float]) -> None:
+    labels = _identity(alert) | {"incident": alert.id}
+    facts = _context(alert.evidence, windows) | {
+        "severity": alert.severity,
+        "part_of": alert.part_of or "",
+        "acknowledged": _flag(event.acknowledgement is not None),
+        "planned": _flag(alert.planned),
+        "missed": _flag(alert.end is not None),
+    }
+    gauges.add_one("alert_info", "The incident of an alert.", alert.model, labels | facts, 1)
+    for name, value in _figures(alert.evidence).items():
         description = f"When the alert began: {name.replace('_', ' ')}."
-        gauges.add(f"alert_{name}", description, model, labels, [getattr(evidence, field)])
+        gauges.add_one(f"alert_{name}", description, alert.model, labels, value)
+
+
+def _identity(alert: Incident) -> dict[str, str]:
+    return {name: getattr(alert, name) for name in _ALERT}
+
+
+def _context(evidence: Evidence, windows: Sequence[float]) -> dict[str, str]:
+    nearest = min(windows, key=lambda window: abs(math.log(window / evidence.window)))
+    return {
+        "window": format_duration(evidence.window),
+        "shown_window": format_duration(nearest),
+        "reference": evidence.reference or "",
+    }
+
+
+def _figures(evidence: Evidence) -> dict[str, float | None]:
+    shown = without_people(evidence)
+    return {name: getattr(shown, field) for name, field in _EVIDENCE.items()}
+
+
+def _flag(value: bool) -> str:
+    return "true" if value else "false"

@@ -9,6 +9,8 @@ from starlette.responses import HTMLResponse, Response
 from monitor.config.model import Model
 from monitor.export.rendering.json import dumps
 from monitor.export.reports.status import status_of
+from monitor.incidents.actions import event_of
+from monitor.incidents.events import open_events
 from monitor.web.monitor import Monitor
 
 
@@ -19,7 +21,12 @@ class Pages:
 
     def status(self, _: Request) -> Response:
         monitor = self._monitor
-        status = status_of(monitor.settings, monitor.report, monitor.health)
+        status = status_of(
+            monitor.settings,
+            monitor.report,
+            open_events(monitor.store, monitor.report) if monitor.report else (),
+            monitor.health,
+        )
         return Response(dumps(status), media_type="application/json")
 
     def overview(self, _: Request) -> Response:
@@ -43,7 +50,7 @@ class Pages:
             found = explain(settings, store, request.path_params["id"], self._monitor.clock())
             if found is None:
                 raise HTTPException(404, "no incident has this id")
-            return HTMLResponse(page(document(found, settings, store, drawn=True)))
+            return HTMLResponse(page(document(found, event_of(store, found.incident), drawn=True)))
 
     def card(self, request: Request) -> Response:
         from monitor.export.reports.audit.card import current_card

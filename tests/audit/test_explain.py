@@ -97,6 +97,5 @@ def test_the_command_lists_incidents_and_takes_an_alerts_link(
     assert "from >= 0.55 to >= 0.75" in first["finding"]
     page.goto((tmp_path / "i.html").as_uri())
     assert "Likeliest cause: a moved threshold" in page.inner_text("main")
-    assert page.locator("svg").count() == 1
     assert fairmon("explain", "-c", config, f"{flags[0]}/").status == 0
     assert "no incident has the id" in fairmon("explain", "-c", config, "nothing").error

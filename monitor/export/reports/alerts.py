@@ -1,19 +1,60 @@
-"""Alerts, as every report gives them."""
+"""Alerts and their record, in the words and the JSON that every page and report uses."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from monitor.config.durations import format_duration
 from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Cell, Document, Link, Paragraph, Table
+from monitor.export.rendering.document import Badge, Cell, Document, Paragraph, Table
 from monitor.export.rendering.json import rfc3339
+from monitor.incidents.events import Event, departure, is_volume, without_people
 from monitor.signals.report import Evidence, Incident
 from monitor.store.record import Entry
+
+_HEADLINES = {
+    "di_drift": "The {rate} of {who} {moved} against {reference}",
+    "di_floor": "The {rate} of {who} is below the floor, against {reference}",
+    "di_trend": "The {rate} of {who} {moved} over weeks against {reference}",
+    "sample_size": "Decisions for {who} fell below the usual number",
+    "no_data": "Decisions stopped",
+    "group_mix": "The share of decisions for {who} {moved}",
+    "outcome_rate": "The {rate} of all groups together {moved}",
+    "measure_gap": "The {detail} of {who} {moved} against {reference}",
+    "version_gap": "Version {detail} is worse for {who}",
+    "score_drift": "The scores of {who} shifted",
+    "review_agreement": "Reviewers depart from the model differently for {who}",
+    "error_rate_gap": "The error rates of {who} moved against {reference}",
+}
+_FAULTS = {
+    "rejected": "More records than usual were rejected",
+    "repeated": "More records than usual were sent twice",
+    "late": "More records than usual came late",
+    "clock": "Decisions are dated by a wrong clock",
+}
+_MEASURES = {
+    "disparate_impact": "DI",
+    "group_decisions": "Decisions",
+    "model_decisions": "Decisions",
+    "group_share": "Share of decisions",
+    "favorable_rate": "Favourable rate",
+}
+ACTIONS = {
+    "note": "Note",
+    "ack": "Acknowledged",
+    "worse": "Got worse",
+    "fixed": "Closed as fixed",
+    "intended": "Closed as intended",
+    "false_alarm": "Closed as a false alarm",
+    "plan": "Planned change",
+    "baseline": "New baseline accepted",
+    "settings": "Settings changed",
+    "delete": "Counts deleted",
+}
+_ENDINGS = ACTIONS | {"recovered": "Recovered", "settings": "Ended by a change of settings"}
 
 
 def alert_json(incident: Incident, record: Sequence[Entry] = ()) -> dict[str, Any]:
     """`record` may hold other incidents' entries too. Those of its event's leader are its own."""
-    evidence = incident.evidence
     return {
         "model": incident.model,
         "signal": incident.signal,
@@ -22,7 +63,7 @@ def alert_json(incident: Incident, record: Sequence[Entry] = ()) -> dict[str, An
         "start": rfc3339(incident.start),
         "end": incident.end and rfc3339(incident.end),
         "id": incident.id,
-        "evidence": evidence._asdict() | {"window": format_duration(evidence.window)},
+        "evidence": evidence_json(incident.evidence),
         "baseline_version": incident.baseline_version,
         "settings_hash": incident.settings_hash,
         "severity": incident.severity,
@@ -39,8 +80,22 @@ def alert_json(incident: Incident, record: Sequence[Entry] = ()) -> dict[str, An
     }
 
 
+def alerts_json(events: Sequence[Event]) -> list[dict[str, Any]]:
+    return [alert_json(alert, event.record) for event in events for alert in event.alerts]
+
+
+def evidence_json(evidence: Evidence) -> dict[str, Any]:
+    return without_people(evidence)._asdict() | {"window": format_duration(evidence.window)}
+
+
 def entry_json(entry: Entry) -> dict[str, Any]:
     return {"time": rfc3339(entry.time), "by": entry.by, "action": entry.action, "text": entry.text}
+
+
+def change_json(entry: Entry) -> dict[str, Any]:
+    """An entry about a model, with the period that was planned, accepted or deleted."""
+    period = {"from": entry.start and rfc3339(entry.start), "to": entry.end and rfc3339(entry.end)}
+    return {"model": entry.model} | entry_json(entry) | period
 
 
 def subject(incident: Incident) -> str:
@@ -49,33 +104,147 @@ def subject(incident: Incident) -> str:
     return incident.group or "all decisions"
 
 
+def headline(incident: Incident) -> str:
+    """Who is affected and how, with no figure, so that it stays true while the alert lasts."""
+    evidence = incident.evidence
+    if incident.signal == "data_quality" and incident.group in _FAULTS:
+        return _FAULTS[incident.group]
+    pattern = _HEADLINES.get(incident.signal, "{signal} fired for {who}")
+    if evidence.measure == "adverse_ratio":
+        pattern = "Unfavourable decisions are far more common for {who} than for {reference}"
+    is_step = evidence.detail and incident.signal.startswith(("di_", "outcome_"))
+    told = pattern.format(
+        signal=incident.signal,
+        who=subject(incident) if incident.attribute else incident.group or "all groups",
+        reference=evidence.reference or "the reference",
+        rate=f"rate of '{evidence.detail}' or better" if is_step else "favourable rate",
+        detail=evidence.detail,
+        moved="rose" if (departure(evidence) or 0) > 0 else "fell",
+    )
+    return f"{told}, in {evidence.stratum}" if evidence.stratum else told
+
+
+def measure_name(evidence: Evidence) -> str:
+    if evidence.measure == "measure_gap":
+        return f"Gap in {evidence.detail}"
+    return _MEASURES.get(evidence.measure, evidence.measure.replace("_", " ").capitalize())
+
+
+def written(evidence: Evidence, value: float | None) -> str:
+    """A value of the evidence's measure, in its unit."""
+    if is_volume(evidence):
+        return numbers.count(value)
+    if evidence.measure.endswith(("_share", "_rate")):
+        return numbers.percent(value)
+    return numbers.ratio(value, 2) if measure_name(evidence) == "DI" else numbers.figure(value)
+
+
+def expectation(evidence: Evidence) -> str:
+    """The band, as in `0.84 to 1.05` or `at least 0.80`."""
+    lower, upper = written(evidence, evidence.lower), written(evidence, evidence.upper)
+    if is_volume(evidence) and evidence.expected is not None:
+        return f"about {written(evidence, evidence.expected)}"
+    if evidence.upper is None:
+        return "-" if evidence.lower is None else f"at least {lower}"
+    return f"at most {upper}" if evidence.lower is None else f"{lower} to {upper}"
+
+
 def finding(evidence: Evidence) -> str:
-    name = evidence.measure.replace("disparate_impact", "DI").replace("_", " ")
-    lower, upper = map(numbers.figure, (evidence.lower, evidence.upper))
-    band = f"band {lower} to {upper}"
-    if evidence.lower is None or evidence.upper is None:
-        band = f"limit {upper if evidence.lower is None else lower}"
+    """As in `DI 0.35 over 2 hours, expected 0.84 to 1.05`."""
+    evidence = without_people(evidence)
+    value, window = written(evidence, evidence.value), numbers.length(evidence.window)
+    told = f"{measure_name(evidence)} {value} over {window}"
+    if is_volume(evidence):
+        told = f"{value if evidence.value else 'No'} decisions in {window}"
+    elif evidence.value is None:
+        told = f"Too few decisions in {window} for a figure"
+    expected = expectation(evidence)
+    return told if expected == "-" else f"{told}, expected {expected}"
+
+
+def rates_behind(alert: Incident, evidence: Evidence) -> str:
+    """The two rates that a DI is made of, as a sentence. Empty for other measures."""
+    evidence = without_people(evidence)
+    if evidence.measure != "disparate_impact" or not evidence.reference_n:
+        return ""
+    if evidence.favorable is None or evidence.reference_favorable is None:
+        return ""
     return (
-        f"{name} {numbers.figure(evidence.value)} over {format_duration(evidence.window)}, {band}"
+        f"{evidence.favorable / evidence.n:.0%} of {evidence.n:,.0f} decisions for {alert.group}"
+        f" were favourable, against {evidence.reference_favorable / evidence.reference_n:.0%}"
+        f" of {evidence.reference_n:,.0f} for {evidence.reference}."
     )
 
 
-def alerts_table(incidents: Sequence[Incident], linked: bool = False) -> Table:
+def severity_badge(event: Event) -> Badge:
+    if event.planned:
+        return Badge("Planned")
+    return Badge("Page", "bad") if event.severity == "page" else Badge("Ticket", "warn")
+
+
+def outcome(event: Event) -> str:
+    """Where it stands, or how it ended and on whose word."""
+    if event.end is None:
+        seen = event.acknowledgement
+        return f"Firing, acknowledged by {seen.by}" if seen else "Firing"
+    if event.closing:
+        return f"{ACTIONS[event.closing.action]} by {event.closing.by}"
+    return _ENDINGS.get(event.leader.ended_as or "", "Ended")
+
+
+def period_of(entry: Entry) -> str:
+    """What a plan, an acceptance or a deletion covers. Empty for other entries."""
+    if entry.start is None:
+        return "" if entry.end is None else f"until {numbers.moment(entry.end)}"
+    if entry.end is None:
+        return f"from {numbers.moment(entry.start)}"
+    return f"{numbers.moment(entry.start)} to {numbers.moment(entry.end)}"
+
+
+def alerts_table(incidents: Sequence[Incident]) -> Table:
+    """A row for each event, or for an alert whose event's leader is not among them."""
+    names = {incident.id for incident in incidents}
+    members: dict[str, list[Incident]] = {}
+    for incident in sorted(incidents, key=lambda incident: incident.part_of in names):
+        leader = incident.part_of if incident.part_of in names else None
+        members.setdefault(leader or incident.id, []).append(incident)
+    rows: list[list[Cell]] = []
+    for alerts in members.values():
+        event = Event(alerts[0], alerts)
+        lasted = "still firing" if event.end is None else numbers.length(event.end - event.start)
+        start = numbers.moment(event.start)
+        rows.append(
+            [
+                what_happened(event),
+                severity_badge(event),
+                start,
+                lasted,
+                finding(alerts[0].evidence),
+            ]
+        )
+    return Table(["What happened", "Raised as", "Start", "Lasted", "At its start"], rows)
+
+
+def what_happened(event: Event) -> str:
+    others = len(event.alerts) - 1
+    related = f", and {numbers.plural(others, 'related alert')}" if others else ""
+    return f"{headline(event.foremost)} ({event.foremost.signal}{related})"
+
+
+def listing(events: Sequence[Event]) -> Document:
     rows: list[list[Cell]] = [
         [
-            Link(own.signal, f"/incidents/{own.id}") if linked else own.signal,
-            subject(own),
-            numbers.moment(own.start),
-            "still firing" if own.end is None else numbers.length(own.end - own.start),
-            finding(own.evidence),
+            event.leader.id,
+            event.leader.model,
+            severity_badge(event),
+            what_happened(event),
+            numbers.moment(event.start),
+            outcome(event),
+            "\n".join(
+                f"{ACTIONS[entry.action]}, {entry.by}: {entry.text}" for entry in event.record
+            ),
         ]
-        for own in incidents
+        for event in events
     ]
-    return Table(["Signal", "Of", "Start", "Lasted", "At its start"], rows)
-
-
-def listing(incidents: Sequence[Incident]) -> Document:
-    table = alerts_table(incidents)
-    rows = [[own.id, own.model, *row] for own, row in zip(incidents, table.rows, strict=True)]
-    listed = Table(["Id", "Model", *table.headings], rows)
-    return Document("Incidents", [listed if rows else Paragraph("None is recorded.")])
+    table = Table(["Id", "Model", "Raised as", "What happened", "Start", "Now", "Record"], rows)
+    return Document("Incidents", [table if rows else Paragraph("None is recorded.")])

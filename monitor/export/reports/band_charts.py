@@ -1,28 +1,202 @@
-"""Each group's DI in its band, with its alerts marked."""
+"""A figure in its band over time, as SVG that the stylesheet colours. A chart takes a millisecond.
 
-from collections.abc import Sequence
+The lines stretch with the page, and the text, which is placed in percent, keeps its size.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
 import numpy as np
+from markupsafe import Markup, escape
+from numpy.typing import ArrayLike
 
-from monitor.export.rendering.charts import band_chart
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.export.rendering.document import Charts
 from monitor.signals.curves import Curve
 from monitor.signals.report import Incident
+from monitor.stats.arrays import Floats
 
-_MOST = 24
+Spans = Iterable[tuple[float, float | None]]
+
+_STEPS = [
+    *(MINUTE * minutes for minutes in (1, 2, 5, 15, 30)),
+    *(HOUR * hours for hours in (1, 2, 3, 6, 12)),
+    *(DAY * days for days in (1, 2, 4)),
+    *(WEEK * weeks for weeks in (1, 2, 4)),
+]
+_MOST_TICKS = 5
 
 
 def band_charts(curves: Sequence[Curve], floor: float, alerts: Sequence[Incident]) -> Charts:
-    """Past `_MOST`, the groups with alerts come first."""
+    """Each group's DI with a key. Groups with alerts come first."""
+    spans = alert_spans(alerts)
+    figures = []
+    for curve in sorted(curves, key=lambda curve: curve.key not in spans):
+        attribute, group = curve.key
+        chart = curve_plot(curve, floor, spans.get(curve.key, ())) + key("DI")
+        figures.append((f"{attribute}: {group} against {curve.reference}", chart))
+    return Charts(figures)
+
+
+def alert_spans(
+    alerts: Iterable[Incident],
+) -> dict[tuple[str, str], list[tuple[float, float | None]]]:
+    """By attribute and group, when DI was out of its band."""
     spans: dict[tuple[str, str], list[tuple[float, float | None]]] = {}
     for alert in alerts:
         if alert.signal == "di_drift":
             spans.setdefault((alert.attribute, alert.group), []).append((alert.start, alert.end))
-    defined = [curve for curve in curves if np.isfinite(curve.values).any()]
-    figures = []
-    for own in sorted(defined, key=lambda curve: curve.key not in spans)[:_MOST]:
-        chart = band_chart(
-            own.times, own.values, own.lower, own.upper, floor, spans.get(own.key, ())
+    return spans
+
+
+def curve_plot(curve: Curve, floor: float, spans: Spans) -> Markup:
+    return band_plot(curve.times, curve.values, curve.lower, curve.upper, floor, spans)
+
+
+def key(measure: str, floor: bool = True, beside: str = "") -> Markup:
+    """`measure` names the line, and `beside` a second one."""
+    names = {"value": measure, "beside": beside, "band": "Expected band"}
+    names |= {"floor": "Floor" if floor else "", "alert": "Alert"}
+    marks = [
+        f'<span><i class="{mark}"></i>{escape(name)}</span>' for mark, name in names.items() if name
+    ]
+    return Markup(f'<div class="key">{"".join(marks)}<span>Times in UTC</span></div>')
+
+
+def band_plot(
+    times: ArrayLike,
+    values: ArrayLike,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    floor: float | None = None,
+    spans: Spans = (),
+    beside: ArrayLike | None = None,
+    marks: Iterable[tuple[float, str]] = (),
+) -> Markup:
+    """Times are epoch seconds, and `spans` are marked as alerts. NaN or None leaves a gap.
+
+    `beside` is a second, grey line, and `marks` are labelled upright lines.
+    """
+    times, line, low, high = (np.asarray(series, float) for series in (times, values, lower, upper))
+    defined = np.isfinite(line)
+    if not defined.any():
+        return Markup('<p class="muted">Too few decisions in this period to draw.</p>')
+    first, length = times[0], times[-1] - times[0] or 1
+    second = np.asarray(line * np.nan if beside is None else beside, float)
+    bottom, top = _limits(np.r_[line, second], low, high, floor)
+
+    def across(time: ArrayLike) -> Floats:
+        return _percent(time, first, first + length)
+
+    def down(value: ArrayLike) -> Floats:
+        return _percent(value, top, bottom)
+
+    x, y = across(times), down(line)
+    parts = [_rule("rule", float(down(level)), label) for level, label in _levels(bottom, top)]
+    parts += [
+        f'<text x="{across(time):.1f}%" y="100%" dy="18" text-anchor="middle">{label}</text>'
+        for time, label in _ticks(first, times[-1])
+    ]
+    # A band with one edge only reaches to the chart's other side.
+    low_y, high_y = np.nan_to_num(down(low), nan=100), np.nan_to_num(down(high), nan=0)
+    band = "".join(
+        _path(np.r_[x[run], x[run][::-1]], np.r_[high_y[run], low_y[run][::-1]]) + "z"
+        for run in _runs(np.isfinite(low) | np.isfinite(high))
+    )
+    lines = _line("beside", x, down(second)) + _line("value", x, y)
+    parts.append(
+        '<svg viewBox="0 0 100 100" preserveAspectRatio="none" overflow="visible">'
+        f'<path class="band" d="{band}"/>{lines}</svg>'
+    )
+    for start, end in spans:
+        if (end or math.inf) >= first and start <= times[-1]:
+            left, right = across([start, end or times[-1]])
+            left, width = min(left, 99.2), max(right - left, 0.8)
+            parts.append(
+                f'<rect class="alert" x="{left:.1f}%" width="{width:.1f}%" height="100%"/>'
+            )
+    parts += [_upright(float(across(time)), label) for time, label in marks]
+    if floor is not None:
+        parts.append(_rule("floor", float(down(floor)), ""))
+    parts.append(
+        f'<circle class="last" cx="{x[defined][-1]:.1f}%" cy="{y[defined][-1]:.1f}%" r="3"/>'
+    )
+    told = (
+        f"From {line[defined][0]:.3g} to {line[defined][-1]:.3g}, lowest {line[defined].min():.3g}"
+    )
+    return Markup(
+        f'<div class="plot"><svg role="img" aria-label="{told}">{"".join(parts)}</svg></div>'
+    )
+
+
+def _percent(values: ArrayLike, start: float, end: float) -> Floats:
+    placed: Floats = np.clip(100 * (np.asarray(values, float) - start) / (end - start), 0, 100)
+    return placed
+
+
+def _rule(kind: str, y: float, label: str) -> str:
+    line = f'<line class="{kind}" x2="100%" y1="{y:.1f}%" y2="{y:.1f}%"/>'
+    return line + f'<text x="-7" y="{y:.1f}%" dy="4" text-anchor="end">{label}</text>' * bool(label)
+
+
+def _upright(x: float, label: str) -> str:
+    side = 'dx="-4" text-anchor="end"' if x > 50 else 'dx="4"'
+    line = f'<line class="mark" x1="{x:.1f}%" x2="{x:.1f}%" y2="100%"/>'
+    return f'{line}<text x="{x:.1f}%" y="10" {side}>{escape(label)}</text>'
+
+
+def _line(kind: str, x: Floats, y: Floats) -> str:
+    # A step of no length shows a lone point as a dot.
+    path = "".join(_path(x[run], y[run]) + "h0" for run in _runs(np.isfinite(y)))
+    return f'<path class="{kind}" d="{path}"/>'
+
+
+def _path(x: Floats, y: Floats) -> str:
+    return "M" + " ".join(map("{:.1f},{:.1f}".format, x.tolist(), y.tolist()))
+
+
+def _runs(defined: np.ndarray) -> list[slice]:
+    edges = np.flatnonzero(np.diff(np.r_[False, defined, False]))
+    return [slice(start, end) for start, end in edges.reshape(-1, 2)]
+
+
+def _limits(line: Floats, low: Floats, high: Floats, floor: float | None) -> tuple[float, float]:
+    """All of the line and the band's usual extent: where data is thin, a band is vast."""
+    values = line[np.isfinite(line)]
+    shown = [values.min(), values.max(), *([] if floor is None else [floor])]
+    shown += [np.median(edge[np.isfinite(edge)]) for edge in (low, high) if np.isfinite(edge).any()]
+    bottom, top = float(min(shown)), float(max(shown))
+    margin = 0.12 * (top - bottom) or 0.1 * max(abs(top), 1)
+    return (max(bottom - margin, 0) if bottom >= 0 else bottom - margin), top + margin
+
+
+def _levels(bottom: float, top: float) -> list[tuple[float, str]]:
+    """Two to four round values, with their labels."""
+    least = (top - bottom) / 4
+    power = 10.0 ** math.floor(math.log10(least))
+    step = next(size * power for size in (1, 2, 5, 10) if size * power >= least)
+    unit, suffix = (1e6, "M") if step >= 1e6 else (1e3, "k") if step >= 1e3 else (1, "")
+    digits = max(0, -math.floor(math.log10(step / unit)))
+    levels = [step * count for count in range(math.ceil(bottom / step), math.floor(top / step) + 1)]
+    return [(level, f"{level / unit:z.{digits}f}{suffix}") for level in levels]
+
+
+def _ticks(first: float, last: float) -> list[tuple[float, str]]:
+    """Round times with their labels, which keep clear of the chart's right edge."""
+    length = last - first
+    step = next((step for step in _STEPS if length / step <= _MOST_TICKS), None)
+    if step:
+        times = np.arange(math.ceil(first / step) * step, last, step)
+    else:
+        start, end = (
+            np.datetime64(int(time), "s").astype("datetime64[M]") for time in (first, last)
         )
-        figures.append((f"{own.key.attribute}: {own.key.group} against {own.reference}", chart))
-    return Charts(figures)
+        months = np.arange(start + 1, end + 1).astype("datetime64[s]").astype(float)
+        times = months[:: math.ceil(len(months) / (_MOST_TICKS - 1))]
+    ticks = []
+    for time in times[times <= last - 0.04 * length]:
+        moment = datetime.fromtimestamp(time, UTC)
+        label = f"{moment:%H:%M}" if time % DAY else f"{moment.day} {moment:%b}"
+        ticks.append((float(time), label if step else f"{moment:%b %Y}"))
+    return ticks

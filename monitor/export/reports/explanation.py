@@ -1,107 +1,135 @@
 """Why an alert fired, as JSON and as a document."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
-from monitor.config.durations import HOUR, format_duration
-from monitor.config.settings import Settings
 from monitor.explaining.cause import LIKELY, Cause
 from monitor.explaining.explanation import Explanation
+from monitor.explaining.figures import Figure
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import (
     Badge,
     Cell,
+    Charts,
     Document,
     Heading,
     Paragraph,
     Part,
     Table,
     numeric,
+    section,
 )
 from monitor.export.rendering.json import rfc3339
-from monitor.export.reports.alerts import alert_json, finding, subject
-from monitor.signals.evaluator import Evaluator
-from monitor.store.store import Store
+from monitor.export.reports.alerts import (
+    ACTIONS,
+    alert_json,
+    finding,
+    headline,
+    measure_name,
+    outcome,
+    rates_behind,
+)
+from monitor.export.reports.band_charts import band_plot, key
+from monitor.incidents.events import Event
+from monitor.signals.report import Incident
 
 _WRITTEN = {"count": numbers.count, "share": numbers.percent, "number": numbers.figure}
-_POINTS = 200
 
 
-def as_json(own: Explanation) -> dict[str, Any]:
+def as_json(explanation: Explanation, event: Event) -> dict[str, Any]:
     return {
-        "incident": alert_json(own.incident),
-        "before": list(map(rfc3339, own.before)),
-        "during": list(map(rfc3339, own.during)),
-        "figures": own.figures,
-        "causes": own.causes,
+        "incident": alert_json(explanation.incident, event.record),
+        "before": list(map(rfc3339, explanation.before)),
+        "during": list(map(rfc3339, explanation.during)),
+        "figures": explanation.figures,
+        "causes": explanation.causes,
     }
 
 
-def document(own: Explanation, settings: Settings, store: Store, drawn: bool) -> Document:
-    incident, first = own.incident, own.causes[0]
-    state = "Still firing" if incident.end is None else f"Ended {numbers.moment(incident.end)}"
+def document(explanation: Explanation, event: Event, drawn: bool) -> Document:
+    alert, cause = explanation.incident, explanation.likeliest
+    began = f"It was raised at {numbers.moment(alert.start)}: {finding(alert.evidence)}."
+    record = [
+        [numbers.moment(entry.time), entry.by, ACTIONS[entry.action], entry.text]
+        for entry in event.record
+    ]
     parts: list[Part] = [
         Paragraph(
-            f"{subject(incident)}: {finding(incident.evidence)}."
-            f" It began {numbers.moment(incident.start)}.",
-            "bad" if incident.end is None else "note",
-            f"{state}.",
+            f"{began} {rates_behind(alert, alert.evidence)}",
+            "bad" if event.end is None else "note",
+            f"{outcome(event)}.",
         ),
-        Paragraph(first.finding, "note", f"Likeliest cause: {first.title.lower()}.")
-        if (first.weight or 0) >= LIKELY
-        else Paragraph(first.finding, "note", "The counts show no clear cause."),
-        *(_chart(own, settings, store) if drawn else ()),
-        Heading("Before and during"),
-        Paragraph(
-            "Before is {} to {}. During is {} to {}.".format(
-                *map(numbers.moment, (*own.before, *own.during))
-            ),
-            "muted",
-        ),
-        Table(
-            ["", *numeric("Before", "During")],
-            [
-                [each.name, *map(_WRITTEN[each.unit], (each.before, each.during))]
-                for each in own.figures
-            ],
-        ),
+        Paragraph(cause.finding, "note", f"Likeliest cause: {lowered(cause.title)}.")
+        if cause
+        else Paragraph(explanation.causes[0].finding, "note", "The counts show no clear cause."),
+        *([Charts([chart_of(alert)])] if drawn and alert.chart else []),
+        Heading("The figures"),
+        Paragraph(periods_of(explanation), "muted"),
+        figures_table(explanation),
         Heading("Causes, the likeliest first"),
-        Table(["Cause", "", "What the counts show"], [_row(cause) for cause in own.causes]),
-        Paragraph(
-            f"Incident {incident.id}; owner {own.model.owner}; baseline version"
-            f" {incident.baseline_version or 'none'}; settings {incident.settings_hash}.",
-            "muted",
-        ),
+        causes_table(explanation),
+        *section("Record", ["When", "Who", "What", "Why"], record),
+        Paragraph(provenance(alert), "muted"),
     ]
-    return Document(f"{incident.signal} in {incident.model}", parts)
+    return Document(f"{alert.model}: {headline(alert)}", parts)
 
 
-def _row(cause: Cause) -> list[Cell]:
-    if cause.cause == "business":
-        badge = Badge("open")
-    elif cause.weight is None:
-        badge = Badge("cannot tell", "warn")
-    elif cause.weight >= LIKELY:
-        badge = Badge("likely", "bad")
-    else:
-        badge = Badge("in part", "warn") if cause.weight >= LIKELY / 2 else Badge("no sign")
-    return [cause.title, badge, cause.finding]
+def lowered(title: str) -> str:
+    return title[:1].lower() + title[1:]
 
 
-def _chart(own: Explanation, settings: Settings, store: Store) -> Iterator[Part]:
-    from monitor.export.reports.band_charts import band_charts
+def chart_of(alert: Incident) -> tuple[str, Markup]:
+    """The caption and the chart that raised it, in the band of that time."""
+    assert alert.chart
+    measure, window = measure_name(alert.evidence), numbers.length(alert.evidence.window)
+    times, values, lower, upper = np.array(alert.chart, float)
+    plot = band_plot(times, values, lower, upper, spans=[(alert.start, alert.end)])
+    return f"When it was raised: {measure} over {window}", plot + key(measure, floor=False)
 
-    incident, (start, end) = own.incident, own.during
-    if not incident.signal.startswith("di_"):
-        return
-    window = incident.evidence.window
-    first = start - max(3 * (end - start), 6 * window, HOUR / 2)
-    curves = Evaluator(settings, store).curves(
-        own.model.name, np.linspace(first, end, _POINTS), window
+
+def periods_of(explanation: Explanation) -> str:
+    before, during = (
+        " to ".join(map(numbers.moment, span)) for span in (explanation.before, explanation.during)
     )
-    curves = [curve for curve in curves if curve.key == (incident.attribute, incident.group)]
-    if (charts := band_charts(curves, own.model.floor, [incident])).figures:
-        yield Heading(f"DI over the last {format_duration(window)}, in its present band")
-        yield charts
+    told = f"During is {during}."
+    return f"Before is {before}. {told}" if _has_before(explanation.figures) else told
+
+
+def figures_table(explanation: Explanation) -> Table:
+    figures = explanation.figures
+    sides = ("Before", "During") if _has_before(figures) else ("During",)
+    rows = [
+        [figure.name, *(_WRITTEN[figure.unit](getattr(figure, side.lower())) for side in sides)]
+        for figure in figures
+    ]
+    return Table(["", *numeric(*sides)], rows)
+
+
+def causes_table(explanation: Explanation) -> Table:
+    rows: list[list[Cell]] = [
+        [cause.title, weight_badge(cause), cause.finding] for cause in explanation.causes
+    ]
+    return Table(["Cause", "", "What the counts show"], rows)
+
+
+def weight_badge(cause: Cause) -> Badge:
+    if cause.cause == "business":
+        return Badge("open")
+    if cause.weight is None:
+        return Badge("cannot tell", "warn")
+    if cause.weight >= LIKELY:
+        return Badge("likely", "bad")
+    return Badge("in part", "warn") if cause.weight >= LIKELY / 2 else Badge("no sign")
+
+
+def provenance(alert: Incident) -> str:
+    return (
+        f"Incident {alert.id}, signal {alert.signal}, baseline version"
+        f" {alert.baseline_version or 'none'}, settings {alert.settings_hash}."
+    )
+
+
+def _has_before(figures: list[Figure]) -> bool:
+    return any(figure.before for figure in figures)

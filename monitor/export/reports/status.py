@@ -1,24 +1,47 @@
-"""What the monitor sees now, as `/v1/status` and the status page give it."""
+"""What the monitor sees now, as `/v1/status` and the pages give it."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from monitor.config.durations import MINUTE
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export.health import Health
+from monitor.export.rendering import numbers
 from monitor.export.rendering.json import rfc3339
-from monitor.export.reports.alerts import alert_json
+from monitor.export.reports.alerts import alert_json, evidence_json, headline
+from monitor.incidents.events import Event
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
     GROUP_FAVORABLE,
     Metric,
     ModelReport,
+    Release,
     Report,
     State,
+    Verdict,
 )
 
 Json = dict[str, Any]
+
+MAIN_SIGNALS = ("di_drift", "measure_gap")
+"""A model is judged if these are."""
+JUDGED = (State.OK, State.RECOVERED, State.OUT_OF_BAND, State.INCONCLUSIVE)
+VERDICTS = ("worse", "inconclusive", "no_worse")
+"""On a release, the gravest first."""
+
+_LAGGING = 2 * MINUTE
+_REASONS = {
+    State.LEARNING: "There is not yet enough history for a band.",
+    State.TOO_FEW: "There are too few decisions.",
+    State.UNDEFINED: "The group or its reference is absent, or the reference's rate is zero.",
+    State.STALE: "Counting is behind, or decisions have stopped.",
+    State.INCONCLUSIVE: "It is past the limit, but that could be chance.",
+    State.RECOVERED: "It is back to normal, while a longer window still holds the fault.",
+}
 
 
 class Reading(NamedTuple):
@@ -26,84 +49,173 @@ class Reading(NamedTuple):
     lower: float | None = None
     upper: float | None = None
 
+    @property
+    def band(self) -> list[float | None] | None:
+        return None if self.lower is self.upper is None else [self.lower, self.upper]
 
-_ABSENT = Reading()
+
+class Standing(NamedTuple):
+    """A model in a few words. Only one whose groups are all judged and in their bands is `good`."""
+
+    label: str
+    tone: str
+    reason: str = ""
+    judged: bool = True
 
 
-def status_of(settings: Settings, report: Report | None, health: Health) -> Json:
+def status_of(
+    settings: Settings, report: Report | None, events: Sequence[Event], health: Health
+) -> Json:
     models = {model.name: model for model in settings.models}
-    reports = [own for own in report.models if own.model in models] if report else []
+    reports = [each for each in report.models if each.model in models] if report else []
+    present = {name: now for each in reports for name, now in each.present.items()}
     return {
         "time": report and rfc3339(report.time),
         "problems": problems_of(report, health),
-        "alerts": [alert_json(incident) for own in reports for incident in own.firing],
-        "models": [_model(models[own.model], own) for own in reports],
+        "alerts": [
+            alert_json(alert, event.record)
+            | {
+                "headline": headline(alert),
+                "present": evidence_json(present[alert.id]) if alert.id in present else None,
+                "acknowledged": event.acknowledgement is not None,
+                "cause": event.cause,
+            }
+            for event in events
+            for alert in event.alerts
+        ],
+        "models": [_model_json(models[each.model], each) for each in reports],
         "decisions": {model: round(count) for model, count in health.decisions.items()},
         "rejected": {reason: count for reason, count in health.rejected.items() if count},
-        "joins": [own._asdict() for own in health.joins],
+        "joins": [join._asdict() for join in health.joins],
     }
 
 
 def problems_of(report: Report | None, health: Health) -> list[str]:
     """Why the monitor itself may not be believed."""
     problems = sorted(set(health.store_problems.values()))
-    if health.kafka and health.kafka.problem:
-        problems.append(health.kafka.problem)
+    kafka = health.kafka
+    if kafka and kafka.problem:
+        problems.append(kafka.problem)
     if report is None:
         problems.append("nothing has been evaluated yet")
     elif not health.current:
         problems.append("the counts are not up to date, so no alert starts or ends")
+    lags = kafka and not kafka.problem and (health.event_time_lag or 0) > _LAGGING
+    if kafka and lags and kafka.client == "kafka-python" and any(kafka.lag.values()):
+        problems.append(
+            "counting has fallen behind Kafka. With `client: confluent` under `source.kafka`,"
+            " fairmon reads about three times faster; it needs the `confluent` extra"
+        )
     if not health.reload_ok:
         problems.append("the settings file was refused, and the old settings are in force")
     return problems
 
 
-def _model(model: Model, report: ModelReport) -> Json:
-    states: dict[tuple[str, str], dict[str, State]] = {}
-    for signal, attribute, group, state, _ in report.verdicts:
-        states.setdefault((attribute, group), {})[signal] = state
-    ratios, sizes, favorable = (
-        _readings(report, measure)
-        for measure in (DISPARATE_IMPACT, GROUP_DECISIONS, GROUP_FAVORABLE)
-    )
+def reason_of(verdict: Verdict) -> str:
+    return verdict.reason or _REASONS.get(verdict.state, "")
+
+
+def standing_of(report: ModelReport, events: Sequence[Event]) -> Standing:
+    """`events` are the model's open ones, the most urgent first."""
+    if report.failure:
+        return Standing("Failed", "bad", f"It could not be evaluated: {report.failure}", False)
+    main = [verdict for verdict in report.verdicts if verdict.signal in MAIN_SIGNALS]
+    unjudged = [verdict for verdict in main if verdict.state not in JUDGED]
+    judged, reason = len(unjudged) < len(main), _why_unjudged(report, unjudged, len(main))
+    if events:
+        first = events[0]
+        if first.planned:
+            return Standing("Planned change", "", reason, judged)
+        label, tone = ("Paging", "bad") if first.severity == "page" else ("Ticket open", "warn")
+        return Standing(label, tone, reason, judged)
+    if not judged:
+        return Standing("Cannot tell", "warn", reason, False)
+    doubts = [verdict for verdict in report.verdicts if verdict.state is State.INCONCLUSIVE]
+    if doubts:
+        told = f"{doubts[0].signal} of {doubts[0].group or 'the model'}: {reason_of(doubts[0])}"
+        return Standing("Inconclusive", "warn", f"{told} {reason}".strip())
+    return Standing("Partly judged", "", reason) if unjudged else Standing("OK", "good")
+
+
+def _why_unjudged(report: ModelReport, unjudged: Sequence[Verdict], comparisons: int) -> str:
+    if not unjudged:
+        return "" if comparisons else "No group can be compared yet."
+    reason = Counter(map(reason_of, unjudged)).most_common(1)[0][0]
+    if len(unjudged) < comparisons:
+        first = next(verdict for verdict in unjudged if reason_of(verdict) == reason)
+        share = f"{len(unjudged)} of {comparisons} comparisons cannot be judged"
+        return f"{share}, such as {first.group}. {reason}"
+    silent = any(alert.signal == "no_data" for alert in report.firing)
+    if silent and report.last_decision:
+        return f"Decisions stopped at {numbers.moment(report.last_decision)}."
+    return reason
+
+
+def releases_of(report: ModelReport) -> list[Release]:
+    """None while the model is stale, so that no rollout goes on by an old verdict."""
+    stale = all(verdict.state is State.STALE for verdict in report.verdicts)
+    return [] if stale else sorted(report.releases, key=lambda each: VERDICTS.index(each.verdict))
+
+
+def release_json(report: ModelReport, version: str | None = None) -> Json:
+    """The gravest verdict over all groups. With nothing to compare, it is `inconclusive`."""
+    releases = [release for release in releases_of(report) if version in (None, release.new)]
+    needed = [release.needed for release in releases if release.needed is not None]
+    return {
+        "model": report.model,
+        "verdict": releases[0].verdict if releases else "inconclusive",
+        "needed": max(needed, default=None),
+        "versions": [release._asdict() for release in releases],
+    }
+
+
+def readings_of(report: ModelReport, metric: Metric) -> dict[tuple[str, ...], Reading]:
+    return {
+        labels: Reading(*[figure if math.isfinite(figure) else None for figure in figures])
+        for series in report.readings.get(metric, ())
+        for labels, figures in series.by_labels().items()
+    }
+
+
+def _model_json(model: Model, report: ModelReport) -> Json:
+    verdicts: dict[tuple[str, str], list[Verdict]] = {}
+    for verdict in report.verdicts:
+        verdicts.setdefault((verdict.attribute, verdict.group), []).append(verdict)
+    ratios, sizes = readings_of(report, DISPARATE_IMPACT), readings_of(report, GROUP_DECISIONS)
+    favorable, absent = readings_of(report, GROUP_FAVORABLE), Reading()
     windows: dict[tuple[str, str], Json] = {}
     for labels in sizes | ratios:
         attribute, group, window = labels
-        ratio, size = ratios.get(labels, _ABSENT), sizes.get(labels, _ABSENT)
+        ratio, size = ratios.get(labels, absent), sizes.get(labels, absent)
         windows.setdefault((attribute, group), {})[window] = {
             "di": ratio.value,
-            "band": _band(ratio),
+            "band": ratio.band,
             "n": size.value,
-            "n_band": _band(size),
-            "favorable": favorable.get(labels, _ABSENT).value,
+            "n_band": size.band,
+            "favorable": favorable.get(labels, absent).value,
         }
     groups = [
-        {
-            "attribute": attribute,
-            "group": group,
-            "reference": report.references.get(attribute),
-            "states": states.get((attribute, group), {}),
-            "windows": own,
-        }
-        for (attribute, group), own in windows.items()
+        {"attribute": attribute, "group": group, "reference": report.references.get(attribute)}
+        | _states_json(verdicts.get((attribute, group), []))
+        | {"windows": by_window}
+        for (attribute, group), by_window in windows.items()
     ]
     return {
         "name": model.name,
         "owner": model.owner,
         "floor": model.floor,
         "baseline_version": report.baseline_version,
-        "states": states.get(("", ""), {}),
+        "failure": report.failure,
+        "last_decision": report.last_decision and rfc3339(report.last_decision),
+        **_states_json(verdicts.get(("", ""), [])),
         "groups": groups,
+        "release": release_json(report),
     }
 
 
-def _readings(report: ModelReport, measure: Metric) -> dict[tuple[str, ...], Reading]:
+def _states_json(verdicts: Sequence[Verdict]) -> Json:
+    reasons = {verdict.signal: reason_of(verdict) for verdict in verdicts}
     return {
-        labels: Reading(*(own if math.isfinite(own) else None for own in numbers))
-        for series in report.readings.get(measure, ())
-        for labels, numbers in series.by_labels().items()
+        "states": {verdict.signal: verdict.state for verdict in verdicts},
+        "reasons": {signal: reason for signal, reason in reasons.items() if reason},
     }
-
-
-def _band(reading: Reading) -> list[float | None] | None:
-    return None if reading.lower is reading.upper is None else [reading.lower, reading.upper]

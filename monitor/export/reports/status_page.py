@@ -48,7 +48,7 @@ def status_page(
     curves: Curves,
     only: str | None,
 ) -> str:
-    status = status_of(settings, report, health)
+    status = status_of(settings, report, (), health)
     models = {model.name: model for model in settings.chosen(only)}
     reports = [own for own in report.models if own.model in models] if report else []
     reports.sort(key=lambda own: not own.firing)
@@ -118,7 +118,7 @@ def _model(
     yield Paragraph(f"Owner: {model.owner}.", summary.tone, summary.text.capitalize() + ".")
     firsts, rest = _first_of_each_signal(report.firing)
     if firsts:
-        yield alerts_table(firsts, linked=True)
+        yield alerts_table(firsts)
     window = _window_to_draw(report, details, settings, model.min_sample)
     span = min(window * _WINDOWS_DRAWN, 8 * WEEK)
     incidents = incidents_of(store, model.name, now - max(span, WEEK))
@@ -131,13 +131,13 @@ def _model(
         yield Paragraph("The dashed line is the floor. Red marks an alert. Times are UTC.", "muted")
     if rest:
         yield Heading("Also firing", 3)
-        yield alerts_table(rest, linked=True)
+        yield alerts_table(rest)
     if details["groups"]:
         yield Heading("Groups", 3)
         yield _groups(details, [format_duration(own) for own in settings.windows])
     if ended := [own for own in incidents if own.end is not None]:
         yield Heading("Alerts that have ended", 3)
-        yield alerts_table(ended[::-1][:20], linked=True)
+        yield alerts_table(ended[::-1][:20])
     card = Link("Model card", f"/models/{quote(model.name, safe='')}/card.yaml")
     yield Table([""] * 3, [[card, Link("Runbook", "/runbook"), Link("As JSON", "/v1/status")]])
 

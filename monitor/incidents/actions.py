@@ -1,0 +1,112 @@
+"""What people do about an incident. The commands and the pages' forms both come here."""
+
+import math
+from typing import Literal, get_args
+
+from monitor.config.model import Model
+from monitor.config.periods import Period
+from monitor.config.settings import Settings
+from monitor.errors import InputError
+from monitor.incidents.events import Event, departure, events_of
+from monitor.signals import accepting
+from monitor.signals.evaluator import Evaluator
+from monitor.signals.report import Evidence, Incident
+from monitor.signals.stored import find_incident, incidents_of
+from monitor.store import record
+from monitor.store.record import Entry
+from monitor.store.store import Store
+
+IncidentAction = Literal["note", "ack", "fixed", "intended", "false_alarm"]
+INCIDENT_ACTIONS: tuple[IncidentAction, ...] = get_args(IncidentAction)
+LONGEST_NAME, LONGEST_TEXT = 200, 4000
+
+
+class UnknownIncidentError(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"no incident has the id '{name}'; `fairmon incident list` shows them")
+
+
+def find_alert(store: Store, name: str) -> Incident:
+    """By its id, or by the link to its page."""
+    path = name.strip().partition("#")[0].partition("?")[0]
+    found = find_incident(store, path.rstrip("/").rpartition("/")[2])
+    if found is None:
+        raise UnknownIncidentError(name)
+    return found[0]
+
+
+def event_of(store: Store, alert: Incident) -> Event:
+    """With all of its alerts, those that have ended too."""
+    leader = find_alert(store, alert.part_of) if alert.part_of else alert
+    near = incidents_of(store, alert.model, min(alert.start, leader.start))
+    members = {each.id: each for each in (leader, *near) if leader.id in (each.id, each.part_of)}
+    return events_of(store, members.values(), {})[0]
+
+
+def present_figures(store: Store, settings: Settings, event: Event, now: float) -> Evidence | None:
+    """The leader's, for a command that has no daemon's report at hand. It changes nothing."""
+    models = tuple(model for model in settings.models if model.name == event.leader.model)
+    if not models:
+        return None
+    evaluator = Evaluator(settings.model_copy(update={"models": models}), store)
+    return evaluator.evaluate(now, current=False).models[0].present.get(event.leader.id)
+
+
+def act(
+    store: Store,
+    settings: Settings,
+    event: Event,
+    action: IncidentAction,
+    by: str,
+    text: str,
+    now: float,
+    present: Evidence | None = None,
+) -> None:
+    """Acts on the whole event. `present` is what an acknowledgement has seen of its leader.
+
+    An event that has ended can still be closed, to record what it was.
+    """
+    by, text = _who_and_why(by, text)
+    leader = event.leader
+    if action == "ack" and event.end is not None:
+        raise InputError(
+            "this incident has ended, so it sends no reminders; add a note or close it"
+        )
+    if action == "note" or action == "ack":
+        seen = departure(present) if present and action == "ack" else None
+        _add(store, Entry(now, leader.model, by, action, text, leader.id, value=seen))
+    elif any(model.name == leader.model for model in settings.models):
+        accepting.close(store, settings, leader, action, by, text, now)
+    else:
+        _add(store, Entry(now, leader.model, by, action, text, leader.id))
+
+
+def plan(store: Store, model: Model, period: Period, by: str, reason: str, now: float) -> Entry:
+    """What begins in the period is recorded, and does not page."""
+    by, reason = _who_and_why(by, reason)
+    start, end = period.bounds(model.timezone)
+    if not math.isfinite(end - start):
+        raise InputError("a planned change needs both its start and its end")
+    entry = Entry(now, model.name, by, "plan", reason, None, start, end)
+    _add(store, entry)
+    return entry
+
+
+def _who_and_why(by: str, text: str) -> tuple[str, str]:
+    by, text = " ".join(by.split()), text.strip().replace("\r\n", "\n")
+    if not by:
+        raise InputError("say who you are: the record names a person for each entry")
+    if not text:
+        raise InputError("say why: the record keeps a reason for each entry")
+    if len(by) > LONGEST_NAME or len(text) > LONGEST_TEXT:
+        raise InputError(
+            f"a name is limited to {LONGEST_NAME} characters, and a text to {LONGEST_TEXT:,}"
+        )
+    if any(character == "\0" or "\ud800" <= character <= "\udfff" for character in by + text):
+        raise InputError("the name or the text holds bytes that are not UTF-8 text")
+    return by, text
+
+
+def _add(store: Store, entry: Entry) -> None:
+    with store.transaction() as connection:
+        record.add(connection, entry)
