@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from monitor.counting.parsing.dates import Written, written_times
+from monitor.counting.parsing.dates import Written, by_format, take_apart
 from monitor.counting.parsing.numbers import by_entry, is_numeric, is_text, to_numbers
 from monitor.errors import InputError
 from monitor.stats.arrays import Floats
@@ -19,14 +22,27 @@ _NUMBER_FORMATS = ("excel", *(f"epoch_{unit}" for unit in _PER_SECOND))
 # From 1979 to 2286, the size of an epoch number tells its unit.
 _EARLIEST_EPOCH, _LATEST_EPOCH = 3e8, 1e10
 _EXCEL_1970 = 25_569
+_ISO_LOCAL = r"^2[01]\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?$"
+_ISO_ZONED = r"^2[01]\d\d-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)$"
 _SETTING = "set fields.time_format (--time-format)"
+
+
+class _Times(NamedTuple):
+    seconds: Floats
+    local: NDArray[np.bool_]
+    """Where no zone was stated, so that the seconds are on the wall clock."""
+
+    @classmethod
+    def of(cls, seconds: Floats, *, local: bool) -> "_Times":
+        return cls(seconds, np.full(len(seconds), local))
 
 
 class TimeReader:
     """Reads one model's times.
 
-    On a stream nothing raises, an ambiguous time is NaN, and each value is read on its own. In
-    files, any date that fits only one order of day and month settles it for all the others.
+    On a stream nothing raises, each value is read on its own, and a date like 03/04/2025 is NaN
+    on every day unless a format is stated. In files, any date that fits only one order of day and
+    month settles it for all the others.
     """
 
     def __init__(self, timezone: str = "UTC", format: str | None = None, stream: bool = False):
@@ -38,116 +54,115 @@ class TimeReader:
         self._examples: dict[bool, str] = {}
         """A date seen that fits only day first (True), or only month first (False)."""
         self._rescanned = False
+        self._previous = -np.inf
 
-    def read(self, columns: Sequence[pa.Array], rescan: Rescan | None = None) -> Floats:
+    def read(
+        self,
+        columns: Sequence[pa.Array],
+        rescan: Rescan | None = None,
+        arrived: Floats | None = None,
+    ) -> Floats:
         """NaN where unreadable. `rescan` yields the first column of the whole input once more."""
-        column = columns[0] if len(columns) == 1 else _joined(columns)
+        seconds, local = self._parse(columns[0] if len(columns) == 1 else _joined(columns), rescan)
+        if self._timezone == "UTC" or not local.any():
+            return seconds
+        return self._from_wall_clock(seconds, local, arrived)
+
+    def _parse(self, column: pa.Array, rescan: Rescan | None) -> _Times:
         kind = column.type
         if pa.types.is_dictionary(kind):
-            return by_entry(column, self.read([column.dictionary], rescan))
+            seconds, local = self._parse(column.dictionary, rescan)
+            return _Times(
+                by_entry(column, seconds), by_entry(column, local.astype(np.float64)) == 1
+            )
         if pa.types.is_date(kind):
-            return self.read([column.cast(pa.timestamp("ms"))])
+            return _from_timestamps(column.cast(pa.timestamp("ms")))
         if pa.types.is_timestamp(kind):
-            seconds = to_numbers(column.cast(pa.int64())) / _PER_SECOND[kind.unit]
-            return seconds if kind.tz else self._from_wall_clock(seconds)
-        if self._format in _NUMBER_FORMATS:
-            return self._from_stated_unit(to_numbers(column))
-        if is_text(kind):
-            return self._from_text(column.cast(pa.string()), rescan)
-        if is_numeric(kind):
-            return self._from_numbers(column)
-        return np.full(len(column), np.nan)
-
-    def _from_stated_unit(self, numbers: Floats) -> Floats:
+            return _from_timestamps(column)
         if self._format == "excel":
-            return self._from_wall_clock(np.round((numbers - _EXCEL_1970) * 86_400, 3))
-        return numbers / _PER_SECOND[str(self._format).removeprefix("epoch_")]
+            return _Times.of(np.round((to_numbers(column) - _EXCEL_1970) * 86_400, 3), local=True)
+        if self._format in _NUMBER_FORMATS:
+            unit = _PER_SECOND[str(self._format).removeprefix("epoch_")]
+            return _Times.of(to_numbers(column) / unit, local=False)
+        return self._from_any_form(column, rescan)
 
-    def _from_numbers(self, column: pa.Array) -> Floats:
-        numbers = to_numbers(column)
-        seconds = np.full(len(column), np.nan) if self._format else _from_epoch(numbers)
-        rest = np.flatnonzero(np.isnan(seconds) & (np.abs(numbers) < 1e18))
-        if len(rest):  # such as 20250403
-            digits = pa.array(numbers[rest].astype(np.int64)).cast(pa.string())
-            seconds[rest] = self._from_text(digits, None, len(rest) == len(column))
-        return seconds
+    def _from_any_form(self, column: pa.Array, rescan: Rescan | None) -> _Times:
+        times = _Times.of(np.full(len(column), np.nan), local=False)
+        if is_text(column.type) or is_numeric(column.type):
+            for read in self._readers(column, rescan):
+                unread = np.isnan(times.seconds)
+                if unread.all():
+                    times = read(column)
+                elif unread.any():
+                    times.seconds[unread], times.local[unread] = read(column.filter(unread))
+            if not (self._format or self._stream) and np.isnan(times.seconds).all():
+                _refuse_day_numbers(to_numbers(column))
+        return times
 
-    def _from_text(self, text: pa.Array, rescan: Rescan | None, whole: bool = True) -> Floats:
-        seconds = np.full(len(text), np.nan)
-        if not self._format or self._day_first is not None:
-            for written in written_times(text):
-                if written.shape.either:
-                    read = self._in_order(written, rescan)
-                else:
-                    read = written.seconds()
-                seconds[written.rows] = read if written.shape.zoned else self._from_wall_clock(read)
-        unread = np.isnan(seconds)
-        if not unread.any():
-            return seconds
-        rest = text if unread.all() else text.filter(unread)
+    def _readers(
+        self, column: pa.Array, rescan: Rescan | None
+    ) -> list[Callable[[pa.Array], _Times]]:
+        """Each is given what those before it could not read. The quick ones come first."""
+
+        def from_written(values: pa.Array) -> _Times:
+            return self._from_written(_as_text(values), rescan)
+
+        if self._format and self._day_first is None:
+            return [self._from_format]
         if self._format:
-            seconds[unread] = self._from_format(rest, self._format)
-            return seconds
-        numbers = to_numbers(rest)
-        seconds[unread] = _from_epoch(numbers)
-        if whole and not self._stream and np.isnan(seconds).all():
-            _refuse_day_numbers(numbers)
-        return seconds
+            return [from_written, self._from_format]
+        if is_numeric(column.type):
+            return [_from_epoch, from_written]
+        if _first_is(column, r"\d{9}"):
+            return [_from_epoch, _from_iso, from_written]
+        return [_from_iso, _from_epoch, from_written]
 
-    def _from_format(self, text: pa.Array, format: str) -> Floats:
-        import pandas as pd  # slow to import, and seldom needed
-
-        values = pc.utf8_trim_whitespace(text).to_pandas()
+    def _from_format(self, column: pa.Array) -> _Times:
+        format = str(self._format)
         try:
-            times = pd.to_datetime(values, format=format, errors="coerce", utc=True)
+            seconds = by_format(_as_text(column), format)
         except (ValueError, re.error) as error:
-            if self._stream:
-                return np.full(len(text), np.nan)
-            raise InputError(f"fields.time_format: {error}") from None
-        stamps = pa.array(times.mask(values.isin(["now", "today"])))
-        zoned = "%z" in format.lower()
-        return self.read([stamps if zoned else stamps.cast(pa.timestamp(stamps.type.unit))])
+            if not self._stream:
+                raise InputError(f"fields.time_format: {error}") from None
+            seconds = np.full(len(column), np.nan)
+        return _Times.of(seconds, local="%z" not in format.lower())
 
-    def _in_order(self, written: Written, rescan: Rescan | None) -> Floats:
-        """Reads dates like 03/04/2025."""
-        if self._day_first is not None:
-            return written.seconds(self._day_first)
-        day_first, month_first = written.seconds(True), written.seconds(False)
-        dotted = written.shape.either == "."  # by custom, the day is first
+    def _from_written(self, text: pa.Array, rescan: Rescan | None) -> _Times:
+        written = take_apart(text)
+        day_first = self._day_first
+        if day_first is None and self._stream:
+            unclear = written.either_order & ~written.dotted
+            return _Times(np.where(unclear, np.nan, written.day_first), written.local)
+        if day_first is None:
+            day_first = self._is_day_first(text, written, rescan)
+        return _Times(written.day_first if day_first else written.month_first, written.local)
+
+    def _is_day_first(self, text: pa.Array, written: Written, rescan: Rescan | None) -> bool:
+        self._learn(text, written)
+        possible = written.either_order & ~np.isnan(written.day_first)
         # 25/04/03 could also begin with its year.
-        year_unclear = written.shape.short_year and not dotted
-        if self._stream:
-            if dotted:
-                return day_first
-            only_day = np.isnan(month_first) & (not year_unclear)
-            month_fits = np.isnan(day_first) | ((day_first == month_first) & (not year_unclear))
-            return np.where(only_day, day_first, np.where(month_fits, month_first, np.nan))
-        self._learn(written)
-        differ = ~np.isnan(day_first) & ((day_first != month_first) | year_unclear)
-        if differ.any() and not self._examples and rescan and not self._rescanned:
-            self._learn_from(rescan())
+        year_unclear = possible & written.short_year & ~written.dotted
+        differs = possible & (written.day_first != written.month_first) | year_unclear
+        if differs.any() and not self._examples and rescan and not self._rescanned:
+            self._rescanned = True
+            for column in rescan():
+                values = _as_text(getattr(column, "dictionary", column))
+                self._learn(values, take_apart(values))
+                if self._examples:
+                    break
         if False in self._examples:
-            return month_first
-        if not differ.any() or dotted or (self._examples and not year_unclear):
-            return day_first
-        raise _ambiguous(written, int(differ.argmax()))
+            return False
+        unclear = year_unclear if self._examples else differs & ~written.dotted
+        if unclear.any():
+            raise _ambiguous(text[unclear.argmax()].as_py())
+        return True
 
-    def _learn_from(self, columns: Iterable[pa.Array]) -> None:
-        self._rescanned = True
-        for column in columns:
-            values = column.dictionary if pa.types.is_dictionary(column.type) else column
-            if is_text(values.type):
-                for written in written_times(values.cast(pa.string())):
-                    if written.shape.either:
-                        self._learn(written)
-            if self._examples:
-                return
-
-    def _learn(self, written: Written) -> None:
-        fits = {order: ~np.isnan(written.seconds(order)) for order in (True, False)}
+    def _learn(self, text: pa.Array, written: Written) -> None:
+        fits = {True: ~np.isnan(written.day_first), False: ~np.isnan(written.month_first)}
         for order in fits:
-            if (only := fits[order] & ~fits[not order]).any():
-                self._examples.setdefault(order, _value(written, int(only.argmax())))
+            only = fits[order] & ~fits[not order]
+            if only.any():
+                self._examples.setdefault(order, text[only.argmax()].as_py())
         if len(self._examples) == 2:
             raise InputError(
                 f"the time '{self._examples[True]}' has the day first, but"
@@ -155,22 +170,72 @@ class TimeReader:
                 f" {_SETTING} to reject the dates that do not fit"
             )
 
-    def _from_wall_clock(self, seconds: Floats) -> Floats:
-        """The hour that repeats when clocks go back is read as its first pass."""
-        if self._timezone == "UTC":
-            return seconds
+    def _from_wall_clock(
+        self, seconds: Floats, local: NDArray[np.bool_], arrived: Floats | None
+    ) -> Floats:
+        """An hour repeats when clocks go back. Its reading is the one nearest to the record's
+        arrival or, in a file, to the record before it."""
         whole = np.floor(np.where(np.abs(seconds) < 1e11, seconds, 0)).astype(np.int64)
         wall = pa.array(whole, pa.timestamp("s"))
-        utc = pc.assume_timezone(wall, self._timezone, ambiguous="earliest", nonexistent="latest")
-        shift: Floats = utc.cast(pa.int64()).to_numpy() - whole
-        return seconds + shift
+
+        def in_utc(which: str) -> Floats:
+            utc = pc.assume_timezone(wall, self._timezone, ambiguous=which, nonexistent="latest")
+            return np.where(local, seconds + (utc.cast(pa.int64()).to_numpy() - whole), seconds)
+
+        times, second_pass = in_utc("earliest"), in_utc("latest")
+        if arrived is not None:
+            return np.where(arrived > (times + second_pass) / 2, second_pass, times)
+        for row in np.flatnonzero(second_pass > times):
+            if row and not np.isnan(times[row - 1]):
+                self._previous = times[row - 1]
+            if self._previous > (times[row] + second_pass[row]) / 2:
+                times[row] = second_pass[row]
+        if len(times) and not np.isnan(times[-1]):
+            self._previous = times[-1]
+        return times
 
 
-def _from_epoch(numbers: Floats) -> Floats:
+def _from_timestamps(column: pa.Array) -> _Times:
+    if column.type.unit == "ns":  # as a float, it could round up into the next minute
+        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+    seconds = to_numbers(column.cast(pa.int64())) / _PER_SECOND[column.type.unit]
+    return _Times.of(seconds, local=not column.type.tz)
+
+
+def _from_iso(text: pa.Array) -> _Times:
+    """The times in the form of the first, with or without a zone, by Arrow's parser."""
+    pattern, zone = (_ISO_ZONED, "UTC") if _first_is(text, _ISO_ZONED) else (_ISO_LOCAL, None)
+    text, kind = text.cast(pa.string()), pa.timestamp("ns", zone)
+    if _first_is(text, pattern):
+        with suppress(pa.ArrowInvalid):
+            return _from_timestamps(text.cast(kind))
+    # Arrow refuses a whole column for one value.
+    with suppress(pa.ArrowInvalid):
+        return _from_timestamps(
+            pc.if_else(pc.match_substring_regex(text, pattern), text, None).cast(kind)
+        )
+    return _Times.of(np.full(len(text), np.nan), local=False)
+
+
+def _from_epoch(column: pa.Array) -> _Times:
+    numbers = to_numbers(column)
     unit = np.where(numbers < 1e13, np.where(numbers < 1e10, 1, 1e3), 1e6)
     unit[numbers >= 1e16] = 1e9
     seconds = numbers / unit
-    return np.where((seconds >= _EARLIEST_EPOCH) & (seconds < _LATEST_EPOCH), seconds, np.nan)
+    plausible = (seconds >= _EARLIEST_EPOCH) & (seconds < _LATEST_EPOCH)
+    return _Times.of(np.where(plausible, seconds, np.nan), local=False)
+
+
+def _first_is(text: pa.Array, pattern: str) -> bool:
+    return bool(len(text) and re.match(pattern, text[0].as_py() or ""))
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_floating(column.type):  # as text, a large one has an exponent
+        numbers = to_numbers(column)
+        usable = np.abs(numbers) < 1e18
+        column = pa.array(np.where(usable, numbers, 0).astype(np.int64), mask=~usable)
+    return pc.utf8_trim_whitespace(column.cast(pa.string()))
 
 
 def _joined(columns: Sequence[pa.Array]) -> pa.Array:
@@ -180,20 +245,14 @@ def _joined(columns: Sequence[pa.Array]) -> pa.Array:
     return pc.binary_join_element_wise(date, *clock, " ")
 
 
-def _value(written: Written, row: int) -> str:
-    return bytes(written.characters[row]).decode().strip()
-
-
-def _ambiguous(written: Written, row: int) -> InputError:
-    mark, year = written.shape.either, "%y" if written.shape.short_year else "%Y"
-    clock = "".join(
-        directive
-        for part, directive in (("hour", " %H"), ("minute", ":%M"), ("second", ":%S"))
-        if part in written.shape.digits
-    )
+def _ambiguous(value: str) -> InputError:
+    date, _, clock = value.partition(" ")
+    mark = re.sub(r"\w", "", date)[0]
+    year = "%Y" if re.search(r"\d{4}", date) else "%y"
+    rest = year + ["", " %H:%M", " %H:%M:%S"][min(clock.count(":"), 2)]
     return InputError(
-        f"the time '{_value(written, row)}' is ambiguous, and no other date settles its order:"
-        f" {_SETTING} to '%d{mark}%m{mark}{year}{clock}' or '%m{mark}%d{mark}{year}{clock}'"
+        f"the time '{value}' is ambiguous, and no other date settles its order:"
+        f" {_SETTING} to '%d{mark}%m{mark}{rest}' or '%m{mark}%d{mark}{rest}'"
     )
 
 
