@@ -1,9 +1,14 @@
 """Typed tables as batches: pandas, Arrow, and whatever else Arrow can take, such as polars."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
@@ -12,7 +17,9 @@ from monitor.sources.names import agreed, locate, paths_in, require
 from monitor.sources.records import from_mappings
 
 BATCH_ROWS = 250_000
+TOTALS = r"(?i)^\W*(all|overall|(grand |sub-? ?)?totals?|sum|gesamt|insgesamt|summe)\W*$"
 _SAMPLE_ROWS = 200
+_MOST_SUMMED_ROWS = 50_000
 
 
 def read_frame(
@@ -33,7 +40,48 @@ def read_frame(
 
     for start in range(0, table.num_rows, BATCH_ROWS):
         part = table.slice(start, BATCH_ROWS)
-        yield Batch(part.num_rows, pick(part, wanted, spelled), rescan=rescan)
+        yield without_totals(Batch(part.num_rows, pick(part, wanted, spelled), rescan=rescan))
+
+
+def without_totals(batch: Batch) -> Batch:
+    """Rejects the rows that are labelled like totals, where a column of counts adds up to them."""
+    if batch.size > _MOST_SUMMED_ROWS:
+        return batch
+    totals = np.zeros(batch.size, bool)
+    for column in batch.columns.values():
+        values = getattr(column, "dictionary", column)
+        if values.type not in (pa.string(), pa.large_string()):
+            continue
+        if pc.match_substring_regex(values, TOTALS).true_count:
+            found = pc.match_substring_regex(column.cast(pa.string()), TOTALS)
+            labelled = np.asarray(found.fill_null(False))
+            if any(_adds_up(counts, labelled) for counts in batch.columns.values()):
+                totals |= labelled
+    if not totals.any():
+        return batch
+    kept = pa.array(np.arange(batch.size), mask=totals)
+    return replace(
+        batch,
+        columns={field: column.take(kept) for field, column in batch.columns.items()},
+        unreadable={
+            **batch.unreadable,
+            **dict.fromkeys(np.flatnonzero(totals).tolist(), "totals_row"),
+        },
+    )
+
+
+def _adds_up(column: pa.Array, labelled: NDArray[np.bool_]) -> bool:
+    with suppress(pa.ArrowException):
+        text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+        counts = pc.if_else(pc.match_substring_regex(text, r"^\d+(\.0+)?$"), text, "0")
+        numbers = counts.cast(pa.float64()).fill_null(0).to_numpy()
+        totals, parts = numbers[labelled], numbers[~labelled]
+        if parts.any() and totals.max() > parts.max():
+            # Subtotals hold each row once more. A lone total may include rows that are withheld.
+            return bool(
+                totals.sum() % parts.sum() == 0 or (len(totals) == 1 and totals[0] > parts.sum())
+            )
+    return False
 
 
 def frame_names(frame: Any) -> tuple[list[str], int]:
@@ -118,11 +166,43 @@ def _columns_of(frame: Any) -> tuple[list[str], list[Any]]:
         columns += [frame.index.get_level_values(name).to_series() for name in levels]
         return [str(name) for name in (*frame.columns, *levels)], columns
     if isinstance(frame, Mapping):
-        return _columns_of(pd.DataFrame(dict(frame)))
+        return _columns_of(_frame_of(frame))
     if isinstance(frame, pd.Series) or not hasattr(frame, "__arrow_c_stream__"):
         raise InputError(f"a {type(frame).__name__} is no table: pass a DataFrame")
     table = pa.table(frame)
     return table.column_names, table.columns
+
+
+def _frame_of(columns: Mapping[Any, Any]) -> Any:
+    """A frame of these columns. A model's output of shape (n, 1) is a column too."""
+    import pandas as pd
+
+    flat, indexed = {}, {}
+    for name, column in columns.items():
+        shape = getattr(column, "shape", ())
+        if shape[1:] == (1,):
+            column = (
+                column.iloc[:, 0] if isinstance(column, pd.DataFrame) else np.asarray(column)[:, 0]
+            )
+        elif shape[1:]:
+            raise InputError(f"the column {name!r} has the shape {shape}: give one value a row")
+        flat[name] = column
+        if isinstance(column, pd.Series):
+            indexed[name] = column.index
+    for name, index in indexed.items():
+        first = next(iter(indexed))
+        if not index.equals(indexed[first]):
+            raise InputError(
+                f"the Series {first!r} and {name!r} have different indexes, so their rows could be"
+                " paired in two ways: pass `.to_numpy()` of each to pair them by position, or a"
+                " DataFrame of them to pair them by index"
+            )
+    try:
+        return pd.DataFrame(flat)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"the columns {', '.join(map(repr, flat))} are no table: {error}"
+        ) from None
 
 
 def _as_arrow(column: Any) -> pa.Array | pa.ChunkedArray:

@@ -6,15 +6,19 @@ import pyarrow.compute as pc
 
 from monitor.stats.arrays import Floats
 
+_UNITS = "%$€£ \xa0\u202f"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
-def to_numbers(column: pa.Array) -> Floats:
-    """NaN where a cell is not a finite number. The result is the caller's to change."""
+def to_numbers(column: pa.Array, units: bool = False) -> Floats:
+    """NaN where a cell is not a finite number. The result is the caller's to change.
+
+    With `units`, a percent or currency sign is passed over: 83.7% is 83.7.
+    """
     if pa.types.is_dictionary(column.type):
-        return by_entry(column, to_numbers(column.dictionary))
+        return by_entry(column, to_numbers(column.dictionary, units))
     if is_text(column.type):
-        column = _parsed(column.cast(pa.string()))
+        column = _parsed(column.cast(pa.string()), units)
     elif pa.types.is_float32(column.type) or pa.types.is_decimal(column.type):
         # Widened directly, a 32-bit 0.7 is 0.699999988 and falls under a threshold of 0.7.
         column = column.cast(pa.string())
@@ -42,9 +46,10 @@ def is_numeric(kind: pa.DataType) -> bool:
     )
 
 
-def _parsed(text: pa.Array) -> pa.Array:
+def _parsed(text: pa.Array, units: bool) -> pa.Array:
     try:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:
         text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
+        text = pc.utf8_trim(text, _UNITS) if units else text
         return pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None).cast(pa.float64())

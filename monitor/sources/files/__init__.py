@@ -19,6 +19,7 @@ from monitor.sources.files.delimited import DelimitedTable
 from monitor.sources.files.json_records import JsonTable, is_json
 from monitor.sources.files.locations import Location, Part, Source, parts_of
 from monitor.sources.files.opening import File, blamed_on
+from monitor.sources.frames import without_totals
 from monitor.sources.names import locate, tidy
 
 __all__ = [
@@ -132,7 +133,7 @@ def _read(
         inside = set(wanted) - set(constants)
         for batch, share in table.batches(required & inside, inside):
             columns = {field: _repeated(value, batch.size) for field, value in constants.items()}
-            yield replace(batch, columns={**batch.columns, **columns}), share
+            yield without_totals(replace(batch, columns={**batch.columns, **columns})), share
 
 
 def _repeated(value: str | None, size: int) -> pa.Array:

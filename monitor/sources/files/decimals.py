@@ -1,6 +1,7 @@
 """Numbers as spreadsheets write them, 0,5 and 1.234,5 and 1,234.5, rewritten with a bare point."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,11 +9,12 @@ import pyarrow.compute as pc
 from monitor.errors import InputError
 
 _SPACE = "[ '\u2019\xa0\u202f]"
+_UNITS = "[%$€£ \xa0\u202f]*"
 _LEAD = r"[1-9]\d{0,2}"
 
 
 def _whole(number: str) -> str:
-    return f"^ *[-+\N{MINUS SIGN}]?(?:{number}) *$"
+    return f"^{_UNITS}[-+\N{MINUS SIGN}]?(?:{number}){_UNITS}$"
 
 
 def _written_with(mark: str, thousands: str) -> str:
@@ -42,9 +44,10 @@ class DecimalMarks:
 
     def with_points(self, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
         values = {field: _values(column) for field, column in columns.items()}
-        fits = {field: _fits(own) for field, own in values.items() if self._may_differ(own)}
+        fits = {field: _fits(cells) for field, cells in values.items() if self._may_differ(cells)}
         for field, fit in fits.items():
-            if mark := _shown_by(fit):
+            mark = _shown_by(fit)
+            if mark:
                 self._marks.setdefault(field, mark)
         result = dict(columns)
         for field, fit in fits.items():
@@ -90,19 +93,19 @@ class DecimalMarks:
         return column
 
     def _mark(self, field: str, unclear: pa.Array, others: Mapping[str, pa.Array]) -> str:
-        if mark := self._stated or self._marks.get(field):
-            return mark
-        own = next(
-            filter(None, (_shown_by(_fits(_values(part))) for part in self._rescan(field))), None
-        )
-        shown = {own} if own else {_shown_by(_fits(other)) for other in others.values()} - {None}
+        known = self._stated or self._marks.get(field)
+        if known:
+            return known
+        in_column = (_shown_by(_fits(_values(part))) for part in self._rescan(field))
+        shown = set(islice(filter(None, in_column), 1))
+        shown = shown or {mark for mark in map(_shown_by, map(_fits, others.values())) if mark}
         if len(shown) != 1:
             raise InputError(
                 f"the number '{unclear[0].as_py().strip()}' in {field!r} is ambiguous, since its"
                 " mark may be for decimals or for thousands:"
                 " set files.decimal (--decimal) to point or comma"
             )
-        return self._marks.setdefault(field, str(shown.pop()))
+        return self._marks.setdefault(field, shown.pop())
 
 
 def _values(column: pa.Array) -> pa.Array:

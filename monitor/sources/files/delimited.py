@@ -1,8 +1,10 @@
 """CSV and its kin, a block at a time. Cells stay text: counting decides what they mean."""
 
+import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import pyarrow as pa
 
@@ -23,6 +25,9 @@ _TAIL = 1 << 16
 
 class DelimitedTable:
     def __init__(self, text: Text, options: FileOptions, fields: Collection[str]) -> None:
+        if options.delimiter == "space":
+            text = partial(_single_spaced, text)
+            options = options.model_copy(update={"delimiter": " "})
         self._text = text
         self._options = options
         self._layout = find_layout(next(text(), ("", 0))[0], options, fields)
@@ -63,6 +68,12 @@ class DelimitedTable:
                 records, rest = cutter.cut(text, last=False)
                 yield Block(records), share
             text, share = rest + following.encode(), next_share
-        unended = not text.endswith(b"\n")
-        records, _ = cutter.cut(text + b"\n" if unended else text, last=True)
-        yield Block(records, last=True, unended=unended), share
+        records, _ = cutter.cut(text.removesuffix(b"\n") + b"\n", last=True)
+        yield Block(records, last=True), share
+
+
+def _single_spaced(text: Text) -> Iterator[tuple[str, float]]:
+    """Columns that are aligned by spaces or tabs, with one space between them."""
+    for block, share in text():
+        spaced = re.sub(r'("[^"\n]*")|[ \t]+', lambda found: found[1] or " ", block)
+        yield re.sub("(?m)^ | $", "", spaced), share

@@ -5,10 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
+from monitor.sources.frames import TOTALS
 from monitor.sources.names import folded, tidy
 
 _DELIMITERS = "\t;|,"
@@ -53,24 +54,85 @@ def find_layout(head: str, options: FileOptions, fields: Collection[str]) -> Lay
     wanted = set(map(folded, fields))
     candidates = []
     for delimiter in options.delimiter or (declared[1] if declared else _DELIMITERS):
-        if rows := _rows(head, delimiter, options.header_row or 1):
-            header = rows[0] if options.header_row else _header(rows, wanted)
-            below = rows[rows.index(header) + 1 :]
-            layout = Layout(
-                delimiter, header.cells[: header.extent], _width(header, below), header.end
-            )
-            candidates.append((_fit(layout, header, below, wanted), layout, below))
+        rows = _rows(head, delimiter, options.header_row or 1)
+        if not rows:
+            continue
+        if options.columns and not options.header_row:
+            rows.insert(0, _Row([], 0, 0))
+        header = rows[0] if options.header_row or options.columns else _header(rows, wanted)
+        below = rows[rows.index(header) + 1 :]
+        if options.columns:
+            header = replace(header, cells=list(map(tidy, options.columns)))
+        layout = Layout(delimiter, header.cells[: header.extent], _width(header, below), header.end)
+        candidates.append((_fit(layout, header, below, wanted), layout, below))
     if not candidates:
         raise InputError(
             f"there is no row {options.header_row}" if options.header_row else "it is empty"
         )
     _, layout, below = max(candidates, key=lambda candidate: candidate[0])
+    _refuse_misreading(layout, below, options, wanted)
+    return layout
+
+
+def _refuse_misreading(
+    layout: Layout, below: list[_Row], options: FileOptions, wanted: set[str]
+) -> None:
     if len(below) > 1 and all(row.extent > layout.width for row in below):
         raise InputError(
             f"the header has {layout.width} cells, but the rows have {len(below[0].cells)}: name"
             " each column, and quote the values that hold a separator, such as a decimal comma"
         )
-    return layout
+    if not (options.header_row or options.columns) and _is_data(layout.names, below):
+        raise InputError(
+            f"there seems to be no header, since {', '.join(layout.names[:8])!r} is like the rows"
+            " below it: name the columns with files.columns (--columns a,b,c) or, if these are"
+            " their names, set files.header_row (--header-row) to its number"
+        )
+    if len(layout.names) == 1 and not options.delimiter and _spaced_alike(layout.names[0], below):
+        raise InputError(
+            f"{layout.names[0][:80]!r} is read as a single column: if spaces separate the cells,"
+            " set files.delimiter (--delimiter) to space"
+        )
+    if folded(layout.names[0]) in wanted and _is_outline(below):
+        raise InputError(
+            f"{layout.names[0]!r} is empty below {below[0].cells[0]!r} and its other values,"
+            " as in a pivot table: repeat the value in every row"
+        )
+
+
+def _is_data(cells: list[str], below: list[_Row]) -> bool:
+    """A name does not come again in its column, and is no number above other numbers."""
+    rows = [row.cells for row in below if len(row.cells) >= len(cells)]
+    rows = [row for row in rows if list(map(folded, row[: len(cells)])) != list(map(folded, cells))]
+    numbers = recurring = 0
+    for cell, column in zip(cells, zip(*rows, strict=False), strict=False):
+        of_numbers = all(map(_NUMERIC.fullmatch, filter(None, column))) and any(column)
+        if of_numbers and _NUMERIC.fullmatch(cell):
+            numbers += 1
+        elif (
+            of_numbers and any(map(str.isalpha, cell)) and folded(cell) not in ("na", "nan", "null")
+        ):
+            return False
+        else:
+            recurring += bool(cell) and cell in column
+    if numbers == len(cells):  # but columns may be numbered, or named by years
+        return cells != sorted(set(cells), key=lambda cell: (len(cell), cell))
+    return recurring > 0 and 2 * (numbers + recurring) > len(cells)
+
+
+def _is_outline(rows: list[_Row]) -> bool:
+    """Each label in the first column stands once, above rows that go without it."""
+    rows = [row for row in rows if not re.match(TOTALS, row.cells[0])]
+    labels = [row.cells[0] for row in rows if row.cells[0]]
+    pattern = "".join("x" if row.cells[0] else " " for row in rows)
+    has_counts = all(_NUMERIC.fullmatch(row.cells[row.extent - 1]) for row in rows)
+    return (
+        has_counts and len(set(labels)) == len(labels) and bool(re.fullmatch("(x +){2,}", pattern))
+    )
+
+
+def _spaced_alike(name: str, below: list[_Row]) -> bool:
+    return " " in name and bool(below) and all(" " in row.cells[0] for row in below)
 
 
 def _fit(layout: Layout, header: _Row, below: list[_Row], wanted: set[str]) -> tuple[int, ...]:
@@ -111,7 +173,8 @@ def _header(rows: list[_Row], wanted: set[str]) -> _Row:
     likely = _likely_header(rows)
     if _found(likely, wanted) == len(wanted):
         return likely
-    return max([likely, *rows], key=lambda row: _found(row, wanted))
+    best = max([likely, *rows], key=lambda row: _found(row, wanted))
+    return likely if _is_data(best.cells, [row for row in rows if row is not best]) else best
 
 
 def _likely_header(rows: list[_Row]) -> _Row:

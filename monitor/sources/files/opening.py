@@ -74,10 +74,10 @@ class File:
             io.TextIOWrapper(self._decompressed(stored), encoding) as file,
         ):
             try:
-                block = file.read(BLOCK).removeprefix("\ufeff")
+                block = _lines(file).removeprefix("\ufeff")
                 while block:
                     yield block, stored.tell() / self.size
-                    block = file.read(BLOCK)
+                    block = _lines(file)
             except UnicodeError:
                 raise InputError(
                     f"this is not {encoding.upper()} text: save it as UTF-8, or set files.encoding"
@@ -109,6 +109,11 @@ def blamed_on(name: object) -> Iterator[None]:
     except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or f"it cannot be read, or is cut short ({error})"
         raise InputError(f"{name}: {cause}") from None
+
+
+def _lines(file: IO[str]) -> str:
+    """A block that ends with its line, unless that is very long."""
+    return file.read(BLOCK) + file.readline(1 << 16)
 
 
 @cache

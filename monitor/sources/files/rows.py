@@ -13,9 +13,9 @@ import pyarrow.csv
 from monitor.sources.batch import Batch
 from monitor.sources.files.layout import Layout
 from monitor.sources.files.quotes import BROKEN
+from monitor.sources.frames import TOTALS
 from monitor.sources.names import agreed
 
-_TOTALS = re.compile(r"(grand )?(totals?|sum)\W*", re.IGNORECASE)
 _PROBED_ROWS = 1000
 
 Columns = dict[int, pa.Array]
@@ -24,8 +24,6 @@ Columns = dict[int, pa.Array]
 class Block(NamedTuple):
     records: bytes
     last: bool = False
-    unended: bool = False
-    """The file stops with no line end, so its last cell may have been cut off."""
 
 
 class RowParser:
@@ -52,7 +50,8 @@ class RowParser:
         mended, unreadable = {}, {}
         for row, text in ragged.items():
             cells = self._cells(text)
-            if fault := self._fault(cells, block.last and row == size - 1, block.unended):
+            fault = self._fault(cells)
+            if fault:
                 unreadable[row] = fault
             else:
                 mended[row] = cells
@@ -115,7 +114,7 @@ class RowParser:
         except csv.Error:  # a cell beyond the module's limit
             return [BROKEN]
 
-    def _fault(self, cells: list[str], last: bool, unended: bool) -> str | None:
+    def _fault(self, cells: list[str]) -> str | None:
         """Why a row of another width cannot be trusted."""
         if cells[-1] == BROKEN:
             return "stray_quote"
@@ -123,17 +122,13 @@ class RowParser:
             # Even if the surplus is empty, a stray separator may have shifted the cells.
             surplus = "".join(cells[self._layout.width :]).strip()
             return "long_row" if surplus or not self._pad else None
-        if len(cells) >= len(self._layout.names):
-            return None
-        if last and unended and not self._pad:
-            return None if self._used[-1] < len(cells) - 1 else "short_row"
-        return None if self._pad or (last and len(cells) > 1) else "short_row"
+        return None if self._pad or len(cells) >= len(self._layout.names) else "short_row"
 
     def _ends_in_totals(self, records: bytes) -> bool:
         line = records.rstrip(b"\n").rpartition(b"\n")[2].decode()
         first = next(filter(None, map(str.strip, self._cells(line))), "")
-        own = f"\n{line[: line.find(first) + len(first)]}".encode()
-        return bool(_TOTALS.fullmatch(first)) and records.count(own) == 1
+        start = f"\n{line[: line.find(first) + len(first)]}".encode()
+        return bool(re.match(TOTALS, first)) and records.count(start) == 1
 
 
 def _in_file_order(
