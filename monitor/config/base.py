@@ -16,7 +16,7 @@ class Section(BaseModel):
     )
 
 
-def listed(value: object) -> object:
+def listed(value: object) -> list[object]:
     """Lets a list of one be written without its brackets."""
     items = value if isinstance(value, list | tuple) else [value]
     return [str(item).lower() if isinstance(item, bool) else item for item in items]

@@ -3,20 +3,24 @@
 import hashlib
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Self
+from typing import Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
-from monitor.config.base import Section
+from monitor.config.base import Section, listed
 from monitor.config.durations import DAY, WEEK, Duration
 from monitor.config.holidays import Holidays
-from monitor.config.joins import Joins, Kind
+from monitor.config.joins import DatedJoin, Joins, Kind
 from monitor.config.outcomes import DecisionOutcome, Review, Truth
+from monitor.config.outcomes import Measure as Measure
 from monitor.config.outcomes import Name as Name
 from monitor.config.outcomes import Outcome as Outcome
 from monitor.config.outcomes import Values as Values
 from monitor.errors import InputError
+
+ReferenceRule = Literal["highest", "largest"]
 
 
 class Fields(Section):
@@ -27,7 +31,7 @@ class Fields(Section):
     time_format: str | None = None
     """A strptime format, for times that are ambiguous without one."""
     id: Name | None = None
-    """The decision's id. A repeated id counts once."""
+    """The decision's id. A record that is sent again with the same id and contents counts once."""
     version: Name | None = None
     """The version of the model that decided."""
     score: Name | None = None
@@ -41,7 +45,12 @@ class Attribute(Section):
 
     field: Name
     reference: str | None = None
-    """The group that the others are compared with. Default: the largest, then pinned."""
+    """The group that the others are compared with, or the rule `highest` or `largest`.
+
+    Default: for the floor the best-off group, and for drift a large one, then pinned.
+    """
+    reference_rule: SkipJsonSchema[ReferenceRule | None] = None
+    """Set in place of `reference` where that was written as a rule."""
     bins: tuple[float, ...] = ()
     """Cut points for a number: [25, 62] makes the groups `<25`, `25-62` and `>=62`."""
     groups: Values = ()
@@ -53,6 +62,16 @@ class Attribute(Section):
     @classmethod
     def _from_name(cls, value: object) -> object:
         return {"field": value} if isinstance(value, str) else value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_rule(cls, value: object) -> object:
+        """A group that really has a rule's name is listed in `groups`."""
+        if not isinstance(value, dict) or value.get("reference") not in get_args(ReferenceRule):
+            return value
+        if value["reference"] in listed(value.get("groups", ())):
+            return value
+        return value | {"reference": None, "reference_rule": value["reference"]}
 
     @model_validator(mode="after")
     def _bins_fit(self) -> Self:
@@ -97,6 +116,11 @@ class Grouping(Section):
         references = [part.reference for part in self.parts if part.reference is not None]
         return intersect(*references) if len(references) == len(self.parts) else None
 
+    @property
+    def reference_rule(self) -> ReferenceRule | None:
+        """The rule that the settings ask for. Where the parts differ, `highest` wins."""
+        return min(filter(None, (part.reference_rule for part in self.parts)), default=None)
+
 
 def intersect(*names: str) -> str:
     """The name of an intersection of attributes, or of their groups."""
@@ -109,8 +133,19 @@ class Model(Section):
     """The team that Alertmanager routes this model's alerts to."""
     match: dict[Name, Values] = Field(default_factory=dict)
     """The field values that make a record this model's. Default: every record."""
+    shadow: dict[Name, Values] = Field(default_factory=dict)
+    """Like `match`, for records that were scored but not acted on. They never count as live."""
     fields: Fields = Fields()
-    outcome: DecisionOutcome
+    aliases: dict[Name, Values] = Field(default_factory=dict)
+    """By field, other names that it may come under."""
+    missing: Values = ()
+    """Further values that mean "not recorded"."""
+    outcome: DecisionOutcome | None = None
+    """It may be left out where there are `measures`."""
+    measures: tuple[Measure, ...] = Field((), max_length=20)
+    """Numbers that people receive."""
+    features: Values = Field((), max_length=100)
+    """Inputs of the model, summarised by group so that an explanation can name one."""
     attributes: tuple[Attribute, ...] = Field(min_length=1)
     intersections: tuple[tuple[Name, ...], ...] = ()
     """Attributes to compare in combination."""
@@ -131,7 +166,7 @@ class Model(Section):
     history: Duration = Field(8 * WEEK, ge=DAY)
     """How much history the baseline grows to before it is frozen."""
     false_pages_per_year: float = Field(1, gt=0, le=365)
-    """The budget of each signal, over all of the model's groups and windows."""
+    """The budget of all the model's paging signals together. Tickets get as many again."""
     min_change: float = Field(0.01, ge=0, lt=1)
     """The smallest relative change of DI that may page."""
     min_sample: int = Field(50, ge=1)
@@ -169,8 +204,30 @@ class Model(Section):
         return dict(value) if isinstance(value, Outcome) else value
 
     @model_validator(mode="after")
+    def _watches_something(self) -> Self:
+        if self.outcome is None and not self.measures:
+            raise ValueError("outcome: this key is required, unless there are `measures`; add it")
+        if self.outcome is None and (self.truth or (self.review and self.review.verdict)):
+            raise ValueError("outcome: `truth` and `review.verdict` are compared with it; add it")
+        measured = [measure.field for measure in self.measures]
+        for key, fields in (("measures", measured), ("features", self.features)):
+            if repeated := [field for field in fields if fields.count(field) > 1]:
+                raise ValueError(f"{key}: '{repeated[0]}' stands twice; remove one")
+        return self
+
+    @model_validator(mode="after")
+    def _aliases_fit(self) -> Self:
+        for field in self.aliases:
+            if field not in self.named_fields:
+                raise ValueError(
+                    f"aliases: no setting names the field '{field}'; write the name that the"
+                    " settings use first, as in {race: [applicant_race]}"
+                )
+        return self
+
+    @model_validator(mode="after")
     def _counts_fit(self) -> Self:
-        if self.outcome.favorable_count:
+        if self.outcome and self.outcome.favorable_count:
             if bool(self.outcome.unfavorable_count) == bool(self.fields.count):
                 raise ValueError(
                     "outcome: beside `favorable_count`, give either `unfavorable_count` or the"
@@ -228,8 +285,26 @@ class Model(Section):
 
     @property
     def score_field(self) -> str | None:
-        thresholded = self.outcome.threshold is not None
-        return self.fields.score or (self.outcome.field if thresholded else None)
+        if self.fields.score or self.outcome is None or self.outcome.threshold is None:
+            return self.fields.score
+        return self.outcome.field
+
+    @property
+    def named_fields(self) -> set[str]:
+        """Every field that a setting names, in records of any kind."""
+        fields, review = self.fields, self.review
+        names = [*self.match, *self.shadow, *fields.time, *self.strata, *self.features]
+        optional = [fields.id, fields.version, fields.score, fields.count]
+        outcomes = [self.outcome, self.truth, review.verdict if review else None]
+        names += [part.field for part in (*outcomes, *self.measures, *self.attributes) if part]
+        for attribute in self.attributes:
+            names += attribute.probabilities.values()
+        optional += [self.outcome.unfavorable_count] if self.outcome else []
+        optional += [review.rating, review.model_rating, review.reviewer] if review else []
+        for join in self.joins.by_kind.values():
+            optional += [join.id, *(join.match or ())]
+            names += join.time if isinstance(join, DatedJoin) else ()
+        return {*names, *filter(None, optional)}
 
     @property
     def settings_hash(self) -> str:

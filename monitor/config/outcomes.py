@@ -1,8 +1,9 @@
 """What is favourable: in a decision, in a reviewer's verdict and in the true outcome."""
 
+from numbers import Real
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from monitor.config.base import Section, listed
 from monitor.config.durations import Duration
@@ -23,6 +24,12 @@ class Outcome(Section):
     favorable_if: Literal["at_least", "at_most"] = "at_least"
     """The side of the threshold, itself included, that is favourable."""
 
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _as_printed(cls, value: object) -> object:
+        """Widened directly, numpy's 32-bit 0.8 is 0.800000012, above the scores that equal it."""
+        return str(value) if isinstance(value, Real) and not isinstance(value, int) else value
+
     @model_validator(mode="after")
     def _one_definition(self) -> Self:
         if bool(self.favorable) == (self.threshold is not None):
@@ -33,6 +40,8 @@ class Outcome(Section):
 class DecisionOutcome(Outcome):
     """In a table that is summed already, the outcomes may be columns of counts instead."""
 
+    order: Values = ()
+    """Every outcome, worst first. Each step is watched; by default the last is the favourable."""
     favorable_count: Name | None = None
     """The field with the number of favourable decisions. It takes the place of `field`."""
     unfavorable_count: Name | None = None
@@ -45,6 +54,28 @@ class DecisionOutcome(Outcome):
             return {"field": value["favorable_count"], **value}
         return value
 
+    @model_validator(mode="before")
+    @classmethod
+    def _split_order(cls, value: object) -> object:
+        if not isinstance(value, dict) or not value.get("order"):
+            return value
+        order = [str(step) for step in listed(value["order"])]
+        favorable = [str(step) for step in listed(value.get("favorable") or order[-1])]
+        unfavorable = value.get("unfavorable") or [step for step in order if step not in favorable]
+        return value | {"favorable": favorable, "unfavorable": unfavorable}
+
+    @model_validator(mode="after")
+    def _order_fits(self) -> Self:
+        if not self.order:
+            return self
+        if len(set(self.order)) < max(2, len(self.order)):
+            raise ValueError("`order` needs two or more outcomes, each once, worst first")
+        step = len(self.order) - len(self.favorable)
+        worse, better = set(self.order[:step]), set(self.order[step:])
+        if not worse or better != set(self.favorable) or worse != set(self.unfavorable):
+            raise ValueError("beside `order`, `favorable` may only list its last values")
+        return self
+
     @model_validator(mode="after")
     def _one_definition(self) -> Self:
         if [bool(self.favorable), self.threshold is not None, bool(self.favorable_count)].count(
@@ -52,12 +83,20 @@ class DecisionOutcome(Outcome):
         ) != 1:
             raise ValueError(
                 "say what is good for the person: give either `favorable: [values]`"
-                " or `threshold: number`,"
+                " or `order: [worst, ..., best]` or `threshold: number`,"
                 " or for a table of counts `favorable_count: field`"
             )
         if self.unfavorable_count and not self.favorable_count:
             raise ValueError("`unfavorable_count` needs `favorable_count` beside it")
         return self
+
+
+class Measure(Section):
+    """A number that people receive, such as a price, a limit or a wait."""
+
+    field: Name
+    better: Literal["lower", "higher"]
+    """Which way is good for the person."""
 
 
 class Truth(Outcome):

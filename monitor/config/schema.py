@@ -18,11 +18,11 @@ def settings_schema() -> dict[str, Any]:
 def _as_written(node: Any) -> Any:
     """Text may be written as any scalar, and a list of one text without its brackets."""
     if isinstance(node, list):
-        return [_as_written(own) for own in node]
+        return [_as_written(item) for item in node]
     if not isinstance(node, dict):
         return node
     if node.get("type") == "string" and not {"pattern", "enum", "const"} & node.keys():
         return node | _SCALAR
     if node.get("items") == {"type": "string"}:
         return node | {"type": ["array", *_SCALAR["type"]], "items": _SCALAR}
-    return {key: _as_written(own) for key, own in node.items()}
+    return {key: _as_written(child) for key, child in node.items()}

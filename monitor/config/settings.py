@@ -42,7 +42,8 @@ class Settings(Section):
     @field_validator("store")
     @classmethod
     def _known_store(cls, url: str) -> str:
-        if not url.startswith(("sqlite:///", "postgresql://")) or url.endswith(":memory:"):
+        schemes = "sqlite:///", "postgresql://", "postgres://", "postgresql+psycopg://"
+        if not url.startswith(schemes) or url.endswith(":memory:"):
             raise ValueError("write sqlite:///path/to/file.db or postgresql://user@host/database")
         return url
 

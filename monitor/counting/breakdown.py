@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from monitor.counting.counts import Counts
+from monitor.counting.counts import SUMS, Counts
 from monitor.counting.parsing.values import key_of
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import Rate, Rates
@@ -20,21 +20,20 @@ class Breakdown:
     levels: list[str]
     favorable: Floats
     n: Floats
+    moments: Floats | None = None
+    """`sum` and `squares`, each shaped like `n`. It is set by `of`, and kept by `onto`."""
 
     @classmethod
     def of(cls, counts: Counts, attribute: str) -> "Breakdown":
-        own = counts.filter(pc.equal(counts["attribute"], attribute))
-        (groups, row), (levels, column) = (_encoded(own, name) for name in ("group", "level"))
+        rows = counts.filter(pc.equal(counts["attribute"], attribute))
+        (groups, row), (levels, column) = (_encoded(rows, name) for name in ("group", "level"))
         shape = len(groups), len(levels)
         cell = row * len(levels) + column
-        favorable, n = (
-            np.bincount(cell, own[name].to_numpy(), shape[0] * shape[1])
-            .astype(float)
-            .reshape(shape)
-            for name in ("favorable", "n")
-        )
-        order = np.argsort(-n.sum(axis=1), kind="stable")
-        return cls([groups[index] for index in order], levels, favorable[order], n[order])
+        sums = [np.bincount(cell, rows[name].to_numpy(), shape[0] * shape[1]) for name in SUMS]
+        tables = np.array(sums, float).reshape(len(SUMS), *shape)
+        order = np.argsort(-tables[0].sum(axis=1), kind="stable")
+        tables = tables[:, order]
+        return cls([groups[index] for index in order], levels, tables[1], tables[0], tables[2:])
 
     def __getitem__(self, group: str) -> Rates:
         """Zeros for a group that is absent."""
@@ -42,6 +41,14 @@ class Breakdown:
             return Rates(np.zeros(len(self.levels)), np.zeros(len(self.levels)))
         row = self.groups.index(group)
         return Rates(self.favorable[row], self.n[row])
+
+    @property
+    def sum(self) -> Floats:
+        return np.zeros_like(self.n) if self.moments is None else self.moments[0]
+
+    @property
+    def squares(self) -> Floats:
+        return np.zeros_like(self.n) if self.moments is None else self.moments[1]
 
     @property
     def everyone(self) -> Rates:
@@ -56,14 +63,18 @@ class Breakdown:
         """With these columns, each the sum of the levels that `rename` gives its name."""
         place = {level: column for column, level in enumerate(levels)}
         target = np.array([place.get(rename(level), -1) for level in self.levels], np.intp)
-        favorable, n = (np.zeros((len(self.groups), len(levels) + 1)) for _ in range(2))
-        np.add.at(favorable.T, target, self.favorable.T)
-        np.add.at(n.T, target, self.n.T)
-        return Breakdown(self.groups, list(levels), favorable[:, :-1], n[:, :-1])
+
+        def moved(table: Floats) -> Floats:
+            summed = np.zeros((*table.shape[:-1], len(levels) + 1))
+            np.add.at(summed.T, target, table.T)
+            return summed[..., :-1]
+
+        moments = None if self.moments is None else moved(self.moments)
+        return Breakdown(self.groups, list(levels), moved(self.favorable), moved(self.n), moments)
 
     def spelling(self, group: str) -> str | None:
         """The data's spelling of a group that the settings name."""
-        return next((own for own in self.groups if key_of(own) == key_of(group)), None)
+        return next((name for name in self.groups if key_of(name) == key_of(group)), None)
 
 
 def _encoded(counts: Counts, column: str) -> tuple[list[str], np.ndarray]:

@@ -5,18 +5,22 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Bucketing, Times
 
 KEEP_MINUTES = 2 * DAY
 KEEP_HOURS = 35 * DAY
-"""Of the facets but TOTAL, whose hours are kept for good."""
+KEEP_BAND_HOURS = 14 * WEEK
+"""For the facets in BANDED. TOTAL's hours are kept for good."""
+BANDED = ("version", "stratum", "shadow", "outcome", "measure")
+"""The kinds of facet that bands are learned from."""
 
 
 def fine_since(facet: Facet, now: float) -> tuple[int, int]:
     """The times from which buckets are hours at most, and minutes."""
-    hours = 0 if facet is Facet.TOTAL else int(now - KEEP_HOURS) // DAY * DAY
+    keep = KEEP_BAND_HOURS if facet.kind in BANDED else KEEP_HOURS
+    hours = 0 if facet is Facet.TOTAL else int(now - keep) // DAY * DAY
     return hours, int(now - KEEP_MINUTES) // HOUR * HOUR
 
 
@@ -46,5 +50,5 @@ def day_starts(hours: Times, zone: ZoneInfo) -> Times:
     days = (first + timedelta(days) for days in range((last - first).days + 1))
     midnights = np.array([datetime.combine(day, time(), zone).timestamp() for day in days])
     starts = (np.ceil(midnights / HOUR) * HOUR).astype(np.int64)
-    own: Times = starts[np.searchsorted(starts, hours, side="right") - 1]
-    return own
+    days_of: Times = starts[np.searchsorted(starts, hours, side="right") - 1]
+    return days_of

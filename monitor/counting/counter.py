@@ -18,7 +18,9 @@ from monitor.counting.extracting.screening import Period
 from monitor.counting.extracting.vocabulary import Vocabulary
 from monitor.counting.joining.halves import Pairing
 from monitor.counting.parsing.columns import Columns
+from monitor.counting.parsing.values import as_text
 from monitor.counting.reader import ModelReader, Screened
+from monitor.errors import InputError
 from monitor.sources.batch import Batch
 
 MAX_AHEAD = DAY
@@ -54,6 +56,7 @@ class Intake:
     models: list[Screened]
     rejected: dict[int, str]
     """The reason, by row, for each record that no model counted."""
+    now: float
 
     @property
     def decisions(self) -> list[Decisions]:
@@ -65,6 +68,27 @@ class Intake:
     def entries(self) -> list[Decisions]:
         """All that the batch adds to the counts: its decisions, and what it joined."""
         return [entry for screened in self.models for entry in screened.entries]
+
+    @property
+    def examples(self) -> dict[str, str]:
+        """By reason, a value that was at fault. For a user's own terminal: never store or log."""
+        examples = {}
+        for screened in self.models if self.batch.kind is Kind.DECISIONS else ():
+            model = screened.model
+            outcome = [model.outcome.field] if model.outcome else []
+            times = list(model.fields.time)
+            at_fault = {"missing_outcome": outcome, "unexpected_outcome": outcome}
+            at_fault |= {"bad_time": times, "future_time": times, "too_old": times}
+            for reason in screened.rejected.keys() & at_fault.keys():
+                rows = screened.rejected[reason][:100]
+                cells = [
+                    as_text(screened.columns.raw(f).take(rows)).to_pylist()
+                    for f in at_fault[reason]
+                ]
+                texts = (" ".join(filter(None, row)).strip() for row in zip(*cells, strict=True))
+                if example := next(filter(None, texts), None):
+                    examples[reason] = example[:80]
+        return examples
 
     @property
     def rows(self) -> Rows:
@@ -80,7 +104,7 @@ class Counter:
     def __init__(
         self,
         models: Iterable[Model],
-        facets: Collection[Facet] = frozenset(Facet),
+        facets: Collection[Facet] | None = None,
         *,
         remember_ids: int = REMEMBER_IDS,
         retention: float | None = None,
@@ -92,8 +116,8 @@ class Counter:
         self._retention = retention or np.inf
         self._readers = [ModelReader(model, facets, self.vocabulary, stream) for model in models]
         self._pairing = Pairing(
-            {field for reader in self._readers for field in reader.fields(Kind.DECISIONS)},
-            {field for model in self.models if (field := model.fields.id)},
+            {name for r in self._readers for name in r.with_aliases(r.fields(Kind.DECISIONS))},
+            {n for r in self._readers for n in r.with_aliases(filter(None, [r.model.fields.id]))},
         )
         self._joins = [reader.join for reader in self._readers if reader.join]
         self.waiting = [self._pairing.waiting, *(join.waiting for join in self._joins)]
@@ -110,6 +134,33 @@ class Counter:
     @property
     def fields(self) -> set[str]:
         return self.fields_of(Kind.DECISIONS)
+
+    @property
+    def verbatim(self) -> set[str]:
+        """Those that a decoder must give as written: as a number, version 1.10 would be 1.1."""
+        return {
+            name
+            for reader in self._readers
+            for name in reader.with_aliases(
+                filter(
+                    None, [*reader.model.match, *reader.model.shadow, reader.model.fields.version]
+                )
+            )
+        }
+
+    def outcome_values(self, model: Model) -> dict[str, list[str]]:
+        """The first values read as `favorable`, `unfavorable`, `missing` and `unexpected`."""
+        outcome = self._readers[self.models.index(model)].outcome
+        return outcome.values if outcome else {}
+
+    def require_names(self, batch: Batch) -> None:
+        """Raise if a file has a field that it needs under none of its names."""
+        for reader in self._readers:
+            needed = reader.required_fields(batch.kind) if batch.kind in reader.kinds else set()
+            for name in needed & set(reader.model.aliases):
+                names = sorted(reader.with_aliases([name]))
+                if batch.columns.keys().isdisjoint(names):
+                    raise InputError(f"there is no column {' or '.join(map(repr, names))}")
 
     def fields_of(self, kind: Kind) -> set[str]:
         return {field for fields, _ in self._fields_by_model(kind) for field in fields}
@@ -147,16 +198,17 @@ class Counter:
         for reader in self._readers:
             if kind in reader.kinds:
                 ids = set(filter(None, [reader.id_field(kind)]))
-                yield reader.fields(kind) | ids, reader.optional_fields(kind)
+                fields = reader.with_aliases(reader.fields(kind) | ids)
+                yield fields, fields - (reader.required_fields(kind) - set(reader.model.aliases))
 
     def _read(self, columns: Columns, now: float) -> Intake:
         batch = columns.batch
         period = Period(now - self._retention, now + MAX_AHEAD)
-        models = [
-            reader.read(columns, rows, period, self.ids, now)
-            for reader in self._readers
-            if (rows := reader.rows(columns)) is not None
-        ]
+        models = []
+        for reader in self._readers:
+            aliased = reader.columns(columns)
+            if (rows := reader.rows(aliased)) is not None:
+                models.append(reader.read(aliased, rows, period, self.ids, now))
         for waiting in self.waiting:
             waiting.compact(now)
         left = np.zeros(batch.size, bool)
@@ -167,4 +219,4 @@ class Counter:
         for screened in reversed(models):
             for reason, rows in screened.rejected.items():
                 rejected |= dict.fromkeys(rows[left[rows]].tolist(), reason)
-        return Intake(batch, models, rejected | dict(batch.unreadable))
+        return Intake(batch, models, rejected | dict(batch.unreadable), now)

@@ -37,12 +37,15 @@ class Decisions:
     weight: Floats | None
     """How many decisions each row stands for, if not one. A negative one undoes a count."""
     favorable: NDArray[np.bool_]
+    """All false for a model without an outcome."""
     groups: dict[str, Categories]
     """By attribute or intersection."""
     levels: Mapping[Facet, Categories]
     """By facet. A negative code means that the decision is not counted in that facet."""
     shares: Mapping[str, Shares] = field(default_factory=dict)
     """Like `groups`, for the attributes and intersections that have probabilities."""
+    numbers: Mapping[Facet, Floats] = field(default_factory=dict)
+    """For the facets that are about a number, that number. NaN where there is none."""
 
     def take(self, chosen: Codes | NDArray[np.bool_]) -> "Decisions":
         if chosen.dtype == bool and chosen.all():
@@ -56,4 +59,5 @@ class Decisions:
             groups={name: groups.take(chosen) for name, groups in self.groups.items()},
             levels={facet: levels.take(chosen) for facet, levels in self.levels.items()},
             shares={name: shares.take(chosen) for name, shares in self.shares.items()},
+            numbers={facet: numbers[chosen] for facet, numbers in self.numbers.items()},
         )

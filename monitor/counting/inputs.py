@@ -59,4 +59,6 @@ def read_kind(
     optional = counter.optional_fields_of(kind)
     required = (counter.fields_of(kind) - optional).union(besides)
     for batch in read_files(paths, required, options, optional=optional, progress=progress):
-        yield replace(batch, kind=kind)
+        batch = replace(batch, kind=kind)
+        counter.require_names(batch)
+        yield batch

@@ -2,17 +2,32 @@
 
 MEANINGS = {
     "malformed": "It is not a JSON object, or not in the format that the settings state.",
+    "empty": "It has no content.",
+    "too_large": (
+        "It is over 4 MiB, holds over 100,000 cases, or came in a Kafka batch that unpacks to over"
+        " 100 MB."
+    ),
+    "too_deep": "It is nested over 500 deep.",
+    "unreadable_batch": "Kafka's client could not unpack the batch that holds it.",
+    "unknown_schema": "The schema registry does not know its schema.",
+    "bad_schema": "Its schema cannot be parsed.",
+    "not_an_inference": "It is no request or response of KServe's logger.",
+    "rows_differ": "Its request and its response hold different numbers of cases.",
+    "binary_payload": "Its captured payload is not text.",
     "no_model": "It passes no model's `match`.",
     "missing_outcome": (
         "The outcome is absent or empty, or is no number where a threshold needs one."
         " It is never taken as unfavourable."
     ),
     "unexpected_outcome": "The outcome is in neither `favorable` nor `unfavorable`.",
-    "bad_time": "The time is absent or cannot be read. `fields.time_format` states its form.",
+    "bad_time": (
+        "The time is absent or cannot be read. `fields.time_format` states its form. Without"
+        " `fields.time`, Kafka's timestamp is before 1971: the producer may write it in seconds."
+    ),
     "future_time": "It is dated over a day ahead.",
     "too_old": "It is older than `retention`.",
     "bad_count": "The count is not a whole number of zero or more.",
-    "duplicate": "Its id was counted before.",
+    "duplicate": "The same record, with the same id, was counted before.",
     "short_row": "It has fewer cells than the header. `files.short_rows: pad` allows that.",
     "long_row": "It has more cells than the header.",
     "stray_quote": "A quotation mark is never closed.",

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.model import Model
+from monitor.counting.bins import closed_above, live_threshold
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.extracting.scores import closed_above, live_threshold
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import Rates
 

@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from typing import Self
 
 from monitor.config.settings import Settings
+from monitor.daemon.evaluation import Evaluation
 from monitor.daemon.ingest import Clock
 from monitor.daemon.pipeline import Pipeline
 from monitor.daemon.posts import Waiting, refuse_rest
@@ -88,6 +89,10 @@ class Daemon:
     @property
     def alive(self) -> bool:
         return self._pipeline.alive
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return self._pipeline.evaluation
 
     @property
     def report(self) -> Report | None:

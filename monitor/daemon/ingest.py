@@ -35,6 +35,7 @@ class Ingest:
         counter = self._writer.counter
         self.fields = {kind: counter.fields_of(kind) for kind in counter.kinds}
         """By each kind of record that some model takes."""
+        self.verbatim = frozenset(counter.verbatim)
         self.expire_joins = self._writer.expire
         self._models = [model.name for model in settings.models]
 

@@ -10,9 +10,8 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.buckets import fine_since
 from monitor.counting.counts import Counts, Facet, Packed, pack, unpack
-from monitor.store import ipc
 from monitor.store.names import renamed
-from monitor.store.segments import Series
+from monitor.store.segments import Series, encode
 
 _FEW_CELLS = 100
 """So few are not worth compressing."""
@@ -49,7 +48,7 @@ def to_rows(
             "first_bucket": min(firsts),
             "last_bucket": max(lasts),
             "cells": len(piece),
-            "counts": ipc.encode(renamed(piece, names) if names else piece, compress),
+            "counts": encode(renamed(piece, names) if names else piece, series.facet, compress),
         }
 
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.config.settings import Settings
-from monitor.counting.buckets import as_stored, fine_since
+from monitor.counting.buckets import BANDED, as_stored, fine_since
 from monitor.counting.counts import KEYS, Facet, add
 from monitor.store import receipts, rejections, seen_ids, segments, tables
 from monitor.store.packing import to_rows
@@ -44,9 +44,11 @@ def roll_up(
             connection.execute(tables.segments.delete().where(expired))
 
     hours_since, minutes_since = fine_since(Facet.SCORE, now)
+    banded = sa.or_(*(_segment.facet.startswith(kind) for kind in BANDED))
+    hours_end = sa.case((banded, fine_since(Facet.VERSION, now)[0]), else_=hours_since)
     aged = sa.or_(
         (_segment.step == MINUTE) & (_segment.period < minutes_since),
-        (_segment.step == HOUR) & (_segment.facet != Facet.TOTAL) & (_segment.period < hours_since),
+        (_segment.step == HOUR) & (_segment.facet != Facet.TOTAL) & (_segment.period < hours_end),
     )
     closed = _segment.period < int(now) // HOUR * HOUR
     count = sa.func.count()

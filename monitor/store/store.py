@@ -40,6 +40,13 @@ class Ledger(NamedTuple):
 
 
 class Store(Database):
+    def ledger_of(self, model: Model) -> str:
+        """The key of the model's history. It outlives edits that change no past count."""
+        return ledger_of(model)
+
+    def series_of(self, model: Model, facet: Facet) -> Series:
+        return series_of(model, facet)
+
     def read(
         self, model: Model, facet: Facet, start: float | None = None, end: float | None = None
     ) -> Counts:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.config.model import Attribute, Model
+from monitor.counting.bins import bins_of
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.decisions import Decisions, Shares
 from monitor.counting.extracting.facts import FAVORABLE, REVIEW_TIME, TIME, WEIGHT, Facts, Names
@@ -22,6 +23,7 @@ class Entries:
         self._names = names
         self._vocabulary = vocabulary
         self._ledger = ledger_of(model)
+        self._bins = {facet: bins_of(model, facet) for facet in names.numbers}
         self._intersections = [(g.name, g.parts) for g in model.groupings if len(g.parts) > 1]
 
     def of(self, facts: Facts, rows: Codes, facets: Collection[Facet]) -> list[Decisions]:
@@ -37,6 +39,7 @@ class Entries:
             weight,
             facts.numbers(FAVORABLE) == 1,
             levels={f: levels for f in wanted if (levels := self._levels(f, facts)) is not None},
+            numbers={f: facts.numbers(n) for f, n in self._names.numbers.items() if f in wanted},
             **self._groups(facts),
         )
         return [
@@ -89,10 +92,18 @@ class Entries:
 
     def _levels(self, facet: Facet, facts: Facts) -> Categories | None:
         names = self._names
+        if facet in self._bins:
+            binned = self._bins[facet].of(facts.numbers(names.numbers[facet]))
+            if facet is Facet.SCORE or binned.codes.min(initial=0) >= 0:
+                return binned
+            codes, labels = facts.categories(names.facets[facet])
+            others = np.where(codes < 0, -1, codes + len(binned.labels))
+            codes = np.where(binned.codes < 0, others, binned.codes)
+            return Categories(codes, [*binned.labels, *labels])
         match facet:
             case Facet.TOTAL:
                 return Categories.all("", facts.size)
-            case Facet.VERSION | Facet.SCORE:
+            case Facet.VERSION | Facet.OUTCOME | Facet.SHADOW:
                 return facts.categories(names.facets[facet])
             case Facet.STRATUM:
                 parts = [facts.categories(name) for name in names.strata.values()]

@@ -56,12 +56,14 @@ class Facts:
 class Names:
     """The names of one model's facts, but for the four constants above."""
 
-    def __init__(self, model: Model, facets: Collection[Facet]) -> None:
+    def __init__(self, model: Model, facets: Collection[Facet] | None) -> None:
         self.facets = {
             facet: f"{facet}#{facet_meaning(model, facet)}"
             for facet in facets_of(model)
-            if facet in facets
+            if facets is None or facet in facets
         }
+        self.live_facets = set(self.facets) - {Facet.SHADOW}
+        self.numbers = {f: f"number {name}" for f, name in self.facets.items() if f.has_moments}
         self.groupings = {g.name: attribute_meaning(g) for g in model.groupings}
         self.shares = {
             self.groupings[attribute.field]: [
@@ -85,7 +87,7 @@ class Names:
         self.lasting = {TIME, FAVORABLE, WEIGHT, self.model_rating, *shares}
         """What a decision needs once it has its groups, to count its review and outcome."""
         self.lasting |= set(self.groupings.values())
-        self.all = self.lasting | {*self.facets.values(), *self.joinable}
+        self.all = self.lasting | {*self.facets.values(), *self.numbers.values(), *self.joinable}
         self.all |= {REVIEW_TIME, self.outcome_time, self.truth, self.verdict, self.rater}
 
 

@@ -1,6 +1,7 @@
 """Which records are favourable."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,12 +27,16 @@ _VALUES_SHOWN = 20
 
 
 class OutcomeReader:
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: Outcome, missing: Collection[str] = MISSING) -> None:
+        self._missing = missing
         self._outcome = outcome
         declared = {key_of(value): UNFAVORABLE for value in outcome.unfavorable}
         declared |= {key_of(value): FAVORABLE for value in outcome.favorable}
         implied = {also: kind for key, kind in declared.items() for also in _ALSO.get(key, [])}
-        self._kinds = implied | declared
+        # Beside `given`, `not given` is an answer and no missing mark.
+        opposites = ["-" if key == "+" else f"not{gap}{key}" for key in declared for gap in " _-"]
+        answers = [] if outcome.unfavorable else [key for key in opposites if key in MISSING]
+        self._kinds = dict.fromkeys(answers, UNFAVORABLE) | implied | declared
         self._numeric = all(_NUMERIC.fullmatch(key) for key in declared)
         self._seen: dict[str, tuple[str, int]] = {}
         self._any_favorable = False
@@ -49,30 +54,39 @@ class OutcomeReader:
         by_code = np.zeros(len(labels), np.int8)
         for code in np.flatnonzero(np.bincount(codes)).tolist():
             key = key_of(labels[code])
-            by_code[code] = kind = self._kind(key)
+            by_code[code] = kind = self.kind_of(key)
             self._any_favorable |= kind == FAVORABLE
-            if kind != ABSENT and len(self._seen) < _VALUES_SHOWN:
+            if len(self._seen) < _VALUES_SHOWN or kind == FAVORABLE:
                 self._seen.setdefault(key, (labels[code], kind))
         return by_code[codes]
+
+    @property
+    def values(self) -> dict[str, list[str]]:
+        """The first values that were read, by what each was taken for."""
+        seen = self._seen.values()
+        return {
+            name: [label for label, kind in seen if kind == wanted]
+            for wanted, name in enumerate(("unfavorable", "favorable", "missing", "unexpected"))
+        }
 
     def check(self) -> None:
         """Refuse `favorable` if all that was read says that it is mistaken.
 
         One other value alone may just be a run of refusals.
         """
-        unexpected = any(kind == UNEXPECTED for _, kind in self._seen.values())
-        if not self._any_favorable and (len(self._seen) > 1 or unexpected):
-            seen = ", ".join(f"'{label}'" for label, _ in self._seen.values())
+        values = self.values
+        if not self._any_favorable and (len(values["unfavorable"]) > 1 or values["unexpected"]):
+            seen = ", ".join(f"'{label}'" for label, kind in self._seen.values() if kind != ABSENT)
             raise InputError(
                 f"no record has {' or '.join(map(repr, self._outcome.favorable))} in"
                 f" '{self._outcome.field}'; the values seen are {seen}."
                 " Name the favourable ones among these instead"
             )
 
-    def _kind(self, key: str) -> int:
+    def kind_of(self, key: str) -> int:
         if key in self._kinds:
             return self._kinds[key]
-        if key in MISSING or key == "none":
+        if key in self._missing or key == "none":
             return ABSENT
         if self._outcome.unfavorable or (self._numeric and not _NUMERIC.fullmatch(key)):
             return UNEXPECTED

@@ -13,7 +13,7 @@ from monitor.counting.parsing.values import Codes
 from monitor.stats.arrays import Floats
 
 MAX_COUNT = 1e12
-_EARLIEST = YEAR  # what is dated 1970 is a timestamp that was never set
+EARLIEST = YEAR  # what is dated 1970 is a timestamp that was never set
 
 
 class Period(NamedTuple):
@@ -42,19 +42,12 @@ class Screen:
             self.rejected[reason] = np.concatenate([earlier, self.rows[faulty]])
             self.sound = self.sound & ~faulty
 
-    def reject_passed(self, reason: str, faulty: NDArray[np.bool_]) -> None:
-        """Here `faulty` has an entry for each record that has passed so far."""
-        if faulty.any():
-            among_all = np.zeros(len(self.rows), bool)
-            among_all[self.sound] = faulty
-            self.reject(reason, among_all)
-
     def outcomes(self, kind: NDArray[np.int8]) -> None:
         self.reject("missing_outcome", kind == outcomes.ABSENT)
         self.reject("unexpected_outcome", kind == outcomes.UNEXPECTED)
 
     def times(self, time: Floats, period: Period) -> None:
-        self.reject("bad_time", ~(time >= _EARLIEST))
+        self.reject("bad_time", ~(time >= EARLIEST))
         self.reject("future_time", time > period.latest)
         self.reject("too_old", time < period.earliest)
 

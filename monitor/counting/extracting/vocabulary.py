@@ -9,7 +9,7 @@ import pandas as pd
 
 from monitor.config.model import intersect
 from monitor.counting.counts import OVERFLOW, UNKNOWN
-from monitor.counting.parsing.values import MAX_LENGTH, MISSING, Categories, key_of
+from monitor.counting.parsing.values import MAX_LENGTH, MISSING, Categories, version_key
 
 FREE_VALUES = 200
 """A field's first values are admitted on sight."""
@@ -43,6 +43,7 @@ class Vocabulary:
         values: Categories,
         weight: np.ndarray | None = None,
         declared: Collection[str] = (),
+        missing: Collection[str] = MISSING,
     ) -> Categories:
         """The values under their standing spellings, UNKNOWN or OVERFLOW; only those that occur.
 
@@ -57,8 +58,8 @@ class Vocabulary:
         labels: dict[str, int] = {}
         for code in present[(-frequency[present]).argsort(kind="stable")].tolist():
             label = values.labels[code]
-            key = key_of(label)
-            if key in MISSING and (key not in declared or key == UNKNOWN):
+            key = version_key(label)
+            if key in missing and (key not in declared or key == UNKNOWN):
                 label = UNKNOWN
             elif key in drafted or key in stored:
                 label = drafted[key] if key in drafted else stored[key]
@@ -100,7 +101,7 @@ class Vocabulary:
         """Take stored spellings. False if the draft spells one of them another way."""
         agrees = True
         for scope, label in spellings:
-            key = key_of(label)
+            key = version_key(label)
             self._stored[scope][key] = label
             agrees &= self._drafted[scope].get(key, label) == label
         return agrees

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from monitor.config.durations import WEEK
 from monitor.config.joins import Kind
 from monitor.config.model import Model
-from monitor.counting.counts import UNKNOWN, Facet
+from monitor.counting.counts import UNKNOWN
 from monitor.counting.decisions import Decisions
 from monitor.counting.extracting.entries import Entries
 from monitor.counting.extracting.extraction import FACETS_OF
@@ -66,7 +66,7 @@ class Join:
 
         entries = []
         if kind is Kind.DECISIONS or decided.any():
-            facets = FACETS_OF.get(kind, set(Facet))
+            facets = FACETS_OF.get(kind, self._names.live_facets)
             entries = self._entries.of(after.take(decided), rows[decided], facets)
             if kind is Kind.GROUPS:
                 entries += map(

@@ -2,17 +2,39 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 MAX_LENGTH = 200
 """Values are told apart by this many characters."""
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "unknown"})
+BLANKS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "unknown"})
+"""What programs write for no value. Stored names depend on this set, so it must not change."""
+_MARKS = ("null", "blank", "missing", "unknown", "empty", "none", "not set", "na")
+_NOT_ASKED = (
+    "available", "recorded", "reported", "provided", "specified", "stated", "given", "known",
+    "disclosed", "collected", "answered",
+)  # fmt: skip
+_REFUSALS = (
+    "decline to", "declined to", "refuse to", "refused to", "prefer not to", "prefers not to",
+    "rather not", "choose not to", "chose not to", "do not wish to",
+)  # fmt: skip
+_ANSWERS = ("say", "state", "answer", "disclose", "specify", "respond", "self-identify", "identify")
+_PHRASES = [
+    *(f"{left}{mark}{right}" for left, right in ("()", "[]", "<>") for mark in _MARKS),
+    *(f"not {how}" for how in _NOT_ASKED),
+    *(f"{i}{refusal} {to}" for i in ("", "i ") for refusal in _REFUSALS for to in _ANSWERS),
+    *("missing", "undefined", "unspecified", "undisclosed", "unreported", "no answer", "n.a", "?"),
+    *("no response", "information not provided", "#null", "#value", "#ref", "#div/0"),
+    *("-", "--", "---", ".", "\N{EN DASH}", "\N{EM DASH}"),
+]
+MISSING = BLANKS | {phrase.replace(" ", space) for phrase in _PHRASES for space in " _-"}
 """Keys that mean "no value", unless the settings name them."""
 
 _PADDED_DECIMAL = re.compile(r"(-?\d+)(?:[.]0*|([.]\d*[1-9])0+)")
@@ -40,7 +62,7 @@ class Categories(NamedTuple):
         )
 
     def equals(self, label: str) -> NDArray[np.bool_]:
-        return np.array([own == label for own in self.labels] + [False])[self.codes]
+        return np.array([name == label for name in self.labels] + [False])[self.codes]
 
     def under(self, labels: list[str]) -> "Categories":
         """The same values as indices into other labels, which include these."""
@@ -59,7 +81,7 @@ class Categories(NamedTuple):
 @lru_cache(maxsize=8192)
 def label_of(text: str) -> str:
     """The text as it is shown: printable, without stray spaces, and `1` for `1.0`."""
-    label = " ".join(_INVISIBLE.sub(" ", text).split())
+    label = _printable(text)
     decimal = _PADDED_DECIMAL.fullmatch(label)
     return decimal[1] + (decimal[2] or "") if decimal else label
 
@@ -70,14 +92,42 @@ def key_of(text: str) -> str:
     return _CLOSING_MARKS.sub("", unicodedata.normalize("NFKC", label_of(text)).casefold())
 
 
+@lru_cache(maxsize=8192)
+def version_key(text: str) -> str:
+    """Like `key_of`, but `1.1` and `1.10` differ. `2` and `2.0` do not: writers vary in that."""
+    label = _printable(text)
+    return label if _PADDED_DECIMAL.fullmatch(label) and label[-2:] != ".0" else key_of(label)
+
+
+def _printable(text: str) -> str:
+    return " ".join(_INVISIBLE.sub(" ", text).split())
+
+
 def as_text(column: pa.Array) -> pa.Array:
     return column if pa.types.is_string(column.type) else column.cast(pa.string())
 
 
-def categorize(column: pa.Array) -> Categories:
-    """One category a key, under its commonest spelling. Null reads as empty text."""
+def first_present(columns: Sequence[pa.Array]) -> pa.Array:
+    """In each row, the first cell that is not empty."""
+    used = [column for column in columns if column.null_count < len(column)] or [columns[0]]
+    if len(used) == 1:
+        return used[0]
+    if len({column.type for column in used}) > 1 or not pa.types.is_primitive(used[0].type):
+        texts = map(as_text, used)
+        used = [pc.if_else(pc.equal(pc.utf8_trim_whitespace(t), ""), None, t) for t in texts]
+    return pc.coalesce(*used)
+
+
+def categorize(column: pa.Array, *, as_written: bool = False) -> Categories:
+    """One category a key, under its commonest spelling. Null reads as empty text.
+
+    `as_written` is for versions, whose trailing zeros matter.
+    """
+    key, label = (version_key, _printable) if as_written else (key_of, label_of)
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     texts = [*((text or "")[:MAX_LENGTH] for text in as_text(encoded.dictionary).to_pylist()), ""]
+    if as_written and pa.types.is_floating(encoded.dictionary.type):
+        texts = [f"{text}.0" if text.isdecimal() else text for text in texts]
     indices = encoded.indices
     if indices.null_count:
         indices = indices.cast(pa.int64()).fill_null(len(texts) - 1)
@@ -89,7 +139,7 @@ def categorize(column: pa.Array) -> Categories:
     by_key: dict[str, int] = {}
     labels: list[str] = []
     for index in commonest_first.tolist():
-        merged[index] = code = by_key.setdefault(key_of(texts[index]), len(labels))
+        merged[index] = code = by_key.setdefault(key(texts[index]), len(labels))
         if code == len(labels):
-            labels.append(label_of(texts[index]))
+            labels.append(label(texts[index]))
     return Categories(merged[codes], labels)

@@ -52,7 +52,9 @@ class Memberships:
         self._attributes = tuple(by_attribute)
         self._labels = tuple(labels)
 
-    def count(self, levels: Categories, buckets: Buckets | None = None) -> Packed:
+    def count(
+        self, levels: Categories, buckets: Buckets | None = None, numbers: Floats | None = None
+    ) -> Packed:
         """In order of bucket, if those are. Without any, everything falls at time 0."""
         places, weight, level = self._places, self._weight, levels.codes
         bucket, starts = buckets or (None, np.zeros(1, np.int64))
@@ -61,6 +63,7 @@ class Memberships:
             places, level = places[:, kept], level[kept]
             weight = None if weight is None else weight[:, kept]
             bucket = None if bucket is None else bucket[kept]
+            numbers = None if numbers is None else numbers[kept]
         labels = levels.labels
         if len(labels) > 2:
             level, used = compact(level, len(labels))
@@ -71,26 +74,25 @@ class Memberships:
             level = bucket * shape[1] + level
         if shape[0] * shape[1] > 1:
             places = places + level * (2 * shape[2])
-        cells, n, favorable = _sum(places.ravel(), shape[0] * shape[1] * shape[2], weight)
+        cells, sums = _sum(places, shape[0] * shape[1] * shape[2], weight, numbers)
         time, level, group = np.unravel_index(cells, shape)
         if not group.all():
-            time, level, group, n, favorable = (
-                column[group != _NO_GROUP] for column in (time, level, group, n, favorable)
+            time, level, group, *sums = (
+                column[group != _NO_GROUP] for column in (time, level, group, *sums)
             )
         columns = [
             pa.array(starts[time]),
             _packed(self._attribute_of[group], self._attributes),
             _packed(self._label_of[group], self._labels),
             _packed(level.astype(np.int32), tuple(labels)),
-            pa.array(n),
-            pa.array(favorable),
+            *map(pa.array, sums),
         ]
         return pa.RecordBatch.from_arrays(columns, schema=PACKED)
 
 
-def count(decisions: Decisions, levels: Categories) -> Counts:
+def count(decisions: Decisions, levels: Categories, numbers: Floats | None = None) -> Counts:
     """The counts by attribute, group and level, all at time 0."""
-    return unpack([Memberships(decisions).count(levels)])
+    return unpack([Memberships(decisions).count(levels, None, numbers)])
 
 
 def compact(codes: Codes, size: int) -> tuple[Codes, Codes]:
@@ -123,14 +125,25 @@ def _packed(codes: NDArray[np.int32], labels: tuple[str, ...]) -> pa.DictionaryA
     return pa.DictionaryArray.from_buffers(_TEXT, len(codes), buffers, text_of(labels), 0)
 
 
-def _sum(places: Codes, cells: int, weight: Floats | None) -> tuple[Codes, Floats, Floats]:
-    """The cells that occur, their `n` and their `favorable`, from 2 * cell + favourable."""
-    used = None
-    if cells > 2 * len(places) + 4096:
-        renumbered, used = compact(places >> 1, cells)
-        places, cells = renumbered * 2 + (places & 1), len(used)
-    sums = np.bincount(places, None if weight is None else weight.ravel(), 2 * cells)
-    unfavorable, favorable = sums[::2], sums[1::2]
+def _sum(
+    places: Codes, cells: int, weight: Floats | None, numbers: Floats | None
+) -> tuple[Codes, list[Floats]]:
+    """The cells that occur and their four sums, from rows of 2 * cell + favourable."""
+    used, flat = None, places.ravel()
+    if cells > 2 * len(flat) + 4096:
+        renumbered, used = compact(flat >> 1, cells)
+        flat, cells = renumbered * 2 + (flat & 1), len(used)
+    sizes = np.bincount(flat, None if weight is None else weight.ravel(), 2 * cells)
+    unfavorable, favorable = sizes[::2], sizes[1::2]
     occupied = np.logical_or(unfavorable, favorable).nonzero()[0]
     good = favorable[occupied].astype(np.float64)
-    return occupied if used is None else used[occupied], good + unfavorable[occupied], good
+    sums = [good + unfavorable[occupied], good]
+    if numbers is None:
+        sums += [np.zeros(len(occupied))] * 2
+    else:
+        numbers = np.where(np.isnan(numbers), 0, numbers)
+        for power in (numbers, numbers * numbers):
+            terms = np.broadcast_to(power, places.shape) if weight is None else power * weight
+            moment = np.bincount(flat, terms.ravel(), 2 * cells).astype(np.float64, copy=False)
+            sums.append(moment[2 * occupied] + moment[2 * occupied + 1])
+    return occupied if used is None else used[occupied], sums

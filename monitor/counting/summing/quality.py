@@ -10,8 +10,12 @@ from monitor.config.model import Model
 from monitor.counting.counter import Intake
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
+from monitor.counting.extracting.screening import EARLIEST
 from monitor.counting.parsing.values import Categories, Codes
 from monitor.stats.arrays import Floats
+
+_POWERS = 33
+_DELAYS = [str(sign * 2**power) for sign in (1, -1) for power in range(_POWERS)]
 
 
 def rejections(intake: Intake, models: Iterable[Model]) -> Iterator[Decisions]:
@@ -28,7 +32,7 @@ def rejections(intake: Intake, models: Iterable[Model]) -> Iterator[Decisions]:
         if unreadable and (kind is Kind.DECISIONS or kind in model.joins.by_kind):
             for reason, rows in unreadable.items():
                 rejected[reason] = np.r_[rejected.get(reason, []), rows].astype(np.intp)
-        time = intake.batch.arrived
+        time = _arrivals(intake) if rejected else None
         if rejected and time is None and own is not None and kind is Kind.DECISIONS:
             time = _filled_in(own.batch_time, own.accepted)
         if rejected and time is not None:
@@ -40,14 +44,25 @@ def rejections(intake: Intake, models: Iterable[Model]) -> Iterator[Decisions]:
 
 
 def delays(intake: Intake) -> Iterator[Decisions]:
-    if intake.batch.arrived is None:
+    arrivals, stamps = _arrivals(intake), intake.batch.arrived
+    if arrivals is None or stamps is None:
         return
     for decisions in intake.decisions:
-        if decisions.model.fields.time and len(decisions.rows):
-            arrived = intake.batch.arrived[decisions.rows]
-            powers = np.ceil(np.log2(np.maximum(arrived - decisions.time, 1))).astype(np.intp)
-            labels = [str(2**power) for power in range(powers.max() + 1)]
-            yield _records(decisions.model, Facet.DELAY, arrived, Categories(powers, labels))
+        if len(decisions.rows):
+            arrived = arrivals[decisions.rows]
+            dated = decisions.time if decisions.model.fields.time else stamps[decisions.rows]
+            delay = arrived - dated
+            powers = np.ceil(np.log2(np.clip(abs(delay), 1, 2 ** (_POWERS - 1)))).astype(np.intp)
+            powers[delay < -1] += _POWERS
+            yield _records(decisions.model, Facet.DELAY, arrived, Categories(powers, _DELAYS))
+
+
+def _arrivals(intake: Intake) -> Floats | None:
+    """A record arrived when its source says so, if that can be true, and otherwise now."""
+    stamps = intake.batch.arrived
+    if stamps is None:
+        return None
+    return np.where((stamps >= EARLIEST) & (stamps <= intake.now), stamps, intake.now)
 
 
 def _records(model: Model, facet: Facet, time: Floats, levels: Categories) -> Decisions:

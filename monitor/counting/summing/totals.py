@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from monitor.counting.counter import Counter, Intake, Rows
 from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet
 from monitor.counting.decisions import Bucketing, Decisions
 from monitor.counting.extracting.extraction import FACETS_OF
+from monitor.counting.parsing.values import Categories
 from monitor.counting.summing.memberships import Buckets, Memberships, compact
 from monitor.counting.summing.quality import delays, rejections
 from monitor.counting.summing.running_sum import RunningSum
@@ -46,10 +47,11 @@ class Totals:
             self._rows += batch.rows
         for entry in batch.entries:
             self.add_decisions(entry)
-        if Facet.REJECTED in self._counter.facets:
+        facets = self._counter.facets
+        if facets is None or Facet.REJECTED in facets:
             for records in rejections(batch, self._counter.models):
                 self._count(records)
-        if Facet.DELAY in self._counter.facets:
+        if facets is None or Facet.DELAY in facets:
             for records in delays(batch):
                 self._count(records)
 
@@ -57,7 +59,10 @@ class Totals:
         if not len(decisions.rows):
             return
         model = decisions.model
-        if not decisions.levels.keys() & FACETS_OF[Kind.REVIEWS]:
+        if decisions.levels and not decisions.levels.keys() & {
+            *FACETS_OF[Kind.REVIEWS],
+            Facet.SHADOW,
+        }:
             first, last = self.spans.get(model.name, (np.inf, -np.inf))
             time = decisions.time
             self.spans[model.name] = min(first, time.min()), max(last, time.max())
@@ -81,13 +86,18 @@ class Totals:
             buckets = None
             if minutes and bucketing:
                 buckets = minutes.under(bucketing(minutes.starts, model.timezone, facet))
-            self._sums[model.name, facet].add(memberships.count(levels, buckets))
+            members = memberships
+            if facet is Facet.OUTCOME and model.outcome and not model.outcome.order:
+                everyone = {"": Categories.all("", len(decisions.rows))}
+                members = Memberships(replace(decisions, groups=everyone, shares={}))
+            numbers = decisions.numbers.get(facet)
+            self._sums[model.name, facet].add(members.count(levels, buckets, numbers))
 
 
 def count_all(
     batches: Iterable[Batch],
     models: Iterable[Model] | Counter,
-    facets: Collection[Facet] = frozenset(Facet),
+    facets: Collection[Facet] | None = None,
     bucket: float | None = MINUTE,
 ) -> Tally:
     """Counts files or frames in buckets of `bucket` seconds, or with None in a single one."""
