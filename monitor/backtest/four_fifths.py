@@ -10,6 +10,8 @@ from monitor.config.model import Grouping, Model
 from monitor.counting.counts import NO_GROUP, Counts, text_of
 from monitor.counting.parsing.values import key_of
 from monitor.stats.arrays import Floats
+from monitor.stats.floor import best_off
+from monitor.stats.rates import Rates
 
 
 def page_days(model: Model, totals: Counts) -> int:
@@ -27,6 +29,8 @@ def _firing_hours(model: Model, grouping: Grouping, totals: Counts) -> Floats:
     """Without a named reference, the rule divides by that day's highest rate."""
     rows = totals.filter(pc.equal(totals["attribute"], grouping.name))
     rows = rows.filter(pc.invert(pc.is_in(rows["group"], text_of(NO_GROUP))))
+    if not len(rows):
+        return np.empty(0)
     groups = pc.unique(rows["group"])
     hours, row = np.unique(rows["time"].to_numpy() // HOUR * HOUR, return_inverse=True)
     column = pc.index_in(rows["group"], groups).to_numpy()
@@ -39,11 +43,13 @@ def _firing_hours(model: Model, grouping: Grouping, totals: Counts) -> Floats:
         sums: Floats = running[1:] - running[day_before]
         return sums
 
-    n = last_day("n")
-    rates, enough = last_day("favorable") / n, n >= model.min_sample
-    named = [key_of(group) == key_of(grouping.reference or "") for group in groups.to_pylist()]
-    candidates = np.array(named) & (n > 0) if any(named) else enough
-    reference = rates.max(axis=1, where=candidates, initial=0, keepdims=True)
-    below = enough & (np.round(rates / reference, 12) < model.floor)
+    day = Rates(last_day("favorable"), last_day("n"))
+    rates, names = day.favorable / day.n, [key_of(group) for group in groups.to_pylist()]
+    if key_of(grouping.reference or "") in names:
+        reference = np.full(len(hours), names.index(key_of(grouping.reference or "")))
+    else:
+        reference = best_off(day, model.min_sample)
+    ratios = np.round(rates / np.take_along_axis(rates, reference[:, None], axis=1), 12)
+    below = (day.n >= model.min_sample) & (reference[:, None] >= 0) & (ratios < model.floor)
     firing: Floats = hours[below.any(axis=1)]
     return firing

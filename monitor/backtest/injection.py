@@ -1,7 +1,7 @@
 """A made-up fall in one group's favourable rate, and how soon it would have paged."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from monitor.backtest.stepping import Replayed, replay
+from monitor.backtest.stepping import Curve, Replayed, replay
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.config.periods import parse_moment
@@ -21,6 +21,8 @@ from monitor.signals.report import Incident
 HORIZON = 4 * WEEK
 """A fall that has not paged after this long is not caught."""
 _DATES = 7
+_LEAST_PART = 0.25
+"""The part of a page's change in DI that the fall must make up, to be credited with it."""
 _FORM = re.compile(r"(?P<group>.+):\s*(?P<fall>\d*\.?\d+)\s*(?P<percent>%?)(@(?P<time>.+))?", re.S)
 
 
@@ -42,6 +44,19 @@ class Injection(NamedTuple):
 class Target(NamedTuple):
     attribute: str
     group: str
+
+    def curve_among(self, curves: Sequence[Curve]) -> Curve | None:
+        """The reference has no DI, so its curve is the best-known other group's, upside down."""
+        beside = [curve for curve in curves if curve.key.attribute == self.attribute]
+        for curve in beside:
+            if curve.key.group == self.group:
+                return curve
+        if not beside or beside[0].reference != self.group:
+            return None
+        with np.errstate(divide="ignore"):
+            other = min(beside, key=lambda c: np.nan_to_num(c.upper - c.lower, nan=np.inf)[-1])
+            values, lower, upper = 1 / other.values, 1 / other.upper, 1 / other.lower
+        return other._replace(reference=other.key.group, values=values, lower=lower, upper=upper)
 
 
 @dataclass(frozen=True)
@@ -80,7 +95,24 @@ def _hours_or_never(trial: Trial) -> float:
     return np.inf if trial.hours is None else trial.hours
 
 
-def find_target(model: Model, totals: Counts, named: str) -> Target | None:
+def find_targets(
+    injections: Sequence[Injection], totals: Mapping[Model, Counts]
+) -> dict[Model, list[tuple[Injection, Target]]]:
+    """Each injection goes into every model that has an outcome and its group."""
+    targets: dict[Model, list[tuple[Injection, Target]]] = {model: [] for model in totals}
+    for injection in injections:
+        found = {m: _find_target(m, totals[m], injection.group) for m in totals if m.outcome}
+        if not found:
+            raise InputError("--inject lowers a favourable rate, and no model has an `outcome`")
+        if not any(found.values()):
+            raise InputError(f"--inject: no attribute has the group '{injection.group}'")
+        for model, target in found.items():
+            if target:
+                targets[model].append((injection, target))
+    return targets
+
+
+def _find_target(model: Model, totals: Counts, named: str) -> Target | None:
     """The group of this name, as the decisions spell it."""
     found = []
     for attribute in (grouping.name for grouping in model.groupings):
@@ -118,15 +150,16 @@ def inject(
         replayed = replay_drift(_fallen(totals, target, injection.fall, start), end)
         anyway = [page for page in real if start < page.start <= end + every]
         raised = [page for page in _pages(replayed, target) if start < page.start]
-        page = first_added(raised, anyway, start)
+        added = added_pages(raised, anyway, start)
+        page = next((page for page in added if _owes_to(page, injection.fall)), None)
         trials.append(Trial(start, end, page, bool(anyway), replayed))
     return Injected(target, injection.fall, trials)
 
 
-def first_added(
+def added_pages(
     raised: Sequence[Incident], anyway: Sequence[Incident], start: float
-) -> Incident | None:
-    """The first of the pages `raised` with a fall from `start` that does not come `anyway`.
+) -> list[Incident]:
+    """Those of the pages `raised` with a fall from `start` that do not come `anyway`.
 
     Even a slight fall moves a real page by some hours. So each real page accounts for the nearest
     one that takes between half and twice as long.
@@ -137,7 +170,15 @@ def first_added(
         distances = [abs(np.log2((page.start - start) / delay)) for page in added]
         if distances and min(distances) <= 1:
             del added[int(np.argmin(distances))]
-    return added[0] if added else None
+    return added
+
+
+def _owes_to(page: Incident, fall: float) -> bool:
+    """A slight fall can tip a real change that nearly paged over the edge. That is no catch."""
+    value, expected = page.evidence.value, page.evidence.expected
+    if value is None or not expected:
+        return True
+    return fall >= _LEAST_PART * (1 - min(value, expected) / max(value, expected))
 
 
 def _starts(model: Model, span: tuple[float, float], time: str | None) -> list[float]:

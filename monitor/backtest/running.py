@@ -1,7 +1,7 @@
 """A backtest of every model, from counted files."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,17 +9,22 @@ import numpy as np
 import pyarrow.compute as pc
 
 from monitor.backtest import four_fifths
-from monitor.backtest.injection import Injected, Injection, find_target, inject
-from monitor.backtest.stepping import Replayed, replay
+from monitor.backtest.injection import Injected, Injection, find_targets, inject
+from monitor.backtest.replay import bucket_for
+from monitor.backtest.stepping import Curve, Replayed, replay
 from monitor.config.durations import DAY, HOUR, WEEK
+from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.settings import Settings
-from monitor.counting.counter import Rows
+from monitor.counting.counter import Counter
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.holidays import NoticedHolidays, notice_holidays
-from monitor.counting.summing.totals import Tally
+from monitor.counting.inputs import Progress, read_inputs
+from monitor.counting.ledger import facets_of
+from monitor.counting.summing.totals import Tally, count_all
 from monitor.errors import InputError
 from monitor.signals.report import Incident
+from monitor.sources.files import Location
 
 _SENSITIVITY_PERIOD = 4 * WEEK
 _SENSITIVITY_SAMPLES = 24
@@ -42,6 +47,7 @@ class ModelBacktest:
     model: Model
     span: tuple[float, float]
     totals: Counts
+    outcome_values: dict[str, list[str]]
     replayed: Replayed
     injected: list[Injected]
 
@@ -82,20 +88,33 @@ class ModelBacktest:
 
     @cached_property
     def sensitivities(self) -> list[Sensitivity]:
-        """The median over those hours of the last four weeks that have decisions."""
+        falls: dict[tuple[str, str], dict[float, float]] = {}
+        for window, curves in self._latest_curves.items():
+            for curve in curves:
+                fall = float(np.median(np.nan_to_num(1 - curve.lower / curve.expected, nan=1)))
+                by_window = falls.setdefault((curve.key.attribute, curve.key.group), {})
+                if fall < 0.999:
+                    by_window[window] = round(fall, 4)
+        return [
+            Sensitivity(attribute, group, by_window.get(DAY), by_window.get(WEEK))
+            for (attribute, group), by_window in sorted(falls.items())
+        ]
+
+    @property
+    def references(self) -> dict[str, str]:
+        """By attribute, at the end of the log."""
+        return {curve.key.attribute: curve.reference for curve in self._latest_curves.get(WEEK, ())}
+
+    @cached_property
+    def _latest_curves(self) -> dict[float, list[Curve]]:
+        """At some of the last four weeks' hours with decisions, so that no pause hides a batch."""
+        if not self.model.outcome:
+            return {}
         hours = np.unique(self.totals["time"].to_numpy() // HOUR + 1) * float(HOUR)
         hours = hours[hours > hours[-1] - _SENSITIVITY_PERIOD]
-        times = np.unique(
-            np.quantile(hours, np.linspace(0, 1, _SENSITIVITY_SAMPLES), method="lower")
-        )
-        falls: dict[tuple[str, str], dict[float, float]] = {}
-        for window in (DAY, WEEK):
-            for curve in self.replayed.curves(window, times):
-                fall = float(np.median(np.nan_to_num(1 - curve.lower / curve.expected, nan=1)))
-                found = falls.setdefault((curve.key.attribute, curve.key.group), {})
-                if fall < 0.999:
-                    found[window] = round(fall, 4)
-        return [Sensitivity(*key, f.get(DAY), f.get(WEEK)) for key, f in sorted(falls.items())]
+        places = np.linspace(0, len(hours) - 1, _SENSITIVITY_SAMPLES).astype(int)
+        times = np.unique(hours[places])
+        return {window: self.replayed.curves(window, times) for window in (DAY, WEEK)}
 
     @cached_property
     def holidays(self) -> NoticedHolidays | None:
@@ -107,52 +126,66 @@ class ModelBacktest:
 
 
 @dataclass(frozen=True)
+class CountedLog:
+    sources: list[str]
+    """Their names, which hold no secrets."""
+    tally: Tally
+    outcome_values: dict[str, dict[str, list[str]]]
+    """By model, the values that were read as favourable, as unfavourable and as missing."""
+
+
+@dataclass(frozen=True)
 class Backtest:
-    rows: Rows
+    log: CountedLog
     every: float
     models: list[ModelBacktest]
     without_decisions: list[str]
 
 
+def read_log(
+    settings: Settings,
+    sources: Sequence[Location],
+    joins: Sequence[tuple[Kind, Location]],
+    every: float,
+    progress: Progress,
+) -> CountedLog:
+    """Counts what the signals need, as finely as evaluations at this pace can see."""
+    models = settings.models
+    facets = {Facet.REJECTED, *(facet for model in models for facet in facets_of(model))}
+    facets -= {Facet.feature(field) for model in models for field in model.features}
+    counter = Counter(models, facets, remember_ids=settings.remember_ids)
+    batches = read_inputs(counter, sources, joins, settings.files, progress)
+    tally = count_all(batches, counter, bucket=bucket_for(every, models))
+    names = [*map(str, sources), *(f"{source} ({kind})" for kind, source in joins)]
+    return CountedLog(names, tally, {model.name: counter.outcome_values(model) for model in models})
+
+
 def backtest(
     settings: Settings,
-    tally: Tally,
+    log: CountedLog,
     every: float,
-    injections: Sequence[Injection] = (),
-    progress: Callable[[float], object] = lambda share: None,
+    injections: Sequence[Injection],
+    progress: Callable[[float], object],
 ) -> Backtest:
     counts: dict[str, dict[Facet, Counts]] = {}
-    for (name, facet), table in tally.counts.items():
+    for (name, facet), table in log.tally.counts.items():
         counts.setdefault(name, {})[facet] = table
     models = [model for model in settings.models if Facet.TOTAL in counts.get(model.name, ())]
     if not models:
-        raise InputError(f"there is nothing to replay: {tally.rows}. Try `fairmon check`")
-    for injection in injections:
-        if not any(find_target(m, counts[m.name][Facet.TOTAL], injection.group) for m in models):
-            raise InputError(f"--inject: no attribute has the group '{injection.group}'")
-    end = max(last for _, last in tally.spans.values())
+        raise InputError(f"there is nothing to replay: {log.tally.rows}. Try `fairmon check`")
+    targets = find_targets(injections, {m: counts[m.name][Facet.TOTAL] for m in models})
+    # A model whose decisions stop before the others' has an outage.
+    end = max(last for _, last in log.tally.spans.values())
     results = []
     for model in models:
-        span = tally.spans[model.name]
-        results.append(_backtest_model(model, counts[model.name], every, span, end, injections))
+        span, totals = log.tally.spans[model.name], counts[model.name][Facet.TOTAL]
+        injected = [
+            inject(model, totals, every, span, target, injection)
+            for injection, target in targets[model]
+        ]
+        replayed = replay(model, counts[model.name], every, span[0], end)
+        values = log.outcome_values[model.name]
+        results.append(ModelBacktest(model, span, totals, values, replayed, injected))
         progress(len(results) / len(models))
     absent = [model.name for model in settings.models if model not in models]
-    return Backtest(tally.rows, every, results, absent)
-
-
-def _backtest_model(
-    model: Model,
-    counts: Mapping[Facet, Counts],
-    every: float,
-    span: tuple[float, float],
-    end: float,
-    injections: Sequence[Injection],
-) -> ModelBacktest:
-    """`end` is the last decision of any model: one that stops before it has an outage."""
-    totals, injected = counts[Facet.TOTAL], []
-    for injection in injections:
-        target = find_target(model, totals, injection.group)
-        if target:
-            injected.append(inject(model, totals, every, span, target, injection))
-    replayed = replay(model, counts, every, span[0], end)
-    return ModelBacktest(model, span, totals, replayed, injected)
+    return Backtest(log, every, results, absent)

@@ -9,14 +9,15 @@ from monitor.backtest import replay as engine
 from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.config.model import Model
 from monitor.counting.counts import Counts, Facet
-from monitor.signals.curves import Curve, curves_of
+from monitor.signals import curves
+from monitor.signals.curves import curves_of
 from monitor.signals.judging.view import View
 from monitor.signals.report import PAGING, Incident, Release
 from monitor.signals.series.keys import Key
 from monitor.stats.arrays import Floats
 
 
-class _Curve(Curve):
+class Curve(curves.Curve):
     @property
     def expected(self) -> Floats:
         return (self.lower + self.upper) / 2
@@ -28,8 +29,8 @@ class Replayed:
     releases: list[Release]
     views: list[View]
 
-    def curves(self, window: float, times: Floats) -> list[_Curve]:
-        parts: dict[Key, list[Curve]] = {}
+    def curves(self, window: float, times: Floats) -> list[Curve]:
+        parts: dict[Key, list[curves.Curve]] = {}
         looks = np.concatenate([view.times for view in self.views])
         times = looks[np.minimum(looks.searchsorted(times), len(looks) - 1)]
         for view in self.views:
@@ -37,7 +38,7 @@ class Replayed:
                 for curve in curves_of(view, window, chosen):
                     parts.setdefault(curve.key, []).append(curve)
         return [
-            _Curve(key, run[-1].reference, *map(np.concatenate, list(zip(*run, strict=True))[2:]))
+            Curve(key, run[-1].reference, *map(np.concatenate, list(zip(*run, strict=True))[2:]))
             for key, run in sorted(parts.items())
         ]
 
@@ -57,4 +58,10 @@ def replay(
 
     alerts = engine.replay(model, counts, schedule, schedule.looks(start), keep, only)
     ranked = [replace(a, severity="page" if a.signal in PAGING else "ticket") for a in alerts]
+    ranked = [
+        replace(a, evidence=a.evidence._replace(expected=(a.evidence.lower + a.evidence.upper) / 2))
+        if a.evidence.lower and a.evidence.upper
+        else a
+        for a in ranked
+    ]
     return Replayed(ranked, [], views)

@@ -1,21 +1,22 @@
 """`fairmon backtest`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from monitor.cli.options import ConfigOption, Format, FormatOption, HtmlOption, JoinOption
+from monitor.cli.overwriting import refuse_overwriting
+from monitor.cli.reading import QueryOption, SourcesArgument, locations
+from monitor.errors import InputError
 
 app = typer.Typer()
 
 
 @app.command()
 def backtest(
-    files: Annotated[
-        list[Path], typer.Argument(help="CSV, JSON, Parquet or Excel; folders; or -.")
-    ],
     config: ConfigOption,
+    files: SourcesArgument = None,
+    query: QueryOption = None,
     every: Annotated[str, typer.Option(help="The time between evaluations.")] = "1h",
     inject: Annotated[
         list[str] | None,
@@ -32,29 +33,28 @@ def backtest(
     """Show the alerts that the daemon would have raised on past decisions."""
     from monitor.backtest import running
     from monitor.backtest.injection import Injection
-    from monitor.backtest.replay import bucket_for
     from monitor.config.durations import parse_duration
     from monitor.config.load import load_settings
-    from monitor.counting.counter import Counter
-    from monitor.counting.inputs import parse_joins, read_inputs
-    from monitor.counting.summing.totals import count_all
-    from monitor.errors import InputError
+    from monitor.counting.inputs import parse_joins
     from monitor.export.rendering.output import emit
     from monitor.export.rendering.terminal import progress, reading_progress
-    from monitor.export.reports import backtest as export
+    from monitor.export.reports.backtest import as_json, document
 
+    sources, joins = locations(files, query), parse_joins(join)
+    if not sources:
+        raise InputError("name the decisions to replay: a file, a folder or a URL")
     settings, seconds = load_settings(config), parse_duration(every)
     settings.require_times()
     if not seconds:
         raise InputError("--every: give a time above zero, such as 1h")
     injections = [Injection.parse(text) for text in inject or ()]
-    counter = Counter(settings.models, remember_ids=settings.remember_ids)
-    with reading_progress() as read:
-        batches = read_inputs(counter, files, parse_joins(join), settings.files, read)
-        tally = count_all(batches, counter, bucket=bucket_for(seconds, settings.models))
+    read = [*sources, *(source for _, source in joins)]
+    refuse_overwriting({"--html": html}, [config, *(source.path for source in read)], settings)
+    with reading_progress() as show:
+        log = running.read_log(settings, sources, joins, seconds, show)
     with progress() as bar:
         task = bar.add_task("Replaying", total=1)
         result = running.backtest(
-            settings, tally, seconds, injections, lambda share: bar.update(task, completed=share)
+            settings, log, seconds, injections, lambda share: bar.update(task, completed=share)
         )
-    emit(output, html, lambda: export.as_json(result), lambda drawn: export.document(result, drawn))
+    emit(output, html, lambda: as_json(result), lambda drawn: document(result, config, drawn))

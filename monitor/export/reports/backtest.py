@@ -1,22 +1,54 @@
-"""A backtest as JSON and as a document."""
+"""A backtest as JSON, and as a document for someone who must decide whether to take the pager."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
-from monitor.backtest.injection import Injected
+from monitor.backtest.injection import Injected, Trial
 from monitor.backtest.running import Backtest, ModelBacktest
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
+from monitor.counting.reasons import MEANINGS
 from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Document, Heading, Paragraph, Part, Table, numeric
+from monitor.export.rendering.document import (
+    Badge,
+    Cell,
+    Charts,
+    Document,
+    Heading,
+    Paragraph,
+    Part,
+    Table,
+    Terms,
+    facts,
+    numeric,
+    section,
+    software,
+)
 from monitor.export.rendering.json import rfc3339
-from monitor.export.reports.alerts import alert_json, alerts_table
+from monitor.export.reports.alerts import alert_json, alerts_table, headline, measure_name
+from monitor.export.reports.band_charts import band_charts, band_plot, key
+from monitor.signals.report import Incident
+
+_POINTS = 500
+_VERDICTS = {
+    "worse": Badge("Worse", "bad"),
+    "no_worse": Badge("No worse", "good"),
+    "inconclusive": Badge("Cannot tell yet"),
+}
+_TERMS = {
+    "Page": "An alert that calls whoever is on duty, at any hour.",
+    "Ticket": "An alert that can wait for working hours.",
+    "DI": "A group's rate of favourable outcomes divided by the reference group's. 1 is equal.",
+    "Expected band": "The range in which the model's own history says that a figure should stay.",
+}
 
 
 def as_json(result: Backtest) -> dict[str, Any]:
     return {
-        "rows": result.rows,
+        "rows": result.log.tally.rows,
         "alerts": [alert_json(alert) for tested in result.models for alert in tested.alerts],
         "every": format_duration(result.every),
         "models": [_model_json(tested) for tested in result.models],
@@ -30,6 +62,7 @@ def _model_json(tested: ModelBacktest) -> dict[str, Any]:
         "model": tested.model.name,
         "start": rfc3339(tested.span[0]),
         "end": rfc3339(tested.span[1]),
+        "outcome_values": tested.outcome_values,
         "pages": len(tested.pages),
         "tickets": len(tested.tickets),
         "drift_page_days": tested.drift_days,
@@ -42,82 +75,207 @@ def _model_json(tested: ModelBacktest) -> dict[str, Any]:
 
 
 def _injected_json(injected: Injected) -> dict[str, Any]:
-    return injected.target._asdict() | {
-        "fall": injected.fall,
-        "median_hours": injected.median_hours,
-        "trials": [
-            {
-                "start": rfc3339(trial.start),
-                "hours": trial.hours,
-                "pages_anyway": trial.pages_anyway,
-            }
-            for trial in injected.trials
-        ],
-    }
-
-
-def document(result: Backtest, drawn: bool) -> Document:
-    every = format_duration(result.every)
-    parts: list[Part] = [Paragraph(f"{result.rows}. Evaluated every {every}.", "muted")]
-    parts += [
-        Paragraph(f"{name} has no decisions here.", "warn") for name in result.without_decisions
+    trials = [
+        {"start": rfc3339(trial.start), "hours": trial.hours, "pages_anyway": trial.pages_anyway}
+        for trial in injected.trials
     ]
-    parts += [part for own in result.models for part in _model(own, drawn)]
-    return Document("Backtest", parts)
+    summary = {"fall": injected.fall, "median_hours": injected.median_hours, "trials": trials}
+    return injected.target._asdict() | summary
 
 
-def _model(result: ModelBacktest, drawn: bool) -> Iterator[Part]:
-    model, (first, last) = result.model, result.span
-    yield Heading(model.name)
-    if not result.sensitivities:
-        reason = (
-            "No group's DI could be judged: a band takes about a day of decisions in two groups."
-        )
-        yield Paragraph(reason, "warn")
-    yield Paragraph(
-        f"in {numbers.length(last - first)}, from {numbers.moment(first)}. Drift paged on"
-        f" {numbers.plural(result.drift_days, 'day')}. The four-fifths rule, paging whenever a"
-        f" group's DI over the last day is under {model.floor:g}, would have paged on"
-        f" {result.four_fifths_days:,}.",
-        "note",
-        f"{numbers.plural(len(result.pages), 'page')} and"
-        f" {numbers.plural(len(result.tickets), 'ticket')}",
+def document(result: Backtest, config: Path, drawn: bool) -> Document:
+    """Charts are worked out only if they are `drawn`."""
+    parts: list[Part] = [
+        Paragraph(f"{name} has no decisions here, so it was not tested.", "warn")
+        for name in result.without_decisions
+    ]
+    for tested in result.models:
+        parts += _model(tested, drawn)
+    rows = result.log.tally.rows
+    replayed = {
+        "Data": ", ".join(result.log.sources),
+        "Rows": f"{rows.read:,} read, {rows.counted:,} counted",
+        "Settings": str(config),
+        "Method": f"Evaluated every {format_duration(result.every)}, each time from the past alone",
+        "Software": software(),
+    }
+    parts += [Heading("What was replayed"), facts(replayed)]
+    left_out = [[f"{n:,}", why, MEANINGS.get(why, "")] for why, n in rows.rejected.items()]
+    parts += section("Rows left out", [*numeric("Rows"), "Reason", "Meaning"], left_out)
+    return Document("Backtest: the alerts that past decisions would have raised", parts)
+
+
+def _model(tested: ModelBacktest, drawn: bool) -> Iterator[Part]:
+    yield Heading(tested.model.name)
+    yield from _answer(tested)
+    yield Terms(_TERMS)
+    for title, events in (("Pages", tested.pages), ("Tickets", tested.tickets)):
+        if events:
+            yield Heading(title, 3)
+            yield alerts_table([alert for event in events for alert in event])
+        if events and drawn:
+            yield Charts([_alert_chart(event[0], tested) for event in events if event[0].chart])
+    for injected in tested.injected:
+        yield from _injected(injected, tested, drawn)
+    yield from _releases(tested)
+    if tested.sensitivities:
+        yield from _sensitivities(tested)
+    if tested.sensitivities and drawn:
+        first, last = tested.span
+        window, name = (WEEK, "week") if last - first > 4 * WEEK else (DAY, "day")
+        curves = tested.replayed.curves(window, np.linspace(first, last, _POINTS))
+        yield Heading(f"Each group's DI over the {name} before, through the whole log", 3)
+        yield band_charts(curves, tested.model.floor, tested.alerts)
+    yield Heading("How it was counted", 3)
+    yield _contract(tested)
+
+
+def _answer(tested: ModelBacktest) -> Iterator[Paragraph]:
+    model, (first, last) = tested.model, tested.span
+    lead = (
+        f"{numbers.plural(len(tested.pages), 'page')} and"
+        f" {numbers.plural(len(tested.tickets), 'ticket')} in {numbers.length(last - first)}."
     )
-    if result.holidays:
-        advice = f"Add `holidays: {result.holidays.setting}` to the model's settings."
-        yield Paragraph(f"{result.holidays} {advice}", "warn")
-    if result.alerts:
-        yield alerts_table(result.alerts)
-    if result.sensitivities:
-        yield Heading("The smallest fall in DI that pages", 3)
+    text = "Alerts with one cause count once."
+    if model.outcome:
+        text += (
+            f" A page for a change in DI was firing on {numbers.plural(tested.drift_days, 'day')}."
+            f" The four-fifths rule, which pages whenever a group's DI over the last day is under"
+            f" {model.floor:g}, would have paged on {tested.four_fifths_days:,}."
+        )
+    yield Paragraph(text, "note", lead)
+    if model.outcome and not any(row.day or row.week for row in tested.sensitivities):
         yield Paragraph(
-            "A fall of this size is caught in that time about half of the time.", "muted"
+            "At the end of this log no group's DI could be judged, so the lack of a page says"
+            " nothing. That takes at least a day of history, and enough decisions in two groups.",
+            "warn",
         )
-        rows = [
-            [own.attribute, own.group]
-            + ["too few" if fall is None else numbers.percent(fall) for fall in (own.day, own.week)]
-            for own in result.sensitivities
-        ]
-        yield Table(["Attribute", "Group", *numeric("In a day", "In a week")], rows)
-    for injected in result.injected:
-        yield from _injected(injected)
-    if drawn:
-        from monitor.export.reports.band_charts import band_charts
-
-        for window, name in ((DAY, "day"), (WEEK, "week")):
-            yield Heading(f"DI over the last {name}, in its band", 3)
-            curves = result.replayed.curves(window, np.linspace(first, last, 700))
-            yield band_charts(curves, model.floor, result.alerts)
+    if tested.holidays:
+        yield Paragraph(
+            f"{tested.holidays} Add `holidays: {tested.holidays.setting}` to the model's settings,"
+            " and such days will not page.",
+            "warn",
+        )
 
 
-def _injected(injected: Injected) -> Iterator[Part]:
-    def delay(hours: float | None) -> str:
-        return "not caught" if hours is None else numbers.length(hours * HOUR)
+def _alert_chart(alert: Incident, tested: ModelBacktest) -> tuple[str, Markup]:
+    """Over the window that raised it, in the band of that time."""
+    assert alert.chart
+    name = measure_name(alert.evidence)
+    times, values, lower, upper = np.array(alert.chart, float)
+    floor = tested.model.floor if name == "DI" else None
+    plot = band_plot(times, values, lower, upper, floor, [(alert.start, alert.end)])
+    line = f"{name} over the {numbers.length(alert.evidence.window)} before"
+    return f"{numbers.moment(alert.start)}: {headline(alert)}", plot + key(line, floor is not None)
 
-    yield Heading(
-        f"A fall of {injected.fall:.0%} for {injected.target.attribute} = {injected.target.group}",
-        3,
+
+def _injected(injected: Injected, tested: ModelBacktest, drawn: bool) -> Iterator[Part]:
+    who, trials = " = ".join(injected.target), injected.trials
+    yield Heading(f"If {who} lost {100 * injected.fall:.3g}% of its favourable outcomes", 3)
+    caught = sum(trial.page is not None for trial in trials)
+    lead = "It would usually not page." if caught else "It would not have paged."
+    if injected.median_hours is not None:
+        usually = " at the median" * (len(trials) > 1)
+        lead = f"It pages after {numbers.length(injected.median_hours * HOUR)}{usually}."
+    text = (
+        f"The fall was put into the log on {numbers.plural(len(trials), 'date')}, and caught on"
+        f" {caught}. A page that the log raises anyway does not count."
     )
-    yield Paragraph(delay(injected.median_hours), lead="Median time to the page:")
-    rows = [[numbers.moment(own.start), delay(own.hours)] for own in injected.trials]
-    yield Table(["Injected at", *numeric("Paged after")], rows)
+    yield Paragraph(text, "warn" if injected.median_hours is None else "note", lead)
+    rows = [[numbers.moment(trial.start), _trial_result(trial)] for trial in trials]
+    yield Table(["The fall begins", "Result"], rows)
+    if drawn:
+        yield Charts(list(_fall_chart(injected, tested)))
+
+
+def _trial_result(trial: Trial) -> str:
+    if trial.page:
+        return f"Paged after {numbers.length(trial.page.start - trial.start)}"
+    anyway = ". The log pages for this group then without it" * trial.pages_anyway
+    return f"Not caught in {numbers.length(trial.end - trial.start)}{anyway}"
+
+
+def _fall_chart(injected: Injected, tested: ModelBacktest) -> Iterator[tuple[str, Markup]]:
+    """The typical trial over the window that paged, beside the log as it is."""
+    trial, page = injected.typical, injected.typical.page
+    window = page.evidence.window if page else WEEK
+    reach = 2 * max(page.start - trial.start, window, HOUR) if page else trial.end - trial.start
+    start, end = max(trial.start - reach, tested.span[0]), min(trial.start + reach, trial.end)
+    times = np.linspace(start, max(end, page.start) if page else end, _POINTS)
+    fallen = injected.target.curve_among(trial.replayed.curves(window, times))
+    real = injected.target.curve_among(tested.replayed.curves(window, times))
+    if fallen and real:
+        plot = band_plot(
+            fallen.times,
+            fallen.values,
+            fallen.lower,
+            fallen.upper,
+            spans=[(page.start, page.end)] if page else [],
+            beside=np.interp(fallen.times, real.times, real.values),
+            marks=[(trial.start, "The fall begins")],
+        )
+        line = f"DI over the {numbers.length(window)} before, with the fall"
+        caption = f"{injected.target.group} against {fallen.reference}"
+        yield caption, plot + key(line, floor=False, beside="Without it")
+
+
+def _releases(tested: ModelBacktest) -> list[Part]:
+    rows: list[list[Cell]] = [
+        [
+            f"{release.attribute} = {release.group}",
+            f"{release.new}{' (shadow)' * release.shadow} beside {release.old}",
+            _VERDICTS[release.verdict],
+            numbers.ratio(release.old_di, 2),
+            numbers.ratio(release.new_di, 2),
+        ]
+        for release in tested.replayed.releases
+    ]
+    headings = ["Group", "Versions", "The new one is", *numeric("Old DI", "New DI")]
+    return section("Versions that ran side by side", headings, rows)
+
+
+def _sensitivities(tested: ModelBacktest) -> Iterator[Part]:
+    def shown(fall: float | None) -> str:
+        return (
+            "too few decisions" if fall is None else numbers.percent(fall, 0 if fall > 0.1 else 1)
+        )
+
+    yield Heading("How small a fall would page", 3)
+    yield Paragraph(
+        "If a group loses this part of its favourable outcomes, it pages in that time about half"
+        " of the time. Larger falls page sooner. The figures are for the log's last four weeks.",
+        "muted",
+    )
+    rows = [
+        [f"{row.attribute} = {row.group}", shown(row.day), shown(row.week)]
+        for row in tested.sensitivities
+    ]
+    yield Table(["Group", *numeric("Within a day", "Within a week")], rows)
+
+
+def _contract(tested: ModelBacktest) -> Table:
+    model, outcome, (first, last) = tested.model, tested.model.outcome, tested.span
+    seen = {kind: ", ".join(map(repr, values)) for kind, values in tested.outcome_values.items()}
+    favorable = None
+    if outcome and outcome.favorable_count:
+        favorable = f"counted in {outcome.favorable_count}"
+    elif outcome and outcome.threshold is not None:
+        favorable = (
+            f"{outcome.field} {outcome.favorable_if.replace('_', ' ')} {outcome.threshold:g}"
+        )
+    elif outcome:
+        favorable = f"{outcome.field} is {' or '.join(outcome.favorable)}"
+    measures = [f"{measure.field} ({measure.better} is better)" for measure in model.measures]
+    return facts(
+        {
+            "Period": f"{numbers.moment(first)} to {numbers.moment(last)}",
+            "Favourable": favorable,
+            "Unfavourable": seen.get("unfavorable"),
+            "Missing, so left out": seen.get("missing"),
+            "Outcomes, worst first": ", ".join(outcome.order) if outcome else None,
+            "Measures": ", ".join(measures),
+            "Reference groups": ", ".join(map(" = ".join, tested.references.items())),
+            "Holidays": ", ".join(model.holidays),
+            "False pages allowed": f"{model.false_pages_per_year:g} a year",
+        }
+    )
