@@ -143,7 +143,11 @@ def inject(
 
     starts = _starts(model, span, injection.time)
     real = _pages(replay_drift(totals, min(starts[-1] + HORIZON, last)), target)
-    calm = [at for at in starts if not any(p.start <= at < (p.end or np.inf) for p in real)]
+    calm = [
+        start
+        for start in starts
+        if not any(page.start - WEEK <= start < (page.end or np.inf) for page in real)
+    ]
     trials = []
     for start in calm or starts:
         end = min(start + HORIZON, last)

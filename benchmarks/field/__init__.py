@@ -1,0 +1,1 @@
+"""fairmon's alerts on real logs, beside the rules in common use."""
