@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # A file's tests stay in one process, where they share their servers.
-PARALLEL := --numprocesses=auto --maxprocesses=8 --dist=loadfile
-QUICK := -m 'not slow and not server'
+PARALLEL := --dist=loadfile --no-loadscope-reorder
+QUICK := $(PARALLEL) --numprocesses=auto --maxprocesses=4 -m 'not slow and not server'
 
 .PHONY: install demo test quick lowest lint generate
 
@@ -22,11 +22,12 @@ install: .venv/installed
 demo: .venv/demo-installed
 	$(BIN)/fairmon demo
 
+# Many tests wait for servers, so four processes suit even two cores.
 test: install
-	$(BIN)/pytest $(PARALLEL)
+	$(BIN)/pytest $(PARALLEL) --numprocesses=4
 
 quick: install
-	$(BIN)/pytest $(PARALLEL) $(QUICK)
+	$(BIN)/pytest $(QUICK)
 
 # The quick tests on the lowest version of each dependency that pyproject.toml allows.
 lowest: install
@@ -35,7 +36,7 @@ lowest: install
 		--extra confluent --extra delta --extra postgres pyproject.toml >.venv/lowest/lowest.txt
 	$(BIN)/uv pip install --quiet --python .venv/lowest --constraints .venv/lowest/lowest.txt \
 		--editable '.[confluent,delta,postgres,dev]'
-	.venv/lowest/bin/pytest $(PARALLEL) $(QUICK)
+	.venv/lowest/bin/pytest $(QUICK)
 
 lint: install
 	$(BIN)/ruff check .
