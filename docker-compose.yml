@@ -55,6 +55,16 @@ services:
   history:
     <<: *fairmon
     command: simulate --config /etc/fairmon/fairmon.yml --history
+    depends_on:
+      topic: {condition: service_completed_successfully}
+
+  # It goes on from where the history ends, so fairmon finds no gap between the two.
+  traffic:
+    <<: *fairmon
+    restart: unless-stopped
+    command: simulate --config /etc/fairmon/fairmon.yml --fall-after 5m
+    depends_on:
+      history: {condition: service_completed_successfully}
 
   fairmon:
     <<: *fairmon
@@ -62,18 +72,10 @@ services:
     stop_grace_period: 15s
     ports: ["127.0.0.1:11980:11980"]
     depends_on:
-      topic: {condition: service_completed_successfully}
-      history: {condition: service_completed_successfully}
+      traffic: {condition: service_started}
     healthcheck:
       <<: *probe
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:11980/readyz')"]
-
-  traffic:
-    <<: *fairmon
-    restart: unless-stopped
-    command: simulate --config /etc/fairmon/fairmon.yml --fall-after 5m
-    depends_on:
-      fairmon: {condition: service_healthy}
 
   prometheus:
     image: prom/prometheus:v3.13.2
@@ -90,6 +92,9 @@ services:
     volumes:
       - ./deploy/prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
+    # Or it would page that fairmon is down, if Kafka were slow to start.
+    depends_on:
+      fairmon: {condition: service_healthy}
     healthcheck:
       <<: *probe
       test: wget -q -O /dev/null http://127.0.0.1:9090/-/ready

@@ -10,9 +10,9 @@ app = typer.Typer()
 @app.command()
 def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 11980,
-    fall_after: Annotated[str, typer.Option(help="When the faulty version goes live.")] = "5s",
+    fall_after: Annotated[str, typer.Option(help="When the faulty canary starts.")] = "5s",
 ) -> None:
-    """Watch the real daemon catch an incident in simulated traffic. Nothing is kept."""
+    """Watch the real daemon catch a faulty release, and close its incident. Nothing is kept."""
     from monitor.config.durations import parse_duration
     from monitor.demo.show import run_demo
 

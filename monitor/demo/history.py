@@ -21,7 +21,7 @@ _BUCKETS_AT_ONCE = 100
 
 
 def store_history(store: Store, settings: Settings, now: float) -> bool:
-    """Up to `now`. False, with nothing stored, if the store already holds decisions."""
+    """Up to the last whole minute. False, with nothing stored, if the store holds decisions."""
     if any(store.span(model) for model in settings.models):
         return False
     counter = Counter(map(_counting_rows, settings.models))
@@ -33,6 +33,15 @@ def store_history(store: Store, settings: Settings, now: float) -> bool:
     return True
 
 
+def stream_start(store: Store, settings: Settings, now: float) -> float:
+    """Where the stored decisions end, so that a stream which starts later leaves no gap.
+
+    A gap of over an hour stays, as the outage that it was.
+    """
+    span = store.span(settings.models[0])
+    return max(span[1] + MINUTE, now - HOUR) if span else now
+
+
 def _counting_rows(model: Model) -> Model:
     fields = model.fields.model_copy(update={"time": ("ts",), "count": "n", "id": None})
     return model.model_copy(update={"fields": fields})
@@ -42,8 +51,8 @@ def _batches(now: float, rng: np.random.Generator) -> Iterator[Batch]:
     people = applicants(faulty=False)
     shares = people.pop("share").to_numpy()
     kinds = {str(name): pa.array(people[name]).dictionary_encode() for name in people}
-    fine = (now - KEEP_MINUTES) // HOUR * HOUR
-    edges = np.r_[np.arange(fine - LENGTH, fine, HOUR), np.arange(fine, now, MINUTE), now]
+    fine, last = (now - KEEP_MINUTES) // HOUR * HOUR, now // MINUTE * MINUTE
+    edges = np.r_[np.arange(fine - LENGTH, fine, HOUR), np.arange(fine, last + 1, MINUTE)]
     starts, expected = edges[:-1], np.diff(edges) * per_second((edges[:-1] + edges[1:]) / 2)
     for first in range(0, len(starts), _BUCKETS_AT_ONCE):
         drawn = rng.poisson(np.outer(expected[first : first + _BUCKETS_AT_ONCE], shares))

@@ -1,20 +1,27 @@
-"""The demo: history, live traffic, a faulty release, and the alerts as they come."""
+"""The demo: history, live traffic, a faulty canary, and its incident from alert to closing."""
 
-import os
+import math
+import shlex
+import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
+from string import Template
 
 from monitor.config.load import load_settings
 from monitor.daemon.daemon import Daemon
 from monitor.daemon.process import serve
-from monitor.demo.history import store_history
+from monitor.demo.history import store_history, stream_start
 from monitor.demo.stream import Applications, Send, sender
-from monitor.demo.traffic import MODEL, VICTIM
+from monitor.demo.traffic import CANARY_SHARE, FAULTY_VERSION, MODEL, VICTIM
+from monitor.explaining.explanation import explain_alert
 from monitor.export.rendering.terminal import console, text
-from monitor.export.reports.alerts import finding, subject
+from monitor.export.reports.alerts import finding, headline
+from monitor.incidents.events import CLOSINGS
 from monitor.signals.report import Incident
+from monitor.store import record
 from monitor.store.store import Store
 
 SETTINGS = Path(__file__).with_name("fairmon.yaml")
@@ -22,37 +29,90 @@ SETTINGS = Path(__file__).with_name("fairmon.yaml")
 
 def run_demo(port: int, fall_after: float) -> None:
     with tempfile.TemporaryDirectory(prefix="fairmon-demo-") as folder, ExitStack() as running:
-        os.environ.update(FAIRMON_DEMO_FOLDER=folder, FAIRMON_DEMO_PORT=str(port))
-        settings, now = load_settings(SETTINGS), time.time()
+        config = Path(folder) / SETTINGS.name
+        template = Template(SETTINGS.read_text("utf-8"))
+        config.write_text(template.substitute(folder=folder, port=port), "utf-8")
+        settings, now = load_settings(config), time.time()
         console.print(f"Loading four weeks of simulated history for {MODEL}.")
         with closing(Store(settings.store)) as store:
             store_history(store, settings, now)
-        serve(SETTINGS, _Narrator(now, time.time() + fall_after, running).tick)
+            applications = Applications(stream_start(store, settings, now))
+        serve(config, _Demo(config, applications, fall_after, running).tick)
 
 
-class _Narrator:
-    def __init__(self, since: float, fall_at: float, running: ExitStack) -> None:
-        self._applications = Applications(since, fall_at)
-        self._fall_at, self._fallen = fall_at, False
-        self._running = running
-        self._send: Send | None = None
-        self._told: set[str] = set()
+class _Demo:
+    def __init__(
+        self, config: Path, applications: Applications, fall_after: float, running: ExitStack
+    ) -> None:
+        self._config, self._applications = config, applications
+        self._fall_after, self._running = fall_after, running
+        self._started: tuple[Send, Iterator[None]] | None = None
 
     def tick(self, daemon: Daemon) -> None:
-        if self._send is None:
-            self._send = self._running.enter_context(sender(daemon.settings, daemon.url))
-            console.print(f"Streaming decisions. Open {daemon.url} to watch; Ctrl-C stops.")
-        self._send(self._applications.due())
-        if not self._fallen and time.time() >= self._fall_at:
-            self._fallen = True
-            console.print(f"A faulty version goes live: it scores {VICTIM} too low.")
-        for model in daemon.report.models if daemon.report else ():
-            for incident in model.firing:
-                if incident.signal not in self._told:
-                    self._told.add(incident.signal)
-                    self._announce(incident, daemon.url)
+        if self._started is None:
+            send = self._running.enter_context(sender(daemon.settings, daemon.url))
+            self._started = send, self._story(daemon)
+        send, story = self._started
+        send(self._applications.due(time.time()))
+        next(story, None)
 
-    def _announce(self, incident: Incident, url: str) -> None:
-        told = f"{subject(incident)}: {finding(incident.evidence)}."
-        console.print(text(f"ALERT {incident.signal}", "bold red"), told)
-        console.print(f"      Why: {url}/incidents/{incident.id}")
+    def _story(self, daemon: Daemon) -> Iterator[None]:
+        """Yields wherever it has to wait, so that the traffic goes on."""
+        console.print(f"Streaming decisions. Open {daemon.url} to watch; Ctrl-C stops.")
+        self._applications.canary_at = time.time() + self._fall_after
+        while time.time() < self._applications.canary_at:
+            yield
+        console.print(
+            f"\nVersion {FAULTY_VERSION} starts as a canary, on {CANARY_SHARE:.0%} of the traffic."
+            f" It scores {VICTIM} too low. The alert takes about a minute."
+        )
+        while not _pages(daemon):
+            yield
+        incident = _pages(daemon)[0]
+        page = f"{daemon.url}/incidents/{incident.id}"
+        _announce(daemon, incident, page)
+        console.print("\nAcknowledge it on that page, and the canary is rolled back. Or run:")
+        self._show_command(["ack", incident.id, "--text", "Rolling back"])
+
+        while not _actions(daemon, incident) & {"ack", *CLOSINGS}:
+            yield
+        if not _actions(daemon, incident) & set(CLOSINGS):
+            self._applications.canary_at = math.inf
+            console.print(
+                f"\nAcknowledged, so no reminders go out. {FAULTY_VERSION} is rolled back."
+            )
+            console.print("Now close the incident as fixed, on its page. Or run:")
+            self._show_command(["close", incident.id, "--as", "fixed", "--text", "Rolled back"])
+
+        while not _actions(daemon, incident) & set(CLOSINGS):
+            yield
+        if "fixed" in _actions(daemon, incident):
+            self._applications.canary_at = math.inf
+        console.print(f"\nClosed. Who did what, and why, is on its record: {page}", soft_wrap=True)
+        console.print("To try fairmon on your own log, run `fairmon init FILE`. Ctrl-C stops.")
+
+    def _show_command(self, arguments: list[str]) -> None:
+        command = [sys.executable, "-m", "monitor", "incident", *arguments]
+        command += ["--by", "you", "-c", str(self._config)]
+        console.print(f"  {shlex.join(command)}", soft_wrap=True)
+
+
+def _pages(daemon: Daemon) -> list[Incident]:
+    """The alerts that lead an event and page."""
+    firing = daemon.report.models[0].firing if daemon.report else []
+    return [alert for alert in firing if alert.severity == "page" and alert.part_of is None]
+
+
+def _announce(daemon: Daemon, incident: Incident, page: str) -> None:
+    told = f"{headline(incident)}: {finding(incident.evidence)}."
+    console.print(text(f"\nALERT {incident.signal}", "bold red"), told)
+    cause = explain_alert(daemon.settings, daemon.store, incident, time.time()).likeliest
+    if cause:
+        console.print(f"Likeliest cause: {cause.finding}")
+    console.print(f"Incident: {page}", soft_wrap=True)
+
+
+def _actions(daemon: Daemon, incident: Incident) -> set[str]:
+    with daemon.store.reading() as connection:
+        entries = record.entries(connection, incident.model)
+    return {entry.action for entry in entries if entry.incident == incident.id}

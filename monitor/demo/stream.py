@@ -1,6 +1,6 @@
 """Sends simulated decisions in real time, as a model server would."""
 
-import time
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 
 from monitor.client import DecisionLog
 from monitor.config.settings import Settings
-from monitor.demo.traffic import applicants, per_second
+from monitor.demo.traffic import applicants, applicants_with_canary, per_second
 from monitor.sources.kafka.client import Letter, connect
 
 Record = dict[str, Any]
@@ -20,23 +20,26 @@ Send = Callable[[list[Record]], None]
 
 
 class Applications:
-    def __init__(self, since: float, fall_at: float) -> None:
-        self._since, self._fall_at = since, fall_at
-        self._rng = np.random.default_rng()
-        self._kinds = {faulty: applicants(faulty) for faulty in (False, True)}
+    """Decisions from `since` on. From `canary_at`, a faulty version makes some of them."""
 
-    def due(self) -> list[Record]:
+    def __init__(self, since: float, canary_at: float = math.inf, seed: int | None = None) -> None:
+        self.canary_at = canary_at
+        self._since = since
+        self._rng = np.random.default_rng(seed)
+        self._sound, self._with_canary = applicants(faulty=False), applicants_with_canary()
+
+    def due(self, now: float) -> list[Record]:
         """Those made since the last call."""
-        now = time.time()
-        size = self._rng.poisson(per_second(now) * max(now - self._since, 0))
-        times = np.sort(self._rng.uniform(min(self._since, now), now, size))
+        if now <= self._since:
+            return []
+        size = int(self._rng.poisson(per_second(now) * (now - self._since)))
+        times = np.sort(self._rng.uniform(self._since, now, size))
+        kinds = self._with_canary if self._since >= self.canary_at else self._sound
         self._since = now
-        people = self._kinds[now >= self._fall_at].sample(
-            int(size), replace=True, weights="share", random_state=self._rng
-        )
+        people = kinds.sample(size, replace=True, weights="share", random_state=self._rng)
         ids = [uuid4().hex for _ in times]
-        records: Any = people.drop(columns="share").assign(ts=times, id=ids).to_dict("records")
-        return [{key: value for key, value in own.items() if pd.notna(value)} for own in records]
+        rows: Any = people.drop(columns="share").assign(ts=times, id=ids).to_dict("records")
+        return [{key: value for key, value in row.items() if pd.notna(value)} for row in rows]
 
 
 @contextmanager
@@ -57,5 +60,5 @@ def sender(settings: Settings, url: str) -> Iterator[Send]:
     with closing(connect(kafka)) as client:
         yield lambda records: client.send(
             kafka.topics[0],
-            [Letter(own["id"].encode(), msgspec.json.encode(own)) for own in records],
+            [Letter(record["id"].encode(), msgspec.json.encode(record)) for record in records],
         )

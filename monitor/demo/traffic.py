@@ -12,6 +12,8 @@ from monitor.stats.arrays import Floats
 MODEL = "credit_score_v2"
 VICTIM = "tier_3"
 PER_SECOND = 50
+SOUND_VERSION, FAULTY_VERSION = "2.0.3", "2.1.0"
+CANARY_SHARE = 0.2
 
 # Each value's share of applicants, and what it adds to their merit.
 _TRAITS: dict[str, dict[Any, tuple[float, float]]] = {
@@ -43,13 +45,21 @@ def applicants(faulty: bool) -> pd.DataFrame:
     rating = (merit + offset).clip(0, 1).round(2)
     return table.assign(
         model=MODEL,
-        version="2.1.0" if faulty else "2.0.3",
+        version=FAULTY_VERSION if faulty else SOUND_VERSION,
         score=score,
         decision=_verdicts(score),
         review_rating=rating,
         review_verdict=_verdicts(rating).where(rating.notna()),
         share=shares.prod(axis=1) * likelihood * repaying * offset.map(_REVIEWS),
     )
+
+
+def applicants_with_canary() -> pd.DataFrame:
+    """The same, while the faulty version takes a random part of the traffic."""
+    sound, faulty = applicants(faulty=False), applicants(faulty=True)
+    sound["share"] *= 1 - CANARY_SHARE
+    faulty["share"] *= CANARY_SHARE
+    return pd.concat([sound, faulty], ignore_index=True)
 
 
 def per_second(times: Floats | float) -> Floats:

@@ -2,16 +2,18 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 import sysconfig
-import time
 
 import httpx
 import pytest
 
 from tests.services.programs import Server, wait_for
 from tests.services.stack import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +54,23 @@ def test_it_audits_and_writes_out_rules_and_dashboards(installed, write, tmp_pat
     assert len(list(tmp_path.glob("out/**/dashboards/*.json"))) == 8
 
 
-def test_the_demo_shows_its_alert_in_the_terminal_and_on_the_page(installed, tmp_path):
+def test_the_demo_leads_from_its_alert_to_closing_the_incident(installed, tmp_path):
     (command, options), log = installed, tmp_path / "demo.log"
-    with Server(
-        [*command, "demo", "--port", "0"], log, lambda: "Open http" in log.read_text(), **options
-    ):
-        began = time.monotonic()
-        wait_for(lambda: "ALERT di_drift city_tier = tier_3" in log.read_text(), "the alert", 150)
-        print(f"The alert came {time.monotonic() - began:.0f} s after the stream began")
-        url = re.search(r"Open (\S+)", log.read_text())[1]
-        assert "out of band" in httpx.get(url, trust_env=False, timeout=60).text
-    assert "monitor.client" not in log.read_text().rpartition("ALERT")[2]
+
+    def said(pattern, timeout=60):
+        return wait_for(lambda: re.search(pattern, log.read_text()), pattern, timeout)
+
+    demo = [*command, "demo", "--port", "0", "--fall-after", "1s"]
+    with Server(demo, log, lambda: "Open http" in log.read_text(), **options):
+        said(r"(?s)as a canary.*ALERT version_gap [^\n]*tier_3.*Likeliest cause", 240)
+        page = said(r"Incident: (\S+)")[1]
+        said("Acknowledge it on that page")
+        form = {"action": "ack", "by": "the pager", "text": "Seen"}
+        assert httpx.post(page, data=form, trust_env=False, timeout=60).status_code == 303
+        close = said(r"(?m)^ +(.* incident close .*)\n")[1]
+        subprocess.run(shlex.split(close), check=True, **options)
+        said("Closed")
+        shown = httpx.get(page, trust_env=False, timeout=60).text
+        assert "the pager" in shown
+        assert "Rolled back" in shown
+    assert "monitor.client" not in log.read_text()

@@ -27,12 +27,20 @@ class Receiver(BaseHTTPRequestHandler):
 
 
 class Webhook(ThreadingHTTPServer):
-    """`received` lists the path and the JSON body of each request."""
+    """A context manager. `received` lists the path and the JSON body of each request."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Receiver)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.received = []
+
+    def __enter__(self):
+        Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
 
     def alerts(self, path, status="firing"):
         """The alerts that Alertmanager has sent to `path`."""
@@ -51,6 +59,4 @@ class Webhook(ThreadingHTTPServer):
 @pytest.fixture
 def webhook():
     with Webhook() as server:
-        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
-        server.shutdown()

@@ -1,0 +1,184 @@
+"""A day on which each model meets another fault, as the pager and the dashboards show it.
+
+The real daemon runs on a clock that the test moves, with real Prometheus and Alertmanager.
+"""
+
+import re
+import time
+from contextlib import closing
+from html import unescape
+from itertools import pairwise
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from monitor.config.durations import DAY, HOUR, MINUTE
+from monitor.demo.traffic import applicants
+from monitor.store.store import Store
+from tests.services.clocked import ClockedDaemon, settings_in
+from tests.services.grafana import Dashboard
+from tests.services.programs import wait_for
+from tests.services.stack import alerting
+from tests.services.webhook import Webhook
+from tests.simulation import load
+
+pytestmark = pytest.mark.slow
+
+PER_MINUTE = 8
+VICTIM = 'tier "3" (it\'s a\\b)'
+MODEL = {
+    "owner": "ml_platform_team",
+    "fields": {"time": "ts", "version": "version", "score": "score"},
+    "outcome": {"field": "decision", "favorable": ["approved"]},
+    "attributes": [
+        {"field": "gender", "reference": "male"},
+        {"field": "tier", "reference": "tier_1"},
+    ],
+    "strata": ["income_band"],
+}
+EVERY_SIGNAL = {
+    "measures": [{"field": "apr", "better": "lower"}],
+    "truth": {"field": "repaid", "favorable": [1]},
+    "review": {
+        "verdict": {"field": "review_verdict", "favorable": ["approved"]},
+        "rating": "review_rating",
+    },
+}
+
+SOUND, FAULTY = (
+    kinds.assign(tier=kinds["city_tier"].replace("tier_3", VICTIM), apr=20 - 10 * kinds["score"])
+    for kinds in (applicants(faulty=False), applicants(faulty=True))
+)
+HALVED = {"share": SOUND["share"] / 2}
+DRAWN_IN = (SOUND["tier"] == VICTIM) & (SOUND["income_band"] == "lower")
+# The kinds of applicant that each model meets on the day. Shares add up to its volume.
+FAULTS = {
+    "quiet": SOUND,
+    "release": pd.concat([SOUND.assign(**HALVED), FAULTY.assign(**HALVED)]),
+    "campaign": SOUND.assign(share=SOUND["share"] * np.where(DRAWN_IN, 6, 1)),
+    "lost_field": SOUND.assign(gender=None),
+    "outage": SOUND.assign(share=0.0),
+    "two_faults": FAULTY.assign(version=SOUND["version"]).assign(gender=None),
+}
+STEPS = np.r_[0 : 2 * HOUR : 10 * MINUTE, 2 * HOUR : DAY + 1 : 2 * HOUR]
+
+
+def decisions(kinds, start, end, rng):
+    counts = rng.poisson(kinds["share"] * PER_MINUTE * (end - start) / MINUTE)
+    people = kinds.iloc[np.repeat(np.arange(len(kinds)), counts)]
+    return people.assign(ts=rng.uniform(start, end, len(people))).reset_index(drop=True)
+
+
+@pytest.fixture(scope="module")
+def day(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("day"), np.random.default_rng(0)
+    start = time.time() // DAY * DAY - DAY
+    models = [
+        MODEL | {"name": name} | (EVERY_SIGNAL if name == "release" else {}) for name in FAULTS
+    ]
+    settings = settings_in(folder, {"models": models})
+    with closing(Store(settings.store)) as store:
+        load(store, settings, decisions(SOUND, start - 28 * DAY, start, rng), start)
+
+    with (
+        Webhook() as webhook,
+        ClockedDaemon(settings, start) as daemon,
+        alerting(folder, daemon.address, webhook) as prometheus,
+    ):
+        live = {"ts": start, "decision": "approved", "gender": "male", "tier": "tier_1"}
+        assert daemon.request("POST", "/v1/decisions", json=[live]).is_success
+        for since, until in pairwise(start + STEPS):
+            for model in settings.models:
+                made = decisions(FAULTS[model.name], since, until, rng)
+                if len(made):
+                    alone = settings.model_copy(update={"models": (model,)})
+                    load(daemon.store, alone, made, until)
+            daemon.move_to(until)
+            wait_until_told(daemon, webhook)
+        daemon.wait_for_rules(prometheus)
+        yield SimpleNamespace(daemon=daemon, prometheus=prometheus, webhook=webhook)
+
+
+def wait_until_told(daemon, webhook):
+    metrics = b"".join(daemon.metrics()).decode()
+    incidents = set(re.findall(r'(?m)^fairmon_incident_open\{.*incident="(\w+)"', metrics))
+
+    def told():
+        return {alerts[0]["labels"].get("incident") for _, alerts in webhook.notifications()}
+
+    wait_for(lambda: incidents <= told(), "a notification of each open incident")
+
+
+def notifications(day, model):
+    sent = [alerts for _, alerts in day.webhook.notifications()]
+    assert {len(alerts) for alerts in sent} == {1}
+    return [alert for (alert,) in sent if alert["labels"].get("model") == model]
+
+
+@pytest.mark.parametrize(
+    ("model", "attributes", "cause"),
+    [
+        ("quiet", [], ""),
+        ("release", ["tier"], "2.1.0"),
+        ("campaign", ["tier"], ""),
+        ("lost_field", ["gender"], "gender"),
+        ("outage", [""], ""),
+        ("two_faults", ["gender", "tier"], ""),
+    ],
+)
+def test_each_fault_sends_one_notification_whose_links_lead_to_it(day, model, attributes, cause):
+    sent = notifications(day, model)
+    assert sorted(alert["labels"].get("attribute", "") for alert in sent) == attributes, [
+        alert["annotations"]["summary"] for alert in sent
+    ]
+    for alert in sent:
+        labels, annotations = alert["labels"], alert["annotations"]
+        assert re.search(
+            rf"^Now, over the last .* Likeliest cause: .*{cause}", annotations["description"]
+        )
+        incident = annotations["incident_url"].removeprefix("http://127.0.0.1:11980")
+        page = unescape(day.daemon.request("GET", incident).text)
+        assert incident.endswith(labels["incident"])
+        assert annotations["summary"].removeprefix(f"{model}: ") in page
+        path, anchor = annotations["runbook_url"].removeprefix("http://127.0.0.1:11980").split("#")
+        entry = day.daemon.request("GET", path).text.split(f'id="{anchor}"')[1].split("<h3")[0]
+        assert f"<code>{labels['signal']}</code>" in entry
+
+
+def test_the_release_raises_many_alerts_behind_its_one_page(day):
+    (alert,) = notifications(day, "release")
+    assert (alert["labels"]["severity"], alert["labels"]["group"]) == ("page", VICTIM)
+    assert len(day.prometheus.query('fairmon_alert_info{model="release", part_of!=""}')) > 3
+
+
+@pytest.mark.parametrize("name", ["model", "releases", "measures", "scores", "reviews", "outcomes"])
+def test_a_models_dashboards_have_no_empty_panel_whatever_its_groups_are_called(day, name):
+    dashboard = Dashboard(name, day.prometheus, model="release")
+    assert dashboard.values["attribute"] == ["tier"]
+    assert any(title.endswith(VICTIM) for title in dashboard.panels())
+    assert dashboard.empty_panels() == set()
+
+
+def test_a_dashboard_offers_only_the_models_and_groups_that_have_its_subject(day):
+    assert Dashboard("reviews", day.prometheus).offered["model"] == ["release"]
+    titles = Dashboard("model", day.prometheus, model="quiet", attribute="gender").panels()
+    assert {"DI: female", "Decisions: male"} <= set(titles)
+    assert "DI: male" not in titles
+
+
+def test_the_overview_links_each_incident_to_the_window_that_fired(day):
+    overview = Dashboard("overview", day.prometheus)
+    assert overview.empty_panels() == set()
+    rows = [sample["metric"] for sample in overview.panels()["Open incidents"][-1]]
+    assert {row["model"] for row in rows} == set(FAULTS) - {"quiet"}
+    for row in rows:
+        opened = Dashboard("model", day.prometheus, model=row["model"], incident=row["incident"])
+        assert opened.values["window"] == [row["shown_window"]]
+
+
+def test_the_health_dashboard_is_empty_only_where_there_is_no_kafka_or_join_or_fault(day):
+    unused = {"Kafka up", "Lag", "Silence", "Gaps", "Joined", "Waiting", "Expired"}
+    empty = Dashboard("health", day.prometheus).empty_panels()
+    assert empty - unused == {"Alerts about the monitor"}
