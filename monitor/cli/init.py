@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.options import model_named_after
-from monitor.cli.reading import FileFlags, with_file_flags
+from monitor.cli.reading import FileFlags, QueryOption, locations, with_file_flags
 from monitor.errors import InputError
 
 app = typer.Typer()
@@ -16,7 +16,9 @@ app = typer.Typer()
 @app.command()
 @with_file_flags
 def init(
-    sample: Annotated[str, typer.Argument(help="A file of decisions, or kafka://host:port/topic.")],
+    sample: Annotated[
+        str, typer.Argument(help="A file, folder or URL of decisions, or kafka://host:port/topic.")
+    ],
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="The file to write. Default: standard output."),
@@ -30,22 +32,31 @@ def init(
     schema_registry: Annotated[
         str | None, typer.Option(help="Its URL, for Avro or Protobuf.")
     ] = None,
+    query: QueryOption = None,
     *,
     file_flags: FileFlags,
 ) -> None:
     """Propose settings from a sample of decisions."""
     from monitor.export.rendering.output import save
+    from monitor.export.rendering.terminal import reading_progress
     from monitor.onboarding import sample as samples
     from monitor.onboarding.guesses import guess
     from monitor.onboarding.proposal import propose
 
     if output and output.exists():
         raise InputError(f"{output} exists already; choose another name")
-    options = file_flags.options()
+    options, holidays = file_flags.options(), None
     kafka = samples.topic_of(sample, wire_format, schema_registry)
-    batch = samples.from_topic(kafka) if kafka else samples.from_file(Path(sample), options)
-    name = model_named_after(Path(sample))
-    settings = propose(guess(batch), name, kafka, options, favorable or ())
+    (source,) = locations([sample], query)
+    batch = samples.from_topic(kafka) if kafka else samples.from_files(source, options)
+    guesses = guess(batch)
+    if not kafka:
+        with reading_progress() as show:
+            holidays = samples.holidays_in(source, guesses, options, show)
+    name = model_named_after(Path("model" if sample == "-" else source.name))
+    settings = propose(
+        guesses, name, kafka=kafka, files=options, favorable=favorable or (), holidays=holidays
+    )
     if output:
         save(output, settings)
     else:

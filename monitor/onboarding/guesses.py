@@ -1,33 +1,59 @@
 """Which field is likely to be what. Names suggest, and values must agree."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from monitor.counting.parsing.numbers import to_numbers
 from monitor.counting.parsing.times import TimeReader
 from monitor.counting.parsing.values import key_of
 from monitor.errors import InputError
 from monitor.onboarding.profile import Field
 from monitor.sources.batch import Batch
 
-_TIME = r"ts|time|timestamp|date|datetime|at|when|day|hour|created|decided|epoch|datum"
-_NOT_THE_TIME = r"birth|dob|born|expiry|expires|due"
+_TIME = r"ts|time|timestamp|date|datetime|at|when|day|hour|created|decided|epoch|datum|dt"
+_NOT_THE_TIME = r"birth|dob|born|expiry|expires|due|wait\w*"
 _CLOCK = re.compile(r"\d\d?:\d\d(:[\d.]+)?( ?[AP]M)?", re.IGNORECASE)
 _GROUP = (
     r"race|ethnic\w*|gender|sex|age|religion|disab\w*|nationality|marital|language|veteran|group"
     r"|tier|region|caste|origin"
 )
+_GROUPS_OF = {
+    "race": r"white|black|hispanic|latino|asian|api|aian|native|multiracial",
+    "gender": r"female|male|woman|man|women|men",
+}
 _OUTCOMES = (
     r"decision|outcome|approved|approval|verdict|accepted|admitted|hired|granted|selected",
     r"prediction|predicted|predictions|pred|result|status|action|class|response|flagged",
-    r"score|risk|label|search|issued|y",
+    r"score|risk|label|target|search|issued|y",
 )
 _SCORE = r"score|scores|probability|prob|proba|confidence|prediction|predictions"
 _GOOD = r"approved?|admit(ted)?|hired?|selected|eligible|(accept|grant|offer|pass|allow)(ed)?"
-_BAD = r"reject(ed)?|denied|declined|refused|failed"
+_BAD = r"reject(ed)?|den(y|ied)|declined?|refused?|fail(ed)?|block(ed)?"
+_STEPS = (
+    _BAD,
+    r"refer(red|ral)?|(manual.?|under.?)?review|manual|escalated?|wait.?list(ed)?|challenged?",
+    r"conditional\w*(.approv\w+)?|counter.?offer(ed)?|partial\w*(.approv\w+)?",
+    _GOOD,
+)
+"""The outcomes that stand in a known order, worst first."""
+_MEASURES = {
+    "lower": r"\b(apr|int(erest)? ?rate|interest|rate spread|price|premium|fees?|wait\w*|bail)\b",
+    "higher": r"\b(limit|discount|payout|(offer|approv|grant)\w* (amount|salary|rate)|offer)\b"
+    r"|\b(amount|salary) (offered|approved|granted)\b",
+}
+_NO_INPUT = (
+    r"id|uuid|guid|name|zip|zipcode|postcode|phone|reason|reviewer|rating|repaid|truth|actual"
+    r"|label|target|y|pred\w*|result|flagged|search|issued"
+    r"|latency|output|outputs|score|scores|probability|prob|proba|index|unnamed|year|month"
+)
+_INPUT = r"features?|inputs?|request|instances"
+_MOST_FEATURES = 10
+_TIMES_TRIED = 2000
 
 
 @dataclass(frozen=True)
@@ -40,56 +66,71 @@ class Guesses:
     score: Field | None
     count: Field | None
     model: Field | None
+    shadow: tuple[Field, str] | None
+    """The field and value that mark a record as scored but not acted on."""
     outcomes: list[Field]
     """The likeliest first."""
     tallies: tuple[Field, Field] | None
     """In a table of totals, the columns of favourable and unfavourable decisions."""
     attributes: list[Field]
+    probabilities: dict[str, dict[str, Field]]
+    """By attribute and group, the field with the probability of belonging to it."""
+    measures: dict[Field, str]
+    """With the way that is better for the person."""
+    features: list[Field]
 
 
 def guess(batch: Batch) -> Guesses:
     fields = [Field(name, column) for name, column in batch.columns.items()]
-    fields = [own for own in fields if own.values]
+    fields = [field for field in fields if field.values]
     time, problem = _time(fields, batch)
-    left = [own for own in fields if own not in time]
+    left = [field for field in fields if field not in time]
+
+    def set_aside(*chosen: Field | None) -> None:
+        left[:] = [field for field in left if field not in chosen]
 
     def take(pattern: str, fits: Callable[[Field], bool]) -> Field | None:
-        found = [own for own in left if own.named(pattern) and fits(own)]
-        chosen = min(found, key=lambda own: len(own.words), default=None)
-        left[:] = [own for own in left if own is not chosen]
+        found = [field for field in left if field.named(pattern) and fits(field)]
+        chosen = min(found, key=lambda field: len(field.words), default=None)
+        set_aside(chosen)
         return chosen
 
-    id_ = take(r"id|uuid|guid", lambda own: _is_decision_id(own, batch.size))
-    version = take(r"version", lambda own: len(own.values) <= 200)
-    model = take(
-        r"model", lambda own: len(own.values) <= 20 and own.numbers is None and len(own.words) < 3
-    )
+    id_ = take(r"id|uuid|guid", lambda field: _is_decision_id(field, batch.size))
+    version = take(r"version", lambda field: len(field.values) <= 200)
+    shadow = _shadow(left)
+    set_aside(shadow[0] if shadow else None)
+    model = take(r"model", _names_models)
     count = take(
-        r"n|count|freq|frequency|decisions", lambda own: own.is_count and len(own.words) == 1
+        r"n|count|freq|frequency|decisions", lambda field: field.is_count and len(field.words) == 1
     )
+    probabilities = _probabilities(left)
+    measures = _measures(left)
+    set_aside(*measures, *(field for groups in probabilities.values() for field in groups.values()))
     tallies = _tallies(left)
-    left = [own for own in left if own not in (tallies or ())]
-    score = take(_SCORE, lambda own: own.numbers is not None and len(own.values) > 2)
+    set_aside(*tallies or ())
+    score = take(_SCORE, lambda field: field.numbers is not None and len(field.values) > 2)
     attributes = _attributes(left)
-    others = [own for own in left if own.is_categorical and own not in attributes]
-    if not attributes and not any(map(is_named_outcome, others)):
-        others = []
-    outcomes = sorted(others, key=_outcome_rank)
-    if not attributes:
-        attributes = [own for own in others if own is not outcomes[0]][:1]
-    zoned = not time or time[0].numbers is not None or _has_zone(time[-1])
+    set_aside(*attributes)
+    outcomes = _outcomes(left, only_if_named=bool(measures or not (attributes or probabilities)))
+    if not attributes and not probabilities:
+        attributes = [field for field in left if field in outcomes[1:]][:1]
+    set_aside(*attributes, *outcomes[:1])
     return Guesses(
         time=time,
         time_problem=problem,
-        has_zone=zoned,
+        has_zone=not time or time[0].numbers is not None or _has_zone(time[-1]),
         id=id_,
         version=version,
         score=score,
         count=count,
         model=model,
+        shadow=shadow,
         outcomes=outcomes,
         tallies=tallies,
         attributes=attributes,
+        probabilities=probabilities,
+        measures=measures,
+        features=[] if tallies or count else _features(left),
     )
 
 
@@ -100,30 +141,112 @@ def likely_favorable(outcome: Field) -> list[str]:
     return good or (yes if outcome.named(_GOOD) else [])
 
 
+def likely_order(outcome: Field) -> list[str]:
+    """Worst first, where there are three or more outcomes and each is a known step."""
+    steps = [[v for v in outcome.values if re.fullmatch(step, key_of(v))] for step in _STEPS]
+    order = [values[0] for values in steps if values]
+    return order if len(order) == len(outcome.values) > 2 and steps[-1] else []
+
+
 def is_named_outcome(field: Field) -> bool:
-    return _outcome_rank(field)[0] < len(_OUTCOMES)
+    return any(map(field.named, _OUTCOMES))
 
 
-def _outcome_rank(field: Field) -> tuple[int, int, int]:
-    tier = next(
-        (tier for tier, words in enumerate(_OUTCOMES) if field.named(words)), len(_OUTCOMES)
-    )
+def is_plainly_outcome(field: Field) -> bool:
+    return field.named(_OUTCOMES[0])
+
+
+def _outcomes(fields: Sequence[Field], only_if_named: bool) -> list[Field]:
+    repeating = [f for f in fields if len(f.values) == 2 or f.values[f.commonest] > 1]
+    possible = [field for field in repeating if field.is_categorical]
+    if any(map(is_named_outcome, possible)):
+        return sorted(possible, key=_outcome_rank)
+    # Where no name tells, the outcome is usually the last column.
+    possible.reverse()
+    return [] if only_if_named else sorted(possible, key=_outcome_rank)
+
+
+def _outcome_rank(field: Field) -> tuple[int, ...]:
+    """Lower is likelier. A whole name, such as `target`, beats a part, as in `work_class`."""
+    tier = next((n for n, words in enumerate(_OUTCOMES) if field.named(words)), len(_OUTCOMES))
+    whole = any(re.fullmatch(words, field.name.rpartition(".")[2].lower()) for words in _OUTCOMES)
+    plain = whole or bool(likely_favorable(field)) or field.named(r"pred\w*")
     return (
+        tier > 0,
+        not plain,
         tier,
         len(field.words) + (field.numbers is not None and len(field.values) > 2),
         len(field.values),
     )
 
 
+def _names_models(field: Field) -> bool:
+    return len(field.values) <= 20 and field.numbers is None and len(field.words) < 3
+
+
+def _shadow(fields: Sequence[Field]) -> tuple[Field, str] | None:
+    for field in fields:
+        marks = ("1", "true", "yes") if field.named("shadow") else ("shadow",)
+        for value in field.values if field.is_categorical else ():
+            if key_of(value) in marks:
+                return field, value
+    return None
+
+
+def _probabilities(fields: Sequence[Field]) -> dict[str, dict[str, Field]]:
+    """Fields that differ in one word, as `p_black` and `p_white` do, and add up to one."""
+    families: dict[tuple[str, ...], dict[str, Field]] = defaultdict(dict)
+    for field in fields:
+        if field.numbers is not None and field.numbers.min() >= 0 and field.numbers.max() <= 1:
+            for place, word in enumerate(field.words):
+                families[*field.words[:place], "*", *field.words[place + 1 :]][word] = field
+    found = {}
+    for attribute, groups in _GROUPS_OF.items():
+        for family in families.values():
+            if sum(bool(re.fullmatch(groups, word)) for word in family) < 2:
+                continue
+            sums = np.sum([to_numbers(field.column) for field in family.values()], axis=0)
+            if 2 * np.sum(np.abs(sums - 1) < 0.02) > np.isfinite(sums).sum():
+                found[_recorded_as(attribute, fields)] = family
+    return found
+
+
+def _recorded_as(attribute: str, fields: Sequence[Field]) -> str:
+    words = "gender|sex" if attribute == "gender" else r"race|ethnic\w*"
+    recorded = (field.name for field in fields if field.named(words) and field.numbers is None)
+    return next(recorded, attribute)
+
+
+def _measures(fields: Sequence[Field]) -> dict[Field, str]:
+    return {
+        field: better
+        for field in fields
+        for better, pattern in _MEASURES.items()
+        if re.search(pattern, " ".join(field.words))
+        and field.numbers is not None
+        and len(field.values) > 2
+        and not field.named(f"{_INPUT}|id|requested|purchase|property")
+    }
+
+
+def _features(fields: Sequence[Field]) -> list[Field]:
+    usable = [
+        field
+        for field in fields
+        if (field.is_categorical or (field.numbers is not None and len(field.values) > 1))
+        and not field.named(f"{_NO_INPUT}|{_OUTCOMES[0]}|{_NOT_THE_TIME}")
+    ]
+    return ([field for field in usable if field.named(_INPUT)] or usable)[:_MOST_FEATURES]
+
+
 def _tallies(fields: Sequence[Field]) -> tuple[Field, Field] | None:
-    counts = [own for own in fields if own.named(f"{_GOOD}|{_BAD}") and own.is_count]
-    good = [own for own in counts if own.named(_GOOD) and len(own.values) > 2]
-    bad = [own for own in counts if own.named(_BAD) and len(own.values) > 2]
+    counts = [field for field in fields if field.is_count and set(field.values) - {"0", "1"}]
+    good, bad = ([field for field in counts if field.named(words)] for words in (_GOOD, _BAD))
     return (good[0], bad[0]) if good and bad else None
 
 
 def _is_decision_id(field: Field, rows: int) -> bool:
-    """A person's id is none: their second decision would be dropped as a repeat."""
+    """A person's id is none: it would join one decision with another's outcome."""
     of_someone = field.named(
         r"user|customer|applicant|person|client|account|member|candidate|patient"
     )
@@ -132,9 +255,9 @@ def _is_decision_id(field: Field, rows: int) -> bool:
 
 def _attributes(fields: Sequence[Field]) -> list[Field]:
     """An age in years is one, unless there are bands of age too."""
-    usable = [own for own in fields if own.is_age or (own.named(_GROUP) and own.is_categorical)]
-    has_bands = any(own.named("age") and not own.is_age for own in usable)
-    return [own for own in usable if not (has_bands and own.is_age)]
+    usable = [f for f in fields if f.is_age or (f.named(_GROUP) and f.is_categorical)]
+    has_bands = any(field.named("age") and not field.is_age for field in usable)
+    return [field for field in usable if not (has_bands and field.is_age)]
 
 
 def _has_zone(field: Field) -> bool:
@@ -143,15 +266,16 @@ def _has_zone(field: Field) -> bool:
 
 
 def _time(fields: Sequence[Field], batch: Batch) -> tuple[list[Field], str | None]:
-    clock = next((own for own in fields if _CLOCK.fullmatch(own.commonest)), None)
-    candidates = [own for own in fields if own is not clock and not own.named(_NOT_THE_TIME)]
-    for own in sorted(candidates, key=lambda own: not own.named(_TIME)):
-        if own.numbers is not None and not own.named(_TIME):
+    clock = next((field for field in fields if _CLOCK.fullmatch(field.commonest)), None)
+    candidates = [f for f in fields if f is not clock and not f.named(_NOT_THE_TIME)]
+    # A time of day says more than the date that a partition is named by.
+    for field in sorted(candidates, key=lambda f: (not f.named(_TIME), f.named("dt|day"))):
+        if field.numbers is not None and not field.named(_TIME):
             continue
-        joined = [own, clock] if clock and ":" not in own.commonest else [own]
-        rescan = batch.rescan and partial(batch.rescan, own.name)
+        joined = [field, clock] if clock and ":" not in field.commonest else [field]
+        rescan = batch.rescan and partial(batch.rescan, field.name)
         try:
-            times = TimeReader().read([each.column for each in joined], rescan)
+            times = TimeReader().read([part.column[:_TIMES_TRIED] for part in joined], rescan)
         except InputError as error:
             return joined, str(error)
         if np.isfinite(times).mean() >= 0.8:

@@ -28,20 +28,14 @@ class Field:
     def values(self) -> dict[str, int]:
         """How often each stands, the commonest first, without those that are missing."""
         codes, labels = categorize(self.column)
-        spelled: dict[str, str] = {}
-        counts: dict[str, int] = {}
-        for label, count in zip(
-            labels, np.bincount(codes, minlength=len(labels)).tolist(), strict=True
-        ):
-            if count and (key := key_of(label)) not in MISSING:
-                name = spelled.setdefault(key, label)
-                counts[name] = counts.get(name, 0) + count
-        return dict(sorted(counts.items(), key=lambda own: -own[1]))
+        counts = zip(labels, np.bincount(codes, minlength=len(labels)).tolist(), strict=True)
+        present = [(label, n) for label, n in counts if n and key_of(label) not in MISSING]
+        return dict(sorted(present, key=lambda entry: -entry[1]))
 
     @cached_property
     def numbers(self) -> Floats | None:
         """If nearly all of its values are numbers. Even a short table may have a row of units."""
-        numbers = to_numbers(self.column)
+        numbers = to_numbers(self.column, units=True)
         numbers = numbers[np.isfinite(numbers)]
         others = sum(self.values.values()) - len(numbers)
         return (

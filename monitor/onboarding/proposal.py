@@ -9,15 +9,28 @@ import numpy as np
 
 from monitor.config.kafka import Kafka
 from monitor.config.reading import FileOptions
+from monitor.counting.holidays import NoticedHolidays
 from monitor.errors import InputError
-from monitor.onboarding.guesses import Guesses, is_named_outcome, likely_favorable
+from monitor.onboarding.guesses import (
+    Guesses,
+    is_named_outcome,
+    is_plainly_outcome,
+    likely_favorable,
+    likely_order,
+)
 from monitor.onboarding.profile import Field
 
 _SHOWN, _LONGEST, _ALTERNATIVES = 10, 60, 8
 
 
 def propose(
-    guesses: Guesses, name: str, kafka: Kafka | None, files: FileOptions, favorable: Sequence[str]
+    guesses: Guesses,
+    name: str,
+    *,
+    kafka: Kafka | None,
+    files: FileOptions,
+    favorable: Sequence[str],
+    holidays: NoticedHolidays | None,
 ) -> str:
     _require_group_and_outcome(guesses)
     lines = [
@@ -26,11 +39,13 @@ def propose(
     ]
     if kafka:
         lines += _source(kafka)
-    if stated := files.model_dump(exclude_defaults=True):
+    stated = files.model_dump(exclude_defaults=True)
+    if stated:
         lines.append(f"files: {json.dumps(stated)}")
     lines.append("models:")
-    body = [f"    {line}" for line in _model(guesses, favorable)]
-    if (field := guesses.model) is None:
+    body = [f"    {line}" for line in _model(guesses, favorable, holidays)]
+    field = guesses.model
+    if field is None:
         lines += [f"  - name: {_text(name)}", *body]
     else:
         first, *others = field.values
@@ -46,13 +61,14 @@ def propose(
 
 
 def _require_group_and_outcome(guesses: Guesses) -> None:
-    has_outcome = guesses.outcomes or guesses.tallies or guesses.score
-    if guesses.attributes and not has_outcome:
+    has_outcome = guesses.outcomes or guesses.tallies or guesses.score or guesses.measures
+    has_group = guesses.attributes or guesses.probabilities
+    if has_group and not has_outcome:
         raise InputError(
             "no field looks like an outcome, with a few values: the sample must hold both"
             " favourable and unfavourable decisions"
         )
-    if has_outcome and not guesses.attributes:
+    if has_outcome and not has_group:
         raise InputError(
             "no field looks like a group, with a few values: the sample must hold the decisions"
             " of at least two groups"
@@ -69,60 +85,102 @@ def _source(kafka: Kafka) -> Iterator[str]:
     yield "  kafka:"
     yield f"    bootstrap_servers: {_list(kafka.bootstrap_servers)}"
     yield f"    topics: {_list(kafka.topics)}"
-    if registry := kafka.format.schema_registry:
-        yield f"    format: {{type: {kafka.format.type}, schema_registry: {_text(registry.url)}}}"
+    if kafka.format.schema_registry:
+        url = re.sub("//[^,]*@", "//", kafka.format.schema_registry.url)
+        if url != kafka.format.schema_registry.url:
+            yield "    # CHECK: add the registry's credentials, as ${NAME} from the environment."
+        yield f"    format: {{type: {kafka.format.type}, schema_registry: {_text(url)}}}"
     elif kafka.format.type != "json":
         yield f"    format: {kafka.format.type}"
 
 
-def _model(guesses: Guesses, favorable: Sequence[str]) -> Iterator[str]:
+def _model(
+    guesses: Guesses, favorable: Sequence[str], holidays: NoticedHolidays | None
+) -> Iterator[str]:
     yield "owner: unowned  # the team that Alertmanager routes its alerts to"
+    if guesses.shadow:
+        field, value = guesses.shadow
+        yield f"shadow: {{{_text(field.name)}: {_text(value)}}}  # CHECK: scored, but not acted on"
     yield from _outcome(guesses, favorable)
-    yield "attributes:  # CHECK. The largest group is the reference, unless you add `reference`."
-    for own in guesses.attributes:
-        bins = ", bins: [25, 62]" if own.is_age and len(own.values) > 10 else ""
-        yield f"  - {{field: {_text(own.name)}{bins}}}  # {_seen(own)}"
-    yield "fields:"
-    if guesses.time:
-        yield f"  time: {_list([own.name for own in guesses.time])}  # {_example(guesses.time)}"
-    else:
-        yield "  # time: ...  None was found, so decisions are dated by their arrival."
-    if guesses.time_problem:
-        yield f'  time_format: ""  # CHOOSE: {_comment(guesses.time_problem, 300)}'
-    for key, field in (
-        ("id", guesses.id),
-        ("version", guesses.version),
-        ("score", guesses.score),
-        ("count", guesses.count),
-    ):
-        if field:
-            yield f"  {key}: {_text(field.name)}  # " + (
-                "a repeated id counts once" if key == "id" else _seen(field)
-            )
+    if guesses.measures:
+        yield "measures:  # CHECK that people receive these numbers, and which way is better."
+    for field, better in guesses.measures.items():
+        yield f"  - {{field: {_text(field.name)}, better: {better}}}  # {_seen(field)}"
+    yield from _attributes(guesses)
+    if guesses.features:
+        yield "# CHECK that these are inputs of the model. They explain an alert, and never page."
+        yield f"features: {_list([field.name for field in guesses.features])}"
+    yield from _fields(guesses)
     why = "for days and weekends" if guesses.has_zone else "CHECK: the times state no zone"
     yield f"timezone: UTC  # {why}"
+    if holidays:
+        yield f"holidays: {holidays.setting}  # CHECK. {holidays}"
     yield "false_pages_per_year: 1"
     yield "# strata: []  # fields that may legitimately explain a gap"
     unchosen = guesses.outcomes if guesses.tallies else guesses.outcomes[1:]
-    if others := [own for own in unchosen if own not in guesses.attributes]:
+    others = [field for field in unchosen if field not in guesses.attributes][:_ALTERNATIVES]
+    if others:
         yield "# Other fields that could be the outcome, an attribute or a stratum:"
-        yield from (f"#   {_comment(own.name)}: {_seen(own)}" for own in others[:_ALTERNATIVES])
+        yield from (f"#   {_comment(field.name)}: {_seen(field)}" for field in others)
+
+
+def _attributes(guesses: Guesses) -> Iterator[str]:
+    yield "attributes:  # CHECK. Without `reference`, the floor uses the best-off group."
+    recorded = {field.name: field for field in guesses.attributes}
+    for name in {**recorded, **guesses.probabilities}:
+        field, more = recorded.get(name), ""
+        if name in guesses.probabilities:
+            groups = guesses.probabilities[name].items()
+            pairs = (f"{_text(group)}: {_text(column.name)}" for group, column in groups)
+            more = f", probabilities: {{{', '.join(pairs)}}}"
+        elif field and field.is_age and len(field.values) > 10:
+            more = ", bins: [25, 62]"
+        yield f"  - {{field: {_text(name)}{more}}}  # {_seen(field) if field else 'estimated'}"
+
+
+def _fields(guesses: Guesses) -> Iterator[str]:
+    lines = []
+    if guesses.time:
+        names = _list([field.name for field in guesses.time])
+        lines.append(f"time: {names}  # {_example(guesses.time)}")
+    if guesses.time_problem:
+        lines.append(f'time_format: ""  # CHOOSE: {_comment(guesses.time_problem, 300)}')
+    if guesses.id:
+        lines.append(f"id: {_text(guesses.id.name)}  # a record that is sent again counts once")
+    others = {"version": guesses.version, "score": guesses.score, "count": guesses.count}
+    lines += [f"{key}: {_text(f.name)}  # {_seen(f)}" for key, f in others.items() if f]
+    yield "fields:" if lines else "# fields:"
+    if not guesses.time:
+        yield "  # time: ...  None was found, so decisions are dated by their arrival."
+    yield from (f"  {line}" for line in lines)
 
 
 def _outcome(guesses: Guesses, favorable: Sequence[str]) -> Iterator[str]:
+    named = guesses.outcomes and is_named_outcome(guesses.outcomes[0])
     if guesses.tallies:
-        good, bad = (_text(own.name) for own in guesses.tallies)
+        good, bad = (_text(field.name) for field in guesses.tallies)
         yield f"outcome: {{favorable_count: {good}, unfavorable_count: {bad}}}  # CHECK"
-    elif guesses.score and not (guesses.outcomes and is_named_outcome(guesses.outcomes[0])):
+    elif guesses.score and not named and not guesses.measures:
         name, seen = _text(guesses.score.name), _seen(guesses.score)
         yield f"# CHOOSE the threshold, and whether at_least or at_most it is good: {seen}"
         yield f"outcome: {{field: {name}, threshold: null, favorable_if: at_least}}"
-    else:
-        field = guesses.outcomes[0]
-        chosen = favorable or likely_favorable(field)
-        task = "CHECK that these are" if chosen else "CHOOSE which values are"
-        yield f"# {task} good for the person. Seen: {_seen(field)}"
-        yield f"outcome: {{field: {_text(field.name)}, favorable: {_list(chosen)}}}"
+    elif guesses.outcomes:
+        yield from _outcome_values(guesses.outcomes[0], favorable)
+
+
+def _outcome_values(field: Field, favorable: Sequence[str]) -> Iterator[str]:
+    if not is_plainly_outcome(field):
+        yield f"# CHECK that {_comment(field.name)} is the right field: its name leaves doubt."
+    chosen, order = list(favorable) or likely_favorable(field), likely_order(field)
+    if order and chosen == order[-1:]:
+        yield f"# CHECK that these run from worst to best for the person. Seen: {_seen(field)}"
+        yield f"outcome: {{field: {_text(field.name)}, order: {_list(order)}}}"
+        return
+    task = "CHECK that these are" if chosen else "CHOOSE which values are"
+    yield f"# {task} good for the person. Seen: {_seen(field)}"
+    if 2 < len(field.values) <= 5:
+        yield "# If they are steps, list all as `order`, worst first, and every step is watched."
+    yield f"outcome: {{field: {_text(field.name)}, favorable: {_list(chosen)}}}"
 
 
 def _seen(field: Field) -> str:
@@ -137,11 +195,11 @@ def _seen(field: Field) -> str:
 
 
 def _example(fields: Sequence[Field]) -> str:
-    return "such as " + " ".join(_comment(own.commonest) for own in fields)
+    return "such as " + " ".join(_comment(field.commonest) for field in fields)
 
 
 def _comment(text: str, longest: int = _LONGEST) -> str:
-    return "".join(own if own.isprintable() else " " for own in text[:longest])
+    return "".join(letter if letter.isprintable() else " " for letter in text[:longest])
 
 
 def _text(value: str) -> str:

@@ -1,21 +1,31 @@
 """The first records of a file or the latest of a topic, with all their fields."""
 
 from collections import Counter as Multiset
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
+
+import numpy as np
+import pyarrow as pa
 
 from monitor.config.kafka import Kafka
 from monitor.config.load import validate
 from monitor.config.reading import FileOptions
+from monitor.counting.holidays import NoticedHolidays, notice_holidays
+from monitor.counting.inputs import Progress
+from monitor.counting.parsing.numbers import to_numbers
+from monitor.counting.parsing.times import TimeReader
 from monitor.errors import InputError, SourceUnavailableError
+from monitor.onboarding.guesses import Guesses
 from monitor.sources.batch import Batch
-from monitor.sources.files import column_names, read_files
+from monitor.sources.cells import concatenate_columns
+from monitor.sources.files import Location, Part, column_names, parts_of, read_files
 from monitor.sources.formats import decoder_for, sample_records
 from monitor.sources.kafka import sample
 from monitor.sources.names import folded, paths_in
 
-_MESSAGES, _FIELDS = 5000, 300
+_MESSAGES, _ROWS, _FILES, _FIELDS = 5000, 50_000, 20, 300
 
 
 def topic_of(named: str, kind: str = "json", schema_registry: str | None = None) -> Kafka | None:
@@ -23,8 +33,8 @@ def topic_of(named: str, kind: str = "json", schema_registry: str | None = None)
     if not named.startswith("kafka://"):
         return None
     address = urlsplit(named)
-    if not address.netloc or not address.path.strip("/"):
-        raise InputError("write a topic as kafka://host:port/topic")
+    if not address.netloc or "@" in named or not address.path.strip("/"):
+        raise InputError("write a topic as kafka://host:port/topic; credentials go in the settings")
     values: dict[str, object] = {
         "bootstrap_servers": address.netloc.split(","),
         "topics": address.path.strip("/"),
@@ -40,30 +50,70 @@ def as_configured(topic: Kafka, configured: Kafka) -> Kafka:
     return topic.model_copy(update={key: getattr(configured, key) for key in keys})
 
 
-def from_file(path: Path, options: FileOptions) -> Batch:
-    names = column_names(path, options)
+def from_files(source: Location, options: FileOptions) -> Batch:
+    """The first records of a file or query, or of files from all over a folder."""
+    parts = parts_of([source])
+    spread = np.unique(np.linspace(0, len(parts) - 1, _FILES).round().astype(int))
+    names = column_names(parts[0], options)
+    samples = [_first_records(parts[index], names, options) for index in spread]
+    samples = [batch for batch in samples if batch.size]
+    if not samples:
+        raise InputError(f"{source} holds no records")
+    most = _ROWS // len(samples)
+    columns = {
+        name: concatenate_columns([batch.columns[name][:most] for batch in samples])
+        for name in names
+        if all(name in batch.columns for batch in samples)
+    }
+
+    def rescan(name: str) -> Iterator[pa.Array]:
+        return (batch.columns[name] for batch in read_files(parts, [name], options))
+
+    return Batch(sum(min(batch.size, most) for batch in samples), columns, rescan=rescan)
+
+
+def holidays_in(
+    source: Location, guesses: Guesses, options: FileOptions, progress: Progress
+) -> NoticedHolidays | None:
+    """Reads the times of the whole log, since a sample would hold few holidays."""
+    if not guesses.time or guesses.time_problem:
+        return None
+    names, reader = [field.name for field in guesses.time], TimeReader()
+    counts = [field.name for field in guesses.tallies or filter(None, [guesses.count])]
+    hours, volumes = [np.empty(0)], [np.empty(0)]
+    for batch in read_files([source], names + counts, options, progress=progress):
+        rescan = batch.rescan and partial(batch.rescan, names[0])
+        times = reader.read([batch.columns[name] for name in names], rescan)
+        n = np.sum(
+            [to_numbers(batch.columns[name]) for name in counts] or [np.ones(batch.size)], axis=0
+        )
+        known = np.isfinite(times + n)
+        starts, which = np.unique(times[known] // 3600 * 3600, return_inverse=True)
+        hours.append(starts)
+        volumes.append(np.bincount(which, n[known]).astype(np.float64))
+    return notice_holidays(np.concatenate(hours), np.concatenate(volumes))
+
+
+def _first_records(part: Part, names: list[str], options: FileOptions) -> Batch:
     times = Multiset(map(folded, names))
     single = [name for name in names if times[folded(name)] == 1][:_FIELDS]
-    batch = next(read_files([path], single, options), None) if single else None
-    if batch is None or not batch.size:
-        raise InputError(f"{path} holds no records")
-    twice = [name for name in dict.fromkeys(names) if times[folded(name)] > 1]
+    batch = next(read_files([part], (), options, optional=single), Batch(0, {}))
     columns = dict(batch.columns)
-    for name in twice[:_FIELDS]:
-        try:
-            columns |= next(read_files([path], [*single, name], options)).columns
-        except InputError:
-            continue  # its columns disagree, so it cannot be used
-    return Batch(
-        batch.size, {name: columns[name] for name in names if name in columns}, rescan=batch.rescan
-    )
+    repeated = [name for name in dict.fromkeys(names) if times[folded(name)] > 1]
+    for name in repeated[:_FIELDS] if batch.size else ():
+        with suppress(InputError):  # its columns disagree, so it cannot be used
+            columns |= next(read_files([part], (), options, optional=[name])).columns
+    return Batch(batch.size, columns)
 
 
 def from_topic(kafka: Kafka, fields: Sequence[str] | None = None) -> Batch:
     """It joins no group and moves no offset."""
     try:
         letters = sample(kafka, _MESSAGES)
-        values, headers = [own.value for own in letters], [own.headers for own in letters]
+        values, headers = (
+            [letter.value for letter in letters],
+            [letter.headers for letter in letters],
+        )
         if fields is None:
             fields = paths_in(sample_records(kafka.format, values, headers))[:_FIELDS]
             if not fields:

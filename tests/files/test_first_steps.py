@@ -3,8 +3,11 @@
 import json
 import re
 
+import numpy as np
+import pandas as pd
 import pytest
 
+from monitor.config.holidays import days_off
 from monitor.config.load import load_settings
 
 
@@ -55,7 +58,7 @@ def test_each_public_log_gives_a_backtest(
     config = proposed(shared_data / name, *edits)
     result = fairmon("backtest", shared_data / name, "-c", config, "--format", "json").json
     assert result["rows"]["counted"] == counted
-    assert alert in {(own["signal"], own["group"]) for own in result["alerts"]}
+    assert alert in {(each["signal"], each["group"]) for each in result["alerts"]}
 
 
 def test_a_row_of_units_does_not_hide_a_table_of_totals(fairmon, write):
@@ -110,7 +113,7 @@ def test_nested_records_of_two_models(proposed, write):
         "score": "output.probability",
     }
     assert (fraud.outcome.field, fraud.outcome.favorable) == ("output.decision", ("Approved",))
-    assert [(own.field, own.bins) for own in fraud.attributes] == [
+    assert [(each.field, each.bins) for each in fraud.attributes] == [
         ("applicant.gender", ()),
         ("applicant.age", (25, 62)),
     ]
@@ -158,3 +161,83 @@ def test_check_says_why_records_are_rejected(fairmon, proposed, write):
     shown = fairmon("check", "-c", proposed(sample), sample).out
     assert re.search(r"bad_time +1 +11 +The time is absent", shown)
     assert re.search(r"missing_outcome +1 +12", shown)
+
+
+def lender(size=400):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet([2, 2, 1], size).round(3)
+    return pd.DataFrame(
+        {
+            "ts": 1_735_700_000 + 60 * np.arange(size),
+            "customer_id": np.arange(size),
+            "role": rng.choice(["live", "shadow"], size),
+            "sex": rng.choice(["f", "m"], size),
+            **dict(zip(["prob_black", "prob_white", "prob_other"], shares.T, strict=True)),
+            "income": rng.integers(10_000, 90_000, size),
+            "channel": rng.choice(["web", "branch"], size),
+            "decision": rng.choice(["Approve", "Decline", "Refer"], size),
+            "int_rate": [f"{rate:.1f}%" for rate in rng.uniform(4, 20, size)],
+            "credit_limit": rng.integers(1, 30, size) * 500,
+        }
+    )
+
+
+def test_measures_steps_features_probabilities_and_shadows_are_proposed(fairmon, proposed, write):
+    sample = write("s.csv", lender().to_csv(index=False))
+    (model,) = load_settings(config := proposed(sample)).models
+    assert model.outcome.order == ("Decline", "Refer", "Approve")
+    assert [(each.field, each.better) for each in model.measures] == [
+        ("int_rate", "lower"),
+        ("credit_limit", "higher"),
+    ]
+    assert (model.features, model.shadow) == (("income", "channel"), {"role": ("shadow",)})
+    assert {each.field: each.probabilities for each in model.attributes} == {
+        "sex": {},
+        "race": {"black": "prob_black", "white": "prob_white", "other": "prob_other"},
+    }
+    assert fairmon("check", "-c", config, sample, "--format", "json").json["rows"]["counted"] == 400
+
+
+def test_prices_alone_need_no_outcome(proposed, write):
+    prices = lender()[["sex", "channel", "int_rate"]]
+    (model,) = load_settings(proposed(write("s.csv", prices.to_csv(index=False)))).models
+    assert (model.outcome, model.measures[0].field) == (None, "int_rate")
+
+
+@pytest.mark.parametrize(
+    ("decoy", "outcome"),
+    [
+        ("work_class", "target"),
+        ("employment_status", "label"),
+        ("status", "final_decision"),
+        ("a", "b"),
+    ],
+)
+def test_a_whole_name_beats_a_part_of_one_as_the_outcome(fairmon, write, decoy, outcome):
+    sample = write("s.csv", f"{decoy},sex,{outcome}\n" + "x,f,0\ny,m,1\n" * 3)
+    assert f"outcome: {{field: {outcome}," in fairmon("init", sample).out
+
+
+@pytest.mark.parametrize("kept", [(), ("US",)])
+def test_holidays_are_proposed_only_where_the_log_shows_them(proposed, write, kept):
+    days = pd.bdate_range("2025-01-01", "2025-12-31")
+    closed = days_off(kept, range(2025, 2026))
+    rows = [
+        f"{day:%F}T15:00Z,f,approved\n{day:%F}T16:00Z,m,denied\n" * 150
+        for day in days
+        if day.date() not in closed
+    ]
+    config = proposed(write("s.csv", "ts,sex,decision\n" + "".join(rows)))
+    assert load_settings(config).models[0].holidays == kept
+
+
+def test_the_sample_is_drawn_from_all_over_a_partitioned_folder(proposed, tmp_path):
+    lender()[["ts", "sex", "decision"]].to_parquet(tmp_path / "loans", partition_cols=["sex"])
+    (model,) = load_settings(proposed(tmp_path / "loans")).models
+    assert (model.name, model.attributes[0].field) == ("loans", "sex")
+
+
+def test_init_never_overwrites_its_sample(fairmon, write):
+    sample = write("s.csv", content := lender().to_csv(index=False))
+    assert fairmon("init", sample, "-o", sample).status == 2
+    assert sample.read_text() == content

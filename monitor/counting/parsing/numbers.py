@@ -50,6 +50,9 @@ def _parsed(text: pa.Array, units: bool) -> pa.Array:
     try:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:
+        wide = pc.match_substring_regex(text, "[\uff10-\uff19]")  # as East Asian keyboards type
+        if wide.true_count:
+            text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
         text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
         text = pc.utf8_trim(text, _UNITS) if units else text
         return pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None).cast(pa.float64())

@@ -137,6 +137,8 @@ def _read(
 
 
 def _repeated(value: str | None, size: int) -> pa.Array:
+    if value is None:
+        return pa.nulls(size, pa.string())
     return pa.DictionaryArray.from_arrays(np.zeros(size, np.int32), pa.array([value], pa.string()))
 
 

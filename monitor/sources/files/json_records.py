@@ -147,12 +147,15 @@ def _records_under_keys(document: dict[str, Any]) -> list[Any]:
         return lists[0] if len(lists) == 1 else []
     if all(isinstance(part, list) and len(part) == len(parts[0]) > 1 for part in parts):
         return [_named(list(document), list(row)) for row in zip(*parts, strict=True)]
-    if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+    if all(isinstance(part, dict) for part in parts):
+        keys = list({key: None for part in parts for key in part})
+        if 4 * sum(map(len, parts)) < 3 * len(keys) * len(parts):
+            return []  # one nested record, whose parts have keys of their own
         # The rows' keys are the ones that are numbers, or else the more numerous.
-        outer, inner = ((all(map(str.isdecimal, keys)), len(keys)) for keys in (document, parts[0]))
+        outer, inner = ((all(map(str.isdecimal, side)), len(side)) for side in (document, keys))
         if outer > inner:
             return parts
-        return [{name: part[row] for name, part in document.items()} for row in parts[0]]
+        return [{name: part.get(row) for name, part in document.items()} for row in keys]
     return []
 
 
