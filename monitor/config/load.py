@@ -19,6 +19,9 @@ MAX_BYTES = 4 << 20
 MAX_VALUES = 1_000_000
 """After YAML's aliases are expanded."""
 
+_STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|seq|map)")
+_COMMENT_AS_VALUE = re.compile(r" *: +#\S")
+
 SectionT = TypeVar("SectionT", bound=Section)
 
 
@@ -30,17 +33,11 @@ def load_settings(path: Path) -> Settings:
             raise InputError(f"settings are limited to {MAX_BYTES >> 20} MiB")
         # Braces would end a value inside [...] or {...}, where YAML keeps `$<NAME>` whole.
         text = re.sub(rb"\$\{(\w+)\}", rb"$<\1>$", text)
-        # BaseLoader's scalars stay text: YAML would make `NO` false and `010` eight.
-        document = yaml.compose(text, Loader=yaml.BaseLoader)
+        document = _document(text)
         values = _plain(document, iter(range(MAX_VALUES))) if document else {}
         return validate(Settings, values)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}: line {line} is not valid YAML: {error.problem}") from None
-    except yaml.YAMLError:
-        raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
     except RecursionError:
         raise InputError(f"{path}: the settings are nested too deeply") from None
     except InputError as error:
@@ -63,6 +60,61 @@ def validate(section: type[SectionT], values: object) -> SectionT:
         raise InputError("\n  ".join(causes[:20])) from None
 
 
+def _document(text: bytes) -> yaml.Node | None:
+    """The parser's own messages quote the text, which may be a secret, so none is passed on."""
+    try:
+        loader = _Loader(text)
+    except yaml.YAMLError:
+        raise InputError("this is not UTF-8 text; save it as UTF-8") from None
+    try:
+        return loader.get_single_node()
+    except yaml.MarkedYAMLError as error:
+        unfinished = isinstance(error, yaml.scanner.ScannerError) and error.context_mark
+        mark = unfinished or error.problem_mark or loader.get_mark()
+    except InputError:
+        raise
+    except (ValueError, OverflowError):  # an escape such as \UFFFFFFFF
+        mark = loader.get_mark()
+    raise InputError(
+        f"line {mark.line + 1} is not valid YAML, at column {mark.column + 1}. Indent with spaces,"
+        " and close each bracket and quote. Put a value in single quotes if it starts with a"
+        " sign such as * or @, or holds a backslash or a colon"
+    )
+
+
+class _Loader(yaml.BaseLoader):
+    """Scalars stay text, since YAML would make `NO` false and `010` eight.
+
+    It refuses what YAML would take for its own syntax, and so drop from a value without a word.
+    """
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        event: Any = self.peek_event()  # type: ignore[no-untyped-call]
+        if cause := self._loss(event, parent, index):
+            raise InputError(f"line {event.start_mark.line + 1}: {cause}")
+        return super().compose_node(parent, index)
+
+    def _loss(self, event: Any, parent: Any, key: Any) -> str | None:
+        empty = isinstance(event, yaml.ScalarEvent) and event.style is None and not event.value
+        tag = getattr(event, "tag", None)
+        if tag and (empty or not _STANDARD_TAG.fullmatch(tag)):
+            return "YAML takes a value that starts with ! for a tag; put it in single quotes"
+        if empty and event.anchor:
+            return "YAML takes a value that starts with & for an anchor; put it in single quotes"
+        if not empty or not isinstance(key, yaml.Node):
+            return None
+        end: Any = key.end_mark
+        after_key = end.buffer[end.pointer : end.pointer + 200]
+        if _COMMENT_AS_VALUE.match(after_key):
+            return "YAML takes a value that starts with # for a comment; put it in single quotes"
+        if parent.flow_style and not after_key.lstrip().startswith(":"):
+            return (
+                "inside { } a comma starts the next `key: value`; write a list as [a, b], and"
+                " put text that holds a comma or a brace in single quotes"
+            )
+        return None
+
+
 def _plain(node: yaml.Node, allowance: Iterator[int]) -> Any:
     """Dicts, lists and text, with the environment filled in and empty keys left out."""
     line = node.start_mark.line + 1
@@ -79,16 +131,18 @@ def _plain(node: yaml.Node, allowance: Iterator[int]) -> Any:
             node.value,
         )
     inherited: dict[str, Any] = {}
-    own: dict[str, Any] = {}
+    written: dict[str, Any] = {}
     for key, child in node.value:
-        name, value = str(key.value), _plain(child, allowance)
+        if not isinstance(key, yaml.ScalarNode):
+            raise InputError(f"line {key.start_mark.line + 1}: a key must be a plain name")
+        name, value = key.value, _plain(child, allowance)
         if name == "<<" and isinstance(value, dict):
             inherited |= value
-        elif name in own:
+        elif name in written:
             raise InputError(f"line {key.start_mark.line + 1}: '{name}' stands twice; remove one")
         else:
-            own[name] = value
-    return {name: value for name, value in (inherited | own).items() if value is not None}
+            written[name] = value
+    return {name: value for name, value in (inherited | written).items() if value is not None}
 
 
 def _variable(name: str, line: int) -> str:
