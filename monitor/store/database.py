@@ -1,9 +1,11 @@
 """Connects to SQLite or PostgreSQL, and brings the schema up to date."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -13,15 +15,22 @@ from monitor.errors import InputError, StoreUnavailableError
 _MIGRATIONS = Path(__file__).parent / "migrations"
 _MIGRATION_LOCK = 0x6661_6972
 _WAIT_SECONDS = 30
+# A replica that freezes inside a transaction must not hold the others' lock for long. They are
+# set for each transaction, since PgBouncer refuses start-up options and shares its sessions.
+_SET_TIMEOUTS = f"""
+    SELECT set_config(name, timeout, true)
+    FROM (VALUES ('idle_in_transaction_session_timeout', '15s'),
+                 ('statement_timeout', '{_WAIT_SECONDS}s')) AS wanted (name, timeout)
+    WHERE current_setting(name) = '0'
+"""
 
 
 class Database:
     """Any thread may use it. Whatever keeps it from answering raises StoreUnavailableError."""
 
     def __init__(self, url: str, *, create: bool = True) -> None:
-        parsed = sa.make_url(url)
-        self.is_sqlite = parsed.get_backend_name() == "sqlite"
-        self.engine = _sqlite(parsed, create) if self.is_sqlite else _postgresql(parsed)
+        self.is_sqlite = url.startswith("sqlite:")
+        self.engine = _sqlite(sa.make_url(url), create) if self.is_sqlite else _postgresql(url)
         try:
             self._migrate()
         except Exception:
@@ -33,6 +42,8 @@ class Database:
         """Each statement sees one committed state."""
         try:
             with self.engine.connect() as connection:
+                if not self.is_sqlite:
+                    connection.exec_driver_sql(_SET_TIMEOUTS)
                 yield connection
         except (sa.exc.IntegrityError, sa.exc.ProgrammingError):
             raise
@@ -83,6 +94,8 @@ class Database:
 
         with self.transaction() as connection:
             if not self.is_sqlite:
+                if found is None:
+                    _require_unicode(connection)
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             alembic = config.Config(attributes={"connection": connection})
             alembic.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
@@ -94,6 +107,16 @@ def _schema_version(connection: Connection) -> str | None:
         return None
     version: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
     return version
+
+
+def _require_unicode(connection: Connection) -> None:
+    """Else one group's name in another script could never be written, and would stop all counts."""
+    encoding = connection.scalar(sa.text("SHOW server_encoding"))
+    if encoding not in ("UTF8", "SQL_ASCII"):  # which keeps any bytes as they are
+        raise InputError(
+            f"store: the database's encoding is {encoding}, which cannot hold every name;"
+            " create one with ENCODING 'UTF8'"
+        )
 
 
 def _sqlite(url: sa.URL, create: bool) -> sa.Engine:
@@ -120,19 +143,37 @@ def _sqlite(url: sa.URL, create: bool) -> sa.Engine:
     return engine
 
 
-def _postgresql(url: sa.URL) -> sa.Engine:
-    # A replica that freezes inside a transaction must not hold the others' lock for long.
-    timeouts = f"-c idle_in_transaction_session_timeout=15s -c statement_timeout={_WAIT_SECONDS}s"
+def _postgresql(url: str) -> sa.Engine:
     try:
-        return sa.create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            connect_args={
-                "connect_timeout": 5,
-                "tcp_user_timeout": _WAIT_SECONDS * 1000,
-                "options": f"{timeouts} {url.query.get('options', '')}",
-            },
-            pool_pre_ping=True,
-            hide_parameters=True,
-        )
+        parameters = _libpq_parameters(url)
     except ImportError:
         raise InputError("store: PostgreSQL needs fairmon's `postgres` extra installed") from None
+    defaults: dict[str, Any] = {"connect_timeout": 5, "tcp_user_timeout": _WAIT_SECONDS * 1000}
+    if "," in parameters.get("host", ""):
+        defaults["target_session_attrs"] = "read-write"  # pass over a standby
+    # Behind PgBouncer, the next transaction may get a session that lacks a prepared statement.
+    fixed = {"client_encoding": "utf8", "prepare_threshold": None}
+    return sa.create_engine(
+        "postgresql+psycopg://",
+        connect_args=defaults | parameters | fixed,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+
+def _libpq_parameters(url: str) -> dict[str, Any]:
+    """libpq reads the URL, so any that psql takes will do. Its errors may quote the password."""
+    import psycopg
+
+    mistake = InputError(
+        "store: write postgresql://user:password@host:5432/database, with any @, / or % in the"
+        " password as %40, %2F or %25"
+    )
+    try:
+        parameters = psycopg.conninfo.conninfo_to_dict(re.sub(r"^[\w+]+:", "postgresql:", url))
+    except (psycopg.ProgrammingError, UnicodeError):
+        raise mistake from None
+    host, port, database = (str(parameters.get(name, "")) for name in ("host", "port", "dbname"))
+    if "@" in host + database or not re.fullmatch(r"[\d,]*", port):
+        raise mistake
+    return parameters
