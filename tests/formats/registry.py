@@ -41,6 +41,8 @@ class StandIn:
     """A status to answer everything with, or "hang up"."""
     authorization = None
     knows_guids = True
+    serializes = True
+    """False is Redpanda before 25.2, which ignores `format=serialized`."""
 
     def __init__(self):
         self.schemas, self.requests = [], 0
@@ -81,7 +83,8 @@ class StandIn:
                 # As the real one does, it omits the default type and gives Protobuf as text.
                 if found.get("schemaType") == "AVRO":
                     del found["schemaType"]
-                if found.get("schemaType") == "PROTOBUF" and "format=serialized" not in query:
+                serialized = self.serializes and "format=serialized" in query
+                if found.get("schemaType") == "PROTOBUF" and not serialized:
                     found["schema"] = 'syntax = "proto3";'
                 return 200, found
         return 404, {"error_code": 40403, "message": "Schema not found"}

@@ -1,4 +1,5 @@
 import base64
+import gzip
 import json
 
 import pytest
@@ -7,8 +8,9 @@ from monitor.config.formats import Format
 from monitor.counting.counter import Counter
 from monitor.counting.summing.totals import count_all
 from monitor.sources.files import read_files
-from monitor.sources.formats import decoder_for, sample_records
+from monitor.sources.formats import decoder_for, sagemaker, sample_records
 from monitor.sources.formats.sagemaker import CaptureDecoder
+from monitor.sources.names import paths_in
 from tests.formats.traffic import CAPTURE, cells, decisions, recount, settings_for, tallied, unzip
 from tests.formats.writers import as_capture, capture_line, cloud_event
 
@@ -74,7 +76,12 @@ def test_only_halves_of_one_call_and_length_share_keys(predictions, attributes, 
 
 
 BAD_EVENTS = {
-    "no payload": (cloud_event("request", "c", b""), "empty"),
+    "gzip cut short": (cloud_event("response", "c", gzip.compress(b"[1, 0]")[:13]), "malformed"),
+    "gzip bomb": (cloud_event("response", "c", gzip.compress(b" " * 9_000_000)), "too_large"),
+    "many keys for many cases": (
+        cloud_event("request", "c", {"instances": [1] * 9000} | dict.fromkeys(range(9000), 1)),
+        "too_large",
+    ),
     "cut short": (cloud_event("request", "c", b'{"instances": [[1'), "malformed"),
     "other type": (cloud_event("feedback", "c", {}), "not_an_inference"),
     "no id": (cloud_event("request", "", {}), "not_an_inference"),
@@ -143,3 +150,94 @@ def test_a_capture_that_cannot_be_paired_or_read_is_rejected_alone():
     batch = CaptureDecoder(["response"]).decode([*lines, capture_line("1", "1")])
     assert batch.unreadable == {0: "rows_differ", 1: "binary_payload", 2: "malformed"}
     assert cells(batch)["response"][3] == "1"
+
+
+def test_a_gzipped_response_is_read_though_no_header_says_so():
+    payload = json.dumps({"outputs": [tensor("p", [2], [0.1, 0.9])]}).encode()
+    batch = decode([cloud_event("response", "c", gzip.compress(payload))], "response.p")
+    assert (cells(batch), batch.unreadable) == ({"response.p": [0.1, 0.9]}, {})
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"",
+        {"live": True},
+        {"status": "alive"},
+        {"name": "credit", "ready": True},
+        {"models": ["credit"]},
+        {"name": "mlserver", "version": "1.7.1", "extensions": []},
+        {"name": "m", "platform": "", "inputs": [{"name": "x", "shape": [-1]}], "outputs": []},
+        [{"name": "credit", "state": "READY", "reason": ""}],
+        b"# HELP requests_total Requests\n",
+    ],
+    ids=str,
+)
+def test_a_health_or_metadata_call_is_neither_a_decision_nor_a_rejection(answer):
+    call = [cloud_event("request", "c", b""), cloud_event("response", "c", answer)]
+    batch = decode(call, "response")
+    assert (batch.size, batch.unreadable) == (0, {})
+
+
+@pytest.mark.parametrize(
+    "answer", [{"status": "approved"}, {"name": "Jo", "platform": "ios", "status": "approved"}]
+)
+def test_a_response_that_only_resembles_one_is_kept(answer):
+    batch = decode([cloud_event("response", "c", answer)], "response.status")
+    assert cells(batch) == {"response.status": ["approved"]}
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered", "expected"),
+    [
+        (
+            {"instances": [{"sex": "f"}]},
+            {"predictions": [1], "probabilities": [0.85]},
+            {"response": [1], "response.predictions": [1], "response.probabilities": [0.85]},
+        ),
+        (
+            {"instances": [["f"], ["m"]]},
+            {"predictions": [1, 0], "probabilities": [[0.2, 0.8], [0.7, 0.3]], "version": "7"},
+            {"response.probabilities.1": [0.8, 0.3], "response.version": ["7", "7"]},
+        ),
+        ({"gender": "f", "inputs": "a text"}, [{"label": "ok"}], {"request.gender": ["f"]}),
+        (
+            {"gender": "f", "inputs": [4, 5]},
+            [0.1, 0.9],
+            {"request.gender": ["f"], "request.1": [5]},
+        ),
+        ({"gender": "f", "inputs": [[4], [5]]}, [1, 0], {"request.gender": ["f", "f"]}),
+        (
+            {"gender": "f", "inputs": {"age": 30}},
+            [1],
+            {"request.gender": ["f"], "request.age": [30]},
+        ),
+        ({"gender": ["f", "m"], "inputs": [4, 5]}, [1, 0], {"request.gender": ["f", "m"]}),
+        (
+            {"inputs": ["a", "b"]},
+            [{"ok": 1}, {"ok": 0}],
+            {"request": ["a", "b"], "response.ok": [1, 0]},
+        ),
+        (
+            [{"sex": "f"}, {"sex": "m"}],
+            {"prediction": [1, 0], "probability": [0.9, 0.2], "model": "a"},
+            {"response.prediction": [1, 0], "response.probability": [0.9, 0.2]},
+        ),
+        (
+            {"sex": ["f", "m"], "age": [30, 40]},
+            {"prediction": [1, 0]},
+            {"request.sex": ["f", "m"], "response.prediction": [1, 0]},
+        ),
+        ({"features": [4, 5]}, {"scores": [0.1, 0.9]}, {"response.scores.1": [0.9]}),
+    ],
+)
+def test_fields_beside_the_main_one_reach_each_case(asked, answered, expected):
+    line = capture_line(json.dumps(asked), json.dumps(answered), "JSON")
+    batch = CaptureDecoder(expected).decode([line])
+    assert (cells(batch), batch.unreadable) == (expected, {})
+
+
+def test_a_sample_shows_the_fields_beside_the_main_one_once():
+    line = capture_line('{"sex": "f", "inputs": [[4]]}', '{"predictions": [1], "p": [0.85]}')
+    shown = {path for path in paths_in(sagemaker.sample_records([line])) if "event" not in path}
+    assert shown == {"request", "request.0", "request.sex", "response", "response.p"}

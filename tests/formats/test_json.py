@@ -1,12 +1,22 @@
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monitor.config.formats import Format
+from monitor.config.load import validate
+from monitor.config.model import Model
 from monitor.errors import InputError
 from monitor.sources.cells import to_column
-from monitor.sources.formats import MAX_BODY_BYTES, TooLargeError, split_body
+from monitor.sources.formats import (
+    MAX_BODY_BYTES,
+    TooLargeError,
+    decoder_for,
+    plain_json,
+    split_body,
+)
 from monitor.sources.formats.body import MAX_BODY_RECORDS
 from monitor.sources.formats.nesting import MAX_DEPTH
 from monitor.sources.formats.plain_json import JsonDecoder
@@ -19,7 +29,7 @@ def nested(depth):
 
 
 BAD = {
-    "tombstone": (None, "empty"),
+    "no value": (None, "empty"),
     "nothing": (b"", "empty"),
     "cut short": (b'{"a": 1', "malformed"),
     "two records": (b'{"a": 1}{"a": 2}', "malformed"),
@@ -149,3 +159,34 @@ def test_a_body_past_a_limit_is_refused(unit, times):
     body = unit * times
     with pytest.raises(TooLargeError, match="send it in parts"):
         split_body(b"[" + body + b"1]" if unit == b"1," else body)
+
+
+def model(**changes):
+    values = {"name": "m", "outcome": {"field": "y", "favorable": "ok"}, "attributes": ["g"]}
+    return validate(Model, values | changes)
+
+
+@pytest.mark.parametrize("settings", [{"fields": {"version": "m.v"}}, {"match": {"m.v": "1.10"}}])
+def test_a_version_that_is_a_json_number_arrives_as_written(settings):
+    versions = [b"1.10", b"1.1", b"2.0", b"3", b'"v4"', b"[5.50]", b"null", b'6.0, "x": NaN']
+    messages = [b'{"score": 0.50, "m": {"v": %s}}' % version for version in versions]
+    batch = decoder_for(Format(), ["m.v", "score"], [model(**settings)]).decode(messages)
+    assert cells(batch) == {
+        "m.v": ["1.10", "1.1", "2.0", "3", "v4", "5.50", None, "6.0"],
+        "score": [0.5] * len(versions),
+    }
+
+
+@pytest.mark.parametrize("extra", [b"", b', "x": NaN'], ids=["strict", "lenient"])
+def test_memory_holds_few_large_records_at_a_time(monkeypatch, extra):
+    monkeypatch.setattr(plain_json, "_PART_BYTES", 20_000)
+    record = b'{"a": [' + b"[]," * 5000 + b"[]]" + extra + b"}"
+
+    def peak(messages):
+        tracemalloc.start()
+        assert JsonDecoder(["a"]).decode(messages).size == len(messages)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    assert peak([record] * 8) < 1.5 * peak([record])

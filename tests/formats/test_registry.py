@@ -1,20 +1,25 @@
+import base64
 import json
 from datetime import date, datetime
 from decimal import Decimal
+from io import BytesIO
 
+import fastavro
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from monitor.config.formats import Format
 from monitor.config.load import validate
+from monitor.config.model import Model
 from monitor.counting.summing.totals import count_all
 from monitor.errors import InputError, SourceUnavailableError
 from monitor.sources.formats import decoder_for, sample_records
 from tests.formats import writers
 from tests.formats.traffic import RECORD, cells, decisions, recount, settings_for, tallied, unzip
-from tests.formats.writers import FRAMINGS, REGISTERED, Rich, avro_record, serialized
+from tests.formats.writers import FRAMINGS, REGISTERED, Decision, Rich, avro_record, serialized
 
 
 def format_of(registry, **options):
@@ -158,7 +163,7 @@ def test_avro_messages_that_would_read_well_end_to_end_are_each_judged_alone(reg
         [b"\x1cok"],  # its length takes in the whole of the next message
     ):
         payloads = [good] * 150 + bad + [good] * 99
-        batch = decode(registry, [(b"\0\0\0\0\1" + own, None) for own in payloads], ["id"])
+        batch = decode(registry, [(b"\0\0\0\0\1" + payload, None) for payload in payloads], ["id"])
         assert batch.unreadable == dict.fromkeys(range(150, 150 + len(bad)), "malformed")
         assert cells(batch)["id"] == ["ok"] * 150 + [None] * len(bad) + ["ok"] * 99
 
@@ -199,3 +204,87 @@ def test_a_sample_shows_every_field_of_the_readable_records(registry, write):
     messages = [*write(decisions(3), registry), (b"garbage", None)]
     records = sample_records(format_of(registry), *unzip(messages))
     assert [set(record) for record in records] == [set(decisions(1)[0])] * 3
+
+
+def read_unset_protobuf(registry, **changes):
+    model = {
+        "name": "m",
+        "fields": {"score": "score"},
+        "outcome": {"field": "approved", "favorable": True},
+        "attributes": [{"field": "applicant.age", "bins": [25]}],
+    }
+    messages = serialized(ProtobufSerializer, registry, Decision, [Decision(applicant={})] * 2)
+    fields = ["applicant.age", "score", "approved"]
+    decoder = decoder_for(format_of(registry), fields, [validate(Model, model | changes)])
+    return {field: found[0] for field, found in cells(decoder.decode(*unzip(messages))).items()}
+
+
+def test_an_unset_protobuf_number_is_missing_but_a_false_outcome_is_a_refusal(registry, caplog):
+    assert read_unset_protobuf(registry) == {
+        "applicant.age": None,
+        "score": None,
+        "approved": False,
+    }
+    assert [record.args for record in caplog.records if "`optional`" in record.msg] == [
+        ("applicant.age", "missing"),
+        ("approved", "a value"),
+        ("score", "missing"),
+    ]
+
+
+@pytest.mark.parametrize(("joins", "expected"), [({}, None), ({"outcomes": {}}, False)])
+def test_a_false_truth_in_protobuf_counts_only_in_a_record_of_its_own(registry, joins, expected):
+    found = read_unset_protobuf(
+        registry,
+        fields={"id": "id"},
+        outcome={"field": "score", "threshold": 0.5},
+        truth={"field": "approved", "favorable": True, "due": "1w"},
+        attributes=["applicant.age"],
+        joins=joins,
+    )
+    assert found == {"approved": expected, "score": 0, "applicant.age": 0}
+
+
+@pytest.mark.parametrize(
+    ("zero", "expected"),
+    [("GENDER_UNKNOWN", None), ("UNKNOWN_GENDER", None), ("GENDER_NOT_SET", None), ("X", "X")],
+)
+def test_a_protobuf_enum_that_means_not_recorded_is_no_group(registry, zero, expected):
+    file = FileDescriptorProto(name="p.proto", syntax="proto3")
+    gender = file.enum_type.add(name="Gender")
+    for number, name in enumerate([zero, "F", "SEX_UNKNOWN"]):
+        gender.value.add(name=name, number=number)
+    file.message_type.add(name="P").field.add(
+        name="g", number=1, type="TYPE_ENUM", type_name=".Gender"
+    )
+    text = base64.b64encode(file.SerializeToString()).decode()
+    registry.register("p", {"schema": text, "schemaType": "PROTOBUF"})
+    messages = [(b"\0\0\0\0\1\0" + body, None) for body in (b"", b"\x08\1", b"\x08\2")]
+    assert cells(decode(registry, messages, ["g"])) == {"g": [expected, "F", None]}
+
+
+def test_a_registry_that_gives_protobuf_only_as_text_is_explained_and_waited_for(registry):
+    values, _ = unzip(writers.as_protobuf(decisions(1), registry))
+    decoder = decoder_for(format_of(registry), ["id"])
+    registry.serializes = False
+    with pytest.raises(SourceUnavailableError, match=r"Redpanda does before 25\.2"):
+        decoder.decode(values)
+    registry.serializes = True
+    assert cells(decoder.decode(values)) == {"id": ["d0"]}
+
+
+@pytest.mark.parametrize(
+    ("base", "logical", "raw"),
+    [
+        ("int", "date", 2**31 - 1),
+        ("long", "local-timestamp-millis", 2**62),
+        ("int", "time-millis", 2**30),
+    ],
+)
+def test_an_avro_date_out_of_range_is_a_missing_value(registry, base, logical, raw):
+    schema = avro_record("D", id="string", ends=["null", {"type": base, "logicalType": logical}])
+    registry.register("d", {"schema": json.dumps(schema)})
+    fastavro.schemaless_writer(body := BytesIO(), schema, {"id": "a", "ends": raw})
+    messages = [(b"\0\0\0\0\1" + body.getvalue(), None)]
+    assert cells(decode(registry, messages, ["id", "ends"])) == {"ends": [None], "id": ["a"]}
+    assert sample_records(format_of(registry), *unzip(messages)) == [{"id": "a", "ends": None}]

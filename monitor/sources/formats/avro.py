@@ -2,13 +2,14 @@
 
 import json
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
 from confluent_kafka.schema_registry import Schema
 from fastavro import parse_schema, schemaless_reader
+from fastavro.read import LOGICAL_READERS
 
 from monitor.sources.cells import Cells, as_written, pick_keys
 from monitor.sources.formats.registry import Registry
@@ -26,7 +27,7 @@ class AvroReader:
     def __init__(self, schema: Schema, registry: Registry, fields: Sequence[str]) -> None:
         self._named: dict[str, Any] = {}
         for text in (*(text for _, text in registry.references(schema)), str(schema.schema_str)):
-            written = json.loads(text, object_hook=_left_raw)
+            written = json.loads(text, object_hook=_with_lenient_logical_type)
             self._schema = parse_schema(written, self._named)
         self._run_schema = parse_schema(_run_of(written), dict(self._named))
         self._mark = secrets.token_bytes(_MARK_BYTES)
@@ -56,9 +57,8 @@ class AvroReader:
         with suppress(Exception):  # as in `read_each`, which then finds the culprits
             run: Any = schemaless_reader(BytesIO(array), self._run_schema, None)
             records = [item["record"] for item in run["items"] if item["mark"] == self._mark]
-            if len(records) == len(run["items"]) == len(payloads) and {*map(type, records)} == {
-                dict
-            }:
+            in_place = len(records) == len(run["items"]) == len(payloads)
+            if in_place and set(map(type, records)) == {dict}:
                 return records, {}
         return read_each(self._read, payloads, {})
 
@@ -91,14 +91,31 @@ class AvroReader:
 
 def _run_of(schema: Any) -> dict[str, Any]:
     def record(name: str, **types: Any) -> dict[str, Any]:
-        fields = [{"name": field, "type": own} for field, own in types.items()]
+        fields = [{"name": field, "type": kind} for field, kind in types.items()]
         return {"type": "record", "name": f"_fairmon_{name}", "fields": fields}
 
     mark = {"type": "fixed", "name": "_fairmon_mark", "size": _MARK_BYTES}
     return record("run", items={"type": "array", "items": record("item", record=schema, mark=mark)})
 
 
-def _left_raw(part: dict[str, Any]) -> dict[str, Any]:
-    if part.get("logicalType") in _LEFT_RAW:
+def _with_lenient_logical_type(part: dict[str, Any]) -> dict[str, Any]:
+    """fastavro looks logical types up by name, so a new name gets a reader of fairmon's."""
+    logical = part.get("logicalType")
+    if logical in _LEFT_RAW:
         del part["logicalType"]
+    elif logical and (convert := LOGICAL_READERS.get(f"{part.get('type')}-{logical}")):
+        part["logicalType"] = f"fairmon-{logical}"
+        LOGICAL_READERS.setdefault(f"{part['type']}-fairmon-{logical}", _lenient(convert))
     return part
+
+
+def _lenient(convert: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+    """A date that Python cannot hold is a missing value. It must not cost the whole record."""
+
+    def read(raw: Any, writer_schema: Any, reader_schema: Any) -> Any:
+        try:
+            return convert(raw, writer_schema, reader_schema)
+        except (ValueError, ArithmeticError):
+            return None
+
+    return read

@@ -7,13 +7,15 @@ from typing import Any, Protocol
 from uuid import UUID
 
 from monitor.config.formats import SchemaRegistry
+from monitor.config.model import Model
 from monitor.errors import SourceUnavailableError
-from monitor.sources.batch import Batch
+from monitor.sources.batch import Batch, concatenate
 from monitor.sources.cells import Cells, scatter, to_columns
 from monitor.sources.formats.avro import AvroReader
-from monitor.sources.formats.plain_json import JsonDecoder
+from monitor.sources.formats.plain_json import JsonDecoder, small_parts
 from monitor.sources.formats.protobuf import ProtobufReader
 from monitor.sources.formats.registry import Registry
+from monitor.sources.formats.roles import optional_fields, verbatim_fields
 from monitor.sources.records import MAX_RECORD_BYTES, Headers, UnreadableError
 
 _HEADER = "__value_schema_id"
@@ -22,7 +24,7 @@ _PREFIX_BYTES = {0: 1 + 4, 1: 1 + 16}
 _SCHEMAS_KEPT = 1000
 
 
-class Reader(Protocol):
+class SchemaReader(Protocol):
     def cells(self, payloads: Sequence[bytes], /) -> tuple[Cells, dict[int, str]]:
         """The fields' values, and by row the reason for each payload that cannot be read."""
 
@@ -35,13 +37,20 @@ class FramedDecoder:
 
     needs_headers = True
 
-    def __init__(self, settings: SchemaRegistry, fields: Iterable[str]) -> None:
+    def __init__(
+        self, settings: SchemaRegistry, fields: Iterable[str], models: Sequence[Model]
+    ) -> None:
         self._fields = sorted(fields)
         self._registry = Registry(settings)
-        self._json = JsonDecoder(self._fields)
+        self._json = JsonDecoder(self._fields, verbatim_fields(models))
+        self._optional = optional_fields(models)
         self._reader = lru_cache(_SCHEMAS_KEPT)(self._new_reader)
 
     def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
+        parts = small_parts(values)
+        return concatenate([self._part(values[part], headers and headers[part]) for part in parts])
+
+    def _part(self, values: Sequence[Any], headers: Sequence[Headers] | None) -> Batch:
         groups, unreadable = self._by_schema(values, headers)
         parts = []
         for reader, rows, payloads in groups:
@@ -58,7 +67,7 @@ class FramedDecoder:
 
     def _by_schema(
         self, values: Sequence[Any], headers: Sequence[Headers] | None
-    ) -> tuple[list[tuple[Reader, list[int], list[bytes]]], dict[int, str]]:
+    ) -> tuple[list[tuple[SchemaReader, list[int], list[bytes]]], dict[int, str]]:
         if headers and any(headers):
             values = list(map(_with_prefix, values, headers))
         by_prefix, unreadable = _by_prefix(values)
@@ -71,16 +80,17 @@ class FramedDecoder:
                 unreadable |= dict.fromkeys(rows, str(error))
         return groups, unreadable
 
-    def _new_reader(self, prefix: bytes) -> Reader:
+    def _new_reader(self, prefix: bytes) -> SchemaReader:
         if not prefix:
             return self._json  # a topic on its way from plain JSON holds both
         name = UUID(bytes=prefix[1:]) if prefix[0] else int.from_bytes(prefix[1:])
         schema = self._registry.schema(name)
         if schema.schema_type == "JSON":
             return self._json
-        reader = ProtobufReader if schema.schema_type == "PROTOBUF" else AvroReader
         try:
-            return reader(schema, self._registry, self._fields)
+            if schema.schema_type == "PROTOBUF":
+                return ProtobufReader(schema, self._registry, self._fields, self._optional)
+            return AvroReader(schema, self._registry, self._fields)
         except (SourceUnavailableError, UnreadableError):
             raise
         except Exception:  # the registry accepted a schema that the parser does not

@@ -1,15 +1,15 @@
 """Inference calls, each of which may decide many cases, as one record a case."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from monitor.sources.batch import Batch
+from monitor.sources.cells import follow, to_columns
 from monitor.sources.formats.tensors import is_tensors, tensor_rows
-from monitor.sources.records import UnreadableError, from_mappings
+from monitor.sources.records import UnreadableError, read_each
 
 MAX_CASES = 100_000
 MAX_ATTRIBUTE_LENGTH = 1000
@@ -17,22 +17,63 @@ MAX_ATTRIBUTE_LENGTH = 1000
 Record = dict[str, Any]
 
 _HOLDERS = ("instances", "predictions", "dataframe_records", "inputs", "outputs")
+_MAX_CELLS = 2_000_000
+"""Cases times keys. A value that all cases share would otherwise multiply without bound."""
 
 
-def cases_in(payload: Any, binary: bytes = b"") -> list[Any]:
-    """The rows of a request or a response. A payload of no known layout is a single case."""
-    if type(payload) is not dict:
-        return limited(payload) if type(payload) is list else [payload]
-    if table := payload.get("dataframe_split"):
-        names = list(map(str, table["columns"]))
-        return [dict(zip(names, row, strict=True)) for row in limited(table["data"])]
-    held = next((payload[key] for key in _HOLDERS if key in payload), payload)
+class Payload(NamedTuple):
+    """A request or a response."""
+
+    cases: list[Any]
+    holder: str | None = None
+    """The key that holds the cases, such as `predictions`."""
+    beside: Mapping[str, Any] = {}
+    """The payload's other keys."""
+
+    def records(self, side: str) -> list[Record]:
+        """Each case under `side`, and its share of every other key under `side.key`."""
+        columns: Record = {side: self.cases}
+        if self.holder:
+            columns[f"{side}.{self.holder}"] = self.cases
+        columns |= {f"{side}.{key}": value for key, value in self.beside.items()}
+        return rows_of(columns, len(self.cases))
+
+
+def payload_of(document: Any, binary: bytes = b"") -> Payload:
+    """Finds the cases. A document of no known layout is a single case."""
+    if type(document) is not dict:
+        return Payload(limited(document) if type(document) is list else [document])
+    holder = next((key for key in ("dataframe_split", *_HOLDERS) if key in document), None)
+    if holder is None:
+        return Payload([document])
+    held = document[holder]
     if is_tensors(held):
-        return tensor_rows(held, binary, MAX_CASES)
-    if held is not payload and type(held) is dict and _are_columns(held.values()):
-        rows = zip(*map(limited, held.values()), strict=True)
-        return [dict(zip(held, row, strict=True)) for row in rows]
-    return limited(held) if type(held) is list else [held]
+        return Payload(tensor_rows(held, binary, MAX_CASES))
+    if holder == "dataframe_split":
+        names = list(map(str, held["columns"]))
+        cases = [dict(zip(names, row, strict=True)) for row in limited(held["data"])]
+    elif type(held) is dict and (size := column_length(held)) is not None:
+        cases = rows_of(held, size)
+    else:
+        cases = limited(held) if type(held) is list else [held]
+    return Payload(cases, holder, {key: document[key] for key in document if key != holder})
+
+
+def column_length(document: Record) -> int | None:
+    """The length of its values, if all are lists of one length."""
+    lengths = {len(value) if type(value) is list else None for value in document.values()}
+    return lengths.pop() if len(lengths) == 1 else None
+
+
+def rows_of(document: Record, size: int) -> list[Record]:
+    """A list of that size has an item for each row. Any other value belongs to them all."""
+    if size > MAX_CASES or size * len(document) > _MAX_CELLS:
+        raise UnreadableError("too_large")
+    columns = [
+        value if type(value) is list and len(value) == size else [_bounded(value)] * size
+        for value in document.values()
+    ]
+    return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def limited(cases: list[Any]) -> list[Any]:
@@ -50,26 +91,46 @@ def events(attributes: Mapping[str, Any], ids: Iterable[str], cases: int) -> lis
     return [shared | {name: f"{value}/{at}" for name, value in named} for at in range(cases)]
 
 
-def as_batch(
-    by_message: Sequence[list[Record]], unreadable: Mapping[int, str], fields: Sequence[str]
+def read_calls(
+    read: Callable[[Any], list[Record]], messages: Iterable[Any], fields: Sequence[str]
 ) -> Batch:
-    """An unreadable message must stand in `by_message` as one blank record."""
+    """A row for each record that `read` finds, or one rejected row for a message that it cannot.
+
+    Only the fields are kept of each message, so memory holds one parsed payload at a time.
+    """
+    paths = [field.split(".") for field in fields]
+
+    def rows(message: Any) -> list[list[Any]]:
+        return [[_value_at(record, path) for path in paths] for record in read(message)]
+
+    by_message, unreadable = read_each(rows, messages, [[None] * len(fields)])
     origin = np.repeat(np.arange(len(by_message)), np.fromiter(map(len, by_message), np.intp))
-    rows = np.searchsorted(origin, list(unreadable)).tolist()
-    reasons = dict(zip(rows, unreadable.values(), strict=True))
-    batch = from_mappings(list(chain.from_iterable(by_message)), fields, reasons)
-    return replace(batch, origin=origin)
+    first_rows = np.searchsorted(origin, list(unreadable)).tolist()
+    table = list(chain.from_iterable(by_message))
+    cells = {field: [row[at] for row in table] for at, field in enumerate(fields)}
+    reasons = dict(zip(first_rows, unreadable.values(), strict=True))
+    return Batch(len(table), to_columns(cells), reasons, origin=origin)
 
 
-def _are_columns(values: Iterable[Any]) -> bool:
-    lengths = {len(value) if type(value) is list else None for value in values}
-    return len(lengths) == 1 and None not in lengths
+def as_sample(record: Record) -> Record:
+    """Without a case's second name, so that `init` sees each field once."""
+    return {key: record[key] for key in record if key.partition(".")[2] not in _HOLDERS}
+
+
+def _value_at(record: Record, path: list[str]) -> Any:
+    """`response.score` is `score` inside the case or, failing that, beside it."""
+    [value] = follow([record.get(path[0])], path[1:])
+    if value is None:
+        [value] = follow([record.get(".".join(path[:2]))], path[2:])
+    while type(value) is list and len(value) == 1:
+        value = value[0]
+    return None if isinstance(value, list | dict) else value
 
 
 def _bounded(value: Any) -> Any:
-    """An attribute is copied into every row, so a long one would multiply."""
+    """What all cases share is copied into every row, so a long text would multiply."""
     if type(value) is dict:
         return {key: _bounded(inner) for key, inner in value.items() if inner is not None}
     if type(value) is list:
-        return [inner[:MAX_ATTRIBUTE_LENGTH] for inner in value if type(inner) is str]
+        return list(map(_bounded, value[:MAX_ATTRIBUTE_LENGTH]))
     return value[:MAX_ATTRIBUTE_LENGTH] if type(value) is str else value

@@ -3,30 +3,48 @@
 import base64
 import hashlib
 import json
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from monitor.sources.batch import Batch, Halves
-from monitor.sources.formats.inference import Record, as_batch, cases_in, events
+from monitor.sources.formats.inference import Record, as_sample, events, payload_of, read_calls
 from monitor.sources.formats.plain_json import parse_json
-from monitor.sources.records import Headers, UnreadableError, read_each
+from monitor.sources.records import MAX_RECORD_BYTES, Headers, UnreadableError, read_each
 
-_HALVES = {
+_SIDES = {
     "org.kubeflow.serving.inference.request": "request",
     "org.kubeflow.serving.inference.response": "response",
 }
 _IDENTITY = ("id", "source", "namespace", "inferenceservicename", "component")
-_KEY = ""  # no field can have this name
+_KEY, _SIDE = "\0key", "\0side"  # no field has these names
+_GZIP = b"\x1f\x8b"
+_PROMETHEUS_TEXT = b"# HELP "
+# The keys in the answers to health and metadata calls, in protocols v1 and v2.
+_HEALTH = ({"live"}, {"ready"}, {"name", "ready"}, {"models"})
+_METADATA = {
+    "name",
+    "version",
+    "versions",
+    "extensions",
+    "platform",
+    "inputs",
+    "outputs",
+    "parameters",
+}
+_MODEL_STATES = ("READY", "UNAVAILABLE", "LOADING", "UNLOADING")
 
 
 class KServeDecoder:
-    """Yields each case's request and response as halves, for counting to pair."""
+    """Yields each case's request and response as halves, for counting to pair.
+
+    Health and metadata calls, which the logger sends too, yield nothing.
+    """
 
     needs_headers = True
 
@@ -34,46 +52,54 @@ class KServeDecoder:
         self._fields = sorted(fields)
 
     def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
-        by_message, unreadable = _read(values, headers)
-        records = list(chain.from_iterable(by_message))
-        halves = Halves(
-            pa.array([record.get(_KEY) for record in records], pa.string()),
-            np.array(["response" in record for record in records], bool),
-        )
-        return replace(as_batch(by_message, unreadable, self._fields), halves=halves)
+        batch = read_calls(_halves, _messages(values, headers), [_KEY, _SIDE, *self._fields])
+        columns = dict(batch.columns)
+        keys, sides = columns.pop(_KEY).cast(pa.string()), columns.pop(_SIDE)
+        halves = Halves(keys, sides.to_numpy(zero_copy_only=False) == "response")
+        return replace(batch, columns=columns, halves=halves)
 
 
 def paired_records(values: Sequence[Any], headers: Sequence[Headers] | None) -> list[Record]:
     """A sample's cases, each with as many of its halves as the sample holds."""
     cases: dict[str, Record] = {}
-    for half in filter(None, chain.from_iterable(_read(values, headers)[0])):
+    for half in chain.from_iterable(read_each(_halves, _messages(values, headers), [])[0]):
+        del half[_SIDE]
         case = cases.setdefault(half.pop(_KEY), {})
-        case |= half | {"event": case.get("event", {}) | half["event"]}
+        case |= as_sample(half) | {"event": case.get("event", {}) | half["event"]}
     return list(cases.values())
 
 
-def _read(
+def _messages(
     values: Sequence[Any], headers: Sequence[Headers] | None
-) -> tuple[list[list[Record]], dict[int, str]]:
-    messages = zip(values, headers or [None] * len(values), strict=True)
-    return read_each(lambda message: _halves(*message), messages, [{}])
+) -> Iterable[tuple[Any, Headers]]:
+    return zip(values, headers or [None] * len(values), strict=True)
 
 
-def _halves(value: Any, headers: Headers) -> list[Record]:
-    event, payload = _event(value, headers)
-    half = _HALVES.get(event.get("type", ""))
-    if half is None or not event.get("id"):
+def _halves(message: tuple[Any, Headers]) -> list[Record]:
+    event, data = _event(*message)
+    side = _SIDES.get(event.get("type", ""))
+    if side is None or not event.get("id"):
         raise UnreadableError("not_an_inference")
-    document, binary = _parsed(payload) if isinstance(payload, bytes) else (payload, b"")
-    cases = cases_in(document, binary)
+    document, binary = _parsed(data) if isinstance(data, bytes) else (data, b"")
+    if document in (None, {}, []) or (side == "response" and _is_status(document)):
+        return []
+    records = payload_of(document, binary).records(side)
     # With the count in the key, halves of unlike lengths never pair the wrong rows.
-    identity = ascii([*map(event.get, _IDENTITY), len(cases)])
+    identity = ascii([*map(event.get, _IDENTITY), len(records)])
     call = hashlib.blake2b(identity.encode(), digest_size=16).hexdigest()
-    shared = events(_attributes(event, document), ["id", "request_id"], len(cases))
+    attributes = events(_attributes(event, document), ["id", "request_id"], len(records))
     return [
-        {_KEY: f"{call}/{at}", half: case, "event": own}
-        for at, (case, own) in enumerate(zip(cases, shared, strict=True))
+        record | {_KEY: f"{call}/{at}", _SIDE: side, "event": attributes[at]}
+        for at, record in enumerate(records)
     ]
+
+
+def _is_status(document: Any) -> bool:
+    if type(document) is list:  # the index of a model repository
+        return all(type(item) is dict and item.get("state") in _MODEL_STATES for item in document)
+    keys = set(document) if type(document) is dict else set()
+    describes = keys <= _METADATA and not keys.isdisjoint({"platform", "extensions"})
+    return describes or keys in _HEALTH or document == {"status": "alive"}
 
 
 def _event(value: Any, headers: Headers) -> tuple[Record, Any]:
@@ -93,7 +119,14 @@ def _event(value: Any, headers: Headers) -> tuple[Record, Any]:
 
 
 def _parsed(payload: bytes) -> tuple[Any, bytes]:
-    """The JSON, and any binary tensors after it. The logger drops the header that says where."""
+    """The JSON, and any binary tensors after it. The logger drops the header that says where.
+
+    It drops Content-Encoding too, though MLServer gzips every response of 500 bytes or more.
+    """
+    if payload.startswith(_GZIP):
+        payload = zlib.decompressobj(wbits=31).decompress(payload, MAX_RECORD_BYTES + 1)
+    if not payload or payload.startswith(_PROMETHEUS_TEXT):
+        return None, b""
     try:
         return parse_json(payload), b""
     except UnreadableError as error:

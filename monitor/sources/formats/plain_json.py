@@ -2,10 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
-from operator import iadd
+from operator import iadd, length_hint
 from typing import Any
 
 import msgspec
@@ -16,31 +16,83 @@ from monitor.sources.cells import Cells, pick, pick_keys, slot_of, to_columns
 from monitor.sources.formats.nesting import MAX_DEPTH, is_too_deep
 from monitor.sources.records import MAX_RECORD_BYTES, Headers, UnreadableError, read_each
 
-_IN_CACHE = 1000
+_PART_MESSAGES = 1000
 """So many records' objects fit the processor's cache, and are decoded much faster for it."""
+_PART_BYTES = 1 << 20
+"""Parsed JSON can take 25 times its size, so only this much is held as objects at a time."""
 _SURELY_WITHIN_LIMITS = 2 * MAX_DEPTH
-_lenient = json.JSONDecoder(parse_constant=lambda _: None).decode
+_ENUM_NAME = ":name"
+"""`DecisionLog` gives an Enum's name under the field's name with this ending."""
 
 
 class JsonDecoder:
-    """Decodes one message at a time, so that a bad one harms no other."""
+    """Decodes one message at a time, so that a bad one harms no other.
+
+    In the `verbatim` fields a number keeps its text, so that 1.10 stays apart from 1.1. In the
+    `worded` fields an Enum's name takes the place of its value.
+    """
 
     needs_headers = False
 
-    def __init__(self, fields: Iterable[str]) -> None:
+    def __init__(
+        self, fields: Iterable[str], verbatim: Collection[str] = (), worded: Collection[str] = ()
+    ) -> None:
         self._fields = sorted(fields)
-        paths = {path for field in self._fields for path in ((field,), tuple(field.split(".")))}
-        self._struct = _struct_for(paths)
-        self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(self._struct or dict)
+        self._verbatim = [field for field in self._fields if field in verbatim]
+        self._worded = [field for field in self._fields if field in worded]
+        self._picker = _Picker([*self._fields, *(f + _ENUM_NAME for f in self._worded)], float)
+        self._text_picker = _Picker(self._verbatim, str)
 
     def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
-        """`values` are buffers, or None for a tombstone."""
-        starts = range(0, len(values) or 1, _IN_CACHE)
-        return concatenate([self._part(values[start : start + _IN_CACHE]) for start in starts])
+        """`values` are buffers, or None."""
+        batches = []
+        for start in range(0, len(values) or 1, _PART_MESSAGES):
+            run = values[start : start + _PART_MESSAGES]
+            if _are_small(run):
+                batches.append(self._batch(run, {}))
+            else:
+                parts = (run[part] for part in small_parts(run))
+                batches += (self._batch(part, _past_limits(part)) for part in parts)
+        return concatenate(batches)
 
-    def _part(self, values: Sequence[Any]) -> Batch:
-        cells, unreadable = self.cells(values)
+    def cells(self, values: Sequence[Any]) -> tuple[Cells, dict[int, str]]:
+        """The fields' values, and by row the reason for each message that cannot be read."""
+        return self._cells(values, {} if _are_small(values) else _past_limits(values))
+
+    def records(self, values: Sequence[Any]) -> list[dict[str, Any]]:
+        documents, _ = read_each(parse_json, values, None)
+        return [document for document in documents if type(document) is dict]
+
+    def _batch(self, values: Sequence[Any], refused: dict[int, str]) -> Batch:
+        cells, unreadable = self._cells(values, refused)
         return Batch(len(values), to_columns(cells), unreadable)
+
+    def _cells(
+        self, values: Sequence[Any], refused: dict[int, str]
+    ) -> tuple[Cells, dict[int, str]]:
+        if refused:
+            values = [b"{}" if row in refused else value for row, value in enumerate(values)]
+        cells, unreadable = self._picker.cells(values)
+        # Versions are mostly text, and then this second reading is not needed.
+        if any(not {float, list}.isdisjoint(map(type, cells[field])) for field in self._verbatim):
+            cells |= self._text_picker.cells(values)[0]
+        for field in self._worded:
+            names = cells.pop(field + _ENUM_NAME)
+            if any(names):
+                cells[field] = [name or v for name, v in zip(names, cells[field], strict=True)]
+        return cells, refused | unreadable
+
+
+class _Picker:
+    """Reads some fields of each message. `fractions` is the type for numbers such as 1.5."""
+
+    def __init__(self, fields: Sequence[str], fractions: type) -> None:
+        self._fields, self._fractions = fields, fractions
+        paths = {path for field in fields for path in ((field,), tuple(field.split(".")))}
+        self._struct = _struct_for(paths)
+        self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(
+            self._struct or dict, float_hook=None if fractions is float else fractions
+        )
 
     def cells(self, values: Sequence[Any]) -> tuple[Cells, dict[int, str]]:
         if self._struct is None:
@@ -53,15 +105,9 @@ class JsonDecoder:
         cells = pick(self._fields, lambda key: flat[slots.index(slot_of(key)) :: len(slots)])
         return cells, unreadable
 
-    def records(self, values: Sequence[Any]) -> list[dict[str, Any]]:
-        documents, _ = read_each(parse_json, values, None)
-        return [document for document in documents if type(document) is dict]
-
     def _decoded(self, values: Sequence[Any], blank: Any) -> tuple[list[Any], dict[int, str]]:
-        unreadable = _past_limits(values)
-        if unreadable:
-            values = [b"{}" if row in unreadable else value for row, value in enumerate(values)]
         records: list[Any] = []
+        unreadable = {}
         decoded = map(self._decoder.decode, values)
         while len(records) < len(values):
             try:
@@ -69,12 +115,23 @@ class JsonDecoder:
                 records.extend(decoded)
             except (ValueError, RecursionError, msgspec.DecodeError):
                 try:
-                    document = _parse_leniently(values[len(records)])
+                    document = _parse_leniently(values[len(records)], self._fractions)
                     records.append(_converted(document, self._decoder.type))
                 except UnreadableError as error:
                     unreadable[len(records)] = str(error)
                     records.append(blank)
         return records, unreadable
+
+
+def small_parts(values: Sequence[Any]) -> Iterator[slice]:
+    """Cuts messages into runs that are small enough to hold as objects. There is at least one."""
+    start = size = 0
+    for row, length in enumerate(map(length_hint, values)):
+        size += length
+        if size > _PART_BYTES and row > start:
+            yield slice(start, row)
+            start, size = row, length
+    yield slice(start, None)
 
 
 def parse_json(message: Any) -> Any:
@@ -109,10 +166,13 @@ def _type_for(paths: set[tuple[str, ...]]) -> Any:
     return struct | list | str | float | bool | None if struct else Any
 
 
+def _are_small(values: Sequence[Any]) -> bool:
+    with suppress(TypeError):  # None has no length
+        return max(map(len, values), default=0) <= _SURELY_WITHIN_LIMITS
+    return False
+
+
 def _past_limits(values: Sequence[Any]) -> dict[int, str]:
-    with suppress(TypeError):  # a tombstone has no length
-        if max(map(len, values), default=0) <= _SURELY_WITHIN_LIMITS:
-            return {}
     return {row: reason for row, reason in enumerate(map(_limit_passed, values)) if reason}
 
 
@@ -126,10 +186,12 @@ def _limit_passed(message: Any) -> str | None:
     return "too_deep" if is_too_deep(bytes(message)) else None
 
 
-def _parse_leniently(message: Any) -> Any:
+def _parse_leniently(message: Any, fractions: type = float) -> Any:
     """Python's `json` writes NaN for a missing number: that must not cost the whole record."""
     try:
-        return _lenient(str(message, "utf-8-sig"))
+        return json.loads(
+            str(message, "utf-8-sig"), parse_float=fractions, parse_constant=lambda _: None
+        )
     except RecursionError:
         raise UnreadableError("too_deep") from None
     except ValueError:

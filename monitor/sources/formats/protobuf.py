@@ -1,8 +1,10 @@
 """Protobuf messages of one schema file, read by its descriptor: no generated code is needed."""
 
 import base64
+import logging
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from io import BytesIO
 from operator import attrgetter, methodcaller
@@ -22,8 +24,13 @@ from monitor.sources.cells import Cells, as_written, follow, scatter
 from monitor.sources.formats.registry import Registry
 from monitor.sources.records import read_each
 
+log = logging.getLogger(__name__)
+
 _BUILT_IN = ("google/protobuf/", "google/type/", "confluent/")
 _FREE_FORM = ("google.protobuf.Struct", "google.protobuf.Value", "google.protobuf.ListValue")
+# By convention these mean "not recorded", which is no group and no refusal.
+_NO_ANSWER = re.compile(r"(^|_)(UNSPECIFIED|UNKNOWN)$", re.IGNORECASE)
+_NEVER_SET = re.compile(r"(^|_)(UNSPECIFIED|UNKNOWN|UNSET|NOT_SET|UNDEFINED)(_|$)", re.IGNORECASE)
 _AS_VALUE = {
     "google.protobuf.Timestamp": lambda time: time.seconds + time.nanos / 1e9,
     "google.type.Date": lambda date: f"{date.year:04}-{date.month:02}-{date.day:02}",
@@ -34,8 +41,16 @@ _AS_VALUE = {
 
 
 class ProtobufReader:
-    def __init__(self, schema: Schema, registry: Registry, fields: Sequence[str]) -> None:
-        self._fields = fields
+    """A number or boolean that proto3 does not mark `optional` is the same unset as 0 or false.
+
+    In the `optional` fields it is then read as missing, and in all others as a value.
+    """
+
+    def __init__(
+        self, schema: Schema, registry: Registry, fields: Sequence[str], optional: Collection[str]
+    ) -> None:
+        self._fields, self._optional = fields, optional
+        self._warned: set[str] = set()
         self._pool = descriptor_pool.DescriptorPool()
         references = registry.references(schema, skip=lambda name: name.startswith(_BUILT_IN))
         for name, text in (*references, ("<the schema>", str(schema.schema_str))):
@@ -52,8 +67,8 @@ class ProtobufReader:
                 by_type[type(message)].append(row)
         parts = []
         for kind, rows in by_type.items():
-            own = [messages[row] for row in rows]
-            cells = {f: _values(kind.DESCRIPTOR, own, f.split(".")) for f in self._fields}
+            alike = [messages[row] for row in rows]
+            cells = {field: self._column(kind.DESCRIPTOR, alike, field) for field in self._fields}
             parts.append((rows, cells))
         return scatter(parts, self._fields, len(payloads)), unreadable
 
@@ -66,6 +81,20 @@ class ProtobufReader:
             )
 
         return list(filter(None, read_each(whole, payloads, None)[0]))
+
+    def _column(self, kind: Any, messages: list[Any], field: str) -> list[Any]:
+        values = _values(kind, messages, field.split("."))
+        if 0 not in values or _has_presence(kind, field.split(".")):
+            return values
+        if field not in self._warned:
+            self._warned.add(field)
+            log.warning(
+                "Protobuf cannot tell whether '%s' is unset or is 0 or false, so fairmon reads"
+                " both as %s. Mark the field `optional` in the schema to tell them apart",
+                field,
+                "missing" if field in self._optional else "a value",
+            )
+        return [value or None for value in values] if field in self._optional else values
 
     def _read(self, payload: bytes) -> Any:
         """The payload starts with the path to its message type in the file; 0 is the first."""
@@ -105,7 +134,8 @@ def _values(kind: Any, messages: list[Any], path: Sequence[str]) -> list[Any]:
         return [None] * len(messages)
     values, rest = list(map(attrgetter(field.name), messages)), path[1:]
     if field.is_repeated:
-        field, values, rest = *_elements(field, values, rest[0] if rest else None), rest[1:]
+        field, values = _elements(field, values, rest[0] if rest else None)
+        rest = rest[1:]
     elif field.has_presence:
         # Without presence, a false or 0 is left off the wire and is still a value.
         present = map(methodcaller("HasField", field.name), messages)
@@ -114,6 +144,21 @@ def _values(kind: Any, messages: list[Any], path: Sequence[str]) -> list[Any]:
         inner = iter(_values(field.message_type, [v for v in values if v is not None], rest))
         return [None if value is None else next(inner) for value in values]
     return follow(_scalars(field, values), rest)
+
+
+def _has_presence(kind: Any, path: Sequence[str]) -> bool:
+    """Whether a zero at the path was surely written: wrappers and elements of lists are too."""
+    field = kind.fields_by_name.get(path[0])
+    if field is None or kind.full_name in _FREE_FORM:
+        return True
+    rest = path[2:] if field.is_repeated else path[1:]
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        inner = field.message_type.fields_by_name["value"].message_type
+    else:
+        inner = field.message_type
+    if inner and rest:
+        return _has_presence(inner, rest)
+    return bool(field.is_repeated or field.has_presence)
 
 
 def _elements(field: Any, containers: list[Any], step: str | None) -> tuple[Any, list[Any]]:
@@ -133,8 +178,9 @@ def _at_key(maps: list[Any], step: str | None) -> Iterator[Any]:
 
 def _scalars(field: Any, values: list[Any]) -> list[Any]:
     if field.enum_type:
-        names = {value.number: value.name for value in reversed(field.enum_type.values)}
-        if names.get(0, "").upper().endswith("UNSPECIFIED"):
-            names[0] = None  # the convention for "never set", which is no group and no refusal
+        names = {}
+        for value in reversed(field.enum_type.values):
+            missing = (_NO_ANSWER if value.number else _NEVER_SET).search(value.name)
+            names[value.number] = None if missing else value.name
         return [names.get(value, value) for value in values]
     return as_written(values) if field.type == FieldDescriptor.TYPE_FLOAT else values

@@ -1,5 +1,6 @@
 """Fetches schemas from a Schema Registry, and tells an outage from a schema that is not there."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 from uuid import UUID
@@ -17,6 +18,7 @@ _LAST_ID = 2**31 - 1
 _NOT_FOUND = (40401, 40402, 40403)  # subject, version, schema
 # The consumer does the waiting, and must not stop polling for long.
 _DEFAULTS = {"timeout": 5, "max.retries": 0}
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*=*")
 _NUMERIC = ("timeout", "retries", "cache.")
 
 
@@ -46,7 +48,8 @@ class Registry:
 
         schema = self._asking(lambda: fetch(self._texts, None))
         if schema.schema_type == "PROTOBUF":
-            return self._asking(lambda: fetch(self._descriptors, "serialized"))
+            schema = self._asking(lambda: fetch(self._descriptors, "serialized"))
+            self._require_descriptor(schema)
         return schema
 
     def references(
@@ -69,6 +72,16 @@ class Registry:
                     yield name, str(referenced.schema_str)
 
         return walk(schema)
+
+    def _require_descriptor(self, schema: Schema) -> None:
+        if _BASE64.fullmatch(str(schema.schema_str)):
+            return
+        # The text must not stay in the cache, or an upgrade would go unnoticed.
+        self._descriptors.clear_caches()  # type: ignore[no-untyped-call]
+        raise SourceUnavailableError(
+            "the schema registry gives Protobuf schemas only as text: it ignores"
+            " `format=serialized`, as Redpanda does before 25.2. Upgrade it; the records wait"
+        )
 
     def _asking(self, ask: Callable[[], T]) -> T:
         try:

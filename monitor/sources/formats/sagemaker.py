@@ -3,13 +3,24 @@
 import base64
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from io import StringIO
 from itertools import chain, islice
 from typing import Any
 
 from monitor.sources.batch import Batch
-from monitor.sources.formats.inference import MAX_CASES, Record, as_batch, cases_in, events, limited
+from monitor.sources.formats.inference import (
+    MAX_CASES,
+    Payload,
+    Record,
+    as_sample,
+    column_length,
+    events,
+    limited,
+    payload_of,
+    read_calls,
+    rows_of,
+)
 from monitor.sources.formats.plain_json import parse_json
 from monitor.sources.records import Headers, UnreadableError, read_each
 
@@ -29,7 +40,7 @@ class CaptureDecoder:
         self._fields = sorted(fields)
 
     def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
-        return as_batch(*read_each(_records, values, [{}]), self._fields)
+        return read_calls(_records, values, self._fields)
 
 
 def is_capture(line: bytes) -> bool:
@@ -37,61 +48,105 @@ def is_capture(line: bytes) -> bool:
 
 
 def sample_records(lines: Sequence[Any]) -> list[Record]:
-    return list(chain.from_iterable(read_each(_records, lines, [])[0]))
+    return list(map(as_sample, chain.from_iterable(read_each(_records, lines, [])[0])))
 
 
 def _records(line: Any) -> list[Record]:
     document = parse_json(line)
     capture, metadata = document["captureData"], document.get("eventMetadata") or {}
-    requests, responses = _paired(
-        _cases(capture.get("endpointInput")), _cases(capture.get("endpointOutput"))
+    request, response = _paired(
+        _payload(capture.get("endpointInput")), _payload(capture.get("endpointOutput"))
     )
     attributes = {name: metadata.get(key) for name, key in _ATTRIBUTES.items()}
-    shared = events(attributes, ["id", "inference_id"], len(requests))
-    return [
-        {"request": request, "response": response, "event": event}
-        for request, response, event in zip(requests, responses, shared, strict=True)
-    ]
+    shared = events(attributes, ["id", "inference_id"], len(request.cases))
+    cases = zip(request.records("request"), response.records("response"), shared, strict=True)
+    return [asked | answered | {"event": event} for asked, answered, event in cases]
 
 
-def _cases(payload: Record | None) -> list[Any]:
+def _payload(captured: Record | None) -> Payload:
     """Goes by the content, since containers commonly label JSON as HTML or plain text."""
-    if not payload:
-        return []
-    text = payload["data"]
-    if payload.get("encoding") == "BASE64":
+    if not captured:
+        return Payload([])
+    text = captured["data"]
+    if captured.get("encoding") == "BASE64":
         try:
             text = base64.b64decode(text).decode("utf-8-sig")
         except UnicodeDecodeError:
             raise UnreadableError("binary_payload") from None
     if not text.lstrip().startswith(("{", "[")):
         rows = filter(None, csv.reader(StringIO(text, newline="")))
-        return limited(list(islice(rows, MAX_CASES + 1)))
+        return Payload(limited(list(islice(rows, MAX_CASES + 1))))
     try:
-        return cases_in(parse_json(text.encode()))
+        return payload_of(parse_json(text.encode()))
     except UnreadableError as error:
         if str(error) != "malformed":
             raise
-    return [parse_json(row) for row in limited(text.encode().splitlines()) if row.strip()]
+    return Payload([parse_json(row) for row in limited(text.encode().splitlines()) if row.strip()])
 
 
-def _paired(requests: list[Any], responses: list[Any]) -> tuple[list[Any], list[Any]]:
-    """A flat list may be one case's values or one value for each case: the other side tells."""
-    if requests and not any(isinstance(case, list | dict) for case in requests):
+def _paired(request: Payload, response: Payload) -> tuple[Payload, Payload]:
+    """With as many cases on each side.
+
+    A flat list may be one case's values, or one value for each case. The other side tells which.
+    """
+    requests, responses = request.cases, response.cases
+    if _is_flat(requests) and not _is_one_value_a_case(request, responses):
         requests = [requests]
     if len(requests) > len(responses) > 0 and _starts_with_names(requests):
         names, *rows = requests
         if len(rows) == len(responses) or len(responses) == 1:
             requests = [dict(zip(map(str.strip, names), row, strict=False)) for row in rows]
-    if not requests or not responses:
-        return requests or [None] * len(responses), responses or [None] * len(requests)
-    if len(requests) == len(responses):
-        return requests, responses
-    if len(requests) == 1 and not any(isinstance(case, list | dict) for case in responses):
-        return requests, [responses]
-    if len(responses) == 1 and type(responses[0]) is list and len(responses[0]) == len(requests):
-        return requests, responses[0]
-    raise UnreadableError("rows_differ")
+    size = _number_of_cases(requests, responses)
+    return (
+        request._replace(cases=_fitted(requests, size)),
+        response._replace(cases=_fitted(responses, size)),
+    )
+
+
+def _is_flat(cases: list[Any]) -> bool:
+    return bool(cases) and not any(isinstance(case, list | dict) for case in cases)
+
+
+def _is_one_value_a_case(request: Payload, responses: list[Any]) -> bool:
+    """As in {"inputs": ["a text", "another"]}, or where another key lists as many values."""
+    size = len(request.cases)
+    if request.holder is None or not _fits(responses, size):
+        return False
+    return all(type(case) is str for case in request.cases) or _lists(request.beside, size)
+
+
+def _number_of_cases(requests: list[Any], responses: list[Any]) -> int:
+    if len(requests) != 1:
+        return len(requests) or len(responses)
+    [only] = requests
+    # Several columns, as in {"sex": ["f", "m"], "age": [30, 40]}. One alone may be a case's values.
+    size = column_length(only) if type(only) is dict and len(only) > 1 else None
+    if size and _fits(responses, size):
+        return size
+    return 1 if _is_flat(responses) else len(responses) or 1
+
+
+def _fits(cases: list[Any], size: int) -> bool:
+    if len(cases) != 1 or size == 1:
+        return len(cases) == size
+    [only] = cases
+    return _lists(only, size) if type(only) is dict else type(only) is list and len(only) == size
+
+
+def _lists(document: Mapping[str, Any], size: int) -> bool:
+    return any(type(value) is list and len(value) == size for value in document.values())
+
+
+def _fitted(cases: list[Any], size: int) -> list[Any]:
+    if len(cases) == size:
+        return cases
+    if not cases:
+        return [None] * size
+    if size == 1 and _is_flat(cases):
+        return [cases]
+    if not _fits(cases, size):
+        raise UnreadableError("rows_differ")
+    return rows_of(cases[0], size) if type(cases[0]) is dict else list(cases[0])
 
 
 def _starts_with_names(rows: list[Any]) -> bool:
