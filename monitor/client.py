@@ -5,8 +5,10 @@ decisions.log(model="credit_score_v2", decision="approved", city_tier="tier_2")
 """
 
 import atexit
+import dataclasses
 import logging
 import os
+import signal
 import ssl
 import sys
 import threading
@@ -14,8 +16,10 @@ import time
 from collections import Counter, deque
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from enum import Enum
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import Any, NamedTuple, Self
+from types import FrameType
+from typing import Any, ClassVar, NamedTuple, Self
 from urllib.parse import urlsplit
 
 import msgspec
@@ -27,6 +31,8 @@ _NEVER_ACCEPTED = (400, 413, 422)
 _REQUEST_SECONDS = 30
 _LONGEST_PAUSE = 10
 _RETRY_SECONDS = 3600  # well within the time for which the daemon knows a batch again
+_REPORT_EVERY = 60
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Stats(NamedTuple):
@@ -55,17 +61,28 @@ class DecisionLog:
         """Raises ValueError for an argument that can never work, but makes no connection."""
         if not (send_every > 0 and max_waiting_bytes > 0 and exit_timeout >= 0):
             raise ValueError("send_every, max_waiting_bytes and exit_timeout must be positive")
-        self._outbox_settings = (_Daemon(url, token), send_every, max_waiting_bytes)
-        self._exit_timeout = exit_timeout
+        self._settings = _Settings(_Daemon(url, token), send_every, max_waiting_bytes, exit_timeout)
         self._outboxes: dict[int, _Outbox] = {}
+        _OnSigterm.install()
 
-    def log(self, decision: Mapping[str, Any] | None = None, /, **fields: Any) -> None:
-        """Queues one decision, adding the time as `logged_at`. Never waits and never raises."""
+    def log(self, decision: Any = None, /, **fields: Any) -> None:
+        """Queues a decision, adding the time as `logged_at`. It never raises.
+
+        `decision` is a mapping, a Series, a dataclass or a named tuple; a DataFrame is one decision
+        a row. It waits only after SIGTERM, when the process may end at any moment.
+        """
+        lines: list[bytes | None]
         try:
-            line = _encode({"logged_at": time.time(), **(decision or {}), **fields})
+            shared = _record(fields)
+            stamp = {"logged_at": time.time()}
+            lines = [_encode(stamp | _record(row) | shared) for row in _rows(decision)]
         except Exception:
-            line = None
-        self._outbox().put(line)
+            lines = [None]
+        outbox = self._outbox()
+        for line in lines:
+            outbox.put(line)
+        if outbox.ending:
+            outbox.send_before_the_end()
 
     def flush(self, timeout: float = 10.0) -> bool:
         """Sends now. False if some decision logged so far is still waiting after `timeout`."""
@@ -73,8 +90,7 @@ class DecisionLog:
 
     def close(self) -> None:
         """Flushes for up to `exit_timeout` and drops the rest. It also runs at exit."""
-        self._outbox().close(self._exit_timeout)
-        atexit.unregister(self.close)
+        self._outbox().close()
 
     def stats(self) -> Stats:
         return self._outbox().stats()
@@ -88,11 +104,45 @@ class DecisionLog:
     def _outbox(self) -> "_Outbox":
         # By process id, since servers that fork in C run none of Python's fork hooks.
         if (outbox := self._outboxes.get(os.getpid())) is None:
-            outbox = self._outboxes.setdefault(os.getpid(), _Outbox(*self._outbox_settings))
-            atexit.register(self.close)
-            if workers := sys.modules.get("multiprocessing.util"):  # they skip atexit
-                workers.Finalize(None, self.close, exitpriority=0)
+            outbox = self._outboxes.setdefault(os.getpid(), _Outbox(self._settings))
+            outbox.close_at_exit()
         return outbox
+
+
+class _OnSigterm:
+    """Sends what waits, then lets SIGTERM do what it did before.
+
+    uvicorn and multiprocessing.Pool end their processes by this signal, which skips atexit.
+    """
+
+    outboxes: ClassVar[set["_Outbox"]] = set()
+    _installed_in: int | None = None
+
+    def __init__(self, previous: Any) -> None:
+        self._previous = previous
+
+    @classmethod
+    def install(cls) -> bool:
+        """Once in a process. False if it cannot be: Python allows it only on the main thread."""
+        previous = signal.getsignal(signal.SIGTERM)
+        if cls._installed_in == os.getpid() or isinstance(previous, cls):
+            return True
+        if threading.current_thread() is not threading.main_thread():
+            return False
+        if previous not in (None, signal.SIG_IGN):  # None is a handler in C, not ours to replace
+            signal.signal(signal.SIGTERM, cls(previous))
+        cls._installed_in = os.getpid()
+        return True
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        for outbox in list(self.outboxes):
+            if outbox.pid == os.getpid():
+                outbox.send_before_the_end()
+        if callable(self._previous):
+            self._previous(number, frame)
+        else:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
 
 
 class _Daemon:
@@ -129,17 +179,38 @@ class _Daemon:
             return msgspec.convert(answer["rejected"], dict[str, int])
 
 
+class _Settings(NamedTuple):
+    daemon: _Daemon
+    send_every: float
+    max_bytes: int
+    exit_timeout: float
+
+
 class _Outbox:
     """One process's queue, and the thread that empties it. No I/O happens under the lock."""
 
-    def __init__(self, daemon: _Daemon, send_every: float, max_bytes: int) -> None:
-        self._daemon, self._send_every, self._max_bytes = daemon, send_every, max_bytes
+    def __init__(self, settings: _Settings) -> None:
+        self.pid = os.getpid()
+        self.ending = False
+        self._daemon, self._send_every, self._max_bytes, self._exit_timeout = settings
         self._changed = threading.Condition()
         self._lines: deque[bytes] = deque()
         self._bytes = self._queued = self._settled = self._wanted = self._counted = 0
         self._rejected: Counter[str] = Counter()
         self._dropped: Counter[str] = Counter()
         self._sending = self._closed = False
+        self._reported, self._report_after = 0, 0.0
+
+    def close_at_exit(self) -> None:
+        atexit.register(self.close)
+        if workers := sys.modules.get("multiprocessing.util"):  # they skip atexit
+            workers.Finalize(None, self.close, exitpriority=0)
+        _OnSigterm.outboxes.add(self)
+        if not _OnSigterm.install():
+            logger.warning(
+                "SIGTERM may lose the last decisions: make the DecisionLog on this process's main"
+                " thread, or call its close() at shutdown"
+            )
 
     def put(self, line: bytes | None) -> None:
         with self._changed:
@@ -153,10 +224,12 @@ class _Outbox:
                 self._bytes += len(line)
                 if self._bytes - len(line) < _BATCH_BYTES <= self._bytes:
                     self._changed.notify_all()
-            if not self._sending:
+            if not self._sending and not self._closed:
                 with suppress(RuntimeError):  # no thread to be had now; the next call tries again
                     threading.Thread(target=self._run, name="fairmon", daemon=True).start()
                     self._sending = True
+        if self._closed:
+            self._report_losses()
 
     def flush(self, timeout: float) -> bool:
         with self._changed:
@@ -164,8 +237,18 @@ class _Outbox:
             self._changed.notify_all()
             return self._changed.wait_for(lambda: self._settled >= wanted, timeout)
 
-    def close(self, timeout: float) -> None:
-        self.flush(timeout)
+    def send_before_the_end(self) -> None:
+        """The process may now end without another word, so what still waits is logged too."""
+        self.ending = True
+        if not self.flush(self._exit_timeout):
+            self._exit_timeout = 0  # the daemon is away, and must not hold up the shutdown again
+            logger.warning("Decisions that may never reach fairmon: %d", self.stats().waiting)
+        self._report_losses()
+
+    def close(self) -> None:
+        if self.pid != os.getpid():  # a forked child inherits its parent's exit hooks
+            return
+        self.flush(self._exit_timeout)
         with self._changed:
             if self._closed:
                 return
@@ -174,7 +257,9 @@ class _Outbox:
             self._settled = self._queued
             self._lines.clear()
             self._changed.notify_all()
-        self._report_drops()
+        atexit.unregister(self.close)
+        _OnSigterm.outboxes.discard(self)
+        self._report_losses()
 
     def stats(self) -> Stats:
         with self._changed:
@@ -182,14 +267,10 @@ class _Outbox:
             return Stats(self._counted, dict(self._rejected), dict(self._dropped), waiting)
 
     def _run(self) -> None:
-        reported, report_after = 0, 0.0
         while not self._closed:
             if batch := self._next_batch():
                 self._deliver(batch)
-            dropped = sum(self.stats().dropped.values())
-            if dropped > reported and time.monotonic() > report_after and not self._closed:
-                reported, report_after = dropped, time.monotonic() + 60
-                self._report_drops()
+            self._report_now_and_then()
 
     def _next_batch(self) -> list[bytes]:
         def due() -> bool:
@@ -215,6 +296,7 @@ class _Outbox:
                 if cause != warned:
                     logger.warning("Cannot send decisions to fairmon (%s); retrying", cause)
                 warned, pause = cause, min(2 * pause, _LONGEST_PAUSE)
+                self._report_now_and_then()
                 self._pause(pause)
             else:
                 self._settle(batch, rejected, "refused")
@@ -240,23 +322,80 @@ class _Outbox:
             self._bytes -= size
             self._changed.notify_all()
 
-    def _report_drops(self) -> None:
-        if dropped := self.stats().dropped:
-            logger.warning("Decisions that did not reach fairmon, by reason: %s", dropped)
+    def _report_now_and_then(self) -> None:
+        if time.monotonic() > self._report_after:
+            self._report_losses()
+
+    def _report_losses(self) -> None:
+        """Logs the totals, if they have grown."""
+        _, rejected, dropped, _ = self.stats()
+        rejected.pop("duplicate", None)  # those were counted before
+        lost = sum(rejected.values()) + sum(dropped.values())
+        if lost > self._reported:
+            self._reported, self._report_after = lost, time.monotonic() + _REPORT_EVERY
+            logger.warning("Decisions that fairmon has not counted: %s", dropped | rejected)
+
+
+def _rows(decision: Any) -> list[Any]:
+    if decision is None:
+        return [{}]
+    if getattr(decision, "ndim", 1) == 2:
+        # By column, since a row would give all its values one type.
+        columns = {name: decision[name].to_numpy() for name in decision.columns}
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    if hasattr(decision, "to_numpy"):
+        return [dict(zip(decision.index, decision.to_numpy(), strict=True))]
+    return [decision]
+
+
+def _record(fields: Any) -> dict[str, Any]:
+    """An Enum that is not text also gives its name, for settings that say `favorable: [NAME]`."""
+    if hasattr(fields, "_asdict"):
+        fields = fields._asdict()
+    elif dataclasses.is_dataclass(fields):
+        fields = {field.name: getattr(fields, field.name) for field in dataclasses.fields(fields)}
+    record = {}
+    for key, value in fields.items():
+        record[str(key)] = value if type(value) in _SCALARS else _plain(value)
+        if name := _enum_name(value):
+            record[f"{key}:name"] = name
+    return record
+
+
+def _enum_name(value: Any) -> str | None:
+    if type(value) in _SCALARS:
+        return None
+    if isinstance(value, Enum):
+        return None if isinstance(value.value, str | bytes) else value.name
+    single = isinstance(value, list | tuple) or getattr(value, "shape", None) == (1,)
+    return _enum_name(next(iter(value))) if single and len(value) == 1 else None
 
 
 def _plain(value: Any) -> Any:
-    """NumPy, pandas and PyTorch values. Anything else is null: it must not cost the decision."""
-    if getattr(value, "shape", None) == () and str(value.dtype) in ("float16", "float32"):
-        return float(str(value))  # widened directly, 0.7 would be 0.699999988
-    if str(getattr(value, "dtype", "")).startswith("datetime64"):
+    """The value as JSON can hold it. msgspec alone would write bytes as base64."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, Enum):
+        return _plain(value.value)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Mapping) or dataclasses.is_dataclass(value):
+        return _record(value)
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    dtype = str(getattr(value, "dtype", ""))
+    if dtype.startswith("datetime64") and value.shape == ():
         return str(value)
-    for method in ("tolist", "isoformat"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    if isinstance(value, Mapping):
-        return dict(value)
+    if dtype in ("float16", "float32"):  # widened directly, 0.7 would be 0.699999988
+        return value.astype(str).astype(float).tolist()
+    return _plain(value.tolist()) if hasattr(value, "tolist") else value
+
+
+def _unknown(value: Any) -> Any:
+    """What msgspec has no form for is null: it must not cost the decision."""
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
     return next((kind(value) for kind in (str, int, float) if isinstance(value, kind)), None)
 
 
-_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_encode = msgspec.json.Encoder(enc_hook=_unknown).encode

@@ -14,6 +14,8 @@ from tests.formats.writers import cloud_event
 from tests.services.daemon import Fairmon
 from tests.services.programs import wait_for
 
+pytestmark = pytest.mark.slow
+
 MODEL = {
     "name": "loans",
     "fields": {"time": "ts", "id": "id", "count": "n"},

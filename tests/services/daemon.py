@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 import pytest
@@ -60,10 +61,14 @@ class Fairmon(Server):
     def value(self, name, **labels):
         return next((sample.value for sample in self.samples(name, **labels)), None)
 
-    def stored(self):
-        """The first model's counts, read from the store."""
+    def stored(self, model=None):
+        """The counts of the model of this name, or of the first, read from the store."""
         with closing(Store(self.settings.store)) as store:
-            return stored(store, self.settings.models[0])
+            return stored(store, self.settings.chosen(model)[0])
+
+    def peak_megabytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1000
 
     def alerts(self):
         return self.http.get("/v1/status").json()["alerts"]
