@@ -6,19 +6,24 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import closing
+from functools import partial
 from itertools import groupby, product
 from typing import get_args
 
+from sqlalchemy import Connection
+
+from monitor.config.formats import Format
 from monitor.config.joins import Kind
 from monitor.config.kafka import Kafka
+from monitor.counting.counter import Intake
 from monitor.daemon.ingest import Ingest
-from monitor.daemon.messages import MessageWriter
-from monitor.daemon.places import Ends, plan
+from monitor.daemon.messages import TopicMessages
+from monitor.daemon.places import LogEnds, plan
 from monitor.errors import InputError, SourceUnavailableError, StoreUnavailableError
 from monitor.export.health import KafkaHealth
-from monitor.sources.kafka.client import Message, Partition, Reader, connect
-from monitor.sources.kafka.gathering import Gathered
-from monitor.sources.kafka.survey import Survey, survey
+from monitor.sources.formats import decoder_for
+from monitor.sources.kafka import connect
+from monitor.sources.kafka.client import Letter, Message, Partition, PartitionReader, Survey, survey
 from monitor.store import positions
 from monitor.store.positions import GapKind, Position, PositionMovedError
 
@@ -33,12 +38,15 @@ class Consumer:
     """Whatever goes wrong, it drops what it holds and starts again from the stored positions."""
 
     def __init__(self, settings: Kafka, topics: Mapping[str, Kind], ingest: Ingest) -> None:
-        self.health = KafkaHealth()
+        self.health = KafkaHealth(client=settings.client)
         self._settings, self._ingest, self._store = settings, ingest, ingest.store
         self._topics = topics
         self._client = connect(settings)
-        self._writer = MessageWriter(settings, topics, self._client, ingest, self.health)
-        self._ends = Ends()
+        self._decoders = {
+            kind: decoder_for(_format_of(kind, settings.format), ingest.fields[kind])
+            for kind in set(topics.values())
+        }
+        self._ends = LogEnds()
         self._survey: Survey | None = None
         self._sound = False
         self._last_problem = ""
@@ -53,8 +61,9 @@ class Consumer:
         self.health.last_gap = {key: last for key, (_, last) in gaps.items()}
         partitions = self._survey.partitions if self._survey else list(stored)
         times: dict[str, list[float]] = defaultdict(list)
-        for own in partitions:
-            times[own.topic].append(stored[own].complete_through if own in stored else 0)
+        for partition in partitions:
+            position = stored.get(partition)
+            times[partition.topic].append(position.complete_through if position else 0)
         return min(min(times[topic], default=0) for topic in self._topics)
 
     def run(self, stopping: threading.Event) -> None:
@@ -83,7 +92,7 @@ class Consumer:
             stopping.wait(COMMIT_EVERY / 2)
             return
         at = self._place(share)
-        offsets = {partition: own.next_offset for partition, own in at.items()}
+        offsets = {partition: position.next_offset for partition, position in at.items()}
         log.info("Reading", extra={"offsets": {f"{t}/{n}": o for (t, n), o in offsets.items()}})
         with closing(self._client.open(offsets)) as reader:
             while not stopping.is_set():
@@ -91,20 +100,17 @@ class Consumer:
                 reached = reader.positions()
                 # Taken after reading, so it shows that the records are not a re-created topic's.
                 found = self._look()
-                if not all(_holds(found, own, at[own].topic_id, reached[own]) for own in at):
+                if not all(_holds(found, p, at[p].topic_id, reached[p]) for p in at):
                     return
                 at = self._commit(gathered, at, reached, found)
                 if self._share(found) != share:
                     return
 
     def _look(self) -> Survey:
-        wanted = {*self._topics, *filter(None, [self._settings.dead_letter_topic])}
-        found = survey(self._client, wanted, self._ingest.clock())
-        self._writer.has_dead_letter_topic = self._settings.dead_letter_topic in found.topics
-        self._survey = found = found.of(self._topics)
+        self._survey = found = survey(self._client, self._topics, self._ingest.clock())
         self._ends.note(found)
         # Reviews and outcomes come when they come.
-        self.health.silent = _labelled(self._ends.silence(found.of(self._settings.topics)))
+        self.health.silent = _labelled(self._ends.silence(found, self._settings.topics))
         problems = [f"Kafka has no topic '{t}'" for t in self._topics if t not in found.topics]
         problems += [f"{t}/{n} has no leader" for t, n in {*found.partitions} - {*found.logs}]
         if problems:
@@ -135,43 +141,73 @@ class Consumer:
                 positions.record_gap(connection, gap)
         for gap in gaps:
             log.error("Records left Kafka before they were counted", extra=gap._asdict())
-        return {partition: own for partition, own in placed.items() if partition in share}
+        return {partition: placed[partition] for partition in placed if partition in share}
 
-    def _gather(self, reader: Reader, stopping: threading.Event) -> list[Gathered]:
-        gathered: dict[str, Gathered] = {}
+    def _gather(self, reader: PartitionReader, stopping: threading.Event) -> list[TopicMessages]:
+        parts, keeps = self._client.parts, bool(self._settings.dead_letter_topic)
+        gathered = {
+            topic: TopicMessages(topic, kind, parts, self._decoders[kind], keeps)
+            for topic, kind in self._topics.items()
+        }
         deadline = time.monotonic() + COMMIT_EVERY
         while time.monotonic() < deadline and not _is_enough(gathered.values()):
-            for topic, messages in self._by_topic(reader.poll(0.1)).items():
-                if topic not in gathered:
-                    gathered[topic] = self._writer.gather(topic)
+            polled = reader.poll(0.1)
+            for topic, messages in self._by_topic(polled.messages).items():
                 gathered[topic].add(messages)
+            for record in polled.unreadable:
+                gathered[record.partition.topic].reject(record)
             if stopping.is_set():
                 break
-        return list(gathered.values())
+        return [messages for messages in gathered.values() if messages.count]
 
     def _commit(
         self,
-        gathered: list[Gathered],
+        gathered: list[TopicMessages],
         at: dict[Partition, Position],
         reached: dict[Partition, int],
         found: Survey,
     ) -> dict[Partition, Position]:
-        moved = {own: self._ends.advance(own, at[own], reached[own], found) for own in at}
+        moved = {p: self._ends.advance(p, at[p], reached[p], found) for p in at}
         idle = dict(moved)
         for messages in gathered:
-            new = {own: idle.pop(own) for own in moved if own.topic == messages.topic}
-            self._writer.write(messages, at, new)
+            self._write(messages, at, {p: idle.pop(p) for p in moved if p.topic == messages.topic})
         if idle:
             with self._store.transaction() as connection:
                 positions.move(connection, at, idle)
             self._ingest.health.note_store("writing", None)
-        if any(reached[own] != at[own].next_offset for own in at):
+        if any(reached[partition] != at[partition].next_offset for partition in at):
             self._client.report(reached)
-        self.health.lag = _labelled(
-            {o: found.logs[o].end - reached[o] for o in at if o in found.logs}
-        )
+        self.health.lag = _labelled({p: found.logs[p].end - reached[p] for p in at})
         self._recovered()
         return moved
+
+    def _write(
+        self,
+        messages: TopicMessages,
+        old: Mapping[Partition, Position],
+        new: Mapping[Partition, Position],
+    ) -> None:
+        batch = messages.batch(self._ingest.clock())
+
+        def checkpoint(connection: Connection, intake: Intake) -> None:
+            positions.move(connection, old, new)
+            if topic := self._settings.dead_letter_topic:
+                # Before the commit, so that a crash may repeat a letter but cannot lose one.
+                self._send(topic, messages.dead_letters(batch, intake.rejected))
+
+        self._ingest.write(batch, partial(messages.position, batch), checkpoint)
+
+    def _send(self, topic: str, letters: list[Letter]) -> None:
+        """A dead-letter topic that is missing or forbidden must not stop the good records."""
+        if not letters:
+            return
+        try:
+            if not self._client.describe([topic]):
+                raise SourceUnavailableError(f"Kafka has no topic '{topic}'")
+            self._client.send(topic, letters)
+        except SourceUnavailableError as error:
+            self.health.dead_letters_lost += len(letters)
+            log.error("Dead letters were not sent: %s", error, extra={"records": len(letters)})
 
     def _by_topic(self, messages: list[Message]) -> Mapping[str, list[Message]]:
         if len(self._topics) == 1:
@@ -193,10 +229,15 @@ class Consumer:
         self._last_problem = problem
 
 
-def _is_enough(gathered: Collection[Gathered]) -> bool:
+def _format_of(kind: Kind, stated: Format) -> Format:
+    """KServe logs decisions alone; what is joined to them is plain JSON."""
+    return Format() if stated.type == "kserve" and kind is not Kind.DECISIONS else stated
+
+
+def _is_enough(gathered: Collection[TopicMessages]) -> bool:
     return (
-        sum(own.count for own in gathered) >= MAX_MESSAGES
-        or sum(own.held_bytes for own in gathered) >= MAX_BYTES
+        sum(messages.count for messages in gathered) >= MAX_MESSAGES
+        or sum(messages.held_bytes for messages in gathered) >= MAX_BYTES
     )
 
 

@@ -1,92 +1,114 @@
-"""Counts one topic's Kafka messages, moving its positions in the same transaction."""
+"""One topic's Kafka messages, decoded and gathered for a commit."""
 
-import logging
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from sqlalchemy import Connection
+import numpy as np
 
-from monitor.config.formats import Format
 from monitor.config.joins import Kind
-from monitor.config.kafka import Kafka
-from monitor.counting.counter import Intake
-from monitor.daemon.ingest import Ingest
-from monitor.errors import SourceUnavailableError
-from monitor.export.health import KafkaHealth
-from monitor.sources.formats import decoder_for
-from monitor.sources.kafka.client import Client, Letter, Partition
-from monitor.sources.kafka.gathering import Gathered
-from monitor.store import positions
-from monitor.store.positions import Position
-
-log = logging.getLogger(__name__)
+from monitor.sources.batch import Batch, concatenate
+from monitor.sources.formats import Decoder
+from monitor.sources.kafka.client import Letter, Message, MessageParts, Unreadable
+from monitor.stats.arrays import Floats
 
 _NO_FAULT = ("duplicate", "no_model")
+_NO_CONTENT = Letter(None, b"")
 
 
-class MessageWriter:
+class _Poll(NamedTuple):
+    """Where the messages of one poll stand in Kafka."""
+
+    first: int
+    """How many messages came before."""
+    partitions: list[int]
+    offsets: Sequence[int]
+
+
+class TopicMessages:
+    """Decodes each poll at once, while its messages are in the processor's cache.
+
+    The messages are then let go, unless `keeps` says that they may become dead letters.
+    """
+
     def __init__(
-        self,
-        settings: Kafka,
-        topics: Mapping[str, Kind],
-        client: Client,
-        ingest: Ingest,
-        health: KafkaHealth,
+        self, topic: str, kind: Kind, parts: MessageParts, decoder: Decoder, keeps: bool
     ) -> None:
-        self.has_dead_letter_topic = False
-        self._dead_letter_topic = settings.dead_letter_topic
-        self._client, self._ingest, self._health = client, ingest, health
-        self._topics = topics
-        self._decoders = {
-            kind: decoder_for(_format_of(kind, settings.format), ingest.fields[kind])
-            for kind in set(topics.values())
-        }
+        self.topic = topic
+        self.count = self.held_bytes = 0
+        self._kind, self._parts, self._decoder, self._keeps = kind, parts, decoder, keeps
+        self._batches: list[Batch] = []
+        self._polls: list[_Poll] = []
+        self._kept: list[Message | None] = []
 
-    def gather(self, topic: str) -> Gathered:
-        decoder = self._decoders[self._topics[topic]]
-        return Gathered(topic, self._client.parts, decoder, keeps=bool(self._dead_letter_topic))
-
-    def write(
-        self,
-        messages: Gathered,
-        old: Mapping[Partition, Position],
-        new: Mapping[Partition, Position],
-    ) -> None:
-        batch = replace(messages.batch(self._ingest.clock()), kind=self._topics[messages.topic])
-
-        def index_of(row: int) -> int:
-            return row if batch.origin is None else int(batch.origin[row])
-
-        def checkpoint(connection: Connection, intake: Intake) -> None:
-            positions.move(connection, old, new)
-            if self._dead_letter_topic:
-                rejected = intake.rejected.items()
-                faulty = {index_of(row): why for row, why in rejected if why not in _NO_FAULT}
-                letters = [_letter(messages, i, faulty[i]) for i in sorted(faulty)]
-                # Before the commit, so that a crash may repeat a letter but cannot lose one.
-                self._send(self._dead_letter_topic, letters)
-
-        self._ingest.write(batch, lambda row: messages.position(index_of(row)), checkpoint)
-
-    def _send(self, topic: str, letters: list[Letter]) -> None:
-        """A dead-letter topic that fails must not stop the good records."""
-        if not letters:
+    def add(self, messages: list[Message]) -> None:
+        parts = self._parts
+        values = list(map(parts.value, messages))
+        if not all(values):  # a tombstone deletes a key; it is no record
+            messages = [message for message in messages if parts.value(message) is not None]
+            values = list(map(parts.value, messages))
+        if not messages:
             return
-        try:
-            if not self.has_dead_letter_topic:
-                raise SourceUnavailableError(f"Kafka has no topic '{topic}'")
-            self._client.send(topic, letters)
-        except SourceUnavailableError as error:
-            self._health.dead_letters_lost += len(letters)
-            log.error("Dead letters were not sent: %s", error, extra={"records": len(letters)})
+        headers = list(map(parts.headers, messages)) if self._decoder.needs_headers else None
+        batch = self._decoder.decode(values, headers)
+        sent = np.fromiter(parts.milliseconds(messages), np.int64, len(messages)) / 1000
+        self._append(batch, sent, self._poll_of(messages))
+        if self._keeps:
+            self._kept += messages
+            self.held_bytes += sum(map(parts.size, messages))
+
+    def reject(self, record: Unreadable) -> None:
+        """Adds a row for a record that the client could not read."""
+        blank = replace(self._decoder.decode([None]), unreadable={0: record.reason})
+        poll = _Poll(self.count, [record.partition.number], [record.offset])
+        self._append(blank, np.zeros(1), poll)
+        self._kept.append(None)
+
+    def batch(self, now: float) -> Batch:
+        """A message arrived when it says that it was sent, even if that is after `now`."""
+        batch = concatenate(self._batches)
+        sent = batch.arrived
+        assert sent is not None
+        arrived = np.where(sent > 0, sent, now)
+        return replace(batch, arrived=arrived, kind=self._kind, topic=self.topic)
+
+    def position(self, batch: Batch, row: int) -> str:
+        """`topic/partition/offset` of the message that a row of the batch came from."""
+        index = _message_of(batch, row)
+        poll = self._polls[bisect_right(self._polls, index, key=lambda poll: poll.first) - 1]
+        at = index - poll.first
+        return f"{self.topic}/{poll.partitions[at]}/{poll.offsets[at]}"
+
+    def dead_letters(self, batch: Batch, rejected: Mapping[int, str]) -> list[Letter]:
+        """A copy of each message with a faulty row. One that is too large to send goes empty."""
+        faults = {_message_of(batch, r): r for r, why in rejected.items() if why not in _NO_FAULT}
+        letters = []
+        for index, row in sorted(faults.items()):
+            message, reason = self._kept[index], rejected[row]
+            whole = message is not None and reason != "too_large"
+            key, value, headers = self._parts.copy(message) if whole else _NO_CONTENT
+            notes = {"fairmon-reason": reason, "fairmon-position": self.position(batch, row)}
+            noted = [*headers, *((name, text.encode()) for name, text in notes.items())]
+            letters.append(Letter(key, value, noted))
+        return letters
+
+    def _append(self, batch: Batch, sent: Floats, poll: _Poll) -> None:
+        if batch.origin is None:
+            self._batches.append(replace(batch, arrived=sent))
+        else:
+            origin = batch.origin + self.count
+            self._batches.append(replace(batch, arrived=sent[batch.origin], origin=origin))
+        self._polls.append(poll)
+        self.count += len(sent)
+        self.held_bytes += sum(column.get_total_buffer_size() for column in batch.columns.values())
+
+    def _poll_of(self, messages: list[Message]) -> _Poll:
+        offset, partitions = self._parts.offset, list(map(self._parts.partition, messages))
+        span = range(offset(messages[0]), offset(messages[-1]) + 1)
+        unbroken = len(span) == len(messages) == partitions.count(partitions[0])
+        return _Poll(self.count, partitions, span if unbroken else list(map(offset, messages)))
 
 
-def _letter(messages: Gathered, index: int, reason: str) -> Letter:
-    key, value, headers = messages.copy(index)
-    notes = {"fairmon-reason": reason, "fairmon-position": messages.position(index)}
-    return Letter(key, value, [*headers, *((k, v.encode()) for k, v in notes.items())])
-
-
-def _format_of(kind: Kind, stated: Format) -> Format:
-    """KServe logs decisions alone; what is joined to them is plain JSON."""
-    return Format() if stated.type == "kserve" and kind is not Kind.DECISIONS else stated
+def _message_of(batch: Batch, row: int) -> int:
+    return row if batch.origin is None else int(batch.origin[row])

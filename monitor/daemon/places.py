@@ -3,8 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Collection, Mapping
 
-from monitor.sources.kafka.client import Partition
-from monitor.sources.kafka.survey import Log, Survey
+from monitor.sources.kafka.client import Log, Partition, Survey
 from monitor.store.positions import Gap, GapKind, Position
 
 _SURVEYS_KEPT = 3600
@@ -19,15 +18,15 @@ def plan(
     """
     started = {partition.topic for partition in stored}
     placed, gaps = {}, []
-    for own, log in found.logs.items():
-        if own not in stored:
-            first = log.end if latest and own.topic not in started else log.start
-            placed[own] = Position(log.topic_id, first, 0)
-        elif own in share:
-            placed[own], lost = _resume(stored[own], log)
+    for partition, log in found.logs.items():
+        if partition not in stored:
+            first = log.end if latest and partition.topic not in started else log.start
+            placed[partition] = Position(log.topic_id, first, 0)
+        elif partition in share:
+            placed[partition], lost = _resume(stored[partition], log)
             if lost:
-                offsets = stored[own].next_offset, placed[own].next_offset
-                gaps.append(Gap(found.time, *own, lost, *offsets))
+                offsets = stored[partition].next_offset, placed[partition].next_offset
+                gaps.append(Gap(found.time, *partition, lost, *offsets))
     return placed, gaps
 
 
@@ -44,7 +43,7 @@ def _resume(stored: Position, log: Log) -> tuple[Position, GapKind | None]:
     return stored, None
 
 
-class Ends:
+class LogEnds:
     """Remembers where each log ended when, to turn an offset into a time.
 
     Records' own times are not used: one wrong clock would move them, and an idle partition none.
@@ -72,8 +71,10 @@ class Ends:
                 complete = max(complete, time)
         return Position(old.topic_id, offset, complete)
 
-    def silence(self, survey: Survey) -> Mapping[Partition, float]:
-        """Seconds since each log that has ever had a record was seen to grow."""
+    def silence(self, survey: Survey, topics: Collection[str]) -> Mapping[Partition, float]:
+        """Seconds since each of their logs that has ever had a record was seen to grow."""
         return {
-            own: survey.time - self._grew[own][0] for own, log in survey.logs.items() if log.end
+            partition: survey.time - self._grew[partition][0]
+            for partition, log in survey.logs.items()
+            if log.end and partition.topic in topics
         }

@@ -17,6 +17,8 @@ from tests.services.daemon import Fairmon, source_of
 from tests.services.programs import wait_for
 from tests.simulation import stored
 
+pytestmark = pytest.mark.slow
+
 MODEL = {"name": "m", "outcome": {"field": "approved", "favorable": [1]}, "attributes": ["group"]}
 ONE = b'{"group": "a", "approved": 1}'
 
@@ -225,3 +227,50 @@ def test_counting_over_tls_and_scram_shows_no_password(real_kafka, client, tmp_p
         counted(daemon, 1)
         shown = daemon.http.get("/metrics").text + daemon.http.get("/v1/status").text
     assert real_kafka.password not in shown + daemon.log.read_text()
+
+
+@pytest.mark.parametrize("granted", [(), ("DESCRIBE",)])
+def test_a_forbidden_dead_letter_topic_or_group_stops_no_counting(
+    real_kafka, client, tmp_path, granted
+):
+    topic, dead = real_kafka.create_topic(), real_kafka.create_topic()
+    real_kafka.allow(topic, "READ")
+    real_kafka.allow(topic, "READ", user="another", resource="GROUP")
+    real_kafka.allow(dead, "WRITE", user="another")
+    real_kafka.allow(dead, *granted)
+    real_kafka.produce(topic, [ONE, b"{", ONE])
+    secure = {
+        "bootstrap_servers": real_kafka.secure_servers,
+        "options": real_kafka.secure_options(client),
+    }
+    source = source_of(real_kafka, topic, client, dead_letter_topic=dead, **secure)
+    with Fairmon(tmp_path, {"source": source, "models": [MODEL]}) as daemon:
+        counted(daemon, 2)
+        assert daemon.value("fairmon_dead_letters_lost_total") == 1
+        real_kafka.allow(dead, "WRITE")
+        real_kafka.produce(topic, [b"[", ONE])
+        counted(daemon, 3)
+        assert daemon.value("fairmon_dead_letters_lost_total") == 1
+    assert f"ACLs deny this user the topic '{dead}'" in daemon.log.read_text()
+
+
+def test_records_that_the_client_cannot_read_are_rejected_by_position(
+    real_kafka, client, tmp_path, fairmon
+):
+    topic = real_kafka.create_topic()
+    real_kafka.produce_with_latin_1_header(topic, [ONE] * 3)
+    roomy = {"message.max.bytes": 10**9, "compression.type": "zstd"}
+    producer = Producer({"bootstrap.servers": real_kafka.bootstrap_servers} | roomy)
+    for value in (b" " * (300 << 20), None, ONE):
+        producer.produce(topic, value, b"key")
+    assert producer.flush(60) == 0
+    expected = {f"{topic}/0/3": "too_large"}
+    if client == "kafka-python":
+        expected[f"{topic}/0/1"] = "bad_header"
+    with Fairmon(
+        tmp_path, {"source": source_of(real_kafka, topic, client), "models": [MODEL]}
+    ) as daemon:
+        counted(daemon, 5 - len(expected))
+        assert daemon.peak_megabytes() < 450
+    rejected = fairmon("rejected", "-c", daemon.config, "--format", "json").json["rejected"]
+    assert {record["position"]: record["reason"] for record in rejected} == expected

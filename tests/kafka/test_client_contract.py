@@ -1,15 +1,18 @@
 """What the consumer loop relies on, for each client."""
 
+import base64
+import json
 import time
 from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError, SourceUnavailableError
-from monitor.sources.kafka import sample
-from monitor.sources.kafka.client import Letter, Partition, connect
+from monitor.sources.kafka import connect, sample
+from monitor.sources.kafka.client import Letter, Partition
 from tests.services.programs import free_port, wait_for
 
 pytestmark = pytest.mark.parametrize("name", ["kafka-python", "confluent"])
@@ -44,7 +47,7 @@ def read_to(client, partition, start, end):
     with closing(client.open({partition: start})) as reader:
 
         def reached():
-            messages.extend(reader.poll(0.1))
+            messages.extend(reader.poll(0.1).messages)
             return reader.positions()[partition] >= end
 
         wait_for(reached, "the end of the log")
@@ -65,7 +68,7 @@ def test_reader_starts_at_the_offset_given(kafka, client, topic):
 def test_position_of_an_idle_partition_stays_where_it_was_opened(kafka, client, topic):
     kafka.produce(topic, [b"a", b"b"], partition=0)
     with closing(client.open({Partition(topic, 0): 2})) as reader:
-        assert reader.poll(0.5) == []
+        assert reader.poll(0.5).messages == []
         assert reader.positions() == {Partition(topic, 0): 2}
 
 
@@ -96,7 +99,7 @@ def test_offset_beyond_the_end_is_an_error_and_no_replay(kafka, client, topic):
         closing(client.open({Partition(topic, 0): 50})) as reader,
         pytest.raises(SourceUnavailableError),
     ):
-        wait_for(lambda: reader.poll(0.1), "an error")
+        wait_for(lambda: reader.poll(0.1).messages, "an error")
 
 
 def test_aborted_records_are_hidden_and_passed(real_kafka, client, topic):
@@ -175,12 +178,12 @@ def test_tls_and_scram_connect(real_kafka, name, topic):
     assert [letter.value for letter in sample(secure, 10)] == [b"secret"]
 
 
-def test_wrong_password_is_refused_and_never_shown(real_kafka, name, topic, caplog):
+def test_a_wrong_password_is_named_as_the_cause_and_never_shown(real_kafka, name, topic, caplog):
     options = real_kafka.secure_options(name, "not-the-password")
     secure = settings_for(
         real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
     )
-    with pytest.raises(InputError) as refusal:
+    with pytest.raises(InputError, match=r"(?i)authentication") as refusal:
         sample(secure, 10)
     assert "not-the-password" not in f"{refusal.value} {caplog.text} {secure!r}"
 
@@ -198,3 +201,118 @@ def test_wrong_option_is_refused_by_name(name, option):
     )
     with pytest.raises(InputError, match=option):
         connect(settings)
+
+
+def read_all(client, partition, end):
+    """The values that were read, and the offset and reason of what was not."""
+    found, unreadable = [], []
+    with closing(client.open({partition: 0})) as reader:
+
+        def reached():
+            polled = reader.poll(0.1)
+            found.extend(value[:10] for value in values(client, polled.messages))
+            unreadable.extend((record.offset, record.reason) for record in polled.unreadable)
+            return reader.positions()[partition] >= end
+
+        wait_for(reached, "the end of the log")
+    return found, unreadable
+
+
+def test_a_header_name_in_latin_1_costs_no_other_record(real_kafka, name, client, topic):
+    real_kafka.produce_with_latin_1_header(topic, [b"before", b"odd", b"after"])
+    found, unreadable = read_all(client, Partition(topic, 0), 3)
+    if name == "kafka-python":
+        assert (found, unreadable) == ([b"before", b"after"], [(1, "bad_header")])
+    else:
+        letters = sample(settings_for(real_kafka, name, topic), 10)
+        assert letters[1] == (None, b"odd", ())
+
+
+@pytest.mark.parametrize("batch_size", [1 << 20, 1 << 29], ids=["alone", "among others"])
+def test_a_record_that_unpacks_far_costs_no_other_record(
+    real_kafka, name, client, topic, batch_size
+):
+    roomy = {"message.max.bytes": 10**9, "batch.size": batch_size, "linger.ms": 5000}
+    producer = Producer(
+        {"bootstrap.servers": real_kafka.bootstrap_servers, "compression.type": "zstd"} | roomy
+    )
+    producer.list_topics(topic, 30)
+    for value in (b"before", b" " * 110_000_000, b"after"):
+        producer.produce(topic, value, partition=0)
+    assert producer.flush(60) == 0
+    found, unreadable = read_all(client, Partition(topic, 0), 3)
+    if name == "confluent" and batch_size > 1 << 20:  # the decoder then rejects it
+        assert (found, unreadable) == ([b"before", b" " * 10, b"after"], [])
+    else:
+        assert (found, unreadable) == ([b"before", b"after"], [(1, "too_large")])
+
+
+@pytest.mark.parametrize("granted", [(), ("DESCRIBE",)])
+def test_a_topic_that_acls_deny_is_named_with_the_remedy(real_kafka, name, topic, granted):
+    real_kafka.produce(topic, [b"a"])
+    real_kafka.allow(topic, "READ", user="another")
+    real_kafka.allow(topic, *granted)
+    options = real_kafka.secure_options(name)
+    secure = settings_for(
+        real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
+    )
+    with pytest.raises(InputError, match=f"ACLs deny this user the topic '{topic}'; grant Read"):
+        sample(secure, 10)
+    real_kafka.allow(topic, "READ")
+    assert len(sample(secure, 10)) == 1
+
+
+def test_a_certificate_that_is_not_trusted_is_named_as_the_cause(real_kafka, name, topic):
+    options = {
+        key: value for key, value in real_kafka.secure_options(name).items() if "ssl" not in key
+    }
+    secure = settings_for(
+        real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
+    )
+    with pytest.raises(InputError, match="certificate"):
+        sample(secure, 10)
+
+
+def unsigned_token(_config=None):
+    expiry = time.time() + 3600
+    parts = ({"alg": "none"}, {"sub": "fairmon", "iat": expiry - 3600, "exp": expiry})
+    encoded = (base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in parts)
+    return b".".join(encoded).decode() + ".", expiry
+
+
+class Tokens(AbstractTokenProvider):
+    def token(self):
+        return unsigned_token()[0]
+
+
+def test_oauthbearer_takes_its_tokens_from_code_that_the_options_name(real_kafka, name, topic):
+    real_kafka.produce(topic, [b"secret"])
+    ca = str(real_kafka.ca_file)
+    options = {
+        "kafka-python": {
+            "security_protocol": "SASL_SSL",
+            "ssl_cafile": ca,
+            "sasl_mechanism": "OAUTHBEARER",
+            "sasl_oauth_token_provider": f"{__name__}:Tokens",
+        },
+        "confluent": {
+            "security.protocol": "SASL_SSL",
+            "ssl.ca.location": ca,
+            "sasl.mechanism": "OAUTHBEARER",
+            "oauth_cb": f"{__name__}:unsigned_token",
+        },
+    }[name]
+    secure = settings_for(
+        real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
+    )
+    assert [letter.value for letter in sample(secure, 10)] == [b"secret"]
+
+
+def test_a_token_in_place_of_its_provider_is_refused_and_not_shown(name):
+    option = {"kafka-python": "sasl_oauth_token_provider", "confluent": "oauth_cb"}[name]
+    settings = Kafka(
+        bootstrap_servers="127.0.0.1:1", topics="t", client=name, options={option: "eyJs3cret"}
+    )
+    with pytest.raises(InputError, match=option) as refusal:
+        connect(settings)
+    assert "s3cret" not in str(refusal.value)

@@ -2,10 +2,21 @@
 
 import shutil
 import uuid
+from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import (
+    AclBinding,
+    AclBindingFilter,
+    AclOperation,
+    AclPermissionType,
+    AdminClient,
+    NewTopic,
+    ResourcePatternType,
+    ResourceType,
+)
+from kafka import KafkaProducer
 
 from scripts.local_kafka import PROGRAMS, LocalKafka
 from tests.services.programs import ALL_REQUIRED, require, wait_for
@@ -67,6 +78,39 @@ class RealKafka(Topics, LocalKafka):
             str(self.ca_file),
         )
         return dict(zip(names.split(), given, strict=True))
+
+    def allow(self, name, *operations, user="fairmon", resource="TOPIC"):
+        """From its first ACL on, a topic or group is closed to all that no ACL allows."""
+        admin = self.confluent_admin()
+        for operation in operations:
+            rule = (
+                ResourceType[resource],
+                name,
+                ResourcePatternType.LITERAL,
+                f"User:{user}",
+                "*",
+                AclOperation[operation],
+                AclPermissionType.ALLOW,
+            )
+            [created] = admin.create_acls([AclBinding(*rule)]).values()
+            created.result(30)
+            wait_for(lambda rule=rule: admin.describe_acls(AclBindingFilter(*rule)).result(30))
+
+    def produce_with_latin_1_header(self, topic, values):
+        """One batch, whose second record has the header. Neither client will write that unaided."""
+
+        class Latin1(str):
+            def encode(self, *_):
+                return super().encode("latin-1")
+
+        with closing(
+            KafkaProducer(bootstrap_servers=self.bootstrap_servers, linger_ms=5000)
+        ) as producer:
+            for at, value in enumerate(values):
+                producer.send(
+                    topic, value, headers=[(Latin1("café"), b"1")] * (at == 1), partition=0
+                )
+            producer.flush(30)
 
     def delete_topic(self, name):
         admin = self.confluent_admin()

@@ -5,29 +5,51 @@ from contextlib import closing
 
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError, SourceUnavailableError
-from monitor.sources.kafka.client import TIMEOUT, Letter, Message, connect
-from monitor.sources.kafka.survey import survey
+from monitor.sources.kafka.client import TIMEOUT, Client, Letter, Message, survey
+
+_FIXED_OPTIONS = ("auto_offset_reset", "enable_auto_commit", "isolation_level", "group_id")
+
+
+def connect(settings: Kafka) -> Client:
+    """Checks the options. It does not wait for a broker."""
+    for name in settings.options:
+        if name.replace(".", "_") in _FIXED_OPTIONS:
+            raise InputError(f"source.kafka.options: remove '{name}'; exact counts depend on it")
+    if settings.client == "kafka-python":
+        from monitor.sources.kafka.kafka_python import KafkaPythonClient
+
+        return KafkaPythonClient(settings)
+    try:
+        from monitor.sources.kafka.confluent import ConfluentClient
+    except ImportError:
+        raise InputError("source.kafka.client: install fairmon's `confluent` extra") from None
+    return ConfluentClient(settings)
 
 
 def sample(settings: Kafka, limit: int) -> list[Letter]:
     """About `limit` of the latest messages, from all partitions. No group's offsets move."""
     try:
         with closing(connect(settings)) as client:
-            found = survey(client, settings.topics, time.time())
-            if missing := set(settings.topics) - set(found.topics):
-                raise InputError(f"Kafka has no topic '{min(missing)}'")
-            logs = {own: log for own, log in found.logs.items() if log.end > log.start}
-            if not logs:
-                return []
-            each = -(-limit // len(logs))
-            starts = {own: max(log.start, log.end - each) for own, log in logs.items()}
-            messages: list[Message] = []
-            deadline = time.monotonic() + 2 * TIMEOUT
-            with closing(client.open(starts)) as reader:
-                while time.monotonic() < deadline and len(messages) < limit:
-                    messages += reader.poll(0.2)
-                    if all(at >= logs[own].end for own, at in reader.positions().items()):
-                        break
-            return [client.parts.copy(message) for message in messages[:limit]]
+            letters = map(client.parts.copy, _latest(client, settings.topics, limit))
+            return [letter for letter in letters if letter.value is not None]
     except SourceUnavailableError as error:
         raise InputError(f"{', '.join(settings.bootstrap_servers)}: {error}") from None
+
+
+def _latest(client: Client, topics: tuple[str, ...], limit: int) -> list[Message]:
+    found = survey(client, topics, time.time())
+    if missing := set(topics) - set(found.topics):
+        raise InputError(f"Kafka has no topic '{min(missing)}'")
+    logs = {partition: log for partition, log in found.logs.items() if log.end > log.start}
+    if not logs:
+        return []
+    each = -(-limit // len(logs))
+    starts = {partition: max(log.start, log.end - each) for partition, log in logs.items()}
+    messages: list[Message] = []
+    deadline = time.monotonic() + 2 * TIMEOUT
+    with closing(client.open(starts)) as reader:
+        while time.monotonic() < deadline and len(messages) < limit:
+            messages += reader.poll(0.2).messages
+            if all(at >= logs[partition].end for partition, at in reader.positions().items()):
+                break
+    return messages[:limit]

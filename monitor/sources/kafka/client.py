@@ -6,10 +6,10 @@ Every method raises SourceUnavailableError for what may pass, and InputError for
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, Protocol
 
-from monitor.config.kafka import Kafka
-from monitor.errors import InputError
+from monitor.errors import InputError, SourceUnavailableError
 
 TIMEOUT = 5
 """Seconds that any one request may take."""
@@ -17,7 +17,6 @@ SESSION_TIMEOUT_MS = 10_000
 
 Message = Any
 """The client's own object, read through `MessageParts`: a wrapper would cost more than counting."""
-Headers = Sequence[tuple[str, bytes | None]]
 
 
 class Partition(NamedTuple):
@@ -37,7 +36,7 @@ class Letter(NamedTuple):
 
     key: bytes | None
     value: bytes | None
-    headers: Headers = ()
+    headers: Sequence[tuple[str, bytes | None]] = ()
 
 
 class MessageParts(NamedTuple):
@@ -46,7 +45,7 @@ class MessageParts(NamedTuple):
     offset: Callable[[Message], int]
     key: Callable[[Message], bytes | None]
     value: Callable[[Message], bytes | None]
-    headers: Callable[[Message], Headers | None]
+    headers: Callable[[Message], Sequence[tuple[str, bytes | None]] | None]
     size: Callable[[Message], int]
     milliseconds: Callable[[Sequence[Message]], Any]
     """An iterable of the messages' timestamps."""
@@ -55,10 +54,23 @@ class MessageParts(NamedTuple):
         return Letter(self.key(message), self.value(message), self.headers(message) or ())
 
 
-class Reader(Protocol):
+class Unreadable(NamedTuple):
+    """A record that the client could not unpack, and has passed over."""
+
+    partition: Partition
+    offset: int
+    reason: str
+
+
+class Polled(NamedTuple):
+    messages: list[Message]
+    unreadable: Sequence[Unreadable] = ()
+
+
+class PartitionReader(Protocol):
     """Reads committed records in order. An offset out of range is an error, never a jump."""
 
-    def poll(self, seconds: float) -> list[Message]: ...
+    def poll(self, seconds: float) -> Polled: ...
 
     def positions(self) -> dict[Partition, int]:
         """Past all that `poll` returned, and past the markers and aborted records that it hid."""
@@ -72,7 +84,7 @@ class Client(Protocol):
     parts: MessageParts
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        """Those that exist. It creates none."""
+        """Those that exist. It creates none. One that an ACL hides is an error."""
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         """Each log's first offset, and the one after its last, uncommitted records included."""
@@ -83,7 +95,7 @@ class Client(Protocol):
     def report(self, offsets: Mapping[Partition, int]) -> None:
         """Tells Kafka the group's progress, for lag tools. It neither waits nor raises."""
 
-    def open(self, offsets: Mapping[Partition, int]) -> Reader: ...
+    def open(self, offsets: Mapping[Partition, int]) -> PartitionReader: ...
 
     def send(self, topic: str, letters: Sequence[Letter]) -> None:
         """Returns once all are in the log."""
@@ -91,20 +103,57 @@ class Client(Protocol):
     def close(self) -> None: ...
 
 
-_FIXED = ("auto_offset_reset", "enable_auto_commit", "isolation_level", "group_id")
+class Log(NamedTuple):
+    topic_id: str
+    start: int
+    end: int
 
 
-def connect(settings: Kafka) -> Client:
-    """Checks the options. It does not wait for a broker."""
-    for name in settings.options:
-        if name.replace(".", "_") in _FIXED:
-            raise InputError(f"source.kafka.options: remove '{name}'; exact counts depend on it")
-    if settings.client == "kafka-python":
-        from monitor.sources.kafka.kafka_python import KafkaPythonClient
+class Survey(NamedTuple):
+    """What the broker holds at one moment."""
 
-        return KafkaPythonClient(settings)
+    time: float
+    """Every record sent before this lies below its log's end."""
+    topics: dict[str, Topic]
+    logs: dict[Partition, Log]
+    """Of the partitions that have a leader."""
+
+    @property
+    def partitions(self) -> list[Partition]:
+        return [Partition(name, n) for name, topic in self.topics.items() for n in topic.led]
+
+
+def survey(client: Client, names: Collection[str], now: float) -> Survey:
+    topics = client.describe(names)
+    led = [Partition(name, n) for name, topic in topics.items() for n in topic.led if topic.led[n]]
+    bounds = client.bounds(led) if led else {}
+    logs = {
+        partition: Log(topics[partition.topic].id, start, end)
+        for partition, (start, end) in bounds.items()
+    }
+    return Survey(now, topics, logs)
+
+
+def denied(topics: Collection[str]) -> SourceUnavailableError:
+    return SourceUnavailableError(
+        f"Kafka's ACLs deny this user the topic '{min(topics)}'; grant Read on the topics to"
+        " count, and Write on the dead-letter topic"
+    )
+
+
+def imported(option: str, name: str) -> Any:
+    """What an option names as `package.module:name`, where a client wants code and not text."""
     try:
-        from monitor.sources.kafka.confluent import ConfluentClient
-    except ImportError:
-        raise InputError("source.kafka.client: install fairmon's `confluent` extra") from None
-    return ConfluentClient(settings)
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError):
+        # The text is not shown: it may be a token that was written here by mistake.
+        raise InputError(
+            f"source.kafka.options.{option}: this cannot be imported; write"
+            " `package.module:name`, for a module that is installed or on PYTHONPATH"
+        ) from None
+
+
+def connect(settings: Any) -> Any:
+    from monitor.sources.kafka import connect
+
+    return connect(settings)

@@ -1,10 +1,11 @@
 """The confluent-kafka adapter."""
 
 import logging
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import confluent_kafka as ck
@@ -19,11 +20,19 @@ from monitor.sources.kafka.client import (
     Message,
     MessageParts,
     Partition,
+    Polled,
     Topic,
+    Unreadable,
+    denied,
+    imported,
 )
 
 _AT_ONCE = 1000
 _MESSAGE: Any = ck.Message
+_read_headers = methodcaller("headers")
+_ELAPSED = re.compile(r" \(after \d+ms in state .*")
+_ROOMY = {"receive.message.max.bytes": 1 << 30}
+"""How far the client unpacks a batch. Its default is 100 MB."""
 
 
 @contextmanager
@@ -34,30 +43,96 @@ def _translated() -> Iterator[None]:
         raise SourceUnavailableError(f"Kafka: {error.args[0].str()}") from None
 
 
+def _unavailable(error: Any, topic: str) -> SourceUnavailableError:
+    if error.code() == ck.KafkaError.TOPIC_AUTHORIZATION_FAILED:
+        return denied([topic])
+    return SourceUnavailableError(f"Kafka: {error.str()}")
+
+
 def _listed(offsets: Mapping[Partition, int]) -> list[ck.TopicPartition]:
     return [ck.TopicPartition(*partition, offset) for partition, offset in offsets.items()]
 
 
+def _headers(message: Message) -> Any:
+    """A message with a header's name that is not UTF-8 is taken to have no headers.
+
+    The client then returns a broken list and leaves an error set. Only a call from C, such as
+    methodcaller's, is sure to notice that.
+    """
+    try:
+        return _read_headers(message)
+    except (UnicodeDecodeError, SystemError):
+        message.set_headers([])
+        return None
+
+
+def _is_packed_too_far(message: Message) -> bool:
+    return bool(message.error()) and message.error().code() == ck.KafkaError._BAD_COMPRESSION
+
+
 class ConfluentReader:
     def __init__(self, config: dict[str, Any], offsets: Mapping[Partition, int]) -> None:
-        self._start = offsets
-        self._consumer = ck.Consumer(config | {"auto.offset.reset": "error"})
+        self._open(config | {"auto.offset.reset": "error"}, offsets)
+
+    def _open(self, config: dict[str, Any], offsets: Mapping[Partition, int]) -> None:
+        self._config, self._start = config, dict(offsets)
+        self._consumer = ck.Consumer(config)
         self._consumer.assign(_listed(offsets))
 
-    def poll(self, seconds: float) -> list[Message]:
+    def poll(self, seconds: float) -> Polled:
         with _translated():
             messages = self._consumer.consume(_AT_ONCE, seconds)
-            for error in filter(None, map(_MESSAGE.error, messages)):
-                raise ck.KafkaException(error)
-        return messages
+            if not any(map(_MESSAGE.error, messages)):
+                return Polled(messages)
+            stuck = {}
+            for message in filter(_MESSAGE.error, messages):
+                if message.error().code() == ck.KafkaError.GROUP_AUTHORIZATION_FAILED:
+                    continue  # the client looks the group up, but reading does not need it
+                if not _is_packed_too_far(message):
+                    raise _unavailable(message.error(), str(message.topic()))
+                stuck[Partition(_MESSAGE.topic(message), _MESSAGE.partition(message))] = message
+            readable = [message for message in messages if not message.error()]
+            return Polled(readable, self._pass_over(stuck) if stuck else ())
+
+    def _pass_over(self, stuck: Mapping[Partition, Message]) -> list[Unreadable]:
+        """The client cannot unpack these partitions' next batches, and would try for ever.
+
+        A record alone in its batch is rejected unread. For a batch of several, the client gets
+        more room. If that is too little, its records are rejected one by one.
+        """
+        positions, config, passed = self.positions(), self._config, []
+        for partition, failure in stuck.items():
+            first = failure.offset()
+            alone = self._is_alone(partition, first)
+            if alone or _ROOMY.items() <= self._config.items():
+                offset = max(first, positions[partition])
+                positions[partition] = offset + 1
+                passed.append(
+                    Unreadable(partition, offset, "too_large" if alone else "unreadable_batch")
+                )
+            else:
+                config = config | _ROOMY
+        self.close()
+        self._open(config, positions)
+        return passed
+
+    def _is_alone(self, partition: Partition, first: int) -> bool:
+        """Asked for the next offset, the broker sends the same batch only if that holds it."""
+        settings = {"enable.partition.eof": True, "isolation.level": "read_uncommitted"}
+        with closing(ck.Consumer(self._config | settings)) as probe:
+            probe.assign(_listed({partition: first + 1}))
+            answer = probe.poll(TIMEOUT)
+        if answer is None:
+            raise SourceUnavailableError("Kafka: no answer in time")
+        return not (_is_packed_too_far(answer) and answer.offset() == first)
 
     def positions(self) -> dict[Partition, int]:
         with _translated():
             found = self._consumer.position(_listed(self._start))
         # Until something is read, the client's position is a negative code.
         return {
-            partition: max(start, own.offset)
-            for (partition, start), own in zip(self._start.items(), found, strict=True)
+            partition: max(start, reached.offset)
+            for (partition, start), reached in zip(self._start.items(), found, strict=True)
         }
 
     def close(self) -> None:
@@ -72,7 +147,7 @@ class ConfluentClient:
         _MESSAGE.offset,
         _MESSAGE.key,
         _MESSAGE.value,
-        _MESSAGE.headers,
+        _headers,
         len,
         lambda messages: map(itemgetter(1), map(_MESSAGE.timestamp, messages)),
     )
@@ -87,6 +162,8 @@ class ConfluentClient:
             "logger": logging.getLogger("confluent_kafka"),
             **settings.options,
         }
+        if "oauth_cb" in settings.options:
+            self._common["oauth_cb"] = imported("oauth_cb", settings.options["oauth_cb"])
         self._consuming: dict[str, Any] = {
             "session.timeout.ms": SESSION_TIMEOUT_MS,
             "fetch.queue.backoff.ms": 10,
@@ -101,22 +178,31 @@ class ConfluentClient:
         if settings.options.get("group.protocol") == "consumer":
             del self._consuming["session.timeout.ms"]  # the broker sets it
         self._subscribed = False
+        self._failure = ""
+        watching: dict[str, Any] = {"error_cb": self._note_failure}
         try:
-            self._admin = AdminClient(self._common)
+            self._admin = AdminClient(self._common | watching)
             self._member = ck.Consumer(self._consuming)
         except ck.KafkaException as error:
             raise InputError(f"source.kafka.options: {error.args[0].str()}") from None
 
+    def _note_failure(self, error: ck.KafkaError) -> None:
+        if error.code() in (ck.KafkaError._AUTHENTICATION, ck.KafkaError._SSL):
+            self._failure = _ELAPSED.sub("", error.str())
+
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        self._admin.poll(0)  # delivers its log
         asked = self._admin.describe_topics(ck.TopicCollection([*topics]), request_timeout=TIMEOUT)
         found = {}
         for name, answer in asked.items():
             error: Any = answer.exception()
             if error and error.args[0].code() == ck.KafkaError.UNKNOWN_TOPIC_OR_PART:
                 continue
-            with _translated():
-                topic = answer.result()
+            self._admin.poll(0)  # delivers its log and its failures
+            if error and self._failure:
+                raise SourceUnavailableError(f"Kafka: {self._failure}")
+            if error:
+                raise _unavailable(error.args[0], name)
+            topic, self._failure = answer.result(), ""
             led = {part.id: part.leader is not None for part in topic.partitions}
             halves = (
                 topic.topic_id.get_most_significant_bits(),
@@ -134,8 +220,8 @@ class ConfluentClient:
                 for edge in (OffsetSpec.earliest(), OffsetSpec.latest())  # type: ignore[no-untyped-call]
             )
             return {
-                partition: (starts[own].result().offset, ends[own].result().offset)
-                for partition, own in zip(partitions, wanted, strict=True)
+                partition: (starts[asked].result().offset, ends[asked].result().offset)
+                for partition, asked in zip(partitions, wanted, strict=True)
             }
 
     def share(self, topics: Collection[str]) -> set[Partition]:
@@ -146,7 +232,7 @@ class ConfluentClient:
             self._member.consume(_AT_ONCE, 0)
             assigned = self._member.assignment()
             self._member.pause(assigned)
-        return {Partition(own.topic, own.partition) for own in assigned}
+        return {Partition(part.topic, part.partition) for part in assigned}
 
     def report(self, offsets: Mapping[Partition, int]) -> None:
         with suppress(ck.KafkaException):
@@ -171,7 +257,7 @@ class ConfluentClient:
                 )
             self._producer.flush()
             for error in filter(None, errors):
-                raise ck.KafkaException(error)
+                raise _unavailable(error, topic)
 
     def close(self) -> None:
         with suppress(ck.KafkaException):

@@ -1,6 +1,8 @@
 """The kafka-python adapter."""
 
+import logging
 import threading
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from difflib import get_close_matches
@@ -10,10 +12,18 @@ from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
-import yaml
+import msgspec
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.admin import OffsetSpec
-from kafka.errors import KafkaConfigurationError, KafkaError, UnknownTopicOrPartitionError, for_code
+from kafka.errors import (
+    KafkaConfigurationError,
+    KafkaError,
+    KafkaTimeoutError,
+    TopicAuthorizationFailedError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError, SourceUnavailableError
@@ -21,20 +31,49 @@ from monitor.sources.kafka.client import (
     SESSION_TIMEOUT_MS,
     TIMEOUT,
     Letter,
-    Message,
     MessageParts,
     Partition,
+    Polled,
     Topic,
+    Unreadable,
+    denied,
+    imported,
 )
+from monitor.sources.kafka.unpacking import PartitionRecords, Rejection
 
 _AT_ONCE = 1000
 _TIMEOUT_MS = TIMEOUT * 1000
 
 
+class _LastFailure(logging.Filter):
+    """Why a connection failed, such as a refused login. The client says so only in its log."""
+
+    cause, time = "", 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if str(record.msg).startswith("Bootstrap connection to") and record.args:
+            self.cause, self.time = str(list(record.args)[1]), record.created
+        return False  # it repeats with each retry, and the error that follows says it once
+
+
+_last_failure = _LastFailure()
+logging.getLogger("kafka.net.manager").addFilter(_last_failure)
+logging.getLogger("kafka.net.manager").setLevel(logging.WARNING)
+
+
 @contextmanager
 def _translated() -> Iterator[None]:
+    started = time.time()
     try:
         yield
+    except KafkaTimeoutError as error:
+        cause = f" ({_last_failure.cause})" if _last_failure.time > started else ""
+        if "disconnected" in cause:  # over TLS, the client may miss the broker's last words
+            cause += "; a broker hangs up on a failed authentication or a wrong security_protocol"
+        raise SourceUnavailableError(f"Kafka: {error}{cause}") from None
+    except TopicAuthorizationFailedError as error:
+        topics = error.args[0] if error.args else "?"
+        raise denied(topics if isinstance(topics, set) else [topics]) from None
     except KafkaConfigurationError as error:
         raise InputError(f"source.kafka.options: {error}") from None
     except (KafkaError, OSError) as error:
@@ -48,30 +87,54 @@ def _typed(name: str, text: str) -> object:
         close = get_close_matches(name.replace(".", "_"), defaults, 1)
         hint = f"; did you mean '{close[0]}'?" if close else ""
         raise InputError(f"source.kafka.options: kafka-python has no '{name}'{hint}")
+    if name == "sasl_oauth_token_provider":
+        return _token_provider(imported(name, text))
     if name == "api_version":
         return tuple(int(part) for part in text.split(".") if part.isdecimal())
     if not isinstance(defaults[name], int | float) and not name.endswith("_bytes"):
         return text
-    if not isinstance(value := yaml.safe_load(text), int | float):
-        raise InputError(f"source.kafka.options.{name}: write a number, or true or false")
-    return value
+    try:
+        return msgspec.json.decode(text.lower(), type=bool | int | float)
+    except msgspec.DecodeError:
+        raise InputError(f"source.kafka.options.{name}: write a number, or true or false") from None
+
+
+def _token_provider(named: Any) -> Any:
+    provider = named() if isinstance(named, type) else named
+    if not isinstance(provider, AbstractTokenProvider):
+        raise InputError(
+            "source.kafka.options.sasl_oauth_token_provider: name a subclass of"
+            " kafka.net.sasl.oauth.AbstractTokenProvider"
+        )
+    return provider
 
 
 class KafkaPythonReader:
     def __init__(self, consumer: KafkaConsumer, offsets: Mapping[Partition, int]) -> None:
         self._consumer = consumer
         self._partitions = {partition: TopicPartition(*partition) for partition in offsets}
+        consumer._fetcher.PartitionRecords = PartitionRecords
         consumer.assign(list(self._partitions.values()))
         for partition, offset in offsets.items():
             consumer.seek(self._partitions[partition], offset)
 
-    def poll(self, seconds: float) -> list[Message]:
+    def poll(self, seconds: float) -> Polled:
         with _translated():
-            return list(chain(*self._consumer.poll(seconds * 1000, _AT_ONCE).values()))
+            polled = self._consumer.poll(seconds * 1000, _AT_ONCE)
+        messages, unreadable = [], []
+        for message in chain.from_iterable(polled.values()):
+            if type(message.value) is Rejection:
+                partition = Partition(message.topic, message.partition)
+                unreadable.append(Unreadable(partition, message.offset, str(message.value)))
+            else:
+                messages.append(message)
+        return Polled(messages, unreadable)
 
     def positions(self) -> dict[Partition, int]:
         with _translated():
-            return {name: self._consumer.position(own, 0) for name, own in self._partitions.items()}
+            return {
+                name: self._consumer.position(known, 0) for name, known in self._partitions.items()
+            }
 
     def close(self) -> None:
         with suppress(KafkaError):
@@ -97,7 +160,7 @@ class _Member(threading.Thread):
                 self._consumer.poll(500, 1)
                 assigned = self._consumer.assignment()
                 self._consumer.pause(*assigned)
-                self.share, self.problem = {Partition(*own) for own in assigned}, None
+                self.share, self.problem = set(map(Partition._make, assigned)), None
                 if reported != self.progress:
                     reported = self.progress
                     marks = {
@@ -132,6 +195,7 @@ class KafkaPythonClient:
         self._group_id = settings.group_id
         self._open = ExitStack()
         self._member: _Member | None = None
+        self._producer: KafkaProducer | None = None
         self._config: dict[str, Any] = {
             "bootstrap_servers": list(settings.bootstrap_servers),
             "client_id": "fairmon",
@@ -144,25 +208,25 @@ class KafkaPythonClient:
             "metrics_enabled": False,
             **{name: _typed(name, text) for name, text in settings.options.items()},
         }
+        needs_provider = self._config.get("sasl_mechanism") == "OAUTHBEARER"
+        if needs_provider and "sasl_oauth_token_provider" not in self._config:
+            raise InputError(
+                "source.kafka.options: OAUTHBEARER needs `sasl_oauth_token_provider:"
+                " package.module:Class`"
+            )
 
-    # Each of these connects as it is made, so they are made on first use.
+    # It connects as it is made, so it is made on first use.
     @cached_property
     def _admin(self) -> KafkaAdminClient:
         admin = self._make(KafkaAdminClient, request_timeout_ms=_TIMEOUT_MS)
         self._open.callback(admin.close)
         return admin
 
-    @cached_property
-    def _producer(self) -> KafkaProducer:
-        producer = self._make(KafkaProducer, max_block_ms=_TIMEOUT_MS, max_request_size=16 << 20)
-        self._open.callback(producer.close, 1)
-        return producer
-
-    def _make(self, kind: Any, **own: object) -> Any:
+    def _make(self, kind: Any, **particular: object) -> Any:
         shared = {
             name: value for name, value in self._config.items() if name in kind.DEFAULT_CONFIG
         }
-        return kind(**shared | own)
+        return kind(**shared | particular)
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         found = {}
@@ -184,7 +248,10 @@ class KafkaPythonClient:
                 self._admin.list_partition_offsets(dict.fromkeys(wanted, edge))
                 for edge in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
             )
-        return {Partition(*own): (starts[own].offset, ends[own].offset) for own in wanted}
+        return {
+            partition: (starts[partition].offset, ends[partition].offset)
+            for partition in partitions
+        }
 
     def share(self, topics: Collection[str]) -> set[Partition]:
         member = self._in_group(topics)
@@ -219,16 +286,25 @@ class KafkaPythonClient:
 
     def send(self, topic: str, letters: Sequence[Letter]) -> None:
         with _translated():
-            sent = [
-                self._producer.send(topic, value, key, [(k, v or b"") for k, v in headers])
-                for key, value, headers in letters
-                if key is not None or value is not None
-            ]
-            for answer in sent:
-                answer.get(TIMEOUT)
+            producer = self._producer or self._make(
+                KafkaProducer, max_block_ms=_TIMEOUT_MS, max_request_size=16 << 20
+            )
+            self._producer = None
+            with ExitStack() as on_failure:
+                # One that was once denied stays so, though the ACL is granted later.
+                on_failure.callback(producer.close, 0)
+                sent = [
+                    producer.send(topic, value, key, [(k, v or b"") for k, v in headers])
+                    for key, value, headers in letters
+                ]
+                for answer in sent:
+                    answer.get(TIMEOUT)
+                on_failure.pop_all()
+            self._producer = producer
 
     def close(self) -> None:
         if self._member:
             self._member.leave()
-        with suppress(KafkaError):
-            self._open.close()
+        with suppress(KafkaError), self._open:
+            if self._producer:
+                self._producer.close(1)
