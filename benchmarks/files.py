@@ -27,7 +27,7 @@ columns = sys.argv[2:]
 frame = pandas.read_csv(sys.argv[1], usecols=columns)
 approved = frame["decision"] == "approved"
 sums = [approved.groupby(frame[name]).sum() for name in columns[:3]]
-print(json.dumps({group: int(n) for own in sums for group, n in own.items()}))
+print(json.dumps({group: int(n) for by_group in sums for group, n in by_group.items()}))
 """
 PART = 1_000_000
 
@@ -70,7 +70,7 @@ def on_csv(folder, size, with_pandas):
         if with_pandas:
             theirs = best_run(sys.executable, "-c", PANDAS, log, *ATTRIBUTES, "decision", *more)
             found = {
-                own["group"]: own["favorable"] for own in json.loads(audited.output)["comparisons"]
+                row["group"]: row["favorable"] for row in json.loads(audited.output)["comparisons"]
             }
             assert found.items() <= json.loads(theirs.output).items()
             beside = (
@@ -85,7 +85,7 @@ def on_csv(folder, size, with_pandas):
 
 def from_python():
     frame = decisions(100_000)[["gender", "decision"]]
-    samples = [(own.decision == "approved").to_numpy() for _, own in frame.groupby("gender")]
+    samples = [(rows.decision == "approved").to_numpy() for _, rows in frame.groupby("gender")]
 
     def ours():
         # Another seed each time, or the draws would be remembered.

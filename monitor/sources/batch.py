@@ -50,12 +50,16 @@ def concatenate(parts: Sequence[Batch]) -> Batch:
         return first
     *starts, size = accumulate((part.size for part in parts), initial=0)
     halves = None
-    if sides := [part.halves for part in parts if part.halves]:
+    sides = [part.halves for part in parts if part.halves]
+    if sides:
         keys, responses = zip(*sides, strict=True)
         halves = Halves(pa.concat_arrays(keys), np.concatenate(responses))
     return Batch(
         size,
-        {name: concatenate_columns([own.columns[name] for own in parts]) for name in first.columns},
+        {
+            name: concatenate_columns([part.columns[name] for part in parts])
+            for name in first.columns
+        },
         {
             start + row: reason
             for start, part in zip(starts, parts, strict=True)

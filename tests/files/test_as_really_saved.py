@@ -96,7 +96,7 @@ TIMES = {
 def results(fairmon, write, tmp_path):
     def of(*contents, files=None, **fields):
         run = len(list(tmp_path.iterdir()))
-        paths = [write(f"{run}-{number}.dat", own) for number, own in enumerate(contents)]
+        paths = [write(f"{run}-{number}.dat", each) for number, each in enumerate(contents)]
         model = MODEL | {"fields": MODEL["fields"] | fields}
         config = write(
             f"{run}.yaml",
@@ -109,14 +109,14 @@ def results(fairmon, write, tmp_path):
         output("backfill", *paths)
         period = "--from", "2025-03-30T04:00"
         alerts = [
-            (own["signal"], own["start"], own["evidence"]["n"])
-            for own in output("backtest", *paths)["alerts"]
+            (each["signal"], each["start"], each["evidence"]["n"])
+            for each in output("backtest", *paths)["alerts"]
         ]
-        audits = [output("audit", *own) for own in ([*paths, *period], period)]
-        curves = [own["models"][0]["attributes"][0]["thresholds"] for own in audits]
+        audits = [output("audit", *each) for each in ([*paths, *period], period)]
+        curves = [each["models"][0]["attributes"][0]["thresholds"] for each in audits]
         return (
             [alert for alert in alerts if alert[0] != "data_quality"],
-            [own["comparisons"] for own in audits],
+            [each["comparisons"] for each in audits],
             curves,
         )
 
@@ -157,9 +157,9 @@ def test_agreement(fairmon, write, form):
     )
     found = [
         fairmon(
-            "agreement", write("r.dat", own(ratings)), "--subject", "case", "--format", "json"
+            "agreement", write("r.dat", each(ratings)), "--subject", "case", "--format", "json"
         ).json
-        for own in (csv, LAYOUTS[form])
+        for each in (csv, LAYOUTS[form])
     ]
     assert found[0]["icc"] == found[1]["icc"]
 
@@ -210,11 +210,11 @@ def test_a_file_counts_once_and_fill_adds_only_a_new_attribute(fairmon, write, t
     for _ in range(2):
         assert fairmon("backfill", log, "-c", config, "--fill").status == 0
     comparisons = fairmon("audit", "-c", config, "--format", "json").json["comparisons"]
-    assert [own["n"] + own["reference_n"] for own in comparisons] == [3000, 3000]
+    assert [each["n"] + each["reference_n"] for each in comparisons] == [3000, 3000]
 
 
 def test_groups_and_outcomes_in_files_of_their_own(fairmon, write, tmp_path):
-    frame = decisions().assign(id=range(3000), paid=lambda own: (own.Score > 0.3) * 1)
+    frame = decisions().assign(id=range(3000), paid=lambda each: (each.Score > 0.3) * 1)
     truth = {
         "truth": {"field": "paid", "favorable": [1], "due": "1d"},
         "fields": MODEL["fields"] | {"id": "id"},
@@ -235,8 +235,8 @@ def test_groups_and_outcomes_in_files_of_their_own(fairmon, write, tmp_path):
     for kind, column in (("groups", "Group"), ("outcomes", "paid")):
         files += ["--join", f"{kind}={write(f'{kind}.csv', csv(frame[['id', column]][::-1]))}"]
     assert fairmon("backfill", *files, "-c", config).status == 0
-    for own in (files, []):
-        joined = fairmon("audit", *own, "-c", config, "--format", "json").json
+    for each in (files, []):
+        joined = fairmon("audit", *each, "-c", config, "--format", "json").json
         assert joined["comparisons"] == whole["comparisons"]
         precision = [
             [e["precision"] for e in r["models"][0]["attributes"][0]["error_rates"]]

@@ -25,7 +25,7 @@ def blocks(page, language):
 
 
 def pages_with(*languages):
-    return [page for page in sorted(PAGES) if any(blocks(page, own) for own in languages)]
+    return [page for page in sorted(PAGES) if any(blocks(page, each) for each in languages)]
 
 
 @pytest.mark.parametrize("page", pages_with("sh", "python"))
@@ -36,8 +36,8 @@ def test_commands_and_python_run(page, tmp_path):
     scripts = [["bash", "-ec", "\n".join(blocks(page, "sh"))]]
     # On a port where no daemon of the reader's could be.
     scripts += [
-        [sys.executable, "-c", own.replace("11980", str(free_port()))]
-        for own in blocks(page, "python")
+        [sys.executable, "-c", each.replace("11980", str(free_port()))]
+        for each in blocks(page, "python")
     ]
     for script in scripts:
         done = subprocess.run(script, cwd=tmp_path, env=environment, capture_output=True, text=True)
@@ -47,7 +47,7 @@ def test_commands_and_python_run(page, tmp_path):
 @pytest.mark.parametrize("page", pages_with("yaml"))
 def test_settings_load(page, write, monkeypatch):
     monkeypatch.setenv("KAFKA_PASSWORD", "secret")
-    assert all(load_settings(write("f.yaml", own)).models for own in blocks(page, "yaml"))
+    assert all(load_settings(write("f.yaml", each)).models for each in blocks(page, "yaml"))
 
 
 def test_the_query_sums_decisions_by_the_minute(postgres_url):
@@ -69,10 +69,10 @@ def test_every_setting_is_in_the_manual():
 def test_links_lead_somewhere(page):
     folder = ROOT if page == "README.md" else ROOT / "docs"
     for target, _, anchor in (
-        own.partition("#") for own in re.findall(r"\]\(((?!http)[^)]+)\)", PAGES[page])
+        each.partition("#") for each in re.findall(r"\]\(((?!http)[^)]+)\)", PAGES[page])
     ):
         assert (folder / target).exists(), target
         headings = re.findall(r"^#+ (.*)", PAGES.get(Path(target).name or page, ""), re.MULTILINE)
         assert not anchor or anchor in [
-            re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings
+            re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
         ]
