@@ -13,7 +13,8 @@ import pandas as pd
 from monitor.client import DecisionLog
 from monitor.config.settings import Settings
 from monitor.demo.traffic import applicants, applicants_with_canary, per_second
-from monitor.sources.kafka.client import Letter, connect
+from monitor.sources.kafka import connect
+from monitor.sources.kafka.client import Letter
 
 Record = dict[str, Any]
 Send = Callable[[list[Record]], None]

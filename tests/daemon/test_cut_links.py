@@ -10,10 +10,13 @@ import pytest
 from confluent_kafka import Producer
 
 from monitor.store.store import Store
+from tests.services.clocked import ClockedDaemon, settings_in
 from tests.services.daemon import Fairmon, source_of
 from tests.services.programs import wait_for
 from tests.services.stack import alerting
 from tests.simulation import MODEL, Traffic, load
+
+pytestmark = pytest.mark.slow
 
 IMPATIENT = (r"(?m)^( +)for: \w+", r"\1for: 1s"), (r"> 900\b", "> 8")
 
@@ -29,7 +32,8 @@ def chain(real_kafka, postgres_url, webhook, tmp_path):
                 record = f'{{"ts": {time.time()}, "group": "r", "approved": 1, "n": 1}}'
                 producer.produce(topic, record, partition=partition)
 
-    (sender := threading.Thread(target=send)).start()
+    sender = threading.Thread(target=send, daemon=True)
+    sender.start()
     daemon = Fairmon(
         tmp_path,
         {
@@ -43,7 +47,7 @@ def chain(real_kafka, postgres_url, webhook, tmp_path):
 
         def fires(name, expected=True):
             def matches():
-                return expected == any(own["alertname"] == name for own in prometheus.firing())
+                return expected == any(alert["alertname"] == name for alert in prometheus.firing())
 
             wait_for(matches, f"{name} to {'fire' if expected else 'end'}", 120)
 
@@ -53,8 +57,15 @@ def chain(real_kafka, postgres_url, webhook, tmp_path):
     sender.join()
 
 
-def test_a_partition_the_broker_the_store_and_the_process(chain, real_kafka, postgres):
+def test_the_scheduled_job_a_partition_the_broker_the_store_and_the_process(
+    chain, real_kafka, postgres, postgres_url
+):
     daemon, partitions, fires = chain
+    fires("FairmonStuck", False)
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute("LOCK TABLE watches")  # only the evaluation reads it
+        fires("FairmonStuck")
+    fires("FairmonStuck", False)
     for name, cut, mend in (
         ("FairmonPartitionSilent", partitions.pop, lambda: partitions.append(1)),
         ("FairmonKafkaDown", real_kafka.stop, real_kafka.start),
@@ -68,26 +79,16 @@ def test_a_partition_the_broker_the_store_and_the_process(chain, real_kafka, pos
         fires(name, False)
 
 
-def test_the_scheduled_job(chain, postgres_url):
-
-    _, _, fires = chain
-    fires("FairmonStuck", False)
-    with psycopg.connect(postgres_url) as connection:
-        connection.execute("LOCK TABLE watches")  # only the evaluation reads it
-        fires("FairmonStuck")
-    fires("FairmonStuck", False)
-
-
 def test_the_producer(real_kafka, webhook, tmp_path):
-    """History flows up to five minutes ago, and the topic has had nothing since."""
-    daemon = Fairmon(
-        tmp_path, {"source": source_of(real_kafka, real_kafka.create_topic()), "models": [MODEL]}
-    )
-    history = Traffic(
-        15 * 24, {"r": (9000, 0.5)}, start=time.time() // 60 * 60 - 15 * 86_400 - 300, step=60
-    )
-    with closing(Store(daemon.settings.store)) as store:
-        load(store, daemon.settings, history.frame(), time.time())
-    with daemon, alerting(tmp_path, daemon.address, webhook):
+    """One live decision follows the history, and then the topic is silent for ten minutes."""
+    topic, now = real_kafka.create_topic(), time.time() // 60 * 60
+    settings = settings_in(tmp_path, {"source": source_of(real_kafka, topic), "models": [MODEL]})
+    history = Traffic(22 * 24, {"r": (9000, 0.5)}, start=now - 22 * 86_400, step=60)
+    with closing(Store(settings.store)) as store:
+        load(store, settings, history.frame(), now)
+    real_kafka.produce(topic, [f'{{"ts": {now}, "group": "r", "approved": 1, "n": 1}}'])
+    with ClockedDaemon(settings, now) as daemon, alerting(tmp_path, daemon.address, webhook):
+        wait_for(lambda: daemon.health.decisions.get("loans"), "the live decision")
+        daemon.move_to(now + 600)
         (alert,) = wait_for(lambda: webhook.alerts("/operators/page"))
     assert alert["labels"]["alertname"] == "FairmonNoData"
