@@ -11,6 +11,7 @@ from monitor.counting.counter import Counter
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.files import Location, Source, read_files
+from monitor.sources.formats.roles import verbatim_fields
 
 Progress = Callable[[int, int], None]
 
@@ -58,7 +59,10 @@ def read_kind(
         )
     optional = counter.optional_fields_of(kind)
     required = (counter.fields_of(kind) - optional).union(besides)
-    for batch in read_files(paths, required, options, optional=optional, progress=progress):
+    verbatim = verbatim_fields(counter.models)
+    for batch in read_files(
+        paths, required, options, optional=optional, verbatim=verbatim, progress=progress
+    ):
         batch = replace(batch, kind=kind)
         counter.require_names(batch)
         yield batch

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from monitor.config.kafka import Kafka
 from monitor.config.load import validate
+from monitor.config.model import Model
 from monitor.config.reading import FileOptions
 from monitor.counting.holidays import NoticedHolidays, notice_holidays
 from monitor.counting.inputs import Progress
@@ -106,7 +107,9 @@ def _first_records(part: Part, names: list[str], options: FileOptions) -> Batch:
     return Batch(batch.size, columns)
 
 
-def from_topic(kafka: Kafka, fields: Sequence[str] | None = None) -> Batch:
+def from_topic(
+    kafka: Kafka, fields: Sequence[str] | None = None, models: Sequence[Model] = ()
+) -> Batch:
     """It joins no group and moves no offset."""
     try:
         letters = sample(kafka, _MESSAGES)
@@ -121,7 +124,7 @@ def from_topic(kafka: Kafka, fields: Sequence[str] | None = None) -> Batch:
                     f"'{kafka.topics[0]}' is empty, or its messages are not JSON objects;"
                     " for Avro or Protobuf, give --wire-format and --schema-registry"
                 )
-        batch = decoder_for(kafka.format, fields).decode(values, headers)
+        batch = decoder_for(kafka.format, fields, models).decode(values, headers)
     except SourceUnavailableError as error:
         raise InputError(str(error)) from None
     return batch

@@ -28,10 +28,10 @@ def locate(fields: Iterable[str], names: Sequence[str]) -> dict[str, list[int]]:
     places: dict[str, list[int]] = {}
     for index, name in enumerate(names):
         places.setdefault(folded(name), []).append(index)
+    alike = {field: places[folded(field)] for field in fields if folded(field) in places}
     return {
-        field: [index for index in alike if tidy(names[index]) == tidy(field)] or alike
-        for field in fields
-        if (alike := places.get(folded(field)))
+        field: [index for index in indexes if tidy(names[index]) == tidy(field)] or indexes
+        for field, indexes in alike.items()
     }
 
 

@@ -67,11 +67,13 @@ def read_files(
     options: FileOptions = _DEFAULTS,
     *,
     optional: Collection[str] = (),
+    verbatim: Collection[str] = (),
     progress: Callable[[int, int], object] | None = None,
 ) -> Iterator[Batch]:
     """The sources' records, with columns named as in `fields` and `optional`.
 
     `-` is standard input. Every file must have each of `fields` that is not also `optional`.
+    JSON numbers in the `verbatim` fields stay as written.
     `progress` is told the work done and its total.
     """
     parts = parts_of(sources)
@@ -85,7 +87,7 @@ def read_files(
                 yield from batch.columns.values()
 
     for part, size in zip(parts, sizes, strict=True):
-        for batch, share in _read(part, options, required, {*fields, *optional}):
+        for batch, share in _read(part, options, required, {*fields, *optional}, verbatim):
             yield replace(batch, rescan=rescan)
             if progress:
                 progress(done + round(share * size), total)
@@ -119,12 +121,16 @@ def open_bytes(path: Source) -> BinaryIO:
 
 
 def _read(
-    part: Part, options: FileOptions, required: set[str], wanted: Collection[str]
+    part: Part,
+    options: FileOptions,
+    required: set[str],
+    wanted: Collection[str],
+    verbatim: Collection[str] = (),
 ) -> Iterator[tuple[Batch, float]]:
     values = part.folder_values if isinstance(part, File) else {}
     places = locate({*required, *wanted}, list(values))
     with blamed_on(part):
-        table = _open(part, options, required - set(places))
+        table = _open(part, options, required - set(places), verbatim)
         constants = {
             field: list(values.values())[places[field][0]]
             for field in wanted
@@ -142,7 +148,9 @@ def _repeated(value: str | None, size: int) -> pa.Array:
     return pa.DictionaryArray.from_arrays(np.zeros(size, np.int32), pa.array([value], pa.string()))
 
 
-def _open(part: Part, options: FileOptions, fields: Collection[str]) -> Table:
+def _open(
+    part: Part, options: FileOptions, fields: Collection[str], verbatim: Collection[str] = ()
+) -> Table:
     """The readers are imported here, since each brings a library that is slow to load."""
     if isinstance(part, Location):
         from monitor.sources.files.queries import open_query
@@ -167,5 +175,5 @@ def _open(part: Part, options: FileOptions, fields: Collection[str]) -> Table:
             raise InputError(f"this is {what}")
     text = partial(part.text, options.encoding)
     if is_json(next(text(), ("", 0))[0]):
-        return JsonTable(text, fields)
+        return JsonTable(text, fields, verbatim)
     return DelimitedTable(text, options, fields)

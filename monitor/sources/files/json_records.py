@@ -23,19 +23,19 @@ _NAMED_FROM = 1000
 
 
 def is_json(head: str) -> bool:
-    return bool(_START.match(head, _start_of(head)))
+    return bool(_START.match(head, _past(_PREAMBLE, head, 0)))
 
 
-def _start_of(head: str) -> int:
-    preamble = _PREAMBLE.match(head)
-    return preamble.end() if preamble else 0
+def _past(filler: re.Pattern[str], text: str, start: int) -> int:
+    found = filler.match(text, start)
+    return found.end() if found else start
 
 
 class JsonTable:
-    def __init__(self, text: Text, fields: Collection[str]) -> None:
-        self._text = text
+    def __init__(self, text: Text, fields: Collection[str], verbatim: Collection[str]) -> None:
+        self._text, self._verbatim = text, verbatim
         head = next(text())[0]
-        self._start = _start_of(head)
+        self._start = _past(_PREAMBLE, head, 0)
         first_lines = head[self._start :].split("\n", 20)[:20]
         self._by_line = head[self._start] == "{" and (
             first_lines[0].rstrip().endswith("}")
@@ -61,7 +61,10 @@ class JsonTable:
             field: [self.names[i] for i in places.get(field, [])] or [field] for field in wanted
         }
         paths = {key for spellings in keys.values() for key in spellings}
-        decoder = (sagemaker.CaptureDecoder if self._captured else JsonDecoder)(paths)
+        verbatim = [key for field in self._verbatim for key in keys.get(field, ())]
+        decoder = (
+            sagemaker.CaptureDecoder(paths) if self._captured else JsonDecoder(paths, verbatim)
+        )
         unseen, empty = set(fields) - set(places), True
         for chunk, share in self._chunks():
             batch = decoder.decode(chunk) if self._by_line else _batch_of(chunk, paths)
@@ -103,12 +106,14 @@ class JsonTable:
             yield [line for line in lines if len(line) > 200 or line.strip(b" \t`")], share
 
     def _values(self) -> Iterator[tuple[list[Any], float]]:
-        decode = json.JSONDecoder(strict=False).raw_decode
+        decode = json.JSONDecoder(
+            strict=False, parse_float=str if self._verbatim else None
+        ).raw_decode
         text, line, in_array = "", 1, False
         for block, share in self._blocks():
             text += block
             values, at = [], 0
-            while (between := _BETWEEN.match(text, at)) and (at := between.end()) < len(text):
+            while (at := _past(_BETWEEN, text, at)) < len(text):
                 if text[at] == ("]" if in_array else "["):
                     in_array, at = not in_array, at + 1
                     continue

@@ -41,7 +41,8 @@ class RecordCutter:
         while (quote := lines.find(b'"', start)) >= 0:
             line = max(lines.rfind(b"\n", start, quote) + 1, start)
             records.append(lines[start:line])
-            if record := self._record.match(lines, line):
+            record = self._record.match(lines, line)
+            if record:
                 spaced = b' "' in record[0]
                 records.append(self._cell.sub(rb"\1\2\3", record[0]) if spaced else record[0])
                 start = record.end()
