@@ -46,6 +46,8 @@ class TimeReader:
     """
 
     def __init__(self, timezone: str = "UTC", format: str | None = None, stream: bool = False):
+        self.used_zone = False
+        """Whether the last column held a time that depends on `timezone`."""
         self._timezone = timezone
         self._format = format
         self._stream = stream
@@ -64,7 +66,8 @@ class TimeReader:
     ) -> Floats:
         """NaN where unreadable. `rescan` yields the first column of the whole input once more."""
         seconds, local = self._parse(columns[0] if len(columns) == 1 else _joined(columns), rescan)
-        if self._timezone == "UTC" or not local.any():
+        self.used_zone = bool(local.any() and np.isfinite(seconds[local]).any())
+        if self._timezone == "UTC" or not self.used_zone:
             return seconds
         return self._from_wall_clock(seconds, local, arrived)
 
