@@ -28,11 +28,13 @@ _SET_TIMEOUTS = f"""
 class Database:
     """Any thread may use it. Whatever keeps it from answering raises StoreUnavailableError."""
 
-    def __init__(self, url: str, *, create: bool = True) -> None:
+    def __init__(self, url: str, *, create: bool = True, migrate: bool = True) -> None:
+        """Without `migrate`, an older format is left as it is, for a daemon that still uses it."""
         self.is_sqlite = url.startswith("sqlite:")
-        self.engine = _sqlite(sa.make_url(url), create) if self.is_sqlite else _postgresql(url)
+        self.path = Path(sa.make_url(url).database or "") if self.is_sqlite else None
+        self.engine = _sqlite(url, self.path, create) if self.path else _postgresql(url)
         try:
-            self._migrate()
+            self._check_format(migrate)
         except Exception:
             self.close()
             raise
@@ -78,23 +80,30 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _migrate(self) -> None:
+    def _check_format(self, migrate: bool) -> None:
         known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
         with self.reading() as connection:
             found = _schema_version(connection)
-        if found == known[-1]:
-            return
+        if found is not None and found < known[0]:
+            raise InputError(
+                f"store: its format ({found}) is from before the first release; start a new store."
+                " This one was not changed"
+            )
         if found is not None and found not in known:
             raise InputError(
                 f"store: its format ({found}) is from a newer fairmon, and this one reads up to"
                 f" {known[-1]}; upgrade fairmon. The store was not changed"
             )
+        if migrate and found != known[-1]:
+            self._migrate(is_new=found is None)
+
+    def _migrate(self, is_new: bool) -> None:
         # Alembic takes a third of a second to import, and is rarely needed.
         from alembic import command, config
 
         with self.transaction() as connection:
             if not self.is_sqlite:
-                if found is None:
+                if is_new:
                     _require_unicode(connection)
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             alembic = config.Config(attributes={"connection": connection})
@@ -119,8 +128,7 @@ def _require_unicode(connection: Connection) -> None:
         )
 
 
-def _sqlite(url: sa.URL, create: bool) -> sa.Engine:
-    path = Path(url.database or "")
+def _sqlite(url: str, path: Path, create: bool) -> sa.Engine:
     if not path.is_file():
         if not create:
             raise InputError(f"store: {path} does not exist; `fairmon run` or `backfill` makes it")

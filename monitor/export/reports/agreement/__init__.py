@@ -1,1 +1,0 @@
-"""Agreement between raters as a document."""
