@@ -34,8 +34,9 @@ def rows(folder, size):
         bodies = [
             b"[" + b",".join(messages[at : at + each]) + b"]" for at in range(0, len(frame), each)
         ]
-        (own := folder / f"{each}-{clients}").mkdir()
-        with Fairmon(own, {"models": [MODEL], "evaluate_every": "15s"}) as daemon:
+        place = folder / f"{each}-{clients}"
+        place.mkdir()
+        with Fairmon(place, {"models": [MODEL], "evaluate_every": "15s"}) as daemon:
             start = time.perf_counter()
             asyncio.run(post_all(daemon.address, bodies, clients))
             rate = len(frame) / (time.perf_counter() - start)

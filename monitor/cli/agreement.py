@@ -1,13 +1,14 @@
 """`fairmon agreement`."""
 
 import csv
-from pathlib import Path
+import shlex
 from typing import Annotated, Literal
 
 import typer
 
 from monitor.cli.options import Format, FormatOption, HtmlOption
-from monitor.cli.reading import FileFlags, with_file_flags
+from monitor.cli.overwriting import refuse_overwriting
+from monitor.cli.reading import FileFlags, QueryOption, locations, with_file_flags
 
 app = typer.Typer()
 
@@ -15,7 +16,9 @@ app = typer.Typer()
 @app.command()
 @with_file_flags
 def agreement(
-    file: Annotated[Path, typer.Argument(help="The ratings; - is standard input.")],
+    file: Annotated[
+        str, typer.Argument(help="The ratings: a file, a URL, or - for standard input.")
+    ],
     subject: Annotated[
         str | None, typer.Option(help="The column that says who or what was rated.")
     ] = None,
@@ -36,6 +39,12 @@ def agreement(
         str | None,
         typer.Option(help="The categories from lowest to highest, as a,b,c, for weighted kappa."),
     ] = None,
+    counts: Annotated[
+        bool,
+        typer.Option(
+            "--counts", help="Each column is a category, and each cell a number of raters."
+        ),
+    ] = False,
     missing: Annotated[
         Literal["all", "complete", "mean"],
         typer.Option(help="Use all ratings, only complete cases, or a rater's mean for a gap."),
@@ -44,6 +53,7 @@ def agreement(
         int, typer.Option(metavar="DRAWS", help="Add intervals from resampling subjects.")
     ] = 0,
     seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
+    query: QueryOption = None,
     output: FormatOption = Format.TABLE,
     html: HtmlOption = None,
     *,
@@ -51,23 +61,45 @@ def agreement(
 ) -> None:
     """Measure how well raters agree: ICC and kappa."""
     from monitor.export.rendering.output import emit
-    from monitor.export.reports.agreement.report import document
+    from monitor.export.reports.agreement import document
     from monitor.rating.agreement import agreement as measure
 
+    [source] = locations([file], query)
+    refuse_overwriting({"--html": html}, [source.path])
     result = measure(
-        file,
+        source,
         subject=subject,
         rater=rater,
         score=score,
         raters=_listed(raters),
         categories=categories,
         order=_listed(order),
+        counts=counts,
         missing=missing,
         bootstrap=bootstrap,
         seed=seed,
         files=file_flags.options(),
     )
-    emit(output, html, lambda: result, lambda drawn: document(result, file.name, drawn))
+    flags: dict[str, object] = {
+        "subject": subject,
+        "rater": rater,
+        "score": score,
+        "raters": raters,
+    }
+    flags |= {
+        "order": order,
+        "missing": missing,
+        "bootstrap": bootstrap,
+        "seed": seed,
+        **vars(file_flags),
+    }
+    words = [
+        f"--{name.replace('_', '-')} {shlex.quote(str(value))}"
+        for name, value in flags.items()
+        if value
+    ]
+    options = " ".join(words + ["--categories"] * categories + ["--counts"] * counts)
+    emit(output, html, lambda: result, lambda _: document(result, source.name, options))
 
 
 def _listed(names: str | None) -> list[str]:

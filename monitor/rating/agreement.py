@@ -4,18 +4,20 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from monitor.config.arguments import check_seed, text, texts
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 from monitor.rating import estimates
 from monitor.rating.cells import quoted
-from monitor.rating.layout import Layout
-from monitor.rating.loading import Source, load
+from monitor.rating.layout import RatingsLayout
+from monitor.rating.loading import RatingsSource, load
 from monitor.rating.ratings import Gaps, Missing, Ratings, treat_missing
 from monitor.rating.result import Agreement, AnovaRow, Rater
 from monitor.stats import anova, icc
 from monitor.stats.anova import Anova, RaterEffects, Term
+from monitor.stats.icc import Icc
 
 DRAWS = range(100, 100_001)
 MAX_RATING = 1e60
@@ -23,7 +25,7 @@ MAX_RATING = 1e60
 
 
 def agreement(
-    ratings: Source,
+    ratings: RatingsSource,
     *,
     subject: str | None = None,
     rater: str | None = None,
@@ -31,6 +33,7 @@ def agreement(
     raters: Sequence[str] = (),
     categories: bool = False,
     order: Sequence[str] = (),
+    counts: bool = False,
     missing: Missing = "all",
     bootstrap: int = 0,
     seed: int = 0,
@@ -41,8 +44,9 @@ def agreement(
     `ratings` is a path, a data frame, a mapping of columns or an array, with a row for each
     subject and a column for each rater, or for each of `raters`. With `rater` and `score`, it has
     a row for each rating. `categories` reads numbers as names; `order` lists categories from
-    lowest to highest. `missing` uses `all` the ratings, only `complete` cases, or each rater's
-    `mean` for what lacks. `bootstrap` is a number of draws. Bad input raises InputError.
+    lowest to highest. With `counts`, each column is a category and each cell a number of raters.
+    `missing` uses `all` the ratings, only `complete` cases, or each rater's `mean` for what lacks.
+    `bootstrap` is a number of draws. Bad input raises InputError.
 
     >>> result = agreement({"model": [1, 2, 3, 4], "reviewer": [3, 4, 5, 6]})
     >>> round(result.icc["ICC(2,1)"].value, 4), result.raters[1].offset_from_first
@@ -51,13 +55,14 @@ def agreement(
     if bootstrap and bootstrap not in DRAWS:
         raise InputError(f"--bootstrap takes from {DRAWS[0]} to {DRAWS[-1]:,} draws")
     check_seed(seed)
-    layout = Layout(
+    layout = RatingsLayout(
         text(subject),
         text(rater),
         text(score),
         tuple(texts(raters)),
         categories,
         tuple(texts(order)),
+        counts,
     )
     given = load(ratings, layout, files or FileOptions())
     _check_comparable(given)
@@ -75,7 +80,8 @@ def agreement(
 
     real = given if gaps.imputed_ratings else used  # a mean is no category
     kappas, chosen = {}, None
-    if scale := estimates.scale_of(real, ordered=bool(layout.order)):
+    scale = estimates.scale_of(real, ordered=bool(layout.order))
+    if scale:
         kappas = estimates.kappas(real.design, scale)
         if bootstrap:
             kappas = estimates.bootstrap_kappas(real.design, scale, kappas, bootstrap, seed)
@@ -83,6 +89,7 @@ def agreement(
         chosen = dict(zip(scale.names, tally.tolist(), strict=True))
 
     return Agreement(
+        quote=_to_quote(iccs, scale),
         icc=iccs,
         kappa=kappas.pop(estimates.UNWEIGHTED, None),
         weighted_kappa=kappas or None,
@@ -94,7 +101,7 @@ def agreement(
         categories=chosen,
         missing=gaps,
         bootstrap=bootstrap,
-        notes=[*given.notes, *_notes(gaps, table, effects)],
+        notes=[*given.notes, *_strangers(given), *_notes(gaps, table, effects)],
     )
 
 
@@ -102,7 +109,7 @@ def _check_comparable(ratings: Ratings) -> None:
     design, values = ratings.design, ratings.values
     if not len(values):
         raise InputError("there are no ratings")
-    if design.raters < 2:
+    if len(ratings.raters) == 1:
         raise InputError(
             f"there is only one rater, {quoted(ratings.raters[0])}: agreement needs at least two"
         )
@@ -119,6 +126,29 @@ def _check_comparable(ratings: Ratings) -> None:
         )
 
 
+def _to_quote(iccs: dict[str, Icc] | None, scale: estimates.Scale | None) -> str:
+    """Of the ICCs, the one for a single rating in which a rater's offset is disagreement."""
+    if scale and (iccs is None or len(scale.names) == 2):
+        return "quadratic" if "quadratic" in scale.credits else "kappa"
+    return "ICC(2,1)" if iccs and iccs["ICC(2,1)"].value is not None else "ICC(1,1)"
+
+
+def _strangers(ratings: Ratings) -> Iterator[str]:
+    """Raters who write the categories in words of their own seem to disagree with everybody."""
+    if not (ratings.categories and ratings.raters):
+        return
+    kinds = len(ratings.categories)
+    pairs = pd.unique(ratings.design.rater * kinds + ratings.values.astype(np.intp))
+    rater, category = np.divmod(pairs, kinds)
+    shared = np.bincount(rater, np.bincount(category)[category] > 1)
+    strangers = np.flatnonzero((shared == 0) & (np.bincount(rater) > 1))
+    if len(strangers):
+        cause = f"{quoted(ratings.raters[strangers[-1]])} shares no category with another rater"
+        if not shared.any():
+            raise InputError(f"{cause}: give all raters the same names for the categories")
+        yield f"{cause}. If that is a matter of spelling, correct it: it counts as disagreement."
+
+
 def _check_subjects_differ(table: Anova) -> None:
     if table.residual.df and not (table.subjects.sum_of_squares or table.residual.sum_of_squares):
         raise InputError(
@@ -129,11 +159,11 @@ def _check_subjects_differ(table: Anova) -> None:
 
 def _rows(table: Anova) -> list[AnovaRow]:
     def row(source: str, term: Term, error: Term | None = None) -> AnovaRow:
-        test = icc.f_test(term, error) if error else (None, None)
+        f, p_value = icc.f_test(term, error) if error else (None, None)
         variance = (term.mean_square - (error.mean_square if error else 0)) / term.replicates
         mean_square = _defined(term.mean_square)
         return AnovaRow(
-            source, term.sum_of_squares, term.df, mean_square, *test, _defined(variance)
+            source, term.sum_of_squares, term.df, mean_square, f, p_value, _defined(variance)
         )
 
     return [
@@ -145,6 +175,8 @@ def _rows(table: Anova) -> list[AnovaRow]:
 
 
 def _raters(ratings: Ratings, effects: RaterEffects | None) -> list[Rater]:
+    if not ratings.raters:
+        return []
     counts = ratings.design.per_rater.tolist()
     if effects is None:
         return [Rater(*each) for each in zip(ratings.raters, counts, strict=True)]

@@ -8,24 +8,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.counting.parsing.numbers import is_numeric, is_text, to_numbers
-from monitor.counting.parsing.values import MISSING, categorize, key_of, label_of
+from monitor.counting.parsing.values import BLANKS, MISSING, categorize, key_of, label_of
 from monitor.errors import InputError
 from monitor.stats.anova import Codes
 from monitor.stats.arrays import Floats
 
 MAX_CATEGORIES = 1000
-NO_RATING = MISSING - {"unknown"}
-"""A rater may well answer "unknown"."""
+_NO_RATING = (BLANKS - {"unknown"}) | {mark for mark in MISSING if mark.startswith(tuple("([<#"))}
+"""What programs write. A rater may well answer "unknown" or "not stated"."""
+_TRUTH_VALUES = {"false": "0", "true": "1"}
 _TIDY = r"^[\w/:#-]+$"
 
 
-class Cells(NamedTuple):
+class RatingCells(NamedTuple):
     columns: list[Floats]
     """Numbers, or indices into `categories`. NaN is no rating."""
     categories: list[str] | None = None
 
 
-def read_cells(columns: Mapping[str, pa.Array], categorical: bool, order: Sequence[str]) -> Cells:
+def read_cells(
+    columns: Mapping[str, pa.Array], categorical: bool, order: Sequence[str]
+) -> RatingCells:
     """Categories if asked for, or if no cell is a number."""
     if order or categorical:
         return _categories(columns, order)
@@ -35,15 +38,22 @@ def read_cells(columns: Mapping[str, pa.Array], categorical: bool, order: Sequen
         numbers = {name: _percentages(column) for name, column in columns.items()}
     if _all_blank(numbers):
         return _categories(columns, order)
+    binary = all(np.isin(values[~np.isnan(values)], (0, 1)).all() for values in numbers.values())
     for name, column in columns.items():
-        if (row := first_text(column, numbers[name])) is not None:
+        row = first_text(column, numbers[name])
+        if row is not None and binary:  # one rater writes True where another writes 1
+            codes, labels = categorize(column)
+            column = pa.array(list(map(_category_key, labels)), pa.string()).take(codes)
+            numbers[name] = to_numbers(column)
+            row = first_text(column, numbers[name])
+        if row is not None:
             raise InputError(
                 f"'{name}' holds {quoted(column[row].as_py())} in row {row + 1:,} of the ratings,"
                 " which is no number. Correct it, or leave the cell empty if there is no rating;"
                 " if the ratings are categories, add --categories; if the column is no rater,"
                 " name the raters with --raters, or give --rater and --score for a row a rating"
             )
-    return Cells(list(numbers.values()))
+    return RatingCells(list(numbers.values()))
 
 
 def first_text(column: pa.Array, numbers: Floats) -> int | None:
@@ -52,7 +62,7 @@ def first_text(column: pa.Array, numbers: Floats) -> int | None:
     if len(unread) == column.null_count:
         return None
     codes, labels = categorize(column.take(unread))
-    written = np.array([key_of(label) not in NO_RATING for label in labels])[codes]
+    written = np.array([key_of(label) not in _NO_RATING for label in labels])[codes]
     return int(unread[written.argmax()]) if written.any() else None
 
 
@@ -90,18 +100,24 @@ def _percentages(column: pa.Array) -> Floats:
     return to_numbers(pa.array([label.removesuffix("%") for label in labels], pa.string()))[codes]
 
 
-def _categories(columns: Mapping[str, pa.Array], order: Sequence[str]) -> Cells:
+def _category_key(label: str) -> str:
+    key = key_of(label)
+    return _TRUTH_VALUES.get(key, key)
+
+
+def _categories(columns: Mapping[str, pa.Array], order: Sequence[str]) -> RatingCells:
     # Adding zero turns -0.0, which rounding leaves, into 0.
     read = {
         name: categorize(pc.add(column, 0) if pa.types.is_floating(column.type) else column)
         for name, column in columns.items()
     }
-    names = {key_of(name): label_of(name) for name in order}
+    names = {_category_key(name): label_of(name) for name in order}
     if len(names) < len(order):
         raise InputError("--order names a category twice")
     for column, (_, labels) in read.items():
         for label in labels:
-            if (key := key_of(label)) in names or key in NO_RATING:
+            key = _category_key(label)
+            if key in names or key in _NO_RATING:
                 continue
             if order:
                 raise InputError(f"'{column}' holds {quoted(label)}, which --order does not list")
@@ -114,7 +130,7 @@ def _categories(columns: Mapping[str, pa.Array], order: Sequence[str]) -> Cells:
     keys = list(names) if order else sorted(names)
     index = {key: float(place) for place, key in enumerate(keys)}
     values = [
-        np.array([index.get(key_of(label), np.nan) for label in labels])[codes]
+        np.array([index.get(_category_key(label), np.nan) for label in labels])[codes]
         for codes, labels in read.values()
     ]
-    return Cells(values, [names[key] for key in keys])
+    return RatingCells(values, [names[key] for key in keys])

@@ -28,6 +28,7 @@ class Scale(NamedTuple):
     codes: Codes
     names: list[str]
     credits: dict[str, Floats]
+    raters_known: bool
 
 
 def scale_of(ratings: Ratings, ordered: bool) -> Scale | None:
@@ -46,11 +47,11 @@ def scale_of(ratings: Ratings, ordered: bool) -> Scale | None:
     if positions is not None and len(names) > 2:
         credits["linear"] = kappa.credit_by_distance(positions, 1)
         credits["quadratic"] = kappa.credit_by_distance(positions, 2)
-    return Scale(codes, names, credits)
+    return Scale(codes, names, credits, bool(ratings.raters))
 
 
 def kappas(design: Design, scale: Scale) -> dict[str, Kappa]:
-    if design.raters > 2:
+    if design.raters > 2 or not scale.raters_known:
         found = kappa.fleiss(design, scale.codes, list(scale.credits.values()))
     else:
         first, kinds = design.bounds[:-1][design.per_subject == 2], len(scale.names)

@@ -14,8 +14,10 @@ from monitor.rating.cells import identify, quoted, read_cells
 from monitor.rating.ratings import Ratings, full_design
 from monitor.rating.roles import (
     LONG_HINT,
-    Columns,
+    MAX_COUNTED,
+    NamedColumns,
     check_categories_are_shared,
+    counts_warning,
     is_summary,
     only_subject,
     subject_column,
@@ -25,7 +27,7 @@ from monitor.stats.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Layout:
+class RatingsLayout:
     """Which columns hold what."""
 
     subject: str | None = None
@@ -34,12 +36,16 @@ class Layout:
     raters: Sequence[str] = ()
     categories: bool = False
     order: Sequence[str] = ()
+    counts: bool = False
+    """Each column is a category, and each cell the number of raters who chose it."""
 
     def __post_init__(self) -> None:
         if (self.rater is None) != (self.score is None):
             raise InputError("--rater and --score go together: they read a row for each rating")
         if self.rater is not None and self.raters:
             raise InputError("--raters reads a column for each rater: leave out --rater, --score")
+        if self.counts and (self.rater is not None or self.raters):
+            raise InputError("--counts reads a column for each category: leave out the raters")
         if len({key_of(name) for name in self.named}) < len(self.named):
             raise InputError("a column is named twice among the subject, the raters and the score")
 
@@ -55,12 +61,12 @@ class Layout:
         taken = {key_of(name) for name in self.named}
         return self.named + [name for name in dict.fromkeys(present) if key_of(name) not in taken]
 
-    def ratings(self, columns: Columns) -> Ratings:
+    def ratings(self, columns: NamedColumns) -> Ratings:
         if self.rater is not None and self.score is not None:
             return self._long(columns, self.rater, self.score)
         return self._wide(columns)
 
-    def _wide(self, columns: Columns) -> Ratings:
+    def _wide(self, columns: NamedColumns) -> Ratings:
         subject, notes = self.subject, []
         if not self.raters:
             aside = [name for name in columns if name != subject and is_summary(name)]
@@ -73,17 +79,25 @@ class Layout:
         rated = {name: column for name, column in columns.items() if name != subject}
         if not rated:
             raise InputError("there is no column of ratings")
-        values, categories = read_cells(rated, self.categories, self.order)
-        if categories and not (self.raters or self.order):
+        as_written = (False, ()) if self.counts else (self.categories, self.order)
+        values, categories = read_cells(rated, *as_written)
+        if categories and not (self.raters or self.order or self.counts):
             check_categories_are_shared(dict(zip(rated, values, strict=True)))
         table = np.column_stack(values)
         if subject is not None:
             _check_once_each(subject, columns[subject], table)
-        ratings = from_table(table, list(rated))
-        ratings = replace(ratings, categories=categories, notes=(*notes, *ratings.notes))
+        if self.counts:
+            if categories:
+                raise InputError("--counts needs a number of raters in each cell, not text")
+            ratings = _from_counts(table, list(rated), self.order)
+        else:
+            if not (categories or self.raters):
+                notes += filter(None, [counts_warning(table)])
+            ratings = replace(from_table(table, list(rated)), categories=categories)
+        ratings = replace(ratings, notes=(*notes, *ratings.notes))
         return ratings if subject == self.subject else _with_subject_note(ratings, subject)
 
-    def _long(self, columns: Columns, rater: str, score: str) -> Ratings:
+    def _long(self, columns: NamedColumns, rater: str, score: str) -> Ratings:
         subject = self.subject or only_subject([n for n in columns if n not in (rater, score)])
         (values,), categories = read_cells({score: columns[score]}, self.categories, self.order)
         rows = np.flatnonzero(~np.isnan(values))
@@ -126,6 +140,23 @@ def from_table(table: Floats, raters: Sequence[str]) -> Ratings:
     return Ratings(design, table[rated], names, notes=tuple(notes))
 
 
+def _from_counts(table: Floats, categories: list[str], order: Sequence[str]) -> Ratings:
+    """One rating for each that is counted. Who gave it is not known, so there are no raters."""
+    if order:
+        places = {key_of(name): place for place, name in enumerate(categories)}
+        if sorted(map(key_of, order)) != sorted(places):
+            raise InputError("with --counts, --order lists each column of counts once")
+        table, categories = table[:, [places[key_of(name)] for name in order]], list(order)
+    counts = np.nan_to_num(table)
+    if counts.min() < 0 or (counts % 1).any() or counts.sum() > MAX_COUNTED:
+        raise InputError(f"--counts takes whole numbers from 0, and at most {MAX_COUNTED:,} in all")
+    cells = counts.astype(np.intp)
+    sizes = cells.sum(axis=1)[cells.any(axis=1)]
+    values = np.tile(np.arange(len(categories), dtype=float), len(cells)).repeat(cells.ravel())
+    seats = np.arange(len(values)) - (sizes.cumsum() - sizes).repeat(sizes)
+    return Ratings(Design(sizes, seats, int(sizes.max(initial=0))), values, [], categories)
+
+
 def _with_subject_note(ratings: Ratings, subject: str | None) -> Ratings:
     note = f"{quoted(subject)} is taken to name the subjects."
     return replace(ratings, notes=(note, *ratings.notes))
@@ -143,7 +174,7 @@ def _raters_in_order(name: str, column: pa.Array, rows: Codes) -> tuple[Codes, l
     """Each row's rater and the raters' names, numbered as they first appear."""
     codes, found = pd.factorize(_named_in(name, column, rows))
     firsts = np.maximum.accumulate(codes).searchsorted(np.arange(len(found)))
-    return codes, [label_of(str(own)) for own in column.take(rows[firsts]).to_pylist()]
+    return codes, [label_of(str(rater)) for rater in column.take(rows[firsts]).to_pylist()]
 
 
 def _check_once_each(name: str, column: pa.Array, table: Floats) -> None:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,16 +10,21 @@ import pandas as pd
 import pyarrow as pa
 
 from monitor.config.reading import FileOptions
-from monitor.counting.parsing.numbers import to_numbers
 from monitor.errors import InputError
-from monitor.rating.layout import Layout, from_table
+from monitor.rating.layout import RatingsLayout, from_table
 from monitor.rating.ratings import Ratings
 from monitor.sources.batch import Batch
-from monitor.sources.files import column_names, read_files
+from monitor.sources.files import Location, column_names, read_files
 from monitor.sources.frames import read_frame
 
-Source: TypeAlias = (
-    str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | np.ndarray[Any, Any] | Sequence[Any]
+RatingsSource: TypeAlias = (
+    str
+    | os.PathLike[str]
+    | Location
+    | pd.DataFrame
+    | Mapping[str, Any]
+    | np.ndarray[Any, Any]
+    | Sequence[Any]
 )
 
 _CAUSES = {
@@ -30,30 +34,18 @@ _CAUSES = {
 }
 
 
-def load(source: Source, layout: Layout, options: FileOptions) -> Ratings:
+def load(source: RatingsSource, layout: RatingsLayout, options: FileOptions) -> Ratings:
     if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        names = column_names(path, options)
-        if not layout.named and options.header_row is None:
-            _check_header(path, names)
-        fields = layout.fields(names)
-        return _ratings(read_files([path], fields, options), fields, layout)
-    if _is_plain_table(source) and layout == Layout():
+        source = Location(os.fspath(source))
+    if isinstance(source, Location):
+        fields = layout.fields(column_names(source, options))
+        return _ratings(read_files([source], fields, options), fields, layout)
+    if _is_plain_table(source) and layout == RatingsLayout():
         table = np.ma.filled(np.ma.asarray(source, np.float64), np.nan)
         return from_table(np.asarray(table), _numbered(table.shape[1]))
     frame = _frame(source)
     fields = layout.fields(frame.columns.tolist())
     return _ratings(read_frame(frame, fields), fields, layout)
-
-
-def _check_header(path: Path, names: list[str]) -> None:
-    """Without a header, the first subject's ratings would pass for the names of raters."""
-    numbers = to_numbers(pa.array(names, pa.string()))
-    if len(names) and not np.isnan(numbers).any() and (np.diff(numbers) != 1).any():
-        raise InputError(
-            f"{path} starts with numbers: add a row that names the raters"
-            " or, if these are their names, pass --header-row 1"
-        )
 
 
 def _is_plain_table(source: object) -> bool:
@@ -75,7 +67,7 @@ def _frame(source: Any) -> pd.DataFrame:
     return frame if names == given else frame.set_axis(names, axis="columns")
 
 
-def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: Layout) -> Ratings:
+def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: RatingsLayout) -> Ratings:
     parts: dict[str, list[pa.Array]] = {field: [] for field in fields}
     rows = totals = 0
     for batch in batches:
@@ -85,7 +77,9 @@ def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: Layout) ->
                 raise InputError(f"row {rows + row + 1:,} of the ratings {cause}")
         rows, totals = rows + batch.size, totals + len(batch.unreadable)
         for field in fields:
-            parts[field].append(batch.columns.get(field, pa.nulls(batch.size)))
+            column = batch.columns.get(field, pa.nulls(batch.size))
+            encoded = pa.types.is_dictionary(column.type)
+            parts[field].append(column.dictionary_decode() if encoded else column)
     if not rows:
         raise InputError("there are no ratings")
     ratings = layout.ratings({field: _joined(arrays) for field, arrays in parts.items()})

@@ -19,6 +19,7 @@ class Ratings:
     values: Floats
     """Numbers, or indices into `categories`."""
     raters: list[str]
+    """Empty for a table of counts, which does not say who gave a rating."""
     categories: list[str] | None = None
     notes: tuple[str, ...] = ()
     """What the reader had to decide or leave out."""
@@ -40,6 +41,8 @@ def treat_missing(ratings: Ratings, method: Missing) -> tuple[Ratings, Gaps]:
     if method not in ("all", "complete", "mean"):
         raise InputError(f"missing: '{method}' is none of all, complete and mean")
     design = ratings.design
+    if not ratings.raters:
+        return ratings, Gaps("all", 0, 0)
     incomplete = design.per_subject < design.raters
     gaps = Gaps(method, design.empty_cells, int(incomplete.sum()))
     if method == "all" or not gaps.ratings:

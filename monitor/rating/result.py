@@ -32,6 +32,8 @@ class Rater:
 
 @dataclass(frozen=True)
 class Agreement:
+    quote: str
+    """The coefficient that suits these ratings: a form of the ICC, `kappa` or `quadratic`."""
     icc: dict[str, Icc] | None
     """By form, such as `ICC(2,1)`. None for categories."""
     kappa: Kappa | None

@@ -14,7 +14,7 @@ from monitor.errors import InputError
 from monitor.rating.cells import first_text, identify, quoted
 from monitor.stats.arrays import Floats
 
-Columns = Mapping[str, pa.Array]
+NamedColumns = Mapping[str, pa.Array]
 
 _SUMMARY = re.compile(r"(mean|average|avg|median|total|sum|sd|diff(erence)?|comment|note)s?:?")
 _SUBJECT_NAME = re.compile(
@@ -22,7 +22,13 @@ _SUBJECT_NAME = re.compile(
     r"|decision|essay|sample|record|row)s?[ _.-]?(id|no|nr|number|name)?"
     r"|(.*[ _.-])?id|index|name|no|nr|number|#|unnamed: \d+|"
 )
-_LONGEST_SCALE = 10
+_RATER_NAME = re.compile(
+    r"model|rater|judge|review|annotator|coder|observer|reader|grader|expert|human|score|rating"
+)
+_FOLLOWS = 0.7
+"""A column that is correlated with the others this much is no list of ids."""
+MAX_COUNTED = 20_000_000
+"""The most ratings that a table of counts may stand for."""
 LONG_HINT = "if each row is one rating, give --subject, --rater and --score"
 
 
@@ -31,7 +37,7 @@ def is_summary(name: str) -> bool:
     return bool(_SUMMARY.fullmatch(key_of(name)))
 
 
-def subject_column(columns: Columns) -> str | None:
+def subject_column(columns: NamedColumns) -> str | None:
     """The column that names the subjects, if any. Ids taken for ratings would ruin the result."""
     named = [name for name in columns if _SUBJECT_NAME.fullmatch(key_of(name))]
     if len(named) > 1:
@@ -39,34 +45,80 @@ def subject_column(columns: Columns) -> str | None:
             f"{quoted(named[0])} and {quoted(named[1])} both look like names of subjects:"
             f" name the raters' columns with --raters or, {LONG_HINT}"
         )
-    if named or len(columns) < 3:
-        return named[0] if named else None
+    if named:
+        return named[0]
     (first, column), *others = columns.items()
-    if len(column) < 3 or identify(column)[1] < len(column):
+    if len(column) < 3 or not others:
         return None
-    numbers = to_numbers(column)
-    rest = np.concatenate([to_numbers(other) for _, other in others])
-    rest = rest[~np.isnan(rest)]
-    if np.isnan(numbers).all() and first_text(column, numbers) is not None:
+    numbers = {name: to_numbers(column) for name, column in columns.items()}
+    is_text = np.isnan(numbers[first]).all() and first_text(column, numbers[first]) is not None
+    if is_text and len(others) > 1 and identify(column)[1] == len(column):
         spellings = {str(name) for name in column.to_pylist()}
-        shared = any(str(cell) in spellings for cell in others[0][1].to_pylist())
-        return None if shared else first
-    counts_rows = len(numbers) > _LONGEST_SCALE and bool((np.diff(numbers) == 1).all())
-    apart = len(rest) > 0 and numbers.min() - rest.max() > np.ptp(rest)
-    if (numbers % 1 == 0).all() and (counts_rows or apart):
+        if not any(str(cell) in spellings for cell in others[0][1].to_pylist()):
+            return first
+    for name, values in numbers.items():
+        if _are_distinct_whole_numbers(values) and not _RATER_NAME.search(key_of(name)):
+            rest = np.column_stack([numbers[other] for other in numbers if other != name])
+            if _may_be_ids(values, rest, stands_first=name == first):
+                raise InputError(
+                    f"{quoted(name)} may number the subjects or hold ratings:"
+                    " name it with --subject, or name the raters with --raters"
+                )
+    return None
+
+
+def _are_distinct_whole_numbers(values: Floats) -> bool:
+    return all(
+        not (part % 1 != 0).any() and len(np.unique(part)) == len(part)
+        for part in (values[:100], values)  # nearly every rater's column fails within the first
+    )
+
+
+def _may_be_ids(values: Floats, rest: Floats, stands_first: bool) -> bool:
+    """Whether it counts the rows, lies far from the ratings, or is orderly and unlike them."""
+    rated = ~np.isnan(rest).all(axis=1)
+    if not rated.any():
+        return False
+    steps = np.diff(values)
+    if rest.shape[1] > 1:
+        counts_rows = (steps == 1).all() and not (np.diff(rest, axis=0) == 1).all(axis=0).any()
+        if counts_rows or values.min() - np.nanmax(rest) > np.nanmax(rest) - np.nanmin(rest):
+            return True
+    # In rankings every column holds each number once, so there that is no sign.
+    ranks = _are_distinct_whole_numbers(rest[:, 0]) and np.ptp(rest[:, 0]) == len(values) - 1
+    orderly = (steps > 0).all() or (np.ptp(values) == len(values) - 1 and not ranks)
+    if not (stands_first and orderly and len(values) >= 5):
+        return False
+    means = np.nanmean(rest[rated], axis=1)
+    return bool(np.ptp(means) and np.corrcoef(values[rated], means)[0, 1] < _FOLLOWS)
+
+
+def counts_warning(table: Floats) -> str | None:
+    """Stops at a table that counts each category's raters, and warns of one that may."""
+    if len(table) < 3 or table.shape[1] < 2 or (table[:100] % 1 > 0).any():
+        return None
+    counts = np.nan_to_num(table)
+    if counts.min() < 0 or counts.max() > MAX_COUNTED or (counts % 1).any():
+        return None
+    totals, spread = counts.sum(axis=1), counts.var(axis=0).sum()
+    advice = "if each cell counts the raters who chose its column, add --counts"
+    if spread and totals.min() == totals.max() > 1:
         raise InputError(
-            f"{quoted(first)} may number the subjects or hold ratings:"
-            " name it with --subject, or name the raters with --raters"
+            f"every row adds up to {totals[0]:,.0f}: {advice}; if the columns are raters, name"
+            " them with --raters"
         )
+    # Raters who agree at all make the totals vary more than their columns do, not less.
+    if totals.var() < spread / 2 and (table == 0).any():
+        return f"The rows add up to much the same: {advice}."
     return None
 
 
 def check_categories_are_shared(chosen: Mapping[str, Floats]) -> None:
     """From each column's categories as numbers. A stranger among raters would sink any kappa."""
-    used = {name: np.unique(own[~np.isnan(own)]).tolist() for name, own in chosen.items()}
+    used = {name: np.unique(codes[~np.isnan(codes)]).tolist() for name, codes in chosen.items()}
     users = Counter(chain.from_iterable(used.values()))
-    for name, own in reversed(used.items()):
-        if 0 < len(own) < len(users) and all(users[category] == 1 for category in own):
+    for name, categories in reversed(used.items()):
+        if 0 < len(categories) < len(users) and all(users[code] == 1 for code in categories):
             raise InputError(
                 f"{quoted(name)} shares no category with another column: give all raters the same"
                 " names for the categories, or name the raters' columns with --raters"

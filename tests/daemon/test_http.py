@@ -78,7 +78,8 @@ def test_names_stay_text_and_what_is_undefined_is_left_out(daemon, page, promtoo
 
 def test_an_answered_post_survives_kill_9_and_its_retry_counts_once(daemon):
     lines = [
-        json.dumps(own | {"id": number}) for number, own in enumerate(decisions(age=1, R=(3, 10)))
+        json.dumps(record | {"id": number})
+        for number, record in enumerate(decisions(age=1, R=(3, 10)))
     ]
     body = gzip.compress("\n".join([*lines, "{oops"]).encode())
 
@@ -141,8 +142,11 @@ def test_sigterm_exits_cleanly_and_the_log_is_json_without_records(daemon):
 
 def test_rejected_records_are_listed_by_position(daemon, fairmon):
     daemon.post([*decisions(R=(1, 1)), {"ts": time.time(), "group": "A", "n": 1}])
-    (own,) = fairmon("rejected", "-c", daemon.config, "--format", "json").json["rejected"]
-    assert (own["position"], own["reason"]) == ("POST /v1/decisions, record 3", "missing_outcome")
+    (record,) = fairmon("rejected", "-c", daemon.config, "--format", "json").json["rejected"]
+    assert (record["position"], record["reason"]) == (
+        "POST /v1/decisions, record 3",
+        "missing_outcome",
+    )
     assert "missing_outcome" in fairmon("rejected", "-c", daemon.config).out
 
 
@@ -179,8 +183,8 @@ def test_with_a_token_only_health_checks_are_open_and_the_client_sends_it(tmp_pa
         ]
         assert statuses == [401, 401, 200]
         with DecisionLog(daemon.url, token=TOKEN) as log:
-            for own in decisions(A=(5, 10)):
-                log.log(own)
+            for record in decisions(A=(5, 10)):
+                log.log(record)
         assert daemon.value("fairmon_decisions_total") == 10
     assert TOKEN not in daemon.log.read_text()
 

@@ -48,7 +48,7 @@ def test_the_london_log_gives_its_published_counts(real_kafka, client, shared_da
     }
     with Fairmon(tmp_path, settings) as daemon:
         counted(daemon, 212_562)
-    assert {group: own for (_, group), own in daemon.stored().items()} == {
+    assert {group: counts for (_, group), counts in daemon.stored().items()} == {
         "Black": (79008, 11573),
         "White": (86574, 12851),
         "Asian": (31337, 3547),
@@ -91,15 +91,16 @@ def test_compas_as_three_shuffled_streams_with_a_restart(
         daemon.start()
         wait_for(
             lambda: (
-                [own.value for own in daemon.samples("fairmon_join_matched_total")] == [7214] * 2
+                [sample.value for sample in daemon.samples("fairmon_join_matched_total")]
+                == [7214] * 2
             )
         )
     result = fairmon("audit", "-c", daemon.config, "--format", "json").json
     assert (result["rows"]["counted"], round(result["comparisons"][0]["di"], 4)) == (7214, 0.6316)
     rates = result["models"][0]["attributes"][0]["error_rates"][1::-1]
     errors = [
-        round(own[name], 4)
-        for own in rates
+        round(rate[name], 4)
+        for rate in rates
         for name in ("false_negative_rate", "false_positive_rate")
     ]
     assert errors == [0.4485, 0.2799, 0.2345, 0.4772]
@@ -148,9 +149,10 @@ def test_the_same_decisions_in_each_wire_format_give_the_same_counts(
             ] >= len(decisions)
     with closing(Store(daemon.settings.store)) as store:
         for model in daemon.settings.models:
-            found = {(group, "n"): own[0] for (_, group), own in stored(store, model).items()}
+            found = {(group, "n"): counts[0] for (_, group), counts in stored(store, model).items()}
             found |= {
-                (group, "favorable"): own[1] for (_, group), own in stored(store, model).items()
+                (group, "favorable"): counts[1]
+                for (_, group), counts in stored(store, model).items()
             }
             expected = pd.Series(traffic.recount(decisions))[model.name].groupby(level=[1, 2]).sum()
             assert found == expected.to_dict()
@@ -208,7 +210,7 @@ def test_lost_offsets_and_a_recreated_topic_are_noticed_and_recorded(
         counted(daemon, 24)
         wait_for(lambda: daemon.value("fairmon_kafka_gaps_total", kind="recreated") == 1)
     gaps = fairmon("rejected", "-c", daemon.config, "--format", "json").json["gaps"]
-    assert sorted((own["kind"], own["expected_offset"], own["resumed_offset"]) for own in gaps) == [
+    assert sorted((gap["kind"], gap["expected_offset"], gap["resumed_offset"]) for gap in gaps) == [
         ("recreated", 13, 0),
         ("retention", 3, 9),
     ]

@@ -1,145 +1,296 @@
-"""Agreement between raters, for a terminal or as a page."""
+"""Agreement between raters, for a reader who is no statistician: the answer, then the detail."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from monitor.export.rendering.document import Charts, Document, Paragraph, Part, numeric, section
-from monitor.export.rendering.numbers import count, percent, ratio
+from monitor.export.rendering.document import (
+    Charts,
+    Document,
+    Heading,
+    Paragraph,
+    Part,
+    Table,
+    Terms,
+    facts,
+    numeric,
+    software,
+)
+from monitor.export.rendering.forest import Estimate, Mark, Symbol, forest
+from monitor.export.rendering.numbers import count, interval, p_value, percent, plural, ratio
 from monitor.rating.result import Agreement
-from monitor.stats.icc import Icc
+from monitor.stats.icc import Icc, reading
 from monitor.stats.kappa import Kappa
 
-_SUITS = [
-    ("ICC(1,1)", "each subject has its own raters"),
-    ("ICC(2,1)", "the raters stand for others like them, and an offset is disagreement"),
-    ("ICC(3,1)", "only these raters matter, and a constant offset does not"),
-    ("ICC(_,k)", "decisions rest on the mean of k ratings, not on one"),
-]
-_READING = (
-    "Under 0.40 is read as poor, to 0.59 as fair, to 0.74 as good, and from 0.75 as excellent."
-    " Read the interval too: it may span several of these."
+_USES = {
+    "ICC(1,1)": "One rating counts, and each subject has different raters.",
+    "ICC(2,1)": "One rating counts, and a rater who is always higher or lower disagrees.",
+    "ICC(3,1)": "One rating counts, and a rater who is always higher or lower still agrees.",
+    "ICC(1,k)": "As ICC(1,1), but decisions rest on the average of the ratings.",
+    "ICC(2,k)": "As ICC(2,1), but decisions rest on the average of the ratings.",
+    "ICC(3,k)": "As ICC(3,1), but decisions rest on the average of the ratings.",
+    "kappa": "Only the very same rating is agreement.",
+    "linear": "A near miss is partly agreement, in proportion to its distance.",
+    "quadratic": "A near miss is nearly agreement, and a far one is not.",
+}
+_TONES = {"excellent": "good", "good": "good", "fair": "warn", "poor": "bad"}
+_ICC = (
+    "intraclass correlation, the share of the differences in ratings that comes from the subjects,"
+    " and not from who rated them."
+)
+_KAPPA = "how far the raters get from the agreement of chance towards full agreement."
+_FOOTER = (
+    "Agreement is not accuracy: raters can agree and all be wrong. It also depends on the subjects,"
+    " since the same raters score lower on subjects that are much alike."
 )
 
 
-def document(result: Agreement, source: str, drawn: bool) -> Document:
-    parts: list[Part] = [
-        Paragraph(_summary(result)),
-        *(Paragraph(own, "note") for own in result.notes),
+class _Coefficient(NamedTuple):
+    name: str
+    estimate: Icc | Kappa
+
+
+def document(result: Agreement, source: str, options: str) -> Document:
+    coefficients = _coefficients(result)
+    quoted = coefficients.pop(result.quote)
+    parts = [
+        *_answer(result, quoted),
+        *_data(result, source, options),
+        *_raters(result),
+        *_other_coefficients(coefficients),
+        *_for_statisticians(result),
     ]
-    if drawn:
-        from monitor.export.reports.agreement.charts import (
-            interval_chart,  # matplotlib is slow to load
+    return Document(f"Agreement between raters: {source}", parts, _FOOTER)
+
+
+def _coefficients(result: Agreement) -> dict[str, _Coefficient]:
+    found = {form: _Coefficient(form, icc) for form, icc in (result.icc or {}).items()}
+    if result.kappa:
+        name = "Cohen's kappa" if result.kappa.method == "Cohen" else "Fleiss' kappa"
+        found["kappa"] = _Coefficient(name, result.kappa)
+        for weights, kappa in (result.weighted_kappa or {}).items():
+            found[weights] = _Coefficient(f"{name} with {weights} weights", kappa)
+    return found
+
+
+def _answer(result: Agreement, quoted: _Coefficient) -> Iterator[Part]:
+    name, estimate = quoted
+    notes = [Paragraph(note, "note") for note in result.notes]
+    if estimate.value is None or estimate.reading is None:
+        yield Paragraph(f"These ratings leave {name} undefined.", "warn", "Cannot tell.")
+        yield from notes
+        return
+    low, high = estimate.ci or (None, None)
+    least, most = reading(-1 if low is None else low), reading(1 if high is None else high)
+    text = f"{name} is {ratio(estimate.value, 2)}, where 1 is full agreement and 0 is chance."
+    text += (
+        f" Its 95% interval is {_interval(estimate.ci, 2)}"
+        if estimate.ci
+        else " It has no interval"
+    )
+    tone = _TONES[estimate.reading]
+    if least != most:
+        text += (
+            f", so {plural(result.subjects, 'subject')} leave it anywhere from {least} to {most}"
         )
+        tone = tone if _TONES[str(least)] == _TONES[str(most)] else "warn"
+    yield Paragraph(
+        f"{text}.", tone, f"Agreement is {estimate.reading}{' on these ratings' * (least != most)}."
+    )
+    yield Paragraph(
+        f"It suits these ratings: {_why(result)}", lead=f"Quote {name}, with its interval."
+    )
+    yield from map(Paragraph, _in_plain_figures(result))
+    yield from notes
+    limits = None if high is None else (-1 if low is None else low, high)
+    row = Estimate(name, estimate.value, limits, shown=ratio(estimate.value, 2))
+    marks = [
+        Mark(0, "Chance"),
+        Mark(0.4, "Fair from 0.40", "warn", dashed=True),
+        Mark(0.6, "Good from 0.60", "good", dashed=True),
+        Mark(0.75, "Excellent from 0.75", "good"),
+        Mark(1, "Full agreement", "ink"),
+    ]
+    key = [Symbol("dot", "accent", "The estimate"), Symbol("line", "accent", "Its 95% interval")]
+    yield Charts([("Where it lies on the scale", forest([row], marks, key, bounds=(-1, 1)))])
+    yield Terms(
+        {
+            "Subject": "who or what was rated.",
+            **({"ICC": _ICC} if isinstance(estimate, Icc) else {"Kappa": _KAPPA}),
+            "95% interval": "the values that fit these ratings. More subjects narrow it.",
+            "Poor, fair, good, excellent": "under 0.40, from 0.40, from 0.60 and from 0.75."
+            " This is a convention (Cicchetti, 1994), not a rule.",
+        }
+    )
 
-        chart = interval_chart({**(result.icc or {}), **_kappas(result)})
-        parts.append(Charts([("Each coefficient with its 95% interval", chart)]))
-    return Document(f"Agreement between raters: {source}", [*parts, *_sections(result)], _READING)
+
+def _why(result: Agreement) -> str:
+    if result.quote == "ICC(2,1)":
+        return "they are numbers, and it tells whether one rater could stand in for another."
+    if result.quote == "ICC(1,1)":
+        return "they are numbers, and the raters share too few subjects for any other form."
+    if result.quote == "quadratic":
+        return "they are categories in an order, and it gives credit for a near miss."
+    return "they are categories, and it allows for the agreement that chance alone would give."
 
 
-def _summary(result: Agreement) -> str:
-    size = f"{result.ratings:,} ratings of {result.subjects:,} subjects"
-    line = f"{size} by {len(result.raters):,} raters."
-    if len(result.raters) == 2 and (offset := result.raters[1].offset_from_first):
-        first, second = (rater.name for rater in result.raters)
-        side = "higher" if offset > 0 else "lower"
-        line += f" On average '{second}' rates {_amount(abs(offset))} {side} than '{first}'."
-    return line
-
-
-def _sections(result: Agreement) -> Iterator[Part]:
-    interval_names = ["95% interval", "Bootstrap"] if result.bootstrap else ["95% interval"]
-    estimate = [*numeric("Value", *interval_names), "Reading"]
-
-    def estimated(each: Icc | Kappa) -> list[str]:
-        intervals = [each.ci, each.bootstrap_ci] if result.bootstrap else [each.ci]
-        return [ratio(each.value, 4), *map(_interval, intervals), each.reading or "undefined"]
-
-    if result.icc:
-        yield from section(
-            f"Intraclass correlation (k = {result.ratings_per_subject:.4g})",
-            ["Form", *estimate, *numeric("F", "df", "p")],
-            [[form, *estimated(icc), *_test(icc)] for form, icc in result.icc.items()],
+def _in_plain_figures(result: Agreement) -> Iterator[str]:
+    if result.kappa and result.kappa.observed is not None:
+        yield (
+            f"Two raters give a subject the very same rating {percent(result.kappa.observed, 0)} of"
+            f" the time. By chance they would {percent(result.kappa.expected, 0)} of the time."
         )
-    if kappas := _kappas(result):
-        yield from section(
-            "Kappa",
-            ["Coefficient", *estimate, *numeric("Agreement", "By chance")],
+    placed = [
+        (rater.offset_from_first, rater.name)
+        for rater in result.raters
+        if rater.offset_from_first is not None
+    ]
+    if placed and len(result.categories or ()) != 2:
+        (lowest, strict), (highest, lenient) = min(placed), max(placed)
+        if highest - lowest > 1e-9 * max(abs(rater.mean or 0) for rater in result.raters):
+            widest = " That is the widest gap between two raters." * (len(placed) > 2)
+            gap = _amount(highest - lowest)
+            yield f"On average '{lenient}' rates {gap} higher than '{strict}'.{widest}"
+
+
+def _data(result: Agreement, source: str, options: str) -> Iterator[Part]:
+    by = f" by {plural(len(result.raters), 'rater')}" if result.raters else ", as counts"
+    yield Heading("Data and settings")
+    yield facts(
+        {
+            "Data": source,
+            "Ratings": f"{result.ratings:,} of {plural(result.subjects, 'subject')}{by}",
+            "Read as": "numbers" if result.icc else "categories",
+            "Options": options,
+            "Software": software(),
+        }
+    )
+
+
+def _raters(result: Agreement) -> Iterator[Part]:
+    if result.anova:
+        yield Heading("The raters")
+        yield Table(
+            ["Rater", *numeric("Ratings", "Mean", "Offset")],
             [
-                [name, *estimated(kappa), percent(kappa.observed), percent(kappa.expected)]
-                for name, kappa in kappas.items()
+                [rater.name, count(rater.ratings), _amount(rater.mean), _amount(rater.offset, "+")]
+                for rater in result.raters
             ],
         )
-    yield from _details(result)
-    if result.icc:
-        yield from section("Which form suits which design", ["Form", "Use it when"], _SUITS)
-
-
-def _details(result: Agreement) -> Iterator[Part]:
-    if not result.anova:
-        raters = [[rater.name, count(rater.ratings)] for rater in result.raters]
-        yield from section("Raters", ["Rater", *numeric("Ratings")], raters)
-        chosen = [
+        yield Terms(
+            {"Offset": "how much higher than the average rater this one rates the same subjects."}
+        )
+        return
+    if result.raters:
+        yield Heading("The raters")
+        yield Table(
+            ["Rater", *numeric("Ratings")],
+            [[rater.name, count(rater.ratings)] for rater in result.raters],
+        )
+    yield Heading("The categories")
+    yield Table(
+        ["Category", *numeric("Ratings", "Share")],
+        [
             [name, count(n), percent(n / result.ratings)]
             for name, n in (result.categories or {}).items()
-        ]
-        yield from section("Categories", ["Category", *numeric("Ratings", "Share")], chosen)
+        ],
+    )
+
+
+def _other_coefficients(others: dict[str, _Coefficient]) -> Iterator[Part]:
+    if not others:
         return
-    yield from section(
-        "Analysis of variance",
-        ["Source", *numeric("Sum of squares", "df", "Mean square", "F", "p", "Variance")],
+    yield Heading("Other coefficients")
+    yield Paragraph(
+        "Each answers another question, so they differ. Choose by how your ratings are used, and"
+        " never by which is highest."
+    )
+    yield Table(
+        ["Coefficient", *numeric("Value", "95% interval"), "Quote it instead if"],
         [
-            [
-                row.source,
-                _amount(row.sum_of_squares),
-                count(row.df),
-                _amount(row.mean_square),
-                ratio(row.f, 2),
-                _p(row.p_value),
-                _amount(row.variance),
-            ]
-            for row in result.anova
+            [name, ratio(estimate.value, 2), _interval(estimate.ci, 2), _USES[key]]
+            for key, (name, estimate) in others.items()
         ],
     )
-    yield from section(
-        "Raters",
-        ["Rater", *numeric("Ratings", "Mean", "Offset from the average rater", "From the first")],
-        [
-            [
-                rater.name,
-                count(rater.ratings),
-                _amount(rater.mean),
-                _amount(rater.offset, "+"),
-                _amount(rater.offset_from_first, "+"),
-            ]
-            for rater in result.raters
-        ],
+    kinds = {type(estimate) for _, estimate in others.values()}
+    yield Terms(
+        {
+            term: meaning
+            for kind, term, meaning in ((Icc, "ICC", _ICC), (Kappa, "Kappa", _KAPPA))
+            if kind in kinds
+        }
     )
 
 
-def _kappas(result: Agreement) -> dict[str, Kappa]:
-    if result.kappa is None:
-        return {}
-    name = "Cohen's kappa" if result.kappa.method == "Cohen" else "Fleiss' kappa"
-    weighted = (result.weighted_kappa or {}).items()
-    return {name: result.kappa} | {f"{name}, {kind} weights": each for kind, each in weighted}
+def _for_statisticians(result: Agreement) -> Iterator[Part]:
+    intervals = ["95% interval", "Bootstrap"] if result.bootstrap else ["95% interval"]
+
+    def estimated(name: str, estimate: Icc | Kappa) -> list[str]:
+        limits = (estimate.ci, estimate.bootstrap_ci)[: len(intervals)]
+        return [name, ratio(estimate.value, 4), *(_interval(pair, 4) for pair in limits)]
+
+    yield Heading("For statisticians")
+    terms = {}
+    if result.bootstrap:
+        terms["Bootstrap"] = (
+            f"the 95% interval from {result.bootstrap:,} resamplings of the subjects."
+        )
+    if result.kappa:
+        yield Table(
+            ["Coefficient", *numeric("Value", *intervals, "Observed", "By chance")],
+            [
+                [*estimated(name, kappa), percent(kappa.observed), percent(kappa.expected)]
+                for name, kappa in _coefficients(result).values()
+                if isinstance(kappa, Kappa)
+            ],
+        )
+        terms["Observed, by chance"] = (
+            "the share of pairs of ratings that agree, and that would if raters drew lots."
+        )
+    if result.icc and result.anova:
+        yield Table(
+            ["Form", *numeric("Value", *intervals, "F", "df", "p")],
+            [[*estimated(form, icc), *_test(icc)] for form, icc in result.icc.items()],
+        )
+        yield Table(
+            [
+                "Source of variation",
+                *numeric("Sum of squares", "df", "Mean square", "F", "p", "Variance"),
+            ],
+            [
+                [
+                    row.source,
+                    _amount(row.sum_of_squares),
+                    count(row.df),
+                    _amount(row.mean_square),
+                    ratio(row.f, 2),
+                    p_value(row.p_value),
+                    _amount(row.variance),
+                ]
+                for row in result.anova
+            ],
+        )
+        terms |= {
+            "k": f"the ratings of a subject, here {result.ratings_per_subject:.4g}.",
+            "F, df, p": "the test that there is no such agreement or variation, its degrees of"
+            " freedom, and the chance of so large an F if there is none.",
+            "Residual": "what neither the subject nor the rater's offset explains.",
+            "Variance": "each source's part of a rating's variance. An estimate can be negative.",
+        }
+    yield Terms(terms)
 
 
 def _test(icc: Icc) -> list[str]:
     df = f"{icc.df[0]:.0f}, {icc.df[1]:.0f}" if icc.df else "-"
-    return [ratio(icc.f, 2), df, _p(icc.p_value)]
+    return [ratio(icc.f, 2), df, p_value(icc.p_value)]
 
 
-def _interval(limits: tuple[float | None, float | None] | None) -> str:
-    if limits is None:
-        return "-"
-    low, high = limits
-    return f"up to {ratio(high, 4)}" if low is None else f"{ratio(low, 4)} to {ratio(high, 4)}"
+def _interval(limits: tuple[float | None, float | None] | None, digits: int) -> str:
+    if limits and limits[0] is None:
+        return f"up to {ratio(limits[1], digits)}"
+    return interval(limits, digits)
 
 
 def _amount(value: float | None, sign: str = "") -> str:
     if value is None:
         return "-"
-    return format(value, f"{sign},.0f" if abs(value) >= 1e4 else f"{sign},.5g")
-
-
-def _p(value: float | None) -> str:
-    return "<0.0001" if value is not None and value < 1e-4 else ratio(value, 4)
+    return format(value, f"{sign},.0f" if abs(value) >= 1e4 else f"{sign},.4g")
