@@ -4,13 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from monitor.api import Audit, audit
+    from monitor.api import Audit, Counterfactual, audit, counterfactual
     from monitor.errors import InputError
     from monitor.rating.agreement import agreement
 
-__all__ = ["Audit", "InputError", "agreement", "audit"]
+__all__ = ["Audit", "Counterfactual", "InputError", "agreement", "audit", "counterfactual"]
 
-_HOMES = {"Audit": "api", "audit": "api", "InputError": "errors", "agreement": "rating.agreement"}
+_HOMES = {
+    "Audit": "api",
+    "audit": "api",
+    "Counterfactual": "api",
+    "counterfactual": "api",
+    "InputError": "errors",
+    "agreement": "rating.agreement",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,25 +1,30 @@
-"""The audit from Python."""
+"""The audit and the counterfactual test, from Python."""
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+import pandas as pd
 
 from monitor.auditing.analyses.comparisons import Comparison
-from monitor.auditing.findings import Choices, Findings, investigate
-from monitor.auditing.question import Question
+from monitor.auditing.analyses.measures import MeasureGap
+from monitor.auditing.analyses.versions import VersionGap
+from monitor.auditing.counterfactual import PREDICTION, Flips, GroupFlips, flip_groups
+from monitor.auditing.findings import Findings, investigate
+from monitor.auditing.question import Question, check_choices
+from monitor.auditing.sample import Choices
 from monitor.auditing.sampling.inputs import Files, Frame, sample_of
 from monitor.config.arguments import check_seed, text, texts
+from monitor.config.load import validate
+from monitor.config.model import Outcome
 from monitor.config.periods import Moment, Period
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 from monitor.export.rendering.json import dumps
 from monitor.export.reports.audit.data import as_json
-
-if TYPE_CHECKING:
-    import pandas as pd
+from monitor.sources.files import Location
 
 Names = str | Sequence[str]
 Value = str | float | bool
@@ -33,23 +38,34 @@ class Audit:
     def comparisons(self) -> list[Comparison]:
         return self.findings.comparisons
 
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each comparison."""
-        import pandas as pd
+    @property
+    def steps(self) -> list[Comparison]:
+        """Of an ordered outcome, the comparisons at every step."""
+        return self.findings.steps
 
-        columns = [own.name for own in fields(Comparison)]
-        return pd.DataFrame([asdict(own) for own in self.comparisons], columns=columns)
+    @property
+    def measures(self) -> list[MeasureGap]:
+        return self.findings.measures
+
+    @property
+    def versions(self) -> list[VersionGap]:
+        return self.findings.versions
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each comparison."""
+        columns = [field.name for field in fields(Comparison)]
+        return pd.DataFrame([asdict(row) for row in self.comparisons], columns=columns)
 
     def to_dict(self) -> dict[str, Any]:
         """What `fairmon audit --format json` prints."""
         plain: dict[str, Any] = json.loads(dumps(as_json(self.findings)))
         return plain
 
-    def to_html(self) -> str:
+    def to_html(self, local_law_144: bool = False) -> str:
         from monitor.export.rendering.html import page
         from monitor.export.reports.audit.report import document
 
-        return page(document(self.findings, drawn=True))
+        return page(document(self.findings, drawn=True, local_law_144=local_law_144))
 
     def card(self) -> str:
         """The model card, in YAML."""
@@ -59,7 +75,9 @@ class Audit:
 
     def __repr__(self) -> str:
         answers = self.findings.models[0].answers
-        return "\n".join((answers.difference, answers.size, answers.accounted_for))
+        lines = [answers.release, answers.headline, answers.difference, answers.size]
+        lines += [*answers.measures.values(), answers.accounted_for, *self.findings.models[0].notes]
+        return "\n".join(dict.fromkeys(filter(None, lines)))
 
     def _repr_html_(self) -> str:
         from monitor.export.rendering.html import fragment
@@ -68,14 +86,77 @@ class Audit:
         return fragment(document(self.findings, drawn=True))
 
 
+@dataclass(frozen=True, repr=False)
+class Counterfactual:
+    flips: Flips
+    changed: pd.DataFrame
+    """The people whose decision changes, with a column `change`: `gain` or `lose`."""
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each group but the reference."""
+        columns = [field.name for field in fields(GroupFlips)]
+        return pd.DataFrame([asdict(row) for row in self.flips.groups], columns=columns)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self.flips)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.flips.answer, *self.flips.notes])
+
+    def _repr_html_(self) -> str:
+        from monitor.export.rendering.html import fragment
+        from monitor.export.reports.audit.report import counterfactual_document
+
+        return fragment(counterfactual_document(self.flips))
+
+
+def counterfactual(
+    predict: Callable[[pd.DataFrame], Any],
+    frame: Any,
+    *,
+    group: Hashable,
+    reference: Value,
+    favorable: Value | Sequence[Value] = (),
+    threshold: float | None = None,
+    favorable_if: Literal["at_least", "at_most"] = "at_least",
+) -> Counterfactual:
+    """Calls `predict` on the frame, and again with everyone's `group` changed to `reference`.
+
+    `predict` takes a frame and gives a decision for each row, or with `threshold` a score.
+
+    >>> people = {"sex": ["f", "f", "m"], "income": [30, 50, 30]}
+    >>> decide = lambda rows: rows.income + 20 * (rows.sex == "m") > 40
+    >>> counterfactual(decide, people, group="sex", reference="m", favorable=True).flips.groups
+    [GroupFlips(group='f', n=2, favorable=1, would_gain=1, would_lose=0)]
+    """
+    if not callable(predict):
+        raise InputError("predict: give a function of a frame, such as model.predict")
+    definition = {
+        "favorable": texts(favorable),
+        "threshold": threshold,
+        "favorable_if": favorable_if,
+    }
+    outcome = validate(Outcome, {"field": PREDICTION, **definition})
+    return Counterfactual(*flip_groups(predict, frame, group, reference, outcome))
+
+
 def audit(
     data: Any,
     *,
     group: Names,
     outcome: str | None = None,
     favorable: Value | Sequence[Value] = (),
+    unfavorable: Value | Sequence[Value] = (),
+    order: Sequence[Value] = (),
+    missing: Value | Sequence[Value] = (),
     threshold: float | None = None,
     favorable_if: Literal["at_least", "at_most"] = "at_least",
+    measure: Names = (),
+    better: Names = (),
+    control: Names = (),
+    categorical: Names = (),
+    versions: Sequence[Value] = (),
+    version_field: str | None = None,
     reference: Value | Sequence[Value] = (),
     bins: Mapping[str, Sequence[float]] | None = None,
     count: str | None = None,
@@ -97,6 +178,7 @@ def audit(
     seed: int = 0,
     name: str = "model",
     files: FileOptions | None = None,
+    query: str | None = None,
 ) -> Audit:
     """Audits a data frame, a mapping of columns or a file. Bad input raises InputError.
 
@@ -114,6 +196,12 @@ def audit(
         groups=texts(group),
         outcome=text(outcome),
         favorable=texts(favorable),
+        unfavorable=texts(unfavorable),
+        order=texts(order),
+        missing=texts(missing),
+        measures=texts(measure),
+        better=texts(better),
+        version_field=text(version_field),
         threshold=threshold,
         favorable_if=favorable_if,
         references=texts(reference),
@@ -131,8 +219,25 @@ def audit(
         floor=floor,
         min_sample=min_sample,
     )
-    is_path = isinstance(data, str | os.PathLike)
-    source = Files([Path(data)], files or FileOptions()) if is_path else Frame(data)
-    chosen = None if features is None else texts(features)
-    gathered = sample_of(source, [question.model(name)], Period(start, end), chosen)
-    return Audit(investigate(gathered, Choices(question.highest, seed, exclude_small)))
+    choices = Choices(
+        features=None if features is None else texts(features),
+        controls=texts(control),
+        categorical=texts(categorical),
+        versions=_pair(texts(versions)),
+        exclude_small=exclude_small,
+        seed=seed,
+    )
+    source: Files | Frame = Frame(data)
+    if isinstance(data, str | os.PathLike):
+        source = Files([Location(os.fspath(data), query)], files or FileOptions())
+    if choices.versions and not question.version_field:
+        question = question.with_version_field(source.columns())
+    models = [question.model(name)]
+    check_choices(choices, models)
+    return Audit(investigate(sample_of(source, models, Period(start, end), choices), choices))
+
+
+def _pair(versions: list[str]) -> tuple[str, str] | None:
+    if len(versions) not in (0, 2):
+        raise InputError("versions: give the old and the new, like ('1.4', '1.5')")
+    return (versions[0], versions[1]) if versions else None

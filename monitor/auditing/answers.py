@@ -1,20 +1,24 @@
-"""Three plain answers: is there a difference, how large, and does the mix account for it?"""
+"""The audit's answers in plain words: who is worst off, by how much, and what accounts for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from monitor.auditing.analyses.comparisons import Comparison, Verdict
+from monitor.auditing.analyses.comparisons import Comparison, Subject, Verdict, worst_first
+from monitor.auditing.analyses.controls import CAVEAT
 from monitor.auditing.analyses.features import FeatureGap
+from monitor.auditing.analyses.measures import GapVerdict, MeasureGap
 from monitor.auditing.analyses.strata import Pattern, Stratified
-from monitor.config.model import Model
+from monitor.auditing.analyses.versions import Release
+from monitor.auditing.contract import Contract
+from monitor.stats.releases import TOLERANCE, ReleaseVerdict
 
 _NAMED = 4
 PATTERNS = {
-    Pattern.EVERY_STRATUM: "the gap remains within strata",
+    Pattern.EVERY_STRATUM: "the gap remains among similar cases",
     Pattern.FEW_STRATA: "the gap lies in a few strata",
     Pattern.MIX: "the gap is an effect of the mix",
-    Pattern.HIDDEN_BY_MIX: "the mix hides a gap within strata",
-    Pattern.NO_GAP: "no gap is shown within strata",
+    Pattern.HIDDEN_BY_MIX: "the mix hides a gap among similar cases",
+    Pattern.NO_GAP: "no gap is shown among similar cases",
     Pattern.CANNOT_TELL: "the strata cannot tell",
 }
 _ACCOUNTED = {Pattern.MIX: "Yes. ", Pattern.EVERY_STRATUM: "No. ", Pattern.FEW_STRATA: "No. "}
@@ -23,107 +27,312 @@ _ACCOUNTED = {Pattern.MIX: "Yes. ", Pattern.EVERY_STRATUM: "No. ", Pattern.FEW_S
 @dataclass(frozen=True)
 class Answers:
     conclusion: Verdict
-    """The gravest of the groups' verdicts."""
+    """The gravest of the groups' verdicts on DI."""
+    headline: str
     difference: str
     size: str
     accounted_for: str
+    measures: dict[str, str]
+    """By field. Without an outcome, the answers above are about the measures."""
+    release: str | None
 
 
 def answers_for(
-    model: Model,
+    contract: Contract,
     comparisons: Sequence[Comparison],
+    gaps: Sequence[MeasureGap],
+    release: Release | None,
     strata: Mapping[str, Sequence[Stratified]],
     features: Mapping[str, Sequence[FeatureGap]],
 ) -> Answers:
-    verdicts = {comparison.verdict for comparison in comparisons}
-    graver = (
-        Verdict.BELOW_FLOOR,
-        Verdict.INCONCLUSIVE,
-        Verdict.TOO_FEW,
-        Verdict.UNDEFINED,
-        Verdict.CLEAR,
-    )
-    conclusion = next((own for own in graver if own in verdicts), Verdict.UNDEFINED)
-    judged = sorted((own for own in comparisons if own.judged), key=lambda own: own.di or 0)
-    if not judged:
-        reasons = sorted({own.advice for own in comparisons if own.verdict is Verdict.UNDEFINED})
-        if Verdict.TOO_FEW in verdicts:
-            reasons.append(f"a group and its reference need {model.min_sample:,} decisions each")
-        cannot = f"Cannot tell: {'; '.join(reasons) or 'there is no second group to compare'}."
-        return Answers(conclusion, cannot, "Cannot tell.", "Cannot tell.")
-    lowest = next((own for own in judged if own.verdict is Verdict.BELOW_FLOOR), judged[0])
-    differing = [own for own in judged if own.differs]
-    main = lowest if lowest.differs or not differing else differing[0]
-    pooled = next((own for own in strata[main.attribute] if own.group == main.group), None)
-    gaps = [own for own in features[main.attribute] if own.group == main.group]
+    verdicts = {comparison.verdict for comparison in comparisons} - {Verdict.NOT_A_GROUP}
+    conclusion = next((verdict for verdict in Verdict if verdict in verdicts), Verdict.UNDEFINED)
+    measures = {
+        field: _measure(contract, [gap for gap in gaps if gap.field == field])
+        for field in contract.measures
+    }
+    of_release = _release(release) if release else None
+    ranked = worst_first(comparisons)
+    if contract.favorable is None:
+        headline, size = _measures_headline(gaps), " ".join(measures.values())
+        accounted = CAVEAT if contract.controls else "Cannot tell without controls."
+        return Answers(conclusion, headline, headline, size, accounted, measures, of_release)
+    if not ranked or not ranked[0].judged:
+        cannot = _cannot_tell(contract, comparisons)
+        headline = cannot + _lowest_unjudged(ranked, 1)
+        return Answers(
+            conclusion, headline, cannot, "Cannot tell.", "Cannot tell.", measures, of_release
+        )
+    worst = ranked[0]
+    # Strata, features and controls are studied at the favourable outcome, not at other steps.
+    studied = next((row for row in ranked if row.judged and row.step == contract.step), worst)
+    pooled = next((part for part in strata[studied.attribute] if part.group == studied.group), None)
+    leading = [gap for gap in features[studied.attribute] if gap.group == studied.group]
+    accounted = " ".join(_accounted_for(contract, studied, pooled, leading))
+    if studied is not worst:
+        accounted = f"For {_name(studied)}, where {contract.favorable}: {accounted}"
     return Answers(
         conclusion,
-        _difference(comparisons, judged, differing),
-        _size(model, main),
-        _accounted_for(model, main, pooled, gaps) + _unknowns(model, main),
+        _headline(contract, ranked),
+        _difference(ranked),
+        _size(contract, worst),
+        accounted,
+        measures,
+        of_release,
     )
 
 
-def _name(comparison: Comparison) -> str:
-    return f"{comparison.attribute} = {comparison.group}"
+def outcome_words(contract: Contract, comparison: Comparison) -> str:
+    """What its rates are of."""
+    if comparison.step is None:
+        return "a favourable decision"
+    return f"'{comparison.step}'{'' if comparison.step == contract.order[-1] else ' or better'}"
 
 
-def _difference(
-    comparisons: Sequence[Comparison], judged: Sequence[Comparison], differing: Sequence[Comparison]
-) -> str:
-    left = sum(own.verdict in (Verdict.TOO_FEW, Verdict.UNDEFINED) for own in comparisons)
-    rest = f" {left:,} more could not be judged." if left else ""
-    if not differing:
-        return f"None is shown beyond chance, in {len(judged):,} compared.{rest}"
-    names = "; ".join(map(_name, differing[:_NAMED]))
-    names += f"; and {len(differing) - _NAMED:,} more" if len(differing) > _NAMED else ""
-    verb = "differs" if len(differing) == 1 else "differ"
-    count = f"{len(differing):,} of {len(judged):,} groups" if len(judged) > 1 else "The group"
-    return f"Yes. {count} {verb} from the reference beyond chance: {names}.{rest}"
+def amount(value: float | None) -> str:
+    """A number on a measure's own scale, whatever that is."""
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def _size(model: Model, own: Comparison) -> str:
-    assert own.ci
-    standing = {
-        Verdict.BELOW_FLOOR: "is below the floor of",
-        Verdict.CLEAR: "is clear of the floor of",
-        Verdict.INCONCLUSIVE: "could lie on either side of the floor of",
-    }[own.verdict]
+def _name(subject: Subject) -> str:
+    return f"{subject.attribute} = {subject.group}"
+
+
+def _names(subjects: Sequence[Subject]) -> str:
+    names = list(dict.fromkeys(map(_name, subjects)))
+    more = f"; and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return "; ".join(names[:_NAMED]) + more
+
+
+def _groups(subjects: Sequence[Subject]) -> int:
+    """With an ordered outcome, a group has a comparison at each step."""
+    return len(set(map(_name, subjects)))
+
+
+def _cannot_tell(contract: Contract, comparisons: Sequence[Comparison]) -> str:
+    reasons = sorted({row.advice for row in comparisons if row.verdict is Verdict.UNDEFINED})
+    if any(row.verdict is Verdict.TOO_FEW for row in comparisons):
+        reasons.append(f"a group and its reference need {contract.min_sample:,} decisions each")
+    return f"Cannot tell: {'; '.join(reasons) or 'there is no second group to compare'}."
+
+
+def _headline(contract: Contract, ranked: Sequence[Comparison]) -> str:
+    worst, floor = ranked[0], f"the floor of {contract.floor:g}"
+    harmed = [row for row in ranked if row.harmed and _name(row) != _name(worst)]
+    if worst.verdict is Verdict.BELOW_FLOOR:
+        text = (
+            f"{_name(worst)} is the worst off, and below {floor}: it gets"
+            f" {outcome_words(contract, worst)} {worst.di:.0%} as often as {worst.reference}."
+        )
+    elif worst.adverse:
+        often = f"{worst.adverse_ratio:.1f} times as often as" if worst.adverse_ratio else "unlike"
+        text = (
+            f"{_name(worst)} is the worst off: it gets {_harm_words(worst)} {often}"
+            f" {worst.reference}."
+        )
+    else:
+        unsettled = [row for row in ranked if row.verdict is Verdict.INCONCLUSIVE]
+        text = f"Every group that could be judged is clear of {floor}."
+        if unsettled:
+            text = f"Cannot tell yet which side of {floor} these are on: {_names(unsettled)}."
+        text += f" The lowest DI is {worst.di:.3f}, for {_name(worst)} against {worst.reference}."
+    if harmed:
+        text += f" Also flagged: {_names(harmed)}."
+    return text + _lowest_unjudged(ranked, min(contract.floor, worst.di or 0))
+
+
+def _harm_words(comparison: Comparison) -> str:
+    return f"less than '{comparison.step}'" if comparison.step else "an unfavourable decision"
+
+
+def _lowest_unjudged(ranked: Sequence[Comparison], bar: float) -> str:
+    row = next((row for row in ranked if row.verdict is Verdict.TOO_FEW), None)
+    if row is None or row.di is None or row.di >= bar:
+        return ""
     return (
-        f"{_name(own)} is favourable in {own.rate:.1%} of decisions, against"
-        f" {own.reference_rate:.1%} for {own.reference}. That is a DI of {own.di:.3f} (95% interval"
-        f" {own.ci[0]:.3f} to {own.ci[1]:.3f}), which {standing} {model.floor:g}."
+        f" {_name(row)} has a DI of {row.di:.3f}, but on too few decisions to tell"
+        f" ({min(row.n, row.reference_n):,.0f})."
     )
+
+
+def _difference(ranked: Sequence[Comparison]) -> str:
+    judged = _groups([row for row in ranked if row.judged])
+    left = _groups([row for row in ranked if row.verdict in (Verdict.TOO_FEW, Verdict.UNDEFINED)])
+    rest = f" {left:,} more could not be judged." if left else ""
+    lower = [row for row in ranked if row.differs and (row.di or 0) < 1]
+    higher = [row for row in ranked if row.differs and (row.di or 0) > 1]
+    if not lower and not higher:
+        return f"None is shown beyond chance, in {judged:,} compared.{rest}"
+    sentences = []
+    for rows, side in ((lower, "worse"), (higher, "better")):
+        if rows:
+            count = f"{_groups(rows):,} of {judged:,} groups" if judged > 1 else "The group"
+            verb = "fares" if _groups(rows) == 1 else "fare"
+            sentences.append(
+                f"{count} {verb} {side} than the reference beyond chance: {_names(rows)}."
+            )
+    return f"Yes. {' '.join(sentences)}{rest}"
+
+
+def _size(contract: Contract, row: Comparison) -> str:
+    assert row.ci
+    standing = "could lie on either side of"
+    if not row.ci[0] < contract.floor <= row.ci[1]:
+        standing = "is below" if row.ci[1] < contract.floor else "is above"
+    text = (
+        f"{_name(row)} gets {outcome_words(contract, row)} in {row.rate:.1%} of cases, against"
+        f" {row.reference_rate:.1%} for {row.reference}. The first rate divided by the second is a"
+        f" DI of {row.di:.3f} (95% interval {row.ci[0]:.3f} to {row.ci[1]:.3f}), which {standing}"
+        f" the floor of {contract.floor:g}."
+    )
+    if row.adverse and row.adverse_ci and row.verdict is not Verdict.BELOW_FLOOR:
+        text += (
+            f" But DI hides a rare harm: it gets {_harm_words(row)} in {1 - (row.rate or 0):.1%} of"
+            f" cases against {1 - (row.reference_rate or 0):.1%}, which is at least"
+            f" {row.adverse_ci[0]:.2f} times as often."
+        )
+    return text
 
 
 def _accounted_for(
-    model: Model, own: Comparison, pooled: Stratified | None, gaps: Sequence[FeatureGap]
-) -> str:
-    if pooled and pooled.di is not None:
-        limits = f" ({pooled.ci[0]:.3f} to {pooled.ci[1]:.3f})" if pooled.ci else ""
-        where = (
-            f": {', '.join(pooled.strata_with_gap)}" if pooled.pattern is Pattern.FEW_STRATA else ""
+    contract: Contract, row: Comparison, pooled: Stratified | None, gaps: Sequence[FeatureGap]
+) -> Iterator[str]:
+    stratified = pooled is not None and pooled.di is not None
+    if pooled and stratified:
+        yield from _like_for_like(contract, row, pooled)
+    if contract.controls:
+        yield _adjusted(contract, row)
+        yield CAVEAT
+    elif not stratified and not row.differs and not row.harmed:
+        yield "No difference beyond chance is there to account for."
+    elif not stratified:
+        yield "Cannot tell: name the fields that may fairly explain a gap, as strata or controls."
+        leading = [gap.feature for gap in gaps[:3] if (gap.gap_share or 0) >= 0.1]
+        if leading:
+            yield f"The columns that go with most of the gap are {', '.join(leading)}."
+    low, high = row.unknown_range or (None, None)
+    if low is not None and high is not None:
+        side = "which crosses" if low < contract.floor <= high else "on the same side of"
+        yield (
+            f"Decisions of unknown group could put DI from {low:.3f} to {high:.3f}, {side} the"
+            " floor."
         )
+
+
+def _like_for_like(contract: Contract, row: Comparison, pooled: Stratified) -> Iterator[str]:
+    fields = " and ".join(contract.strata)
+    limits = f" ({pooled.ci[0]:.3f} to {pooled.ci[1]:.3f})" if pooled.ci else ""
+    where = f": {', '.join(pooled.strata_with_gap)}" if pooled.pattern is Pattern.FEW_STRATA else ""
+    yield (
+        f"{_ACCOUNTED.get(pooled.pattern, '')}Among cases with the same {fields}, DI is"
+        f" {pooled.di:.3f}{limits}, so {PATTERNS[pooled.pattern]}{where}."
+    )
+    yield (
+        f"{row.group} gets a favourable decision as often as {row.reference}, or more often, in"
+        f" {pooled.no_lower:,} of the {pooled.shared:,} values of {fields}."
+    )
+    mine, theirs = pooled.in_hard_strata
+    if pooled.pattern is Pattern.MIX and mine is not None and theirs is not None:
+        yield (
+            f"But {row.group} is {'more' if mine > theirs else 'less'} often in those where fewer"
+            f" get one: {mine:.0%} of its cases, against {theirs:.0%} of {row.reference}'s."
+        )
+
+
+def _adjusted(contract: Contract, row: Comparison) -> str:
+    held = f"With {', '.join(contract.controls)} held equal"
+    if row.adjusted_di is None or row.adjusted_ci is None:
+        return f"{held}, there is no figure for {_name(row)}; the notes say why."
+    low, high = row.adjusted_ci
+    reading = "no gap is shown beyond chance" if low <= 1 <= high else "a gap remains"
+    if low > 1:
+        reading = "it is the reference that fares worse"
+    return (
+        f"{held}, DI is {row.adjusted_di:.3f} ({low:.3f} to {high:.3f}) in place of {row.di:.3f},"
+        f" so {reading}."
+    )
+
+
+def _measures_headline(gaps: Sequence[MeasureGap]) -> str:
+    worse = sorted((gap for gap in gaps if gap.verdict is GapVerdict.WORSE), key=lambda g: -g.harm)
+    if worse:
+        worst = worse[0]
+        others = [gap for gap in worse if _name(gap) != _name(worst)]
+        return f"{_name(worst)} is the worst off: its {worst.field} is {_against(worst)}." + (
+            f" Also worse off: {_names(others)}." if others else ""
+        )
+    better = [gap for gap in gaps if gap.verdict is GapVerdict.BETTER]
+    if better:
+        return f"The reference is worse off than other groups, beyond chance: {_names(better)}."
+    if any(gap.judged for gap in gaps):
+        return "No group that could be judged is worse off than the reference beyond chance."
+    return "Cannot tell: no group and its reference have enough numbers to compare."
+
+
+def _against(gap: MeasureGap) -> str:
+    difference = gap.difference or 0
+    side = "higher" if difference > 0 else "lower"
+    return f"{amount(abs(difference))} {side} than {gap.reference}'s on average"
+
+
+def _measure(contract: Contract, gaps: Sequence[MeasureGap]) -> str:
+    judged = [gap for gap in gaps if gap.judged]
+    if not judged:
+        return f"Cannot tell: a group and its reference need {contract.min_sample:,} numbers each."
+    gap = max(judged, key=lambda gap: (gap.verdict is GapVerdict.WORSE, gap.harm))
+    assert gap.ci
+    reading = {
+        GapVerdict.WORSE: "which is worse for the group",
+        GapVerdict.BETTER: "which is better for the group, and worse for the reference",
+        GapVerdict.NONE_SHOWN: "which could be chance",
+    }[gap.verdict]
+    text = (
+        f"For {_name(gap)}, {gap.field} is {_against(gap)}, {reading}: {amount(gap.mean)} against"
+        f" {amount(gap.reference_mean)} (the gap's 95% interval is {amount(gap.ci[0])} to"
+        f" {amount(gap.ci[1])})."
+    )
+    if gap.smd is not None:
+        text += f" That is {abs(gap.smd):.2f} of the usual spread between people."
+    if gap.adjusted_ci:
+        text += (
+            f" With {', '.join(contract.controls)} held equal, the gap is"
+            f" {amount(gap.adjusted_difference)} ({amount(gap.adjusted_ci[0])} to"
+            f" {amount(gap.adjusted_ci[1])})."
+        )
+    elif contract.controls:
+        text += " It has no adjusted figure; the notes say why."
+    return text
+
+
+def _release(release: Release) -> str:
+    new, old = f"Version {release.new}", f"version {release.old}"
+    if not any(gap.new_n for gap in release.groups):
         return (
-            f"{_ACCOUNTED.get(pooled.pattern, '')}Like for like by {', '.join(model.strata)},"
-            f" DI is {pooled.di:.3f}{limits}, so {PATTERNS[pooled.pattern]}{where}."
+            f"Cannot tell: version {release.new} and {old} never decided side by side for two"
+            " groups. To compare one period with another, use --compare."
         )
-    if not own.differs:
-        return "There is no difference to account for."
-    leading = [
-        f"{gap.feature} ({gap.gap_share:.0%})" for gap in gaps[:3] if (gap.gap_share or 0) >= 0.1
-    ]
-    goes_with = (
-        f" The columns that go with most of the gap are {', '.join(leading)}." if leading else ""
-    )
-    return f"Cannot tell without strata: name fields that may fairly explain a gap.{goes_with}"
-
-
-def _unknowns(model: Model, own: Comparison) -> str:
-    low, high = own.unknown_range or (None, None)
-    if low is None or high is None:
-        return ""
-    side = (
-        "which crosses the floor" if low < model.floor <= high else "on the same side of the floor"
-    )
-    return f" Decisions of unknown group could put DI from {low:.3f} to {high:.3f}, {side}."
+    if release.verdict is ReleaseVerdict.NO_WORSE:
+        return (
+            f"{new} is no worse than {old}: for every group, a loss of {TOLERANCE:.0%} of its DI is"
+            " ruled out."
+        )
+    worse = [gap for gap in release.groups if gap.verdict is ReleaseVerdict.WORSE]
+    if worse:
+        # Where another group lost too, its DI says more than the reference's.
+        gap = min(worse, key=lambda gap: (gap.reference is None, gap.ratio or 0))
+        others = [other for other in worse if other is not gap]
+        return (
+            f"{new} is worse than {old} for {_name(gap)}: its DI against"
+            f" {gap.reference or 'the other groups'} falls from {gap.old_di or 0:.3f} to"
+            f" {gap.new_di or 0:.3f}."
+            + (f" It is also worse for {_names(others)}." if others else "")
+        )
+    unsettled = [gap for gap in release.groups if gap.verdict is ReleaseVerdict.INCONCLUSIVE]
+    text = f"{new} may or may not be worse than {old}: cannot tell yet for {_names(unsettled)}."
+    growth = [(gap.more_needed or 0) / gap.new_n for gap in unsettled if gap.more_needed]
+    if len(growth) == len(unsettled):
+        more = float(f"{max(growth) * release.new_n:.2g}")
+        text += f" At the present rates, about {more:,.0f} more of its decisions would settle that."
+    return text

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Literal
 
 from monitor.auditing.analyses.comparisons import Reference
 from monitor.auditing.sample import Sample
@@ -24,11 +25,23 @@ class Contract:
     end: datetime | None
     rows: Rows
     decisions: float
-    favorable: str
+    favorable: str | None
+    """None where there are only measures."""
+    outcome_values: dict[str, list[str]]
+    """The values that were taken as `favorable`, `unfavorable`, `missing` and `unexpected`."""
+    order: list[str]
+    step: str | None
+    """Of an ordered outcome, the worst that is favourable."""
+    measures: dict[str, str]
+    """By field, whether `lower` or `higher` is better."""
     threshold: str | None
     """As the settings state it, or as the decisions follow it."""
     references: dict[str, Reference]
     strata: list[str]
+    strata_bins: dict[str, list[float]]
+    controls: dict[str, Literal["number", "category"]]
+    missing: list[str]
+    """Beside the usual marks, the values that mean "not recorded"."""
     merited: str | None
     floor: float
     min_sample: int
@@ -41,15 +54,18 @@ def contract_of(
 ) -> Contract:
     model, versions = sample.model, {}
     if model.fields.version:
-        own = sample.breakdown(Facet.VERSION)
-        versions = dict(zip(own.levels, map(whole, own.everyone.n), strict=True))
+        counts = sample.breakdown(Facet.VERSION)
+        versions = dict(zip(counts.levels, map(whole, counts.everyone.n), strict=True))
     start, end = None, None
     if sample.span:
         start, end = (datetime.fromtimestamp(int(time), UTC) for time in sample.span)
     threshold = None
     if scale and scale.live is not None and scale.agreement >= FOLLOWS:
         threshold = f"{model.score_field} {scale.rule(scale.live)}"
-    counted = model.outcome.favorable_count
+    outcome, favorable = model.outcome, None
+    if outcome:
+        counted = outcome.favorable_count
+        favorable = f"counted in {counted}" if counted else _in_words(outcome)
     return Contract(
         model=model.name,
         owner=model.owner,
@@ -59,10 +75,20 @@ def contract_of(
         end=end,
         rows=sample.rows,
         decisions=whole(sample.breakdown(Facet.TOTAL).n.sum()),
-        favorable=f"counted in {counted}" if counted else _in_words(model.outcome),
+        favorable=favorable,
+        outcome_values={
+            kind: sorted(sample.outcome_values.get(kind, ()))
+            for kind in ("favorable", "unfavorable", "missing", "unexpected")
+        },
+        order=list(outcome.order if outcome else ()),
+        step=outcome.order[-len(outcome.favorable)] if outcome and outcome.order else None,
+        measures={measure.field: measure.better for measure in model.measures},
         threshold=threshold,
         references=references,
         strata=list(model.strata),
+        strata_bins={field: list(cuts) for field, cuts in sample.strata_bins.items()},
+        controls=sample.controls,
+        missing=list(model.missing),
         merited=_in_words(model.truth) if model.truth else None,
         floor=model.floor,
         min_sample=model.min_sample,

@@ -1,39 +1,39 @@
 """The whole investigation of a sample."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from monitor.auditing.analyses.changes import Change, changes_in, match_groups
 from monitor.auditing.analyses.comparisons import (
+    HIGHEST,
     Comparison,
+    Reference,
+    at_step,
     choose_reference,
     compare_groups,
     with_adjusted_p,
 )
+from monitor.auditing.analyses.controls import Adjustment, adjust
 from monitor.auditing.analyses.features import FeatureGap, rank_features
 from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
+from monitor.auditing.analyses.measures import MeasureGap, measure_gaps, with_verdicts
 from monitor.auditing.analyses.reweighing import Weight, reweighing
 from monitor.auditing.analyses.strata import Stratified, stratify
 from monitor.auditing.analyses.thresholds import ThresholdCurve, threshold_curves
 from monitor.auditing.analyses.truth import ErrorRates, error_rates
+from monitor.auditing.analyses.versions import Release, VersionGap, compare_release
 from monitor.auditing.analyses.what_ifs import WhatIf, what_ifs
 from monitor.auditing.answers import Answers, answers_for
 from monitor.auditing.contract import Contract, contract_of
 from monitor.auditing.notes import notes_on
-from monitor.auditing.sample import Gathered, Sample
+from monitor.auditing.sample import Choices, Gathered, Sample
+from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Rows
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.reasons import MEANINGS
 from monitor.counting.thresholds import Scale, scale_of
 from monitor.errors import InputError
-
-
-@dataclass(frozen=True)
-class Choices:
-    highest: bool = False
-    """Divide by the best-off group, whatever the settings name."""
-    seed: int = 0
-    exclude_small: bool = False
-    """From Local Law 144's ratios, the categories under 2%."""
+from monitor.stats.releases import ReleaseVerdict
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class AttributeFindings:
     what_ifs: list[WhatIf]
     reweighing: list[Weight]
     local_law_144: list[ImpactTable]
+    adjustment: Adjustment | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class ModelFindings:
     contract: Contract
     answers: Answers
     comparisons: list[Comparison]
+    steps: list[Comparison]
+    """Of an ordered outcome, the comparisons at every step; those above are among them."""
+    measures: list[MeasureGap]
+    release: Release | None
     attributes: list[AttributeFindings]
     notes: list[str]
 
@@ -66,7 +71,26 @@ class Findings:
 
     @property
     def comparisons(self) -> list[Comparison]:
-        return [comparison for own in self.models for comparison in own.comparisons]
+        return [comparison for model in self.models for comparison in model.comparisons]
+
+    @property
+    def steps(self) -> list[Comparison]:
+        return [comparison for model in self.models for comparison in model.steps]
+
+    @property
+    def measures(self) -> list[MeasureGap]:
+        return [gap for model in self.models for gap in model.measures]
+
+    @property
+    def versions(self) -> list[VersionGap]:
+        """Like `comparisons`, without the references, unless it is they who lost."""
+        return [
+            gap
+            for model in self.models
+            if model.release
+            for gap in model.release.groups
+            if gap.reference is not None or gap.verdict is ReleaseVerdict.WORSE
+        ]
 
 
 def investigate(gathered: Gathered, choices: Choices) -> Findings:
@@ -78,66 +102,129 @@ def set_beside(findings: Findings, other: Gathered, name: str, seed: int) -> Fin
     _require_decisions(other)
     matches = [
         match
-        for own, sample in zip(findings.models, other.samples, strict=True)
-        for match in match_groups(own.comparisons, own.contract.references, sample, seed)
+        for model, sample in zip(findings.models, other.samples, strict=True)
+        if sample.model.outcome
+        for match in match_groups(model.comparisons, model.contract.references, sample, seed)
     ]
     return replace(findings, compared_with=name, changes=tuple(changes_in(matches)))
 
 
 def _require_decisions(gathered: Gathered) -> None:
     rows = gathered.rows
-    if not rows.counted:
-        lines = [f"{gathered.samples[0].source} holds no decision to audit: {rows}"]
-        lines += [f"  {own}: {MEANINGS[own]}" for own in rows.rejected if own in MEANINGS]
-        raise InputError("\n".join(lines))
+    if rows.counted:
+        return
+    lines = [f"{gathered.samples[0].source} holds no decision to audit: {rows}"]
+    for reason in rows.rejected:
+        example = gathered.examples.get(reason)
+        if reason in MEANINGS:
+            lines.append(
+                f"  {reason}: {MEANINGS[reason]}" + (f" One is {example!r}." if example else "")
+            )
+    raise InputError("\n".join(lines))
 
 
 def _model(sample: Sample, choices: Choices) -> ModelFindings:
     model = sample.model
-    references = {
-        own.name: choose_reference(sample, own, choices.highest) for own in model.groupings
+    wanted = {
+        grouping.name: choices.reference or grouping.reference or grouping.reference_rule or HIGHEST
+        for grouping in model.groupings
     }
-    comparisons = with_adjusted_p(
-        [
-            comparison
-            for own in model.groupings
-            for comparison in compare_groups(sample, own, references[own.name].group, choices.seed)
-        ]
+    references: dict[str, Reference] = {}
+    comparisons: list[Comparison] = []
+    if model.outcome:
+        totals = {name: sample.breakdown(Facet.TOTAL, name) for name in wanted}
+        references, comparisons = _compare(sample, totals, wanted, choices.seed)
+    measures, measure_notes = _measures(sample, wanted)
+    scale = None
+    if model.outcome and model.score_field:
+        scale = scale_of(model, sample.breakdown(Facet.SCORE))
+    attributes, adjusted, adjusted_measures = [], [], []
+    for name in wanted:
+        rows = [row for row in comparisons if row.attribute == name]
+        gaps = [gap for gap in measures if gap.attribute == name]
+        attribute = AttributeFindings(name, [], [], [], [], [], [], [])
+        if model.outcome:
+            attribute = _attribute(sample, name, references[name].group, rows, scale, choices)
+        pooled = {stratified.group: stratified.di for stratified in attribute.strata}
+        rows = [replace(row, stratified_di=pooled.get(row.group)) for row in rows]
+        if name in sample.records:
+            rows, gaps, adjustment = adjust(sample.records[name], rows, gaps)
+            attribute = replace(attribute, adjustment=adjustment)
+        attributes.append(attribute)
+        adjusted += rows
+        adjusted_measures += gaps
+    contract = contract_of(sample, references, scale, choices.seed)
+    adjusted = [replace(row, step=contract.step) for row in adjusted]
+    steps = [
+        row
+        for step in contract.order[1:]
+        for row in (adjusted if step == contract.step else _at_step(sample, contract, step, wanted))
+    ]
+    release = compare_release(sample, choices.versions, wanted) if choices.versions else None
+    answers = answers_for(
+        contract,
+        steps or adjusted,
+        adjusted_measures,
+        release,
+        {attribute.attribute: attribute.strata for attribute in attributes},
+        {attribute.attribute: attribute.features for attribute in attributes},
     )
-    scale = scale_of(model, sample.breakdown(Facet.SCORE)) if model.score_field else None
-    attributes = [
-        _attribute(sample, name, reference.group, comparisons, scale, choices)
-        for name, reference in references.items()
-    ]
-    pooled = {(own.attribute, each.group): each.di for own in attributes for each in own.strata}
-    comparisons = [
-        replace(c, stratified_di=pooled.get((c.attribute, c.group))) for c in comparisons
-    ]
+    notes = [*notes_on(sample, choices, adjusted, adjusted_measures), *measure_notes]
+    notes += [note for part in attributes if part.adjustment for note in part.adjustment.notes]
+    notes = list(dict.fromkeys([*notes, *sample.notes]))
     return ModelFindings(
-        contract_of(sample, references, scale, choices.seed),
-        answers_for(
-            model,
-            comparisons,
-            {own.attribute: own.strata for own in attributes},
-            {own.attribute: own.features for own in attributes},
-        ),
-        comparisons,
-        attributes,
-        [*notes_on(sample, references), *sample.notes],
+        contract, answers, adjusted, steps, adjusted_measures, release, attributes, notes
     )
+
+
+def _compare(
+    sample: Sample, totals: Mapping[str, Breakdown], wanted: Mapping[str, str], seed: int
+) -> tuple[dict[str, Reference], list[Comparison]]:
+    model, references, comparisons = sample.model, {}, []
+    for grouping in model.groupings:
+        name = grouping.name
+        references[name] = choose_reference(totals[name], wanted[name], model.min_sample)
+        overlap = sample.breakdown(Facet.OVERLAP, name)
+        comparisons += compare_groups(
+            model, grouping, totals[name], references[name], seed, overlap
+        )
+    return references, with_adjusted_p(comparisons, references)
+
+
+def _at_step(
+    sample: Sample, contract: Contract, step: str, wanted: Mapping[str, str]
+) -> list[Comparison]:
+    totals = {
+        name: at_step(sample.breakdown(Facet.OUTCOME, name), contract.order, step)
+        for name in wanted
+    }
+    # How probabilities overlap is counted only for the favourable outcome.
+    _, comparisons = _compare(replace(sample, counts={}), totals, wanted, contract.seed)
+    return [replace(comparison, step=step) for comparison in comparisons]
+
+
+def _measures(sample: Sample, wanted: Mapping[str, str]) -> tuple[list[MeasureGap], list[str]]:
+    model, gaps, notes = sample.model, [], []
+    for measure in model.measures:
+        for grouping in model.groupings:
+            name = grouping.name
+            counts = sample.breakdown(Facet.measure(measure.field), name)
+            found, said = measure_gaps(model, name, measure, counts, wanted[name])
+            gaps += found
+            notes += said if len(grouping.parts) == 1 else []
+    return with_verdicts(gaps), notes
 
 
 def _attribute(
     sample: Sample,
     name: str,
     reference: str | None,
-    all_comparisons: list[Comparison],
+    comparisons: list[Comparison],
     scale: Scale | None,
     choices: Choices,
 ) -> AttributeFindings:
     model = sample.model
-    comparisons = [own for own in all_comparisons if own.attribute == name]
-    groups = [own for own in comparisons if own.group not in NO_GROUP and own.n]
+    groups = [row for row in comparisons if row.group not in NO_GROUP and row.n]
     strata = sample.breakdown(Facet.STRATUM, name) if model.strata else None
     return AttributeFindings(
         name,

@@ -1,31 +1,69 @@
 """What an audit was asked for and could not look at. Without a word, that would pass for fine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 
-from monitor.auditing.analyses.comparisons import Reference
-from monitor.auditing.sample import Sample
+import numpy as np
+
+from monitor.auditing.analyses.comparisons import Comparison, known_groups
+from monitor.auditing.analyses.measures import MeasureGap
+from monitor.auditing.sample import Choices, Sample
 from monitor.counting.counts import OVERFLOW, UNKNOWN, Facet
+from monitor.stats.floor import judge_floor
 from monitor.stats.rates import pooled
 
 _GROUPS_SHOWN = 20
 
 
-def notes_on(sample: Sample, references: Mapping[str, Reference]) -> Iterator[str]:
+def notes_on(
+    sample: Sample, choices: Choices, comparisons: Sequence[Comparison], gaps: Sequence[MeasureGap]
+) -> Iterator[str]:
     model = sample.model
     if not sample.breakdown(Facet.TOTAL).groups:
         return
-    for name, reference in references.items():
+    rows: list[Comparison | MeasureGap] = [*comparisons, *gaps]
+    references = {row.attribute: row.reference for row in reversed(rows)}
+    for grouping in model.groupings:
+        name = grouping.name
         totals = sample.breakdown(Facet.TOTAL, name).totals
-        groups = list(totals)
-        if groups and reference.group not in (None, *groups):
-            listed = ", ".join(groups[:_GROUPS_SHOWN])
-            yield f"No decision has {name} = {reference.group}. Its groups are {listed}."
+        if totals and references.get(name) not in (None, *totals):
+            listed = ", ".join(list(totals)[:_GROUPS_SHOWN])
+            yield f"No decision has {name} = {references[name]}. Its groups are {listed}."
         if OVERFLOW in totals:
             share = totals[OVERFLOW].n / pooled(totals.values()).n
             yield (
                 f"{name} has too many values to compare them all: {share:.1%} of decisions are"
                 f" under {OVERFLOW}, and are not judged. Merge values, or cut numbers into bins."
             )
+        if choices.controls and grouping.estimated:
+            yield f"{name} is not adjusted for the controls: its groups are probabilities."
+        yield from _hidden_by_reference(sample, name, comparisons)
+    yield from _empty_fields(sample)
+
+
+def _hidden_by_reference(
+    sample: Sample, attribute: str, comparisons: Sequence[Comparison]
+) -> Iterator[str]:
+    """Against a reference that is not the best off, a group under the floor can look fine."""
+    rows = {row.group: row for row in comparisons if row.attribute == attribute}
+    groups, rates = known_groups(sample.breakdown(Facet.TOTAL, attribute))
+    if not rows or not groups:
+        return
+    standing = judge_floor(rates, sample.model.floor, sample.model.min_sample)
+    best = groups[int(standing.reference)]
+    hidden = [
+        f"{groups[index]} (DI {standing.di[index]:.3f})"
+        for index in np.flatnonzero(standing.below)
+        if groups[index] not in rows or not rows[groups[index]].harmed
+    ]
+    if hidden and best in rows:
+        yield (
+            f"The reference for {attribute} is not the best-off group, {best}. Against that, these"
+            f" are below the floor too: {', '.join(hidden)}. Use --reference highest to see it."
+        )
+
+
+def _empty_fields(sample: Sample) -> Iterator[str]:
+    model = sample.model
     for attribute in model.attributes:
         if sample.breakdown(Facet.TOTAL, attribute.field).groups == [UNKNOWN]:
             wanted = "a number to put in its bins" if attribute.bins else "a value"
@@ -34,3 +72,17 @@ def notes_on(sample: Sample, references: Mapping[str, Reference]) -> Iterator[st
         yield f"No decision has a number in {model.score_field}, so no threshold is tried."
     if model.truth and not sample.breakdown(Facet.TRUTH).levels:
         yield f"No decision has a true outcome in {model.truth.field}, so there are no error rates."
+    for measure in model.measures:
+        counts = sample.breakdown(Facet.measure(measure.field))
+        missing = counts.onto([UNKNOWN]).n.sum()
+        if missing == counts.n.sum():
+            yield f"No decision has a number in {measure.field}, so there is no gap in it."
+        elif missing:
+            yield f"{missing:,.0f} decisions have no number in {measure.field}, and are in no mean."
+    strata = sample.breakdown(Facet.STRATUM)
+    for level, cause in ((UNKNOWN, "lack a stratum"), (OVERFLOW, "are in rare strata")):
+        if level in strata.levels:
+            yield (
+                f"{strata.onto([level]).n.sum():,.0f} decisions {cause}. They are compared with"
+                f" each other as the one stratum {level}, which is not like for like."
+            )

@@ -2,18 +2,44 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from monitor.config.model import Model
+from monitor.config.model import Model, ReferenceRule
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Rows
 from monitor.counting.counts import SCHEMA, Counts, Facet
+from monitor.counting.ledger import facets_of
+from monitor.counting.parsing.values import Categories
+from monitor.stats.arrays import Bools, Floats
 
-FACETS = frozenset(
-    {Facet.TOTAL, Facet.VERSION, Facet.STRATUM, Facet.SCORE, Facet.TRUTH, Facet.OVERLAP}
-)
 SCORE_TRUTH = "score_truth"
 """The counts by score bin and true outcome together, which only files and frames give."""
+VERSION_BY_TIME = "version_by_time"
+"""The counts of live and shadow decisions by version, in buckets of time."""
+_FACETS = {
+    Facet.TOTAL, Facet.OUTCOME, Facet.VERSION, Facet.SHADOW, Facet.STRATUM, Facet.SCORE,
+    Facet.TRUTH, Facet.OVERLAP,
+}  # fmt: skip
+
+Column = Categories | Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What is asked of one audit, beside the model's settings."""
+
+    reference: ReferenceRule | None = None
+    """The rule to use, whatever the settings name."""
+    features: Sequence[str] | None = None
+    """The columns to compare. By default, every other column of a small input."""
+    controls: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    """Controls, strata and features whose numbers are only codes."""
+    versions: tuple[str, str] | None = None
+    """The old and the new."""
+    exclude_small: bool = False
+    """From Local Law 144's ratios, the categories under 2%."""
+    seed: int = 0
 
 
 class Feature(NamedTuple):
@@ -32,6 +58,28 @@ class MedianSplit(NamedTuple):
     lower: Counts
 
 
+class Records(NamedTuple):
+    """What a regression is fitted to. Each row stands for `n` decisions of one group."""
+
+    groups: Categories
+    n: Floats
+    favorable: Floats
+    controls: Mapping[str, Column]
+    measures: Mapping[str, Floats]
+
+    def take(self, rows: Bools) -> "Records":
+        if rows.all():
+            return self
+        controls: dict[str, Column] = {
+            name: column.take(rows) if isinstance(column, Categories) else column[rows]
+            for name, column in self.controls.items()
+        }
+        measures = {name: numbers[rows] for name, numbers in self.measures.items()}
+        return Records(
+            self.groups.take(rows), self.n[rows], self.favorable[rows], controls, measures
+        )
+
+
 @dataclass(frozen=True)
 class Sample:
     model: Model
@@ -40,10 +88,14 @@ class Sample:
     span: tuple[float, float] | None
     """The times of the first and the last decision."""
     counts: Mapping[str, Counts]
+    outcome_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The values that were taken as `favorable`, `unfavorable`, `missing` and `unexpected`."""
     features: Mapping[str, Feature] = field(default_factory=dict)
     median_split: MedianSplit | None = None
-    references: Mapping[str, str] = field(default_factory=dict)
-    """The groups that the daemon has pinned, by attribute."""
+    records: Mapping[str, Records] = field(default_factory=dict)
+    """By attribute, where there are controls."""
+    strata_bins: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """The cuts of each stratum that is a number with many values."""
     notes: Sequence[str] = ()
 
     def breakdown(self, facet: str, attribute: str | None = None) -> Breakdown:
@@ -52,7 +104,21 @@ class Sample:
         name = self.model.attributes[0].field if attribute is None else attribute
         return Breakdown.of(counts, name)
 
+    @property
+    def controls(self) -> dict[str, Literal["number", "category"]]:
+        return {
+            name: "category" if isinstance(column, Categories) else "number"
+            for records in self.records.values()
+            for name, column in records.controls.items()
+        }
+
 
 class Gathered(NamedTuple):
     rows: Rows
     samples: list[Sample]
+    examples: Mapping[str, str] = {}
+    """By reason for rejecting a record, a value that was at fault."""
+
+
+def audited_facets(model: Model) -> list[Facet]:
+    return [facet for facet in facets_of(model) if facet in _FACETS or facet.kind == "measure"]

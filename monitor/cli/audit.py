@@ -19,13 +19,14 @@ from monitor.cli.options import (
     ToOption,
     model_named_after,
 )
-from monitor.cli.reading import FileFlags, with_file_flags
+from monitor.cli.overwriting import refuse_overwriting
+from monitor.cli.reading import FileFlags, QueryOption, SourcesArgument, locations, with_file_flags
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.auditing.findings import Findings
     from monitor.auditing.question import Question
-    from monitor.auditing.sample import Gathered
+    from monitor.auditing.sample import Choices, Gathered
     from monitor.auditing.sampling.inputs import Files
     from monitor.config.model import Model
     from monitor.config.periods import Period
@@ -36,10 +37,13 @@ app = typer.Typer()
 
 class Finding(StrEnum):
     BELOW_FLOOR = "below_floor"
+    ADVERSE_GAP = "adverse_gap"
     INCONCLUSIVE = "inconclusive"
     TOO_FEW = "too_few"
     UNDEFINED = "undefined"
     CHANGED = "changed"
+    MEASURE_GAP = "measure_gap"
+    WORSE = "worse"
 
 
 def _option(text: str, metavar: str | None = None) -> typer.models.OptionInfo:
@@ -50,22 +54,32 @@ def _option(text: str, metavar: str | None = None) -> typer.models.OptionInfo:
 @app.command()
 @with_file_flags
 def audit(
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(help="CSV, JSON, Parquet or Excel; or -. Default: the store."),
-    ] = None,
+    files: SourcesArgument = None,
     config: Annotated[Path | None, CONFIG] = None,
     group: Annotated[
         list[str] | None, _option("A column of groups. Several are also intersected.")
     ] = None,
     outcome: Annotated[str | None, _option("The column of decisions, or of scores.")] = None,
     favorable: Annotated[list[str] | None, _option("A value that is good for the person.")] = None,
-    threshold: Annotated[float | None, _option("Instead: the score at which it is.")] = None,
+    unfavorable: Annotated[
+        list[str] | None, _option("A value that is bad for them. Any others are then left out.")
+    ] = None,
+    missing: Annotated[list[str] | None, _option("A value that means 'not recorded'.")] = None,
+    order: Annotated[
+        list[str] | None, _option("Instead: every outcome, worst first.", "no,refer,yes")
+    ] = None,
+    threshold: Annotated[float | None, _option("Instead: the score that is favourable.")] = None,
     favorable_if: Annotated[
         Literal["at_least", "at_most"] | None, _option("The threshold's good side.")
     ] = None,
+    measure: Annotated[
+        list[str] | None, _option("A number that people receive, such as a price.")
+    ] = None,
+    better: Annotated[
+        list[str] | None, _option("Which way that is good for the person.", "lower|higher")
+    ] = None,
     reference: Annotated[
-        list[str] | None, _option("A group to divide by, or highest. Default: the largest.")
+        list[str] | None, _option("A group to divide by, or highest (the default) or largest.")
     ] = None,
     bins: Annotated[list[str] | None, _option("Cut a number into groups.", "age=25,62")] = None,
     count: Annotated[str | None, _option("The column that says how many a row stands for.")] = None,
@@ -73,6 +87,16 @@ def audit(
     unfavorable_count: Annotated[str | None, _option("In a table of totals: the others.")] = None,
     strata: Annotated[
         list[str] | None, _option("A column that may legitimately explain a gap.")
+    ] = None,
+    control: Annotated[list[str] | None, _option("A column to hold equal, by regression.")] = None,
+    categorical: Annotated[
+        list[str] | None, _option("A control or stratum whose numbers are only codes.")
+    ] = None,
+    versions: Annotated[
+        tuple[str, str] | None, _option("Two versions to compare, while both ran.", "OLD NEW")
+    ] = None,
+    version_field: Annotated[
+        str | None, _option("Their column. Default: the one with 'version' in its name.")
     ] = None,
     score: Annotated[str | None, _option("The column of scores, for DI at each threshold.")] = None,
     truth: Annotated[str | None, _option("The column of true outcomes.")] = None,
@@ -98,14 +122,16 @@ def audit(
     fail_on: Annotated[
         list[Finding] | None, _option("Exit with 1 on this, or if no group can be judged.")
     ] = None,
+    local_law_144: Annotated[
+        bool, typer.Option("--local-law-144", help="Show the tables of NYC Local Law 144.")
+    ] = False,
     exclude_small: Annotated[
         bool,
-        typer.Option(
-            "--exclude-small", help="Leave categories under 2% out of Local Law 144's ratios."
-        ),
+        typer.Option("--exclude-small", help="Show them, with categories under 2% excluded."),
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
     join: JoinOption = None,
+    query: QueryOption = None,
     output: FormatOption = Format.TABLE,
     html: HtmlOption = None,
     card: Annotated[Path | None, _option("Write the model card to this YAML file.")] = None,
@@ -119,9 +145,10 @@ def audit(
     *,
     file_flags: FileFlags,
 ) -> None:
-    """Investigate differences between groups, in files or in the store."""
-    from monitor.auditing.findings import Choices, investigate, set_beside
-    from monitor.auditing.question import Question
+    """Investigate differences between groups, in files or, with -c alone, in the store."""
+    from monitor.auditing.findings import investigate, set_beside
+    from monitor.auditing.question import Question, check_choices
+    from monitor.auditing.sample import Choices
     from monitor.auditing.sampling.inputs import Files
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
@@ -129,10 +156,18 @@ def audit(
 
     if Finding.CHANGED in (fail_on or ()) and not compare:
         raise InputError("--fail-on changed needs --compare")
+    if Finding.WORSE in (fail_on or ()) and not versions:
+        raise InputError("--fail-on worse needs --versions; for a measure, use measure_gap")
     question = Question(
         groups=group or (),
         outcome=outcome,
         favorable=favorable or (),
+        unfavorable=unfavorable or (),
+        missing=missing or (),
+        order=order[0].split(",") if order and len(order) == 1 else order or (),
+        measures=measure or (),
+        better=better or (),
+        version_field=version_field,
         threshold=threshold,
         favorable_if=favorable_if,
         references=reference or (),
@@ -150,21 +185,37 @@ def audit(
         floor=floor,
         min_sample=min_sample,
     )
+    choices = Choices(
+        reference=question.rule,
+        features=features,
+        controls=control or (),
+        categorical=categorical or (),
+        versions=versions,
+        exclude_small=exclude_small,
+        seed=seed,
+    )
     settings = load_settings(config) if config else None
-    models = _models(settings, question, model, files or [])
     options = file_flags.options(settings.files if settings else None)
-    source, period = Files(files or [], options, parse_joins(join)), Period(start, end)
-    gathered = _gather(source, settings, models, period, features)
-    findings = investigate(gathered, Choices(question.highest, seed, exclude_small))
+    source = Files(locations(files, query), options, parse_joins(join))
+    other_period = Period.parse(compare) if compare else None
+    other = source
+    if compare and not other_period:
+        other = replace(source, locations=locations([compare], query))
+    read = [*source.locations, *other.locations, *(location for _, location in source.joins)]
+    refuse_overwriting(
+        {"--html": html, "--card": card, "--weights": weights},
+        [config, *(location.path for location in read)],
+        settings,
+    )
+    models = _models(settings, question, choices, model, source)
+    check_choices(choices, models)
+    findings = investigate(_gather(source, settings, models, Period(start, end), choices), choices)
     if compare:
-        if other_period := Period.parse(compare):
-            other = _gather(source, settings, models, other_period, [])
-        else:
-            source = replace(source, paths=[Path(compare)])
-            other, compare = _gather(source, settings, models, Period(), []), source.name
-        findings = set_beside(findings, other, compare, seed)
-    _write(findings, output, html, card, weights)
-    if fail_on and (reason := _failure(findings, fail_on)):
+        beside = _gather(other, settings, models, other_period or Period(), Choices(features=()))
+        findings = set_beside(findings, beside, compare if other_period else other.name, seed)
+    _write(findings, output, html, card, weights, local_law_144 or exclude_small)
+    reason = _failure(findings, fail_on) if fail_on else None
+    if reason:
         typer.echo(f"fairmon: --fail-on: {reason}", err=True)
         raise typer.Exit(1)
 
@@ -177,19 +228,24 @@ def _cuts(option: str) -> tuple[str, list[str]]:
 
 
 def _models(
-    settings: "Settings | None", question: "Question", name: str | None, files: list[Path]
+    settings: "Settings | None",
+    question: "Question",
+    choices: "Choices",
+    name: str | None,
+    source: "Files",
 ) -> "tuple[Model, ...]":
-    from monitor.auditing.question import Question
-
     if settings is None:
-        if not files:
+        if not source.locations:
             raise InputError("name a file to audit, or a settings file with -c to audit its store")
-        return (question.model(name or model_named_after(files[0])),)
-    if question != Question(references=question.references if question.highest else ()):
-        raise InputError(
-            "with -c the settings say what to compare; only --reference highest may be added"
-        )
-    return settings.chosen(name)
+        if choices.versions and not question.version_field:
+            question = question.with_version_field(source.columns())
+        return (question.model(name or model_named_after(source.locations[0].name)),)
+    for model in () if source.locations else settings.chosen(name):
+        for field in set(question.measures) - {measure.field for measure in model.measures}:
+            raise InputError(
+                f"--measure {field}: the store has only those in {model.name}'s `measures`"
+            )
+    return tuple(question.added_to(model) for model in settings.chosen(name))
 
 
 def _gather(
@@ -197,26 +253,31 @@ def _gather(
     settings: "Settings | None",
     models: "tuple[Model, ...]",
     period: "Period",
-    features: list[str] | None,
+    choices: "Choices",
 ) -> "Gathered":
     from monitor.auditing.sampling.inputs import sample_of
     from monitor.export.rendering.terminal import reading_progress
 
     with ExitStack() as stack:
-        if source.paths or settings is None:
+        if source.locations or settings is None:
             source = replace(source, progress=stack.enter_context(reading_progress()))
-            return sample_of(source, models, period, features)
-        if features or source.joins:
+            return sample_of(source, models, period, choices)
+        if choices.features or source.joins:
             raise InputError("--features and --join need files: the store holds only counts")
         from monitor.auditing.sampling.stored import from_store
         from monitor.store.store import Store
 
         store = stack.enter_context(closing(Store(settings.store, create=False)))
-        return from_store(store, models, period)
+        return from_store(store, models, period, choices)
 
 
 def _write(
-    findings: "Findings", output: Format, html: Path | None, card: Path | None, weights: Path | None
+    findings: "Findings",
+    output: Format,
+    html: Path | None,
+    card: Path | None,
+    weights: Path | None,
+    local_law_144: bool,
 ) -> None:
     from monitor.export.rendering.output import emit, save
     from monitor.export.reports.audit import data, report
@@ -228,16 +289,30 @@ def _write(
     if weights:
         save(weights, data.weights_csv(findings))
     emit(
-        output, html, lambda: data.as_json(findings), lambda drawn: report.document(findings, drawn)
+        output,
+        html,
+        lambda: data.as_json(findings),
+        lambda drawn: report.document(findings, drawn, local_law_144),
     )
 
 
 def _failure(findings: "Findings", fail_on: list[Finding]) -> str | None:
-    found = {own.verdict.value for own in findings.comparisons}
-    if any(own.differs for own in findings.changes):
-        found.add(Finding.CHANGED)
-    if hits := [own for own in fail_on if own in found]:
+    """Why a gate fails. It also does when it cannot tell."""
+    comparisons = [*findings.comparisons, *findings.steps]
+    releases = [model.release for model in findings.models if model.release]
+    found: set[str] = {row.verdict for row in comparisons}
+    found |= {release.verdict for release in releases}
+    found |= {Finding.ADVERSE_GAP for row in comparisons if row.adverse}
+    found |= {Finding.CHANGED for change in findings.changes if change.differs}
+    found |= {Finding.MEASURE_GAP for gap in findings.measures if gap.verdict == "worse"}
+    hits = [finding for finding in fail_on if finding in found]
+    if hits:
         return f"found {', '.join(hits)}"
-    if not all(any(own.judged for own in model.comparisons) for model in findings.models):
-        return "no group could be judged"
+    for model in findings.models:
+        if Finding.MEASURE_GAP in fail_on and not any(gap.judged for gap in model.measures):
+            return "no group's measure could be judged"
+        if set(fail_on) - {Finding.MEASURE_GAP} and not any(r.judged for r in model.comparisons):
+            return "no group could be judged"
+    if Finding.WORSE in fail_on and not all(any(g.ci for g in r.groups) for r in releases):
+        return "the versions could not be compared for any group"
     return None

@@ -32,6 +32,6 @@ JoinOption = Annotated[
 ]
 
 
-def model_named_after(file: Path) -> str:
+def model_named_after(file: Path | str) -> str:
     """The default name, where no settings give one."""
-    return file.name.partition(".")[0].strip("-") or "model"
+    return Path(file).name.partition(".")[0].strip("-") or "model"

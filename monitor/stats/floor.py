@@ -47,17 +47,27 @@ class FloorStanding(NamedTuple):
     """There are enough decisions, and the whole interval is at or above the floor."""
 
 
+def may_be_reference(n: Floats, min_sample: float) -> Bools:
+    """Which groups are large enough to be taken for the best off."""
+    large = 100 * n >= LEAST_PERCENT * n.sum(axis=-1, keepdims=True)
+    large |= ~large.any(axis=-1, keepdims=True)  # as among sixty groups of one size
+    eligible: Bools = large & (n >= min_sample) & (n > 0)
+    return eligible
+
+
 def best_off(rates: Rates, min_sample: float) -> Places:
     """The group with the highest rate, of those with `min_sample` and 2% of the decisions.
 
     -1 where there is none. Of equal rates, the first is taken.
     """
-    return _highest(rates.favorable / np.maximum(rates.n, 1e-300), _eligible(rates, min_sample))
+    return _highest(
+        rates.favorable / np.maximum(rates.n, 1e-300), may_be_reference(rates.n, min_sample)
+    )
 
 
 def contenders(rates: Rates, min_sample: float) -> Bools:
     """The groups that could be the best off: eligible, with an interval that reaches the rest's."""
-    eligible = _eligible(rates, min_sample)
+    eligible = may_be_reference(rates.n, min_sample)
     bar = np.where(eligible, rate_limit(rates, -Z), 0).max(axis=-1, keepdims=True, initial=0)
     reaching: Bools = eligible & (rate_limit(rates, Z) >= bar)
     return reaching
@@ -128,12 +138,6 @@ def judge_floor(
         adverse=adverse,
         clear=enough & solid & (low >= floor) & ~below,
     )
-
-
-def _eligible(rates: Rates, min_sample: float) -> Bools:
-    known = rates.n.sum(axis=-1, keepdims=True)
-    eligible: Bools = (rates.n >= min_sample) & (100 * rates.n >= LEAST_PERCENT * known)
-    return eligible & (rates.n > 0)
 
 
 def _highest(values: Floats, among: Bools) -> Places:

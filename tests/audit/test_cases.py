@@ -22,7 +22,7 @@ def compared(frame, **more):
         "reference": "R",
         "count": "n",
     }
-    return {own.group: own for own in audit(frame, **options | more).comparisons}
+    return {row.group: row for row in audit(frame, **options | more).comparisons}
 
 
 @pytest.fixture
@@ -45,19 +45,19 @@ def test_the_favourable_value_the_group_and_the_reference_are_named(fairmon, wri
 
 
 def test_exactly_four_fifths_is_not_below_the_floor():
-    own = compared(table(A=(60, 100), R=(75, 100)))["A"]
-    assert (own.di, own.below_floor, own.verdict) == (0.8, False, "inconclusive")
+    row = compared(table(A=(60, 100), R=(75, 100)))["A"]
+    assert (row.di, row.below_floor, row.verdict) == (0.8, False, "inconclusive")
 
 
 def test_a_true_zero_has_an_interval_with_width():
-    own = compared(table(A=(0, 10), R=(5, 10)))["A"]
-    assert own.di == own.ci[0] == 0 < 0.3 < own.ci[1]
+    row = compared(table(A=(0, 10), R=(5, 10)))["A"]
+    assert row.di == row.ci[0] == 0 < 0.3 < row.ci[1]
 
 
 @pytest.mark.parametrize("favorable", [0, 2])
 def test_a_reference_rate_of_zero_is_undefined(favorable):
-    own = compared(table(A=(favorable, 5), R=(0, 5), C=(1, 1)))["A"]
-    assert (own.di, own.ci, own.below_floor, own.advice) == (
+    row = compared(table(A=(favorable, 5), R=(0, 5), C=(1, 1)))["A"]
+    assert (row.di, row.ci, row.below_floor, row.advice) == (
         None,
         None,
         None,
@@ -69,15 +69,15 @@ def test_a_declared_group_that_is_absent_is_undefined(audited):
     result = audited(
         "group,approved\nR,1\nR,0\n", attributes=[{"field": "group", "groups": ["A"]}]
     ).json
-    assert [(own["group"], own["di"], own["advice"]) for own in result["comparisons"]] == [
+    assert [(row["group"], row["di"], row["advice"]) for row in result["comparisons"]] == [
         ("A", None, "group absent")
     ]
 
 
 def test_a_group_of_one_is_listed_as_too_few():
-    own = compared(table(A=(1, 1), R=(10, 20)))["A"]
-    assert (own.verdict, own.more_needed) == ("too_few", 49)
-    assert own.ci[1] - own.ci[0] > 1
+    row = compared(table(A=(1, 1), R=(10, 20)))["A"]
+    assert (row.verdict, row.more_needed) == ("too_few", 49)
+    assert row.ci[1] - row.ci[0] > 1
 
 
 @pytest.mark.parametrize(
@@ -85,13 +85,13 @@ def test_a_group_of_one_is_listed_as_too_few():
     [((4, 40), "keep observing"), ((20, 200), "read the interval"), ((200, 2000), "investigate")],
 )
 def test_the_same_ratio_weighs_more_with_more_decisions(counts, advice):
-    own = compared(table(A=counts, R=(2000, 10_000)))["A"]
-    assert (own.di, own.advice) == (0.5, advice)
+    row = compared(table(A=counts, R=(2000, 10_000)))["A"]
+    assert (row.di, row.advice) == (0.5, advice)
 
 
 def test_a_million_decisions():
-    own = compared(table(A=(30_000, 100_000), R=(360_000, 900_000)))["A"]
-    assert own.ci == pytest.approx((0.743, 0.757), abs=0.001)
+    row = compared(table(A=(30_000, 100_000), R=(360_000, 900_000)))["A"]
+    assert row.ci == pytest.approx((0.743, 0.757), abs=0.001)
 
 
 def test_unknowns_are_counted_with_the_range_that_they_allow():
@@ -110,13 +110,13 @@ def test_a_missing_outcome_is_rejected_and_never_unfavourable(audited):
 @pytest.mark.parametrize("spellings", [[1, 1.0, "1"], ["Male", "male ", "MALE"]])
 def test_spellings_of_a_group_are_one_group(spellings):
     frame = pd.DataFrame({"group": [*spellings, "R"], "approved": 1, "n": 1})
-    assert [own.n for own in compared(frame).values()] == [3]
+    assert [row.n for row in compared(frame).values()] == [3]
 
 
 @pytest.mark.parametrize(("written", "di"), [("NO", 2), ("yes", 0)])
 def test_a_value_that_yaml_reads_as_a_boolean_matches_the_text(audited, written, di):
     outcome = f"{{field: out, favorable: [{written}]}}"
-    text = f"models: [{{name: m, attributes: [group], outcome: {outcome}}}]"
+    text = f"models: [{{name: m, attributes: [{{field: group, reference: R}}], outcome: {outcome}}}]"
     assert audited("group,out\nR,YES\nR,NO\nA,no\n", text=text).json["comparisons"][0]["di"] == di
 
 
@@ -132,9 +132,9 @@ def test_a_favourable_value_that_never_occurs_is_an_error_with_those_that_do():
 
 def test_na_is_a_group_only_if_it_is_declared(audited):
     log = "group,approved\nNA,1\nNA,0\nEU,1\n"
-    (own,) = audited(log, attributes=[{"field": "group", "reference": "NA"}]).json["comparisons"]
-    assert (own["reference"], own["reference_n"]) == ("NA", 2)
-    assert [(own["group"], own["n"]) for own in audited(log).json["comparisons"]] == [
+    (row,) = audited(log, attributes=[{"field": "group", "reference": "NA"}]).json["comparisons"]
+    assert (row["reference"], row["reference_n"]) == ("NA", 2)
+    assert [(row["group"], row["n"]) for row in audited(log).json["comparisons"]] == [
         ("unknown", 2)
     ]
 
@@ -149,7 +149,7 @@ def test_a_flood_of_group_names_is_capped_and_real_groups_are_still_seen():
     found = compared(pd.concat([flood, table(A=(300, 1000), R=(600, 1000))]))
     assert len(found) < 400
     assert found["A"].di == 0.5
-    assert sum(own.n for own in found.values()) == 101_000
+    assert sum(row.n for row in found.values()) == 101_000
     assert found["(overflow)"].n > 99_000
 
 
@@ -159,13 +159,13 @@ def test_di_at_each_threshold():
     frame = {"group": ["A"] * 1000 + ["R"] * 1000, "score": scores}
     result = audit(frame, group="group", outcome="score", threshold=0.5, reference="R")
     (curve,) = result.findings.models[0].attributes[0].thresholds
-    by_threshold = {own.threshold: round(own.di or 0, 4) for own in curve.points}
-    assert [by_threshold[own] for own in (0.3, 0.4, 0.5, 0.6, 0.7)] == [
+    by_threshold = {row.threshold: round(row.di or 0, 4) for row in curve.points}
+    assert [by_threshold[row] for row in (0.3, 0.4, 0.5, 0.6, 0.7)] == [
         1.1185,
         1.275,
         1.6122,
         2.0739,
         2.8182,
     ]
-    assert [own.threshold for own in curve.points if own.live] == [0.5]
+    assert [row.threshold for row in curve.points if row.live] == [0.5]
     assert 3e-27 < result.comparisons[0].p_value < 9e-27

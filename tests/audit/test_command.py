@@ -43,7 +43,7 @@ def test_names_stay_text_in_every_output(fairmon, log, tmp_path, page):
     assert NAMES[0] in page.inner_text("table")
     written = yaml.safe_load(card.read_text())
     assert list(written) == ["model", "evaluation", "disparate_impact", "review"]
-    assert {own["group"] for own in written["disparate_impact"]} >= set(NAMES[:2])
+    assert {row["group"] for row in written["disparate_impact"]} >= set(NAMES[:2])
     assert (written["review"]["conclusion"], written["review"]["owner"]) == (
         "below_floor",
         "unowned",
@@ -89,7 +89,7 @@ def test_two_periods_or_files_are_set_side_by_side(fairmon, write, log, frame):
     for other in ("..2024-01-03", early):
         flags = "--time", "ts", "--from", "2024-01-03", "--compare", other
         changes = fairmon("audit", log, *FLAGS, *flags, "--format", "json").json["changes"]
-        assert [own["group"] for own in changes if own["p_adjusted"] < 1e-4] == [NAMES[0]]
+        assert [row["group"] for row in changes if row["p_adjusted"] < 1e-4] == [NAMES[0]]
     assert fairmon("audit", log, *FLAGS, *flags, "--fail-on", "changed").status == 1
 
 
@@ -104,7 +104,7 @@ def test_groups_are_intersected_binned_and_small_ones_excluded_on_request():
         "exclude_small": True,
     }
     both = audit(frame, group=["sex", "age"], **options).findings.models[0].attributes[2]
-    excluded = {own.category for own in both.local_law_144[0].categories if own.excluded}
+    excluded = {row.category for row in both.local_law_144[0].categories if row.excluded}
     assert (both.attribute, excluded) == ("sex & age", {"f & >=62", "m & >=62"})
 
 
@@ -118,11 +118,11 @@ def test_groups_that_are_probabilities_widen_the_interval(fairmon, write):
     ]
     race = {"field": "race", "reference": "r", "probabilities": {"a": "p_a", "r": "p_r"}}
     config = write("f.yaml", {"models": [MODEL | {"fields": {"count": "n"}, "attributes": [race]}]})
-    own = fairmon("audit", write("l.csv", "\n".join(rows)), "-c", config, "--format", "json").json[
+    row = fairmon("audit", write("l.csv", "\n".join(rows)), "-c", config, "--format", "json").json[
         "comparisons"
     ][0]
-    assert (round(own["di"], 3), own["unmixed_di"]) == (0.835, pytest.approx(0.6))
-    assert own["ci"][0] < 0.6 < 0.835 < own["ci"][1]
+    assert (round(row["di"], 3), row["unmixed_di"]) == (0.835, pytest.approx(0.6))
+    assert row["ci"][0] < 0.6 < 0.835 < row["ci"][1]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,14 @@ def test_a_mistake_is_named(fairmon, log, flags, message):
     [
         ([], []),
         (["--score", "grade"], ["No decision has a number in grade, so no threshold is tried."]),
-        (["--bins", "sex=1"], ["No decision's sex has a number to put in its bins."]),
+        (
+            ["--bins", "sex=1"],
+            [
+                "No decision's sex has a number to put in its bins.",
+                "sex is no number in 2 rows, such as 'f'. They fall in no bin, and are counted as"
+                " unknown.",
+            ],
+        ),
         (
             ["--truth", "repaid", "--merited", "1"],
             ["No decision has a true outcome in repaid, so there are no error rates."],
@@ -167,14 +174,14 @@ def test_a_group_whose_name_starts_with_a_sign_keeps_it_as_a_heading(fairmon, wr
     rows = "70,0,low\n" * 60 + "70,1,high\n" * 20 + "30,0,low\n" * 30 + "30,1,high\n" * 90
     log, html = write("l.csv", f"age,hired,income\n{rows}"), tmp_path / "a.html"
     asked = "--group", "age", "--bins", "age=62", "--outcome", "hired", "--favorable", "1"
-    assert re.search(r"Column +>=62 +Reference", fairmon("audit", log, *asked, "--html", html).out)
+    assert re.search(r"Column +>=62 +<62", fairmon("audit", log, *asked, "--html", html).out)
     assert "<th>&gt;=62</th>" in html.read_text()
 
 
 def test_decisions_past_the_limit_on_groups_are_not_passed_over_in_silence():
     table = {"town": [f"t{number}" for number in range(1000)], "won": [0, 1] * 500}
     result = audit(table, group="town", outcome="won", favorable=1)
-    (overflow,) = (own.n for own in result.comparisons if own.group == "(overflow)")
+    (overflow,) = (row.n for row in result.comparisons if row.group == "(overflow)")
     (note,) = result.findings.models[0].notes
     assert f"{overflow / 1000:.1%} of decisions are under (overflow)" in note
 
@@ -183,7 +190,7 @@ def test_highest_may_be_given_for_each_group():
     table = {"a": ["x", "y"], "b": ["p", "q"], "won": [40, 90], "n": [200, 100]}
     options = {"favorable_count": "won", "count": "n", "reference": ["highest", "highest"]}
     result = audit(table, group=["a", "b"], **options)
-    assert [own.reference for own in result.comparisons] == ["y", "q", "y & q"]
+    assert [row.reference for row in result.comparisons] == ["y", "q", "y & q"]
 
 
 def test_python_can_settle_what_a_file_leaves_ambiguous(write):
@@ -197,7 +204,7 @@ def test_python_can_settle_what_a_file_leaves_ambiguous(write):
         time_format="%d/%m/%Y",
         files=FileOptions(encoding="cp1252"),
     )
-    assert [(own.group, own.di) for own in result.comparisons] == [("Köln", 0.75)]
+    assert [(row.group, row.di) for row in result.comparisons] == [("Köln", 0.75)]
     assert result.to_dict()["models"][0]["contract"]["start"] == "2025-04-03T00:00:00Z"
 
 
@@ -215,10 +222,10 @@ def test_python_names_the_groups_of_pandas_cut_as_pandas_does():
     frame = pd.DataFrame({"age": [20, 20, 50, 50, 200], "ok": [1, 1, 1, 0, 0]})
     frame["age"] = pd.cut(frame.age, [0, 30, 99])
     result = audit(frame, group="age", outcome="ok", favorable=1, reference=pd.Interval(0, 30))
-    assert [(own.group, own.di) for own in result.comparisons][:1] == [("(30, 99]", 0.5)]
+    assert [(row.group, row.di) for row in result.comparisons][:1] == [("(30, 99]", 0.5)]
     with pytest.raises(InputError, match="a Series is no table"):
         audit(frame.ok, group="age", outcome="ok", favorable=1)
 
 
 def test_the_example_in_the_docstring():
-    assert doctest.testmod(api) == (0, 3)
+    assert doctest.testmod(api) == (0, 6)

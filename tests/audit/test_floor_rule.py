@@ -19,6 +19,7 @@ def counts(*pairs):
         ([(5100, 10000), (150, 150)], 0),  # under 2%
         ([(4900, 9800), (200, 200)], 1),  # exactly 2%
         ([(5, 10), (8, 10)], -1),
+        ([*[(50, 100)] * 59, (60, 100)], 59),  # none has 2%
     ],
 )
 def test_the_best_off_group_has_enough_decisions(pairs, expected):

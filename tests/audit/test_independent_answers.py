@@ -18,33 +18,33 @@ from monitor.stats.rates import Rate
 def public(fairmon, shared_data):
     def run(name, flags):
         result = fairmon("audit", shared_data / name, *flags.split("|"), "--format", "json").json
-        return result, {own["group"]: own for own in result["comparisons"]}, result["models"][0]
+        return result, {row["group"]: row for row in result["comparisons"]}, result["models"][0]
 
     return run
 
 
-def counts(own):
-    return own["favorable"], own["n"]
+def counts(row):
+    return row["favorable"], row["n"]
 
 
 def test_compas(public):
     flags = "--group|race|--outcome|score_text|--favorable|Low|--reference|Caucasian"
     flags += "|--score|decile_score|--truth|two_year_recid|--merited|0"
     _, groups, model = public("compas_two_years.csv", flags)
-    own, (race,) = groups["African-American"], model["attributes"]
-    assert (*counts(own), own["reference_favorable"], own["reference_n"]) == (
+    row, (race,) = groups["African-American"], model["attributes"]
+    assert (*counts(row), row["reference_favorable"], row["reference_n"]) == (
         1522,
         3696,
         1600,
         2454,
     )
-    assert round(own["di"], 4) == 0.6316
+    assert round(row["di"], 4) == 0.6316
     by_decile = [round(point["di"], 4) for point in race["thresholds"][0]["points"]]
     assert by_decile == [0.388, 0.504, 0.5741, 0.6316, 0.6806, 0.741, 0.8143, 0.8777, 0.9473]
     # ProPublica's positive is the unfavourable decision, so the two kinds of error swap.
     errors = [
-        round(own[rate], 4)
-        for own in race["error_rates"][1::-1]
+        round(row[rate], 4)
+        for row in race["error_rates"][1::-1]
         for rate in ("false_negative_rate", "false_positive_rate")
     ]
     assert errors == [0.4485, 0.2799, 0.2345, 0.4772]
@@ -53,7 +53,7 @@ def test_compas(public):
 def test_london(public):
     flags = "--group|Officer-defined ethnicity|--outcome|Outcome|--favorable|Arrest"
     _, groups, _ = public("london_stop_search.csv.gz", flags)
-    assert {name: counts(own) for name, own in groups.items()} == {
+    assert {name: counts(row) for name, row in groups.items()} == {
         "Black": (11573, 79008),
         "Asian": (3547, 31337),
         "Other": (1511, 10899),
@@ -72,18 +72,18 @@ def test_minneapolis(public):
 def test_berkeley(public):
     flags = "--group|gender|--favorable-count|admitted|--unfavorable-count|rejected|--strata|dept"
     _, groups, model = public("berkeley_1973.csv", flags)
-    (own,) = model["attributes"][0]["strata"]
+    (row,) = model["attributes"][0]["strata"]
     assert (round(groups["Female"]["di"], 4), round(groups["Female"]["stratified_di"], 4)) == (
         0.6818,
         1.0583,
     )
-    assert [round(value, 4) for value in (*own["ci"], 1 / own["odds_ratio"], own["p_value"])] == [
+    assert [round(value, 4) for value in (*row["ci"], 1 / row["odds_ratio"], row["p_value"])] == [
         0.9704,
         1.1541,
         0.9047,
         0.2323,
     ]
-    assert (own["pattern"], model["answers"]["accounted_for"][:4]) == ("mix", "Yes.")
+    assert (row["pattern"], model["answers"]["accounted_for"][:4]) == ("mix", "Yes.")
 
 
 @pytest.fixture(params=range(4))
@@ -121,15 +121,15 @@ def test_point_values_agree_with_fairlearn(generated):
         metrics=rates, y_true=frame.truth, y_pred=frame.y, sensitive_features=frame.g
     ).by_group
     (attribute,) = run().findings.models[0].attributes
-    for own in attribute.error_rates:
-        mine = own.true_positive_rate, own.false_positive_rate, own.precision
-        assert mine == pytest.approx(tuple(theirs.loc[own.group])[:3])
+    for row in attribute.error_rates:
+        mine = row.true_positive_rate, row.false_positive_rate, row.precision
+        assert mine == pytest.approx(tuple(theirs.loc[row.group])[:3])
     pair = frame[frame.g != "b"]
     odds = metrics.equalized_odds_difference(pair.truth, pair.y, sensitive_features=pair.g)
     assert attribute.error_rates[1].equalized_odds == pytest.approx(odds)
     parity = metrics.demographic_parity_ratio(frame.truth, frame.y, sensitive_features=frame.g)
-    assert min(own.di for own in run(reference="highest").comparisons) == pytest.approx(parity)
-    assert min(own.impact_ratio for own in attribute.local_law_144[0].categories) == pytest.approx(
+    assert min(row.di for row in run(reference="highest").comparisons) == pytest.approx(parity)
+    assert min(row.impact_ratio for row in attribute.local_law_144[0].categories) == pytest.approx(
         parity
     )
 
@@ -137,13 +137,13 @@ def test_point_values_agree_with_fairlearn(generated):
 def test_tests_agree_with_statsmodels_and_scipy(generated):
     frame, run = generated
     comparisons = run().comparisons
-    for own in comparisons:
-        pair = frame[frame.g.isin([own.group, "r"])]
+    for row in comparisons:
+        pair = frame[frame.g.isin([row.group, "r"])]
         tables = [pd.crosstab(part.g, -part.y).to_numpy() for _, part in pair.groupby("s")]
-        assert own.stratified_di == pytest.approx(StratifiedTable(tables).riskratio_pooled)
-        assert own.p_value == pytest.approx(fisher_exact(sum(tables)).pvalue)
-    adjusted = multipletests([own.p_value for own in comparisons], method="holm")[1]
-    assert [own.p_adjusted for own in comparisons] == pytest.approx(adjusted)
+        assert row.stratified_di == pytest.approx(StratifiedTable(tables).riskratio_pooled)
+        assert row.p_value == pytest.approx(fisher_exact(sum(tables)).pvalue)
+    adjusted = multipletests([row.p_value for row in comparisons], method="holm")[1]
+    assert [row.p_adjusted for row in comparisons] == pytest.approx(adjusted)
 
 
 def test_features_what_ifs_weights_and_the_median_match_a_recount(generated):
@@ -152,14 +152,14 @@ def test_features_what_ifs_weights_and_the_median_match_a_recount(generated):
     first = attribute.features[0]
     assert (first.feature, first.gap_share > 0.8) == ("income", True)
     assert first.spread.mean == pytest.approx(frame.income[frame.g == "a"].mean())
-    for own in attribute.what_ifs[1:]:
-        cuts = own.threshold or frame.g.map(own.thresholds).fillna(0.5)
+    for row in attribute.what_ifs[1:]:
+        cuts = row.threshold or frame.g.map(row.thresholds).fillna(0.5)
         granted = (frame.score >= cuts) * 1
-        assert own.approvals == granted.sum()
-        assert (own.accuracy, own.recall) == pytest.approx(
+        assert row.approvals == granted.sum()
+        assert (row.accuracy, row.recall) == pytest.approx(
             (accuracy_score(frame.truth, granted), recall_score(frame.truth, granted))
         )
-    weights = {(own.group, own.label == "favorable"): own.weight for own in attribute.reweighing}
+    weights = {(row.group, row.label == "favorable"): row.weight for row in attribute.reweighing}
     weight = np.array([weights[key] for key in zip(frame.g, frame.truth == 1, strict=True)])
     for group in "rab":
         assert np.average(frame.truth, weights=weight * (frame.g == group)) == pytest.approx(
@@ -167,7 +167,7 @@ def test_features_what_ifs_weights_and_the_median_match_a_recount(generated):
         )
     above = (frame.score > frame.score.median()).groupby(frame.g).sum()
     assert {
-        own.category: own.selected for own in attribute.local_law_144[1].categories
+        row.category: row.selected for row in attribute.local_law_144[1].categories
     } == above.to_dict()
 
 

@@ -31,13 +31,13 @@ def match_groups(
 ) -> Iterator[Match]:
     """The other data is divided by the same references, however it spells them."""
     for grouping in other.model.groupings:
-        here = {own.group: own for own in comparisons if own.attribute == grouping.name}
+        here = {row.group: row for row in comparisons if row.attribute == grouping.name}
         totals = other.breakdown(Facet.TOTAL, grouping.name)
-        reference = totals.spelling(references[grouping.name].group or "")
+        reference = Reference(totals.spelling(references[grouping.name].group or ""), "as here")
         as_here = {totals.spelling(group): group for group in here}
         there = {
-            as_here.get(own.group, own.group): own
-            for own in compare_groups(other, grouping, reference, seed)
+            as_here.get(row.group, row.group): row
+            for row in compare_groups(other.model, grouping, totals, reference, seed)
         }
         for group in here | there:
             yield Subject(other.model.name, grouping.name, group), here.get(group), there.get(group)

@@ -1,17 +1,25 @@
 """Each group against its reference, and what the evidence allows one to say."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from monitor.auditing.sample import Sample
 from monitor.config.model import Grouping, Model
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
-from monitor.stats.intervals import Interval, difference_interval, ratio_interval, ratio_limits
+from monitor.counting.counts import NO_GROUP, UNKNOWN
+from monitor.stats.floor import LEAST_PERCENT, FloorStanding, best_off, contenders, judge_floor
+from monitor.stats.intervals import (
+    Interval,
+    difference_interval,
+    drawn_bounds,
+    ratio_interval,
+    ratio_limits,
+)
 from monitor.stats.mixtures import unmixed_rates, unmixed_ratio
 from monitor.stats.rates import (
     Rate,
@@ -23,6 +31,7 @@ from monitor.stats.rates import (
 )
 from monitor.stats.significance import ALPHA, holm, permutation_p
 
+HIGHEST, LARGEST = "highest", "largest"
 NOBODY = Rate(0, 0)
 _WIDE = 0.25
 """An interval wider than this says little of a gap's size, whichever side of the floor it is."""
@@ -31,11 +40,14 @@ _GROWTH = 1.1 ** np.arange(1, 74)
 
 
 class Verdict(StrEnum):
+    """The gravest first."""
+
     BELOW_FLOOR = "below_floor"
+    ADVERSE_GAP = "adverse_gap"
     INCONCLUSIVE = "inconclusive"
-    CLEAR = "clear"
     TOO_FEW = "too_few"
     UNDEFINED = "undefined"
+    CLEAR = "clear"
     NOT_A_GROUP = "not_a_group"
 
 
@@ -43,6 +55,8 @@ class Verdict(StrEnum):
 class Reference:
     group: str | None
     why: str
+    contenders: int = 0
+    """Where it was chosen as the best off, how many groups could be that."""
 
 
 @dataclass(frozen=True)
@@ -94,127 +108,241 @@ class Comparison(Contrast, _Pair):  # in this order, the names come first in JSO
     """The lowest and highest DI that the decisions of unknown group could make."""
     unmixed_di: float | None
     """Where groups are probabilities: the estimate that undoes their mixing."""
+    adverse_ratio: float | None
+    """The group's unfavourable rate over the reference's."""
+    adverse_ci: Interval | None
+    adverse: bool
+    """Harm is rare, and that whole interval is above 1 / floor, whatever the verdict on DI is."""
+    adjusted_di: float | None = None
+    adjusted_ci: Interval | None = None
+    step: str | None = None
+    """Of an ordered outcome, the worst that counts as favourable here."""
 
     @property
     def judged(self) -> bool:
-        return self.verdict in (Verdict.BELOW_FLOOR, Verdict.INCONCLUSIVE, Verdict.CLEAR)
+        return self.verdict not in (Verdict.TOO_FEW, Verdict.UNDEFINED, Verdict.NOT_A_GROUP)
 
     @property
     def differs(self) -> bool:
         return self.judged and self.p_adjusted is not None and self.p_adjusted < ALPHA
 
+    @property
+    def harmed(self) -> bool:
+        return self.verdict is Verdict.BELOW_FLOOR or self.adverse
 
-def choose_reference(sample: Sample, grouping: Grouping, highest: bool) -> Reference:
-    breakdown = sample.breakdown(Facet.TOTAL, grouping.name)
-    totals = {group: own for group, own in breakdown.totals.items() if group not in NO_GROUP}
-    if highest and totals:
-        least = sample.model.min_sample
-        enough = [group for group, rate in totals.items() if rate.n >= least]
-        best = max(enough or totals, key=lambda group: totals[group].value or 0)
-        passed_over = any((rate.value or 0) > (totals[best].value or 0) for rate in totals.values())
-        proviso = f" with at least {least:,} decisions" if passed_over else ""
-        return Reference(best, f"the best off{proviso}")
-    if grouping.reference is not None:
-        return Reference(breakdown.spelling(grouping.reference) or grouping.reference, "as named")
-    if pinned := sample.references.get(grouping.name):
-        return Reference(pinned, "as the daemon pinned it")
-    return Reference(next(iter(totals), None), "the largest")
+
+def choose_reference(totals: Breakdown, wanted: str, min_sample: int) -> Reference:
+    """`wanted` is a group, HIGHEST or LARGEST."""
+    if wanted not in (HIGHEST, LARGEST):
+        return Reference(totals.spelling(wanted) or wanted, "as named")
+    groups, rates = known_groups(totals)
+    if wanted == LARGEST or not groups:
+        return Reference(next(iter(groups), None), "the largest")
+    best = int(best_off(rates, min_sample))
+    if best < 0:
+        return Reference(groups[int(best_off(rates, 0))] if rates.n.any() else None, "the best off")
+    why = "the best off"
+    if (rates.favorable * rates.n[best] > rates.favorable[best] * rates.n).any():
+        why += f" with at least {min_sample:,} decisions and {LEAST_PERCENT}% of the known ones"
+    return Reference(groups[best], why, int(contenders(rates, min_sample).sum()))
+
+
+def at_step(outcomes: Breakdown, order: Sequence[str], step: str) -> Breakdown:
+    """The totals of an ordered outcome, with `step` and all that are better as favourable."""
+    n = outcomes.onto(order).n
+    reached = n[:, order.index(step) :].sum(axis=1, keepdims=True)
+    return Breakdown(outcomes.groups, [""], reached, n.sum(axis=1, keepdims=True))
+
+
+def known_groups(totals: Breakdown) -> tuple[list[str], Rates]:
+    """Largest first, without UNKNOWN and OVERFLOW."""
+    known = {group: rate for group, rate in totals.totals.items() if group not in NO_GROUP}
+    return list(known), _stacked(known.values())
 
 
 def compare_groups(
-    sample: Sample, grouping: Grouping, reference: str | None, seed: int
+    model: Model,
+    grouping: Grouping,
+    counts: Breakdown,
+    reference: Reference,
+    seed: int,
+    overlap: Breakdown | None = None,
 ) -> list[Comparison]:
-    breakdown = sample.breakdown(Facet.TOTAL, grouping.name)
-    totals = breakdown.totals
+    """`overlap` is that facet's counts, where groups are probabilities."""
+    totals = counts.totals
     declared = grouping.parts[0].groups if len(grouping.parts) == 1 else ()
     groups = [group for group in totals if group not in NO_GROUP]
-    groups += [group for group in declared if breakdown.spelling(group) is None]
-    groups += [group for group in NO_GROUP if group in totals]
-    unmixed = _unmixed(sample.breakdown(Facet.OVERLAP, grouping.name), reference)
+    groups += [group for group in dict.fromkeys(declared) if counts.spelling(group) is None]
+    weighed = _weigh_all(model, groups, totals, reference, seed)
+    weighed |= {
+        group: _not_a_group(group, totals[group], totals.get(reference.group or "", NOBODY), seed)
+        for group in NO_GROUP
+        if group in totals
+    }
+    unmixed = _unmixed(overlap, reference.group) if overlap else {}
     return [
-        _compare(sample.model, grouping.name, group, reference, totals, seed, unmixed.get(group))
-        for group in dict.fromkeys(groups)
-        if group != reference
+        _compare(
+            model,
+            _Pair(model.name, grouping.name, group, reference.group),
+            totals,
+            evidence,
+            unmixed.get(group),
+            seed,
+        )
+        for group, evidence in weighed.items()
+        if group != reference.group
     ]
 
 
-def with_adjusted_p(comparisons: list[Comparison]) -> list[Comparison]:
-    p_values = [None if own.verdict is Verdict.NOT_A_GROUP else own.p_value for own in comparisons]
-    return [replace(own, p_adjusted=p) for own, p in zip(comparisons, holm(p_values), strict=True)]
+def with_adjusted_p(
+    comparisons: list[Comparison], references: Mapping[str, Reference]
+) -> list[Comparison]:
+    """Where any of several groups could have been the reference, every pair of them counts."""
+    p_values = [
+        None
+        if comparison.verdict is Verdict.NOT_A_GROUP or comparison.p_value is None
+        else comparison.p_value * max(references[comparison.attribute].contenders / 2, 1)
+        for comparison in comparisons
+    ]
+    return [
+        replace(comparison, p_adjusted=p)
+        for comparison, p in zip(comparisons, holm(p_values), strict=True)
+    ]
+
+
+def worst_first(comparisons: Iterable[Comparison]) -> list[Comparison]:
+    """The harmed, then the others that were judged, then the rest; each by their ratio."""
+
+    def rank(comparison: Comparison) -> tuple[int, float]:
+        if comparison.verdict is Verdict.BELOW_FLOOR:
+            return 0, comparison.di or 0
+        if comparison.adverse:
+            return 1, -(comparison.adverse_ratio or math.inf)
+        if comparison.di is None or comparison.verdict is Verdict.NOT_A_GROUP:
+            return 4, 0
+        return 2 if comparison.judged else 3, comparison.di
+
+    return sorted(comparisons, key=rank)
+
+
+class _Evidence(NamedTuple):
+    verdict: Verdict
+    advice: str
+    ci: Interval | None
+    adverse_ci: Interval | None = None
+    adverse: bool = False
+
+
+def _stacked(rates: Iterable[Rate]) -> Rates:
+    favorable, n = np.array(list(rates), float).reshape(-1, 2).T
+    return Rates(favorable, n)
+
+
+def _weigh_all(
+    model: Model, groups: list[str], totals: Mapping[str, Rate], reference: Reference, seed: int
+) -> dict[str, _Evidence]:
+    if not groups:
+        return {}
+    named = groups.index(reference.group) if reference.group in groups else -1
+    rates = _stacked(totals.get(group, NOBODY) for group in groups)
+    standing = judge_floor(
+        rates,
+        model.floor,
+        model.min_sample,
+        None if reference.contenders else named,
+        bounds=partial(drawn_bounds, seed=seed),
+    )
+    divisor = totals.get(reference.group or "", NOBODY)
+    return {
+        group: _weigh(standing, index, rates.at(index), divisor)
+        for index, group in enumerate(groups)
+    }
+
+
+def _weigh(standing: FloorStanding, index: int, group: Rate, reference: Rate) -> _Evidence:
+    if not group.n:
+        return _Evidence(Verdict.UNDEFINED, "group absent", None)
+    if not reference.favorable:
+        cause = "reference rate is zero" if reference.n else "reference absent"
+        return _Evidence(Verdict.UNDEFINED, cause, None)
+    low, high = float(standing.low[index]), float(standing.high[index])
+    adverse = bool(standing.adverse[index])
+    if standing.below[index]:
+        verdict, advice = Verdict.BELOW_FLOOR, "investigate"
+        if high - low > _WIDE:
+            advice = "read the interval"
+    elif standing.enough[index] and not standing.clear[index]:
+        verdict, advice = Verdict.INCONCLUSIVE, "read the interval"
+    elif adverse:
+        verdict, advice = Verdict.ADVERSE_GAP, "investigate"
+    elif standing.clear[index]:
+        verdict, advice = Verdict.CLEAR, ""
+    else:
+        verdict, advice = Verdict.TOO_FEW, "keep observing"
+    adverse_ci = float(standing.adverse_low[index]), float(standing.adverse_high[index])
+    return _Evidence(verdict, advice, (low, high), adverse_ci, adverse)
+
+
+def _not_a_group(name: str, group: Rate, reference: Rate, seed: int) -> _Evidence:
+    advice = "no group recorded" if name == UNKNOWN else "rare values"
+    return _Evidence(Verdict.NOT_A_GROUP, advice, ratio_interval(group, reference, seed))
 
 
 def _compare(
     model: Model,
-    attribute: str,
-    group: str,
-    reference: str | None,
+    pair: _Pair,
     totals: Mapping[str, Rate],
-    seed: int,
+    evidence: _Evidence,
     unmixed: tuple[float | None, Interval] | None,
+    seed: int,
 ) -> Comparison:
-    own, other = totals.get(group, NOBODY), totals.get(reference or "", NOBODY)
-    ci = ratio_interval(own, other, seed)
+    group, reference = totals.get(pair.group, NOBODY), totals.get(pair.reference or "", NOBODY)
+    verdict, advice, ci, adverse_ci, adverse = evidence
     if ci and unmixed:
         ci = min(ci[0], unmixed[1][0]), max(ci[1], unmixed[1][1])
-    verdict, advice = _weigh(model, group, own, other, ci)
+        if verdict in (Verdict.BELOW_FLOOR, Verdict.CLEAR) and ci[0] < model.floor <= ci[1]:
+            verdict, advice = Verdict.INCONCLUSIVE, "read the interval"
     needed = None
     if verdict is Verdict.TOO_FEW:
-        needed = math.ceil(model.min_sample - min(own.n, other.n))
+        needed = math.ceil(model.min_sample - min(group.n, reference.n))
     elif verdict is Verdict.INCONCLUSIVE and not unmixed:
-        needed = _needed_to_settle(model.floor, own, other)
-    unknown = totals.get(UNKNOWN) if ci and group not in NO_GROUP else None
+        needed = _needed_to_settle(model.floor, group, reference)
+    unknown = totals.get(UNKNOWN) if ci and pair.group not in NO_GROUP else None
     return Comparison(
-        model=model.name,
-        attribute=attribute,
-        group=group,
-        reference=reference,
-        n=own.n,
-        favorable=own.favorable,
-        reference_n=other.n,
-        reference_favorable=other.favorable,
-        di=disparate_impact(own, other),
+        **vars(pair),
+        n=group.n,
+        favorable=group.favorable,
+        reference_n=reference.n,
+        reference_favorable=reference.favorable,
+        di=disparate_impact(group, reference),
         ci=ci,
-        p_value=permutation_p(own, other),
-        below_floor=is_below(model.floor, own, other),
+        p_value=permutation_p(group, reference),
+        below_floor=is_below(model.floor, group, reference),
         verdict=verdict,
         stratified_di=None,
         p_adjusted=None,
-        rate=own.value,
-        reference_rate=other.value,
-        rate_difference=difference(own.value, other.value),
-        rate_difference_ci=difference_interval(own, other, seed),
+        rate=group.value,
+        reference_rate=reference.value,
+        rate_difference=difference(group.value, reference.value),
+        rate_difference_ci=difference_interval(group, reference, seed),
         advice=advice,
         more_needed=needed,
-        unknown_range=range_with_unknowns(own, other, unknown) if unknown else None,
+        unknown_range=range_with_unknowns(group, reference, unknown) if unknown else None,
         unmixed_di=unmixed[0] if unmixed else None,
+        adverse_ratio=disparate_impact(
+            Rate(group.unfavorable, group.n), Rate(reference.unfavorable, reference.n)
+        ),
+        adverse_ci=adverse_ci,
+        adverse=adverse,
     )
 
 
-def _weigh(
-    model: Model, group: str, own: Rate, other: Rate, ci: Interval | None
-) -> tuple[Verdict, str]:
-    if group in NO_GROUP:
-        return Verdict.NOT_A_GROUP, "no group recorded" if group == UNKNOWN else "rare values"
-    if ci is None:
-        if not own.n:
-            return Verdict.UNDEFINED, "group absent"
-        return Verdict.UNDEFINED, "reference rate is zero" if other.n else "reference absent"
-    if min(own.n, other.n) < model.min_sample:
-        return Verdict.TOO_FEW, "keep observing"
-    low, high = ci
-    if high < model.floor:
-        return Verdict.BELOW_FLOOR, "read the interval" if high - low > _WIDE else "investigate"
-    if low >= model.floor:
-        return Verdict.CLEAR, ""
-    return Verdict.INCONCLUSIVE, "read the interval"
-
-
-def _needed_to_settle(floor: float, own: Rate, other: Rate) -> int | None:
+def _needed_to_settle(floor: float, group: Rate, reference: Rate) -> int | None:
     """With both groups growing alike. None if DI is too near the floor for any likely sample."""
-    grown = (Rates(rate.favorable * _GROWTH, rate.n * _GROWTH) for rate in (own, other))
+    grown = (Rates(rate.favorable * _GROWTH, rate.n * _GROWTH) for rate in (group, reference))
     _, low, high = ratio_limits(*grown)
     settled = np.flatnonzero((high < floor) | (low >= floor))
-    return math.ceil(float(f"{own.n * (_GROWTH[settled[0]] - 1):.2g}")) if len(settled) else None
+    return math.ceil(float(f"{group.n * (_GROWTH[settled[0]] - 1):.2g}")) if len(settled) else None
 
 
 def _unmixed(overlap: Breakdown, reference: str | None) -> dict[str, tuple[float | None, Interval]]:

@@ -58,7 +58,7 @@ def rank_features(sample: Sample, comparisons: Sequence[Comparison]) -> list[Fea
     if strata := sample.counts.get(Facet.STRATUM):
         features.setdefault(intersect(*sample.model.strata), Feature(strata))
     judged = [comparison for comparison in comparisons if comparison.judged]
-    gaps = [gap for name, own in features.items() for gap in _gaps(name, own, judged)]
+    gaps = [gap for name, feature in features.items() for gap in _gaps(name, feature, judged)]
     place = {comparison.group: index for index, comparison in enumerate(judged)}
     return sorted(gaps, key=lambda gap: (place[gap.group], -(gap.gap_share or 0), gap.feature))
 
@@ -73,14 +73,14 @@ def _gaps(name: str, feature: Feature, judged: Sequence[Comparison]) -> Iterator
     )
     for comparison in judged:
         sides = comparison.group, comparison.reference or ""
-        own, other = (counts[side] for side in sides)
-        slices = _slices(values, own.n + other.n)
-        sliced = [side.summed(slices) for side in (own, other)]
+        group, reference = (counts[side] for side in sides)
+        slices = _slices(values, group.n + reference.n)
+        sliced = [side.summed(slices) for side in (group, reference)]
         spreads = [_spread(values, counts[s].n, sums[s].n.sum()) if sums else None for s in sides]
         shares = [
-            Share(level, float(mine / own.n.sum()), float(theirs / other.n.sum()))
+            Share(level, float(mine / group.n.sum()), float(theirs / reference.n.sum()))
             for level, value, mine, theirs in zip(
-                counts.levels, values, own.n, other.n, strict=True
+                counts.levels, values, group.n, reference.n, strict=True
             )
             if np.isnan(value) and mine + theirs
         ]

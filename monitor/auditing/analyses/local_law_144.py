@@ -10,11 +10,10 @@ from monitor.auditing.sample import Sample
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, OVERFLOW, UNKNOWN, Facet
 from monitor.counting.thresholds import Scale
+from monitor.stats.floor import LEAST_PERCENT
 from monitor.stats.rates import Rate, disparate_impact, pooled
 
-SMALL_PERCENT = 2
-
-Measure = Literal["selection_rate", "scoring_rate"]
+RateKind = Literal["selection_rate", "scoring_rate"]
 
 
 @dataclass(frozen=True)
@@ -32,10 +31,12 @@ class Category:
 
 @dataclass(frozen=True)
 class ImpactTable:
-    measure: Measure
+    measure: RateKind
     counted_if: str
     best_off: str | None
     unknown: float
+    total: float
+    """All who were assessed, the unknown too. The 2% is of these."""
     categories: list[Category]
 
 
@@ -64,24 +65,26 @@ def _scored(sample: Sample, attribute: str, scale: Scale) -> tuple[str, dict[str
 
 
 def _table(
-    measure: Measure, counted_if: str, rates: Mapping[str, Rate], exclude_small: bool
+    measure: RateKind, counted_if: str, rates: Mapping[str, Rate], exclude_small: bool
 ) -> ImpactTable:
     total = pooled(rates.values()).n
-    small = {group for group, own in rates.items() if 100 * own.n < SMALL_PERCENT * total}
+    small = {group for group, rate in rates.items() if 100 * rate.n < LEAST_PERCENT * total}
     excluded = small if exclude_small else set()
     compared = [group for group in rates if group not in (*NO_GROUP, *excluded)]
     best = max(compared, key=lambda group: rates[group].value or 0, default=None)
     categories = [
         Category(
             group,
-            own.n,
-            own.favorable,
-            own.value,
-            disparate_impact(own, rates[best]) if best and group in compared else None,
+            rate.n,
+            rate.favorable,
+            rate.value,
+            disparate_impact(rate, rates[best]) if best and group in compared else None,
             group in small,
             group in excluded or group == OVERFLOW,
         )
-        for group, own in rates.items()
+        for group, rate in rates.items()
         if group != UNKNOWN
     ]
-    return ImpactTable(measure, counted_if, best, rates.get(UNKNOWN, Rate(0, 0)).n, categories)
+    return ImpactTable(
+        measure, counted_if, best, rates.get(UNKNOWN, Rate(0, 0)).n, total, categories
+    )

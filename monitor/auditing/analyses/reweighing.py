@@ -31,10 +31,10 @@ def reweighing(sample: Sample, attribute: str) -> list[Weight]:
     if share is None:
         return []
     weights = []
-    for group, own in rates.items():
-        granted, refused = own.favorable, whole(own.unfavorable)
+    for group, rate in rates.items():
+        granted, refused = rate.favorable, whole(rate.unfavorable)
         weights += [
-            Weight(group, "favorable", of, granted, ratio(own.n * share, granted)),
-            Weight(group, "unfavorable", of, refused, ratio(own.n * (1 - share), refused)),
+            Weight(group, "favorable", of, granted, ratio(rate.n * share, granted)),
+            Weight(group, "unfavorable", of, refused, ratio(rate.n * (1 - share), refused)),
         ]
     return weights

@@ -50,48 +50,63 @@ class Stratified:
     mix_share: float | None
     """The share of the difference in rates that comes of the groups' different mix of strata."""
     strata_with_gap: list[str]
+    shared: int
+    """The strata in which both have decisions."""
+    no_lower: int
+    """Those of them in which the group's rate is at least the reference's."""
+    in_hard_strata: tuple[float | None, float | None]
+    """The group's and the reference's share of decisions in strata with an under-average rate."""
     strata: list[Stratum]
 
 
 def stratify(comparison: Comparison, strata: Breakdown) -> Stratified:
-    own, other = strata[comparison.group], strata[comparison.reference or ""]
-    rows = list(_each_stratum(strata.levels, own, other))
-    pooled = mantel_haenszel(own, other)
-    alike_p = _homogeneity_p(own, other)
+    group, reference = strata[comparison.group], strata[comparison.reference or ""]
+    rows = list(_each_stratum(strata.levels, group, reference))
+    pooled = mantel_haenszel(group, reference)
+    alike_p = _homogeneity_p(group, reference)
     worse = (comparison.di if comparison.differs else pooled.di) or 0
     gapped = np.array(
         [row.ci is not None and (row.ci[1] < 1 if worse < 1 else row.ci[0] > 1) for row in rows],
         bool,
     )
-    few = alike_p is not None and alike_p < ALPHA and _rest_is_level(own, other, gapped)
+    few = alike_p is not None and alike_p < ALPHA and _rest_is_level(group, reference, gapped)
+    shared, everyone = (group.n > 0) & (reference.n > 0), strata.everyone
+    hard = everyone.favorable * everyone.n.sum() < everyone.favorable.sum() * everyone.n
     return Stratified(
         comparison.group,
         _pattern(comparison, pooled, few),
         *pooled,
         alike_p,
-        mix_share(own, other) if comparison.differs else None,
+        mix_share(group, reference) if comparison.differs else None,
         [row.stratum for row, has_gap in zip(rows, gapped, strict=True) if has_gap],
+        int(shared.sum()),
+        int((shared & (group.favorable * reference.n >= reference.favorable * group.n)).sum()),
+        (_share(group, hard), _share(reference, hard)),
         [row for row in rows if row.n or row.reference_n],
     )
 
 
-def _each_stratum(names: list[str], own: Rates, other: Rates) -> Iterator[Stratum]:
-    for index, (di, ci) in enumerate(ratio_estimates(own, other)):
-        mine, theirs = own.at(index), other.at(index)
+def _share(rates: Rates, strata: np.ndarray) -> float | None:
+    return ratio(float(rates.n[strata].sum()), float(rates.n.sum()))
+
+
+def _each_stratum(names: list[str], group: Rates, reference: Rates) -> Iterator[Stratum]:
+    for index, (di, ci) in enumerate(ratio_estimates(group, reference)):
+        mine, theirs = group.at(index), reference.at(index)
         yield Stratum(mine.n, mine.favorable, theirs.n, theirs.favorable, di, ci, names[index])
 
 
-def _homogeneity_p(own: Rates, other: Rates) -> float | None:
-    shared = (own.n > 0) & (other.n > 0) & (own.favorable + other.favorable > 0)
-    own_log, own_variance = log_rates(own.where(shared))
-    other_log, other_variance = log_rates(other.where(shared))
-    return homogeneity_p(own_log - other_log, own_variance + other_variance)
+def _homogeneity_p(group: Rates, reference: Rates) -> float | None:
+    shared = (group.n > 0) & (reference.n > 0) & (group.favorable + reference.favorable > 0)
+    log, variance = log_rates(group.where(shared))
+    reference_log, reference_variance = log_rates(reference.where(shared))
+    return homogeneity_p(log - reference_log, variance + reference_variance)
 
 
-def mix_share(own: Rates, other: Rates) -> float | None:
-    if not own.n.any() or not other.n.any():
+def mix_share(group: Rates, reference: Rates) -> float | None:
+    if not group.n.any() or not reference.n.any():
         return None
-    mix, within = (float(part.sum()) for part in split_difference(own, other))
+    mix, within = (float(part.sum()) for part in split_difference(group, reference))
     return ratio(mix, round(mix + within, 12))
 
 
@@ -111,9 +126,11 @@ def _pattern(comparison: Comparison, pooled: MantelHaenszel, few: bool) -> Patte
     return Pattern.EVERY_STRATUM if remains else Pattern.CANNOT_TELL
 
 
-def _rest_is_level(own: Rates, other: Rates, gapped: np.ndarray) -> bool:
+def _rest_is_level(group: Rates, reference: Rates, gapped: np.ndarray) -> bool:
     """Whether the strata without a gap of their own, taken together, have little of one either."""
-    inside, rest = (mantel_haenszel(own.where(k), other.where(k)).di for k in (gapped, ~gapped))
+    inside, rest = (
+        mantel_haenszel(group.where(k), reference.where(k)).di for k in (gapped, ~gapped)
+    )
     return inside is not None and rest is not None and _left(rest, inside) < _LITTLE
 
 

@@ -39,19 +39,19 @@ def threshold_curves(
     for group in scores.groups:
         if group in (reference, *NO_GROUP):
             continue
-        own = scale.granted(scores[group])
+        granted = scale.granted(scores[group])
         points = [
             ThresholdPoint(
                 scale.thresholds[index],
                 index == live,
-                whole(own.favorable[index]),
+                whole(granted.favorable[index]),
                 whole(other.favorable[index]),
                 *estimate,
             )
-            for index, estimate in enumerate(ratio_estimates(own, other))
+            for index, estimate in enumerate(ratio_estimates(granted, other))
         ]
         points.sort(key=lambda point: point.threshold)
         curves.append(
-            ThresholdCurve(group, scale.operator, whole(own.n[0]), whole(other.n[0]), points)
+            ThresholdCurve(group, scale.operator, whole(granted.n[0]), whole(other.n[0]), points)
         )
     return curves

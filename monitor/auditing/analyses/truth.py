@@ -59,11 +59,11 @@ def error_rates(sample: Sample, attribute: str, reference: str, seed: int) -> li
     calibration = _calibration(sample.breakdown(SCORE_TRUTH, attribute))
     rows = []
     for group in sorted(truth.groups, key=lambda group: group != reference):
-        merited, unmerited, granted = own = _rates(truth[group])
+        merited, unmerited, granted = rates = _rates(truth[group])
         opportunity, false_positive, parity = None, None, None
         if group != reference:
-            sides = zip(own, _rates(truth[reference]), strict=True)
-            opportunity, false_positive, parity = (_gap(*rates, seed) for rates in sides)
+            sides = zip(rates, _rates(truth[reference]), strict=True)
+            opportunity, false_positive, parity = (_gap(a, b, seed) for a, b in sides)
         gaps = [abs(g.value) for g in (opportunity, false_positive) if g and g.value is not None]
         n = whole(merited.n + unmerited.n)
         rows.append(
@@ -94,8 +94,10 @@ def by_truth(scored: Breakdown, levels: list[str]) -> tuple[Breakdown, Breakdown
     )
 
 
-def _gap(own: Rate, other: Rate, seed: int) -> Gap:
-    return Gap(difference(own.value, other.value), difference_interval(own, other, seed))
+def _gap(group: Rate, reference: Rate, seed: int) -> Gap:
+    return Gap(
+        difference(group.value, reference.value), difference_interval(group, reference, seed)
+    )
 
 
 def _rates(by_truth: Rates) -> tuple[Rate, Rate, Rate]:

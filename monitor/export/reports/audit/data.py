@@ -5,19 +5,29 @@ import io
 from typing import Any
 
 from monitor.auditing.findings import Findings
+from monitor.export.rendering.document import software
 
 
 def as_json(findings: Findings) -> dict[str, Any]:
     models = [
         {
-            "contract": own.contract,
-            "answers": own.answers,
-            "attributes": own.attributes,
-            "notes": own.notes,
+            "contract": model.contract,
+            "answers": model.answers,
+            "attributes": model.attributes,
+            "release": model.release,
+            "notes": model.notes,
         }
-        for own in findings.models
+        for model in findings.models
     ]
-    result = {"rows": findings.rows, "comparisons": findings.comparisons, "models": models}
+    result = {
+        "rows": findings.rows,
+        "comparisons": findings.comparisons,
+        "steps": findings.steps,
+        "measures": findings.measures,
+        "versions": findings.versions,
+        "models": models,
+        "software": software(),
+    }
     if findings.compared_with:
         result |= {"compared_with": findings.compared_with, "changes": findings.changes}
     return result
@@ -28,9 +38,9 @@ def weights_csv(findings: Findings) -> str:
     writer.writerow(["model", "attribute", "group", "label", "of", "n", "weight"])
     for model in findings.models:
         for attribute in model.attributes:
-            for own in attribute.reweighing:
-                names = map(_as_text, (model.contract.model, attribute.attribute, own.group))
-                writer.writerow([*names, own.label, own.of, own.n, own.weight])
+            for row in attribute.reweighing:
+                names = map(_as_text, (model.contract.model, attribute.attribute, row.group))
+                writer.writerow([*names, row.label, row.of, row.n, row.weight])
     return output.getvalue()
 
 

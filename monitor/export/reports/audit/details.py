@@ -1,12 +1,11 @@
-"""The evidence under one attribute's table. A terminal gets less of it than a page."""
+"""What may account for one attribute's gaps. A terminal gets less of it than a page."""
 
 import math
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
 
-from monitor.auditing.analyses.comparisons import Comparison
+from monitor.auditing.analyses.comparisons import Comparison, worst_first
 from monitor.auditing.analyses.features import FeatureGap, Spread
-from monitor.auditing.analyses.local_law_144 import SMALL_PERCENT, ImpactTable
 from monitor.auditing.analyses.strata import Stratified
 from monitor.auditing.analyses.thresholds import ThresholdCurve
 from monitor.auditing.analyses.truth import ErrorRates, Gap
@@ -20,6 +19,7 @@ from monitor.export.rendering.document import (
     Paragraph,
     Part,
     Table,
+    Terms,
     numeric,
     section,
 )
@@ -29,213 +29,250 @@ from monitor.export.rendering.numbers import (
     interval,
     p_value,
     percent,
+    plural,
     points,
     ratio,
 )
+from monitor.stats.rates import Rate
 
 _DETAILED = 4
-"""How many groups get tables and charts of their own: those with the lowest DI."""
+"""How many groups get tables and charts of their own: the worst off."""
 _LEAST_SHARE = 0.03
 _FEATURES, _STRATA, _THRESHOLDS = 6, 30, 11
+_IN_JSON = "--format json has them all."
 
 
 def parts(
-    own: AttributeFindings, comparisons: Sequence[Comparison], contract: Contract, drawn: bool
+    found: AttributeFindings, comparisons: Sequence[Comparison], contract: Contract, drawn: bool
 ) -> Iterator[Part]:
-    judged = sorted((each for each in comparisons if each.judged), key=lambda each: each.di or 0)
-    lowest = [each.group for each in judged[: _DETAILED if drawn else 1]]
-    yield from _strata(own, lowest)
-    curves = {curve.group: curve for curve in own.thresholds}
+    judged = [row.group for row in worst_first(comparisons) if row.judged]
+    lowest, reference = judged[: _DETAILED if drawn else 1], comparisons[0].reference or "-"
+    curves = {curve.group: curve for curve in found.thresholds}
+    yield from _strata(found.strata, lowest, reference, contract)
     yield from _thresholds([curves[group] for group in lowest if group in curves], contract, drawn)
-    for group in lowest:
-        yield from _features([gap for gap in own.features if gap.group == group])
-    if own.error_rates:
-        yield from _error_rates(own.error_rates, contract)
+    yield from _features(found.features, lowest, reference)
+    if len(judged) > len(lowest) and (found.strata or found.thresholds or found.features):
+        yield Paragraph(
+            f"Single strata, thresholds and columns are shown for the {len(lowest)} worst off of"
+            f" {len(judged):,} groups; {_IN_JSON}",
+            "muted",
+        )
+    if found.error_rates:
+        yield from _error_rates(found.error_rates, reference, contract)
     if drawn:
-        yield from _calibration(own.error_rates, contract)
-    yield from _what_ifs(own.what_ifs)
-    for table in own.local_law_144:
-        yield from _local_law(table)
+        yield from _calibration(found.error_rates, contract)
+    yield from _what_ifs(found.what_ifs)
 
 
-def _strata(own: AttributeFindings, lowest: list[str]) -> Iterator[Part]:
+def _strata(
+    groups: Sequence[Stratified], lowest: list[str], reference: str, contract: Contract
+) -> Iterator[Part]:
+    if not groups:
+        return
+    fields = " and ".join(contract.strata)
     rows = [
         [
-            each.group,
-            ratio(each.di, 4),
-            interval(each.ci),
-            p_value(each.p_value),
-            PATTERNS[each.pattern],
+            pooled.group,
+            ratio(pooled.di, 4),
+            interval(pooled.ci),
+            p_value(pooled.p_value),
+            PATTERNS[pooled.pattern],
         ]
-        for each in own.strata
+        for pooled in groups
     ]
-    headings = ["Group", *numeric("Mantel-Haenszel DI", "95% interval", "p"), "Reading"]
-    yield from section("Like for like, within strata", headings, rows)
-    for each in own.strata:
-        if each.group in lowest:
-            yield _largest_strata(each)
+    headings = ["Group", *numeric("DI like for like", "95% interval", "p"), "Reading"]
+    yield from section(f"Like for like, by {fields}", headings, rows)
+    for field, cuts in contract.strata_bins.items():
+        yield Paragraph(
+            f"{field} is a number with many values, so it is binned by quantile, into"
+            f" {len(cuts) + 1} bins that are cut at {', '.join(f'{cut:.12g}' for cut in cuts)}.",
+            "muted",
+        )
+    yield Terms(
+        {
+            "Stratum": f"the cases that have the same {fields}. Several are strata.",
+            "DI like for like": "DI within each stratum, pooled by Mantel and Haenszel's method.",
+            "The mix": "how a group's cases are spread over the strata.",
+        }
+    )
+    for pooled in groups:
+        if pooled.group in lowest:
+            yield from _largest_strata(pooled, " & ".join(contract.strata), reference)
 
 
-def _largest_strata(own: Stratified) -> Table:
-    largest = {each.stratum for each in nlargest(_STRATA, own.strata, key=lambda each: each.n)}
+def _largest_strata(pooled: Stratified, fields: str, reference: str) -> Iterator[Part]:
+    def described(rate: Rate) -> str:
+        return f"{percent(rate.value, 0)} of {count(rate.n)}" if rate.n else "none"
+
+    largest = {row.stratum for row in nlargest(_STRATA, pooled.strata, key=lambda row: row.n)}
     rows = [
-        [
-            each.stratum,
-            *(f"{count(rate.favorable)} of {count(rate.n)}" for rate in each.rates),
-            ratio(each.di),
-            interval(each.ci),
-        ]
-        for each in own.strata
-        if each.stratum in largest
+        [row.stratum, *map(described, row.rates), ratio(row.di), interval(row.ci)]
+        for row in pooled.strata
+        if row.stratum in largest
     ]
-    return Table(["Stratum", *numeric(own.group, "Reference", "DI", "95% interval")], rows)
+    sides = (f"Favourable for {group}" for group in (pooled.group, reference))
+    yield Table([fields, *numeric(*sides, "DI", "95% interval")], rows)
+    if len(rows) < len(pooled.strata):
+        left = f"These are the {len(rows)} largest of {len(pooled.strata):,} strata; {_IN_JSON}"
+        yield Paragraph(left, "muted")
 
 
 def _thresholds(curves: list[ThresholdCurve], contract: Contract, drawn: bool) -> Iterator[Part]:
     if not curves:
         return
-    yield Heading("DI at each threshold", 3)
+    yield Heading("DI if the threshold on the score were moved", 3)
     if drawn:
         from monitor.export.reports.audit.charts import threshold_chart
 
-        yield Charts([(own.group, threshold_chart(own, contract.floor)) for own in curves])
+        yield Charts([(curve.group, threshold_chart(curve, contract.floor)) for curve in curves])
         return
     curve = curves[0]
     step = math.ceil(len(curve.points) / _THRESHOLDS)
     rows = [
         [
-            f"{curve.favorable_if} {own.threshold:g}" + (" (live)" if own.live else ""),
-            ratio(own.di, 4),
-            interval(own.ci),
+            f"{curve.favorable_if} {point.threshold:g}" + (" (live)" if point.live else ""),
+            ratio(point.di, 4),
+            interval(point.ci),
         ]
-        for place, own in enumerate(curve.points)
-        if own.live or place % step == 0
+        for place, point in enumerate(curve.points)
+        if point.live or place % step == 0
     ]
     yield Table(["Favourable if", *numeric(f"DI of {curve.group}", "95% interval")], rows)
+    if len(rows) < len(curve.points):
+        yield Paragraph(f"{len(rows)} of {len(curve.points):,} thresholds; {_IN_JSON}", "muted")
 
 
-def _features(gaps: list[FeatureGap]) -> Iterator[Part]:
+def _features(features: Sequence[FeatureGap], lowest: list[str], reference: str) -> Iterator[Part]:
     def described(gap: FeatureGap, spread: Spread | None, side: str) -> str:
         if spread:
-            quartiles = " / ".join(map(figure, (spread.q25, spread.median, spread.q75)))
-            return f"mean {figure(spread.mean)}; quartiles {quartiles}"
-        return "; ".join(f"{own.value} {percent(getattr(own, side), 0)}" for own in gap.shares[:2])
+            middle = f"half are from {figure(spread.q25)} to {figure(spread.q75)}"
+            return f"mean {figure(spread.mean)}; {middle}"
+        return "; ".join(f"{s.value} {percent(getattr(s, side), 0)}" for s in gap.shares[:2])
 
-    gaps = [gap for gap in gaps if (gap.gap_share or 0) >= _LEAST_SHARE][:_FEATURES]
-    if not gaps:
-        return
+    shown = False
+    for group in lowest:
+        gaps = [gap for gap in features if gap.group == group]
+        rows = [
+            [
+                gap.feature,
+                described(gap, gap.spread, "group"),
+                described(gap, gap.reference_spread, "reference"),
+                percent(gap.gap_share, 0) if (gap.gap_share or 0) <= 1 else "all, and more",
+                ratio(gap.adjusted_di),
+            ]
+            for gap in gaps[:_FEATURES]
+            if (gap.gap_share or 0) >= _LEAST_SHARE
+        ]
+        headings = ["Column", group, reference, *numeric("Share of the gap", "DI like for like")]
+        yield from section(f"What differs for {group}", headings, rows)
+        if 0 < len(rows) < len(gaps):
+            left = f"Less of the gap goes with {plural(len(gaps) - len(rows), 'other column')}."
+            yield Paragraph(left, "muted")
+        shown |= bool(rows)
+    if shown:
+        yield Terms(
+            {
+                "Share of the gap": "how much of the difference in rates would go if both groups"
+                " were alike in this column. 'All, and more' means that it would be reversed.",
+                "DI like for like": "among cases that are alike in this column.",
+            }
+        )
+        yield Paragraph(
+            "Shares overlap. A column may stand in for the group, or follow from the decision.",
+            "muted",
+        )
+
+
+def _error_rates(groups: list[ErrorRates], reference: str, contract: Contract) -> Iterator[Part]:
+    yield Heading("Against true outcomes", 3)
+    yield Paragraph(
+        f"Positive is the favourable decision: {contract.favorable}. It was merited where"
+        f" {contract.merited}. If outcomes are known only for those who were granted, these rates"
+        " are partial."
+    )
     rows = [
         [
-            own.feature,
-            described(own, own.spread, "group"),
-            described(own, own.reference_spread, "reference"),
-            percent(own.gap_share, 0),
-            ratio(own.adjusted_di),
+            group.group,
+            count(group.n),
+            percent(group.base_rate, 2),
+            percent(group.true_positive_rate, 2),
+            percent(group.false_negative_rate, 2),
+            percent(group.false_positive_rate, 2),
+            percent(group.precision, 2),
         ]
-        for own in gaps
+        for group in groups
     ]
-    headings = [
-        "Column",
-        gaps[0].group,
-        "Reference",
-        *numeric("Share of the gap", "DI like for like"),
+    rates = "Merited", "Rightly granted", "Wrongly refused", "Wrongly granted", "Precision"
+    yield Table(["Group", *numeric("Outcomes known", *rates)], rows)
+    yield Terms(
+        {
+            "Rightly granted, wrongly refused": "of those who merited it; the true-positive and"
+            " false-negative rates.",
+            "Wrongly granted": "of those who did not; the false-positive rate.",
+            "Precision": "of those who were granted, the share who merited it.",
+        }
+    )
+    rows = [
+        [
+            group.group,
+            _gap(group.equal_opportunity),
+            _gap(group.false_positive_gap),
+            points(group.equalized_odds).removeprefix("+"),  # a size, which has no side
+            _gap(group.predictive_parity),
+        ]
+        for group in groups
+        if group.equal_opportunity
     ]
-    yield from section(f"What differs for {gaps[0].group}", headings, rows)
-    yield Paragraph(
-        "Shares overlap. A column may stand in for the group, or follow from the decision.", "muted"
+    gaps = numeric("Rightly granted", "Wrongly granted", "The larger of those", "Precision")
+    yield Table([f"Points from {reference}", *gaps], rows)
+    yield Terms(
+        {
+            "Points": "the group's percentage minus the reference's, with its 95% interval: 40%"
+            " against 50% is -10. The four columns are also known as equal opportunity, the"
+            " false-positive gap, equalized odds and predictive parity."
+        }
     )
 
 
-def _error_rates(groups: list[ErrorRates], contract: Contract) -> Iterator[Part]:
-    rows = [
-        [
-            own.group,
-            count(own.n),
-            percent(own.base_rate, 2),
-            percent(own.true_positive_rate, 2),
-            percent(own.false_negative_rate, 2),
-            percent(own.false_positive_rate, 2),
-            percent(own.precision, 2),
-        ]
-        for own in groups
-    ]
-    rates = "Base rate", "True positives", "False negatives", "False positives", "Precision"
-    yield from section("Against true outcomes", ["Group", *numeric("Known", *rates)], rows)
-    rows = [
-        [
-            own.group,
-            _gap(own.equal_opportunity),
-            _gap(own.false_positive_gap),
-            points(own.equalized_odds).removeprefix("+"),  # a size, which has no side
-            _gap(own.predictive_parity),
-        ]
-        for own in groups
-        if own.equal_opportunity
-    ]
-    gaps = numeric("Equal opportunity", "False positives", "Equalized odds", "Predictive parity")
-    yield Table(["Gap in points", *gaps], rows)
-    yield Paragraph(
-        f"Positive is the favourable decision, and it was merited where {contract.merited}."
-        " Outcomes that are known only for those who were granted make these rates partial.",
-        "muted",
-    )
-
-
-def _gap(own: Gap | None) -> str:
-    if own is None or own.ci is None:
+def _gap(gap: Gap | None) -> str:
+    if gap is None or gap.ci is None:
         return "-"
-    return f"{points(own.value)} ({points(own.ci[0])} to {points(own.ci[1])})"
+    return f"{points(gap.value)} ({points(gap.ci[0])} to {points(gap.ci[1])})"
 
 
 def _calibration(groups: list[ErrorRates], contract: Contract) -> Iterator[Part]:
+    curves = [group for group in groups if group.calibration]
+    shown = [group for group in curves if group.n >= contract.min_sample][:_DETAILED]
+    if not shown:
+        return
     from monitor.export.reports.audit.charts import calibration_chart
 
-    if curves := [own for own in groups if own.calibration and own.n >= contract.min_sample]:
-        chart = calibration_chart(curves[:_DETAILED])
-        yield Charts([("Calibration: the share who merited it, by score", chart)])
+    caption = (
+        "The share who merited it, by score. Where lines part, a score means different things."
+    )
+    yield Charts([(caption, calibration_chart(shown))])
+    if len(shown) < len(curves):
+        yield Paragraph(f"{len(shown)} of {len(curves):,} groups are drawn; {_IN_JSON}", "muted")
 
 
 def _what_ifs(what_ifs: list[WhatIf]) -> Iterator[Part]:
-    def rule(own: WhatIf) -> str:
-        if own.kind == "as_decided":
+    def rule(case: WhatIf) -> str:
+        if case.kind == "as_decided":
             return "As decided"
-        if own.threshold is not None:
-            return f"Threshold {own.threshold:g}: {own.aim}"
-        return f"By group, {own.aim}: " + ", ".join(f"{g} {t:g}" for g, t in own.thresholds.items())
+        if case.threshold is not None:
+            return f"Threshold {case.threshold:g}: {case.aim}"
+        by_group = ", ".join(f"{group} {value:g}" for group, value in case.thresholds.items())
+        return f"By group, {case.aim}: {by_group}"
 
-    known = any(own.accuracy is not None for own in what_ifs)
+    known = any(case.accuracy is not None for case in what_ifs)
     rows = [
-        [rule(own), ratio(own.lowest_di), count(own.approvals), f"{own.approvals_change:+,.0f}"]
-        + ([percent(own.accuracy), percent(own.recall)] if known else [])
-        for own in what_ifs
+        [rule(case), ratio(case.lowest_di), count(case.approvals), f"{case.approvals_change:+,.0f}"]
+        + ([percent(case.accuracy), percent(case.recall)] if known else [])
+        for case in what_ifs
     ]
     headings = ["Rule", *numeric("Lowest DI", "Favourable", "Change")]
     if known:
-        headings += numeric("Accuracy", "Recall")
+        headings += numeric("Decided rightly", "Rightly granted")
     yield from section("What if (nothing is applied)", headings, rows)
-    if any(own.thresholds for own in what_ifs):
+    if any(case.thresholds for case in what_ifs):
         yield Paragraph(GROUP_THRESHOLD_RISK, "warn")
-
-
-def _local_law(table: ImpactTable) -> Iterator[Part]:
-    rows = [
-        [
-            own.category,
-            count(own.n),
-            count(own.selected),
-            percent(own.rate),
-            "excluded" if own.excluded else ratio(own.impact_ratio),
-        ]
-        for own in table.categories
-    ]
-    rate = table.measure.replace("_", " ")
-    headings = ["Category", *numeric("Assessed", "Counted", f"{rate.capitalize()}", "Impact ratio")]
-    yield from section(f"NYC Local Law 144: {rate}", headings, rows)
-    small = [own for own in table.categories if own.small]
-    treated = "excluded from" if small and small[0].excluded else "included in"
-    yield Paragraph(
-        f"Counted where {table.counted_if}; ratios are against {table.best_off}, the best off."
-        f" {count(table.unknown)} of unknown category. Categories under {SMALL_PERCENT}%"
-        + (f" ({len(small)}) are {treated} the ratios." if small else ": none."),
-        "muted",
-    )

@@ -1,145 +1,210 @@
-"""An audit as people read it: the answers first, then the evidence."""
+"""An audit as people read it: the answer first, then the evidence, then what was measured."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from monitor.auditing.analyses.comparisons import Comparison, Verdict
+from monitor.auditing.analyses.comparisons import Verdict
+from monitor.auditing.analyses.measures import GapVerdict
 from monitor.auditing.contract import Contract
+from monitor.auditing.counterfactual import Flips
 from monitor.auditing.findings import Findings, ModelFindings
+from monitor.counting.counter import Rows
+from monitor.counting.reasons import MEANINGS
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import (
-    Badge,
-    Cell,
-    Charts,
     Document,
     Heading,
     Paragraph,
     Part,
     Table,
+    Terms,
+    facts,
     numeric,
+    software,
 )
-from monitor.export.reports.audit import details
+from monitor.export.reports.audit import details, gaps, local_law
 
-_TONES = {Verdict.BELOW_FLOOR: "bad", Verdict.CLEAR: "good", Verdict.NOT_A_GROUP: ""}
-_WORDS = {Verdict.BELOW_FLOOR: "below the floor", Verdict.CLEAR: "clear of the floor"}
+_REASONS = MEANINGS | {"outside_period": "It is dated outside the period that was asked for."}
+_TAKEN_AS = {
+    "favorable": "Counted as favourable",
+    "unfavorable": "Counted as unfavourable",
+    "missing": "Taken as missing, and left out",
+    "unexpected": "In neither list, and left out",
+}
 _METHOD = (
-    "Intervals are 95%, from a Bayesian bootstrap of the counts. p is the exact two-sided"
-    " permutation test, adjusted by Holm's method over all groups. Both take decisions to be"
-    " independent. A verdict compares the interval with the floor."
+    "Intervals of DI are 95%, from a Bayesian bootstrap of the counts. Where the reference was"
+    " chosen as the best off, they allow for that choice. p is the exact two-sided permutation"
+    " test, adjusted by Holm's method over all groups. Intervals and tests take decisions to be"
+    " independent of each other."
 )
 
 
-def document(findings: Findings, drawn: bool) -> Document:
+def document(findings: Findings, drawn: bool, local_law_144: bool = False) -> Document:
     several = len(findings.models) > 1
     parts: list[Part] = []
-    for own in findings.models:
+    if several:
+        rows = [[model.contract.model, model.answers.headline] for model in findings.models]
+        parts.append(Table(["Model", "Finding"], rows))
+    for model in findings.models:
         if several:
-            parts.append(Heading(f"Model {own.contract.model}", 1))
-        parts += _model(own, findings, drawn)
+            parts.append(Heading(f"Model {model.contract.model}", 1))
+        parts += _answers(model)
+        parts += _evidence(model, findings, drawn)
+        if local_law_144:
+            parts += local_law.parts(model)
+        parts += _measured(model.contract)
     subject = "" if several else f": {findings.models[0].contract.model}"
     return Document(f"Disparate Impact audit{subject}", parts)
 
 
-def _model(own: ModelFindings, findings: Findings, drawn: bool) -> Iterator[Part]:
-    answers, contract = own.answers, own.contract
-    yield Paragraph(f"Favourable means: {contract.favorable}. {contract.rows}.", "muted")
-    yield Paragraph(answers.difference, "note", "Is there a difference?")
-    yield Paragraph(answers.size, _TONES.get(answers.conclusion, "warn"), "How large is it?")
-    yield Paragraph(answers.accounted_for, "note", "Does the data or the mix account for it?")
-    for note in own.notes:
-        yield Paragraph(note, "muted")
-    if findings.compared_with:
-        yield from _changes(findings, contract.model)
-    for attribute in own.attributes:
-        comparisons = [each for each in own.comparisons if each.attribute == attribute.attribute]
-        reference = contract.references[attribute.attribute]
-        yield Heading(f"{attribute.attribute}, against {reference.group or 'no reference'}")
-        if not comparisons:
-            yield Paragraph("There is no second group to compare.", "warn")
-            continue
-        if drawn and any(each.ci for each in comparisons):
-            from monitor.export.reports.audit.charts import interval_chart
-
-            caption = "DI with its 95% interval; the dashed line is the floor"
-            yield Charts([(caption, interval_chart(comparisons, contract.floor))])
-        yield _comparisons(comparisons)
-        yield from details.parts(attribute, comparisons, contract, drawn)
-    yield Heading("What was measured")
-    yield _contract(contract)
-    yield Paragraph(_METHOD, "muted")
+def counterfactual_document(flips: Flips) -> Document:
+    rows = [
+        [
+            row.group,
+            numbers.count(row.n),
+            *(
+                f"{numbers.count(n)} ({numbers.percent(n / row.n)})"
+                for n in (row.would_gain, row.would_lose)
+            ),
+        ]
+        for row in flips.groups
+    ]
+    parts: list[Part] = [
+        Paragraph(flips.answer, "note"),
+        Table(["Group", *numeric("People", "Would gain", "Would lose")], rows),
+        *(Paragraph(note, "warn") for note in flips.notes),
+    ]
+    return Document(f"If everyone had {flips.attribute} = {flips.reference}", parts)
 
 
-def _comparisons(comparisons: Sequence[Comparison]) -> Table:
-    first = comparisons[0]
-    counts = numbers.count(first.reference_n), numbers.count(first.reference_favorable)
-    rate = numbers.percent(first.reference_rate)
-    rows: list[list[Cell]] = [[first.reference or "-", *counts, rate, *[""] * 4, "reference", ""]]
-    for own in comparisons:
-        rows.append(
-            [
-                own.group,
-                numbers.count(own.n),
-                numbers.count(own.favorable),
-                numbers.percent(own.rate),
-                numbers.points(own.rate_difference),
-                numbers.ratio(own.di, 4),
-                numbers.interval(own.ci),
-                numbers.p_value(own.p_adjusted),
-                Badge(
-                    _WORDS.get(own.verdict, own.verdict.replace("_", " ")),
-                    _TONES.get(own.verdict, "warn"),
-                ),
-                _advice(own),
-            ]
+def _answers(model: ModelFindings) -> Iterator[Part]:
+    answers, contract = model.answers, model.contract
+    yield Paragraph(", ".join(filter(None, [_data(contract), _period(contract)])), "muted")
+    if model.release and answers.release:
+        yield Paragraph(answers.release, gaps.TONES[model.release.verdict], "The release.")
+    if contract.favorable:
+        harmed = any(row.harmed for row in model.steps or model.comparisons)
+        tone = "good" if answers.conclusion is Verdict.CLEAR else "warn"
+        yield Paragraph("", "bad" if harmed else tone, answers.headline)
+        yield Paragraph(answers.difference, lead="Is there a difference?")
+        yield Paragraph(answers.size, lead="How large is it?")
+        yield Paragraph(answers.accounted_for, lead="Does anything account for it?")
+    for field, answer in answers.measures.items():
+        verdicts = {gap.verdict for gap in model.measures if gap.field == field}
+        tone = "good" if verdicts - {GapVerdict.NOT_A_GROUP} == {GapVerdict.NONE_SHOWN} else "warn"
+        yield Paragraph(answer, "bad" if GapVerdict.WORSE in verdicts else tone, f"{field}.")
+    for note in model.notes:
+        yield Paragraph(note, "warn")
+    counted = [f"Favourable means: {contract.favorable}."] if contract.favorable else []
+    counted += [
+        f"{_TAKEN_AS[kind]}: {_listed(values)}."
+        for kind, values in contract.outcome_values.items()
+        if values and kind != "favorable"
+    ]
+    yield Paragraph(" ".join([*counted, _rows(contract.rows)]), "muted")
+    if contract.favorable:
+        yield Terms(
+            {
+                "DI": "Disparate Impact, a group's rate of favourable decisions divided by the"
+                " reference group's. At 1 the rates are equal; at 0.5 the group's is half.",
+                "Floor": f"{contract.floor:g}, the DI under which a gap calls for a closer look.",
+                "95% interval": "the range in which the true figure very probably lies, given how"
+                " many decisions there are.",
+            }
         )
-    headings = ["Group", *numeric("n", "Favourable", "Rate", "Points", "DI", "95% interval", "p")]
-    return Table([*headings, "Verdict", "Note"], rows)
 
 
-def _advice(own: Comparison) -> str:
-    notes = [own.advice] if own.advice else []
-    if own.more_needed:
-        notes.append(f"{'about ' if own.judged else ''}{own.more_needed:,} more needed")
-    if own.unknown_range:
-        notes.append(f"with the unknowns, {numbers.interval(own.unknown_range, 2)}")
-    if own.unmixed_di is not None:
-        notes.append(f"{numbers.ratio(own.unmixed_di)} with the probabilities unmixed")
-    return "; ".join(notes)
+def _evidence(model: ModelFindings, findings: Findings, drawn: bool) -> Iterator[Part]:
+    contract = model.contract
+    if model.release:
+        yield from gaps.release(model.release, drawn)
+    if findings.compared_with:
+        changes = [change for change in findings.changes if change.model == contract.model]
+        yield from gaps.changes(changes, findings.compared_with)
+    for attribute in model.attributes:
+        name = attribute.attribute
+        comparisons = [row for row in model.comparisons if row.attribute == name]
+        if contract.favorable:
+            reference = contract.references[name]
+            yield Heading(f"{name}, against {reference.group or 'no reference'}")
+            if comparisons:
+                yield Paragraph(f"The reference is {reference.group}, {reference.why}.", "muted")
+                yield from gaps.comparisons(comparisons, contract, drawn)
+                steps = [row for row in model.steps if row.attribute == name]
+                yield from gaps.other_steps(steps, contract, drawn)
+                yield from gaps.adjusted(comparisons, attribute.adjustment, contract)
+                yield from details.parts(attribute, comparisons, contract, drawn)
+            else:
+                yield Paragraph("There is no second group to compare.", "warn")
+        for field in contract.measures:
+            rows = [gap for gap in model.measures if (gap.attribute, gap.field) == (name, field)]
+            yield Heading(f"{field} by {name}")
+            yield from gaps.measure(rows, contract, drawn)
 
 
-def _changes(findings: Findings, model: str) -> Iterator[Part]:
-    yield Heading(f"Beside {findings.compared_with}")
-    rows: list[list[Cell]] = []
-    for own in findings.changes:
-        if own.model == model:
-            verdict = Badge("cannot tell", "warn")
-            if own.p_adjusted is not None:
-                verdict = Badge("differs", "bad") if own.differs else Badge("none shown")
-            here = numbers.ratio(own.di), numbers.count(own.n)
-            there = numbers.ratio(own.other_di), numbers.count(own.other_n)
-            rows.append(
-                [own.attribute, own.group, *here, *there, numbers.p_value(own.p_adjusted), verdict]
-            )
-    yield Table(
-        ["Attribute", "Group", *numeric("DI here", "n here", "DI there", "n there", "p"), "Change"],
-        rows,
+def _measured(contract: Contract) -> Iterator[Part]:
+    references = (
+        f"{name}: {reference.group} ({reference.why})"
+        for name, reference in contract.references.items()
     )
-
-
-def _contract(own: Contract) -> Table:
-    period = " to ".join(numbers.moment(time.timestamp()) for time in (own.start, own.end) if time)
-    references = (f"{name}: {each.group} ({each.why})" for name, each in own.references.items())
-    facts = {
-        "Model": own.model,
-        "Versions": ", ".join(f"{name} ({numbers.count(n)})" for name, n in own.versions.items()),
-        "Data": f"{own.data}: {numbers.plural(own.decisions, 'decision')}",
-        "Period": period,
-        "Favourable": own.favorable,
-        "Threshold": own.threshold,
-        "References": "; ".join(references),
-        "Strata": ", ".join(own.strata),
-        "Merited a favourable decision": own.merited,
-        "Floor": f"{own.floor:g}",
-        "Minimum sample": numbers.count(own.min_sample),
-        "Seed": f"{own.seed}, for {own.draws:,} draws",
+    strata = [
+        f"{field}, cut at {', '.join(f'{cut:.12g}' for cut in contract.strata_bins[field])}"
+        if field in contract.strata_bins
+        else field
+        for field in contract.strata
+    ]
+    left_out = {
+        f"Left out: {reason.replace('_', ' ')}": f"{n:,}. {_REASONS.get(reason, '')}"
+        for reason, n in contract.rows.rejected.items()
     }
-    return Table(["", ""], [[name, value] for name, value in facts.items() if value])
+    values = {_TAKEN_AS[kind]: _listed(seen) for kind, seen in contract.outcome_values.items()}
+    yield Heading("What was measured")
+    yield facts(
+        {
+            "Model": contract.model,
+            "Versions": _each({name: numbers.count(n) for name, n in contract.versions.items()}),
+            "Data": _data(contract),
+            "Period": _period(contract) or "All of the data, which has no times",
+            **left_out,
+            "Favourable": contract.favorable,
+            **values,
+            "Outcomes, worst first": ", ".join(contract.order),
+            "Also read as not recorded": _listed(contract.missing),
+            "Threshold": contract.threshold,
+            "Measures": _each({f: f"{side} is better" for f, side in contract.measures.items()}),
+            "References": "; ".join(references),
+            "Strata": "; ".join(strata),
+            "Controls": _each({f: f"as a {kind}" for f, kind in contract.controls.items()}),
+            "Merited a favourable decision": contract.merited,
+            "Floor": f"{contract.floor:g}",
+            "Minimum sample": numbers.count(contract.min_sample),
+            "Seed": f"{contract.seed}, for {contract.draws:,} draws",
+            "Software": software(),
+        }
+    )
+    if contract.favorable:
+        yield Paragraph(_METHOD, "muted")
+
+
+def _data(contract: Contract) -> str:
+    return f"{numbers.plural(contract.decisions, 'decision')} in {contract.data}"
+
+
+def _period(contract: Contract) -> str:
+    times = filter(None, (contract.start, contract.end))
+    return " to ".join(numbers.moment(time.timestamp()) for time in times)
+
+
+def _rows(rows: Rows) -> str:
+    reasons = ", ".join(
+        f"{n:,} ({reason.replace('_', ' ')})" for reason, n in rows.rejected.items()
+    )
+    left_out = f"; left out: {reasons}" if reasons else ""
+    return f"{rows.read:,} rows read, {rows.counted:,} counted{left_out}."
+
+
+def _listed(values: Sequence[str]) -> str:
+    return ", ".join(value or "(empty)" for value in values)
+
+
+def _each(remarks: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} ({remark})" for name, remark in remarks.items())

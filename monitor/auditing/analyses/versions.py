@@ -1,0 +1,174 @@
+"""Two versions of a model, over the period that they share."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow.compute as pc
+
+from monitor.auditing.analyses.comparisons import Subject, choose_reference, known_groups
+from monitor.auditing.sample import VERSION_BY_TIME, Sample
+from monitor.config.durations import DAY, HOUR, WEEK
+from monitor.counting.breakdown import Breakdown
+from monitor.counting.counts import Counts, text_of
+from monitor.counting.parsing.values import version_key
+from monitor.errors import InputError
+from monitor.stats.arrays import Floats
+from monitor.stats.intervals import Interval
+from monitor.stats.rates import Rates, whole
+from monitor.stats.releases import ReleaseVerdict, compare_versions, more_needed, shared_sums
+
+_FILLED = 20
+"""The decisions in a typical bucket. In emptier ones, the versions would seldom meet."""
+_LARGE = 1 / 4
+"""A reference has this share of the largest group's decisions: a canary sees few of a small one."""
+
+
+@dataclass(frozen=True)
+class VersionGap(Subject):
+    reference: str | None
+    """None for the reference itself, which is compared with all other groups together."""
+    old: str
+    new: str
+    old_di: float | None
+    new_di: float | None
+    ratio: float | None
+    """New DI / old DI, which `ci` is about."""
+    ci: Interval | None
+    verdict: ReleaseVerdict
+    new_n: float
+    more_needed: int | None
+    """About how many more of the group's decisions the new version must make for a verdict."""
+
+
+@dataclass(frozen=True)
+class Release:
+    old: str
+    new: str
+    verdict: ReleaseVerdict
+    """`worse` if it is for any group, and `no_worse` only if it is for all."""
+    start: datetime | None
+    end: datetime | None
+    """The first and the last hour of the period that they share."""
+    old_n: float
+    new_n: float
+    """The decisions of each in that period."""
+    groups: list[VersionGap]
+
+
+def compare_release(
+    sample: Sample, versions: tuple[str, str], wanted: Mapping[str, str]
+) -> Release:
+    """`wanted` is each attribute's reference, or its rule."""
+    counts = sample.counts[VERSION_BY_TIME]
+    old, new = (_spelling(sample, counts, version) for version in versions)
+    sides = [counts.filter(pc.equal(counts["level"], version)) for version in (old, new)]
+    start = max(pc.min(side["time"]).as_py() for side in sides) // HOUR * HOUR
+    end = min(pc.max(side["time"]).as_py() for side in sides) // HOUR * HOUR
+    within = (pc.field("time") >= start) & (pc.field("time") < end + HOUR)
+    sides = [side.filter(within) for side in sides]
+    first = sample.model.attributes[0].field
+    bucket = _bucket(sides, first)
+    everyone = {name: known_groups(Breakdown.of(counts, name))[0] for name in wanted}
+    comparisons = max(sum(map(len, everyone.values())), 1)
+    gaps = []
+    for name, groups in everyone.items():
+        reference = _reference(Breakdown.of(sides[0], name), wanted[name])
+        if len(groups) < 2:
+            continue
+        sums = _sums(sides, name, groups, bucket)
+        at = groups.index(reference) if reference in groups else -1
+        ratios = compare_versions(sums, at, comparisons=comparisons)
+        needed = more_needed(sums, at, comparisons=comparisons)
+        gaps += [
+            VersionGap(
+                model=sample.model.name,
+                attribute=name,
+                group=group,
+                reference=None if index == at else reference,
+                old=old,
+                new=new,
+                old_di=_defined(ratios.old_di[index]),
+                new_di=_defined(ratios.new_di[index]),
+                ratio=_defined(ratios.ratio[index]),
+                ci=_limits(ratios.low[index], ratios.high[index]),
+                verdict=ratios.verdict(index),
+                new_n=whole(ratios.new_n[index]),
+                more_needed=int(needed[index]) if needed[index] > 0 else None,
+            )
+            for index, group in enumerate(groups)
+        ]
+    verdicts = {gap.verdict for gap in gaps}
+    verdict = (
+        ReleaseVerdict.WORSE if ReleaseVerdict.WORSE in verdicts else ReleaseVerdict.INCONCLUSIVE
+    )
+    if verdicts == {ReleaseVerdict.NO_WORSE}:
+        verdict = ReleaseVerdict.NO_WORSE
+    dated = sample.span is not None and start <= end
+    return Release(
+        old,
+        new,
+        verdict,
+        datetime.fromtimestamp(start, UTC) if dated else None,
+        datetime.fromtimestamp(end, UTC) if dated else None,
+        whole(Breakdown.of(sides[0], first).n.sum()),
+        whole(Breakdown.of(sides[1], first).n.sum()),
+        gaps,
+    )
+
+
+def _spelling(sample: Sample, counts: Counts, version: str) -> str:
+    seen: list[str] = pc.unique(counts["level"]).sort().to_pylist()
+    for name in seen:
+        if version_key(name) == version_key(version):
+            return name
+    raise InputError(
+        f"--versions: {sample.model.name} has no decision of version '{version}' in"
+        f" {sample.source}; its versions are {', '.join(map(repr, seen[:20])) or 'none'}"
+    )
+
+
+def _bucket(sides: list[Counts], attribute: str) -> float:
+    """The shortest length of time that is well filled."""
+    rows = [side.filter(pc.equal(side["attribute"], attribute)) for side in sides]
+    times, n = (np.concatenate([part[name].to_numpy() for part in rows]) for name in ("time", "n"))
+    for length in (HOUR, DAY):
+        if n.sum() >= _FILLED * len(np.unique(times // length)):
+            return length
+    return WEEK
+
+
+def _reference(old: Breakdown, wanted: str) -> str | None:
+    """By the old version alone, so that the new one's luck does not choose it."""
+    least = math.ceil(_LARGE * known_groups(old)[1].n.max(initial=0))
+    return choose_reference(old, wanted, least).group
+
+
+def _sums(sides: list[Counts], attribute: str, groups: list[str], bucket: float) -> Floats:
+    wanted = (pc.field("attribute") == attribute) & pc.field("group").isin(groups)
+    rows = [side.filter(wanted) for side in sides]
+    starts = [part["time"].to_numpy() // bucket for part in rows]
+    buckets = np.unique(np.concatenate(starts))
+    rates = []
+    for part, start in zip(rows, starts, strict=True):
+        group = pc.index_in(part["group"], text_of(tuple(groups))).to_numpy()
+        cell = np.searchsorted(buckets, start) * len(groups) + group
+        favorable, n = (
+            np.bincount(cell, part[name].to_numpy(), len(buckets) * len(groups))
+            .astype(float)
+            .reshape(-1, len(groups))
+            for name in ("favorable", "n")
+        )
+        rates.append(Rates(favorable, n))
+    sums: Floats = shared_sums(rates[0], rates[1]).sum(axis=0)
+    return sums
+
+
+def _defined(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _limits(low: float, high: float) -> Interval | None:
+    return None if math.isnan(low) else (float(low), math.inf if math.isnan(high) else float(high))

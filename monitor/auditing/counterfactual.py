@@ -1,0 +1,130 @@
+"""Whose decision changes if only their group does."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from monitor.config.model import Outcome
+from monitor.counting.counts import UNKNOWN
+from monitor.counting.extracting.outcomes import FAVORABLE, UNFAVORABLE, OutcomeReader
+from monitor.counting.parsing.columns import Columns
+from monitor.counting.parsing.values import MISSING, key_of
+from monitor.errors import InputError
+from monitor.sources.batch import concatenate
+from monitor.sources.frames import read_frame
+from monitor.stats.arrays import Bools
+
+PREDICTION, _GROUP = "predict", "group"
+"""The field that `outcome` must name, and the one that groups are read under."""
+PROXIES = (
+    "This cannot see proxies. Only the group was changed, and other inputs, such as a postcode or"
+    " an income, can stand in for it. A model that changes no decision here can still have a"
+    " disparate impact: audit its decisions too."
+)
+
+
+@dataclass(frozen=True)
+class GroupFlips:
+    group: str
+    n: int
+    favorable: int
+    would_gain: int
+    """Unfavourable as they are, and favourable in the reference group."""
+    would_lose: int
+
+
+@dataclass(frozen=True)
+class Flips:
+    attribute: str
+    reference: str
+    groups: list[GroupFlips]
+    notes: list[str]
+
+    @property
+    def answer(self) -> str:
+        gain = sum(row.would_gain for row in self.groups)
+        lose = sum(row.would_lose for row in self.groups)
+        return (
+            f"With {self.attribute} = {self.reference} and nothing else changed, {gain:,} of"
+            f" {sum(row.n for row in self.groups):,} other people would gain a favourable decision,"
+            f" and {lose:,} would lose one."
+        )
+
+
+def flip_groups(
+    predict: Callable[[Any], Any], frame: Any, column: Any, reference: object, outcome: Outcome
+) -> tuple[Flips, pd.DataFrame]:
+    """Also returns the people whose decision changes, with a column `change`."""
+    frame = _as_frame(frame, column)
+    groups = _read(frame[column], _GROUP).categories(_GROUP)
+    keys = [key_of(label) for label in groups.labels]
+    wanted = key_of(_read(pd.Series([reference]), _GROUP).categories(_GROUP).labels[0])
+    if wanted not in keys:
+        listed = ", ".join(map(repr, groups.labels[:20]))
+        raise InputError(f"reference: nobody has {column} = {reference!r}; its values are {listed}")
+    in_reference = groups.codes == keys.index(wanted)
+    moved = frame.copy()
+    # The frame's own commonest value keeps the type and spelling that the model knows.
+    spelling = frame[column][in_reference].mode().iloc[0]
+    moved[column] = frame[column].where(in_reference, spelling)
+    reader = OutcomeReader(outcome)
+    actual, otherwise = (_decide(predict, people, reader) for people in (frame.copy(), moved))
+    reader.check()
+    notes = [PROXIES]
+    if unsteady := int((actual != otherwise)[in_reference].sum()):
+        notes.append(
+            f"{unsteady:,} decisions in the reference group changed, though their input did not."
+            " The model is random, or its decisions depend on each other, so some of the changes"
+            " in other groups are not the group's doing."
+        )
+    gain, lose = ~actual & otherwise & ~in_reference, actual & ~otherwise & ~in_reference
+    labels = [
+        UNKNOWN if key in MISSING else label for key, label in zip(keys, groups.labels, strict=True)
+    ]
+    names = np.array(labels)[groups.codes]
+    flips = pd.DataFrame({"n": 1, "favorable": actual, "would_gain": gain, "would_lose": lose})
+    sums = flips[~in_reference].groupby(names[~in_reference], sort=False).sum()
+    rows = [GroupFlips(str(group), *map(int, counts)) for group, *counts in sums.itertuples()]
+    rows.sort(key=lambda row: (-row.would_gain / row.n, -row.n, row.group))
+    changed = frame[gain | lose].assign(change=np.where(gain, "gain", "lose")[gain | lose])
+    return Flips(str(column), groups.labels[keys.index(wanted)], rows, notes), changed
+
+
+def _as_frame(frame: Any, column: Any) -> pd.DataFrame:
+    if not isinstance(frame, pd.DataFrame | Mapping):
+        raise InputError("frame: give a pandas DataFrame, or a dict of columns")
+    people = pd.DataFrame(frame)
+    if list(people.columns).count(column) != 1:
+        columns = ", ".join(map(repr, people.columns))
+        raise InputError(f"group: {column!r} must name one column; the columns are {columns}")
+    if people.empty:
+        raise InputError("the frame holds no records")
+    return people
+
+
+def _decide(predict: Callable[[Any], Any], people: pd.DataFrame, reader: OutcomeReader) -> Bools:
+    size = len(people)
+    predictions = np.asarray(predict(people))
+    if predictions.shape not in ((size,), (size, 1)):
+        raise InputError(
+            f"predict must return one decision for each of the {size:,} rows, and gave the shape"
+            f" {predictions.shape}. For probabilities, return one column and give `threshold`"
+        )
+    kinds = reader.read(_read(pd.Series(predictions.ravel()), PREDICTION), slice(None))
+    if len(unread := np.flatnonzero(~np.isin(kinds, [FAVORABLE, UNFAVORABLE]))):
+        reader.check()
+        raise InputError(
+            f"predict gave {predictions.ravel()[unread[:1]].tolist()[0]!r} for row {unread[0]},"
+            " which is neither a favourable nor an unfavourable decision"
+        )
+    favorable: Bools = kinds == FAVORABLE
+    return favorable
+
+
+def _read(values: "pd.Series[Any]", field: str) -> Columns:
+    """As the audit reads a column, so that `1`, `1.0` and `True` mean here what they mean there."""
+    batches = read_frame({field: values.reset_index(drop=True)}, [field])
+    return Columns(concatenate(list(batches)))
