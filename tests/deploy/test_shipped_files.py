@@ -97,7 +97,8 @@ def test_the_systemd_unit_is_valid(tmp_path):
     unit = re.sub(
         r"=\S*/fairmon ", f"={sys.executable} ", (DEPLOY / "systemd/fairmon.service").read_text()
     )
-    (path := tmp_path / "fairmon.service").write_text(unit)
+    path = tmp_path / "fairmon.service"
+    path.write_text(unit)
     done = subprocess.run(
         [require("systemd-analyze", install="systemd"), "verify", path],
         capture_output=True,

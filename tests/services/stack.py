@@ -16,7 +16,8 @@ def _copy(name, folder, changes):
     for pattern, replacement in changes:
         text, found = re.subn(pattern, replacement, text)
         assert found, f"{name} no longer has {pattern}"
-    (path := folder / Path(name).name).write_text(text)
+    path = folder / Path(name).name
+    path.write_text(text)
     return path
 
 
