@@ -25,7 +25,7 @@ def explain(
     """Say why an alert fired."""
     from monitor.cli.overwriting import refuse_overwriting
     from monitor.config.load import load_settings
-    from monitor.explaining.explanation import explain_alert
+    from monitor.explaining import explanation
     from monitor.export.rendering.output import emit
     from monitor.export.reports import explanation as export
     from monitor.incidents.actions import event_of, find_alert
@@ -38,7 +38,10 @@ def explain(
         return
     with closing(Store(settings.store, create=False)) as store:
         alert = find_alert(store, incident)
-        event, found = event_of(store, alert), explain_alert(settings, store, alert, time.time())
+        event, found = (
+            event_of(store, alert),
+            explanation.explain(settings, store, alert.id, time.time()),
+        )
     emit(
         output,
         html,

@@ -1,8 +1,13 @@
 """One possible cause, weighed."""
 
+import math
 from dataclasses import dataclass
 
+from monitor.stats.rates import Rate
+
 LIKELY = 0.5
+SURE = 4
+"""A `rise` of this many standard deviations is no chance."""
 
 
 @dataclass(frozen=True)
@@ -12,3 +17,12 @@ class Cause:
     weight: float | None
     """From 0 to 1: an order, and no probability. None where the counts cannot tell."""
     finding: str
+    field: str | None = None
+    """The model's input, for the cause `feature`."""
+
+
+def rise(then: Rate, now: Rate) -> float:
+    """Of a share, in standard deviations."""
+    pooled = (then.favorable + now.favorable + 0.5) / (then.n + now.n + 1)
+    spread = math.sqrt(pooled * (1 - pooled) * (1 / max(then.n, 1) + 1 / max(now.n, 1)))
+    return ((now.value or 0) - (then.value or 0)) / spread

@@ -1,12 +1,10 @@
-"""Goes through the causes in order, and puts the likeliest first."""
+"""Weighs the causes that an alert's signal can have, and puts the likeliest first."""
 
 from dataclasses import dataclass
 
-from monitor.config.model import Model
 from monitor.config.settings import Settings
-from monitor.counting.ledger import ledger_of
 from monitor.errors import InputError
-from monitor.explaining import of_data, of_model, of_strata
+from monitor.explaining import of_data, of_features, of_model, of_records, of_strata
 from monitor.explaining.case import Case, Span
 from monitor.explaining.cause import LIKELY, Cause
 from monitor.explaining.figures import Figure, figures
@@ -21,11 +19,17 @@ _BUSINESS = Cause(
     "Did a campaign, a channel, a policy rule, a data supplier or the choice of cases for review"
     " change then? Was the change intended, and who approved it?",
 )
+_UNCOUNTED = Cause(
+    "period",
+    "Other settings",
+    None,
+    "The present settings do not read the counts that raised this alert. To see its causes, run"
+    " `fairmon explain` with the settings of that time.",
+)
 
 
 @dataclass(frozen=True)
 class Explanation:
-    model: Model
     incident: Incident
     before: Span
     during: Span
@@ -38,38 +42,52 @@ class Explanation:
         return self.causes[0] if (self.causes[0].weight or 0) >= LIKELY else None
 
 
-def explain(settings: Settings, store: Store, name: str, now: float) -> Explanation | None:
-    """None if no incident has this id."""
-    if not (found := find_incident(store, name)):
-        return None
-    incident, ledger = found
-    model = next((own for own in settings.models if ledger_of(own) == ledger), None)
-    if model is None or incident.attribute not in ("", *(own.name for own in model.groupings)):
-        raise InputError(
-            f"this incident was raised under other settings of '{incident.model}'"
-            f" ({incident.settings_hash}); explain it with those"
-        )
-    return explained(Case(store, model, incident, now))
+def explain(settings: Settings, store: Store, name: str, now: float) -> Explanation:
+    found = find_incident(store, name)
+    if found is None:
+        raise InputError(f"no incident has the id '{name}'")
+    alert, ledger = found
+    model = next((model for model in settings.models if model.name == alert.model), None)
+    attributes = [grouping.name for grouping in model.groupings] if model else []
+    if (
+        model is None
+        or store.ledger_of(model) != ledger
+        or alert.attribute not in ("", *attributes)
+    ):
+        onset = alert.onset or alert.start - alert.evidence.window
+        return Explanation(alert, (onset, onset), (onset, alert.end or now), [], [_UNCOUNTED])
+    others = [other for other in settings.models if other is not model]
+    case = Case(store, model, alert, now, others)
+    causes = sorted(
+        _causes(case), key=lambda cause: 0.01 if cause.weight is None else -cause.weight
+    )
+    return Explanation(alert, case.spans["before"], case.spans["during"], figures(case), causes)
 
 
 def explain_alert(settings: Settings, store: Store, alert: Incident, now: float) -> Explanation:
-    return explained(Case(store, settings.chosen(alert.model)[0], alert, now))
+    return explain(settings, store, alert.id, now)
 
 
-def explained(case: Case) -> Explanation:
-    causes = [
-        of_data.period(case),
-        of_data.outcome_definition(case),
-        of_model.model_version(case),
-        of_model.threshold(case),
-        of_data.missing_groups(case),
-        of_data.sample_size(case),
-        *([of_data.chance(case)] if case.of_di else []),
-        *of_strata.strata(case),
-        _BUSINESS,
-    ]
-    causes.sort(key=lambda own: -0.01 if own.weight is None else -own.weight)
-    spans = case.spans
-    return Explanation(
-        case.model, case.incident, spans["before"], spans["during"], figures(case), causes
-    )
+def _causes(case: Case) -> list[Cause]:
+    of_arrival = [of_records.period(case), *of_records.clock(case)]
+    if case.incident.signal == "no_data":
+        return [*of_arrival, of_records.outage(case)]
+    if case.incident.signal == "data_quality":
+        return [*of_arrival, of_model.model_version(case)]
+    if case.is_standing:
+        return [of_data.standing_gap(case), of_strata.standing_mix(case), of_data.sample_size(case)]
+    causes = [*of_arrival, of_data.missing_groups(case), of_model.model_version(case), _BUSINESS]
+    if case.is_tiny:
+        return causes
+    strata = of_strata.strata(case)
+    mix_changed = any(cause.cause == "mix" and (cause.weight or 0) >= LIKELY for cause in strata)
+    causes += [*of_features.features(case, mix_changed), *strata]
+    if case.model.outcome and case.incident.signal not in (
+        "sample_size",
+        "group_mix",
+        "measure_gap",
+    ):
+        causes += [of_data.outcome_definition(case), of_model.threshold(case)]
+    if case.of_di:
+        causes += [of_data.sample_size(case), of_data.chance(case)]
+    return causes

@@ -1,90 +1,56 @@
-"""Causes in what was counted: the period, the definition, the groups and chance."""
+"""Causes in what was counted: the outcome's values, the groups, and chance."""
 
 import math
-from itertools import pairwise
 
-from monitor.config.durations import DAY, WEEK
+import numpy as np
+
+from monitor.config.durations import WEEK
 from monitor.counting.counts import NO_GROUP, Facet
-from monitor.counting.ledger import ledger_of
 from monitor.explaining.case import Case
-from monitor.explaining.cause import Cause
-from monitor.signals.stored import incidents_of
+from monitor.explaining.cause import SURE, Cause, rise
 from monitor.stats.intervals import ratio_interval
 from monitor.stats.rates import Rate, disparate_impact
 from monitor.stats.significance import change_p, log_rate
-from monitor.store import positions
-
-_SURE = 4
-"""Standard deviations."""
-
-
-def period(case: Case) -> Cause:
-    start, end = case.spans["during"]
-    shares = []
-    for when in ("before", "during"):
-        lost = case.counts(when, Facet.REJECTED).n.sum()
-        shares.append(Rate(lost, lost + case.counts(when).n.sum()))
-    findings, weight = [], 0.0
-    if _rise(*shares) > _SURE and (shares[1].value or 0) > 0.005:
-        reasons = case.counts("during", Facet.REJECTED)
-        commonest = reasons.levels[reasons.everyone.n.argmax()]
-        findings.append(
-            f"Rejected records rose from {shares[0].value or 0:.1%} to {shares[1].value:.1%},"
-            f" most for {commonest}. They are in no count."
-        )
-        weight = 0.85 if (shares[1].value or 0) > 0.03 or not case.of_di else 0.45
-    with case.store.reading() as connection:
-        gaps = [
-            own for own in positions.latest_gaps(connection, 100) if start <= own.time <= end + DAY
-        ]
-    if gaps:
-        findings.append(f"Kafka lost unread records of {gaps[0].topic} ({gaps[0].kind}).")
-    outages = [
-        own for own in incidents_of(case.store, case.model.name, start) if own.signal == "no_data"
-    ]
-    if any(own.start < end and own.id != case.incident.id for own in outages):
-        findings.append("Decisions stopped for part of this period.")
-    if case.incident.settings_hash != case.model.settings_hash:
-        findings.append("The model's settings have changed since the alert.")
-    title = "Period and filters"
-    if not findings:
-        return Cause(
-            "period", title, 0.0, "No rise in rejected records, no gap in Kafka and no outage."
-        )
-    return Cause("period", title, max(weight, 0.3), " ".join(findings))
+from monitor.store import record
 
 
 def outcome_definition(case: Case) -> Cause:
-    title = "The outcome's definition"
+    name, title = "outcome_definition", "The outcome's values"
+    values_then, values_now = case.both(Facet.OUTCOME)
+    old, seen = values_then.everyone, values_now.everyone
+    if old.n.any() and seen.n.any():
+        shares = seen.n / seen.n.sum()
+        new = int(np.where(old.n / old.n.sum() < shares / 20, shares, 0).argmax())
+        was, is_now = Rate(old.n[new], old.n.sum()), Rate(seen.n[new], seen.n.sum())
+        if (was.value or 0) < shares[new] / 20 and shares[new] > 0.01 and rise(was, is_now) > SURE:
+            counted = "favourable" if seen.favorable[new] else "unfavourable"
+            finding = (
+                f"The outcome '{values_now.levels[new]}' is new. It is {shares[new]:.0%} of"
+                f" decisions, and counts as {counted}. If that is wrong, fix the producer or"
+                " `outcome`."
+            )
+            return Cause(name, "A new value of the outcome", 0.99, finding)
     then, now = (case.counts(when).everyone.total for when in ("before", "during"))
-    if (
-        then.n
-        and now.n
-        and abs(log_rate(now) - log_rate(then)) > math.log(3)
-        and abs(_rise(then, now)) > _SURE
-    ):
+    tripled = then.n and now.n and abs(log_rate(now) - log_rate(then)) > math.log(3)
+    if tripled and abs(rise(then, now)) > SURE and not case.is_tiny:
         finding = (
             f"The favourable rate of all groups together went from {then.value:.1%} to"
-            f" {now.value:.1%}. Check that the producer still writes the same values."
+            f" {now.value:.1%}. Check that the producer's values still mean the same."
         )
-        return Cause("outcome_definition", title, 0.82, finding)
-    ledgers = case.store.ledgers(case.model.name)
-    for earlier, own in pairwise(ledgers):
-        if own.ledger == ledger_of(case.model) and own.opened > case.incident.start - 4 * WEEK:
-            keys = [
-                key for key, value in own.definition.items() if earlier.definition.get(key) != value
-            ]
-            finding = f"The settings changed {', '.join(keys)} lately. Older counts are kept apart."
-            return Cause("outcome_definition", title, 0.3, finding)
-    return Cause(
-        "outcome_definition", title, 0, "The settings define it as they did in the baseline."
-    )
+        return Cause(name, title, 0.6, finding)
+    start, end = case.spans["during"]
+    with case.store.reading() as connection:
+        entries = record.entries(connection, case.model.name, start - WEEK, end)
+    changes = [entry.text for entry in entries if entry.action == "settings"]
+    if changes:
+        return Cause(name, title, 0.3, f"The settings changed lately: {changes[-1]}")
+    return Cause(name, title, 0, "No new value has appeared, and the settings are as they were.")
 
 
 def missing_groups(case: Case) -> Cause:
     title = "Missing or dirty groups"
     then, now = (case.counts(when).totals for when in ("before", "during"))
-    sizes = [sum(own.n for own in side.values()) for side in (then, now)]
+    sizes = [sum(rate.n for rate in side.values()) for side in (then, now)]
     if not all(sizes):
         return Cause("missing_groups", title, None, "One of the periods has no decisions.")
 
@@ -103,15 +69,15 @@ def missing_groups(case: Case) -> Cause:
         first, second = share(group)
         return second - first
 
-    strays = [own for own in now if own in NO_GROUP or share(own)[0] < gain(own) / 20]
+    strays = [group for group in now if group in NO_GROUP or share(group)[0] < gain(group) / 20]
     was, is_now = shares(strays)
-    if _rise(was, is_now) < _SURE:
+    if rise(was, is_now) < SURE:
         finding = (
             f"Unknown and new groups are {is_now.value:.1%} of decisions, and were {was.value:.1%}."
         )
         return Cause("missing_groups", title, 0, finding)
-    usual = [own for own in then if own not in strays]
-    loser = min(usual, key=lambda own: gain(own) / then[own].n, default="")
+    usual = [group for group in then if group not in strays and then[group].n]
+    loser = min(usual, key=lambda group: gain(group) / then[group].n, default="")
     had, has = share(loser)
     names = ", ".join(sorted(strays, key=gain, reverse=True)[:3])
     finding = (
@@ -125,9 +91,7 @@ def missing_groups(case: Case) -> Cause:
 
 def sample_size(case: Case) -> Cause:
     title = "Sample size"
-    if not case.of_di:
-        return Cause("sample_size", title, 0.0, f"{case.counts('during').n.sum():,.0f} decisions.")
-    n = min(own.n for own in case.rates("during"))
+    n = min(rate.n for rate in case.rates("during"))
     finding = f"{n:,.0f} decisions in the smaller of the two groups"
     if n < case.model.min_sample:
         return Cause("sample_size", title, 0.55, f"{finding}: too few to say much.")
@@ -157,8 +121,12 @@ def chance(case: Case) -> Cause:
     )
 
 
-def _rise(then: Rate, now: Rate) -> float:
-    """In standard deviations."""
-    pooled = (then.favorable + now.favorable + 0.5) / (then.n + now.n + 1)
-    spread = math.sqrt(pooled * (1 - pooled) * (1 / max(then.n, 1) + 1 / max(now.n, 1)))
-    return ((now.value or 0) - (then.value or 0)) / spread
+def standing_gap(case: Case) -> Cause:
+    usual, now = disparate_impact(*case.rates("before")), disparate_impact(*case.rates("during"))
+    finding = "It was there in the first decisions that were counted."
+    if usual is not None and now is not None:
+        finding = (
+            f"DI is {now:.3f}, and was {usual:.3f} in the weeks before, which is no real change."
+        )
+    advice = "`fairmon audit` shows what the gap is made of."
+    return Cause("standing_gap", "A gap that is not new", 0.9, f"{finding} {advice}")

@@ -6,6 +6,7 @@ from monitor.counting.counts import Facet
 from monitor.counting.thresholds import FOLLOWS, errors_by_threshold, scale_of
 from monitor.explaining.case import Case
 from monitor.explaining.cause import Cause
+from monitor.signals.report import SMALLEST_SHOWN
 from monitor.stats.rates import Rate, disparate_impact
 
 _ARRIVED = 0.25
@@ -16,10 +17,14 @@ _MOVED = 0.01
 
 def model_version(case: Case) -> Cause:
     title = "A changed model version"
+    if case.incident.signal == "version_gap":
+        return _beside_another(case)
     then, now = case.both(Facet.VERSION, "lead_up")
-    if not then.n.any() or not now.n.any():
+    if not case.model.fields.version:
         return Cause("model_version", title, None, "Set `fields.version` to see this.")
-    earlier, shares = (own.everyone.n / own.n.sum() for own in (then, now))
+    if not then.n.any() or not now.n.any():
+        return Cause("model_version", title, None, "One of the periods has no decisions.")
+    earlier, shares = (side.everyone.n / side.n.sum() for side in (then, now))
     rises = shares - earlier
     new = (rises > _ARRIVED) | ((shares > 0.01) & (earlier < shares / 5))
     if not new.any():
@@ -34,13 +39,40 @@ def model_version(case: Case) -> Cause:
         return Cause("model_version", title, 0.9, finding)
     old = [now[group].where(~new).total for group in case.pair]
     fresh = disparate_impact(*(now[group].where(new).total for group in case.pair))
-    enough = min(own.n for own in old) >= 4 * case.model.min_sample and shares[new].sum() < 0.9
+    enough = min(rate.n for rate in old) >= 4 * case.model.min_sample and shares[new].sum() < 0.9
     if not enough or fresh is None or not old[1].favorable:
         return Cause("model_version", title, 0.97, finding)
     finding += (
         f" Its DI is {fresh:.3f}; beside it, the older ones' is {disparate_impact(*old):.3f}."
     )
     return Cause("model_version", title, 0.97 * min(case.explained(*old) / 0.6, 1), finding)
+
+
+def versions_side_by_side(case: Case) -> dict[str, tuple[Rate, Rate]]:
+    """By version, shadows too, the rates of the group and its reference during the incident."""
+    group, reference = case.pair or ("", "")
+    rates = {}
+    for facet in (Facet.SHADOW, Facet.VERSION):
+        counts = case.counts("during", facet)
+        for place, version in enumerate(counts.levels):
+            rates[version] = counts[group].at(place), counts[reference].at(place)
+    return {
+        version: pair
+        for version, pair in rates.items()
+        if min(pair[0].n, pair[1].n) >= SMALLEST_SHOWN
+    }
+
+
+def _beside_another(case: Case) -> Cause:
+    new, rates = case.incident.evidence.detail or "", versions_side_by_side(case)
+    old = max(rates.keys() - {new}, key=lambda version: rates[version][0].n, default=None)
+    finding = f"Version {new} is worse than the one that runs beside it, on the same days."
+    if old and new in rates:
+        finding = (
+            f"Version {new} gives {rates[new][0].value:.0%} of this group a favourable decision."
+            f" On the same days, version {old} gives {rates[old][0].value:.0%}."
+        )
+    return Cause("model_version", "The new version", 0.97, finding)
 
 
 def threshold(case: Case) -> Cause:
@@ -61,8 +93,8 @@ def threshold(case: Case) -> Cause:
     moves, as_before = {}, []
     for group, (first, second) in (sides or {"all": (then.everyone, now.everyone)}).items():
         old, new = (
-            int(errors_by_threshold(own)[: len(scale.thresholds)].argmin())
-            for own in (first, second)
+            int(errors_by_threshold(side)[: len(scale.thresholds)].argmin())
+            for side in (first, second)
         )
         granted, total = scale.granted(second).favorable, second.total
         as_before.append(Rate(max(total.favorable + granted[old] - granted[new], 0), total.n))
@@ -78,7 +110,7 @@ def threshold(case: Case) -> Cause:
     told = (
         next(iter(moves.values()))
         if alike
-        else ", and ".join(f"{own} for {g}" for g, own in moves.items())
+        else ", and ".join(f"{move} for {group}" for group, move in moves.items())
     )
     finding = f"The threshold that decisions follow went from {told}."
     if not case.of_di or len(as_before) < 2:

@@ -1,9 +1,36 @@
-"""When a change of DI began and ended. An alert comes later than the one and outlasts the other."""
+"""When a change began and ended. An alert comes later than the one and outlasts the other."""
 
 import numpy as np
+import pyarrow.compute as pc
 
+from monitor.counting.counts import Counts
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import Rate, Rates
+
+
+def by_time(counts: Counts, attribute: str, group: str | None) -> tuple[Floats, Rates]:
+    """The attribute's buckets in order, and in each the counts of the group, or of everyone."""
+    rows = counts.filter(pc.equal(counts["attribute"], attribute))
+    times, bucket = np.unique(rows["time"].to_numpy(), return_inverse=True)
+    chosen = 1.0 if group is None else pc.equal(rows["group"], group).to_numpy()
+    favorable, n = (
+        np.bincount(bucket, rows[name].to_numpy() * chosen, len(times)).astype(float)
+        for name in ("favorable", "n")
+    )
+    return times.astype(float), Rates(favorable, n)
+
+
+def start_of_rise(shares: Rates) -> int:
+    """The bucket from which a share is higher: the likeliest single step up."""
+    later_x, later_n = (np.cumsum(counts[::-1])[::-1] for counts in shares)
+    earlier_x, earlier_n = later_x[0] - later_x, later_n[0] - later_n
+
+    def log_likelihood(x: Floats, n: Floats) -> Floats:
+        return sum((k * np.log(_nonzero(k) / _nonzero(n)) for k in (x, n - x)), np.zeros(len(x)))
+
+    fit = log_likelihood(later_x, later_n) + log_likelihood(earlier_x, earlier_n)
+    rose = (later_x * earlier_n > earlier_x * later_n) & (shares.n > 0)
+    return int(np.where(rose, fit, -np.inf).argmax())
 
 
 def furthest_stretch(

@@ -1,6 +1,5 @@
 """A Report as metrics. Labels rarely change, so each set is written once and kept."""
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -12,7 +11,13 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export.exposition import Gauges, written
 from monitor.export.reports.alerts import headline, measure_name
-from monitor.export.reports.status import JUDGED, MAIN_SIGNALS, VERDICTS, releases_of
+from monitor.export.reports.status import (
+    JUDGED,
+    MAIN_SIGNALS,
+    VERDICTS,
+    nearest_window,
+    releases_of,
+)
 from monitor.incidents.events import Event, without_people
 from monitor.signals.report import Evidence, Incident, Labels, ModelReport, Report, Verdict
 from monitor.stats.arrays import Floats
@@ -175,10 +180,9 @@ def _identity(alert: Incident) -> dict[str, str]:
 
 
 def _context(evidence: Evidence, windows: Sequence[float]) -> dict[str, str]:
-    nearest = min(windows, key=lambda window: abs(math.log(window / evidence.window)))
     return {
         "window": format_duration(evidence.window),
-        "shown_window": format_duration(nearest),
+        "shown_window": format_duration(nearest_window(windows, evidence.window)),
         "reference": evidence.reference or "",
     }
 

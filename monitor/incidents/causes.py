@@ -9,7 +9,7 @@ from dataclasses import replace
 from monitor.config.durations import HOUR, MINUTE
 from monitor.config.settings import Settings
 from monitor.explaining.cause import Cause
-from monitor.explaining.explanation import explain_alert
+from monitor.explaining.explanation import explain
 from monitor.incidents.events import Event
 from monitor.store.store import Store
 
@@ -37,7 +37,7 @@ class Causes:
                 break
             self._due[name] = now + min(max((now - event.start) / 4, MINUTE), 6 * HOUR)
             try:
-                found = explain_alert(self._settings, self._store, event.foremost, now)
+                found = explain(self._settings, self._store, name, now)
                 self._causes[name] = found.likeliest
             except Exception:  # The notification must go out, even without its cause.
                 log.exception("An incident could not be explained", extra={"incident": name})

@@ -12,11 +12,13 @@ from starlette.types import ASGIApp
 
 from monitor.config.joins import Kind
 from monitor.errors import InputError, StoreUnavailableError
+from monitor.incidents.actions import UnknownIncidentError
 from monitor.sources.formats import TooLargeError
-from monitor.web.guard import Guard, error
+from monitor.web.guard import Guard
 from monitor.web.intake import Intake
 from monitor.web.monitor import Monitor
 from monitor.web.pages import Pages
+from monitor.web.templating import error, script
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 _FIRST_EVALUATION_SECONDS = 2.5
@@ -37,8 +39,10 @@ def make_app(monitor: Monitor) -> ASGIApp:
         return StreamingResponse(uncopied(), headers=length, media_type=_EXPOSITION)
 
     def check(passes: Callable[[], bool], failure: str) -> Callable[[Request], object]:
-        async def answer(_: Request) -> Response:
-            return JSONResponse({"status": "ok"}) if passes() else error(503, failure)
+        async def answer(request: Request) -> Response:
+            return (
+                JSONResponse({"status": "ok"}) if passes() else error(request.scope, 503, failure)
+            )
 
         return answer
 
@@ -57,23 +61,32 @@ def make_app(monitor: Monitor) -> ASGIApp:
         Route("/", pages.overview),
         Route("/v1/status", pages.status),
         Route("/runbook", pages.runbook),
+        Route("/live.js", lambda _: script()),
+        Route("/v1/releases/{name:path}", pages.release),
+        Route("/incidents", pages.incidents),
         Route("/incidents/{id}", pages.incident),
+        Route("/incidents/{id}", pages.post_action, methods=["POST"]),
         Route("/models/{name:path}/card.yaml", pages.card),
         Route("/models/{name:path}", pages.model),
+        Route("/models/{name:path}", pages.post_plan, methods=["POST"]),
     ]
     failures = (HTTPException, InputError, StoreUnavailableError, ClientDisconnect, Exception)
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _explain))
     return Guard(app, lambda: monitor.settings.token)
 
 
-async def _explain(_: Request, failure: Exception) -> Response:
+async def _explain(request: Request, failure: Exception) -> Response:
+    scope = request.scope
     match failure:
         case HTTPException():
-            return error(failure.status_code, failure.detail, dict(failure.headers or {}))
+            return error(scope, failure.status_code, failure.detail, failure.headers)
+        case UnknownIncidentError():
+            return error(scope, 404, str(failure))
         case TooLargeError():
-            return error(413, str(failure))
+            return error(scope, 413, str(failure))
         case InputError() | ClientDisconnect():
-            return error(400, str(failure))
+            return error(scope, 400, str(failure))
         case StoreUnavailableError():
-            return error(503, "the store cannot be used now; send this again", {"retry-after": "5"})
-    return error(500, "fairmon failed; its log says where")
+            message = "the store cannot be used now; try again shortly"
+            return error(scope, 503, message, {"retry-after": "5"})
+    return error(scope, 500, "fairmon failed; its log says where")

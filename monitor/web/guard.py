@@ -2,17 +2,28 @@
 
 import binascii
 import hmac
+import logging
+import time
 from base64 import b64decode
 from collections.abc import Callable
 
 from pydantic import SecretStr
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from monitor.config.durations import MINUTE
 from monitor.config.settings import is_loopback
+from monitor.web.templating import error
 
+log = logging.getLogger(__name__)
+
+_KSERVE_REFUSED = (
+    "An event of KServe's logger was refused, and is lost: the logger cannot send a token and"
+    " never retries. Send its events to Kafka, with `format: kserve`, or through a proxy that adds"
+    " the token"
+)
 _OPEN = ("/healthz", "/readyz")
+_ANOTHER_SITE = "pages of other sites may not call fairmon"
 _PROTECTIONS = [
     (b"cache-control", b"no-store"),
     (b"content-security-policy", b"frame-ancestors 'none'"),
@@ -21,13 +32,10 @@ _PROTECTIONS = [
 ]
 
 
-def error(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
-    return JSONResponse({"error": message}, status, headers)
-
-
 class Guard:
     def __init__(self, app: ASGIApp, token: Callable[[], SecretStr | None]) -> None:
         self._app, self._token = app, token
+        self._next_warning = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_protected(message: Message) -> None:
@@ -36,27 +44,37 @@ class Guard:
             await send(message)
 
         refusal = _refusal(scope, self._token())
-        await (refusal or self._app)(scope, receive, send_protected)
+        if refusal is None:
+            await self._app(scope, receive, send_protected)
+            return
+        status, message = refusal
+        if scope["path"].endswith("/v1/kserve") and message != _ANOTHER_SITE:
+            message = _KSERVE_REFUSED
+            if time.monotonic() >= self._next_warning:
+                self._next_warning = time.monotonic() + MINUTE
+                log.warning(message)
+        challenge = {"www-authenticate": 'Basic realm="fairmon"'} if status == 401 else None
+        await error(scope, status, message, challenge)(scope, receive, send_protected)
 
 
-def _refusal(scope: Scope, token: SecretStr | None) -> Response | None:
+def _refusal(scope: Scope, token: SecretStr | None) -> tuple[int, str] | None:
     headers = Headers(scope=scope)
     if _from_another_site(scope["method"], headers):
-        return error(403, "pages of other sites may not call fairmon")
+        return 403, _ANOTHER_SITE
     if token is None:
         # A site can point its own name at loopback, and would then be its own origin.
         if not is_loopback(_host_name(headers.get("host", "localhost"))):
-            return error(403, "ask for localhost or 127.0.0.1, or set `token` to use other names")
+            return 403, "ask for localhost or 127.0.0.1, or set `token` to use other names"
     elif scope["path"] not in _OPEN and not hmac.compare_digest(
         _credential(headers), token.get_secret_value().encode()
     ):
-        challenge = {"www-authenticate": 'Basic realm="fairmon"'}
-        return error(401, "send the token, as a bearer token or as a password", challenge)
+        return 401, "send the token, as a bearer token or as a password"
     return None
 
 
 def _from_another_site(method: str, headers: Headers) -> bool:
-    if site := headers.get("sec-fetch-site"):
+    site = headers.get("sec-fetch-site")
+    if site:
         followed_link = method == "GET" and headers.get("sec-fetch-dest") == "document"
         return site not in ("same-origin", "none") and not followed_link
     origin = headers.get("origin")

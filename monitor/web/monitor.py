@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from monitor.config.settings import Settings
 from monitor.export.health import Health
+from monitor.incidents.events import Event
 from monitor.signals.curves import Curve
 from monitor.signals.report import Report
 from monitor.sources.formats import Headers
@@ -19,6 +20,14 @@ class Post(NamedTuple):
     headers: Headers = None
     key: str | None = None
     """Equal for a request and its repeats."""
+
+
+class Evaluating(Protocol):
+    events: Sequence[Event]
+    """Those that are open, the most urgent first."""
+
+    def run(self) -> None:
+        """Evaluates now, and returns when the report shows it."""
 
 
 class Monitor(Protocol):
@@ -35,6 +44,9 @@ class Monitor(Protocol):
     @property
     def report(self) -> Report | None:
         """None until the first evaluation."""
+
+    @property
+    def evaluation(self) -> Evaluating: ...
 
     def metrics(self) -> list[bytes]:
         """The exposition, in parts. It never waits for an evaluation or the store."""

@@ -25,6 +25,14 @@ _HEADLINES = {
     "review_agreement": "Reviewers depart from the model differently for {who}",
     "error_rate_gap": "The error rates of {who} moved against {reference}",
 }
+_SIGNALS = {
+    "di_drift": "DI drift",
+    "di_floor": "DI floor",
+    "di_trend": "DI trend",
+    "sample_size": "Volume",
+    "no_data": "Outage",
+    "review_agreement": "Reviews",
+}
 _FAULTS = {
     "rejected": "More records than usual were rejected",
     "repeated": "More records than usual were sent twice",
@@ -50,7 +58,7 @@ ACTIONS = {
     "settings": "Settings changed",
     "delete": "Counts deleted",
 }
-_ENDINGS = ACTIONS | {"recovered": "Recovered", "settings": "Ended by a change of settings"}
+ENDINGS = ACTIONS | {"recovered": "Recovered", "settings": "Ended by a change of settings"}
 
 
 def alert_json(incident: Incident, record: Sequence[Entry] = ()) -> dict[str, Any]:
@@ -124,6 +132,10 @@ def headline(incident: Incident) -> str:
     return f"{told}, in {evidence.stratum}" if evidence.stratum else told
 
 
+def signal_name(signal: str) -> str:
+    return _SIGNALS.get(signal, signal.replace("_", " ").capitalize())
+
+
 def measure_name(evidence: Evidence) -> str:
     if evidence.measure == "measure_gap":
         return f"Gap in {evidence.detail}"
@@ -189,7 +201,7 @@ def outcome(event: Event) -> str:
         return f"Firing, acknowledged by {seen.by}" if seen else "Firing"
     if event.closing:
         return f"{ACTIONS[event.closing.action]} by {event.closing.by}"
-    return _ENDINGS.get(event.leader.ended_as or "", "Ended")
+    return ENDINGS.get(event.leader.ended_as or "", "Ended")
 
 
 def period_of(entry: Entry) -> str:

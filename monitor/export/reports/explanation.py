@@ -55,6 +55,11 @@ def document(explanation: Explanation, event: Event, drawn: bool) -> Document:
         [numbers.moment(entry.time), entry.by, ACTIONS[entry.action], entry.text]
         for entry in event.record
     ]
+    figures: list[Part] = [
+        Heading("The figures"),
+        Paragraph(periods_of(explanation), "muted"),
+        figures_table(explanation),
+    ]
     parts: list[Part] = [
         Paragraph(
             f"{began} {rates_behind(alert, alert.evidence)}",
@@ -65,9 +70,7 @@ def document(explanation: Explanation, event: Event, drawn: bool) -> Document:
         if cause
         else Paragraph(explanation.causes[0].finding, "note", "The counts show no clear cause."),
         *([Charts([chart_of(alert)])] if drawn and alert.chart else []),
-        Heading("The figures"),
-        Paragraph(periods_of(explanation), "muted"),
-        figures_table(explanation),
+        *(figures if explanation.figures else []),
         Heading("Causes, the likeliest first"),
         causes_table(explanation),
         *section("Record", ["When", "Who", "What", "Why"], record),

@@ -169,11 +169,19 @@ def release_json(report: ModelReport, version: str | None = None) -> Json:
     }
 
 
-def readings_of(report: ModelReport, metric: Metric) -> dict[tuple[str, ...], Reading]:
+def nearest_window(windows: Sequence[float], length: float) -> float:
+    return min(windows, key=lambda window: abs(math.log(window / length)))
+
+
+def readings_of(
+    report: ModelReport, metric: Metric, window: str | None = None
+) -> dict[tuple[str, ...], Reading]:
+    """By attribute, group, window and the metric's further labels."""
     return {
         labels: Reading(*[figure if math.isfinite(figure) else None for figure in figures])
         for series in report.readings.get(metric, ())
         for labels, figures in series.by_labels().items()
+        if window in (None, labels[2])
     }
 
 

@@ -1,0 +1,113 @@
+"""What `/` shows: every model, ranked by its need of attention."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from monitor.config.durations import DAY, format_duration
+from monitor.config.model import Model
+from monitor.config.settings import Settings
+from monitor.export.rendering.numbers import plural
+from monitor.export.reports.status import Standing, nearest_window, readings_of, standing_of
+from monitor.incidents.events import Event
+from monitor.signals.report import DISPARATE_IMPACT, GROUP_DECISIONS, ModelReport
+
+_CARDS = 5
+_TONES = ("bad", "warn", "", "good")
+
+
+class ModelRow(NamedTuple):
+    name: str
+    owner: str
+    standing: Standing
+    failed: bool
+    lowest: tuple[float, str] | None
+    """The lowest DI of a group with enough decisions, and that group."""
+    decisions: float
+    last_decision: float | None
+
+
+class Overview(NamedTuple):
+    title: str
+    tone: str
+    summary: str
+    cards: Sequence[Event]
+    """The most urgent events, which are shown in full."""
+    listed: Sequence[Event]
+    rows: list[ModelRow]
+    window: float
+
+
+def overview_of(
+    settings: Settings,
+    reports: Sequence[ModelReport],
+    events: Sequence[Event],
+    troubled: bool,
+    empty: bool,
+) -> Overview:
+    """`troubled` says that the monitor has a problem, and `empty` that nothing is counted."""
+    window = nearest_window(settings.windows, DAY)
+    of_model: dict[str, list[Event]] = {}
+    for event in events:
+        of_model.setdefault(event.leader.model, []).append(event)
+    rows = [
+        _row(model, report, of_model.get(model.name, []), format_duration(window))
+        for model, report in zip(settings.models, reports, strict=True)
+    ]
+    rows.sort(key=lambda row: (_TONES.index(row.standing.tone), row.lowest or (math.inf, "")))
+    pages = [event for event in events if event.severity == "page" and not event.planned]
+    cards = pages[:_CARDS] or events[:1]
+    title, tone = ("No decisions yet", "") if empty else _verdict(rows, events, pages, troubled)
+    return Overview(title, tone, _summary(rows), cards, events[len(cards) :], rows, window)
+
+
+def _row(model: Model, report: ModelReport, events: Sequence[Event], window: str) -> ModelRow:
+    sizes = {
+        labels: reading.value or 0
+        for labels, reading in readings_of(report, GROUP_DECISIONS, window).items()
+    }
+    ratios = [
+        (reading.value, f"{labels[0]} = {labels[1]}")
+        for labels, reading in readings_of(report, DISPARATE_IMPACT, window).items()
+        if reading.value is not None and sizes.get(labels, 0) >= model.min_sample
+    ]
+    first = model.groupings[0].name
+    return ModelRow(
+        model.name,
+        model.owner,
+        standing_of(report, events),
+        report.failure is not None,
+        min(ratios, default=None),
+        sum(size for labels, size in sizes.items() if labels[0] == first),
+        report.last_decision,
+    )
+
+
+def _verdict(
+    rows: Sequence[ModelRow], events: Sequence[Event], pages: Sequence[Event], troubled: bool
+) -> tuple[str, str]:
+    unseen = sum(not event.acknowledgement for event in pages)
+    failed, unjudged = sum(row.failed for row in rows), sum(not row.standing.judged for row in rows)
+    tickets = sum(not event.planned for event in events)
+    if unseen:
+        return f"{plural(unseen, 'incident')} {'needs' if unseen == 1 else 'need'} attention", "bad"
+    if failed:
+        return f"{plural(failed, 'model')} cannot be evaluated", "bad"
+    if pages:
+        return f"{plural(len(pages), 'incident')} acknowledged, and still firing", "bad"
+    if troubled or unjudged == len(rows):
+        return "Cannot tell", "warn"
+    if tickets:
+        return f"Nothing pages; {plural(tickets, 'ticket')} open", "warn"
+    if unjudged:
+        return f"Nothing is firing, but {plural(unjudged, 'model')} cannot be judged", "warn"
+    if events:
+        return "Only a planned change is firing", ""
+    if all(row.standing.tone == "good" for row in rows):
+        return "Every group is in its band", "good"
+    return "Nothing is firing, but some groups cannot be judged", ""
+
+
+def _summary(rows: Sequence[ModelRow]) -> str:
+    judged = sum(row.standing.judged for row in rows)
+    return f"{judged} of {plural(len(rows), 'model')} judged." if len(rows) > 1 else ""
