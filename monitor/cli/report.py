@@ -1,5 +1,50 @@
 """`fairmon report`."""
 
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+
 import typer
 
+from monitor.cli.options import (
+    ConfigOption,
+    Format,
+    FormatOption,
+    FromOption,
+    HtmlOption,
+    ModelOption,
+    ToOption,
+)
+
 app = typer.Typer()
+
+
+@app.command()
+def report(
+    config: ConfigOption,
+    start: FromOption = None,
+    end: ToOption = None,
+    model: ModelOption = None,
+    output: FormatOption = Format.TABLE,
+    html: HtmlOption = None,
+) -> None:
+    """Write a period's monitoring record. By default it is of the last whole quarter."""
+    from monitor.cli.overwriting import refuse_overwriting
+    from monitor.config.load import load_settings
+    from monitor.config.periods import Period
+    from monitor.export.rendering.output import emit
+    from monitor.export.reports import review as export
+    from monitor.incidents.review import last_quarter, review
+    from monitor.store.store import Store
+
+    settings, now = load_settings(config), time.time()
+    refuse_overwriting({"--html": html}, [config], settings)
+    period = Period(start, end) if start or end else last_quarter(datetime.now(UTC).date())
+    with closing(Store(settings.store, create=False)) as store:
+        reviews = review(store, settings, model, period, now)
+    emit(
+        output,
+        html,
+        lambda: export.as_json(reviews, now),
+        lambda drawn: export.document(reviews, period, now, drawn, whole=drawn or not html),
+    )

@@ -199,9 +199,14 @@ def outcome(event: Event) -> str:
     if event.end is None:
         seen = event.acknowledgement
         return f"Firing, acknowledged by {seen.by}" if seen else "Firing"
-    if event.closing:
-        return f"{ACTIONS[event.closing.action]} by {event.closing.by}"
-    return ENDINGS.get(event.leader.ended_as or "", "Ended")
+    return f"{ending(event)} by {event.closing.by}" if event.closing else ending(event)
+
+
+def ending(event: Event) -> str:
+    """Of an event that has ended: what a person made of it, or else what ended it."""
+    return ENDINGS.get(
+        event.closing.action if event.closing else event.leader.ended_as or "", "Ended"
+    )
 
 
 def period_of(entry: Entry) -> str:
