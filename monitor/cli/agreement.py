@@ -88,7 +88,7 @@ def agreement(
     }
     flags |= {
         "order": order,
-        "missing": missing,
+        "missing": missing != "all" and missing,
         "bootstrap": bootstrap,
         "seed": seed,
         **vars(file_flags),

@@ -69,20 +69,23 @@ def _frame(source: Any) -> pd.DataFrame:
 
 def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: RatingsLayout) -> Ratings:
     parts: dict[str, list[pa.Array]] = {field: [] for field in fields}
-    rows = totals = 0
+    rows, totals = 0, []
     for batch in batches:
         for row, reason in batch.unreadable.items():
             if reason != "totals_row":
                 cause = _CAUSES.get(reason, f"cannot be read ({reason})")
                 raise InputError(f"row {rows + row + 1:,} of the ratings {cause}")
-        rows, totals = rows + batch.size, totals + len(batch.unreadable)
+            totals.append(rows + row)
+        rows += batch.size
         for field in fields:
             column = batch.columns.get(field, pa.nulls(batch.size))
             encoded = pa.types.is_dictionary(column.type)
             parts[field].append(column.dictionary_decode() if encoded else column)
+    # Totals further up stay as empty rows, so that messages give each row's true number.
+    rows -= rows - 1 in totals
     if not rows:
         raise InputError("there are no ratings")
-    ratings = layout.ratings({field: _joined(arrays) for field, arrays in parts.items()})
+    ratings = layout.ratings({field: _joined(arrays)[:rows] for field, arrays in parts.items()})
     notes = ("A row of totals is left out.",) if totals else ()
     return replace(ratings, notes=ratings.notes + notes)
 

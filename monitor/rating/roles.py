@@ -16,7 +16,9 @@ from monitor.stats.arrays import Floats
 
 NamedColumns = Mapping[str, pa.Array]
 
-_SUMMARY = re.compile(r"(mean|average|avg|median|total|sum|sd|diff(erence)?|comment|note)s?:?")
+_SUMMARY = re.compile(
+    r"(mean|average|avg|median|total|sum|sd|diff(erence)?|comment|note|remark)s?:?"
+)
 _SUBJECT_NAME = re.compile(
     r"(subject|target|item|case|patient|participant|person|applicant|application|candidate|student"
     r"|decision|essay|sample|record|row)s?[ _.-]?(id|no|nr|number|name)?"

@@ -1,5 +1,6 @@
 """Agreement between raters, for a reader who is no statistician: the answer, then the detail."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from monitor.export.rendering.document import (
     software,
 )
 from monitor.export.rendering.forest import Estimate, Mark, Symbol, forest
-from monitor.export.rendering.numbers import count, interval, p_value, percent, plural, ratio
+from monitor.export.rendering.numbers import count, interval, p_value, percent, ratio
 from monitor.rating.result import Agreement
 from monitor.stats.icc import Icc, reading
 from monitor.stats.kappa import Kappa
@@ -31,6 +32,12 @@ _USES = {
     "kappa": "Only the very same rating is agreement.",
     "linear": "A near miss is partly agreement, in proportion to its distance.",
     "quadratic": "A near miss is nearly agreement, and a far one is not.",
+}
+_REASONS = {
+    "ICC(2,1)": "they are numbers, and it tells whether one rater could stand in for another.",
+    "ICC(1,1)": "they are numbers, and the raters share too few subjects for any other form.",
+    "quadratic": "they are categories in an order, and it gives credit for a near miss.",
+    "kappa": "they are categories, and it allows for the agreement that chance alone would give.",
 }
 _TONES = {"excellent": "good", "good": "good", "fair": "warn", "poor": "bad"}
 _ICC = (
@@ -81,23 +88,19 @@ def _answer(result: Agreement, quoted: _Coefficient) -> Iterator[Part]:
         return
     low, high = estimate.ci or (None, None)
     least, most = reading(-1 if low is None else low), reading(1 if high is None else high)
-    text = f"{name} is {ratio(estimate.value, 2)}, where 1 is full agreement and 0 is chance."
-    text += (
-        f" Its 95% interval is {_interval(estimate.ci, 2)}"
-        if estimate.ci
-        else " It has no interval"
+    lead, tone = f"Agreement is {estimate.reading}.", _TONES[estimate.reading]
+    text = (
+        f"{name} is {ratio(estimate.value, 2)}, where 1 is full agreement and 0 is chance."
+        f" Its 95% interval is {_interval(estimate.ci, 2) if estimate.ci else 'undefined'}."
     )
-    tone = _TONES[estimate.reading]
     if least != most:
-        text += (
-            f", so {plural(result.subjects, 'subject')} leave it anywhere from {least} to {most}"
-        )
+        lead = f"Agreement is {estimate.reading} on these ratings."
+        text += f" With {result.subjects:,} subjects, it could really be from {least} to {most}."
         tone = tone if _TONES[str(least)] == _TONES[str(most)] else "warn"
+    yield Paragraph(text, tone, lead)
     yield Paragraph(
-        f"{text}.", tone, f"Agreement is {estimate.reading}{' on these ratings' * (least != most)}."
-    )
-    yield Paragraph(
-        f"It suits these ratings: {_why(result)}", lead=f"Quote {name}, with its interval."
+        f"It suits these ratings: {_REASONS[result.quote]}",
+        lead=f"Quote {name}, with its interval.",
     )
     yield from map(Paragraph, _in_plain_figures(result))
     yield from notes
@@ -123,16 +126,6 @@ def _answer(result: Agreement, quoted: _Coefficient) -> Iterator[Part]:
     )
 
 
-def _why(result: Agreement) -> str:
-    if result.quote == "ICC(2,1)":
-        return "they are numbers, and it tells whether one rater could stand in for another."
-    if result.quote == "ICC(1,1)":
-        return "they are numbers, and the raters share too few subjects for any other form."
-    if result.quote == "quadratic":
-        return "they are categories in an order, and it gives credit for a near miss."
-    return "they are categories, and it allows for the agreement that chance alone would give."
-
-
 def _in_plain_figures(result: Agreement) -> Iterator[str]:
     if result.kappa and result.kappa.observed is not None:
         yield (
@@ -144,7 +137,7 @@ def _in_plain_figures(result: Agreement) -> Iterator[str]:
         for rater in result.raters
         if rater.offset_from_first is not None
     ]
-    if placed and len(result.categories or ()) != 2:
+    if len(placed) == len(result.raters) > 0 and len(result.categories or ()) != 2:
         (lowest, strict), (highest, lenient) = min(placed), max(placed)
         if highest - lowest > 1e-9 * max(abs(rater.mean or 0) for rater in result.raters):
             widest = " That is the widest gap between two raters." * (len(placed) > 2)
@@ -153,14 +146,14 @@ def _in_plain_figures(result: Agreement) -> Iterator[str]:
 
 
 def _data(result: Agreement, source: str, options: str) -> Iterator[Part]:
-    by = f" by {plural(len(result.raters), 'rater')}" if result.raters else ", as counts"
+    by = f" by {len(result.raters):,} raters" if result.raters else ", as counts"
     yield Heading("Data and settings")
     yield facts(
         {
             "Data": source,
-            "Ratings": f"{result.ratings:,} of {plural(result.subjects, 'subject')}{by}",
+            "Size": f"{result.ratings:,} ratings of {result.subjects:,} subjects{by}",
             "Read as": "numbers" if result.icc else "categories",
-            "Options": options,
+            "Options": options or "the defaults",
             "Software": software(),
         }
     )
@@ -168,11 +161,18 @@ def _data(result: Agreement, source: str, options: str) -> Iterator[Part]:
 
 def _raters(result: Agreement) -> Iterator[Part]:
     if result.anova:
+        largest = max(abs(rater.mean or 0) for rater in result.raters) or 1
+        digits = max(2 - math.floor(math.log10(largest)), 1)
         yield Heading("The raters")
         yield Table(
             ["Rater", *numeric("Ratings", "Mean", "Offset")],
             [
-                [rater.name, count(rater.ratings), _amount(rater.mean), _amount(rater.offset, "+")]
+                [
+                    rater.name,
+                    count(rater.ratings),
+                    ratio(rater.mean, digits),
+                    _signed(rater.offset, digits),
+                ]
                 for rater in result.raters
             ],
         )
@@ -290,7 +290,11 @@ def _interval(limits: tuple[float | None, float | None] | None, digits: int) -> 
     return interval(limits, digits)
 
 
-def _amount(value: float | None, sign: str = "") -> str:
+def _signed(value: float | None, digits: int) -> str:
+    return "-" if value is None else f"{value:+z,.{digits}f}"
+
+
+def _amount(value: float | None) -> str:
     if value is None:
         return "-"
-    return format(value, f"{sign},.0f" if abs(value) >= 1e4 else f"{sign},.4g")
+    return format(value, ",.0f" if abs(value) >= 1e4 else ",.4g")
