@@ -201,3 +201,21 @@ def test_the_client_never_raises_counts_what_it_drops_and_delivers_after_an_outa
         stats = log.stats()
     assert 0 < daemon.value("fairmon_decisions_total") == stats.counted < 100
     assert stats.counted + sum(stats.dropped.values()) == 101
+
+
+def test_a_largest_request_of_empty_arrays_takes_memory_in_proportion(daemon):
+    record = b'{"group":[' + b"[]," * 1_390_000 + b"[]]}\n"
+    before = daemon.peak_megabytes()
+    assert daemon.http.post("/v1/decisions", content=record * 8).json()["read"] == 8
+    assert daemon.peak_megabytes() - before < 300
+
+
+def test_kserve_is_told_and_the_log_says_why_its_events_are_refused(tmp_path):
+    body, headers = cloud_event("request", "call-1", {"instances": [[1]]}, "ce-")
+    with Fairmon(tmp_path, {"models": [MODEL], "token": TOKEN}) as daemon:
+        url = f"{daemon.url}/v1/kserve"
+        refused = httpx.post(url, content=body, headers=dict(headers), trust_env=False)
+        health, headers = cloud_event("request", "call-2", b"", "ce-")
+        passed = daemon.http.post(url, content=health, headers=dict(headers))
+    assert (refused.status_code, "never retries" in daemon.log.read_text()) == (401, True)
+    assert passed.json() == {"read": 0, "counted": 0, "rejected": {}}
