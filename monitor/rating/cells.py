@@ -16,6 +16,8 @@ from monitor.stats.arrays import Floats
 MAX_CATEGORIES = 1000
 _NO_RATING = (BLANKS - {"unknown"}) | {mark for mark in MISSING if mark.startswith(tuple("([<#"))}
 """What programs write. A rater may well answer "unknown" or "not stated"."""
+_NO_NAME = _NO_RATING - {"na", "nat"}
+"""Those two may be a rater's initials or name."""
 _TRUTH_VALUES = {"false": "0", "true": "1"}
 _TIDY = r"^[\w/:#-]+$"
 
@@ -72,7 +74,7 @@ def identify(column: pa.Array) -> tuple[Codes, int]:
     if not column.null_count and _each_is_its_own_key(encoded.dictionary):
         return encoded.indices.to_numpy().astype(np.intp), len(encoded.dictionary)
     codes, labels = categorize(encoded)
-    blank = np.array([key_of(label) in ("", "nan") for label in labels], bool)
+    blank = np.array([key_of(label) in _NO_NAME for label in labels], bool)
     return np.where(blank[codes], -1, codes), len(labels)
 
 
@@ -83,6 +85,8 @@ def _each_is_its_own_key(names: pa.Array) -> bool:
     if names.null_count or not pc.all(pc.match_substring_regex(names, _TIDY)).as_py():
         return False
     lowered = pc.ascii_lower(names)
+    if pc.is_in(lowered, pa.array(_NO_NAME, lowered.type)).true_count:
+        return False
     return bool(lowered.equals(names) or len(lowered.unique()) == len(names))
 
 

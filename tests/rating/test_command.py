@@ -81,6 +81,7 @@ def test_each_layout_gives_the_same_result(run, content, flags):
         (WIDE.replace("c3", ""), [], "row 3 of the ratings has no 'case'"),
         (WIDE, ["--subject", "loan"], "loan"),
         (WIDE, ["--bootstrap", "5"], "from 100"),
+        (LONG.replace("c1,Ann", "NaN,Ann"), AS_LONG, "row 1 of the ratings has no 'who'"),
         (LONG, AS_LONG[:4], "go together"),
         (LONG, ["--subject", "who"], "--rater and --score"),
         (LONG + "c1,Ann,2\n", AS_LONG, "'Ann' gives 'c1' two different ratings"),
