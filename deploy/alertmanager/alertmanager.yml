@@ -35,6 +35,10 @@ inhibit_rules:
   - source_matchers: [alertname="FairmonRemindersOff"]
     target_matchers: ['alertname!="FairmonRemindersOff"', 'incident!=""']
     equal: [job, namespace, incident]
+  # Nor does a ticket that has become a page.
+  - source_matchers: [severity="page", 'incident!=""']
+    target_matchers: [severity="ticket"]
+    equal: [job, namespace, incident]
   # A cause silences its symptoms. No fault of the monitor silences a finding about a model.
   - source_matchers: [alertname="FairmonStoreDown"]
     target_matchers: ['alertname=~"Fairmon(Stuck|ModelFailing|EvaluationsFailing|Behind|PartitionSilent)"']

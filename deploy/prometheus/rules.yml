@@ -29,7 +29,7 @@ groups:
           fairmon:alert_firing{job=~"fairmon.*"}
             and on (job, namespace, model) fairmon_model_evaluation_ok{job=~"fairmon.*"} == 0
 
-      # A ticket that a page has taken over is not resolved either, so it goes on firing.
+      # A ticket that has become a page, or that one has taken over, is not resolved either.
       - record: fairmon:alert_firing
         expr: |
           fairmon:incident_open{job=~"fairmon.*"}
@@ -38,6 +38,9 @@ groups:
           fairmon:incident_open{job=~"fairmon.*"}
           or on (job, namespace, incident)
           fairmon:alert_held{job=~"fairmon.*"}
+          or on (job, namespace, incident, severity)
+          fairmon:alert_firing{job=~"fairmon.*", severity="ticket"}
+            and on (job, namespace, incident) fairmon:incident_open{job=~"fairmon.*", severity="page"}
           or on (job, namespace, incident)
           fairmon:alert_firing{job=~"fairmon.*"}
             and on (job, namespace, incident) fairmon_alert_info{job=~"fairmon.*", part_of!=""}

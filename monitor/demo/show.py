@@ -16,12 +16,10 @@ from monitor.daemon.process import serve
 from monitor.demo.history import store_history, stream_start
 from monitor.demo.stream import Applications, Send, sender
 from monitor.demo.traffic import CANARY_SHARE, FAULTY_VERSION, MODEL, VICTIM
-from monitor.explaining.explanation import explain_alert
 from monitor.export.rendering.terminal import console, text
 from monitor.export.reports.alerts import finding, headline
-from monitor.incidents.events import CLOSINGS
-from monitor.signals.report import Incident
-from monitor.store import record
+from monitor.incidents.actions import event_of
+from monitor.incidents.events import Event
 from monitor.store.store import Store
 
 SETTINGS = Path(__file__).with_name("fairmon.yaml")
@@ -66,27 +64,27 @@ class _Demo:
             f"\nVersion {FAULTY_VERSION} starts as a canary, on {CANARY_SHARE:.0%} of the traffic."
             f" It scores {VICTIM} too low. The alert takes about a minute."
         )
-        while not _pages(daemon):
+        while not _paging(daemon):
             yield
-        incident = _pages(daemon)[0]
-        page = f"{daemon.url}/incidents/{incident.id}"
-        _announce(daemon, incident, page)
+        event = _paging(daemon)[0]
+        leader, page = event.leader, f"{daemon.url}/incidents/{event.leader.id}"
+        _announce(event, page)
         console.print("\nAcknowledge it on that page, and the canary is rolled back. Or run:")
-        self._show_command(["ack", incident.id, "--text", "Rolling back"])
+        self._show_command(["ack", leader.id, "--text", "Rolling back"])
 
-        while not _actions(daemon, incident) & {"ack", *CLOSINGS}:
+        while not (event.acknowledgement or event.closing):
             yield
-        if not _actions(daemon, incident) & set(CLOSINGS):
+            event = event_of(daemon.store, leader)
+        if not event.closing:
             self._applications.canary_at = math.inf
-            console.print(
-                f"\nAcknowledged, so no reminders go out. {FAULTY_VERSION} is rolled back."
-            )
+            console.print(f"\nAcknowledged: no reminders go out. {FAULTY_VERSION} is rolled back.")
             console.print("Now close the incident as fixed, on its page. Or run:")
-            self._show_command(["close", incident.id, "--as", "fixed", "--text", "Rolled back"])
+            self._show_command(["close", leader.id, "--as", "fixed", "--text", "Rolled back"])
 
-        while not _actions(daemon, incident) & set(CLOSINGS):
+        while not event.closing:
             yield
-        if "fixed" in _actions(daemon, incident):
+            event = event_of(daemon.store, leader)
+        if event.closing.action == "fixed":
             self._applications.canary_at = math.inf
         console.print(f"\nClosed. Who did what, and why, is on its record: {page}", soft_wrap=True)
         console.print("To try fairmon on your own log, run `fairmon init FILE`. Ctrl-C stops.")
@@ -97,22 +95,14 @@ class _Demo:
         console.print(f"  {shlex.join(command)}", soft_wrap=True)
 
 
-def _pages(daemon: Daemon) -> list[Incident]:
-    """The alerts that lead an event and page."""
-    firing = daemon.report.models[0].firing if daemon.report else []
-    return [alert for alert in firing if alert.severity == "page" and alert.part_of is None]
+def _paging(daemon: Daemon) -> list[Event]:
+    return [event for event in daemon.evaluation.events if event.severity == "page"]
 
 
-def _announce(daemon: Daemon, incident: Incident, page: str) -> None:
-    told = f"{headline(incident)}: {finding(incident.evidence)}."
-    console.print(text(f"\nALERT {incident.signal}", "bold red"), told)
-    cause = explain_alert(daemon.settings, daemon.store, incident, time.time()).likeliest
-    if cause:
-        console.print(f"Likeliest cause: {cause.finding}")
+def _announce(event: Event, page: str) -> None:
+    alert = event.foremost
+    told = f"{headline(alert)}: {finding(event.present or alert.evidence)}."
+    console.print(text(f"\nALERT {alert.signal}", "bold red"), told)
+    if event.cause:
+        console.print(f"Likeliest cause: {event.cause.finding}")
     console.print(f"Incident: {page}", soft_wrap=True)
-
-
-def _actions(daemon: Daemon, incident: Incident) -> set[str]:
-    with daemon.store.reading() as connection:
-        entries = record.entries(connection, incident.model)
-    return {entry.action for entry in entries if entry.incident == incident.id}

@@ -215,6 +215,24 @@ tests:
       - expr: count by (incident) (ALERTS{alertname="FairmonRemindersOff"})
         eval_time: 3m
 
+  - name: a ticket that becomes a page is not resolved until the page is
+    interval: 1m
+    input_series:
+      - series: 'fairmon_incident_open{job="fairmon",signal="group_mix",incident="a1",severity="ticket"}'
+        values: 1 stale
+      - series: 'fairmon_incident_open{job="fairmon",signal="group_mix",incident="a1",severity="page"}'
+        values: _ 1 1 stale
+      - series: 'fairmon_last_evaluation_timestamp_seconds{job="fairmon"}'
+        values: 1+60x5
+    promql_expr_test:
+      - expr: count by (severity) (ALERTS{incident="a1"})
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{severity="page"}', value: 1}
+          - {labels: '{severity="ticket"}', value: 1}
+      - expr: count by (severity) (ALERTS{incident="a1"})
+        eval_time: 3m
+
   - name: a page gives the present figures, the cause and links
     interval: 1m
     input_series:
