@@ -19,6 +19,7 @@ LOG = pd.DataFrame(
         "age": [31, 45, 52, 28, 39, 61, 33, 47, 24],
     }
 )
+MODEL = {"name": "m", "outcome": {"field": "result", "favorable": "hired"}, "attributes": ["sex"]}
 RIGHT = {"F": (2, 5), "M": (3, 4)}
 
 
@@ -154,12 +155,7 @@ def test_numbers_beside_a_unit(audited, scores, threshold):
 
 def test_check_and_audit_agree_on_a_cut_last_row(fairmon, write):
     log = write("log.csv", "sex,result,zone,note\nF,hired,a,x\nM,no,b,y\nM,hired,b")
-    model = {
-        "name": "m",
-        "outcome": {"field": "result", "favorable": "hired"},
-        "attributes": ["sex"],
-    }
-    config = write("f.yaml", {"models": [model]})
+    config = write("f.yaml", {"models": [MODEL]})
     for command in ("check", "audit"):
         rows = fairmon(command, log, "-c", config, "--format", "json").json["rows"]
         assert (rows["counted"], rows["rejected"]) == (2, {"short_row": 1})
@@ -185,3 +181,47 @@ def test_series_with_different_indexes_are_refused():
     assert from_python({"sex": shuffled.sex, "y": hired}) == RIGHT
     with pytest.raises(InputError, match="'sex' and 'y' have different indexes"):
         from_python({"sex": shuffled.sex, "y": hired.reset_index(drop=True)})
+
+
+@pytest.mark.parametrize(
+    ("start", "row", "between", "end"),
+    [
+        ("release,sex,result\n", "{},{},{}", "\n", ""),
+        ("release;sex;result\n", "{};{};{}", "\n", ""),
+        ("", '{{"release": {}, "sex": "{}", "result": "{}"}}', "\n", ""),
+        ("[", '{{"release": {}, "sex": "{}", "result": "{}"}}', ",", "]"),
+    ],
+    ids=["commas", "semicolons", "JSON Lines", "a JSON array"],
+)
+def test_the_version_1_10_is_not_1_1(audited, write, start, row, between, end):
+    rows = [
+        row.format("1.10", sex, result) for sex, result in zip(LOG.sex, LOG.result, strict=True)
+    ]
+    rows += [row.format("1.1", "F", "hired")] * 3
+    config = write("f.yaml", {"models": [MODEL | {"match": {"release": "1.10"}}]})
+    assert audited(start + between.join(rows) + end, "-c", config) == RIGHT
+
+
+@pytest.mark.parametrize("mark", ["(null)", "[NULL]", "?", "#N/A", "-", "Not recorded"])
+def test_a_mark_for_no_value_is_neither_a_refusal_nor_a_group(audited, mark):
+    content = LOG.to_csv(index=False) + f"F,{mark},30\n{mark},hired,30\n"
+    assert audited(content, *HIRED) == RIGHT | {"unknown": (1, 1)}
+
+
+def test_bins_on_values_that_are_no_numbers_show_one(fairmon, write):
+    log = write("log.csv", "age,result\n18-24,hired\n18-24,no\n70,hired\n20,no\n")
+    done = fairmon("audit", log, "--group", "age", "--bins", "age=62", *HIRED[2:])
+    assert "18-24" in done.out + done.error
+
+
+def test_a_score_that_equals_a_32_bit_threshold_reaches_it():
+    scores = np.where(LOG.result == "hired", 0.7, 0.2).astype(np.float32)
+    result = monitor.audit(
+        {"sex": LOG.sex, "y": scores}, group="sex", outcome="y", threshold=scores[0]
+    )
+    assert by_group(result.to_dict()) == RIGHT
+
+
+def test_percentages_are_not_held_against_a_threshold_under_one(audited):
+    flags = "--group", "sex", "--outcome", "p", "--threshold", "0.5"
+    assert "45%" in audited("sex,p\nF,45%\nM,80%\n", *flags)

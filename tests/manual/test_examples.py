@@ -15,6 +15,7 @@ from monitor.config.settings import Settings
 from tests.services.programs import free_port
 
 ROOT = Path(__file__).parents[2]
+REACHES_OUT = r"\b(kubectl|helm|docker|systemctl|sudo|curl|pip|ssh) "
 PAGES = {
     path.name: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))
 }
@@ -28,8 +29,11 @@ def pages_with(*languages):
     return [page for page in sorted(PAGES) if any(blocks(page, each) for each in languages)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", pages_with("sh", "python"))
 def test_commands_and_python_run(page, tmp_path):
+    outside = re.search(REACHES_OUT, "\n".join(blocks(page, "sh")))
+    assert not outside, f"`{outside[0]}` would act on a real system: fence it as `console`"
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     }

@@ -1,14 +1,15 @@
 """Where records are kept: the files that a path or URL stands for, or a query."""
 
+import io
 import json
 import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ _Listing: TypeAlias = list[tuple["FileInfo", dict[str, str | None]]]
 
 _URL = re.compile(r"([a-zA-Z][\w+.:-]+://)(?:[^@/?#]*@)?([^?;#]*)(.*)", re.DOTALL)
 _OBJECT_STORES = ("s3://", "gs://", "gcs://", "abfs://", "abfss://", "hdfs://", "file://")
+_REQUEST_BYTES = 1 << 20
 _DELTA_LOG = "_delta_log"
 _OTHER_TABLES = {"an Iceberg": r"/metadata/[^/]*\.metadata\.json$", "a Hudi": r"/\.hoodie/"}
 
@@ -90,6 +92,18 @@ def _files_at(location: Location) -> Iterator[File]:
     files = live if live is not None else _plain_files(store, found)
     if not files:
         raise InputError("there are no files with records here")
+
+    @lru_cache(maxsize=1)
+    def fetch(path: str) -> bytes:
+        with store.open_input_stream(path) as stream:
+            return bytes(stream.read())
+
+    def open_file(info: "FileInfo") -> BinaryIO:
+        """A file is opened several times, and in an object store each read is a request."""
+        if info.size <= _REQUEST_BYTES:
+            return io.BytesIO(fetch(info.path))
+        return io.BufferedReader(store.open_input_file(info.path), _REQUEST_BYTES)
+
     for info, values in files:
         name = str(location).rstrip("/") + info.path.removeprefix(top)
         in_table = not found.is_file and (live is not None or values)
@@ -98,7 +112,7 @@ def _files_at(location: Location) -> Iterator[File]:
             name,
             identity,
             info.size,
-            partial(store.open_input_file, info.path),
+            partial(open_file, info),
             values,
             partition=identity.rpartition("/")[0] if in_table else None,
             modified=info.mtime_ns,
