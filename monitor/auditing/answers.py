@@ -1,6 +1,6 @@
 """The audit's answers in plain words: who is worst off, by how much, and what accounts for it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from monitor.auditing.analyses.comparisons import Comparison, Subject, Verdict, worst_first
@@ -52,7 +52,7 @@ def answers_for(
         for field in contract.measures
     }
     of_release = _release(release) if release else None
-    ranked = worst_first(comparisons)
+    ranked = worst_first(comparisons, contract.min_sample)
     if contract.favorable is None:
         headline, size = _measures_headline(gaps), " ".join(measures.values())
         accounted = CAVEAT if contract.controls else "Cannot tell without controls."
@@ -73,7 +73,7 @@ def answers_for(
         accounted = f"For {_name(studied)}, where {contract.favorable}: {accounted}"
     return Answers(
         conclusion,
-        _headline(contract, ranked),
+        _headline(contract, ranked) + _mix(contract, studied, strata),
         _difference(ranked),
         _size(contract, worst),
         accounted,
@@ -87,13 +87,6 @@ def outcome_words(contract: Contract, comparison: Comparison) -> str:
     if comparison.step is None:
         return "a favourable decision"
     return f"'{comparison.step}'{'' if comparison.step == contract.order[-1] else ' or better'}"
-
-
-def amount(value: float | None) -> str:
-    """A number on a measure's own scale, whatever that is."""
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _name(subject: Subject) -> str:
@@ -141,6 +134,22 @@ def _headline(contract: Contract, ranked: Sequence[Comparison]) -> str:
     if harmed:
         text += f" Also flagged: {_names(harmed)}."
     return text + _lowest_unjudged(ranked, min(contract.floor, worst.di or 0))
+
+
+def _mix(contract: Contract, row: Comparison, strata: Mapping[str, Sequence[Stratified]]) -> str:
+    """Where like for like tells another story, the headline alone would mislead."""
+    alike = f"among cases with the same {' and '.join(contract.strata)}"
+    if any(
+        part.group == row.group and part.pattern is Pattern.MIX for part in strata[row.attribute]
+    ):
+        return f" But {alike}, little or none of that gap remains."
+    hidden = [
+        Subject(row.model, attribute, part.group)
+        for attribute, parts in strata.items()
+        for part in parts
+        if part.pattern is Pattern.HIDDEN_BY_MIX
+    ]
+    return f" But {alike}, a gap appears for {_names(hidden)}." if hidden else ""
 
 
 def _harm_words(comparison: Comparison) -> str:
@@ -223,6 +232,7 @@ def _accounted_for(
 
 def _like_for_like(contract: Contract, row: Comparison, pooled: Stratified) -> Iterator[str]:
     fields = " and ".join(contract.strata)
+    kinds = "combinations" if len(contract.strata) > 1 else "values"
     limits = f" ({pooled.ci[0]:.3f} to {pooled.ci[1]:.3f})" if pooled.ci else ""
     where = f": {', '.join(pooled.strata_with_gap)}" if pooled.pattern is Pattern.FEW_STRATA else ""
     yield (
@@ -231,13 +241,14 @@ def _like_for_like(contract: Contract, row: Comparison, pooled: Stratified) -> I
     )
     yield (
         f"{row.group} gets a favourable decision as often as {row.reference}, or more often, in"
-        f" {pooled.no_lower:,} of the {pooled.shared:,} values of {fields}."
+        f" {pooled.no_lower:,} of the {pooled.shared:,} {kinds} of {fields}."
     )
     mine, theirs = pooled.in_hard_strata
     if pooled.pattern is Pattern.MIX and mine is not None and theirs is not None:
         yield (
             f"But {row.group} is {'more' if mine > theirs else 'less'} often in those where fewer"
             f" get one: {mine:.0%} of its cases, against {theirs:.0%} of {row.reference}'s."
+            f" The data cannot say whether {fields} is itself a fair ground."
         )
 
 
@@ -247,6 +258,8 @@ def _adjusted(contract: Contract, row: Comparison) -> str:
         return f"{held}, there is no figure for {_name(row)}; the notes say why."
     low, high = row.adjusted_ci
     reading = "no gap is shown beyond chance" if low <= 1 <= high else "a gap remains"
+    if low < contract.floor and high >= 1:
+        reading = "it is too uncertain to tell"
     if low > 1:
         reading = "it is the reference that fares worse"
     return (
@@ -271,10 +284,14 @@ def _measures_headline(gaps: Sequence[MeasureGap]) -> str:
     return "Cannot tell: no group and its reference have enough numbers to compare."
 
 
+def _amount(gap: MeasureGap) -> Callable[[float | None], str]:
+    return lambda value: f"{value:z,.{gap.decimals}f}"
+
+
 def _against(gap: MeasureGap) -> str:
     difference = gap.difference or 0
     side = "higher" if difference > 0 else "lower"
-    return f"{amount(abs(difference))} {side} than {gap.reference}'s on average"
+    return f"{_amount(gap)(abs(difference))} {side} than {gap.reference}'s on average"
 
 
 def _measure(contract: Contract, gaps: Sequence[MeasureGap]) -> str:
@@ -283,6 +300,7 @@ def _measure(contract: Contract, gaps: Sequence[MeasureGap]) -> str:
         return f"Cannot tell: a group and its reference need {contract.min_sample:,} numbers each."
     gap = max(judged, key=lambda gap: (gap.verdict is GapVerdict.WORSE, gap.harm))
     assert gap.ci
+    amount = _amount(gap)
     reading = {
         GapVerdict.WORSE: "which is worse for the group",
         GapVerdict.BETTER: "which is better for the group, and worse for the reference",

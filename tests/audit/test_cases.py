@@ -116,7 +116,9 @@ def test_spellings_of_a_group_are_one_group(spellings):
 @pytest.mark.parametrize(("written", "di"), [("NO", 2), ("yes", 0)])
 def test_a_value_that_yaml_reads_as_a_boolean_matches_the_text(audited, written, di):
     outcome = f"{{field: out, favorable: [{written}]}}"
-    text = f"models: [{{name: m, attributes: [{{field: group, reference: R}}], outcome: {outcome}}}]"
+    text = (
+        f"models: [{{name: m, attributes: [{{field: group, reference: R}}], outcome: {outcome}}}]"
+    )
     assert audited("group,out\nR,YES\nR,NO\nA,no\n", text=text).json["comparisons"][0]["di"] == di
 
 

@@ -210,12 +210,14 @@ def with_adjusted_p(
     ]
 
 
-def worst_first(comparisons: Iterable[Comparison]) -> list[Comparison]:
+def worst_first(comparisons: Iterable[Comparison], min_sample: int) -> list[Comparison]:
     """The harmed, then the others that were judged, then the rest; each by their ratio."""
 
     def rank(comparison: Comparison) -> tuple[int, float]:
         if comparison.verdict is Verdict.BELOW_FLOOR:
-            return 0, comparison.di or 0
+            # A handful of decisions ranks by what is sure of it, and not by its luck.
+            small = comparison.n < min_sample
+            return 0, comparison.ci[1] if small and comparison.ci else comparison.di or 0
         if comparison.adverse:
             return 1, -(comparison.adverse_ratio or math.inf)
         if comparison.di is None or comparison.verdict is Verdict.NOT_A_GROUP:

@@ -12,6 +12,7 @@ from monitor.auditing.sample import Column, Records
 from monitor.counting.counts import NO_GROUP, OVERFLOW
 from monitor.counting.parsing.values import Categories
 from monitor.stats.arrays import Bools, Floats
+from monitor.stats.intervals import Interval
 from monitor.stats.means import MeanGap, absurd_values
 
 if TYPE_CHECKING:
@@ -46,7 +47,10 @@ def adjust(
         controls[field], said = _usable(field, column, records.n)
         notes += said
     records = records._replace(controls=controls)
-    fit = _Fit(records, comparisons[0].reference if comparisons else None)
+    # A few decisions that all went one way say nothing of the controls, and would separate the fit.
+    alike = [row.group for row in comparisons if not row.judged and row.favorable in (0, row.n)]
+    informative = ~np.isin(records.groups.labels, alike)[records.groups.codes]
+    fit = _Fit(records.take(informative), comparisons[0].reference if comparisons else None)
     adjusted, certain = _adjusted_comparisons(fit, comparisons)
     overlap = fit.overlap
     if certain:
@@ -54,8 +58,7 @@ def adjust(
             f"The fit separates: the groups and controls settle {certain:,.0f} of"
             f" {records.n.sum():,.0f} decisions with certainty, and those say nothing about a gap."
         )
-    missing = [row.group for row in adjusted if row.di is not None and row.adjusted_di is None]
-    notes += fit.warnings(missing)
+    notes += fit.warnings({row.group: row.adjusted_ci for row in adjusted if row.judged})
     adjusted_gaps: list[MeasureGap] = []
     for field in dict.fromkeys(gap.field for gap in gaps):
         of_field = [gap for gap in gaps if gap.field == field]
@@ -66,7 +69,7 @@ def adjust(
         measured = records.take(_ordinary(records.measures[field], records.groups, records.n))
         fit = _Fit(measured, of_field[0].reference)
         of_field = _adjusted_gaps(fit, of_field)
-        notes += fit.warnings([g.group for g in of_field if g.ci and g.adjusted_ci is None])
+        notes += fit.warnings({gap.group: gap.adjusted_ci for gap in of_field if gap.judged})
         adjusted_gaps += of_field
         overlap = fit.overlap | overlap
     return adjusted, adjusted_gaps, Adjustment(overlap, bool(certain), list(dict.fromkeys(notes)))
@@ -106,8 +109,10 @@ class _Fit:
         codes, labels = self.records.groups
         return Design.of(codes, len(labels), self._reference, controls)
 
-    def warnings(self, without_figure: Sequence[str]) -> Iterator[str]:
-        for group, share in self.overlap.items():
+    def warnings(self, intervals: Mapping[str, Interval | None]) -> Iterator[str]:
+        """For the groups that are judged, given their adjusted intervals."""
+        for group, interval in intervals.items():
+            share = self.overlap.get(group, 0)
             if share < _THIN:
                 result = "there is no adjusted figure"
                 if share >= _NONE:
@@ -117,7 +122,7 @@ class _Fit:
                     f" only {share:.0%} of {group}'s decisions have controls within the range of"
                     f" {self._name}'s, so {result}."
                 )
-            if share >= _NONE and group in without_figure:
+            if share >= _NONE and interval is None:
                 yield (
                     f"{group} has no adjusted figure: the fit separates, or the controls tell it"
                     f" from {self._name} exactly, so that the two do not overlap."

@@ -63,6 +63,13 @@ class MeasureGap(Subject):
         return self.verdict in (GapVerdict.WORSE, GapVerdict.BETTER, GapVerdict.NONE_SHOWN)
 
     @property
+    def decimals(self) -> int:
+        """Enough to show the interval's width to two digits, on any scale."""
+        width = self.ci[1] - self.ci[0] if self.ci else 0
+        size = width or abs(self.difference or 0) or abs(self.mean or 0) / 100 or 1
+        return min(max(1 - math.floor(math.log10(size)), 0), 12)
+
+    @property
     def harm(self) -> float:
         """The standardized gap, positive where the group is worse off."""
         size = self.smd if self.smd is not None else (self.difference or 0) * 1e300

@@ -11,7 +11,7 @@ def _written(value: float | None, pattern: str) -> str:
 
 
 def ratio(value: float | None, digits: int = 3) -> str:
-    return _written(value, f",.{digits}f")
+    return _written(value, f"z,.{digits}f")
 
 
 def count(value: float | None) -> str:
@@ -48,7 +48,7 @@ def length(seconds: float | None) -> str:
     """A stretch of time, roughly."""
     if seconds is None:
         return "-"
-    size, unit = next((own for own in _UNITS if seconds >= 2 * own[0]), _UNITS[-1])
+    size, unit = next((unit for unit in _UNITS if seconds >= 2 * unit[0]), _UNITS[-1])
     return plural(round(seconds / size), unit)
 
 

@@ -35,17 +35,17 @@ from monitor.export.rendering.numbers import (
 )
 from monitor.stats.rates import Rate
 
-_DETAILED = 4
+_DETAILED = 2
 """How many groups get tables and charts of their own: the worst off."""
 _LEAST_SHARE = 0.03
-_FEATURES, _STRATA, _THRESHOLDS = 6, 30, 11
+_FEATURES, _STRATA, _THRESHOLDS, _CURVES = 6, 15, 11, 4
 _IN_JSON = "--format json has them all."
 
 
 def parts(
     found: AttributeFindings, comparisons: Sequence[Comparison], contract: Contract, drawn: bool
 ) -> Iterator[Part]:
-    judged = [row.group for row in worst_first(comparisons) if row.judged]
+    judged = [row.group for row in worst_first(comparisons, contract.min_sample) if row.judged]
     lowest, reference = judged[: _DETAILED if drawn else 1], comparisons[0].reference or "-"
     curves = {curve.group: curve for curve in found.thresholds}
     yield from _strata(found.strata, lowest, reference, contract)
@@ -242,7 +242,7 @@ def _gap(gap: Gap | None) -> str:
 
 def _calibration(groups: list[ErrorRates], contract: Contract) -> Iterator[Part]:
     curves = [group for group in groups if group.calibration]
-    shown = [group for group in curves if group.n >= contract.min_sample][:_DETAILED]
+    shown = [group for group in curves if group.n >= contract.min_sample][:_CURVES]
     if not shown:
         return
     from monitor.export.reports.audit.charts import calibration_chart

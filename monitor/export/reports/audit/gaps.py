@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from monitor.auditing.analyses.changes import Change
 from monitor.auditing.analyses.comparisons import Comparison, Verdict, worst_first
 from monitor.auditing.analyses.controls import CAVEAT, Adjustment
 from monitor.auditing.analyses.measures import GapVerdict, MeasureGap
 from monitor.auditing.analyses.versions import Release
-from monitor.auditing.answers import amount, outcome_words
+from monitor.auditing.answers import outcome_words
 from monitor.auditing.contract import Contract
 from monitor.export.rendering.document import (
     Badge,
@@ -23,7 +24,6 @@ from monitor.export.rendering.document import (
 )
 from monitor.export.rendering.forest import Colour, Estimate, Mark, Symbol, forest
 from monitor.export.rendering.numbers import count, interval, moment, p_value, percent, ratio
-from monitor.stats.intervals import Interval
 from monitor.stats.releases import TOLERANCE
 
 TONES: dict[str, Colour] = {
@@ -51,7 +51,7 @@ _P = "how often chance alone would give so large a difference. Under 0.05 is bey
 
 
 def comparisons(rows: Sequence[Comparison], contract: Contract, drawn: bool) -> Iterator[Part]:
-    rows = worst_first(rows)
+    rows = worst_first(rows, contract.min_sample)
     if drawn and any(row.ci for row in rows):
         estimates = [
             Estimate(row.group, row.di, row.ci, _colour(row.verdict), ratio(row.di, 2))
@@ -126,7 +126,7 @@ def adjusted(
             interval(row.adjusted_ci),
             percent(adjustment.overlap.get(row.group), 0),
         ]
-        for row in worst_first(rows)
+        for row in worst_first(rows, contract.min_sample)
         if row.verdict is not Verdict.NOT_A_GROUP
     ]
     yield Heading(f"With {', '.join(contract.controls)} held equal", 3)
@@ -146,7 +146,8 @@ def measure(rows: Sequence[MeasureGap], contract: Contract, drawn: bool) -> Iter
         yield Paragraph("There is no second group to compare.", "warn")
         return
     rows = sorted(rows, key=lambda gap: (not gap.judged, -gap.harm))
-    first = rows[0]
+    first, decimals = rows[0], max(gap.decimals for gap in rows)
+    amount, amounts = partial(ratio, digits=decimals), partial(interval, digits=decimals)
     if drawn and any(gap.ci for gap in rows):
         estimates = [
             Estimate(
@@ -166,9 +167,9 @@ def measure(rows: Sequence[MeasureGap], contract: Contract, drawn: bool) -> Iter
     cells: list[list[Cell]] = [[*reference, *[""] * (len(figures) - 2), "reference"]]
     for gap in rows:
         spreads = ratio(gap.smd, 2) + (f" ({interval(gap.smd_ci, 2)})" if gap.smd_ci else "")
-        shown = [count(gap.n), amount(gap.mean), amount(gap.difference), _amounts(gap.ci), spreads]
+        shown = [count(gap.n), amount(gap.mean), amount(gap.difference), amounts(gap.ci), spreads]
         if contract.controls:
-            shown += [amount(gap.adjusted_difference), _amounts(gap.adjusted_ci)]
+            shown += [amount(gap.adjusted_difference), amounts(gap.adjusted_ci)]
         cells.append([gap.group, *shown, _badge(gap.verdict)])
     yield Table(["Group", *numeric(*figures), "Verdict"], cells)
     terms = {
@@ -284,10 +285,6 @@ def _advice(row: Comparison) -> str:
     if row.unmixed_di is not None:
         notes.append(f"{ratio(row.unmixed_di)} with the probabilities unmixed")
     return "; ".join(notes)
-
-
-def _amounts(limits: Interval | None) -> str:
-    return " to ".join(map(amount, limits)) if limits else "-"
 
 
 def _words(verdict: str) -> str:
