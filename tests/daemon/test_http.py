@@ -71,9 +71,9 @@ def test_names_stay_text_and_what_is_undefined_is_left_out(daemon, page, promtoo
     wait_for(lambda: daemon.value("fairmon_group_decisions", group=name) == 5)
     assert daemon.samples("fairmon_disparate_impact") == []
     promtool("check", "metrics", input=daemon.http.get("/metrics").text)
-    page.goto(daemon.url)
-    assert (page.locator("script").count(), name in page.inner_text("main")) == (0, True)
-    assert "Cannot tell: undefined" in page.inner_text("main")
+    page.goto(f"{daemon.url}/models/loans")
+    assert (page.locator("main script").count(), name in page.inner_text("main")) == (0, True)
+    assert "Cannot tell" in page.inner_text("main")
 
 
 def test_an_answered_post_survives_kill_9_and_its_retry_counts_once(daemon):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monitor.sources.batch import Batch
-from monitor.sources.cells import follow, to_columns
+from monitor.sources.cells import to_columns
 from monitor.sources.formats.tensors import is_tensors, tensor_rows
 from monitor.sources.records import UnreadableError, read_each
 
@@ -32,9 +32,9 @@ class Payload(NamedTuple):
 
     def records(self, side: str) -> list[Record]:
         """Each case under `side`, and its share of every other key under `side.key`."""
-        columns: Record = {side: self.cases}
-        if self.holder:
-            columns[f"{side}.{self.holder}"] = self.cases
+        if self.holder is None:
+            return [{side: case} for case in self.cases]
+        columns: Record = {side: self.cases, f"{side}.{self.holder}": self.cases}
         columns |= {f"{side}.{key}": value for key, value in self.beside.items()}
         return rows_of(columns, len(self.cases))
 
@@ -98,10 +98,10 @@ def read_calls(
 
     Only the fields are kept of each message, so memory holds one parsed payload at a time.
     """
-    paths = [field.split(".") for field in fields]
+    getters = list(map(_getter, fields))
 
     def rows(message: Any) -> list[list[Any]]:
-        return [[_value_at(record, path) for path in paths] for record in read(message)]
+        return [[get(record) for get in getters] for record in read(message)]
 
     by_message, unreadable = read_each(rows, messages, [[None] * len(fields)])
     origin = np.repeat(np.arange(len(by_message)), np.fromiter(map(len, by_message), np.intp))
@@ -117,14 +117,32 @@ def as_sample(record: Record) -> Record:
     return {key: record[key] for key in record if key.partition(".")[2] not in _HOLDERS}
 
 
-def _value_at(record: Record, path: list[str]) -> Any:
+def _getter(field: str) -> Callable[[Record], Any]:
     """`response.score` is `score` inside the case or, failing that, beside it."""
-    [value] = follow([record.get(path[0])], path[1:])
-    if value is None:
-        [value] = follow([record.get(".".join(path[:2]))], path[2:])
-    while type(value) is list and len(value) == 1:
-        value = value[0]
-    return None if isinstance(value, list | dict) else value
+    if "." not in field:
+        return lambda record: _single(record.get(field), ())
+    side, key, *rest = field.split(".")
+    inside, beside = [key, *rest], f"{side}.{key}"
+
+    def get(record: Record) -> Any:
+        value = _single(record.get(side), inside)
+        return _single(record[beside], rest) if value is None and beside in record else value
+
+    return get
+
+
+def _single(value: Any, path: Sequence[str]) -> Any:
+    """The one value at a path of keys and list positions, or None."""
+    for step in path:
+        if type(value) is dict:
+            value = value.get(step)
+        elif type(value) is list and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return None
+    while type(value) is list:
+        value = value[0] if len(value) == 1 else None
+    return None if type(value) is dict else value
 
 
 def _bounded(value: Any) -> Any:
