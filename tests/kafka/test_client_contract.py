@@ -31,6 +31,12 @@ def settings_for(broker, name, topic, **changes):
     )
 
 
+def secure_settings(broker, name, topic, options):
+    return settings_for(
+        broker, name, topic, bootstrap_servers=broker.secure_servers, options=options
+    )
+
+
 @pytest.fixture
 def topic(kafka):
     return kafka.create_topic(2)
@@ -172,17 +178,13 @@ def test_sent_letters_can_be_sampled(kafka, name, client, topic):
 def test_tls_and_scram_connect(real_kafka, name, topic):
     real_kafka.produce(topic, [b"secret"])
     options = real_kafka.secure_options(name)
-    secure = settings_for(
-        real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
-    )
+    secure = secure_settings(real_kafka, name, topic, options)
     assert [letter.value for letter in sample(secure, 10)] == [b"secret"]
 
 
 def test_a_wrong_password_is_named_as_the_cause_and_never_shown(real_kafka, name, topic, caplog):
     options = real_kafka.secure_options(name, "not-the-password")
-    secure = settings_for(
-        real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
-    )
+    secure = secure_settings(real_kafka, name, topic, options)
     with pytest.raises(InputError, match=r"(?i)authentication") as refusal:
         sample(secure, 10)
     assert "not-the-password" not in f"{refusal.value} {caplog.text} {secure!r}"
@@ -253,9 +255,7 @@ def test_a_topic_that_acls_deny_is_named_with_the_remedy(real_kafka, name, topic
     real_kafka.allow(topic, "READ", user="another")
     real_kafka.allow(topic, *granted)
     options = real_kafka.secure_options(name)
-    secure = settings_for(
-        real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
-    )
+    secure = secure_settings(real_kafka, name, topic, options)
     with pytest.raises(InputError, match=f"ACLs deny this user the topic '{topic}'; grant Read"):
         sample(secure, 10)
     real_kafka.allow(topic, "READ")
@@ -266,9 +266,7 @@ def test_a_certificate_that_is_not_trusted_is_named_as_the_cause(real_kafka, nam
     options = {
         key: value for key, value in real_kafka.secure_options(name).items() if "ssl" not in key
     }
-    secure = settings_for(
-        real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
-    )
+    secure = secure_settings(real_kafka, name, topic, options)
     with pytest.raises(InputError, match="certificate"):
         sample(secure, 10)
 
@@ -302,9 +300,7 @@ def test_oauthbearer_takes_its_tokens_from_code_that_the_options_name(real_kafka
             "oauth_cb": f"{__name__}:unsigned_token",
         },
     }[name]
-    secure = settings_for(
-        real_kafka, name, topic, bootstrap_servers=real_kafka.secure_servers, options=options
-    )
+    secure = secure_settings(real_kafka, name, topic, options)
     assert [letter.value for letter in sample(secure, 10)] == [b"secret"]
 
 
@@ -316,3 +312,19 @@ def test_a_token_in_place_of_its_provider_is_refused_and_not_shown(name):
     with pytest.raises(InputError, match=option) as refusal:
         connect(settings)
     assert "s3cret" not in str(refusal.value)
+
+
+def test_a_group_that_acls_deny_is_named_until_it_is_allowed(real_kafka, name, topic):
+    secure = secure_settings(real_kafka, name, topic, real_kafka.secure_options(name))
+    real_kafka.allow(secure.group_id, "READ", user="another", resource="GROUP")
+    with closing(connect(secure)) as member:
+
+        def share_or_problem():
+            try:
+                return member.share([topic])
+            except SourceUnavailableError as error:
+                return str(error)
+
+        assert f"ACLs deny this user the group '{secure.group_id}'" in wait_for(share_or_problem)
+        real_kafka.allow(secure.group_id, "READ", resource="GROUP")
+        wait_for(lambda: share_or_problem() == {Partition(topic, 0), Partition(topic, 1)})

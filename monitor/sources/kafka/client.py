@@ -141,6 +141,13 @@ def denied(topics: Collection[str]) -> SourceUnavailableError:
     )
 
 
+def denied_group(group: str) -> SourceUnavailableError:
+    return SourceUnavailableError(
+        f"Kafka's ACLs deny this user the group '{group}', by which replicas divide the"
+        " partitions; grant Read on it, or set `group_id` to one that is allowed"
+    )
+
+
 def imported(option: str, name: str) -> Any:
     """What an option names as `package.module:name`, where a client wants code and not text."""
     try:

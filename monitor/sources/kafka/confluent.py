@@ -24,6 +24,7 @@ from monitor.sources.kafka.client import (
     Topic,
     Unreadable,
     denied,
+    denied_group,
     imported,
 )
 
@@ -177,7 +178,7 @@ class ConfluentClient:
         }
         if settings.options.get("group.protocol") == "consumer":
             del self._consuming["session.timeout.ms"]  # the broker sets it
-        self._subscribed = False
+        self._subscribed = self._group_denied = False
         self._failure = ""
         watching: dict[str, Any] = {"error_cb": self._note_failure}
         try:
@@ -229,9 +230,15 @@ class ConfluentClient:
             if not self._subscribed:
                 self._member.subscribe([*topics])
                 self._subscribed = True
-            self._member.consume(_AT_ONCE, 0)
+            errors = map(_MESSAGE.error, self._member.consume(_AT_ONCE, 0))
+            codes = {error.code() for error in errors if error}
             assigned = self._member.assignment()
             self._member.pause(assigned)
+        # The client says so only once, and goes on trying.
+        self._group_denied |= ck.KafkaError.GROUP_AUTHORIZATION_FAILED in codes
+        self._group_denied &= not assigned
+        if self._group_denied:
+            raise denied_group(self._consuming["group.id"])
         return {Partition(part.topic, part.partition) for part in assigned}
 
     def report(self, offsets: Mapping[Partition, int]) -> None:

@@ -16,6 +16,7 @@ import msgspec
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.admin import OffsetSpec
 from kafka.errors import (
+    GroupAuthorizationFailedError,
     KafkaConfigurationError,
     KafkaError,
     KafkaTimeoutError,
@@ -37,6 +38,7 @@ from monitor.sources.kafka.client import (
     Topic,
     Unreadable,
     denied,
+    denied_group,
     imported,
 )
 from monitor.sources.kafka.unpacking import PartitionRecords, Rejection
@@ -255,6 +257,8 @@ class KafkaPythonClient:
 
     def share(self, topics: Collection[str]) -> set[Partition]:
         member = self._in_group(topics)
+        if isinstance(member.problem, GroupAuthorizationFailedError):
+            raise denied_group(self._group_id)
         if member.problem:
             raise SourceUnavailableError(f"Kafka: {member.problem}")
         return member.share

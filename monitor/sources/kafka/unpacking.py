@@ -20,6 +20,8 @@ _AHEAD = 2 * MAX_RECORD_BYTES
 """So much is kept unpacked: enough for any record that may count, with its key and headers."""
 _STREAMED = {1: "gzip", 3: "lz4", 4: "zstd"}
 """By Kafka's number. Snappy cannot shrink data far enough to need it."""
+_TINY = 1024
+"""A batch this small unpacks to at most 32 MiB, and is quicker unpacked at once."""
 
 
 class Rejection(str):
@@ -49,30 +51,30 @@ class _Batch(DefaultRecordBatch):  # type: ignore[misc]
         ended = False
         for _ in range(self.records_count):
             if not ended and len(self._buffer) - self._pos < _AHEAD:
+                for unread in range(self._pos - len(self._buffer), 0, -_AHEAD):
+                    rest.read(min(unread, _AHEAD))  # the end of a record that was too large
                 more = rest.read(2 * _AHEAD)
                 self._buffer, self._pos = self._buffer[self._pos :] + more, 0
                 ended = len(more) < 2 * _AHEAD
             try:
                 yield self._read_msg()
             except (ValueError, IndexError, CorruptRecordError):
-                yield self._pass_over(rest)
+                yield self._pass_over()
 
     def _stream(self) -> Any:
         """What is not in the buffer yet."""
-        if self.compression_type not in _STREAMED:
+        if self.compression_type not in _STREAMED or len(self._buffer) < _TINY:
             self._maybe_uncompress()
             return BytesIO()
         packed = pa.BufferReader(self._buffer[self._pos :])
         self._buffer, self._pos = bytearray(), 0
         return pa.CompressedInputStream(packed, _STREAMED[self.compression_type])
 
-    def _pass_over(self, rest: Any) -> Any:
+    def _pass_over(self) -> Any:
         """A record starts with its length, attributes, time and offset."""
         length, start = decode_varint(self._buffer, self._pos)
         _, after_time = decode_varint(self._buffer, start + 1)
         offset = self.base_offset + decode_varint(self._buffer, after_time)[0]
         self._pos = start + length
-        for unread in range(self._pos - len(self._buffer), 0, -_AHEAD):
-            rest.read(min(unread, _AHEAD))
         reason = Rejection("too_large" if length > MAX_RECORD_BYTES else "bad_header")
         return DefaultRecord(length, offset, -1, self.timestamp_type, None, reason, [])
