@@ -75,7 +75,13 @@ class Audit:
 
     def __repr__(self) -> str:
         answers = self.findings.models[0].answers
-        lines = [answers.release, answers.headline, answers.difference, answers.size]
+        lines = [
+            answers.release,
+            answers.headline,
+            answers.besides,
+            answers.difference,
+            answers.size,
+        ]
         lines += [*answers.measures.values(), answers.accounted_for, *self.findings.models[0].notes]
         return "\n".join(dict.fromkeys(filter(None, lines)))
 

@@ -12,7 +12,7 @@ from monitor.auditing.analyses.versions import Release
 from monitor.auditing.contract import Contract
 from monitor.stats.releases import TOLERANCE, ReleaseVerdict
 
-_NAMED = 4
+_NAMED, _FEW_STRATA = 4, 12
 PATTERNS = {
     Pattern.EVERY_STRATUM: "the gap remains among similar cases",
     Pattern.FEW_STRATA: "the gap lies in a few strata",
@@ -29,6 +29,8 @@ class Answers:
     conclusion: Verdict
     """The gravest of the groups' verdicts on DI."""
     headline: str
+    besides: str
+    """What the headline must be read with."""
     difference: str
     size: str
     accounted_for: str
@@ -54,14 +56,28 @@ def answers_for(
     of_release = _release(release) if release else None
     ranked = worst_first(comparisons, contract.min_sample)
     if contract.favorable is None:
-        headline, size = _measures_headline(gaps), " ".join(measures.values())
-        accounted = CAVEAT if contract.controls else "Cannot tell without controls."
-        return Answers(conclusion, headline, headline, size, accounted, measures, of_release)
-    if not ranked or not ranked[0].judged:
-        cannot = _cannot_tell(contract, comparisons)
-        headline = cannot + _lowest_unjudged(ranked, 1)
+        headline = _measures_headline(gaps)
         return Answers(
-            conclusion, headline, cannot, "Cannot tell.", "Cannot tell.", measures, of_release
+            conclusion=conclusion,
+            headline=headline,
+            besides="",
+            difference=headline,
+            size=" ".join(measures.values()),
+            accounted_for=CAVEAT if contract.controls else "Cannot tell without controls.",
+            measures=measures,
+            release=of_release,
+        )
+    if not ranked or not ranked[0].judged:
+        headline = _cannot_tell(contract, comparisons)
+        return Answers(
+            conclusion=conclusion,
+            headline=headline,
+            besides=" ".join(_lowest_unjudged(contract, ranked)),
+            difference=headline,
+            size="Cannot tell.",
+            accounted_for="Cannot tell.",
+            measures=measures,
+            release=of_release,
         )
     worst = ranked[0]
     # Strata, features and controls are studied at the favourable outcome, not at other steps.
@@ -72,13 +88,14 @@ def answers_for(
     if studied is not worst:
         accounted = f"For {_name(studied)}, where {contract.favorable}: {accounted}"
     return Answers(
-        conclusion,
-        _headline(contract, ranked) + _mix(contract, studied, strata),
-        _difference(ranked),
-        _size(contract, worst),
-        accounted,
-        measures,
-        of_release,
+        conclusion=conclusion,
+        headline=_headline(contract, ranked),
+        besides=" ".join([*_mix(contract, studied, strata), *_others(contract, ranked)]),
+        difference=_difference(ranked),
+        size=_size(contract, worst),
+        accounted_for=accounted,
+        measures=measures,
+        release=of_release,
     )
 
 
@@ -94,7 +111,7 @@ def _name(subject: Subject) -> str:
 
 
 def _names(subjects: Sequence[Subject]) -> str:
-    names = list(dict.fromkeys(map(_name, subjects)))
+    names = list(dict.fromkeys(f"{subject.group} ({subject.attribute})" for subject in subjects))
     more = f"; and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
     return "; ".join(names[:_NAMED]) + more
 
@@ -113,57 +130,59 @@ def _cannot_tell(contract: Contract, comparisons: Sequence[Comparison]) -> str:
 
 def _headline(contract: Contract, ranked: Sequence[Comparison]) -> str:
     worst, floor = ranked[0], f"the floor of {contract.floor:g}"
-    harmed = [row for row in ranked if row.harmed and _name(row) != _name(worst)]
     if worst.verdict is Verdict.BELOW_FLOOR:
-        text = (
+        return (
             f"{_name(worst)} is the worst off, and below {floor}: it gets"
             f" {outcome_words(contract, worst)} {worst.di:.0%} as often as {worst.reference}."
         )
-    elif worst.adverse:
+    if worst.adverse:
         often = f"{worst.adverse_ratio:.1f} times as often as" if worst.adverse_ratio else "unlike"
-        text = (
-            f"{_name(worst)} is the worst off: it gets {_harm_words(worst)} {often}"
-            f" {worst.reference}."
-        )
-    else:
-        unsettled = [row for row in ranked if row.verdict is Verdict.INCONCLUSIVE]
-        text = f"Every group that could be judged is clear of {floor}."
-        if unsettled:
-            text = f"Cannot tell yet which side of {floor} these are on: {_names(unsettled)}."
-        text += f" The lowest DI is {worst.di:.3f}, for {_name(worst)} against {worst.reference}."
+        harm = _harm_words(worst)
+        return f"{_name(worst)} is the worst off: it gets {harm} {often} {worst.reference}."
+    unsettled = [row for row in ranked if row.verdict is Verdict.INCONCLUSIVE]
+    if unsettled:
+        return f"Cannot tell yet which side of {floor} these are on: {_names(unsettled)}."
+    return f"Every group that could be judged is clear of {floor}."
+
+
+def _others(contract: Contract, ranked: Sequence[Comparison]) -> Iterator[str]:
+    worst = ranked[0]
+    harmed = [row for row in ranked if row.harmed and _name(row) != _name(worst)]
     if harmed:
-        text += f" Also flagged: {_names(harmed)}."
-    return text + _lowest_unjudged(ranked, min(contract.floor, worst.di or 0))
+        yield f"Also flagged: {_names(harmed)}."
+    if not worst.harmed:
+        yield f"The lowest DI is {worst.di:.3f}, for {_name(worst)} against {worst.reference}."
+        yield from _lowest_unjudged(contract, ranked)
 
 
-def _mix(contract: Contract, row: Comparison, strata: Mapping[str, Sequence[Stratified]]) -> str:
+def _lowest_unjudged(contract: Contract, ranked: Sequence[Comparison]) -> Iterator[str]:
+    row = next((row for row in ranked if row.verdict is Verdict.TOO_FEW), None)
+    if row and row.below_floor:
+        yield (
+            f"{_name(row)} has a DI of {row.di:.3f}, under the floor of {contract.floor:g}, but on"
+            f" too few decisions to tell ({min(row.n, row.reference_n):,.0f})."
+        )
+
+
+def _mix(
+    contract: Contract, row: Comparison, strata: Mapping[str, Sequence[Stratified]]
+) -> Iterator[str]:
     """Where like for like tells another story, the headline alone would mislead."""
     alike = f"among cases with the same {' and '.join(contract.strata)}"
-    if any(
-        part.group == row.group and part.pattern is Pattern.MIX for part in strata[row.attribute]
-    ):
-        return f" But {alike}, little or none of that gap remains."
-    hidden = [
-        Subject(row.model, attribute, part.group)
-        for attribute, parts in strata.items()
-        for part in parts
-        if part.pattern is Pattern.HIDDEN_BY_MIX
-    ]
-    return f" But {alike}, a gap appears for {_names(hidden)}." if hidden else ""
+    patterns = {
+        Subject(row.model, attribute, pooled.group): pooled.pattern
+        for attribute, groups in strata.items()
+        for pooled in groups
+    }
+    if patterns.get(Subject(row.model, row.attribute, row.group)) is Pattern.MIX:
+        yield f"But {alike}, little or none of the gap remains."
+    hidden = [subject for subject in patterns if patterns[subject] is Pattern.HIDDEN_BY_MIX]
+    if hidden:
+        yield f"But {alike}, a gap appears for {_names(hidden)}."
 
 
 def _harm_words(comparison: Comparison) -> str:
     return f"less than '{comparison.step}'" if comparison.step else "an unfavourable decision"
-
-
-def _lowest_unjudged(ranked: Sequence[Comparison], bar: float) -> str:
-    row = next((row for row in ranked if row.verdict is Verdict.TOO_FEW), None)
-    if row is None or row.di is None or row.di >= bar:
-        return ""
-    return (
-        f" {_name(row)} has a DI of {row.di:.3f}, but on too few decisions to tell"
-        f" ({min(row.n, row.reference_n):,.0f})."
-    )
 
 
 def _difference(ranked: Sequence[Comparison]) -> str:
@@ -239,10 +258,11 @@ def _like_for_like(contract: Contract, row: Comparison, pooled: Stratified) -> I
         f"{_ACCOUNTED.get(pooled.pattern, '')}Among cases with the same {fields}, DI is"
         f" {pooled.di:.3f}{limits}, so {PATTERNS[pooled.pattern]}{where}."
     )
-    yield (
-        f"{row.group} gets a favourable decision as often as {row.reference}, or more often, in"
-        f" {pooled.no_lower:,} of the {pooled.shared:,} {kinds} of {fields}."
-    )
+    if pooled.pattern is Pattern.MIX or pooled.shared <= _FEW_STRATA:
+        yield (
+            f"{row.group} gets a favourable decision as often as {row.reference}, or more often, in"
+            f" {pooled.no_lower:,} of the {pooled.shared:,} {kinds} of {fields}."
+        )
     mine, theirs = pooled.in_hard_strata
     if pooled.pattern is Pattern.MIX and mine is not None and theirs is not None:
         yield (

@@ -104,12 +104,12 @@ def test_those_who_decline_to_state_are_no_category(fairmon, write):
 
 def test_numeric_strata_are_binned_in_whatever_order_rows_come():
     rng = np.random.default_rng(0)
-    behind = rng.random(4000) < 0.3
-    income, age = rng.normal(50 - 10 * behind, 10).round(2), rng.integers(18, 80, 4000)
+    behind = rng.random(8000) < 0.3
+    income, age = rng.normal(50 - 10 * behind, 10), rng.integers(18, 80, 8000)
     frame = pd.DataFrame(
         {"group": np.where(behind, "A", "R"), "income": income, "age": age, "n": 1}
     )
-    frame["approved"] = (rng.random(4000) < 1 / (1 + np.exp((50 - income) / 10))).astype(int)
+    frame["approved"] = (rng.random(8000) < 1 / (1 + np.exp((50 - income) / 10))).astype(int)
     results = [audited(f, strata=["income", "age"]) for f in (frame, frame.sort_values("income"))]
     (row,) = results[0].comparisons
     assert row.di < 0.7 < 0.92 < row.stratified_di < 1.08

@@ -3,6 +3,7 @@
 from collections import Counter as Multiset
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from monitor.auditing.sample import (
     audited_facets,
 )
 from monitor.auditing.sampling.feature_counts import FeatureCounter, MedianCounter
-from monitor.auditing.sampling.kept_rows import ColumnReader, KeptRows
+from monitor.auditing.sampling.kept_rows import ColumnReader, KeptRows, will_bin
 from monitor.config.durations import HOUR
 from monitor.config.joins import Kind
 from monitor.config.model import Model
@@ -41,11 +42,15 @@ OUTSIDE_PERIOD = "outside_period"
 def gather(
     read: Reader, source: str, models: Sequence[Model], period: Period, choices: Choices
 ) -> Gathered:
-    counter = Counter(models, {facet for model in models for facet in audited_facets(model)})
+    facets = {facet for model in models for facet in audited_facets(model)}
+    batches = iter(read(Counter(models, facets), {*(choices.features or ()), *choices.controls}))
+    first = list(islice(batches, 1))
+    if first and all(will_bin(model, choices, first[0]) for model in models if model.strata):
+        facets.discard(Facet.STRATUM)  # naming each number as a stratum would take most of the time
+    counter = Counter(models, facets)
     tallies = {model.name: _ModelTally(model, counter, period, choices) for model in models}
-    besides = {field for tally in tallies.values() for field in tally.besides}
     rows, examples = Rows(), dict[str, str]()
-    for batch in read(counter, besides):
+    for batch in chain(first, batches):
         intake = counter.read(batch)
         if batch.kind is not Kind.DECISIONS:
             continue
@@ -73,15 +78,13 @@ class _ModelTally:
                 f"a period needs the time of each of {model.name}'s decisions: name its column"
                 " with --time, or with `fields.time` in the settings"
             )
-        features = list(choices.features or ())
-        self.besides = {*features, *choices.controls}
         self._model, self._counter = model, counter
         self._bounds = period.bounds(model.timezone) if period.is_bounded else None
         self._rows = Rows()
         self._totals = Totals(counter, None)
         self._versions = Totals(counter, every(HOUR)) if choices.versions else None
         reader = ColumnReader(model, choices.categorical)
-        self._features = FeatureCounter(features, reader)
+        self._features = FeatureCounter(choices.features or (), reader)
         self._kept = KeptRows(model, choices, reader)
         self._median = MedianCounter(model.score_field)
         self._score_truth = add([])
@@ -124,7 +127,7 @@ class _ModelTally:
         if self._versions:
             counts[VERSION_BY_TIME] = add(self._versions.counts().values())
         cuts: dict[str, list[float]] = {}
-        binned = self._kept.binned_strata()
+        binned = self._kept.binned_strata(counted=Facet.STRATUM in counts)
         if binned:
             counts[Facet.STRATUM], cuts = binned
         notes = [

@@ -14,6 +14,7 @@ from monitor.counting.parsing.columns import Columns
 from monitor.counting.parsing.numbers import to_numbers
 from monitor.counting.parsing.values import MISSING, Categories, key_of
 from monitor.counting.summing.memberships import count
+from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import weighted_quantile
 
@@ -35,15 +36,15 @@ class ColumnReader:
         self._vocabulary = Vocabulary()
 
     def read(self, field: str, columns: Columns, decisions: Decisions) -> Column:
-        if field not in self.numeric:
-            self._decide(field, columns)
-        if self.numeric.get(field):
+        if self.is_numeric(field, columns):
             numbers = columns.numbers(field)[decisions.rows]
             return np.where(np.isin(numbers, self._missing_codes), np.nan, numbers)
         values = columns.categories(field).take(decisions.rows)
         return self._vocabulary.admit(field, values, decisions.weight, missing=self._missing)
 
-    def _decide(self, field: str, columns: Columns) -> None:
+    def is_numeric(self, field: str, columns: Columns) -> bool:
+        if field in self.numeric:
+            return self.numeric[field]
         is_number = np.isfinite(columns.numbers(field))
         others = np.flatnonzero(~is_number)
         cells = columns.raw(field).take(others[:: len(others) // _SAMPLED + 1]).to_pylist()
@@ -51,6 +52,7 @@ class ColumnReader:
         texts = len(others) * np.mean(text or [False])
         if texts or is_number.any():
             self.numeric[field] = is_number.sum() >= _MOSTLY * (is_number.sum() + texts)
+        return self.numeric.get(field, False)
 
 
 class KeptRows:
@@ -103,14 +105,14 @@ class KeptRows:
             for name in self._decisions[0].groups
         }
 
-    def binned_strata(self) -> tuple[Counts, dict[str, list[float]]] | None:
-        """The counts by stratum and each number's cuts; None where nothing needs bins."""
+    def binned_strata(self, counted: bool) -> tuple[Counts, dict[str, list[float]]] | None:
+        """The counts by stratum and each number's cuts; None if those `counted` will do."""
         if not any(self._reader.numeric.get(field) for field in self._strata):
             return None
         n = np.concatenate([weights_of(part) for part in self._decisions])
         columns = {field: self._whole(field) for field in self._strata}
         cuts = _cuts(columns, n)
-        if not cuts:
+        if counted and not cuts:
             return None
         parts = [_labelled(field, column, cuts.get(field)) for field, column in columns.items()]
         codes, labels = _combined(parts)
@@ -126,6 +128,17 @@ class KeptRows:
         return np.concatenate(
             [np.full(len(p.codes), np.nan) if isinstance(p, Categories) else p for p in parts]
         )
+
+
+def will_bin(model: Model, choices: Choices, first: Batch) -> bool:
+    """Whether the first batch already shows a stratum to be a number with a great many values."""
+    if model.joins.by_kind or model.aliases:
+        return False
+    columns, reader = Columns(first), ColumnReader(model, choices.categorical)
+    return any(
+        reader.is_numeric(field, columns) and len(np.unique(columns.numbers(field))) > _SAMPLED
+        for field in model.strata
+    )
 
 
 def weights_of(decisions: Decisions) -> Floats:

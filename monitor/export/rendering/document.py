@@ -1,7 +1,7 @@
 """A report as a list of parts, written once and shown in a terminal or as a page."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 
@@ -80,8 +80,6 @@ class Document:
         "Disparate Impact (DI) is a group's rate of favourable outcomes divided by the reference"
         " group's. It is a signal to investigate, not a ruling."
     )
-    refresh: int | None = field(default=None, kw_only=True)
-    """Seconds after which a browser loads the page again."""
 
 
 def section(title: str, headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[Part]:

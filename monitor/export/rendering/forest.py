@@ -77,4 +77,5 @@ def _ticks(low: float, high: float) -> list[float]:
     power = 10 ** math.floor(math.log10(span / 5))
     step = next(size * power for size in (1, 2, 5, 10) if size * power >= span / 5)
     first = math.floor(low / step)
-    return [round(n * step, 12) for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
+    last = max(math.ceil(high / step), first + 1)
+    return [float(f"{n * step:.15g}") for n in range(first, last + 1)]

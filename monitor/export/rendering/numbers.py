@@ -41,7 +41,11 @@ def interval(limits: tuple[float | None, float | None] | None, digits: int = 3) 
 
 
 def p_value(value: float | None) -> str:
-    return "< 0.001" if value is not None and value < 0.001 else _written(value, ".3f")
+    return (
+        "<\N{NO-BREAK SPACE}0.001"
+        if value is not None and value < 0.001
+        else _written(value, ".3f")
+    )
 
 
 def length(seconds: float | None) -> str:

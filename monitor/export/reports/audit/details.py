@@ -46,15 +46,17 @@ def parts(
     found: AttributeFindings, comparisons: Sequence[Comparison], contract: Contract, drawn: bool
 ) -> Iterator[Part]:
     judged = [row.group for row in worst_first(comparisons, contract.min_sample) if row.judged]
-    lowest, reference = judged[: _DETAILED if drawn else 1], comparisons[0].reference or "-"
+    large = {row.group for row in comparisons if row.n >= contract.min_sample}
+    lowest = [group for group in judged if group in large][: _DETAILED if drawn else 1]
+    reference = comparisons[0].reference or "-"
     curves = {curve.group: curve for curve in found.thresholds}
     yield from _strata(found.strata, lowest, reference, contract)
     yield from _thresholds([curves[group] for group in lowest if group in curves], contract, drawn)
     yield from _features(found.features, lowest, reference)
     if len(judged) > len(lowest) and (found.strata or found.thresholds or found.features):
         yield Paragraph(
-            f"Single strata, thresholds and columns are shown for the {len(lowest)} worst off of"
-            f" {len(judged):,} groups; {_IN_JSON}",
+            f"Single strata, thresholds and columns are shown for {len(lowest)} of {len(judged):,}"
+            f" groups, the worst off that are large enough; {_IN_JSON}",
             "muted",
         )
     if found.error_rates:
@@ -147,7 +149,7 @@ def _features(features: Sequence[FeatureGap], lowest: list[str], reference: str)
         if spread:
             middle = f"half are from {figure(spread.q25)} to {figure(spread.q75)}"
             return f"mean {figure(spread.mean)}; {middle}"
-        return "; ".join(f"{s.value} {percent(getattr(s, side), 0)}" for s in gap.shares[:2])
+        return "; ".join(f"{s.value} ({percent(getattr(s, side), 0)})" for s in gap.shares[:2])
 
     shown = False
     for group in lowest:

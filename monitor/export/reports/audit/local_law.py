@@ -72,7 +72,7 @@ def _table(attribute: str, table: ImpactTable, contract: Contract) -> Iterator[P
     )
     for row in table.categories:
         if row.category == table.best_off and (row.small or row.n < contract.min_sample):
-            remedy = " The law allows it to be excluded (--exclude-small)." if row.small else ""
+            remedy = " The law allows it to be excluded." if row.small else ""
             yield Paragraph(
                 f"Every ratio above is against {row.category}, which has only {count(row.n)}"
                 f" applicants. Its rate may be highest by chance.{remedy}",

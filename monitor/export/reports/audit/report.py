@@ -42,7 +42,7 @@ def document(findings: Findings, drawn: bool, local_law_144: bool = False) -> Do
     several = len(findings.models) > 1
     parts: list[Part] = []
     if several:
-        rows = [[model.contract.model, model.answers.headline] for model in findings.models]
+        rows = [[model.contract.model, _finding(model)] for model in findings.models]
         parts.append(Table(["Model", "Finding"], rows))
     for model in findings.models:
         if several:
@@ -76,6 +76,12 @@ def counterfactual_document(flips: Flips) -> Document:
     return Document(f"If everyone had {flips.attribute} = {flips.reference}", parts)
 
 
+def _finding(model: ModelFindings) -> str:
+    answers = model.answers
+    measures = answers.measures.values() if model.contract.favorable else ()
+    return " ".join(filter(None, [answers.release, answers.headline, answers.besides, *measures]))
+
+
 def _answers(model: ModelFindings) -> Iterator[Part]:
     answers, contract = model.answers, model.contract
     yield Paragraph(", ".join(filter(None, [_data(contract), _period(contract)])), "muted")
@@ -84,7 +90,7 @@ def _answers(model: ModelFindings) -> Iterator[Part]:
     if contract.favorable:
         harmed = any(row.harmed for row in model.steps or model.comparisons)
         tone = "good" if answers.conclusion is Verdict.CLEAR else "warn"
-        yield Paragraph("", "bad" if harmed else tone, answers.headline)
+        yield Paragraph(answers.besides, "bad" if harmed else tone, answers.headline)
         yield Paragraph(answers.difference, lead="Is there a difference?")
         yield Paragraph(answers.size, lead="How large is it?")
         yield Paragraph(answers.accounted_for, lead="Does anything account for it?")
