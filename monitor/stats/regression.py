@@ -12,10 +12,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from monitor.stats.arrays import Floats, Places
+from monitor.stats.arrays import Bools, Floats, Places
 from monitor.stats.intervals import Interval, Z
 
 _STEPS = 40
+_PART = 100_000
 _SETTLED = 1e-7
 """A fit has converged when no decision's log odds move by more."""
 _CERTAIN = 1e-6
@@ -38,23 +39,35 @@ class Design(NamedTuple):
         cls, group: Places, groups: int, reference: int, controls: Sequence[Control]
     ) -> "Design":
         """A missing number stands at the mean, with a term of its own: nobody is dropped."""
-        rows = np.arange(len(group))
-        others = rows[group != reference]
-        places = np.append(rows, others), np.append(np.full(len(rows), reference), group[others])
-        blocks = [_indicators(places, (len(rows), groups))]
-        for control in controls:
+        # Every row has the intercept, its group, and one entry for each control.
+        columns = np.empty((len(group), 2 + len(controls)), np.int32)
+        values = np.ones(columns.shape)
+        columns[:, 0], columns[:, 1], values[:, 1] = reference, group, group != reference
+        width = groups
+        for place, control in enumerate(controls, 2):
             if control.dtype.kind == "f":
-                blocks.append(sparse.csr_array(_standardized(np.asarray(control, np.float64))))
+                missing = np.isnan(control)
+                columns[:, place] = width + missing
+                values[:, place] = np.where(missing, 1, _standardized(control, ~missing))
+                width += 2
             else:
                 sizes = np.bincount(control)
-                indicators = _indicators((rows, control.astype(np.intp)), (len(rows), len(sizes)))
-                # The commonest category is the intercept's.
-                blocks.append(indicators[:, np.argsort(-sizes)[1 : np.count_nonzero(sizes)]])
-        return cls(sparse.hstack(blocks, format="csr"), group, groups)
+                columns[:, place] = width + control
+                values[:, place] = control != sizes.argmax()  # the commonest is the intercept's
+                width += len(sizes)
+        starts = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
+        matrix = sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(group), width))
+        matrix.eliminate_zeros()
+        return cls(matrix, group, groups)
 
     def products(self, weight: Floats) -> Floats:
-        """X'WX."""
-        products: Floats = (self.matrix.T @ self.matrix.multiply(weight[:, None])).toarray()
+        """X'WX, in parts, since each step copies its part."""
+        products = np.zeros((self.matrix.shape[1],) * 2)
+        for start in range(0, len(weight), _PART):
+            part = self.matrix[start : start + _PART]
+            weighted = part.copy()
+            weighted.data *= np.repeat(weight[start : start + _PART], np.diff(part.indptr))
+            products += (part.T @ weighted).toarray()
         return products
 
     def estimable(self, weight: Floats) -> list[bool]:
@@ -136,19 +149,12 @@ def fit_least_squares(
     ]
 
 
-def _indicators(places: tuple[Places, Places], shape: tuple[int, int]) -> sparse.csr_array:
-    return sparse.coo_array((np.ones(len(places[0])), places), shape=shape).tocsr()
-
-
-def _standardized(numbers: Floats) -> Floats:
-    """One column, and a second that marks the missing if there are any."""
-    missing = np.isnan(numbers)
-    if missing.all():
-        return np.zeros((len(numbers), 0))
-    known = numbers[~missing]
-    varies = known.min() < known.max()
-    scaled = np.where(missing, 0, numbers - known.mean()) / (known.std() if varies else np.inf)
-    return np.column_stack([scaled, missing]) if missing.any() else scaled[:, None]
+def _standardized(numbers: Control, given: Bools) -> Floats:
+    known = numbers[given]
+    if not len(known) or known.min() == known.max():
+        return np.zeros(len(numbers))
+    scaled: Floats = (numbers - known.mean()) / known.std()
+    return scaled
 
 
 def _inverse(products: Floats) -> Floats:

@@ -58,5 +58,7 @@ def test_nothing_runs_off_a_phone_or_a_page(page, media, width):
     page.set_viewport_size({"width": width, "height": 900})
     page.emulate_media(media=media)
     page.set_content(audit(frame, **ASKED, **parts).to_html(local_law_144=True))
-    edges = "[...document.querySelectorAll('main *')].map(e => e.getBoundingClientRect().right)"
-    assert max(page.evaluate(edges)) <= width + 1
+    beyond = """width => [...document.querySelectorAll('main *')]
+        .filter(element => element.getBoundingClientRect().right > width + 1)
+        .map(element => element.outerHTML.slice(0, 200))"""
+    assert page.evaluate(beyond, width) == []

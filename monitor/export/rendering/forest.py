@@ -9,6 +9,7 @@ from markupsafe import Markup
 from monitor.export.rendering.html import render
 
 Colour = Literal["ink", "muted", "accent", "band", "good", "warn", "bad"]
+_SUFFIXES = (1e9, "bn"), (1e6, "m"), (1e3, "k")
 
 
 class Symbol(NamedTuple):
@@ -67,8 +68,14 @@ def forest(
         Symbol("upright-dashed" if mark.dashed else "upright", mark.colour, mark.meaning)
         for mark in marks
     ]
-    chart = render("forest.html", estimates=estimates, marks=marks, ticks=ticks, place=place)
+    chart = render("forest.html", estimates=estimates, marks=marks, ticks=ticks, place=place, label=_label)
     return Markup(chart) + key([*symbols, *uprights])
+
+
+def _label(tick: float) -> str:
+    """Short, so that six fit on a phone."""
+    size, suffix = next((unit for unit in _SUFFIXES if abs(tick) >= unit[0]), (1, ""))
+    return f"{tick / size:g}{suffix}"
 
 
 def _ticks(low: float, high: float) -> list[float]:
