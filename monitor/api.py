@@ -9,8 +9,8 @@ from typing import Any, Literal
 import pandas as pd
 
 from monitor.auditing.analyses.comparisons import Comparison
-from monitor.auditing.analyses.measures import MeasureGap
-from monitor.auditing.analyses.versions import VersionGap
+from monitor.auditing.analyses.measures import MeasureComparison
+from monitor.auditing.analyses.versions import VersionComparison
 from monitor.auditing.counterfactual import PREDICTION, Flips, GroupFlips, flip_groups
 from monitor.auditing.findings import Findings, investigate
 from monitor.auditing.question import Question, check_choices
@@ -44,11 +44,11 @@ class Audit:
         return self.findings.steps
 
     @property
-    def measures(self) -> list[MeasureGap]:
+    def measures(self) -> list[MeasureComparison]:
         return self.findings.measures
 
     @property
-    def versions(self) -> list[VersionGap]:
+    def versions(self) -> list[VersionComparison]:
         return self.findings.versions
 
     def to_frame(self) -> pd.DataFrame:

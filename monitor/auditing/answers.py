@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from monitor.auditing.analyses.comparisons import Comparison, Subject, Verdict, worst_first
+from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, Subject, worst_first
 from monitor.auditing.analyses.controls import CAVEAT
 from monitor.auditing.analyses.features import FeatureGap
-from monitor.auditing.analyses.measures import GapVerdict, MeasureGap
+from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
 from monitor.auditing.analyses.strata import Pattern, Stratified
-from monitor.auditing.analyses.versions import Release
+from monitor.auditing.analyses.versions import ReleaseComparison
 from monitor.auditing.contract import Contract
 from monitor.stats.releases import TOLERANCE, ReleaseVerdict
 
@@ -26,7 +26,7 @@ _ACCOUNTED = {Pattern.MIX: "Yes. ", Pattern.EVERY_STRATUM: "No. ", Pattern.FEW_S
 
 @dataclass(frozen=True)
 class Answers:
-    conclusion: Verdict
+    conclusion: FloorVerdict
     """The gravest of the groups' verdicts on DI."""
     headline: str
     besides: str
@@ -42,13 +42,15 @@ class Answers:
 def answers_for(
     contract: Contract,
     comparisons: Sequence[Comparison],
-    gaps: Sequence[MeasureGap],
-    release: Release | None,
+    gaps: Sequence[MeasureComparison],
+    release: ReleaseComparison | None,
     strata: Mapping[str, Sequence[Stratified]],
     features: Mapping[str, Sequence[FeatureGap]],
 ) -> Answers:
-    verdicts = {comparison.verdict for comparison in comparisons} - {Verdict.NOT_A_GROUP}
-    conclusion = next((verdict for verdict in Verdict if verdict in verdicts), Verdict.UNDEFINED)
+    verdicts = {comparison.verdict for comparison in comparisons} - {FloorVerdict.NOT_A_GROUP}
+    conclusion = next(
+        (verdict for verdict in FloorVerdict if verdict in verdicts), FloorVerdict.UNDEFINED
+    )
     measures = {
         field: _measure(contract, [gap for gap in gaps if gap.field == field])
         for field in contract.measures
@@ -122,15 +124,15 @@ def _groups(subjects: Sequence[Subject]) -> int:
 
 
 def _cannot_tell(contract: Contract, comparisons: Sequence[Comparison]) -> str:
-    reasons = sorted({row.advice for row in comparisons if row.verdict is Verdict.UNDEFINED})
-    if any(row.verdict is Verdict.TOO_FEW for row in comparisons):
+    reasons = sorted({row.advice for row in comparisons if row.verdict is FloorVerdict.UNDEFINED})
+    if any(row.verdict is FloorVerdict.TOO_FEW for row in comparisons):
         reasons.append(f"a group and its reference need {contract.min_sample:,} decisions each")
     return f"Cannot tell: {'; '.join(reasons) or 'there is no second group to compare'}."
 
 
 def _headline(contract: Contract, ranked: Sequence[Comparison]) -> str:
     worst, floor = ranked[0], f"the floor of {contract.floor:g}"
-    if worst.verdict is Verdict.BELOW_FLOOR:
+    if worst.verdict is FloorVerdict.BELOW_FLOOR:
         return (
             f"{_name(worst)} is the worst off, and below {floor}: it gets"
             f" {outcome_words(contract, worst)} {worst.di:.0%} as often as {worst.reference}."
@@ -139,7 +141,7 @@ def _headline(contract: Contract, ranked: Sequence[Comparison]) -> str:
         often = f"{worst.adverse_ratio:.1f} times as often as" if worst.adverse_ratio else "unlike"
         harm = _harm_words(worst)
         return f"{_name(worst)} is the worst off: it gets {harm} {often} {worst.reference}."
-    unsettled = [row for row in ranked if row.verdict is Verdict.INCONCLUSIVE]
+    unsettled = [row for row in ranked if row.verdict is FloorVerdict.INCONCLUSIVE]
     if unsettled:
         return f"Cannot tell yet which side of {floor} these are on: {_names(unsettled)}."
     return f"Every group that could be judged is clear of {floor}."
@@ -156,7 +158,7 @@ def _others(contract: Contract, ranked: Sequence[Comparison]) -> Iterator[str]:
 
 
 def _lowest_unjudged(contract: Contract, ranked: Sequence[Comparison]) -> Iterator[str]:
-    row = next((row for row in ranked if row.verdict is Verdict.TOO_FEW), None)
+    row = next((row for row in ranked if row.verdict is FloorVerdict.TOO_FEW), None)
     if row and row.below_floor:
         yield (
             f"{_name(row)} has a DI of {row.di:.3f}, under the floor of {contract.floor:g}, but on"
@@ -187,7 +189,9 @@ def _harm_words(comparison: Comparison) -> str:
 
 def _difference(ranked: Sequence[Comparison]) -> str:
     judged = _groups([row for row in ranked if row.judged])
-    left = _groups([row for row in ranked if row.verdict in (Verdict.TOO_FEW, Verdict.UNDEFINED)])
+    left = _groups(
+        [row for row in ranked if row.verdict in (FloorVerdict.TOO_FEW, FloorVerdict.UNDEFINED)]
+    )
     rest = f" {left:,} more could not be judged." if left else ""
     lower = [row for row in ranked if row.differs and (row.di or 0) < 1]
     higher = [row for row in ranked if row.differs and (row.di or 0) > 1]
@@ -215,7 +219,7 @@ def _size(contract: Contract, row: Comparison) -> str:
         f" DI of {row.di:.3f} (95% interval {row.ci[0]:.3f} to {row.ci[1]:.3f}), which {standing}"
         f" the floor of {contract.floor:g}."
     )
-    if row.adverse and row.adverse_ci and row.verdict is not Verdict.BELOW_FLOOR:
+    if row.adverse and row.adverse_ci and row.verdict is not FloorVerdict.BELOW_FLOOR:
         text += (
             f" But DI hides a rare harm: it gets {_harm_words(row)} in {1 - (row.rate or 0):.1%} of"
             f" cases against {1 - (row.reference_rate or 0):.1%}, which is at least"
@@ -288,7 +292,7 @@ def _adjusted(contract: Contract, row: Comparison) -> str:
     )
 
 
-def _measures_headline(gaps: Sequence[MeasureGap]) -> str:
+def _measures_headline(gaps: Sequence[MeasureComparison]) -> str:
     worse = sorted((gap for gap in gaps if gap.verdict is GapVerdict.WORSE), key=lambda g: -g.harm)
     if worse:
         worst = worse[0]
@@ -304,17 +308,17 @@ def _measures_headline(gaps: Sequence[MeasureGap]) -> str:
     return "Cannot tell: no group and its reference have enough numbers to compare."
 
 
-def _amount(gap: MeasureGap) -> Callable[[float | None], str]:
+def _amount(gap: MeasureComparison) -> Callable[[float | None], str]:
     return lambda value: f"{value:z,.{gap.decimals}f}"
 
 
-def _against(gap: MeasureGap) -> str:
+def _against(gap: MeasureComparison) -> str:
     difference = gap.difference or 0
     side = "higher" if difference > 0 else "lower"
     return f"{_amount(gap)(abs(difference))} {side} than {gap.reference}'s on average"
 
 
-def _measure(contract: Contract, gaps: Sequence[MeasureGap]) -> str:
+def _measure(contract: Contract, gaps: Sequence[MeasureComparison]) -> str:
     judged = [gap for gap in gaps if gap.judged]
     if not judged:
         return f"Cannot tell: a group and its reference need {contract.min_sample:,} numbers each."
@@ -344,7 +348,7 @@ def _measure(contract: Contract, gaps: Sequence[MeasureGap]) -> str:
     return text
 
 
-def _release(release: Release) -> str:
+def _release(release: ReleaseComparison) -> str:
     new, old = f"Version {release.new}", f"version {release.old}"
     if not any(gap.new_n for gap in release.groups):
         return (

@@ -74,7 +74,8 @@ def flip_groups(
     actual, otherwise = (_decide(predict, people, reader) for people in (frame.copy(), moved))
     reader.check()
     notes = [PROXIES]
-    if unsteady := int((actual != otherwise)[in_reference].sum()):
+    unsteady = int((actual != otherwise)[in_reference].sum())
+    if unsteady:
         notes.append(
             f"{unsteady:,} decisions in the reference group changed, though their input did not."
             " The model is random, or its decisions depend on each other, so some of the changes"
@@ -114,7 +115,8 @@ def _decide(predict: Callable[[Any], Any], people: pd.DataFrame, reader: Outcome
             f" {predictions.shape}. For probabilities, return one column and give `threshold`"
         )
     kinds = reader.read(_read(pd.Series(predictions.ravel()), PREDICTION), slice(None))
-    if len(unread := np.flatnonzero(~np.isin(kinds, [FAVORABLE, UNFAVORABLE]))):
+    unread = np.flatnonzero(~np.isin(kinds, [FAVORABLE, UNFAVORABLE]))
+    if len(unread):
         reader.check()
         raise InputError(
             f"predict gave {predictions.ravel()[unread[:1]].tolist()[0]!r} for row {unread[0]},"

@@ -16,12 +16,12 @@ from monitor.auditing.analyses.comparisons import (
 from monitor.auditing.analyses.controls import Adjustment, adjust
 from monitor.auditing.analyses.features import FeatureGap, rank_features
 from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
-from monitor.auditing.analyses.measures import MeasureGap, measure_gaps, with_verdicts
+from monitor.auditing.analyses.measures import MeasureComparison, measure_gaps, with_verdicts
 from monitor.auditing.analyses.reweighing import Weight, reweighing
 from monitor.auditing.analyses.strata import Stratified, stratify
 from monitor.auditing.analyses.thresholds import ThresholdCurve, threshold_curves
 from monitor.auditing.analyses.truth import ErrorRates, error_rates
-from monitor.auditing.analyses.versions import Release, VersionGap, compare_release
+from monitor.auditing.analyses.versions import ReleaseComparison, VersionComparison, compare_release
 from monitor.auditing.analyses.what_ifs import WhatIf, what_ifs
 from monitor.auditing.answers import Answers, answers_for
 from monitor.auditing.contract import Contract, contract_of
@@ -56,8 +56,8 @@ class ModelFindings:
     comparisons: list[Comparison]
     steps: list[Comparison]
     """Of an ordered outcome, the comparisons at every step; those above are among them."""
-    measures: list[MeasureGap]
-    release: Release | None
+    measures: list[MeasureComparison]
+    release: ReleaseComparison | None
     attributes: list[AttributeFindings]
     notes: list[str]
 
@@ -78,11 +78,11 @@ class Findings:
         return [comparison for model in self.models for comparison in model.steps]
 
     @property
-    def measures(self) -> list[MeasureGap]:
+    def measures(self) -> list[MeasureComparison]:
         return [gap for model in self.models for gap in model.measures]
 
     @property
-    def versions(self) -> list[VersionGap]:
+    def versions(self) -> list[VersionComparison]:
         """Like `comparisons`, without the references, unless it is they who lost."""
         return [
             gap
@@ -203,7 +203,9 @@ def _at_step(
     return [replace(comparison, step=step) for comparison in comparisons]
 
 
-def _measures(sample: Sample, wanted: Mapping[str, str]) -> tuple[list[MeasureGap], list[str]]:
+def _measures(
+    sample: Sample, wanted: Mapping[str, str]
+) -> tuple[list[MeasureComparison], list[str]]:
     model, gaps, notes = sample.model, [], []
     for measure in model.measures:
         for grouping in model.groupings:

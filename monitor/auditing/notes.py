@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from monitor.auditing.analyses.comparisons import Comparison, known_groups
-from monitor.auditing.analyses.measures import MeasureGap
+from monitor.auditing.analyses.measures import MeasureComparison
 from monitor.auditing.sample import Choices, Sample
 from monitor.counting.counts import OVERFLOW, UNKNOWN, Facet
 from monitor.stats.floor import judge_floor
@@ -15,12 +15,15 @@ _GROUPS_SHOWN = 20
 
 
 def notes_on(
-    sample: Sample, choices: Choices, comparisons: Sequence[Comparison], gaps: Sequence[MeasureGap]
+    sample: Sample,
+    choices: Choices,
+    comparisons: Sequence[Comparison],
+    gaps: Sequence[MeasureComparison],
 ) -> Iterator[str]:
     model = sample.model
     if not sample.breakdown(Facet.TOTAL).groups:
         return
-    rows: list[Comparison | MeasureGap] = [*comparisons, *gaps]
+    rows: list[Comparison | MeasureComparison] = [*comparisons, *gaps]
     references = {row.attribute: row.reference for row in reversed(rows)}
     for grouping in model.groupings:
         name = grouping.name

@@ -135,7 +135,8 @@ class Question:
             )
         if len(set(map(folded, self.groups))) < len(self.groups):
             raise InputError("--group names a column twice")
-        if stray := sorted(set(self.bins) - set(self.groups)):
+        stray = sorted(set(self.bins) - set(self.groups))
+        if stray:
             raise InputError(f"--bins: '{stray[0]}' is no --group; write one like age=25,62")
         if len(self.references) > len(self.groups):
             raise InputError("give at most one --reference for each --group, in the same order")

@@ -27,7 +27,7 @@ Control = Floats | Places
 """A number for each row, with NaN where it is missing; or the code of a category."""
 
 
-class Design(NamedTuple):
+class DesignMatrix(NamedTuple):
     """The first columns stand for the groups; the reference's is the intercept."""
 
     matrix: sparse.csr_array
@@ -37,7 +37,7 @@ class Design(NamedTuple):
     @classmethod
     def of(
         cls, group: Places, groups: int, reference: int, controls: Sequence[Control]
-    ) -> "Design":
+    ) -> "DesignMatrix":
         """A missing number stands at the mean, with a term of its own: nobody is dropped."""
         # Every row has the intercept, its group, and one entry for each control.
         columns = np.empty((len(group), 2 + len(controls)), np.int32)
@@ -92,7 +92,7 @@ class LogisticFit(NamedTuple):
     """Where the fit separates, the decisions that its terms predict with certainty."""
 
 
-def fit_logistic(design: Design, favorable: Floats, n: Floats) -> LogisticFit:
+def fit_logistic(design: DesignMatrix, favorable: Floats, n: Floats) -> LogisticFit:
     """Newton's method, on rows that each stand for `n` decisions. Intervals by the delta method."""
     matrix = design.matrix
     terms, odds = np.zeros(matrix.shape[1]), np.zeros(len(n))
@@ -131,7 +131,7 @@ def fit_logistic(design: Design, favorable: Floats, n: Floats) -> LogisticFit:
 
 
 def fit_least_squares(
-    design: Design, values: Floats, n: Floats
+    design: DesignMatrix, values: Floats, n: Floats
 ) -> list[tuple[float, float] | None]:
     """By group, its term and that term's standard error, robust to unequal variances (HC1)."""
     centred = values - np.average(values, weights=n)

@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from scipy.special import expit
 
 from monitor import InputError, audit
-from monitor.stats.regression import Design, fit_least_squares, fit_logistic
+from monitor.stats.regression import DesignMatrix, fit_least_squares, fit_logistic
 
 ASKED = {"group": "group", "outcome": "approved", "favorable": 1, "reference": "R"}
 TERMS = "C(group, Treatment('R')) + income + C(region)"
@@ -56,7 +56,9 @@ def test_adjusted_intervals_cover():
     for seed in range(runs):
         frame, n = people(600, seed), np.ones(600)
         group = pd.Categorical(frame.group, ["R", "A", "B"]).codes.astype(int)
-        design = Design.of(group, 3, 0, [frame.income.to_numpy(), pd.factorize(frame.region)[0]])
+        design = DesignMatrix.of(
+            group, 3, 0, [frame.income.to_numpy(), pd.factorize(frame.region)[0]]
+        )
         low, high = fit_logistic(design, frame.approved.to_numpy(float), n).ratios[1].ci
         gap, error = fit_least_squares(design, frame.apr.to_numpy(), n)[1]
         truth = frame.chance[group == 1].sum() / frame.fair[group == 1].sum()

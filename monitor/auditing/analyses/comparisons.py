@@ -39,7 +39,7 @@ _GROWTH = 1.1 ** np.arange(1, 74)
 """Sample sizes to try, up to a thousand times the present one."""
 
 
-class Verdict(StrEnum):
+class FloorVerdict(StrEnum):
     """The gravest first."""
 
     BELOW_FLOOR = "below_floor"
@@ -93,7 +93,7 @@ class _Pair(Subject):
 class Comparison(Contrast, _Pair):  # in this order, the names come first in JSON and in a frame
     p_value: float | None
     below_floor: bool | None
-    verdict: Verdict
+    verdict: FloorVerdict
     stratified_di: float | None
     p_adjusted: float | None
     """By Holm's method, over all of the model's groups."""
@@ -120,7 +120,11 @@ class Comparison(Contrast, _Pair):  # in this order, the names come first in JSO
 
     @property
     def judged(self) -> bool:
-        return self.verdict not in (Verdict.TOO_FEW, Verdict.UNDEFINED, Verdict.NOT_A_GROUP)
+        return self.verdict not in (
+            FloorVerdict.TOO_FEW,
+            FloorVerdict.UNDEFINED,
+            FloorVerdict.NOT_A_GROUP,
+        )
 
     @property
     def differs(self) -> bool:
@@ -128,7 +132,7 @@ class Comparison(Contrast, _Pair):  # in this order, the names come first in JSO
 
     @property
     def harmed(self) -> bool:
-        return self.verdict is Verdict.BELOW_FLOOR or self.adverse
+        return self.verdict is FloorVerdict.BELOW_FLOOR or self.adverse
 
 
 def choose_reference(totals: Breakdown, wanted: str, min_sample: int) -> Reference:
@@ -200,7 +204,7 @@ def with_adjusted_p(
     """Where any of several groups could have been the reference, every pair of them counts."""
     p_values = [
         None
-        if comparison.verdict is Verdict.NOT_A_GROUP or comparison.p_value is None
+        if comparison.verdict is FloorVerdict.NOT_A_GROUP or comparison.p_value is None
         else comparison.p_value * max(references[comparison.attribute].contenders / 2, 1)
         for comparison in comparisons
     ]
@@ -214,13 +218,13 @@ def worst_first(comparisons: Iterable[Comparison], min_sample: int) -> list[Comp
     """The harmed, then the others that were judged, then the rest; each by their ratio."""
 
     def rank(comparison: Comparison) -> tuple[int, float]:
-        if comparison.verdict is Verdict.BELOW_FLOOR:
+        if comparison.verdict is FloorVerdict.BELOW_FLOOR:
             # A handful of decisions ranks by what is sure of it, and not by its luck.
             small = comparison.n < min_sample
             return 0, comparison.ci[1] if small and comparison.ci else comparison.di or 0
         if comparison.adverse:
             return 1, -(comparison.adverse_ratio or math.inf)
-        if comparison.di is None or comparison.verdict is Verdict.NOT_A_GROUP:
+        if comparison.di is None or comparison.verdict is FloorVerdict.NOT_A_GROUP:
             return 4, 0
         return 2 if comparison.judged else 3, comparison.di
 
@@ -228,7 +232,7 @@ def worst_first(comparisons: Iterable[Comparison], min_sample: int) -> list[Comp
 
 
 class _Evidence(NamedTuple):
-    verdict: Verdict
+    verdict: FloorVerdict
     advice: str
     ci: Interval | None
     adverse_ci: Interval | None = None
@@ -263,31 +267,31 @@ def _weigh_all(
 
 def _weigh(standing: FloorStanding, index: int, group: Rate, reference: Rate) -> _Evidence:
     if not group.n:
-        return _Evidence(Verdict.UNDEFINED, "group absent", None)
+        return _Evidence(FloorVerdict.UNDEFINED, "group absent", None)
     if not reference.favorable:
         cause = "reference rate is zero" if reference.n else "reference absent"
-        return _Evidence(Verdict.UNDEFINED, cause, None)
+        return _Evidence(FloorVerdict.UNDEFINED, cause, None)
     low, high = float(standing.low[index]), float(standing.high[index])
     adverse = bool(standing.adverse[index])
     if standing.below[index]:
-        verdict, advice = Verdict.BELOW_FLOOR, "investigate"
+        verdict, advice = FloorVerdict.BELOW_FLOOR, "investigate"
         if high - low > _WIDE:
             advice = "read the interval"
     elif standing.enough[index] and not standing.clear[index]:
-        verdict, advice = Verdict.INCONCLUSIVE, "read the interval"
+        verdict, advice = FloorVerdict.INCONCLUSIVE, "read the interval"
     elif adverse:
-        verdict, advice = Verdict.ADVERSE_GAP, "investigate"
+        verdict, advice = FloorVerdict.ADVERSE_GAP, "investigate"
     elif standing.clear[index]:
-        verdict, advice = Verdict.CLEAR, ""
+        verdict, advice = FloorVerdict.CLEAR, ""
     else:
-        verdict, advice = Verdict.TOO_FEW, "keep observing"
+        verdict, advice = FloorVerdict.TOO_FEW, "keep observing"
     adverse_ci = float(standing.adverse_low[index]), float(standing.adverse_high[index])
     return _Evidence(verdict, advice, (low, high), adverse_ci, adverse)
 
 
 def _not_a_group(name: str, group: Rate, reference: Rate, seed: int) -> _Evidence:
     advice = "no group recorded" if name == UNKNOWN else "rare values"
-    return _Evidence(Verdict.NOT_A_GROUP, advice, ratio_interval(group, reference, seed))
+    return _Evidence(FloorVerdict.NOT_A_GROUP, advice, ratio_interval(group, reference, seed))
 
 
 def _compare(
@@ -302,12 +306,15 @@ def _compare(
     verdict, advice, ci, adverse_ci, adverse = evidence
     if ci and unmixed:
         ci = min(ci[0], unmixed[1][0]), max(ci[1], unmixed[1][1])
-        if verdict in (Verdict.BELOW_FLOOR, Verdict.CLEAR) and ci[0] < model.floor <= ci[1]:
-            verdict, advice = Verdict.INCONCLUSIVE, "read the interval"
+        if (
+            verdict in (FloorVerdict.BELOW_FLOOR, FloorVerdict.CLEAR)
+            and ci[0] < model.floor <= ci[1]
+        ):
+            verdict, advice = FloorVerdict.INCONCLUSIVE, "read the interval"
     needed = None
-    if verdict is Verdict.TOO_FEW:
+    if verdict is FloorVerdict.TOO_FEW:
         needed = math.ceil(model.min_sample - min(group.n, reference.n))
-    elif verdict is Verdict.INCONCLUSIVE and not unmixed:
+    elif verdict is FloorVerdict.INCONCLUSIVE and not unmixed:
         needed = _needed_to_settle(model.floor, group, reference)
     unknown = totals.get(UNKNOWN) if ci and pair.group not in NO_GROUP else None
     return Comparison(

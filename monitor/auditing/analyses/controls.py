@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from monitor.auditing.analyses.comparisons import Comparison
-from monitor.auditing.analyses.measures import MeasureGap
+from monitor.auditing.analyses.measures import MeasureComparison
 from monitor.auditing.sample import Column, Records
 from monitor.counting.counts import NO_GROUP, OVERFLOW
 from monitor.counting.parsing.values import Categories
@@ -16,7 +16,7 @@ from monitor.stats.intervals import Interval
 from monitor.stats.means import MeanGap, absurd_values
 
 if TYPE_CHECKING:
-    from monitor.stats.regression import Design
+    from monitor.stats.regression import DesignMatrix
 
 CAVEAT = (
     "A control can itself carry the disparity: if it is unfair, or stands in for the group,"
@@ -37,8 +37,8 @@ class Adjustment:
 
 
 def adjust(
-    records: Records, comparisons: Sequence[Comparison], gaps: Sequence[MeasureGap]
-) -> tuple[list[Comparison], list[MeasureGap], Adjustment]:
+    records: Records, comparisons: Sequence[Comparison], gaps: Sequence[MeasureComparison]
+) -> tuple[list[Comparison], list[MeasureComparison], Adjustment]:
     """One attribute's comparisons and gaps, with their adjusted figures filled in."""
     known = ~np.isin(records.groups.labels, NO_GROUP)[records.groups.codes]
     records = records.take(known & (records.n > 0))
@@ -59,7 +59,7 @@ def adjust(
             f" {records.n.sum():,.0f} decisions with certainty, and those say nothing about a gap."
         )
     notes += fit.warnings({row.group: row.adjusted_ci for row in adjusted if row.judged})
-    adjusted_gaps: list[MeasureGap] = []
+    adjusted_gaps: list[MeasureComparison] = []
     for field in dict.fromkeys(gap.field for gap in gaps):
         of_field = [gap for gap in gaps if gap.field == field]
         if field not in records.measures:
@@ -98,8 +98,8 @@ class _Fit:
     def comparable(self) -> set[str]:
         return {group for group, share in self.overlap.items() if share >= _NONE}
 
-    def design(self) -> "Design":
-        from monitor.stats.regression import Design  # scipy.sparse is slow to import
+    def design(self) -> "DesignMatrix":
+        from monitor.stats.regression import DesignMatrix  # scipy.sparse is slow to import
 
         assert self._reference is not None
         controls = [
@@ -107,7 +107,7 @@ class _Fit:
             for column in self.records.controls.values()
         ]
         codes, labels = self.records.groups
-        return Design.of(codes, len(labels), self._reference, controls)
+        return DesignMatrix.of(codes, len(labels), self._reference, controls)
 
     def warnings(self, intervals: Mapping[str, Interval | None]) -> Iterator[str]:
         """For the groups that are judged, given their adjusted intervals."""
@@ -145,7 +145,7 @@ def _adjusted_comparisons(
     return adjusted, certain
 
 
-def _adjusted_gaps(fit: _Fit, gaps: Sequence[MeasureGap]) -> list[MeasureGap]:
+def _adjusted_gaps(fit: _Fit, gaps: Sequence[MeasureComparison]) -> list[MeasureComparison]:
     if not fit.comparable:
         return list(gaps)
     from monitor.stats.regression import fit_least_squares
@@ -167,7 +167,8 @@ def _adjusted_gaps(fit: _Fit, gaps: Sequence[MeasureGap]) -> list[MeasureGap]:
 def _usable(field: str, column: Column, n: Floats) -> tuple[Column, list[str]]:
     """A control without its absurd values, and what the reader should know of it."""
     if isinstance(column, Categories):
-        if rare := n[column.equals(OVERFLOW)].sum():
+        rare = n[column.equals(OVERFLOW)].sum()
+        if rare:
             return column, [
                 f"{field} has too many values: {rare:,.0f} decisions with rare ones are held equal"
                 " as if they had one."

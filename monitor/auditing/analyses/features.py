@@ -22,7 +22,7 @@ _VALUES_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Spread:
+class Quartiles:
     """The mean is exact; quantiles are to three significant digits."""
 
     mean: float
@@ -32,7 +32,7 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Share:
+class ValueShare:
     value: str
     group: float
     reference: float
@@ -46,16 +46,17 @@ class FeatureGap:
     """The share of the difference in rates that goes with this feature alone. Shares overlap."""
     adjusted_di: float | None
     """DI among decisions alike in this feature."""
-    spread: Spread | None
-    reference_spread: Spread | None
-    shares: list[Share]
+    spread: Quartiles | None
+    reference_spread: Quartiles | None
+    shares: list[ValueShare]
     """The values whose shares differ most. Of a number, only the share that is missing."""
 
 
 def rank_features(sample: Sample, comparisons: Sequence[Comparison]) -> list[FeatureGap]:
     """For each judged comparison of one attribute, the features that account for most first."""
     features = dict(sample.features)
-    if strata := sample.counts.get(Facet.STRATUM):
+    strata = sample.counts.get(Facet.STRATUM)
+    if strata:
         features.setdefault(intersect(*sample.model.strata), Feature(strata))
     judged = [comparison for comparison in comparisons if comparison.judged]
     gaps = [gap for name, feature in features.items() for gap in _gaps(name, feature, judged)]
@@ -78,7 +79,7 @@ def _gaps(name: str, feature: Feature, judged: Sequence[Comparison]) -> Iterator
         sliced = [side.summed(slices) for side in (group, reference)]
         spreads = [_spread(values, counts[s].n, sums[s].n.sum()) if sums else None for s in sides]
         shares = [
-            Share(level, float(mine / group.n.sum()), float(theirs / reference.n.sum()))
+            ValueShare(level, float(mine / group.n.sum()), float(theirs / reference.n.sum()))
             for level, value, mine, theirs in zip(
                 counts.levels, values, group.n, reference.n, strict=True
             )
@@ -100,16 +101,17 @@ def _slices(values: Floats, n: Floats) -> np.ndarray:
     """The slice of each level: numbers in parts of equal size, and other values each its own."""
     slices = np.where(n < _RARE, _SLICES, _SLICES + 1 + np.arange(len(n)))
     order = np.argsort(values)[: np.isfinite(values).sum()]
-    if total := n[order].sum():
+    total = n[order].sum()
+    if total:
         parts = np.clip(total // _RARE, 1, _SLICES)
         middles = (np.cumsum(n[order]) - n[order] / 2) / total
         slices[order] = np.minimum(middles * parts, parts - 1)
     return slices
 
 
-def _spread(values: Floats, n: Floats, total: float) -> Spread | None:
+def _spread(values: Floats, n: Floats, total: float) -> Quartiles | None:
     known = np.isfinite(values)
     if not n[known].any():
         return None
     quartiles = (weighted_quantile(values[known], n[known], share) for share in (0.25, 0.5, 0.75))
-    return Spread(float(total / n[known].sum()), *quartiles)
+    return Quartiles(float(total / n[known].sum()), *quartiles)

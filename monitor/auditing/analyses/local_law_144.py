@@ -52,7 +52,8 @@ def impact_tables(
 
 def _scored(sample: Sample, attribute: str, scale: Scale) -> tuple[str, dict[str, Rate]]:
     """Who scores better than the whole sample's median: above it, unless a low score is good."""
-    if split := sample.median_split:
+    split = sample.median_split
+    if split:
         side, counts = ("above", split.higher) if scale.higher_is_better else ("below", split.lower)
         rule = f"the score is {side} the median, {split.median:g}"
         return rule, Breakdown.of(counts, attribute).totals

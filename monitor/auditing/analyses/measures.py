@@ -34,7 +34,7 @@ class GapVerdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class MeasureGap(Subject):
+class MeasureComparison(Subject):
     reference: str | None
     field: str
     better: str
@@ -78,7 +78,7 @@ class MeasureGap(Subject):
 
 def measure_gaps(
     model: Model, attribute: str, measure: Measure, counts: Breakdown, wanted: str
-) -> tuple[list[MeasureGap], list[str]]:
+) -> tuple[list[MeasureComparison], list[str]]:
     """The gaps, to be passed to `with_verdicts`, and notes on the values that were set aside."""
     given = (counts.n > 0) & (np.array(counts.levels, str) != UNKNOWN)
     rows, _ = np.nonzero(given)
@@ -110,7 +110,7 @@ def measure_gaps(
         # The best of several means is partly luck, so the limit nearer to no gap reaches further.
         tails = TAIL / max(len(set(contenders) - {group}), 1), TAIL
         gaps.append(
-            MeasureGap(
+            MeasureComparison(
                 model=model.name,
                 attribute=attribute,
                 group=group,
@@ -135,7 +135,7 @@ def measure_gaps(
     return gaps, list(_notes(attribute, measure.field, counts, absurd))
 
 
-def with_verdicts(gaps: list[MeasureGap]) -> list[MeasureGap]:
+def with_verdicts(gaps: list[MeasureComparison]) -> list[MeasureComparison]:
     """All of a model's gaps share one chance of a false finding.
 
     A group under `min_sample` is settled too, if it is worse off beyond chance.

@@ -14,7 +14,7 @@ _CALIBRATION_BANDS = 10
 
 
 @dataclass(frozen=True)
-class Gap:
+class PointsGap:
     """A group's rate minus the reference's."""
 
     value: float | None
@@ -44,12 +44,12 @@ class ErrorRates:
     false_positive_rate: float | None
     precision: float | None
     accuracy: float | None
-    equal_opportunity: Gap | None
+    equal_opportunity: PointsGap | None
     """In the true-positive rate. This and the other gaps are None for the reference."""
-    false_positive_gap: Gap | None
+    false_positive_gap: PointsGap | None
     equalized_odds: float | None
     """The larger of those two gaps."""
-    predictive_parity: Gap | None
+    predictive_parity: PointsGap | None
     """In precision."""
     calibration: list[CalibrationBand]
 
@@ -94,8 +94,8 @@ def by_truth(scored: Breakdown, levels: list[str]) -> tuple[Breakdown, Breakdown
     )
 
 
-def _gap(group: Rate, reference: Rate, seed: int) -> Gap:
-    return Gap(
+def _gap(group: Rate, reference: Rate, seed: int) -> PointsGap:
+    return PointsGap(
         difference(group.value, reference.value), difference_interval(group, reference, seed)
     )
 

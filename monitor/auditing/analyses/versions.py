@@ -27,7 +27,7 @@ _LARGE = 1 / 4
 
 
 @dataclass(frozen=True)
-class VersionGap(Subject):
+class VersionComparison(Subject):
     reference: str | None
     """None for the reference itself, which is compared with all other groups together."""
     old: str
@@ -44,7 +44,7 @@ class VersionGap(Subject):
 
 
 @dataclass(frozen=True)
-class Release:
+class ReleaseComparison:
     old: str
     new: str
     verdict: ReleaseVerdict
@@ -55,12 +55,12 @@ class Release:
     old_n: float
     new_n: float
     """The decisions of each in that period."""
-    groups: list[VersionGap]
+    groups: list[VersionComparison]
 
 
 def compare_release(
     sample: Sample, versions: tuple[str, str], wanted: Mapping[str, str]
-) -> Release:
+) -> ReleaseComparison:
     """`wanted` is each attribute's reference, or its rule."""
     counts = sample.counts[VERSION_BY_TIME]
     old, new = (_spelling(sample, counts, version) for version in versions)
@@ -83,7 +83,7 @@ def compare_release(
         ratios = compare_versions(sums, at, comparisons=comparisons)
         needed = more_needed(sums, at, comparisons=comparisons)
         gaps += [
-            VersionGap(
+            VersionComparison(
                 model=sample.model.name,
                 attribute=name,
                 group=group,
@@ -107,7 +107,7 @@ def compare_release(
     if verdicts == {ReleaseVerdict.NO_WORSE}:
         verdict = ReleaseVerdict.NO_WORSE
     dated = sample.span is not None and start <= end
-    return Release(
+    return ReleaseComparison(
         old,
         new,
         verdict,

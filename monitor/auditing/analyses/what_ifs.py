@@ -74,7 +74,8 @@ def what_ifs(sample: Sample, comparisons: Sequence[Comparison], scale: Scale) ->
         for index, aim in sorted(common.items())
     ]
     for aim, target in (("to the floor", floor), ("to equal rates", 1)):
-        if short and (chosen := replay.lifting(target)):
+        chosen = replay.lifting(target) if short else {}
+        if chosen:
             rows.append(replay.cost("thresholds_by_group", aim, chosen))
     return rows
 

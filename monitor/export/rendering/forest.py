@@ -68,7 +68,9 @@ def forest(
         Symbol("upright-dashed" if mark.dashed else "upright", mark.colour, mark.meaning)
         for mark in marks
     ]
-    chart = render("forest.html", estimates=estimates, marks=marks, ticks=ticks, place=place, label=_label)
+    chart = render(
+        "forest.html", estimates=estimates, marks=marks, ticks=ticks, place=place, label=_label
+    )
     return Markup(chart) + key([*symbols, *uprights])
 
 

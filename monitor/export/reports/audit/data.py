@@ -34,7 +34,8 @@ def as_json(findings: Findings) -> dict[str, Any]:
 
 
 def weights_csv(findings: Findings) -> str:
-    writer = csv.writer(output := io.StringIO(), lineterminator="\n")
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
     writer.writerow(["model", "attribute", "group", "label", "of", "n", "weight"])
     for model in findings.models:
         for attribute in model.attributes:

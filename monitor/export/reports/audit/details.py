@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from heapq import nlargest
 
 from monitor.auditing.analyses.comparisons import Comparison, worst_first
-from monitor.auditing.analyses.features import FeatureGap, Spread
+from monitor.auditing.analyses.features import FeatureGap, Quartiles
 from monitor.auditing.analyses.strata import Stratified
 from monitor.auditing.analyses.thresholds import ThresholdCurve
-from monitor.auditing.analyses.truth import ErrorRates, Gap
+from monitor.auditing.analyses.truth import ErrorRates, PointsGap
 from monitor.auditing.analyses.what_ifs import GROUP_THRESHOLD_RISK, WhatIf
 from monitor.auditing.answers import PATTERNS
 from monitor.auditing.contract import Contract
@@ -145,7 +145,7 @@ def _thresholds(curves: list[ThresholdCurve], contract: Contract, drawn: bool) -
 
 
 def _features(features: Sequence[FeatureGap], lowest: list[str], reference: str) -> Iterator[Part]:
-    def described(gap: FeatureGap, spread: Spread | None, side: str) -> str:
+    def described(gap: FeatureGap, spread: Quartiles | None, side: str) -> str:
         if spread:
             middle = f"half are from {figure(spread.q25)} to {figure(spread.q75)}"
             return f"mean {figure(spread.mean)}; {middle}"
@@ -236,7 +236,7 @@ def _error_rates(groups: list[ErrorRates], reference: str, contract: Contract) -
     )
 
 
-def _gap(gap: Gap | None) -> str:
+def _gap(gap: PointsGap | None) -> str:
     if gap is None or gap.ci is None:
         return "-"
     return f"{points(gap.value)} ({points(gap.ci[0])} to {points(gap.ci[1])})"

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from monitor.auditing.analyses.changes import Change
-from monitor.auditing.analyses.comparisons import Comparison, Verdict, worst_first
+from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, worst_first
 from monitor.auditing.analyses.controls import CAVEAT, Adjustment
-from monitor.auditing.analyses.measures import GapVerdict, MeasureGap
-from monitor.auditing.analyses.versions import Release
+from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
+from monitor.auditing.analyses.versions import ReleaseComparison
 from monitor.auditing.answers import outcome_words
 from monitor.auditing.contract import Contract
 from monitor.export.rendering.document import (
@@ -39,13 +39,13 @@ _WORDS = {
     "none_shown": "no gap shown",
 }
 _VERDICTS = {
-    Verdict.BELOW_FLOOR: "the whole interval is under the floor.",
-    Verdict.ADVERSE_GAP: "DI does not show it, but unfavourable decisions are much more frequent.",
-    Verdict.INCONCLUSIVE: "the interval reaches to both sides of the floor.",
-    Verdict.CLEAR: "the whole interval is at or above the floor. A smaller gap may still be real.",
-    Verdict.TOO_FEW: "the group or the reference has too few decisions for a verdict.",
-    Verdict.UNDEFINED: "there is nothing to divide, or nothing to divide by.",
-    Verdict.NOT_A_GROUP: "these decisions are counted and shown, but not judged.",
+    FloorVerdict.BELOW_FLOOR: "the whole interval is under the floor.",
+    FloorVerdict.ADVERSE_GAP: "DI does not show it, but the group gets a rare harm more often.",
+    FloorVerdict.INCONCLUSIVE: "the interval reaches to both sides of the floor.",
+    FloorVerdict.CLEAR: "the interval lies above the floor. A smaller gap may still be real.",
+    FloorVerdict.TOO_FEW: "the group or the reference has too few decisions for a verdict.",
+    FloorVerdict.UNDEFINED: "there is nothing to divide, or nothing to divide by.",
+    FloorVerdict.NOT_A_GROUP: "these decisions are counted and shown, but not judged.",
 }
 _P = "how often chance alone would give so large a difference. Under 0.05 is beyond chance."
 
@@ -100,7 +100,9 @@ def comparisons(rows: Sequence[Comparison], contract: Contract, drawn: bool) -> 
             "the lowest and highest DI, whoever those of unknown group are."
         )
     yield Terms(terms)
-    yield from _adverse([row for row in rows if row.adverse and row.verdict != Verdict.BELOW_FLOOR])
+    yield from _adverse(
+        [row for row in rows if row.adverse and row.verdict != FloorVerdict.BELOW_FLOOR]
+    )
 
 
 def other_steps(rows: Sequence[Comparison], contract: Contract, drawn: bool) -> Iterator[Part]:
@@ -127,7 +129,7 @@ def adjusted(
             percent(adjustment.overlap.get(row.group), 0),
         ]
         for row in worst_first(rows, contract.min_sample)
-        if row.verdict is not Verdict.NOT_A_GROUP
+        if row.verdict is not FloorVerdict.NOT_A_GROUP
     ]
     yield Heading(f"With {', '.join(contract.controls)} held equal", 3)
     figures = numeric("Raw DI", "95% interval", "Adjusted DI", "95% interval", "Overlap")
@@ -141,7 +143,7 @@ def adjusted(
     )
 
 
-def measure(rows: Sequence[MeasureGap], contract: Contract, drawn: bool) -> Iterator[Part]:
+def measure(rows: Sequence[MeasureComparison], contract: Contract, drawn: bool) -> Iterator[Part]:
     if not rows:
         yield Paragraph("There is no second group to compare.", "warn")
         return
@@ -186,7 +188,7 @@ def measure(rows: Sequence[MeasureGap], contract: Contract, drawn: bool) -> Iter
         yield Paragraph(CAVEAT, "muted")
 
 
-def release(compared: Release, drawn: bool) -> Iterator[Part]:
+def release(compared: ReleaseComparison, drawn: bool) -> Iterator[Part]:
     old, new = compared.old, compared.new
     yield Heading(f"Version {new} against version {old}")
     period = "The data has no times, so the versions are taken to have run side by side."
@@ -276,8 +278,8 @@ def _adverse(rows: Sequence[Comparison]) -> Iterator[Part]:
 
 def _advice(row: Comparison) -> str:
     notes = [row.advice] if row.advice else []
-    if row.adverse and row.verdict is Verdict.INCONCLUSIVE:
-        notes.append(_words(Verdict.ADVERSE_GAP))
+    if row.adverse and row.verdict is FloorVerdict.INCONCLUSIVE:
+        notes.append(_words(FloorVerdict.ADVERSE_GAP))
     if row.more_needed:
         notes.append(f"{'about ' if row.judged else ''}{row.more_needed:,} more needed")
     if row.unknown_range:

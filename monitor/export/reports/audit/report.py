@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from monitor.auditing.analyses.comparisons import Verdict
+from monitor.auditing.analyses.comparisons import FloorVerdict
 from monitor.auditing.analyses.measures import GapVerdict
 from monitor.auditing.contract import Contract
 from monitor.auditing.counterfactual import Flips
@@ -89,7 +89,7 @@ def _answers(model: ModelFindings) -> Iterator[Part]:
         yield Paragraph(answers.release, gaps.TONES[model.release.verdict], "The release.")
     if contract.favorable:
         harmed = any(row.harmed for row in model.steps or model.comparisons)
-        tone = "good" if answers.conclusion is Verdict.CLEAR else "warn"
+        tone = "good" if answers.conclusion is FloorVerdict.CLEAR else "warn"
         yield Paragraph(answers.besides, "bad" if harmed else tone, answers.headline)
         yield Paragraph(answers.difference, lead="Is there a difference?")
         yield Paragraph(answers.size, lead="How large is it?")
