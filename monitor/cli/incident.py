@@ -59,7 +59,7 @@ def show_incidents(
     from monitor.config.periods import Period
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
-    from monitor.incidents.review import events_between
+    from monitor.incidents.events import events_between
     from monitor.store.store import Store
 
     settings = load_settings(config)

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
-from monitor.config.model import Model
+from monitor.config.model import Model, intersect
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.buckets import day_starts, fine_since
 from monitor.counting.counts import Counts, Facet
@@ -145,8 +145,16 @@ class Case:
             counts = self.counts(when, Facet.OUTCOME).onto(outcome.order)
             n = (counts.everyone if group is None else counts[group]).n
             return Rate(float(n[outcome.order.index(self.step) :].sum()), float(n.sum()))
-        counts = self.counts(when, Facet.STRATUM).onto([stratum]) if stratum else self.counts(when)
+        counts = self.counts(when)
+        if stratum:
+            counts = self.counts(when, Facet.STRATUM).onto([stratum], self._stratum_of)
         return (counts.everyone if group is None else counts[group]).total
+
+    def _stratum_of(self, level: str) -> str:
+        """The alert's stratum, as in `region = North`, if the joined values lie in it."""
+        fields, stratum = self.model.strata, self.incident.evidence.stratum or ""
+        values = level.split(intersect("", ""), len(fields) - 1)
+        return stratum if stratum in map("{} = {}".format, fields, values) else ""
 
     def rates(self, when: When) -> tuple[Rate, Rate]:
         """Of the group and its reference."""

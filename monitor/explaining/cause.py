@@ -20,6 +20,10 @@ class Cause:
     field: str | None = None
     """The model's input, for the cause `feature`."""
 
+    @property
+    def is_ruled_out(self) -> bool:
+        return self.weight is not None and self.weight < LIKELY / 2
+
 
 def rise(then: Rate, now: Rate) -> float:
     """Of a share, in standard deviations."""

@@ -64,10 +64,6 @@ def explain(settings: Settings, store: Store, name: str, now: float) -> Explanat
     return Explanation(alert, case.spans["before"], case.spans["during"], figures(case), causes)
 
 
-def explain_alert(settings: Settings, store: Store, alert: Incident, now: float) -> Explanation:
-    return explain(settings, store, alert.id, now)
-
-
 def _causes(case: Case) -> list[Cause]:
     of_arrival = [of_records.period(case), *of_records.clock(case)]
     if case.incident.signal == "no_data":

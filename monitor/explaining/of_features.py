@@ -78,8 +78,15 @@ def features(case: Case, mix_changed: bool) -> list[Cause]:
     causes = []
     for place, move in enumerate(moves[:_LISTED]):
         weight = 0.7 * first * min(move.size / moves[0].size, 1) if place else first
-        title = f"The feature {move.field}"
-        causes.append(Cause("feature", title, weight, _finding(case, move), move.field))
+        causes.append(
+            Cause(
+                "feature",
+                "A broken feature" if move.broken else title,
+                weight,
+                _finding(case, move),
+                move.field,
+            )
+        )
     return causes
 
 
@@ -156,8 +163,7 @@ def _finding(case: Case, move: _Move) -> str:
             f"The mean of {move.field} for {whom} has been {new_mean:,.6g} since {since},"
             f" and was {mean:,.6g}."
         )
-    start, share = _since(case, move, gained)
-    was = move.then.share(move.gained).value or 0
+    start, was, share = _since(case, move, gained)
     told = (
         f"{move.field} has been {_described(case, move, gained)} for {share:.0%} of {whom}"
         f" since {_clock(start, case.now)}, against {was:.0%} before."
@@ -177,8 +183,8 @@ def _described(case: Case, move: _Move, gained: list[str]) -> str:
     return f"between {_figure(lows.min())} and {_figure(highs.max())}"
 
 
-def _since(case: Case, move: _Move, gained: list[str]) -> tuple[float, float]:
-    """When these levels became commoner, and their share since."""
+def _since(case: Case, move: _Move, gained: list[str]) -> tuple[float, float, float]:
+    """When these levels became commoner, and their share before and since."""
     counts = case.read(
         Facet.feature(move.field), case.spans["just_before"][0], case.spans["during"][1]
     )
@@ -188,7 +194,8 @@ def _since(case: Case, move: _Move, gained: list[str]) -> tuple[float, float]:
     counts = counts.set_column(counts.column_names.index("favorable"), "favorable", chosen)
     times, shares = by_time(counts, case.attribute, case.group)
     first = start_of_rise(shares)
-    return float(times[first]), shares.where(slice(first, None)).total.value or 0
+    before, since = (shares.where(part).total for part in (slice(first), slice(first, None)))
+    return float(times[first]), before.value or 0, since.value or 0
 
 
 def _clock(time: float, now: float) -> str:

@@ -12,14 +12,13 @@ from monitor.config.settings import Settings
 from monitor.export.exposition import Gauges, written
 from monitor.export.reports.alerts import headline, measure_name
 from monitor.export.reports.status import (
-    JUDGED,
-    MAIN_SIGNALS,
     VERDICTS,
+    is_judged,
     nearest_window,
     releases_of,
 )
 from monitor.incidents.events import Event, without_people
-from monitor.signals.report import Evidence, Incident, Labels, ModelReport, Report, Verdict
+from monitor.signals.report import Evidence, Incident, Labels, ModelReport, Report
 from monitor.stats.arrays import Floats
 
 _ALERT = ("signal", "attribute", "group")
@@ -89,12 +88,8 @@ def _add_verdicts(gauges: Gauges, report: ModelReport) -> None:
     states, alerts, active = _of_verdicts(tuple(verdict[:4] for verdict in report.verdicts), firing)
     gauges.add("state", "The present state of a comparison.", model, states, np.ones(len(states)))
     gauges.add("alert_active", "Whether the alert fires.", model, alerts, active)
-    judged = any(_is_judged(verdict) for verdict in report.verdicts)
+    judged = is_judged(report)
     gauges.add_one("model_judged", "Whether any DI or measure is judged now.", model, {}, judged)
-
-
-def _is_judged(verdict: Verdict) -> bool:
-    return verdict.signal in MAIN_SIGNALS and verdict.state in JUDGED
 
 
 @lru_cache(maxsize=512)

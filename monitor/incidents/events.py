@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from monitor.config.periods import Period
+from monitor.config.settings import Settings
 from monitor.explaining.cause import Cause
 from monitor.signals.report import SMALLEST_SHOWN, Evidence, Incident, Report, Severity
-from monitor.signals.stored import find_incident
+from monitor.signals.stored import find_incident, incidents_of
 from monitor.store.record import Entry, entries
 from monitor.store.store import Store
 
@@ -64,16 +66,13 @@ class Event:
 
     @property
     def closing(self) -> Entry | None:
-        return next((entry for entry in reversed(self.record) if entry.action in CLOSINGS), None)
+        return next(reversed(self._of_leader(CLOSINGS)), None)
 
     def has_got_worse(self) -> bool:
-        """Since it was acknowledged: a ticket became a page, or its figure moved much further."""
+        """Whether its figure has moved much further since it was acknowledged."""
         seen = self.acknowledgement
         if seen is None or self.end is not None:
             return False
-        pages = [alert.noticed or alert.start for alert in self.alerts if alert.severity == "page"]
-        if self.leader.severity == "ticket" and pages and min(pages) > seen.time:
-            return True
         if self.present is None or self.foremost.id != self.leader.id:
             return False
         then = departure(self.leader.evidence) if seen.value is None else seen.value
@@ -83,7 +82,12 @@ class Event:
         return abs(now) > max(_WORSE_BY * abs(then), abs(then) + _noise(self.present))
 
     def _acknowledged_or_worse(self) -> list[Entry]:
-        return [entry for entry in self.record if entry.action in ("ack", "worse")]
+        return self._of_leader(("ack", "worse"))
+
+    def _of_leader(self, actions: Sequence[str]) -> list[Entry]:
+        """What was decided of a ticket does not hold for the page that has since taken it in."""
+        of_leader = (entry for entry in self.record if entry.incident == self.leader.id)
+        return [entry for entry in of_leader if entry.action in actions]
 
 
 def events_of(
@@ -107,6 +111,23 @@ def events_of(
         leader = found[0] if found else members[0]
         events.append(Event(leader, members, records.get(name, ()), present.get(members[0].id)))
     return sorted(events, key=lambda event: event.start)
+
+
+def events_between(
+    store: Store, settings: Settings, model: str | None, period: Period
+) -> list[Event]:
+    """Those that fired at some time in the period, oldest first, of removed models too."""
+    events = events_of(store, incidents_of(store, model), {})
+    if not events:
+        settings.chosen(model)  # A misspelt name must not read as "no incidents".
+    zones = {each.name: each.timezone for each in settings.models}
+    bounds = {zone: period.bounds(zone) for zone in {"UTC", *zones.values()}}
+
+    def overlaps(event: Event) -> bool:
+        start, end = bounds[zones.get(event.leader.model, "UTC")]
+        return event.start < end and (event.end is None or event.end >= start)
+
+    return list(filter(overlaps, events))
 
 
 def open_events(store: Store, report: Report) -> list[Event]:

@@ -1,7 +1,7 @@
 """What happened in a period: its incidents, each model's DI by month, and what was changed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal, NamedTuple
@@ -10,17 +10,19 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow.compute as pc
 
+from monitor.auditing.analyses.comparisons import HIGHEST, LARGEST
+from monitor.auditing.analyses.measures import measure_gaps
 from monitor.config.model import Grouping, Model
+from monitor.config.outcomes import Measure
 from monitor.config.periods import Period
 from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import NO_GROUP, UNKNOWN, Counts, Facet
+from monitor.counting.counts import NO_GROUP, Counts, Facet
 from monitor.errors import InputError
-from monitor.incidents.events import Event, events_of
+from monitor.incidents.events import Event, events_between
 from monitor.signals.report import SMALLEST_SHOWN
-from monitor.signals.stored import incidents_of, judged_spans, pinned_references
+from monitor.signals.stored import judged_spans
 from monitor.stats.floor import FloorStanding, judge_floor
-from monitor.stats.intervals import Z
 from monitor.stats.rates import Rates
 from monitor.store import record
 from monitor.store.record import Entry
@@ -61,8 +63,11 @@ class MonthlyGap:
     group: str
     reference: str
     field: str
-    difference: float
-    ci: tuple[float, float]
+    n: float
+    difference: float | None
+    ci: tuple[float, float] | None
+    absurd: float
+    """How many of the group's values were set aside."""
 
 
 class VersionSeen(NamedTuple):
@@ -104,23 +109,6 @@ def last_quarter(today: date) -> Period:
     """The latest calendar quarter that is over."""
     end = np.datetime64(today, "M") - (today.month - 1) % 3
     return Period(f"{end - 3}-01", f"{end}-01")
-
-
-def events_between(
-    store: Store, settings: Settings, model: str | None, period: Period
-) -> list[Event]:
-    """Those that fired at some time in the period, oldest first, of removed models too."""
-    events = events_of(store, incidents_of(store, model), {})
-    if not events:
-        settings.chosen(model)  # A misspelt name must not read as "no incidents".
-    zones = {each.name: each.timezone for each in settings.models}
-    bounds = {zone: period.bounds(zone) for zone in {"UTC", *zones.values()}}
-
-    def overlaps(event: Event) -> bool:
-        start, end = bounds[zones.get(event.leader.model, "UTC")]
-        return event.start < end and (event.end is None or event.end >= start)
-
-    return list(filter(overlaps, events))
 
 
 def review(
@@ -172,13 +160,12 @@ def _with_counts(
         judged=[(start, end) for start, end in judged if end > start],
         versions=_versions(store, model, span) if model.fields.version else [],
     )
-    pinned = pinned_references(store, model)
     for month in months:
         totals = store.read(model, Facet.TOTAL, month.start, month.end)
-        measures = {
-            measure.field: store.read(model, Facet.measure(measure.field), month.start, month.end)
+        measures = [
+            store.read(model, Facet.measure(measure.field), month.start, month.end)
             for measure in model.measures
-        }
+        ]
         for grouping in model.groupings:
             counts = Breakdown.of(totals, grouping.name)
             found.decisions.setdefault(month.name, float(counts.n.sum()))
@@ -186,9 +173,8 @@ def _with_counts(
             found.ungrouped[grouping.name] = found.ungrouped.get(grouping.name, 0) + ungrouped
             if model.outcome:
                 found.impacts.extend(_impacts(model, grouping, month.name, counts))
-            reference = grouping.reference or pinned.get(grouping.name)
-            for name, values in measures.items():
-                found.gaps.extend(_gaps(grouping.name, reference, month.name, name, values))
+            for measure, values in zip(model.measures, measures, strict=True):
+                found.gaps.extend(_gaps(model, grouping, month.name, measure, values))
     return found
 
 
@@ -215,7 +201,7 @@ def _impacts(
     if grouping.reference:
         spelling = counts.spelling(grouping.reference)
         named = groups.index(spelling) if spelling in groups else -1
-    elif grouping.reference_rule == "largest":
+    elif grouping.reference_rule == LARGEST:
         named = 0
     rates = Rates(*np.array(list(totals.values()), float).T)
     standing = judge_floor(rates, model.floor, model.min_sample, named)
@@ -247,30 +233,32 @@ def _verdict(standing: FloorStanding, place: int) -> FloorVerdict:
 
 
 def _gaps(
-    attribute: str, reference: str | None, month: str, name: str, values: Counts
+    model: Model, grouping: Grouping, month: str, measure: Measure, values: Counts
 ) -> Iterator[MonthlyGap]:
-    """With Welch's interval. Without a reference, against the largest group."""
-    counts = Breakdown.of(values, attribute)
-    known = np.array(counts.levels) != UNKNOWN
-    sums = np.array([counts.n, counts.sum, counts.squares])[:, :, known].sum(axis=2)
-    moments = {
-        group: (total / n, max(squares - total**2 / n, 0) / (n - 1) / n)
-        for group, (n, total, squares) in zip(counts.groups, sums.T.tolist(), strict=True)
-        if n >= SMALLEST_SHOWN and group not in NO_GROUP
-    }
-    reference = counts.spelling(reference) if reference else next(iter(moments), None)
-    if reference is None or reference not in moments:
-        return
-    usual, usual_variance = moments.pop(reference)
-    for group, (mean, variance) in moments.items():
-        gap, reach = mean - usual, Z * math.sqrt(variance + usual_variance)
-        yield MonthlyGap(month, attribute, group, reference, name, gap, (gap - reach, gap + reach))
+    """As the audit gives them."""
+    wanted = grouping.reference or grouping.reference_rule or HIGHEST
+    counts = Breakdown.of(values, grouping.name)
+    for gap in measure_gaps(model, grouping.name, measure, counts, wanted)[0]:
+        if gap.reference and gap.group not in NO_GROUP:
+            shown = min(gap.n, gap.reference_n) >= SMALLEST_SHOWN
+            difference, ci = (gap.difference, gap.ci) if shown else (None, None)
+            yield MonthlyGap(
+                month,
+                gap.attribute,
+                gap.group,
+                gap.reference,
+                gap.field,
+                gap.n,
+                difference,
+                ci,
+                gap.absurd,
+            )
 
 
 def _versions(store: Store, model: Model, span: Span) -> list[VersionSeen]:
     counts = store.read(model, Facet.VERSION, *span)
     rows = counts.filter(pc.equal(counts["attribute"], model.groupings[0].name))
     seen = rows.group_by("level").aggregate([("time", "min"), ("time", "max"), ("n", "sum")])
-    columns: Sequence[str] = ("level", "time_min", "time_max", "n_sum")
+    columns = ("level", "time_min", "time_max", "n_sum")
     versions = map(VersionSeen, *(seen[name].to_pylist() for name in columns))
     return sorted(versions, key=lambda version: version.first)

@@ -125,7 +125,7 @@ def _group_charts(
     """In the order of `rows`."""
     window = _window(monitor, model, report, span[1] - span[0])
     curves = monitor.curves(model.name, np.linspace(*span, _POINTS + 1), window)
-    defined = {tuple(curve.key): curve for curve in curves if np.isfinite(curve.values).any()}
+    defined = {curve.key[:2]: curve for curve in curves if np.isfinite(curve.values).any()}
     places = {row[:2]: row for row in rows}
     gone = [
         GroupRow(attribute, group, Reading(), None, 0, [("Absent now", "")], "")
@@ -155,7 +155,10 @@ def alert_charts(
     window = next((size for size in _WINDOWS if size >= length / _MOST_WINDOWS), _WINDOWS[-1])
     window = max(window, min(evidence.window, WEEK))
     for curve in monitor.curves(model.name, np.linspace(end - length, end, _POINTS + 1), window):
-        if curve.key == (alert.attribute, alert.group) and curve.reference == evidence.reference:
+        if (
+            curve.key[:2] == (alert.attribute, alert.group)
+            and curve.reference == evidence.reference
+        ):
             plot = curve_plot(curve, model.floor, [(alert.start, alert.end)])
             caption = f"DI over {numbers.length(window)}, in today's band"
             charts.insert(0, (caption, plot + key("DI")))

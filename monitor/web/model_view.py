@@ -9,7 +9,7 @@ from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.export.rendering import numbers
 from monitor.export.reports.alerts import signal_name
-from monitor.export.reports.status import JUDGED, MAIN_SIGNALS, Reading, readings_of, reason_of
+from monitor.export.reports.status import OF_GAPS, Reading, doubts_among, readings_of, reason_of
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
@@ -98,18 +98,19 @@ def _flags(group: str, is_reference: bool, verdicts: Sequence[Verdict]) -> tuple
     flags = [
         (signal_name(each.signal), "bad") for each in verdicts if each.state is State.OUT_OF_BAND
     ]
-    main = [verdict for verdict in verdicts if verdict.signal in MAIN_SIGNALS]
-    doubts = [verdict for verdict in verdicts if verdict.state is State.INCONCLUSIVE]
-    doubts += [verdict for verdict in main if verdict.state not in JUDGED]
-    doubts += [verdict for verdict in main if verdict.state is State.RECOVERED]
-    if is_reference:
+    doubts = [each for each in doubts_among(verdicts) if each.state is not State.OUT_OF_BAND]
+    doubts += [
+        each for each in verdicts if each.state is State.RECOVERED and each.signal in OF_GAPS
+    ]
+    compared = any(verdict.signal in OF_GAPS for verdict in verdicts)
+    if is_reference and not any(doubt.state is State.INCONCLUSIVE for doubt in doubts):
         return [*flags, ("Reference", "")], ""
     if group in NO_GROUP:
         return [*flags, ("No group", "")], "These decisions are counted, and not judged."
     if doubts:
         told = f"{signal_name(doubts[0].signal)}: {reason_of(doubts[0])}"
         return [*flags, _FLAGS[doubts[0].state]], told
-    return flags or [_FLAGS[State.OK] if main else ("Not judged", "")], ""
+    return flags or [_FLAGS[State.OK] if compared else ("Not judged", "")], ""
 
 
 def signal_states(report: ModelReport) -> dict[str, list[SignalState]]:
@@ -139,7 +140,7 @@ def detail_tables(model: Model, report: ModelReport, window: float) -> list[Deta
     metrics = {metric.name: metric for metric in report.readings}
     gaps, standardized, steps = (
         readings_of(report, metrics[name], format_duration(window)) if name in metrics else {}
-        for name in ("measure_gap", "measure_smd", "step_disparate_impact")
+        for name in ("measure_gap", "measure_smd", "disparate_impact_at_step")
     )
     tables = []
     for measure in model.measures:

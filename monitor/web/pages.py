@@ -19,8 +19,7 @@ from monitor.explaining.explanation import explain
 from monitor.export.rendering.json import dumps, rfc3339
 from monitor.export.reports import runbook, status
 from monitor.incidents import actions
-from monitor.incidents.events import events_of
-from monitor.incidents.review import events_between
+from monitor.incidents.events import events_between, events_of
 from monitor.signals.report import ModelReport
 from monitor.store import record
 from monitor.web import charts, model_view

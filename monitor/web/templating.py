@@ -17,7 +17,7 @@ from monitor.export.rendering import numbers
 from monitor.export.rendering.document import software
 from monitor.export.reports import alerts, band_charts, explanation
 from monitor.incidents.actions import LONGEST_NAME, LONGEST_TEXT
-from monitor.incidents.events import without_people
+from monitor.incidents.events import CLOSINGS, without_people
 from monitor.signals.report import SMALLEST_SHOWN
 
 segment = partial(quote, safe="")
@@ -63,6 +63,7 @@ _environment.globals.update(
     numbers=numbers,
     software=software,
     without_people=without_people,
+    CLOSINGS=CLOSINGS,
     LONGEST_NAME=LONGEST_NAME,
     LONGEST_TEXT=LONGEST_TEXT,
     SMALLEST_SHOWN=SMALLEST_SHOWN,

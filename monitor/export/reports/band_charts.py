@@ -32,9 +32,9 @@ def band_charts(curves: Sequence[Curve], floor: float, alerts: Sequence[Incident
     """Each group's DI with a key. Groups with alerts come first."""
     spans = alert_spans(alerts)
     figures = []
-    for curve in sorted(curves, key=lambda curve: curve.key not in spans):
-        attribute, group = curve.key
-        chart = curve_plot(curve, floor, spans.get(curve.key, ())) + key("DI")
+    for curve in sorted(curves, key=lambda curve: curve.key[:2] not in spans):
+        attribute, group = curve.key[:2]
+        chart = curve_plot(curve, floor, spans.get((attribute, group), ())) + key("DI")
         figures.append((f"{attribute}: {group} against {curve.reference}", chart))
     return Charts(figures)
 
@@ -172,8 +172,8 @@ def _limits(line: Floats, low: Floats, high: Floats, floor: float | None) -> tup
 
 
 def _levels(bottom: float, top: float) -> list[tuple[float, str]]:
-    """Two to four round values, with their labels."""
-    least = (top - bottom) / 4
+    """Two to five round values, with their labels."""
+    least = (top - bottom) / 5
     power = 10.0 ** math.floor(math.log10(least))
     step = next(size * power for size in (1, 2, 5, 10) if size * power >= least)
     unit, suffix = (1e6, "M") if step >= 1e6 else (1e3, "k") if step >= 1e3 else (1, "")

@@ -124,7 +124,7 @@ def weight_badge(cause: Cause) -> Badge:
         return Badge("cannot tell", "warn")
     if cause.weight >= LIKELY:
         return Badge("likely", "bad")
-    return Badge("in part", "warn") if cause.weight >= LIKELY / 2 else Badge("no sign")
+    return Badge("no sign") if cause.is_ruled_out else Badge("in part", "warn")
 
 
 def provenance(alert: Incident) -> str:

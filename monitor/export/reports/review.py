@@ -1,5 +1,6 @@
 """A period's monitoring record, for the risk officer and the examiner."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
@@ -159,7 +160,10 @@ def _answers(reviews: Sequence[ModelReview]) -> Iterator[Paragraph]:
     verdicts = Counter(impact.verdict for review in reviews for impact in review.impacts)
     doubtful = verdicts["inconclusive"] + verdicts["too_few"]
     compared = verdicts.total() - verdicts["reference"]
-    doubts = f"{doubtful:,} of {compared:,} monthly figures were inconclusive or too thin."
+    doubts = (
+        f"Of {compared:,} monthly figures, {doubtful:,} could not be settled: the group was"
+        " too small, or too near the floor."
+    )
     if failing:
         lead = (
             f"{numbers.plural(len(failing), 'group')} fell below the floor in at least one month:"
@@ -175,7 +179,7 @@ def _answers(reviews: Sequence[ModelReview]) -> Iterator[Paragraph]:
     shares = sorted((each.judged_share(*each.span), each.name) for each in reviews if each.model)
     partly = [f"{name} ({share:.0%})" for share, name in shares if share < 0.99]
     if partly:
-        lead = f"{len(partly)} of {numbers.plural(len(shares), 'model')} went unjudged at times."
+        lead = f"{numbers.plural(len(partly), 'model')} went unjudged at times."
         yield Paragraph(
             f"No alert could be raised then. The time judged: {_listed(partly)}.", "warn", lead
         )
@@ -211,7 +215,7 @@ def _summary_row(review: ModelReview) -> list[Cell]:
     gravest = next((verdict for verdict in _VERDICTS if verdict in verdicts), None)
     badge = Badge(*_VERDICTS[gravest]) if gravest else Badge("cannot tell", "warn")
     if gravest == "too_few" and judged:
-        badge = Badge("clear, but some too few")
+        badge = Badge("clear where judged")
     return [
         review.name,
         numbers.count(sum(review.decisions.values())),
@@ -277,6 +281,7 @@ def _facts(review: ModelReview, model: Model) -> Table:
             "Owner": model.owner,
             "Decisions": numbers.count(total),
             "Favourable": _favorable(model),
+            "Versions": _listed([seen.version for seen in review.versions]),
             "Without a known group": ", ".join(ungrouped),
             "Groups given as probabilities": ", ".join(estimated),
             "Time judged": f"{review.judged_share(*review.span):.1%} ({', '.join(by_month)})",
@@ -348,8 +353,12 @@ def _bar(di: float, ci: tuple[float, float], floor: float, colour: str) -> Marku
 
 
 def _gap_cell(gap: MonthlyGap) -> Cell:
-    low, high = map(numbers.figure, gap.ci)
-    return f"{numbers.figure(gap.difference)} ({low} to {high}) against {gap.reference}"
+    if gap.ci is None:
+        return f"too few ({gap.n:,.0f})"
+    digits = min(max(1 - math.floor(math.log10(gap.ci[1] - gap.ci[0] or 1)), 0), 6)
+    told = f"{gap.difference:+z,.{digits}f} ({numbers.interval(gap.ci, digits)})"
+    told += f" against {gap.reference}"
+    return f"{told}, without {numbers.plural(gap.absurd, 'absurd value')}" if gap.absurd else told
 
 
 def _monthly_tables(
@@ -378,7 +387,7 @@ def _month_name(month: str) -> str:
 
 def _incident_row(event: Event) -> list[Cell]:
     response, decision = _to_response(event), _to_decision(event)
-    decided = f"{alerts.outcome(event)}; nobody has closed it"
+    decided = f"{alerts.outcome(event)}; not closed"
     if event.closing:
         decided = f"{alerts.outcome(event)} after {numbers.length(decision)}"
     return [
@@ -405,9 +414,9 @@ def _change_rows(review: ModelReview) -> list[list[Cell]]:
         (
             seen.first,
             "-",
-            f"Version {seen.version}'s first decision of the period",
+            f"Version {seen.version} went live",
             f"It made {seen.n:,.0f} decisions, the last at {numbers.moment(seen.last)}.",
         )
-        for seen in review.versions
+        for seen in review.versions[1:]
     ]
     return [[numbers.moment(time), *cells] for time, *cells in sorted(changes)]

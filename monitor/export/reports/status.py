@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from monitor.config.durations import MINUTE
@@ -11,7 +11,7 @@ from monitor.config.settings import Settings
 from monitor.export.health import Health
 from monitor.export.rendering import numbers
 from monitor.export.rendering.json import rfc3339
-from monitor.export.reports.alerts import alert_json, evidence_json, headline
+from monitor.export.reports.alerts import alert_json, evidence_json, headline, signal_name
 from monitor.incidents.events import Event
 from monitor.signals.report import (
     DISPARATE_IMPACT,
@@ -27,8 +27,9 @@ from monitor.signals.report import (
 
 Json = dict[str, Any]
 
-MAIN_SIGNALS = ("di_drift", "measure_gap")
-"""A model is judged if these are."""
+_OF_CHANGE = ("di_drift", "measure_gap")
+OF_GAPS = (*_OF_CHANGE, "di_floor")
+"""The signals that compare groups. Nothing is green unless they are judged."""
 JUDGED = (State.OK, State.RECOVERED, State.OUT_OF_BAND, State.INCONCLUSIVE)
 VERDICTS = ("worse", "inconclusive", "no_worse")
 """On a release, the gravest first."""
@@ -119,9 +120,8 @@ def standing_of(report: ModelReport, events: Sequence[Event]) -> Standing:
     """`events` are the model's open ones, the most urgent first."""
     if report.failure:
         return Standing("Failed", "bad", f"It could not be evaluated: {report.failure}", False)
-    main = [verdict for verdict in report.verdicts if verdict.signal in MAIN_SIGNALS]
-    unjudged = [verdict for verdict in main if verdict.state not in JUDGED]
-    judged, reason = len(unjudged) < len(main), _why_unjudged(report, unjudged, len(main))
+    judged, doubts = is_judged(report), doubts_among(report.verdicts)
+    reason = _why_in_doubt(report, doubts, judged)
     if events:
         first = events[0]
         if first.planned:
@@ -130,25 +130,45 @@ def standing_of(report: ModelReport, events: Sequence[Event]) -> Standing:
         return Standing(label, tone, reason, judged)
     if not judged:
         return Standing("Cannot tell", "warn", reason, False)
-    doubts = [verdict for verdict in report.verdicts if verdict.state is State.INCONCLUSIVE]
-    if doubts:
-        told = f"{doubts[0].signal} of {doubts[0].group or 'the model'}: {reason_of(doubts[0])}"
-        return Standing("Inconclusive", "warn", f"{told} {reason}".strip())
-    return Standing("Partly judged", "", reason) if unjudged else Standing("OK", "good")
+    if not doubts:
+        return Standing("OK", "good")
+    if doubts[0].state in JUDGED:
+        return Standing("Inconclusive", "warn", reason)
+    return Standing("Partly judged", "", reason)
 
 
-def _why_unjudged(report: ModelReport, unjudged: Sequence[Verdict], comparisons: int) -> str:
-    if not unjudged:
-        return "" if comparisons else "No group can be compared yet."
-    reason = Counter(map(reason_of, unjudged)).most_common(1)[0][0]
-    if len(unjudged) < comparisons:
-        first = next(verdict for verdict in unjudged if reason_of(verdict) == reason)
-        share = f"{len(unjudged)} of {comparisons} comparisons cannot be judged"
-        return f"{share}, such as {first.group}. {reason}"
+def is_judged(report: ModelReport) -> bool:
+    """Whether a change in any group's DI or measure would be seen now."""
+    return any(each.signal in _OF_CHANGE and each.state in JUDGED for each in report.verdicts)
+
+
+def doubts_among(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """What stands in the way of green: any signal past its limit, then gaps that are not judged."""
+    doubts = [
+        verdict
+        for verdict in verdicts
+        if verdict.state in (State.INCONCLUSIVE, State.OUT_OF_BAND)
+        or (verdict.state not in JUDGED and verdict.signal in OF_GAPS)
+    ]
+    return sorted(
+        doubts, key=lambda each: (each.state not in JUDGED, each.signal not in _OF_CHANGE)
+    )
+
+
+def _why_in_doubt(report: ModelReport, doubts: Sequence[Verdict], judged: bool) -> str:
     silent = any(alert.signal == "no_data" for alert in report.firing)
     if silent and report.last_decision:
         return f"Decisions stopped at {numbers.moment(report.last_decision)}."
-    return reason
+    if not judged:
+        reasons = Counter(reason_of(each) for each in doubts if each.signal in _OF_CHANGE)
+        return reasons.most_common(1)[0][0] if reasons else "No group can be compared yet."
+    explained = [verdict for verdict in doubts if reason_of(verdict)]
+    if not explained:
+        return ""
+    first, others = explained[0], len({verdict[1:3] for verdict in explained}) - 1
+    more = f" {numbers.plural(others, 'more group')} in doubt." if others else ""
+    whom = f"{first.attribute} = {first.group}" if first.attribute else first.group or "the model"
+    return f"{signal_name(first.signal)} of {whom}: {reason_of(first)}{more}"
 
 
 def releases_of(report: ModelReport) -> list[Release]:

@@ -67,6 +67,7 @@ def raised(store, settings, cause, seed):
     return pytest.fail(f"{cause} did not page")
 
 
+@pytest.mark.slow
 def test_the_true_cause_is_named_first(tmp_path):
     settings, named = settings_of(**MODEL), []
     for cause in CAUSES:

@@ -1,0 +1,36 @@
+"""Alerts that a test states, for what does not depend on how they are raised."""
+
+from monitor.config.durations import HOUR
+from monitor.signals.report import Evidence, Incident
+from monitor.signals.stored import incident_row
+from monitor.store.watches import incidents
+from tests.pages.lender import VICTIM
+from tests.simulation import MONDAY
+
+EVIDENCE = Evidence(
+    HOUR, 0.7, 0.85, 1.15, 400, 168, "Capital", 1000, 600, "disparate_impact", expected=1
+)
+ALERT = {
+    "id": "a1",
+    "model": "loans",
+    "signal": "di_drift",
+    "attribute": "region",
+    "group": VICTIM,
+    "start": MONDAY,
+    "end": None,
+    "baseline_version": 1,
+    "settings_hash": "",
+}
+
+
+def alert(**fields):
+    """Takes the fields of the alert, and those of its evidence."""
+    figures = {name: fields.pop(name) for name in Evidence._fields if name in fields}
+    return Incident(**ALERT | fields, evidence=EVIDENCE._replace(**figures))
+
+
+def store_alerts(store, settings, *alerts):
+    model = settings.models[0]
+    common = {"ledger": store.ledger_of(model), "settings_hash": model.settings_hash}
+    with store.transaction() as connection:
+        connection.execute(incidents.insert(), [incident_row(each) | common for each in alerts])

@@ -1,0 +1,155 @@
+"""Each signal's causes, on counts whose fault is known. The alerts are given, not raised."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from monitor.config.durations import DAY, HOUR
+from monitor.counting.counts import Facet, with_moments
+from monitor.explaining.explanation import explain
+from monitor.store.writer import Draft, Writer
+from tests.pages.alerts import alert, store_alerts
+from tests.pages.lender import MODEL, VICTIM, decisions, settings_in
+from tests.simulation import MONDAY, load
+
+ONSET = MONDAY + 3 * DAY + 9 * HOUR + 600
+NOW = ONSET + 6 * HOUR
+BEFORE, DURING = decisions(MONDAY, ONSET), decisions(ONSET, NOW, an_hour=400)
+PLAIN = {"outcome": {"field": "decision", "favorable": ["approve"]}}
+WHOLE = {"attribute": "", "group": "", "reference": None}
+
+
+@pytest.fixture
+def explained(store, tmp_path):
+    def run(during, signal, before=BEFORE, model=None, **fields):
+        settings = settings_in(tmp_path, models=[MODEL | (model or {})])
+        load(store, settings, pd.concat([before, during], ignore_index=True), NOW)
+        raised = alert(signal=signal, start=NOW, onset=ONSET, window=6 * HOUR, **fields)
+        store_alerts(store, settings, raised)
+        return explain(settings, store, raised.id, NOW)
+
+    return run
+
+
+def figures(explanation):
+    return {figure.name: (figure.before, figure.during) for figure in explanation.figures}
+
+
+def of_victim(frame, share=1.0):
+    return (frame["region"] == VICTIM) & (np.random.default_rng(1).random(len(frame)) < share)
+
+
+def declined(frame, hit):
+    return frame.assign(decision=frame["decision"].mask(hit, "decline"))
+
+
+def test_a_missing_feature_is_named_with_its_share_and_its_time(explained):
+    during = decisions(ONSET, NOW, lost_income=0.48, an_hour=4000)
+    cause = explained(during, "di_drift").likeliest
+    assert (cause.cause, cause.field) == ("feature", "income")
+    share = round(100 * during["income"][during["region"] == VICTIM].isna().mean())
+    assert f"income has been missing for {share}% of this group since 09:10 UTC" in cause.finding
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "words"),
+    [("income", 0.0, "income has been 0 for"), ("channel", "N0NE", "channel has been 'N0NE' for")],
+)
+def test_a_stuck_feature_is_named_with_its_value(explained, field, value, words):
+    hit = of_victim(DURING, 0.5)
+    during = declined(DURING, hit).assign(**{field: DURING[field].mask(hit, value)})
+    assert words in explained(during, "di_drift").likeliest.finding
+
+
+def test_a_shift_that_stays_inside_one_bin_is_seen_by_its_mean(explained):
+    def with_income(frame, lift):
+        return frame.assign(income=1040 + np.random.default_rng(2).normal(0, 3, len(frame)) + lift)
+
+    hit = of_victim(DURING)
+    during = with_income(declined(DURING, of_victim(DURING, 0.5)), 6 * hit)
+    cause = explained(during, "di_drift", before=with_income(BEFORE, 0)).likeliest
+    assert cause.finding.startswith("The mean of income for this group has been 1,04")
+
+
+def test_healthy_features_are_not_blamed(explained):
+    causes = explained(declined(DURING, of_victim(DURING, 0.5)), "di_drift").causes
+    assert [cause.weight for cause in causes if cause.cause == "feature"] == [0]
+    assert causes[0].cause == "all_strata"
+
+
+def test_outcome_rate_names_the_new_value(explained):
+    during = DURING.replace({"decision": {"approve": "approved"}})
+    found = explained(during, "outcome_rate", model=PLAIN, **WHOLE)
+    assert "'approved' is new" in found.likeliest.finding
+    assert figures(found)["Favourable rate"] == (pytest.approx(0.65, abs=0.02), 0)
+
+
+def test_no_data_says_since_when_and_asks_about_no_campaign(explained):
+    found = explained(DURING[:0], "no_data", **WHOLE)
+    assert found.during[0] == pytest.approx(ONSET, abs=300)
+    assert [cause.cause for cause in found.causes] == ["producer", "period", "clock"]
+    assert figures(found)["Decisions an hour"] == (pytest.approx(150, rel=0.05), 0)
+
+
+def test_no_data_names_the_rejections_that_took_the_decisions_place(explained):
+    during = DURING.assign(decision=DURING["decision"].where(DURING.index == len(DURING) - 1))
+    during.loc[len(during) - 1, "ts"] = NOW + 60
+    cause = explained(during, "no_data", **WHOLE).likeliest
+    assert "`missing_outcome`" in cause.finding
+
+
+def test_a_standing_gap_has_no_before_and_is_compared_like_for_like(explained):
+    hit = of_victim(DURING, 0.6)
+    during = DURING.assign(channel=np.where(hit | (DURING.index % 10 == 0), "branch", "web"))
+    during = declined(during, during["channel"] == "branch")
+    found = explained(during, "di_floor", before=BEFORE[:0])
+    assert [cause.cause for cause in found.causes[:2]] == ["standing_gap", "mix"]
+    assert figures(found)["DI"][0] is None
+
+
+def test_a_fault_in_one_stratum_has_that_stratums_figures(explained):
+    hit = of_victim(DURING) & (DURING["channel"] == "web")
+    found = explained(declined(DURING, hit), "di_drift", stratum="channel = web")
+    assert (found.likeliest.cause, "web" in found.likeliest.finding) == ("one_stratum", True)
+    assert figures(found)["DI in channel = web"] == (pytest.approx(1, abs=0.06), 0)
+
+
+def test_a_step_of_an_ordered_outcome_has_that_steps_figures(explained):
+    hit = of_victim(DURING) & (DURING["decision"] == "refer")
+    found = explained(declined(DURING, hit), "di_drift", detail="refer")
+    before, during = figures(found)[f"Rate of 'refer' or better of {VICTIM}"]
+    assert (before, during) == pytest.approx((0.78, 0.65), abs=0.04)
+
+
+def test_measure_gap_gives_the_means(explained):
+    during = DURING.assign(apr=DURING["apr"] + 2 * of_victim(DURING), version="4.3")
+    found = explained(during, "measure_gap", detail="apr")
+    assert figures(found)["Gap in apr"] == pytest.approx((0, 2), abs=0.2)
+    assert "Version 4.3" in found.likeliest.finding
+
+
+def test_version_gap_sets_the_versions_side_by_side(explained):
+    canary = DURING.index % 5 == 0
+    during = declined(DURING, canary & of_victim(DURING))
+    during["version"] = np.where(canary, "4.3", "4.2")
+    found = explained(during, "version_gap", detail="4.3")
+    assert found.likeliest.finding.startswith("Version 4.3 gives 0% of this group")
+    assert figures(found)["DI under 4.2"] == (None, pytest.approx(1, abs=0.12))
+
+
+def test_data_quality_names_a_clock_that_is_ahead(explained, store, tmp_path):
+    row = {"time": [ONSET + 60], "attribute": [""], "group": [""], "level": ["-32768"]}
+    delays = with_moments(pa.table(row | {"n": [500.0], "favorable": [0.0]}))
+    draft = Draft({("loans", Facet.DELAY): delays}, lambda _: None)
+    Writer(store, settings_in(tmp_path)).commit(lambda: draft, NOW)
+    cause = explained(DURING, "data_quality", **WHOLE).likeliest
+    assert cause.cause == "clock"
+    assert "4.6 to 9.1 hours ahead" in cause.finding
+
+
+def test_nothing_is_told_of_the_outcomes_of_a_few(explained):
+    few = DURING[DURING["region"] == VICTIM][:3].assign(decision="decline")
+    found = explained(pd.concat([DURING[DURING["region"] != VICTIM], few]), "di_drift")
+    assert figures(found)[f"Favourable rate of {VICTIM}"][1] is figures(found)["DI"][1] is None
+    assert {"chance", "all_strata", "feature"}.isdisjoint(cause.cause for cause in found.causes)
