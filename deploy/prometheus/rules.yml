@@ -344,16 +344,13 @@ groups:
 
       # A rolling change of settings is over well within the wait.
       - alert: FairmonSettingsDisagree
-        expr: |
-          count by (job, namespace) (
-            group by (job, namespace, hash) (fairmon_settings_info{job=~"fairmon.*"})
-          ) > 1
+        expr: min by (job, namespace) (fairmon_settings_agree{job=~"fairmon.*"}) == 0
         for: 15m
         labels:
           severity: ticket
         annotations:
           summary: fairmon's replicas run on different settings
-          description: "There are {{ $value }} versions of the settings in use."
+          description: Nothing is lost. All of them count every model that any of them has.
           runbook_url: http://127.0.0.1:11980/runbook#fairmonsettingsdisagree
 
       - alert: FairmonReplicaDown

@@ -34,9 +34,9 @@ def _replicas():
             {"{{instance}}": _now("model_evaluation_ok", "instance", "sum", " == bool 0")},
         ),
         graph(
-            "Versions of the settings",
-            "More than one means that the replicas disagree.",
-            {"versions": f"count({_now('settings_info', 'hash')})"},
+            "Settings agree",
+            "0 while running replicas have different models.",
+            {"{{instance}}": _now("settings_agree", "instance")},
         ),
         graph(
             "Evaluation time",

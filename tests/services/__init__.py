@@ -14,6 +14,14 @@ pytest_plugins = [
 SERVER_FIXTURES = {"browser", "kafka", "kafka_server", "postgres_server"}
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_folder(tmp_path_factory):
+    """fairmon keeps a PostgreSQL store's secret there, which must not be the developer's own."""
+    with pytest.MonkeyPatch.context() as environment:
+        environment.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:

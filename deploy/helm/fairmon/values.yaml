@@ -12,7 +12,7 @@ replicas: 2
 # Without it, make a ConfigMap of the install's name that has the key fairmon.yml.
 settings: ""
 
-# A Secret with FAIRMON_TOKEN and whatever else the settings name as ${NAME}.
+# A Secret with FAIRMON_TOKEN, FAIRMON_SECRET and whatever else the settings name as ${NAME}.
 # Default: the install's name.
 secret: ""
 

@@ -269,14 +269,10 @@ tests:
   - name: replicas disagree about the settings for longer than a rollout takes
     interval: 1m
     input_series:
-      - series: 'fairmon_settings_info{job="fairmon",instance="a",hash="old"}'
-        values: "1x16 stale"
-      - series: 'fairmon_settings_info{job="fairmon",instance="b",hash="old"}'
-        values: "1 stale"
-      - series: 'fairmon_settings_info{job="fairmon",instance="b",hash="new"}'
-        values: "_ 1x20"
-      - series: 'fairmon_settings_info{job="fairmon",namespace="staging",hash="other"}'
-        values: "1x20"
+      - series: 'fairmon_settings_agree{job="fairmon",instance="a"}'
+        values: 1 0x15 1
+      - series: 'fairmon_settings_agree{job="fairmon",instance="b"}'
+        values: 1 0x15 1
     promql_expr_test:
       - expr: count by (job) (ALERTS{alertname="FairmonSettingsDisagree", alertstate="firing"})
         eval_time: 15m
