@@ -156,7 +156,7 @@ def _share_of_luck(group: Rates, reference: Rates) -> Floats:
     """How much of Bonferroni's allowance for several references is needed.
 
     None where all the noise is the group's, and all where it is the reference's. Between them this
-    follows Dunnett's (1955) critical values to about 0.05.
+    follows Dunnett's (1955) critical values to within 0.1.
     """
     variance, reference_variance = log_rates(group)[1], log_rates(reference)[1]
     part: Floats = np.sqrt(reference_variance / (variance + reference_variance))

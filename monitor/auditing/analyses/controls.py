@@ -9,7 +9,7 @@ import numpy as np
 from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.measures import MeasureComparison
 from monitor.auditing.sample import Column, Records
-from monitor.counting.counts import NO_GROUP, OVERFLOW
+from monitor.counting.counts import NO_GROUP, OVERFLOW, UNKNOWN
 from monitor.counting.parsing.values import Categories
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.intervals import Interval
@@ -167,13 +167,13 @@ def _adjusted_gaps(fit: _Fit, gaps: Sequence[MeasureComparison]) -> list[Measure
 def _usable(field: str, column: Column, n: Floats) -> tuple[Column, list[str]]:
     """A control without its absurd values, and what the reader should know of it."""
     if isinstance(column, Categories):
-        rare = n[column.equals(OVERFLOW)].sum()
-        if rare:
-            return column, [
-                f"{field} has too many values: {rare:,.0f} decisions with rare ones are held equal"
-                " as if they had one."
-            ]
-        return column, []
+        causes = {UNKNOWN: "is missing", OVERFLOW: "has one of too many rare values"}
+        return column, [
+            f"{field} {cause} in {n[column.equals(label)].sum():,.0f} decisions, which are compared"
+            " with each other."
+            for label, cause in causes.items()
+            if column.equals(label).any()
+        ]
     ordinary = _ordinary(column, Categories.all("", len(n)), n)
     if ordinary.all():
         return column, []

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from monitor.auditing.analyses.comparisons import FloorVerdict
 from monitor.auditing.analyses.measures import GapVerdict
+from monitor.auditing.analyses.strata import Pattern
 from monitor.auditing.contract import Contract
 from monitor.auditing.counterfactual import Flips
 from monitor.auditing.findings import Findings, ModelFindings
@@ -88,9 +89,7 @@ def _answers(model: ModelFindings) -> Iterator[Part]:
     if model.release and answers.release:
         yield Paragraph(answers.release, gaps.TONES[model.release.verdict], "The release.")
     if contract.favorable:
-        harmed = any(row.harmed for row in model.steps or model.comparisons)
-        tone = "good" if answers.conclusion is FloorVerdict.CLEAR else "warn"
-        yield Paragraph(answers.besides, "bad" if harmed else tone, answers.headline)
+        yield Paragraph(answers.besides, _tone(model), answers.headline)
         yield Paragraph(answers.difference, lead="Is there a difference?")
         yield Paragraph(answers.size, lead="How large is it?")
         yield Paragraph(answers.accounted_for, lead="Does anything account for it?")
@@ -117,6 +116,16 @@ def _answers(model: ModelFindings) -> Iterator[Part]:
                 " many decisions there are.",
             }
         )
+
+
+def _tone(model: ModelFindings) -> str:
+    """Green only where nothing qualifies the headline."""
+    if any(row.harmed for row in model.steps or model.comparisons):
+        return "bad"
+    patterns = {pooled.pattern for attribute in model.attributes for pooled in attribute.strata}
+    if model.answers.conclusion is not FloorVerdict.CLEAR or Pattern.HIDDEN_BY_MIX in patterns:
+        return "warn"
+    return "note" if model.notes else "good"
 
 
 def _evidence(model: ModelFindings, findings: Findings, drawn: bool) -> Iterator[Part]:
@@ -169,7 +178,7 @@ def _measured(contract: Contract) -> Iterator[Part]:
             "Model": contract.model,
             "Versions": _each({name: numbers.count(n) for name, n in contract.versions.items()}),
             "Data": _data(contract),
-            "Period": _period(contract) or "All of the data, which has no times",
+            "Period": _period(contract) or "Not known: no column of times was named",
             **left_out,
             "Favourable": contract.favorable,
             **values,
