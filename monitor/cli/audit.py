@@ -209,6 +209,8 @@ def audit(
     )
     models = _models(settings, question, choices, model, source)
     check_choices(choices, models)
+    if compare and not any(model.outcome for model in models):
+        raise InputError("--compare sets DI beside DI, which needs an outcome")
     findings = investigate(_gather(source, settings, models, Period(start, end), choices), choices)
     if compare:
         beside = _gather(other, settings, models, other_period or Period(), Choices(features=()))
