@@ -41,6 +41,8 @@ class Batch:
     """Set where each row is half of a record: a request, or its response."""
     topic: str | None = None
     """A joined record from a topic is only for the models that list that topic."""
+    table: str | None = None
+    """Names the partition or query that is being read whole, and may have been read before."""
 
 
 def concatenate(parts: Sequence[Batch]) -> Batch:

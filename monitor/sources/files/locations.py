@@ -106,8 +106,8 @@ def _files_at(location: Location) -> Iterator[File]:
 
     for info, values in files:
         name = str(location).rstrip("/") + info.path.removeprefix(top)
-        in_table = not found.is_file and (live is not None or values)
         identity = info.path if location.path else name
+        in_table = not found.is_file and (live is not None or values)
         yield File(
             name,
             identity,
