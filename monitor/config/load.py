@@ -76,9 +76,9 @@ def _document(text: bytes) -> yaml.Node | None:
     except (ValueError, OverflowError):  # an escape such as \UFFFFFFFF
         mark = loader.get_mark()
     raise InputError(
-        f"line {mark.line + 1} is not valid YAML, at column {mark.column + 1}. Indent with spaces,"
-        " and close each bracket and quote. Put a value in single quotes if it starts with a"
-        " sign such as * or @, or holds a backslash or a colon"
+        f"line {mark.line + 1} is not valid YAML, at column {mark.column + 1}. Use plain spaces,"
+        " not tabs or no-break ones, and close each bracket and quote. Put a value in single"
+        " quotes if it starts with a sign such as * or @, or holds a backslash or a colon"
     )
 
 

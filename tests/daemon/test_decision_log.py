@@ -150,14 +150,18 @@ APP = """
 
 
 @pytest.mark.parametrize(
-    ("command", "made"),
+    ("command", "made", "requests"),
     [
-        (["serving.py"], "at import"),
-        (["-m", "uvicorn", "serving:app", "--port"], "at import"),
-        (["-m", "uvicorn", "serving:app", "--port"], "at start-up"),
+        (["serving.py"], "at import", 1),
+        (["-m", "uvicorn", "serving:app", "--port"], "at import", 1),
+        (["-m", "uvicorn", "serving:app", "--port"], "at import", 0),
+        (["-m", "uvicorn", "serving:app", "--port"], "at start-up", 1),
+        (["-m", "uvicorn", "serving:app", "--port"], "at start-up", 0),
     ],
 )
-def test_a_uvicorn_server_that_gets_sigterm_loses_nothing(daemon, group, tmp_path, command, made):
+def test_a_uvicorn_server_that_gets_sigterm_loses_nothing(
+    daemon, group, tmp_path, command, made, requests
+):
     script(tmp_path, daemon.url, APP)
     port = free_port()
     url = f"http://127.0.0.1:{port}"
@@ -168,9 +172,10 @@ def test_a_uvicorn_server_that_gets_sigterm_loses_nothing(daemon, group, tmp_pat
         lambda: answers(f"{url}/up"),
         **process,
     ) as server:
-        httpx.get(url, trust_env=False).raise_for_status()
+        for _ in range(requests):
+            httpx.get(url, trust_env=False).raise_for_status()
     assert server.process.returncode == -signal.SIGTERM
-    assert counted(daemon, group) == (101, 101)
+    assert counted(daemon, group) == (100 * requests + 1,) * 2
 
 
 POOL = """

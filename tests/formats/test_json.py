@@ -1,3 +1,4 @@
+import enum
 import json
 import tracemalloc
 
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monitor.client.encoding import lines_of
 from monitor.config.formats import Format
 from monitor.config.load import validate
 from monitor.config.model import Model
@@ -15,6 +17,7 @@ from monitor.sources.formats import (
     TooLargeError,
     decoder_for,
     plain_json,
+    posted_decoder,
     split_body,
 )
 from monitor.sources.formats.body import MAX_BODY_RECORDS
@@ -190,3 +193,12 @@ def test_memory_holds_few_large_records_at_a_time(monkeypatch, extra):
         return most
 
     assert peak([record] * 8) < 1.5 * peak([record])
+
+
+@pytest.mark.parametrize(("favorable", "expected"), [("ok", ["OK", "2"]), ("1", [1, 2])])
+def test_a_posted_enum_is_read_as_the_settings_write_it(favorable, expected):
+    verdict = enum.Enum("Verdict", ["OK"])
+    lines = [line for y in (verdict.OK, 2) for line in lines_of({"out": {"y": y}}, {}, 0)]
+    outcome = {"field": "out.y", "favorable": favorable}
+    batch = posted_decoder(["out.y"], [model(outcome=outcome)]).decode(lines)
+    assert cells(batch) == {"out.y": expected}

@@ -5,7 +5,6 @@ decisions.log(model="credit_score_v2", decision="approved", city_tier="tier_2")
 """
 
 import atexit
-import dataclasses
 import logging
 import os
 import signal
@@ -14,15 +13,16 @@ import sys
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import closing, suppress
-from enum import Enum
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from types import FrameType
 from typing import Any, ClassVar, NamedTuple, Self
 from urllib.parse import urlsplit
 
 import msgspec
+
+from monitor.client.encoding import lines_of
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,6 @@ _REQUEST_SECONDS = 30
 _LONGEST_PAUSE = 10
 _RETRY_SECONDS = 3600  # well within the time for which the daemon knows a batch again
 _REPORT_EVERY = 60
-_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Stats(NamedTuple):
@@ -71,17 +70,15 @@ class DecisionLog:
         `decision` is a mapping, a Series, a dataclass or a named tuple; a DataFrame is one decision
         a row. It waits only after SIGTERM, when the process may end at any moment.
         """
-        lines: list[bytes | None]
+        lines: Sequence[bytes | None]
         try:
-            shared = _record(fields)
-            stamp = {"logged_at": time.time()}
-            lines = [_encode(stamp | _record(row) | shared) for row in _rows(decision)]
+            lines = lines_of(decision, fields, time.time())
         except Exception:
             lines = [None]
         outbox = self._outbox()
         for line in lines:
             outbox.put(line)
-        if outbox.ending:
+        if _OnSigterm.received_in == outbox.pid:
             outbox.send_before_the_end()
 
     def flush(self, timeout: float = 10.0) -> bool:
@@ -116,7 +113,9 @@ class _OnSigterm:
     """
 
     outboxes: ClassVar[set["_Outbox"]] = set()
+    received_in: int | None = None
     _installed_in: int | None = None
+    """These are process ids, since a forked child starts afresh."""
 
     def __init__(self, previous: Any) -> None:
         self._previous = previous
@@ -135,6 +134,7 @@ class _OnSigterm:
         return True
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
+        _OnSigterm.received_in = os.getpid()
         for outbox in list(self.outboxes):
             if outbox.pid == os.getpid():
                 outbox.send_before_the_end()
@@ -191,7 +191,6 @@ class _Outbox:
 
     def __init__(self, settings: _Settings) -> None:
         self.pid = os.getpid()
-        self.ending = False
         self._daemon, self._send_every, self._max_bytes, self._exit_timeout = settings
         self._changed = threading.Condition()
         self._lines: deque[bytes] = deque()
@@ -239,7 +238,6 @@ class _Outbox:
 
     def send_before_the_end(self) -> None:
         """The process may now end without another word, so what still waits is logged too."""
-        self.ending = True
         if not self.flush(self._exit_timeout):
             self._exit_timeout = 0  # the daemon is away, and must not hold up the shutdown again
             logger.warning("Decisions that may never reach fairmon: %d", self.stats().waiting)
@@ -334,68 +332,3 @@ class _Outbox:
         if lost > self._reported:
             self._reported, self._report_after = lost, time.monotonic() + _REPORT_EVERY
             logger.warning("Decisions that fairmon has not counted: %s", dropped | rejected)
-
-
-def _rows(decision: Any) -> list[Any]:
-    if decision is None:
-        return [{}]
-    if getattr(decision, "ndim", 1) == 2:
-        # By column, since a row would give all its values one type.
-        columns = {name: decision[name].to_numpy() for name in decision.columns}
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    if hasattr(decision, "to_numpy"):
-        return [dict(zip(decision.index, decision.to_numpy(), strict=True))]
-    return [decision]
-
-
-def _record(fields: Any) -> dict[str, Any]:
-    """An Enum that is not text also gives its name, for settings that say `favorable: [NAME]`."""
-    if hasattr(fields, "_asdict"):
-        fields = fields._asdict()
-    elif dataclasses.is_dataclass(fields):
-        fields = {field.name: getattr(fields, field.name) for field in dataclasses.fields(fields)}
-    record = {}
-    for key, value in fields.items():
-        record[str(key)] = value if type(value) in _SCALARS else _plain(value)
-        if name := _enum_name(value):
-            record[f"{key}:name"] = name
-    return record
-
-
-def _enum_name(value: Any) -> str | None:
-    if type(value) in _SCALARS:
-        return None
-    if isinstance(value, Enum):
-        return None if isinstance(value.value, str | bytes) else value.name
-    single = isinstance(value, list | tuple) or getattr(value, "shape", None) == (1,)
-    return _enum_name(next(iter(value))) if single and len(value) == 1 else None
-
-
-def _plain(value: Any) -> Any:
-    """The value as JSON can hold it. msgspec alone would write bytes as base64."""
-    if type(value) in _SCALARS:
-        return value
-    if isinstance(value, Enum):
-        return _plain(value.value)
-    if isinstance(value, bytes | bytearray):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, Mapping) or dataclasses.is_dataclass(value):
-        return _record(value)
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    dtype = str(getattr(value, "dtype", ""))
-    if dtype.startswith("datetime64") and value.shape == ():
-        return str(value)
-    if dtype in ("float16", "float32"):  # widened directly, 0.7 would be 0.699999988
-        return value.astype(str).astype(float).tolist()
-    return _plain(value.tolist()) if hasattr(value, "tolist") else value
-
-
-def _unknown(value: Any) -> Any:
-    """What msgspec has no form for is null: it must not cost the decision."""
-    if hasattr(value, "isoformat"):
-        return value.isoformat()
-    return next((kind(value) for kind in (str, int, float) if isinstance(value, kind)), None)
-
-
-_encode = msgspec.json.Encoder(enc_hook=_unknown).encode
