@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlalchemy import Connection
 
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored
-from monitor.counting.counter import Rows
+from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import Counts, Facet
-from monitor.counting.extracting.repeats import RecentIds
+from monitor.counting.ids import Archive
 from monitor.counting.inputs import Progress, read_kind
-from monitor.counting.summing.totals import Totals
+from monitor.counting.totals import Totals
 from monitor.errors import InputError
 from monitor.store.store import Store
-from monitor.store.writer import Draft, Writer
+from monitor.store.writer import Writer
 
 _PLACE = ["time", "attribute"]
 _LONGEST_BUCKET = 25 * 3600
@@ -30,37 +30,31 @@ def fill(
     """Adds the buckets in which an attribute has no counts, and returns how many those were."""
     if joining := [model.name for model in settings.models if model.joins.by_kind]:
         raise InputError(f"--fill: '{joining[0]}' has joins, whose waiting records it would repeat")
-    writer = Writer(store, settings, stream=False)
+    writer = Writer(store, settings, stream=False, now=now)
     models = {model.name: model for model in settings.models}
-    results: list[tuple[Rows, int]] = []
+    counter = Counter(settings.models, state=writer.state, retention=settings.retention)
+    # An id that was counted under one attribute may still be missing under another.
+    seen = writer.state.ids
+    seen.spans, seen.archive = {}, Archive(lambda page: np.empty(0, np.uint64))
+    totals = Totals(counter, as_stored(now))
+    for batch in read_kind(counter, Kind.DECISIONS, paths, settings.files, progress):
+        totals.add(counter.read(batch, now))
+    counter.check_outcomes()
+    tally = totals.tally()
 
     def lacking(counts: Mapping[tuple[str, Facet], Counts]) -> dict[tuple[str, Facet], Counts]:
         return {
-            (name, facet): _lacking(store, models[name], facet, own, now)
-            for (name, facet), own in counts.items()
+            (name, facet): _lacking(store, models[name], facet, table, now)
+            for (name, facet), table in counts.items()
         }
 
-    def draft() -> Draft:
-        counter = writer.counter
-        # An id that was counted under one attribute may still be missing under another.
-        counter.ids.stored = RecentIds(settings.remember_ids)
-        totals = Totals(counter, as_stored(now))
-        for batch in read_kind(counter, Kind.DECISIONS, paths, settings.files, progress):
-            totals.add(counter.read(batch, now))
-        counter.check_outcomes()
-        tally = totals.tally()
-        counts = lacking(tally.counts)
-        buckets = {(name, t) for (name, _), own in counts.items() for t in own["time"].unique()}
-        results.append((tally.rows, len(buckets)))
-
-        def checkpoint(_: Connection) -> None:
-            if any(len(own) != len(counts[key]) for key, own in lacking(counts).items()):
-                raise InputError("--fill: these times were written to meanwhile; run it again")
-
-        return Draft(counts, checkpoint)
-
-    writer.commit(draft, now)
-    return results[-1]
+    counts = lacking(tally.counts)
+    with writer.committing(writer.pack(counts, now)) as commit:
+        still = lacking(counts)
+        if commit.delta is None or any(len(still[key]) != len(counts[key]) for key in counts):
+            raise InputError("--fill: these times were written to meanwhile; run it again")
+    buckets = {(name, t) for (name, _), table in counts.items() for t in table["time"].unique()}
+    return tally.rows, len(buckets)
 
 
 def _lacking(store: Store, model: Model, facet: Facet, counts: Counts, now: float) -> Counts:

@@ -17,9 +17,13 @@ def backup(
 ) -> None:
     """Copy a SQLite store, consistently, even while the daemon runs."""
     from monitor.config.load import load_settings
-    from monitor.export.rendering.terminal import messages
+    from monitor.export.rendering.terminal import messages, text
+    from monitor.store import secret
     from monitor.store.store import Store
 
-    with closing(Store(load_settings(config).store, create=False)) as store:
+    settings = load_settings(config)
+    with closing(Store(settings.store, create=False)) as store:
         store.back_up(target)
-    messages.print(f"The store is copied to {target}.")
+        needs = "the settings' `secret`" if settings.secret else secret.path_of(store)
+        note = f" A restore also needs {needs}, which is not in the copy: keep it apart from it."
+        messages.print(text(f"The store is copied to {target}.{note * secret.is_set(store)}"))

@@ -1,11 +1,15 @@
 """`fairmon check` and `fairmon schema`."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from monitor.cli.options import ConfigOption, Format, FormatOption
+from monitor.cli.reading import QueryOption, locations
+
+if TYPE_CHECKING:
+    from monitor.config.settings import Settings
+    from monitor.onboarding.trial import Trial
 
 app = typer.Typer()
 
@@ -14,45 +18,43 @@ app = typer.Typer()
 def check(
     config: ConfigOption,
     sample: Annotated[
-        str | None, typer.Argument(help="A file of decisions, or kafka://host:port/topic.")
+        str | None, typer.Argument(help="A file or URL of decisions, or kafka://host:port/topic.")
     ] = None,
+    query: QueryOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Validate the settings, and show how they read a sample."""
+    """Validate the settings, say what they would start afresh, and show how they read a sample."""
     from monitor.config.load import load_settings
-    from monitor.export.rendering.document import Document
     from monitor.export.rendering.output import emit
-    from monitor.sources.kafka.client import connect
+    from monitor.export.reports import check as report
+    from monitor.onboarding.trial import preview
+    from monitor.sources.kafka import connect
 
     settings = load_settings(config)
     if settings.source:
         connect(settings.source.kafka).close()  # checks its options, and asks no broker
-    if sample is None:
-        names = [model.name for model in settings.models]
-        title = f"The settings are valid. Models: {', '.join(names)}."
-        emit(
-            output,
-            None,
-            lambda: {"models": [{"model": own} for own in names]},
-            lambda _: Document(title, []),
-        )
-        return
+    trial = None if sample is None else _try_out(settings, sample, query)
+    found = preview(settings)
+    emit(
+        output, None, lambda: report.as_json(found, trial), lambda _: report.document(found, trial)
+    )
 
+
+def _try_out(settings: "Settings", sample: str, query: str | None) -> "Trial":
     from monitor.counting.counter import Counter
     from monitor.counting.inputs import read_inputs
     from monitor.export.rendering.terminal import reading_progress
-    from monitor.export.reports import check as export
     from monitor.onboarding.sample import as_configured, from_topic, topic_of
     from monitor.onboarding.trial import try_out
 
     topic = topic_of(sample)
     counter = Counter(settings.models, stream=topic is not None)
-    if topic and settings.source:
-        topic = as_configured(topic, settings.source.kafka)
+    if topic:
+        topic = as_configured(topic, settings.source.kafka) if settings.source else topic
+        return try_out(counter, [from_topic(topic, list(counter.fields), settings.models)])
     with reading_progress() as read:
-        files = read_inputs(counter, [Path(sample)], [], settings.files, read)
-        trial = try_out(counter, [from_topic(topic, list(counter.fields))] if topic else files)
-    emit(output, None, lambda: export.as_json(trial), lambda _: export.document(trial))
+        sources = locations([sample], query)
+        return try_out(counter, read_inputs(counter, sources, [], settings.files, read))
 
 
 @app.command()

@@ -1,5 +1,123 @@
 """`fairmon counts`."""
 
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from monitor.cli.options import (
+    ConfigOption,
+    Format,
+    FormatOption,
+    FromOption,
+    ModelOption,
+    ToOption,
+)
+from monitor.cli.overwriting import refuse_overwriting
+from monitor.errors import InputError
+
 app = typer.Typer()
+counts = typer.Typer(help="Export the stored counts, or correct them.", no_args_is_help=True)
+app.add_typer(counts, name="counts")
+
+ByOption = Annotated[str, typer.Option("--by", help="Who you are. It is recorded.")]
+ReasonOption = Annotated[str, typer.Option("--reason", help="Why. It is recorded.")]
+
+
+@counts.command()
+def export(
+    config: ConfigOption,
+    target: Annotated[Path, typer.Option("--output", "-o", help="A .csv or .parquet file.")],
+    model: ModelOption = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    facet: Annotated[
+        str, typer.Option(help="Divide them further: version, score, measure:FIELD and so on.")
+    ] = "total",
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Write the decisions and the favourable ones, by time, model, attribute and group."""
+    from monitor.config.load import load_settings
+    from monitor.config.periods import Period
+    from monitor.export.counts import export, facet_named
+    from monitor.store.store import Store
+
+    settings = load_settings(config)
+    refuse_overwriting({"-o": target}, [config], settings)
+    models = settings.chosen(model)
+    chosen = facet_named(facet, models)
+    with closing(Store(settings.store, create=False)) as store:
+        rows = export(store, models, chosen, Period(start, end), target)
+    _say(output, {"file": str(target), "rows": rows}, f"{rows:,} rows are written to {target}.")
+
+
+@counts.command()
+def delete(
+    config: ConfigOption,
+    model: Annotated[str, typer.Option("--model", help="The model's name.")],
+    start: Annotated[str, typer.Option("--from", help="The period's start, as 2026-03-01.")],
+    end: Annotated[str, typer.Option("--to", help="Its end, which is left out.")],
+    by: ByOption,
+    reason: ReasonOption,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Take a period out, so that its corrected file can be loaded."""
+    from monitor.config.load import load_settings
+    from monitor.config.periods import Period
+    from monitor.export.rendering.json import rfc3339
+    from monitor.store.deleting import delete_period
+    from monitor.store.record import Entry
+    from monitor.store.store import Store
+
+    _require_words(by, reason)
+    settings = load_settings(config)
+    with closing(Store(settings.store, create=False)) as store:
+        # A model that has left the settings may still have counts.
+        past = [] if model in (known.name for known in settings.models) else store.ledgers(model)
+        zone = past[-1].definition["timezone"] if past else settings.chosen(model)[0].timezone
+        first, last = Period(start, end).bounds(zone)
+        entry = Entry(time.time(), model, by.strip(), "delete", reason.strip(), None, first, last)
+        deleted = round(delete_period(store, entry))
+    result = {"model": model, "from": rfc3339(first), "to": rfc3339(last), "deleted": deleted}
+    _say(
+        output,
+        result,
+        f"{deleted:,} decisions of {model} from {result['from']} to {result['to']} are deleted."
+        " That period's files and ids may be loaded again.",
+    )
+
+
+@counts.command()
+def forget_ids(
+    config: ConfigOption, by: ByOption, reason: ReasonOption, output: FormatOption = Format.TABLE
+) -> None:
+    """After the secret is lost or leaked: drop the hashed ids and waiting records, keep counts."""
+    from monitor.config.load import load_settings
+    from monitor.store import deleting
+    from monitor.store.record import Entry
+    from monitor.store.store import Store
+
+    _require_words(by, reason)
+    settings = load_settings(config)
+    text = f"The hashed ids and the waiting records were dropped: {reason.strip()}"
+    entries = [Entry(time.time(), m.name, by.strip(), "settings", text) for m in settings.models]
+    with closing(Store(settings.store, create=False)) as store:
+        deleting.forget_ids(store, entries)
+    _say(output, {"forgotten": True}, "The ids are forgotten. The next start takes a new secret.")
+
+
+def _require_words(by: str, reason: str) -> None:
+    if not (by.strip() and reason.strip()):
+        raise InputError("--by and --reason go on the record, so neither may be empty")
+
+
+def _say(output: Format, result: object, sentence: str) -> None:
+    from monitor.export.rendering.json import dumps
+    from monitor.export.rendering.terminal import console, text
+
+    if output is Format.JSON:
+        print(dumps(result))
+    else:
+        console.print(text(sentence))

@@ -24,7 +24,7 @@ def parse_duration(text: object) -> float:
 def format_duration(seconds: float) -> str:
     """The label of a window: `5m`, `1h`, `7d`."""
     unit = next((unit for unit in "dhm" if seconds and seconds % _UNITS[unit] == 0), "s")
-    return f"{seconds / _UNITS[unit]:g}{unit}"
+    return f"{seconds / _UNITS[unit]:.12g}{unit}"
 
 
 Duration = Annotated[

@@ -1,6 +1,7 @@
 """The settings file as a whole."""
 
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
@@ -29,11 +30,13 @@ class Settings(Section):
     """`host:port`. Any host but loopback needs `token`."""
     token: SecretStr | None = Field(None, min_length=16)
     """What HTTP clients must send, as a bearer token or as the password of basic auth."""
+    secret: SecretStr | None = Field(None, min_length=16)
+    """What ids are hashed with. Default: a file that is made on first use. Replicas share it."""
     evaluate_every: Duration = 15
     windows: tuple[Duration, ...] = Field((HOUR, DAY, WEEK), min_length=1)
     """The windows that are exported as metrics."""
     remember_ids: int = Field(REMEMBER_IDS, ge=1000, le=100_000_000)
-    """A repeated id is dropped while it is among this many latest ids."""
+    """A record that a stream sends again is dropped while it is among this many latest."""
     retention: Duration | None = Field(None, ge=12 * WEEK)
     """Counts older than this are deleted, and such records rejected. Default: kept."""
     files: FileOptions = FileOptions()
@@ -104,6 +107,11 @@ class Settings(Section):
     def topics(self) -> dict[str, Kind]:
         """Every Kafka topic to read, and what its records are."""
         return topic_kinds(self.source.kafka.topics if self.source else (), self.models)
+
+    @property
+    def sqlite_path(self) -> Path | None:
+        is_sqlite = self.store.startswith("sqlite:///")
+        return Path(self.store.removeprefix("sqlite:///").partition("?")[0]) if is_sqlite else None
 
     @property
     def address(self) -> tuple[str, int]:

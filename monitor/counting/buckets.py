@@ -19,7 +19,7 @@ BANDED = ("version", "stratum", "shadow", "outcome", "measure")
 
 def fine_since(facet: Facet, now: float) -> tuple[int, int]:
     """The times from which buckets are hours at most, and minutes."""
-    keep = KEEP_BAND_HOURS if facet.kind in BANDED else KEEP_HOURS
+    keep = KEEP_BAND_HOURS if facet.startswith(BANDED) else KEEP_HOURS
     hours = 0 if facet is Facet.TOTAL else int(now - keep) // DAY * DAY
     return hours, int(now - KEEP_MINUTES) // HOUR * HOUR
 

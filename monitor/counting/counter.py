@@ -3,28 +3,70 @@
 import time
 from collections import Counter as Multiset
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from monitor.config.durations import DAY
-from monitor.config.joins import Kind
-from monitor.config.model import Model
-from monitor.config.settings import REMEMBER_IDS
+from monitor.config.durations import DAY, HOUR, YEAR
+from monitor.config.joins import DatedJoin, Kind
+from monitor.config.model import Fields, Model
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.extracting.repeats import SeenIds
-from monitor.counting.extracting.screening import Period
-from monitor.counting.extracting.vocabulary import Vocabulary
-from monitor.counting.joining.halves import Pairing
-from monitor.counting.parsing.columns import Columns
-from monitor.counting.parsing.values import as_text
-from monitor.counting.reader import ModelReader, Screened
+from monitor.counting.extraction import (
+    ABSENT,
+    FAVORABLE,
+    IS_FAVORABLE,
+    REVIEW_TIME,
+    TIME,
+    UNEXPECTED,
+    WEIGHT,
+    Entries,
+    Extractor,
+    Facts,
+    OutcomeReader,
+    ratings,
+)
+from monitor.counting.ids import (
+    NO_ID,
+    Fingerprints,
+    Hashes,
+    Spans,
+    minutes_of,
+    mixed,
+    salt_of,
+    within,
+)
+from monitor.counting.joining import halves
+from monitor.counting.joining.join import Join
+from monitor.counting.ledger import Trait, local_times
+from monitor.counting.parsing.times import TimeReader
+from monitor.counting.parsing.values import (
+    MISSING,
+    Codes,
+    Columns,
+    as_text,
+    first_present,
+    version_key,
+)
+from monitor.counting.shares import read_probabilities
+from monitor.counting.state import CounterState
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
+from monitor.stats.arrays import Floats
 
+EARLIEST = YEAR
+"""What is dated 1970 is a timestamp that was never set, or one in the wrong unit."""
 MAX_AHEAD = DAY
 """No clock or time zone is wrong by more."""
+MAX_COUNT = 1e12
+RETRY_WITHIN = 8 * HOUR
+"""A record without a time is a repeat only this soon after its like, and never twice as late."""
+ALREADY_LOADED, ALREADY_STREAMED = "already_loaded", "already_streamed"
+REPEATS = ("duplicate", ALREADY_LOADED, ALREADY_STREAMED)
 
 
 @dataclass
@@ -48,6 +90,33 @@ class Rows:
         return Rows(self.read + other.read, self.counted + other.counted, rejected)
 
 
+class Screened(NamedTuple):
+    """A model's records in a batch: those that count, and by reason those that do not."""
+
+    model: Model
+    accepted: Codes
+    rejected: dict[str, Codes]
+    entries: list[Decisions]
+    """All that is to be counted. In a batch of decisions, the first is the live decisions."""
+    batch_time: Floats
+    columns: Columns
+    """The batch as this model reads it, with its aliases followed."""
+
+    @property
+    def decisions(self) -> Decisions:
+        return self.entries[0]
+
+    def example(self, reason: str) -> str | None:
+        """An outcome or a time that was rejected for this reason."""
+        fields = self.model.fields.time if reason.endswith(("_time", "_old")) else ()
+        if reason.endswith("_outcome") and self.model.outcome:
+            fields = (self.model.outcome.field,)
+        rows = self.rejected[reason][:100]
+        cells = [as_text(self.columns.raw(name).take(rows)).to_pylist() for name in fields]
+        texts = (" ".join(filter(None, row)).strip()[:80] for row in zip(*cells, strict=True))
+        return next(filter(None, texts), None)
+
+
 @dataclass(frozen=True)
 class Intake:
     """A batch, read."""
@@ -61,8 +130,9 @@ class Intake:
     @property
     def decisions(self) -> list[Decisions]:
         """Each model's decisions. There are none in a batch of joined records."""
-        own = self.batch.kind is Kind.DECISIONS
-        return [screened.decisions for screened in self.models if own]
+        if self.batch.kind is not Kind.DECISIONS:
+            return []
+        return [screened.decisions for screened in self.models]
 
     @property
     def entries(self) -> list[Decisions]:
@@ -72,23 +142,9 @@ class Intake:
     @property
     def examples(self) -> dict[str, str]:
         """By reason, a value that was at fault. For a user's own terminal: never store or log."""
-        examples = {}
-        for screened in self.models if self.batch.kind is Kind.DECISIONS else ():
-            model = screened.model
-            outcome = [model.outcome.field] if model.outcome else []
-            times = list(model.fields.time)
-            at_fault = {"missing_outcome": outcome, "unexpected_outcome": outcome}
-            at_fault |= {"bad_time": times, "future_time": times, "too_old": times}
-            for reason in screened.rejected.keys() & at_fault.keys():
-                rows = screened.rejected[reason][:100]
-                cells = [
-                    as_text(screened.columns.raw(f).take(rows)).to_pylist()
-                    for f in at_fault[reason]
-                ]
-                texts = (" ".join(filter(None, row)).strip() for row in zip(*cells, strict=True))
-                if example := next(filter(None, texts), None):
-                    examples[reason] = example[:80]
-        return examples
+        models = self.models if self.batch.kind is Kind.DECISIONS else []
+        found = ((reason, part.example(reason)) for part in models for reason in part.rejected)
+        return {reason: example for reason, example in found if example}
 
     @property
     def rows(self) -> Rows:
@@ -96,35 +152,29 @@ class Intake:
 
 
 class Counter:
-    """Remembers spellings, ids and joins between batches: give it one stream, or a set of files.
-
-    What it reads is a draft, kept apart from what a store has confirmed.
-    """
+    """Remembers spellings, ids and joins between batches: give it one stream, or a set of files."""
 
     def __init__(
         self,
         models: Iterable[Model],
         facets: Collection[Facet] | None = None,
         *,
-        remember_ids: int = REMEMBER_IDS,
+        state: CounterState | None = None,
         retention: float | None = None,
         stream: bool = False,
+        remember_ids: int = 0,
     ) -> None:
-        self.facets = facets
-        self.vocabulary = Vocabulary()
-        self.ids = SeenIds(remember_ids)
+        """`facets` default to all. `state` is a store's, for counts that are to be stored."""
+        self.models, self.facets = list(models), facets
+        self.state = state = state or CounterState(self.models)
         self._retention = retention or np.inf
-        self._readers = [ModelReader(model, facets, self.vocabulary, stream) for model in models]
-        self._pairing = Pairing(
-            {name for r in self._readers for name in r.with_aliases(r.fields(Kind.DECISIONS))},
-            {n for r in self._readers for n in r.with_aliases(filter(None, [r.model.fields.id]))},
+        self._readers = [ModelReader(model, facets, state, stream) for model in self.models]
+        self._pairing = halves.Pairing(
+            {name for r in self._readers for name in r.names_of(r.fields(Kind.DECISIONS))},
+            {name for r in self._readers for name in r.names_of(r.id_fields[Kind.DECISIONS])},
+            state.waiting[halves.SCOPE],
+            state.hasher,
         )
-        self._joins = [reader.join for reader in self._readers if reader.join]
-        self.waiting = [self._pairing.waiting, *(join.waiting for join in self._joins)]
-
-    @property
-    def models(self) -> list[Model]:
-        return [reader.model for reader in self._readers]
 
     @property
     def kinds(self) -> set[Kind]:
@@ -135,88 +185,396 @@ class Counter:
     def fields(self) -> set[str]:
         return self.fields_of(Kind.DECISIONS)
 
-    @property
-    def verbatim(self) -> set[str]:
-        """Those that a decoder must give as written: as a number, version 1.10 would be 1.1."""
+    def fields_of(self, kind: Kind) -> set[str]:
+        """Every name that is read, aliases included."""
         return {
             name
-            for reader in self._readers
-            for name in reader.with_aliases(
-                filter(
-                    None, [*reader.model.match, *reader.model.shadow, reader.model.fields.version]
-                )
-            )
+            for reader in self._takers(kind)
+            for name in reader.names_of([*reader.fields(kind), *reader.id_fields[kind]])
         }
+
+    def optional_fields_of(self, kind: Kind) -> set[str]:
+        """Those of `fields_of` that a file may lack."""
+        required = (r.required_fields(kind) - set(r.model.aliases) for r in self._takers(kind))
+        return self.fields_of(kind).difference(*required)
+
+    def require_names(self, batch: Batch) -> None:
+        """Raise if a file has a field that it needs under none of its names."""
+        for reader in self._takers(batch.kind):
+            for needed in reader.required_fields(batch.kind) & set(reader.model.aliases):
+                names = reader.names_of([needed])
+                if batch.columns.keys().isdisjoint(names):
+                    raise InputError(f"there is no column {' or '.join(map(repr, names))}")
+
+    def read(self, batch: Batch, now: float | None = None, only: Spans | None = None) -> Intake:
+        """With `only`, records of other times are passed over as loaded already."""
+        now = time.time() if now is None else now
+        if batch.halves is None:
+            return self._read(Columns(batch), now, only)
+        return self._read(self._pairing.pair(batch, batch.halves, self.state.ids, now), now, only)
+
+    def expire(self, through: float, now: float) -> Intake:
+        """Give up on what should have been joined by `through`. Lone responses count now."""
+        for reader in self._readers:
+            if reader.join:
+                reader.join.waiting.expire(through)
+        return self._read(self._pairing.expire(through), now, None)
+
+    def forget_draft(self) -> None:
+        """Go back to what the store has confirmed."""
+        self.state.vocabulary.forget_draft()
+        self.state.ids.forget_draft()
+        for waiting in self.state.waiting.values():
+            if waiting.changed:
+                waiting.confirm(waiting.stored)
 
     def outcome_values(self, model: Model) -> dict[str, list[str]]:
         """The first values read as `favorable`, `unfavorable`, `missing` and `unexpected`."""
         outcome = self._readers[self.models.index(model)].outcome
         return outcome.values if outcome else {}
 
-    def require_names(self, batch: Batch) -> None:
-        """Raise if a file has a field that it needs under none of its names."""
-        for reader in self._readers:
-            needed = reader.required_fields(batch.kind) if batch.kind in reader.kinds else set()
-            for name in needed & set(reader.model.aliases):
-                names = sorted(reader.with_aliases([name]))
-                if batch.columns.keys().isdisjoint(names):
-                    raise InputError(f"there is no column {' or '.join(map(repr, names))}")
-
-    def fields_of(self, kind: Kind) -> set[str]:
-        return {field for fields, _ in self._fields_by_model(kind) for field in fields}
-
-    def optional_fields_of(self, kind: Kind) -> set[str]:
-        """Those of `fields_of` that a file may lack."""
-        required = (fields - optional for fields, optional in self._fields_by_model(kind))
-        return self.fields_of(kind).difference(*required)
-
-    def read(self, batch: Batch, now: float | None = None) -> Intake:
-        now = time.time() if now is None else now
-        if batch.halves is None:
-            return self._read(Columns(batch), now)
-        return self._read(self._pairing.pair(batch, batch.halves, self.ids, now), now)
-
-    def expire(self, through: float, now: float) -> Intake:
-        """Give up on what should have been joined by `through`. Lone responses count now."""
-        for join in self._joins:
-            join.waiting.expire(through)
-        return self._read(self._pairing.expire(through), now)
-
-    def forget_draft(self) -> None:
-        self.vocabulary.forget_draft()
-        self.ids.forget_draft()
-        for waiting in self.waiting:
-            if waiting.changed:
-                waiting.confirm(waiting.stored)
-
     def check_outcomes(self) -> None:
         """Raise if a model's `favorable` matches nothing in all that was read."""
         for reader in self._readers:
             reader.check()
 
-    def _fields_by_model(self, kind: Kind) -> Iterator[tuple[set[str], set[str]]]:
-        for reader in self._readers:
-            if kind in reader.kinds:
-                ids = set(filter(None, [reader.id_field(kind)]))
-                fields = reader.with_aliases(reader.fields(kind) | ids)
-                yield fields, fields - (reader.required_fields(kind) - set(reader.model.aliases))
+    def _takers(self, kind: Kind) -> Iterator["ModelReader"]:
+        return (reader for reader in self._readers if kind in reader.kinds)
 
-    def _read(self, columns: Columns, now: float) -> Intake:
+    def _read(self, columns: Columns, now: float, only: Spans | None) -> Intake:
         batch = columns.batch
-        period = Period(now - self._retention, now + MAX_AHEAD)
-        models = []
-        for reader in self._readers:
-            aliased = reader.columns(columns)
-            if (rows := reader.rows(aliased)) is not None:
-                models.append(reader.read(aliased, rows, period, self.ids, now))
-        for waiting in self.waiting:
-            waiting.compact(now)
+        allowed = Allowed(now, now - self._retention, only)
+        found = (reader.read(columns, allowed) for reader in self._takers(batch.kind))
+        models = [screened for screened in found if screened]
+        for waiting in self.state.waiting.values():
+            if waiting.changed:
+                waiting.compact(now)
         left = np.zeros(batch.size, bool)
         left[columns.selection(columns.rows)] = True
         for screened in models:
-            left[screened.accepted] = False
+            left[columns.selection(screened.accepted)] = False
         rejected = dict.fromkeys(np.flatnonzero(left).tolist(), "no_model")
         for screened in reversed(models):
             for reason, rows in screened.rejected.items():
                 rejected |= dict.fromkeys(rows[left[rows]].tolist(), reason)
         return Intake(batch, models, rejected | dict(batch.unreadable), now)
+
+
+class Allowed(NamedTuple):
+    """The times that a record may have."""
+
+    now: float
+    earliest: float
+    only: Spans | None
+
+
+class Screen:
+    """Sets records aside, each with its first reason. Arrays have an entry for each of `rows`."""
+
+    def __init__(self, rows: Codes) -> None:
+        self.rows = rows
+        self.sound = np.ones(len(rows), bool)
+        self.rejected: dict[str, Codes] = {}
+
+    def reject(self, reason: str, faulty: NDArray[np.bool_]) -> None:
+        faulty = faulty & self.sound
+        if faulty.any():
+            earlier = self.rejected.get(reason, self.rows[:0])
+            self.rejected[reason] = np.concatenate([earlier, self.rows[faulty]])
+            self.sound = self.sound & ~faulty
+
+    def outcomes(self, kind: NDArray[np.int8]) -> None:
+        self.reject("missing_outcome", kind == ABSENT)
+        self.reject("unexpected_outcome", kind == UNEXPECTED)
+
+    def times(self, times: Floats, allowed: Allowed) -> None:
+        self.reject("bad_time", ~(times >= EARLIEST))
+        self.reject("future_time", times > allowed.now + MAX_AHEAD)
+        self.reject("too_old", times < allowed.earliest)
+        if allowed.only is not None:
+            minutes = minutes_of(np.where(self.sound, times, 0))
+            self.reject(ALREADY_LOADED, ~within(minutes, allowed.only))
+
+    def counts(self, count: Floats) -> None:
+        is_whole = np.floor(count) == count
+        self.reject("bad_count", ~((count >= 0) & (count <= MAX_COUNT) & is_whole))
+
+
+class ModelReader:
+    """Reads one model's records out of a batch: screens them, joins them, says what to count."""
+
+    def __init__(
+        self, model: Model, facets: Collection[Facet] | None, state: CounterState, stream: bool
+    ) -> None:
+        self.model, self._state, self._stream = model, state, stream
+        self._ledger, traits = state.ledgers[model.name]
+        self._extractor = extractor = Extractor(model, facets, state.vocabulary, self._ledger)
+        self._entries = Entries(model, extractor.names, state.vocabulary, self._ledger)
+        self.outcome = OutcomeReader(model.outcome, extractor.missing) if model.outcome else None
+        self._joins = joins = model.joins.by_kind
+        self.kinds = [Kind.DECISIONS, *joins]
+        self.join = None
+        if joins:
+            self.join = Join(model, extractor.names, self._entries, state.waiting[self._ledger])
+        ids = {Kind.DECISIONS: None} | {kind: join.id for kind, join in joins.items()}
+        self.id_fields = {k: [*filter(None, [name or model.fields.id])] for k, name in ids.items()}
+        """By kind, the field of the id, or none."""
+        renamed = {alias: name for name, aliases in model.aliases.items() for alias in aliases}
+        self._traits = [(renamed.get(trait.field, trait.field), trait) for trait in traits]
+        self._local_times = local_times(self._ledger)
+        dated = {kind: join for kind, join in joins.items() if isinstance(join, DatedJoin)}
+        self._dating: dict[Kind, Fields | DatedJoin] = {Kind.DECISIONS: model.fields, **dated}
+        self._times = {
+            kind: TimeReader(model.timezone, dating.time_format, stream=stream)
+            for kind, dating in self._dating.items()
+        }
+
+    def names_of(self, fields: Iterable[str]) -> list[str]:
+        return [name for first in fields for name in (first, *self.model.aliases.get(first, ()))]
+
+    def fields(self, kind: Kind) -> set[str]:
+        """Those whose values are read: all but the id."""
+        with_traits = kind is Kind.DECISIONS and self.model.fields.id
+        return self._counted_fields(kind) | {name for name, _ in self._traits if with_traits}
+
+    def required_fields(self, kind: Kind) -> set[str]:
+        """Those that a file of this kind must have, under one of their names."""
+        optional = set(self.model.match) if self._lenient(kind) else set()
+        if kind in (Kind.DECISIONS, Kind.GROUPS):
+            optional |= {a.field for a in self.model.attributes if a.probabilities}
+            optional |= self._extractor.fields(Kind.GROUPS) if self.model.joins.groups else set()
+        return {*self._counted_fields(kind), *self.id_fields[kind]} - optional
+
+    def read(self, shared: Columns, allowed: Allowed) -> Screened | None:
+        """None if the model has no records in the batch."""
+        columns, kind = self._with_aliases(shared), shared.batch.kind
+        rows, shadow_rows = self._rows(columns)
+        if not len(rows):
+            return None
+        screen = Screen(rows)
+        batch_time = self._read_times(columns, allowed.now)
+        times = batch_time[columns.selection(rows)]
+        numbers = self._screen(columns, screen, times, allowed)
+        is_shadow = np.zeros(columns.batch.size, bool)
+        is_shadow[shadow_rows] = True
+        is_shadow = is_shadow[columns.selection(rows)]
+        ids = self._ids(shared)[columns.selection(rows)]
+        # Last, so that a rejected record can be sent again, mended.
+        if kind is not Kind.DECISIONS:
+            screen.reject("missing_id", ids == NO_ID)
+            self._screen_repeats(screen, kind, ids, ids, np.full(len(rows), 0.0))
+        elif self.model.fields.id:
+            marks = numbers.numbers(IS_FAVORABLE) + 0.5 * is_shadow
+            self._screen_resent(columns, screen, ids, times, marks)
+
+        live, shadow = screen.sound & ~is_shadow, screen.sound & is_shadow
+        facts, places = self._facts(columns, rows[live], numbers.take(live), shadow=False)
+        if self.join:
+            entries, repeated = self.join.take(kind, ids[live], facts, places, allowed.now)
+            screen.reject("duplicate", np.isin(rows, places[repeated]))
+            if kind is not Kind.DECISIONS and np.isfinite(allowed.earliest):
+                entries = [entry.take(entry.time >= allowed.earliest) for entry in entries]
+        else:
+            entries = self._entries.of(facts, places, self._extractor.names.live_facets)
+        if shadow.any():
+            facts, places = self._facts(columns, rows[shadow], numbers.take(shadow), shadow=True)
+            entries += self._entries.of(facts, places, [Facet.SHADOW])
+        accepted = rows[screen.sound] if screen.rejected else rows
+        return Screened(self.model, accepted, screen.rejected, entries, batch_time, columns)
+
+    def check(self) -> None:
+        for reader in (self.outcome, self._extractor.truth, self._extractor.verdict):
+            if reader:
+                reader.check()
+
+    def _counted_fields(self, kind: Kind) -> set[str]:
+        model = self.model
+        fields: list[str | None] = [*self._extractor.fields(kind), *self._match(kind)]
+        if kind in self._dating:
+            fields += self._dating[kind].time
+        if kind is Kind.DECISIONS:
+            fields += [*model.shadow, model.fields.count]
+        if kind is Kind.DECISIONS and model.outcome:
+            fields += [model.outcome.field, model.outcome.unfavorable_count]
+        return set(filter(None, fields))
+
+    def _with_aliases(self, shared: Columns) -> Columns:
+        """The batch with each field's empty cells filled from its aliases."""
+        cells = shared.batch.columns
+        filled: dict[str, pa.Array] = {}
+        for name in self.model.aliases:
+            present = [cells[alias] for alias in self.names_of([name]) if alias in cells]
+            filled |= {name: first_present(present)} if present else {}
+        if not filled:
+            return shared
+        return Columns(replace(shared.batch, columns={**cells, **filled}), shared.rows)
+
+    def _rows(self, columns: Columns) -> tuple[Codes, Codes]:
+        """The model's records, and those of them that are a shadow's."""
+        kind, topic, none = columns.batch.kind, columns.batch.topic, columns.rows[:0]
+        if kind in self._joins and topic is not None and topic not in self._joins[kind].topics:
+            return none, none
+        rows = columns.matching(self._match(kind), or_missing=self._lenient(kind))
+        if kind is not Kind.DECISIONS or not self.model.shadow:
+            return rows, none
+        shadows = columns.matching(self.model.match | self.model.shadow)
+        return (rows if rows is columns.rows else np.union1d(rows, shadows)), shadows
+
+    def _match(self, kind: Kind) -> dict[str, tuple[str, ...]]:
+        stated = self._joins[kind].match if kind in self._joins else None
+        return self.model.match if stated is None else stated
+
+    def _lenient(self, kind: Kind) -> bool:
+        return kind in self._joins and self._joins[kind].match is None
+
+    def _read_times(self, columns: Columns, now: float) -> Floats:
+        batch, dating = columns.batch, self._dating.get(columns.batch.kind)
+        if not (dating and dating.time):
+            return np.zeros(batch.size) if batch.arrived is None else np.minimum(batch.arrived, now)
+        reader = self._times[batch.kind]
+
+        def read() -> tuple[Floats, bool]:
+            rescan = batch.rescan and partial(batch.rescan, dating.time[0])
+            times = reader.read([columns.raw(name) for name in dating.time], rescan, batch.arrived)
+            return times, reader.used_zone
+
+        key = "times", dating.time, dating.time_format, self.model.timezone
+        times, used_zone = columns.once(key, read)
+        if used_zone:
+            self._state.vocabulary.note(self._local_times)
+        return times
+
+    def _screen(self, columns: Columns, screen: Screen, times: Floats, allowed: Allowed) -> Facts:
+        """Rejects the records that say nothing, or nonsense. Gives the time, outcome and weight."""
+        model, extractor, kind = self.model, self._extractor, columns.batch.kind
+        chosen = columns.selection(screen.rows)
+        numbers: dict[str, Floats] = {}
+        if kind is Kind.DECISIONS:
+            numbers = self._screen_decisions(columns, screen)
+        elif kind is Kind.OUTCOMES and extractor.truth:
+            screen.outcomes(extractor.truth.read(columns, chosen))
+        elif kind is Kind.REVIEWS:
+            self._screen_reviews(columns, screen)
+        elif kind is Kind.GROUPS:
+            screen.reject("missing_groups", extractor.lacks_groups(columns)[chosen])
+        for attribute in model.attributes if kind in (Kind.DECISIONS, Kind.GROUPS) else ():
+            if attribute.probabilities:
+                wrong = read_probabilities(attribute, columns)[1]
+                screen.reject("bad_probabilities", wrong[chosen])
+        if kind in self._dating:
+            if self._dating[kind].time or columns.batch.arrived is not None:
+                screen.times(times, allowed)
+            names = {Kind.REVIEWS: REVIEW_TIME, Kind.OUTCOMES: extractor.names.outcome_time}
+            numbers[names.get(kind, TIME)] = times
+        return Facts(len(screen.rows), numbers)
+
+    def _screen_decisions(self, columns: Columns, screen: Screen) -> dict[str, Floats]:
+        outcome, chosen = self.model.outcome, columns.selection(screen.rows)
+        favorable, weight = np.zeros(len(screen.rows)), None
+        if self.model.fields.count:
+            weight = columns.numbers(self.model.fields.count)[chosen]
+        if outcome and outcome.favorable_count:
+            favorable = columns.numbers(outcome.favorable_count)[chosen]
+            if weight is None:
+                weight = favorable + columns.numbers(str(outcome.unfavorable_count))[chosen]
+            screen.counts(favorable)
+            screen.counts(weight - favorable)
+        elif self.outcome:
+            kinds = self.outcome.read(columns, chosen)
+            screen.outcomes(kinds)
+            favorable = (kinds == FAVORABLE).astype(np.float64)
+        if weight is None:
+            return {IS_FAVORABLE: favorable}
+        screen.counts(weight)
+        return {IS_FAVORABLE: favorable, WEIGHT: weight}
+
+    def _screen_reviews(self, columns: Columns, screen: Screen) -> None:
+        review, chosen = self.model.review, columns.selection(screen.rows)
+        verdict = np.full(len(screen.rows), ABSENT, np.int8)
+        if self._extractor.verdict:
+            verdict = self._extractor.verdict.read(columns, chosen)
+        silent = verdict == ABSENT
+        if review and review.rating:
+            silent &= np.isnan(ratings(columns, review.rating)[chosen])
+        screen.reject("missing_review", silent)
+        screen.reject("unexpected_outcome", verdict == UNEXPECTED)
+
+    def _ids(self, columns: Columns) -> Hashes:
+        """Each row's hashed id, from the first of its names that has one."""
+        ids = np.zeros(columns.batch.size, np.uint64)
+        for name in self.names_of(self.id_fields[columns.batch.kind]):
+            found = columns.once(("ids", name), partial(self._state.hasher.hash, columns.raw(name)))
+            ids = np.where(ids == NO_ID, found, ids) if ids.any() else found
+        return ids
+
+    def _screen_resent(
+        self, columns: Columns, screen: Screen, ids: Hashes, times: Floats, marks: Floats
+    ) -> None:
+        """A decision is a repeat if its id, second, outcome and traits are another's."""
+        seen, scope = self._state.ids, f"{self._ledger}/{Kind.DECISIONS}"
+        if not screen.sound.any():
+            return
+        times = np.where(screen.sound, times, times[screen.sound.argmax()])
+        chosen = columns.selection(screen.rows)
+        contents = marks.view(np.uint64).copy()
+        for name, trait in self._traits:
+            numbers = _as_numbers(columns, name, trait)[chosen]
+            contents += numbers * (times >= trait.since) if trait.since else numbers
+        hashes = mixed(ids, contents)
+        named, minutes = ids != NO_ID, minutes_of(times)
+        if self.model.fields.time:
+            hashes = mixed(hashes, times.astype(np.int64).view(np.uint64))
+        else:
+            shift = (times // RETRY_WITHIN).astype(np.int64).view(np.uint64)
+            earlier = mixed(hashes, shift - np.uint64(1)) ^ salt_of(scope)
+            screen.reject("duplicate", named & seen.holds(earlier, minutes))
+            hashes = mixed(hashes, shift)
+        sealed = seen.spans.get((scope, "sealed"))
+        if sealed and minutes.min() < sealed[-1][1]:
+            column = columns.raw(str(self.model.fields.id))
+            bare = self._state.hasher.hash(column, salt_of(scope))[chosen]
+            screen.reject("duplicate", within(minutes, sealed) & seen.holds(bare, minutes * 0))
+        forgotten = seen.spans.get((scope, "forgotten"))
+        if forgotten and not self._stream:
+            screen.reject(ALREADY_STREAMED, within(minutes, forgotten))
+        self._screen_repeats(screen, Kind.DECISIONS, ids, hashes, times)
+
+    def _screen_repeats(
+        self, screen: Screen, kind: Kind, ids: Hashes, hashes: Hashes, times: Floats
+    ) -> None:
+        scope, named = f"{self._ledger}/{kind}", screen.sound & (ids != NO_ID)
+        chosen = slice(None) if named.all() else named
+        new = Fingerprints(scope, hashes[chosen] ^ salt_of(scope), minutes_of(times[chosen]))
+        repeated = np.zeros(len(ids), bool)
+        repeated[chosen] = self._state.ids.find_repeats(new)
+        screen.reject("duplicate", repeated)
+
+    def _facts(
+        self, columns: Columns, rows: Codes, numbers: Facts, shadow: bool
+    ) -> tuple[Facts, Codes]:
+        """With the row of each. A row of counts becomes its favourable ones, and the rest."""
+        weight = numbers.numbers(WEIGHT) if WEIGHT in numbers.columns else None
+        if shadow:
+            facts = self._extractor.read_shadow(columns, rows, weight) | numbers
+        else:
+            facts = self._extractor.read(columns.batch.kind, columns, rows, weight) | numbers
+        if weight is None or not (self.model.outcome and self.model.outcome.favorable_count):
+            return facts, rows
+        favorable = facts.numbers(IS_FAVORABLE)
+        facts = facts.at(np.repeat(np.arange(len(rows)), 2))
+        facts.columns[IS_FAVORABLE] = np.tile([1.0, 0.0], len(rows))
+        facts.columns[WEIGHT] = np.column_stack([favorable, weight - favorable]).ravel()
+        return facts, np.repeat(rows, 2)
+
+
+def _as_numbers(columns: Columns, name: str, trait: Trait) -> Hashes:
+    """A number for each row's value that is the same in every format, and zero for none."""
+    if trait.kind == "number":
+        # Warehouses often keep only 32 bits of a number.
+        narrow = columns.numbers(name).clip(-1e38, 1e38).astype(np.float32) + np.float32(0)
+        numbers = np.where(np.isnan(narrow), 0, narrow.view(np.uint32)).astype(np.uint64)
+        return numbers * (salt_of(trait.field) | np.uint64(1))
+    codes, labels = (columns.as_written if trait.kind == "version" else columns.categories)(name)
+    keys = map(version_key, labels)
+    by_code = [NO_ID if key in MISSING else salt_of(f"{trait.field}={key}") for key in keys]
+    return np.array(by_code, np.uint64)[codes]

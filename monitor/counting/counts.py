@@ -73,7 +73,7 @@ class Facet(StrEnum):
     REVIEWER = "reviewer"
     """Who gave the verdict. Here `favorable` counts overrides. Dated by the review."""
     RATING = "rating"
-    """A running sum's name and a reviewer; see `extracting.ratings`. Dated by the review."""
+    """A running sum's name and a reviewer; see `ratings`. Dated by the review."""
     OVERLAP = "overlap"
     """A second group. Each decision weighs the product of its probabilities of being in the two.
 

@@ -1,34 +1,71 @@
 """Names counts by the settings that give them their meaning, so that unlike counts never add up.
 
-A change to what a decision is (its outcome, time or match) opens a new ledger for the model. A
-change to one attribute or facet starts that one afresh, and keeps the rest. Nothing is deleted:
-the old settings find their counts again.
+A model's counts are kept in a ledger. An edit that would have made other decisions of the same
+records opens a new one; `store.ledgers` tells which edits those are. An edit of one attribute or
+facet starts that one afresh, and keeps the rest. Nothing is deleted: the old settings find their
+counts again.
 """
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any, Literal, NamedTuple
 
-from monitor.config.model import Grouping, Model, Outcome
+from monitor.config.model import Grouping, Model, Outcome, intersect
 from monitor.counting.counts import Facet
-from monitor.counting.parsing.values import BLANKS, key_of, version_key
+from monitor.counting.parsing.values import BLANKS, Spelling, key_of, version_key
+
+Renaming = Mapping[str, str]
 
 
-def definition_of(model: Model) -> dict[str, object]:
+class Trait(NamedTuple):
+    """A field by which two decisions of one id, second and outcome are told apart."""
+
+    field: str
+    kind: Literal["text", "version", "number"]
+    since: float = 0
+    """It applies to decisions from this time on, so that earlier ones keep their fingerprints."""
+
+
+class OpenLedger(NamedTuple):
+    key: str
+    traits: Sequence[Trait]
+
+
+def traits_of(model: Model) -> list[Trait]:
+    # Groups that can be joined stand in some copies of a decision, and not in others.
+    attributes = () if model.joins.groups else model.attributes
+    traits = [Trait(a.field, "number" if a.bins else "text") for a in attributes]
+    traits += [Trait(measure.field, "number") for measure in model.measures]
+    traits += [Trait(model.score_field, "number")] if model.score_field else []
+    traits += [Trait(model.fields.version, "version")] if model.fields.version else []
+    if model.outcome and model.outcome.order:
+        traits.append(Trait(model.outcome.field, "text"))
+    return traits
+
+
+def local_times(ledger: str) -> Spelling:
+    """Stored among the spellings once a time was read that depends on the model's zone."""
+    return Spelling(f"{ledger} times", "local")
+
+
+def definition_of(model: Model) -> dict[str, Any]:
     """What makes a record one of the model's decisions, when, and favourable or not."""
     return {
         "model": model.name,
         "match": {field: sorted(map(version_key, values)) for field, values in model.match.items()},
-        "outcome": _outcome(model.outcome) if model.outcome else None,
+        "outcome": _outcome(model.outcome, {}) if model.outcome else None,
         "time": list(model.fields.time),
         "time_format": model.fields.time_format,
         "timezone": model.timezone,
         "count": model.fields.count,
         "unfavorable_count": model.outcome.unfavorable_count if model.outcome else None,
-    } | ({"shadow": model.shadow} if model.shadow else {})
+    } | ({"missing": sorted(map(key_of, model.missing))} if model.missing else {})
 
 
 def ledger_of(model: Model) -> str:
+    """The key of a ledger that these settings open. `Store.ledger_of` gives the one in use."""
     return _digest(definition_of(model))
 
 
@@ -59,30 +96,43 @@ def facets_of(model: Model) -> dict[Facet, tuple[str, ...]]:
     return {Facet.TOTAL: ()} | {facet: read for facet, read in fields.items() if read}
 
 
-def facet_meaning(model: Model, facet: Facet) -> str:
-    fields = facets_of(model).get(facet, ())
+def facet_meaning(model: Model, facet: Facet, renaming: Renaming | None = None) -> str:
+    renaming = renaming or {}
+    fields = [renaming.get(field, field) for field in facets_of(model).get(facet, ())]
     if facet is Facet.OUTCOME:
-        return _digest(bool(model.outcome and model.outcome.order))
+        return _digest(_is_ordered(model))
     if facet in (Facet.TRUTH, Facet.TRUTH_DUE) and model.truth:
-        return _digest([_outcome(model.truth), facet is Facet.TRUTH_DUE and model.outcomes_due])
+        due = facet is Facet.TRUTH_DUE and model.outcomes_due
+        return _digest([_outcome(model.truth, renaming), due])
     if facet in (Facet.REVIEW, Facet.REVIEWER) and model.review and model.review.verdict:
-        return _digest([_outcome(model.review.verdict), fields])
+        return _digest([_outcome(model.review.verdict, renaming), fields])
     # Each attribute's own meaning covers its probabilities.
     return _digest(() if facet is Facet.OVERLAP else fields)
 
 
-def attribute_meaning(grouping: Grouping) -> str:
+def attribute_meaning(grouping: Grouping, renaming: Renaming | None = None) -> str:
     """The name under which an attribute's counts are stored."""
     rules = [
         (part.bins, part.probabilities, sorted(BLANKS & set(map(key_of, part.declared))))
         for part in grouping.parts
     ]
-    return f"{grouping.name}#{_digest(rules)}"
+    names = ((renaming or {}).get(part.field, part.field) for part in grouping.parts)
+    return f"{intersect(*names)}#{_digest(rules)}"
 
 
-def _outcome(outcome: Outcome) -> dict[str, object]:
+def renamings(model: Model, fields: Sequence[str]) -> Iterator[Renaming]:
+    """Each way in which earlier settings may have named these fields."""
+    for names in product(*((field, *model.aliases.get(field, ())) for field in fields)):
+        yield dict(zip(fields, names, strict=True))
+
+
+def _is_ordered(model: Model) -> bool:
+    return bool(model.outcome and model.outcome.order)
+
+
+def _outcome(outcome: Outcome, renaming: Renaming) -> dict[str, object]:
     return {
-        "field": outcome.field,
+        "field": renaming.get(outcome.field, outcome.field),
         "favorable": sorted(map(key_of, outcome.favorable)),
         "unfavorable": sorted(map(key_of, outcome.unfavorable)),
         "threshold": outcome.threshold,

@@ -3,12 +3,10 @@
 MEANINGS = {
     "malformed": "It is not a JSON object, or not in the format that the settings state.",
     "empty": "It has no content.",
-    "too_large": (
-        "It is over 4 MiB, holds over 100,000 cases, or came in a Kafka batch that unpacks to over"
-        " 100 MB."
-    ),
+    "too_large": "It is over 4 MiB, or holds over 100,000 cases.",
+    "bad_header": "A Kafka header's name is not UTF-8.",
     "too_deep": "It is nested over 500 deep.",
-    "unreadable_batch": "Kafka's client could not unpack the batch that holds it.",
+    "unreadable_batch": "confluent-kafka could not unpack the batch that holds it within 1 GiB.",
     "unknown_schema": "The schema registry does not know its schema.",
     "bad_schema": "Its schema cannot be parsed.",
     "not_an_inference": "It is no request or response of KServe's logger.",
@@ -28,6 +26,15 @@ MEANINGS = {
     "too_old": "It is older than `retention`.",
     "bad_count": "The count is not a whole number of zero or more.",
     "duplicate": "The same record, with the same id, was counted before.",
+    "already_loaded": "An earlier backfill counted it.",
+    "already_streamed": (
+        "A stream counted that minute so long ago that its ids are forgotten. To count the file"
+        " instead, take the period out with `fairmon counts delete`."
+    ),
+    "missing_id": "It is to be joined, and has no id.",
+    "missing_groups": "It is a record of groups that names none.",
+    "missing_review": "It is a review with neither a verdict nor a rating.",
+    "bad_probabilities": "Its probabilities are negative, or add up to more than one.",
     "short_row": "It has fewer cells than the header. `files.short_rows: pad` allows that.",
     "long_row": "It has more cells than the header.",
     "stray_quote": "A quotation mark is never closed.",

@@ -1,6 +1,8 @@
 """The running monitor: a store, a pipeline and an HTTP server."""
 
 import logging
+import socket
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -8,16 +10,21 @@ from contextlib import ExitStack
 from queue import SimpleQueue
 from typing import Self
 
+from sqlalchemy import Connection
+
 from monitor.config.settings import Settings
 from monitor.daemon.evaluation import Evaluation
-from monitor.daemon.ingest import Clock
+from monitor.daemon.ingest import Clock, Ingest
 from monitor.daemon.pipeline import Pipeline
 from monitor.daemon.posts import Waiting, refuse_rest
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.export.health import Health
 from monitor.signals.curves import Curve
 from monitor.signals.report import Report
+from monitor.sources.kafka import connect
 from monitor.stats.arrays import Floats
+from monitor.store import edits, secret
+from monitor.store.replicas import Agreement, Replica
 from monitor.store.store import Store
 from monitor.web.app import make_app
 from monitor.web.monitor import Post
@@ -27,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 5
 _RELOAD_SECONDS = 60
+_REPORT_EVERY = 5
 
 
 class Daemon:
@@ -37,22 +45,31 @@ class Daemon:
         self.health = Health(time.time(), settings.evaluate_every)
         self.stopped_cleanly = False
         self._waiting: Waiting = SimpleQueue()
+        self._was_unanimous = True
+        self._switching = threading.Lock()
+        self._look_now, self._stopping = threading.Event(), False
+        self._follower = threading.Thread(target=self._follow, name="replicas", daemon=True)
         with ExitStack() as opened:
             self._server = Server(make_app(self), *settings.address)
             opened.callback(self._server.stop)
             self.store = Store(settings.store)
             opened.callback(self.store.close)
-            self._pipeline = self._pipeline_for(settings)
+            self._replica = self._checked_replica(settings)
+            self._pipeline = self._pipeline_for(self._agree())
             opened.pop_all()
 
     def __enter__(self) -> Self:
         self._pipeline.start()
+        self._follower.start()
         self._server.start()
         log.info("Listening", extra={"url": self.url, "models": len(self.settings.models)})
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._stopping = True
+        self._look_now.set()
         self._server.stop()
+        self._follower.join(_STOP_SECONDS / 5)
         self.stopped_cleanly = self._pipeline.stop(_STOP_SECONDS)
         refuse_rest(self._waiting)
         self.store.close()
@@ -60,21 +77,22 @@ class Daemon:
 
     def reload(self, read: Callable[[], Settings]) -> None:
         """Switch to new settings, or keep the old ones if the new are wrong."""
-        try:
-            settings = read()
-            for key in ("store", "listen"):
-                if getattr(settings, key) != getattr(self.settings, key):
-                    raise InputError(f"{key}: changing this takes a restart")
-            pipeline = self._pipeline_for(settings)
-        except (InputError, StoreUnavailableError) as error:
-            self.health.reload_ok = False
-            log.error("The old settings stay in force: %s", error)
-            return
-        self._pipeline.stop(_RELOAD_SECONDS)
-        # Scrapes get the old report until there is a new one, or firing alerts would resolve.
-        pipeline.evaluation.run()
-        self._pipeline = pipeline
-        pipeline.start()
+        with self._switching:
+            try:
+                settings = read()
+                for key in ("store", "listen"):
+                    if getattr(settings, key) != getattr(self.settings, key):
+                        raise InputError(f"{key}: changing this takes a restart")
+                replica, self._replica = self._replica, self._checked_replica(settings)
+                try:
+                    self._switch(self._agree())
+                except Exception:
+                    self._replica = replica
+                    raise
+            except (InputError, StoreUnavailableError) as error:
+                self.health.reload_ok = False
+                log.error("The old settings stay in force: %s", error)
+                return
         self.health.reload_ok = True
         log.info("The settings are reloaded", extra={"models": len(settings.models)})
 
@@ -88,7 +106,7 @@ class Daemon:
 
     @property
     def alive(self) -> bool:
-        return self._pipeline.alive
+        return self._pipeline.alive and self._follower.is_alive()
 
     @property
     def evaluation(self) -> Evaluation:
@@ -109,5 +127,67 @@ class Daemon:
         self._waiting.put((post, answer))
         return answer
 
-    def _pipeline_for(self, settings: Settings) -> Pipeline:
-        return Pipeline(settings, self.store, self.health, self.clock, self._waiting)
+    def _checked_replica(self, settings: Settings) -> Replica:
+        """Raises InputError before anything is told to the other replicas."""
+        if settings.source:
+            connect(settings.source.kafka).close()
+        secret.hasher_for(self.store, settings)
+        return Replica(settings, self.url)
+
+    def _agree(self) -> Agreement:
+        with self.store.transaction() as connection:
+            self._replica.report(connection)
+            agreement = self._replica.agreement(connection)
+        if self._was_unanimous and not agreement.is_unanimous:
+            log.warning("The replicas' models differ. All count every model, in its newest form")
+        self.health.settings_agree = self._was_unanimous = agreement.is_unanimous  # type: ignore
+        return agreement
+
+    def _pipeline_for(self, agreement: Agreement) -> Pipeline:
+        models = agreement.models
+        settings = self._replica.settings.model_copy(update={"models": models})
+
+        def is_current(connection: Connection) -> bool:
+            holds = self._replica.agreement(connection).models == models
+            if not holds:
+                self._look_now.set()
+            return holds
+
+        with self.store.transaction() as connection:
+            by, now = f"the daemon on {socket.gethostname()}", self.clock()
+            entries = edits.put_in_force(connection, models, by, now, agreement.foreign)
+        for entry in entries:
+            log.warning("New settings: %s", entry.text, extra={"model": entry.model})
+        ingest = Ingest(settings, self.store, self.health, self.clock, is_current)
+        return Pipeline(settings, ingest, self._waiting)
+
+    def _switch(self, agreement: Agreement) -> None:
+        pipeline = self._pipeline_for(agreement)
+        self._pipeline.stop(_RELOAD_SECONDS)
+        # Scrapes get the old report until there is a new one, or firing alerts would resolve.
+        pipeline.evaluation.run()
+        pipeline.start()
+        self._pipeline = pipeline
+
+    def _follow(self) -> None:
+        """Reports to the other replicas, and takes up the models that they bring."""
+        while True:
+            self._look_now.wait(_REPORT_EVERY)
+            self._look_now.clear()
+            try:
+                with self._switching:
+                    if self._stopping:
+                        with self.store.transaction() as connection:
+                            self._replica.leave(connection)
+                        return
+                    agreement = self._agree()
+                    if agreement.models != self.settings.models:
+                        self._switch(agreement)
+                    # The old settings may have raised one until they were stopped.
+                    with self.store.transaction() as connection:
+                        edits.end_orphans(connection, self.clock())
+                self.health.note_store("agreeing", None)
+            except (InputError, StoreUnavailableError) as error:
+                self.health.note_store("agreeing", str(error))
+                if self._stopping:
+                    return

@@ -1,18 +1,22 @@
 """The one way in for streams: a batch is counted, committed, and then shown in the metrics."""
 
 import threading
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter as Multiset
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
 from monitor.config.settings import Settings
-from monitor.counting.counter import Intake
+from monitor.counting.buckets import as_stored
+from monitor.counting.counter import Counter, Intake
+from monitor.counting.totals import Totals
 from monitor.errors import StoreUnavailableError
 from monitor.export.health import Health
 from monitor.sources.batch import Batch
+from monitor.store import joins, rejections
 from monitor.store.store import Store
-from monitor.store.writer import Writer
+from monitor.store.writer import Commit, Delta, Writer
 
 Clock = Callable[[], float]
 
@@ -27,42 +31,115 @@ _USUAL_REASONS = (
 )
 
 
+class OutdatedError(StoreUnavailableError):
+    """Another replica has brought other models. The daemon is about to take them up."""
+
+
 class Ingest:
-    def __init__(self, settings: Settings, store: Store, health: Health, clock: Clock) -> None:
-        self.store, self.health, self.clock = store, health, clock
-        self._writer = Writer(store, settings)
-        self._showing = threading.Lock()
-        counter = self._writer.counter
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        health: Health,
+        clock: Clock,
+        is_current: Callable[[Connection], bool] = lambda connection: True,
+    ) -> None:
+        """`is_current` says whether these are still the models that all replicas count."""
+        self.store, self.health, self.clock, self.models = store, health, clock, settings.models
+        self._writer = Writer(store, settings, now=clock())
+        self._counter = counter = Counter(
+            settings.models, state=self._writer.state, retention=settings.retention, stream=True
+        )
         self.fields = {kind: counter.fields_of(kind) for kind in counter.kinds}
         """By each kind of record that some model takes."""
-        self.verbatim = frozenset(counter.verbatim)
-        self.expire_joins = self._writer.expire
-        self._models = [model.name for model in settings.models]
+        self._is_current, self._replicas_seen = is_current, -1
+        self._turn = threading.Lock()
 
     def show(self) -> None:
         """Make the counters list these settings' models, and no others."""
         health = self.health
-        health.decisions = {name: health.decisions.get(name, 0) for name in self._models}
+        health.decisions = {m.name: health.decisions.get(m.name, 0) for m in self.models}
         health.rejected = {**dict.fromkeys(_USUAL_REASONS, 0), **health.rejected}
+        health.note_store("writing", None)
+
+    @contextmanager
+    def counting(
+        self, batch: Batch, position_of: Callable[[int], str]
+    ) -> Iterator[tuple[Connection, Intake]]:
+        """Counts a batch, and commits it together with what the block writes, or with nothing.
+
+        The block holds the store's lock. It is where a source moves its position.
+        """
+        with self._turn, self._noting_failure():
+            now, delta = self.clock(), None
+            if not self._writer.shares_joins:
+                intake, delta = self._count(batch, now)
+            with self._writer.committing(delta) as commit:
+                self._require_current(commit)
+                if commit.delta is None:
+                    intake, commit.delta = self._count(batch, now)
+                yield commit.connection, intake
+                if intake.rejected:
+                    rejections.record(commit.connection, intake.rejected, position_of, now)
+            self._show_counted(intake)
 
     def write(
         self,
         batch: Batch,
-        position_of: Callable[[int], str],
-        checkpoint: Callable[[Connection, Intake], None] | None,
+        position_of: Callable[[int], str] = str,
+        checkpoint: Callable[[Connection, Intake], None] | None = None,
     ) -> Intake:
-        health = self.health
-        try:
-            intake = self._writer.write(batch, self.clock(), position_of, checkpoint)
-        except StoreUnavailableError as error:
-            health.note_store("writing", str(error))
-            raise
-        with self._showing:
-            health.note_store("writing", None)
-            decisions, rejected = dict(health.decisions), Counter(health.rejected)
-            for own in intake.decisions:
-                counted = len(own.rows) if own.weight is None else own.weight.sum()
-                decisions[own.model.name] = decisions.get(own.model.name, 0) + counted
-            rejected.update(intake.rejected.values())
-            health.decisions, health.rejected = decisions, rejected
+        """Counts and commits a batch whose source keeps no position."""
+        with self.counting(batch, position_of) as (connection, intake):
+            if checkpoint:
+                checkpoint(connection, intake)
         return intake
+
+    def expire_joins(self, through: float) -> None:
+        """Give up on joins whose time ran out by `through`, up to which all has been read."""
+        with self.store.reading() as connection:
+            if not joins.any_waiting(connection):
+                return
+        with self._turn:
+            self._writer.look()
+            with self._writer.committing(None) as commit:
+                self._require_current(commit)
+                self._counter.forget_draft()
+                commit.delta = self._packed(self._counter.expire(through, self.clock()))
+                joins.expire_others(commit.connection, self._writer.state.waiting.keys(), through)
+
+    def _count(self, batch: Batch, now: float) -> tuple[Intake, Delta]:
+        self._counter.forget_draft()
+        intake = self._counter.read(batch, now)
+        return intake, self._packed(intake)
+
+    def _packed(self, intake: Intake) -> Delta:
+        totals = Totals(self._counter, as_stored(intake.now))
+        totals.add(intake)
+        return self._writer.pack(totals.packed(), intake.now)
+
+    def _require_current(self, commit: Commit) -> None:
+        if commit.replicas_changed != self._replicas_seen:
+            if not self._is_current(commit.connection):
+                raise OutdatedError("the settings of another replica are being taken up")
+            self._replicas_seen = commit.replicas_changed
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OutdatedError:
+            raise
+        except StoreUnavailableError as error:
+            self.health.note_store("writing", str(error))
+            raise
+        if "writing" in self.health.store_problems:
+            self.health.note_store("writing", None)
+
+    def _show_counted(self, intake: Intake) -> None:
+        decisions, rejected = dict(self.health.decisions), Multiset(self.health.rejected)
+        for part in intake.decisions:
+            counted = len(part.rows) if part.weight is None else part.weight.sum()
+            decisions[part.model.name] = decisions.get(part.model.name, 0) + counted
+        rejected.update(intake.rejected.values())
+        self.health.decisions, self.health.rejected = decisions, rejected

@@ -8,13 +8,11 @@ from monitor.config.durations import MINUTE
 from monitor.config.settings import Settings
 from monitor.daemon.consumer import Consumer
 from monitor.daemon.evaluation import Evaluation
-from monitor.daemon.ingest import Clock, Ingest
+from monitor.daemon.ingest import Ingest
 from monitor.daemon.posts import PostWriter, Waiting
 from monitor.daemon.scheduler import Scheduler
 from monitor.errors import StoreUnavailableError
-from monitor.export.health import Health
 from monitor.store.rollup import roll_up
-from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -22,29 +20,26 @@ ROLL_UP_EVERY = MINUTE / 2
 
 
 class Pipeline:
-    """Making one checks the settings against the clients and the store, and changes nothing."""
-
-    def __init__(
-        self, settings: Settings, store: Store, health: Health, clock: Clock, waiting: Waiting
-    ) -> None:
-        self.settings = settings
-        self._ingest = ingest = Ingest(settings, store, health, clock)
-        source = settings.source
-        self._consumer = Consumer(source.kafka, settings.topics, ingest) if source else None
+    def __init__(self, settings: Settings, ingest: Ingest, waiting: Waiting) -> None:
+        self.settings, self._ingest = settings, ingest
+        store, health, clock = ingest.store, ingest.health, ingest.clock
+        kafka = settings.source.kafka if settings.source else None
+        self._consumer = Consumer(kafka, settings.topics, ingest) if kafka else None
         self._complete_through = self._consumer.complete_through if self._consumer else clock
         self.evaluation = Evaluation(settings, store, health, clock, self._complete_through)
         self._stopping = threading.Event()
         self._revision: int | None = None
         self._threads = [
-            threading.Thread(target=own.run, args=[self._stopping], name=name, daemon=True)
-            for name, own in (("posts", PostWriter(ingest, waiting)), ("kafka", self._consumer))
-            if own
+            threading.Thread(target=source.run, args=[self._stopping], name=name, daemon=True)
+            for name, source in (("posts", PostWriter(ingest, waiting)), ("kafka", self._consumer))
+            if source
         ]
         self._scheduler = Scheduler()
 
     @property
     def alive(self) -> bool:
-        return all(thread.is_alive() for thread in self._threads)
+        """False once a thread has died unasked."""
+        return self._stopping.is_set() or all(thread.is_alive() for thread in self._threads)
 
     def start(self) -> None:
         health = self._ingest.health

@@ -10,14 +10,13 @@ from queue import Empty, SimpleQueue
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection
 
 from monitor.config.formats import Format
 from monitor.config.joins import Kind
-from monitor.counting.counter import Intake, Rows
-from monitor.daemon.ingest import Ingest
+from monitor.counting.counter import Rows
+from monitor.daemon.ingest import Ingest, OutdatedError
 from monitor.errors import InputError, StoreUnavailableError
-from monitor.sources.formats import decoder_for
+from monitor.sources.formats import decoder_for, posted_decoder
 from monitor.store import receipts
 from monitor.web.monitor import Post
 
@@ -39,7 +38,7 @@ class PostWriter:
         self._crowd = 1
         """How many requests are worth a short wait, going by those of the last commit."""
         self._routes = {
-            kind.value: (kind, decoder_for(Format(), fields))
+            kind.value: (kind, posted_decoder(fields, ingest.models))
             for kind, fields in ingest.fields.items()
         }
         kserve = decoder_for(Format(type="kserve"), ingest.fields[Kind.DECISIONS])
@@ -50,6 +49,10 @@ class PostWriter:
             for route, waiting in self._take().items():
                 try:
                     answers = self._answer(route, [post for post, _ in waiting])
+                except OutdatedError:
+                    for post_and_answer in waiting:
+                        self._waiting.put(post_and_answer)
+                    stopping.wait(0.1)
                 except Exception as error:
                     for _, future in waiting:
                         future.set_exception(error)
@@ -66,7 +69,7 @@ class PostWriter:
                 post, future = self._waiting.get(taken < self._crowd, _LINGER if taken else 0.1)
             except Empty:
                 break
-            if future.set_running_or_notify_cancel():
+            if future.running() or future.set_running_or_notify_cancel():
                 by_route[post.route].append((post, future))
             if (size := size + len(post.messages)) >= MAX_MESSAGES:
                 break
@@ -99,30 +102,29 @@ class PostWriter:
         starts = np.array([0, *accumulate(len(post.messages) for post in posts)])
         if batch.origin is not None:
             starts = np.searchsorted(batch.origin, starts)
-        answers: list[bytes] = []
+        batch = replace(batch, arrived=np.full(batch.size, now), kind=kind)
 
         def position_of(row: int) -> str:
             return f"POST /v1/{route}, record {row - starts[starts <= row].max() + 1}"
 
-        def checkpoint(connection: Connection, intake: Intake) -> None:
+        with self._ingest.counting(batch, position_of) as (connection, intake):
             reasons: list[list[str]] = [[] for _ in posts]
             owners = np.searchsorted(starts, [*intake.rejected], side="right") - 1
             for owner, reason in zip(owners.tolist(), intake.rejected.values(), strict=True):
                 reasons[owner].append(reason)
-            answers[:] = map(msgspec.json.encode, map(Rows.of, np.diff(starts).tolist(), reasons))
-            if keyed := {p.key: own for p, own in zip(posts, answers, strict=True) if p.key}:
+            answers = list(
+                map(msgspec.json.encode, map(Rows.of, np.diff(starts).tolist(), reasons))
+            )
+            keyed = {p.key: answer for p, answer in zip(posts, answers, strict=True) if p.key}
+            if keyed:
                 if receipts.find(connection, keyed):
                     raise _AnsweredError
                 receipts.record(connection, keyed, now)
-
-        self._ingest.write(
-            replace(batch, arrived=np.full(batch.size, now), kind=kind), position_of, checkpoint
-        )
         return answers
 
 
 def refuse_rest(waiting: Waiting) -> None:
     while not waiting.empty():
         _, future = waiting.get()
-        if future.set_running_or_notify_cancel():
+        if future.running() or future.set_running_or_notify_cancel():
             future.set_exception(StoreUnavailableError("the daemon is stopping"))

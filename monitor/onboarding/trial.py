@@ -1,34 +1,55 @@
-"""How the settings read a sample: the counts, the first records, and why any are rejected."""
+"""What the settings would do: to the stored history, and with a sample of records."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 
-from monitor.config.model import Model
+import numpy as np
+
+from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counter import Counter, Intake, Rows
-from monitor.counting.counts import Facet
+from monitor.counting.counter import Counter, Intake, Rows, Screened
+from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.summing.totals import Totals
+from monitor.counting.parsing.values import categorize, key_of, missing_keys
+from monitor.counting.totals import Totals
+from monitor.errors import StoreUnavailableError
 from monitor.sources.batch import Batch
 from monitor.stats.rates import Rate
+from monitor.store import edits
+from monitor.store.store import Store
 
 _RECORDS, _EXAMPLES = 5, 3
 
 
 @dataclass(frozen=True)
-class Record:
+class Preview:
+    models: list[str]
+    afresh: dict[str, list[str]] = field(default_factory=dict)
+    """By model, what these settings would do to its history."""
+    store_problem: str | None = None
+
+
+@dataclass(frozen=True)
+class SampleRecord:
     record: int
     time: float | None
-    favorable: bool
+    favorable: bool | None
     groups: dict[str, str]
 
 
 @dataclass
 class ModelTrial:
     model: str
-    first: list[Record] = field(default_factory=list)
+    first: list[SampleRecord] = field(default_factory=list)
     span: tuple[float, float] | None = None
     groups: dict[str, dict[str, Rate]] = field(default_factory=dict)
+    values: dict[str, list[str]] = field(default_factory=dict)
+    """The outcome's values, by what each was taken for."""
+    means: dict[str, float | None] = field(default_factory=dict)
+    """By measure."""
+    no_numbers: dict[str, str] = field(default_factory=dict)
+    """By field that needs numbers, a value that is none."""
 
 
 @dataclass(frozen=True)
@@ -36,49 +57,82 @@ class Trial:
     rows: Rows
     rejected_records: dict[str, list[int]]
     """The numbers of the first few, by reason."""
+    rejected_values: dict[str, str]
     models: list[ModelTrial]
+
+
+def preview(settings: Settings) -> Preview:
+    """It leaves the store as it is, even in an older format."""
+    names = [model.name for model in settings.models]
+    if settings.sqlite_path and not settings.sqlite_path.is_file():
+        return Preview(names)
+    try:
+        with closing(Store(settings.store, migrate=False)) as store, store.reading() as connection:
+            return Preview(names, edits.consequences(connection, settings.models))
+    except StoreUnavailableError as error:
+        return Preview(names, store_problem=str(error))
 
 
 def try_out(counter: Counter, batches: Iterable[Batch]) -> Trial:
     totals, before = Totals(counter, None), 0
     trials = {model.name: ModelTrial(model.name) for model in counter.models}
-    examples: dict[str, list[int]] = {}
+    records: dict[str, list[int]] = {}
+    values: dict[str, str] = {}
     for batch in batches:
-        totals.add(intake := counter.read(batch))
-        _note_rejected(intake, before, examples)
-        for decisions in intake.decisions:
-            first = trials[decisions.model.name].first
-            first += [
-                _record(decisions, own, before)
-                for own in range(min(len(decisions.rows), _RECORDS - len(first)))
-            ]
+        intake = counter.read(batch)
+        totals.add(intake)
+        _note_rejected(intake, before, records)
+        values = intake.examples | values
+        for screened in intake.models:
+            trial, decisions = trials[screened.model.name], screened.decisions
+            wanted = min(len(decisions.rows), _RECORDS - len(trial.first))
+            trial.first += [_record(decisions, place, before) for place in range(wanted)]
+            trial.no_numbers = _no_numbers(screened) | trial.no_numbers
         before += batch.size
     counter.check_outcomes()
     tally = totals.tally()
     for model in counter.models:
-        if (counts := tally.counts.get((model.name, Facet.TOTAL))) is not None:
-            own = trials[model.name]
-            own.span = tally.spans[model.name] if model.fields.time else None
-            own.groups = {
-                each.name: Breakdown.of(counts, each.name).totals for each in model.groupings
-            }
-    return Trial(tally.rows, examples, list(trials.values()))
+        trial, counts = trials[model.name], tally.counts.get((model.name, Facet.TOTAL))
+        if counts is None:
+            continue
+        trial.span = tally.spans[model.name] if model.fields.time else None
+        trial.groups = {g.name: Breakdown.of(counts, g.name).totals for g in model.groupings}
+        trial.values = {kind: seen for kind, seen in counter.outcome_values(model).items() if seen}
+        for measure in model.measures:
+            measured = tally.counts[model.name, Facet.measure(measure.field)]
+            table = Breakdown.of(measured, model.attributes[0].field)
+            n = table.n[:, np.array(table.levels) != UNKNOWN].sum()
+            trial.means[measure.field] = float(table.sum.sum() / n) if n else None
+    return Trial(tally.rows, records, values, list(trials.values()))
 
 
-def _note_rejected(intake: Intake, before: int, examples: dict[str, list[int]]) -> None:
+def _note_rejected(intake: Intake, before: int, records: dict[str, list[int]]) -> None:
     for row, reason in sorted(intake.rejected.items()):
-        if len(own := examples.setdefault(reason, [])) < _EXAMPLES:
-            own.append(before + row + 1)
+        numbers = records.setdefault(reason, [])
+        if len(numbers) < _EXAMPLES:
+            numbers.append(before + row + 1)
 
 
-def _record(decisions: Decisions, place: int, before: int) -> Record:
-    model: Model = decisions.model
+def _no_numbers(screened: Screened) -> dict[str, str]:
+    model, columns = screened.model, screened.columns
+    found: dict[str, str] = {}
+    binned = [attribute.field for attribute in model.attributes if attribute.bins]
+    missing = missing_keys(model.missing)
+    for name in filter(None, [*binned, *(m.field for m in model.measures), model.fields.score]):
+        rows = screened.accepted[np.isnan(columns.numbers(name)[screened.accepted])]
+        labels = categorize(columns.raw(name).take(rows)).labels
+        examples = [label for label in labels if key_of(label) not in missing]
+        found |= {name: examples[0]} if examples else {}
+    return found
+
+
+def _record(decisions: Decisions, place: int, before: int) -> SampleRecord:
+    model = decisions.model
     groups = {
-        name: own.labels[own.codes[place]]
-        for name, own in decisions.groups.items()
-        if own.codes[place] >= 0
+        name: labels[codes[place]]
+        for name, (codes, labels) in decisions.groups.items()
+        if codes[place] >= 0
     }
     time = float(decisions.time[place]) if model.fields.time else None
-    return Record(
-        before + int(decisions.rows[place]) + 1, time, bool(decisions.favorable[place]), groups
-    )
+    favorable = bool(decisions.favorable[place]) if model.outcome else None
+    return SampleRecord(before + int(decisions.rows[place]) + 1, time, favorable, groups)

@@ -3,19 +3,23 @@
 import json
 from collections import Counter as Multiset
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
+import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBinary, Table, Text
 
 from monitor.config.model import Model
+from monitor.counting.extraction import TIME
+from monitor.counting.ids import Hashes
 from monitor.counting.joining import halves
-from monitor.counting.joining.status import JoinStatus, statuses
-from monitor.counting.joining.waiting import Run, Stored, Waiting
-from monitor.counting.ledger import ledger_of
-from monitor.store import ipc
+from monitor.counting.joining.status import DECISION, JoinStatus, statuses
+from monitor.counting.joining.waiting import HASH, Run, Stored, Waiting
+from monitor.store import ledgers
+from monitor.store.segments import from_bytes, to_bytes
 from monitor.store.tables import ROW_ID, head, metadata
 
 scopes = Table(
@@ -47,8 +51,9 @@ departures = Table(
 
 _run, _departure, _scope = runs.c, departures.c, scopes.c
 _CHANGED = sa.select(_scope.scope).where(_scope.revision > sa.bindparam("since"))
-_ADD_RUN = runs.insert().returning(_run.id)
-_UPDATE_SCOPE = scopes.update().where(_scope.scope == sa.bindparam("own"))
+_ADD_RUN = runs.insert()
+_RECORDS = sa.select(_run.records).where(_run.id == sa.bindparam("run"))
+_UPDATE_SCOPE = scopes.update().where(_scope.scope == sa.bindparam("of_scope"))
 
 
 def status(connection: Connection, models: Iterable[Model]) -> list[JoinStatus]:
@@ -56,8 +61,9 @@ def status(connection: Connection, models: Iterable[Model]) -> list[JoinStatus]:
     rows = connection.execute(sa.select(_scope.scope, _scope.figures)).all()
     figures = defaultdict(dict, {scope: json.loads(text) for scope, text in rows})
     joined = (model for model in models if model.joins.by_kind)
-    own = [line for model in joined for line in statuses(model, figures[ledger_of(model)])]
-    return own + halves.status(figures[halves.SCOPE])
+    keys = ((model, ledgers.recorded(connection, model) or "") for model in joined)
+    lines = [line for model, key in keys for line in statuses(model, figures[key])]
+    return lines + halves.status(figures[halves.SCOPE])
 
 
 def any_waiting(connection: Connection) -> bool:
@@ -100,9 +106,9 @@ def save(connection: Connection, waiting: Waiting, revision: int) -> Stored:
             row = {"scope": waiting.scope, "parts": run.parts, "since": run.since}
             row |= {
                 "expires": run.since + waiting.keep(run.parts),
-                "records": ipc.encode(run.table),
+                "records": to_bytes(run.table),
             }
-            run_id = connection.execute(_ADD_RUN, row).scalar_one()
+            run_id = cast(Sequence[int], connection.execute(_ADD_RUN, row).inserted_primary_key)[0]
         elif run.size < before[run_id].size:
             positions = np.flatnonzero(before[run_id].alive != run.alive).astype("<i4")
             left.append({"run": run_id, "revision": revision, "positions": positions.tobytes()})
@@ -113,10 +119,10 @@ def save(connection: Connection, waiting: Waiting, revision: int) -> Stored:
     return Stored(present, dict(waiting.history))
 
 
-def expire_others(connection: Connection, own: Collection[str], through: float) -> None:
+def expire_others(connection: Connection, in_use: Collection[str], through: float) -> None:
     """Delete what waits under settings that are no longer in use. The caller holds the lock."""
     expired = sa.select(_run.id, _run.scope, _run.parts).where(_run.expires < through)
-    for run_id, scope, parts in connection.execute(expired.where(_run.scope.not_in(own))).all():
+    for run_id, scope, parts in connection.execute(expired.where(_run.scope.not_in(in_use))).all():
         rows = _read_run(connection, run_id)
         left = sa.func.sum(sa.func.length(_departure.positions)) // 4
         size = (rows.size if rows else 0) - int(
@@ -129,6 +135,48 @@ def expire_others(connection: Connection, own: Collection[str], through: float) 
         _delete(connection, [run_id])
 
 
+def drop_decisions(
+    connection: Connection, scope: str, start: float, end: float, revision: int
+) -> None:
+    """Those that were made in [start, end) wait no longer. The caller holds the lock."""
+    waiting = Waiting(scope, lambda parts: 0)
+    waiting.confirm(load(connection, waiting, 0))
+    for place, run in enumerate(waiting.runs):
+        if run.parts & DECISION:
+            made = run.table[TIME].to_numpy()
+            waiting.runs[place] = run.without(np.flatnonzero((made >= start) & (made < end)))
+    if waiting.runs:
+        save(connection, waiting, revision)
+
+
+def rehash(connection: Connection, change: Callable[[Hashes], Hashes], revision: int) -> None:
+    """Replaces each run by one with other hashes. The caller holds the lock."""
+    listing = sa.select(_run.id, _run.scope, _run.parts, _run.since, _run.expires)
+    for row in connection.execute(listing).mappings().all():
+        table = from_bytes(connection.execute(_RECORDS, {"run": row["id"]}).scalar_one())
+        left = connection.scalars(
+            sa.select(_departure.positions).where(_departure.run == row["id"])
+        )
+        table = table.take(np.delete(np.arange(len(table)), np.frombuffer(b"".join(left), "<i4")))
+        for place, name in enumerate(table.column_names):
+            if name == HASH or name.startswith(halves.ID):
+                old = table[name].fill_null(0).to_numpy()
+                table = table.set_column(place, name, pa.array(change(old), mask=old == 0))
+        _delete(connection, [row["id"]])
+        if len(table):
+            values = {name: value for name, value in row.items() if name != "id"}
+            records = to_bytes(table.sort_by(HASH).combine_chunks())
+            connection.execute(_ADD_RUN, values | {"records": records})
+    connection.execute(scopes.update().values(revision=revision))
+
+
+def forget_all(connection: Connection, revision: int) -> None:
+    """The caller holds the lock."""
+    connection.execute(runs.delete())
+    connection.execute(departures.delete())
+    connection.execute(scopes.update().values(revision=revision, figures="{}"))
+
+
 def _figures(connection: Connection, scope: str) -> dict[str, int]:
     text = connection.scalar(sa.select(_scope.figures).where(_scope.scope == scope))
     figures: dict[str, int] = json.loads(text or "{}")
@@ -139,7 +187,7 @@ def _write_figures(
     connection: Connection, scope: str, figures: Mapping[str, int], revision: int
 ) -> None:
     row = {"revision": revision, "figures": json.dumps(figures)}
-    if not connection.execute(_UPDATE_SCOPE, row | {"own": scope}).rowcount:
+    if not connection.execute(_UPDATE_SCOPE, row | {"of_scope": scope}).rowcount:
         connection.execute(scopes.insert(), row | {"scope": scope})
 
 
@@ -153,5 +201,5 @@ def _read_run(connection: Connection, run_id: int) -> Run | None:
     query = sa.select(_run.parts, _run.since, _run.records).where(_run.id == run_id)
     if (row := connection.execute(query).first()) is None:
         return None
-    table = ipc.decode(row.records)
+    table = from_bytes(row.records)
     return Run.of(row.parts, row.since, table, run_id)

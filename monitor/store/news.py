@@ -1,7 +1,7 @@
 """What has been committed since a revision, for a reader that holds the rest."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -10,7 +10,7 @@ from monitor.store import segments, tables
 from monitor.store.database import Database
 from monitor.store.segments import Series
 
-_segment = tables.segments.c
+_segment, _deletion = tables.segments.c, tables.deletions.c
 _LARGEST = 5000
 """Larger segments come from loading history, of which a reader needs only a part."""
 
@@ -34,8 +34,11 @@ def news_since(store: Database, revision: int, facets: Collection[Facet]) -> New
     payload = sa.case((addable & _segment.facet.in_(facets), _segment.counts))
     named = _segment.ledger, _segment.facet, _segment.meaning
     query = sa.select(*named, _segment.revision, _segment.first_bucket, _segment.cells, payload)
+    deleted = sa.select(_deletion.ledger, _deletion.facet, _deletion.meaning, _deletion.revision)
+    deleted = deleted.add_columns(_deletion.start, sa.literal_column("0"), sa.null())
+    both = query.where(_segment.revision > revision), deleted.where(_deletion.revision > revision)
     with store.reading() as connection:
-        found = connection.execute(query.where(_segment.revision > revision)).all()
+        found: Sequence[Any] = connection.execute(sa.union_all(*both)).all()
     by_series: dict[tuple[str, str, str], list[tuple[int, int, int, bytes | None]]] = {}
     for ledger, facet, meaning, newest, first, cells, counts in found:
         by_series.setdefault((ledger, facet, meaning), []).append((newest, first, cells, counts))

@@ -12,8 +12,7 @@ from monitor.config.settings import Settings
 from monitor.counting.buckets import BANDED, as_stored, fine_since
 from monitor.counting.counts import KEYS, Facet, add
 from monitor.store import receipts, rejections, seen_ids, segments, tables
-from monitor.store.packing import to_rows
-from monitor.store.segments import Series
+from monitor.store.segments import Series, to_rows
 from monitor.store.store import Store
 
 _segment = tables.segments.c
@@ -34,7 +33,8 @@ def roll_up(
     Segments after the revision `through` are left for readers who follow the news.
     """
     with store.transaction() as connection:
-        seen_ids.tidy(connection, settings.remember_ids)
+        expired_before = int(now - (settings.retention or now)) // MINUTE
+        seen_ids.tidy(connection, settings.remember_ids, expired_before)
         rejections.tidy(connection)
         receipts.tidy(connection, now)
     if settings.retention:
@@ -60,9 +60,9 @@ def roll_up(
         definitions = connection.execute(sa.select(tables.ledgers)).all()
     zones = {row.ledger: json.loads(row.definition)["timezone"] for row in definitions}
     for *place, is_aged in places:
-        if stopping():
-            return
-        _merge(store, place, old_enough, zones[place[2]], now, is_aged)
+        is_done = False
+        while not is_done and not stopping():
+            is_done = _merge(store, place, old_enough, zones[place[2]], now, is_aged)
 
 
 def _merge(
@@ -72,13 +72,15 @@ def _merge(
     timezone: str,
     now: float,
     aged: bool,
-) -> None:
+) -> bool:
+    """False if there were more segments than it takes at once."""
     _, _, ledger, facet, meaning = place
     series = Series(ledger, Facet(facet), meaning)
     here = [old_enough, *(column == value for column, value in zip(_PLACE, place, strict=True))]
     with store.reading() as connection:
         listing = sa.select(_segment.id, _segment.cells).where(*here).order_by(_segment.cells)
         sizes = connection.execute(listing.limit(_AT_ONCE)).all()
+        is_all = len(sizes) < _AT_ONCE
         # Rewriting a large segment for the sake of a few small ones would cost quadratic time.
         if (
             not aged
@@ -90,16 +92,19 @@ def _merge(
         columns = segments.FIRST_REVISION.label("first"), _segment.revision, _segment.counts
         parts = connection.execute(sa.select(*columns).where(chosen)).all()
     if not parts:
-        return
+        return True
     counts = segments.decode(part.counts for part in parts)
     buckets = as_stored(now)(counts["time"].to_numpy(), timezone, series.facet)
     counts = add([counts.set_column(0, "time", pa.array(buckets))])
     counts = counts.sort_by([(key, "ascending") for key in (*KEYS[1:], "time")])
     rows = list(to_rows(series, counts, now))
     with store.transaction() as connection:
+        connection.execute(sa.select(tables.head).with_for_update())  # waits for a deletion
         if connection.execute(tables.segments.delete().where(chosen)).rowcount != len(parts):
             connection.rollback()  # another process was quicker
-            return
+            return True
         first, last = min(part.first for part in parts), max(part.revision for part in parts)
         insert = tables.segments.insert().values(first_revision=first, revision=last)
-        connection.execute(insert, rows)
+        if rows:
+            connection.execute(insert, rows)
+    return is_all

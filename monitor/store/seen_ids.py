@@ -1,50 +1,139 @@
-"""The log of hashed ids, numbered in the order of their commits."""
+"""The fingerprints of the records that were counted, numbered in the order of their commits.
 
-from collections.abc import Iterator
+Those that a backfill loaded are kept as long as its counts. Those of streams are kept for the
+latest records, and then only their minutes are.
+"""
+
+import json
+from collections.abc import Callable, Iterator
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from monitor.counting.parsing.ids import Hashes
-from monitor.store.tables import head, seen_ids
+from monitor.counting.ids import Hashes, Page, Spans, joined
+from monitor.store.segments import fingerprint_row, from_bytes
+from monitor.store.tables import head, id_spans, seen_ids
 
-_CHUNK = 100_000
+STREAMED_KEPT = 20_000_000
+"""At least so many of the streams' fingerprints stay in the store, for backfills to find."""
 _SMALL = 4096
+_GAP_MINUTES = 10
+"""A stream that paused for longer is taken to have missed that time."""
 _row = seen_ids.c
-_INSERT = seen_ids.insert()
-_ADVANCE = head.update()
+_PAGES = sa.select(_row.through - _row.size, _row.through, _row.first, _row.last)
 
 
-def append(connection: Connection, hashes: Hashes, after: int) -> None:
-    """The caller holds the store's lock."""
-    if len(hashes):
-        _insert(connection, hashes, after)
-        connection.execute(_ADVANCE, {"ids_seen": after + len(hashes)})
+def pages(connection: Connection, loaded: bool, after: int, through: int) -> list[Page]:
+    """Those with a fingerprint numbered in (after, through], oldest first."""
+    query = _PAGES.where(_row.loaded == loaded, _row.through > after).order_by(_row.through)
+    found = (Page(*row) for row in connection.execute(query).all())
+    return [page for page in found if page.after < through]
 
 
-def between(connection: Connection, after: int, through: int) -> Iterator[Hashes]:
-    """The hashes numbered in (after, through] that are still kept, oldest first, in chunks."""
-    query = sa.select(seen_ids).where(_row.through > after).order_by(_row.through)
+def hashes(connection: Connection, after: int, through: int) -> Hashes:
+    """Those numbered in (after, through] that are still kept, however they are cut into rows."""
+    last = sa.select(sa.func.min(_row.through)).where(_row.through >= through).scalar_subquery()
+    query = sa.select(_row.through, _row.size, _row.hashes).where(
+        _row.through > after, _row.through <= sa.func.coalesce(last, through)
+    )
     parts = [np.empty(0, np.uint64)]
-    for last, size, payload in connection.execute(query).all():
-        first = last - size
-        parts.append(np.frombuffer(payload, "<u8")[max(after - first, 0) : max(through - first, 0)])
-    hashes = np.concatenate(parts)
-    return (hashes[start : start + _CHUNK] for start in range(0, len(hashes), _CHUNK))
+    for end, size, payload in connection.execute(query).all():
+        held, start = from_bytes(payload)["hash"].to_numpy(), end - size
+        parts.append(held[max(after - start, 0) : max(through - start, 0)])
+    return np.concatenate(parts)
 
 
-def tidy(connection: Connection, keep: int) -> None:
-    """Forget all but the last `keep`, and join the small rows at the end into one."""
+def any_held(connection: Connection) -> bool:
+    return connection.scalar(sa.select(_row.through).limit(1)) is not None
+
+
+def spans(connection: Connection) -> dict[tuple[str, str], Spans]:
+    rows = connection.execute(sa.select(id_spans)).all()
+    return {(scope, kind): [(a, b) for a, b in json.loads(text)] for scope, kind, text in rows}
+
+
+def rewrite(
+    connection: Connection, change: Callable[[pa.Table], pa.Table], *where: sa.ColumnElement[bool]
+) -> None:
+    """The caller holds the store's lock, and sets `ids_rewritten`."""
+    for through, table in _tables(connection, *where):
+        changed, this = change(table), _row.through == through
+        if not len(changed):
+            connection.execute(seen_ids.delete().where(this))
+        elif changed is not table:
+            connection.execute(seen_ids.update().where(this), fingerprint_row(changed))
+
+
+def free(connection: Connection, scope: str, start: int, end: int) -> None:
+    """Forget a scope's records of the minutes in [start, end), so that they may count again."""
+
+    def without(table: pa.Table) -> pa.Table:
+        minute = table["minute"].to_numpy()
+        freed = _is_of(table, scope) & (minute >= start) & (minute < end)
+        return table.filter(~freed) if freed.any() else table
+
+    rewrite(connection, without, _row.first < end, _row.last >= start)
+    for (spanned, kind), held in spans(connection).items():
+        if spanned == scope:
+            pieces = (piece for a, b in held for piece in ((a, min(b, start)), (max(a, end), b)))
+            _save_spans(connection, scope, kind, [(a, b) for a, b in pieces if a < b])
+
+
+def tidy(connection: Connection, keep: int, expired_before: int) -> None:
+    """Drop what is past keeping, and join the small rows at the end into one."""
     total = connection.execute(sa.select(head.c.ids_seen).with_for_update()).scalar_one()
-    connection.execute(seen_ids.delete().where(_row.through <= total - keep))
-    after = connection.scalar(sa.select(sa.func.max(_row.through)).where(_row.size >= _SMALL)) or 0
-    if (connection.scalar(sa.select(sa.func.count()).where(_row.through > after)) or 0) > 16:
-        hashes = np.concatenate(list(between(connection, after, total)))
+    expired = _row.loaded == sa.true(), _row.last > 0, _row.last < expired_before
+    connection.execute(seen_ids.delete().where(*expired))
+    streamed = pages(connection, False, 0, total)
+    held = np.cumsum([page.through - page.after for page in reversed(streamed)])
+    surplus = streamed[: -1 - held.searchsorted(max(keep, STREAMED_KEPT))]
+    if surplus:
+        forget(connection, _row.loaded == sa.false(), _row.through <= surplus[-1].through)
+    small, after = 0, total
+    for page in reversed(streamed[len(surplus) :]):
+        if page.through != after or page.through - page.after >= _SMALL:
+            break
+        small, after = small + 1, page.after
+    if small > 16:
+        query = sa.select(_row.hashes).where(_row.through > after).order_by(_row.through)
+        table = pa.concat_tables(map(from_bytes, connection.scalars(query))).combine_chunks()
         connection.execute(seen_ids.delete().where(_row.through > after))
-        _insert(connection, hashes, total - len(hashes))
+        row = fingerprint_row(table) | {"through": total, "loaded": False}
+        connection.execute(seen_ids.insert(), row)
 
 
-def _insert(connection: Connection, hashes: Hashes, after: int) -> None:
-    row = {"through": after + len(hashes), "size": len(hashes)}
-    connection.execute(_INSERT, row | {"hashes": hashes.astype("<u8").tobytes()})
+def forget(connection: Connection, *where: sa.ColumnElement[bool]) -> None:
+    """Keeps only the minutes that they were of."""
+    known, changed = spans(connection), set()
+    for _, table in _tables(connection, *where):
+        occupied = table.group_by(["scope", "minute"], use_threads=False).aggregate([])
+        for scope, minute in zip(*occupied.to_pydict().values(), strict=True):
+            if scope.endswith("/decisions"):
+                known.setdefault((scope, "forgotten"), []).append((minute, minute + 1))
+                changed.add(scope)
+    for scope in changed:
+        _save_spans(connection, scope, "forgotten", joined(known[scope, "forgotten"], _GAP_MINUTES))
+    connection.execute(seen_ids.delete().where(*where))
+
+
+def _tables(
+    connection: Connection, *where: sa.ColumnElement[bool]
+) -> Iterator[tuple[int, pa.Table]]:
+    for through in connection.scalars(sa.select(_row.through).where(*where)).all():
+        query = sa.select(_row.hashes).where(_row.through == through)
+        yield through, from_bytes(connection.execute(query).scalar_one())
+
+
+def _is_of(table: pa.Table, scope: str) -> np.ndarray:
+    is_of: np.ndarray = pc.equal(table["scope"].cast(pa.string()), scope).to_numpy()
+    return is_of
+
+
+def _save_spans(connection: Connection, scope: str, kind: str, held: Spans) -> None:
+    connection.execute(id_spans.delete().where(id_spans.c.scope == scope, id_spans.c.kind == kind))
+    if held:
+        row = {"scope": scope, "kind": kind, "spans": json.dumps(held)}
+        connection.execute(id_spans.insert(), row)

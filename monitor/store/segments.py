@@ -1,20 +1,31 @@
-"""Counts as they lie in the store: Arrow IPC streams, one for each period that a commit touched."""
+"""Counts and fingerprints as they lie in the store: Arrow IPC streams, a row for each period."""
 
-from collections.abc import Iterable
-from itertools import groupby
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
-from monitor.counting.counts import PACKED, Counts, Facet, Packed, with_moments
-from monitor.store import ipc
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
+from monitor.counting.buckets import fine_since
+from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet, Packed, with_moments
+from monitor.counting.ids import Fingerprints
 from monitor.store.tables import segments
 
 FIRST_REVISION = sa.func.coalesce(segments.c.first_revision, segments.c.revision)
 
 _VERSION = b"schema"
 """The key under which a stream states its schema: 2 has moments, and 1, the default, has none."""
+_FEW_CELLS = 100
+"""So few are not worth compressing."""
+_FEW_CELLS_FOR_NOW = 1000
+"""Nor are so many in the present hour, which roll-up is about to write again."""
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+_PLAIN = pa.ipc.IpcWriteOptions(use_threads=False)
+_READ = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 class Series(NamedTuple):
@@ -25,11 +36,22 @@ class Series(NamedTuple):
     meaning: str
 
 
-def encode(counts: Packed, facet: Facet, compress: bool) -> memoryview:
-    """Moments are left out where they are always zero."""
-    if facet.has_moments:
-        return ipc.encode(counts.replace_schema_metadata({_VERSION: b"2"}), compress)
-    return ipc.encode(counts.drop_columns(["sum", "squares"]), compress)
+def to_bytes(table: pa.Table | pa.RecordBatch, compress: bool = False) -> memoryview:
+    sink, options = pa.BufferOutputStream(), _COMPRESSED if compress else _PLAIN
+    with pa.ipc.RecordBatchStreamWriter(sink, table.schema, options=options) as writer:
+        writer.write(table)
+    return memoryview(sink.getvalue())
+
+
+def from_bytes(payload: bytes) -> pa.Table:
+    return pa.ipc.open_stream(payload, options=_READ).read_all()
+
+
+def encode(counts: Packed, compress: bool) -> memoryview:
+    """Moments are left out where they are all zero."""
+    if counts["squares"].to_numpy().any() or counts["sum"].to_numpy().any():
+        return to_bytes(counts.replace_schema_metadata({_VERSION: b"2"}), compress)
+    return to_bytes(counts.drop_columns(["sum", "squares"]), compress)
 
 
 def decode(payloads: Iterable[bytes]) -> Counts:
@@ -39,7 +61,116 @@ def decode(payloads: Iterable[bytes]) -> Counts:
     tables = [PACKED.empty_table()]
     for header, alike in groupby(payloads, lambda p: p[: 8 + int.from_bytes(p[4:8], "little")]):
         bodies = (memoryview(payload)[len(header) : -8] for payload in alike)
-        table = ipc.decode(b"".join([header, *bodies])).combine_chunks()
+        table = from_bytes(b"".join([header, *bodies])).combine_chunks()
         version = (table.schema.metadata or {}).get(_VERSION, b"1")
         tables.append(with_moments(table) if version == b"1" else table.replace_schema_metadata())
     return pa.concat_tables(tables[1:] or tables).combine_chunks()
+
+
+def relabelled(counts: Packed, column: str, label: Callable[[str], str | None]) -> Packed:
+    """With new text in a column, and without the rows whose new text is None."""
+    values = counts[column]
+    old = values.dictionary.to_pylist()
+    new = list(map(label, old))
+    if new == old:
+        return counts
+    code_of = {text: code for code, text in enumerate(dict.fromkeys(new))}
+    codes = np.array([code_of[text] for text in new], np.int32)[values.indices.to_numpy()]
+    texts = pa.array(["(dropped)" if text is None else text for text in code_of], pa.string())
+    place = PACKED.get_field_index(column)
+    values = pa.DictionaryArray.from_arrays(codes, texts, safe=False)
+    counts = counts.set_column(place, PACKED.field(place), values)
+    return counts.filter(codes != code_of[None]) if None in code_of else counts
+
+
+def fingerprint_table(parts: Sequence[Fingerprints]) -> pa.Table:
+    scopes = {scope: code for code, scope in enumerate({part.scope for part in parts})}
+    codes = np.array([scopes[part.scope] for part in parts], np.int32)
+    codes = codes.repeat([len(part.hashes) for part in parts])
+    return pa.table(
+        {
+            "hash": np.concatenate([part.hashes for part in parts]),
+            "minute": np.concatenate([part.minutes for part in parts]),
+            "scope": pa.DictionaryArray.from_arrays(codes, list(scopes), safe=False),
+        }
+    )
+
+
+def fingerprint_row(table: pa.Table) -> dict[str, Any]:
+    """A row of `seen_ids`, but for `through` and `loaded`."""
+    minutes = table["minute"].to_numpy()
+    return {
+        "size": len(table),
+        "first": int(minutes.min()),
+        "last": int(minutes.max()),
+        "hashes": to_bytes(table, compress=len(table) > _FEW_CELLS),
+    }
+
+
+class _Period(NamedTuple):
+    step: int
+    """The length of its buckets."""
+    start: int
+
+
+def to_rows(
+    series: Series, counts: Counts, now: float, names: Mapping[str, str] | None = None
+) -> Iterator[dict[str, Any]]:
+    """The rows but for `revision`, from counts in the buckets of `now`.
+
+    `names` are those under which the attributes are stored, if they do not have them yet.
+    """
+    by_period = defaultdict(list)
+    packed = counts if counts.schema == PACKED else counts.cast(PACKED)
+    for piece in filter(len, packed.to_batches()):
+        for period, first, last, part in _cut(piece, series.facet, now):
+            by_period[period].append((first, last, part))
+    for period, parts in by_period.items():
+        firsts, lasts, pieces = zip(*parts, strict=True)
+        piece = pieces[0]
+        if len(pieces) > 1:
+            whole = pa.Table.from_batches(pieces).cast(SCHEMA).combine_chunks()
+            (piece,) = whole.cast(PACKED).to_batches()
+        if names:
+            piece = relabelled(piece, "attribute", lambda name: names.get(name) if name else "")
+        is_open = period.step == MINUTE and now < period.start + HOUR
+        compress = len(piece) > (_FEW_CELLS_FOR_NOW if is_open else _FEW_CELLS)
+        yield {
+            **series._asdict(),
+            "step": period.step,
+            "period": period.start,
+            "first_bucket": min(firsts),
+            "last_bucket": max(lasts),
+            "cells": len(piece),
+            "counts": encode(piece, compress),
+        }
+
+
+def _cut(piece: Packed, facet: Facet, now: float) -> Iterator[tuple[_Period, int, int, Packed]]:
+    """Each period, with its first and last bucket and its counts."""
+    time = piece.column(0).to_numpy()
+    first, last = int(time.min()), int(time.max())
+    if (period := _period_of(first, facet, now)) == _period_of(last, facet, now):
+        yield period, first, last, piece
+        return
+    buckets = np.unique(time)
+    by_period = defaultdict(list)
+    for bucket in buckets.tolist():
+        by_period[_period_of(bucket, facet, now)].append(bucket)
+    number = np.searchsorted([starts[0] for starts in by_period.values()], time, side="right")
+    if (number[1:] < number[:-1]).any():
+        piece = piece.take(np.argsort(number, kind="stable"))
+    edges = pairwise(np.bincount(number).cumsum().tolist())
+    for (period, starts), (start, end) in zip(by_period.items(), edges, strict=True):
+        yield period, starts[0], starts[-1], piece.slice(start, end - start)
+
+
+def _period_of(bucket: int, facet: Facet, now: float) -> _Period:
+    hours_since, minutes_since = fine_since(facet, now)
+    if bucket >= minutes_since:
+        step, length = MINUTE, HOUR
+    elif bucket >= hours_since:
+        step, length = HOUR, WEEK if facet is Facet.TOTAL else DAY
+    else:
+        step, length = DAY, 4 * WEEK
+    return _Period(step, bucket // length * length)

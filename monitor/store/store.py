@@ -1,26 +1,38 @@
 """Reads counts from the store."""
 
-import json
 import math
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
+from sqlalchemy import Connection
 
 from monitor.config.model import Model
-from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet
-from monitor.counting.ledger import facet_meaning, ledger_of
-from monitor.store import segments
+from monitor.counting.counts import PACKED, SCHEMA, UNKNOWN, Counts, Facet
+from monitor.counting.ledger import (
+    attribute_meaning,
+    facet_meaning,
+    facets_of,
+    ledger_of,
+    renamings,
+)
+from monitor.counting.parsing.values import key_of, missing_keys
+from monitor.store import ledgers, segments
 from monitor.store.database import Database
-from monitor.store.names import renamed, shown_names
-from monitor.store.segments import Series
-from monitor.store.tables import head, ledgers
+from monitor.store.segments import Series, relabelled
+from monitor.store.tables import deletions, head
 from monitor.store.tables import segments as segment_table
 
-_segment = segment_table.c
-_OF_SERIES = [_segment[name] == sa.bindparam(name) for name in Series._fields]
+_segment, _deletion = segment_table.c, deletions.c
+_RAISE_REVISION = head.update().values(revision=head.c.revision + 1)
+_HEAD = sa.select(head)
+_OF_SERIES = [
+    _segment.ledger == sa.bindparam("ledger"),
+    _segment.facet == sa.bindparam("facet"),
+    _segment.meaning.in_(sa.bindparam("meanings", expanding=True)),
+]
 _READ = sa.select(_segment.cells, _segment.counts).where(
     *_OF_SERIES,
     _segment.last_bucket >= sa.bindparam("start"),
@@ -31,21 +43,28 @@ _FOR_EVER = 2**62
 _PART_ROWS = 100_000
 
 
-class Ledger(NamedTuple):
-    """A definition of a model's decisions that has been in use."""
-
-    ledger: str
-    opened: float
-    definition: dict[str, Any]
-
-
 class Store(Database):
+    @cached_property
+    def _ledgers(self) -> dict[Model, str]:
+        return {}
+
     def ledger_of(self, model: Model) -> str:
         """The key of the model's history. It outlives edits that change no past count."""
-        return ledger_of(model)
+        if model not in self._ledgers:
+            with self.reading() as connection:
+                key = ledgers.recorded(connection, model)
+                if key is None:
+                    return ledgers.choose(connection, model).ledger
+            self._ledgers[model] = key
+        return self._ledgers[model]
 
     def series_of(self, model: Model, facet: Facet) -> Series:
-        return series_of(model, facet)
+        """Where the model's new counts go."""
+        return Series(self.ledger_of(model), facet, meanings_of(model, facet)[0])
+
+    def _place(self, model: Model, facet: Facet) -> dict[str, Any]:
+        meanings = meanings_of(model, facet)
+        return {"ledger": self.ledger_of(model), "facet": facet, "meanings": meanings}
 
     def read(
         self, model: Model, facet: Facet, start: float | None = None, end: float | None = None
@@ -78,8 +97,9 @@ class Store(Database):
             "end": limit,
             "revision": _FOR_EVER if revision is None else revision,
         }
+        place = self._place(model, facet)
         with self.reading() as connection:
-            found = connection.execute(_READ, series_of(model, facet)._asdict() | bounds).all()
+            found = connection.execute(_READ, place | bounds).all()
         parts: dict[int, list[bytes]] = {0: []}
         rows = 0
         for cells, payload in found:
@@ -90,9 +110,9 @@ class Store(Database):
     def span(self, model: Model, facet: Facet = Facet.TOTAL) -> tuple[int, int] | None:
         """The starts of the first and the last bucket that hold anything."""
         query = sa.select(sa.func.min(_segment.first_bucket), sa.func.max(_segment.last_bucket))
+        place = self._place(model, facet)
         with self.reading() as connection:
-            series = series_of(model, facet)._asdict()
-            first, last = connection.execute(query.where(*_OF_SERIES), series).one()
+            first, last = connection.execute(query.where(*_OF_SERIES), place).one()
         return None if first is None else (first, last)
 
     def revision(self) -> int:
@@ -101,30 +121,74 @@ class Store(Database):
 
     def changes_of(self, model: Model, since: int) -> dict[Facet, int]:
         """By facet, the earliest of one model's buckets that changed after revision `since`."""
-        query = (
-            sa.select(_segment.facet, sa.func.min(_segment.first_bucket))
-            .where(_segment.ledger == ledger_of(model), _segment.revision > since)
-            .group_by(_segment.facet)
-        )
+        ledger = self.ledger_of(model)
+        changes = sa.union_all(
+            *(
+                sa.select(table.facet, first.label("first")).where(
+                    table.ledger == ledger, table.revision > since
+                )
+                for table, first in (
+                    (_segment, _segment.first_bucket),
+                    (_deletion, _deletion.start),
+                )
+            )
+        ).subquery()
+        query = sa.select(changes.c.facet, sa.func.min(changes.c.first)).group_by(changes.c.facet)
         with self.reading() as connection:
             return {Facet(facet): first for facet, first in connection.execute(query).all()}
 
-    def ledgers(self, model_name: str) -> list[Ledger]:
-        """Every definition that the model has had, oldest first."""
-        query = sa.select(ledgers).where(ledgers.c.model == model_name).order_by(ledgers.c.opened)
+    def ledgers(self, model_name: str) -> list[ledgers.Ledger]:
+        """Every ledger that the model has had, oldest first."""
         with self.reading() as connection:
-            rows = connection.execute(query).all()
-        return [Ledger(row.ledger, row.opened, json.loads(row.definition)) for row in rows]
+            return ledgers.of_model(connection, model_name)
+
+
+def lock(connection: Connection) -> sa.Row[Any]:
+    """Takes the lock that puts all writers in one order. Gives `head`, with the new revision."""
+    connection.execute(_RAISE_REVISION)
+    return connection.execute(_HEAD).one()
+
+
+@lru_cache(maxsize=16_384)
+def meanings_of(model: Model, facet: Facet) -> list[str]:
+    """The present one first, then those that it had under its fields' other names."""
+    ways = renamings(model, facets_of(model).get(facet, ()))
+    return list(dict.fromkeys(facet_meaning(model, facet, renaming) for renaming in ways))
+
+
+@lru_cache(maxsize=4096)
+def shown_names(model: Model) -> dict[str, str]:
+    """From each name under which an attribute may be stored, to the one that is shown."""
+    former = {
+        attribute_meaning(grouping, renaming): grouping.name
+        for grouping in model.groupings
+        for renaming in renamings(model, [part.field for part in grouping.parts])
+    }
+    return former | {attribute_meaning(grouping): grouping.name for grouping in model.groupings}
+
+
+@lru_cache(maxsize=4096)
+def _no_group_keys(model: Model) -> frozenset[str]:
+    declared = {key_of(group) for attribute in model.attributes for group in attribute.declared}
+    return missing_keys(model.missing) - declared
 
 
 def _unpacked(payloads: list[bytes], model: Model, first: int, limit: int) -> Counts:
+    names, missing = shown_names(model), _no_group_keys(model)
+
+    def group_of(stored: str) -> str:
+        """A value may have come to mean "not recorded" since it was stored."""
+        return UNKNOWN if stored and missing & set(map(key_of, stored.split(" & "))) else stored
+
     pieces = segments.decode(payloads).to_batches()
-    counts = pa.Table.from_batches([renamed(own, shown_names(model)) for own in pieces], PACKED)
+    pieces = [
+        relabelled(p, "attribute", lambda name: names.get(name) if name else "") for p in pieces
+    ]
+    counts = pa.Table.from_batches([relabelled(p, "group", group_of) for p in pieces], PACKED)
     time = counts["time"].to_numpy()
     wanted = (time >= first) & (time < limit)
     return counts if wanted.all() else counts.filter(wanted)
 
 
-@lru_cache(maxsize=16_384)
 def series_of(model: Model, facet: Facet) -> Series:
     return Series(ledger_of(model), facet, facet_meaning(model, facet))

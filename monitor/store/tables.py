@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Double,
     Index,
@@ -22,6 +23,12 @@ head = Table(
     # One row. Raising its revision is the lock that puts all writers' commits in one order.
     Column("revision", BigInteger, nullable=False),
     Column("ids_seen", BigInteger, nullable=False),
+    # The revisions at which ids last left before their time, and replicas' settings last changed.
+    Column("ids_rewritten", BigInteger, nullable=False),
+    Column("replicas_changed", BigInteger, nullable=False),
+    # The hash of a fixed id, by which a wrong secret is known.
+    Column("secret_check", Text),
+    Column("sealed", Boolean, nullable=False),
 )
 
 ledgers = Table(
@@ -31,6 +38,58 @@ ledgers = Table(
     Column("model", Text, nullable=False),
     Column("definition", Text, nullable=False),
     Column("opened", Double, nullable=False),
+    # It has counts from release 0.1.0.
+    Column("upgraded", Boolean, nullable=False),
+)
+
+definitions = Table(
+    "definitions",
+    metadata,
+    # Every definition that has been in use, and the ledger that it counts in.
+    Column("digest", Text, primary_key=True),
+    Column("ledger", Text, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+)
+
+traits = Table(
+    "traits",
+    metadata,
+    Column("ledger", Text, primary_key=True),
+    Column("traits", Text, nullable=False),
+)
+
+models = Table(
+    "models",
+    metadata,
+    # The settings that the daemon last ran with.
+    Column("name", Text, primary_key=True),
+    Column("ledger", Text, nullable=False),
+    Column("settings", Text, nullable=False),
+)
+
+replicas = Table(
+    "replicas",
+    metadata,
+    Column("host", Text, primary_key=True),
+    Column("pid", Integer, primary_key=True),
+    Column("url", Text, primary_key=True),
+    # Higher for the one that read its settings later.
+    Column("rank", BigInteger, nullable=False),
+    Column("seen", Double, nullable=False),
+    Column("topics", Text, nullable=False),
+    Column("models", Text, nullable=False),
+)
+
+deletions = Table(
+    "deletions",
+    metadata,
+    # Tells those who follow the news what they must read again.
+    Column("id", ROW_ID, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("ledger", Text, nullable=False),
+    Column("facet", Text, nullable=False),
+    Column("meaning", Text, nullable=False),
+    Column("start", BigInteger, nullable=False),
 )
 
 segments = Table(
@@ -70,6 +129,20 @@ seen_ids = Table(
     Column("through", BigInteger, primary_key=True, autoincrement=False),
     Column("size", Integer, nullable=False),
     Column("hashes", LargeBinary, nullable=False),
+    # The minutes of the earliest and the latest record.
+    Column("first", Integer, nullable=False),
+    Column("last", Integer, nullable=False),
+    Column("loaded", Boolean, nullable=False),
+    # Answers for all but the hashes, which SQLite would otherwise have to step over.
+    Index("seen_ids_by_source", "loaded", "through", "size", "first", "last"),
+)
+
+id_spans = Table(
+    "id_spans",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("spans", Text, nullable=False),
 )
 
 positions = Table(
@@ -110,6 +183,10 @@ loaded_files = Table(
     Column("ledger", Text, primary_key=True),
     Column("size", BigInteger, nullable=False),
     Column("records", BigInteger, nullable=False),
+    Column("first", Double),
+    Column("last", Double),
+    Column("deleted", Text),
+    Column("note", Text),
 )
 
 receipts = Table(

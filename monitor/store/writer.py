@@ -1,10 +1,10 @@
 """Commits counts, with everything that keeps them from being counted again, or nothing."""
 
-import json
 import logging
-import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,207 +12,227 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from monitor.config.settings import Settings
-from monitor.counting.buckets import as_stored
-from monitor.counting.counter import Counter, Intake
 from monitor.counting.counts import Counts, Facet
-from monitor.counting.extracting.vocabulary import Spelling
-from monitor.counting.ledger import definition_of, ledger_of
-from monitor.counting.parsing.ids import Hashes
-from monitor.counting.summing.totals import Totals
-from monitor.sources.batch import Batch
-from monitor.store import joins, rejections, seen_ids, tables
-from monitor.store.names import stored_names
-from monitor.store.packing import to_rows
-from monitor.store.store import Store, series_of
+from monitor.counting.ids import Archive, Fingerprints, Hashes, Page, SeenIds
+from monitor.counting.joining.waiting import Stored
+from monitor.counting.ledger import attribute_meaning
+from monitor.counting.parsing.values import Spelling
+from monitor.counting.state import CounterState
+from monitor.store import joins, ledgers, secret, seen_ids, tables
+from monitor.store.segments import Series, fingerprint_row, fingerprint_table, to_rows
+from monitor.store.store import Store, lock
 
 log = logging.getLogger(__name__)
 
-_head = tables.head.c
-_LOCK = tables.head.update().values(revision=_head.revision + 1).returning(*_head)
-_ADD_SEGMENT = tables.segments.insert()
+_IDS_A_ROW = 100_000
+_HEAD = sa.select(tables.head)
+_LOCK = tables.head.update().values(revision=tables.head.c.revision + 1)
+_ADD_SEGMENTS, _ADD_IDS = tables.segments.insert(), tables.seen_ids.insert()
+_UPDATE_HEAD = tables.head.update()
 
 
-class Draft(NamedTuple):
-    """What a commit is to hold."""
+class Delta(NamedTuple):
+    """What one commit adds, ready to be written."""
 
-    counts: Mapping[tuple[str, Facet], Counts]
-    checkpoint: Callable[[Connection], None]
-    """Records the source's progress in the same transaction, or raises to refuse it."""
-
-
-class _Prepared(NamedTuple):
     segments: list[dict[str, Any]]
-    ids: Hashes
-    checkpoint: Callable[[Connection], None]
+    id_rows: list[dict[str, Any]]
+    streamed_ids: list[Hashes]
+
+
+@dataclass
+class Commit:
+    """A transaction that holds the store's lock. It writes the `delta` that it is left with."""
+
+    connection: Connection
+    delta: Delta | None
+    """None if another writer's commit has spoiled it: count again, and put the new one here."""
+    replicas_changed: int
 
 
 class Writer:
-    """Counts outside the store's lock, and counts again if another writer's commit matters.
+    """Keeps a `CounterState` in step with the store, and commits what was drafted in it.
 
-    Its memory of ids, spellings and joins only ever mirrors what the store has confirmed.
+    It is for one thread at a time. Making one opens the models' ledgers.
     """
 
-    def __init__(self, store: Store, settings: Settings, *, stream: bool = True) -> None:
-        self._store = store
-        self._settings = settings
-        self._stream = stream
+    def __init__(
+        self, store: Store, settings: Settings, *, stream: bool = True, now: float | None = None
+    ) -> None:
+        self._store, self._stream, self._capacity = store, stream, settings.remember_ids
         self._models = {model.name: model for model in settings.models}
-        self._turn = threading.Lock()
-        self._joins_shared = False
-        self._start_afresh()
-        self._look()
+        hasher = secret.hasher_for(store, settings)
+        with store.transaction() as connection:
+            revision, opened = lock(connection).revision, time.time() if now is None else now
+            opening = {
+                name: ledgers.open_for(connection, model, revision, opened)
+                for name, model in self._models.items()
+            }
+        self.state = CounterState(settings.models, opening, hasher)
+        self.shares_joins = False
+        """Whether a draft made outside the lock would nearly always be spoiled."""
+        self._series: dict[tuple[str, Facet], Series] = {}
+        self._stored_names = {
+            name: {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
+            for name, model in self._models.items()
+        }
+        self._revision, self._ids_seen, self._ids_rewritten = 0, 0, -1
+        self.look()
 
-    def write(
-        self,
-        batch: Batch,
-        now: float,
-        position_of: Callable[[int], str],
-        checkpoint: Callable[[Connection, Intake], None] | None = None,
-    ) -> Intake:
-        """Count a stream's batch. When this returns, it is durable."""
-        intakes = []
-
-        def draft() -> Draft:
-            intakes.append(intake := self.counter.read(batch, now))
-
-            def record(connection: Connection) -> None:
-                if checkpoint:
-                    checkpoint(connection, intake)
-                rejections.record(connection, intake.rejected, position_of, now)
-
-            return Draft(self._counts(intake, now), record)
-
-        self.commit(draft, now)
-        return intakes[-1]
-
-    def expire(self, through: float, now: float | None = None) -> None:
-        """Give up on joins whose time ran out by `through`, up to which all has been read."""
-        now = time.time() if now is None else now
-        with self._store.reading() as connection:
-            if not joins.any_waiting(connection):
-                return
-
-        def draft() -> Draft:
-            counts = self._counts(self.counter.expire(through, now), now)
-            scopes = [waiting.scope for waiting in self.counter.waiting]
-            return Draft(
-                counts, lambda connection: joins.expire_others(connection, scopes, through)
-            )
-
-        with self._turn:
-            self._look()
-        self.commit(draft, now)
-
-    def commit(self, draft: Callable[[], Draft], now: float) -> None:
-        """`draft` counts with `self.counter`. It may run twice, once with the store locked."""
-        with self._turn:
-            # Replicas that share a join would spoil nearly every draft made outside the lock.
-            prepared = None if self._joins_shared else self._prepare(draft, now)
-            with self._store.transaction() as connection:
-                revision, ids_seen = connection.execute(_LOCK).one()
-                if not self._catch_up(connection, revision - 1, ids_seen) or prepared is None:
-                    prepared = self._prepare(draft, now)
-                prepared.checkpoint(connection)
-                spellings = self._insert(connection, prepared, revision, now)
-                seen_ids.append(connection, prepared.ids, ids_seen)
-                saved = [
-                    (waiting, joins.save(connection, waiting, revision))
-                    for waiting in self.counter.waiting
-                    if waiting.changed
-                ]
-            self.counter.vocabulary.learn(spellings)
-            self.counter.ids.stored.add(prepared.ids)
-            for waiting, stored in saved:
-                waiting.confirm(stored)
-            self._revision, self._ids_seen = revision, ids_seen + len(prepared.ids)
-            self._ledgers_open = True
-
-    def _start_afresh(self) -> None:
-        self.counter = Counter(
-            self._settings.models,
-            remember_ids=self._settings.remember_ids,
-            retention=self._settings.retention,
-            stream=self._stream,
-        )
-        self._revision = self._ids_seen = 0
-        self._ledgers_open = False
-
-    def _look(self) -> None:
+    def look(self) -> None:
         """Catch up without the lock, so that little is left to read while holding it."""
         with self._store.reading() as connection:
-            self._catch_up(connection, *connection.execute(sa.select(tables.head)).one())
+            self._catch_up(connection, connection.execute(_HEAD).one(), None)
 
-    def _counts(self, intake: Intake, now: float) -> Mapping[tuple[str, Facet], Counts]:
-        totals = Totals(self.counter, as_stored(now))
-        totals.add(intake)
-        return totals.packed()
+    def pack(self, counts: Mapping[tuple[str, Facet], Counts], now: float) -> Delta:
+        """The counts, in the buckets of `now`, with the ids in the draft."""
+        rows: list[dict[str, Any]] = []
+        for (name, facet), table in counts.items():
+            if (name, facet) not in self._series:
+                self._series[name, facet] = self._store.series_of(self._models[name], facet)
+            rows += to_rows(self._series[name, facet], table, now, self._stored_names[name])
+        drafted = self.state.ids.log
+        streamed = [part.hashes for part in drafted] if self._stream else []
+        id_rows = [fingerprint_row(fingerprint_table(parts)) for parts in _emptied(drafted)]
+        return Delta(rows, id_rows, streamed)
 
-    def _prepare(self, draft: Callable[[], Draft], now: float) -> _Prepared:
-        self.counter.forget_draft()
-        counts, checkpoint = draft()
-        return _Prepared(
-            list(self._segment_rows(counts, now)),
-            self.counter.ids.drafted.oldest_first(),
-            checkpoint,
-        )
+    @contextmanager
+    def committing(self, delta: Delta | None) -> Iterator[Commit]:
+        """When the block is left without an error, its writes and the delta are durable."""
+        with self._store.transaction() as connection:
+            connection.execute(_LOCK)
+            head = connection.execute(_HEAD).one()
+            holds = self._catch_up(connection, head, delta, locked=True)
+            commit = Commit(connection, delta if holds else None, head.replicas_changed)
+            yield commit
+            delta = commit.delta
+            assert delta is not None
+            ids_seen = self._insert(connection, delta, head.revision, head.ids_seen)
+            spellings = list(self.state.vocabulary.drafted())
+            if spellings:
+                insert = tables.spellings.insert().values(revision=head.revision)
+                connection.execute(insert, [spelling._asdict() for spelling in spellings])
+            changed = (waiting for waiting in self.state.waiting.values() if waiting.changed)
+            saved = [
+                (waiting, joins.save(connection, waiting, head.revision)) for waiting in changed
+            ]
+        self.state.vocabulary.learn(spellings)
+        for waiting, stored in saved:
+            waiting.confirm(stored)
+        self._revision = head.revision
+        if self._stream:  # a backfill finds its ids in the archive, at the next look
+            self._ids_seen = ids_seen
+            for hashes in delta.streamed_ids:
+                self.state.ids.recent.add(hashes)
 
-    def _insert(
-        self, connection: Connection, prepared: _Prepared, revision: int, now: float
-    ) -> list[Spelling]:
-        if not self._ledgers_open:
-            self._open_ledgers(connection, now)
-        if prepared.segments:
-            rows = [row | {"revision": revision} for row in prepared.segments]
-            connection.execute(_ADD_SEGMENT, rows)
-        if spellings := list(self.counter.vocabulary.drafted()):
-            insert = tables.spellings.insert().values(revision=revision)
-            connection.execute(insert, [spelling._asdict() for spelling in spellings])
-        return spellings
+    def add(self, counts: Mapping[tuple[str, Facet], Counts], now: float) -> None:
+        """Commit counts that were made without this writer's state."""
+        delta = self.pack(counts, now)
+        with self.committing(delta) as commit:
+            commit.delta = delta
 
-    def _catch_up(self, connection: Connection, revision: int, ids_seen: int) -> bool:
+    def commit(self, draft: Any, now: float) -> None:
+        self.add(draft().counts, now)
+
+    def _insert(self, connection: Connection, delta: Delta, revision: int, ids_seen: int) -> int:
+        if delta.segments:
+            rows = [row | {"revision": revision} for row in delta.segments]
+            connection.execute(_ADD_SEGMENTS, rows)
+        for row in delta.id_rows:
+            ids_seen += row["size"]
+            connection.execute(_ADD_IDS, row | {"through": ids_seen, "loaded": not self._stream})
+        if delta.id_rows:
+            connection.execute(_UPDATE_HEAD, {"ids_seen": ids_seen})
+        return ids_seen
+
+    def _catch_up(
+        self, connection: Connection, head: sa.Row[Any], delta: Delta | None, locked: bool = False
+    ) -> bool:
         """Learn what others committed. False if that spoils the draft."""
-        self._joins_shared = False
-        if revision == self._revision and ids_seen == self._ids_seen:
+        self.shares_joins, state, revision = False, self.state, head.revision - locked
+        if (revision, head.ids_seen) == (self._revision, self._ids_seen):
             return True
-        holds = revision >= self._revision and ids_seen >= self._ids_seen
+        holds = revision >= self._revision and head.ids_seen >= self._ids_seen
         if not holds:
             log.warning("The store has gone back to an earlier state, and is being read again.")
-            self._start_afresh()
-        counter, spelling = self.counter, tables.spellings.c
+            self._revision, self._ids_rewritten = 0, -1
+            state.vocabulary.forget_all()
+            for waiting in state.waiting.values():
+                waiting.confirm(Stored())
+        spelling = tables.spellings.c
         news = sa.select(spelling.scope, spelling.label).where(spelling.revision > self._revision)
-        holds &= counter.vocabulary.learn(Spelling(*row) for row in connection.execute(news).all())
-        changed = joins.changed_since(connection, self._revision)
-        for waiting in counter.waiting:
-            if waiting.scope in changed:
-                holds &= not waiting.changed
-                waiting.confirm(joins.load(connection, waiting, self._revision))
-                self._joins_shared = self._revision > 0
-        since = max(self._ids_seen, ids_seen - counter.ids.stored.capacity)
-        for ids in seen_ids.between(connection, since, ids_seen):
-            holds &= not counter.ids.drafted.holds(np.sort(ids)).any()
-            counter.ids.stored.add(ids)
-        self._revision, self._ids_seen = revision, ids_seen
+        holds &= state.vocabulary.learn(Spelling(*row) for row in connection.execute(news).all())
+        for scope in joins.changed_since(connection, self._revision) & state.waiting.keys():
+            waiting = state.waiting[scope]
+            holds &= not waiting.changed
+            waiting.confirm(joins.load(connection, waiting, self._revision))
+            self.shares_joins = self._revision > 0
+        holds &= self._catch_up_ids(connection, head, delta)
+        self._revision = revision
         return bool(holds)
 
-    def _segment_rows(
-        self, counts: Mapping[tuple[str, Facet], Counts], now: float
-    ) -> Iterable[dict[str, Any]]:
-        for (name, facet), table in counts.items():
-            model = self._models[name]
-            yield from to_rows(series_of(model, facet), table, now, stored_names(model))
-
-    def _open_ledgers(self, connection: Connection, now: float) -> None:
-        ledger = tables.ledgers.c
-        known = dict(connection.execute(sa.select(ledger.ledger, ledger.model)).all())
-        for name, model in self._models.items():
-            if ledger_of(model) in known:
-                continue
-            if name in known.values():
-                log.warning(
-                    "The settings changed what this model's counts mean, so they start afresh."
-                    " Backfill to restore its history; the old settings still find the old counts.",
-                    extra={"model": name},
+    def _catch_up_ids(self, connection: Connection, head: sa.Row[Any], delta: Delta | None) -> bool:
+        holds = head.ids_rewritten == self._ids_rewritten
+        if not holds:
+            self.state.ids = SeenIds(self._capacity, Archive(self._read_page))
+            self._ids_seen, self._ids_rewritten = 0, head.ids_rewritten
+        ids, after = self.state.ids, self._ids_seen
+        assert ids.archive
+        if not (holds and self._stream):
+            ids.spans = seen_ids.spans(connection)
+        archived, streamed = (
+            [
+                page._replace(
+                    after=max(page.after, after), through=min(page.through, head.ids_seen)
                 )
-            definition = json.dumps(definition_of(model))
-            row = {"ledger": ledger_of(model), "model": name, "definition": definition}
-            connection.execute(tables.ledgers.insert().values(opened=now, **row))
+                for page in seen_ids.pages(connection, loaded, after, head.ids_seen)
+            ]
+            for loaded in (True, False)
+        )
+        if not self._stream:
+            archived, streamed = archived + streamed, []
+        ids.archive.pages += archived
+        times = [row[end] for row in (delta.id_rows if delta else ()) for end in ("first", "last")]
+        for page in archived if holds and times else ():
+            if page.first <= max(times) and page.last >= min(times):
+                hashes = seen_ids.hashes(connection, page.after, page.through)
+                holds &= not ids.drafted.holds(np.sort(hashes)).any()
+        for start, end in _latest(streamed, self._capacity):
+            hashes = seen_ids.hashes(connection, start, end)
+            holds &= not (times and ids.drafted.holds(np.sort(hashes)).any())
+            ids.recent.add(hashes)
+        self._ids_seen = head.ids_seen
+        return bool(holds)
+
+    def _read_page(self, page: Page) -> Hashes:
+        with self._store.reading() as connection:
+            return seen_ids.hashes(connection, page.after, page.through)
+
+
+class Draft(NamedTuple):
+    counts: Mapping[tuple[str, Facet], Counts]
+    checkpoint: Any
+
+
+def _emptied(log: list[Fingerprints]) -> Iterator[list[Fingerprints]]:
+    """A row's worth at a time. Each leaves the list, or a large load would be held twice."""
+    while log:
+        parts = [log.pop(0)]
+        size = len(parts[0].hashes)
+        while log and size < _IDS_A_ROW:
+            parts.append(log.pop(0))
+            size += len(parts[-1].hashes)
+        yield parts
+
+
+def _latest(pages: list[Page], wanted: int) -> list[tuple[int, int]]:
+    """Ranges of numbers that cover the last `wanted`, oldest first, each worth one read."""
+    ranges: list[tuple[int, int]] = []
+    for page in reversed(pages):
+        if wanted <= 0:
+            break
+        wanted -= page.through - page.after
+        if ranges and ranges[-1][0] == page.through and ranges[-1][1] - page.after <= _IDS_A_ROW:
+            ranges[-1] = page.after, ranges[-1][1]
+        else:
+            ranges.append((page.after, page.through))
+    return ranges[::-1]

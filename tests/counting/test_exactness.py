@@ -11,13 +11,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from monitor.config.formats import Format
 from monitor.counting.counts import Facet
-from monitor.sources.formats import decoder_for
 from monitor.store.rollup import roll_up
 from monitor.store.store import Store
-from monitor.store.writer import Writer
 from tests.simulation import MONDAY, settings_of, stored
+from tests.store.ingesting import Stream
 
 NOW = MONDAY + 100 * 86_400
 SETTINGS = settings_of(
@@ -40,20 +38,19 @@ records = st.lists(
 quick = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
-def send(writer, messages, now=NOW):
-    batch = decoder_for(Format(), writer.counter.fields).decode(messages)
-    return writer.write(batch, now, str).rows
-
-
 def recount(decisions):
     counts = Counter()
-    for own in decisions:
-        if own["approved"] is not None:
-            age = "<30" if own["age"] < 30 else ">=30"
-            both = f"{own['group']} & {age}" if own["group"] else "unknown"
-            for key in (("group", own["group"] or "unknown"), ("age", age), ("group & age", both)):
+    for record in decisions:
+        if record["approved"] is not None:
+            age = "<30" if record["age"] < 30 else ">=30"
+            both = f"{record['group']} & {age}" if record["group"] else "unknown"
+            for key in (
+                ("group", record["group"] or "unknown"),
+                ("age", age),
+                ("group & age", both),
+            ):
                 counts[key, 0] += 1
-                counts[key, 1] += own["approved"]
+                counts[key, 1] += record["approved"]
     return {key: (counts[key, 0], counts[key, 1]) for key, _ in counts}
 
 
@@ -68,21 +65,23 @@ def fresh_store(tmp_path):
 def test_order_batches_partitions_retries_and_restarts_change_nothing(
     fresh_store, decisions, chance
 ):
-    messages = [json.dumps(own | {"id": number}).encode() for number, own in enumerate(decisions)]
+    messages = [
+        json.dumps(record | {"id": number}).encode() for number, record in enumerate(decisions)
+    ]
     messages += chance.sample(messages, len(messages) // 3)
     chance.shuffle(messages)
     with fresh_store() as store:
-        writers = [Writer(store, SETTINGS) for _ in range(2)]
+        writers = [Stream(store, SETTINGS, NOW) for _ in range(2)]
         while messages:
             size, which = chance.randint(1, 12), chance.randrange(2)
-            send(writers[which], messages[:size])
+            writers[which].send(messages[:size])
             del messages[:size]
             if chance.random() < 0.3:
-                writers[which] = Writer(store, SETTINGS)
+                writers[which] = Stream(store, SETTINGS, NOW)
                 roll_up(store, SETTINGS, NOW + chance.choice([0, 40 * 86_400]))
         assert stored(store, SETTINGS.models[0]) == recount(decisions)
         scored = store.read(SETTINGS.models[0], Facet.SCORE)["n"].to_numpy().sum()
-        assert scored == 3 * sum(own["approved"] is not None for own in decisions)
+        assert scored == 3 * sum(record["approved"] is not None for record in decisions)
 
 
 anything = st.recursive(
@@ -103,14 +102,14 @@ damaged = st.builds(
 @given(st.lists(damaged | st.binary(max_size=40) | st.none(), max_size=12))
 def test_no_message_stops_or_spoils_its_neighbour(store, messages):
     before = stored(store, SETTINGS.models[0]).get(("group", "good"), (0, 0))[0]
-    rows = send(Writer(store, SETTINGS), [*messages, json.dumps(GOOD).encode()])
+    rows = Stream(store, SETTINGS, NOW).send([*messages, json.dumps(GOOD).encode()])
     assert rows.read == len(messages) + 1 == rows.counted + sum(rows.rejected.values())
     assert stored(store, SETTINGS.models[0])["group", "good"] == (before + 1, before + 1)
 
 
 def test_a_record_from_2099_is_rejected(store):
-    rows = send(
-        Writer(store, SETTINGS), [json.dumps(GOOD | {"ts": "2099-01-01T00:00:00Z"}).encode()]
+    rows = Stream(store, SETTINGS, NOW).send(
+        [json.dumps(GOOD | {"ts": "2099-01-01T00:00:00Z"}).encode()]
     )
     assert (rows.rejected, store.span(SETTINGS.models[0])) == ({"future_time": 1}, None)
 
@@ -118,19 +117,19 @@ def test_a_record_from_2099_is_rejected(store):
 def test_late_records_count_until_retention_drops_their_bucket(any_store):
     limited = SETTINGS.model_copy(update={"retention": 90 * 86_400})
     messages = [json.dumps(GOOD | {"ts": NOW - days * 86_400}).encode() for days in (0, 80, 95)]
-    assert send(Writer(any_store, limited), messages).rejected == {"too_old": 1}
+    assert Stream(any_store, limited, NOW).send(messages).rejected == {"too_old": 1}
     roll_up(any_store, limited, NOW + 30 * 86_400)
     assert stored(any_store, limited.models[0])["group", "good"] == (1, 1)
 
 
 def test_roll_up_shrinks_the_store_and_changes_no_sum(any_store):
-    writer, rng = Writer(any_store, SETTINGS), np.random.default_rng(0)
+    writer, rng = Stream(any_store, SETTINGS, NOW), np.random.default_rng(0)
     decisions = [
         GOOD | {"ts": NOW - minute * 60, "approved": int(rng.random() < 0.5)}
         for minute in range(120)
     ]
-    for own in decisions:
-        send(writer, [json.dumps(own).encode()])
+    for record in decisions:
+        writer.send([json.dumps(record).encode()])
     roll_up(any_store, SETTINGS, NOW + 3 * 86_400)
     assert stored(any_store, SETTINGS.models[0]) == recount(decisions)
     assert len(pd.unique(any_store.read(SETTINGS.models[0], Facet.TOTAL)["time"].to_numpy())) == 3

@@ -10,25 +10,18 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from monitor.errors import InputError
-from monitor.sources.frames import read_frame
 from monitor.sources.kafka.client import Partition
 from monitor.store import positions, record, tables, watches
 from monitor.store.positions import Position, PositionMovedError
 from monitor.store.store import Store
-from monitor.store.writer import Writer
 from tests.simulation import MODEL, MONDAY, Traffic, load, settings_of, stored
+from tests.store.ingesting import Stream
 
 SETTINGS, NOW = settings_of(), MONDAY + 86_400
 LOANS, PARTITION = SETTINGS.models[0], Partition("decisions", 0)
 
 
-def one_decision():
-    return next(
-        read_frame(
-            {"ts": [MONDAY], "group": ["r"], "approved": [1], "n": [1]},
-            ["ts", "group", "approved", "n"],
-        )
-    )
+DECISION = {"ts": MONDAY, "group": "r", "approved": 1, "n": 1}
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(any_store):
@@ -43,9 +36,9 @@ def test_counts_are_kept_only_if_the_position_is_still_where_the_batch_began(any
         positions.move(connection, {}, start)
 
     def write():
-        Writer(any_store, SETTINGS).write(
-            one_decision(), NOW, str, lambda connection, _: positions.move(connection, start, end)
-        )
+        stream = Stream(any_store, SETTINGS, NOW)
+        with stream.ingest.counting(stream.batch([DECISION]), str) as (connection, _):
+            positions.move(connection, start, end)
 
     write()
     with pytest.raises(PositionMovedError):
@@ -55,10 +48,10 @@ def test_counts_are_kept_only_if_the_position_is_still_where_the_batch_began(any
 
 def test_writers_in_several_processes_lose_nothing(any_store, store_url):
     def write_ten(_):
-        with closing(Store(store_url)) as own:
-            writer = Writer(own, SETTINGS)
+        with closing(Store(store_url)) as store:
+            stream = Stream(store, SETTINGS, NOW)
             for _ in range(10):
-                writer.write(one_decision(), NOW, str)
+                stream.send([DECISION])
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write_ten, range(4)))

@@ -1,6 +1,6 @@
 """Pairs the requests of an inference log with their responses, before any model reads them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,19 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.durations import HOUR
-from monitor.counting.extracting.repeats import SeenIds
+from monitor.counting.ids import NO_ID, Fingerprints, IdHasher, SeenIds, minutes_of, salt_of
 from monitor.counting.joining.status import DECISION, JoinStatus
 from monitor.counting.joining.waiting import HASH, Waiting, spread, stack
-from monitor.counting.parsing.columns import Columns
-from monitor.counting.parsing.ids import NO_ID, Hashes, hash_ids, salt_of
-from monitor.counting.parsing.values import Codes
+from monitor.counting.parsing.values import Codes, Columns
 from monitor.sources.batch import Batch, Halves
 
 SCOPE = "halves"
 KEEP = HOUR
 
 _RESPONSE, _REQUEST = DECISION, 2
-_ARRIVED, _FIELD, _ID = "arrived", "field ", "id "
+ID = "id "
+"""The start of the name of a column of hashed ids."""
+_ARRIVED, _FIELD = "arrived", "field "
 
 
 def status(figures: Mapping[str, int]) -> list[JoinStatus]:
@@ -30,14 +30,21 @@ def status(figures: Mapping[str, int]) -> list[JoinStatus]:
 class Pairing:
     """A half waits with the text of the fields that the models read, and its ids hashed."""
 
-    def __init__(self, fields: Collection[str], id_fields: Collection[str]) -> None:
-        self.waiting = Waiting(SCOPE, lambda parts: KEEP)
+    def __init__(
+        self,
+        fields: Collection[str],
+        id_fields: Collection[str],
+        waiting: Waiting,
+        hasher: IdHasher,
+    ) -> None:
+        self.waiting = waiting
+        self._hasher = hasher
         self._fields = fields
         self._id_fields = id_fields
 
     def pair(self, batch: Batch, halves: Halves, seen: SeenIds, now: float) -> Columns:
         """The batch with each whole record in the row that completed it, and the rest skipped."""
-        keys = hash_ids(halves.key)
+        keys = self._hasher.hash(halves.key)
         unreadable = dict.fromkeys(np.flatnonzero(keys == NO_ID).tolist(), "missing_id")
         unreadable |= batch.unreadable
         readable = np.delete(np.arange(batch.size), list(unreadable))
@@ -45,15 +52,16 @@ class Pairing:
         pairs, completing = [table.slice(0, 0)], [readable[:0]]
         for side, salt in ((_REQUEST, "request"), (_RESPONSE, "response")):
             rows = readable[halves.is_response[readable] == (side == _RESPONSE)]
-            repeated = seen.find_repeats(keys[rows] ^ salt_of(salt))
+            minutes = minutes_of(np.full(len(rows), now))
+            repeated = seen.find_repeats(Fingerprints(SCOPE, keys[rows] ^ salt_of(salt), minutes))
             found = self.waiting.find(keys[rows])
             repeated |= found.parts == side
             unreadable |= dict.fromkeys(rows[repeated].tolist(), "duplicate")
             if (met := ~repeated & (found.parts != 0)).any():
                 self.waiting.remove(found, met)
                 self.waiting.note("matched", _REQUEST, int(np.count_nonzero(met)))
-                own, other = table.take(rows[met]), found.table.filter(met)
-                pairs.append(_whole(own, other) if side == _RESPONSE else _whole(other, own))
+                new, other = table.take(rows[met]), found.table.filter(met)
+                pairs.append(_whole(new, other) if side == _RESPONSE else _whole(other, new))
                 completing.append(rows[met])
             alone = rows[~repeated & ~met]
             columns = dict(zip(table.column_names, table.take(alone).columns, strict=True))
@@ -75,8 +83,8 @@ class Pairing:
             columns[_ARRIVED] = pa.array(batch.arrived, pa.float64())
         for field, column in batch.columns.items():
             if field in self._id_fields:
-                ids = hash_ids(column)
-                columns[_ID + field] = pa.array(ids, mask=ids == NO_ID)
+                ids = self._hasher.hash(column)
+                columns[ID + field] = pa.array(ids, mask=ids == NO_ID)
             if field in self._fields:
                 columns[_FIELD + field] = column.cast(pa.string())
         return pa.table(columns)
@@ -96,7 +104,8 @@ def _columns(batch: Batch, table: pa.Table, rows: Codes) -> Columns:
     arrived = batch.arrived
     if arrived is not None and _ARRIVED in table.column_names:
         arrived = pc.coalesce(table[_ARRIVED], pa.array(arrived, pa.float64())).to_numpy()
-    ids: dict[str, Hashes] = {
-        field: column.fill_null(int(NO_ID)).to_numpy() for field, column in named(_ID).items()
+    ids: dict[Hashable, object] = {
+        ("ids", field): column.fill_null(int(NO_ID)).to_numpy()
+        for field, column in named(ID).items()
     }
     return Columns(replace(batch, columns=named(_FIELD), arrived=arrived), np.sort(rows), ids)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from monitor.config.durations import WEEK
@@ -16,13 +17,10 @@ from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.counts import UNKNOWN
 from monitor.counting.decisions import Decisions
-from monitor.counting.extracting.entries import Entries
-from monitor.counting.extracting.extraction import FACETS_OF
-from monitor.counting.extracting.facts import Facts, Names
+from monitor.counting.extraction import FACETS_OF, IS_FAVORABLE, TIME, Entries, Facts, Names
+from monitor.counting.ids import NO_ID, Hashes
 from monitor.counting.joining.status import BIT, DECISION
 from monitor.counting.joining.waiting import Parts, Waiting
-from monitor.counting.ledger import ledger_of
-from monitor.counting.parsing.ids import NO_ID, Hashes
 from monitor.counting.parsing.values import Categories, Codes
 
 
@@ -34,29 +32,39 @@ class Joined(NamedTuple):
 
 
 class Join:
-    def __init__(self, model: Model, names: Names, entries: Entries) -> None:
-        self._keep = {BIT[kind]: model.keep(kind) for kind in model.joins.by_kind}
-        self._complete = DECISION + sum(self._keep)
+    def __init__(self, model: Model, names: Names, entries: Entries, waiting: Waiting) -> None:
+        self._bits = [BIT[kind] for kind in model.joins.by_kind]
+        self._complete = DECISION + sum(self._bits)
         self._names = names
         self._entries = entries
-        self.waiting = Waiting(ledger_of(model), self._keep_of)
+        self.waiting = waiting
 
     def take(self, kind: Kind, hashes: Hashes, facts: Facts, rows: Codes, now: float) -> Joined:
-        """No hash but NO_ID may stand twice."""
+        """Only decisions may share a hash. The last of them is the one that waits."""
+        if kind is Kind.DECISIONS:
+            hashes = np.where(pd.Index(hashes).duplicated(keep="last"), NO_ID, hashes)
         found = self.waiting.find(hashes)
-        repeated = found.parts & BIT[kind] != 0
-        self.waiting.remove(found, fresh := ~repeated)
-        before = Facts.from_arrow(found.table, len(hashes), self._names.all).take(fresh)
-        had, hashes, rows, facts = found.parts[fresh], hashes[fresh], rows[fresh], facts.take(fresh)
+        had, before = found.parts, Facts.from_arrow(found.table, len(hashes), self._names.all)
+        repeated = had & BIT[kind] != 0
+        if kind is Kind.DECISIONS and repeated.any():
+            # Another decision under the id of one that waits takes its place.
+            replaces = repeated & ~_is_same(before, facts)
+            for bits, number in enumerate(np.bincount(had[replaces]).tolist()):
+                self.waiting.note("expired", bits, number)
+            had, before, repeated = had * ~replaces, before.where(~replaces), repeated & ~replaces
+        fresh = ~repeated
+        self.waiting.remove(found, fresh)
+        had, hashes, rows = had[fresh], hashes[fresh], rows[fresh]
+        before, facts = before.take(fresh), facts.take(fresh)
 
         parts = had | BIT[kind]
         decided = parts & DECISION != 0
-        for bit in self._keep:
+        for bit in self._bits:
             meets = (had & bit != 0) if kind is Kind.DECISIONS else decided & (bit == BIT[kind])
             self.waiting.note("matched", bit, int(np.count_nonzero(meets)))
 
         after = before | facts
-        if kind is Kind.DECISIONS and BIT[Kind.GROUPS] in self._keep:
+        if kind is Kind.DECISIONS and BIT[Kind.GROUPS] in self._bits:
             after |= self._filled_in(facts, before, decided)
             known = [~facts.categories(name).equals(UNKNOWN) for name in self._names.joinable]
             parts[np.all(known, axis=0)] |= BIT[Kind.GROUPS]
@@ -74,37 +82,45 @@ class Join:
                 )
         return Joined(entries, repeated)
 
-    def _filled_in(self, own: Facts, joined: Facts, decided: NDArray[np.bool_]) -> Facts:
+    def _filled_in(self, inline: Facts, joined: Facts, decided: NDArray[np.bool_]) -> Facts:
         """The decision's own groups and strata, and the joined ones where it has none."""
-        filled = Facts(own.size)
+        filled = Facts(inline.size)
         for name in self._names.joinable:
-            first, second = own.categories(name), joined.categories(name)
+            first, second = inline.categories(name), joined.categories(name)
             use = ~decided | (first.equals(UNKNOWN) & (second.codes >= 0))
             labels = list(dict.fromkeys([*first.labels, *second.labels]))
             codes = np.where(use, second.under(labels).codes, first.codes)
             filled.columns[name] = Categories(codes, labels)
             for share in self._names.shares.get(name, ()):
-                filled.columns[share] = np.where(use, joined.numbers(share), own.numbers(share))
+                filled.columns[share] = np.where(use, joined.numbers(share), inline.numbers(share))
         return filled
 
     def _hold(self, parts: Parts, hashes: Hashes, facts: Facts, now: float) -> None:
-        for own in np.flatnonzero(np.bincount(parts)).tolist():
-            if not (missing := self._complete & ~own):
+        for bits in np.flatnonzero(np.bincount(parts)).tolist():
+            if not (missing := self._complete & ~bits):
                 continue
-            chosen = parts == own
+            chosen = parts == bits
             nameless = chosen & (hashes == NO_ID)
-            self.waiting.note("expired", own, int(np.count_nonzero(nameless)))
+            self.waiting.note("expired", bits, int(np.count_nonzero(nameless)))
             chosen &= ~nameless
             settled = not missing & (DECISION | BIT[Kind.GROUPS])
             columns = facts.take(chosen).to_arrow(
                 self._names.lasting if settled else self._names.all
             )
-            self.waiting.add(own, hashes[chosen], columns, now)
+            self.waiting.add(bits, hashes[chosen], columns, now)
 
-    def _keep_of(self, parts: int) -> float:
-        """A decision waits as long as anything that it lacks; other records, for their decision."""
-        relevant = ~parts if parts & DECISION else parts
-        return max((keep for bit, keep in self._keep.items() if bit & relevant), default=WEEK)
+
+def keep_of(model: Model, parts: int) -> float:
+    """A decision waits as long as anything that it lacks; other records, for their decision."""
+    relevant = ~parts if parts & DECISION else parts
+    kinds = (kind for kind in model.joins.by_kind if BIT[kind] & relevant)
+    return max(map(model.keep, kinds), default=WEEK)
+
+
+def _is_same(waiting: Facts, new: Facts) -> NDArray[np.bool_]:
+    same: NDArray[np.bool_] = waiting.numbers(TIME) == np.floor(new.numbers(TIME))
+    same &= waiting.numbers(IS_FAVORABLE) == new.numbers(IS_FAVORABLE)
+    return same
 
 
 def _undone(decisions: Decisions) -> Decisions:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from monitor.counting.parsing.ids import Hashes
+from monitor.counting.ids import Hashes
 from monitor.counting.parsing.values import Codes
 
 HASH = "#"
@@ -86,7 +86,7 @@ class Waiting:
     def confirm(self, stored: Stored) -> None:
         """Take this as the store's state, and drop the draft."""
         news = stored.runs.keys() - self.stored.runs.keys()
-        is_large = any(stored.runs[own].size > _LARGE_RUN for own in news)
+        is_large = any(stored.runs[run_id].size > _LARGE_RUN for run_id in news)
         self.stored = stored
         self.runs = list(stored.runs.values())
         self.history = Multiset(stored.history)

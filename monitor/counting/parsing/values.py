@@ -1,15 +1,23 @@
-"""When two spellings are one value, and when a value is none."""
+"""A batch's cells as values: when two spellings are one, and when a value is none."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from monitor.config.model import intersect
+from monitor.counting.counts import OVERFLOW, UNKNOWN
+from monitor.counting.parsing.numbers import to_numbers
+from monitor.sources.batch import Batch
+from monitor.stats.arrays import Floats
 
 MAX_LENGTH = 200
 """Values are told apart by this many characters."""
@@ -99,6 +107,11 @@ def version_key(text: str) -> str:
     return label if _PADDED_DECIMAL.fullmatch(label) and label[-2:] != ".0" else key_of(label)
 
 
+def missing_keys(further: Iterable[str]) -> frozenset[str]:
+    """MISSING, with a model's `missing`."""
+    return MISSING | set(map(key_of, further))
+
+
 def _printable(text: str) -> str:
     return " ".join(_INVISIBLE.sub(" ", text).split())
 
@@ -143,3 +156,187 @@ def categorize(column: pa.Array, *, as_written: bool = False) -> Categories:
         if code == len(labels):
             labels.append(label(texts[index]))
     return Categories(merged[codes], labels)
+
+
+T = TypeVar("T")
+
+
+class Columns:
+    """A batch's columns, each read once however many models use it."""
+
+    def __init__(
+        self, batch: Batch, rows: Codes | None = None, known: Mapping[Hashable, Any] | None = None
+    ) -> None:
+        """`rows` are the records to read, if not all readable ones. `known` is for `once`."""
+        self.batch = batch
+        if rows is None:
+            rows = np.arange(batch.size)
+            rows = np.delete(rows, list(batch.unreadable)) if batch.unreadable else rows
+        self.rows = rows
+        self._read = dict(known or {})
+
+    def selection(self, rows: Codes) -> Codes | slice:
+        """A slice where it will do, since that copies nothing."""
+        return slice(None) if len(rows) == self.batch.size else rows
+
+    def once(self, key: Hashable, read: Callable[[], T]) -> T:
+        if key not in self._read:
+            self._read[key] = read()
+        value: T = self._read[key]
+        return value
+
+    def raw(self, field: str) -> pa.Array:
+        column = self.batch.columns.get(field)
+        return pa.nulls(self.batch.size, pa.string()) if column is None else column
+
+    def categories(self, field: str) -> Categories:
+        return self.once(("categories", field), lambda: categorize(self.raw(field)))
+
+    def as_written(self, field: str) -> Categories:
+        return self.once(("written", field), lambda: categorize(self.raw(field), as_written=True))
+
+    def numbers(self, field: str, units: bool = True) -> Floats:
+        """Shared, so not to be changed. With `units`, 83.7% is 83.7 and $1200 is 1200."""
+        return self.once(("numbers", field, units), lambda: to_numbers(self.raw(field), units))
+
+    def recorded_numbers(self, field: str, missing: tuple[str, ...]) -> Floats:
+        """NaN also for a code that the settings list as `missing`, such as 9999."""
+        numbers = self.numbers(field)
+        if not missing:
+            return numbers
+        return np.where(np.isin(numbers, to_numbers(pa.array(missing))), np.nan, numbers)
+
+    def matching(self, match: Mapping[str, tuple[str, ...]], or_missing: bool = False) -> Codes:
+        """The rows, in order, in which each field has one of its values."""
+        rows = self.rows
+        for field, values in match.items():
+            by_key = self.once(("rows", field), partial(self._rows_by_key, field))
+            keys = set(map(version_key, values)) | ({""} if or_missing else set())
+            parts = [by_key[key] for key in keys if key in by_key]
+            found = parts[0] if len(parts) == 1 else np.sort(np.concatenate([rows[:0], *parts]))
+            rows = found if rows is self.rows else np.intersect1d(rows, found, assume_unique=True)
+        return rows
+
+    def _rows_by_key(self, field: str) -> dict[str, Codes]:
+        codes, labels = self.as_written(field).take(self.selection(self.rows))
+        # The narrowest type gets numpy's radix sort.
+        order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
+        parts = np.split(self.rows[order], np.cumsum(np.bincount(codes))[:-1])
+        return dict(zip(map(version_key, labels), parts, strict=False))
+
+
+FREE_VALUES = 200
+"""A field's first values are admitted on sight."""
+_DOUBLE_EVERY = 25
+_CANDIDATES = 10_000
+_LONGEST = 2 * MAX_LENGTH
+"""Of an intersection's name: PostgreSQL cannot index much more."""
+
+
+class Spelling(NamedTuple):
+    scope: str
+    """The model and field that the value belongs to."""
+    label: str
+
+
+class Vocabulary:
+    """Admits values by how often they occur.
+
+    Past the free ones, each further 25 values double the sightings that the next one needs. So a
+    flood of one-off strings fills no memory, and cannot keep a real group out.
+    """
+
+    def __init__(self) -> None:
+        self._stored: dict[str, dict[str, str]] = defaultdict(dict)
+        self._drafted: dict[str, dict[str, str]] = defaultdict(dict)
+        self._sightings: dict[str, dict[str, float]] = defaultdict(dict)
+
+    def admit(
+        self,
+        scope: str,
+        values: Categories,
+        weight: np.ndarray | None = None,
+        declared: Collection[str] = (),
+        missing: Collection[str] = MISSING,
+    ) -> Categories:
+        """The values under their standing spellings, UNKNOWN or OVERFLOW; only those that occur.
+
+        `declared` are keys that are always admitted, and never taken for a missing value.
+        """
+        drafted, stored = self._drafted[scope], self._stored[scope]
+        size = len(stored) + len(drafted.keys() - stored.keys())
+        rows = np.bincount(values.codes)
+        frequency = rows if weight is None else np.bincount(values.codes, weight)
+        present = rows.nonzero()[0]
+        recoded = np.zeros(len(rows), np.intp)
+        labels: dict[str, int] = {}
+        for code in present[(-frequency[present]).argsort(kind="stable")].tolist():
+            label = values.labels[code]
+            key = version_key(label)
+            if key in missing and (key not in declared or key == UNKNOWN):
+                label = UNKNOWN
+            elif key in drafted or key in stored:
+                label = drafted[key] if key in drafted else stored[key]
+            elif key in declared or self._is_common(scope, key, frequency[code], size):
+                drafted[key] = label
+                size += 1
+            else:
+                label = OVERFLOW
+            recoded[code] = labels.setdefault(label, len(labels))
+        return Categories(recoded[values.codes], list(labels))
+
+    def combine(self, scope: str, parts: Sequence[Categories]) -> Categories:
+        """The intersection of admitted values. It is unknown where any part is."""
+        codes = parts[0].codes
+        members: list[tuple[str, ...]] = [(label,) for label in parts[0].labels]
+        for part in parts[1:]:
+            width = len(part.labels)
+            codes, pairs = pd.factorize(codes * width + part.codes)
+            members = [(*members[p // width], part.labels[p % width]) for p in pairs.tolist()]
+        labels = [
+            next((special for special in (UNKNOWN, OVERFLOW) if special in names), "")
+            or intersect(*names)[:_LONGEST].rstrip()
+            for names in members
+        ]
+        return self.admit(scope, Categories(codes, labels))
+
+    def note(self, spelling: Spelling) -> None:
+        """Have it stored with the next commit."""
+        self._drafted[spelling.scope][version_key(spelling.label)] = spelling.label
+
+    def forget_all(self) -> None:
+        self._stored.clear()
+        self._drafted.clear()
+
+    def drafted(self) -> Iterator[Spelling]:
+        """What was admitted since `forget_draft`, and is not stored."""
+        for scope, labels in self._drafted.items():
+            stored = self._stored[scope]
+            yield from (
+                Spelling(scope, label) for key, label in labels.items() if key not in stored
+            )
+
+    def forget_draft(self) -> None:
+        self._drafted.clear()
+
+    def learn(self, spellings: Iterable[Spelling]) -> bool:
+        """Take stored spellings. False if the draft spells one of them another way."""
+        agrees = True
+        for scope, label in spellings:
+            key = version_key(label)
+            self._stored[scope][key] = label
+            agrees &= self._drafted[scope].get(key, label) == label
+        return agrees
+
+    def _is_common(self, scope: str, key: str, frequency: float, size: int) -> bool:
+        if size < FREE_VALUES:
+            return True
+        sightings = self._sightings[scope]
+        seen = sightings.pop(key, 0) + frequency
+        if seen >= 2 ** (1 + (size - FREE_VALUES) // _DOUBLE_EVERY):
+            return True
+        if len(sightings) >= _CANDIDATES:
+            commonest = sorted(sightings.items(), key=lambda item: item[1])[-_CANDIDATES // 2 :]
+            sightings = self._sightings[scope] = dict(commonest)
+        sightings[key] = seen
+        return False

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from monitor.config.model import Attribute
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions, Shares
-from monitor.counting.parsing.columns import Columns
-from monitor.counting.parsing.values import Categories
+from monitor.counting.parsing.values import Categories, Columns
 from monitor.stats.arrays import Floats
 
 ESTIMATED = "\0estimated"
@@ -46,8 +45,8 @@ def shares_of(certain: Categories, probabilities: Floats, groups: Categories) ->
     listed = np.where(estimated, np.nan_to_num(probabilities), 0)
     weight = np.vstack([~estimated, listed, estimated * (1 - listed.sum(axis=0))])
     labels = list(dict.fromkeys([*groups.labels, *certain.labels]))
-    own = np.where(estimated, 0, certain.under(labels).codes)
-    codes = np.vstack([own, np.repeat(groups.codes[:, None], len(own), axis=1)])
+    certain_codes = np.where(estimated, 0, certain.under(labels).codes)
+    codes = np.vstack([certain_codes, np.repeat(groups.codes[:, None], len(certain_codes), axis=1)])
     used = weight.any(axis=1)
     return Shares(Categories(codes[used], labels), weight[used])
 

@@ -1,0 +1,26 @@
+"""Running sums of the model's rating x and the reviewer's y: all that an ICC needs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.counting.counts import Facet
+from monitor.counting.decisions import Decisions
+from monitor.counting.parsing.values import Categories
+from monitor.stats.arrays import Floats
+
+SUMS = ("n", "x", "y", "xx", "yy", "xy", "dddd")
+"""`dddd` is the fourth power of y - x, for the variance of a squared difference."""
+
+
+def as_sums(rated: Decisions, x: Floats, y: Floats, reviewers: Categories) -> Decisions:
+    """Each decision once for each sum, weighing its term of that sum."""
+    terms = np.array([np.ones(len(x)), x, y, x * x, y * y, x * y, (y - x) ** 4])
+    weight = terms if rated.weight is None else terms * rated.weight
+    codes = np.arange(len(SUMS))[:, None] * len(reviewers.labels) + reviewers.codes
+    labels = [f"{name} {reviewer}" for name in SUMS for reviewer in reviewers.labels]
+    return replace(
+        rated.take(np.arange(terms.size) % len(x)),
+        weight=weight.ravel(),
+        levels={Facet.RATING: Categories(codes.ravel(), labels)},
+    )

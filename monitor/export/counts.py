@@ -1,0 +1,100 @@
+"""The stored counts as a file for a spreadsheet or a warehouse."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from monitor.config.durations import WEEK
+from monitor.config.model import Model
+from monitor.config.periods import Period
+from monitor.counting.counts import KEYS, Facet, add
+from monitor.counting.ledger import facets_of
+from monitor.errors import InputError
+from monitor.store.store import Store
+
+_AT_ONCE = 4 * WEEK
+_NUMBER = r"^-?\d+(\.\d+)?(e[-+]?\d+)?$"
+_FORMULA = r"^\s*[-=+@\t\r\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
+
+
+def facet_named(name: str, models: Sequence[Model]) -> Facet:
+    known = {facet: None for model in models for facet in facets_of(model)}
+    for facet in (*known, Facet.REJECTED, Facet.DELAY):
+        if facet == name:
+            return facet
+    raise InputError(f"--facet {name}: the settings give {', '.join(known)}, rejected and delay")
+
+
+def export(store: Store, models: Sequence[Model], facet: Facet, period: Period, path: Path) -> int:
+    """Writes the whole file or none, and gives the number of rows."""
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"-o {path}: the name must end in .csv or .parquet")
+    schema = _schema_of(facet)
+    tables = (
+        table.select(schema.names) for m in models for table in _read(store, m, facet, period)
+    )
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        write = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
+        with unfinished.open("xb") as file:
+            rows = write(file, schema, (table.cast(schema) for table in tables))
+        unfinished.replace(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from None
+    finally:
+        unfinished.unlink(missing_ok=True)
+    return rows
+
+
+def _schema_of(facet: Facet) -> pa.Schema:
+    texts = ["model", "attribute", "group", *(["level"] if facet is not Facet.TOTAL else [])]
+    sums = ["n", "favorable", *(["sum", "squares"] if facet.has_moments else [])]
+    return pa.schema(
+        {"time": pa.timestamp("s", "UTC")}
+        | dict.fromkeys(texts, pa.string())
+        | dict.fromkeys(sums, pa.float64())
+    )
+
+
+def _read(store: Store, model: Model, facet: Facet, period: Period) -> Iterator[pa.Table]:
+    """In order, with one row for each key."""
+    start, end = period.bounds(model.timezone)
+    first, last = store.span(model, facet) or (0, -1)
+    end = min(end, last + 1)
+    for part in range(math.ceil(max(start, first)), math.ceil(end), _AT_ONCE):
+        counts = add([store.read(model, facet, part, min(part + _AT_ONCE, end))])
+        counts = counts.sort_by([(key, "ascending") for key in KEYS])
+        yield counts.append_column("model", pa.repeat(model.name, len(counts)))
+
+
+def _write_parquet(file: object, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
+    rows = 0
+    with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+        for table in filter(len, tables):
+            writer.write_table(table)
+            rows += len(table)
+    return rows
+
+
+def _write_csv(file: object, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
+    rows = 0
+    with pyarrow.csv.CSVWriter(file, schema.set(0, pa.field("time", pa.string()))) as writer:
+        for table in tables:
+            columns = [_as_text(c) if c.type == pa.string() else c for c in table.columns[1:]]
+            times = pc.strftime(table["time"], "%Y-%m-%dT%H:%M:%SZ")
+            writer.write_table(pa.table([times, *columns], schema.names))
+            rows += len(table)
+    return rows
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    starts_like_one = pc.match_substring_regex(column, _FORMULA)
+    is_formula = pc.and_not(starts_like_one, pc.match_substring_regex(column, _NUMBER))
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)

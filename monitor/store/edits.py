@@ -1,0 +1,122 @@
+"""What an edit of the settings does to the stored history: told before, and recorded after."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from monitor.config.model import Model
+from monitor.counting.counts import Facet
+from monitor.counting.ledger import facets_of
+from monitor.store import ledgers, record, segments, tables, watches
+from monitor.store.store import lock, meanings_of, shown_names
+
+_segment, _model, _incident = tables.segments.c, tables.models.c, watches.incidents.c
+_SETTING_OF = {
+    Facet.OUTCOME: "outcome.order",
+    Facet.VERSION: "fields.version",
+    Facet.SHADOW: "shadow",
+    Facet.STRATUM: "strata",
+    Facet.SCORE: "fields.score",
+    Facet.TRUTH: "truth",
+    Facet.TRUTH_DUE: "truth",
+    Facet.REVIEW: "review",
+    Facet.REVIEWER: "review",
+    Facet.RATING: "review",
+}
+_RETIRED = "It is no longer in the settings. Its incidents end, and its counts and record stay."
+
+
+def consequences(connection: Connection, models: Sequence[Model]) -> dict[str, list[str]]:
+    """By model, what would start afresh under these settings. It changes nothing."""
+    if not sa.inspect(connection).has_table(tables.ledgers.name):
+        return {}
+    found = {model.name: list(_afresh(connection, model)) for model in models}
+    watched = sa.select(tables.ledgers.c.model)
+    if sa.inspect(connection).has_table(tables.models.name) and _in_force(connection):
+        watched = sa.select(_model.name)
+    found |= {name: [_RETIRED] for name in connection.scalars(watched) if name not in found}
+    return {name: texts for name, texts in found.items() if texts}
+
+
+def put_in_force(
+    connection: Connection, models: Sequence[Model], by: str, now: float, spare: set[str]
+) -> list[record.Entry]:
+    """Records what the daemon's new settings change, and ends the incidents that they orphan.
+
+    `spare` names the models of other daemons that use the store.
+    """
+    revision, before = lock(connection).revision, _in_force(connection)
+    effects = consequences(connection, models)
+    entries, rows = [], []
+    for model in models:
+        settings = model.model_dump(mode="json")
+        old = before.get(model.name, settings)
+        changed = [f"`{key}`" for key in settings if old.get(key, settings[key]) != settings[key]]
+        texts = effects.pop(model.name, [])
+        if changed:
+            texts = [f"Changed: {', '.join(changed)}.", *(texts or ["The history is kept."])]
+        if changed or (texts and model.name not in before):
+            entries.append(record.Entry(now, model.name, by, "settings", " ".join(texts)))
+        ledger = ledgers.open_for(connection, model, revision, now).key
+        rows.append({"name": model.name, "ledger": ledger, "settings": json.dumps(settings)})
+    entries += [
+        record.Entry(now, name, by, "settings", _RETIRED) for name in effects.keys() - spare
+    ]
+    spare = spare - {model.name for model in models}
+    connection.execute(tables.models.delete().where(_model.name.not_in(spare)))
+    connection.execute(tables.models.insert(), rows)
+    for entry in entries:
+        record.add(connection, entry)
+    end_orphans(connection, now)
+    return entries
+
+
+def _in_force(connection: Connection) -> dict[str, dict[str, object]]:
+    rows = connection.execute(sa.select(_model.name, _model.settings))
+    return {name: json.loads(settings) for name, settings in rows}
+
+
+def end_orphans(connection: Connection, now: float) -> None:
+    """Ends the incidents that were raised under settings which are no longer in force."""
+    orphaned = _incident.end.is_(None), _incident.ledger.not_in(sa.select(_model.ledger))
+    watch = watches.watches.c
+    # So that a replica which has not yet seen the new settings cannot save them as open.
+    outdated = watch.ledger.in_(sa.select(_incident.ledger).where(*orphaned))
+    connection.execute(watches.watches.update().where(outdated).values(revision=watch.revision + 1))
+    ending = {"end": now, "ended_as": "settings", "settled": True}
+    connection.execute(watches.incidents.update().where(*orphaned), ending)
+
+
+def _afresh(connection: Connection, model: Model) -> Iterator[str]:
+    choice = ledgers.choose(connection, model)
+    if choice.why_afresh:
+        earlier = {ledger.ledger for ledger in ledgers.of_model(connection, model.name)}
+        what = (
+            "go back to those of earlier settings" if choice.ledger in earlier else "start afresh"
+        )
+        yield (
+            f"Its counts, baselines and alerts {what}: {choice.why_afresh}. Open incidents end and"
+            " stay on record, and the old settings still find the old counts."
+        )
+        return
+    newest = sa.select(_segment.meaning, _segment.counts).where(_segment.ledger == choice.ledger)
+    newest = newest.order_by(_segment.revision.desc(), _segment.last_bucket.desc()).limit(1)
+    settings = []
+    for facet in facets_of(model):
+        row = connection.execute(newest.where(_segment.facet == facet)).first()
+        if row and facet is Facet.TOTAL:
+            yield from _attributes_afresh(model, row.counts)
+        elif row and row.meaning not in meanings_of(model, facet):
+            settings.append(_SETTING_OF[facet])
+    for setting in dict.fromkeys(settings):
+        yield f"The counts by `{setting}` start afresh. `backfill --fill` adds their past."
+
+
+def _attributes_afresh(model: Model, newest: bytes) -> Iterator[str]:
+    stored = segments.decode([newest])["attribute"].unique().to_pylist()
+    kept = set(map(shown_names(model).get, stored))
+    for grouping in model.groupings:
+        if grouping.name not in kept:
+            yield f"The attribute '{grouping.name}' starts afresh. `backfill --fill` adds its past."

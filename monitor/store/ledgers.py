@@ -1,0 +1,201 @@
+"""Which ledger a model's settings count in. History outlives each edit that cannot change it."""
+
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from monitor.config.model import Model
+from monitor.counting.counts import Facet, over_time
+from monitor.counting.extraction import FAVORABLE, UNFAVORABLE, OutcomeReader
+from monitor.counting.ledger import (
+    OpenLedger,
+    Trait,
+    definition_of,
+    ledger_of,
+    local_times,
+    traits_of,
+)
+from monitor.counting.parsing.values import key_of, missing_keys
+from monitor.store import segments, tables
+
+_ledger, _definition, _segment = tables.ledgers.c, tables.definitions.c, tables.segments.c
+
+
+class Ledger(NamedTuple):
+    ledger: str
+    opened: float
+    definition: dict[str, Any]
+    """The latest that it has had."""
+
+
+class Choice(NamedTuple):
+    ledger: str
+    why_afresh: str | None = None
+    """What keeps the settings from going on with the ledger that was last in use."""
+
+
+def of_model(connection: Connection, name: str) -> list[Ledger]:
+    """Oldest first."""
+    query = sa.select(_ledger.ledger, _ledger.opened, _ledger.definition)
+    rows = connection.execute(query.where(_ledger.model == name).order_by(_ledger.opened)).all()
+    return [Ledger(row.ledger, row.opened, json.loads(row.definition)) for row in rows]
+
+
+def recorded(connection: Connection, model: Model) -> str | None:
+    query = sa.select(_definition.ledger).where(_definition.digest == ledger_of(model))
+    ledger: str | None = connection.scalar(query)
+    return ledger
+
+
+def choose(connection: Connection, model: Model) -> Choice:
+    """Changes nothing, and also reads a store that has not been upgraded."""
+    known: dict[str, str] = {}
+    candidates = {ledger.ledger: ledger for ledger in of_model(connection, model.name)}
+    if candidates and sa.inspect(connection).has_table(tables.definitions.name):
+        query = sa.select(_definition.digest, _definition.ledger).order_by(_definition.revision)
+        known = dict(connection.execute(query.where(_definition.ledger.in_(candidates))).all())
+    for key in known.values():
+        candidates[key] = candidates.pop(key)  # so that the last in use comes last
+    digest = ledger_of(model)
+    reasons: list[str] = []
+    exact = known.get(digest, digest)
+    for key, ledger in reversed(candidates.items()):
+        has_counts = sa.select(sa.exists().where(_segment.ledger == key))
+        if key != exact and not connection.scalar(has_counts):
+            continue
+        is_old = key not in known.values()
+        reason = None if key == exact else next(_changes(connection, ledger, model, is_old), None)
+        if key == exact or (reason is None and exact not in candidates):
+            return Choice(key, next(iter(reasons), None))
+        reasons.append(reason or "these settings were in use before")
+    return Choice(digest, next(iter(reasons), None))
+
+
+def open_for(connection: Connection, model: Model, revision: int, now: float) -> OpenLedger:
+    """Records the choice. The caller holds the store's lock."""
+    key = recorded(connection, model) or choose(connection, model).ledger
+    digest, definition = ledger_of(model), json.dumps(definition_of(model))
+    update = tables.ledgers.update().where(_ledger.ledger == key).values(definition=definition)
+    if not connection.execute(update).rowcount:
+        row = {"ledger": key, "model": model.name, "definition": definition, "opened": now}
+        connection.execute(tables.ledgers.insert(), row | {"upgraded": False})
+    connection.execute(tables.definitions.delete().where(_definition.digest == digest))
+    connection.execute(
+        tables.definitions.insert(), {"digest": digest, "ledger": key, "revision": revision}
+    )
+    return OpenLedger(key, _traits(connection, model, key, now))
+
+
+def _traits(connection: Connection, model: Model, key: str, now: float) -> list[Trait]:
+    """Traits are only ever added, so that a record's fingerprint outlives the settings."""
+    of_ledger = tables.traits.c.ledger == key
+    stored = connection.scalar(sa.select(tables.traits.c.traits).where(of_ledger))
+    traits = [Trait(*trait) for trait in json.loads(stored or "[]")]
+    for trait in traits_of(model):
+        if not any(_is_named(model, known.field, trait.field) for known in traits):
+            traits.append(trait._replace(since=now if stored else 0))
+    if json.dumps(traits) != stored:
+        connection.execute(tables.traits.delete().where(of_ledger))
+        connection.execute(tables.traits.insert(), {"ledger": key, "traits": json.dumps(traits)})
+    return traits
+
+
+def _changes(connection: Connection, ledger: Ledger, model: Model, is_old: bool) -> Iterator[str]:
+    """The ways in which the settings would have counted the ledger's records otherwise."""
+    old, new = ledger.definition, definition_of(model)
+    if not _matches_all(model, old["match"], new["match"], is_old):
+        yield "`match` leaves out records that were counted"
+    for setting, before, after in (
+        ("fields.time", old["time"], new["time"]),
+        ("fields.count", [old["count"]], [new["count"]]),
+        ("outcome.unfavorable_count", [old["unfavorable_count"]], [new["unfavorable_count"]]),
+    ):
+        pairs = zip(before, after, strict=False)
+        if len(before) != len(after) or not all(_is_named(model, *pair) for pair in pairs):
+            yield f"`{setting}` names another field"
+    if _read_apart(old["time_format"], new["time_format"]):
+        yield "`fields.time_format` reads the same text as another time"
+    if _offsets(old["timezone"]) != _offsets(new["timezone"]):
+        spelling = tables.spellings.c.scope == local_times(ledger.ledger).scope
+        was_used = connection.scalar(sa.select(sa.exists().where(spelling)))
+        if was_used or (old["time"] and not _is_fully_noted(connection, ledger.ledger)):
+            yield "`timezone` moves the times that were written without a zone"
+    if (old["outcome"], old.get("missing")) != (new["outcome"], new.get("missing")):
+        yield from _outcome_changes(connection, ledger, model, new["outcome"])
+
+
+def _matches_all(
+    model: Model, old: dict[str, list[str]], new: dict[str, list[str]], is_old: bool
+) -> bool:
+    """Release 0.1.0 wrote version 1.10 as 1.1."""
+    for field, values in new.items():
+        taken = {*values, *(map(key_of, values) if is_old else ())}
+        before = (listed for name, listed in old.items() if _is_named(model, name, field))
+        if not any(taken >= set(listed) for listed in before):
+            return False
+    return True
+
+
+def _outcome_changes(
+    connection: Connection, ledger: Ledger, model: Model, new: dict[str, Any] | None
+) -> Iterator[str]:
+    old = ledger.definition["outcome"]
+    if not (old and new and model.outcome):
+        yield from ["`outcome` was added or removed"] if old or new else []
+        return
+    if not _is_named(model, old["field"], new["field"]):
+        yield f"`outcome` names another field (to rename it, list {old['field']} under `aliases`)"
+    if (old["threshold"], old["favorable_if"], not old["favorable"]) != (
+        new["threshold"],
+        new["favorable_if"],
+        not new["favorable"],
+    ):
+        yield "`outcome` has another threshold or form"
+    if not (old["favorable"] and new["favorable"]):
+        return
+    counted: dict[str, int] = {}
+    if not _is_fully_noted(connection, ledger.ledger):
+        counted |= dict.fromkeys(old["unfavorable"], UNFAVORABLE)
+        counted |= dict.fromkeys(old["favorable"], FAVORABLE)
+    of_outcomes = _segment.ledger == ledger.ledger, _segment.facet == Facet.OUTCOME
+    payloads = connection.scalars(sa.select(_segment.counts).where(*of_outcomes))
+    for cell in over_time([segments.decode(payloads)]).to_pylist():
+        counted[cell["level"]] = FAVORABLE if cell["favorable"] else UNFAVORABLE
+    reader = OutcomeReader(model.outcome, missing_keys(model.missing))
+    for value, kind in counted.items():
+        if reader.kind_of(key_of(value)) != kind:
+            was = "favourable" if kind == FAVORABLE else "unfavourable"
+            yield f"'{value}' was counted as {was}, and would not be"
+
+
+def _is_fully_noted(connection: Connection, ledger: str) -> bool:
+    """Whether the ledger began after release 0.1.0, which noted neither outcomes nor zones."""
+    if not sa.inspect(connection).has_table(tables.definitions.name):
+        return False
+    return not connection.scalar(sa.select(_ledger.upgraded).where(_ledger.ledger == ledger))
+
+
+def _is_named(model: Model, old: str | None, new: str | None) -> bool:
+    return old == new or old in model.aliases.get(new or "", ())
+
+
+def _read_apart(old: str | None, new: str | None) -> bool:
+    """A format that cannot read the other's times at all is for a producer that has changed."""
+    if old is None or new is None or old == new:
+        return False
+    try:
+        text = datetime(2001, 2, 3, 4, 5, 6, tzinfo=UTC).strftime(old)
+        return datetime.strptime(text, new) != datetime.strptime(text, old)  # noqa: DTZ007
+    except ValueError:
+        return False
+
+
+def _offsets(zone: str) -> list[timedelta | None]:
+    """Each week's since 2000, so that two names of one zone are equal."""
+    start = datetime(2000, 1, 1, tzinfo=ZoneInfo(zone))
+    return [(start + timedelta(weeks=week)).utcoffset() for week in range(52 * 40)]
