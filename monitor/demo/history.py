@@ -10,11 +10,11 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.counting.buckets import KEEP_MINUTES, as_stored
 from monitor.counting.counter import Counter
-from monitor.counting.summing.totals import Totals
+from monitor.counting.totals import Totals
 from monitor.demo.traffic import applicants, per_second
 from monitor.sources.batch import Batch
 from monitor.store.store import Store
-from monitor.store.writer import Draft, Writer
+from monitor.store.writer import Writer
 
 LENGTH = 26 * DAY
 _BUCKETS_AT_ONCE = 100
@@ -29,7 +29,7 @@ def store_history(store: Store, settings: Settings, now: float) -> bool:
     for batch in _batches(now, np.random.default_rng(0)):
         totals.add(counter.read(batch, now))
     counts = totals.tally().counts
-    Writer(store, settings).commit(lambda: Draft(counts, lambda _: None), now)
+    Writer(store, settings).add(counts, now)
     return True
 
 
