@@ -9,9 +9,8 @@ import pandas as pd
 
 from monitor.config.model import Outcome
 from monitor.counting.counts import UNKNOWN
-from monitor.counting.extracting.outcomes import FAVORABLE, UNFAVORABLE, OutcomeReader
-from monitor.counting.parsing.columns import Columns
-from monitor.counting.parsing.values import MISSING, key_of
+from monitor.counting.extraction import FAVORABLE, UNFAVORABLE, OutcomeReader
+from monitor.counting.parsing.values import MISSING, Columns, key_of
 from monitor.errors import InputError
 from monitor.sources.batch import concatenate
 from monitor.sources.frames import read_frame

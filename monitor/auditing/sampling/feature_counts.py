@@ -9,9 +9,8 @@ from monitor.auditing.sample import Feature, MedianSplit
 from monitor.auditing.sampling.kept_rows import ColumnReader, weights_of
 from monitor.counting.counts import UNKNOWN, Counts, add
 from monitor.counting.decisions import Decisions
-from monitor.counting.parsing.columns import Columns
-from monitor.counting.parsing.values import Categories
-from monitor.counting.summing.memberships import count
+from monitor.counting.parsing.values import Categories, Columns
+from monitor.counting.totals import count
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import weighted_quantile
 

@@ -22,14 +22,11 @@ from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.counting.buckets import every
-from monitor.counting.counter import Counter, Rows
+from monitor.counting.counter import Counter, Rows, Screened
 from monitor.counting.counts import Counts, Facet, add
 from monitor.counting.decisions import Decisions
-from monitor.counting.parsing.columns import Columns
-from monitor.counting.parsing.values import MISSING, Categories, categorize, key_of
-from monitor.counting.reader import Screened
-from monitor.counting.summing.memberships import count
-from monitor.counting.summing.totals import Totals
+from monitor.counting.parsing.values import Categories, Columns, categorize, key_of, missing_keys
+from monitor.counting.totals import Totals, count
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
 
@@ -151,7 +148,7 @@ class _ModelTally:
         )
 
     def _add_unbinned(self, decisions: Decisions, columns: Columns) -> None:
-        missing = MISSING | set(map(key_of, self._model.missing))
+        missing = missing_keys(self._model.missing)
         for field, texts in self._unbinned.items():
             rows = decisions.rows[np.isnan(columns.numbers(field)[decisions.rows])]
             codes, labels = categorize(columns.raw(field).take(rows))

@@ -7,13 +7,10 @@ import numpy as np
 
 from monitor.auditing.sample import Choices, Column, Records
 from monitor.config.model import Attribute, Model, intersect
-from monitor.counting.counts import OVERFLOW, UNKNOWN, Counts, Facet, add, text_of
+from monitor.counting.counts import OVERFLOW, UNKNOWN, Counts, Facet, add
 from monitor.counting.decisions import Decisions
-from monitor.counting.extracting.vocabulary import Vocabulary
-from monitor.counting.parsing.columns import Columns
-from monitor.counting.parsing.numbers import to_numbers
-from monitor.counting.parsing.values import MISSING, Categories, key_of
-from monitor.counting.summing.memberships import count
+from monitor.counting.parsing.values import Categories, Columns, Vocabulary, key_of, missing_keys
+from monitor.counting.totals import count
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import weighted_quantile
@@ -31,14 +28,14 @@ class ColumnReader:
 
     def __init__(self, model: Model, categorical: Collection[str]) -> None:
         self.numeric = dict.fromkeys(categorical, False)
-        self._missing = MISSING | set(map(key_of, model.missing))
-        self._missing_codes = [*to_numbers(text_of(model.missing)), np.inf, -np.inf]
+        self._missing = missing_keys(model.missing)
+        self._missing_codes = model.missing
         self._vocabulary = Vocabulary()
 
     def read(self, field: str, columns: Columns, decisions: Decisions) -> Column:
         if self.is_numeric(field, columns):
-            numbers = columns.numbers(field)[decisions.rows]
-            return np.where(np.isin(numbers, self._missing_codes), np.nan, numbers)
+            numbers = columns.recorded_numbers(field, self._missing_codes)[decisions.rows]
+            return np.where(np.isinf(numbers), np.nan, numbers)
         values = columns.categories(field).take(decisions.rows)
         return self._vocabulary.admit(field, values, decisions.weight, missing=self._missing)
 
