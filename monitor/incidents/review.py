@@ -29,7 +29,7 @@ from monitor.store.record import Entry
 from monitor.store.store import Store
 
 Span = tuple[float, float]
-FloorVerdict = Literal[
+MonthVerdict = Literal[
     "reference", "clear", "inconclusive", "below_floor", "adverse_gap", "too_few"
 ]
 
@@ -51,7 +51,7 @@ class MonthlyImpact:
     n: float
     di: float | None
     ci: tuple[float, float] | None
-    verdict: FloorVerdict
+    verdict: MonthVerdict
 
 
 @dataclass(frozen=True)
@@ -222,7 +222,7 @@ def _impacts(
         )
 
 
-def _verdict(standing: FloorStanding, place: int) -> FloorVerdict:
+def _verdict(standing: FloorStanding, place: int) -> MonthVerdict:
     if standing.below[place]:
         return "below_floor"
     if standing.adverse[place]:
