@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.config.durations import HOUR
 from monitor.counting.counts import UNKNOWN, Facet
-from monitor.counting.extracting.ratings import SUMS
+from monitor.counting.ratings import SUMS
 from monitor.explaining.case import Case, When
 from monitor.explaining.of_model import versions_side_by_side
 from monitor.signals.report import SMALLEST_SHOWN

@@ -46,6 +46,7 @@ class Health(Collector):
     store_problems: Mapping[str, str] = field(default_factory=dict)
     """By the kind of work that met it: a full disk still serves reads."""
     reload_ok: bool = True
+    settings_agree: bool = True
     joins: Sequence[JoinStatus] = ()
 
     def note_store(self, work: str, problem: str | None) -> None:
@@ -72,6 +73,7 @@ class Health(Collector):
             ("event_time_lag_seconds", "How far the counts are behind.", self.event_time_lag),
             ("store_up", "Whether the store can be read and written.", not self.store_problems),
             ("settings_reload_ok", "Whether the last reload was taken.", self.reload_ok),
+            ("settings_agree", "Whether all replicas have the same models.", self.settings_agree),
         ):
             if value is not None:
                 yield _family(name, description, {(): value})

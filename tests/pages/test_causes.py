@@ -8,7 +8,7 @@ import pytest
 from monitor.config.durations import DAY, HOUR
 from monitor.counting.counts import Facet, with_moments
 from monitor.explaining.explanation import explain
-from monitor.store.writer import Draft, Writer
+from monitor.store.writer import Writer
 from tests.pages.alerts import alert, store_alerts
 from tests.pages.lender import MODEL, VICTIM, decisions, settings_in
 from tests.simulation import MONDAY, load
@@ -141,8 +141,7 @@ def test_version_gap_sets_the_versions_side_by_side(explained):
 def test_data_quality_names_a_clock_that_is_ahead(explained, store, tmp_path):
     row = {"time": [ONSET + 60], "attribute": [""], "group": [""], "level": ["-32768"]}
     delays = with_moments(pa.table(row | {"n": [500.0], "favorable": [0.0]}))
-    draft = Draft({("loans", Facet.DELAY): delays}, lambda _: None)
-    Writer(store, settings_in(tmp_path)).commit(lambda: draft, NOW)
+    Writer(store, settings_in(tmp_path)).add({("loans", Facet.DELAY): delays}, NOW)
     cause = explained(DURING, "data_quality", **WHOLE).likeliest
     assert cause.cause == "clock"
     assert "4.6 to 9.1 hours ahead" in cause.finding

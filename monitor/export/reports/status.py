@@ -109,6 +109,8 @@ def problems_of(report: Report | None, health: Health) -> list[str]:
         )
     if not health.reload_ok:
         problems.append("the settings file was refused, and the old settings are in force")
+    if not health.settings_agree:
+        problems.append("the running replicas have different settings, and the latest are in force")
     return problems
 
 
