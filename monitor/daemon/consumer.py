@@ -10,13 +10,10 @@ from functools import partial
 from itertools import groupby, product
 from typing import get_args
 
-from sqlalchemy import Connection
-
 from monitor.config.formats import Format
 from monitor.config.joins import Kind
 from monitor.config.kafka import Kafka
-from monitor.counting.counter import Intake
-from monitor.daemon.ingest import Ingest
+from monitor.daemon.ingest import Ingest, OutdatedError
 from monitor.daemon.messages import TopicMessages
 from monitor.daemon.places import LogEnds, plan
 from monitor.errors import InputError, SourceUnavailableError, StoreUnavailableError
@@ -43,7 +40,7 @@ class Consumer:
         self._topics = topics
         self._client = connect(settings)
         self._decoders = {
-            kind: decoder_for(_format_of(kind, settings.format), ingest.fields[kind])
+            kind: decoder_for(_format_of(kind, settings.format), ingest.fields[kind], ingest.models)
             for kind in set(topics.values())
         }
         self._ends = LogEnds()
@@ -74,6 +71,8 @@ class Consumer:
                     continue
                 except PositionMovedError:
                     log.info("Another process counted these records first")
+                except OutdatedError as error:
+                    self._log_once(str(error))
                 except StoreUnavailableError as error:
                     self._ingest.health.note_store("writing", str(error))
                     self._log_once(str(error))
@@ -188,14 +187,12 @@ class Consumer:
         new: Mapping[Partition, Position],
     ) -> None:
         batch = messages.batch(self._ingest.clock())
-
-        def checkpoint(connection: Connection, intake: Intake) -> None:
+        position_of = partial(messages.position, batch)
+        with self._ingest.counting(batch, position_of) as (connection, intake):
             positions.move(connection, old, new)
             if topic := self._settings.dead_letter_topic:
                 # Before the commit, so that a crash may repeat a letter but cannot lose one.
                 self._send(topic, messages.dead_letters(batch, intake.rejected))
-
-        self._ingest.write(batch, partial(messages.position, batch), checkpoint)
 
     def _send(self, topic: str, letters: list[Letter]) -> None:
         """A dead-letter topic that is missing or forbidden must not stop the good records."""

@@ -276,3 +276,12 @@ def test_records_that_the_client_cannot_read_are_rejected_by_position(
         assert daemon.peak_megabytes() < 450
     rejected = fairmon("rejected", "-c", daemon.config, "--format", "json").json["rejected"]
     assert {record["position"]: record["reason"] for record in rejected} == expected
+
+
+def test_versions_that_are_json_numbers_are_told_apart_as_written(kafka, tmp_path):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [ONE[:-1] + b', "v": %s}' % v for v in (b"1.1", b"1.10", b"1.10")])
+    models = [MODEL | {"name": version, "match": {"v": version}} for version in ("1.1", "1.10")]
+    with Fairmon(tmp_path, {"source": source_of(kafka, topic), "models": models}) as daemon:
+        wait_for(lambda: daemon.value("fairmon_decisions_total", model="1.10") == 2)
+        assert daemon.value("fairmon_decisions_total", model="1.1") == 1

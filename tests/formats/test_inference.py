@@ -6,7 +6,7 @@ import pytest
 
 from monitor.config.formats import Format
 from monitor.counting.counter import Counter
-from monitor.counting.summing.totals import count_all
+from monitor.counting.totals import count_all
 from monitor.sources.files import read_files
 from monitor.sources.formats import decoder_for, sagemaker, sample_records
 from monitor.sources.formats.sagemaker import CaptureDecoder

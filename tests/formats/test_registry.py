@@ -14,7 +14,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from monitor.config.formats import Format
 from monitor.config.load import validate
 from monitor.config.model import Model
-from monitor.counting.summing.totals import count_all
+from monitor.counting.totals import count_all
 from monitor.errors import InputError, SourceUnavailableError
 from monitor.sources.formats import decoder_for, sample_records
 from tests.formats import writers

@@ -158,9 +158,3 @@ def imported(option: str, name: str) -> Any:
             f"source.kafka.options.{option}: this cannot be imported; write"
             " `package.module:name`, for a module that is installed or on PYTHONPATH"
         ) from None
-
-
-def connect(settings: Any) -> Any:
-    from monitor.sources.kafka import connect
-
-    return connect(settings)
