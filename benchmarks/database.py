@@ -6,12 +6,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks.measuring import MODEL, decisions, recount
+from monitor.config.joins import Kind
 from monitor.config.load import validate
 from monitor.config.settings import Settings
 from monitor.daemon.consumer import MAX_MESSAGES
+from monitor.daemon.ingest import Ingest
+from monitor.export.health import Health
 from monitor.sources.frames import read_frame
 from monitor.store.store import Store
-from monitor.store.writer import Writer
 from tests.services.postgres import Postgres
 from tests.simulation import stored
 
@@ -29,19 +31,20 @@ class TimedStore(Store):
 
 def rows(folder, size):
     settings, frame = (
-        validate(Settings, {"models": [MODEL]}),
+        validate(Settings, {"models": [MODEL], "secret": "a secret for the benchmark"}),
         decisions(int(3_000_000 * size), seconds=60),
     )
-    with tempfile.TemporaryDirectory() as own, Postgres(Path(own)) as server:
+    with tempfile.TemporaryDirectory() as files, Postgres(Path(files)) as server:
         for replicas in (1, 5):
             with closing(TimedStore(server.create_database())) as store:
-                writers, store.locked = [Writer(store, settings) for _ in range(replicas)], 0
+                health = Health(time.time(), 15)
+                ingests = [Ingest(settings, store, health, time.time) for _ in range(replicas)]
+                store.locked = 0
                 for number, start in enumerate(range(0, len(frame), MAX_MESSAGES)):
-                    writer = writers[number % replicas]
-                    (batch,) = read_frame(
-                        frame[start : start + MAX_MESSAGES], writer.counter.fields
-                    )
-                    writer.write(batch, time.time(), str)
+                    ingest = ingests[number % replicas]
+                    part = frame[start : start + MAX_MESSAGES]
+                    (batch,) = read_frame(part, ingest.fields[Kind.DECISIONS])
+                    ingest.write(batch)
                 assert stored(store, settings.models[0]) == recount(frame)
             work = f"PostgreSQL's commit lock, {replicas} writing in turn, with ids"
             yield work, f"{len(frame) / store.locked:,.0f} decisions a locked second", ""

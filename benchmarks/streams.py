@@ -39,6 +39,19 @@ PEERS = {
 SCRIPTS = Path(__file__).with_name("peers")
 TINY = 100
 ROUNDS = 5
+FEATURES = [
+    "income",
+    "debt",
+    "age",
+    "tenure",
+    "inquiries",
+    "usage",
+    "term",
+    "amount",
+    "channel",
+    "home",
+]
+WITH_FEATURES = MODEL | {"features": FEATURES, "measures": [{"field": "apr", "better": "lower"}]}
 
 
 def python_of(peer):
@@ -76,8 +89,9 @@ def daemon_rate(folder, settings_of, sizes, expected):
     """Decisions a CPU second, and the peak in megabytes."""
     costs = []
     for size in sizes:
-        (own := folder / str(time.monotonic())).mkdir()
-        with Fairmon(own, settings_of(size) | {"evaluate_every": "15s"}) as daemon:
+        home = folder / str(time.monotonic())
+        home.mkdir()
+        with Fairmon(home, settings_of(size) | {"evaluate_every": "15s"}) as daemon:
             while (daemon.value("fairmon_decisions_total") or 0) < size or is_joining(daemon):
                 time.sleep(0.5)
             costs.append(cost_so_far(daemon.process.pid))
@@ -89,7 +103,24 @@ def is_joining(daemon):
     """Asks the store: the metric would stand still until the next evaluation."""
     settings = daemon.settings
     with closing(Store(settings.store)) as store, store.reading() as connection:
-        return any(own.decisions_waiting for own in joins.status(connection, settings.models))
+        return any(join.decisions_waiting for join in joins.status(connection, settings.models))
+
+
+def with_features(frame):
+    """Eight numbers, one of them often missing, two texts, and a price."""
+    rng, size = np.random.default_rng(), len(frame)
+    return frame.assign(
+        income=np.where(rng.random(size) < 0.05, np.nan, rng.lognormal(11, 0.6, size).round()),
+        debt=rng.lognormal(9, 1, size).round(2),
+        age=rng.integers(18, 90, size),
+        tenure=rng.exponential(6, size).round(1),
+        inquiries=rng.poisson(1.5, size),
+        usage=rng.beta(2, 4, size).round(3),
+        term=rng.choice([12, 36, 60], size),
+        channel=rng.choice(["web", "branch", "broker"], size),
+        home=rng.choice(["rent", "mortgage", "owned"], size),
+        apr=(24 - 20 * frame.score + rng.normal(0, 1, size)).round(2),
+    )
 
 
 def as_avro(frame, registry):
@@ -126,23 +157,24 @@ def contestants(kafka, registry, folder, frame):
     def topics_of(messages):
         return {size: filled(kafka, messages[:size]) for size in (TINY, len(frame))}
 
-    def ours(topics, client="confluent", groups=None, **more):
+    def ours(topics, client="confluent", groups=None, model=MODEL, **more):
         def settings_of(size):
             joins = {"joins": {"groups": {"topics": groups[size]}}} if groups else {}
             return {
                 "source": source_of(kafka, topics[size], client, **more),
-                "models": [MODEL | joins],
+                "models": [model | joins],
             }
 
         return partial(daemon_rate, folder, settings_of, topics, expected)
 
     whole, bare, groups = (
-        topics_of(as_messages(own))
-        for own in (frame, frame.drop(columns=ATTRIBUTES), frame[["id", *ATTRIBUTES]])
+        topics_of(as_messages(part))
+        for part in (frame, frame.drop(columns=ATTRIBUTES), frame[["id", *ATTRIBUTES]])
     )
     avro = {"type": "avro", "schema_registry": registry.url}
     return {
         "json": ours(whole),
+        "features": ours(topics_of(as_messages(with_features(frame))), model=WITH_FEATURES),
         **{
             name: partial(
                 peer_rate, kafka, python_of(name), f"{name}_counts.py", whole, expected, folder
@@ -167,7 +199,7 @@ def table(results, events):
         return median_and_range(results[name][:, 0] / results[other][:, 0], form)
 
     peers = {name: np.median(results[name][:, 0]) for name in PEERS}
-    beside = ", ".join(f"{name} {own:,.0f}" for name, own in peers.items())
+    beside = ", ".join(f"{name} {rate:,.0f}" for name, rate in peers.items())
     yield (
         f"Kafka to stored counts, {events:,} events, confluent-kafka",
         figures("json"),
@@ -175,6 +207,7 @@ def table(results, events):
     )
     for work, name, other, of in (
         ("kafka-python", "kafka-python", "bare", "its bare read loop"),
+        ("with ten features and a measure", "features", "json", "JSON"),
         ("Avro", "avro", "json", "JSON"),
         ("with the groups in a second topic", "join", "json", "JSON"),
     ):

@@ -13,8 +13,8 @@ decode = msgspec.json.Decoder().decode
 
 
 def key(message):
-    own = decode(message.value)
-    return f"{own['ts'] // 60} {own['gender']} {own['race']} {own['tier']} {own['decision']}"
+    record = decode(message.value)
+    return f"{record['ts'] // 60} {record['gender']} {record['race']} {record['tier']} {record['decision']}"
 
 
 flow, counts = Dataflow("counts"), []

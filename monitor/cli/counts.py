@@ -85,7 +85,8 @@ def delete(
         output,
         result,
         f"{deleted:,} decisions of {model} from {result['from']} to {result['to']} are deleted."
-        " That period's files and ids may be loaded again.",
+        " They may be loaded again. Without `fields.id`, use `backfill --fill` for a corrected"
+        " file that reaches beyond the period.",
     )
 
 

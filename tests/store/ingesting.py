@@ -1,15 +1,51 @@
-"""The daemon's own way in, without a daemon."""
+"""Made-up decisions, and the daemon's own way in without a daemon."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from monitor.config.formats import Format
 from monitor.config.joins import Kind
 from monitor.daemon.ingest import Ingest
 from monitor.export.health import Health
 from monitor.sources.formats import decoder_for
+from tests.simulation import MONDAY
+
+DAY = 86_400
+NOW = MONDAY + 10 * DAY
+LOANS = {
+    "name": "loans",
+    "fields": {"time": "ts", "id": "id"},
+    "outcome": {"field": "decision", "favorable": ["yes"]},
+    "attributes": ["sex"],
+}
+
+
+def decisions(size=300, days=3, **changes):
+    """Spread evenly over the days from 2024-01-01."""
+    return [
+        {
+            "id": 100_000_000 + number,
+            "ts": MONDAY + number * days * DAY // size,
+            "sex": "FM"[number % 2],
+            "decision": "yes" if number % 3 else "no",
+        }
+        | changes
+        for number in range(size)
+    ]
+
+
+def as_csv(records):
+    return pd.DataFrame(records).to_csv(index=False)
+
+
+def recount(records):
+    n = Counter(record["sex"] for record in records)
+    favorable = Counter(record["sex"] for record in records if record["decision"] == "yes")
+    return {("sex", group): (n[group], favorable[group]) for group in n}
 
 
 class Stream:

@@ -12,8 +12,8 @@ Listing = dict[str, list[dict[str, Any]]]
 
 
 def as_json(records: Sequence[Rejection], gaps: Sequence[Gap]) -> Listing:
-    def entry(own: Rejection | Gap) -> dict[str, Any]:
-        return own._asdict() | {"time": rfc3339(own.time)}
+    def entry(row: Rejection | Gap) -> dict[str, Any]:
+        return row._asdict() | {"time": rfc3339(row.time)}
 
     return {"rejected": list(map(entry, records)), "gaps": list(map(entry, gaps))}
 
@@ -22,6 +22,6 @@ def document(listing: Listing) -> Document:
     parts: list[Part] = [] if listing["rejected"] else [Paragraph("No rejected record is listed.")]
     for name, entries in listing.items():
         if entries:
-            rows = [[str(value) for value in own.values()] for own in entries]
+            rows = [[str(value) for value in entry.values()] for entry in entries]
             parts += section(name.title(), list(entries[0]), rows)
     return Document("What was not counted", parts)

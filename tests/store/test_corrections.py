@@ -1,0 +1,161 @@
+"""`fairmon counts delete` and `fairmon counts export`."""
+
+import itertools
+
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+
+from monitor.config.joins import Kind
+from monitor.counting.counts import Facet
+from monitor.store import record
+from monitor.store.news import news_since
+from monitor.store.rollup import roll_up
+from tests.simulation import MONDAY
+from tests.store.ingesting import DAY, NOW, decisions, recount
+
+RIGHT = decisions()
+SECOND_DAY = RIGHT[100:200]
+WRONG = [*RIGHT[:100], *(r | {"decision": "no"} for r in SECOND_DAY), *RIGHT[200:]]
+WITH_AND_WITHOUT_IDS = pytest.mark.parametrize(
+    "fields", [{"time": "ts", "id": "id"}, {"time": "ts"}]
+)
+
+
+@WITH_AND_WITHOUT_IDS
+def test_a_wrong_day_is_deleted_and_its_corrected_file_counts(any_site, fields):
+    any_site.configure(fields=fields).backfill(WRONG)
+    assert any_site.delete("2024-01-02", "2024-01-03").json["deleted"] == 100
+    assert any_site.counts() == recount(RIGHT[:100] + RIGHT[200:])
+    assert any_site.backfill(SECOND_DAY, name="corrected.csv")["counted"] == 100
+    assert any_site.counts() == recount(RIGHT)
+    with any_site.store.reading() as connection:
+        (entry,) = record.entries(connection)
+    assert entry[1:] == (
+        "loans",
+        "risk",
+        "delete",
+        "wrong outcomes",
+        None,
+        MONDAY + DAY,
+        MONDAY + 2 * DAY,
+        None,
+    )
+
+
+@WITH_AND_WITHOUT_IDS
+def test_a_longer_file_is_loaded_again_for_the_deleted_day_alone(site, fields):
+    site.configure(fields=fields).backfill(RIGHT)
+    site.delete("2024-01-02", "2024-01-03")
+    assert [site.backfill(RIGHT)["counted"] for _ in range(2)] == [100, 0]
+    assert site.counts() == recount(RIGHT)
+
+
+@pytest.mark.xfail
+@WITH_AND_WITHOUT_IDS
+def test_a_copy_in_another_order_does_not_restore_the_day_twice(site, fields):
+    copies = RIGHT, RIGHT[::-1], RIGHT[::2] + RIGHT[1::2]
+    for records in copies[:2]:
+        site.configure(fields=fields).backfill(records)
+    site.delete("2024-01-02", "2024-01-03")
+    assert sum(site.backfill(records)["counted"] for records in copies[::-1]) == 100
+    assert site.counts() == recount(RIGHT)
+
+
+def test_a_running_stream_and_its_readers_learn_of_a_deletion(any_site):
+    stream, store, model = any_site.stream(), any_site.store, any_site.model
+    stream.send(RIGHT)
+    revision = store.revision()
+    any_site.delete("2024-01-02", "2024-01-03")
+    roll_up(store, any_site.settings, NOW)
+    news = news_since(store, revision, [Facet.TOTAL])
+    assert news.unknown_since[store.series_of(model, Facet.TOTAL)] == MONDAY + DAY
+    assert store.changes_of(model, revision)[Facet.TOTAL] == MONDAY + DAY
+    assert stream.send(RIGHT).counted == 100
+    assert any_site.counts() == recount(RIGHT)
+
+
+def test_deleted_decisions_wait_for_nothing_and_their_outcomes_can_come_again(site):
+    truth = {"field": "paid", "favorable": [1], "due": "30d"}
+    stream = site.configure(truth=truth, joins={"outcomes": {}}).stream()
+    outcomes = [{"id": decision["id"], "paid": 1} for decision in RIGHT]
+
+    def known():
+        return site.store.read(site.model, Facet.TRUTH)["n"].to_numpy().sum()
+
+    stream.send(WRONG)
+    stream.send(outcomes[:150], Kind.OUTCOMES)
+    site.delete("2024-01-02", "2024-01-03")
+    stream.send(outcomes, Kind.OUTCOMES)
+    assert known() == 200
+    stream.send(SECOND_DAY)
+    assert (known(), site.counts()) == (300, recount(RIGHT))
+
+
+def test_a_period_that_cuts_a_bucket_is_refused_with_one_that_does_not(site):
+    site.backfill(RIGHT)
+    done = site.delete("2024-01-02T09:30", "2024-01-03")
+    assert "--from 2024-01-02T00:00Z --to 2024-01-03T00:00Z" in done.error
+    assert site.counts() == recount(RIGHT)
+
+
+def test_a_deletion_that_fails_at_any_statement_changes_nothing(any_site):
+    any_site.backfill(RIGHT)
+    for last in itertools.count(0, 4):
+        statements = itertools.count()
+
+        def interrupt(*_, statements=statements, last=last):
+            if next(statements) == last:
+                raise InterruptedError
+
+        sa.event.listen(sa.Engine, "before_cursor_execute", interrupt)
+        try:
+            assert any_site.delete("2024-01-02", "2024-01-03").json["deleted"] == 100
+            break
+        except InterruptedError:
+            pass
+        finally:
+            sa.event.remove(sa.Engine, "before_cursor_execute", interrupt)
+        assert any_site.backfill(RIGHT)["counted"] == 0
+        assert any_site.counts() == recount(RIGHT)
+    assert last > 20
+
+
+@pytest.mark.parametrize(
+    ("name", "read"), [("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)]
+)
+def test_an_export_has_each_total_once(any_site, tmp_path, name, read):
+    stream = any_site.stream()
+    for part in (RIGHT[::2], RIGHT[1::4], RIGHT[3::4]):
+        stream.send(part)
+    done = any_site.run("counts", "export", "-o", tmp_path / name, "--from", "2024-01-02")
+    frame = read(tmp_path / name)
+    assert list(frame) == ["time", "model", "attribute", "group", "n", "favorable"]
+    assert len(frame) == done.json["rows"] == len(frame.drop_duplicates(["time", "group"]))
+    assert pd.Timestamp(frame.time[0]) == pd.Timestamp("2024-01-02", tz="UTC")
+    sums = frame.groupby(["attribute", "group"])[["n", "favorable"]].sum()
+    assert {key: tuple(row) for key, row in sums.iterrows()} == recount(RIGHT[100:])
+
+
+def test_an_export_keeps_text_as_text_and_gives_moments(site, tmp_path):
+    site.configure(measures=[{"field": "apr", "better": "lower"}])
+    site.stream().send(decisions(2, days=0, sex="=HYPERLINK(1)", apr=-2.5))
+    site.run("counts", "export", "-o", tmp_path / "out.csv", "--facet", "measure:apr")
+    (row,) = pd.read_csv(tmp_path / "out.csv").itertuples()
+    assert (row.group, row.level, row.n, row.sum, row.squares) == (
+        "'=HYPERLINK(1)",
+        -2.5,
+        2,
+        -5,
+        12.5,
+    )
+
+
+def test_an_export_overwrites_no_input(site, tmp_path, write):
+    site.backfill(RIGHT)
+    (tmp_path / "link.csv").symlink_to(site.config)
+    for target in (site.config, tmp_path / "link.csv", tmp_path / "fairmon.db.secret"):
+        before = target.read_bytes()
+        assert "would overwrite" in site.run("counts", "export", "-o", target).error
+        assert target.read_bytes() == before
+    assert "the settings give" in site.run("counts", "export", "-o", "x.csv", "--facet", "x").error

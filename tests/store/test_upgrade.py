@@ -1,0 +1,191 @@
+"""A store that release 0.1.0 wrote opens whole.
+
+`release_0_1_0.json.gz` has the rows that it stored for DECISIONS and the first ten's outcomes, and
+one made-up incident.
+"""
+
+import base64
+import gzip
+import itertools
+import json
+import multiprocessing
+import os
+import signal
+from contextlib import closing
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+import sqlalchemy as sa
+from alembic import command, config
+
+from monitor.config.joins import Kind
+from monitor.config.load import load_settings, validate
+from monitor.config.settings import Settings
+from monitor.counting.breakdown import Breakdown
+from monitor.counting.counts import Facet
+from monitor.counting.ids import IdHasher
+from monitor.store import database, record, watches
+from monitor.store.deleting import delete_period
+from monitor.store.store import Store
+from tests.simulation import MONDAY, stored
+from tests.store.ingesting import Stream
+
+NOW = MONDAY + 5 * 86_400
+MODEL = {
+    "name": "loans",
+    "fields": {"time": "ts", "id": "id", "score": "score"},
+    "outcome": {"field": "decision", "favorable": ["approved"]},
+    "attributes": ["sex"],
+    "truth": {"field": "repaid", "favorable": [1], "due": "14d"},
+    "joins": {"outcomes": {"keep": "5200w"}},
+}
+SETTINGS = validate(Settings, {"models": [MODEL], "secret": "a secret for the tests"})
+(LOANS,) = SETTINGS.models
+DECISIONS = [
+    {
+        "id": 100_000_000 + number,
+        "ts": MONDAY + number * 3600,
+        "sex": ["F", "M", "Decline to state"][number % 3],
+        "score": (number % 50 + 25.5) / 100,
+        "decision": "approved" if number % 50 >= 25 else "declined",
+    }
+    for number in range(120)
+]
+COUNTS = {
+    ("sex", group): (40, sum(record["decision"] == "approved" for record in DECISIONS[first::3]))
+    for first, group in enumerate(["F", "M", "unknown"])
+}
+
+
+@pytest.fixture
+def old_store(store_url):
+    """The URL of a store in format 0004."""
+    tables = json.loads(
+        gzip.decompress(Path(__file__).with_name("release_0_1_0.json.gz").read_bytes())
+    )
+    with closing(Store(store_url, migrate=False)) as store, store.transaction() as connection:
+        alembic = config.Config(attributes={"connection": connection})
+        alembic.set_main_option(
+            "script_location", str(Path(database.__file__).with_name("migrations"))
+        )
+        command.upgrade(alembic, "0004")
+        for name, rows in tables.items():
+            table = sa.Table(name, sa.MetaData(), autoload_with=connection)
+            connection.execute(table.delete())
+            for row in rows:
+                blobs = {
+                    k: base64.b64decode(v["base64"]) for k, v in row.items() if type(v) is dict
+                }
+                connection.execute(table.insert(), row | blobs)
+            if not store.is_sqlite and name in ("segments", "join_runs"):
+                connection.exec_driver_sql(f"SELECT setval('{name}_id_seq', 1000)")
+    return store_url
+
+
+def true_outcomes(store, model):
+    return Breakdown.of(store.read(model, Facet.TRUTH), model.attributes[0].field).totals
+
+
+def assert_whole(url):
+    with closing(Store(url)) as store:
+        stream = Stream(store, SETTINGS, NOW)
+        assert stream.send(DECISIONS).rejected == {"duplicate": 120}
+        assert stored(store, LOANS) == COUNTS
+        outcomes = [{"id": decision["id"], "repaid": 1} for decision in DECISIONS[:30]]
+        stream.send(outcomes, Kind.OUTCOMES)
+        assert [rate.n for rate in true_outcomes(store, LOANS).values()] == [10, 10, 10]
+        scores = Breakdown.of(store.read(LOANS, Facet.SCORE), "sex")
+        assert scores.sum.sum() == pytest.approx(sum(record["score"] for record in DECISIONS))
+        with store.reading() as connection:
+            assert watches.incident(connection, "0123456789ab")["ledger"] == store.ledger_of(LOANS)
+
+
+def test_counts_ids_waiting_decisions_and_incidents_are_all_there(old_store):
+    assert_whole(old_store)
+
+
+def upgrade_until(url, statement):
+    counted = itertools.count()
+
+    @sa.event.listens_for(sa.Engine, "before_cursor_execute")
+    def die(*_):
+        if next(counted) == statement:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    Stream(Store(url), SETTINGS, NOW)
+
+
+@pytest.mark.slow
+def test_an_upgrade_that_is_killed_at_any_point_can_be_run_again(old_store):
+    for kills in itertools.count():
+        process = multiprocessing.get_context("fork").Process(
+            target=upgrade_until, args=(old_store, 5 * kills)
+        )
+        process.start()
+        process.join()
+        if process.exitcode != -signal.SIGKILL:
+            break
+    assert (process.exitcode, kills > 8) == (0, True)
+    assert_whole(old_store)
+
+
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+def test_no_hash_under_the_public_key_is_left_in_the_file(old_store, tmp_path):
+    public = IdHasher().hash(pa.array([decision["id"] for decision in DECISIONS[10:]]))
+
+    def recovered():
+        content = b"".join(path.read_bytes() for path in tmp_path.glob("fairmon.db*"))
+        return sum(value.tobytes() in content for value in public)
+
+    assert recovered() == 110
+    assert_whole(old_store)
+    assert recovered() == 0
+
+
+def test_a_period_from_before_the_upgrade_can_be_corrected(old_store):
+    with closing(Store(old_store)) as store:
+        stream = Stream(store, SETTINGS, NOW)
+        day = MONDAY + 86_400, MONDAY + 2 * 86_400
+        assert (
+            delete_period(store, record.Entry(NOW, "loans", "me", "delete", "bad", None, *day))
+            == 24
+        )
+        assert stream.send(DECISIONS).counted == 24
+        assert stored(store, LOANS) == COUNTS
+
+
+def test_check_reads_the_old_format_and_leaves_it(old_store, fairmon, write):
+    def afresh(**outcome):
+        model = MODEL | {"outcome": MODEL["outcome"] | outcome}
+        path = write("new.yaml", {"store": old_store, "models": [model]})
+        return fairmon("check", "-c", path, "--format", "json").json["starts_afresh"]
+
+    assert afresh(unfavorable=["declined"]) == afresh(favorable=["approved", "yes"]) == {}
+    assert "'approved' was counted as favourable" in afresh(favorable=["declined"])["loans"][0]
+    with closing(Store(old_store, migrate=False)) as store, store.reading() as connection:
+        assert connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == "0004"
+
+
+def test_the_store_that_was_kept_from_the_release(shared_data, tmp_path, monkeypatch):
+    folder = shared_data.with_name("released") / "0004"
+    (tmp_path / "fairmon.db").write_bytes(gzip.decompress((folder / "fairmon.db.gz").read_bytes()))
+    monkeypatch.chdir(tmp_path)
+    settings = load_settings(folder / "fairmon.yaml")
+    expected, (model,) = json.loads((folder / "expected.json").read_text()), settings.models
+    with closing(Store(settings.store)) as store:
+        stream = Stream(store, settings, expected["counted_already"]["ts"] + 60)
+        assert stream.send([expected["counted_already"]]).rejected == {"duplicate": 1}
+        counts = {"=".join(key): list(sums) for key, sums in stored(store, model).items()}
+        assert expected["counts"].items() <= counts.items()
+        before = {group: rate.n for group, rate in true_outcomes(store, model).items()}
+        assert expected["true_outcomes"].items() <= before.items()
+        stream.send(
+            [{"id": id, "repaid": 1} for id in expected["waiting_for_outcomes"]], Kind.OUTCOMES
+        )
+        assert (
+            sum(rate.n for rate in true_outcomes(store, model).values()) == sum(before.values()) + 5
+        )
+        with store.reading() as connection:
+            assert all(watches.incident(connection, name) for name in expected["incidents"])
+            assert expected["accepted"] in [entry.text for entry in record.entries(connection)]
