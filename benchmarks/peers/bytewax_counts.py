@@ -13,8 +13,8 @@ decode = msgspec.json.Decoder().decode
 
 
 def key(message):
-    record = decode(message.value)
-    return f"{record['ts'] // 60} {record['gender']} {record['race']} {record['tier']} {record['decision']}"
+    row = decode(message.value)
+    return f"{row['ts'] // 60} {row['gender']} {row['race']} {row['tier']} {row['decision']}"
 
 
 flow, counts = Dataflow("counts"), []

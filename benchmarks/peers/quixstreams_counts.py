@@ -10,8 +10,8 @@ from quixstreams import Application
 counts = Counter()
 
 
-def count(own):
-    counts[own["ts"] // 60, own["gender"], own["race"], own["tier"], own["decision"]] += 1
+def count(row):
+    counts[row["ts"] // 60, row["gender"], row["race"], row["tier"], row["decision"]] += 1
 
 
 app = Application(

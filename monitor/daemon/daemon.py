@@ -45,7 +45,6 @@ class Daemon:
         self.health = Health(time.time(), settings.evaluate_every)
         self.stopped_cleanly = False
         self._waiting: Waiting = SimpleQueue()
-        self._was_unanimous = True
         self._switching = threading.Lock()
         self._look_now, self._stopping = threading.Event(), False
         self._follower = threading.Thread(target=self._follow, name="replicas", daemon=True)
@@ -138,9 +137,9 @@ class Daemon:
         with self.store.transaction() as connection:
             self._replica.report(connection)
             agreement = self._replica.agreement(connection)
-        if self._was_unanimous and not agreement.is_unanimous:
+        if self.health.settings_agree and not agreement.is_unanimous:
             log.warning("The replicas' models differ. All count every model, in its newest form")
-        self.health.settings_agree = self._was_unanimous = agreement.is_unanimous  # type: ignore
+        self.health.settings_agree = agreement.is_unanimous
         return agreement
 
     def _pipeline_for(self, agreement: Agreement) -> Pipeline:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from monitor.config.model import intersect
 from monitor.counting.counts import OVERFLOW, UNKNOWN
-from monitor.counting.parsing.numbers import to_numbers
+from monitor.counting.parsing.numbers import is_text, to_numbers
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats
 
@@ -50,6 +50,8 @@ _CLOSING_MARKS = re.compile(r"(?<=\w)[.,;!]+$")
 _INVISIBLE = re.compile(
     "\x1b\\[[\\d;]*m|[\x00-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
 )
+
+_SAMPLE = 100
 
 Codes = NDArray[np.intp]
 
@@ -190,14 +192,21 @@ class Columns:
         return pa.nulls(self.batch.size, pa.string()) if column is None else column
 
     def categories(self, field: str) -> Categories:
-        return self.once(("categories", field), lambda: categorize(self.raw(field)))
+        return self.once(("categories", field), lambda: categorize(self._encoded(field)))
 
     def as_written(self, field: str) -> Categories:
         return self.once(("written", field), lambda: categorize(self.raw(field), as_written=True))
 
     def numbers(self, field: str, units: bool = True) -> Floats:
         """Shared, so not to be changed. With `units`, 83.7% is 83.7 and $1200 is 1200."""
-        return self.once(("numbers", field, units), lambda: to_numbers(self.raw(field), units))
+
+        def read() -> Floats:
+            column = self.raw(field)
+            if is_text(column.type) and np.isnan(to_numbers(column[:_SAMPLE], units)).any():
+                column = self._encoded(field)  # words repeat, and each is slow to refuse
+            return to_numbers(column, units)
+
+        return self.once(("numbers", field, units), read)
 
     def recorded_numbers(self, field: str, missing: tuple[str, ...]) -> Floats:
         """NaN also for a code that the settings list as `missing`, such as 9999."""
@@ -216,6 +225,12 @@ class Columns:
             found = parts[0] if len(parts) == 1 else np.sort(np.concatenate([rows[:0], *parts]))
             rows = found if rows is self.rows else np.intersect1d(rows, found, assume_unique=True)
         return rows
+
+    def _encoded(self, field: str) -> pa.Array:
+        column = self.raw(field)
+        if pa.types.is_dictionary(column.type):
+            return column
+        return self.once(("encoded", field), column.dictionary_encode)
 
     def _rows_by_key(self, field: str) -> dict[str, Codes]:
         codes, labels = self.as_written(field).take(self.selection(self.rows))
