@@ -4,6 +4,7 @@ import json
 import random
 import signal
 import time
+from collections import Counter
 from contextlib import closing
 
 import pandas as pd
@@ -147,15 +148,15 @@ def test_the_same_decisions_in_each_wire_format_give_the_same_counts(
             assert fairmon("check", "-c", daemon.config, sample, "--format", "json").json["rows"][
                 "counted"
             ] >= len(decisions)
+    # In proto3, an age of 0 is what an age that was never set looks like.
+    recounted = traffic.recount(decisions, "unknown" if wire == "protobuf" else "<25")
     with closing(Store(daemon.settings.store)) as store:
         for model in daemon.settings.models:
-            found = {(group, "n"): counts[0] for (_, group), counts in stored(store, model).items()}
-            found |= {
-                (group, "favorable"): counts[1]
-                for (_, group), counts in stored(store, model).items()
-            }
-            expected = pd.Series(traffic.recount(decisions))[model.name].groupby(level=[1, 2]).sum()
-            assert found == expected.to_dict()
+            found = Counter()
+            for (_, group), (n, favorable) in stored(store, model).items():
+                found.update({(group, "n"): n, (group, "favorable"): favorable})
+            expected = pd.Series(recounted)[model.name].groupby(level=[1, 2]).sum()
+            assert dict(found) == expected.to_dict()
 
 
 def test_aborted_records_do_not_count_and_garbage_goes_to_dead_letters(

@@ -50,12 +50,13 @@ def settings_for(names, folder=None, **more):
     return validate(Settings, {"models": models, **more})
 
 
-def recount(decisions):
+def recount(decisions, age_zero="<25"):
     counts = Counter()
     for each in decisions:
         person = each["applicant"]
+        band = ">=25" if person["age"] >= 25 else "<25" if person["age"] else age_zero
         for model, favorable in (("flag", each["approved"]), ("threshold", each["score"] >= 0.7)):
-            for group in (person["gender"] or "unknown", "<25" if person["age"] < 25 else ">=25"):
+            for group in (person["gender"] or "unknown", band):
                 counts[model, each["ts"] // 60 * 60, group, "n"] += 1
                 counts[model, each["ts"] // 60 * 60, group, "favorable"] += favorable
     return +counts
