@@ -1,22 +1,22 @@
 """Loads only what the store lacks: an outage, the time before a stream, or a new attribute."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from monitor.backfill.reading import Loaded, Reading
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored
-from monitor.counting.counter import Counter, Rows
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.counter import Counter
+from monitor.counting.counts import SCHEMA, Counts, Facet
 from monitor.counting.ids import Archive
 from monitor.counting.inputs import Progress, read_kind
-from monitor.counting.totals import Totals
 from monitor.errors import InputError
+from monitor.sources.files import Source
 from monitor.store.store import Store
 from monitor.store.writer import Writer
 
@@ -25,10 +25,11 @@ _LONGEST_BUCKET = 25 * 3600
 
 
 def fill(
-    store: Store, settings: Settings, paths: Sequence[Path], now: float, progress: Progress
-) -> tuple[Rows, int]:
-    """Adds the buckets in which an attribute has no counts, and returns how many those were."""
-    if joining := [model.name for model in settings.models if model.joins.by_kind]:
+    store: Store, settings: Settings, paths: Sequence[Source], now: float, progress: Progress
+) -> Loaded:
+    """Adds the buckets in which an attribute has no counts."""
+    joining = [model.name for model in settings.models if model.joins.by_kind]
+    if joining:
         raise InputError(f"--fill: '{joining[0]}' has joins, whose waiting records it would repeat")
     writer = Writer(store, settings, stream=False, now=now)
     models = {model.name: model for model in settings.models}
@@ -36,11 +37,9 @@ def fill(
     # An id that was counted under one attribute may still be missing under another.
     seen = writer.state.ids
     seen.spans, seen.archive = {}, Archive(lambda page: np.empty(0, np.uint64))
-    totals = Totals(counter, as_stored(now))
-    for batch in read_kind(counter, Kind.DECISIONS, paths, settings.files, progress):
-        totals.add(counter.read(batch, now))
-    counter.check_outcomes()
-    tally = totals.tally()
+    reading = Reading(counter, now)
+    reading.count(read_kind(counter, Kind.DECISIONS, paths, settings.files, progress))
+    reading.finish()
 
     def lacking(counts: Mapping[tuple[str, Facet], Counts]) -> dict[tuple[str, Facet], Counts]:
         return {
@@ -48,13 +47,15 @@ def fill(
             for (name, facet), table in counts.items()
         }
 
-    counts = lacking(tally.counts)
+    counts = lacking({key: table.cast(SCHEMA) for key, table in reading.counts.items()})
     with writer.committing(writer.pack(counts, now)) as commit:
         still = lacking(counts)
         if commit.delta is None or any(len(still[key]) != len(counts[key]) for key in counts):
             raise InputError("--fill: these times were written to meanwhile; run it again")
     buckets = {(name, t) for (name, _), table in counts.items() for t in table["time"].unique()}
-    return tally.rows, len(buckets)
+    loaded = Loaded(reading.rows, buckets_filled=len(buckets))
+    loaded.note_values(counter, reading.examples)
+    return loaded
 
 
 def _lacking(store: Store, model: Model, facet: Facet, counts: Counts, now: float) -> Counts:

@@ -1,8 +1,9 @@
-"""Knows a file again: renamed, compressed, grown at its end, or saved in another form."""
+"""Knows a source again: a table by its name, and a file though it was renamed, compressed, has
+grown at its end, or was saved in another form."""
 
 import hashlib
+import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,30 +11,84 @@ import numpy as np
 from monitor.counting.counts import KEYS, Counts, over_time, pack, unpack
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import key_of
-from monitor.sources.files import open_bytes
+from monitor.sources.files import File, Location, Part, blamed_on, path_of
 
 _CHUNK = 1 << 20
+_LITERAL_TIME = r"'\d{4}-?\d\d-?\d\d[^']*'"
+_ANY_TIME = rf"{_LITERAL_TIME}|\b(now|current_(date|timestamp)|getdate|sysdate|interval)\b"
+
+
+class Table(NamedTuple):
+    """A partition or a query. Its rows may come again in any order, and in other files."""
+
+    name: str
+    """For messages."""
+    key: str
+    parts: list[Part]
+
+
+def units_of(parts: Iterable[Part]) -> list[File | Table]:
+    """What is loaded in one transaction each."""
+    units: dict[object, File | Table] = {}
+    for part in parts:
+        if isinstance(part, Location):
+            units[part] = Table(str(part), _digest(str(part), _timeless(part.query or "")), [part])
+        elif part.partition is None:
+            units[part] = part
+        else:
+            folder, key = part.name.rpartition("/")[0], _digest(part.partition)
+            table = units.setdefault(key, Table(folder, key, []))
+            assert isinstance(table, Table)
+            table.parts.append(part)
+    return list(units.values())
+
+
+def _timeless(query: str) -> list[str]:
+    """A query without its conditions on time, so that last night's and tonight's are one."""
+    words = " ".join(query.lower().replace(";", " ").split())
+    first, *clauses = re.split(r" ?\b(?:where|and|group by|order by|limit)\b ?", words)
+    kept = [clause for clause in clauses if not re.search(_ANY_TIME, clause)]
+    return [re.sub(_LITERAL_TIME, "", first), *kept]
+
+
+def stamp_of(file: File) -> str:
+    """Knows an untouched file without reading it."""
+    return _digest(file.identity, file.size, file.modified)
 
 
 class Content(NamedTuple):
     digest: str
     size: int
+    whole: list[str]
+    """The digests that mean that all of it was loaded."""
     beginnings: list[str]
     """The digests that it had if it grew from a file of one of the known sizes."""
 
 
-def content_of(path: Path, known_sizes: Iterable[int]) -> Content:
-    """`known_sizes` ascend."""
+def content_of(file: File, known_sizes: Iterable[int]) -> Content:
+    """`known_sizes` ascend. Equal bytes in two partitions are different decisions."""
     digest, size, beginnings = hashlib.sha256(), 0, []
-    with open_bytes(path) as file:
+    with blamed_on(file), file.content() as content:
         for stop in (*known_sizes, float("inf")):
-            while size < stop and (chunk := file.read(int(min(_CHUNK, stop - size)))):
+            while size < stop and (chunk := content.read(int(min(_CHUNK, stop - size)))):
                 digest.update(chunk)
                 size += len(chunk)
             if size < stop:
                 break
             beginnings.append(digest.hexdigest())
-    return Content(digest.hexdigest(), size, beginnings)
+    bare = digest.hexdigest()
+    beginnings += [placed(beginning, file) for beginning in beginnings if file.folder_values]
+    return Content(placed(bare, file), size, [placed(bare, file), bare, stamp_of(file)], beginnings)
+
+
+def placed(digest: str, part: Part) -> str:
+    """With the partition that the file stands in, if any."""
+    folders = path_of(part.folder_values) if isinstance(part, File) else ""
+    return _digest(digest, folders) if folders else digest
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
 class Likeness:
@@ -51,6 +106,6 @@ class Likeness:
         cells = sorted(
             [key_of(cell[key]) for key in KEYS[1:]] + [f"{cell['n']:.0f}/{cell['favorable']:.0f}"]
             for counts in facets
-            for cell in over_time(unpack([own]) for own in pack(counts)).to_pylist()
+            for cell in over_time(unpack([piece]) for piece in pack(counts)).to_pylist()
         )
-        return hashlib.sha256(repr((self._times % 2**64, cells)).encode()).hexdigest()
+        return _digest(self._times % 2**64, cells)

@@ -2,100 +2,104 @@
 
 import time
 from contextlib import closing
-from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from monitor.cli.options import ConfigOption, Format, FormatOption, JoinOption
+from monitor.cli.reading import QueryOption, SourcesArgument, locations
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.config.settings import Settings
-    from monitor.store.store import Store
+    from monitor.backfill.reading import Loaded
 
 app = typer.Typer()
+
+_VALUES = {
+    "favorable": "Favourable",
+    "unfavorable": "Unfavourable",
+    "missing": "Missing",
+    "unexpected": "In neither list, and rejected",
+}
 
 
 @app.command()
 def backfill(
     config: ConfigOption,
-    files: Annotated[
-        list[Path] | None, typer.Argument(help="CSV, JSON, Parquet or Excel; folders; or -.")
-    ] = None,
+    files: SourcesArgument = None,
+    query: QueryOption = None,
     join: JoinOption = None,
     fill: Annotated[
         bool, typer.Option("--fill", help="Add only the times and attributes that the store lacks.")
     ] = False,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Load history into the store. Loading a file twice counts it once."""
+    """Load history into the store. Loading a file, table or query twice counts each row once."""
+    from monitor.backfill import filling, loading
     from monitor.config.load import load_settings
+    from monitor.counting.inputs import parse_joins
     from monitor.export.rendering.json import dumps
-    from monitor.export.rendering.terminal import console, text
+    from monitor.export.rendering.terminal import reading_progress
     from monitor.store.store import Store
 
     settings = load_settings(config)
-    if not files and not join:
+    sources, joins = locations(files, query), parse_joins(join)
+    if not sources and not joins:
         raise InputError("name the files to load")
-    if fill and join:
+    if fill and joins:
         raise InputError("--fill takes files of decisions alone; leave out --join")
     settings.require_times()
-    with closing(Store(settings.store)) as store:
-        result = (
-            _fill(store, settings, files or [])
-            if fill
-            else _load(store, settings, files or [], join)
-        )
+    with closing(Store(settings.store)) as store, reading_progress() as show:
+        if fill:
+            loaded = filling.fill(store, settings, sources, time.time(), show)
+        else:
+            loaded = loading.load(store, settings, sources, joins, time.time(), show)
     if output is Format.JSON:
-        print(dumps(result))
-        return
-    for name, rows in {"decisions": result["rows"], **result.get("joined_rows", {})}.items():
+        print(dumps(_as_json(loaded)))
+    else:
+        _show(loaded)
+    _warn(loaded)
+
+
+def _as_json(loaded: "Loaded") -> dict[str, Any]:
+    result: dict[str, Any] = {"rows": loaded.rows, "outcome_values": loaded.outcome_values}
+    if loaded.joined_rows:
+        result["joined_rows"] = loaded.joined_rows
+    if loaded.buckets_filled is not None:
+        result["buckets_filled"] = loaded.buckets_filled
+    return result
+
+
+def _show(loaded: "Loaded") -> None:
+    from monitor.counting.reasons import MEANINGS
+    from monitor.export.rendering.terminal import console, text
+
+    for name, rows in {"decisions": loaded.rows, **loaded.joined_rows}.items():
         console.print(text(f"{name}: {rows}"))
-    if fill:
-        console.print(f"{result['buckets_filled']:,} time buckets lacked counts, and got them")
+    for reason, value in loaded.examples.items():
+        console.print(text(f"{reason}: {MEANINGS[reason]} One is {value!r}."))
+    for model, values in loaded.outcome_values.items():
+        lists = (
+            f"{_VALUES[kind]}: {', '.join(map(repr, seen))}."
+            for kind, seen in values.items()
+            if seen
+        )
+        console.print(text(f"Outcomes of '{model}'. {' '.join(lists)}"))
+    if loaded.buckets_filled is not None:
+        console.print(f"{loaded.buckets_filled:,} time buckets lacked counts, and got them")
 
 
-def _fill(store: "Store", settings: "Settings", files: list[Path]) -> dict[str, Any]:
-    from monitor.backfill.filling import fill
-    from monitor.export.rendering.terminal import reading_progress
+def _warn(loaded: "Loaded") -> None:
+    from monitor.counting.counter import ALREADY_LOADED
+    from monitor.export.rendering.terminal import messages, text
 
-    with reading_progress() as show:
-        rows, buckets = fill(store, settings, files, time.time(), show)
-    return {"rows": rows, "buckets_filled": buckets}
-
-
-def _load(
-    store: "Store", settings: "Settings", files: list[Path], join: list[str] | None
-) -> dict[str, Any]:
-    from monitor.backfill.loading import ALREADY_LOADED, Loader
-    from monitor.config.joins import Kind
-    from monitor.counting.counter import Rows
-    from monitor.counting.inputs import parse_joins
-    from monitor.export.rendering.terminal import messages, progress, text
-    from monitor.sources.files import expand
-
-    paths = expand(files) if files else []
-    work = [(kind, path) for kind, given in parse_joins(join) for path in expand([given])]
-    work += [(Kind.DECISIONS, path) for path in paths]
-    loader, rows = Loader(store, settings, paths, time.time()), {Kind.DECISIONS: Rows()}
-    with progress() as bar:
-        task = bar.add_task("")
-        for number, (kind, path) in enumerate(work, 1):
-            bar.update(task, description=f"Loading file {number} of {len(work)}", completed=0)
-            rows[kind] = rows.get(kind, Rows()) + loader.load(path, kind, partial(_show, bar, task))
-    decisions = rows.pop(Kind.DECISIONS)
-    if ALREADY_LOADED in decisions.rejected:
+    if ALREADY_LOADED in loaded.rows.rejected:
         messages.print(
             "Some rows were loaded before. To count them for a new attribute, use --fill."
         )
-    for name in sorted(loader.overlapping):
+    for name in sorted(loaded.overlapping):
         messages.print(
             text(f"'{name}' had decisions at these times already, and these were added.")
         )
-    return {"rows": decisions} | ({"joined_rows": {k.value: rows[k] for k in rows}} if rows else {})
-
-
-def _show(bar: Any, task: Any, done: int, total: int) -> None:
-    bar.update(task, completed=done, total=total)
+    if loaded.refusals:
+        raise InputError("\n".join(loaded.refusals))

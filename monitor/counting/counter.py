@@ -334,8 +334,8 @@ class ModelReader:
 
     def fields(self, kind: Kind) -> set[str]:
         """Those whose values are read: all but the id."""
-        with_traits = kind is Kind.DECISIONS and self.model.fields.id
-        return self._counted_fields(kind) | {name for name, _ in self._traits if with_traits}
+        traits = self._traits if kind is Kind.DECISIONS else ()
+        return self._counted_fields(kind) | {name for name, _ in traits}
 
     def required_fields(self, kind: Kind) -> set[str]:
         """Those that a file of this kind must have, under one of their names."""
@@ -363,7 +363,7 @@ class ModelReader:
         if kind is not Kind.DECISIONS:
             screen.reject("missing_id", ids == NO_ID)
             self._screen_repeats(screen, kind, ids, ids, np.full(len(rows), 0.0))
-        elif self.model.fields.id:
+        elif self.model.fields.id or columns.batch.table:
             marks = numbers.numbers(IS_FAVORABLE) + 0.5 * is_shadow
             self._screen_resent(columns, screen, ids, times, marks)
 
@@ -510,7 +510,10 @@ class ModelReader:
     def _screen_resent(
         self, columns: Columns, screen: Screen, ids: Hashes, times: Floats, marks: Floats
     ) -> None:
-        """A decision is a repeat if its id, second, outcome and traits are another's."""
+        """A decision is a repeat if its id, second, outcome and traits are another's.
+
+        In a table, a row without an id goes by the table's name and its number among its likes.
+        """
         seen, scope = self._state.ids, f"{self._ledger}/{Kind.DECISIONS}"
         if not screen.sound.any():
             return
@@ -520,6 +523,10 @@ class ModelReader:
         for name, trait in self._traits:
             numbers = _as_numbers(columns, name, trait)[chosen]
             contents += numbers * (times >= trait.since) if trait.since else numbers
+        unnamed = np.flatnonzero(screen.sound & (ids == NO_ID) if columns.batch.table else False)
+        if len(unnamed):
+            ids = ids.copy()
+            ids[unnamed] = self._state.hasher.hash(pa.array([columns.batch.table]))
         hashes = mixed(ids, contents)
         named, minutes = ids != NO_ID, minutes_of(times)
         if self.model.fields.time:
@@ -529,13 +536,15 @@ class ModelReader:
             earlier = mixed(hashes, shift - np.uint64(1)) ^ salt_of(scope)
             screen.reject("duplicate", named & seen.holds(earlier, minutes))
             hashes = mixed(hashes, shift)
+        if len(unnamed):
+            hashes[unnamed] = seen.numbered(hashes[unnamed] ^ salt_of(scope))
         sealed = seen.spans.get((scope, "sealed"))
-        if sealed and minutes.min() < sealed[-1][1]:
+        if sealed and self.model.fields.id and minutes.min() < sealed[-1][1]:
             column = columns.raw(str(self.model.fields.id))
             bare = self._state.hasher.hash(column, salt_of(scope))[chosen]
             screen.reject("duplicate", within(minutes, sealed) & seen.holds(bare, minutes * 0))
         forgotten = seen.spans.get((scope, "forgotten"))
-        if forgotten and not self._stream:
+        if forgotten and self.model.fields.id and not self._stream:
             screen.reject(ALREADY_STREAMED, within(minutes, forgotten))
         self._screen_repeats(screen, Kind.DECISIONS, ids, hashes, times)
 

@@ -138,6 +138,15 @@ class HashSet:
             held |= run.take(run.searchsorted(ordered), mode="clip") == ordered
         return held
 
+    def counts(self, ordered: Hashes) -> NDArray[np.int64]:
+        """How often each hash was added."""
+        counts = np.zeros(len(ordered), np.int64)
+        for run in self._runs:
+            first = run.searchsorted(ordered)
+            held = run.take(first, mode="clip") == ordered
+            counts[held] += run.searchsorted(ordered[held], side="right") - first[held]
+        return counts
+
 
 class Page(NamedTuple):
     """The stored fingerprints that are numbered in (after, through], and their records' times."""
@@ -189,6 +198,7 @@ class SeenIds:
 
     def forget_draft(self) -> None:
         self.drafted = HashSet()
+        self._unnamed = HashSet()
         self.log: list[Fingerprints] = []
         """The draft as it is to be stored. Without a store, it stays empty."""
 
@@ -196,6 +206,15 @@ class SeenIds:
         ordered = np.sort(hashes)
         known = self._holds(ordered, minutes)
         return pd.Index(hashes).isin(ordered[known]) if known.any() else known
+
+    def numbered(self, hashes: Hashes) -> Hashes:
+        """Tells a table's identical rows apart, each by how many came before it in this draft."""
+        order = hashes.argsort()
+        ordered, before = hashes[order], np.empty(len(hashes), np.int64)
+        in_batch = np.arange(len(hashes)) - ordered.searchsorted(ordered)
+        before[order] = self._unnamed.counts(ordered) + in_batch
+        self._unnamed.add(ordered)
+        return mixed(hashes, before.view(np.uint64))
 
     def find_repeats(self, new: Fingerprints) -> NDArray[np.bool_]:
         """Marks the fingerprints that are known or stand earlier, and drafts the others."""

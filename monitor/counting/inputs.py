@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from monitor.config.joins import Kind
 from monitor.config.reading import FileOptions
@@ -16,7 +15,7 @@ from monitor.sources.formats.roles import verbatim_fields
 Progress = Callable[[int, int], None]
 
 
-def parse_joins(specs: Iterable[str] | None) -> list[tuple[Kind, Any]]:
+def parse_joins(specs: Iterable[str] | None) -> list[tuple[Kind, Location]]:
     """From the values of `--join`, such as `outcomes=loans.csv`."""
     kinds = [kind for kind in Kind if kind is not Kind.DECISIONS]
     joins = []

@@ -1,7 +1,7 @@
-"""The files that backfill has counted, by content, for each ledger."""
+"""The files and tables that backfill has counted, by content, for each ledger."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -20,7 +20,7 @@ class LoadedFile(NamedTuple):
     digest: str
     ledger: str
     size: int
-    """Zero where the digest is not of the bytes, but of the decisions in them."""
+    """Zero where the digest is not of the bytes: see `monitor.backfill.recognition`."""
     records: int
     first: float | None = None
     last: float | None = None
@@ -34,32 +34,33 @@ class LoadedFile(NamedTuple):
         return [(start, end) for start, end in json.loads(self.deleted or "[]")]
 
 
+_DIGESTS_A_QUERY = 10_000
+
+
 def sizes(connection: Connection) -> list[int]:
     query = sa.select(_file.size).where(_file.size > 0).distinct().order_by(_file.size)
     return list(connection.scalars(query))
 
 
-def find(connection: Connection, digests: Collection[str]) -> list[LoadedFile]:
-    query = sa.select(loaded_files).where(_file.digest.in_(digests))
-    return [LoadedFile(*row) for row in connection.execute(query)]
+def find(connection: Connection, digests: Sequence[str]) -> list[LoadedFile]:
+    found: list[LoadedFile] = []
+    for start in range(0, len(digests), _DIGESTS_A_QUERY):
+        chosen = _file.digest.in_(digests[start : start + _DIGESTS_A_QUERY])
+        found += map(LoadedFile._make, connection.execute(sa.select(loaded_files).where(chosen)))
+    return found
 
 
-def record(connection: Connection, files: Iterable[LoadedFile]) -> None:
+def replace(connection: Connection, old: Iterable[LoadedFile], new: Iterable[LoadedFile]) -> None:
+    for file in old:
+        unchanged = _is(file) & (_file.deleted == file.deleted)
+        if not connection.execute(loaded_files.delete().where(unchanged)).rowcount:
+            raise InputError(_RACE)
+    rows = [file._asdict() for file in new]
     try:
-        if rows := [file._asdict() for file in files]:
+        if rows:
             connection.execute(loaded_files.insert(), rows)
     except sa.exc.IntegrityError:
         raise InputError(_RACE) from None
-
-
-def mark_restored(connection: Connection, files: Iterable[LoadedFile]) -> None:
-    """Their deleted minutes have been loaded again."""
-    for file in files:
-        unchanged = _is(file) & (_file.deleted == file.deleted)
-        if not connection.execute(
-            loaded_files.update().where(unchanged), {"deleted": None}
-        ).rowcount:
-            raise InputError(_RACE)
 
 
 def free(connection: Connection, ledger: str, start: int, end: int) -> None:

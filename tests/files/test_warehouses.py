@@ -1,5 +1,6 @@
 """History where it lives: Hive folders, Delta tables, object stores and databases."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -138,7 +139,7 @@ def test_tables_whose_files_would_be_misread_are_refused(fairmon, config, tmp_pa
 
 @pytest.mark.slow
 @pytest.mark.server
-def test_an_object_store(audited, fairmon, config, object_store, tmp_path):
+def test_an_object_store(audited, loaded, fairmon, config, object_store, tmp_path):
     WEEK.to_parquet(tmp_path / "lake" / "hive", partition_cols=["day", "sex"])
     live = changed_delta(tmp_path / "lake" / "delta")
     WEEK.to_csv(tmp_path / "lake" / "a week.csv.gz")
@@ -147,6 +148,8 @@ def test_an_object_store(audited, fairmon, config, object_store, tmp_path):
     assert audited(hive) == audited(object_store.url(f"{lake}/a week.csv.gz")) == recount(WEEK)
     assert audited(object_store.url(f"{lake}/delta/")) == recount(live)
     assert "field: sex" in fairmon("init", hive).out
+    assert [loaded(object_store.url(f"{lake}/hive/day=2026-03-01")), loaded(hive)] == [200, 1200]
+    assert audited() == recount(WEEK)
 
     page = tmp_path / "page.html"
     runs = [
@@ -210,3 +213,120 @@ def test_no_message_holds_a_password(fairmon, config, url):
     done = fairmon("audit", url.format(port=free_port()), "--query", ALL, "-c", config)
     assert done.status == 2
     assert "hunter2" not in done.out + done.error
+
+
+@pytest.fixture
+def loaded(fairmon, config):
+    """The number of rows that a backfill counts."""
+
+    def run(*sources):
+        done = fairmon("backfill", *sources, "-c", config, "--format", "json")
+        assert done.status == 0, done.error
+        rows = done.json["rows"]
+        assert rows["read"] == rows["counted"] + sum(rows["rejected"].values())
+        return rows["counted"]
+
+    return run
+
+
+def delete(fairmon, config, start, end):
+    flags = "--model", "m", "--from", start, "--to", end, "--by", "Ann", "--reason", "wrong"
+    assert fairmon("counts", "delete", "-c", config, *flags).status == 0
+
+
+def test_each_nights_partition_counts_once_however_it_is_named(audited, loaded, tmp_path):
+    lake = tmp_path / "lake"
+    for day in range(1, 8):
+        for half in np.split(np.arange(200), 2):
+            decisions(day).iloc[half].to_parquet(lake, partition_cols=["day"])
+        partition = lake / f"day=2026-03-{day:02}"
+        ways = [[partition], [lake], list(partition.iterdir())]
+        assert [loaded(*ways[(day + turn) % 3]) for turn in range(3)] == [200, 0, 0]
+    assert loaded(shutil.copytree(lake, tmp_path / "copy")) == 0
+    assert audited() == recount(WEEK)
+
+
+def test_equal_files_in_different_partitions_all_count(audited, loaded, tmp_path):
+    alike = [decisions(1).assign(sex=sex, region=region) for sex in "fm" for region in "ns"]
+    pd.concat(alike).to_parquet(tmp_path / "lake", partition_cols=["sex", "region"])
+    files = sorted(tmp_path.glob("lake/*/*/*"))
+    assert [loaded(*files[:2]), loaded(tmp_path / "lake")] == [400, 400]
+    assert audited() == recount(pd.concat(alike))
+
+
+@pytest.mark.parametrize("partitions", [None, ["day"]])
+def test_a_delta_table_that_grows_and_is_compacted(audited, loaded, tmp_path, partitions):
+    delta, late = tmp_path / "delta", decisions(1)[:30]
+    for part in (decisions(1), decisions(2), late, decisions(3)):
+        write_deltalake(delta, part, mode="append", partition_by=partitions)
+        DeltaTable(delta).optimize.compact()
+        assert [loaded(delta), loaded(delta)] == [len(part), 0]
+    assert audited() == recount(DeltaTable(delta).to_pandas())
+
+
+def test_a_changed_partition_waits_for_its_period_to_be_deleted(
+    audited, fairmon, config, loaded, tmp_path
+):
+    write_deltalake(delta := tmp_path / "delta", WEEK[:400], partition_by=["day"])
+    loaded(delta)
+    DeltaTable(delta).update({"decision": "'denied'"}, predicate="sex = 'f' AND day = '2026-03-01'")
+    write_deltalake(delta, decisions(3), mode="append")
+    done = fairmon("backfill", delta, "-c", config)
+    assert (done.status, audited()) == (2, recount(WEEK[:600]))
+    assert "day=2026-03-01: " in done.error
+    assert "counts delete" in done.error
+    delete(fairmon, config, "2026-03-01", "2026-03-02")
+    assert loaded(delta) == 200
+    assert audited() == recount(DeltaTable(delta).to_pandas())
+
+
+@pytest.mark.parametrize("first", ["lake", "lake/*/*"])
+@pytest.mark.parametrize("second", ["lake", "lake/*/*"])
+def test_a_partly_deleted_partition_is_restored(
+    audited, fairmon, config, loaded, tmp_path, first, second
+):
+    WEEK.assign(month=3).to_parquet(tmp_path / "lake", partition_cols=["month"])
+    loaded(*tmp_path.glob(first))
+    delete(fairmon, config, "2026-03-02", "2026-03-04")
+    assert [loaded(*tmp_path.glob(way)) for way in (second, first, second)] == [400, 0, 0]
+    assert audited() == recount(WEEK)
+
+
+def test_overlapping_queries_count_each_row_once(audited, loaded, table):
+    for day in range(1, 5):
+        table.add(decisions(day)[:150])
+        table.add(decisions(day - 1)[150:] if day > 1 else decisions(5))
+        recent = f"{ALL} WHERE day BETWEEN '2026-03-{max(day - 1, 1):02}' AND '2026-03-{day:02}'"
+        assert loaded(table.url, "--query", recent) == (200 if day > 1 else 150)
+    table.add(decisions(4)[150:])
+    assert [loaded(table.url, "--query", ALL) for _ in range(2)] == [250, 0]
+    assert audited() == recount(WEEK[:1000])
+
+
+def test_queries_for_different_people_are_added(audited, loaded, table):
+    table.add(WEEK)
+    for condition in ("income < 4", "income >= 4"):
+        loaded(table.url, "--query", f"{ALL} WHERE {condition} AND day > '2026-01-01'")
+    assert audited() == recount(WEEK)
+
+
+def test_a_query_counts_nothing_again_after_an_attribute_is_added(loaded, table, write, tmp_path):
+    table.add(WEEK)
+    loaded(table.url, "--query", ALL)
+    model = MODEL | {"attributes": ["sex", "income"]}
+    write("f.yaml", {"store": f"sqlite:///{tmp_path}/store.db", "models": [model]})
+    assert loaded(table.url, "--query", ALL) == 0
+
+
+def test_backfill_says_what_it_took_each_value_for_and_stores_no_password(
+    fairmon, config, postgres_url, tmp_path
+):
+    table = Table(postgres_url)
+    table.add(WEEK)
+    table.run("UPDATE decisions SET decision = '(null)' WHERE income = 1")
+    done = fairmon("backfill", postgres_url.replace("@", ":hunter2@"), "--query", ALL, "-c", config)
+    assert "Favourable: 'approved'. Unfavourable: 'denied'. Missing: '(null)'." in done.out
+    rejected = fairmon("rejected", "-c", config).out
+    assert "postgresql://127.0.0.1" in rejected
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("store.db*"))
+    assert b"hunter2" not in stored + (done.out + done.error + rejected).encode()

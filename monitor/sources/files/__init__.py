@@ -6,8 +6,7 @@ A file's format is known by its content, whatever its name.
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ from monitor.sources.batch import Batch
 from monitor.sources.files.delimited import DelimitedTable
 from monitor.sources.files.json_records import JsonTable, is_json
 from monitor.sources.files.locations import Location, Part, Source, parts_of
-from monitor.sources.files.opening import File, blamed_on
+from monitor.sources.files.opening import File, blamed_on, path_of
 from monitor.sources.frames import without_totals
 from monitor.sources.names import locate, tidy
 
@@ -27,10 +26,10 @@ __all__ = [
     "Location",
     "Part",
     "Source",
+    "blamed_on",
     "column_names",
-    "expand",
-    "open_bytes",
     "parts_of",
+    "path_of",
     "read_files",
     "total_bytes",
 ]
@@ -108,16 +107,6 @@ def total_bytes(sources: Iterable[Source]) -> int | None:
     parts = parts_of(sources)
     sizes = [part.size for part in parts if isinstance(part, File)]
     return sum(sizes) if len(sizes) == len(parts) else None
-
-
-def expand(paths: Iterable[Source]) -> list[Path]:
-    return [Path("-" if str(part) == "standard input" else str(part)) for part in parts_of(paths)]
-
-
-def open_bytes(path: Source) -> BinaryIO:
-    (file,) = parts_of([path])
-    assert isinstance(file, File)
-    return file.content()
 
 
 def _read(

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from monitor.errors import InputError
-from monitor.sources.files.opening import File, blamed_on, local_file
+from monitor.sources.files.opening import File, blamed_on, local_file, path_of
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileInfo, FileSystem
@@ -25,6 +25,7 @@ _Listing: TypeAlias = list[tuple["FileInfo", dict[str, str | None]]]
 _URL = re.compile(r"([a-zA-Z][\w+.:-]+://)(?:[^@/?#]*@)?([^?;#]*)(.*)", re.DOTALL)
 _OBJECT_STORES = ("s3://", "gs://", "gcs://", "abfs://", "abfss://", "hdfs://", "file://")
 _REQUEST_BYTES = 1 << 20
+_PARTITIONS = r"(/[^/]+=[^/]*)+$"
 _DELTA_LOG = "_delta_log"
 _OTHER_TABLES = {"an Iceberg": r"/metadata/[^/]*\.metadata\.json$", "a Hudi": r"/\.hoodie/"}
 
@@ -107,14 +108,17 @@ def _files_at(location: Location) -> Iterator[File]:
     for info, values in files:
         name = str(location).rstrip("/") + info.path.removeprefix(top)
         identity = info.path if location.path else name
-        in_table = not found.is_file and (live is not None or values)
+        partition = identity.rpartition("/")[0] if values and not found.is_file else None
+        if live is not None:  # a Delta table's folders may be named at random
+            root = re.sub(_PARTITIONS, "", top if location.path else str(location).rstrip("/"))
+            partition = root + path_of(values)
         yield File(
             name,
             identity,
             info.size,
             partial(open_file, info),
             values,
-            partition=identity.rpartition("/")[0] if in_table else None,
+            partition=partition,
             modified=info.mtime_ns,
         )
 
@@ -161,7 +165,7 @@ def _plain_files(store: "FileSystem", top: "FileInfo") -> _Listing:
 
 def _delta_files(store: "FileSystem", folder: str) -> _Listing | None:
     """The live files, if the folder is a Delta table or one of its partitions."""
-    root = re.sub(r"(/[^/]+=[^/]*)+$", "", folder)
+    root = re.sub(_PARTITIONS, "", folder)
     log = _below(store, f"{root}/{_DELTA_LOG}")
     if not log:
         return None

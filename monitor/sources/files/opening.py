@@ -85,15 +85,19 @@ class File:
                 ) from None
 
 
+def path_of(folder_values: Mapping[str, str | None]) -> str:
+    """Such as `/day=2026-03-01`."""
+    return "".join(f"/{name}={value}" for name, value in folder_values.items() if value is not None)
+
+
 def local_file(path: Path, folder_values: Mapping[str, str | None]) -> File:
     """`-` is standard input."""
     if str(path) == "-":
         name, copy = "standard input", _copy_of_stdin(sys.stdin)
     elif path.is_file():
-        opener = cast(Callable[[], BinaryIO], partial(path.open, "rb"))
-        return File(
-            str(path), path.resolve().as_posix(), path.stat().st_size, opener, folder_values
-        )
+        opener, status = cast(Callable[[], BinaryIO], partial(path.open, "rb")), path.stat()
+        identity, size, modified = path.resolve().as_posix(), status.st_size, status.st_mtime_ns
+        return File(str(path), identity, size, opener, folder_values, modified=modified)
     else:
         name, copy = str(path), _copy_of_pipe(path, path.stat().st_ino)
     return File(name, name, copy.seek(0, io.SEEK_END), lambda: io.BufferedReader(_Cursor(copy)), {})
