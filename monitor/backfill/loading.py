@@ -258,14 +258,14 @@ class Loader:
             scope = self._scope(model, Kind.DECISIONS)
             digest = placed(likeness.digest(tables), part)
             known = [mark for mark in self._find([digest]) if mark.ledger == scope]
-            span = tuple(map(float, reading.new_spans.get(model.name, ())))
+            first, last = map(float, reading.new_spans.get(model.name, (0, self._now)))
             if known:
                 has_copies = True
                 reading.counts = {
                     key: t for key, t in reading.counts.items() if key[0] != model.name
                 }
             else:
-                reading.new_marks.append(LoadedFile(digest, scope, 0, 0, *span))
+                reading.new_marks.append(LoadedFile(digest, scope, 0, 0, first, last))
         if has_copies and all(facet is not Facet.TOTAL for _, facet in reading.counts):
             reading.rows, reading.rejected = skipped(reading.rows.read), {}
 

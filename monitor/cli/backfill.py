@@ -79,11 +79,8 @@ def _show(loaded: "Loaded") -> None:
     for reason, value in loaded.examples.items():
         console.print(text(f"{reason}: {MEANINGS[reason]} One is {value!r}."))
     for model, values in loaded.outcome_values.items():
-        lists = (
-            f"{_VALUES[kind]}: {', '.join(map(repr, seen))}."
-            for kind, seen in values.items()
-            if seen
-        )
+        seen = {name: ", ".join(map(repr, values.get(kind, ()))) for kind, name in _VALUES.items()}
+        lists = (f"{name}: {listed}." for name, listed in seen.items() if listed)
         console.print(text(f"Outcomes of '{model}'. {' '.join(lists)}"))
     if loaded.buckets_filled is not None:
         console.print(f"{loaded.buckets_filled:,} time buckets lacked counts, and got them")

@@ -30,11 +30,7 @@ class ObjectStore(Server):
         self.port = ports["s3.port"]
         command = [weed, "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-dir=."]
         command += ["-s3.config=s3.json", "-s3.port.iceberg=0", "-master.telemetry=false"]
-        command += [
-            "-master.peers=none",
-            "-master.volumeSizeLimitMB=64",
-            "-volume.max=200",
-        ]
+        command += ["-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=200"]
         command += ["-volume.minFreeSpace=0", *(f"-{name}={port}" for name, port in ports.items())]
         super().__init__(command, folder / "log", self._listens, cwd=folder)
 

@@ -23,6 +23,7 @@ def proposed(fairmon, write):
     return edit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "edits", "counted", "alert"),
     [
