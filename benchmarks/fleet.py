@@ -9,7 +9,7 @@ import pyarrow as pa
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.counting.buckets import as_stored
 from monitor.counting.counts import SCHEMA, Facet
-from monitor.counting.extracting.ratings import SUMS
+from monitor.counting.ratings import SUMS
 from monitor.store.store import Store
 from monitor.store.writer import Draft, Writer
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from monitor.backtest.replay import Schedule, replay
+from monitor.backtest.replay import replay
 from monitor.config.durations import HOUR
 from monitor.config.load import validate
 from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored
 from monitor.counting.counter import Counter
-from monitor.counting.summing.totals import Totals, count_all
+from monitor.counting.totals import Totals, count_all
 from monitor.sources.frames import read_frame
-from monitor.store.writer import Draft, Writer
+from monitor.store.writer import Writer
 
 MONDAY = 1_704_067_200
 MODEL = {
@@ -83,8 +83,7 @@ def alerts_of(frame, settings=None, only=None):
     tally = count_all(read_frame(frame, counter.fields), counter)
     (model,), (first, last) = settings.models, tally.spans["loans"]
     counts = {facet: own for (_, facet), own in tally.counts.items()}
-    schedule = Schedule(settings.evaluate_every, settings.windows, last)
-    return replay(model, counts, schedule, schedule.looks(first), only=only)
+    return replay(model, counts, settings.evaluate_every, first, last, only).incidents
 
 
 def load(store, settings, frame, now):
@@ -93,7 +92,7 @@ def load(store, settings, frame, now):
     totals = Totals(counter, as_stored(now))
     for batch in read_frame(frame, counter.fields):
         totals.add(counter.read(batch, now))
-    Writer(store, settings).commit(lambda: Draft(totals.counts(), lambda _: None), now)
+    Writer(store, settings).add(totals.counts(), now)
 
 
 def stored(store, model):

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from monitor.backtest.stepping import Curve, Replayed, replay
+from monitor.backtest.replay import Replayed, replay
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.config.periods import parse_moment
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, Counts, Facet
 from monitor.errors import InputError
+from monitor.signals.curves import Curve
 from monitor.signals.report import Incident
 
 HORIZON = 4 * WEEK

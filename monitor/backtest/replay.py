@@ -1,41 +1,94 @@
-"""Runs the daemon's watcher over counts that are held in memory."""
+"""Takes a model through counts that are held in memory, as the daemon would have."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.config.durations import HOUR, MINUTE
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.config.model import Model
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.counts import SCHEMA, Counts, Facet, over_time
 from monitor.errors import InputError
-from monitor.signals.judging.view import View
-from monitor.signals.kinds import all_signals
-from monitor.signals.report import Incident
-from monitor.signals.series.history import Replay
-from monitor.signals.watcher import Memory, Watcher
+from monitor.signals.curves import Curve, curves_of
+from monitor.signals.releases import VersionGap
+from monitor.signals.report import Incident, Key, Release
+from monitor.signals.state import ModelState, Progress, Schedule, Situation, whole_of
+from monitor.signals.timeline import TOTALS, Rows, Source, Timeline
+from monitor.signals.watching import advance, looks_between, origin_of
 from monitor.stats.arrays import Floats
 
 MAX_LOOKS = 6_000_000
 
 
-@dataclass(frozen=True)
-class Schedule:
-    every: float
-    exported: tuple[float, ...]
-    end: float
-    """The time of the last decision of any model."""
+class CountsInMemory:
+    """All of a file's counts. Signals never ask for more than the past."""
 
-    def looks(self, start: float) -> Floats:
-        """Counts are kept by the minute, so looking more often would see nothing more."""
-        step = np.ceil(self.every / MINUTE) * MINUTE
-        first, last = start // step + 1, self.end // step + 1
-        if last - first > MAX_LOOKS:
-            raise InputError(
-                f"--every: that makes over {MAX_LOOKS:,} evaluations; choose a longer time"
-            )
-        looks: Floats = np.arange(first, last + 1, dtype=float) * step
-        return looks
+    def __init__(self, counts: Mapping[Facet, Counts]) -> None:
+        self._counts = counts
+        self._rows: dict[Facet, Rows] = {}
+        self._hours: dict[Source, Timeline] = {}
+
+    def timeline(self, source: Source, start: float, end: float, minutes_since: float) -> Timeline:
+        rows = self._rows_of(source.facet)
+        if source not in self._hours:
+            self._hours[source] = source.timeline(rows, np.inf)
+        minutes_since = max(minutes_since, start)
+        hours = self._hours[source].between(start, min(minutes_since, end))
+        if minutes_since >= end:
+            return hours
+        first, last = rows.time.searchsorted(np.ceil([minutes_since, end]).astype(np.int64))
+        return hours.plus(source.timeline(rows.take(slice(first, last))))
+
+    def summed(self, facet: Facet, start: float, end: float) -> Counts:
+        counts = self._counts.get(facet, SCHEMA.empty_table())
+        time = counts["time"].to_numpy()
+        return over_time([counts.filter((time >= start) & (time < end))])
+
+    def for_history(self) -> "CountsInMemory":
+        return self
+
+    def _rows_of(self, facet: Facet) -> Rows:
+        if facet not in self._rows:
+            rows = Rows.of(self._counts.get(facet, SCHEMA.empty_table()))
+            self._rows[facet] = rows.take(np.argsort(rows.time, kind="stable"))
+        return self._rows[facet]
+
+
+@dataclass(frozen=True)
+class Replayed:
+    incidents: list[Incident]
+    """In the order that they began."""
+    runs: list[Situation]
+    """Each run of looks, with the baseline that was in force."""
+
+    def curves(self, window: float, times: Floats) -> list[Curve]:
+        """At the first look from each of these times on."""
+        looks = np.concatenate([run.looks for run in self.runs])
+        times = looks[np.minimum(looks.searchsorted(times), len(looks) - 1)]
+        parts: dict[Key, list[Curve]] = {}
+        for run in self.runs:
+            if len(chosen := np.intersect1d(run.looks, times)):
+                for curve in curves_of(replace(run, looks=chosen), window):
+                    parts.setdefault(curve.key, []).append(curve)
+        return [_joined(run) for _, run in sorted(parts.items())]
+
+    @property
+    @np.errstate(all="ignore")
+    def releases(self) -> list[Release]:
+        """The last verdict on each pair of versions that ran side by side."""
+        model, latest = self.runs[0].model, dict[tuple[str, ...], Release]()
+        if model.outcome and (model.fields.version or model.shadow):
+            for run in self.runs:
+                for release in VersionGap().check(replace(run), run.state.incidents).releases():
+                    latest[release[:4]] = release
+        return list(latest.values())
+
+
+def _joined(parts: list[Curve]) -> Curve:
+    times, values, lower, upper, expected = np.hstack([np.array(part[2:-1]) for part in parts])
+    return parts[-1]._replace(
+        times=times, values=values, lower=lower, upper=upper, expected=expected
+    )
 
 
 def bucket_for(every: float, models: Iterable[Model]) -> int:
@@ -47,27 +100,30 @@ def bucket_for(every: float, models: Iterable[Model]) -> int:
 def replay(
     model: Model,
     counts: Mapping[Facet, Counts],
-    schedule: Schedule,
-    times: Floats,
-    seen: Callable[[View], object] | None = None,
+    every: float,
+    start: float,
+    end: float,
     only: str | None = None,
-) -> list[Incident]:
-    """The alerts of every signal, or of `only` one, in the order that they began."""
-    signals = [
-        signal
-        for signal in all_signals()
-        if only in (None, signal.name)
-        and any(gauge.terms.facet in counts for gauge in signal.gauges_of(model))
+) -> Replayed:
+    """From the first decision to the last, with every signal or `only` one."""
+    schedule, reader = Schedule(every, (HOUR, DAY, WEEK)), CountsInMemory(counts)
+    origin = origin_of(
+        model, whole_of(reader.timeline(TOTALS, start - DAY, end + HOUR, np.inf), model)
+    )
+    start = max(start, origin or end) if start < (origin or end) else start
+    if (end - start) / schedule.step > MAX_LOOKS:
+        raise InputError(
+            f"--every: that makes over {MAX_LOOKS:,} evaluations; choose a longer time"
+        )
+    looks = looks_between(schedule, start, end // schedule.step * schedule.step + schedule.step)
+    state, runs = ModelState(Progress(origin=origin)), []
+    for evaluation in advance(model, schedule, reader, state, looks, only):
+        state = evaluation.state
+        runs.append(replace(evaluation.situation, state=state))
+    # The last look comes after the last decision, where a file that just ends looks silent.
+    incidents = [
+        incident
+        for incident in state.incidents
+        if incident.signal != "no_data" or incident.start <= end + MINUTE
     ]
-    watcher = Watcher(model, Replay(counts), schedule.every, schedule.exported, Memory(), signals)
-    watcher.advance(times, seen)
-    alerts = [
-        own for own in watcher.alerts.incidents.values() if not _is_file_ending(own, schedule)
-    ]
-    return sorted(alerts, key=lambda own: (own.start, own.signal, own.attribute, own.group))
-
-
-def _is_file_ending(incident: Incident, schedule: Schedule) -> bool:
-    """The last look comes after the last decision, where a file that just ends looks silent."""
-    of_volume = incident.evidence.measure == "model_decisions"
-    return of_volume and incident.start > schedule.end + MINUTE
+    return Replayed(incidents, runs)

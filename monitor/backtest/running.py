@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from monitor.backtest import four_fifths
 from monitor.backtest.injection import Injected, Injection, find_targets, inject
-from monitor.backtest.replay import bucket_for
-from monitor.backtest.stepping import Curve, Replayed, replay
+from monitor.backtest.replay import Replayed, bucket_for, replay
 from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.config.joins import Kind
 from monitor.config.model import Model
@@ -23,6 +22,7 @@ from monitor.counting.inputs import Progress, read_inputs
 from monitor.counting.ledger import facets_of
 from monitor.counting.summing.totals import Tally, count_all
 from monitor.errors import InputError
+from monitor.signals.curves import Curve
 from monitor.signals.report import Incident
 from monitor.sources.files import Location
 

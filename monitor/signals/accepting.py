@@ -1,25 +1,25 @@
-"""A person takes a period as the new normal."""
+"""What a person decides: a period is the new normal, or an incident is closed."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
-
-import numpy as np
 
 from monitor.config.durations import HOUR
 from monitor.config.model import Model
 from monitor.config.settings import Settings
-from monitor.counting.counts import Facet
 from monitor.errors import InputError, StoreUnavailableError
-from monitor.signals.judging.baseline import Acceptance
-from monitor.signals.learning.learner import FIRST_AGE
-from monitor.signals.memory import Kept
+from monitor.signals import stored, watching
+from monitor.signals.cache import CountsCache
 from monitor.signals.report import Incident
-from monitor.signals.series.stored_history import StoredHistory
-from monitor.signals.watcher import Watcher
-from monitor.store import record
+from monitor.signals.state import Acceptance, ModelState, Schedule, whole_of
+from monitor.signals.statistic import accepted_from
+from monitor.signals.timeline import TOTALS
+from monitor.store.record import Entry
 from monitor.store.store import Store
 
 _TRIES = 5
+_FACTS = ("di_floor", "no_data", "version_gap")
+"""These signals have no level, so accepting one does not end them."""
 
 
 def accept(
@@ -30,30 +30,33 @@ def accept(
     by: str,
     reason: str,
     now: float,
-) -> Acceptance:
-    """By default from when the alerts that are firing began, or else the latest `history`."""
-    for _ in range(_TRIES):
-        revision, kept = store.revision(), Kept(store, model, now)
-        memory, (start, end) = kept.memory, period
-        history = StoredHistory(store, model)
-        options = settings.evaluate_every, settings.windows
-        watcher = Watcher(model, history, *options, memory)
-        firing = [own for own in watcher.alerts.firing if own.signal in watcher.accepting]
+) -> None:
+    """By default from when the change behind the firing alerts began, or the latest `history`."""
+
+    def decide(state: ModelState) -> tuple[ModelState, Entry]:
+        firing = [
+            alert for alert in state.incidents if not alert.end and alert.signal not in _FACTS
+        ]
+        start, end = period
         if start is None:
             latest = min(end or now, (store.span(model) or (0, now))[1] + HOUR)
-            start = min((own.start for own in firing), default=latest - model.history)
-        _require_enough(history, start, min(end or now, now))
-        memory.acceptance, memory.baselines = Acceptance(start, end, now, reason), {}
-        watcher = Watcher(model, history, *options, memory)
-        for incident in firing:
-            watcher.alerts.end(incident, now)
-        watcher.learn(np.array([now]))
-        if kept.save(watcher, now, revision, memory.acceptance):
-            with store.transaction() as connection:
-                entry = record.Entry(now, model.name, by, "baseline", reason, None, start, end)
-                record.add(connection, entry)
-            return memory.acceptance
-    raise StoreUnavailableError("the baseline kept changing meanwhile; try again")
+            start = max(map(accepted_from, firing), default=latest - model.history)
+        if period != (None, None) or not firing:
+            _require_enough(store, model, start, min(end or now, now))
+        ended = {
+            alert.id: replace(alert, end=max(now, alert.start), ended_as="intended")
+            for alert in firing
+        }
+        state = replace(
+            state,
+            incidents=tuple(ended.get(alert.id, alert) for alert in state.incidents),
+            acceptances=(*state.acceptances, Acceptance(start, end, now, reason)),
+            progress=replace(state.progress, origin=state.progress.origin or start // HOUR * HOUR),
+        )
+        entry = Entry(now, model.name, by, "baseline", reason, None, start, end)
+        return _relearned(store, settings, model, state, now), entry
+
+    _record(store, model, now, decide)
 
 
 def close(
@@ -65,25 +68,61 @@ def close(
     text: str,
     now: float,
 ) -> None:
-    """Ends the alert and those that are part of it, and adds that to the record."""
-    (model,) = settings.chosen(incident.model)
-    kept = Kept(store, model, now)
-    options = settings.evaluate_every, settings.windows
-    watcher = Watcher(model, StoredHistory(store, model), *options, kept.memory)
-    for alert in watcher.alerts.firing:
-        if incident.id in (alert.id, alert.part_of):
-            watcher.alerts.end(replace(alert, ended_as=ending), now)
-    kept.save(watcher, now, store.revision())
-    with store.transaction() as connection:
-        record.add(connection, record.Entry(now, model.name, by, ending, text, incident.id))
+    """Ends the alert and those that are part of it, and adds that to the record.
+
+    A group that is below the floor stays so, whatever is said of the change that took it there.
+    """
+    entry = Entry(now, incident.model, by, ending, text, incident.id)
+    model = next((model for model in settings.models if model.name == incident.model), None)
+    found = stored.find_incident(store, incident.id)
+    if not model or not found or found[1] != store.ledger_of(model):
+        stored.close_retired(store, entry)
+        return
+
+    def closed(alert: Incident) -> Incident:
+        if incident.id not in (alert.id, alert.part_of) or (
+            alert.id != incident.id and alert.ended_as not in (None, "recovered")
+        ):
+            return alert
+        if alert.id != incident.id and alert.signal == "di_floor" and ending == "intended":
+            return alert if alert.end else replace(alert, part_of=None)
+        if alert.end and ending == "intended":
+            return alert  # it has recovered, so there is no new level to accept
+        return replace(alert, end=alert.end or max(now, alert.start), ended_as=ending)
+
+    def decide(state: ModelState) -> tuple[ModelState, Entry]:
+        state = replace(state, incidents=tuple(map(closed, state.incidents)))
+        return _relearned(
+            store, settings, model, state, now
+        ) if ending == "intended" else state, entry
+
+    _record(store, model, now, decide)
 
 
-def _require_enough(history: StoredHistory, start: float, end: float) -> None:
-    """Accepting less would leave the model unwatched until there is."""
-    times = history.counts(Facet.TOTAL, start, end)["time"].to_numpy()
-    hours = (np.ptp(times) + HOUR) / HOUR if len(times) else 0
-    if hours * HOUR < FIRST_AGE:
+def _record(
+    store: Store, model: Model, now: float, decide: Callable[[ModelState], tuple[ModelState, Entry]]
+) -> None:
+    """Decides again on the newer state, if a daemon has written meanwhile."""
+    for _ in range(_TRIES):
+        saved = stored.load(store, model, now)
+        state, entry = decide(saved.state)
+        if stored.save(store, saved, state, [entry]):
+            return
+    raise StoreUnavailableError("the model's incidents kept changing meanwhile; try again")
+
+
+def _relearned(
+    store: Store, settings: Settings, model: Model, state: ModelState, now: float
+) -> ModelState:
+    schedule = Schedule(settings.evaluate_every, settings.windows)
+    return watching.relearned(model, schedule, CountsCache(store, model), state, now)
+
+
+def _require_enough(store: Store, model: Model, start: float, end: float) -> None:
+    totals = CountsCache(store, model).timeline(TOTALS, start, end, start)
+    decisions = whole_of(totals, model).sums[0].sum()
+    if decisions < model.min_sample:
         raise InputError(
-            f"this period holds {hours:.0f} hours of decisions, and a baseline needs"
-            f" {FIRST_AGE // HOUR}: wait, or give an earlier --from"
+            f"this period holds {decisions:.0f} decisions, and a baseline needs"
+            f" {model.min_sample} (min_sample): give a longer one"
         )

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.signals.judging.view import View
-from monitor.signals.kinds.di_drift import IMPACT
-from monitor.signals.series.keys import Key, select
+from monitor.counting.counts import NO_GROUP
+from monitor.signals.catalog import statistics_of
+from monitor.signals.judging import BandCheck
+from monitor.signals.report import DISPARATE_IMPACT, Key
+from monitor.signals.state import Situation
 from monitor.stats.arrays import Floats
 
 
@@ -19,22 +21,24 @@ class Curve(NamedTuple):
     values: Floats
     lower: Floats
     upper: Floats
+    expected: Floats
+    window: float
+    """The length of the ladder that is nearest to the one asked for."""
 
 
 @np.errstate(all="ignore")
-def curves_of(view: View, window: float, chosen: slice | np.ndarray = slice(None)) -> list[Curve]:
-    """At the chosen ones of the view's times, for the window of the ladder nearest to `window`."""
-    look = view.look(IMPACT)
-    rung = int(np.abs(np.log(look.windows.lengths / window)).argmin())
-    keys = view.subjects(IMPACT)
-    n, x, other_n, other_x = view.beside_references(look, keys)[:, chosen, rung]
-    ratios = x * other_n / (n * other_x)
-    ratios[np.isinf(ratios)] = np.nan
-    edges = np.full((2, *ratios.shape), np.nan)
-    if check := IMPACT.check(view):
-        edges = select(np.array(check.band((chosen, rung))), check.keys, keys, np.nan)
-    times = view.times[chosen]
+def curves_of(situation: Situation, window: float) -> list[Curve]:
+    """At the situation's looks, for the window of the ladder nearest to `window`."""
+    statistic = statistics_of(situation.model, {})[0]
+    if statistic.metric is not DISPARATE_IMPACT:
+        return []
+    check = BandCheck(statistic, situation, situation.state.incidents)
+    length = float(check.lengths[np.abs(np.log(check.lengths / window)).argmin()])
+    traced, references = check.trace(situation.looks, length), situation.references
     return [
-        Curve(key, view.references[key.attribute], times, ratios[:, place], *edges[:, :, place])
-        for place, key in enumerate(keys)
+        Curve(
+            key, references[key.attribute], situation.looks, values, lower, upper, expected, length
+        )
+        for key, values, lower, upper, expected in zip(check.keys, *traced, strict=True)
+        if key.attribute in references and key.group not in NO_GROUP
     ]

@@ -1,87 +1,182 @@
-"""Every model's watcher, on the store. Any number of replicas may run one: the first to see a
-change records it, and the others take its word."""
+"""Evaluates every model on the store, each alone.
 
-from typing import NamedTuple
+Any number of replicas may run one: the first to see a change records it, and the others take its
+word.
+"""
+
+import logging
+import math
+from dataclasses import replace
 
 import numpy as np
 
+from monitor.config.durations import DAY, HOUR, MINUTE, YEAR
 from monitor.config.model import Model
 from monitor.config.settings import Settings
-from monitor.counting.ledger import ledger_of
+from monitor.counting.buckets import fine_since
+from monitor.counting.counts import Facet
+from monitor.errors import StoreUnavailableError
+from monitor.signals import stored, watching
+from monitor.signals.cache import CountsCache, Follower
 from monitor.signals.curves import Curve, curves_of
-from monitor.signals.judging.bands import Bands
-from monitor.signals.memory import Kept
+from monitor.signals.figures import ScoreFigures
 from monitor.signals.report import ModelReport, Report
-from monitor.signals.reporting import report_of
-from monitor.signals.series.follower import Follower
-from monitor.signals.series.stored_history import StoredHistory
-from monitor.signals.watcher import Watcher
+from monitor.signals.reporting import failed, report_of
+from monitor.signals.state import ModelState, Schedule, whole_of
+from monitor.signals.timeline import TOTALS
+from monitor.signals.watching import Evaluation
 from monitor.stats.arrays import Floats
 from monitor.store import watches
 from monitor.store.store import Store
 
+log = logging.getLogger(__name__)
 
-class _Watched(NamedTuple):
-    kept: Kept
-    watcher: Watcher
+REPLAYED_DAYS = 91
+"""Of the history that it finds, the daemon judges this many of the last days with decisions."""
 
 
 class Evaluator:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
-        self._ledgers = {model.name: ledger_of(model) for model in settings.models}
+        self._schedule = Schedule(settings.evaluate_every, settings.windows)
         self._follower = Follower(store, settings.models)
-        self._watched: dict[str, _Watched] = {}
+        self._ledgers = {model.name: store.ledger_of(model) for model in settings.models}
+        self._states: dict[str, tuple[stored.Saved, ModelState]] = {}
+        self._reports: dict[str, ModelReport] = {}
+        self._score_figures = {model.name: ScoreFigures() for model in settings.models}
 
     def evaluate(self, now: float, current: bool = True) -> Report:
         """Unless the counts are `current`, nothing is learned and no alert starts or ends."""
         self._follower.catch_up()
         with self._store.reading() as connection:
-            revisions = watches.revisions(connection)
-        reports, bands = [], Bands()
+            revisions, plans = watches.revisions(connection), stored.plans(connection)
         for model in self._settings.models:
-            watched = self._watched.pop(model.name, None)
-            if watched and watched.kept.revision != revisions.get(self._ledgers[model.name], 0):
-                watched = None
-            watched = watched or self._load(model, now)
-            reports.append(self._evaluate(watched, now, current, bands))
-        bands.settle()
-        return Report(now, reports)
+            revision, last = (
+                revisions.get(self._ledgers[model.name], 0),
+                self._reports.get(model.name),
+            )
+            try:
+                report = self._evaluate(model, revision, plans.get(model.name, ()), now, current)
+            except StoreUnavailableError:
+                raise
+            except Exception as error:
+                if not (last and last.failure):
+                    log.exception("The model '%s' could not be evaluated", model.name)
+                self._follower.forget(model)
+                firing = [
+                    alert
+                    for alert in stored.incidents_of(self._store, model.name, now)
+                    if alert.end is None
+                ]
+                report = failed(model, last, firing, error)
+            self._reports[model.name] = report
+        return Report(now, list(self._reports.values()))
 
     def curves(self, name: str, times: Floats, window: float) -> list[Curve]:
-        """Each group's DI in the band of the present baseline. Any thread may ask."""
-        (model,), settings = self._settings.chosen(name), self._settings
-        memory, history = (
-            Kept(self._store, model, times[-1]).memory,
-            StoredHistory(self._store, model),
+        """Each group's DI in its band, with today's noise. Any thread may ask."""
+        (model,) = self._settings.chosen(name)
+        _, state = self._states.get(name) or (
+            None,
+            stored.load(self._store, model, times[-1]).state,
         )
-        watcher = Watcher(model, history, settings.evaluate_every, settings.windows, memory)
-        return curves_of(watcher.view(times), window)
+        counts = CountsCache(self._store, model)
+        return curves_of(watching.situation_at(model, self._schedule, counts, state, times), window)
 
-    def _evaluate(self, watched: _Watched, now: float, current: bool, bands: Bands) -> ModelReport:
-        """A watcher is kept only if all that it did was saved."""
-        kept, watcher = watched
-        model, times, view = watcher.model, np.array([now]), None
+    def _evaluate(
+        self,
+        model: Model,
+        revision: int,
+        plans: tuple[tuple[float, float], ...],
+        now: float,
+        current: bool,
+    ) -> ModelReport:
+        saved, state = self._states.pop(model.name, (None, ModelState()))
+        is_followed, counts = self._follower.has(model), self._follower.cache(model)
+        if not saved or saved.revision != revision or not is_followed:
+            saved = stored.load(self._store, model, now, saved)
+            state = saved.state
+            # Counts may have come since the stored state was judged.
+            if state.progress.judged_until:
+                for facet, since in self._store.changes_of(
+                    model, state.progress.counts_revision
+                ).items():
+                    if facet is Facet.TOTAL:
+                        counts.drop(facet, since)
+        evaluation, state = None, replace(state, plans=plans)
         if current:
-            revised = self._follower.revised[model.name]
-            watcher.revise(revised, now)
-            view = watcher.advance(times)
-            if kept.save(watcher, now, self._follower.revision):
-                revised.clear()
-            else:
-                (kept, watcher), view = self._load(model, now), None
-        self._watched[model.name] = _Watched(kept, watcher)
-        view = view or watcher.view(times)
-        view.bands = bands
-        report = report_of(watcher, view, current)
-        self._follower.histories[model.name].tidy()
+            evaluation = self._advance(model, counts, state, now)
+            if now_saved := stored.save(self._store, saved, evaluation.state):
+                saved, state = now_saved, evaluation.state
+            else:  # another replica, or a person, was quicker
+                saved, evaluation = stored.load(self._store, model, now, saved), None
+                state = saved.state
+                counts.drop(Facet.TOTAL, min(state.progress.judged_until or 0, now))
+        self._states[model.name] = saved, state
+        evaluation = evaluation or watching.observed(model, self._schedule, counts, state, now)
+        report = report_of(evaluation, current, self._score_figures[model.name])
+        counts.trim()
         return report
 
-    def _load(self, model: Model, now: float) -> _Watched:
-        settings, kept = self._settings, Kept(self._store, model, now)
-        history = self._follower.histories[model.name]
-        watcher = Watcher(model, history, settings.evaluate_every, settings.windows, kept.memory)
-        if kept.counts_revision is not None:  # history may have been loaded since it was learned
-            for facet, since in self._store.changes_of(model, kept.counts_revision).items():
-                self._follower.note_revised(model.name, facet, since)
-        return _Watched(kept, watcher)
+    def _advance(
+        self, model: Model, counts: CountsCache, state: ModelState, now: float
+    ) -> Evaluation:
+        """Judges all that is new, by the decisions' own time."""
+        before, schedule = state.progress, self._schedule
+        judged_until = min(before.judged_until or now, now)
+        since = counts.revised(judged_until)
+        progress = replace(before, watching_since=before.watching_since or now)
+        is_growing = before.origin is None or (
+            now < before.origin + model.history and not state.acceptances
+        )
+        if is_growing and (before.origin is None or since < before.origin):
+            progress = replace(progress, origin=self._origin(model, counts, now))
+            since = progress.origin or since
+        since = max(since, progress.origin or now, now - 2 * YEAR)
+        state = replace(state, progress=progress)
+        if state.baseline and state.baseline.settings_hash != model.settings_hash:
+            state = replace(state, progress=replace(progress, settings_since=now))
+            state = watching.relearned(model, schedule, counts, state, now)
+        looks = watching.looks_between(schedule, since, now, fine_since(Facet.TOTAL, now)[1])
+        # The last looks run alone, so that catching up leaves no more in the cache than they need.
+        earlier = looks < now - HOUR
+        for evaluation in watching.advance(model, schedule, counts, state, looks[earlier]):
+            state = evaluation.state
+        counts.forget_requests()
+        *_, evaluation = watching.advance(
+            model, schedule, counts, state, np.union1d(looks[~earlier], now)
+        )
+        state = watching.without_orphans(evaluation)
+        incidents = tuple(
+            alert if alert.noticed else replace(alert, noticed=now) for alert in state.incidents
+        )
+        progress = replace(
+            state.progress,
+            judged_until=now,
+            counts_revision=counts.revision or 0,
+            last_decision=evaluation.situation.last_decision,
+            delays=_delays(evaluation, judged_until),
+        )
+        return replace(evaluation, state=replace(state, incidents=incidents, progress=progress))
+
+    def _origin(self, model: Model, counts: CountsCache, now: float) -> float | None:
+        totals = counts.for_history().timeline(TOTALS, now - 2 * YEAR, now, math.inf)
+        decisions = whole_of(totals, model)
+        days = np.unique(decisions.times // DAY)[-REPLAYED_DAYS:]
+        return (
+            watching.origin_of(model, decisions.between(days[0] * DAY, now)) if len(days) else None
+        )
+
+
+def _delays(evaluation: Evaluation, judged_until: float) -> tuple[tuple[float, float], ...]:
+    """With today's entry raised, if decisions have come that fill what was taken for a silence."""
+    situation, progress = evaluation.situation, evaluation.state.progress
+    if progress.last_decision is None:
+        return progress.delays
+    times = situation.decisions.times
+    newer = times[times >= progress.last_decision + MINUTE]
+    if not len(newer):
+        return progress.delays
+    delays, today = dict(progress.delays), situation.now // DAY
+    delay = max(judged_until - float(newer[0]) - MINUTE, 0) // MINUTE * MINUTE
+    delays[today] = max(delays.get(today, 0), delay)
+    return tuple(delays.items())[-7:]

@@ -1,17 +1,19 @@
 """What one evaluation found. Immutable, so that any thread may read it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.signals.series.keys import Keys
 from monitor.stats.arrays import Floats
+from monitor.stats.releases import ReleaseVerdict
 
-PAGING = ("di_drift", "sample_size", "no_data")
-"""The signals that page under the shipped rules. The others open tickets."""
+SIGNALS = (
+    *("di_drift", "sample_size", "no_data", "outcome_rate", "measure_gap", "version_gap"),
+    *("di_floor", "di_trend", "group_mix", "score_drift", "review_agreement", "error_rate_gap"),
+    "data_quality",
+)
 
 SMALLEST_SHOWN = 5
 """Of fewer decisions than this only the number is shown, since their outcomes expose people."""
@@ -20,6 +22,19 @@ Severity = Literal["page", "ticket"]
 Ending = Literal["recovered", "fixed", "intended", "false_alarm", "settings"]
 
 LABELS = ("attribute", "group", "window")
+
+
+class Key(NamedTuple):
+    """Whom a series is about. Without an attribute it is the whole model."""
+
+    attribute: str
+    group: str
+    level: str = ""
+    """The stratum or the version, for series that are split by one."""
+
+
+WHOLE = Key("", "")
+Keys = tuple[Key, ...]
 
 
 class State(StrEnum):
@@ -45,6 +60,11 @@ class Metric(NamedTuple):
 
 
 DISPARATE_IMPACT = Metric("disparate_impact", "The group's favourable rate over the reference's.")
+STEP_IMPACT = Metric(
+    "disparate_impact_at_step", "DI of reaching this step or a better one.", (*LABELS, "step")
+)
+MEASURE_GAP = Metric("measure_gap", "The group's mean minus the reference's.", (*LABELS, "field"))
+MEASURE_SMD = Metric("measure_smd", "That gap in standard deviations.", (*LABELS, "field"))
 GROUP_DECISIONS = Metric("group_decisions", "Decisions in the window.")
 GROUP_FAVORABLE = Metric("group_favorable", "Favourable decisions in the window.")
 
@@ -56,7 +76,7 @@ class Labels(NamedTuple):
     others: tuple[tuple[str, ...], ...]
 
     def listed(self) -> list[tuple[str, ...]]:
-        return [(*key, *others) for others in self.others for key in self.keys]
+        return [(key.attribute, key.group, *others) for others in self.others for key in self.keys]
 
 
 class Series(NamedTuple):
@@ -64,12 +84,12 @@ class Series(NamedTuple):
 
     labels: Labels
     values: Floats
-    band: Callable[[], Floats] | None = None
-    """Gives the lower edges and the upper."""
+    band: Floats | None = None
+    """The lower edges and the upper."""
 
     def by_labels(self) -> dict[tuple[str, ...], tuple[float, float, float]]:
         """Each value, with the lower and the upper edge of its band."""
-        edges = self.band() if self.band else np.full((2, len(self.values)), np.nan)
+        edges = np.full((2, len(self.values)), np.nan) if self.band is None else self.band
         numbers = zip(self.values.tolist(), *edges.tolist(), strict=True)
         return dict(zip(self.labels.listed(), numbers, strict=True))
 
@@ -107,6 +127,11 @@ class Evidence(NamedTuple):
     """The stratum to which the change is confined, if it is."""
     detail: str | None = None
     """The measure's field, the step of an ordered outcome, or the version that is judged."""
+    usual_rate: float | None = None
+    usual_reference_rate: float | None = None
+    """For DI, the two favourable rates before the change."""
+    slow: bool = False
+    """It is a move from the accepted level, and not from that of the last weeks."""
 
 
 class Chart(NamedTuple):
@@ -133,8 +158,6 @@ class Incident:
     """As it stood at `start`."""
     baseline_version: int | None
     settings_hash: str
-    settled: bool = False
-    """It ended by a recovery or an acceptance, so what led to it raises no other alert."""
     severity: Severity = "page"
     part_of: str | None = None
     """The id of the alert that leads its event; None for that one itself."""
@@ -160,7 +183,7 @@ class Release(NamedTuple):
     new_di: float | None
     ci: tuple[float, float] | None
     """Of the new DI over the old. It holds however often it is looked at."""
-    verdict: Literal["worse", "no_worse", "inconclusive"]
+    verdict: ReleaseVerdict
     needed: int | None
     """About how many more decisions of the new version would settle it."""
 

@@ -1,51 +1,151 @@
-"""What a watcher sees at the last time of a view: values, bands and states."""
+"""What a model's last look found, as a report: its figures, its states and its alerts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 
 import numpy as np
 
-from monitor.signals.judging.signal import Signal
-from monitor.signals.judging.view import View
-from monitor.signals.report import DISPARATE_IMPACT, Metric, ModelReport, Series, State, Verdict
-from monitor.signals.series.keys import WHOLE, Key
-from monitor.signals.watcher import Watcher
+from monitor.config.durations import DAY, HOUR
+from monitor.config.model import Model
+from monitor.counting.counts import OVERFLOW
+from monitor.signals.figures import ScoreFigures, figures_of
+from monitor.signals.report import (
+    Evidence,
+    Incident,
+    Metric,
+    ModelReport,
+    Release,
+    Series,
+    State,
+    Verdict,
+)
+from monitor.signals.state import Situation
+from monitor.signals.traffic import WAITING
+from monitor.signals.watching import Evaluation, detectors_of
 
-_TELL_OF_SILENCE = ("no_data", "data_quality")
+_NOTIFIED_FOR = HOUR
+"""An alert that was over when it was found is shown as active for this long."""
+_WORST_FIRST = (
+    *(State.OUT_OF_BAND, State.STALE, State.INCONCLUSIVE, State.UNDEFINED, State.TOO_FEW),
+    *(State.LEARNING, State.RECOVERED, State.OK),
+)
+_OF_VOLUME = ("no_data", "sample_size", "group_mix")
 
 
 @np.errstate(all="ignore")
-def report_of(watcher: Watcher, view: View, current: bool) -> ModelReport:
-    firing, readings = watcher.alerts.firing, dict[Metric, list[Series]]()
-    for signal in watcher.signals:
-        for measure, series in signal.readings(view):
-            readings.setdefault(measure, []).append(series)
-    states = {signal.name: _states(signal, view) for signal in watcher.signals}
-    active = {(own.signal, own.attribute, own.group) for own in firing}
-    given = states, active, current
-    verdicts = view.lasting.get("verdicts", lambda: tuple(_verdicts(*given)), given)
-    main = view.baselines.get(DISPARATE_IMPACT.name)
-    version = main.header.version if main else None
-    return ModelReport(view.model.name, dict(view.references), readings, verdicts, firing, version)
+def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures) -> ModelReport:
+    situation, state = evaluation.situation, evaluation.state
+    observations = [check.observe() for check in evaluation.checks]
+    readings: dict[Metric, list[Series]] = {}
+    for observation in observations:
+        for metric, series in observation.readings:
+            readings.setdefault(metric, []).append(series)
+    for metric, series in [*figures_of(situation, readings), *score_figures.of(situation)]:
+        readings.setdefault(metric, []).append(series)
+    firing = [incident for incident in state.incidents if incident.end is None]
+    verdicts = [verdict for observation in observations for verdict in observation.verdicts]
+    verdicts += [
+        Verdict(alert.signal, alert.attribute, alert.group, State.OUT_OF_BAND) for alert in firing
+    ]
+    verdicts += _of_the_rest(situation, {verdict.signal for verdict in verdicts})
+    stale = "Counting is behind." if not current else _stopped(situation, firing)
+    present: dict[str, Evidence] = {}
+    releases: list[Release] = []
+    for observation in observations:
+        present |= observation.present
+        releases += observation.releases
+    return ModelReport(
+        situation.model.name,
+        dict(situation.references),
+        readings,
+        tuple(_merged(verdicts, stale, current)),
+        firing,
+        state.baseline.version if state.baseline else None,
+        present,
+        [alert for alert in state.incidents if _is_missed(alert, situation)],
+        releases,
+        situation.last_decision,
+    )
 
 
-def _states(signal: Signal, view: View) -> dict[Key, State]:
-    judged: dict[Key, State] = {}
-    for check in signal.checks_once(view):
-        # One check that can judge a series is enough.
-        fine = {key: state for key, state in judged.items() if state is State.OK}
-        judged |= dict(zip(check.keys, check.states(), strict=True)) | fine
-    return signal.unjudged(view) | judged or {WHOLE: State.LEARNING}
+def failed(
+    model: Model, last: ModelReport | None, firing: list[Incident], error: Exception
+) -> ModelReport:
+    """Its alerts go on firing, and nothing of it is fine."""
+    failure = f"Its evaluation failed with {type(error).__name__}; the log says where."
+    verdicts = last.verdicts if last else (Verdict("di_drift", "", "", State.STALE),)
+    verdicts = tuple(verdict._replace(state=State.STALE, reason=failure) for verdict in verdicts)
+    references = last.references if last else {}
+    return ModelReport(model.name, references, {}, verdicts, firing, None, failure=failure)
 
 
-def _verdicts(
-    states: dict[str, dict[Key, State]], active: set[tuple[str, str, str]], current: bool
-) -> Iterator[Verdict]:
-    # While decisions have stopped, what is left in the windows says nothing of the present.
-    silent = any(signal == "no_data" for signal, _, _ in active)
-    for signal, own in states.items():
-        for key, state in own.items():
-            if not current or (silent and signal not in _TELL_OF_SILENCE):
-                state = State.STALE
-            elif (signal, *key) in active:
-                state = State.OUT_OF_BAND
-            yield Verdict(signal, *key, state)
+def _is_missed(alert: Incident, situation: Situation) -> bool:
+    started = situation.state.progress.watching_since or situation.now
+    return (
+        alert.ended_as == "recovered"
+        and started < alert.start
+        and (alert.end or 0) <= (alert.noticed or 0)
+        and situation.now - (alert.noticed or 0) < _NOTIFIED_FOR
+    )
+
+
+def _merged(verdicts: Iterable[Verdict], stale: str, current: bool) -> Iterator[Verdict]:
+    """A signal with several statistics is only as fine as the worst of them."""
+    worst: dict[tuple[str, str, str], Verdict] = {}
+    for verdict in verdicts:
+        known = worst.get(verdict[:3])
+        if not known or _WORST_FIRST.index(verdict.state) < _WORST_FIRST.index(known.state):
+            worst[verdict[:3]] = verdict
+    for verdict in worst.values():
+        # Once decisions have stopped, what is left in the windows says nothing of the present.
+        reason, drift = stale, worst.get(("di_drift", verdict.attribute, verdict.group))
+        if not reason and drift and drift.state is State.STALE and verdict.signal not in _OF_VOLUME:
+            reason = drift.reason
+        if reason and not (
+            current and (verdict.signal == "no_data" or verdict.state is State.OUT_OF_BAND)
+        ):
+            verdict = verdict._replace(state=State.STALE, reason=reason)
+        yield verdict
+
+
+def _stopped(situation: Situation, firing: Sequence[Incident]) -> str:
+    """Why nothing can be said of the present, if that is so."""
+    last, times = situation.last_decision, situation.decisions.times
+    is_silent = any(alert.signal == "no_data" for alert in firing)
+    if last is None:
+        return "Decisions stopped many weeks ago." if situation.state.baseline else ""
+    moment = f"Decisions stopped at {datetime.fromtimestamp(last, UTC):%Y-%m-%d %H:%M} UTC."
+    if is_silent:
+        return moment
+    if situation.waiting or not situation.state.baseline:
+        longest = max(np.diff(times[times > last - 8 * DAY]).max(initial=0), HOUR / 2)
+        if situation.now - last > min(3 * longest, longest + 4 * HOUR):
+            return (
+                f"{moment} {WAITING}" if situation.waiting and situation.state.baseline else moment
+            )
+    return ""
+
+
+def _of_the_rest(situation: Situation, judged: set[str]) -> Iterator[Verdict]:
+    """Nothing goes unmentioned: signals with nothing to judge, and decisions beyond every group."""
+    for signal in dict.fromkeys(
+        detector.signal for detector in detectors_of(situation.model, situation.state)
+    ):
+        if signal not in judged and signal != "version_gap":
+            yield Verdict(signal, "", "", State.LEARNING, "It has nothing to compare yet.")
+    totals = situation.totals
+    if overflowing := [key for key in totals.keys if key.group == OVERFLOW]:
+        sizes = dict(
+            zip(
+                totals.keys,
+                totals.total(situation.now - 7 * DAY, situation.now)[0].tolist(),
+                strict=True,
+            )
+        )
+        for key in overflowing:
+            share = sizes[key] / max(
+                sum(size for other, size in sizes.items() if other.attribute == key.attribute), 1
+            )
+            if share >= 0.01:
+                reason = f"{share:.0%} of the decisions are not judged: they have too many values."
+                yield Verdict("di_drift", key.attribute, OVERFLOW, State.UNDEFINED, reason)

@@ -1,39 +1,110 @@
-"""What the signals have stored, for pages, reports and commands."""
+"""A model's state, to and from the store."""
 
 import math
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
+from sqlalchemy import Connection
 
+from monitor.config.durations import HOUR, YEAR
 from monitor.config.model import Model
-from monitor.counting.ledger import attribute_meaning, ledger_of
+from monitor.counting.ledger import attribute_meaning
 from monitor.signals.report import Chart, Evidence, Incident
-from monitor.store import watches
+from monitor.signals.state import Acceptance, Baseline, ModelState, Progress
+from monitor.signals.windows import Span
+from monitor.store import record, watches
 from monitor.store.store import Store
 from monitor.store.watches import Row
 
 
+class Saved(NamedTuple):
+    """A model's state as the store has it at one revision."""
+
+    ledger: str
+    revision: int
+    state: ModelState
+
+
+def load(store: Store, model: Model, now: float, known: Saved | None = None) -> Saved:
+    """With the incidents that a baseline may still have to leave out."""
+    ledger = known.ledger if known else store.ledger_of(model)
+    with store.reading() as connection:
+        watch = watches.load(connection, ledger, now - YEAR - model.history)
+    state = ModelState(
+        _progress(watch.state),
+        _BASELINES.decode(watch.baseline) if watch.baseline else None,
+        tuple(map(_incident, watch.incidents)),
+        tuple(Acceptance(*(row[name] for name in Acceptance._fields)) for row in watch.acceptances),
+    )
+    return Saved(ledger, watch.revision, state)
+
+
+def save(
+    store: Store, saved: Saved, state: ModelState, entries: Sequence[record.Entry] = ()
+) -> Saved | None:
+    """None, with nothing written, if another process has written since.
+
+    Progress alone is written once an hour: after a restart that hour is judged again, alike.
+    """
+    before, known = saved.state, {incident.id: incident for incident in saved.state.incidents}
+    incidents = [_row(alert) for alert in state.incidents if known.get(alert.id) != alert]
+    baseline = state.baseline if state.baseline is not before.baseline else None
+    acceptances = [accepted._asdict() for accepted in state.acceptances[len(before.acceptances) :]]
+    if not (incidents or baseline or acceptances or entries) and _gist(state.progress) == _gist(
+        before.progress
+    ):
+        return saved
+    payload = msgspec.msgpack.encode(baseline, enc_hook=_packed) if baseline else None
+    changes = watches.Watch(
+        saved.revision,
+        msgspec.json.encode(state.progress).decode(),
+        payload,
+        incidents,
+        acceptances,
+    )
+    with store.transaction() as connection:
+        if not watches.save(connection, saved.ledger, changes):
+            return None
+        for entry in entries:
+            record.add(connection, entry)
+    return Saved(saved.ledger, saved.revision + 1, state)
+
+
+def close_retired(store: Store, entry: record.Entry) -> None:
+    """Closes an incident that no daemon follows any more, since its settings are gone."""
+    with store.transaction() as connection:
+        watches.end(connection, entry.incident or "", entry.time, entry.action)
+        record.add(connection, entry)
+
+
+def plans(connection: Connection) -> dict[str, tuple[Span, ...]]:
+    """By model, the periods of planned changes."""
+    found: dict[str, tuple[Span, ...]] = {}
+    for plan in record.plans(connection):
+        found[plan.model] = (*found.get(plan.model, ()), (plan.start or 0, plan.end or math.inf))
+    return found
+
+
 def pinned_references(store: Store, model: Model) -> dict[str, str]:
     """By attribute, where the settings name none."""
-    with store.reading() as connection:
-        state = watches.state(connection, ledger_of(model))
-    pins = msgspec.json.decode(state or "{}").get("pins", {})
+    pins = _stored_progress(store, model).pins
     meanings = {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
     return {name: pins[meaning] for name, meaning in meanings.items() if meaning in pins}
 
 
-def judged_spans(store: Store, model: Model) -> list[tuple[float, float]]:
-    """The stretches of time in which DI was judged for at least one group, in order."""
-    with store.reading() as connection:
-        state = watches.state(connection, ledger_of(model))
-    return [(start, end) for start, end in msgspec.json.decode(state or "{}").get("judged", [])]
+def judged_spans(store: Store, model: Model) -> list[Span]:
+    """The stretches of time in which at least one group was judged, in order."""
+    return list(_stored_progress(store, model).judged)
 
 
 def find_incident(store: Store, name: str) -> tuple[Incident, str] | None:
     """The incident with this id, and the ledger whose counts raised it."""
     with store.reading() as connection:
         row = watches.incident(connection, name)
-    return (incident_of(row), row["ledger"]) if row else None
+    return (_incident(row), row["ledger"]) if row else None
 
 
 def incidents_of(
@@ -41,20 +112,50 @@ def incidents_of(
 ) -> list[Incident]:
     """Those that fired at some time in the period, oldest first. Without a model, of all."""
     with store.reading() as connection:
-        return [
-            incident_of(row) for row in watches.incidents_between(connection, model, start, end)
-        ]
+        return list(map(_incident, watches.incidents_between(connection, model, start, end)))
 
 
-def incident_of(row: Row) -> Incident:
+def _gist(progress: Progress) -> Progress:
+    """Without what changes at every evaluation."""
+    hour = (progress.judged_until or 0) // HOUR
+    return replace(
+        progress, judged_until=hour, counts_revision=0, last_decision=None, judged=(), delays=()
+    )
+
+
+def _stored_progress(store: Store, model: Model) -> Progress:
+    ledger = store.ledger_of(model)
+    with store.reading() as connection:
+        return _progress(watches.state(connection, ledger))
+
+
+def _progress(text: str | None) -> Progress:
+    return msgspec.json.decode(text or "{}", type=Progress)
+
+
+def _incident(row: Row) -> Incident:
     values = {field.name: row[field.name] for field in fields(Incident)}
     values["evidence"] = Evidence(**msgspec.json.decode(row["evidence"]))
     values["chart"] = Chart(*msgspec.json.decode(row["chart"])) if row["chart"] else None
     return Incident(**values)
 
 
-def incident_row(incident: Incident) -> Row:
+def _row(incident: Incident) -> Row:
     return {field.name: getattr(incident, field.name) for field in fields(Incident)} | {
         "evidence": msgspec.json.encode(incident.evidence._asdict()).decode(),
         "chart": msgspec.json.encode(incident.chart).decode() if incident.chart else None,
     }
+
+
+def _packed(array: Any) -> Any:
+    if isinstance(array, np.generic):
+        return array.item()
+    return array.dtype.str, array.shape, array.tobytes()
+
+
+def _unpacked(_: type, packed: Any) -> Any:
+    dtype, shape, data = packed
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+_BASELINES = msgspec.msgpack.Decoder(Baseline, dec_hook=_unpacked)

@@ -9,7 +9,16 @@ from sqlalchemy import Column, Connection, Double, Table, Text
 from monitor.store.tables import ROW_ID, metadata
 
 Action = Literal[
-    "note", "ack", "fixed", "intended", "false_alarm", "plan", "baseline", "settings", "delete"
+    "note",
+    "ack",
+    "worse",
+    "fixed",
+    "intended",
+    "false_alarm",
+    "plan",
+    "baseline",
+    "settings",
+    "delete",
 ]
 
 record = Table(
@@ -55,3 +64,8 @@ def entries(
     if model is not None:
         query = query.where(record.c.model == model)
     return [Entry(*row) for row in connection.execute(query)]
+
+
+def plans(connection: Connection) -> list[Entry]:
+    query = sa.select(*(record.c[name] for name in Entry._fields))
+    return [Entry(*row) for row in connection.execute(query.where(record.c.action == "plan"))]

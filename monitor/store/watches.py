@@ -1,7 +1,5 @@
 """What the signals remember of each ledger: baselines, incidents, and who accepted what."""
 
-import json
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -22,13 +20,9 @@ watches = Table(
 baselines = Table(
     "baselines",
     metadata,
+    # The one in use. Each incident keeps the figures and the chart that it was raised with.
     Column("ledger", Text, primary_key=True),
-    Column("version", Integer, primary_key=True),
-    Column("gauge", Text, nullable=False),
-    Column("time", Double, nullable=False),
-    Column("counts_revision", BigInteger, nullable=False),
-    Column("header", Text, nullable=False),
-    Column("arrays", LargeBinary, nullable=False),
+    Column("baseline", LargeBinary, nullable=False),
 )
 acceptances = Table(
     "acceptances",
@@ -50,7 +44,6 @@ incidents = Table(
     Column("evidence", Text, nullable=False),
     Column("baseline_version", Integer),
     Column("settings_hash", Text, nullable=False),
-    Column("settled", sa.Boolean, nullable=False),
     Column("severity", Text, nullable=False),
     Column("part_of", Text),
     Column("ended_as", Text),
@@ -64,7 +57,7 @@ incidents = Table(
 class Watch(NamedTuple):
     revision: int
     state: str | None
-    baselines: list[Row]
+    baseline: bytes | None
     incidents: list[Row]
     acceptances: list[Row]
 
@@ -81,55 +74,54 @@ def state(connection: Connection, ledger: str) -> str | None:
 
 
 def load(connection: Connection, ledger: str, since: float) -> Watch:
-    """With the baselines in use, and the incidents that lasted until `since` or later."""
-    found = _rows(connection, watches.select().where(watches.c.ledger == ledger))
-    if not found:
-        return Watch(0, None, [], [], [])
-    in_use = baselines.c.version.in_(json.loads(found[0]["state"])["in_use"])
+    """With the incidents that lasted until `since` or later."""
+    watch = connection.execute(watches.select().where(watches.c.ledger == ledger)).first()
+    if watch is None:
+        return Watch(0, None, None, [], [])
+    lasted = sa.or_(incidents.c.end.is_(None), incidents.c.end >= since)
+    recent = incidents.select().where(incidents.c.ledger == ledger, lasted)
     return Watch(
-        found[0]["revision"],
-        found[0]["state"],
-        _rows(connection, baselines.select().where(baselines.c.ledger == ledger, in_use)),
-        incidents_since(connection, ledger, since),
+        watch.revision,
+        watch.state,
+        connection.scalar(sa.select(baselines.c.baseline).where(baselines.c.ledger == ledger)),
+        _rows(connection, recent.order_by(incidents.c.start, incidents.c.id)),
         accepted(connection, ledger),
     )
 
 
-def save(connection: Connection, ledger: str, changes: Watch, in_use: Collection[int]) -> bool:
-    """A baseline is kept while it is in use, and for good if an incident names it."""
+def save(connection: Connection, ledger: str, changes: Watch) -> bool:
+    """False, with nothing written, unless the stored revision is still that of `changes`."""
     connection.execute(sa.select(head).with_for_update())
-    own = watches.c.ledger == ledger
-    if (connection.scalar(sa.select(watches.c.revision).where(own)) or 0) != changes.revision:
+    watch = watches.c.ledger == ledger
+    if (connection.scalar(sa.select(watches.c.revision).where(watch)) or 0) != changes.revision:
         return False
-    connection.execute(watches.delete().where(own))
-    connection.execute(
-        incidents.delete().where(incidents.c.id.in_([r["id"] for r in changes.incidents]))
-    )
+    connection.execute(watches.delete().where(watch))
+    if changes.baseline:
+        connection.execute(baselines.delete().where(baselines.c.ledger == ledger))
+    if changes.incidents:
+        names = [row["id"] for row in changes.incidents]
+        connection.execute(incidents.delete().where(incidents.c.id.in_(names)))
     for table, rows in (
         (watches, [{"revision": changes.revision + 1, "state": changes.state}]),
-        (baselines, changes.baselines),
+        (baselines, [{"baseline": changes.baseline}] if changes.baseline else []),
         (incidents, changes.incidents),
         (acceptances, changes.acceptances),
     ):
         if rows:
             connection.execute(table.insert().values(ledger=ledger), rows)
-    named = sa.select(incidents.c.id).where(
-        incidents.c.ledger == ledger, incidents.c.baseline_version == baselines.c.version
-    )
-    unused = baselines.c.ledger == ledger, baselines.c.version.not_in(in_use), ~named.exists()
-    connection.execute(baselines.delete().where(*unused))
     return True
 
 
+def end(connection: Connection, name: str, time: float, ended_as: str) -> None:
+    """Ends an incident and its parts, where they still fire."""
+    event = sa.or_(incidents.c.id == name, incidents.c.part_of == name)
+    firing = incidents.update().where(event, incidents.c.end.is_(None))
+    connection.execute(firing.values(end=time, ended_as=ended_as))
+
+
 def accepted(connection: Connection, ledger: str) -> list[Row]:
-    own = acceptances.select().where(acceptances.c.ledger == ledger)
-    return _rows(connection, own.order_by(acceptances.c.time))
-
-
-def incidents_since(connection: Connection, ledger: str, since: float) -> list[Row]:
-    lasted = sa.or_(incidents.c.end.is_(None), incidents.c.end >= since)
-    own = incidents.select().where(incidents.c.ledger == ledger, lasted)
-    return _rows(connection, own.order_by(incidents.c.start, incidents.c.id))
+    query = acceptances.select().where(acceptances.c.ledger == ledger)
+    return _rows(connection, query.order_by(acceptances.c.time))
 
 
 def incidents_between(
@@ -145,12 +137,6 @@ def incidents_between(
 
 def incident(connection: Connection, name: str) -> Row | None:
     return next(iter(_rows(connection, incidents.select().where(incidents.c.id == name))), None)
-
-
-def baseline_header(connection: Connection, ledger: str, version: int | None) -> str | None:
-    own = baselines.c.ledger == ledger, baselines.c.version == version
-    header: str | None = connection.scalar(sa.select(baselines.c.header).where(*own))
-    return header
 
 
 def _rows(connection: Connection, query: sa.Select[Any]) -> list[Row]:

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from monitor.signals.gauges.score_figures import AT_THRESHOLD, PSI, QUANTILE
+from monitor.signals.kinds.error_rate_gap import TRUE_OUTCOMES
 
 from monitor.config.durations import DAY, HOUR
 from monitor.signals.evaluator import Evaluator
-from monitor.signals.gauges.score_figures import AT_THRESHOLD, PSI, QUANTILE
-from monitor.signals.kinds.error_rate_gap import TRUE_OUTCOMES
 from monitor.signals.report import GROUP_DECISIONS
 from monitor.store.rollup import roll_up
 from monitor.store.store import Store

@@ -3,63 +3,68 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from monitor.config.model import Model
-from monitor.counting.ledger import ledger_of
+from monitor.counting.counts import NO_GROUP
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Document, Heading, Paragraph, Part, numeric, section
 from monitor.export.rendering.json import rfc3339
-from monitor.signals.judging.baseline import Baseline
-from monitor.signals.memory import Kept
+from monitor.signals import stored
 from monitor.signals.report import DISPARATE_IMPACT
-from monitor.store import watches
+from monitor.signals.state import Learned
+from monitor.stats.families import Ratio
 from monitor.store.store import Store
 
 Json = dict[str, Any]
 
 
 def summary(store: Store, model: Model, now: float) -> Json:
-    baselines = Kept(store, model, now).memory.baselines
-    with store.reading() as connection:
-        accepted = watches.accepted(connection, ledger_of(model))
-    main = baselines.get(DISPARATE_IMPACT.name)
+    state = stored.load(store, model, now).state
+    baseline = state.baseline
+    statistics = baseline.statistics if baseline else {}
+    impact = statistics.get(DISPARATE_IMPACT.name)
     return {
         "model": model.name,
-        "version": main and main.header.version,
-        "disparate_impact": _groups(main) if main else [],
+        "version": baseline and baseline.version,
+        "disparate_impact": _groups(impact) if impact else [],
         "baselines": [
             {
                 "of": name,
-                "version": own.header.version,
-                "start": rfc3339(min(each.start for each in own.header.series)),
-                "end": rfc3339(own.end),
-                "frozen": all(each.frozen for each in own.header.series),
+                "version": baseline.version,
+                "start": rfc3339(float(learned.accepted_start.min())),
+                "end": rfc3339(min(float(learned.accepted_end.max()), baseline.time)),
+                "frozen": bool(learned.frozen.all()),
             }
-            for name, own in sorted(baselines.items())
+            for name, learned in sorted(statistics.items())
+            if baseline
         ],
         "accepted": [
-            {name: row[name] and rfc3339(row[name]) for name in ("time", "start", "end")}
-            | {"reason": row["reason"]}
-            for row in accepted
+            {
+                "time": rfc3339(accepted.time),
+                "start": rfc3339(accepted.start),
+                "end": accepted.end and rfc3339(accepted.end),
+                "reason": accepted.reason,
+            }
+            for accepted in state.acceptances
         ],
     }
 
 
-def _groups(baseline: Baseline) -> list[Json]:
+@np.errstate(all="ignore")
+def _groups(learned: Learned) -> list[Json]:
+    ratios, sizes = Ratio().value(learned.accepted[:4]).tolist(), learned.accepted[0].tolist()
     return [
         {
-            "attribute": own.attribute,
-            "group": own.group,
-            "di": usual,
-            "decisions": own.decisions,
-            "dispersion": dispersion,
-            "frozen": own.frozen,
+            "attribute": key.attribute,
+            "group": key.group,
+            "di": ratios[place] if np.isfinite(ratios[place]) else None,
+            "decisions": sizes[place],
+            "dispersion": 1 + float(learned.noise.excess[place, 0]),
+            "frozen": bool(learned.frozen[place]),
         }
-        for own, usual, dispersion in zip(
-            baseline.header.series,
-            baseline.fitted["usual"],
-            baseline.fitted["dispersion"],
-            strict=True,
-        )
+        for place, key in enumerate(learned.keys)
+        if key.group not in NO_GROUP
     ]
 
 
@@ -73,31 +78,31 @@ def document(models: Sequence[Json]) -> Document:
             )
         rows = [
             [
-                own["attribute"],
-                own["group"],
-                numbers.ratio(own["di"]),
-                numbers.count(own["decisions"]),
-                "frozen" if own["frozen"] else "growing",
+                row["attribute"],
+                row["group"],
+                numbers.ratio(row["di"]),
+                numbers.count(row["decisions"]),
+                "frozen" if row["frozen"] else "growing",
             ]
-            for own in model["disparate_impact"]
+            for row in model["disparate_impact"]
         ]
         parts += section(
             "Usual DI", ["Attribute", "Group", *numeric("DI", "Decisions"), "State"], rows
         )
         rows = [
             [
-                own["of"],
-                str(own["version"]),
-                own["start"],
-                own["end"],
-                "yes" if own["frozen"] else "no",
+                row["of"],
+                str(row["version"]),
+                row["start"],
+                row["end"],
+                "yes" if row["frozen"] else "no",
             ]
-            for own in model["baselines"]
+            for row in model["baselines"]
         ]
         parts += section("In use", ["Of", *numeric("Version"), "From", "To", "Frozen"], rows)
         rows = [
-            [own["time"], own["start"], own["end"] or "-", own["reason"]]
-            for own in model["accepted"]
+            [row["time"], row["start"], row["end"] or "-", row["reason"]]
+            for row in model["accepted"]
         ]
         parts += section("Accepted", ["When", "From", "To", "Reason"], rows)
     return Document("Baselines", parts)

@@ -1,5 +1,9 @@
-"""The record of who did what, and how each incident was led and ended."""
+"""The record of who did what, and how each incident was led and ended.
 
+Baselines are learned again from the counts, over the periods that they had.
+"""
+
+import json
 from typing import Any
 
 import sqlalchemy as sa
@@ -43,3 +47,58 @@ def upgrade() -> None:
         SELECT time, model, 'not recorded', 'baseline', reason, start, "end"
         FROM acceptances JOIN ledgers USING (ledger) ORDER BY time"""
     )
+    with op.batch_alter_table("incidents") as incidents:
+        incidents.drop_column("settled")
+    _date_incidents(op.get_bind())
+    _keep_progress(op.get_bind())
+    op.drop_table("baselines")
+    op.create_table(
+        "baselines",
+        *required(ledger=sa.Text, baseline=sa.LargeBinary),
+        sa.PrimaryKeyConstraint("ledger"),
+    )
+
+
+def _date_incidents(connection: sa.Connection) -> None:
+    """Each gets an onset, and evidence that says which way it went."""
+    found = connection.execute(sa.text("SELECT id, signal, start, evidence FROM incidents")).all()
+    for name, signal, start, text in found:
+        evidence = json.loads(text) | {"slow": signal == "di_trend"}
+        value, lower = evidence["value"], evidence["lower"]
+        if not evidence.get("least_change") and value is not None:
+            evidence["least_change"] = -1e-9 if lower is not None and value <= lower else 1e-9
+        connection.execute(
+            sa.text(
+                "UPDATE incidents SET evidence = :evidence, onset = :onset, noticed = start"
+                " WHERE id = :id"
+            ),
+            {"id": name, "evidence": json.dumps(evidence), "onset": start - evidence["window"]},
+        )
+
+
+def _keep_progress(connection: sa.Connection) -> None:
+    """Each model goes on from its last counts, with its references and its accepted period."""
+    revision = connection.scalar(sa.text("SELECT revision FROM head"))
+    for ledger, text in connection.execute(sa.text("SELECT ledger, state FROM watches")).all():
+        old, this = json.loads(text), {"ledger": ledger}
+        headers = connection.execute(
+            sa.text("SELECT version, gauge, header FROM baselines WHERE ledger = :ledger"), this
+        )
+        starts = [
+            start
+            for version, gauge, header in headers
+            if version in old["in_use"] and gauge == "disparate_impact"
+            for _, _, _, start, *_ in json.loads(header)[-1]
+        ]
+        last = connection.scalar(
+            sa.text("SELECT max(last_bucket) FROM segments WHERE ledger = :ledger"), this
+        )
+        state = {"pins": old["pins"], "last_version": old["last_version"]}
+        if starts and last:
+            origin = min(starts) // 3600 * 3600
+            state |= {"origin": origin, "judged_until": last, "watching_since": origin}
+            state |= {"counts_revision": revision}
+        connection.execute(
+            sa.text("UPDATE watches SET state = :state WHERE ledger = :ledger"),
+            this | {"state": json.dumps(state)},
+        )

@@ -1,1 +1,0 @@
-"""The gauges and figures that signals build on."""

@@ -1,1 +1,0 @@
-"""What signals are made of: gauges with baselines, checks against bands, and alerts."""

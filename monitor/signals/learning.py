@@ -1,0 +1,230 @@
+"""Learns a model's baseline from its counts and its incidents."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.config.durations import DAY, HOUR, WEEK, YEAR
+from monitor.config.model import Model
+from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
+from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
+from monitor.counting.parsing.values import key_of
+from monitor.signals import statistic as statistics
+from monitor.signals.calendar import Clock, hours_between, learn_rhythm, slots_of
+from monitor.signals.catalog import statistics_of, with_whole
+from monitor.signals.state import Baseline, Deciles, Learned, Situation
+from monitor.signals.statistic import onset_of
+from monitor.signals.timeline import Binned, Rows, Timeline
+from monitor.signals.traffic import missed_in
+from monitor.signals.windows import Past, healthy_buckets
+from monitor.stats import bands, tuning
+
+FIRST_AGE = 22 * HOUR
+HISTORY_KEPT = 52 * WEEK
+"""How far back the noise is learned from."""
+_OTHER_FACETS_KEPT = 13 * WEEK
+
+
+def next_learning(since: float, after: float) -> float:
+    """Daily at first, and ever more seldom up to every four weeks."""
+    age = float(FIRST_AGE)
+    while since + age <= after:
+        age += min(max(age / 3 // DAY, 1) * DAY, 4 * WEEK)
+    return since + age
+
+
+def last_learning(since: float, until: float) -> float | None:
+    time, following = None, next_learning(since, since)
+    while following <= until:
+        time, following = following, next_learning(since, following)
+    return time
+
+
+def choose_references(
+    model: Model, totals: Timeline, pins: dict[str, str], now: float
+) -> dict[str, str]:
+    """The pins, with the largest group where there is none or it has dwindled to under a tenth."""
+    pins = dict(pins)
+    age = now - totals.times[0] if len(totals.times) else 0
+    sizes = totals.total(now - max(min(age / 2, 2 * WEEK), FIRST_AGE), now)[0]
+    for grouping in model.groupings:
+        if grouping.reference is None:
+            groups, name = _sizes(totals, sizes, grouping.name), attribute_meaning(grouping)
+            largest = max(groups, key=groups.__getitem__, default="")
+            if groups.get(largest, 0) >= max(
+                model.min_sample, 10 * groups.get(pins.get(name, ""), 0)
+            ):
+                pins[name] = largest
+    return pins
+
+
+def references_of(model: Model, totals: Timeline, pins: dict[str, str]) -> dict[str, str]:
+    """By attribute: the one named, in the data's spelling; or the pinned or largest."""
+    references = {}
+    for grouping in model.groupings:
+        if named := grouping.reference:
+            spellings = (key.group for key in totals.keys if key.attribute == grouping.name)
+            found = next((group for group in spellings if key_of(group) == key_of(named)), named)
+        elif not (found := pins.get(attribute_meaning(grouping), "")):
+            groups = _sizes(totals, totals.sums[0].sum(-1), grouping.name)
+            found = max(groups, key=groups.__getitem__, default="")
+        if found:
+            references[grouping.name] = found
+    return references
+
+
+def _sizes(totals: Timeline, sizes: np.ndarray, attribute: str) -> dict[str, float]:
+    return {
+        key.group: size
+        for key, size in zip(totals.keys, sizes.tolist(), strict=True)
+        if key.attribute == attribute and key.group not in NO_GROUP and size > 0
+    }
+
+
+def learn(situation: Situation, version: int, only: str | None = None) -> Baseline:
+    """From the decisions before the situation's one look, which is on the hour."""
+    model, state, now = situation.model, situation.state, situation.now
+    accepted = state.acceptances[-1].start if state.acceptances else state.progress.origin or now
+    previous = state.baseline
+    # Once its sums are frozen, the accepted period need not be read again.
+    unchanged = (
+        previous
+        and previous.settings_hash == model.settings_hash
+        and previous.references == dict(situation.references)
+    )
+    needed = (
+        0
+        if unchanged
+        and previous
+        and previous.time > max([accepted + model.history, *(a.time for a in state.acceptances)])
+        else now - accepted
+    )
+    situation = replace(situation, past=max(HISTORY_KEPT, needed))
+    rhythm, spacing, silence = _learn_traffic(situation)
+    fences, deciles = (
+        (previous.fences, previous.deciles)
+        if previous and not needed and previous.fences
+        else _learn_numbers(situation, accepted)
+    )
+    baseline = Baseline(
+        version,
+        now,
+        model.settings_hash,
+        dict(situation.references),
+        rhythm,
+        spacing,
+        silence,
+        fences,
+        deciles,
+        {},
+    )
+    with_clock = replace(situation, state=replace(state, baseline=baseline))
+    of_others = replace(with_clock, past=max(_OTHER_FACETS_KEPT, needed))
+    attributes = {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
+    learned: dict[str, Learned] = {}
+    for statistic in statistics_of(model, fences):
+        if (
+            statistic.slow
+            or not isinstance(statistic.against, str)
+            or only not in (None, statistic.signal)
+        ):
+            continue
+        seen = with_clock if statistic.source.facet is Facet.TOTAL else of_others
+        line = statistic.series(seen.timeline(statistic.source, 0, statistic.lag).occupied(), seen)
+        line = line.between(0, (now - statistic.lag) // HOUR * HOUR).in_hours()
+        old = previous.statistics.get(statistic.name) if previous else None
+        if old and unchanged:
+            learned[statistic.name] = old  # unless there is something new to learn from
+        if line.keys and len(line.times):
+            common = facet_meaning(model, statistic.source.facet), model.history
+            meanings = tuple(
+                repr(
+                    (
+                        *common,
+                        attributes.get(key.attribute),
+                        statistic.reference(key, seen.references),
+                    )
+                )
+                for key in line.keys
+            )
+            learned[statistic.name] = statistics.learn(statistic, line, seen, old, meanings)
+    return replace(baseline, statistics=learned)
+
+
+def _learn_traffic(situation: Situation) -> tuple[np.ndarray, float, float]:
+    """When decisions come, how far apart, and how many must be missed for an outage."""
+    model, now = situation.model, situation.now
+    decisions = situation.decisions.between(now - HISTORY_KEPT, now).in_hours()
+    times = decisions.times[decisions.sums[0, 0] > 0]
+    if not len(times):
+        kept = situation.state.baseline
+        return (
+            (kept.rhythm, kept.spacing, kept.silence) if kept else (np.zeros(9 * 24), 1, math.inf)
+        )
+    outages = [
+        incident
+        for incident in situation.state.incidents
+        if incident.signal == "no_data" and incident.ended_as != "false_alarm"
+    ]
+    spans = ((onset_of(incident), incident.end or math.inf) for incident in outages)
+    # The median day shrugs off a short outage, and a day off taken for one must be learned.
+    faults = Past(tuple((start, end) for start, end in spans if end - start > WEEK))
+    hours = hours_between(times[0], now)
+    counts = decisions.between(times[0], now).on(hours).sums[0, 0]
+    latest = hours >= times[-1] - tuning.RHYTHM_WEEKS * WEEK
+    healthy = healthy_buckets(hours, [faults])[0] & (hours <= times[-1] + DAY)
+    rhythm = learn_rhythm(slots_of(model, hours[latest]), counts[latest], healthy[latest])
+
+    gaps = np.flatnonzero(np.diff(times) > HOUR)
+    starts, ends = (times[gaps] + HOUR).astype(float), times[gaps + 1].astype(float)
+    for incident in outages:  # all that is known of its length is that it reached the limit
+        ends = np.where((starts < incident.start) & (incident.start < ends), incident.start, ends)
+    missed = missed_in(decisions, Clock.of(model, rhythm, times, times[0], now), starts, ends)
+    alerts = model.false_pages_per_year * tuning.S_SIL
+    silence = bands.silence_limit(missed, counts.sum(), (now - times[0]) / YEAR, alerts)
+    spacing = float(np.median(np.diff(times)) / HOUR) if len(times) > 1 else 24
+    return rhythm, spacing, silence
+
+
+def _learn_numbers(
+    situation: Situation, accepted: float
+) -> tuple[dict[str, tuple[float, float]], Deciles | None]:
+    """The fences of each number, and the deciles of the score, from the accepted period."""
+    model, fences, deciles = situation.model, {}, None
+    start = min(accepted, situation.now - DAY)
+    for facet in facets_of(model):
+        if facet.kind not in ("score", "measure"):
+            continue
+        counts = situation.counts.summed(facet, start, min(start + model.history, situation.now))
+        if not len(counts):  # the field was added later
+            counts = situation.counts.summed(facet, situation.now - model.history, situation.now)
+        rows = Rows.of(counts)
+        known = np.array([level != UNKNOWN for level in rows.levels], bool)[rows.level]
+        rows = rows.take(np.flatnonzero(known & (rows.numbers[0] > 0)))
+        if len(rows.time):
+            fences[str(facet)] = _fences(rows)
+            deciles = _deciles(rows, model) if facet is Facet.SCORE else deciles
+    return fences, deciles
+
+
+def _fences(rows: Rows) -> tuple[float, float]:
+    """The range of the middle 98%, and as much again on each side."""
+    n, _, total, squares = rows.numbers
+    means = total / n
+    spreads = 3 * np.sqrt(np.maximum(squares / n - means**2, 0))
+    low, high = (
+        np.quantile(ends, share, weights=n, method="inverted_cdf")
+        for ends, share in ((means - spreads, 0.01), (means + spreads, 0.99))
+    )
+    # Where nearly all numbers are one value, the others are not absurd for differing.
+    width = high - low or max(abs(high), np.median(abs(means - high)))
+    return float(low - width), float(high + width)
+
+
+def _deciles(rows: Rows, model: Model) -> Deciles:
+    bins = np.array(rows.levels, float)[rows.level]
+    shares = np.arange(1, 10) / 10
+    edges = np.unique(np.quantile(bins, shares, weights=rows.numbers[0], method="inverted_cdf"))
+    line = with_whole(Binned(Facet.SCORE, edges=tuple(edges.tolist())).timeline(rows), model)
+    return Deciles(edges, line.keys, line.sums[..., 0].T)

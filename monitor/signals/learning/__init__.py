@@ -1,1 +1,0 @@
-"""Which history baselines and references are learned from, and when."""

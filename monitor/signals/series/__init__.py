@@ -1,1 +1,0 @@
-"""Counts over time, and their sums over windows."""

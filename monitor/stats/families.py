@@ -1,0 +1,219 @@
+"""How far a window's sums lie from what was expected, for each kind of quantity.
+
+Sums are arrays with the family's terms on the first axis, and `n` first. A score is about standard
+normal where decisions are independent, and negative for a fall. NaN is undefined.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from monitor.stats.arrays import Floats
+
+_TINY = 1e-100
+
+
+class Family(Protocol):
+    lowest: float
+    highest: float
+
+    def value(self, sums: Floats) -> Floats: ...
+
+    def level(self, sums: Floats) -> Floats:
+        """The value as an expectation for other windows, so never quite 0 or 1."""
+
+    def size(self, sums: Floats) -> Floats:
+        """The number of decisions whose sampling noise the value has."""
+
+    def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        """`usual` are the sums of a long, healthy period."""
+
+    def moved_to(self, sums: Floats, value: Floats) -> Floats:
+        """The sums that the same decisions would have at this value."""
+
+    def unit(self, expected: Floats, usual: Floats) -> Floats:
+        """What a change is measured in: the expected value, or a standard deviation."""
+
+
+class _Share:
+    """x for each n."""
+
+    lowest, highest = 1e-9, np.inf
+
+    def value(self, sums: Floats) -> Floats:
+        value: Floats = sums[1] / sums[0]
+        return value
+
+    def size(self, sums: Floats) -> Floats:
+        return sums[0, ...]
+
+    def moved_to(self, sums: Floats, value: Floats) -> Floats:
+        return np.array([sums[0], sums[0] * value])
+
+    def unit(self, expected: Floats, usual: Floats) -> Floats:
+        return expected
+
+
+class Proportion(_Share):
+    """x of n. The score is the signed root of the binomial likelihood ratio."""
+
+    highest = 1 - 1e-9
+
+    def level(self, sums: Floats) -> Floats:
+        level: Floats = (sums[1] + 0.5) / (sums[0] + 1)
+        return level
+
+    def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        n, x = sums
+        return _signed_root(_binomial_deviance(n, x, expected), x - n * expected)
+
+
+class Ratio(_Share):
+    """x of n, over another x of n. The likelihood ratio leaves their common level free."""
+
+    def value(self, sums: Floats) -> Floats:
+        n, x, other_n, other_x = sums
+        return np.where(other_x > 0, x * other_n / (n * other_x), np.nan)
+
+    def level(self, sums: Floats) -> Floats:
+        n, x, other_n, other_x = sums
+        level: Floats = (x + 0.5) / (n + 1) * (other_n + 1) / (other_x + 0.5)
+        return level
+
+    def size(self, sums: Floats) -> Floats:
+        return _harmonic(sums[0], sums[2])
+
+    def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        n, x, other_n, other_x = sums
+        # The other's most likely rate at this ratio is the smaller root of a quadratic.
+        both = x + other_x
+        linear = expected * (n + other_x) + x + other_n
+        root = np.sqrt(np.maximum(linear * linear - 4 * expected * (n + other_n) * both, 0))
+        rate = 2 * both / (linear + root + _TINY)
+        deviance = _binomial_deviance(n, x, expected * rate)
+        deviance += _binomial_deviance(other_n, other_x, rate)
+        return _signed_root(deviance, x * other_n - expected * other_x * n)
+
+    def moved_to(self, sums: Floats, value: Floats) -> Floats:
+        n, _, other_n, other_x = sums
+        rate = value * other_x / other_n
+        # Past a rate of 1, only the other's fall can raise the ratio.
+        return np.array([n, n * np.minimum(rate, 1), other_n, other_x / np.maximum(rate, 1)])
+
+
+class Count(_Share):
+    """x events in an exposure of n. The score is the signed root of Poisson's likelihood ratio."""
+
+    def level(self, sums: Floats) -> Floats:
+        level: Floats = (sums[1] + 0.5) / sums[0]
+        return level
+
+    def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        x, mean = sums[1], sums[0] * expected
+        return _signed_root(2 * (_log_ratio_times(x, mean) - x + mean), x - mean)
+
+
+class Mean:
+    """From n, the sum and the sum of squares. Its score is normal, at the usual variance."""
+
+    lowest, highest = -np.inf, np.inf
+
+    def value(self, sums: Floats) -> Floats:
+        value: Floats = sums[1] / sums[0]
+        return value
+
+    def level(self, sums: Floats) -> Floats:
+        return self.value(sums)
+
+    def size(self, sums: Floats) -> Floats:
+        return sums[0, ...]
+
+    def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        error = self.unit(expected, usual) / np.sqrt(self.size(sums))
+        score: Floats = (self.value(sums) - expected) / error
+        return score
+
+    def moved_to(self, sums: Floats, value: Floats) -> Floats:
+        return np.array([sums[0], sums[0] * value, *sums[2:]])
+
+    def unit(self, expected: Floats, usual: Floats) -> Floats:
+        return deviation(usual)
+
+
+class Gap(Mean):
+    """One mean minus another, from three terms of each."""
+
+    def value(self, sums: Floats) -> Floats:
+        value: Floats = sums[1] / sums[0] - sums[4] / sums[3]
+        return value
+
+    def size(self, sums: Floats) -> Floats:
+        return _harmonic(sums[0], sums[3])
+
+    def moved_to(self, sums: Floats, value: Floats) -> Floats:
+        return super().moved_to(sums, value + sums[4] / sums[3])
+
+    def unit(self, expected: Floats, usual: Floats) -> Floats:
+        variance = usual[3] * deviation(usual[:3]) ** 2 + usual[0] * deviation(usual[3:]) ** 2
+        unit: Floats = np.sqrt(variance / (usual[0] + usual[3]))
+        return unit
+
+
+class Spread(Mean):
+    """The standard deviation. Its log is about normal, with the variance 1 / 2(n - 1)."""
+
+    lowest = _TINY
+
+    def value(self, sums: Floats) -> Floats:
+        return deviation(sums)
+
+    def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        score: Floats = np.log(self.value(sums) / expected) * np.sqrt(2 * (sums[0] - 1))
+        return score
+
+    def moved_to(self, sums: Floats, value: Floats) -> Floats:
+        n = sums[0]
+        return np.array([n, 0 * n, (n - 1) * np.maximum(value, _TINY) ** 2])
+
+
+def deviation(sums: Floats) -> Floats:
+    """The standard deviation. For a constant it is what rounding can leave, and not zero."""
+    n, total, squares = sums[:3]
+    variance = np.maximum(squares - total * total / n, 1e-12 * squares + _TINY) / (n - 1)
+    result: Floats = np.sqrt(variance)
+    return result
+
+
+def value_at(
+    family: Family, sums: Floats, expected: Floats, usual: Floats, score: Floats
+) -> Floats:
+    """The value at which these decisions would get this score: the edge of a band.
+
+    Scores are nearly proportional to the distance from `expected`, so rescaling converges.
+    """
+    distance = np.sign(score) * 1e-3 * np.where(expected == 0, 1, abs(expected))
+    for _ in range(6):
+        value = np.clip(expected + distance, family.lowest, family.highest)
+        reached = family.score(family.moved_to(sums, value), expected, usual)
+        distance = (value - expected) * score / reached
+    edge: Floats = np.clip(expected + distance, family.lowest, family.highest).round(12)
+    return edge
+
+
+def _harmonic(n: Floats, other_n: Floats) -> Floats:
+    return n * other_n / (n + other_n + _TINY)
+
+
+def _binomial_deviance(n: Floats, x: Floats, rate: Floats) -> Floats:
+    mean = n * rate
+    return 2 * (_log_ratio_times(x, mean) + _log_ratio_times(n - x, n - mean))
+
+
+def _log_ratio_times(x: Floats, mean: Floats) -> Floats:
+    product: Floats = x * np.log(np.maximum(x, _TINY) / np.maximum(mean, _TINY))
+    return product
+
+
+def _signed_root(deviance: Floats, sign: Floats) -> Floats:
+    root: Floats = np.copysign(np.sqrt(abs(deviance)), sign)
+    return root
