@@ -85,7 +85,7 @@ def end_orphans(connection: Connection, now: float) -> None:
     # So that a replica which has not yet seen the new settings cannot save them as open.
     outdated = watch.ledger.in_(sa.select(_incident.ledger).where(*orphaned))
     connection.execute(watches.watches.update().where(outdated).values(revision=watch.revision + 1))
-    ending = {"end": now, "ended_as": "settings", "settled": True}
+    ending = {"end": now, "ended_as": "settings"}
     connection.execute(watches.incidents.update().where(*orphaned), ending)
 
 

@@ -26,7 +26,6 @@ class LoadedFile(NamedTuple):
     last: float | None = None
     """The times of its first and last decision, where they are known."""
     deleted: str | None = None
-    note: str | None = None
 
     @property
     def deleted_spans(self) -> Spans:

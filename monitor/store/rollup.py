@@ -1,6 +1,7 @@
 """Keeps the store small: sums segments, coarsens old buckets and deletes what has expired."""
 
 import json
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from monitor.counting.counts import KEYS, Facet, add
 from monitor.store import receipts, rejections, seen_ids, segments, tables
 from monitor.store.segments import Series, to_rows
 from monitor.store.store import Store
+
+log = logging.getLogger(__name__)
 
 _segment = tables.segments.c
 _PLACE = (_segment.step, _segment.period, _segment.ledger, _segment.facet, _segment.meaning)
@@ -59,10 +62,16 @@ def roll_up(
         places = connection.execute(crowded).all()
         definitions = connection.execute(sa.select(tables.ledgers)).all()
     zones = {row.ledger: json.loads(row.definition)["timezone"] for row in definitions}
+    models, damaged = {row.ledger: row.model for row in definitions}, set()
     for *place, is_aged in places:
         is_done = False
-        while not is_done and not stopping():
-            is_done = _merge(store, place, old_enough, zones[place[2]], now, is_aged)
+        try:
+            while not is_done and not stopping():
+                is_done = _merge(store, place, old_enough, zones[place[2]], now, is_aged)
+        except (pa.ArrowException, OSError):
+            damaged.add(models[place[2]])
+    for name in sorted(damaged):
+        log.error("Damaged counts cannot be rolled up", extra={"model": name})
 
 
 def _merge(

@@ -186,7 +186,6 @@ loaded_files = Table(
     Column("first", Double),
     Column("last", Double),
     Column("deleted", Text),
-    Column("note", Text),
 )
 
 receipts = Table(

@@ -51,7 +51,6 @@ def test_a_longer_file_is_loaded_again_for_the_deleted_day_alone(site, fields):
     assert site.counts() == recount(RIGHT)
 
 
-@pytest.mark.xfail
 @WITH_AND_WITHOUT_IDS
 def test_a_copy_in_another_order_does_not_restore_the_day_twice(site, fields):
     copies = RIGHT, RIGHT[::-1], RIGHT[::2] + RIGHT[1::2]

@@ -32,7 +32,7 @@ def announced(site):
 def open_incident(site):
     row = dict.fromkeys(["signal", "attribute", "group", "settings_hash"], "x")
     row |= {"id": "abc", "ledger": site.store.ledger_of(site.model), "model": "loans", "start": NOW}
-    row |= {"evidence": "{}", "settled": False, "severity": "page", "planned": False}
+    row |= {"evidence": "{}", "severity": "page", "planned": False}
     with site.store.transaction() as connection:
         connection.execute(watches.incidents.insert(), row)
 

@@ -41,7 +41,7 @@ def _create_tables() -> None:
         ("seen_ids", sa.Column("last", sa.Integer, nullable=False, server_default="0")),
         ("seen_ids", sa.Column("loaded", sa.Boolean, nullable=False, server_default=sa.true())),
         *(("loaded_files", sa.Column(name, time)) for name in ("first", "last")),
-        *(("loaded_files", sa.Column(name, text)) for name in ("deleted", "note")),
+        ("loaded_files", sa.Column("deleted", text)),
     ]
     for table, column in added:
         op.add_column(table, column)
