@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from monitor.config.durations import MINUTE
 from monitor.config.settings import Settings
@@ -27,7 +26,7 @@ STALE_AFTER = 5 * MINUTE
 """Counts further behind than this neither start nor end an alert."""
 
 
-class Evaluation:
+class EvaluationJob:
     def __init__(
         self,
         settings: Settings,
@@ -90,11 +89,13 @@ class Evaluation:
         if not event.has_got_worse():
             return event
         told = f"{finding(event.present or event.foremost.evidence)}. Reminders resume."
-        worse: Any = "worse"
-        entry = record.Entry(now, event.leader.model, "fairmon", worse, told, event.leader.id)
+        entry = record.Entry(now, event.leader.model, "fairmon", "worse", told, event.leader.id)
         with self._store.transaction() as connection:
             record.add(connection, entry)
         return replace(event, record=[*event.record, entry])
+
+
+Evaluation = EvaluationJob
 
 
 def _stale(report: Report) -> Report:

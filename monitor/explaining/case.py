@@ -18,6 +18,7 @@ from monitor.signals.report import SMALLEST_SHOWN, Incident
 from monitor.signals.stored import pinned_references
 from monitor.stats.rates import Rate, Rates, disparate_impact
 from monitor.stats.significance import change_p, log_di
+from monitor.store import record
 from monitor.store.store import Store
 
 When = Literal["before", "lead_up", "during", "just_before", "latest"]
@@ -85,19 +86,22 @@ class Case:
     def spans(self) -> dict[When, Span]:
         onset, end = self._change()
         times, decisions = by_time(self._totals, self.attribute, self.group)
-        start = onset - _BEFORE
-        if len(times) and start < times[0] < onset:
+        start, stop = self._usual(onset)
+        if len(times) and start < times[0] < stop:
             start = float(times[0])
-        last = times.searchsorted(np.array([onset, end]))
         reached = np.r_[0, decisions.n.cumsum()]
-        first = np.maximum(reached.searchsorted(reached[last] - _SAMPLE, "right") - 1, 0)
-        sampled = np.r_[times, end][first]
+
+        def sample(first: float, limit: float) -> Span:
+            wanted = reached[times.searchsorted(limit)] - _SAMPLE
+            place = max(int(reached.searchsorted(wanted, "right")) - 1, 0)
+            return float(np.clip(np.r_[times, limit][place], first, limit)), limit
+
         return {
-            "before": (start, onset),
-            "lead_up": (max(onset - max(3 * (end - onset), 2 * DAY), start), onset),
-            "just_before": (min(max(float(sampled[0]), start), onset), onset),
+            "before": (start, stop),
+            "lead_up": (max(stop - max(3 * (end - onset), 2 * DAY), start), stop),
+            "just_before": sample(start, stop),
             "during": (onset, end),
-            "latest": (max(float(sampled[1]), onset), end),
+            "latest": sample(onset, end),
         }
 
     @property
@@ -186,7 +190,18 @@ class Case:
     @cached_property
     def _totals(self) -> Counts:
         onset, end = self._bounds
-        return self.read(Facet.TOTAL, onset - _BEFORE, end)
+        return self.read(Facet.TOTAL, self._usual(onset)[0], end)
+
+    def _usual(self, onset: float) -> Span:
+        """The weeks before the change. For a slow drift, the first ones at the accepted level."""
+        if not self.incident.evidence.slow:
+            return onset - _BEFORE, onset
+        with self.store.reading() as connection:
+            entries = record.entries(connection, self.model.name, end=self.incident.start)
+        starts = [(self.store.span(self.model) or (onset,))[0]]
+        starts += [each.start or each.time for each in entries if each.action == "baseline"]
+        start = min(starts[-1], onset - _BEFORE)
+        return start, start + _BEFORE
 
     def _change(self) -> Span:
         onset, end = self._bounds

@@ -1,6 +1,6 @@
 """Weighs the causes that an alert's signal can have, and puts the likeliest first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from monitor.config.settings import Settings
 from monitor.errors import InputError
@@ -48,16 +48,20 @@ def explain(settings: Settings, store: Store, name: str, now: float) -> Explanat
         raise InputError(f"no incident has the id '{name}'")
     alert, ledger = found
     model = next((model for model in settings.models if model.name == alert.model), None)
+    about = alert
+    if alert.signal == "outcome_rate" and alert.attribute:  # It names a stratum, and no group.
+        evidence = alert.evidence._replace(stratum=f"{alert.attribute} = {alert.group}")
+        about = replace(alert, attribute="", group="", evidence=evidence)
     attributes = [grouping.name for grouping in model.groupings] if model else []
     if (
         model is None
         or store.ledger_of(model) != ledger
-        or alert.attribute not in ("", *attributes)
+        or about.attribute not in ("", *attributes)
     ):
         onset = alert.onset or alert.start - alert.evidence.window
         return Explanation(alert, (onset, onset), (onset, alert.end or now), [], [_UNCOUNTED])
     others = [other for other in settings.models if other is not model]
-    case = Case(store, model, alert, now, others)
+    case = Case(store, model, about, now, others)
     causes = sorted(
         _causes(case), key=lambda cause: 0.01 if cause.weight is None else -cause.weight
     )

@@ -71,8 +71,7 @@ def _add_readings(gauges: Gauges, report: ModelReport) -> None:
             labels = _of_series(names, series.labels)
             gauges.add(name, description, model, labels, series.values)
             if series.band is not None:
-                band = series.band() if callable(series.band) else series.band
-                for side, edges in zip(("lower", "upper"), band, strict=True):
+                for side, edges in zip(("lower", "upper"), series.band, strict=True):
                     edge = f"The {side} edge of the band."
                     gauges.add(f"{name}_band_{side}", edge, model, labels, edges)
 

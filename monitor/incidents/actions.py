@@ -75,10 +75,8 @@ def act(
     if action == "note" or action == "ack":
         seen = departure(present) if present and action == "ack" else None
         _add(store, Entry(now, leader.model, by, action, text, leader.id, value=seen))
-    elif any(model.name == leader.model for model in settings.models):
-        accepting.close(store, settings, leader, action, by, text, now)
     else:
-        _add(store, Entry(now, leader.model, by, action, text, leader.id))
+        accepting.close(store, settings, leader, action, by, text, now)
 
 
 def plan(store: Store, model: Model, period: Period, by: str, reason: str, now: float) -> Entry:

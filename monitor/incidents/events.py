@@ -61,7 +61,7 @@ class Event:
     @property
     def escalation(self) -> int:
         """How often it got worse after an acknowledgement. Replicas may each have recorded that."""
-        actions = [str(entry.action) for entry in self._acknowledged_or_worse()]
+        actions = [entry.action for entry in self._acknowledged_or_worse()]
         return list(pairwise(actions)).count(("ack", "worse"))
 
     @property

@@ -138,6 +138,7 @@ def _group_charts(
         curve = defined[row[:2]]
         plot = curve_plot(curve, model.floor, spans.get(row[:2], ()))
         drawn.append(GroupChart(row, curve.reference, plot))
+    window = curves[0].window if curves else window
     return GroupCharts(window, drawn, len(drawable) - len(drawn), len(curves) - len(defined))
 
 
@@ -147,7 +148,7 @@ def alert_charts(
     """With their captions: its DI until now while it fires, and the chart that raised it."""
     charts = [chart_of(alert)] if alert.chart else []
     evidence = alert.evidence
-    of_di = evidence.measure == "disparate_impact" and not (evidence.detail or evidence.stratum)
+    of_di = alert.signal.startswith("di_") and not evidence.stratum
     if model is None or not of_di or (alert.chart and alert.end is not None):
         return charts
     end = min(now, alert.end + evidence.window) if alert.end else now
@@ -160,7 +161,8 @@ def alert_charts(
             and curve.reference == evidence.reference
         ):
             plot = curve_plot(curve, model.floor, [(alert.start, alert.end)])
-            caption = f"DI over {numbers.length(window)}, in today's band"
+            what = "DI of the favourable outcome" if evidence.detail else "DI"
+            caption = f"Until now: {what} over {numbers.length(curve.window)}"
             charts.insert(0, (caption, plot + key("DI")))
     return charts
 

@@ -1,9 +1,10 @@
 """Alerts that a test states, for what does not depend on how they are raised."""
 
+from dataclasses import replace
+
 from monitor.config.durations import HOUR
+from monitor.signals import stored
 from monitor.signals.report import Evidence, Incident
-from monitor.signals.stored import incident_row
-from monitor.store.watches import incidents
 from tests.pages.lender import VICTIM
 from tests.simulation import MONDAY
 
@@ -31,6 +32,6 @@ def alert(**fields):
 
 def store_alerts(store, settings, *alerts):
     model = settings.models[0]
-    common = {"ledger": store.ledger_of(model), "settings_hash": model.settings_hash}
-    with store.transaction() as connection:
-        connection.execute(incidents.insert(), [incident_row(each) | common for each in alerts])
+    saved = stored.load(store, model, MONDAY)
+    alerts = tuple(replace(each, settings_hash=model.settings_hash) for each in alerts)
+    assert stored.save(store, saved, replace(saved.state, incidents=alerts))

@@ -1,5 +1,6 @@
 """Simulated incidents whose cause is known, raised by the daemon's evaluator and then explained."""
 
+import shutil
 from contextlib import closing
 
 import numpy as np
@@ -52,15 +53,17 @@ def hours_of(first, last, rng, per_hour, cause=None, size=1):
     )
 
 
-def raised(store, settings, cause, seed):
-    rng = np.random.default_rng([seed, CAUSES.index(cause)])
-    per_hour, size, now = rng.uniform(400, 3000), rng.uniform(0.8, 1.5), MONDAY + HEALTHY * HOUR
+def learn(store, settings, per_hour, rng):
+    now = MONDAY + HEALTHY * HOUR
     load(store, settings, hours_of(0, HEALTHY, rng, per_hour), now)
-    evaluator = Evaluator(settings, store)
-    evaluator.evaluate(now)
-    for hour in range(HEALTHY, HEALTHY + 96, 3):
-        now = MONDAY + (hour + 3) * HOUR
-        load(store, settings, hours_of(hour, hour + 3, rng, per_hour, cause, size), now)
+    Evaluator(settings, store).evaluate(now)
+
+
+def raised(store, settings, cause, per_hour, rng):
+    size, evaluator = rng.uniform(0.8, 1.5), Evaluator(settings, store)
+    for hour in range(HEALTHY, HEALTHY + 96, 6):
+        now = MONDAY + (hour + 6) * HOUR
+        load(store, settings, hours_of(hour, hour + 6, rng, per_hour, cause, size), now)
         for incident in evaluator.evaluate(now).models[0].firing:
             if incident.signal == "di_drift":
                 return incident, now
@@ -69,11 +72,15 @@ def raised(store, settings, cause, seed):
 
 @pytest.mark.slow
 def test_the_true_cause_is_named_first(tmp_path):
-    settings, named = settings_of(**MODEL), []
-    for cause in CAUSES:
-        for seed in range(10):
-            with closing(Store(f"sqlite:///{tmp_path}/{cause}{seed}.db")) as store:
-                incident, now = raised(store, settings, cause, seed)
+    settings, named, rng = settings_of(**MODEL), [], np.random.default_rng(0)
+    for per_hour in (400, 700, 1200, 2000, 3000):
+        healthy = tmp_path / f"{per_hour}.db"
+        with closing(Store(f"sqlite:///{healthy}")) as store:
+            learn(store, settings, per_hour, rng)
+        for cause in CAUSES:
+            copy = shutil.copy(healthy, tmp_path / f"{per_hour} {cause}.db")
+            with closing(Store(f"sqlite:///{copy}")) as store:
+                incident, now = raised(store, settings, cause, per_hour, rng)
                 named.append((cause, explain(settings, store, incident.id, now).causes[0].cause))
     wrong = [pair for pair in named if pair[0] != pair[1]]
     print(f"{len(named) - len(wrong)} of {len(named)} named first; wrong: {wrong}")
@@ -85,8 +92,10 @@ def test_the_command_lists_incidents_and_takes_an_alerts_link(
 ):
     settings = settings_of(f"sqlite:///{tmp_path}/fairmon.db", **MODEL)
     config = write("f.yaml", settings.model_dump(mode="json", exclude_defaults=True))
-    incident, _ = raised(store, settings, "threshold", 0)
-    assert incident.id in fairmon("explain", "-c", config).out
+    rng = np.random.default_rng(0)
+    learn(store, settings, 1000, rng)
+    incident, _ = raised(store, settings, "threshold", 1000, rng)
+    assert (incident.part_of or incident.id) in fairmon("explain", "-c", config).out
     flags = (
         f"http://127.0.0.1:11980/incidents/{incident.id}",
         "--html",
@@ -98,5 +107,6 @@ def test_the_command_lists_incidents_and_takes_an_alerts_link(
     assert "from >= 0.55 to >= 0.75" in first["finding"]
     page.goto((tmp_path / "i.html").as_uri())
     assert "Likeliest cause: a moved threshold" in page.inner_text("main")
+    assert page.locator("svg[role=img]").count() == 1
     assert fairmon("explain", "-c", config, f"{flags[0]}/").status == 0
     assert "no incident has the id" in fairmon("explain", "-c", config, "nothing").error

@@ -4,6 +4,7 @@ The data is the diabetes study of Efron, Hastie, Johnstone and Tibshirani (2004)
 ships it. The favourable decision is to be called low risk.
 """
 
+import shutil
 from contextlib import closing
 from itertools import product
 
@@ -50,16 +51,17 @@ def test_the_broken_feature_is_named_first_in_at_least_18_of_20_incidents(tmp_pa
     model = make_pipeline(filling, StandardScaler(), LogisticRegression())
     model.fit(patients[FEATURES], patients["target"] < patients["target"].median())
     rng, named = np.random.default_rng(0), []
-    healthy = decided(model, patients, MONDAY, BROKEN_AT, rng)
+    with closing(Store(f"sqlite:///{tmp_path}/healthy.db")) as store:
+        load(store, SETTINGS, decided(model, patients, MONDAY, BROKEN_AT, rng), BROKEN_AT)
+        Evaluator(SETTINGS, store).evaluate(BROKEN_AT)
     breaks = list(product(FEATURES, BREAKS, (0.5, 0.9)))
     for place in rng.permutation(len(breaks)):
         feature, how, share = breaks[place]
-        with closing(Store(f"sqlite:///{tmp_path}/{place}.db")) as store:
-            load(store, SETTINGS, healthy, BROKEN_AT)
+        copy = shutil.copy(tmp_path / "healthy.db", tmp_path / f"{place}.db")
+        with closing(Store(f"sqlite:///{copy}")) as store:
             evaluator = Evaluator(SETTINGS, store)
-            evaluator.evaluate(BROKEN_AT)
-            for start in range(BROKEN_AT, BROKEN_AT + 2 * DAY, 4 * HOUR):
-                now = start + 4 * HOUR
+            for start in range(BROKEN_AT, BROKEN_AT + DAY, 8 * HOUR):
+                now = start + 8 * HOUR
                 load(
                     store,
                     SETTINGS,

@@ -14,11 +14,11 @@ from monitor.store.record import Entry
 _HEADLINES = {
     "di_drift": "The {rate} of {who} {moved} against {reference}",
     "di_floor": "The {rate} of {who} is below the floor, against {reference}",
-    "di_trend": "The {rate} of {who} {moved} over weeks against {reference}",
+    "di_trend": "The {rate} of {who} {moved} against {reference}",
     "sample_size": "Decisions for {who} fell below the usual number",
     "no_data": "Decisions stopped",
     "group_mix": "The share of decisions for {who} {moved}",
-    "outcome_rate": "The {rate} of all groups together {moved}",
+    "outcome_rate": "The {rate} of {who} {moved}",
     "measure_gap": "The {detail} of {who} {moved} against {reference}",
     "version_gap": "Version {detail} is worse for {who}",
     "score_drift": "The scores of {who} shifted",
@@ -129,7 +129,9 @@ def headline(incident: Incident) -> str:
         detail=evidence.detail,
         moved="rose" if (departure(evidence) or 0) > 0 else "fell",
     )
-    return f"{told}, in {evidence.stratum}" if evidence.stratum else told
+    if evidence.stratum not in (None, subject(incident)):
+        told += f", in {evidence.stratum}"
+    return f"{told}, slowly over weeks" if evidence.slow else told
 
 
 def signal_name(signal: str) -> str:
