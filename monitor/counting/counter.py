@@ -526,7 +526,7 @@ class ModelReader:
         unnamed = np.flatnonzero(screen.sound & (ids == NO_ID) if columns.batch.table else False)
         if len(unnamed):
             ids = ids.copy()
-            ids[unnamed] = self._state.hasher.hash(pa.array([columns.batch.table]))
+            ids[unnamed] = salt_of(str(columns.batch.table))
         hashes = mixed(ids, contents)
         named, minutes = ids != NO_ID, minutes_of(times)
         if self.model.fields.time:
@@ -544,7 +544,7 @@ class ModelReader:
             bare = self._state.hasher.hash(column, salt_of(scope))[chosen]
             screen.reject("duplicate", within(minutes, sealed) & seen.holds(bare, minutes * 0))
         forgotten = seen.spans.get((scope, "forgotten"))
-        if forgotten and self.model.fields.id and not self._stream:
+        if forgotten and not self._stream:
             screen.reject(ALREADY_STREAMED, within(minutes, forgotten))
         self._screen_repeats(screen, Kind.DECISIONS, ids, hashes, times)
 

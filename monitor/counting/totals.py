@@ -1,5 +1,6 @@
 """Sums decisions into counts, by bucket, group and level: those of one batch, and of many."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -41,24 +42,37 @@ class Buckets(NamedTuple):
 
 
 class Memberships:
-    """The groups that decisions fall to under all attributes, numbered once for every facet."""
+    """The groups that decisions fall to under all attributes, numbered once for every facet.
+
+    Decisions with the same groups and outcome share a profile. Where profiles are few, decisions
+    are summed by profile first, so that each is touched once and not once an attribute.
+    """
 
     def __init__(self, decisions: Decisions) -> None:
+        self._profile, self._weight = _profiles(decisions), decisions.weight
+        if self._profile is not None:
+            examples = np.empty(self._profile.max() + 1, np.intp)
+            examples[self._profile] = np.arange(len(self._profile))
+            groups = {name: groups.take(examples) for name, groups in decisions.groups.items()}
+            decisions = replace(decisions, groups=groups, favorable=decisions.favorable[examples])
         by_attribute = decisions.groups | {
             name: shares.groups for name, shares in decisions.shares.items()
         }
         labels: dict[str, int] = {}
         attribute_of, label_of, rows = [_NO_GROUP], [_NO_GROUP], []
-        for attribute, groups in enumerate(by_attribute.values()):
+        for attribute, members in enumerate(by_attribute.values()):
             first = len(label_of)
-            attribute_of += [attribute] * len(groups.labels)
-            label_of += [labels.setdefault(label, len(labels)) for label in groups.labels]
+            attribute_of += [attribute] * len(members.labels)
+            label_of += [labels.setdefault(label, len(labels)) for label in members.labels]
             doubled = np.array([*range(2 * first, 2 * len(label_of), 2), _NO_GROUP])
-            rows.append(doubled[groups.codes if groups.codes.ndim > 1 else groups.codes[None]])
+            rows.append(doubled[np.atleast_2d(members.codes)])
         self._places = np.concatenate(rows) if rows[1:] else rows[0]
-        """Twice the group's number, plus one if favourable: a column for each decision."""
+        """Twice the group's number, plus one if favourable: a column a decision, or a profile."""
         self._places += decisions.favorable
-        self._weight = _weights(decisions)
+        self._shares = None
+        if decisions.shares:
+            whole = np.ones((len(decisions.groups), len(decisions.rows)))
+            self._shares = np.concatenate([whole, *(s.weight for s in decisions.shares.values())])
         self._attribute_of, self._label_of = np.array([attribute_of, label_of], np.int32)
         self._attributes = tuple(by_attribute)
         self._labels = tuple(labels)
@@ -67,25 +81,32 @@ class Memberships:
         self, levels: Categories, buckets: Buckets | None = None, numbers: Floats | None = None
     ) -> Packed:
         """In order of bucket, if those are. Without any, everything falls at time 0."""
-        places, weight, level = self._places, self._weight, levels.codes
-        bucket, starts = buckets or (None, np.zeros(1, np.int64))
-        if level.min(initial=0) < 0:
-            kept = level >= 0
-            places, level = places[:, kept], level[kept]
-            weight = None if weight is None else weight[:, kept]
-            bucket = None if bucket is None else bucket[kept]
-            numbers = None if numbers is None else numbers[kept]
-        labels = levels.labels
+        kept = levels.codes >= 0 if levels.codes.min(initial=0) < 0 else slice(None)
+        level, labels = levels.codes[kept], levels.labels
         if len(labels) > 2:
             level, used = compact(level, len(labels))
             labels = [labels[code] for code in used.tolist()]
-
+        bucket, starts = buckets or (None, np.zeros(1, np.int64))
         shape = len(starts) or 1, len(labels) or 1, len(self._label_of)
         if bucket is not None and len(starts) > 1:
-            level = bucket * shape[1] + level
+            level = bucket[kept] * shape[1] + level
+        terms = _terms(self._weight, numbers, kept)
+        if self._profile is None:
+            places = self._places[:, kept]
+        else:
+            profile, profiles = self._profile[kept], self._places.shape[1]
+            if shape[0] * shape[1] * profiles <= len(level):
+                cell = level * profiles + profile
+                by_cell = [np.bincount(cell, term) for term in terms]
+                occupied = np.flatnonzero(by_cell[0])
+                terms = [term[occupied].astype(np.float64) for term in by_cell]
+                level, profile = np.divmod(occupied, profiles)
+            places = self._places.take(profile, axis=1)
+        if self._shares is not None:
+            terms = [self._shares[:, kept] * (1 if term is None else term) for term in terms]
         if shape[0] * shape[1] > 1:
             places = places + level * (2 * shape[2])
-        cells, sums = _sum(places, shape[0] * shape[1] * shape[2], weight, numbers)
+        cells, sums = _sum(places, shape[0] * shape[1] * shape[2], terms)
         time, level, group = np.unravel_index(cells, shape)
         if not group.all():
             time, level, group, *sums = (
@@ -121,14 +142,32 @@ def compact(codes: Codes, size: int) -> tuple[Codes, Codes]:
     return new_code[codes], used
 
 
-def _weights(decisions: Decisions) -> Floats | None:
-    """A row for each certain attribute, then for each share of the others."""
-    weight, certain = decisions.weight, len(decisions.groups)
-    if not decisions.shares:
-        return None if weight is None else weight[None].repeat(certain, axis=0)
-    whole = np.ones((certain, len(decisions.rows)))
-    shares = np.concatenate([whole, *(part.weight for part in decisions.shares.values())])
-    return shares if weight is None else shares * weight
+def _profiles(decisions: Decisions) -> Codes | None:
+    """None where too few decisions would share one."""
+    sizes = [len(groups.labels) + 1 for groups in decisions.groups.values()]
+    possible = 2 * math.prod(sizes)
+    if decisions.shares or len(sizes) < 2 or possible > len(decisions.rows) / 4:
+        return None
+    profile = decisions.favorable.astype(np.intp)
+    for size, groups in zip(sizes, decisions.groups.values(), strict=True):
+        profile *= size
+        profile += groups.codes
+        profile += 1
+    return compact(profile, possible)[0]
+
+
+def _terms(
+    weight: Floats | None, numbers: Floats | None, kept: NDArray[np.bool_] | slice
+) -> list[Floats | None]:
+    """What each decision adds to `n`, None for one; and with numbers, to `sum` and `squares`."""
+    weight = None if weight is None else weight[kept]
+    if numbers is None:
+        return [weight]
+    numbers = numbers[kept]
+    absent = np.isnan(numbers)
+    numbers = np.where(absent, 0, numbers) if absent.any() else numbers
+    weighted = numbers if weight is None else numbers * weight
+    return [weight, weighted, weighted * numbers]
 
 
 @lru_cache(maxsize=512)
@@ -141,28 +180,20 @@ def _packed(codes: NDArray[np.int32], labels: tuple[str, ...]) -> pa.DictionaryA
     return pa.DictionaryArray.from_buffers(_TEXT, len(codes), buffers, _text_of(labels), 0)
 
 
-def _sum(
-    places: Codes, cells: int, weight: Floats | None, numbers: Floats | None
-) -> tuple[Codes, list[Floats]]:
+def _sum(places: Codes, cells: int, terms: list[Floats | None]) -> tuple[Codes, list[Floats]]:
     """The cells that occur and their four sums, from rows of 2 * cell + favourable."""
     used, flat = None, places.ravel()
     if cells > 2 * len(flat) + 4096:
         renumbered, used = compact(flat >> 1, cells)
         flat, cells = renumbered * 2 + (flat & 1), len(used)
-    sizes = np.bincount(flat, None if weight is None else weight.ravel(), 2 * cells)
-    unfavorable, favorable = sizes[::2], sizes[1::2]
-    occupied = np.logical_or(unfavorable, favorable).nonzero()[0]
-    good = favorable[occupied].astype(np.float64)
-    sums = [good + unfavorable[occupied], good]
-    if numbers is None:
-        sums += [np.zeros(len(occupied))] * 2
-    else:
-        numbers = np.where(np.isnan(numbers), 0, numbers)
-        for power in (numbers, numbers * numbers):
-            terms = np.broadcast_to(power, places.shape) if weight is None else power * weight
-            moment = np.bincount(flat, terms.ravel(), 2 * cells).astype(np.float64, copy=False)
-            sums.append(moment[2 * occupied] + moment[2 * occupied + 1])
-    return occupied if used is None else used[occupied], sums
+    spread = (
+        term if term is None else np.broadcast_to(term, places.shape).ravel() for term in terms
+    )
+    sizes, *moments = (np.bincount(flat, term, 2 * cells) for term in spread)
+    occupied = np.logical_or(sizes[::2], sizes[1::2]).nonzero()[0]
+    n, *moments = (table[2 * occupied] + table[2 * occupied + 1] for table in (sizes, *moments))
+    sums = [n, sizes[2 * occupied + 1], *(moments or [np.zeros_like(n)] * 2)]
+    return occupied if used is None else used[occupied], [s.astype(np.float64) for s in sums]
 
 
 _UNSUMMED_ROWS = 200_000

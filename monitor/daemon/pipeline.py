@@ -39,7 +39,7 @@ class Pipeline:
     @property
     def alive(self) -> bool:
         """False once a thread has died unasked."""
-        return self._stopping.is_set() or all(thread.is_alive() for thread in self._threads)
+        return all(thread.is_alive() for thread in self._threads) or self._stopping.is_set()
 
     def start(self) -> None:
         health = self._ingest.health

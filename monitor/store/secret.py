@@ -59,7 +59,7 @@ def _set_secret(store: Store, settings: Settings) -> sa.Row[Any]:
         if head.secret_check is not None:
             return head
         secret = _read(store, settings) or _make(path_of(store))
-        sealed = seen_ids.any_held(connection) or joins.any_waiting(connection)
+        sealed = seen_ids.any_timeless(connection) or joins.any_waiting(connection)
         if sealed:
             _seal(connection, IdHasher(secret), head.revision)
         values = {"secret_check": _check_of(secret), "sealed": sealed}
@@ -72,10 +72,11 @@ def _set_secret(store: Store, settings: Settings) -> sa.Row[Any]:
 
 def _seal(connection: Connection, hasher: IdHasher, revision: int) -> None:
     """Hashes under the public key are hashed once more, since the ids themselves are not known."""
-    seen_ids.rewrite(
-        connection,
-        lambda table: table.set_column(0, "hash", [hasher.seal(table["hash"].to_numpy())]),
-    )
+
+    def sealed(table: pa.Table) -> pa.Table:
+        return table.set_column(0, "hash", [hasher.seal(table["hash"].to_numpy())])
+
+    seen_ids.rewrite(connection, sealed, seen_ids.TIMELESS)
     joins.rehash(connection, hasher.seal, revision)
 
 

@@ -23,6 +23,8 @@ _SMALL = 4096
 _GAP_MINUTES = 10
 """A stream that paused for longer is taken to have missed that time."""
 _row = seen_ids.c
+TIMELESS = _row.last == 0
+"""Those of joined records, and those that release 0.1.0 stored."""
 _PAGES = sa.select(_row.through - _row.size, _row.through, _row.first, _row.last)
 
 
@@ -46,8 +48,8 @@ def hashes(connection: Connection, after: int, through: int) -> Hashes:
     return np.concatenate(parts)
 
 
-def any_held(connection: Connection) -> bool:
-    return connection.scalar(sa.select(_row.through).limit(1)) is not None
+def any_timeless(connection: Connection) -> bool:
+    return connection.scalar(sa.select(_row.through).where(TIMELESS).limit(1)) is not None
 
 
 def spans(connection: Connection) -> dict[tuple[str, str], Spans]:
@@ -85,7 +87,7 @@ def free(connection: Connection, scope: str, start: int, end: int) -> None:
 def tidy(connection: Connection, keep: int, expired_before: int) -> None:
     """Drop what is past keeping, and join the small rows at the end into one."""
     total = connection.execute(sa.select(head.c.ids_seen).with_for_update()).scalar_one()
-    expired = _row.loaded == sa.true(), _row.last > 0, _row.last < expired_before
+    expired = _row.loaded == sa.true(), ~TIMELESS, _row.last < expired_before
     connection.execute(seen_ids.delete().where(*expired))
     streamed = pages(connection, False, 0, total)
     held = np.cumsum([page.through - page.after for page in reversed(streamed)])

@@ -3,6 +3,7 @@
 from collections import Counter as Multiset
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -169,3 +170,28 @@ def test_a_rule_for_the_reference_is_no_group():
 def test_settings_that_cannot_work_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         model_with(**settings)
+
+
+@pytest.mark.parametrize("size", [30, 5000], ids=["one by one", "by profile"])
+def test_weighted_moments_are_a_recounts(size):
+    random = np.random.default_rng(3)
+    columns = {
+        name: random.choice(list(values), size) for name, values in (("sex", "FM"), ("race", "abc"))
+    }
+    columns |= {"decision": random.choice(["yes", "no"], size), "n": random.integers(0, 4, size)}
+    frame = pd.DataFrame(columns | {"score": random.choice([0.301, 0.305, 0.7, np.nan], size)})
+    model = model_with(attributes=["sex", "race"], fields={"score": "score", "count": "n"})
+    tally = tally_of(model, **{name: frame[name].to_numpy() for name in frame})
+    scored = frame[frame.n > 0].dropna().assign(level=lambda f: f.score.round(1).astype(str))
+    terms = {
+        "n": 1,
+        "favorable": scored.decision == "yes",
+        "sum": scored.score,
+        "squares": scored.score**2,
+    }
+    for column, term in terms.items():
+        sums = (
+            (scored.n * term).groupby([scored[name], scored.level]).sum()
+            for name in ("sex", "race")
+        )
+        assert cells(tally, Facet.SCORE, column) == pytest.approx(pd.concat(sums).to_dict())

@@ -8,14 +8,20 @@ import os
 import random
 import resource
 import signal
+import subprocess
+import sys
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from itertools import chain
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from monitor.counting.counts import Facet
+from monitor.store.store import Store
 from tests.services.daemon import Fairmon, source_of
 from tests.services.programs import wait_for
 
@@ -27,6 +33,8 @@ MODEL = {
     "outcome": {"field": "approved", "favorable": [1]},
     "attributes": ["group"],
 }
+EDITED = MODEL | {"outcome": MODEL["outcome"] | {"unfavorable": [0]}, "timezone": "Etc/UTC"}
+WRONG_DAY = {"--from": "2024-01-01", "--to": "2024-01-02"}
 pytestmark = [
     pytest.mark.parametrize("client", ["kafka-python", "confluent"]),
     pytest.mark.timeout(600 + 20 * KILLS),
@@ -37,7 +45,10 @@ pytestmark = [
 def under_load(kafka, topic):
     """One message in a hundred is garbage, and one in fifty is sent again, to any partition."""
     stopping, chance = threading.Event(), random.Random(1)
-    producer = Producer({"bootstrap.servers": kafka.bootstrap_servers, "log_level": 0})
+    # It must outlast a broker that is slow to restart: no limit on its queue, and quick retries.
+    patient = {"queue.buffering.max.messages": 0, "message.timeout.ms": 0}
+    patient |= {"reconnect.backoff.max.ms": 500, "topic.metadata.refresh.interval.ms": 1000}
+    producer = Producer({"bootstrap.servers": kafka.bootstrap_servers, "log_level": 0} | patient)
 
     def send():
         number = 0
@@ -57,13 +68,17 @@ def under_load(kafka, topic):
                 for _ in range(1 + (chance.random() < 0.02)):
                     producer.produce(topic, message, partition=chance.randrange(PARTITIONS))
 
-    (thread := threading.Thread(target=send)).start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        thread.join()
-    assert producer.flush(120) == 0
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(send)
+        try:
+            yield producer
+        finally:
+            stopping.set()
+    sending.result()
+    # The topic is what is recounted, so a message that never left is no failure.
+    producer.flush(60)
+    producer.purge()
+    producer.flush()
 
 
 def recount(kafka, topic):
@@ -89,19 +104,22 @@ def recount(kafka, topic):
 
 
 def assert_exact(kafka, topic, daemon):
-    expected = recount(kafka, topic)
-    total = sum(n for n, _ in expected.values())
+    total = sum(n for n, _ in recount(kafka, topic).values())
     wait_for(
         lambda: sum(n for n, _ in daemon.stored().values()) >= total, "the counts to catch up", 120
     )
     time.sleep(3)  # for anything that would be counted twice
-    assert daemon.stored() == expected
+    assert daemon.stored() == recount(kafka, topic)
     print(f"{total:,} decisions, each counted once")
 
 
 def counts_on(daemon):
-    before = daemon.value("fairmon_decisions_total")
-    wait_for(lambda: daemon.value("fairmon_decisions_total") > before, "this replica to count", 120)
+    before = daemon.value("fairmon_decisions_total", model="m")
+    wait_for(
+        lambda: daemon.value("fairmon_decisions_total", model="m") > before,
+        "this replica to count",
+        120,
+    )
 
 
 def kill_at_random(daemons, chance):
@@ -116,11 +134,46 @@ def kill_at_random(daemons, chance):
         daemon.start()
 
 
+def correct_a_day(producer, topic, daemon, chance):
+    """Its decisions are counted, deleted by a command that is killed at first, and sent anew."""
+
+    def send(approved):
+        for number in range(500):
+            record = {"id": f"old{number}", "ts": "2024-01-01T12:00Z", "group": "a"}
+            producer.produce(topic, json.dumps(record | {"approved": approved}), partition=0)
+
+    def counted():
+        with closing(Store(daemon.settings.store)) as store:
+            counts = store.read(daemon.settings.models[0], Facet.TOTAL, 0, 1_704_153_600)
+        return counts["n"].to_numpy().sum()
+
+    send(approved=0)
+    wait_for(lambda: counted() == 500, "the wrong day to be counted", 120)
+    options = WRONG_DAY | {"-c": daemon.config, "--model": "m", "--by": "me", "--reason": "wrong"}
+    command = [sys.executable, "-m", "monitor", "counts", "delete", *chain(*options.items())]
+    for _ in range(KILLS // 3):
+        with subprocess.Popen(command) as deleting:
+            time.sleep(chance.uniform(0.3, 1.5))
+            deleting.kill()
+        assert counted() in (0, 500)
+    subprocess.run(command, check=True)
+    assert counted() == 0
+    send(approved=1)
+
+
+def edit_settings(daemon):
+    """Harmlessly, and with one more model, so that other replicas must take it up."""
+    daemon.configure(models=[EDITED, MODEL | {"name": "added"}])
+    daemon.process.send_signal(signal.SIGHUP)
+
+
 def test_on_sqlite_through_kills_a_full_disk_and_a_second_process(real_kafka, client, tmp_path):
     topic = real_kafka.create_topic(PARTITIONS)
     settings = {"source": source_of(real_kafka, topic, client), "models": [MODEL]}
     with Fairmon(tmp_path, settings) as daemon:
-        with under_load(real_kafka, topic):
+        with under_load(real_kafka, topic) as producer:
+            correct_a_day(producer, topic, daemon, random.Random(4))
+            edit_settings(daemon)
             kill_at_random([daemon], random.Random(2))
             # No file may grow: writes fail as they do on a full disk.
             resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
@@ -145,7 +198,7 @@ def test_replicas_through_kills_a_freeze_and_restarts(
     }
     with ExitStack() as running:
         first = running.enter_context(Fairmon(tmp_path, settings, "first"))
-        with under_load(real_kafka, topic):
+        with under_load(real_kafka, topic) as producer:
             counts_on(first)
             second = running.enter_context(Fairmon(tmp_path, settings, "second"))
             counts_on(second)
@@ -157,6 +210,10 @@ def test_replicas_through_kills_a_freeze_and_restarts(
                 )
             finally:
                 second.process.send_signal(signal.SIGCONT)
+            edit_settings(second)
+            wait_for(lambda: first.value("fairmon_decisions_total", model="added"), "agreement")
+            assert first.value("fairmon_settings_agree") == 0
+            correct_a_day(producer, topic, first, random.Random(4))
             kill_at_random([first, second], random.Random(3))
             postgres.stop(signal.SIGQUIT)
             postgres.start()
@@ -169,4 +226,8 @@ def test_replicas_through_kills_a_freeze_and_restarts(
         first.start()
         total = sum(n for n, _ in first.stored().values())
         for replica in (first, second):
-            wait_for(lambda own=replica: own.value("fairmon_model_decisions", window="1d") == total)
+            wait_for(
+                lambda r=replica: (
+                    r.value("fairmon_model_decisions", model="m", window="1d") == total - 500
+                )
+            )
