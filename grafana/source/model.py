@@ -117,12 +117,21 @@ def measures():
     return _fill(dashboard, rows, "measures", GROUPS + field)
 
 
+def steps():
+    step = f", {chosen('step')}"
+    description = "The group's rate of reaching this step or a better one, over the reference's."
+    rows = {"$step": [_each_group("DI", description, "disparate_impact_at_step", where=step)]}
+    dashboard = _board("steps", "Ordered outcomes", "disparate_impact_at_step")
+    dashboard.with_variable(one_of("step", f"fairmon_disparate_impact_at_step{{{MODEL}}}"))
+    return _fill(dashboard, rows, "outcome.order", GROUPS + step)
+
+
 def scores():
     shift = "The mean move from the baseline, in standard deviations."
     rows = {
         "Scores": [
             _whole("Shift", shift, "score_shift"),
-            _whole("Spread", "Of the scores, against the baseline.", "score_spread"),
+            _whole("Spread", "The relative change of their standard deviation.", "score_spread"),
             _lines("Percentiles", "Of all scores.", "score_percentile", ["percent"], WHOLE_MODEL),
             _each_group("Shift", shift, "score_shift"),
             _lines("Stability index", "PSI against the baseline.", "score_psi", ["group"]).span(12),

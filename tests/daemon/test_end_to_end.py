@@ -20,8 +20,8 @@ pytestmark = pytest.mark.slow
 
 PAGES = "/ml_platform_team/page"
 TOKEN = "a-token-of-some-length"
-# These need a lost offset, two versions or a measure. The dashboards' own test has the last two.
-ABSENT = re.compile(r"fairmon_(kafka_last_gap|version_|measure_)")
+# These need a lost offset, two versions, a measure or steps. test_events.py has the last three.
+ABSENT = re.compile(r"fairmon_(kafka_last_gap|version_|measure_|.*_at_step)")
 
 
 def two_faults(record):

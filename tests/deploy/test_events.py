@@ -39,6 +39,7 @@ MODEL = {
     "strata": ["income_band"],
 }
 EVERY_SIGNAL = {
+    "outcome": {"field": "step", "order": ["declined", "referred", "approved"]},
     "measures": [{"field": "apr", "better": "lower"}],
     "truth": {"field": "repaid", "favorable": [1]},
     "review": {
@@ -48,7 +49,11 @@ EVERY_SIGNAL = {
 }
 
 SOUND, FAULTY = (
-    kinds.assign(tier=kinds["city_tier"].replace("tier_3", VICTIM), apr=20 - 10 * kinds["score"])
+    kinds.assign(
+        tier=kinds["city_tier"].replace("tier_3", VICTIM),
+        apr=20 - 10 * kinds["score"],
+        step=kinds["decision"].mask(kinds["score"] == 0.45, "referred"),
+    )
     for kinds in (applicants(faulty=False), applicants(faulty=True))
 )
 HALVED = {"share": SOUND["share"] / 2}
@@ -153,7 +158,9 @@ def test_the_release_raises_many_alerts_behind_its_one_page(day):
     assert len(day.prometheus.query('fairmon_alert_info{model="release", part_of!=""}')) > 3
 
 
-@pytest.mark.parametrize("name", ["model", "releases", "measures", "scores", "reviews", "outcomes"])
+@pytest.mark.parametrize(
+    "name", ["model", "releases", "measures", "steps", "scores", "reviews", "outcomes"]
+)
 def test_a_models_dashboards_have_no_empty_panel_whatever_its_groups_are_called(day, name):
     dashboard = Dashboard(name, day.prometheus, model="release")
     assert dashboard.values["attribute"] == ["tier"]
