@@ -22,12 +22,12 @@ route:
         - matchers: [severity="ticket"]
           receiver: ml_platform_team-ticket
           # A ticket waits, in case a page of the same event takes it over.
-          group_wait: 5m
+          group_wait: 30m
           repeat_interval: 4d
 
     - matchers: [severity="ticket"]
       receiver: operators-ticket
-      group_wait: 5m
+      group_wait: 30m
       repeat_interval: 4d
 
 inhibit_rules:

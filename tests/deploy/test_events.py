@@ -62,12 +62,21 @@ DRAWN_IN = (SOUND["tier"] == VICTIM) & (SOUND["income_band"] == "lower")
 FAULTS = {
     "quiet": SOUND,
     "release": pd.concat([SOUND.assign(**HALVED), FAULTY.assign(**HALVED)]),
-    "campaign": SOUND.assign(share=SOUND["share"] * np.where(DRAWN_IN, 6, 1)),
+    "campaign": SOUND.assign(share=SOUND["share"] * np.where(SOUND["tier"] == VICTIM, 3, 1)),
+    "poorer_campaign": SOUND.assign(share=SOUND["share"] * np.where(DRAWN_IN, 6, 1)),
     "lost_field": SOUND.assign(gender=None),
     "outage": SOUND.assign(share=0.0),
     "two_faults": FAULTY.assign(version=SOUND["version"]).assign(gender=None),
 }
-STEPS = np.r_[0 : 2 * HOUR : 10 * MINUTE, 2 * HOUR : DAY + 1 : 2 * HOUR]
+STEPS = [*range(0, 2 * HOUR, 10 * MINUTE), *range(2 * HOUR, DAY + 1, 2 * HOUR)]
+
+# Alertmanager holds a ticket for 30 minutes. This does the same on the daemon's clock.
+YOUNG_TICKETS = (
+    'fairmon_incident_open{severity="ticket"} and on (incident)'
+    " fairmon_incident_start_timestamp_seconds"
+    " > scalar(max(fairmon_model_last_decision_timestamp_seconds)) - 1800"
+)
+TICKETS_WAIT = (r"fairmon_incident_open\{.*\}", rf"\g<0> unless ({YOUNG_TICKETS})")
 
 
 def decisions(kinds, start, end, rng):
@@ -90,30 +99,31 @@ def day(tmp_path_factory):
     with (
         Webhook() as webhook,
         ClockedDaemon(settings, start) as daemon,
-        alerting(folder, daemon.address, webhook) as prometheus,
+        alerting(folder, daemon.address, webhook, rules=[TICKETS_WAIT]) as prometheus,
     ):
         live = {"ts": start, "decision": "approved", "gender": "male", "tier": "tier_1"}
         assert daemon.request("POST", "/v1/decisions", json=[live]).is_success
-        for since, until in pairwise(start + STEPS):
+        for since, until in pairwise(start + step for step in STEPS):
             for model in settings.models:
                 made = decisions(FAULTS[model.name], since, until, rng)
                 if len(made):
                     alone = settings.model_copy(update={"models": (model,)})
                     load(daemon.store, alone, made, until)
             daemon.move_to(until)
-            wait_until_told(daemon, webhook)
-        daemon.wait_for_rules(prometheus)
+            if any(event.leader.id not in told(webhook) for event in daemon.evaluation.events):
+                wait_until_told(daemon, prometheus, webhook)
+        wait_until_told(daemon, prometheus, webhook)
         yield SimpleNamespace(daemon=daemon, prometheus=prometheus, webhook=webhook)
 
 
-def wait_until_told(daemon, webhook):
-    metrics = b"".join(daemon.metrics()).decode()
-    incidents = set(re.findall(r'(?m)^fairmon_incident_open\{.*incident="(\w+)"', metrics))
+def told(webhook):
+    return {alerts[0]["labels"].get("incident") for _, alerts in webhook.notifications()}
 
-    def told():
-        return {alerts[0]["labels"].get("incident") for _, alerts in webhook.notifications()}
 
-    wait_for(lambda: incidents <= told(), "a notification of each open incident")
+def wait_until_told(daemon, prometheus, webhook):
+    daemon.wait_for_rules(prometheus)
+    due = {sample["metric"]["incident"] for sample in prometheus.query("fairmon:incident_open")}
+    wait_for(lambda: due <= told(webhook), "a notification of each open incident")
 
 
 def notifications(day, model):
@@ -150,6 +160,14 @@ def test_each_fault_sends_one_notification_whose_links_lead_to_it(day, model, at
         path, anchor = annotations["runbook_url"].removeprefix("http://127.0.0.1:11980").split("#")
         entry = day.daemon.request("GET", path).text.split(f'id="{anchor}"')[1].split("<h3")[0]
         assert f"<code>{labels['signal']}</code>" in entry
+
+
+def test_a_campaign_that_lowers_di_hours_later_turns_its_ticket_into_one_page(day):
+    ticket, page = (alert["labels"] for alert in notifications(day, "poorer_campaign"))
+    assert (ticket["severity"], page["severity"], page["group"]) == ("ticket", "page", VICTIM)
+    assert day.prometheus.query(
+        f'fairmon_alert_info{{part_of="{page["incident"]}", signal="group_mix"}}'
+    )
 
 
 def test_the_release_raises_many_alerts_behind_its_one_page(day):

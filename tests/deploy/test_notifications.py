@@ -59,6 +59,34 @@ def test_an_incident_from_its_first_page_to_its_end(webhook, tmp_path):
     assert {path for path, _ in webhook.received} == {"/operators/page"}
 
 
+def test_a_ticket_that_a_page_takes_over_during_its_wait_is_never_sent(webhook, tmp_path):
+    tickets, pages = ["early", "other"], []
+
+    def samples():
+        yield "last_evaluation_timestamp_seconds", {}, time.time()
+        for severity, names in (("ticket", tickets), ("page", pages)):
+            for name in names:
+                yield (
+                    "incident_open",
+                    {"signal": "di_drift", "incident": name, "severity": severity},
+                    1,
+                )
+        for name in pages:
+            yield "alert_info", {"incident": "early", "part_of": name}, 1
+
+    wait = ("group_wait: 30m", "group_wait: 10000ms")
+    with (
+        Exporter(samples) as exporter,
+        alerting(tmp_path, exporter.address, webhook, routes=[wait]) as prometheus,
+    ):
+        wait_for(prometheus.firing, "the tickets")
+        tickets, pages = ["other"], ["page"]
+        wait_for(lambda: webhook.alerts("/operators/ticket"), "the other ticket")
+        time.sleep(1)
+    told = [(path, body["groupLabels"]["incident"]) for path, body in webhook.received]
+    assert told == [("/operators/page", "page"), ("/operators/ticket", "other")]
+
+
 @pytest.mark.parametrize("template", ["title", "text", "slack.title", "slack.text"])
 def test_the_templates_show_what_fires_and_keep_names_as_text(amtool, write, template):
     alerts = """{"GroupLabels": {"namespace": "production"}, "Status": "firing", "Alerts": [

@@ -12,7 +12,7 @@ from tests.services.programs import wait_for
 
 def settings_in(folder, values):
     place = {"store": f"sqlite:///{folder}/fairmon.db", "listen": "127.0.0.1:0"}
-    return validate(Settings, values | place | {"evaluate_every": "500ms"})
+    return validate(Settings, values | place | {"evaluate_every": "1s"})
 
 
 class ClockedDaemon(Daemon):
@@ -27,7 +27,8 @@ class ClockedDaemon(Daemon):
     def move_to(self, now):
         """Returns once an evaluation has seen that time."""
         self.now = now
-        wait_for(lambda: self.health.current and self.report.time >= now - 30, "an evaluation")
+        wait_for(lambda: self.health.current and self.report.time >= now - 30, "an evaluation", 180)
+        assert [model.failure for model in self.report.models if model.failure] == []
 
     def request(self, method, path, **options):
         token = self.settings.token

@@ -26,13 +26,14 @@ def alerting(folder, address, webhook, token="none", rules=(), routes=()):
     """Yields Prometheus, which scrapes `address`. Alerts go to `webhook`.
 
     `rules` and `routes` are further changes to those files, as pairs of pattern and replacement.
+    Every wait becomes a second, unless `routes` gives it in milliseconds.
     """
     shutil.copy(DEPLOY / "alertmanager/fairmon.tmpl", folder)
-    waits = (r"(group_wait|group_interval): \w+", r"\1: 1s")
+    waits = (r"(group_wait|group_interval): \d+[sm]\b", r"\1: 1s")
     pager = ("http://pager:8080", webhook.url)
     (folder / "token").write_text(token)
     with Alertmanager(
-        _copy("alertmanager/alertmanager.yml", folder, [waits, pager, *routes])
+        _copy("alertmanager/alertmanager.yml", folder, [*routes, waits, pager])
     ) as alertmanager:
         _copy("prometheus/rules.yml", folder, rules)
         changes = [
