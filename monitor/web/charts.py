@@ -125,7 +125,12 @@ def _group_charts(
     """In the order of `rows`."""
     window = _window(monitor, model, report, span[1] - span[0])
     curves = monitor.curves(model.name, np.linspace(*span, _POINTS + 1), window)
-    defined = {curve.key[:2]: curve for curve in curves if np.isfinite(curve.values).any()}
+    spans, points = alert_spans(alerts), [np.isfinite(curve.values).sum() for curve in curves]
+    defined = {
+        curve.key[:2]: curve
+        for curve, count in zip(curves, points, strict=True)
+        if count > (0 if curve.key[:2] in spans else max(points) / 4)
+    }
     places = {row[:2]: row for row in rows}
     gone = [
         GroupRow(attribute, group, Reading(), None, 0, [("Absent now", "")], "")
@@ -133,7 +138,7 @@ def _group_charts(
         if (attribute, group) not in places
     ]
     drawable = [row for row in (*rows, *gone) if row[:2] in defined]
-    spans, drawn = alert_spans(alerts), []
+    drawn = []
     for row in drawable[:most]:
         curve = defined[row[:2]]
         plot = curve_plot(curve, model.floor, spans.get(row[:2], ()))

@@ -105,6 +105,8 @@ def _verdict(
         return "Only a planned change is firing", ""
     if all(row.standing.tone == "good" for row in rows):
         return "Every group is in its band", "good"
+    if any(row.standing.tone == "warn" for row in rows):
+        return "Nothing is firing, but some groups are in doubt", ""
     return "Nothing is firing, but some groups cannot be judged", ""
 
 

@@ -9,16 +9,17 @@ from monitor.export.rendering.document import Badge, Cell, Document, Paragraph, 
 from monitor.export.rendering.json import rfc3339
 from monitor.incidents.events import Event, departure, is_volume, without_people
 from monitor.signals.report import Evidence, Incident
+from monitor.stats.rates import ratio
 from monitor.store.record import Entry
 
 _HEADLINES = {
-    "di_drift": "The {rate} of {who} {moved} against {reference}",
-    "di_floor": "The {rate} of {who} is below the floor, against {reference}",
-    "di_trend": "The {rate} of {who} {moved} against {reference}",
+    "di_drift": "The {rate} {who} {moved} against {reference}",
+    "di_floor": "The {rate} {who} is below the floor, against {reference}",
+    "di_trend": "The {rate} {who} {moved} against {reference}",
     "sample_size": "Decisions for {who} fell below the usual number",
     "no_data": "Decisions stopped",
     "group_mix": "The share of decisions for {who} {moved}",
-    "outcome_rate": "The {rate} of {who} {moved}",
+    "outcome_rate": "The {rate} {who} {moved}",
     "measure_gap": "The {detail} of {who} {moved} against {reference}",
     "version_gap": "Version {detail} is worse for {who}",
     "score_drift": "The scores of {who} shifted",
@@ -45,6 +46,14 @@ _MEASURES = {
     "model_decisions": "Decisions",
     "group_share": "Share of decisions",
     "favorable_rate": "Favourable rate",
+    "adverse_ratio": "Ratio of unfavourable rates",
+    "score_shift": "Shift in standard deviations",
+    "score_spread": "Change of the scores' spread",
+    "override_rate_to_favorable": "Overrides to favourable",
+    "override_rate_to_unfavorable": "Overrides to unfavourable",
+    "clock_share": "Records with a wrong time",
+    "late_share": "Late records",
+    "rejected_share": "Share of records",
 }
 ACTIONS = {
     "note": "Note",
@@ -120,18 +129,24 @@ def headline(incident: Incident) -> str:
     pattern = _HEADLINES.get(incident.signal, "{signal} fired for {who}")
     if evidence.measure == "adverse_ratio":
         pattern = "Unfavourable decisions are far more common for {who} than for {reference}"
-    is_step = evidence.detail and incident.signal.startswith(("di_", "outcome_"))
+    step = _step(incident)
     told = pattern.format(
         signal=incident.signal,
         who=subject(incident) if incident.attribute else incident.group or "all groups",
         reference=evidence.reference or "the reference",
-        rate=f"rate of '{evidence.detail}' or better" if is_step else "favourable rate",
+        rate=f"chance of {step} for" if step else "favourable rate of",
         detail=evidence.detail,
         moved="rose" if (departure(evidence) or 0) > 0 else "fell",
     )
     if evidence.stratum not in (None, subject(incident)):
         told += f", in {evidence.stratum}"
     return f"{told}, slowly over weeks" if evidence.slow else told
+
+
+def _step(incident: Incident) -> str | None:
+    """As in `'refer' or better`, for an alert about a step of an ordered outcome."""
+    step = incident.evidence.detail if incident.signal.startswith("di_") else None
+    return step and f"'{step}' or better"
 
 
 def signal_name(signal: str) -> str:
@@ -148,7 +163,7 @@ def written(evidence: Evidence, value: float | None) -> str:
     """A value of the evidence's measure, in its unit."""
     if is_volume(evidence):
         return numbers.count(value)
-    if evidence.measure.endswith(("_share", "_rate")):
+    if evidence.measure.endswith("_share") or "_rate" in evidence.measure:
         return numbers.percent(value)
     return numbers.ratio(value, 2) if measure_name(evidence) == "DI" else numbers.figure(value)
 
@@ -177,17 +192,23 @@ def finding(evidence: Evidence) -> str:
 
 
 def rates_behind(alert: Incident, evidence: Evidence) -> str:
-    """The two rates that a DI is made of, as a sentence. Empty for other measures."""
+    """The two rates that a ratio is made of, as a sentence. Empty for other measures."""
     evidence = without_people(evidence)
-    if evidence.measure != "disparate_impact" or not evidence.reference_n:
+    rate = ratio(evidence.favorable, evidence.n)
+    other = ratio(evidence.reference_favorable, evidence.reference_n)
+    if rate is None or other is None:
         return ""
-    if evidence.favorable is None or evidence.reference_favorable is None:
+    whose = f"of {evidence.n:,.0f} decisions for {alert.group}"
+    others = f"of {numbers.count(evidence.reference_n)} for {evidence.reference}"
+    if evidence.measure == "adverse_ratio":
+        return f"{1 - rate:.1%} {whose} were unfavourable, against {1 - other:.1%} {others}."
+    if evidence.measure != "disparate_impact":
         return ""
-    return (
-        f"{evidence.favorable / evidence.n:.0%} of {evidence.n:,.0f} decisions for {alert.group}"
-        f" were favourable, against {evidence.reference_favorable / evidence.reference_n:.0%}"
-        f" of {evidence.reference_n:,.0f} for {evidence.reference}."
-    )
+    told = f"{rate:.0%} {whose} were {_step(alert) or 'favourable'}, against {other:.0%} {others}."
+    usual, usual_other = evidence.usual_rate, evidence.usual_reference_rate
+    if usual and usual_other:
+        return f"{told} Usually it is {usual:.0%} against {usual_other:.0%}."
+    return told
 
 
 def severity_badge(event: Event) -> Badge:

@@ -26,6 +26,8 @@ _STEPS = [
     *(WEEK * weeks for weeks in (1, 2, 4)),
 ]
 _MOST_TICKS = 5
+_HIGHEST_BAND = 2
+"""A chart of DI is not stretched beyond this for its band's sake."""
 
 
 def band_charts(curves: Sequence[Curve], floor: float, alerts: Sequence[Incident]) -> Charts:
@@ -109,13 +111,9 @@ def band_plot(
         '<svg viewBox="0 0 100 100" preserveAspectRatio="none" overflow="visible">'
         f'<path class="band" d="{band}"/>{lines}</svg>'
     )
-    for start, end in spans:
-        if (end or math.inf) >= first and start <= times[-1]:
-            left, right = across([start, end or times[-1]])
-            left, width = min(left, 99.2), max(right - left, 0.8)
-            parts.append(
-                f'<rect class="alert" x="{left:.1f}%" width="{width:.1f}%" height="100%"/>'
-            )
+    shown = [span for span in spans if (span[1] or math.inf) >= first and span[0] <= times[-1]]
+    alerts = "".join(_stripe(*across([start, end or times[-1]])) for start, end in shown)
+    parts.append(f'<g class="alert">{alerts}</g>')
     parts += [_upright(float(across(time)), label) for time, label in marks]
     if floor is not None:
         parts.append(_rule("floor", float(down(floor)), ""))
@@ -138,6 +136,11 @@ def _percent(values: ArrayLike, start: float, end: float) -> Floats:
 def _rule(kind: str, y: float, label: str) -> str:
     line = f'<line class="{kind}" x2="100%" y1="{y:.1f}%" y2="{y:.1f}%"/>'
     return line + f'<text x="-7" y="{y:.1f}%" dy="4" text-anchor="end">{label}</text>' * bool(label)
+
+
+def _stripe(left: float, right: float) -> str:
+    """Wide enough to be seen, however short the alert."""
+    return f'<rect x="{min(left, 99.2):.1f}%" width="{max(right - left, 0.8):.1f}%" height="100%"/>'
 
 
 def _upright(x: float, label: str) -> str:
@@ -167,6 +170,8 @@ def _limits(line: Floats, low: Floats, high: Floats, floor: float | None) -> tup
     shown = [values.min(), values.max(), *([] if floor is None else [floor])]
     shown += [np.median(edge[np.isfinite(edge)]) for edge in (low, high) if np.isfinite(edge).any()]
     bottom, top = float(min(shown)), float(max(shown))
+    if floor is not None:
+        top = min(top, max(float(values.max()), _HIGHEST_BAND))
     margin = 0.12 * (top - bottom) or 0.1 * max(abs(top), 1)
     return (max(bottom - margin, 0) if bottom >= 0 else bottom - margin), top + margin
 

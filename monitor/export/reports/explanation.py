@@ -35,7 +35,12 @@ from monitor.export.reports.band_charts import band_plot, key
 from monitor.incidents.events import Event
 from monitor.signals.report import Incident
 
-_WRITTEN = {"count": numbers.count, "share": numbers.percent, "number": numbers.figure}
+
+def _number(value: float | None) -> str:
+    return numbers.ratio(value) if 0.1 <= abs(value or 0) < 10 else numbers.figure(value)
+
+
+_WRITTEN = {"count": numbers.count, "share": numbers.percent, "number": _number}
 
 
 def as_json(explanation: Explanation, event: Event) -> dict[str, Any]:

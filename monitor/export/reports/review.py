@@ -201,7 +201,7 @@ def _incidents_answer(events: Sequence[Event]) -> Paragraph:
     unanswered = sum(_to_response(event) is None and not event.planned for event in events)
     if unanswered:
         told += f" Nobody has written in the record of {unanswered}."
-    lead = f"{numbers.plural(len(events), 'incident')}, of which {pages} paged."
+    lead = f"{numbers.plural(len(events), 'incident')} raised, {pages} as pages."
     return Paragraph(told, "warn" if unanswered or endings["still firing"] else "note", lead)
 
 
@@ -390,11 +390,14 @@ def _incident_row(event: Event) -> list[Cell]:
     decided = f"{alerts.outcome(event)}; not closed"
     if event.closing:
         decided = f"{alerts.outcome(event)} after {numbers.length(decision)}"
+    lasted = "still firing" if event.end is None else numbers.length(event.end - event.start)
+    if event.end is not None and event.end < _raised(event):
+        lasted += f" from {numbers.moment(event.start)}; found once it was over"
     return [
         f"{alerts.headline(event.leader)}. {alerts.finding(event.leader.evidence)}."
         f" Incident {event.leader.id}, of {numbers.plural(len(event.alerts), 'alert')}.",
         f"{alerts.severity_badge(event).text}, {numbers.moment(_raised(event))}",
-        "still firing" if event.end is None else numbers.length(event.end - event.start),
+        lasted,
         "none" if response is None else f"after {numbers.length(response)}",
         decided,
     ]
