@@ -20,7 +20,7 @@ from monitor.counting.counts import Counts, Facet
 from monitor.counting.holidays import NoticedHolidays, notice_holidays
 from monitor.counting.inputs import Progress, read_inputs
 from monitor.counting.ledger import facets_of
-from monitor.counting.summing.totals import Tally, count_all
+from monitor.counting.totals import Tally, count_all
 from monitor.errors import InputError
 from monitor.signals.curves import Curve
 from monitor.signals.report import Incident
@@ -153,7 +153,7 @@ def read_log(
     models = settings.models
     facets = {Facet.REJECTED, *(facet for model in models for facet in facets_of(model))}
     facets -= {Facet.feature(field) for model in models for field in model.features}
-    counter = Counter(models, facets, remember_ids=settings.remember_ids)
+    counter = Counter(models, facets)
     batches = read_inputs(counter, sources, joins, settings.files, progress)
     tally = count_all(batches, counter, bucket=bucket_for(every, models))
     names = [*map(str, sources), *(f"{source} ({kind})" for kind, source in joins)]
