@@ -3,24 +3,36 @@
 import logging
 import threading
 import time
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import groupby, product
-from typing import get_args
+from typing import NamedTuple, get_args
+
+import numpy as np
 
 from monitor.config.formats import Format
 from monitor.config.joins import Kind
 from monitor.config.kafka import Kafka
 from monitor.daemon.ingest import Ingest, OutdatedError
-from monitor.daemon.messages import TopicMessages
-from monitor.daemon.places import LogEnds, plan
+from monitor.daemon.places import LogEnds, Survey, plan, survey
 from monitor.errors import InputError, SourceUnavailableError, StoreUnavailableError
 from monitor.export.health import KafkaHealth
-from monitor.sources.formats import decoder_for
+from monitor.sources.batch import Batch, concatenate
+from monitor.sources.formats import Decoder, decoder_for
 from monitor.sources.kafka import connect
-from monitor.sources.kafka.client import Letter, Message, Partition, PartitionReader, Survey, survey
+from monitor.sources.kafka.client import (
+    Letter,
+    Message,
+    MessageParts,
+    Partition,
+    PartitionReader,
+    Unreadable,
+)
+from monitor.stats.arrays import Floats
 from monitor.store import positions
 from monitor.store.positions import GapKind, Position, PositionMovedError
 
@@ -29,6 +41,9 @@ log = logging.getLogger(__name__)
 COMMIT_EVERY = 1.0
 MAX_MESSAGES = 100_000
 MAX_BYTES = 32 << 20
+
+_NO_FAULT = ("duplicate", "no_model")
+_NO_CONTENT = Letter(None, b"")
 
 
 class Consumer:
@@ -99,7 +114,7 @@ class Consumer:
                 reached = reader.positions()
                 # Taken after reading, so it shows that the records are not a re-created topic's.
                 found = self._look()
-                if not all(_holds(found, p, at[p].topic_id, reached[p]) for p in at):
+                if not all(found.holds(p, at[p].topic_id, reached[p]) for p in at):
                     return
                 at = self._commit(gathered, at, reached, found)
                 if self._share(found) != share:
@@ -142,7 +157,7 @@ class Consumer:
             log.error("Records left Kafka before they were counted", extra=gap._asdict())
         return {partition: placed[partition] for partition in placed if partition in share}
 
-    def _gather(self, reader: PartitionReader, stopping: threading.Event) -> list[TopicMessages]:
+    def _gather(self, reader: PartitionReader, stopping: threading.Event) -> list["TopicMessages"]:
         parts, keeps = self._client.parts, bool(self._settings.dead_letter_topic)
         gathered = {
             topic: TopicMessages(topic, kind, parts, self._decoders[kind], keeps)
@@ -161,7 +176,7 @@ class Consumer:
 
     def _commit(
         self,
-        gathered: list[TopicMessages],
+        gathered: list["TopicMessages"],
         at: dict[Partition, Position],
         reached: dict[Partition, int],
         found: Survey,
@@ -182,7 +197,7 @@ class Consumer:
 
     def _write(
         self,
-        messages: TopicMessages,
+        messages: "TopicMessages",
         old: Mapping[Partition, Position],
         new: Mapping[Partition, Position],
     ) -> None:
@@ -226,6 +241,103 @@ class Consumer:
         self._last_problem = problem
 
 
+class _Poll(NamedTuple):
+    """Where the messages of one poll stand in Kafka."""
+
+    first: int
+    """How many messages came before."""
+    partitions: list[int]
+    offsets: Sequence[int]
+
+
+class TopicMessages:
+    """Decodes each poll at once, while its messages are in the processor's cache.
+
+    The messages are then let go, unless `keeps` says that they may become dead letters.
+    """
+
+    def __init__(
+        self, topic: str, kind: Kind, parts: MessageParts, decoder: Decoder, keeps: bool
+    ) -> None:
+        self.topic = topic
+        self.count = self.held_bytes = 0
+        self._kind, self._parts, self._decoder, self._keeps = kind, parts, decoder, keeps
+        self._batches: list[Batch] = []
+        self._polls: list[_Poll] = []
+        self._kept: list[Message | None] = []
+
+    def add(self, messages: list[Message]) -> None:
+        parts = self._parts
+        values = list(map(parts.value, messages))
+        if not all(values):  # a tombstone deletes a key; it is no record
+            messages = [message for message in messages if parts.value(message) is not None]
+            values = list(map(parts.value, messages))
+        if not messages:
+            return
+        headers = list(map(parts.headers, messages)) if self._decoder.needs_headers else None
+        batch = self._decoder.decode(values, headers)
+        sent = np.fromiter(parts.milliseconds(messages), np.int64, len(messages)) / 1000
+        self._append(batch, sent, self._poll_of(messages))
+        if self._keeps:
+            self._kept += messages
+            self.held_bytes += sum(map(parts.size, messages))
+
+    def reject(self, record: Unreadable) -> None:
+        """Adds a row for a record that the client could not read."""
+        blank = replace(self._decoder.decode([None]), unreadable={0: record.reason})
+        poll = _Poll(self.count, [record.partition.number], [record.offset])
+        self._append(blank, np.zeros(1), poll)
+        self._kept.append(None)
+
+    def batch(self, now: float) -> Batch:
+        """A message arrived when it says that it was sent, even if that is after `now`."""
+        batch = concatenate(self._batches)
+        sent = batch.arrived
+        assert sent is not None
+        arrived = np.where(sent > 0, sent, now)
+        return replace(batch, arrived=arrived, kind=self._kind, topic=self.topic)
+
+    def position(self, batch: Batch, row: int) -> str:
+        """`topic/partition/offset` of the message that a row of the batch came from."""
+        index = _message_of(batch, row)
+        poll = self._polls[bisect_right(self._polls, index, key=lambda poll: poll.first) - 1]
+        at = index - poll.first
+        return f"{self.topic}/{poll.partitions[at]}/{poll.offsets[at]}"
+
+    def dead_letters(self, batch: Batch, rejected: Mapping[int, str]) -> list[Letter]:
+        """A copy of each message with a faulty row. One that is too large to send goes empty."""
+        faults = {_message_of(batch, r): r for r, why in rejected.items() if why not in _NO_FAULT}
+        letters = []
+        for index, row in sorted(faults.items()):
+            message, reason = self._kept[index], rejected[row]
+            whole = message is not None and reason != "too_large"
+            key, value, headers = self._parts.copy(message) if whole else _NO_CONTENT
+            notes = {"fairmon-reason": reason, "fairmon-position": self.position(batch, row)}
+            noted = [*headers, *((name, text.encode()) for name, text in notes.items())]
+            letters.append(Letter(key, value, noted))
+        return letters
+
+    def _append(self, batch: Batch, sent: Floats, poll: _Poll) -> None:
+        if batch.origin is None:
+            self._batches.append(replace(batch, arrived=sent))
+        else:
+            origin = batch.origin + self.count
+            self._batches.append(replace(batch, arrived=sent[batch.origin], origin=origin))
+        self._polls.append(poll)
+        self.count += len(sent)
+        self.held_bytes += sum(column.get_total_buffer_size() for column in batch.columns.values())
+
+    def _poll_of(self, messages: list[Message]) -> _Poll:
+        offset, partitions = self._parts.offset, list(map(self._parts.partition, messages))
+        span = range(offset(messages[0]), offset(messages[-1]) + 1)
+        unbroken = len(span) == len(messages) == partitions.count(partitions[0])
+        return _Poll(self.count, partitions, span if unbroken else list(map(offset, messages)))
+
+
+def _message_of(batch: Batch, row: int) -> int:
+    return row if batch.origin is None else int(batch.origin[row])
+
+
 def _format_of(kind: Kind, stated: Format) -> Format:
     """KServe logs decisions alone; what is joined to them is plain JSON."""
     return Format() if stated.type == "kserve" and kind is not Kind.DECISIONS else stated
@@ -236,11 +348,6 @@ def _is_enough(gathered: Collection[TopicMessages]) -> bool:
         sum(messages.count for messages in gathered) >= MAX_MESSAGES
         or sum(messages.held_bytes for messages in gathered) >= MAX_BYTES
     )
-
-
-def _holds(found: Survey, partition: Partition, topic_id: str, offset: int) -> bool:
-    edges = found.logs.get(partition)
-    return edges is not None and edges.topic_id == topic_id and offset <= edges.end
 
 
 def _labelled(values: Mapping[Partition, float]) -> dict[tuple[str, ...], float]:

@@ -1,12 +1,48 @@
-"""Where each partition is to be read from, given what the store and the broker say."""
+"""What the broker's logs hold, and where each partition is to be read from."""
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
-from monitor.sources.kafka.client import Log, Partition, Survey
+from monitor.sources.kafka.client import Client, Partition, Topic
 from monitor.store.positions import Gap, GapKind, Position
 
 _SURVEYS_KEPT = 3600
+
+
+class Log(NamedTuple):
+    topic_id: str
+    start: int
+    end: int
+
+
+class Survey(NamedTuple):
+    """What the broker holds at one moment."""
+
+    time: float
+    """Every record sent before this lies below its log's end."""
+    topics: dict[str, Topic]
+    logs: dict[Partition, Log]
+    """Of the partitions that have a leader."""
+
+    @property
+    def partitions(self) -> list[Partition]:
+        return [part for topic in self.topics.values() for part in topic.led + topic.leaderless]
+
+    def holds(self, partition: Partition, topic_id: str, offset: int) -> bool:
+        """False once the topic was re-created or the log truncated, or while it has no leader."""
+        log = self.logs.get(partition)
+        return log is not None and log.topic_id == topic_id and offset <= log.end
+
+
+def survey(client: Client, names: Collection[str], now: float) -> Survey:
+    topics = client.describe(names)
+    bounds = client.bounds([partition for topic in topics.values() for partition in topic.led])
+    logs = {
+        partition: Log(topics[partition.topic].id, start, end)
+        for partition, (start, end) in bounds.items()
+    }
+    return Survey(now, topics, logs)
 
 
 def plan(

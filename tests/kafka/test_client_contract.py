@@ -127,7 +127,7 @@ def test_aborted_records_are_hidden_and_passed(real_kafka, client, topic):
 def test_describe_creates_nothing_and_tells_a_recreated_topic(real_kafka, client, topic):
     before = client.describe([topic, "never-made"])
     assert list(before) == [topic]
-    assert before[topic].led == {0: True, 1: True}
+    assert sorted(before[topic].led) == [(topic, 0), (topic, 1)]
     real_kafka.delete_topic(topic)
     real_kafka.create_topic(name=topic)
     assert client.describe([topic])[topic].id not in ("", before[topic].id)
@@ -137,7 +137,7 @@ def test_describe_creates_nothing_and_tells_a_recreated_topic(real_kafka, client
 def test_both_clients_give_a_topic_the_same_id(real_kafka, name, client, topic):
     other = "confluent" if name == "kafka-python" else "kafka-python"
     with closing(connect(settings_for(real_kafka, other, topic))) as second:
-        assert second.describe([topic]) == client.describe([topic])
+        assert second.describe([topic])[topic].id == client.describe([topic])[topic].id
 
 
 def test_members_of_a_group_divide_the_partitions(real_kafka, name, client, topic):

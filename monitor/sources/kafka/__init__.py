@@ -5,7 +5,7 @@ from contextlib import closing
 
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError, SourceUnavailableError
-from monitor.sources.kafka.client import TIMEOUT, Client, Letter, Message, survey
+from monitor.sources.kafka.client import TIMEOUT, Client, Letter, Message
 
 _FIXED_OPTIONS = ("auto_offset_reset", "enable_auto_commit", "isolation_level", "group_id")
 
@@ -37,19 +37,20 @@ def sample(settings: Kafka, limit: int) -> list[Letter]:
 
 
 def _latest(client: Client, topics: tuple[str, ...], limit: int) -> list[Message]:
-    found = survey(client, topics, time.time())
-    if missing := set(topics) - set(found.topics):
+    found = client.describe(topics)
+    if missing := set(topics) - set(found):
         raise InputError(f"Kafka has no topic '{min(missing)}'")
-    logs = {partition: log for partition, log in found.logs.items() if log.end > log.start}
-    if not logs:
+    bounds = client.bounds([partition for topic in found.values() for partition in topic.led])
+    ends = {partition: end for partition, (start, end) in bounds.items() if end > start}
+    if not ends:
         return []
-    each = -(-limit // len(logs))
-    starts = {partition: max(log.start, log.end - each) for partition, log in logs.items()}
+    each = -(-limit // len(ends))
+    starts = {partition: max(bounds[partition][0], end - each) for partition, end in ends.items()}
     messages: list[Message] = []
     deadline = time.monotonic() + 2 * TIMEOUT
     with closing(client.open(starts)) as reader:
         while time.monotonic() < deadline and len(messages) < limit:
             messages += reader.poll(0.2).messages
-            if all(at >= logs[partition].end for partition, at in reader.positions().items()):
+            if all(at >= ends[partition] for partition, at in reader.positions().items()):
                 break
     return messages[:limit]

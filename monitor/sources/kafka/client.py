@@ -27,8 +27,9 @@ class Partition(NamedTuple):
 class Topic(NamedTuple):
     id: str
     """Differs once the topic is re-created. Empty before Kafka 2.8."""
-    led: dict[int, bool]
-    """Whether each partition has a leader."""
+    led: list[Partition]
+    """The partitions that have a leader."""
+    leaderless: list[Partition]
 
 
 class Letter(NamedTuple):
@@ -101,37 +102,6 @@ class Client(Protocol):
         """Returns once all are in the log."""
 
     def close(self) -> None: ...
-
-
-class Log(NamedTuple):
-    topic_id: str
-    start: int
-    end: int
-
-
-class Survey(NamedTuple):
-    """What the broker holds at one moment."""
-
-    time: float
-    """Every record sent before this lies below its log's end."""
-    topics: dict[str, Topic]
-    logs: dict[Partition, Log]
-    """Of the partitions that have a leader."""
-
-    @property
-    def partitions(self) -> list[Partition]:
-        return [Partition(name, n) for name, topic in self.topics.items() for n in topic.led]
-
-
-def survey(client: Client, names: Collection[str], now: float) -> Survey:
-    topics = client.describe(names)
-    led = [Partition(name, n) for name, topic in topics.items() for n in topic.led if topic.led[n]]
-    bounds = client.bounds(led) if led else {}
-    logs = {
-        partition: Log(topics[partition.topic].id, start, end)
-        for partition, (start, end) in bounds.items()
-    }
-    return Survey(now, topics, logs)
 
 
 def denied(topics: Collection[str]) -> SourceUnavailableError:

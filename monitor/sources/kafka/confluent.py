@@ -204,16 +204,21 @@ class ConfluentClient:
             if error:
                 raise _unavailable(error.args[0], name)
             topic, self._failure = answer.result(), ""
-            led = {part.id: part.leader is not None for part in topic.partitions}
+            led = [Partition(name, part.id) for part in topic.partitions if part.leader is not None]
+            leaderless = [
+                Partition(name, part.id) for part in topic.partitions if part.leader is None
+            ]
             halves = (
                 topic.topic_id.get_most_significant_bits(),
                 topic.topic_id.get_least_significant_bits(),
             )
             id_ = "".join(f"{half % 2**64:016x}" for half in halves)
-            found[name] = Topic(id_ if any(halves) else "", led)
+            found[name] = Topic(id_ if any(halves) else "", led, leaderless)
         return found
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
+        if not partitions:
+            return {}
         wanted = [ck.TopicPartition(*partition) for partition in partitions]
         with _translated():
             starts, ends = (

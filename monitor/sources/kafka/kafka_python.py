@@ -238,12 +238,18 @@ class KafkaPythonClient:
                     continue
                 if topic["error_code"]:
                     raise for_code(topic["error_code"])(topic["name"])
-                led = {p["partition_index"]: p["leader_id"] >= 0 for p in topic["partitions"]}
+                led: list[Partition] = []
+                leaderless: list[Partition] = []
+                for part in topic["partitions"]:
+                    kind = led if part["leader_id"] >= 0 else leaderless
+                    kind.append(Partition(topic["name"], part["partition_index"]))
                 id_ = topic.get("topic_id")
-                found[topic["name"]] = Topic(UUID(str(id_)).hex if id_ else "", led)
+                found[topic["name"]] = Topic(UUID(str(id_)).hex if id_ else "", led, leaderless)
         return found
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
+        if not partitions:
+            return {}
         wanted = [TopicPartition(*partition) for partition in partitions]
         with _translated():
             starts, ends = (
