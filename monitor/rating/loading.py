@@ -13,6 +13,7 @@ from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 from monitor.rating.layout import RatingsLayout, from_table
 from monitor.rating.ratings import Ratings
+from monitor.rating.roles import counts_warning
 from monitor.sources.batch import Batch
 from monitor.sources.files import Location, column_names, read_files
 from monitor.sources.frames import read_frame
@@ -42,7 +43,8 @@ def load(source: RatingsSource, layout: RatingsLayout, options: FileOptions) -> 
         return _ratings(read_files([source], fields, options), fields, layout)
     if _is_plain_table(source) and layout == RatingsLayout():
         table = np.ma.filled(np.ma.asarray(source, np.float64), np.nan)
-        return from_table(np.asarray(table), _numbered(table.shape[1]))
+        ratings = from_table(np.asarray(table), _numbered(table.shape[1]))
+        return replace(ratings, notes=(*filter(None, [counts_warning(table)]), *ratings.notes))
     frame = _frame(source)
     fields = layout.fields(frame.columns.tolist())
     return _ratings(read_frame(frame, fields), fields, layout)

@@ -52,16 +52,17 @@ def subject_column(columns: NamedColumns) -> str | None:
     (first, column), *others = columns.items()
     if len(column) < 3 or not others:
         return None
-    numbers = {name: to_numbers(column) for name, column in columns.items()}
-    is_text = np.isnan(numbers[first]).all() and first_text(column, numbers[first]) is not None
-    if is_text and len(others) > 1 and identify(column)[1] == len(column):
-        spellings = {str(name) for name in column.to_pylist()}
-        if not any(str(cell) in spellings for cell in others[0][1].to_pylist()):
-            return first
-    for name, values in numbers.items():
+    # Nearly every rater repeats a rating within the first rows, which spares reading the rest.
+    distinct = [
+        name for name, cells in columns.items() if len(cells[:100].unique()) == len(cells[:100])
+    ]
+    if first in distinct and len(others) > 1 and _are_names(column, others[0][1]):
+        return first
+    for name in distinct:
+        values = to_numbers(columns[name])
         if _are_distinct_whole_numbers(values) and not _RATER_NAME.search(key_of(name)):
-            rest = np.column_stack([numbers[other] for other in numbers if other != name])
-            if _may_be_ids(values, rest, stands_first=name == first):
+            rest = [to_numbers(columns[other]) for other in columns if other != name]
+            if _may_be_ids(values, np.column_stack(rest), stands_first=name == first):
                 raise InputError(
                     f"{quoted(name)} may number the subjects or hold ratings:"
                     " name it with --subject, or name the raters with --raters"
@@ -69,11 +70,17 @@ def subject_column(columns: NamedColumns) -> str | None:
     return None
 
 
+def _are_names(column: pa.Array, rated: pa.Array) -> bool:
+    """Different text in each row, none of which a rater gives."""
+    numbers = to_numbers(column)
+    if not np.isnan(numbers).all() or first_text(column, numbers) is None:
+        return False
+    spellings = set(map(str, column.to_pylist()))
+    return identify(column)[1] == len(column) and spellings.isdisjoint(map(str, rated.to_pylist()))
+
+
 def _are_distinct_whole_numbers(values: Floats) -> bool:
-    return all(
-        not (part % 1 != 0).any() and len(np.unique(part)) == len(part)
-        for part in (values[:100], values)  # nearly every rater's column fails within the first
-    )
+    return not (values % 1 != 0).any() and len(np.unique(values)) == len(values)
 
 
 def _may_be_ids(values: Floats, rest: Floats, stands_first: bool) -> bool:
@@ -97,22 +104,25 @@ def _may_be_ids(values: Floats, rest: Floats, stands_first: bool) -> bool:
 
 def counts_warning(table: Floats) -> str | None:
     """Stops at a table that counts each category's raters, and warns of one that may."""
-    if len(table) < 3 or table.shape[1] < 2 or (table[:100] % 1 > 0).any():
+    # A glance at the first rows spares nearly every table of ratings the rest.
+    if not all(map(_may_be_counts, (table[:1000], table))):
         return None
-    counts = np.nan_to_num(table)
-    if counts.min() < 0 or counts.max() > MAX_COUNTED or (counts % 1).any():
-        return None
-    totals, spread = counts.sum(axis=1), counts.var(axis=0).sum()
+    totals = np.nansum(table, axis=1)
     advice = "if each cell counts the raters who chose its column, add --counts"
-    if spread and totals.min() == totals.max() > 1:
+    if totals.min() == totals.max() > 1:
         raise InputError(
             f"every row adds up to {totals[0]:,.0f}: {advice}; if the columns are raters, name"
             " them with --raters"
         )
-    # Raters who agree at all make the totals vary more than their columns do, not less.
-    if totals.var() < spread / 2 and (table == 0).any():
-        return f"The rows add up to much the same: {advice}."
-    return None
+    return f"The rows add up to much the same: {advice}." if (table == 0).any() else None
+
+
+def _may_be_counts(table: Floats) -> bool:
+    """Raters who agree at all make the rows' totals vary more than their columns do, not less."""
+    counts = np.nan_to_num(table)
+    if len(counts) < 3 or counts.shape[1] < 2 or counts.min() < 0 or counts.max() > MAX_COUNTED:
+        return False
+    return not (counts % 1).any() and counts.sum(axis=1).var() < counts.var(axis=0).sum() / 2
 
 
 def check_categories_are_shared(chosen: Mapping[str, Floats]) -> None:

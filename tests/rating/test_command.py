@@ -210,6 +210,8 @@ def test_ratings_that_only_resemble_ids_are_read(run, content):
 def test_a_table_of_counts_gives_the_kappa_of_statsmodels(raters):
     counts = np.random.default_rng(0).multinomial(raters, [0.6, 0.3, 0.1], 30)
     assert agreement(counts, counts=True).kappa.value == pytest.approx(fleiss_kappa(counts))
+    with pytest.raises(InputError, match="every row adds up"):
+        agreement(counts)
 
 
 def test_counts_with_unequal_totals_get_a_warning(run):
