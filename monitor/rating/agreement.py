@@ -13,7 +13,7 @@ from monitor.rating import estimates
 from monitor.rating.cells import quoted
 from monitor.rating.layout import RatingsLayout
 from monitor.rating.loading import RatingsSource, load
-from monitor.rating.ratings import Gaps, Missing, Ratings, treat_missing
+from monitor.rating.ratings import Gaps, Missing, RatingSet, treat_missing
 from monitor.rating.result import Agreement, AnovaRow, Rater
 from monitor.stats import anova, icc
 from monitor.stats.anova import Anova, RaterEffects, Term
@@ -105,7 +105,7 @@ def agreement(
     )
 
 
-def _check_comparable(ratings: Ratings) -> None:
+def _check_comparable(ratings: RatingSet) -> None:
     design, values = ratings.design, ratings.values
     if not len(values):
         raise InputError("there are no ratings")
@@ -126,14 +126,14 @@ def _check_comparable(ratings: Ratings) -> None:
         )
 
 
-def _to_quote(iccs: dict[str, Icc] | None, scale: estimates.Scale | None) -> str:
+def _to_quote(iccs: dict[str, Icc] | None, scale: estimates.RatingScale | None) -> str:
     """Of the ICCs, the one for a single rating in which a rater's offset is disagreement."""
     if scale and (iccs is None or len(scale.names) == 2):
         return "quadratic" if "quadratic" in scale.credits else "kappa"
     return "ICC(2,1)" if iccs and iccs["ICC(2,1)"].value is not None else "ICC(1,1)"
 
 
-def _strangers(ratings: Ratings) -> Iterator[str]:
+def _strangers(ratings: RatingSet) -> Iterator[str]:
     """Raters who write the categories in words of their own seem to disagree with everybody."""
     if not (ratings.categories and ratings.raters):
         return
@@ -174,7 +174,7 @@ def _rows(table: Anova) -> list[AnovaRow]:
     ]
 
 
-def _raters(ratings: Ratings, effects: RaterEffects | None) -> list[Rater]:
+def _raters(ratings: RatingSet, effects: RaterEffects | None) -> list[Rater]:
     if not ratings.raters:
         return []
     counts = ratings.design.per_rater.tolist()

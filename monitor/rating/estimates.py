@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from monitor.rating.ratings import Ratings
+from monitor.rating.ratings import RatingSet
 from monitor.stats import anova, icc, kappa
 from monitor.stats.anova import Codes, Design
 from monitor.stats.arrays import Floats
@@ -22,7 +22,7 @@ UNWEIGHTED = "unweighted"
 _Coefficient = TypeVar("_Coefficient", Icc, Kappa)
 
 
-class Scale(NamedTuple):
+class RatingScale(NamedTuple):
     """Ratings as categories."""
 
     codes: Codes
@@ -31,7 +31,7 @@ class Scale(NamedTuple):
     raters_known: bool
 
 
-def scale_of(ratings: Ratings, ordered: bool) -> Scale | None:
+def scale_of(ratings: RatingSet, ordered: bool) -> RatingScale | None:
     if ratings.categories is not None:
         codes, names = ratings.values.astype(np.intp), ratings.categories
         positions = np.arange(len(names), dtype=float) if ordered else None
@@ -47,10 +47,10 @@ def scale_of(ratings: Ratings, ordered: bool) -> Scale | None:
     if positions is not None and len(names) > 2:
         credits["linear"] = kappa.credit_by_distance(positions, 1)
         credits["quadratic"] = kappa.credit_by_distance(positions, 2)
-    return Scale(codes, names, credits, bool(ratings.raters))
+    return RatingScale(codes, names, credits, bool(ratings.raters))
 
 
-def kappas(design: Design, scale: Scale) -> dict[str, Kappa]:
+def kappas(design: Design, scale: RatingScale) -> dict[str, Kappa]:
     if design.raters > 2 or not scale.raters_known:
         found = kappa.fleiss(design, scale.codes, list(scale.credits.values()))
     else:
@@ -62,7 +62,7 @@ def kappas(design: Design, scale: Scale) -> dict[str, Kappa]:
 
 
 def bootstrap_iccs(
-    ratings: Ratings, found: dict[str, Icc], draws: int, seed: int
+    ratings: RatingSet, found: dict[str, Icc], draws: int, seed: int
 ) -> dict[str, Icc]:
     drawn = [
         _values(icc.correlations(anova.fit(design, ratings.values[places])[0]))
@@ -72,7 +72,7 @@ def bootstrap_iccs(
 
 
 def bootstrap_kappas(
-    design: Design, scale: Scale, found: dict[str, Kappa], draws: int, seed: int
+    design: Design, scale: RatingScale, found: dict[str, Kappa], draws: int, seed: int
 ) -> dict[str, Kappa]:
     drawn = [
         _values(kappas(resampled, scale._replace(codes=scale.codes[places])))

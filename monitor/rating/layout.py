@@ -11,7 +11,7 @@ import pyarrow as pa
 from monitor.counting.parsing.values import key_of, label_of
 from monitor.errors import InputError
 from monitor.rating.cells import identify, quoted, read_cells
-from monitor.rating.ratings import Ratings, full_design
+from monitor.rating.ratings import RatingSet, full_design
 from monitor.rating.roles import (
     LONG_HINT,
     MAX_COUNTED,
@@ -61,12 +61,12 @@ class RatingsLayout:
         taken = {key_of(name) for name in self.named}
         return self.named + [name for name in dict.fromkeys(present) if key_of(name) not in taken]
 
-    def ratings(self, columns: NamedColumns) -> Ratings:
+    def ratings(self, columns: NamedColumns) -> RatingSet:
         if self.rater is not None and self.score is not None:
             return self._long(columns, self.rater, self.score)
         return self._wide(columns)
 
-    def _wide(self, columns: NamedColumns) -> Ratings:
+    def _wide(self, columns: NamedColumns) -> RatingSet:
         subject, notes = self.subject, []
         if not self.raters:
             aside = [name for name in columns if name != subject and is_summary(name)]
@@ -97,7 +97,7 @@ class RatingsLayout:
         ratings = replace(ratings, notes=(*notes, *ratings.notes))
         return ratings if subject == self.subject else _with_subject_note(ratings, subject)
 
-    def _long(self, columns: NamedColumns, rater: str, score: str) -> Ratings:
+    def _long(self, columns: NamedColumns, rater: str, score: str) -> RatingSet:
         subject = self.subject or only_subject([n for n in columns if n not in (rater, score)])
         (values,), categories = read_cells({score: columns[score]}, self.categories, self.order)
         rows = np.flatnonzero(~np.isnan(values))
@@ -114,7 +114,7 @@ class RatingsLayout:
             raise InputError(f"{who} gives {whom} two different ratings: keep one of them")
         sizes = np.bincount(subjects)
         np.subtract.at(sizes, subjects[by_cell[again]], 1)
-        ratings = Ratings(
+        ratings = RatingSet(
             Design(sizes[sizes > 0], np.delete(raters, again), len(names)),
             values[np.delete(rows, again)],
             names,
@@ -124,11 +124,11 @@ class RatingsLayout:
         return ratings if self.subject else _with_subject_note(ratings, subject)
 
 
-def from_table(table: Floats, raters: Sequence[str]) -> Ratings:
+def from_table(table: Floats, raters: Sequence[str]) -> RatingSet:
     """A row a subject and a column a rater, with NaN for no rating."""
     rated = ~np.isnan(table)
     if rated.all():
-        return Ratings(full_design(*table.shape), table.ravel(), list(raters))
+        return RatingSet(full_design(*table.shape), table.ravel(), list(raters))
     active, sizes = np.asarray(rated.any(axis=0)), rated.sum(axis=1)
     names = list(compress(raters, active))
     notes = [
@@ -137,10 +137,10 @@ def from_table(table: Floats, raters: Sequence[str]) -> Ratings:
     if unrated := np.count_nonzero(sizes == 0):
         notes.append(f"Subjects without any rating, left out: {unrated:,}.")
     design = Design(sizes[sizes > 0], np.nonzero(rated[:, active])[1], len(names))
-    return Ratings(design, table[rated], names, notes=tuple(notes))
+    return RatingSet(design, table[rated], names, notes=tuple(notes))
 
 
-def _from_counts(table: Floats, categories: list[str], order: Sequence[str]) -> Ratings:
+def _from_counts(table: Floats, categories: list[str], order: Sequence[str]) -> RatingSet:
     """One rating for each that is counted. Who gave it is not known, so there are no raters."""
     if order:
         places = {key_of(name): place for place, name in enumerate(categories)}
@@ -154,10 +154,10 @@ def _from_counts(table: Floats, categories: list[str], order: Sequence[str]) -> 
     sizes = cells.sum(axis=1)[cells.any(axis=1)]
     values = np.tile(np.arange(len(categories), dtype=float), len(cells)).repeat(cells.ravel())
     seats = np.arange(len(values)) - (sizes.cumsum() - sizes).repeat(sizes)
-    return Ratings(Design(sizes, seats, int(sizes.max(initial=0))), values, [], categories)
+    return RatingSet(Design(sizes, seats, int(sizes.max(initial=0))), values, [], categories)
 
 
-def _with_subject_note(ratings: Ratings, subject: str | None) -> Ratings:
+def _with_subject_note(ratings: RatingSet, subject: str | None) -> RatingSet:
     note = f"{quoted(subject)} is taken to name the subjects."
     return replace(ratings, notes=(note, *ratings.notes))
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 from monitor.rating.layout import RatingsLayout, from_table
-from monitor.rating.ratings import Ratings
+from monitor.rating.ratings import RatingSet
 from monitor.rating.roles import counts_warning
 from monitor.sources.batch import Batch
 from monitor.sources.files import Location, column_names, read_files
@@ -35,7 +35,7 @@ _CAUSES = {
 }
 
 
-def load(source: RatingsSource, layout: RatingsLayout, options: FileOptions) -> Ratings:
+def load(source: RatingsSource, layout: RatingsLayout, options: FileOptions) -> RatingSet:
     if isinstance(source, str | os.PathLike):
         source = Location(os.fspath(source))
     if isinstance(source, Location):
@@ -69,7 +69,7 @@ def _frame(source: Any) -> pd.DataFrame:
     return frame if names == given else frame.set_axis(names, axis="columns")
 
 
-def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: RatingsLayout) -> Ratings:
+def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: RatingsLayout) -> RatingSet:
     parts: dict[str, list[pa.Array]] = {field: [] for field in fields}
     rows, totals = 0, []
     for batch in batches:

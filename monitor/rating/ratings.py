@@ -14,7 +14,7 @@ MAX_IMPUTED = 20_000_000
 
 
 @dataclass(frozen=True)
-class Ratings:
+class RatingSet:
     design: Design
     values: Floats
     """Numbers, or indices into `categories`."""
@@ -37,7 +37,7 @@ class Gaps:
     imputed_ratings: int = 0
 
 
-def treat_missing(ratings: Ratings, method: Missing) -> tuple[Ratings, Gaps]:
+def treat_missing(ratings: RatingSet, method: Missing) -> tuple[RatingSet, Gaps]:
     if method not in ("all", "complete", "mean"):
         raise InputError(f"missing: '{method}' is none of all, complete and mean")
     design = ratings.design
@@ -63,7 +63,7 @@ def full_design(subjects: int, raters: int) -> Design:
     return Design(np.full(subjects, raters), np.tile(np.arange(raters), subjects), raters)
 
 
-def _with_rater_means(ratings: Ratings) -> Ratings:
+def _with_rater_means(ratings: RatingSet) -> RatingSet:
     design = ratings.design
     if ratings.categories is not None:
         raise InputError("categories have no mean: use --missing complete, or leave it out")

@@ -23,7 +23,7 @@ BODY_SECONDS = 60
 _TOO_LARGE = f"a request is limited to {MAX_BODY_BYTES >> 20} MiB; send several"
 
 
-class Intake:
+class PostRoutes:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._held = 0
@@ -85,3 +85,6 @@ def _gunzip(packed: bytes) -> bytes:
     if len(body) > MAX_BODY_BYTES:
         raise TooLargeError(_TOO_LARGE)
     return body
+
+
+Intake = PostRoutes

@@ -11,7 +11,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError, SourceUnavailableError
-from monitor.sources.kafka import connect, sample
+from monitor.sources.kafka import confluent, connect, sample
 from monitor.sources.kafka.client import Letter, Partition
 from tests.services.programs import free_port, wait_for
 
@@ -230,23 +230,40 @@ def test_a_header_name_in_latin_1_costs_no_other_record(real_kafka, name, client
         assert letters[1] == (None, b"odd", ())
 
 
-@pytest.mark.parametrize("batch_size", [1 << 20, 1 << 29], ids=["alone", "among others"])
-def test_a_record_that_unpacks_far_costs_no_other_record(
-    real_kafka, name, client, topic, batch_size
-):
+def produce_far_packed(broker, topic, batch_size):
     roomy = {"message.max.bytes": 10**9, "batch.size": batch_size, "linger.ms": 5000}
     producer = Producer(
-        {"bootstrap.servers": real_kafka.bootstrap_servers, "compression.type": "zstd"} | roomy
+        {"bootstrap.servers": broker.bootstrap_servers, "compression.type": "zstd"} | roomy
     )
     producer.list_topics(topic, 30)
     for value in (b"before", b" " * 110_000_000, b"after"):
         producer.produce(topic, value, partition=0)
     assert producer.flush(60) == 0
+
+
+@pytest.mark.parametrize("batch_size", [1 << 20, 1 << 29], ids=["alone", "among others"])
+def test_a_record_that_unpacks_far_costs_no_other_record(
+    real_kafka, name, client, topic, batch_size
+):
+    produce_far_packed(real_kafka, topic, batch_size)
     found, unreadable = read_all(client, Partition(topic, 0), 3)
     if name == "confluent" and batch_size > 1 << 20:  # the decoder then rejects it
         assert (found, unreadable) == ([b"before", b" " * 10, b"after"], [])
     else:
         assert (found, unreadable) == ([b"before", b"after"], [(1, "too_large")])
+
+
+def test_a_batch_past_all_room_is_rejected_record_by_record(
+    real_kafka, name, client, topic, monkeypatch
+):
+    monkeypatch.setattr(confluent, "_ROOMY", {"receive.message.max.bytes": 100_000_001})
+    produce_far_packed(real_kafka, topic, 1 << 29)
+    real_kafka.produce(topic, [b"later"], partition=0)
+    expected = {
+        "confluent": ([b"later"], [(offset, "unreadable_batch") for offset in range(3)]),
+        "kafka-python": ([b"before", b"after", b"later"], [(1, "too_large")]),
+    }
+    assert read_all(client, Partition(topic, 0), 4) == expected[name]
 
 
 @pytest.mark.parametrize("granted", [(), ("DESCRIBE",)])

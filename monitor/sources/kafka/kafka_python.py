@@ -41,7 +41,7 @@ from monitor.sources.kafka.client import (
     denied_group,
     imported,
 )
-from monitor.sources.kafka.unpacking import PartitionRecords, Rejection
+from monitor.sources.kafka.unpacking import PartitionRecords, RejectedValue
 
 _AT_ONCE = 1000
 _TIMEOUT_MS = TIMEOUT * 1000
@@ -125,7 +125,7 @@ class KafkaPythonReader:
             polled = self._consumer.poll(seconds * 1000, _AT_ONCE)
         messages, unreadable = [], []
         for message in chain.from_iterable(polled.values()):
-            if type(message.value) is Rejection:
+            if type(message.value) is RejectedValue:
                 partition = Partition(message.topic, message.partition)
                 unreadable.append(Unreadable(partition, message.offset, str(message.value)))
             else:

@@ -24,7 +24,7 @@ _TINY = 1024
 """A batch this small unpacks to at most 32 MiB, and is quicker unpacked at once."""
 
 
-class Rejection(str):
+class RejectedValue(str):
     """Stands as the value of a record that cannot be read, and gives the reason."""
 
 
@@ -76,5 +76,5 @@ class _Batch(DefaultRecordBatch):  # type: ignore[misc]
         _, after_time = decode_varint(self._buffer, start + 1)
         offset = self.base_offset + decode_varint(self._buffer, after_time)[0]
         self._pos = start + length
-        reason = Rejection("too_large" if length > MAX_RECORD_BYTES else "bad_header")
+        reason = RejectedValue("too_large" if length > MAX_RECORD_BYTES else "bad_header")
         return DefaultRecord(length, offset, -1, self.timestamp_type, None, reason, [])
