@@ -34,6 +34,7 @@ from monitor.counting.ids import (
     NO_ID,
     Fingerprints,
     Hashes,
+    Minutes,
     Spans,
     minutes_of,
     mixed,
@@ -162,7 +163,6 @@ class Counter:
         state: CounterState | None = None,
         retention: float | None = None,
         stream: bool = False,
-        remember_ids: int = 0,
     ) -> None:
         """`facets` default to all. `state` is a store's, for counts that are to be stored."""
         self.models, self.facets = list(models), facets
@@ -364,6 +364,7 @@ class ModelReader:
             screen.reject("missing_id", ids == NO_ID)
             self._screen_repeats(screen, kind, ids, ids, np.full(len(rows), 0.0))
         elif self.model.fields.id or columns.batch.table:
+            # A shadow's record is another decision, even where it agrees with the live one.
             marks = numbers.numbers(IS_FAVORABLE) + 0.5 * is_shadow
             self._screen_resent(columns, screen, ids, times, marks)
 
@@ -514,39 +515,48 @@ class ModelReader:
 
         In a table, a row without an id goes by the table's name and its number among its likes.
         """
-        seen, scope = self._state.ids, f"{self._ledger}/{Kind.DECISIONS}"
         if not screen.sound.any():
             return
+        seen, scope = self._state.ids, f"{self._ledger}/{Kind.DECISIONS}"
+        table = columns.batch.table
         times = np.where(screen.sound, times, times[screen.sound.argmax()])
-        chosen = columns.selection(screen.rows)
-        contents = marks.view(np.uint64).copy()
-        for name, trait in self._traits:
-            numbers = _as_numbers(columns, name, trait)[chosen]
-            contents += numbers * (times >= trait.since) if trait.since else numbers
-        unnamed = np.flatnonzero(screen.sound & (ids == NO_ID) if columns.batch.table else False)
-        if len(unnamed):
-            ids = ids.copy()
-            ids[unnamed] = salt_of(str(columns.batch.table))
-        hashes = mixed(ids, contents)
-        named, minutes = ids != NO_ID, minutes_of(times)
+        unnamed = np.flatnonzero(screen.sound & (ids == NO_ID) if table else False)
+        if table:
+            ids = np.where(ids == NO_ID, salt_of(table), ids)
+        hashes = mixed(ids, self._contents(columns, screen.rows, times, marks))
         if self.model.fields.time:
             hashes = mixed(hashes, times.astype(np.int64).view(np.uint64))
-        else:
-            shift = (times // RETRY_WITHIN).astype(np.int64).view(np.uint64)
-            earlier = mixed(hashes, shift - np.uint64(1)) ^ salt_of(scope)
-            screen.reject("duplicate", named & seen.holds(earlier, minutes))
-            hashes = mixed(hashes, shift)
+        elif columns.batch.arrived is not None:
+            slot = (times // RETRY_WITHIN).astype(np.int64).view(np.uint64)
+            a_slot_ago = mixed(hashes, slot - np.uint64(1)) ^ salt_of(scope)
+            screen.reject("duplicate", (ids != NO_ID) & seen.holds(a_slot_ago, minutes_of(times)))
+            hashes = mixed(hashes, slot)
         if len(unnamed):
             hashes[unnamed] = seen.numbered(hashes[unnamed] ^ salt_of(scope))
+        if seen.spans:
+            self._screen_spans(columns, screen, scope, minutes_of(times))
+        self._screen_repeats(screen, Kind.DECISIONS, ids, hashes, times)
+
+    def _contents(self, columns: Columns, rows: Codes, times: Floats, marks: Floats) -> Hashes:
+        contents = marks.view(np.uint64).copy()
+        for name, trait in self._traits:
+            read = partial(_as_numbers, columns, name, trait)
+            numbers = columns.once(("trait", name, trait.field, trait.kind), read)
+            numbers = numbers[columns.selection(rows)]
+            contents += numbers * (times >= trait.since) if trait.since else numbers
+        return contents
+
+    def _screen_spans(self, columns: Columns, screen: Screen, scope: str, minutes: Minutes) -> None:
+        """For the times of which the store has the ids alone, or not even those."""
+        seen, id_field = self._state.ids, self.model.fields.id
         sealed = seen.spans.get((scope, "sealed"))
-        if sealed and self.model.fields.id and minutes.min() < sealed[-1][1]:
-            column = columns.raw(str(self.model.fields.id))
-            bare = self._state.hasher.hash(column, salt_of(scope))[chosen]
-            screen.reject("duplicate", within(minutes, sealed) & seen.holds(bare, minutes * 0))
+        if sealed and id_field and minutes.min() < sealed[-1][1]:
+            bare = self._state.hasher.hash(columns.raw(id_field).take(screen.rows), salt_of(scope))
+            is_held = seen.holds(bare, np.zeros_like(minutes))
+            screen.reject("duplicate", within(minutes, sealed) & is_held)
         forgotten = seen.spans.get((scope, "forgotten"))
         if forgotten and not self._stream:
             screen.reject(ALREADY_STREAMED, within(minutes, forgotten))
-        self._screen_repeats(screen, Kind.DECISIONS, ids, hashes, times)
 
     def _screen_repeats(
         self, screen: Screen, kind: Kind, ids: Hashes, hashes: Hashes, times: Floats
@@ -555,7 +565,9 @@ class ModelReader:
         chosen = slice(None) if named.all() else named
         new = Fingerprints(scope, hashes[chosen] ^ salt_of(scope), minutes_of(times[chosen]))
         repeated = np.zeros(len(ids), bool)
-        repeated[chosen] = self._state.ids.find_repeats(new)
+        # A joined record has no time to be looked up by, and does no harm if it comes twice.
+        recent_only = self._stream and kind is not Kind.DECISIONS
+        repeated[chosen] = self._state.ids.find_repeats(new, recent_only)
         screen.reject("duplicate", repeated)
 
     def _facts(

@@ -138,6 +138,12 @@ class HashSet:
             held |= run.take(run.searchsorted(ordered), mode="clip") == ordered
         return held
 
+    def copy(self) -> "HashSet":
+        """Cheap, since a run is never changed."""
+        twin = HashSet(self.capacity)
+        twin._runs = list(self._runs)
+        return twin
+
     def counts(self, ordered: Hashes) -> NDArray[np.int64]:
         """How often each hash was added."""
         counts = np.zeros(len(ordered), np.int64)
@@ -161,13 +167,19 @@ class Archive:
     """Fingerprints that stay in the store, and are read when records of their time come."""
 
     def __init__(self, read: Callable[[Page], Hashes]) -> None:
-        self.pages: list[Page] = []
+        self._pages: list[Page] = []
+        self._last = -1
         self._read = read
         self._held, self._held_pages = HashSet(), set[Page]()
 
+    def add(self, pages: list[Page]) -> None:
+        self._pages += pages
+        self._last = max([self._last, *(page.last for page in pages)])
+
     def holds(self, ordered: Hashes, minutes: Minutes) -> NDArray[np.bool_]:
-        first, last = minutes.min(), minutes.max()
-        near = [page for page in self.pages if page.first <= last and page.last >= first]
+        first, last = int(minutes.min()), int(minutes.max())
+        pages = self._pages if first <= self._last else ()  # live records are newer than all
+        near = [page for page in pages if page.first <= last and page.last >= first]
         occupied = np.unique(minutes) if near else minutes
         needed = {page for page in near if occupied[occupied.searchsorted(page.first)] <= page.last}
         if sum(page.through - page.after for page in self._held_pages - needed) > 4 * _LARGEST_RUN:
@@ -198,7 +210,8 @@ class SeenIds:
 
     def forget_draft(self) -> None:
         self.drafted = HashSet()
-        self._unnamed = HashSet()
+        self.unnamed = HashSet()
+        """The rows without an id that `numbered` has seen."""
         self.log: list[Fingerprints] = []
         """The draft as it is to be stored. Without a store, it stays empty."""
 
@@ -212,14 +225,14 @@ class SeenIds:
         order = hashes.argsort()
         ordered, before = hashes[order], np.empty(len(hashes), np.int64)
         in_batch = np.arange(len(hashes)) - ordered.searchsorted(ordered)
-        before[order] = self._unnamed.counts(ordered) + in_batch
-        self._unnamed.add(ordered)
+        before[order] = self.unnamed.counts(ordered) + in_batch
+        self.unnamed.add(ordered)
         return mixed(hashes, before.view(np.uint64))
 
-    def find_repeats(self, new: Fingerprints) -> NDArray[np.bool_]:
+    def find_repeats(self, new: Fingerprints, recent_only: bool = False) -> NDArray[np.bool_]:
         """Marks the fingerprints that are known or stand earlier, and drafts the others."""
         ordered = np.sort(new.hashes)
-        known = self._holds(ordered, new.minutes)
+        known = self._holds(ordered, None if recent_only else new.minutes)
         repeated = known.copy()
         repeated[1:] |= ordered[1:] == ordered[:-1]
         self.drafted.add(ordered[~repeated])
@@ -231,8 +244,8 @@ class SeenIds:
             self.log.append(new)
         return repeated
 
-    def _holds(self, ordered: Hashes, minutes: Minutes) -> NDArray[np.bool_]:
+    def _holds(self, ordered: Hashes, minutes: Minutes | None) -> NDArray[np.bool_]:
         known = self.drafted.holds(ordered) | self.recent.holds(ordered)
-        if self.archive and len(ordered):
+        if self.archive and minutes is not None and len(ordered):
             known |= self.archive.holds(ordered, minutes)
         return known

@@ -13,7 +13,7 @@ from typing import Self
 from sqlalchemy import Connection
 
 from monitor.config.settings import Settings
-from monitor.daemon.evaluation import Evaluation
+from monitor.daemon.evaluation import EvaluationJob
 from monitor.daemon.ingest import Clock, Ingest
 from monitor.daemon.pipeline import Pipeline
 from monitor.daemon.posts import Waiting, refuse_rest
@@ -108,7 +108,7 @@ class Daemon:
         return self._pipeline.alive and self._follower.is_alive()
 
     @property
-    def evaluation(self) -> Evaluation:
+    def evaluation(self) -> EvaluationJob:
         return self._pipeline.evaluation
 
     @property

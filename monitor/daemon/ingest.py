@@ -83,17 +83,10 @@ class Ingest:
                     rejections.record(commit.connection, intake.rejected, position_of, now)
             self._show_counted(intake)
 
-    def write(
-        self,
-        batch: Batch,
-        position_of: Callable[[int], str] = str,
-        checkpoint: Callable[[Connection, Intake], None] | None = None,
-    ) -> Intake:
+    def write(self, batch: Batch) -> Intake:
         """Counts and commits a batch whose source keeps no position."""
-        with self.counting(batch, position_of) as (connection, intake):
-            if checkpoint:
-                checkpoint(connection, intake)
-        return intake
+        with self.counting(batch, str) as (_, intake):
+            return intake
 
     def expire_joins(self, through: float) -> None:
         """Give up on joins whose time ran out by `through`, up to which all has been read."""

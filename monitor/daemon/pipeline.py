@@ -7,7 +7,7 @@ import time
 from monitor.config.durations import MINUTE
 from monitor.config.settings import Settings
 from monitor.daemon.consumer import Consumer
-from monitor.daemon.evaluation import Evaluation
+from monitor.daemon.evaluation import EvaluationJob
 from monitor.daemon.ingest import Ingest
 from monitor.daemon.posts import PostWriter, Waiting
 from monitor.daemon.scheduler import Scheduler
@@ -26,7 +26,7 @@ class Pipeline:
         kafka = settings.source.kafka if settings.source else None
         self._consumer = Consumer(kafka, settings.topics, ingest) if kafka else None
         self._complete_through = self._consumer.complete_through if self._consumer else clock
-        self.evaluation = Evaluation(settings, store, health, clock, self._complete_through)
+        self.evaluation = EvaluationJob(settings, store, health, clock, self._complete_through)
         self._stopping = threading.Event()
         self._revision: int | None = None
         self._threads = [

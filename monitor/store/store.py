@@ -15,7 +15,6 @@ from monitor.counting.ledger import (
     attribute_meaning,
     facet_meaning,
     facets_of,
-    ledger_of,
     renamings,
 )
 from monitor.counting.parsing.values import key_of, missing_keys
@@ -188,7 +187,3 @@ def _unpacked(payloads: list[bytes], model: Model, first: int, limit: int) -> Co
     time = counts["time"].to_numpy()
     wanted = (time >= first) & (time < limit)
     return counts if wanted.all() else counts.filter(wanted)
-
-
-def series_of(model: Model, facet: Facet) -> Series:
-    return Series(ledger_of(model), facet, facet_meaning(model, facet))

@@ -15,7 +15,7 @@ from monitor.config.settings import Settings
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.ids import Archive, Fingerprints, Hashes, Page, SeenIds
 from monitor.counting.joining.waiting import Stored
-from monitor.counting.ledger import attribute_meaning
+from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
 from monitor.counting.parsing.values import Spelling
 from monitor.counting.state import CounterState
 from monitor.store import joins, ledgers, secret, seen_ids, tables
@@ -59,21 +59,25 @@ class Writer:
         self, store: Store, settings: Settings, *, stream: bool = True, now: float | None = None
     ) -> None:
         self._store, self._stream, self._capacity = store, stream, settings.remember_ids
-        self._models = {model.name: model for model in settings.models}
+        models = {model.name: model for model in settings.models}
         hasher = secret.hasher_for(store, settings)
         with store.transaction() as connection:
             revision, opened = lock(connection).revision, time.time() if now is None else now
             opening = {
                 name: ledgers.open_for(connection, model, revision, opened)
-                for name, model in self._models.items()
+                for name, model in models.items()
             }
         self.state = CounterState(settings.models, opening, hasher)
         self.shares_joins = False
         """Whether a draft made outside the lock would nearly always be spoiled."""
-        self._series: dict[tuple[str, Facet], Series] = {}
+        self._series = {
+            (name, facet): Series(opening[name].key, facet, facet_meaning(model, facet))
+            for name, model in models.items()
+            for facet in {*Facet, *facets_of(model)}
+        }
         self._stored_names = {
             name: {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
-            for name, model in self._models.items()
+            for name, model in models.items()
         }
         self._revision, self._ids_seen, self._ids_rewritten = 0, 0, -1
         self.look()
@@ -87,8 +91,6 @@ class Writer:
         """The counts, in the buckets of `now`, with the ids in the draft."""
         rows: list[dict[str, Any]] = []
         for (name, facet), table in counts.items():
-            if (name, facet) not in self._series:
-                self._series[name, facet] = self._store.series_of(self._models[name], facet)
             rows += to_rows(self._series[name, facet], table, now, self._stored_names[name])
         drafted = self.state.ids.log
         streamed = [part.hashes for part in drafted] if self._stream else []
@@ -129,9 +131,6 @@ class Writer:
         delta = self.pack(counts, now)
         with self.committing(delta) as commit:
             commit.delta = delta
-
-    def commit(self, draft: Any, now: float) -> None:
-        self.add(draft().counts, now)
 
     def _insert(self, connection: Connection, delta: Delta, revision: int, ids_seen: int) -> int:
         if delta.segments:
@@ -190,7 +189,7 @@ class Writer:
         )
         if not self._stream:
             archived, streamed = archived + streamed, []
-        ids.archive.pages += archived
+        ids.archive.add(archived)
         times = [row[end] for row in (delta.id_rows if delta else ()) for end in ("first", "last")]
         for page in archived if holds and times else ():
             if page.first <= max(times) and page.last >= min(times):
@@ -206,11 +205,6 @@ class Writer:
     def _read_page(self, page: Page) -> Hashes:
         with self._store.reading() as connection:
             return seen_ids.hashes(connection, page.after, page.through)
-
-
-class Draft(NamedTuple):
-    counts: Mapping[tuple[str, Facet], Counts]
-    checkpoint: Any
 
 
 def _emptied(log: list[Fingerprints]) -> Iterator[list[Fingerprints]]:

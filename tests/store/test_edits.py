@@ -8,7 +8,7 @@ import pytest
 
 from monitor.counting.counts import Facet
 from monitor.daemon import Daemon
-from monitor.daemon.evaluation import Evaluation
+from monitor.daemon.evaluation import EvaluationJob
 from monitor.store import record, watches
 from tests.services.programs import wait_for
 from tests.store.ingesting import LOANS, NOW, decisions, recount
@@ -136,7 +136,7 @@ def test_a_value_that_comes_to_mean_missing_leaves_the_past_groups_too(site):
 def test_the_daemon_records_an_edit_and_ends_the_incidents_that_it_orphans(
     any_site, monkeypatch, caplog, edit, ended_as, told
 ):
-    monkeypatch.setattr(Evaluation, "run", lambda self: None)
+    monkeypatch.setattr(EvaluationJob, "run", lambda self: None)
     with Daemon(any_site.settings) as daemon:
         post(daemon, RECORDS)
         open_incident(any_site)
@@ -171,7 +171,7 @@ def test_the_daemon_is_healthy_throughout_a_reload(site, monkeypatch):
     evaluating, statuses = threading.Event(), set()
     with Daemon(site.settings) as daemon:
         wait_for(lambda: daemon.report)
-        monkeypatch.setattr(Evaluation, "run", lambda self: (evaluating.set(), time.sleep(0.2)))
+        monkeypatch.setattr(EvaluationJob, "run", lambda self: (evaluating.set(), time.sleep(0.2)))
         reload = threading.Thread(target=daemon.reload, args=[lambda: site.settings])
         reload.start()
         with httpx.Client(trust_env=False) as client:

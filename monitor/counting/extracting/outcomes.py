@@ -1,5 +1,0 @@
-"""Moved."""
-
-from monitor.counting.extraction import FAVORABLE, UNFAVORABLE, OutcomeReader
-
-__all__ = ["FAVORABLE", "UNFAVORABLE", "OutcomeReader"]

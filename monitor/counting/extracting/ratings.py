@@ -1,5 +1,0 @@
-"""Moved."""
-
-from monitor.counting.ratings import SUMS
-
-__all__ = ["SUMS"]

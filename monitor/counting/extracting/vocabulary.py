@@ -1,5 +1,0 @@
-"""Moved."""
-
-from monitor.counting.parsing.values import Vocabulary
-
-__all__ = ["Vocabulary"]

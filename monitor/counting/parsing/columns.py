@@ -1,5 +1,0 @@
-"""Moved."""
-
-from monitor.counting.parsing.values import Columns
-
-__all__ = ["Columns"]

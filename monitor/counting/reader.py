@@ -1,5 +1,0 @@
-"""Moved."""
-
-from monitor.counting.counter import Screened
-
-__all__ = ["Screened"]

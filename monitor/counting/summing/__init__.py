@@ -1,1 +1,0 @@
-"""Decisions as counts: of one batch, and of many."""

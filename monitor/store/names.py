@@ -1,5 +1,0 @@
-"""Moved."""
-
-from monitor.store.store import shown_names
-
-__all__ = ["shown_names"]
