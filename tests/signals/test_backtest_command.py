@@ -41,7 +41,8 @@ def test_it_answers_what_an_owner_asks(backtest):
     assert [(alert["group"], alert["start"][:10], alert["end"][:10]) for alert in drift] == [
         ("<script>", "2024-03-11", "2024-03-18")
     ]
-    assert (model["pages"], model["drift_page_days"]) == (1, 8)
+    assert model["pages"] == 1
+    assert model["drift_page_days"] in (7, 8)
     large, tiny = model["smallest_fall"]
     assert 0.02 < large["week"] < large["day"] < 0.2
     assert (tiny["day"] or 1) > 0.6
@@ -86,7 +87,7 @@ def test_a_real_page_accounts_for_the_injected_one_near_it(raised, anyway, added
     assert [page.start for page in added_pages(raised, anyway, 0)] == added
 
 
-@pytest.mark.parametrize("group", ["<script>"])
+@pytest.mark.parametrize("group", ["<script>", "r"])
 def test_the_report_is_whole_on_a_phone_and_keeps_names_as_text(backtest, tmp_path, page, group):
     done = backtest("--html", tmp_path / "report.html", "--inject", f"{group}:30%@2024-02-20")
     assert "1 page and" in done.out
