@@ -11,7 +11,7 @@ from monitor.config.model import Model
 from monitor.counting.buckets import as_stored
 from monitor.counting.counter import ALREADY_LOADED, REPEATS, Counter, Intake, Rows
 from monitor.counting.counts import Counts, Facet
-from monitor.counting.ids import Spans, minutes_of, within
+from monitor.counting.ids import HashSet, Spans, minutes_of, within
 from monitor.counting.totals import Totals
 from monitor.sources.batch import Batch
 from monitor.store import rejections
@@ -42,10 +42,12 @@ class Loaded:
 
 
 class Reading:
-    """Making one discards what the counter had drafted."""
+    """Making one discards what the counter had drafted. It may follow on a `previous` piece."""
 
-    def __init__(self, counter: Counter, now: float) -> None:
+    def __init__(self, counter: Counter, now: float, previous: "Reading | None" = None) -> None:
         counter.forget_draft()
+        self.offset: int = 0
+        """The records in the pieces before."""
         self.rows = Rows()
         self.counts: dict[tuple[str, Facet], Counts] = {}
         self.rejected: dict[int, str] = {}
@@ -63,6 +65,12 @@ class Reading:
         self._counter, self._now = counter, now
         self._totals = Totals(counter, as_stored(now))
         self.new_spans = self._totals.spans
+        if previous:
+            self.offset = previous.offset + previous.rows.read
+            self.spans |= previous.spans
+            self.held |= previous.held
+            counter.state.ids.unnamed = previous.unnamed.copy()
+        self.unnamed: HashSet = counter.state.ids.unnamed
 
     def count(self, batches: Iterable[Batch], after: int = 0, deleted: Spans | None = None) -> None:
         """Of the first `after` records, only those of the `deleted` minutes count again."""
@@ -80,15 +88,14 @@ class Reading:
             if len(self.rejected) < rejections.KEPT:
                 unlisted = REPEATS if batch.table else (ALREADY_LOADED,)
                 faults = ((n, why) for n, why in intake.rejected.items() if why not in unlisted)
-                self.rejected |= {self.rows.read + n: why for n, why in faults}
+                self.rejected |= {self.offset + self.rows.read + n: why for n, why in faults}
             self.examples = intake.examples | self.examples
             self.rows += intake.rows
 
-    def pass_over(self, batches: Iterable[Batch]) -> None:
+    def pass_over(self, batch: Batch) -> None:
         """Notes a table's rows as seen, without counting them."""
-        for batch in batches:
-            self._read(batch, None)
-            self.rows += skipped(batch.size)
+        self._read(batch, None)
+        self.rows += skipped(batch.size)
 
     def finish(self) -> None:
         self._counter.check_outcomes()

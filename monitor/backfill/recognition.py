@@ -44,9 +44,10 @@ def units_of(parts: Iterable[Part]) -> list[File | Table]:
 
 
 def _timeless(query: str) -> list[str]:
-    """A query without its conditions on time, so that last night's and tonight's are one."""
+    """A query without its order and its conditions on time, which leave it the same query."""
     words = " ".join(query.lower().replace(";", " ").split())
-    first, *clauses = re.split(r" ?\b(?:where|and|group by|order by|limit)\b ?", words)
+    words = re.sub(r" order by [^()]*$", "", words)
+    first, *clauses = re.split(r" ?\b(?:where|and|group by)\b ?", words)
     kept = [clause for clause in clauses if not re.search(_ANY_TIME, clause)]
     return [re.sub(_LITERAL_TIME, "", first), *kept]
 

@@ -36,6 +36,9 @@ class LoadedFile(NamedTuple):
 _DIGESTS_A_QUERY = 10_000
 
 
+NO_MARK = LoadedFile("", "", 0, 0)
+
+
 def sizes(connection: Connection) -> list[int]:
     query = sa.select(_file.size).where(_file.size > 0).distinct().order_by(_file.size)
     return list(connection.scalars(query))

@@ -1,5 +1,6 @@
 """History where it lives: Hive folders, Delta tables, object stores and databases."""
 
+import itertools
 import shutil
 import sqlite3
 from contextlib import closing
@@ -11,7 +12,9 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from monitor.sources.files import Location, read_files
+from monitor.backfill import tables
+from monitor.backfill.loader import Loader
+from monitor.sources.files import Location, queries, read_files
 from tests.services.programs import free_port
 
 MODEL = {
@@ -330,3 +333,21 @@ def test_backfill_says_what_it_took_each_value_for_and_stores_no_password(
     assert "postgresql://127.0.0.1" in rejected
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("store.db*"))
     assert b"hunter2" not in stored + (done.out + done.error + rejected).encode()
+
+
+def test_a_load_in_pieces_can_be_cut_short_and_repeated(audited, loaded, table, monkeypatch):
+    monkeypatch.setattr(queries, "_ROWS", 100)
+    monkeypatch.setattr(tables, "PIECE_ROWS", 300)
+    table.add(WEEK.sample(frac=1, random_state=0))
+    commit, calls = Loader.commit, itertools.count()
+
+    def failing(*arguments):
+        if next(calls) == 2:
+            raise ConnectionError
+        return commit(*arguments)
+
+    monkeypatch.setattr(Loader, "commit", failing)
+    with pytest.raises(ConnectionError):
+        loaded(table.url, "--query", ALL)
+    assert [loaded(table.url, "--query", f"{ALL} ORDER BY ts") for _ in range(2)] == [800, 0]
+    assert audited() == recount(WEEK)

@@ -16,6 +16,7 @@ from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.cells import to_column
 from monitor.sources.files.locations import Location
+from monitor.sources.files.rows import compact
 from monitor.sources.frames import pick, roots_of
 from monitor.sources.names import require
 
@@ -45,7 +46,8 @@ class Query:
         wanted = {*fields, *optional}
         used = [self.names[index] for index in roots_of(wanted, self.names) or [0]]
         for table, share in self._tables(used):
-            yield Batch(table.num_rows, pick(table, wanted, used)), share
+            columns = {field: compact(cells) for field, cells in pick(table, wanted, used).items()}
+            yield Batch(table.num_rows, columns), share
 
     def _names(self) -> list[str]:
         with self._rows(None) as rows:

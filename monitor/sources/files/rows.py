@@ -89,7 +89,7 @@ class RowParser:
             ),
         )
         arrays = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns)
-        return dict(zip(self._used, map(_compact, arrays), strict=True)), ragged
+        return dict(zip(self._used, map(compact, arrays), strict=True)), ragged
 
     def _may_hold_filler(self, columns: Columns, ragged: dict[int, str]) -> bool:
         if any(self._filler.match(f"{text}\n") for text in ragged.values()):
@@ -149,11 +149,11 @@ def _in_file_order(
     for index, column in columns.items():
         more = [cells[index] if index < len(cells) else "" for cells in mended.values()]
         parts = [column.cast(pa.string()), pa.array(more, pa.string())]
-        whole[index] = _compact(pa.concat_arrays(parts).take(order))
+        whole[index] = compact(pa.concat_arrays(parts).take(order))
     return whole
 
 
-def _compact(column: pa.Array) -> pa.Array:
+def compact(column: pa.Array) -> pa.Array:
     """Dictionary-encoded where values repeat, so that all later work is done once a value."""
     probe = column[:_PROBED_ROWS]
     few = len(probe) == _PROBED_ROWS and len(probe.unique()) < _PROBED_ROWS / 2
