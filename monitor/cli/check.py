@@ -9,7 +9,7 @@ from monitor.cli.reading import QueryOption, locations
 
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
-    from monitor.onboarding.trial import Trial
+    from monitor.onboarding.trial import SampleTrial
 
 app = typer.Typer()
 
@@ -40,7 +40,7 @@ def check(
     )
 
 
-def _try_out(settings: "Settings", sample: str, query: str | None) -> "Trial":
+def _try_out(settings: "Settings", sample: str, query: str | None) -> "SampleTrial":
     from monitor.counting.counter import Counter
     from monitor.counting.inputs import read_inputs
     from monitor.export.rendering.terminal import reading_progress

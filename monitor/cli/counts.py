@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from monitor.cli.incident import ByOption
 from monitor.cli.options import (
     ConfigOption,
     Format,
@@ -22,7 +23,6 @@ app = typer.Typer()
 counts = typer.Typer(help="Export the stored counts, or correct them.", no_args_is_help=True)
 app.add_typer(counts, name="counts")
 
-ByOption = Annotated[str, typer.Option("--by", help="Who you are. It is recorded.")]
 ReasonOption = Annotated[str, typer.Option("--reason", help="Why. It is recorded.")]
 
 

@@ -194,7 +194,8 @@ class Model(Section):
                     f" attributes, out of {', '.join(declared)}"
                 )
         names = [grouping.name for grouping in self.groupings]
-        if repeated := [name for name in names if names.count(name) > 1]:
+        repeated = [name for name in names if names.count(name) > 1]
+        if repeated:
             raise ValueError(f"attributes: '{repeated[0]}' stands twice; remove one")
         return self
 
@@ -211,7 +212,8 @@ class Model(Section):
             raise ValueError("outcome: `truth` and `review.verdict` are compared with it; add it")
         measured = [measure.field for measure in self.measures]
         for key, fields in (("measures", measured), ("features", self.features)):
-            if repeated := [field for field in fields if fields.count(field) > 1]:
+            repeated = [field for field in fields if fields.count(field) > 1]
+            if repeated:
                 raise ValueError(f"{key}: '{repeated[0]}' stands twice; remove one")
         return self
 

@@ -17,12 +17,12 @@ from monitor.errors import InputError
 REMEMBER_IDS = 2_000_000
 
 
-class Source(Section):
+class SourceSection(Section):
     kafka: Kafka
 
 
 class Settings(Section):
-    source: Source | None = None
+    source: SourceSection | None = None
     """Without it, decisions come by HTTP alone."""
     store: str = Field("sqlite:///fairmon.db", repr=False)
     """`sqlite:///path`, or `postgresql://...` for replicas."""
@@ -70,7 +70,8 @@ class Settings(Section):
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
         names = [model.name for model in self.models]
-        if repeated := [name for name in names if names.count(name) > 1]:
+        repeated = [name for name in names if names.count(name) > 1]
+        if repeated:
             raise ValueError(f"models: the name '{repeated[0]}' stands twice; rename one")
         return self
 
@@ -91,7 +92,8 @@ class Settings(Section):
         return self
 
     def require_times(self) -> None:
-        if timeless := [model.name for model in self.models if not model.fields.time]:
+        timeless = [model.name for model in self.models if not model.fields.time]
+        if timeless:
             raise InputError(
                 f"set `fields.time` for '{timeless[0]}': history needs each decision's time"
             )

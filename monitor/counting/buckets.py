@@ -32,7 +32,8 @@ def as_stored(now: float) -> Bucketing:
         if minutes.min(initial=minutes_since) >= minutes_since:
             return minutes
         buckets = np.where(minutes < minutes_since, minutes // HOUR * HOUR, minutes)
-        if (old := minutes < hours_since).any():
+        old = minutes < hours_since
+        if old.any():
             buckets[old] = day_starts(buckets[old], ZoneInfo(timezone))
         return buckets
 

@@ -42,7 +42,7 @@ from monitor.counting.ids import (
     within,
 )
 from monitor.counting.joining import halves
-from monitor.counting.joining.join import Join
+from monitor.counting.joining.join import Joiner
 from monitor.counting.ledger import Trait, local_times
 from monitor.counting.parsing.times import TimeReader
 from monitor.counting.parsing.values import (
@@ -315,7 +315,7 @@ class ModelReader:
         self.kinds = [Kind.DECISIONS, *joins]
         self.join = None
         if joins:
-            self.join = Join(model, extractor.names, self._entries, state.waiting[self._ledger])
+            self.join = Joiner(model, extractor.names, self._entries, state.waiting[self._ledger])
         ids = {Kind.DECISIONS: None} | {kind: join.id for kind, join in joins.items()}
         self.id_fields = {k: [*filter(None, [name or model.fields.id])] for k, name in ids.items()}
         """By kind, the field of the id, or none."""

@@ -165,7 +165,7 @@ class Facts:
         return cls(size, {name: _unpacked(table[name].chunk(0)) for name in present})
 
 
-class Names:
+class FactNames:
     """The names of one model's facts, but for the four constants above."""
 
     def __init__(self, model: Model, facets: Collection[Facet] | None) -> None:
@@ -241,7 +241,7 @@ class Extractor:
     def __init__(
         self, model: Model, facets: Collection[Facet] | None, vocabulary: Vocabulary, ledger: str
     ) -> None:
-        self.names = Names(model, facets)
+        self.names = FactNames(model, facets)
         self.missing = missing_keys(model.missing)
         self.truth = OutcomeReader(model.truth, self.missing) if model.truth else None
         verdict = model.review and model.review.verdict
@@ -435,7 +435,7 @@ def _values_of(attribute: Attribute, columns: Columns, missing: tuple[str, ...])
 class Entries:
     """Turns the facts of decisions into what each facet counts."""
 
-    def __init__(self, model: Model, names: Names, vocabulary: Vocabulary, ledger: str) -> None:
+    def __init__(self, model: Model, names: FactNames, vocabulary: Vocabulary, ledger: str) -> None:
         self._model = model
         self._names = names
         self._vocabulary = vocabulary
@@ -483,7 +483,8 @@ class Entries:
                 for part in parts
             ]
             combined = self._combine(name, members, facts.categories(names[name]))
-            if estimated := next((part for part in parts if part.probabilities), None):
+            estimated = next((part for part in parts if part.probabilities), None)
+            if estimated:
                 shares[name] = Shares(combined, shares[estimated.field].weight)
             else:
                 groups[name] = combined
@@ -546,7 +547,8 @@ class Entries:
         names = self._names
         reviewed = replace(decisions, time=np.fmax(decisions.time, facts.numbers(REVIEW_TIME)))
         verdicts = facts.categories(names.verdict)
-        if (given := verdicts.codes >= 0).any():
+        given = verdicts.codes >= 0
+        if given.any():
             if Facet.REVIEW in facets:
                 yield replace(reviewed, levels={Facet.REVIEW: verdicts}).take(given)
             if Facet.REVIEWER in facets:
@@ -555,6 +557,7 @@ class Entries:
                 yield replace(reviewed, favorable=overridden, levels=levels).take(given)
         if Facet.RATING in facets:
             x, y = facts.numbers(names.model_rating), facts.numbers(names.facets[Facet.RATING])
-            if (rated := ~np.isnan(x + y)).any():
+            rated = ~np.isnan(x + y)
+            if rated.any():
                 raters = facts.categories(names.rater).take(rated)
                 yield as_sums(reviewed.take(rated), x[rated], y[rated], raters)

@@ -244,7 +244,8 @@ def _sum_pieces(pieces: list[Packed]) -> list[Packed]:
     alone, shared = [], []
     while pieces:
         piece = pieces.pop(0)
-        if (is_shared := np.isin(piece["time"].to_numpy(), buckets[holders > 1])).any():
+        is_shared = np.isin(piece["time"].to_numpy(), buckets[holders > 1])
+        if is_shared.any():
             shared.append(piece.filter(is_shared))
             piece = piece.filter(~is_shared)
         alone.append(piece)

@@ -16,7 +16,7 @@ from monitor.config.settings import Settings
 from monitor.daemon.evaluation import EvaluationJob
 from monitor.daemon.ingest import Clock, Ingest
 from monitor.daemon.pipeline import Pipeline
-from monitor.daemon.posts import Waiting, refuse_rest
+from monitor.daemon.posts import PostQueue, refuse_rest
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.export.health import Health
 from monitor.signals.curves import Curve
@@ -24,7 +24,7 @@ from monitor.signals.report import Report
 from monitor.sources.kafka import connect
 from monitor.stats.arrays import Floats
 from monitor.store import edits, secret
-from monitor.store.replicas import Agreement, Replica
+from monitor.store.replicas import Replica, ReplicaAgreement
 from monitor.store.store import Store
 from monitor.web.app import make_app
 from monitor.web.monitor import Post
@@ -44,7 +44,7 @@ class Daemon:
         self.clock = clock
         self.health = Health(time.time(), settings.evaluate_every)
         self.stopped_cleanly = False
-        self._waiting: Waiting = SimpleQueue()
+        self._waiting: PostQueue = SimpleQueue()
         self._switching = threading.Lock()
         self._look_now, self._stopping = threading.Event(), False
         self._follower = threading.Thread(target=self._follow, name="replicas", daemon=True)
@@ -133,7 +133,7 @@ class Daemon:
         secret.hasher_for(self.store, settings)
         return Replica(settings, self.url)
 
-    def _agree(self) -> Agreement:
+    def _agree(self) -> ReplicaAgreement:
         with self.store.transaction() as connection:
             self._replica.report(connection)
             agreement = self._replica.agreement(connection)
@@ -142,7 +142,7 @@ class Daemon:
         self.health.settings_agree = agreement.is_unanimous
         return agreement
 
-    def _pipeline_for(self, agreement: Agreement) -> Pipeline:
+    def _pipeline_for(self, agreement: ReplicaAgreement) -> Pipeline:
         models = agreement.models
         settings = self._replica.settings.model_copy(update={"models": models})
 
@@ -160,7 +160,7 @@ class Daemon:
         ingest = Ingest(settings, self.store, self.health, self.clock, is_current)
         return Pipeline(settings, ingest, self._waiting)
 
-    def _switch(self, agreement: Agreement) -> None:
+    def _switch(self, agreement: ReplicaAgreement) -> None:
         pipeline = self._pipeline_for(agreement)
         self._pipeline.stop(_RELOAD_SECONDS)
         # Scrapes get the old report until there is a new one, or firing alerts would resolve.

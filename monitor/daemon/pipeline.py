@@ -9,7 +9,7 @@ from monitor.config.settings import Settings
 from monitor.daemon.consumer import Consumer
 from monitor.daemon.evaluation import EvaluationJob
 from monitor.daemon.ingest import Ingest
-from monitor.daemon.posts import PostWriter, Waiting
+from monitor.daemon.posts import PostQueue, PostWriter
 from monitor.daemon.scheduler import Scheduler
 from monitor.errors import StoreUnavailableError
 from monitor.store.rollup import roll_up
@@ -20,7 +20,7 @@ ROLL_UP_EVERY = MINUTE / 2
 
 
 class Pipeline:
-    def __init__(self, settings: Settings, ingest: Ingest, waiting: Waiting) -> None:
+    def __init__(self, settings: Settings, ingest: Ingest, waiting: PostQueue) -> None:
         self.settings, self._ingest = settings, ingest
         store, health, clock = ingest.store, ingest.health, ingest.clock
         kafka = settings.source.kafka if settings.source else None

@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate, chain
 from queue import Empty, SimpleQueue
@@ -25,7 +26,7 @@ MAX_MESSAGES = 100_000
 _MAX_POSTS = 1000
 _LINGER = 0.002
 
-Waiting = SimpleQueue[tuple[Post, Future[bytes]]]
+PostQueue = SimpleQueue[tuple[Post, Future[bytes]]]
 
 
 class _AnsweredError(Exception):
@@ -33,7 +34,7 @@ class _AnsweredError(Exception):
 
 
 class PostWriter:
-    def __init__(self, ingest: Ingest, waiting: Waiting) -> None:
+    def __init__(self, ingest: Ingest, waiting: PostQueue) -> None:
         self._ingest, self._waiting = ingest, waiting
         self._crowd = 1
         """How many requests are worth a short wait, going by those of the last commit."""
@@ -71,7 +72,8 @@ class PostWriter:
                 break
             if future.running() or future.set_running_or_notify_cancel():
                 by_route[post.route].append((post, future))
-            if (size := size + len(post.messages)) >= MAX_MESSAGES:
+            size += len(post.messages)
+            if size >= MAX_MESSAGES:
                 break
         self._crowd = max(sum(map(len, by_route.values())), 1)
         return by_route
@@ -80,16 +82,17 @@ class PostWriter:
         """A request that was stored before gets the answer that it got then."""
         names = [post.key or index for index, post in enumerate(posts)]
         answers: dict[str | int, bytes] = {}
-        while new := {n: post for n, post in zip(names, posts, strict=True) if n not in answers}:
-            if keys := [post.key for post in new.values() if post.key]:
+        new = dict(zip(names, posts, strict=True))
+        while new:
+            keys = [post.key for post in new.values() if post.key]
+            if keys:
                 with self._ingest.store.reading() as connection:
-                    answers.update(known := receipts.find(connection, keys).items())
-                if known:
-                    continue
-            try:
-                answers.update(zip(new, self._write(route, [*new.values()]), strict=True))
-            except _AnsweredError:
-                continue
+                    answers.update(receipts.find(connection, keys).items())
+            new = {name: post for name, post in new.items() if name not in answers}
+            with suppress(_AnsweredError):
+                written = self._write(route, [*new.values()]) if new else []
+                answers.update(zip(new, written, strict=True))
+                break
         return [answers[name] for name in names]
 
     def _write(self, route: str, posts: Sequence[Post]) -> list[bytes]:
@@ -123,7 +126,7 @@ class PostWriter:
         return answers
 
 
-def refuse_rest(waiting: Waiting) -> None:
+def refuse_rest(waiting: PostQueue) -> None:
     while not waiting.empty():
         _, future = waiting.get()
         if future.running() or future.set_running_or_notify_cancel():

@@ -53,7 +53,7 @@ class ModelTrial:
 
 
 @dataclass(frozen=True)
-class Trial:
+class SampleTrial:
     rows: Rows
     rejected_records: dict[str, list[int]]
     """The numbers of the first few, by reason."""
@@ -73,7 +73,7 @@ def preview(settings: Settings) -> Preview:
         return Preview(names, store_problem=str(error))
 
 
-def try_out(counter: Counter, batches: Iterable[Batch]) -> Trial:
+def try_out(counter: Counter, batches: Iterable[Batch]) -> SampleTrial:
     totals, before = Totals(counter, None), 0
     trials = {model.name: ModelTrial(model.name) for model in counter.models}
     records: dict[str, list[int]] = {}
@@ -103,7 +103,7 @@ def try_out(counter: Counter, batches: Iterable[Batch]) -> Trial:
             table = Breakdown.of(measured, model.attributes[0].field)
             n = table.n[:, np.array(table.levels) != UNKNOWN].sum()
             trial.means[measure.field] = float(table.sum.sum() / n) if n else None
-    return Trial(tally.rows, records, values, list(trials.values()))
+    return SampleTrial(tally.rows, records, values, list(trials.values()))
 
 
 def _note_rejected(intake: Intake, before: int, records: dict[str, list[int]]) -> None:

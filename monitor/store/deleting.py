@@ -121,7 +121,12 @@ def _delete_counts(
     for segment_id in connection.scalars(to_read).all():
         query = sa.select(tables.segments).where(_segment.id == segment_id)
         row = dict(connection.execute(query).mappings().one())
-        counts = segments.decode([row["counts"]])
+        try:
+            counts = segments.decode([row["counts"]])
+        except segments.DamagedCountsError:
+            if start <= row["first_bucket"] and row["last_bucket"] < end:
+                continue
+            raise
         time = counts["time"].to_numpy()
         goes = (time >= start) & (time < end)
         if row["facet"] == Facet.TOTAL:

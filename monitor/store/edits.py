@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -107,7 +108,9 @@ def _afresh(connection: Connection, model: Model) -> Iterator[str]:
     for facet in facets_of(model):
         row = connection.execute(newest.where(_segment.facet == facet)).first()
         if row and facet is Facet.TOTAL:
-            yield from _attributes_afresh(model, row.counts)
+            # The model's evaluation reports damage, which must not keep the others from starting.
+            with suppress(segments.DamagedCountsError):
+                yield from _attributes_afresh(model, row.counts)
         elif row and row.meaning not in meanings_of(model, facet):
             settings.append(_SETTING_OF[facet])
     for setting in dict.fromkeys(settings):

@@ -82,7 +82,8 @@ def load(connection: Connection, waiting: Waiting, revision: int) -> Stored:
     listed = sa.select(_run.id).where(_run.scope == waiting.scope)
     present: dict[int, Run] = {}
     for run_id in connection.scalars(listed).all():
-        if run := waiting.stored.runs.get(run_id) or _read_run(connection, run_id):
+        run = waiting.stored.runs.get(run_id) or _read_run(connection, run_id)
+        if run:
             present[run_id] = run
     left = defaultdict(list)
     news = sa.select(_departure.run, _departure.positions).where(_departure.revision > revision)
@@ -199,7 +200,8 @@ def _delete(connection: Connection, run_ids: Collection[int | None]) -> None:
 
 def _read_run(connection: Connection, run_id: int) -> Run | None:
     query = sa.select(_run.parts, _run.since, _run.records).where(_run.id == run_id)
-    if (row := connection.execute(query).first()) is None:
+    row = connection.execute(query).first()
+    if row is None:
         return None
     table = from_bytes(row.records)
     return Run.of(row.parts, row.since, table, run_id)

@@ -163,8 +163,13 @@ def _outcome_changes(
         counted |= dict.fromkeys(old["unfavorable"], UNFAVORABLE)
         counted |= dict.fromkeys(old["favorable"], FAVORABLE)
     of_outcomes = _segment.ledger == ledger.ledger, _segment.facet == Facet.OUTCOME
-    payloads = connection.scalars(sa.select(_segment.counts).where(*of_outcomes))
-    for cell in over_time([segments.decode(payloads)]).to_pylist():
+    payloads = connection.scalars(sa.select(_segment.counts).where(*of_outcomes)).all()
+    try:
+        cells = over_time([segments.decode(payloads)]).to_pylist()
+    except segments.DamagedCountsError:
+        yield "its outcomes are damaged, so the edit may change them"
+        return
+    for cell in cells:
         counted[cell["level"]] = FAVORABLE if cell["favorable"] else UNFAVORABLE
     reader = OutcomeReader(model.outcome, missing_keys(model.missing))
     for value, kind in counted.items():

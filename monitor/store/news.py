@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from monitor.counting.counts import Counts, Facet
 from monitor.store import segments, tables
 from monitor.store.database import Database
-from monitor.store.segments import Series
+from monitor.store.segments import SeriesKey
 
 _segment, _deletion = tables.segments.c, tables.deletions.c
 _LARGEST = 5000
@@ -17,13 +17,13 @@ _LARGEST = 5000
 
 class News(NamedTuple):
     revision: int
-    since: dict[Series, int]
+    since: dict[SeriesKey, int]
     """The earliest bucket that changed."""
-    unknown_since: dict[Series, int]
+    unknown_since: dict[SeriesKey, int]
     """The earliest bucket whose change is not all in `added`, and which must be read again."""
     added: Counts
     """Packed, with the attributes under their stored names."""
-    rows: dict[Series, slice]
+    rows: dict[SeriesKey, slice]
     """Each series' part of `added`."""
 
 
@@ -43,12 +43,12 @@ def news_since(store: Database, revision: int, facets: Collection[Facet]) -> New
     for ledger, facet, meaning, newest, first, cells, counts in found:
         by_series.setdefault((ledger, facet, meaning), []).append((newest, first, cells, counts))
 
-    since: dict[Series, int] = {}
-    unknown_since: dict[Series, int] = {}
+    since: dict[SeriesKey, int] = {}
+    unknown_since: dict[SeriesKey, int] = {}
     rows, end = {}, 0
     payloads: list[bytes] = []
     for (ledger, facet, meaning), parts in by_series.items():
-        series, start = Series(ledger, Facet(facet), meaning), end
+        series, start = SeriesKey(ledger, Facet(facet), meaning), end
         for newest, first, cells, counts in parts:
             revision, since[series] = max(revision, newest), min(first, since.get(series, first))
             if counts is None:

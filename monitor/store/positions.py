@@ -53,7 +53,8 @@ def move(
     """Raises PositionMovedError unless each of `new` still stands at `old`, or in neither."""
     for partition in sorted(new):  # one order of locks for all replicas
         values = new[partition]._asdict()
-        if before := old.get(partition):
+        before = old.get(partition)
+        if before:
             place = {"of_topic": partition.topic, "of_partition": partition.number}
             expected = {"old_id": before.topic_id, "old_offset": before.next_offset}
             if not connection.execute(_MOVE, values | place | expected).rowcount:

@@ -28,7 +28,8 @@ def record(
     by_reason: dict[str, list[int]] = {}
     for row, reason in reasons.items():
         by_reason.setdefault(reason, []).append(row)
-    if sample := sorted(row for rows in by_reason.values() for row in rows[-PER_COMMIT:]):
+    sample = sorted(row for rows in by_reason.values() for row in rows[-PER_COMMIT:])
+    if sample:
         entries = [Rejection(now, position_of(row), reasons[row])._asdict() for row in sample]
         connection.execute(rejections.insert(), entries)
 

@@ -27,7 +27,7 @@ _row = replicas.c
 _PRESENCE = sa.select(_row.host, _row.pid, _row.rank, _row.seen)
 
 
-class Agreement(NamedTuple):
+class ReplicaAgreement(NamedTuple):
     models: tuple[Model, ...]
     is_unanimous: bool
     foreign: set[str]
@@ -66,7 +66,7 @@ class Replica:
     def leave(self, connection: Connection) -> None:
         self._remove(connection, *self._is_this)
 
-    def agreement(self, connection: Connection) -> Agreement:
+    def agreement(self, connection: Connection) -> ReplicaAgreement:
         given = {model.name: model for model in self.settings.models}
         models, foreign, is_unanimous = dict(given), set(), True
         query = sa.select(_row.topics, _row.models).order_by(_row.rank)
@@ -82,7 +82,7 @@ class Replica:
                     is_given = settings in self._models
                     model = given[settings["name"]] if is_given else Model.model_validate(settings)
                     models[model.name] = model
-        return Agreement(tuple(models.values()), is_unanimous, foreign)
+        return ReplicaAgreement(tuple(models.values()), is_unanimous, foreign)
 
     @staticmethod
     def _remove(connection: Connection, *where: sa.ColumnElement[bool]) -> int:

@@ -13,7 +13,7 @@ from monitor.config.settings import Settings
 from monitor.counting.buckets import BANDED, as_stored, fine_since
 from monitor.counting.counts import KEYS, Facet, add
 from monitor.store import receipts, rejections, seen_ids, segments, tables
-from monitor.store.segments import Series, to_rows
+from monitor.store.segments import SeriesKey, to_rows
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def roll_up(
         try:
             while not is_done and not stopping():
                 is_done = _merge(store, place, old_enough, zones[place[2]], now, is_aged)
-        except (pa.ArrowException, OSError):
+        except segments.DamagedCountsError:
             damaged.add(models[place[2]])
     for name in sorted(damaged):
         log.error("Damaged counts cannot be rolled up", extra={"model": name})
@@ -84,7 +84,7 @@ def _merge(
 ) -> bool:
     """False if there were more segments than it takes at once."""
     _, _, ledger, facet, meaning = place
-    series = Series(ledger, Facet(facet), meaning)
+    series = SeriesKey(ledger, Facet(facet), meaning)
     here = [old_enough, *(column == value for column, value in zip(_PLACE, place, strict=True))]
     with store.reading() as connection:
         listing = sa.select(_segment.id, _segment.cells).where(*here).order_by(_segment.cells)

@@ -13,6 +13,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.buckets import fine_since
 from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet, Packed, with_moments
 from monitor.counting.ids import Fingerprints
+from monitor.errors import InputError
 from monitor.store.tables import segments
 
 FIRST_REVISION = sa.func.coalesce(segments.c.first_revision, segments.c.revision)
@@ -28,12 +29,20 @@ _PLAIN = pa.ipc.IpcWriteOptions(use_threads=False)
 _READ = pa.ipc.IpcReadOptions(use_threads=False)
 
 
-class Series(NamedTuple):
+class SeriesKey(NamedTuple):
     """The counts that may be added to each other."""
 
     ledger: str
     facet: Facet
     meaning: str
+
+
+class DamagedCountsError(InputError):
+    def __init__(self) -> None:
+        super().__init__(
+            "some of the stored counts are damaged; restore a backup, or take a period that holds"
+            " all of them out with `fairmon counts delete` and load it again"
+        )
 
 
 def to_bytes(table: pa.Table | pa.RecordBatch, compress: bool = False) -> memoryview:
@@ -61,7 +70,10 @@ def decode(payloads: Iterable[bytes]) -> Counts:
     tables = [PACKED.empty_table()]
     for header, alike in groupby(payloads, lambda p: p[: 8 + int.from_bytes(p[4:8], "little")]):
         bodies = (memoryview(payload)[len(header) : -8] for payload in alike)
-        table = from_bytes(b"".join([header, *bodies])).combine_chunks()
+        try:
+            table = from_bytes(b"".join([header, *bodies])).combine_chunks()
+        except (pa.ArrowException, OSError):
+            raise DamagedCountsError from None
         version = (table.schema.metadata or {}).get(_VERSION, b"1")
         tables.append(with_moments(table) if version == b"1" else table.replace_schema_metadata())
     return pa.concat_tables(tables[1:] or tables).combine_chunks()
@@ -114,7 +126,7 @@ class _Period(NamedTuple):
 
 
 def to_rows(
-    series: Series, counts: Counts, now: float, names: Mapping[str, str] | None = None
+    series: SeriesKey, counts: Counts, now: float, names: Mapping[str, str] | None = None
 ) -> Iterator[dict[str, Any]]:
     """The rows but for `revision`, from counts in the buckets of `now`.
 
@@ -150,7 +162,8 @@ def _cut(piece: Packed, facet: Facet, now: float) -> Iterator[tuple[_Period, int
     """Each period, with its first and last bucket and its counts."""
     time = piece.column(0).to_numpy()
     first, last = int(time.min()), int(time.max())
-    if (period := _period_of(first, facet, now)) == _period_of(last, facet, now):
+    period = _period_of(first, facet, now)
+    if period == _period_of(last, facet, now):
         yield period, first, last, piece
         return
     buckets = np.unique(time)

@@ -20,7 +20,7 @@ from monitor.counting.ledger import (
 from monitor.counting.parsing.values import key_of, missing_keys
 from monitor.store import ledgers, segments
 from monitor.store.database import Database
-from monitor.store.segments import Series, relabelled
+from monitor.store.segments import SeriesKey, relabelled
 from monitor.store.tables import deletions, head
 from monitor.store.tables import segments as segment_table
 
@@ -57,9 +57,9 @@ class Store(Database):
             self._ledgers[model] = key
         return self._ledgers[model]
 
-    def series_of(self, model: Model, facet: Facet) -> Series:
+    def series_of(self, model: Model, facet: Facet) -> SeriesKey:
         """Where the model's new counts go."""
-        return Series(self.ledger_of(model), facet, meanings_of(model, facet)[0])
+        return SeriesKey(self.ledger_of(model), facet, meanings_of(model, facet)[0])
 
     def _place(self, model: Model, facet: Facet) -> dict[str, Any]:
         meanings = meanings_of(model, facet)

@@ -19,7 +19,7 @@ from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
 from monitor.counting.parsing.values import Spelling
 from monitor.counting.state import CounterState
 from monitor.store import joins, ledgers, secret, seen_ids, tables
-from monitor.store.segments import Series, fingerprint_row, fingerprint_table, to_rows
+from monitor.store.segments import SeriesKey, fingerprint_row, fingerprint_table, to_rows
 from monitor.store.store import Store, lock
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class Writer:
         self.shares_joins = False
         """Whether a draft made outside the lock would nearly always be spoiled."""
         self._series = {
-            (name, facet): Series(opening[name].key, facet, facet_meaning(model, facet))
+            (name, facet): SeriesKey(opening[name].key, facet, facet_meaning(model, facet))
             for name, model in models.items()
             for facet in {*Facet, *facets_of(model)}
         }

@@ -62,3 +62,14 @@ def test_kafka_timestamps_in_seconds_are_rejected_unless_the_record_has_its_own_
     assert levels(site, Facet.DELAY) == {"1": NOW}
     site.configure(fields={}).stream().send(records, arrived=in_seconds)
     assert levels(site, Facet.REJECTED) == {"bad_time": NOW}
+
+
+def test_damaged_counts_stop_no_other_work_and_can_be_deleted(site, caplog):
+    for records in (decisions()[::2], decisions()[1::2]):
+        site.stream(MONDAY + 3 * DAY).send(records)
+    with site.store.transaction() as connection:
+        connection.execute(tables.segments.update().values(counts=b"no Arrow stream"))
+    rollup.roll_up(site.store, site.settings, NOW)
+    assert "Damaged counts" in caplog.text
+    assert site.run("check").status == site.delete("2024-01-01", "2024-01-05").status == 0
+    assert site.backfill(decisions())["counted"] == 300

@@ -57,7 +57,8 @@ class Pairing:
             found = self.waiting.find(keys[rows])
             repeated |= found.parts == side
             unreadable |= dict.fromkeys(rows[repeated].tolist(), "duplicate")
-            if (met := ~repeated & (found.parts != 0)).any():
+            met = ~repeated & (found.parts != 0)
+            if met.any():
                 self.waiting.remove(found, met)
                 self.waiting.note("matched", _REQUEST, int(np.count_nonzero(met)))
                 new, other = table.take(rows[met]), found.table.filter(met)

@@ -17,7 +17,7 @@ from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.counts import UNKNOWN
 from monitor.counting.decisions import Decisions
-from monitor.counting.extraction import FACETS_OF, IS_FAVORABLE, TIME, Entries, Facts, Names
+from monitor.counting.extraction import FACETS_OF, IS_FAVORABLE, TIME, Entries, FactNames, Facts
 from monitor.counting.ids import NO_ID, Hashes
 from monitor.counting.joining.status import BIT, DECISION
 from monitor.counting.joining.waiting import Parts, Waiting
@@ -31,8 +31,8 @@ class Joined(NamedTuple):
     """The records whose like was already waiting."""
 
 
-class Join:
-    def __init__(self, model: Model, names: Names, entries: Entries, waiting: Waiting) -> None:
+class Joiner:
+    def __init__(self, model: Model, names: FactNames, entries: Entries, waiting: Waiting) -> None:
         self._bits = [BIT[kind] for kind in model.joins.by_kind]
         self._complete = DECISION + sum(self._bits)
         self._names = names
@@ -97,7 +97,8 @@ class Join:
 
     def _hold(self, parts: Parts, hashes: Hashes, facts: Facts, now: float) -> None:
         for bits in np.flatnonzero(np.bincount(parts)).tolist():
-            if not (missing := self._complete & ~bits):
+            missing = self._complete & ~bits
+            if not missing:
                 continue
             chosen = parts == bits
             nameless = chosen & (hashes == NO_ID)

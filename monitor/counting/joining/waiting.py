@@ -65,7 +65,7 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Found:
+class Lookup:
     parts: Parts
     """Zero for an id that is not waiting."""
     table: pa.Table
@@ -108,7 +108,7 @@ class Waiting:
             self.history[f"{event} {parts}"] += int(number)
             self.changed = True
 
-    def find(self, hashes: Hashes) -> Found:
+    def find(self, hashes: Hashes) -> Lookup:
         parts = np.zeros(len(hashes), np.uint8)
         order = np.argsort(hashes)
         ordered = hashes[order]
@@ -117,20 +117,22 @@ class Waiting:
             held = run.hashes
             positions = np.searchsorted(held, ordered)
             hits = np.flatnonzero(held.take(positions, mode="clip") == ordered)
-            if len(hits := hits[run.alive[positions[hits]]]):
+            hits = hits[run.alive[positions[hits]]]
+            if len(hits):
                 places.append((run, order[hits], positions[hits]))
                 parts[order[hits]] = run.parts
         if not places:
-            return Found(parts, pa.table({}), places)
+            return Lookup(parts, pa.table({}), places)
         table = stack(run.table.take(positions) for run, _, positions in places)
-        return Found(
+        return Lookup(
             parts, spread(table, np.concatenate([p[1] for p in places]), len(parts)), places
         )
 
-    def remove(self, found: Found, chosen: NDArray[np.bool_]) -> None:
+    def remove(self, found: Lookup, chosen: NDArray[np.bool_]) -> None:
         """`found` is from the latest `find`."""
         for run, ids, positions in found.places:
-            if len(leaving := positions[chosen[ids]]):
+            leaving = positions[chosen[ids]]
+            if len(leaving):
                 self.runs[self.runs.index(run)] = run.without(leaving)
                 self.changed = True
 

@@ -7,7 +7,7 @@ from monitor.counting.reasons import MEANINGS
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Document, Heading, Paragraph, Part, numeric, section
 from monitor.export.rendering.json import rfc3339
-from monitor.onboarding.trial import ModelTrial, Preview, Trial
+from monitor.onboarding.trial import ModelTrial, Preview, SampleTrial
 
 _GROUPS = 25
 _TAKEN_FOR = {
@@ -18,7 +18,7 @@ _TAKEN_FOR = {
 }
 
 
-def as_json(preview: Preview, trial: Trial | None) -> dict[str, Any]:
+def as_json(preview: Preview, trial: SampleTrial | None) -> dict[str, Any]:
     history = {"starts_afresh": preview.afresh, "store_problem": preview.store_problem}
     if trial is None:
         return {"models": [{"model": name} for name in preview.models]} | history
@@ -30,7 +30,7 @@ def as_json(preview: Preview, trial: Trial | None) -> dict[str, Any]:
     } | history
 
 
-def document(preview: Preview, trial: Trial | None) -> Document:
+def document(preview: Preview, trial: SampleTrial | None) -> Document:
     parts: list[Part] = [
         Paragraph(text, "warn", f"{name}:")
         for name in preview.afresh

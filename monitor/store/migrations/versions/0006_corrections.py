@@ -96,7 +96,10 @@ def _add_moments(connection: sa.Connection, ledger: str, outcome: dict[str, Any]
     read = sa.text("SELECT counts FROM segments WHERE id = :id")
     write = sa.text("UPDATE segments SET counts = :counts WHERE id = :id")
     for segment in connection.scalars(listing, {"ledger": ledger}).all():
-        counts = from_bytes(connection.execute(read, {"id": segment}).scalar_one())
+        try:
+            counts = from_bytes(connection.execute(read, {"id": segment}).scalar_one())
+        except (pa.ArrowException, OSError):
+            continue  # it stays as damaged as it was, and its model's evaluation says so
         low, high = bins.bounds(counts["level"].to_pylist())
         n, middle = counts["n"].to_numpy(), (low + high) / 2
         squares = n * (middle**2 + np.square(high - low) / 12)
