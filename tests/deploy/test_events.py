@@ -138,7 +138,7 @@ def notifications(day, model):
         ("quiet", [], ""),
         ("release", ["tier"], "2.1.0"),
         ("campaign", ["tier"], ""),
-        ("lost_field", ["gender"], "gender"),
+        ("lost_field", ["gender"], "unknown"),
         ("outage", [""], ""),
         ("two_faults", ["gender", "tier"], ""),
     ],

@@ -12,7 +12,7 @@ from tests.services.programs import wait_for
 
 def settings_in(folder, values):
     place = {"store": f"sqlite:///{folder}/fairmon.db", "listen": "127.0.0.1:0"}
-    return validate(Settings, values | place | {"evaluate_every": "1s"})
+    return validate(Settings, values | place)
 
 
 class ClockedDaemon(Daemon):
@@ -27,8 +27,12 @@ class ClockedDaemon(Daemon):
     def move_to(self, now):
         """Returns once an evaluation has seen that time."""
         self.now = now
-        wait_for(lambda: self.health.current and self.report.time >= now - 30, "an evaluation", 180)
+        wait_for(self._evaluates_the_present, "the source to catch up", 180)
         assert [model.failure for model in self.report.models if model.failure] == []
+
+    def _evaluates_the_present(self):
+        self.evaluation.run()
+        return self.health.current and self.report.time >= self.now - 30
 
     def request(self, method, path, **options):
         token = self.settings.token
