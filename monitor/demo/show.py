@@ -62,7 +62,7 @@ class _Demo:
             yield
         console.print(
             f"\nVersion {FAULTY_VERSION} starts as a canary, on {CANARY_SHARE:.0%} of the traffic."
-            f" It scores {VICTIM} too low. The alert takes about a minute."
+            f" It scores {VICTIM} too low. Watch for the alert."
         )
         while not _paging(daemon):
             yield

@@ -56,6 +56,17 @@ def test_each_alert_links_to_a_runbook_entry_with_steps(rule):
     assert "\n2. " in entry or "| Do |" in entry
 
 
+def test_the_runbooks_commands_and_options_exist(fairmon, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    commands = re.findall(r"(?:`|\$ )fairmon ((?:[a-z]+ ?){1,2})([^`\n]*)", RUNBOOK)
+    assert len(commands) > 10
+    helps = {name: fairmon(*name.split(), "--help") for name in dict(commands)}
+    for name, arguments in commands:
+        assert helps[name].status == 0, name
+        options = re.findall(r"(?<!\S)--?[a-z-]+", arguments)
+        assert [option for option in options if option not in helps[name].out] == [], name
+
+
 @pytest.mark.parametrize("generator", [generate.schema, generate.dashboards, generate.chart_rules])
 def test_generated_files_are_up_to_date(generator):
     assert [path.name for path, text in generator().items() if path.read_text() != text] == []
