@@ -46,16 +46,15 @@ class Target(NamedTuple):
     attribute: str
     group: str
 
-    def curve_among(self, curves: Sequence[Curve]) -> Curve | None:
-        """The reference has no DI, so its curve is the best-known other group's, upside down."""
-        beside = [curve for curve in curves if curve.key.attribute == self.attribute]
-        for curve in beside:
-            if curve.key.group == self.group:
-                return curve
-        if not beside or beside[0].reference != self.group:
+    def curve_among(self, curves: Sequence[Curve], against: str | None) -> Curve | None:
+        """The reference has no DI, so it gets another group's upside down: that of `against`."""
+        by_group = {c.key.group: c for c in curves if c.key.attribute == self.attribute}
+        if self.group in by_group or not by_group:
+            return by_group.get(self.group)
+        other = by_group.get(against or "") or next(iter(by_group.values()))
+        if other.reference != self.group:
             return None
         with np.errstate(divide="ignore"):
-            other = min(beside, key=lambda c: np.nan_to_num(c.upper - c.lower, nan=np.inf)[-1])
             values, lower, upper = 1 / other.values, 1 / other.upper, 1 / other.lower
         return other._replace(reference=other.key.group, values=values, lower=lower, upper=upper)
 

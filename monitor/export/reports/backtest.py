@@ -28,7 +28,7 @@ from monitor.export.rendering.document import (
     software,
 )
 from monitor.export.rendering.json import rfc3339
-from monitor.export.reports.alerts import alert_json, alerts_table, headline, measure_name
+from monitor.export.reports.alerts import alert_json, alerts_table, finding, headline, measure_name
 from monitor.export.reports.band_charts import band_charts, band_plot, key
 from monitor.signals.report import Incident
 
@@ -109,23 +109,17 @@ def _model(tested: ModelBacktest, drawn: bool) -> Iterator[Part]:
     yield Heading(tested.model.name)
     yield from _answer(tested)
     yield Terms(_TERMS)
+    for injected in tested.injected:
+        yield from _injected(injected, tested, drawn)
     for title, events in (("Pages", tested.pages), ("Tickets", tested.tickets)):
         if events:
             yield Heading(title, 3)
             yield alerts_table([alert for event in events for alert in event])
-        if events and drawn:
-            yield Charts([_alert_chart(event[0], tested) for event in events if event[0].chart])
-    for injected in tested.injected:
-        yield from _injected(injected, tested, drawn)
     yield from _releases(tested)
     if tested.sensitivities:
         yield from _sensitivities(tested)
-    if tested.sensitivities and drawn:
-        first, last = tested.span
-        window, name = (WEEK, "week") if last - first > 4 * WEEK else (DAY, "day")
-        curves = tested.replayed.curves(window, np.linspace(first, last, _POINTS))
-        yield Heading(f"Each group's DI over the {name} before, through the whole log", 3)
-        yield band_charts(curves, tested.model.floor, tested.alerts)
+    if drawn:
+        yield from _charts(tested)
     yield Heading("How it was counted", 3)
     yield _contract(tested)
 
@@ -158,15 +152,30 @@ def _answer(tested: ModelBacktest) -> Iterator[Paragraph]:
         )
 
 
-def _alert_chart(alert: Incident, tested: ModelBacktest) -> tuple[str, Markup]:
-    """Over the window that raised it, in the band of that time."""
-    assert alert.chart
+def _charts(tested: ModelBacktest) -> Iterator[Part]:
+    if tested.sensitivities:
+        first, last = tested.span
+        window, name = (WEEK, "week") if last - first > 4 * WEEK else (DAY, "day")
+        curves = tested.replayed.curves(window, np.linspace(first, last, _POINTS))
+        yield Heading(f"Each group's DI over the {name} before, through the whole log", 3)
+        yield band_charts(curves, tested.model.floor, tested.alerts)
+    for noun, events in (("page", tested.pages), ("ticket", tested.tickets)):
+        if events:
+            yield Heading(f"What raised each {noun}", 3)
+            yield Charts([_alert_chart(event[0], tested.model.floor) for event in events])
+
+
+def _alert_chart(alert: Incident, floor: float) -> tuple[str, Markup]:
+    """Over the window that raised it, in the band of that time. An outage has no line to draw."""
+    caption = f"{numbers.moment(alert.start)}: {headline(alert)}"
+    if not alert.chart or all(value is None for value in alert.chart.values):
+        return caption, Markup("<p>{}.</p>").format(finding(alert.evidence))
     name = measure_name(alert.evidence)
     times, values, lower, upper = np.array(alert.chart, float)
-    floor = tested.model.floor if name == "DI" else None
-    plot = band_plot(times, values, lower, upper, floor, [(alert.start, alert.end)])
+    of_di = name == "DI"
+    plot = band_plot(times, values, lower, upper, floor if of_di else None, [(alert.start, None)])
     line = f"{name} over the {numbers.length(alert.evidence.window)} before"
-    return f"{numbers.moment(alert.start)}: {headline(alert)}", plot + key(line, floor is not None)
+    return caption, plot + key(line, floor=of_di)
 
 
 def _injected(injected: Injected, tested: ModelBacktest, drawn: bool) -> Iterator[Part]:
@@ -177,10 +186,9 @@ def _injected(injected: Injected, tested: ModelBacktest, drawn: bool) -> Iterato
     if injected.median_hours is not None:
         usually = " at the median" * (len(trials) > 1)
         lead = f"It pages after {numbers.length(injected.median_hours * HOUR)}{usually}."
-    text = (
-        f"The fall was put into the log on {numbers.plural(len(trials), 'date')}, and caught on"
-        f" {caught}. A page that the log raises anyway does not count."
-    )
+    text = "A page that the log raises anyway does not count."
+    if len(trials) > 1:
+        text = f"The fall was tried on {len(trials)} dates, and caught on {caught}. {text}"
     yield Paragraph(text, "warn" if injected.median_hours is None else "note", lead)
     rows = [[numbers.moment(trial.start), _trial_result(trial)] for trial in trials]
     yield Table(["The fall begins", "Result"], rows)
@@ -202,8 +210,11 @@ def _fall_chart(injected: Injected, tested: ModelBacktest) -> Iterator[tuple[str
     reach = 2 * max(page.start - trial.start, window, HOUR) if page else trial.end - trial.start
     start, end = max(trial.start - reach, tested.span[0]), min(trial.start + reach, trial.end)
     times = np.linspace(start, max(end, page.start) if page else end, _POINTS)
-    fallen = injected.target.curve_among(trial.replayed.curves(window, times))
-    real = injected.target.curve_among(tested.replayed.curves(window, times))
+    against = page.evidence.reference if page else None
+    fallen, real = (
+        injected.target.curve_among(replayed.curves(window, times), against)
+        for replayed in (trial.replayed, tested.replayed)
+    )
     if fallen and real:
         plot = band_plot(
             fallen.times,
