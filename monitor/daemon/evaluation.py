@@ -95,9 +95,6 @@ class EvaluationJob:
         return replace(event, record=[*event.record, entry])
 
 
-Evaluation = EvaluationJob
-
-
 def _stale(report: Report) -> Report:
     reason = "Evaluations have stopped; fairmon's log says why."
     models = [

@@ -19,12 +19,9 @@ _BUSINESS = Cause(
     "Did a campaign, a channel, a policy rule, a data supplier or the choice of cases for review"
     " change then? Was the change intended, and who approved it?",
 )
-_UNCOUNTED = Cause(
-    "period",
-    "Other settings",
-    None,
+_OTHER_SETTINGS = (
     "The present settings do not read the counts that raised this alert. To see its causes, run"
-    " `fairmon explain` with the settings of that time.",
+    " `fairmon explain` with the settings of that time."
 )
 
 
@@ -58,14 +55,20 @@ def explain(settings: Settings, store: Store, name: str, now: float) -> Explanat
         or store.ledger_of(model) != ledger
         or about.attribute not in ("", *attributes)
     ):
-        onset = alert.onset or alert.start - alert.evidence.window
-        return Explanation(alert, (onset, onset), (onset, alert.end or now), [], [_UNCOUNTED])
+        return unexplained(alert, now, _OTHER_SETTINGS)
     others = [other for other in settings.models if other is not model]
     case = Case(store, model, about, now, others)
     causes = sorted(
         _causes(case), key=lambda cause: 0.01 if cause.weight is None else -cause.weight
     )
     return Explanation(alert, case.spans["before"], case.spans["during"], figures(case), causes)
+
+
+def unexplained(alert: Incident, now: float, why: str) -> Explanation:
+    """For an alert whose counts cannot be read."""
+    onset = alert.onset or alert.start - alert.evidence.window
+    cause = Cause("period", "Its counts cannot be read", None, why)
+    return Explanation(alert, (onset, onset), (onset, alert.end or now), [], [cause])
 
 
 def _causes(case: Case) -> list[Cause]:

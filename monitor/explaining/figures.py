@@ -1,4 +1,4 @@
-"""What the incident's own signal measures, in the baseline and during the incident."""
+"""What the incident's signal measures, before the change and since."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

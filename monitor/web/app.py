@@ -15,7 +15,7 @@ from monitor.errors import InputError, StoreUnavailableError
 from monitor.incidents.actions import UnknownIncidentError
 from monitor.sources.formats import TooLargeError
 from monitor.web.guard import Guard
-from monitor.web.intake import Intake
+from monitor.web.intake import PostRoutes
 from monitor.web.monitor import Monitor
 from monitor.web.pages import Pages
 from monitor.web.templating import error, script
@@ -26,7 +26,7 @@ _FIRST_EVALUATION_SECONDS = 2.5
 
 
 def make_app(monitor: Monitor) -> ASGIApp:
-    intake, pages = Intake(monitor), Pages(monitor)
+    intake, pages = PostRoutes(monitor), Pages(monitor)
 
     async def metrics(_: Request) -> Response:
         parts = monitor.metrics()
@@ -40,18 +40,17 @@ def make_app(monitor: Monitor) -> ASGIApp:
 
     def check(passes: Callable[[], bool], failure: str) -> Callable[[Request], object]:
         async def answer(request: Request) -> Response:
-            return (
-                JSONResponse({"status": "ok"}) if passes() else error(request.scope, 503, failure)
-            )
+            if passes():
+                return JSONResponse({"status": "ok"})
+            return error(request.scope, 503, failure)
 
         return answer
 
     def ready() -> bool:
         # A failed write does not count: only the next request could show that it has passed.
         waited = time.time() - monitor.health.started > _FIRST_EVALUATION_SECONDS
-        return (
-            waited or bool(monitor.report)
-        ) and "evaluating" not in monitor.health.store_problems
+        readable = "evaluating" not in monitor.health.store_problems
+        return readable and (waited or bool(monitor.report))
 
     routes = [
         *(Route(f"/v1/{route}", intake.post, methods=["POST"]) for route in (*Kind, "kserve")),

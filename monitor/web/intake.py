@@ -85,6 +85,3 @@ def _gunzip(packed: bytes) -> bytes:
     if len(body) > MAX_BODY_BYTES:
         raise TooLargeError(_TOO_LARGE)
     return body
-
-
-Intake = PostRoutes

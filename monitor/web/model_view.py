@@ -105,7 +105,7 @@ def _flags(group: str, is_reference: bool, verdicts: Sequence[Verdict]) -> tuple
     compared = any(verdict.signal in OF_GAPS for verdict in verdicts)
     if is_reference and not any(doubt.state is State.INCONCLUSIVE for doubt in doubts):
         return [*flags, ("Reference", "")], ""
-    if group in NO_GROUP:
+    if group in NO_GROUP and not doubts:
         return [*flags, ("No group", "")], "These decisions are counted, and not judged."
     if doubts:
         told = f"{signal_name(doubts[0].signal)}: {reason_of(doubts[0])}"

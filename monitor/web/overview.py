@@ -23,7 +23,7 @@ class ModelRow(NamedTuple):
     failed: bool
     lowest: tuple[float, str] | None
     """The lowest DI of a group with enough decisions, and that group."""
-    decisions: float
+    decisions: float | None
     last_decision: float | None
 
 
@@ -78,7 +78,7 @@ def _row(model: Model, report: ModelReport, events: Sequence[Event], window: str
         standing_of(report, events),
         report.failure is not None,
         min(ratios, default=None),
-        sum(size for labels, size in sizes.items() if labels[0] == first),
+        sum(size for labels, size in sizes.items() if labels[0] == first) if sizes else None,
         report.last_decision,
     )
 

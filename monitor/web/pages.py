@@ -4,6 +4,7 @@ import json
 import shlex
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
@@ -14,8 +15,8 @@ from starlette.responses import RedirectResponse, Response
 from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.counting.reasons import MEANINGS
-from monitor.errors import InputError
-from monitor.explaining.explanation import explain
+from monitor.errors import InputError, StoreUnavailableError
+from monitor.explaining.explanation import explain, unexplained
 from monitor.export.rendering.json import dumps, rfc3339
 from monitor.export.reports import runbook, status
 from monitor.incidents import actions
@@ -65,22 +66,23 @@ class Pages:
         settings, events = monitor.settings, monitor.evaluation.events
         found = {report.model: report for report in monitor.report.models} if monitor.report else {}
         reports = [found.get(model.name) or _unevaluated(model) for model in settings.models]
+        empty, chart, group_charts = False, None, None
         with self._one_at_a_time:
-            empty = not events and not any(map(monitor.store.span, settings.models))
-            view = overview_of(settings, reports, events, bool(self._problems()), empty)
-            chart = group_charts = None
-            if view.cards:
-                alert = view.cards[0].foremost
-                drawn = charts.alert_charts(monitor, self._named(alert.model), alert, now)
-                chart = next(iter(drawn), None)
-            elif len(reports) == 1 and not empty:
-                group_charts = charts.period_view(
-                    monitor, settings.models[0], reports[0], None, 4, now
-                ).charts
+            # Without the store, the page still says what is known, and that the store is down.
+            with suppress(StoreUnavailableError):
+                if not events and not any(report.last_decision for report in reports):
+                    empty = not any(map(monitor.store.span, settings.models))
+                if events:
+                    alert = events[0].foremost
+                    drawn = charts.alert_charts(monitor, self._readable(alert.model), alert, now)
+                    chart = next(iter(drawn), None)
+                elif len(reports) == 1:
+                    (model,), (report,) = settings.models, reports
+                    group_charts = charts.period_view(monitor, model, report, None, 4, now).charts
             return self._page(
                 request,
                 "overview.html",
-                view=view,
+                view=overview_of(settings, reports, events, bool(self._problems()), empty),
                 chart=chart,
                 charts=group_charts,
                 empty=empty and self._first_steps(request, settings.models[0]),
@@ -147,8 +149,11 @@ class Pages:
         with self._one_at_a_time:
             alert = actions.find_alert(monitor.store, request.path_params["id"])
             model = self._named(alert.model)
-            report = self._report_of(model) if model and alert.end is None else None
-            explanation = explain(monitor.settings, monitor.store, alert.id, now)
+            report = self._report_of(model) if model else None
+            if report and report.failure:
+                explanation = unexplained(alert, now, report.failure)
+            else:
+                explanation = explain(monitor.settings, monitor.store, alert.id, now)
             return self._page(
                 request,
                 "incident.html",
@@ -157,10 +162,10 @@ class Pages:
                 alert=alert,
                 model=model,
                 event=actions.event_of(monitor.store, alert),
-                present=report and report.present.get(alert.id),
+                present=report.present.get(alert.id) if report and alert.end is None else None,
                 last_decision=report and report.last_decision,
                 explanation=explanation,
-                charts=charts.alert_charts(monitor, model, alert, now),
+                charts=charts.alert_charts(monitor, self._readable(alert.model), alert, now),
                 steps=runbook.steps_for(alert, explanation.during, root_of(request.scope)),
             )
 
@@ -219,7 +224,7 @@ class Pages:
             problem=problem,
             problems=self._problems(),
             now=self._now(),
-            refresh=max(round(self._monitor.settings.evaluate_every), 5),
+            refresh=min(max(round(self._monitor.settings.evaluate_every), 5), 60),
             **context,
         )
 
@@ -238,6 +243,11 @@ class Pages:
 
     def _named(self, name: str) -> Model | None:
         return next((model for model in self._monitor.settings.models if model.name == name), None)
+
+    def _readable(self, name: str) -> Model | None:
+        """None for a model that is removed, or whose counts have made its evaluation fail."""
+        model = self._named(name)
+        return model if model and not self._report_of(model).failure else None
 
     def _model_in(self, request: Request) -> Model:
         name = request.path_params["name"]

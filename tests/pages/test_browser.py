@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from monitor.config.durations import DAY
+from monitor.store.tables import segments
 from tests.pages.lender import MODEL, VICTIM, decisions, go_on, settings_in, watching
 from tests.simulation import load
 
@@ -216,3 +217,17 @@ def test_a_removed_models_incident_keeps_its_page_and_its_chart(paging, tmp_path
     assert page.locator("figure svg[role=img]").count() == 1
     assert page.goto(f"{paging.url}/models/loans").status == 404
     assert page.inner_text("h1") == "Not found"
+
+
+def test_a_model_with_damaged_counts_is_named_and_its_incident_can_be_handled(paging, page):
+    path = incident_path(paging)
+    with paging.store.transaction() as connection:
+        connection.execute(segments.update().values(counts=b"damaged"))
+    paging.reload(lambda: paging.settings)
+    page.goto(paging.url)
+    assert "loans is not being watched" in page.inner_text("main")
+    assert page.goto(f"{paging.url}/models/loans").ok
+    assert page.locator(".badge.good").count() == 0
+    page.goto(paging.url + path)
+    press(page, "Acknowledge", "Restoring the store")
+    assert "acknowledged by on-call" in page.inner_text("#summary")

@@ -121,7 +121,7 @@ def reason_of(verdict: Verdict) -> str:
 def standing_of(report: ModelReport, events: Sequence[Event]) -> Standing:
     """`events` are the model's open ones, the most urgent first."""
     if report.failure:
-        return Standing("Failed", "bad", f"It could not be evaluated: {report.failure}", False)
+        return Standing("Failed", "bad", report.failure, False)
     judged, doubts = is_judged(report), doubts_among(report.verdicts)
     reason = _why_in_doubt(report, doubts, judged)
     if events:
