@@ -13,7 +13,7 @@ from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import key_of
 from monitor.sources.files import File, Location, Part, blamed_on, path_of
 
-_CHUNK = 1 << 20
+_CHUNK, _ENDING = 1 << 20, 1 << 16
 _LITERAL_TIME = r"'\d{4}-?\d\d-?\d\d[^']*'"
 _ANY_TIME = rf"{_LITERAL_TIME}|\b(now|current_(date|timestamp)|getdate|sysdate|interval)\b"
 
@@ -55,6 +55,13 @@ def _timeless(query: str) -> list[str]:
 def stamp_of(file: File) -> str:
     """Knows an untouched file without reading it."""
     return _digest(file.identity, file.size, file.modified)
+
+
+def ending_of(file: File) -> str:
+    """Knows a table's file that was moved with it, by its size and last bytes."""
+    with blamed_on(file), file.stored() as stored:
+        stored.seek(max(file.size - _ENDING, 0))
+        return placed(_digest(file.size, hashlib.sha256(stored.read()).hexdigest()), file)
 
 
 class Content(NamedTuple):

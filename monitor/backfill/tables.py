@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from monitor.backfill.files import load_file
 from monitor.backfill.loader import Loader
 from monitor.backfill.reading import Reading, skipped
-from monitor.backfill.recognition import Table, content_of, stamp_of
+from monitor.backfill.recognition import Table, content_of, ending_of, stamp_of
 from monitor.config.durations import MINUTE
 from monitor.config.joins import Kind
 from monitor.config.model import Model
@@ -32,44 +33,43 @@ class ChangedTableError(InputError):
 
 def load_table(loader: Loader, table: Table, progress: Progress) -> Rows:
     files = [part for part in table.parts if isinstance(part, File)]
-    digests = _digests_of(loader, files)
-    wanted = [table.key, *(digest for some in digests.values() for digest in some)]
+    stamps = {file: stamp_of(file) for file in files}
+    marked = {mark.digest for mark in loader.find([table.key, *stamps.values()])}
+    endings = {file: ending_of(file) for file in files if stamps[file] not in marked}
+    digests = {file: [stamps[file]] for file in files}
+    sizes = set(loader.known_sizes())
+    for file, ending in endings.items():
+        if table.key not in marked:  # it may be a copy of a table that was loaded
+            digests[file].append(ending)
+        if file.size in sizes or (sizes and file.compression):  # or have been loaded by itself
+            digests[file] += content_of(file, ()).whole
+    wanted = [table.key, *endings.values(), *chain.from_iterable(digests.values())]
     # Only its bytes tell what is left of a file that was loaded by itself and partly deleted.
-    partial_marks = {mark.digest for mark in loader.find(wanted) if mark.size and mark.deleted}
+    partly = {mark.digest for mark in loader.find(wanted) if mark.size and mark.deleted}
     restored = sum(
         load_file(loader, file, Kind.DECISIONS, progress).counted
         for file in files
-        if partial_marks.intersection(digests[file])
+        if partly.intersection(digests[file])
     )
     known = loader.find(wanted)
+    # Models differ in what they have of a table if one was added, or had a period deleted.
     alike: dict[tuple[frozenset[File], bool], list[Model]] = defaultdict(list)
     records: dict[File, int] = {}
     for model in loader.settings.models:
         scope = loader.scope(model, Kind.DECISIONS)
         intact = {m.digest: m.records for m in known if m.ledger == scope and not m.deleted}
-        loaded = {f: intact[d] for f in files for d in digests[f] if d in intact}
-        records |= loaded
-        is_done = table.key in intact and len(loaded) == len(table.parts)
-        alike[frozenset(loaded), is_done].append(model)
+        counted = {file: intact[d] for file in files for d in digests[file] if d in intact}
+        records |= counted
+        is_done = table.key in intact and len(counted) == len(table.parts)
+        alike[frozenset(counted), is_done].append(model)
     results = [
         skipped(sum(records.values()))
         if is_done
-        else _Load(loader, table, models, passed, known).run(progress)
-        for (passed, is_done), models in alike.items()
+        else _Load(loader, table, models, counted_files, known, endings).run(progress)
+        for (counted_files, is_done), models in alike.items()
     ]
     rows = max(results, key=lambda rows: rows.counted)
     return rows + Rows(0, restored, {ALREADY_LOADED: -restored})
-
-
-def _digests_of(loader: Loader, files: Sequence[File]) -> dict[File, list[str]]:
-    """Reads only the files that may have been loaded by themselves, outside their table."""
-    digests = {file: [stamp_of(file)] for file in files}
-    stamped = {mark.digest for mark in loader.find(list(map(stamp_of, files)))}
-    sizes = set(loader.known_sizes())
-    for file in files if sizes else ():
-        if stamp_of(file) not in stamped and (file.size in sizes or file.compression):
-            digests[file] = content_of(file, ()).whole
-    return digests
 
 
 class _Load:
@@ -82,9 +82,11 @@ class _Load:
         models: list[Model],
         counted: frozenset[File],
         known: list[LoadedFile],
+        endings: dict[File, str],
     ) -> None:
         self._loader, self._table, self._models, self._counted = loader, table, models, counted
         self._marks = {(mark.ledger, mark.digest): mark for mark in known}
+        self._endings = endings
         self._file_records: dict[str, int] = {}
 
     def run(self, progress: Progress) -> Rows:
@@ -110,7 +112,8 @@ class _Load:
                 records += batch.size
                 yield part, replace(batch, table=self._table.key)
             if isinstance(part, File):
-                self._file_records[stamp_of(part)] = records
+                for digest in filter(None, (stamp_of(part), self._endings.get(part))):
+                    self._file_records[digest] = records
 
     def _read(
         self,

@@ -245,8 +245,10 @@ def test_each_nights_partition_counts_once_however_it_is_named(audited, loaded, 
         partition = lake / f"day=2026-03-{day:02}"
         ways = [[partition], [lake], list(partition.iterdir())]
         assert [loaded(*ways[(day + turn) % 3]) for turn in range(3)] == [200, 0, 0]
-    assert loaded(shutil.copytree(lake, tmp_path / "copy")) == 0
-    assert audited() == recount(WEEK)
+    copy, late = shutil.copytree(lake, tmp_path / "copy"), decisions(7)[:30]
+    late.to_parquet(copy, partition_cols=["day"])
+    assert loaded(copy) == 30
+    assert audited() == recount(pd.concat([WEEK, late]))
 
 
 def test_equal_files_in_different_partitions_all_count(audited, loaded, tmp_path):

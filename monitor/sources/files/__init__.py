@@ -126,9 +126,11 @@ def _read(
             if field in places and not locate([field], table.names)
         }
         inside = set(wanted) - set(constants)
-        for batch, share in table.batches(required & inside, inside):
+        for number, (batch, share) in enumerate(table.batches(required & inside, inside)):
             columns = {field: _repeated(value, batch.size) for field, value in constants.items()}
-            yield without_totals(replace(batch, columns={**batch.columns, **columns})), share
+            whole = replace(batch, columns={**batch.columns, **columns})
+            # Only a table that fits in one batch can be added up.
+            yield whole if number else without_totals(whole), share
 
 
 def _repeated(value: str | None, size: int) -> pa.Array:
