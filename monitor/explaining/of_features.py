@@ -21,6 +21,8 @@ from monitor.stats.rates import Rate
 
 _LEAST_MOVE = 0.05
 """The share of decisions whose value must have changed."""
+_LARGE_MOVE = 0.2
+"""Smaller moves come with the time of day, so they weigh less unless they are a break."""
 _NEW = 4
 """Values that have become this many times as common are a break, and not other applicants."""
 _LISTED = 3
@@ -66,27 +68,18 @@ def features(case: Case, mix_changed: bool) -> list[Cause]:
         for when in ("just_before", "latest")
     ]
     if min(sizes) < SMALLEST_SHOWN:
-        return [
-            Cause("feature", title, None, "One of the periods has too few decisions with features.")
-        ]
+        return [Cause("feature", title, None, "A period has too few decisions with features.")]
     found = [_move(case, field) for field in case.model.features]
     moves = sorted(filter(None, found), key=lambda move: (not move.broken, -move.size))
     if not moves:
         return [Cause("feature", title, 0, "No feature went missing or moved beyond chance.")]
-    alone = len(moves) == 1 or moves[0].size > 2 * moves[1].size
-    first = 0.98 if moves[0].broken else 0.9 if alone and not mix_changed else 0.6
-    causes = []
-    for place, move in enumerate(moves[:_LISTED]):
-        weight = 0.7 * first * min(move.size / moves[0].size, 1) if place else first
-        causes.append(
-            Cause(
-                "feature",
-                "A broken feature" if move.broken else title,
-                weight,
-                _finding(case, move),
-                move.field,
-            )
-        )
+    top, causes = moves[0], []
+    alone = not mix_changed and all(top.size > 2 * move.size for move in moves[1:])
+    first = 0.98 if top.broken else (0.9 if alone else 0.6) * min(top.size / _LARGE_MOVE, 1)
+    for move in moves[:_LISTED]:
+        weight = first if move is top else 0.7 * first * min(move.size / top.size, 1)
+        name = "A broken feature" if move.broken else title
+        causes.append(Cause("feature", name, weight, _finding(case, move), move.field))
     return causes
 
 
@@ -94,7 +87,8 @@ def _move(case: Case, field: str) -> _Move | None:
     facet = Facet.feature(field)
     then, now = case.counts("just_before", facet), case.counts("latest", facet)
     levels = sorted({*then.levels, *now.levels})
-    numeric = np.isin(levels, bins_of(case.model, facet).labels)
+    bins = set(bins_of(case.model, facet).labels)
+    numeric = np.array([level in bins for level in levels], bool)
     (group_then, others_then), (group_now, others_now) = (
         _split(counts.onto(levels), case.group) for counts in (then, now)
     )
@@ -185,12 +179,9 @@ def _described(case: Case, move: _Move, gained: list[str]) -> str:
 
 def _since(case: Case, move: _Move, gained: list[str]) -> tuple[float, float, float]:
     """When these levels became commoner, and their share before and since."""
-    counts = case.read(
-        Facet.feature(move.field), case.spans["just_before"][0], case.spans["during"][1]
-    )
-    chosen = pc.multiply(
-        counts["n"], pc.is_in(counts["level"], pa.array(gained)).cast(pa.float64())
-    )
+    start, end = case.spans["just_before"][0], case.spans["during"][1]
+    counts = case.read(Facet.feature(move.field), start, end)
+    chosen = pc.if_else(pc.is_in(counts["level"], pa.array(gained)), counts["n"], 0.0)
     counts = counts.set_column(counts.column_names.index("favorable"), "favorable", chosen)
     times, shares = by_time(counts, case.attribute, case.group)
     first = start_of_rise(shares)

@@ -14,7 +14,7 @@ from monitor.errors import InputError
 from monitor.export.rendering import numbers
 from monitor.export.reports.band_charts import alert_spans, curve_plot, key
 from monitor.export.reports.explanation import chart_of
-from monitor.export.reports.status import Reading, nearest_window, readings_of
+from monitor.export.reports.status import BandedValue, nearest_window, readings_of
 from monitor.incidents.events import Event
 from monitor.signals.report import GROUP_DECISIONS, Incident, ModelReport
 from monitor.signals.stored import incidents_of
@@ -133,7 +133,7 @@ def _group_charts(
     }
     places = {row[:2]: row for row in rows}
     gone = [
-        GroupRow(attribute, group, Reading(), None, 0, [("Absent now", "")], "")
+        GroupRow(attribute, group, BandedValue(), None, 0, [("Absent now", "")], "")
         for attribute, group in defined
         if (attribute, group) not in places
     ]

@@ -9,7 +9,7 @@ from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.export.rendering import numbers
 from monitor.export.reports.alerts import signal_name
-from monitor.export.reports.status import OF_GAPS, Reading, doubts_among, readings_of, reason_of
+from monitor.export.reports.status import OF_GAPS, BandedValue, doubts_among, readings_of, reason_of
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
@@ -41,7 +41,7 @@ _NAMED_GROUPS = 3
 class GroupRow(NamedTuple):
     attribute: str
     group: str
-    di: Reading
+    di: BandedValue
     rate: float | None
     n: float
     flags: list[Flag]
@@ -75,7 +75,7 @@ def group_rows(model: Model, report: ModelReport, window: float) -> list[GroupRo
         }
         for metric in (DISPARATE_IMPACT, GROUP_DECISIONS, GROUP_FAVORABLE)
     )
-    rows, absent = [], Reading()
+    rows, absent = [], BandedValue()
     for key in dict.fromkeys([*sizes, *verdicts]):
         attribute, group = key
         n, granted = sizes.get(key, absent).value or 0, favorable.get(key, absent).value
@@ -157,7 +157,7 @@ def detail_tables(model: Model, report: ModelReport, window: float) -> list[Deta
                 [
                     numbers.figure(gaps[labels].value),
                     " to ".join(map(numbers.figure, gaps[labels].band or [None])),
-                    numbers.ratio(standardized.get(labels, Reading()).value, 2),
+                    numbers.ratio(standardized.get(labels, BandedValue()).value, 2),
                 ],
             )
             for labels in sorted(found, key=lambda labels: sign * (gaps[labels].value or 0))
@@ -170,11 +170,11 @@ def detail_tables(model: Model, report: ModelReport, window: float) -> list[Deta
         tables.append(DetailTable(f"The gap in {measure.field}", headings, rows, note))
     if steps:
         names = list(dict.fromkeys(labels[3] for labels in steps))
-        by_group: dict[tuple[str, str], dict[str, Reading]] = {}
+        by_group: dict[tuple[str, str], dict[str, BandedValue]] = {}
         for (attribute, group, _, step), reading in steps.items():
             by_group.setdefault((attribute, group), {})[step] = reading
         rows = [
-            (*key, [_in_band(readings.get(step, Reading())) for step in names])
+            (*key, [_in_band(readings.get(step, BandedValue())) for step in names])
             for key, readings in by_group.items()
         ]
         note = "Each is the DI of reaching at least that step, with its expected band."
@@ -183,7 +183,7 @@ def detail_tables(model: Model, report: ModelReport, window: float) -> list[Deta
     return tables
 
 
-def _in_band(reading: Reading) -> str:
+def _in_band(reading: BandedValue) -> str:
     value = numbers.ratio(reading.value, 2)
     return (
         f"{value} ({numbers.interval((reading.lower, reading.upper), 2)})"

@@ -152,3 +152,18 @@ def test_nothing_is_told_of_the_outcomes_of_a_few(explained):
     found = explained(pd.concat([DURING[DURING["region"] != VICTIM], few]), "di_drift")
     assert figures(found)[f"Favourable rate of {VICTIM}"][1] is figures(found)["DI"][1] is None
     assert {"chance", "all_strata", "feature"}.isdisjoint(cause.cause for cause in found.causes)
+
+
+def test_a_slow_drift_is_set_beside_the_first_weeks_and_not_the_latest(explained):
+    history = decisions(ONSET - 60 * DAY, ONSET, an_hour=20)
+    drifted = of_victim(history, 0.3) & (history["ts"] > ONSET - 30 * DAY)
+    during = declined(DURING, of_victim(DURING, 0.3))
+    found = explained(during, "di_trend", before=declined(history, drifted), slow=True)
+    assert figures(found)["DI"] == pytest.approx((1, 0.7), abs=0.08)
+
+
+def test_outcome_rate_in_one_stratum_has_that_stratums_rate(explained):
+    during = declined(DURING, DURING["channel"] == "web")
+    found = explained(during, "outcome_rate", attribute="channel", group="web", reference=None)
+    assert found.likeliest.finding == "The change is confined to channel = web."
+    assert figures(found)["Favourable rate"] == (pytest.approx(0.65, abs=0.03), 0)

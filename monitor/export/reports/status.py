@@ -45,7 +45,7 @@ _REASONS = {
 }
 
 
-class Reading(NamedTuple):
+class BandedValue(NamedTuple):
     value: float | None = None
     lower: float | None = None
     upper: float | None = None
@@ -197,10 +197,10 @@ def nearest_window(windows: Sequence[float], length: float) -> float:
 
 def readings_of(
     report: ModelReport, metric: Metric, window: str | None = None
-) -> dict[tuple[str, ...], Reading]:
+) -> dict[tuple[str, ...], BandedValue]:
     """By attribute, group, window and the metric's further labels."""
     return {
-        labels: Reading(*[figure if math.isfinite(figure) else None for figure in figures])
+        labels: BandedValue(*[figure if math.isfinite(figure) else None for figure in figures])
         for series in report.readings.get(metric, ())
         for labels, figures in series.by_labels().items()
         if window in (None, labels[2])
@@ -212,7 +212,7 @@ def _model_json(model: Model, report: ModelReport) -> Json:
     for verdict in report.verdicts:
         verdicts.setdefault((verdict.attribute, verdict.group), []).append(verdict)
     ratios, sizes = readings_of(report, DISPARATE_IMPACT), readings_of(report, GROUP_DECISIONS)
-    favorable, absent = readings_of(report, GROUP_FAVORABLE), Reading()
+    favorable, absent = readings_of(report, GROUP_FAVORABLE), BandedValue()
     windows: dict[tuple[str, str], Json] = {}
     for labels in sizes | ratios:
         attribute, group, window = labels
