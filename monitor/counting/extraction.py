@@ -19,7 +19,7 @@ from monitor.counting.bins import LARGEST, bins_of
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.decisions import Decisions, Shares
 from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
-from monitor.counting.parsing.numbers import is_numeric
+from monitor.counting.parsing.numbers import is_numeric, to_numbers
 from monitor.counting.parsing.values import (
     MISSING,
     Categories,
@@ -55,6 +55,7 @@ class OutcomeReader:
 
     def __init__(self, outcome: Outcome, missing: Collection[str] = MISSING) -> None:
         self._missing = missing
+        self._missing_codes = to_numbers(pa.array(list(set(missing) - MISSING), pa.string()))
         self._outcome = outcome
         declared = {key_of(value): UNFAVORABLE for value in outcome.unfavorable}
         declared |= {key_of(value): FAVORABLE for value in outcome.favorable}
@@ -76,6 +77,8 @@ class OutcomeReader:
             beyond = np.greater_equal if outcome.favorable_if == "at_least" else np.less_equal
             kinds: NDArray[np.int8] = beyond(scores, outcome.threshold).astype(np.int8)
             kinds[np.isnan(scores)] = ABSENT
+            if len(self._missing_codes):
+                kinds[np.isin(scores, self._missing_codes)] = ABSENT
             return kinds
         codes, labels = columns.categories(outcome.field).take(rows)
         by_code = np.zeros(len(labels), np.int8)

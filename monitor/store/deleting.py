@@ -99,11 +99,15 @@ def _buckets_across(
     zone = ZoneInfo(ledger.definition["timezone"])
     (day,) = day_starts(np.array([hour]), zone).tolist()
     (next_day,) = day_starts(np.array([day + DAY + 2 * HOUR]), zone).tolist()
+    # Days that were stored under another `timezone` begin elsewhere. None is shorter than 23 hours.
     for step, low, high in ((HOUR, hour, hour + HOUR), (DAY, day, next_day)):
-        holding = _segment.first_bucket <= low, _segment.last_bucket >= low, _segment.step == step
-        query = sa.select(_segment.counts).where(_segment.ledger == ledger.ledger, *holding)
-        if low < moment and low in segments.decode(connection.scalars(query))["time"].to_numpy():
-            yield low, high
+        earliest = min(low, moment - 23 * HOUR + 1) if step == DAY else low
+        holding = _segment.first_bucket < moment, _segment.last_bucket >= earliest
+        query = sa.select(_segment.counts).where(_segment.step == step, *holding)
+        payloads = connection.scalars(query.where(_segment.ledger == ledger.ledger)).all()
+        for start in segments.decode(payloads)["time"].unique().to_pylist():
+            if earliest <= start < moment:
+                yield start, high if start == low else start + step
 
 
 def _delete_counts(

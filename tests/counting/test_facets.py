@@ -195,3 +195,17 @@ def test_weighted_moments_are_a_recounts(size):
             for name in ("sex", "race")
         )
         assert cells(tally, Facet.SCORE, column) == pytest.approx(pd.concat(sums).to_dict())
+
+
+def test_a_code_for_missing_passes_no_threshold():
+    model = model_with(outcome={"field": "points", "threshold": 600}, missing=[9999])
+    assert tally_of(model, sex=["F"] * 2, points=[700, 9999]).rows.rejected == {
+        "missing_outcome": 1
+    }
+
+
+def test_a_flood_of_single_values_keeps_no_real_group_out():
+    flood = [f"noise {number}" for number in range(1000)]
+    tally = tally_of(model_with(), sex=[*flood, *["F"] * 5], decision=["yes"] * 1005)
+    counted = cells(tally, Facet.TOTAL)
+    assert (len(counted), counted["F", ""], counted["(overflow)", ""]) == (201, 5, 801)

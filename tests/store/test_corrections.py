@@ -158,3 +158,12 @@ def test_an_export_overwrites_no_input(site, tmp_path, write):
         assert "would overwrite" in site.run("counts", "export", "-o", target).error
         assert target.read_bytes() == before
     assert "the settings give" in site.run("counts", "export", "-o", "x.csv", "--facet", "x").error
+
+
+def test_days_that_were_stored_under_another_zone_are_not_cut(site):
+    site.backfill(RIGHT)
+    site.configure(timezone="America/New_York").stream()
+    assert (
+        "--from 2024-01-02T00:00Z --to 2024-01-04T00:00Z"
+        in site.delete("2024-01-02", "2024-01-03").error
+    )
