@@ -125,8 +125,6 @@ def standing_gap(case: Case) -> Cause:
     usual, now = disparate_impact(*case.rates("before")), disparate_impact(*case.rates("during"))
     finding = "It was there in the first decisions that were counted."
     if usual is not None and now is not None:
-        finding = (
-            f"DI is {now:.3f}, and was {usual:.3f} in the weeks before, which is no real change."
-        )
+        finding = f"DI was {now:.2f} when this was raised, and {usual:.2f} in the weeks before."
     advice = "`fairmon audit` shows what the gap is made of."
     return Cause("standing_gap", "A gap that is not new", 0.9, f"{finding} {advice}")

@@ -29,7 +29,7 @@ def strata(case: Case) -> list[Cause]:
     sides = [(then[group], now[group]) for group in case.pair]
     if not all(rates.n.any() for side in sides for rates in side):
         finding = f"{_whose_rate(case)} Set `strata` to tell a changed mix from changed treatment."
-        return [Cause("all_strata", "The group's rate", 0.5, finding)]
+        return [Cause("all_strata", "The group's rate", 0.45, finding)]
     mix, within = np.zeros((2, len(now.levels)))
     effects, variances = np.zeros((2, len(now.levels)))
     for sign, (first, second) in zip((1, -1), sides, strict=True):

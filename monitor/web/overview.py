@@ -54,11 +54,17 @@ def overview_of(
         _row(model, report, of_model.get(model.name, []), format_duration(window))
         for model, report in zip(settings.models, reports, strict=True)
     ]
-    rows.sort(key=lambda row: (_TONES.index(row.standing.tone), row.lowest or (math.inf, "")))
+    rows.sort(key=_rank)
     pages = [event for event in events if event.severity == "page" and not event.planned]
     cards = pages[:_CARDS] or events[:1]
     title, tone = ("No decisions yet", "") if empty else _verdict(rows, events, pages, troubled)
     return Overview(title, tone, _summary(rows), cards, events[len(cards) :], rows, window)
+
+
+def _rank(row: ModelRow) -> tuple[int, bool, float]:
+    """A model that cannot be judged comes before those that have only tickets."""
+    lowest = row.lowest[0] if row.lowest else math.inf
+    return _TONES.index(row.standing.tone), row.standing.judged, lowest
 
 
 def _row(model: Model, report: ModelReport, events: Sequence[Event], window: str) -> ModelRow:

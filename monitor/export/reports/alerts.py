@@ -14,7 +14,7 @@ from monitor.store.record import Entry
 
 _HEADLINES = {
     "di_drift": "The {rate} {who} {moved} against {reference}",
-    "di_floor": "The {rate} {who} is below the floor, against {reference}",
+    "di_floor": "The {impact} {who} is below the floor",
     "di_trend": "The {rate} {who} {moved} against {reference}",
     "sample_size": "Decisions for {who} fell below the usual number",
     "no_data": "Decisions stopped",
@@ -128,13 +128,14 @@ def headline(incident: Incident) -> str:
         return _FAULTS[incident.group]
     pattern = _HEADLINES.get(incident.signal, "{signal} fired for {who}")
     if evidence.measure == "adverse_ratio":
-        pattern = "Unfavourable decisions are far more common for {who} than for {reference}"
+        pattern = "Unfavourable decisions are disproportionately common for {who}"
     step = _step(incident)
     told = pattern.format(
         signal=incident.signal,
         who=subject(incident) if incident.attribute else incident.group or "all groups",
         reference=evidence.reference or "the reference",
         rate=f"chance of {step} for" if step else "favourable rate of",
+        impact=f"DI of {step} for" if step else "DI of",
         detail=evidence.detail,
         moved="rose" if (departure(evidence) or 0) > 0 else "fell",
     )

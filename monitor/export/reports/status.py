@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from monitor.config.durations import MINUTE
 from monitor.config.model import Model
 from monitor.config.settings import Settings
+from monitor.counting.counts import OVERFLOW
 from monitor.export.health import Health
 from monitor.export.rendering import numbers
 from monitor.export.rendering.json import rfc3339
@@ -136,7 +137,7 @@ def standing_of(report: ModelReport, events: Sequence[Event]) -> Standing:
         return Standing("OK", "good")
     if doubts[0].state in JUDGED:
         return Standing("Inconclusive", "warn", reason)
-    return Standing("Partly judged", "", reason)
+    return Standing("Partly judged", "warn" if doubts[0].group == OVERFLOW else "", reason)
 
 
 def is_judged(report: ModelReport) -> bool:
@@ -145,16 +146,18 @@ def is_judged(report: ModelReport) -> bool:
 
 
 def doubts_among(verdicts: Iterable[Verdict]) -> list[Verdict]:
-    """What stands in the way of green: any signal past its limit, then gaps that are not judged."""
+    """What stands in the way of green: an overflow, a signal past its limit, an unjudged gap."""
     doubts = [
         verdict
         for verdict in verdicts
         if verdict.state in (State.INCONCLUSIVE, State.OUT_OF_BAND)
         or (verdict.state not in JUDGED and verdict.signal in OF_GAPS)
     ]
-    return sorted(
-        doubts, key=lambda each: (each.state not in JUDGED, each.signal not in _OF_CHANGE)
-    )
+
+    def rank(doubt: Verdict) -> tuple[bool, bool, bool]:
+        return doubt.group != OVERFLOW, doubt.state not in JUDGED, doubt.signal not in _OF_CHANGE
+
+    return sorted(doubts, key=rank)
 
 
 def _why_in_doubt(report: ModelReport, doubts: Sequence[Verdict], judged: bool) -> str:
