@@ -1,6 +1,8 @@
 """One model's fault, one odd record or a reload stops nothing else."""
 
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -27,6 +29,30 @@ def test_absurd_counts_in_one_model_leave_the_other_watched(daemon_at, falling):
     daemon.restart()
     assert [page.group for page in pages(daemon.firing(), model="loans")] == ["a"]
     assert "ok" not in daemon.states("di_drift", model="new").values()
+
+
+def test_a_model_with_damaged_counts_is_stale_alone_and_named(daemon_at, falling):
+    models, (healthy, other) = models_for({"loans": falling, "damaged": hourly(decisions(14))})
+    daemon = daemon_at(day(14), other, models)
+    daemon.stop()
+    damage_every_segment(daemon.config.with_name("fairmon.db"))
+    daemon.backfill(healthy[healthy.ts < day(14)])
+    daemon.start()
+    daemon.run(healthy, day(14, 6), 3 * HOUR)
+    assert [page.group for page in pages(daemon.firing(), model="loans")] == ["a"]
+    assert {s.labels["state"] for s in daemon.samples("fairmon_state", model="damaged")} == {
+        "stale"
+    }
+    evaluated = daemon.samples("fairmon_model_evaluation_ok")
+    assert {sample.labels["model"]: sample.value for sample in evaluated} == {
+        "loans": 1,
+        "damaged": 0,
+    }
+
+
+def damage_every_segment(path):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE segments SET counts = substr(counts, 1, 40)")
 
 
 def test_the_daemon_is_healthy_throughout_a_reload(daemon_at, falling):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ import pytest
 from monitor.config.durations import DAY, HOUR, MINUTE
 from tests.cases.logs import counted, day, decisions, during, fallen, hourly
 from tests.cases.product import having, model_with, pages
+from tests.services.daemon import Fairmon, source_of
+from tests.services.programs import wait_for
 
 
 def test_two_lucky_decisions_do_not_end_an_alert(daemon_at):
@@ -183,6 +186,17 @@ def test_a_clock_that_runs_ahead_is_named(daemon_at, days_before):
         daemon.evaluate()
     (ticket,) = having(daemon.firing(), signal="data_quality")
     assert "clock" in daemon.page(f"/incidents/{ticket.id}")
+
+
+@pytest.mark.slow
+def test_kafka_timestamps_in_seconds_are_named_as_a_wrong_clock(kafka, tmp_path):
+    topic, model = kafka.create_topic(1), model_with() | {"fields": {}}
+    kafka.produce(topic, [b'{"group": "r", "approved": 1}'] * 500, timestamp=int(time.time()))
+    with Fairmon(tmp_path, {"source": source_of(kafka, topic), "models": [model]}) as daemon:
+        (ticket,) = wait_for(daemon.alerts, "an alert", 30)
+        assert ticket["signal"] == "data_quality"
+        assert re.search("clock|in seconds", daemon.http.get(f"/incidents/{ticket['id']}").text)
+        assert daemon.value("fairmon_records_rejected_total", reason="bad_time") == 500
 
 
 def test_an_intersection_that_mostly_overflows_is_shown_as_a_problem(daemon_at):

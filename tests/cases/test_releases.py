@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from benchmarks import canaries
 from monitor.config.durations import HOUR
 from tests.cases.logs import day, decisions, during, fallen, some
 from tests.cases.product import having, pages
@@ -70,3 +71,15 @@ def test_a_shadow_is_never_counted_as_live(daemon_at):
     assert pages(daemon.firing()) == []
     daemon.run(both[both.role == "shadow"], day(16, 12), 3 * HOUR)
     assert having(daemon.firing(), signal="no_data")
+
+
+@pytest.mark.slow
+def test_a_small_canary_pages_within_three_days_and_sooner_than_drift(tmp_path):
+    by_version, by_drift = canaries.median_days(tmp_path, releases=9)
+    assert by_version <= 3
+    assert by_version < by_drift
+
+
+@pytest.mark.slow
+def test_a_release_that_is_no_worse_is_seldom_called_worse(tmp_path):
+    assert canaries.called_worse(tmp_path, releases=20) <= 2

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from scipy.stats import poisson
 
 from monitor.config.durations import DAY, HOUR, MINUTE
+from tests.cases import product
 from tests.cases.logs import (
     START,
     arrivals,
@@ -19,7 +21,7 @@ from tests.cases.logs import (
     hourly,
     some,
 )
-from tests.cases.product import having, pages
+from tests.cases.product import having, models_for, pages
 
 FEDERAL_HOLIDAYS_2024 = "01-01 01-15 02-19 05-27 06-19 07-04 09-02 10-14 11-11 11-28 12-25"
 HOLIDAYS = [date.fromisoformat(f"2024-{text}") for text in FEDERAL_HOLIDAYS_2024.split()]
@@ -84,6 +86,17 @@ def test_monthly_batches_keep_one_ticket_and_are_judged_against_each_other(backt
         ("di_drift", "a", starts[-1] + HOUR)
     ]
     assert all(row["day"] < 0.2 for row in result["models"][0]["smallest_fall"])
+
+
+@pytest.mark.parametrize(
+    "volume",
+    [lambda days: 10 ** (days / 180 - 1), lambda days: 0.65 + 0.35 * np.sin(days / 29)],
+    ids=["tenfold growth", "seasons"],
+)
+def test_volume_that_changes_slowly_pages_nobody(backtest, volume):
+    log = decisions(180, 2000)
+    log = log[some(log.n > 0, volume((log.ts - START) / DAY))]
+    assert pages(backtest(hourly(log))["alerts"]) == []
 
 
 def test_dates_without_times_page_for_a_fall_and_for_nothing_else(backtest):
@@ -166,6 +179,14 @@ def wandering(seed, size, days):
         [[0, 1], list("rab"), day(0, np.arange(hours))], names=["approved", "group", "ts"]
     )
     return pd.DataFrame({"n": np.ravel([n - favorable, favorable])}, index).reset_index()
+
+
+@pytest.mark.slow
+def test_slow_wander_stays_within_the_budget(tmp_path):
+    kinds = [(0.01, 3), (0.02, 3), (0.02, 5)] * 4
+    models, logs = models_for({f"m{i}": wandering(i, *kind) for i, kind in enumerate(kinds)})
+    result = product.backtest(tmp_path, pd.concat(logs), models)
+    assert sum(model["pages"] for model in result["models"]) <= poisson.ppf(0.95, len(kinds))
 
 
 @pytest.mark.parametrize(("days", "onset"), [(7, 5), (63, 56)])
