@@ -202,3 +202,9 @@ def test_a_posted_enum_is_read_as_the_settings_write_it(favorable, expected):
     outcome = {"field": "out.y", "favorable": favorable}
     batch = posted_decoder(["out.y"], [model(outcome=outcome)]).decode(lines)
     assert cells(batch) == {"out.y": expected}
+
+
+@pytest.mark.parametrize("first", [b'{"b": 2, "x": 0, "a": 1}', b"[]", b"\xff", None])
+def test_the_first_messages_order_of_keys_changes_no_value(first):
+    batch = decoder_for(Format(), ["a", "b"]).decode([first, *[b'{"a": 1, "b": 2}'] * 200])
+    assert [set(batch.columns[name][1:].to_pylist()) for name in "ab"] == [{1}, {2}]

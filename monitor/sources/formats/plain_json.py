@@ -20,6 +20,8 @@ _PART_MESSAGES = 1000
 """So many records' objects fit the processor's cache, and are decoded much faster for it."""
 _PART_BYTES = 1 << 20
 """Parsed JSON can take 25 times its size, so only this much is held as objects at a time."""
+_MANY = 100
+"""From so many messages at once, the order of their keys is worth learning."""
 _SURELY_WITHIN_LIMITS = 2 * MAX_DEPTH
 _ENUM_NAME = ":name"
 """`DecisionLog` gives an Enum's name under the field's name with this ending."""
@@ -88,13 +90,22 @@ class _Picker:
 
     def __init__(self, fields: Sequence[str], fractions: type) -> None:
         self._fields, self._fractions = fields, fractions
-        paths = {path for field in fields for path in ((field,), tuple(field.split(".")))}
-        self._struct = _struct_for(paths)
+        self._paths = {path for field in fields for path in ((field,), tuple(field.split(".")))}
+        self._has_order = False
+        self._expect([])
+
+    def _expect(self, keys: Sequence[str]) -> None:
+        """msgspec finds a key soonest if the struct has it next, which tells on wide records."""
+        self._struct = _struct_for(self._paths, keys)
         self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(
-            self._struct or dict, float_hook=None if fractions is float else fractions
+            self._struct or dict, float_hook=None if self._fractions is float else self._fractions
         )
 
     def cells(self, values: Sequence[Any]) -> tuple[Cells, dict[int, str]]:
+        if not self._has_order and len(values) >= _MANY:
+            self._has_order = True
+            with suppress(ValueError, RecursionError, msgspec.DecodeError):
+                self._expect(list(msgspec.json.decode(values[0], type=dict[str, msgspec.Raw])))
         if self._struct is None:
             records, unreadable = self._decoded(values, {})
             return pick_keys(records, self._fields), unreadable
@@ -144,16 +155,19 @@ def parse_json(message: Any) -> Any:
         return _parse_leniently(message)
 
 
-def _struct_for(paths: Iterable[tuple[str, ...]]) -> type[msgspec.Struct] | None:
+def _struct_for(
+    paths: Iterable[tuple[str, ...]], order: Sequence[str] = ()
+) -> type[msgspec.Struct] | None:
     """A struct skips the unused keys without building them, but takes only plain names."""
     below = defaultdict(set)
     for key, *rest in paths:
         below[key].add(tuple(rest))
     if not all(key.isprintable() and not {'"', "\\"} & set(key) for key in below):
         return None
+    keys = dict.fromkeys([*filter(below.__contains__, order), *sorted(below)])
     return msgspec.defstruct(
         "Record",
-        [(slot_of(key), _type_for(rests), None) for key, rests in sorted(below.items())],
+        [(slot_of(key), _type_for(below[key]), None) for key in keys],
         rename={slot_of(key): key for key in below},
         gc=False,
     )
