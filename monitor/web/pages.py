@@ -163,7 +163,6 @@ class Pages:
                 model=model,
                 event=actions.event_of(monitor.store, alert),
                 present=report.present.get(alert.id) if report and alert.end is None else None,
-                last_decision=report and report.last_decision,
                 explanation=explanation,
                 charts=charts.alert_charts(monitor, self._readable(alert.model), alert, now),
                 steps=runbook.steps_for(alert, explanation.during, root_of(request.scope)),

@@ -231,3 +231,49 @@ def test_a_model_with_damaged_counts_is_named_and_its_incident_can_be_handled(pa
     page.goto(paging.url + path)
     press(page, "Acknowledge", "Restoring the store")
     assert "acknowledged by on-call" in page.inner_text("#summary")
+
+
+def test_a_canary_that_is_worse_shows_on_the_page_and_for_a_rollout(tmp_path, page):
+    with watching(settings_in(tmp_path), days=7) as daemon:
+        start, daemon.now = daemon.now, daemon.now + 8 * 3600
+        canary = decisions(start, daemon.now, 1, lost_income=0.8, an_hour=60).assign(version="4.3")
+        for made in (decisions(start, daemon.now), canary):
+            load(daemon.store, daemon.settings, made, daemon.now)
+        daemon.evaluation.run()
+        release = daemon.request("GET", "/v1/releases/loans?version=4.3").json()
+        assert (release["verdict"], release["versions"][0]["group"]) == ("worse", VICTIM)
+        assert daemon.request("GET", "/v1/status").json()["models"][0]["release"] == release
+        page.goto(f"{daemon.url}/models/loans")
+        for words in ("4.3 beside 4.2", "Worse", "The gap in apr", "refer or better"):
+            assert words in page.inner_text("main")
+        page.get_by_role("link", name="Open the incident").first.click()
+        assert f"Version 4.3 is worse for region = {VICTIM}" in page.inner_text("main")
+
+
+def test_a_model_of_prices_alone_has_its_pages_and_a_wrong_clock_is_named(tmp_path, page):
+    prices = {name: value for name, value in MODEL.items() if name != "outcome"}
+    with watching(settings_in(tmp_path, models=[prices]), days=7) as daemon:
+        start, daemon.now = daemon.now, daemon.now + 4 * 3600
+        made = decisions(start, daemon.now)
+        made["apr"] += 3 * (made["region"] == VICTIM)
+        load(daemon.store, daemon.settings, made, daemon.now)
+        ahead = made.assign(ts=daemon.now + 9 * 3600).to_dict("records")
+        assert daemon.request("POST", "/v1/decisions", json=ahead).is_success
+        go_on(daemon, 1)
+        assert page.goto(f"{daemon.url}/models/loans").ok
+        told = ""
+        for alert in daemon.request("GET", "/v1/status").json()["alerts"]:
+            page.goto(f"{daemon.url}/incidents/{alert['id']}")
+            told += page.inner_text("#summary")
+        assert f"The apr of region = {VICTIM} rose against Capital" in told
+        assert "hours ahead of their arrival" in told
+
+
+def test_an_outage_says_when_decisions_stopped(tmp_path, page):
+    with watching(settings_in(tmp_path), days=14) as daemon:
+        go_on(daemon, 2)
+        go_on(daemon, 4, an_hour=0)
+        page.goto(daemon.url + incident_path(daemon))
+        assert page.inner_text("h1") == "Decisions stopped"
+        assert "Decisions stopped at" in page.inner_text("#summary")
+        assert "Check that the model is serving" in page.inner_text("#summary")

@@ -107,7 +107,7 @@ def test_the_report_gives_each_months_figures_and_what_was_decided(run, store, s
     assert (loans["judged_share"], retired["removed"]) == (0, True)
     text = (tmp_path / "r.html").read_text()
     for words in (
-        "1 group fell below the floor",
+        "1 group below the floor",
         "Closed as fixed by risk after 2 days",
         "fairmon 0.",
     ):

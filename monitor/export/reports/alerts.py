@@ -172,7 +172,8 @@ def written(evidence: Evidence, value: float | None) -> str:
 def expectation(evidence: Evidence) -> str:
     """The band, as in `0.84 to 1.05` or `at least 0.80`."""
     lower, upper = written(evidence, evidence.lower), written(evidence, evidence.upper)
-    if is_volume(evidence) and evidence.expected is not None:
+    one_sided = evidence.lower is None or evidence.upper is None
+    if evidence.expected is not None and (one_sided or is_volume(evidence)):
         return f"about {written(evidence, evidence.expected)}"
     if evidence.upper is None:
         return "-" if evidence.lower is None else f"at least {lower}"

@@ -46,7 +46,9 @@ _VERDICTS = {
 }
 """The words and the colour of each, the gravest first."""
 _SCALE = (0.4, 1.3)
+_CELL = Markup('<div>{figures}{bar}<b style="color:var(--{colour})">{words}</b></div>')
 _NAMED = 5
+_MOST_UNGROUPED = 0.1
 _TERMS = {
     "DI": "a group's rate of favourable outcomes over the reference group's. At 1 they are equal.",
     "Reference": "the group that the settings name, or else each month's best-off group.",
@@ -128,6 +130,7 @@ def document(
     parts: list[Part] = [
         Paragraph(f"From {period.start} to {until}. Made on {numbers.moment(now)}.", "muted"),
         *_answers(ordered),
+        Terms(_TERMS),
         Table(
             [
                 "Model",
@@ -138,7 +141,6 @@ def document(
             ],
             list(map(_summary_row, ordered)),
         ),
-        Terms(_TERMS),
     ]
     for review in ordered if whole else ():
         parts += _model_parts(review, drawn)
@@ -166,15 +168,26 @@ def _answers(reviews: Sequence[ModelReview]) -> Iterator[Paragraph]:
     )
     if failing:
         lead = (
-            f"{numbers.plural(len(failing), 'group')} fell below the floor in at least one month:"
+            f"{numbers.plural(len(failing), 'group')} below the floor in at least one month:"
         )
+        if verdicts["adverse_gap"]:
+            lead = lead.replace("floor", "floor, or with an adverse gap,")
         yield Paragraph(f"{_listed(failing)}. {doubts if doubtful else ''}", "bad", lead)
     elif not compared:
         yield Paragraph("The period has no decisions that give a DI.", "warn", "Cannot tell.")
     elif doubtful:
         yield Paragraph(doubts, "warn", "No group was shown to be below the floor.")
     else:
-        yield Paragraph("", "good", "Every group was clear of the floor in every month.")
+        yield Paragraph("", "good", "Every group that had decisions was clear of the floor.")
+    ungrouped = [
+        f"{name} in {review.name} ({n / sum(review.decisions.values()):.0%})"
+        for review in reviews
+        for name, n in review.ungrouped.items()
+        if n > _MOST_UNGROUPED * sum(review.decisions.values())
+    ]
+    if ungrouped:
+        lead = "Many decisions have no known group, and are in no DI:"
+        yield Paragraph(f"{_listed(ungrouped)}.", "warn", lead)
     yield _incidents_answer([event for review in reviews for event in review.events])
     shares = sorted((each.judged_share(*each.span), each.name) for each in reviews if each.model)
     partly = [f"{name} ({share:.0%})" for share, name in shares if share < 0.99]
@@ -302,11 +315,6 @@ def _favorable(model: Model) -> str | None:
 
 
 def _impact_tables(review: ModelReview, model: Model, drawn: bool) -> Iterator[Part]:
-    if not review.impacts:
-        return
-    references = {(impact.attribute, impact.reference) for impact in review.impacts}
-    varies = {name for name, n in Counter(name for name, _ in references).items() if n > 1}
-
     def cell(impact: MonthlyImpact) -> Cell:
         if impact.verdict == "reference":
             return "reference"
@@ -314,30 +322,26 @@ def _impact_tables(review: ModelReview, model: Model, drawn: bool) -> Iterator[P
             return f"too few ({impact.n:,.0f})" if impact.reference else "no reference"
         figures = f"{impact.di:.2f} ({numbers.interval(impact.ci, 2)})"
         words, colour = _VERDICTS[impact.verdict]
-        against = f"against {impact.reference}" if impact.attribute in varies else ""
-        notes = ", ".join(filter(None, [words, against]))
         if not drawn:
-            return Badge(f"{figures} {notes}".strip(), colour)
-        return Markup('<div>{}{}<b style="color:var(--{})">{}</b></div>').format(
-            figures,
-            _bar(impact.di, impact.ci, model.floor, colour),
-            "muted" if not words else colour,
-            notes,
-        )
+            return Badge(f"{figures} {words}".strip(), colour)
+        bar = _bar(impact.di, impact.ci, model.floor, colour)
+        return _CELL.format(figures=figures, bar=bar, colour=colour, words=words)
 
+    def gravity(impact: MonthlyImpact) -> tuple[bool, bool, float]:
+        di = math.inf if impact.di is None else impact.di
+        return impact.verdict not in _FAILING, impact.verdict == "too_few", di
+
+    if not review.impacts:
+        return
     yield Heading("DI by month, the worst off first", 3)
-    lowest_first = sorted(
-        review.impacts,
-        key=lambda each: (
-            each.verdict not in _FAILING,
-            each.verdict == "too_few",
-            9 if each.di is None else each.di,
-        ),
-    )
-    yield from _monthly_tables(review, lowest_first, cell)
+    key = "Each group is compared with its attribute's reference of that month."
     if drawn:
-        key = f"Each bar is the interval, on a scale from {_SCALE[0]} to {_SCALE[1]}."
-        yield Paragraph(f"{key} The upright line is the floor, {model.floor}.", "muted")
+        key += (
+            f" A bar is the interval, on a scale from {_SCALE[0]} to {_SCALE[1]}, and the upright"
+            f" line is the floor, {model.floor}."
+        )
+    yield Paragraph(key, "muted")
+    yield from _monthly_tables(review, sorted(review.impacts, key=gravity), cell)
 
 
 def _bar(di: float, ci: tuple[float, float], floor: float, colour: str) -> Markup:

@@ -161,9 +161,9 @@ def doubts_among(verdicts: Iterable[Verdict]) -> list[Verdict]:
 
 
 def _why_in_doubt(report: ModelReport, doubts: Sequence[Verdict], judged: bool) -> str:
-    silent = any(alert.signal == "no_data" for alert in report.firing)
-    if silent and report.last_decision:
-        return f"Decisions stopped at {numbers.moment(report.last_decision)}."
+    for alert in report.firing:
+        if alert.signal == "no_data":
+            return f"Decisions stopped at {numbers.moment(alert.onset or report.last_decision)}."
     if not judged:
         reasons = Counter(reason_of(each) for each in doubts if each.signal in _OF_CHANGE)
         return reasons.most_common(1)[0][0] if reasons else "No group can be compared yet."
