@@ -1,4 +1,4 @@
-"""The daemon's pages and a quarter's report, with 100 models of 20 groups and a year of history."""
+"""The pages and a quarter's report, with 100 models of 20 groups and 100 days of history."""
 
 import json
 import sys
@@ -21,7 +21,7 @@ def rows(folder, size):
     values |= {"evaluate_every": "1h", "models": fleet.models_like(fleet.PLAIN, count)}
     config.write_text(json.dumps(values))
     settings = load_settings(config)
-    now = fleet.fill(settings, [Facet.TOTAL])
+    now = fleet.fill(settings, [Facet.TOTAL], days=100)
     with Daemon(settings, lambda: now) as daemon:
         daemon.evaluation.run()
         daemon.evaluation.run()  # The scheduler's own first run is over after this one.

@@ -167,9 +167,7 @@ def _answers(reviews: Sequence[ModelReview]) -> Iterator[Paragraph]:
         " too small, or too near the floor."
     )
     if failing:
-        lead = (
-            f"{numbers.plural(len(failing), 'group')} below the floor in at least one month:"
-        )
+        lead = f"{numbers.plural(len(failing), 'group')} below the floor in at least one month:"
         if verdicts["adverse_gap"]:
             lead = lead.replace("floor", "floor, or with an adverse gap,")
         yield Paragraph(f"{_listed(failing)}. {doubts if doubtful else ''}", "bad", lead)
