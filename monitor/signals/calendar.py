@@ -16,6 +16,8 @@ from monitor.stats.arrays import Bools, Floats, Places
 HOLIDAY = 7
 """The kind of day after Monday to Sunday."""
 SLOTS = 8 * 24
+PARTS = 6
+"""Of a day, each with its own effect on a rate."""
 _BLOCK = 1024
 
 
@@ -37,6 +39,12 @@ def _slots(timezone: str, holidays: tuple[str, ...], block: int) -> Places:
     return np.array(
         [(HOLIDAY if time.date() in closed else time.weekday()) * 24 + time.hour for time in local]
     )
+
+
+def effects_at(effects: Floats, slots: Places) -> Floats:
+    """What each series' rhythm adds in these slots: a kind of day's, and a part of the day's."""
+    by_slot = effects[:, :8, None] + effects[:, None, 8:].repeat(24 // PARTS, axis=-1)
+    return by_slot.reshape(len(effects), SLOTS).take(slots, axis=1)
 
 
 def hours_between(start: float, end: float) -> Times:

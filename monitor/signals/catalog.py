@@ -1,568 +1,74 @@
 """What is watched of a model: every statistic, and its share of the budget of false alerts."""
 
-import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
-from monitor.config.model import Model, intersect
+from monitor.config.model import Model
 from monitor.counting.buckets import KEEP_HOURS
-from monitor.counting.counts import NO_GROUP, Facet
-from monitor.counting.ratings import SUMS
+from monitor.counting.counts import Facet
+from monitor.signals import quantities
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
-    LABELS,
     MEASURE_GAP,
     STEP_IMPACT,
-    WHOLE,
-    Chart,
-    Evidence,
-    Incident,
-    Key,
     Metric,
-    State,
 )
-from monitor.signals.state import Situation, whole_of
-from monitor.signals.statistic import MISSED, Compared, Statistic
-from monitor.signals.timeline import TOTALS, Classes, Moments, Rows, Source, Timeline
+from monitor.signals.statistic import Statistic
+from monitor.signals.timeline import TOTALS, Classes, Moments, Source
 from monitor.signals.traffic import GroupShare, GroupVolume, ModelVolume
-from monitor.signals.windows import Comparison, Windows
 from monitor.stats import tuning
-from monitor.stats.arrays import Bools, Floats
 from monitor.stats.families import Count, Gap, Mean, Proportion, Ratio, Spread
 
-MODEL_DECISIONS = Metric("model_decisions", "All of the model's decisions in the window.")
-GROUP_SHARE = Metric("group_share", "The group's part of the attribute's decisions.")
-FAVORABLE_RATE = Metric("favorable_rate", "The share of all decisions that are favourable.")
-SCORE_SHIFT = Metric("score_shift", "The move of the mean score, in standard deviations.")
-SCORE_SPREAD = Metric("score_spread", "The relative change of the scores' standard deviation.")
-OVERRIDES = Metric("override_rate", "The share of reviews that override.", (*LABELS, "direction"))
-OFFSET = Metric("review_offset", "The mean of the reviewer's rating minus the model's.")
-DISAGREEMENT = Metric("review_disagreement", "The mean squared difference of the two ratings.")
+Fences = Mapping[str, tuple[float, float]]
 
-TRUTHS = Classes(Facet.TRUTH_DUE, classes=("0", "1"), with_favorable=True)
-VERDICTS = Classes(Facet.REVIEW, classes=("0", "1"), with_favorable=True)
-"""Their terms: decisions at the level 0 and at 1, then the favourable ones among each."""
+# Weights in the budget. A statistic whose least change is large seldom spends its share.
+_MAIN, _SECOND, _MINOR = 0.8, 0.1, 0.025
+SILENCE_SHARE, FLOOR_SHARE = 2 * _MINOR, 2 * _SECOND
 
-_PROPORTION, _RATIO, _COUNT, _MEAN, _GAP, _SPREAD = (
-    Proportion(),
-    Ratio(),
-    Count(),
-    Mean(),
-    Gap(),
-    Spread(),
-)
+_PROPORTION, _RATIO, _MEAN = Proportion(), Ratio(), Mean()
 _MANY = 30
 """From so many numbers on, their mean is about normal."""
-
-
-@dataclass(frozen=True)
-class RateRatio(Compared):
-    """A group's rate over the reference's."""
-
-    def counts(self, sums: Floats) -> dict[str, float]:
-        names = "n", "favorable", "reference_n", "reference_favorable"
-        return dict(zip(names, sums.tolist(), strict=True))
-
-
-@dataclass(frozen=True)
-class Impact(RateRatio):
-    """DI. With a `detail`, of reaching that step of an ordered outcome or a better one."""
-
-    large: float = math.inf
-    """A slow move of this much is a page."""
-
-    @property
-    def measure(self) -> str:
-        return DISPARATE_IMPACT.name
-
-    def terms(self, sums: Floats) -> Floats:
-        return reaching(self.source, self.detail, sums)
-
-    def unjudged(self, sums: Floats, usual: Floats) -> list[tuple[Bools, State, str]]:
-        due = sums[2] * usual[3] / usual[2] >= MISSED
-        refused = (sums[3, :, -1] <= 0) | ((sums[3] <= 0) & due).any(1)
-        nobody = refused, State.UNDEFINED, "Its reference, {reference}, has no favourable decision."
-        return [*super().unjudged(sums, usual), nobody]
-
-    def worded(self, incident: Incident, sums: Floats, usual: Floats) -> Incident:
-        """It names the group that lost, which is the reference if that is why DI rose."""
-        rates, usual_rates = sums[1::2] / sums[::2], usual[1::2] / usual[::2]
-        evidence = incident.evidence._replace(
-            usual_rate=float(usual_rates[0]), usual_reference_rate=float(usual_rates[1])
-        )
-        if evidence.least_change > 0 and (rates / usual_rates).prod() < 1:
-            turned = _turned(evidence, incident.group)
-            chart = incident.chart and Chart(
-                incident.chart.times,
-                *([_inverse(number) for number in incident.chart[line]] for line in (1, 3, 2)),
-            )
-            incident = replace(incident, group=evidence.reference or "", chart=chart)
-            evidence = turned
-        severity = "page" if evidence.least_change <= -self.large else incident.severity
-        if evidence.least_change > 0 and (evidence.value or 0) <= 1:
-            severity = "ticket"  # a gap that closes wakes nobody
-        return replace(incident, evidence=evidence, severity=severity)
-
-    def key_of(self, incident: Incident, references: Mapping[str, str]) -> Key:
-        key = super().key_of(incident, references)
-        is_turned = incident.group == references.get(incident.attribute)
-        return key._replace(group=incident.evidence.reference or "") if is_turned else key
-
-    def turned(self, incident: Incident, evidence: Evidence) -> Evidence:
-        if incident.group != evidence.reference:
-            return evidence
-        return _turned(evidence, incident.evidence.reference)
-
-    def fell(self, incident: Incident, references: Mapping[str, str]) -> bool:
-        is_turned = incident.group == references.get(incident.attribute)
-        return super().fell(incident, references) != is_turned
-
-
-def _turned(evidence: Evidence, group: str | None) -> Evidence:
-    """The reference's rate over the group's."""
-    return evidence._replace(
-        value=0 if evidence.reference_favorable == 0 else _inverse(evidence.value),
-        lower=_inverse(evidence.upper),
-        upper=_inverse(evidence.lower),
-        expected=_inverse(evidence.expected),
-        reference=group,
-        n=evidence.reference_n or 0,
-        favorable=evidence.reference_favorable,
-        reference_n=evidence.n,
-        reference_favorable=evidence.favorable,
-        usual_rate=evidence.usual_reference_rate,
-        usual_reference_rate=evidence.usual_rate,
-        least_change=1 / max(1 + evidence.least_change, 1e-9) - 1,
-    )
-
-
-def _inverse(ratio: float | None) -> float | None:
-    return 1 / ratio if ratio else None
-
-
-def reaching(source: Source, step: str | None, sums: Floats) -> Floats:
-    """n and favourable, where favourable is reaching this step if there is one."""
-    if step is None or not isinstance(source, Classes):
-        return sums
-    return np.array([sums.sum(0), sums[source.classes.index(step) :].sum(0)])
-
-
-@dataclass(frozen=True)
-class OutcomeRate(Statistic):
-    """The whole model's favourable rate."""
-
-    def series(self, line: Timeline, situation: Situation) -> Timeline:
-        return situation.decisions
-
-    def least_changes(
-        self, comparison: Comparison, windows: Windows, situation: Situation
-    ) -> tuple[Floats, Floats]:
-        """It or the unfavourable rate must have halved or doubled."""
-        rate = comparison.expected
-        return np.maximum(rate / 2, 2 * rate - 1), np.minimum(2 * rate, (1 + rate) / 2)
-
-    def counts(self, sums: Floats) -> dict[str, float]:
-        return {"n": float(sums[0]), "favorable": float(sums[1])}
-
-
-@dataclass(frozen=True)
-class Strata(Source):
-    """Each group in each value of each stratum field, which the store keeps joined."""
-
-    fields: tuple[str, ...] = ()
-
-    def timeline(self, rows: Rows, minutes_since: float = -np.inf) -> Timeline:
-        joiner = intersect("", "")
-        single = np.array([joiner not in name for name in rows.attributes], bool)
-        rows = rows.take(np.flatnonzero(single[rows.attribute]))
-        values = [level.split(joiner, len(self.fields) - 1) for level in rows.levels]
-        lines = []
-        for place, field in enumerate(self.fields):
-            names = [f"{field} = {parts[min(place, len(parts) - 1)]}" for parts in values]
-            levels, codes = np.unique(np.array(names, str), return_inverse=True)
-            of_field = replace(rows, level=codes[rows.level], levels=levels.tolist())
-            lines.append(super().timeline(of_field, minutes_since))
-        return reduce(Timeline.plus, lines)
-
-
-@dataclass(frozen=True)
-class StratumRate(RateRatio):
-    """A stratum's favourable rate, beside that of the other strata of its field."""
-
-    def series(self, line: Timeline, situation: Situation) -> Timeline:
-        attribute = situation.model.attributes[0].field
-        levels = sorted({key.level for key in line.keys})
-        keys = tuple(
-            Key(level.partition(" = ")[0], level.partition(" = ")[2], level) for level in levels
-        )
-        member = [
-            [key.attribute == attribute and key.level == level for key in line.keys]
-            for level in levels
-        ]
-        strata = np.array(member, float).reshape(len(levels), len(line.keys)) @ line.sums
-        others = np.array(
-            [[a.attribute == b.attribute and a != b for b in keys] for a in keys], float
-        )
-        return Timeline(
-            line.times,
-            keys,
-            np.concatenate([strata, others.reshape(len(keys), len(keys)) @ strata]),
-        )
-
-    def reference(self, key: Key, references: Mapping[str, str]) -> str | None:
-        return None
-
-    def shown(self, values: Floats, comparison: Comparison) -> Floats:
-        shown: Floats = values * comparison.sums[3] / comparison.sums[2]
-        return shown
-
-    def least_changes(
-        self, comparison: Comparison, windows: Windows, situation: Situation
-    ) -> tuple[Floats, Floats]:
-        """Another stratum's rise is not its fall."""
-        lower, upper = super().least_changes(comparison, windows, situation)
-        sums, usual = comparison.sums, comparison.level.sums
-        return lower / np.fmax(sums[3] / sums[2] * usual[2] / usual[3], 1), upper
-
-
-@dataclass(frozen=True)
-class MeasureGap(Compared):
-    """A group's mean of a number, minus the reference's."""
-
-    def counts(self, sums: Floats) -> dict[str, float]:
-        return {"n": float(sums[0]), "reference_n": float(sums[3])}
-
-
-@dataclass(frozen=True)
-class ErrorGap(RateRatio):
-    """Judged by the ratio of the two rates, so that what moves both is no change."""
-
-    merited: int = 1
-
-    def terms(self, sums: Floats) -> Floats:
-        return sums[self.merited :: 2]
-
-    def shown(self, values: Floats, comparison: Comparison) -> Floats:
-        shown: Floats = (values - 1) * comparison.sums[3] / comparison.sums[2]
-        return shown
-
-
-@dataclass(frozen=True)
-class ForGroupsAndAll(Statistic):
-    """A series for each group, and one for the whole model."""
-
-    def terms(self, sums: Floats) -> Floats:
-        return sums
-
-    def series(self, line: Timeline, situation: Situation) -> Timeline:
-        line = with_whole(line, situation.model)
-        return replace(line, sums=self.terms(line.sums))
-
-    def alerts_for(self, key: Key) -> bool:
-        return key.group not in NO_GROUP
-
-
-def with_whole(line: Timeline, model: Model) -> Timeline:
-    sums = np.concatenate([whole_of(line, model).sums, line.sums], axis=1)
-    return Timeline(line.times, (WHOLE, *line.keys), sums)
-
-
-@dataclass(frozen=True)
-class Score(ForGroupsAndAll):
-    """Shown as a move from the accepted level, in the family's unit."""
-
-    def shown(self, values: Floats, comparison: Comparison) -> Floats:
-        level = comparison.level
-        shown: Floats = (values - level.value) / self.family.unit(level.value, level.sums)
-        return shown
-
-
-@dataclass(frozen=True)
-class Overrides(ForGroupsAndAll):
-    @property
-    def measure(self) -> str:
-        return f"{self.metric.name}_{self.labels[0]}"
-
-    def terms(self, sums: Floats) -> Floats:
-        refused, granted, refused_favorable, granted_favorable = sums
-        lifted = granted - granted_favorable
-        overrides = lifted if self.labels == ("to_favorable",) else refused_favorable
-        return np.array([refused + granted, overrides])
-
-
-@dataclass(frozen=True)
-class Ratings(Classes):
-    def class_of(self, level: str) -> str:
-        return level.split(" ")[0]
-
-
-RATINGS = Ratings(Facet.RATING, classes=SUMS)
-
-
-@dataclass(frozen=True)
-class RatingDifference(ForGroupsAndAll):
-    """The reviewer's rating minus the model's, or the square of that."""
-
-    def terms(self, sums: Floats) -> Floats:
-        n, x, y, xx, yy, xy, fourth = sums
-        squares = xx + yy - 2 * xy
-        return np.array([n, y - x, squares] if self.metric is OFFSET else [n, squares, fourth])
-
-
-@dataclass(frozen=True)
-class Rejections(Classes):
-    def class_of(self, level: str) -> str:
-        if level.endswith("duplicate"):
-            return "repeated"
-        return "" if level == "already_loaded" else "rejected"
-
-
-@dataclass(frozen=True)
-class Delays(Classes):
-    """Levels are powers of two, in seconds. A delay of years is a time in the wrong unit."""
-
-    def class_of(self, level: str) -> str:
-        seconds = int(level)
-        if not -2 * _LATE < seconds < 2**28:
-            return "clock"
-        return "late" if seconds > _LATE else "timely"
-
-
-_LATE = 256
-
-
-@dataclass(frozen=True)
-class Faults(Statistic):
-    """The share of records with each of these faults."""
-
-    faults: tuple[str, ...] = ()
-
-    def series(self, line: Timeline, situation: Situation) -> Timeline:
-        assert isinstance(self.source, Classes)
-        if self.source.facet is Facet.DELAY and not line.keys:
-            return Timeline(line.times, (), np.zeros((2, 0, len(line.times))))  # files have none
-        counted = np.zeros(1)
-        if self.source.facet is Facet.REJECTED:
-            decisions = situation.decisions
-            decisions = decisions.between(
-                situation.looks[0] - max(self.longest, situation.past) - HOUR, situation.now
-            )
-            times = np.union1d(line.times, decisions.times)
-            line, counted = line.on(times), decisions.on(times).sums[0, 0]
-        classes = line.of((WHOLE,))[:, 0]
-        faulty = classes[[self.source.classes.index(fault) for fault in self.faults]]
-        records = np.broadcast_to(classes.sum(0) + counted, faulty.shape)
-        keys = tuple(Key("", fault) for fault in self.faults)
-        return Timeline(line.times, keys, np.array([records, faulty]))
-
-    def least_changes(
-        self, comparison: Comparison, windows: Windows, situation: Situation
-    ) -> tuple[Floats, Floats]:
-        """Under ten records, or under 0.5% of them, are not worth a ticket."""
-        lower, upper = super().least_changes(comparison, windows, situation)
-        return lower, np.maximum(upper, np.maximum(0.005, 10 / comparison.sums[0]))
+_LEAST_SHIFT = 0.05
+"""The least move of a mean that matters, in standard deviations."""
+
+
+def statistics_of(model: Model, fences: Fences) -> tuple[Statistic, ...]:
+    """Pages share the model's budget by their weights, and tickets have as much again."""
+    return _budgeted(model, tuple(fences.items()))
+
+
+@lru_cache(maxsize=2048)
+def _budgeted(
+    model: Model, fenced: tuple[tuple[str, tuple[float, float]], ...]
+) -> tuple[Statistic, ...]:
+    fences = dict(fenced)
+    weighted = [*_of_outcomes(model), *_of_traffic(model), *_of_measures(model, fences)]
+    weighted += [*_of_scores(model, fences), *_of_reviews(model), *_of_truth(model), *_of_records()]
+    totals = {"page": SILENCE_SHARE, "ticket": FLOOR_SHARE}
+    for statistic in weighted:
+        totals[statistic.severity] += statistic.budget
+    scales = {
+        severity: model.false_pages_per_year / max(total, 1) for severity, total in totals.items()
+    }
+    return tuple(replace(each, budget=each.budget * scales[each.severity]) for each in weighted)
 
 
 def steps_of(model: Model) -> list[tuple[Source, str | None]]:
     """The favourable outcome, and then each other step of an ordered one."""
     if not model.outcome:
         return []
-    order = model.outcome.order
-    source = Classes(Facet.OUTCOME, classes=order)
-    others = [
-        step
-        for place, step in enumerate(order)
-        if place and set(order[place:]) != set(model.outcome.favorable)
-    ]
-    return [(TOTALS, None), *((source, step) for step in others)]
+    order, favorable = model.outcome.order, set(model.outcome.favorable)
+    others = [step for place, step in enumerate(order) if place and set(order[place:]) != favorable]
+    return [(TOTALS, None), *((Classes(Facet.OUTCOME, classes=order), step) for step in others)]
 
 
-def moments_of(facet: Facet, fences: Mapping[str, tuple[float, float]]) -> Moments:
+def moments_of(facet: Facet, fences: Fences) -> Moments:
     return Moments(facet, fences=fences.get(facet, (-np.inf, np.inf)))
-
-
-def statistics_of(model: Model, fences: Mapping[str, tuple[float, float]]) -> list[Statistic]:
-    """Pages share the model's budget by their weights, and tickets have as much again."""
-    weighted = [*_of_outcomes(model), *_of_traffic(model), *_of_measures(model, fences)]
-    weighted += [*_of_scores(model, fences), *_of_reviews(model), *_of_truth(model), *_of_records()]
-    totals = {"page": tuning.S_SIL, "ticket": tuning.S_FLOOR}
-    for statistic in weighted:
-        totals[statistic.severity] += statistic.budget
-    return [
-        replace(
-            statistic,
-            budget=model.false_pages_per_year
-            * statistic.budget
-            / max(totals[statistic.severity], 1),
-        )
-        for statistic in weighted
-    ]
-
-
-def _slow(statistic: Statistic, **changes: Any) -> Statistic:
-    """Its twin against the accepted level, so that slow drift never becomes normal."""
-    twin: dict[str, Any] = {
-        "against": "accepted",
-        "severity": "ticket",
-        "slow": True,
-        "shortest": 2 * WEEK,
-    }
-    twin |= {"budget": tuning.S_TREND, "exported": False, "stated": False, "step": 6 * HOUR}
-    return replace(statistic, **twin | changes)
-
-
-def _of_outcomes(model: Model) -> Iterator[Statistic]:
-    recent: dict[str, Any] = {
-        "severity": "page",
-        "against": "recent",
-        "level_length": model.history,
-    }
-    recent |= {"shortest": MINUTE, "lag": model.groups_due}
-    of_impact: dict[str, Any] = recent | {"rises": tuning.RISES, "min_change": model.min_change}
-    for source, step in steps_of(model):
-        metric, labels = (STEP_IMPACT, (step,)) if step else (DISPARATE_IMPACT, ())
-        impact = Impact(
-            "di_drift",
-            metric,
-            source,
-            _RATIO,
-            tuning.S_DRIFT,
-            detail=step,
-            labels=labels,
-            **of_impact,
-        )
-        yield impact
-        yield _slow(
-            impact,
-            signal="di_trend",
-            stated=True,
-            rises=0.3,
-            min_change=max(model.min_change, tuning.TREND_CHANGE),
-            large=tuning.LARGE,
-            yields_to=("di_drift",),
-        )
-    if not model.outcome:
-        return
-    rate = OutcomeRate(
-        "outcome_rate", FAVORABLE_RATE, TOTALS, _PROPORTION, tuning.S_RATE, **{**recent, "lag": 0}
-    )
-    yield from (rate, _slow(rate))
-    if model.strata:
-        strata = Strata(Facet.STRATUM, by_level=True, fields=model.strata)
-        confined: dict[str, Any] = of_impact | {
-            "rises": 0,
-            "min_change": max(model.min_change, 0.1),
-            "longest": WEEK,
-        }
-        confined |= {
-            "shortest": HOUR,
-            "level_length": min(model.history, 4 * WEEK),
-            "exported": False,
-            "stated": False,
-        }
-        yield StratumRate("outcome_rate", FAVORABLE_RATE, strata, _RATIO, tuning.S_RATE, **confined)
-        yield Impact("di_drift", DISPARATE_IMPACT, strata, _RATIO, tuning.S_RATE, **confined)
-
-
-def _of_traffic(model: Model) -> Iterator[Statistic]:
-    recent: dict[str, Any] = {
-        "against": "recent",
-        "level_length": tuning.VOL_WEEKS * WEEK,
-        "longest": tuning.VOL_LONGEST * DAY,
-    }
-    of_groups: dict[str, Any] = recent | {"lag": model.groups_due}
-    falls: dict[str, Any] = {"severity": "page", "rises": 0}
-    yield GroupVolume(
-        "sample_size",
-        GROUP_DECISIONS,
-        TOTALS,
-        _PROPORTION,
-        tuning.S_GROUP,
-        min_change=tuning.GROUP_FALL,
-        shortest=MINUTE,
-        **of_groups | falls,
-    )
-    yield ModelVolume(
-        "sample_size",
-        MODEL_DECISIONS,
-        TOTALS,
-        _COUNT,
-        tuning.S_MODEL,
-        min_change=tuning.MODEL_FALL,
-        step=HOUR,
-        lag=HOUR,
-        yields_to=("no_data",),
-        **{**recent, **falls, "longest": WEEK},
-    )
-    yield GroupShare(
-        "group_mix",
-        GROUP_SHARE,
-        TOTALS,
-        _PROPORTION,
-        tuning.S_MIX,
-        min_change=tuning.MIX_CHANGE,
-        yields_to=("sample_size",),
-        **of_groups,
-    )
-
-
-def _of_measures(model: Model, fences: Mapping[str, tuple[float, float]]) -> Iterator[Statistic]:
-    for measure in model.measures:
-        gap = MeasureGap(
-            "measure_gap",
-            MEASURE_GAP,
-            moments_of(Facet.measure(measure.field), fences),
-            _GAP,
-            tuning.S_DRIFT,
-            rises=0.8 if measure.better == "lower" else 0.2,
-            min_change=_LEAST_SHIFT,
-            severity="page",
-            against="recent",
-            level_length=model.history,
-            shortest=MINUTE,
-            fewest=_MANY / 2,
-            lag=model.groups_due,
-            detail=measure.field,
-            labels=(measure.field,),
-        )
-        yield from (gap, _slow(gap, min_change=2 * _LEAST_SHIFT))
-
-
-_LEAST_SHIFT = 0.05
-"""In standard deviations."""
-
-
-def _of_scores(model: Model, fences: Mapping[str, tuple[float, float]]) -> Iterator[Statistic]:
-    if model.score_field:
-        source = moments_of(Facet.SCORE, fences)
-        shared: dict[str, Any] = {
-            "min_change": _LEAST_SHIFT,
-            "longest": WEEK,
-            "fewest": _MANY,
-            "lag": model.groups_due,
-        }
-        yield Score("score_drift", SCORE_SHIFT, source, _MEAN, 0.3, **shared)
-        yield Score("score_drift", SCORE_SPREAD, source, _SPREAD, 0.05, **shared)
-
-
-def _of_reviews(model: Model) -> Iterator[Statistic]:
-    signal = "review_agreement"
-    shared: dict[str, Any] = {"min_change": 0.05, "longest": 2 * WEEK, "lag": model.groups_due}
-    if model.review and model.review.verdict:
-        for direction in ("to_favorable", "to_unfavorable"):
-            yield Overrides(
-                signal, OVERRIDES, VERDICTS, _PROPORTION, 0.1, 0.8, labels=(direction,), **shared
-            )
-    if model.review and model.review.rating:
-        yield RatingDifference(signal, OFFSET, RATINGS, _MEAN, 0.1, fewest=_MANY, **shared)
-        # A mean of squares has a long upper tail.
-        yield RatingDifference(signal, DISAGREEMENT, RATINGS, _MEAN, 0.02, 1, fewest=200, **shared)
 
 
 def truth_lag(model: Model) -> float:
@@ -571,50 +77,238 @@ def truth_lag(model: Model) -> float:
     return lag + DAY * (lag > KEEP_HOURS - DAY)
 
 
-def _of_truth(model: Model) -> Iterator[Statistic]:
-    if not model.truth:
+def _paging(statistic: Statistic, model: Model) -> Statistic:
+    """It asks "did it just change?", against the weeks before each window."""
+    return replace(
+        statistic, severity="page", against="recent", level_length=model.history, shortest=MINUTE
+    )
+
+
+def _slow(statistic: Statistic, min_change: float, large: float) -> Statistic:
+    """Its twin against the accepted level, so that slow drift never becomes normal."""
+    return replace(
+        statistic,
+        slow=True,
+        against="accepted",
+        severity="ticket",
+        budget=2 * _SECOND,
+        rises=0.3,
+        shortest=2 * WEEK,
+        longest=4 * WEEK,
+        step=6 * HOUR,
+        min_change=min_change,
+        large=large,
+        exported=False,
+        stated=False,
+    )
+
+
+def _of_outcomes(model: Model) -> Iterator[Statistic]:
+    if not model.outcome:
         return
-    lag = truth_lag(model)
-    for merited, name in enumerate(("false_positive_rate_gap", "true_positive_rate_gap")):
+    impact: Statistic = quantities.Impact(
+        "di_drift",
+        DISPARATE_IMPACT,
+        TOTALS,
+        _RATIO,
+        _MAIN,
+        rises=tuning.RISES,
+        min_change=model.min_change,
+        lag=model.groups_due,
+    )
+    impact = _paging(impact, model)
+    for source, step in steps_of(model):
+        of_step = (
+            replace(impact, metric=STEP_IMPACT, source=source, detail=step, labels=(step,))
+            if step
+            else impact
+        )
+        trend = _slow(of_step, max(model.min_change, 0.05), large=0.2)
+        yield from (
+            of_step,
+            replace(trend, signal="di_trend", stated=True, yields_to=("di_drift",)),
+        )
+    rate: Statistic = quantities.OutcomeRate(
+        "outcome_rate",
+        quantities.FAVORABLE_RATE,
+        TOTALS,
+        _PROPORTION,
+        _MINOR,
+        fewest=model.min_sample,
+    )
+    rate = _paging(rate, model)
+    yield from (rate, _slow(rate, 0, large=0.5))
+    if model.strata:
+        strata = quantities.Strata(Facet.STRATUM, by_level=True, fields=model.strata)
+        of_rate = quantities.StratumRate(
+            "outcome_rate", quantities.FAVORABLE_RATE, strata, _RATIO, 0
+        )
+        for confined in (_paging(of_rate, model), impact):
+            yield replace(
+                confined,
+                source=strata,
+                budget=2 * _MINOR,
+                rises=0,
+                min_change=max(model.min_change, 0.1),
+                level_length=min(model.history, 4 * WEEK),
+                shortest=HOUR,
+                longest=WEEK,
+                exported=False,
+                stated=False,
+            )
+
+
+def _of_traffic(model: Model) -> Iterator[Statistic]:
+    weeks, lag = tuning.VOLUME_WEEKS * WEEK, model.groups_due
+    group = GroupVolume(
+        "sample_size",
+        GROUP_DECISIONS,
+        TOTALS,
+        _PROPORTION,
+        _SECOND,
+        rises=0,
+        min_change=0.25,
+        lag=lag,
+    )
+    yield replace(_paging(group, model), level_length=weeks)
+    yield ModelVolume(
+        "sample_size",
+        quantities.MODEL_DECISIONS,
+        TOTALS,
+        Count(),
+        _MINOR,
+        rises=0,
+        min_change=0.4,
+        severity="page",
+        against="recent",
+        level_length=weeks,
+        longest=WEEK,
+        step=HOUR,
+        lag=HOUR,
+        settles=WEEK,
+        yields_to=("no_data",),
+    )
+    yield GroupShare(
+        "group_mix",
+        quantities.GROUP_SHARE,
+        TOTALS,
+        _PROPORTION,
+        3 * _SECOND,
+        min_change=0.1,
+        against="recent",
+        level_length=weeks,
+        lag=lag,
+        learned_as=GROUP_DECISIONS.name,
+        yields_to=("sample_size",),
+    )
+
+
+def _of_measures(model: Model, fences: Fences) -> Iterator[Statistic]:
+    for measure in model.measures:
+        source, rises = (
+            moments_of(Facet.measure(measure.field), fences),
+            0.8 if measure.better == "lower" else 0.2,
+        )
+        gap = quantities.MeasureGap(
+            "measure_gap",
+            MEASURE_GAP,
+            source,
+            Gap(),
+            _MAIN,
+            rises=rises,
+            min_change=_LEAST_SHIFT,
+            fewest=_MANY / 2,
+            lag=model.groups_due,
+            detail=measure.field,
+            labels=(measure.field,),
+        )
+        paging = _paging(gap, model)
+        yield from (paging, replace(_slow(paging, 2 * _LEAST_SHIFT, large=np.inf), rises=rises))
+
+
+def _of_scores(model: Model, fences: Fences) -> Iterator[Statistic]:
+    if model.score_field:
+        shift = quantities.Score(
+            "score_drift",
+            quantities.SCORE_SHIFT,
+            moments_of(Facet.SCORE, fences),
+            _MEAN,
+            3 * _SECOND,
+            min_change=_LEAST_SHIFT,
+            longest=WEEK,
+            fewest=_MANY,
+            lag=model.groups_due,
+        )
+        yield shift
+        yield replace(shift, metric=quantities.SCORE_SPREAD, family=Spread(), budget=2 * _MINOR)
+
+
+def _of_reviews(model: Model) -> Iterator[Statistic]:
+    if model.review and model.review.verdict:
+        for direction in ("to_favorable", "to_unfavorable"):
+            yield quantities.Overrides(
+                "review_agreement",
+                quantities.OVERRIDES,
+                quantities.VERDICTS,
+                _PROPORTION,
+                _SECOND,
+                rises=0.8,
+                min_change=0.05,
+                lag=model.groups_due,
+                labels=(direction,),
+            )
+    if model.review and model.review.rating:
+        offset = quantities.RatingDifference(
+            "review_agreement",
+            quantities.OFFSET,
+            quantities.RATINGS,
+            _MEAN,
+            _SECOND,
+            min_change=_LEAST_SHIFT,
+            fewest=_MANY,
+            lag=model.groups_due,
+        )
+        yield offset
+        # A mean of squares has a long upper tail.
+        yield replace(offset, metric=quantities.DISAGREEMENT, budget=_MINOR, rises=1, fewest=200)
+
+
+def _of_truth(model: Model) -> Iterator[Statistic]:
+    names = ("false_positive_rate_gap", "true_positive_rate_gap") if model.truth else ()
+    for merited, name in enumerate(names):
         metric = Metric(name, "The group's rate minus the reference's.")
-        yield ErrorGap(
+        yield quantities.ErrorGap(
             "error_rate_gap",
             metric,
-            TRUTHS,
+            quantities.TRUTHS,
             _RATIO,
-            0.15,
+            1.5 * _SECOND,
             min_change=model.min_change,
-            longest=2 * WEEK,
-            lag=lag,
+            lag=truth_lag(model),
             merited=merited,
         )
 
 
 def _of_records() -> Iterator[Statistic]:
-    rejections = Rejections(Facet.REJECTED, classes=("rejected", "repeated"))
-    delays = Delays(Facet.DELAY, classes=("timely", "late", "clock"))
-    shared: dict[str, Any] = {
-        "rises": 1,
-        "min_change": 0.25,
-        "shortest": MINUTE,
-        "longest": WEEK,
-        "exported": False,
-    }
-    kinds: list[tuple[str, Classes, tuple[str, ...], Any]] = [
-        ("rejected_share", rejections, rejections.classes, "accepted"),
-        ("rejected_share", rejections, ("rejected",), 0.25),
-        ("late_share", delays, ("late",), "accepted"),
-        ("clock_share", delays, ("clock",), 0.005),  # a wrong clock must never be learned
-    ]
-    for name, source, faults, against in kinds:
-        yield Faults(
-            "data_quality",
-            Metric(name, ""),
-            source,
-            _PROPORTION,
-            0.03,
-            against=against,
-            faults=faults,
-            slow=against == 0.25,
-            **shared,
-        )
+    rejections = quantities.Rejections(Facet.REJECTED, classes=("rejected", "repeated"))
+    delays = quantities.Delays(Facet.DELAY, classes=("timely", "late", "clock"))
+    rejected = quantities.Faults(
+        "data_quality",
+        Metric("rejected_share", ""),
+        rejections,
+        _PROPORTION,
+        _MINOR,
+        rises=1,
+        min_change=0.25,
+        shortest=MINUTE,
+        longest=WEEK,
+        exported=False,
+        faults=rejections.classes,
+    )
+    yield rejected
+    yield replace(rejected, metric=Metric("late_share", ""), source=delays, faults=("late",))
+    # These are wrong from the first day on, and must never be learned as normal.
+    yield replace(rejected, against=0.25, faults=("rejected",), slow=True, stated=False)
+    yield replace(
+        rejected, metric=Metric("clock_share", ""), source=delays, against=0.005, faults=("clock",)
+    )

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.counting.counts import NO_GROUP
 from monitor.signals.catalog import statistics_of
-from monitor.signals.judging import BandCheck
+from monitor.signals.judging import Judge
 from monitor.signals.report import DISPARATE_IMPACT, Key
 from monitor.signals.state import Situation
 from monitor.stats.arrays import Floats
@@ -32,13 +32,13 @@ def curves_of(situation: Situation, window: float) -> list[Curve]:
     statistic = statistics_of(situation.model, {})[0]
     if statistic.metric is not DISPARATE_IMPACT:
         return []
-    check = BandCheck(statistic, situation, situation.state.incidents)
-    length = float(check.lengths[np.abs(np.log(check.lengths / window)).argmin()])
-    traced, references = check.trace(situation.looks, length), situation.references
+    judge = Judge(statistic, situation, situation.state.incidents)
+    length = float(judge.lengths[judge.nearest_rungs(np.array([window]))[0]])
+    traced, references = judge.trace(situation.looks, length), situation.references
     return [
         Curve(
             key, references[key.attribute], situation.looks, values, lower, upper, expected, length
         )
-        for key, values, lower, upper, expected in zip(check.keys, *traced, strict=True)
+        for key, values, lower, upper, expected in zip(judge.keys, *traced, strict=True)
         if key.attribute in references and key.group not in NO_GROUP
     ]

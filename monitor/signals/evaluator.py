@@ -26,7 +26,7 @@ from monitor.signals.state import ModelState, Schedule, whole_of
 from monitor.signals.timeline import TOTALS
 from monitor.signals.watching import Evaluation
 from monitor.stats.arrays import Floats
-from monitor.store import watches
+from monitor.store import record, watches
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -47,16 +47,23 @@ class Evaluator:
 
     def evaluate(self, now: float, current: bool = True) -> Report:
         """Unless the counts are `current`, nothing is learned and no alert starts or ends."""
+        now = float(now)
         self._follower.catch_up()
         with self._store.reading() as connection:
-            revisions, plans = watches.revisions(connection), stored.plans(connection)
+            revisions, periods = watches.revisions(connection), record.periods(connection)
         for model in self._settings.models:
             revision, last = (
                 revisions.get(self._ledgers[model.name], 0),
                 self._reports.get(model.name),
             )
             try:
-                report = self._evaluate(model, revision, plans.get(model.name, ()), now, current)
+                report = self._evaluate(
+                    model,
+                    revision,
+                    [entry for entry in periods if entry.model == model.name],
+                    now,
+                    current,
+                )
             except StoreUnavailableError:
                 raise
             except Exception as error:
@@ -86,7 +93,7 @@ class Evaluator:
         self,
         model: Model,
         revision: int,
-        plans: tuple[tuple[float, float], ...],
+        periods: list[record.Entry],
         now: float,
         current: bool,
     ) -> ModelReport:
@@ -102,7 +109,7 @@ class Evaluator:
                 ).items():
                     if facet is Facet.TOTAL:
                         counts.drop(facet, since)
-        evaluation, state = None, replace(state, plans=plans)
+        evaluation, state = None, stored.with_periods(state, periods)
         if current:
             evaluation = self._advance(model, counts, state, now)
             if now_saved := stored.save(self._store, saved, evaluation.state):

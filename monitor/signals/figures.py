@@ -10,7 +10,7 @@ from monitor.counting.bins import bins_of
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, Counts, Facet
 from monitor.counting.thresholds import FOLLOWS, scale_of
-from monitor.signals import catalog
+from monitor.signals import catalog, quantities
 from monitor.signals.report import (
     GROUP_FAVORABLE,
     LABELS,
@@ -76,7 +76,7 @@ def figures_of(situation: Situation, banded: Banded) -> Figures:
     if model.review and model.review.rating:
         yield from _of_ratings(situation, banded)
     if model.truth:
-        line = _in_windows(situation, catalog.TRUTHS, catalog.truth_lag(model))
+        line = _in_windows(situation, quantities.TRUTHS, catalog.truth_lag(model))
         yield TRUE_OUTCOMES, _series(situation, line.keys, line.sums[:2].sum(0))
         for metric, n, granted in zip(ERROR_RATES, line.sums[:2], line.sums[2:], strict=True):
             yield metric, _series(situation, line.keys, _hidden(granted / n, n))
@@ -138,8 +138,8 @@ def _of_measures(situation: Situation, banded: Banded) -> Figures:
 
 
 def _of_verdicts(situation: Situation) -> Figures:
-    line = _in_windows(situation, catalog.VERDICTS, situation.model.groups_due)
-    everyone = catalog.with_whole(line, situation.model)
+    line = _in_windows(situation, quantities.VERDICTS, situation.model.groups_due)
+    everyone = quantities.with_whole(line, situation.model)
     refused, granted, refused_favorable, granted_favorable = everyone.sums
     n, agreed = refused + granted, refused - refused_favorable + granted_favorable
     yield REVIEWS, _series(situation, everyone.keys, n)
@@ -155,11 +155,11 @@ def _of_verdicts(situation: Situation) -> Figures:
 
 
 def _of_ratings(situation: Situation, banded: Banded) -> Figures:
-    line = _in_windows(situation, catalog.RATINGS, situation.model.groups_due)
-    line = catalog.with_whole(line, situation.model)
+    line = _in_windows(situation, quantities.RATINGS, situation.model.groups_due)
+    line = quantities.with_whole(line, situation.model)
     absolute, consistent = (_hidden(icc, line.sums[0]) for icc in paired_icc(*line.sums[:6]))
     series = _series(situation, line.keys, absolute, "ICC(2,1)")
-    for squared in banded.get(catalog.DISAGREEMENT, ()):
+    for squared in banded.get(quantities.DISAGREEMENT, ()):
         if squared.band is not None:
             # At the window's spread of cases, ICC(2,1) falls as the squared difference rises.
             lower = np.maximum(1 - (1 - series.values) / squared.values * squared.band[1], -1)
@@ -215,7 +215,7 @@ def _of_scores(situation: Situation, counts: Counts, window: str) -> Figures:
     # Scores that nearly all share one bin have no deciles to tell apart.
     if baseline and (deciles := baseline.deciles) and len(deciles.edges) > 2 and len(counts):
         line = Binned(Facet.SCORE, edges=tuple(deciles.edges.tolist())).timeline(Rows.of(counts))
-        line = catalog.with_whole(line, model)
+        line = quantities.with_whole(line, model)
         now, places = line.sums[..., 0].T, places_of(deciles.keys, line.keys)
         index = np.where(places >= 0, _stability_index(now, deciles.counts[places]), np.nan)
         yield PSI, Series(Labels(line.keys, ((window,),)), _hidden(index, now.sum(1)))

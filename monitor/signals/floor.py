@@ -10,8 +10,9 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
 from monitor.config.model import Grouping
 from monitor.counting.counts import NO_GROUP
-from monitor.signals.catalog import reaching
+from monitor.signals.catalog import FLOOR_SHARE
 from monitor.signals.incidents import new_incident
+from monitor.signals.quantities import reaching
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     SMALLEST_SHOWN,
@@ -25,7 +26,7 @@ from monitor.signals.report import (
 from monitor.signals.state import Observation, Situation
 from monitor.signals.timeline import Source
 from monitor.signals.windows import RunningSums, Windows
-from monitor.stats import bands, tuning
+from monitor.stats import bands
 from monitor.stats.arrays import Floats
 from monitor.stats.floor import FloorStanding, judge_floor
 from monitor.stats.intervals import Z
@@ -205,7 +206,7 @@ class _Attribute:
         """The longest window is judged as an audit is. The others are looked at often."""
         situation, baseline = self.situation, self.situation.state.baseline
         steps = np.maximum(_STEPS, situation.schedule.step) / HOUR
-        alerts = situation.model.false_pages_per_year * tuning.S_FLOOR / len(situation.totals.keys)
+        alerts = situation.model.false_pages_per_year * FLOOR_SHARE / len(situation.totals.keys)
         limits = bands.normal_limits(tuple(_LENGTHS / HOUR), tuple(steps.tolist()), alerts)
         variance = np.ones(len(_LENGTHS))
         if learned := baseline and baseline.statistics.get(DISPARATE_IMPACT.name):

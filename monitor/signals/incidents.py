@@ -10,6 +10,7 @@ from monitor.config.durations import HOUR
 from monitor.config.model import Model, intersect
 from monitor.signals.report import Evidence, Incident, Key
 from monitor.signals.state import Situation
+from monitor.signals.statistic import onset_of
 
 _LEADING = (
     *("no_data", "version_gap", "outcome_rate", "di_drift", "measure_gap", "sample_size"),
@@ -54,7 +55,7 @@ def follow(
             known[later.id] = replace(later, start=alert.start, onset=alert.onset)
             continue
         planned = any(
-            start <= alert.start and _onset(alert) < end for start, end in situation.state.plans
+            start <= alert.start and onset_of(alert) < end for start, end in situation.state.plans
         )
         alert = replace(
             alert, baseline_version=baseline.version if baseline else None, planned=planned
@@ -88,15 +89,11 @@ def _subject(alert: Incident) -> tuple[str | None, ...]:
     return alert.signal, alert.attribute, alert.group, alert.evidence.detail
 
 
-def _onset(alert: Incident) -> float:
-    return alert.onset or alert.start - alert.evidence.window
-
-
 def _continuation(alert: Incident, incidents: Sequence[Incident]) -> Incident | None:
     later = (
         other
         for other in incidents
-        if _subject(other) == _subject(alert) and _onset(other) <= alert.start < other.start
+        if _subject(other) == _subject(alert) and onset_of(other) <= alert.start < other.start
     )
     return next(later, None)
 
@@ -143,7 +140,7 @@ def _joined(alert: Incident, incidents: Sequence[Incident]) -> dict[str, Inciden
 def _is_one_event(leader: Incident, members: Sequence[Incident], alert: Incident) -> bool:
     """They began together, and one accounts for the other."""
     slack = max(leader.evidence.window, alert.evidence.window, HOUR)
-    together = _onset(alert) - slack <= leader.start and _onset(leader) - slack <= alert.start
+    together = onset_of(alert) - slack <= leader.start and onset_of(leader) - slack <= alert.start
     if leader.signal == alert.signal == "di_floor":  # standing facts, each about its own groups
         return (
             bool(_parts(leader) & _parts(alert)) and leader.evidence.detail == alert.evidence.detail
@@ -169,7 +166,7 @@ def _accounts_for(first: Incident, second: Incident, surely: bool) -> bool:
         return True
     if "di_floor" in (first.signal, second.signal) and not surely:
         floor, other = (first, second) if first.signal == "di_floor" else (second, first)
-        if floor.start < _onset(other) or other.signal in _OF_TRAFFIC:
+        if floor.start < onset_of(other) or other.signal in _OF_TRAFFIC:
             return False
     if not surely:
         return True

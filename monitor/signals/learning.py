@@ -10,27 +10,28 @@ from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
 from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
 from monitor.counting.parsing.values import key_of
-from monitor.signals import statistic as statistics
-from monitor.signals.calendar import Clock, hours_between, learn_rhythm, slots_of
-from monitor.signals.catalog import statistics_of, with_whole
-from monitor.signals.state import Baseline, Deciles, Learned, Situation
-from monitor.signals.statistic import onset_of
+from monitor.signals.calendar import HOLIDAY, SLOTS, Clock, hours_between, learn_rhythm, slots_of
+from monitor.signals.catalog import SILENCE_SHARE, statistics_of
+from monitor.signals.profiling import HISTORY_KEPT, learn_statistic
+from monitor.signals.quantities import with_whole
+from monitor.signals.report import Keys
+from monitor.signals.state import Baseline, Deciles, Learned, Situation, Traffic
+from monitor.signals.statistic import Statistic, onset_of
 from monitor.signals.timeline import Binned, Rows, Timeline
 from monitor.signals.traffic import missed_in
 from monitor.signals.windows import Past, healthy_buckets
 from monitor.stats import bands, tuning
+from monitor.stats.arrays import Floats
 
 FIRST_AGE = 22 * HOUR
-HISTORY_KEPT = 52 * WEEK
-"""How far back the noise is learned from."""
 _OTHER_FACETS_KEPT = 13 * WEEK
 
 
 def next_learning(since: float, after: float) -> float:
-    """Daily at first, and ever more seldom up to every four weeks."""
+    """Daily at first, and ever more seldom up to every eight weeks."""
     age = float(FIRST_AGE)
     while since + age <= after:
-        age += min(max(age / 3 // DAY, 1) * DAY, 4 * WEEK)
+        age += min(max(round(age / (2 if age < 3 * WEEK else 3) / DAY), 1) * DAY, 8 * WEEK)
     return since + age
 
 
@@ -74,7 +75,7 @@ def references_of(model: Model, totals: Timeline, pins: dict[str, str]) -> dict[
     return references
 
 
-def _sizes(totals: Timeline, sizes: np.ndarray, attribute: str) -> dict[str, float]:
+def _sizes(totals: Timeline, sizes: Floats, attribute: str) -> dict[str, float]:
     return {
         key.group: size
         for key, size in zip(totals.keys, sizes.tolist(), strict=True)
@@ -84,107 +85,107 @@ def _sizes(totals: Timeline, sizes: np.ndarray, attribute: str) -> dict[str, flo
 
 def learn(situation: Situation, version: int, only: str | None = None) -> Baseline:
     """From the decisions before the situation's one look, which is on the hour."""
-    model, state, now = situation.model, situation.state, situation.now
-    accepted = state.acceptances[-1].start if state.acceptances else state.progress.origin or now
-    previous = state.baseline
+    model, state, previous = situation.model, situation.state, situation.state.baseline
+    accepted = state.acceptances[-1].start if state.acceptances else state.progress.origin
+    accepted = accepted or situation.now
+    decided = [acceptance.time for acceptance in state.acceptances]
+    if previous and (previous.settings_hash, previous.references) != (
+        model.settings_hash,
+        situation.references,
+    ):
+        previous = replace(previous, time=0)
     # Once its sums are frozen, the accepted period need not be read again.
-    unchanged = (
-        previous
-        and previous.settings_hash == model.settings_hash
-        and previous.references == dict(situation.references)
-    )
-    needed = (
-        0
-        if unchanged
-        and previous
-        and previous.time > max([accepted + model.history, *(a.time for a in state.acceptances)])
-        else now - accepted
-    )
+    is_frozen = previous and previous.time > max([accepted + model.history, *decided])
+    needed = 0 if is_frozen and not state.deletions else situation.now - accepted
     situation = replace(situation, past=max(HISTORY_KEPT, needed))
-    rhythm, spacing, silence = _learn_traffic(situation)
-    fences, deciles = (
-        (previous.fences, previous.deciles)
-        if previous and not needed and previous.fences
-        else _learn_numbers(situation, accepted)
-    )
+    if previous and previous.fences and is_frozen:
+        fences, deciles = previous.fences, previous.deciles
+    else:
+        fences, deciles = _learn_numbers(situation, accepted)
     baseline = Baseline(
         version,
-        now,
+        situation.now,
         model.settings_hash,
         dict(situation.references),
-        rhythm,
-        spacing,
-        silence,
+        _learn_traffic(situation),
         fences,
         deciles,
         {},
     )
-    with_clock = replace(situation, state=replace(state, baseline=baseline))
-    of_others = replace(with_clock, past=max(_OTHER_FACETS_KEPT, needed))
-    attributes = {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
+    situation = replace(situation, state=replace(state, baseline=baseline))
+    of_others = replace(situation, past=max(_OTHER_FACETS_KEPT, needed))
+    volumes = np.nan_to_num(baseline.traffic.rhythm[:SLOTS].reshape(8, 24).sum(1))
+    quiet_days = volumes < 0.8 * np.median(volumes[:HOLIDAY])
     learned: dict[str, Learned] = {}
     for statistic in statistics_of(model, fences):
+        shares_another = statistic.slow or statistic.learned_as
         if (
-            statistic.slow
+            shares_another
             or not isinstance(statistic.against, str)
             or only not in (None, statistic.signal)
         ):
             continue
-        seen = with_clock if statistic.source.facet is Facet.TOTAL else of_others
+        seen = situation if statistic.source.facet is Facet.TOTAL else of_others
         line = statistic.series(seen.timeline(statistic.source, 0, statistic.lag).occupied(), seen)
-        line = line.between(0, (now - statistic.lag) // HOUR * HOUR).in_hours()
+        line = line.between(0, (situation.now - statistic.lag) // HOUR * HOUR).in_hours()
         old = previous.statistics.get(statistic.name) if previous else None
-        if old and unchanged:
-            learned[statistic.name] = old  # unless there is something new to learn from
         if line.keys and len(line.times):
-            common = facet_meaning(model, statistic.source.facet), model.history
-            meanings = tuple(
-                repr(
-                    (
-                        *common,
-                        attributes.get(key.attribute),
-                        statistic.reference(key, seen.references),
-                    )
-                )
-                for key in line.keys
+            meanings = _meanings(statistic, line.keys, seen)
+            learned[statistic.name] = learn_statistic(
+                statistic, line, seen, quiet_days, old, meanings
             )
-            learned[statistic.name] = statistics.learn(statistic, line, seen, old, meanings)
+        elif old and previous and previous.time:
+            learned[statistic.name] = old
     return replace(baseline, statistics=learned)
 
 
-def _learn_traffic(situation: Situation) -> tuple[np.ndarray, float, float]:
-    """When decisions come, how far apart, and how many must be missed for an outage."""
-    model, now = situation.model, situation.now
+def _meanings(statistic: Statistic, keys: Keys, situation: Situation) -> list[str]:
+    """For each series, all that must stay the same for its frozen level to hold."""
+    model, acceptances = situation.model, situation.state.acceptances
+    attributes = {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
+    common = facet_meaning(model, statistic.source.facet), model.history, len(acceptances)
+    return [
+        repr(
+            (*common, attributes.get(key.attribute), statistic.reference(key, situation.references))
+        )
+        for key in keys
+    ]
+
+
+def _learn_traffic(situation: Situation) -> Traffic:
+    model, state, now = situation.model, situation.state, situation.now
     decisions = situation.decisions.between(now - HISTORY_KEPT, now).in_hours()
     times = decisions.times[decisions.sums[0, 0] > 0]
     if not len(times):
-        kept = situation.state.baseline
-        return (
-            (kept.rhythm, kept.spacing, kept.silence) if kept else (np.zeros(9 * 24), 1, math.inf)
-        )
+        return state.baseline.traffic if state.baseline else Traffic(np.zeros(SLOTS + 24))
     outages = [
-        incident
-        for incident in situation.state.incidents
-        if incident.signal == "no_data" and incident.ended_as != "false_alarm"
+        alert
+        for alert in state.incidents
+        if alert.signal == "no_data" and alert.ended_as != "false_alarm"
     ]
-    spans = ((onset_of(incident), incident.end or math.inf) for incident in outages)
     # The median day shrugs off a short outage, and a day off taken for one must be learned.
-    faults = Past(tuple((start, end) for start, end in spans if end - start > WEEK))
-    hours = hours_between(times[0], now)
-    counts = decisions.between(times[0], now).on(hours).sums[0, 0]
-    latest = hours >= times[-1] - tuning.RHYTHM_WEEKS * WEEK
-    healthy = healthy_buckets(hours, [faults])[0] & (hours <= times[-1] + DAY)
-    rhythm = learn_rhythm(slots_of(model, hours[latest]), counts[latest], healthy[latest])
+    spans = ((onset_of(alert), alert.end or math.inf) for alert in outages)
+    long_outages = Past(tuple((start, end) for start, end in spans if end - start > WEEK))
+    hours = hours_between(
+        max(times[0], times[-1] - 2 * tuning.VOLUME_WEEKS * WEEK), min(now, times[-1] + DAY)
+    )
+    counts = decisions.between(hours[0], hours[-1] + HOUR).on(hours).sums[0, 0]
+    rhythm = learn_rhythm(slots_of(model, hours), counts, healthy_buckets(hours, [long_outages])[0])
 
     gaps = np.flatnonzero(np.diff(times) > HOUR)
     starts, ends = (times[gaps] + HOUR).astype(float), times[gaps + 1].astype(float)
-    for incident in outages:  # all that is known of its length is that it reached the limit
-        ends = np.where((starts < incident.start) & (incident.start < ends), incident.start, ends)
+    for alert in outages:  # all that is known of its length is that it reached the limit
+        ends = np.where((starts < alert.start) & (alert.start < ends), alert.start, ends)
     missed = missed_in(decisions, Clock.of(model, rhythm, times, times[0], now), starts, ends)
-    alerts = model.false_pages_per_year * tuning.S_SIL
-    silence = bands.silence_limit(missed, counts.sum(), (now - times[0]) / YEAR, alerts)
-    spacing = float(np.median(np.diff(times)) / HOUR) if len(times) > 1 else 24
-    return rhythm, spacing, silence
+    alerts, years = model.false_pages_per_year * SILENCE_SHARE, (now - times[0]) / YEAR
+    pauses = (ends - starts)[ends - starts > WEEK]
+    is_seldom = 4 * pauses.sum() > 3 * (times[-1] - times[0]) > 0
+    return Traffic(
+        rhythm,
+        float(np.median(np.diff(times)) / HOUR) if len(times) > 1 else 24,
+        bands.silence_limit(missed, decisions.sums[0].sum(), years, alerts),
+        float(pauses.max()) * (1 + tuning.LATENESS) if is_seldom else math.inf,
+    )
 
 
 def _learn_numbers(
@@ -209,7 +210,7 @@ def _learn_numbers(
 
 
 def _fences(rows: Rows) -> tuple[float, float]:
-    """The range of the middle 98%, and as much again on each side."""
+    """The range of the middle 98%, and three times as much on each side."""
     n, _, total, squares = rows.numbers
     means = total / n
     spreads = 3 * np.sqrt(np.maximum(squares / n - means**2, 0))
@@ -218,7 +219,7 @@ def _fences(rows: Rows) -> tuple[float, float]:
         for ends, share in ((means - spreads, 0.01), (means + spreads, 0.99))
     )
     # Where nearly all numbers are one value, the others are not absurd for differing.
-    width = high - low or max(abs(high), np.median(abs(means - high)))
+    width = 3 * (high - low) or max(abs(high), np.median(abs(means - high)))
     return float(low - width), float(high + width)
 
 

@@ -41,10 +41,11 @@ class Acceptance(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Learned:
     """What history says of one statistic. Arrays have an entry for each key."""
 
+    time: float
     keys: Keys
     effects: Floats
     """What each slot of the week adds to the value: a kind of day's, then a part of the day's."""
@@ -61,6 +62,19 @@ class Learned:
     """The settings under which each key's accepted sums hold."""
 
 
+class Traffic(NamedTuple):
+    """When a model's decisions come."""
+
+    rhythm: Floats
+    """The usual number in each slot of the week."""
+    spacing: float = 1
+    """The usual hours from one hour with decisions to the next: 24 for a nightly batch."""
+    silence: float = math.inf
+    """How many expected decisions must fail to come for an outage."""
+    longest_pause: float = math.inf
+    """For traffic that comes less often than weekly, the seconds of silence that are one too."""
+
+
 class Deciles(NamedTuple):
     """The scores of the accepted period, for PSI."""
 
@@ -70,19 +84,14 @@ class Deciles(NamedTuple):
     """Shaped (key, decile)."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Baseline:
     version: int
     time: float
     """It was learned from the decisions before this."""
     settings_hash: str
     references: dict[str, str]
-    rhythm: Floats
-    """The usual number of decisions in each slot of the week."""
-    spacing: float
-    """The usual hours from one hour with decisions to the next: 24 for a nightly batch."""
-    silence: float
-    """How many expected decisions must fail to come for an outage."""
+    traffic: Traffic
     fences: dict[str, tuple[float, float]]
     """By facet, the range outside which a number is absurd."""
     deciles: Deciles | None
@@ -124,6 +133,8 @@ class ModelState:
     incidents: tuple[Incident, ...] = ()
     acceptances: tuple[Acceptance, ...] = ()
     plans: tuple[Span, ...] = ()
+    deletions: tuple[tuple[float, float, float], ...] = ()
+    """The start and end of each period that was deleted, and when that was."""
 
 
 class CountsReader(Protocol):
@@ -174,7 +185,7 @@ class Situation:
     @cached_property
     def totals(self) -> Timeline:
         """With the groups that the settings name, even while they are absent."""
-        reach = LONGEST + max(self.model.history, tuning.VOL_WEEKS * WEEK) + DAY
+        reach = LONGEST + max(self.model.history, tuning.VOLUME_WEEKS * WEEK) + DAY
         line = self._read(TOTALS, max(reach, self.past), self.model.groups_due)
         keys = _with_declared(self.model, line.keys)
         return Timeline(line.times, keys, line.of(keys))
@@ -209,7 +220,9 @@ class Situation:
         if not (baseline := self.state.baseline):
             return None
         start = min([self.looks[0] - LONGEST, *self.totals.times[:1]])
-        return Clock.of(self.model, baseline.rhythm, self.totals.times, start, self.now + 2 * HOUR)
+        return Clock.of(
+            self.model, baseline.traffic.rhythm, self.totals.times, start, self.now + 2 * HOUR
+        )
 
 
 @lru_cache(maxsize=4096)

@@ -1,17 +1,16 @@
-"""A quantity that is held against a band: what it is, and what is learned of it."""
+"""A quantity that is held against a band: what it is, and how it is shown."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, WEEK
+from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
-from monitor.signals.calendar import slots_of
 from monitor.signals.report import (
     SMALLEST_SHOWN,
     Evidence,
@@ -22,23 +21,16 @@ from monitor.signals.report import (
     Severity,
     State,
 )
-from monitor.signals.state import LONGEST, Acceptance, Learned, Situation
-from monitor.signals.timeline import Source, Timeline, places_of
+from monitor.signals.state import Acceptance, Situation
+from monitor.signals.timeline import Source, Timeline
 from monitor.signals.windows import (
     Comparison,
-    Level,
     Past,
-    SeriesSums,
-    Span,
     Windows,
-    healthy_buckets,
 )
-from monitor.stats import bands
-from monitor.stats.arrays import Bools, Floats, Places
+from monitor.stats.arrays import Bools, Floats
 from monitor.stats.families import Family
 
-_PARTS = 6
-"""Of a day, each with its own effect."""
 MISSED = 20
 """A group has stopped when so many of its decisions are missing."""
 
@@ -62,7 +54,7 @@ class Statistic:
     """The level of the last weeks, the frozen one, or a fixed value."""
     level_length: float = 8 * WEEK
     shortest: float = HOUR
-    longest: float = LONGEST
+    longest: float = 2 * WEEK
     step: float = 0
     """It is judged only at multiples of this."""
     fewest: float = 0
@@ -73,6 +65,12 @@ class Statistic:
     labels: tuple[str, ...] = ()
     """The values of its metric's labels after `window`."""
     exported: bool = True
+    learned_as: str | None = None
+    """The statistic whose series it shares, and so its entry in the baseline."""
+    settles: float = math.inf
+    """After so long, a level that has stayed is the new one and its alert ends."""
+    large: float = math.inf
+    """A fall of this much is a page, even where the statistic's alerts are tickets."""
     stated: bool = True
     """Its series have states of their own, and not only alerts."""
     slow: bool = False
@@ -80,10 +78,12 @@ class Statistic:
     yields_to: tuple[str, ...] = ()
     """Signals whose alert about the same group says it already."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         """Its entry in the baseline. A slow twin shares it."""
-        return "/".join([self.metric.name, *self.labels, *["strata"] * self.source.by_level])
+        return "/".join(
+            [self.learned_as or self.metric.name, *self.labels, *["strata"] * self.source.by_level]
+        )
 
     @property
     def heeds(self) -> tuple[str, ...]:
@@ -104,13 +104,17 @@ class Statistic:
         """The family's values as people see them. It must keep their order."""
         return values
 
-    def least_changes(
-        self, comparison: Comparison, windows: Windows, situation: Situation
-    ) -> tuple[Floats, Floats]:
+    def least_changes(self, comparison: Comparison) -> tuple[Floats, Floats]:
         """The values between which a change is too small to tell anybody of."""
         expected = comparison.expected
         change = self.min_change * self.family.unit(expected, comparison.level.sums)
         return expected - change, expected + change
+
+    def excused(
+        self, comparison: Comparison, windows: Windows, situation: Situation
+    ) -> Floats | None:
+        """The value to which others' gains would bring it, without any loss of its own."""
+        return None
 
     def live(self, shown: Floats, situation: Situation) -> Floats:
         """The exported value and edges, from those of its last look and their middle."""
@@ -135,6 +139,17 @@ class Statistic:
     def decisions(self, sums: Floats) -> Floats:
         """The decisions that count towards `min_sample`."""
         return sums[0, ...]
+
+    def people(self, sums: Floats) -> Floats:
+        """The decisions that a series is about, by which the budget is shared."""
+        return sums[0, ...]
+
+    def can_judge(self, comparison: Comparison, model: Model) -> Bools:
+        """A window needs some decisions, and a level that is not much less certain than itself."""
+        level, size = comparison.level, comparison.size
+        enough: Bools = (size > self.fewest) & (size <= 2 * level.size)
+        enough &= (level.sums[0] >= model.min_sample) & ~self.exposes(comparison.sums)
+        return enough & np.isfinite(comparison.scores)
 
     def exposes(self, sums: Floats) -> Bools:
         """Whether the value would tell of so few people that it is not shown."""
@@ -222,214 +237,38 @@ def beside_references(
     return groups, tuple(key._replace(group=named.get(key.attribute, "\0")) for key in groups)
 
 
-def onset_of(incident: Incident, lag: float = 0) -> float:
-    """By the decisions' own time. Alerts of release 0.1.0 have none on record."""
-    return incident.onset or incident.start - lag - incident.evidence.window
+def onset_of(incident: Incident) -> float:
+    """By the decisions' own time."""
+    return incident.onset or incident.start
 
 
-def accepted_from(incident: Incident, lag: float = 0) -> float:
+def accepted_from(incident: Incident) -> float:
     """Where its new level begins. The onset is a guess, and its window's middle safely late."""
-    return onset_of(incident, lag) + incident.evidence.window / 2
+    return onset_of(incident) + incident.evidence.window / 2
 
 
-def pasts_of(
+def incidents_about(
     statistic: Statistic, keys: Keys, situation: Situation, incidents: Sequence[Incident]
-) -> list[Past]:
-    """Each series' faults, and the times at which a person accepted a new level for it."""
-    acceptances = situation.state.acceptances
-    common = Past(
-        tuple((accepted.end, accepted.time) for accepted in acceptances[-1:] if accepted.end),
-        tuple(
-            sorted(
-                accepted.start
-                for accepted in acceptances
-                if accepted.start <= acceptances[-1].start
-            )
-        ),
-    )
-    heeded = [incident for incident in incidents if incident.signal in statistic.heeds]
-    if not heeded:
-        return [common] * len(keys)
-    pasts = []
-    for key in keys:
-        faults, restarts = [], []
-        for incident in heeded:
-            if not statistic.concerns(incident, key, situation.references):
-                continue
-            onset = onset_of(incident, statistic.lag)
-            if incident.ended_as == "intended":
-                if not acceptances or acceptances[-1].time < (incident.end or 0):
-                    restarts.append(accepted_from(incident, statistic.lag))
-            elif incident.ended_as != "false_alarm":
-                faults.append((onset, (incident.end or math.inf) - statistic.lag))
-        restarts += common.restarts
-        pasts.append(Past((*common.faults, *faults), tuple(sorted(restarts))))
-    return pasts
-
-
-def told_already(
-    statistic: Statistic, keys: Keys, situation: Situation, incidents: Sequence[Incident]
-) -> list[list[Span]]:
-    """For each series, the stretches that no window of a new alert may overlap."""
-    common = [(accepted.start, accepted.start) for accepted in situation.state.acceptances]
+) -> list[list[Incident]]:
+    """For each series, the incidents about it or about its reference."""
     heeded = [incident for incident in incidents if incident.signal in statistic.heeds]
     return [
-        common
-        + [
-            (onset_of(incident, statistic.lag), (incident.end or math.inf) - statistic.lag)
-            for incident in heeded
-            if statistic.concerns(incident, key, situation.references)
-        ]
+        [alert for alert in heeded if statistic.concerns(alert, key, situation.references)]
         for key in keys
     ]
 
 
-def effects_at(effects: Floats, slots: Places) -> Floats | float:
-    """Each series' rhythm in these slots."""
-    if not effects.any():
-        return 0.0
-    return effects[:, slots // 24] + effects[:, 8 + slots % 24 * _PARTS // 24]
-
-
-def learn(
-    statistic: Statistic,
-    line: Timeline,
-    situation: Situation,
-    previous: Learned | None,
-    meanings: tuple[str, ...],
-) -> Learned:
-    """From the hours of its series up to the situation's one look."""
-    model, incidents = situation.model, situation.state.incidents
-    end = situation.now - statistic.lag
-    pasts = pasts_of(statistic, line.keys, situation, incidents)
-    healthy = healthy_buckets(line.times, pasts)
-    slots = slots_of(model, line.times)
-    effects = _learn_effects(statistic, line, slots, healthy, pasts)
-    sums = SeriesSums.of(statistic.family, line, effects_at(effects, slots), pasts)
-
-    # A mended alert's lead-up is a healthy model's worst, for all that is known; the rest is not.
-    unhealthy = [
-        [
-            (incident.start - statistic.lag, incident.end - statistic.lag)
-            if incident.end
-            else (onset_of(incident, statistic.lag), math.inf)
-            for incident in incidents
-            if incident.ended_as != "false_alarm"
-            and statistic.concerns(incident, key, situation.references)
-        ]
-        + [(restart, restart) for restart in past.restarts]
-        for key, past in zip(line.keys, pasts, strict=True)
-    ]
-    start = max(float(line.times[0]), end - 52 * WEEK)
-    histories = [
-        _past_scores(statistic, sums, unhealthy, int(hours), (start, end), model)
-        for hours in bands.LEARNED_HOURS
-    ]
-    noise = bands.fit_noise(histories, (end - start) / HOUR)
-
-    occupied = healthy & (line.sums[0] > 0)
-    recent_end = np.where(occupied, line.times + HOUR, 0).max(1).astype(float)
-    restarts = np.array([max(past.restarts, default=0) for past in pasts], float)
-    recent_start = np.clip(restarts, recent_end - statistic.level_length, recent_end)
-    recent = sums.healthy.between(recent_start[:, None], recent_end[:, None])[..., 0]
-
-    since = np.where(restarts > 0, restarts, situation.state.progress.origin or 0)
-    accepted = _accepted(statistic, sums, occupied, since, situation)
-    last = situation.state.acceptances[-1:]
-    meanings = tuple(
-        f"{meaning} {restart} {[acceptance.time for acceptance in last]}"
-        for meaning, restart in zip(meanings, restarts.tolist(), strict=True)
-    )
-    if previous:
-        places = places_of(previous.keys, line.keys)
-        stays = (places >= 0) & previous.frozen[places]
-        stays &= np.array(previous.meanings)[places] == np.array(meanings)
-        kept = previous.accepted, previous.accepted_start, previous.accepted_end, previous.frozen
-        accepted = tuple(
-            np.where(stays, old[..., places], new) for old, new in zip(kept, accepted, strict=True)
-        )
-    period, first, last_hour, frozen = accepted
-    return Learned(
-        line.keys,
-        effects,
-        noise,
-        recent,
-        recent_end,
-        period,
-        first,
-        last_hour,
-        frozen > 0,
-        meanings,
-    )
-
-
-def _accepted(
-    statistic: Statistic, sums: SeriesSums, occupied: Bools, since: Floats, situation: Situation
-) -> tuple[Floats, ...]:
-    """Each series' sums over `history` from its first healthy decision, and that period."""
-    times, acceptances = sums.healthy.times, situation.state.acceptances
-    end = situation.now - statistic.lag
-    start = np.where(occupied & (times >= since[:, None]), times, end).min(1).astype(float)
-    stop = start + situation.model.history
-    last: Acceptance | None = acceptances[-1] if acceptances else None
-    if last and last.end:
-        stop = np.where(start < last.end, last.end, stop)
-    period = sums.healthy.between(start[:, None], stop[:, None])[..., 0]
-    # A period with too few decisions is not frozen, and goes on growing.
-    stop = np.where(period[0] >= situation.model.min_sample, stop, np.maximum(stop, end + DAY))
-    return sums.healthy.between(start[:, None], stop[:, None])[..., 0], start, stop, stop <= end
-
-
-def _learn_effects(
-    statistic: Statistic, line: Timeline, slots: Places, healthy: Bools, pasts: Sequence[Past]
-) -> Floats:
-    """Kinds of day are compared within their weeks, and parts of the day within their days."""
-    family, rows = statistic.family, line.sums * healthy
-    day = np.cumsum(np.diff(line.times // HOUR - slots % 24, prepend=0) > 12, dtype=np.intp)
-    part, kind = slots % 24 * _PARTS // 24, slots // 24
-
-    def effects(cell: Places, whole: Places, classes: Places, count: int) -> Floats:
-        firsts = np.flatnonzero(np.diff(cell, prepend=-1))
-        cells = np.add.reduceat(rows, firsts, axis=-1)
-        is_first = np.diff(whole[firsts], prepend=-1) != 0
-        wholes = np.add.reduceat(cells, np.flatnonzero(is_first), axis=-1)
-        deviations = family.value(cells) - family.value(wholes)[:, is_first.cumsum() - 1]
-        known = np.isfinite(deviations)
-        weights = np.where(known, family.size(cells), 0)
-        return bands.shrunk_effects(np.where(known, deviations, 0), weights, classes[firsts], count)
-
-    week = (line.times // HOUR - slots % 24 + 12 - (line.times[0] // HOUR - slots[0] % 24)) // 168
-    return np.hstack([effects(day, week, kind, 8), effects(day * _PARTS + part, day, part, _PARTS)])
-
-
-def _past_scores(
-    statistic: Statistic,
-    sums: SeriesSums,
-    unhealthy: Sequence[Sequence[Span]],
-    hours: int,
-    period: Span,
-    model: Model,
-) -> bands.History:
-    """The scores that windows of this length had, each against the weeks before it."""
-    stride, length = max(hours // 3, 1), hours * HOUR
-    start, end = period
-    ends = np.arange(end // HOUR * HOUR, start + 2 * length - 1, -stride * HOUR, dtype=float)[::-1]
-    times = sums.everything.times
-    ends = ends[times.searchsorted(ends) > times.searchsorted(ends - length)]
-    windows = Windows(ends - length, ends, np.zeros(len(ends), np.intp))
-    level = Level.of(statistic.family, sums.recent(windows.starts, statistic.level_length))
-    found = Comparison.of(statistic.family, sums.everything.between(*windows[:2]), level)
-    usable = judgeable(statistic, found, model) & windows.clear_of(unhealthy)
-    scores = np.where(usable, found.scores, np.nan)
-    return bands.History(scores, found.size, (ends - start) / (end - start), hours / stride)
-
-
-def judgeable(statistic: Statistic, comparison: Comparison, model: Model) -> Bools:
-    """A window needs some decisions, and a level that is not much less certain than itself."""
-    level = comparison.level
-    enough: Bools = (
-        (comparison.size > statistic.fewest)
-        & (level.sums[0] >= model.min_sample)
-        & (comparison.size <= 2 * level.size)
-    )
-    return enough & np.isfinite(comparison.scores)
+def past_of(incidents: Sequence[Incident], lag: float, acceptances: Sequence[Acceptance]) -> Past:
+    """A series' faults, and the times from which it has had a new level."""
+    if not (incidents or acceptances):
+        return Past()
+    last = acceptances[-1] if acceptances else Acceptance(0, None, 0, "")
+    faults = [(last.end, last.time)] if last.end else []
+    restarts = [accepted.start for accepted in acceptances if accepted.start <= last.start]
+    for incident in incidents:
+        has_settled = incident.end and not incident.ended_as
+        if incident.ended_as == "intended" or has_settled:
+            restarts += [accepted_from(incident)] * (last.time < (incident.end or 0))
+        elif incident.ended_as != "false_alarm":
+            faults.append((onset_of(incident), (incident.end or math.inf) - lag))
+    return Past(tuple(faults), tuple(sorted(restarts)))

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection
 
 from monitor.config.durations import HOUR, YEAR
 from monitor.config.model import Model
@@ -80,12 +79,16 @@ def close_retired(store: Store, entry: record.Entry) -> None:
         record.add(connection, entry)
 
 
-def plans(connection: Connection) -> dict[str, tuple[Span, ...]]:
-    """By model, the periods of planned changes."""
-    found: dict[str, tuple[Span, ...]] = {}
-    for plan in record.plans(connection):
-        found[plan.model] = (*found.get(plan.model, ()), (plan.start or 0, plan.end or math.inf))
-    return found
+def with_periods(state: ModelState, entries: Sequence[record.Entry]) -> ModelState:
+    """With the plans and deletions among one model's entries."""
+    spans = [(entry, entry.start or 0, entry.end or math.inf) for entry in entries]
+    return replace(
+        state,
+        plans=tuple((start, end) for entry, start, end in spans if entry.action == "plan"),
+        deletions=tuple(
+            (start, end, entry.time) for entry, start, end in spans if entry.action == "delete"
+        ),
+    )
 
 
 def pinned_references(store: Store, model: Model) -> dict[str, str]:

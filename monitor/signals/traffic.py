@@ -34,12 +34,13 @@ class GroupShare(Statistic):
             line.times, line.keys, np.array([_same_attribute(line.keys) @ sizes, sizes])
         )
 
-    def least_changes(
-        self, comparison: Comparison, windows: Windows, situation: Situation
-    ) -> tuple[Floats, Floats]:
+    def least_changes(self, comparison: Comparison) -> tuple[Floats, Floats]:
         """A group that rises to under 1% is not worth a ticket."""
-        lower, upper = super().least_changes(comparison, windows, situation)
+        lower, upper = super().least_changes(comparison)
         return lower, np.maximum(upper, np.maximum(0.01, 20 / comparison.sums[0]))
+
+    def people(self, sums: Floats) -> Floats:
+        return sums[1, ...]
 
     def counts(self, sums: Floats) -> dict[str, float]:
         return {"n": float(sums[1])}
@@ -68,16 +69,12 @@ class GroupVolume(GroupShare):
             n > 0, values * n, np.where(np.arange(len(values)) == 0, 0, np.nan)[:, None, None]
         )
 
-    def least_changes(
-        self, comparison: Comparison, windows: Windows, situation: Situation
-    ) -> tuple[Floats, Floats]:
-        """Another group's rise is not its fall: its count must be under the usual one too."""
-        lower, upper = super().least_changes(comparison, windows, situation)
-        if clock := situation.clock:
-            usual = usual_decisions(situation.decisions, clock, windows.starts, windows.ends)
-            busier = np.maximum(comparison.sums[0] / usual, 1) ** tuning.GUARD
-            lower = lower / np.where(usual > 0, busier, 1)
-        return lower, upper
+    def excused(self, comparison: Comparison, windows: Windows, situation: Situation) -> Floats:
+        """Its share of the window, were its count the usual one."""
+        if not (clock := situation.clock):
+            return comparison.expected
+        usual = usual_decisions(situation.decisions, clock, windows.starts, windows.ends)
+        return comparison.expected * np.where(usual > 0, np.fmin(usual / comparison.sums[0], 1), 1)
 
 
 def usual_decisions(decisions: Timeline, clock: Clock, starts: Floats, ends: Floats) -> Floats:
@@ -85,7 +82,7 @@ def usual_decisions(decisions: Timeline, clock: Clock, starts: Floats, ends: Flo
     first = decisions.times[0] if len(decisions.times) else 0
     running = RunningSums.of(decisions.times, decisions.sums[0, 0])
     levels = []
-    for length in (WEEK, tuning.VOL_WEEKS * WEEK):
+    for length in (WEEK, tuning.VOLUME_WEEKS * WEEK):
         since = np.maximum(starts - length, first)
         levels.append(running.between(since, starts) / clock.between(since, starts))
     usual: Floats = np.nan_to_num(np.fmin(*levels), posinf=1) * clock.between(starts, ends)
@@ -98,7 +95,10 @@ class ModelVolume(Statistic):
 
     def series(self, line: Timeline, situation: Situation) -> Timeline:
         hours = situation.decisions.in_hours()
-        if not len(hours.times) or not (clock := situation.clock):
+        baseline, origin = situation.state.baseline, situation.state.progress.origin or 0
+        # A rhythm from a single week fits that week too well to show any noise.
+        is_young = not baseline or baseline.time < origin + 2 * WEEK - DAY
+        if is_young or not len(hours.times) or not (clock := situation.clock):
             return Timeline(hours.times[:0], (WHOLE,), np.zeros((2, 1, 0)))
         times = hours_between(hours.times[0], situation.now)
         counts, expected = hours.on(times).sums[0, 0], clock.between(times, times + HOUR)
@@ -138,8 +138,24 @@ class ModelVolume(Statistic):
 
 def missed_in(decisions: Timeline, clock: Clock, starts: Floats, ends: Floats) -> Floats:
     """The decisions that were due in these silences. A pause may begin early and end late."""
-    slack = np.minimum((ends - starts) * tuning.LATE, _LATEST)
+    slack = np.minimum((ends - starts) * tuning.LATENESS, _LATEST)
     return usual_decisions(decisions, clock, starts + slack, ends - slack)
+
+
+def _is_usual(times: Times, clock: Clock, starts: Floats, ends: Floats) -> Bools:
+    """Whether those hours, or the same moved by one, were silent on a tenth of recent like days.
+
+    The rhythm is a mean, so it expects a batch at each of the hours at which one has come.
+    """
+    back = DAY * np.arange(1, 29)[:, None]
+    alike = 2 * clock.between(starts - back, ends - back) >= clock.between(starts, ends)
+    alike &= (starts - back > times[0]) & (ends - back <= starts + DAY)
+    silent = np.zeros(alike.shape, bool)
+    for shift in (-HOUR, 0, HOUR):
+        since = (starts - back + shift) // HOUR * HOUR
+        silent |= times.searchsorted(ends - back + shift) == times.searchsorted(since)
+    usual: Bools = 10 * (silent & alike).sum(0) > alike.sum(0)
+    return usual
 
 
 class NoData:
@@ -181,8 +197,12 @@ class _SilenceCheck:
         looks = np.union1d(looks, looks - delay)
         ends, starts = self._silences(looks[looks <= max(times[-1], situation.now - delay)])
         told = [(onset_of(incident), incident.end or math.inf) for incident in self.incidents]
-        missed = missed_in(situation.decisions, clock, starts, ends)
-        outage = (missed > baseline.silence) & Windows(starts, ends, times).clear_of([told])[0]
+        free = Windows(starts, ends, times).clear_of([told])[0]
+        outage = free & (
+            missed_in(situation.decisions, clock, starts, ends) > baseline.traffic.silence
+        )
+        outage[outage] = ~_is_usual(times, clock, starts[outage], ends[outage])
+        outage |= free & (ends - starts > baseline.traffic.longest_pause)
         if not outage.any():
             return []
         first = int(outage.argmax())
@@ -218,11 +238,6 @@ class _SilenceCheck:
             plausible[place] = silent[place] > 3 * gaps[within : last[place] + 1].max()
         looks, last = looks[plausible], last[plausible]
         starts = (times[last] + np.minimum(gaps[last], HOUR)).astype(float)
-        if clock := self.situation.clock:
-            # The rhythm is by the hour, so the day's work may end at any time within its last.
-            turn = np.ceil(starts / HOUR) * HOUR
-            goes_on = clock.between(turn, turn + HOUR) / clock.between(turn - HOUR, turn)
-            starts = turn - (turn - starts) * np.clip(np.nan_to_num(goes_on), 0, 1)
         if started := progress.watching_since:
             # Live traffic has a day to begin, wherever the history that was loaded ends.
             following = np.append(times, math.inf)[last + 1]

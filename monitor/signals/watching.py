@@ -12,7 +12,7 @@ from monitor.signals import incidents as events
 from monitor.signals import learning
 from monitor.signals.catalog import statistics_of, steps_of
 from monitor.signals.floor import Floor
-from monitor.signals.judging import BandDetector
+from monitor.signals.following import BandDetector
 from monitor.signals.releases import VersionGap
 from monitor.signals.report import Incident
 from monitor.signals.state import Check, CountsReader, Detector, ModelState, Schedule, Situation
@@ -65,8 +65,8 @@ def advance(
         with np.errstate(all="ignore"):
             state, until = _learn(model, schedule, counts, state, float(looks[0]), only)
             groups = (
-                len(state.baseline.statistics["group_share"].keys)
-                if state.baseline and "group_share" in state.baseline.statistics
+                len(state.baseline.statistics["group_decisions"].keys)
+                if state.baseline and "group_decisions" in state.baseline.statistics
                 else 20
             )
             size = max(min(int(looks.searchsorted(until)), _SERIES_LOOKS // groups), 1)
@@ -206,9 +206,10 @@ def _judged(situation: Situation, incidents: Sequence[Incident]) -> tuple[Span, 
         if name.startswith(("disparate_impact", "measure_gap"))
     )
     start = float(situation.looks[0]) - max(situation.schedule.step, HOUR)
+    start = max(start, situation.state.progress.watching_since or start)
     if not baseline or not enough or not situation.last_decision or end <= start:
         return spans
-    merged = [(max(start, min([baseline.time, *(span[0] for span in spans)])), end)]
+    merged = [(start, end)]
     for span in spans:
         if span[0] <= merged[0][1] and span[1] >= merged[0][0]:
             merged[0] = min(span[0], merged[0][0]), max(span[1], merged[0][1])

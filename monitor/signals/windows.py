@@ -89,8 +89,18 @@ class Level(NamedTuple):
     def of(cls, family: Family, sums: Floats) -> "Level":
         """The last term of `sums` is n times the rhythm's effect."""
         plain = sums[:-1]
-        value = family.level(plain) - sums[-1] / np.maximum(sums[0], 1e-9)
+        value = family.level(plain)
+        value = value - _effect(family, sums, value)
         return cls(plain, value, family.size(plain))
+
+    def take(self, windows: Places) -> "Level":
+        return Level(*(part.take(windows, axis=-1) for part in self))
+
+
+def _effect(family: Family, sums: Floats, value: Floats) -> Floats:
+    """The rhythm's mean effect. Learned at another level, it must not take a ratio to zero."""
+    effect: Floats = sums[-1] / np.maximum(sums[0], 1e-9)
+    return np.clip(effect, -value / 2, value / 2) if family.lowest > 0 else effect
 
 
 class Comparison(NamedTuple):
@@ -108,7 +118,7 @@ class Comparison(NamedTuple):
     @classmethod
     def of(cls, family: Family, sums: Floats, level: Level) -> "Comparison":
         plain = sums[:-1]
-        expected = level.value + sums[-1] / np.maximum(sums[0], 1e-9)
+        expected = level.value + _effect(family, sums, level.value)
         expected = np.clip(expected, family.lowest, family.highest)
         size = family.size(plain)
         widening = np.sqrt(1 + size / level.size)

@@ -114,7 +114,11 @@ class Count(_Share):
 
 
 class Mean:
-    """From n, the sum and the sum of squares. Its score is normal, at the usual variance."""
+    """From n, the sum and the sum of squares. Its score is normal.
+
+    It takes the larger of the usual variance and the window's own, so that a few far values do
+    not pass for a move of all.
+    """
 
     lowest, highest = -np.inf, np.inf
 
@@ -129,12 +133,14 @@ class Mean:
         return sums[0, ...]
 
     def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
-        error = self.unit(expected, usual) / np.sqrt(self.size(sums))
+        error = np.fmax(self.unit(expected, usual), self.unit(expected, sums))
+        error /= np.sqrt(self.size(sums))
         score: Floats = (self.value(sums) - expected) / error
         return score
 
     def moved_to(self, sums: Floats, value: Floats) -> Floats:
-        return np.array([sums[0], sums[0] * value, *sums[2:]])
+        n, total, squares = sums[:3]
+        return np.array([n, n * value, squares + n * value**2 - total**2 / n, *sums[3:]])
 
     def unit(self, expected: Floats, usual: Floats) -> Floats:
         return deviation(usual)
@@ -196,8 +202,8 @@ def value_at(
         value = np.clip(expected + distance, family.lowest, family.highest)
         reached = family.score(family.moved_to(sums, value), expected, usual)
         distance = (value - expected) * score / reached
-    edge: Floats = np.clip(expected + distance, family.lowest, family.highest).round(12)
-    return edge
+    edge = np.clip(expected + distance, family.lowest, family.highest)
+    return np.where((edge == family.lowest) | (edge == family.highest), edge.round(), edge)
 
 
 def _harmonic(n: Floats, other_n: Floats) -> Floats:

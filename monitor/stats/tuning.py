@@ -1,38 +1,40 @@
-"""Every constant of the bands that was chosen and not derived."""
+"""Every constant of the bands that was chosen, and not derived.
+
+docs/signals.md gives the reason for each, and what is lost without it.
+"""
 
 LADDER_MINUTES = (1, 2, 4, 8, 15, 30)
 LADDER_HOURS = (1, 2, 3, 4, 6, 8, 12, 17, 24, 34, 48, 72, 96, 120, 168, 240, 336, 504, 672)
+"""The lengths of the windows."""
+
+FAVORED_HOURS = 16
+"""The window that gets most of a series' budget."""
+OVERLAP = 2.8
+"""How many neighbouring windows cross their limits in one false alert."""
+RISES = 0.03
+"""The share of di_drift's budget that is spent on rises."""
+
 PRIOR_WINDOWS = 20
+"""How many windows' worth of weight the next shorter window's noise has."""
 GROWTH = 0.5
-GAMMA = 1.0
-MIX = 0.5
-WINSOR = 4.0
-OVERLAP = 4
-LONG = 0.5
-RISES = 0.05
+"""The power of a window's length by which its excess variance is expected to grow."""
+POOLING = 0.6
+"""How much of a series' excess variance is taken from all the series of its statistic."""
+CLUSTERED = 0.5
+"""The share of excess variance that does not grow with a window's number of decisions."""
+WINSOR = 5.0
+"""A past score counts as no larger than this."""
+ROUGHNESS = 0.045
+"""1 / the degrees of freedom of a score that is all excess variance, unless history says fewer."""
+
 MARGIN = 1.5
-RECOVERY = 0.7
-EXPLAINED = 0.3
-TAIL_PRIOR = 50
-TRIM = 1
-LATE = 1 / 6
-GAP_PRIOR = 3
-GAP_TOP = 8
-GAP_POWER = 1.0
-VOL_WEEKS = 4
-S_DRIFT = 0.55
-S_GROUP = 0.25
-S_MODEL = 0.05
-S_SIL = 0.1
-S_RATE = 0.05
-S_MIX = 0.3
-S_TREND = 0.2
-GROUP_FALL = 0.15
-MODEL_FALL = 0.2
-MIX_CHANGE = 0.1
-TREND_CHANGE = 0.05
-GUARD = 1
-S_FLOOR = 0.2
-LARGE = 0.2
-VOL_LONGEST = 14
-RHYTHM_WEEKS = 8
+"""The standard errors by which a change must pass the least one that matters."""
+REVIEW = 0.85
+"""An alert is in doubt once its evidence has sunk under this share of its limit."""
+
+LATENESS = 1 / 6
+"""The share of a silence by which traffic may have stopped early, or be late."""
+LONGEST_SILENCES = 8
+"""How many of history's longest silences the limit for an outage is fitted to."""
+VOLUME_WEEKS = 4
+"""Volumes are held against so many weeks, since they move more than rates do."""

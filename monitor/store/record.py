@@ -66,6 +66,8 @@ def entries(
     return [Entry(*row) for row in connection.execute(query)]
 
 
-def plans(connection: Connection) -> list[Entry]:
+def periods(connection: Connection) -> list[Entry]:
+    """The plans and the deletions."""
     query = sa.select(*(record.c[name] for name in Entry._fields))
-    return [Entry(*row) for row in connection.execute(query.where(record.c.action == "plan"))]
+    found = connection.execute(query.where(record.c.action.in_(["plan", "delete"])))
+    return [Entry(*row) for row in found]

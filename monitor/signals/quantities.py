@@ -1,0 +1,342 @@
+"""The statistics of outcomes, scores, reviews and records: how each is summed and worded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from monitor.config.durations import HOUR
+from monitor.config.model import Model, intersect
+from monitor.counting.counts import NO_GROUP, Facet
+from monitor.counting.ratings import SUMS
+from monitor.signals.report import (
+    DISPARATE_IMPACT,
+    LABELS,
+    WHOLE,
+    Chart,
+    Evidence,
+    Incident,
+    Key,
+    Metric,
+    State,
+)
+from monitor.signals.state import Situation, whole_of
+from monitor.signals.statistic import MISSED, Compared, Statistic
+from monitor.signals.timeline import Classes, Rows, Source, Timeline
+from monitor.signals.windows import Comparison, Windows
+from monitor.stats.arrays import Bools, Floats
+
+MODEL_DECISIONS = Metric("model_decisions", "All of the model's decisions in the window.")
+GROUP_SHARE = Metric("group_share", "The group's part of the attribute's decisions.")
+FAVORABLE_RATE = Metric("favorable_rate", "The share of all decisions that are favourable.")
+SCORE_SHIFT = Metric("score_shift", "The move of the mean score, in standard deviations.")
+SCORE_SPREAD = Metric("score_spread", "The relative change of the scores' standard deviation.")
+OVERRIDES = Metric("override_rate", "The share of reviews that override.", (*LABELS, "direction"))
+OFFSET = Metric("review_offset", "The mean of the reviewer's rating minus the model's.")
+DISAGREEMENT = Metric("review_disagreement", "The mean squared difference of the two ratings.")
+
+TRUTHS = Classes(Facet.TRUTH_DUE, classes=("0", "1"), with_favorable=True)
+VERDICTS = Classes(Facet.REVIEW, classes=("0", "1"), with_favorable=True)
+"""Their terms: decisions at the level 0 and at 1, then the favourable ones among each."""
+
+
+@dataclass(frozen=True)
+class RateRatio(Compared):
+    """A group's rate over the reference's."""
+
+    def counts(self, sums: Floats) -> dict[str, float]:
+        names = "n", "favorable", "reference_n", "reference_favorable"
+        return dict(zip(names, sums.tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Impact(RateRatio):
+    """DI. With a `detail`, of reaching that step of an ordered outcome or a better one."""
+
+    @property
+    def measure(self) -> str:
+        return DISPARATE_IMPACT.name
+
+    def terms(self, sums: Floats) -> Floats:
+        return reaching(self.source, self.detail, sums)
+
+    def unjudged(self, sums: Floats, usual: Floats) -> list[tuple[Bools, State, str]]:
+        due = sums[2] * usual[3] / usual[2] >= MISSED
+        refused = (sums[3, :, -1] <= 0) | ((sums[3] <= 0) & due).any(1)
+        nobody = refused, State.UNDEFINED, "Its reference, {reference}, has no favourable decision."
+        return [*super().unjudged(sums, usual), nobody]
+
+    def worded(self, incident: Incident, sums: Floats, usual: Floats) -> Incident:
+        """It names the group that lost, which is the reference if that is why DI rose."""
+        rates, usual_rates = sums[1::2] / sums[::2], usual[1::2] / usual[::2]
+        evidence = incident.evidence._replace(
+            usual_rate=float(usual_rates[0]), usual_reference_rate=float(usual_rates[1])
+        )
+        # Whether the two rates, taken together, went up. That says whose move the change is.
+        gained, rose = (rates / usual_rates).prod() > 1, evidence.least_change > 0
+        if rose and not gained:
+            chart = incident.chart and Chart(
+                incident.chart.times,
+                *([_inverse(number) for number in incident.chart[line]] for line in (1, 3, 2)),
+            )
+            turned = _turned(evidence, incident.group)
+            return replace(incident, group=evidence.reference or "", evidence=turned, chart=chart)
+        # A gap that closes because those who were behind have gained wakes nobody.
+        value = evidence.value or 0
+        closes = gained and (value <= 1 if rose else value >= 1 - self.min_change)
+        return replace(
+            incident, evidence=evidence, severity="ticket" if closes else incident.severity
+        )
+
+    def key_of(self, incident: Incident, references: Mapping[str, str]) -> Key:
+        key = super().key_of(incident, references)
+        is_turned = incident.group == references.get(incident.attribute)
+        return key._replace(group=incident.evidence.reference or "") if is_turned else key
+
+    def turned(self, incident: Incident, evidence: Evidence) -> Evidence:
+        if incident.group != evidence.reference:
+            return evidence
+        return _turned(evidence, incident.evidence.reference)
+
+    def fell(self, incident: Incident, references: Mapping[str, str]) -> bool:
+        is_turned = incident.group == references.get(incident.attribute)
+        return super().fell(incident, references) != is_turned
+
+
+def _turned(evidence: Evidence, group: str | None) -> Evidence:
+    """The reference's rate over the group's."""
+    return evidence._replace(
+        value=0 if evidence.reference_favorable == 0 else _inverse(evidence.value),
+        lower=_inverse(evidence.upper),
+        upper=_inverse(evidence.lower),
+        expected=_inverse(evidence.expected),
+        reference=group,
+        n=evidence.reference_n or 0,
+        favorable=evidence.reference_favorable,
+        reference_n=evidence.n,
+        reference_favorable=evidence.favorable,
+        usual_rate=evidence.usual_reference_rate,
+        usual_reference_rate=evidence.usual_rate,
+        least_change=1 / max(1 + evidence.least_change, 1e-9) - 1,
+    )
+
+
+def _inverse(ratio: float | None) -> float | None:
+    return 1 / ratio if ratio else None
+
+
+def reaching(source: Source, step: str | None, sums: Floats) -> Floats:
+    """n and favourable, where favourable is reaching this step if there is one."""
+    if step is None or not isinstance(source, Classes):
+        return sums
+    return np.array([sums.sum(0), sums[source.classes.index(step) :].sum(0)])
+
+
+@dataclass(frozen=True)
+class OutcomeRate(Statistic):
+    """The whole model's favourable rate."""
+
+    def series(self, line: Timeline, situation: Situation) -> Timeline:
+        return situation.decisions
+
+    def least_changes(self, comparison: Comparison) -> tuple[Floats, Floats]:
+        """It or the unfavourable rate must have halved or doubled."""
+        rate = comparison.expected
+        return np.maximum(rate / 2, 2 * rate - 1), np.minimum(2 * rate, (1 + rate) / 2)
+
+    def counts(self, sums: Floats) -> dict[str, float]:
+        return {"n": float(sums[0]), "favorable": float(sums[1])}
+
+
+@dataclass(frozen=True)
+class Strata(Source):
+    """Each group in each value of each stratum field, which the store keeps joined."""
+
+    fields: tuple[str, ...] = ()
+
+    def timeline(self, rows: Rows, minutes_since: float = -np.inf) -> Timeline:
+        joiner = intersect("", "")
+        single = np.array([joiner not in name for name in rows.attributes], bool)
+        rows = rows.take(np.flatnonzero(single[rows.attribute]))
+        values = [level.split(joiner, len(self.fields) - 1) for level in rows.levels]
+        lines = []
+        for place, field in enumerate(self.fields):
+            names = [f"{field} = {parts[min(place, len(parts) - 1)]}" for parts in values]
+            levels, codes = np.unique(np.array(names, str), return_inverse=True)
+            of_field = replace(rows, level=codes[rows.level], levels=levels.tolist())
+            lines.append(super().timeline(of_field, minutes_since))
+        return reduce(Timeline.plus, lines)
+
+
+@dataclass(frozen=True)
+class StratumRate(RateRatio):
+    """A stratum's favourable rate, beside that of the other strata of its field."""
+
+    def series(self, line: Timeline, situation: Situation) -> Timeline:
+        attribute = situation.model.attributes[0].field
+        levels = sorted({key.level for key in line.keys})
+        keys = tuple(
+            Key(level.partition(" = ")[0], level.partition(" = ")[2], level) for level in levels
+        )
+        member = [
+            [key.attribute == attribute and key.level == level for key in line.keys]
+            for level in levels
+        ]
+        strata = np.array(member, float).reshape(len(levels), len(line.keys)) @ line.sums
+        others = np.array(
+            [[a.attribute == b.attribute and a != b for b in keys] for a in keys], float
+        )
+        return Timeline(
+            line.times,
+            keys,
+            np.concatenate([strata, others.reshape(len(keys), len(keys)) @ strata]),
+        )
+
+    def reference(self, key: Key, references: Mapping[str, str]) -> str | None:
+        return None
+
+    def shown(self, values: Floats, comparison: Comparison) -> Floats:
+        shown: Floats = values * comparison.sums[3] / comparison.sums[2]
+        return shown
+
+    def excused(self, comparison: Comparison, windows: Windows, situation: Situation) -> Floats:
+        sums, usual = comparison.sums, comparison.level.sums
+        excused: Floats = comparison.expected / np.fmax(sums[3] / sums[2] * usual[2] / usual[3], 1)
+        return excused
+
+
+@dataclass(frozen=True)
+class MeasureGap(Compared):
+    """A group's mean of a number, minus the reference's."""
+
+    def counts(self, sums: Floats) -> dict[str, float]:
+        return {"n": float(sums[0]), "reference_n": float(sums[3])}
+
+
+@dataclass(frozen=True)
+class ErrorGap(RateRatio):
+    """Judged by the ratio of the two rates, so that what moves both is no change."""
+
+    merited: int = 1
+
+    def terms(self, sums: Floats) -> Floats:
+        return sums[self.merited :: 2]
+
+    def shown(self, values: Floats, comparison: Comparison) -> Floats:
+        shown: Floats = (values - 1) * comparison.sums[3] / comparison.sums[2]
+        return shown
+
+
+@dataclass(frozen=True)
+class ForGroupsAndAll(Statistic):
+    """A series for each group, and one for the whole model."""
+
+    def terms(self, sums: Floats) -> Floats:
+        return sums
+
+    def series(self, line: Timeline, situation: Situation) -> Timeline:
+        line = with_whole(line, situation.model)
+        return replace(line, sums=self.terms(line.sums))
+
+    def alerts_for(self, key: Key) -> bool:
+        return key.group not in NO_GROUP
+
+
+def with_whole(line: Timeline, model: Model) -> Timeline:
+    sums = np.concatenate([whole_of(line, model).sums, line.sums], axis=1)
+    return Timeline(line.times, (WHOLE, *line.keys), sums)
+
+
+@dataclass(frozen=True)
+class Score(ForGroupsAndAll):
+    """Shown as a move from the accepted level, in the family's unit."""
+
+    def shown(self, values: Floats, comparison: Comparison) -> Floats:
+        level = comparison.level
+        shown: Floats = (values - level.value) / self.family.unit(level.value, level.sums)
+        return shown
+
+
+@dataclass(frozen=True)
+class Overrides(ForGroupsAndAll):
+    @property
+    def measure(self) -> str:
+        return f"{self.metric.name}_{self.labels[0]}"
+
+    def terms(self, sums: Floats) -> Floats:
+        refused, granted, refused_favorable, granted_favorable = sums
+        lifted = granted - granted_favorable
+        overrides = lifted if self.labels == ("to_favorable",) else refused_favorable
+        return np.array([refused + granted, overrides])
+
+
+@dataclass(frozen=True)
+class Ratings(Classes):
+    def class_of(self, level: str) -> str:
+        return level.split(" ")[0]
+
+
+RATINGS = Ratings(Facet.RATING, classes=SUMS)
+
+
+@dataclass(frozen=True)
+class RatingDifference(ForGroupsAndAll):
+    """The reviewer's rating minus the model's, or the square of that."""
+
+    def terms(self, sums: Floats) -> Floats:
+        n, x, y, xx, yy, xy, fourth = sums
+        squares = xx + yy - 2 * xy
+        return np.array([n, y - x, squares] if self.metric is OFFSET else [n, squares, fourth])
+
+
+@dataclass(frozen=True)
+class Rejections(Classes):
+    def class_of(self, level: str) -> str:
+        if level.endswith("duplicate"):
+            return "repeated"
+        return "" if level == "already_loaded" else "rejected"
+
+
+@dataclass(frozen=True)
+class Delays(Classes):
+    """Levels are powers of two, in seconds. A delay of years is a time in the wrong unit."""
+
+    def class_of(self, level: str) -> str:
+        seconds = int(level)
+        if not -2 * _LATE < seconds < 2**28:
+            return "clock"
+        return "late" if seconds > _LATE else "timely"
+
+
+_LATE = 256
+
+
+@dataclass(frozen=True)
+class Faults(Statistic):
+    """The share of records with each of these faults."""
+
+    faults: tuple[str, ...] = ()
+
+    def series(self, line: Timeline, situation: Situation) -> Timeline:
+        assert isinstance(self.source, Classes)
+        if self.source.facet is Facet.DELAY and not line.keys:
+            return Timeline(line.times, (), np.zeros((2, 0, len(line.times))))  # files have none
+        counted = np.zeros(1)
+        if self.source.facet is Facet.REJECTED:
+            decisions = situation.decisions
+            decisions = decisions.between(
+                situation.looks[0] - max(self.longest, situation.past) - HOUR, situation.now
+            )
+            times = np.union1d(line.times, decisions.times)
+            line, counted = line.on(times), decisions.on(times).sums[0, 0]
+        classes = line.of((WHOLE,))[:, 0]
+        faulty = classes[[self.source.classes.index(fault) for fault in self.faults]]
+        records = np.broadcast_to(classes.sum(0) + counted, faulty.shape)
+        keys = tuple(Key("", fault) for fault in self.faults)
+        return Timeline(line.times, keys, np.array([records, faulty]))
+
+    def least_changes(self, comparison: Comparison) -> tuple[Floats, Floats]:
+        """Under ten records, or under 0.5% of them, are not worth a ticket."""
+        lower, upper = super().least_changes(comparison)
+        return lower, np.maximum(upper, np.maximum(0.005, 10 / comparison.sums[0]))
