@@ -22,7 +22,7 @@ from monitor.sources.batch import Batch
 from monitor.sources.files import File, Part
 from monitor.store.loaded_files import NO_MARK, LoadedFile
 
-PIECE_ROWS = 500_000
+PIECE_ROWS = 250_000
 """So many rows are held and committed at a time."""
 _LAST_MINUTE = 2**31 - 1
 

@@ -20,7 +20,7 @@ from monitor.sources.files.rows import compact
 from monitor.sources.frames import pick, roots_of
 from monitor.sources.names import require
 
-_ROWS = 100_000
+_ROWS = 50_000
 _POSTGRESQL = re.compile(r"^postgres(ql)?(\+\w+)?://")
 _BAD_URL = "this is no valid URL of a database: write one like postgresql://user@host/name"
 
