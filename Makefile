@@ -30,13 +30,15 @@ quick: install
 	$(BIN)/pytest $(QUICK)
 
 # The quick tests on the lowest version of each dependency that pyproject.toml allows.
+# The stored schema is not compared, since an older pydantic writes it differently.
 lowest: install
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip compile --quiet --python .venv/lowest --resolution lowest-direct \
 		--extra confluent --extra delta --extra postgres pyproject.toml >.venv/lowest/lowest.txt
 	$(BIN)/uv pip install --quiet --python .venv/lowest --constraints .venv/lowest/lowest.txt \
 		--editable '.[confluent,delta,postgres,dev]'
-	.venv/lowest/bin/pytest $(QUICK)
+	.venv/lowest/bin/pytest $(QUICK) \
+		--deselect 'tests/deploy/test_shipped_files.py::test_generated_files_are_up_to_date[schema]'
 
 lint: install
 	$(BIN)/ruff check .
