@@ -28,7 +28,7 @@ Fences = Mapping[str, tuple[float, float]]
 
 # Weights in the budget. A statistic whose least change is large seldom spends its share.
 _MAIN, _SECOND, _MINOR = 0.8, 0.1, 0.025
-SILENCE_SHARE, FLOOR_SHARE = 2 * _MINOR, 2 * _SECOND
+SILENCE_SHARE = 2 * _MINOR
 
 _PROPORTION, _RATIO, _MEAN = Proportion(), Ratio(), Mean()
 _MANY = 30
@@ -49,7 +49,7 @@ def _budgeted(
     fences = dict(fenced)
     weighted = [*_of_outcomes(model), *_of_traffic(model), *_of_measures(model, fences)]
     weighted += [*_of_scores(model, fences), *_of_reviews(model), *_of_truth(model), *_of_records()]
-    totals = {"page": SILENCE_SHARE, "ticket": FLOOR_SHARE}
+    totals = {"page": SILENCE_SHARE, "ticket": 2 * _SECOND}
     for statistic in weighted:
         totals[statistic.severity] += statistic.budget
     scales = {
@@ -195,6 +195,7 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
         _PROPORTION,
         3 * _SECOND,
         min_change=0.1,
+        shortest=DAY,
         against="recent",
         level_length=weeks,
         lag=lag,

@@ -10,7 +10,6 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
 from monitor.config.model import Grouping
 from monitor.counting.counts import NO_GROUP
-from monitor.signals.catalog import FLOOR_SHARE
 from monitor.signals.incidents import new_incident
 from monitor.signals.quantities import reaching
 from monitor.signals.report import (
@@ -206,7 +205,8 @@ class _Attribute:
         """The longest window is judged as an audit is. The others are looked at often."""
         situation, baseline = self.situation, self.situation.state.baseline
         steps = np.maximum(_STEPS, situation.schedule.step) / HOUR
-        alerts = situation.model.false_pages_per_year * FLOOR_SHARE / len(situation.totals.keys)
+        # That many come of a group that is exactly at the floor, and few groups are.
+        alerts = situation.model.false_pages_per_year
         limits = bands.normal_limits(tuple(_LENGTHS / HOUR), tuple(steps.tolist()), alerts)
         variance = np.ones(len(_LENGTHS))
         if learned := baseline and baseline.statistics.get(DISPARATE_IMPACT.name):

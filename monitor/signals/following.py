@@ -128,7 +128,10 @@ class BandCheck:
         before = times.searchsorted(ends)
         short = before > times.searchsorted(ends - step)
         long = (before > times.searchsorted(ends - max(step, HOUR))) & (looks % HOUR == 0)
-        places, rungs = np.nonzero(np.where(lengths <= FINE, short[:, None], long[:, None]))
+        places, rungs = np.nonzero(
+            np.where(lengths <= FINE, short[:, None], long[:, None])
+            & (lengths >= statistic.shortest)
+        )
         return Windows.ending(ends[places], rungs, lengths)
 
     def _starts(self, judged: Judged) -> Iterator[Incident]:

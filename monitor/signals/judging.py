@@ -171,7 +171,9 @@ class Judge:
         sums = self.sums.recent(distinct, statistic.level_length)
         # After a long fault or pause, the last healthy weeks lie further back.
         earlier = learned.recent[:, self._places, None] * known
-        ended = learned.recent_end[self._places, None] <= distinct
+        ends = learned.recent_end[self._places, None]
+        restarts = np.array([max(past.restarts, default=0) for past in self.sums.pasts])[:, None]
+        ended = (restarts < ends) & (ends <= distinct)
         return Level.of(family, np.where(ended & (4 * sums[0] < earlier[0]), earlier, sums)).take(
             places
         )

@@ -64,10 +64,7 @@ class GroupVolume(GroupShare):
         return key.group not in NO_GROUP
 
     def shown(self, values: Floats, comparison: Comparison) -> Floats:
-        n = comparison.sums[0]
-        return np.where(
-            n > 0, values * n, np.where(np.arange(len(values)) == 0, 0, np.nan)[:, None, None]
-        )
+        return _as_counts(values, comparison)
 
     def excused(self, comparison: Comparison, windows: Windows, situation: Situation) -> Floats:
         """Its share of the window, were its count the usual one."""
@@ -75,6 +72,11 @@ class GroupVolume(GroupShare):
             return comparison.expected
         usual = usual_decisions(situation.decisions, clock, windows.starts, windows.ends)
         return comparison.expected * np.where(usual > 0, np.fmin(usual / comparison.sums[0], 1), 1)
+
+
+def _as_counts(values: Floats, comparison: Comparison) -> Floats:
+    """The count itself, and its band for so many in all."""
+    return np.array([comparison.sums[1], *(values[1:] * comparison.sums[0])])
 
 
 def usual_decisions(decisions: Timeline, clock: Clock, starts: Floats, ends: Floats) -> Floats:
@@ -112,8 +114,7 @@ class ModelVolume(Statistic):
         return Timeline(times[judged], (WHOLE,), sums)
 
     def shown(self, values: Floats, comparison: Comparison) -> Floats:
-        shown: Floats = values * comparison.sums[0]
-        return shown
+        return _as_counts(values, comparison)
 
     def counts(self, sums: Floats) -> dict[str, float]:
         return {"n": float(sums[1])}
@@ -143,7 +144,7 @@ def missed_in(decisions: Timeline, clock: Clock, starts: Floats, ends: Floats) -
 
 
 def _is_usual(times: Times, clock: Clock, starts: Floats, ends: Floats) -> Bools:
-    """Whether those hours, or the same moved by one, were silent on a tenth of recent like days.
+    """Whether about those hours were silent on two of the last four weeks' like days.
 
     The rhythm is a mean, so it expects a batch at each of the hours at which one has come.
     """
@@ -151,10 +152,10 @@ def _is_usual(times: Times, clock: Clock, starts: Floats, ends: Floats) -> Bools
     alike = 2 * clock.between(starts - back, ends - back) >= clock.between(starts, ends)
     alike &= (starts - back > times[0]) & (ends - back <= starts + DAY)
     silent = np.zeros(alike.shape, bool)
-    for shift in (-HOUR, 0, HOUR):
+    for shift in (-HOUR, 0, HOUR, 2 * HOUR):
         since = (starts - back + shift) // HOUR * HOUR
         silent |= times.searchsorted(ends - back + shift) == times.searchsorted(since)
-    usual: Bools = 10 * (silent & alike).sum(0) > alike.sum(0)
+    usual: Bools = 15 * (silent & alike).sum(0) > alike.sum(0)
     return usual
 
 

@@ -83,7 +83,9 @@ def fit_noise(history: list[PastScores], hours: float) -> Noise:
         size[:, rung] = np.where(windows > 0, size[:, rung], np.maximum(size[:, rung - 1], 1))
         # A short history cannot show how rough its drift may get, nor how little it has seen.
         drifting = excess[:, rung] / (1 + excess[:, rung])
-        least = tuning.ROUGHNESS * drifting**2 + 1 / (1.5 * (windows + hours / 24))
+        least = tuning.ROUGHNESS * drifting**2 + 1 / (
+            1.5 * windows + hours / 24 + tuning.PRIOR_WINDOWS
+        )
         tail[:, rung] = np.minimum(np.maximum(tail[:, rung], least), _HEAVIEST)
     return Noise(excess, size, tail)
 
