@@ -187,6 +187,7 @@ def test_what_is_ambiguous_names_the_setting_that_settles_it(
     assert setting in done.error
 
 
+@pytest.mark.slow
 def test_standard_input(fairmon, write):
     flags = "-c", write("f.yaml", {"models": [MODEL]}), "--format", "json"
     piped = subprocess.check_output(

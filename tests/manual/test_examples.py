@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+import yaml
 
 from monitor.config.load import load_settings
 from monitor.config.model import Model
@@ -50,8 +51,18 @@ def test_commands_and_python_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", pages_with("yaml"))
 def test_settings_load(page, write, monkeypatch):
-    monkeypatch.setenv("KAFKA_PASSWORD", "secret")
-    assert all(load_settings(write("f.yaml", each)).models for each in blocks(page, "yaml"))
+    """A fragment is laid over the smallest settings, or their model. Lists are Prometheus's."""
+    for name in re.findall(r"\$\{(\w+)\}", PAGES[page]):
+        monkeypatch.setenv(name, "x" * 44)
+    model = {"name": "m", "outcome": {"field": "y", "favorable": [1]}, "attributes": ["sex"]}
+    for block in blocks(page, "yaml"):
+        stated = yaml.load(block, yaml.BaseLoader)
+        if isinstance(stated, list):
+            continue
+        if stated.keys() <= Model.model_fields.keys():
+            stated = {"models": [model | stated]}
+        settings = block if re.search("(?m)^models:", block) else {"models": [model]} | stated
+        assert load_settings(write("f.yaml", settings)).models
 
 
 def test_the_query_sums_decisions_by_the_minute(postgres_url):
