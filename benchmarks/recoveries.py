@@ -1,10 +1,10 @@
 """Does an alert last as long as its fault, and end soon after the fault is mended?
 
-    .venv/bin/python -m benchmarks.recoveries [--falls 200] [--every 60] [--seed 0]
+    .venv/bin/python -m benchmarks.recoveries [--falls 200] [--every 3000] [--seed 0]
 
 Each model makes 1 to 10 decisions a minute, and has two weeks of history. One group of 40% then
 loses 40% to 70% of its approvals for a day, and gets them back for another. The decisions are
-posted to a daemon as they are made, and it evaluates after each post.
+posted to a daemon with default settings, which after each post judges every minute since the last.
 """
 
 import argparse
@@ -63,7 +63,7 @@ def _outcome(alerts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--falls", type=int, default=200)
-    parser.add_argument("--every", type=int, default=60, help="seconds between evaluations")
+    parser.add_argument("--every", type=int, default=3000, help="seconds between posts")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     seeds, falls = options.seed * options.falls + np.arange(options.falls), []

@@ -1,6 +1,7 @@
 """One model's fault, one odd record or a reload stops nothing else."""
 
 import sqlite3
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -53,6 +54,22 @@ def test_a_model_with_damaged_counts_is_stale_alone_and_named(daemon_at, falling
 def damage_every_segment(path):
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("UPDATE segments SET counts = substr(counts, 1, 40)")
+
+
+@pytest.mark.parametrize("runner", ["daemon", "backtest"])
+def test_memory_follows_the_occupied_hours(daemon_at, backtest, runner):
+    log = hourly(decisions(7, groups=dict.fromkeys("rabcdefghijklmnopqst", (1, 0.6))))
+    log = pd.concat([counted(YEAR_1980, a=(1, 1)), log.astype({"group": str})])
+    tracemalloc.start()
+    try:
+        if runner == "daemon":
+            assert "ok" in daemon_at(day(7), log).states("di_drift").values()
+        else:
+            assert any(row["week"] for row in backtest(log)["models"][0]["smallest_fall"])
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 150e6
 
 
 def test_the_daemon_is_healthy_throughout_a_reload(daemon_at, falling):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monitor.config.durations import HOUR
-from tests.cases.logs import day, decisions, during
+from tests.cases.logs import day, decisions, during, some
 from tests.cases.product import pages
 
 APR = {"measures": [{"field": "apr", "better": "lower"}]}
@@ -47,3 +47,14 @@ def test_the_daemon_exports_the_gap_in_its_units_and_standardized(daemon_at):
     assert daemon.value("fairmon_measure_gap", **labels) == pytest.approx(gap, abs=0.05)
     assert daemon.value("fairmon_measure_smd", **labels) == pytest.approx(gap / 3, abs=0.05)
     assert [(page.signal, page.group) for page in pages(daemon.firing())] == [("measure_gap", "a")]
+
+
+@pytest.mark.parametrize(("was", "becomes"), [("approve", "refer"), ("refer", "decline")])
+def test_every_step_of_an_ordered_outcome_is_watched(backtest, was, becomes):
+    log = decisions(28).drop(columns="approved")
+    log["decision"] = np.random.default_rng(0).choice(STEPS, len(log), p=[0.25, 0.3, 0.45])
+    log.loc[some(during(log, day(21), group="a", decision=was), 0.6), "decision"] = becomes
+    alerts = backtest(log, outcome={"field": "decision", "order": STEPS})["alerts"]
+    (page,) = pages(alerts, part_of=None)
+    assert (page.signal, page.group) == ("di_drift", "a")
+    assert day(21) < page.start <= day(22)

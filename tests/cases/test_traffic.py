@@ -77,6 +77,23 @@ def batches(starts, size=2000, **settings):
     return decided_at(times, **settings)
 
 
+@pytest.mark.parametrize("every", ["1h", "5m"])
+def test_a_night_without_its_batch_pages_that_morning(backtest, every):
+    starts = day(np.arange(70), np.random.default_rng(0).uniform(1, 4, 70))
+    (page,) = pages(
+        backtest(batches(np.delete(starts, 60)), "--every", every)["alerts"], part_of=None
+    )
+    assert page.signal in ("no_data", "sample_size")
+    assert day(60, 4) < page.start <= day(60, 12)
+    assert page.end <= day(61, 6)
+
+
+@pytest.mark.parametrize("every", ["1h", "5m"])
+def test_a_batch_that_is_seventy_minutes_late_pages_nobody(backtest, every):
+    starts = day(np.arange(70), 3) + 70 * MINUTE * (np.arange(70) == 60)
+    assert pages(backtest(batches(starts), "--every", every)["alerts"]) == []
+
+
 def test_monthly_batches_keep_one_ticket_and_are_judged_against_each_other(backtest):
     starts = pd.date_range("2023-01-01 02:00", periods=14, freq="MS").as_unit("s").astype(int)
     log = batches(starts, 10_000, groups={"r": (0.5, 0.6), "a": (0.3, 0.6), "b": (0.2, 0.4)})
@@ -88,6 +105,13 @@ def test_monthly_batches_keep_one_ticket_and_are_judged_against_each_other(backt
     assert all(row["day"] < 0.2 for row in result["models"][0]["smallest_fall"])
 
 
+@pytest.mark.parametrize(("every", "patience"), [("W-MON", DAY), ("MS", 7 * DAY)])
+def test_a_weekly_or_monthly_batch_that_does_not_come_pages(backtest, every, patience):
+    starts = pd.date_range("2023-01-01 02:00", periods=14, freq=every).as_unit("s").astype(int)
+    (page,) = pages(backtest(hourly(batches(np.delete(starts, 10))))["alerts"], part_of=None)
+    assert starts[10] < page.start <= starts[10] + patience
+
+
 @pytest.mark.parametrize(
     "volume",
     [lambda days: 10 ** (days / 180 - 1), lambda days: 0.65 + 0.35 * np.sin(days / 29)],
@@ -97,6 +121,15 @@ def test_volume_that_changes_slowly_pages_nobody(backtest, volume):
     log = decisions(180, 2000)
     log = log[some(log.n > 0, volume((log.ts - START) / DAY))]
     assert pages(backtest(hourly(log))["alerts"]) == []
+
+
+@pytest.mark.parametrize(("zone", "at_most"), [(NEW_YORK, 0), ("UTC", 1)])
+def test_office_hours_that_move_with_summer_time_do_not_page_every_day(backtest, zone, at_most):
+    log = decisions(140, 2000)
+    clock = local(log)
+    log = hourly(log[(clock.day_of_week < 5) & clock.hour.between(9, 16)])
+    found = pages(backtest(log, timezone=zone)["alerts"])
+    assert sum(page.signal in ("no_data", "sample_size") for page in found) <= at_most
 
 
 def test_dates_without_times_page_for_a_fall_and_for_nothing_else(backtest):
@@ -156,6 +189,18 @@ def test_slow_drift_never_becomes_normal(backtest):
     fall = np.clip((log.ts - day(56)) / (300 * DAY), 0, 1) * 0.18
     alerts = backtest(hourly(fallen(log, log.group == "a", fall)))["alerts"]
     assert [a for a in having(alerts, group="a", end=None) if a.signal in ("di_drift", "di_trend")]
+
+
+def test_the_london_logs_moving_mix_opens_few_tickets(shared_data, write):
+    model = {
+        "name": "london",
+        "fields": {"time": "Date"},
+        "outcome": {"field": "Outcome", "favorable": ["Arrest"]},
+        "attributes": ["Officer-defined ethnicity"],
+    }
+    log, config = shared_data / "london_stop_search.csv.gz", write("f.yaml", {"models": [model]})
+    alerts = product.command("backtest", log, "-c", config)["alerts"]
+    assert sum(alert["signal"] == "group_mix" for alert in alerts) <= 6
 
 
 def test_one_wild_hour_in_history_hardly_widens_the_bands(daemon_at):

@@ -44,6 +44,12 @@ def test_a_rare_harm_is_judged_by_the_ratio_of_unfavourable_rates(backtest):
     ]
 
 
+def test_a_tiny_group_whose_interval_settles_it_is_below_the_floor(daemon_at):
+    log = counted(day(0, 1), r=(2500, 5000), big=(2000, 4000), tiny=(0, 45))
+    daemon = daemon_at(day(0, 1) + 60, log)
+    assert [(alert.signal, alert.group) for alert in daemon.firing()] == [("di_floor", "tiny")]
+
+
 def test_the_monitor_and_the_audit_agree_on_a_group_just_under_the_floor(daemon_at):
     weeks = [counted(day(0, hour), r=(30, 50), a=(23, 50)) for hour in range(3, 84 * 24, 7)]
     daemon = daemon_at(day(84), pd.concat(weeks))
