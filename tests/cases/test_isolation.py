@@ -65,7 +65,7 @@ def test_memory_follows_the_occupied_hours(daemon_at, backtest, runner):
         if runner == "daemon":
             assert "ok" in daemon_at(day(7), log).states("di_drift").values()
         else:
-            assert any(row["week"] for row in backtest(log)["models"][0]["smallest_fall"])
+            assert any(row["day"] for row in backtest(log)["models"][0]["smallest_fall"])
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

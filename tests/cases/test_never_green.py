@@ -199,6 +199,7 @@ def test_kafka_timestamps_in_seconds_are_named_as_a_wrong_clock(kafka, tmp_path)
         assert daemon.value("fairmon_records_rejected_total", reason="bad_time") == 500
 
 
+@pytest.mark.slow
 def test_an_intersection_that_mostly_overflows_is_shown_as_a_problem(daemon_at):
     log, rng = decisions(3, 10_000), np.random.default_rng(0)
     log = log.assign(**{name: rng.integers(55, size=len(log)) for name in ("town", "trade")})

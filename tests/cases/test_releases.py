@@ -23,6 +23,7 @@ def verdicts(daemon):
     return [tuple(s.labels[name] for name in ("old", "new", "verdict")) for s in found if s.value]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("old", "new"), [("1.1", "1.10"), ("1.9", "2.0")])
 def test_a_worse_canary_pages_once_with_its_version_as_written(daemon_at, old, new):
     log = with_canary(old, new, 0.4)
