@@ -60,6 +60,7 @@ def fresh_store(tmp_path):
     return lambda: closing(Store(f"sqlite:///{tmp_path}/{next(numbers)}.db"))
 
 
+@pytest.mark.slow
 @quick
 @given(records, st.randoms(use_true_random=False))
 def test_order_batches_partitions_retries_and_restarts_change_nothing(
@@ -98,6 +99,7 @@ damaged = st.builds(
 )
 
 
+@pytest.mark.slow
 @settings(quick, max_examples=150)
 @given(st.lists(damaged | st.binary(max_size=40) | st.none(), max_size=12))
 def test_no_message_stops_or_spoils_its_neighbour(store, messages):
