@@ -86,8 +86,9 @@ def test_the_producer(real_kafka, webhook, tmp_path):
     history = Traffic(22 * 24, {"r": (9000, 0.5)}, start=now - 22 * 86_400, step=60)
     with closing(Store(settings.store)) as store:
         load(store, settings, history.frame(), now)
-    real_kafka.produce(topic, [f'{{"ts": {now}, "group": "r", "approved": 1, "n": 1}}'])
     with ClockedDaemon(settings, now) as daemon, alerting(tmp_path, daemon.address, webhook):
+        daemon.move_to(now)
+        real_kafka.produce(topic, [f'{{"ts": {now}, "group": "r", "approved": 1, "n": 1}}'])
         wait_for(lambda: daemon.health.decisions.get("loans"), "the live decision")
         daemon.move_to(now + 600)
         (alert,) = wait_for(lambda: webhook.alerts("/operators/page"))

@@ -5,7 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
-import sysconfig
+from pathlib import Path
 
 import httpx
 import pytest
@@ -28,7 +28,7 @@ def installed(tmp_path_factory):
     subprocess.run(
         [sys.executable, "-m", "zipfile", "-e", *folder.glob("*.whl"), folder / "site"], check=True
     )
-    path = os.pathsep.join([str(folder / "site"), sysconfig.get_path("purelib")])
+    path = os.pathsep.join([str(folder / "site"), str(Path(pytest.__file__).parents[1])])
     return [sys.executable, "-S", "-m", "monitor"], {
         "cwd": folder,
         "env": os.environ | {"PYTHONPATH": path},
@@ -38,7 +38,7 @@ def installed(tmp_path_factory):
 def test_it_audits_and_writes_out_rules_and_dashboards(installed, write, tmp_path):
     command, options = installed
     log, flags = (
-        write("l.csv", "g,y\na,1\nb,1\nb,0\n"),
+        write("l.csv", "g,y\n" + "a,1\nb,1\nb,0\n" * 50),
         ["--group", "g", "--outcome", "y", "--favorable", "1"],
     )
     subprocess.run(
