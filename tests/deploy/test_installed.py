@@ -44,7 +44,7 @@ def test_it_audits_and_writes_out_rules_and_dashboards(installed, write, tmp_pat
     subprocess.run(
         [*command, "audit", log, *flags, "--html", tmp_path / "a.html"], check=True, **options
     )
-    assert "<svg" in (tmp_path / "a.html").read_text()
+    assert "<figure" in (tmp_path / "a.html").read_text()
     subprocess.run(
         [*command, "deploy", tmp_path / "out", "--url", "https://fairmon.example"],
         check=True,
