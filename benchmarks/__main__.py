@@ -5,7 +5,19 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("streams", "posts", "evaluation", "files", "icc", "joins", "database", "scaling")
+PARTS = (
+    "streams",
+    "posts",
+    "evaluation",
+    "files",
+    "icc",
+    "joins",
+    "database",
+    "scaling",
+    "controls",
+    "pages",
+    "warehouses",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")

@@ -50,7 +50,7 @@ def false_alerts(seed):
         cases(np.random.default_rng([0, seed]), HISTORY + YEAR / 2, np.inf), SETTINGS
     )
     return [
-        2 * sum(own.signal == name and own.start > MONDAY + HISTORY for own in alerts)
+        2 * sum(alert.signal == name and alert.start > MONDAY + HISTORY for alert in alerts)
         for name in CHANGES
     ]
 
@@ -59,9 +59,12 @@ def delays(seed):
     rng = np.random.default_rng([1, seed])
     change = HISTORY + rng.uniform(DAY, WEEK)
     alerts = alerts_of(cases(rng, change + 4 * WEEK, change), SETTINGS)
-    named = [own for own in alerts if own.group == "a" and own.start > MONDAY + change]
+    named = [alert for alert in alerts if alert.group == "a" and alert.start > MONDAY + change]
     return [
-        min((own.start - MONDAY - change for own in named if own.signal == name), default=np.inf)
+        min(
+            (alert.start - MONDAY - change for alert in named if alert.signal == name),
+            default=np.inf,
+        )
         / HOUR
         for name in CHANGES
     ]
@@ -80,6 +83,6 @@ if __name__ == "__main__":
         "| Signal | False alerts a year | Change | Caught in four weeks | Median hours |"
         "\n|---|---|---|---|---|"
     )
-    for (name, change), rate, own in zip(CHANGES.items(), rates, hours, strict=True):
-        caught = np.isfinite(own).mean()
-        print(f"| `{name}` | {rate:.2f} | {change} | {caught:.0%} | {np.median(own):.0f} |")
+    for (name, change), rate, waits in zip(CHANGES.items(), rates, hours, strict=True):
+        caught = np.isfinite(waits).mean()
+        print(f"| `{name}` | {rate:.2f} | {change} | {caught:.0%} | {np.median(waits):.0f} |")

@@ -122,10 +122,10 @@ def of_fleet(daemon, work):
 
 def rows(folder, size):
     for name, count, model, facets in FLEETS:
-        (own := folder / f"{name} {count}").mkdir()
+        (home := folder / f"{name} {count}").mkdir()
         models = models_like(model, int(count * size))
-        daemon = Fairmon(own, {"models": models, "evaluate_every": "15s"})
+        daemon = Fairmon(home, {"models": models, "evaluate_every": "15s"})
         fill(daemon.settings, facets)
-        stored = sum(path.stat().st_size for path in own.glob("*.db*")) / 1e9
+        stored = sum(path.stat().st_size for path in home.glob("*.db*")) / 1e9
         work = f"{len(models)} models of {GROUPS} groups, {name}, {stored:.2f} GB stored"
         yield from of_fleet(daemon, work)

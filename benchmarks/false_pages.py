@@ -1,8 +1,8 @@
-"""Does the budget of false pages hold? Healthy traffic of many kinds, through the daemon's watcher.
+"""Does the budget of false pages hold? Healthy traffic of many kinds, through the backtest.
 
     .venv/bin/python -m benchmarks.false_pages [--size 0.25] [--seed 1] [NAME ...]
 
-A page is an alert's start, and each further day for which it fires.
+All figures are for a year, over all signals. An alert that goes on firing reminds once a day.
 """
 
 import argparse
@@ -15,13 +15,12 @@ import numpy as np
 import pyarrow as pa
 from scipy.signal import lfilter
 
-from monitor.backtest.replay import Schedule, replay
+from monitor.backtest.replay import replay
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, YEAR
 from monitor.config.model import Model
 from monitor.counting.counts import SCHEMA, Facet
 
 MONDAY = 1_704_067_200
-SIGNALS = ("di_drift", "sample_size", "no_data", "di_floor", "di_trend", "group_mix")
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,7 @@ SCENARIOS = (
     Scenario("clustered", per_day=3000, cluster=6),
     Scenario("heavy-tailed", per_day=30_000, wander=0.025, freedom=4),
     Scenario("week-long-wander", per_day=20_000, wander=0.02, memory=5 * DAY),
+    Scenario("three-day-wander", per_day=20_000, wander=0.01, memory=3 * DAY),
     Scenario("sparse-wandering", per_day=600, rate=0.2, wander=0.15, memory=14 * HOUR),
 )
 
@@ -91,8 +91,8 @@ def healthy_counts(scenario, rng):
         rng, shape, scenario, DAY
     )
     expected = np.outer(level, scenario.shares) * np.exp(busy)
-    own = scenario.wander * wander(rng, shape, scenario, scenario.memory, scenario.freedom)
-    rate = np.minimum(scenario.rate * np.linspace(1, 0.93, shape[1]) * np.exp(own), 1)
+    drift = scenario.wander * wander(rng, shape, scenario, scenario.memory, scenario.freedom)
+    rate = np.minimum(scenario.rate * np.linspace(1, 0.93, shape[1]) * np.exp(drift), 1)
     n, favorable = np.zeros((2, *shape))
     for size in range(1, scenario.cluster + 1):
         clusters = rng.poisson(expected / scenario.cluster / size)
@@ -100,9 +100,8 @@ def healthy_counts(scenario, rng):
     row, group = np.nonzero(n)
     names = pa.array([f"g{number}" for number in range(shape[1])]).take(group)
     labels = pa.repeat("group", len(row)), names, pa.repeat("", len(row))
-    return pa.table(
-        [MONDAY + times[row], *labels, n[row, group], favorable[row, group]], schema=SCHEMA
-    )
+    sums = n[row, group], favorable[row, group], *np.zeros((2, len(row)))
+    return pa.table([MONDAY + times[row], *labels, *sums], schema=SCHEMA)
 
 
 def pages_in(alerts, start, end):
@@ -127,14 +126,15 @@ def one_model(task):
     )
     counts = {Facet.TOTAL: healthy_counts(scenario, np.random.default_rng(seed))}
     start, end = MONDAY + scenario.scored_from, MONDAY + scenario.weeks * WEEK
-    schedule = Schedule(scenario.every, (HOUR, DAY, WEEK), end - 1)
-    alerts = replay(model, counts, schedule, schedule.looks(MONDAY))
-    found = Counter({"years": (end - start) / YEAR})
-    for signal in SIGNALS:
-        own = [alert for alert in alerts if alert.signal == signal]
-        found[signal] = pages_in(own, start, end)
-        found[signal, "alerts"] = sum(alert.start >= start for alert in own)
-    return found
+    alerts = replay(model, counts, scenario.every, MONDAY, end - 1).incidents
+    leading = [alert for alert in alerts if not alert.part_of and alert.start >= start]
+    pages = [alert for alert in alerts if alert.severity == "page"]
+    return Counter(
+        years=(end - start) / YEAR,
+        events=sum(alert.severity == "page" for alert in leading),
+        pages=pages_in(pages, start, end),
+        tickets=sum(alert.severity == "ticket" and alert.signal != "di_floor" for alert in leading),
+    )
 
 
 def main():
@@ -143,8 +143,8 @@ def main():
     parser.add_argument("--size", type=float, default=1)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print("Pages a year for the first three signals; tickets a year for the others.\n")
-    print(f"| Traffic | Budget | Years | {' | '.join(SIGNALS)} |\n{'|---' * (3 + len(SIGNALS))}|")
+    print("| Traffic | Budget | Years | Events that page | With daily reminders | Tickets |")
+    print("|---" * 6 + "|")
     with Pool() as pool:
         for scenario in SCENARIOS:
             if options.names and scenario.name not in options.names:
@@ -153,8 +153,9 @@ def main():
             seeds = range(math.ceil(scenario.years * options.size / each))
             tasks = [(scenario, [options.seed, seed, *scenario.name.encode()]) for seed in seeds]
             found = sum(pool.imap_unordered(one_model, tasks), Counter())
-            keys = [*SIGNALS[:3], *((signal, "alerts") for signal in SIGNALS[3:])]
-            rates = " | ".join(f"{found[key] / found['years']:.2f}" for key in keys)
+            rates = " | ".join(
+                f"{found[key] / found['years']:.2f}" for key in ("events", "pages", "tickets")
+            )
             print(
                 f"| {scenario.name} | {scenario.budget:g} | {found['years']:.0f} | {rates} |",
                 flush=True,

@@ -11,7 +11,7 @@ from monitor.counting.buckets import as_stored
 from monitor.counting.counts import SCHEMA, Facet
 from monitor.counting.ratings import SUMS
 from monitor.store.store import Store
-from monitor.store.writer import Draft, Writer
+from monitor.store.writer import Writer
 
 GROUPS, PER_HOUR = 20, 300
 PLAIN = {
@@ -48,11 +48,14 @@ def stored_counts(facet, now, rng, days=365, groups=GROUPS, per_hour=PER_HOUR):
     n = rng.poisson(expected) * shares if facet is Facet.RATING else rng.poisson(expected * shares)
     at, group, level = cells = np.nonzero(n)
     names = (
-        pa.array([f"g{own}" for own in range(groups)]).take(group),
+        pa.array([f"g{number}" for number in range(groups)]).take(group),
         pa.array(list(LEVELS[facet])).take(level),
     )
     counts = n[cells].astype(float), rng.binomial(n[cells].astype(int), rates[level]).astype(float)
-    return pa.table([times[at], pa.repeat("group", len(at)), *names, *counts], schema=SCHEMA)
+    score = (level + 25) / 100 * (facet is Facet.SCORE)
+    moments = counts[0] * score, counts[0] * score**2
+    columns = [times[at], pa.repeat("group", len(at)), *names, *counts, *moments]
+    return pa.table(columns, schema=SCHEMA)
 
 
 def models_like(model, count):
@@ -66,10 +69,7 @@ def fill(settings, facets, **sizes):
     with closing(Store(settings.store)) as store:
         writer = Writer(store, settings)
         for model in settings.models:
-            draft = Draft(
-                {(model.name, facet): own for facet, own in counts.items()}, lambda _: None
-            )
-            writer.commit(lambda draft=draft: draft, now)
+            writer.add({(model.name, facet): table for facet, table in counts.items()}, now)
     return now
 
 
@@ -77,11 +77,11 @@ def undated(size, models, groups=GROUPS):
     """JSON Lines like the stored past, for every model in turn. NOW stands for their time."""
     kinds = np.random.default_rng().integers([groups, 50, 2, 5, 3], size=(size, 5)).tolist()
     return "\n".join(
-        f'{{"model":{own % models},"ts":NOW,"group":"g{group}",'
+        f'{{"model":{row % models},"ts":NOW,"group":"g{group}",'
         f'"score":0.{25 + score},"approved":{(yes := score // 25)},'
         f'"paid":{yes ^ (not rare)},"verdict":{yes ^ (not rare)},'
         f'"rating":{(25 + score) / 100 + 1.5 * (2 * sign - 1) * bool(far)}}}'
-        for own, (group, score, sign, rare, far) in enumerate(kinds)
+        for row, (group, score, sign, rare, far) in enumerate(kinds)
     ).encode()
 
 

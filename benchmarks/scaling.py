@@ -12,11 +12,12 @@ from monitor.config.formats import Format
 from monitor.config.joins import Kind
 from monitor.config.load import validate
 from monitor.config.settings import Settings
+from monitor.daemon.ingest import Ingest
+from monitor.export.health import Health
 from monitor.export.metrics import render_report
 from monitor.signals.evaluator import Evaluator
 from monitor.sources.formats import decoder_for
 from monitor.store.store import Store
-from monitor.store.writer import Writer
 
 USUAL = {"models": 3, "groups": 20, "per_hour": 300, "days": 70}
 EVERY = 15
@@ -34,14 +35,14 @@ def row(folder, models, groups, per_hour, days):
         held = tracemalloc.get_traced_memory()[0] / 1e6
         tracemalloc.stop()
 
-        writer, seconds = Writer(store, settings), []
-        decoder = decoder_for(Format(), writer.counter.fields_of(Kind.DECISIONS))
+        ingest, seconds = Ingest(settings, store, Health(now, EVERY), time.time), []
+        decoder = decoder_for(Format(), ingest.fields[Kind.DECISIONS])
         for later in range(now + EVERY, now + 21 * EVERY, EVERY):
             lines = undated(models * groups * per_hour * EVERY // 3600, models, groups)
             batch = decoder.decode(dated(lines, later - 1).splitlines(), None)
-            writer.write(replace(batch, arrived=np.full(batch.size, float(later))), later, str)
+            ingest.write(replace(batch, arrived=np.full(batch.size, float(later))))
             start = time.perf_counter()
-            render_report(evaluator.evaluate(later), settings)
+            render_report(evaluator.evaluate(later), (), settings)
             seconds.append(time.perf_counter() - start)
     return (
         f"{models} models, {groups} groups, {per_hour:,} an hour in each, {days} days",

@@ -91,6 +91,8 @@ def _causes(case: Case) -> list[Cause]:
         "measure_gap",
     ):
         causes += [of_data.outcome_definition(case), of_model.threshold(case)]
+    if case.incident.signal == "group_mix":
+        causes.append(of_data.influx(case))
     if case.of_di:
         causes += [of_data.sample_size(case), of_data.chance(case)]
     return causes

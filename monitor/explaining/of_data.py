@@ -89,6 +89,31 @@ def missing_groups(case: Case) -> Cause:
     return Cause("missing_groups", title, 0.92 if takes_from_it else 0.4, finding)
 
 
+def influx(case: Case) -> Cause:
+    """For a share that has moved: whether one group's decisions grew in number."""
+    title = "More people of one group"
+    then, now = (case.counts(when).totals for when in ("before", "during"))
+    sizes = [sum(rate.n for rate in side.values()) for side in (then, now)]
+    shares = {
+        group: (Rate(then[group].n, sizes[0]), Rate(now[group].n, sizes[1]))
+        for group in now
+        if group in then and then[group].n and group not in NO_GROUP
+    }
+    grown = max(shares, key=lambda group: rise(*shares[group]), default=None) if sizes[1] else None
+    if grown is None:
+        return Cause("influx", title, None, "One of the periods has no decisions.")
+    was, is_now = shares[grown]
+    (start, end), (onset, last) = case.spans["before"], case.spans["during"]
+    growth = (now[grown].n / (last - onset)) / (then[grown].n / (end - start))
+    finding = (
+        f"{grown} has {growth:.1f} times as many decisions an hour as before, and its share went"
+        f" from {was.value:.0%} to {is_now.value:.0%}."
+    )
+    if rise(was, is_now) < SURE or growth < math.sqrt((is_now.value or 0) / (was.value or 1)):
+        return Cause("influx", title, 0, finding)  # The others fell more than it grew.
+    return Cause("influx", title, 0.7, f"{finding} Ask about a campaign or a new channel.")
+
+
 def sample_size(case: Case) -> Cause:
     title = "Sample size"
     n = min(rate.n for rate in case.rates("during"))

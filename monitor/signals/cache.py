@@ -46,6 +46,7 @@ class CountsCache:
         self._added: list[Timeline] = []
         self._late: dict[int, float] = {}
         self._changed = math.inf
+        self._history: CountsCache | None = None
 
     @property
     def facets(self) -> set[Facet]:
@@ -72,7 +73,9 @@ class CountsCache:
         return over_time(self._store.read_parts(self._model, facet, max(start, 0), end))
 
     def for_history(self) -> "CountsCache":
-        return CountsCache(self._store, self._model, self.revision)
+        """The same one until the next trim, since catching up learns many baselines in a row."""
+        self._history = self._history or CountsCache(self._store, self._model, self.revision)
+        return self._history
 
     def add(self, facet: Facet, rows: Rows) -> None:
         for source, held in self._held.items():
@@ -132,7 +135,7 @@ class CountsCache:
                 line = held.line.between(asked[0], 2**40).in_hours(asked[1]).occupied()
                 line = Timeline(line.times.copy(), line.keys, line.sums.copy())
                 self._held[source] = _Held(line, *asked, held.end)
-        self._asked = {}
+        self._asked, self._history = {}, None
 
     def forget_requests(self) -> None:
         self._asked = {}

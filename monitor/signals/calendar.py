@@ -96,6 +96,8 @@ class Clock:
             midnights = hours - slots % 24 * HOUR
             is_open = decided.searchsorted(hours + HOUR) > decided.searchsorted(midnights)
             expected[unseen] = (rhythm[SLOTS + slots % 24] * is_open)[unseen]
+        # When clocks go back, times without a zone put two hours' decisions into one of them.
+        expected[np.convolve(np.diff(slots) == 0, [1, 1]) > 0] = 0
         return cls(hours, expected)
 
     def between(self, starts: Floats | Times, ends: Floats | Times) -> Floats:

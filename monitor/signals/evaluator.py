@@ -6,6 +6,7 @@ word.
 
 import logging
 import math
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,7 @@ from monitor.signals.cache import CountsCache, Follower
 from monitor.signals.curves import Curve, curves_of
 from monitor.signals.figures import ScoreFigures
 from monitor.signals.report import ModelReport, Report
-from monitor.signals.reporting import failed, report_of
+from monitor.signals.reporting import failed, report_of, waiting
 from monitor.signals.state import ModelState, Schedule, whole_of
 from monitor.signals.timeline import TOTALS
 from monitor.signals.watching import Evaluation
@@ -33,6 +34,8 @@ log = logging.getLogger(__name__)
 
 REPLAYED_DAYS = 91
 """Of the history that it finds, the daemon judges this many of the last days with decisions."""
+_FIRST_SECONDS = 45
+"""After so long, an evaluation leaves the new models that are left to the next one."""
 
 
 class Evaluator:
@@ -47,7 +50,7 @@ class Evaluator:
 
     def evaluate(self, now: float, current: bool = True) -> Report:
         """Unless the counts are `current`, nothing is learned and no alert starts or ends."""
-        now = float(now)
+        now, deadline = float(now), time.monotonic() + _FIRST_SECONDS
         self._follower.catch_up()
         with self._store.reading() as connection:
             revisions, periods = watches.revisions(connection), record.periods(connection)
@@ -56,6 +59,9 @@ class Evaluator:
                 revisions.get(self._ledgers[model.name], 0),
                 self._reports.get(model.name),
             )
+            if not revision and time.monotonic() > deadline:
+                self._reports[model.name] = waiting(model)
+                continue
             try:
                 report = self._evaluate(
                     model,

@@ -27,7 +27,7 @@ from monitor.signals.timeline import Source
 from monitor.signals.windows import RunningSums, Windows
 from monitor.stats import bands
 from monitor.stats.arrays import Floats
-from monitor.stats.floor import FloorStanding, judge_floor
+from monitor.stats.floor import RARE, FloorStanding, judge_floor
 from monitor.stats.intervals import Z
 from monitor.stats.rates import Rates
 
@@ -94,7 +94,7 @@ class _Attribute:
     def changes(self, after: float) -> Iterator[Incident]:
         situation, times, lag = self.situation, self.sums.times, self.situation.model.groups_due
         looks = situation.looks[situation.looks > after][:, None]
-        steps = np.maximum(_STEPS, situation.schedule.step)
+        steps = np.maximum(_STEPS, np.maximum(situation.schedule.step, HOUR * (looks % HOUR == 0)))
         gained = times.searchsorted(looks - lag) > times.searchsorted(looks - lag - steps)
         # A window that history does not half fill would only repeat a shorter one's looks.
         filled = looks - (situation.state.progress.origin or times[0]) >= np.append(
@@ -198,7 +198,12 @@ class _Attribute:
         standing = judge_floor(
             rates, model.floor, cast(float, model.min_sample / discount), reference
         )
-        return standing, Rates(favorable, n)
+        # In a short window, harm may be rare for the reference only by luck.
+        harmed, size = (
+            np.take_along_axis(part, standing.reference[:, None], 1) for part in rates.flipped()
+        )
+        is_rare = (harmed + Z * np.sqrt(harmed + 1) < RARE * size) | (discount == 1)
+        return standing._replace(adverse=standing.adverse & is_rare), Rates(favorable, n)
 
     @property
     def _discounts(self) -> Floats:

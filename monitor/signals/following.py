@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -56,7 +57,8 @@ class BandCheck:
         changes = [end for alert, _ in self._firing for end in self._settled(alert)]
         windows = self._deciding(after)
         if len(windows.ends):
-            judged = self._judge.judge(windows)
+            is_latest = windows.ends[0] == self._end  # as it mostly is for a daemon
+            judged = self._latest.take(windows.rungs) if is_latest else self._judge.judge(windows)
             for alert, series in self._firing:
                 changes += [
                     *self._doubted(windows.ends, alert, series),
@@ -74,12 +76,10 @@ class BandCheck:
         )
         if not judge.keys or not (statistic.stated or self._firing):
             return observation
-        end = situation.now - (statistic.step and situation.now % statistic.step) - statistic.lag
-        rungs = np.arange(len(judge.lengths))
-        judged = judge.judge(Windows.ending(np.full(len(rungs), end), rungs, judge.lengths))
+        judged = self._latest
         shown = judge.shown(judged)
         for alert, series in self._firing:
-            lasted = max(alert.evidence.window, min(end - onset_of(alert), DAY))
+            lasted = max(alert.evidence.window, min(self._end - onset_of(alert), DAY))
             rung = max(int(judge.lengths.searchsorted(lasted, "right")) - 1, 0)
             observation.present[alert.id] = statistic.turned(
                 alert, judge.evidence(judged, shown, series, rung)
@@ -101,6 +101,18 @@ class BandCheck:
         if statistic.stated:
             observation.verdicts = self._verdicts(judged, outside)
         return observation
+
+    @property
+    def _end(self) -> float:
+        """Where the windows of the last look end."""
+        now, step = self._situation.now, self._statistic.step
+        return now - (step and now % step) - self._statistic.lag
+
+    @cached_property
+    def _latest(self) -> Judged:
+        lengths = self._judge.lengths
+        rungs = np.arange(len(lengths))
+        return self._judge.judge(Windows.ending(np.full(len(rungs), self._end), rungs, lengths))
 
     def _told(self) -> list[list[Span]]:
         """For each series, the stretches that no window of a new alert may overlap."""
@@ -126,8 +138,8 @@ class BandCheck:
         looks = looks[(looks > after) & (looks % (statistic.step or 1) < 1)]
         step, ends = max(self._situation.schedule.step, statistic.step), looks - statistic.lag
         before = times.searchsorted(ends)
-        short = before > times.searchsorted(ends - step)
         long = (before > times.searchsorted(ends - max(step, HOUR))) & (looks % HOUR == 0)
+        short = long | (before > times.searchsorted(ends - step))
         places, rungs = np.nonzero(
             np.where(lengths <= FINE, short[:, None], long[:, None])
             & (lengths >= statistic.shortest)
@@ -144,7 +156,7 @@ class BandCheck:
         if not crossed.any():
             return
         chosen = crossed.any(0)
-        judged = self._judge.judge(judged.windows.take(chosen))
+        judged = judged.take(np.flatnonzero(chosen))
         crossed = crossed[:, chosen] & (SIDES * judged.scores > self._judge.widened(judged))[
             sides
         ].any(0)
@@ -193,7 +205,7 @@ class BandCheck:
         later = (judged.windows.starts >= start - MINUTE) & (judged.windows.ends > start)
         if not (later := later & np.isfinite(judged.scores[series])).any():
             return
-        judged = self._judge.judge(judged.windows.take(later))
+        judged = judged.take(np.flatnonzero(later))
         windows, comparison = judged.windows, judged.comparison
         running = self._judge.sums.everything.of_series(series)
         sums, limit = running.between(windows.starts, windows.ends), judged.limits[:, series].min(0)
@@ -245,18 +257,18 @@ class BandCheck:
         if not len(looks):
             return
 
-        def since(time: float) -> tuple[Bools, Floats]:
-            """Whether all since then is well inside its band, and how far out its value is."""
+        def since(time: float) -> tuple[Bools, Floats, Floats]:
+            """Whether all since then is well inside its band, its score, and how far out it is."""
             judged = judge.judge(
                 Windows(np.full(len(looks), time), looks, judge.nearest_rungs(looks - time))
             )
-            value = self._statistic.family.value(judged.comparison.sums[:, series])
-            is_weak = (
-                side * judged.scores[series] < tuning.REVIEW * judged.limits[int(side > 0), series]
-            )
-            return is_weak, side * (value - judged.comparison.expected[series])
+            found = judged.comparison
+            score = side * found.scores[series] / judged.spread[series]
+            away = side * (self._statistic.family.value(found.sums) - found.expected)[series]
+            return score < tuning.REVIEW * judged.limits[int(side > 0), series], score, away
 
-        (whole_is_weak, _), (rest_is_weak, away) = since(onset), since(start)
+        (whole_is_weak, _, _), (rest_is_weak, score, away) = since(onset), since(start)
+        whole_is_weak &= score < tuning.MARGIN
         raising = judge.judge(
             Windows(np.array([onset]), np.array([start]), np.zeros(1, np.intp))
         ).comparison

@@ -145,8 +145,10 @@ def _is_one_event(leader: Incident, members: Sequence[Incident], alert: Incident
         return (
             bool(_parts(leader) & _parts(alert)) and leader.evidence.detail == alert.evidence.detail
         )
-    if not together and not (
-        alert.signal in ("di_floor", "di_trend") and _parts(leader) & _parts(alert)
+    if (
+        not together
+        and not _makes_up(leader, alert)
+        and not (alert.signal in ("di_floor", "di_trend") and _parts(leader) & _parts(alert))
     ):
         return False
     if "page" in (leader.severity, alert.severity) and leader.severity != alert.severity:
@@ -156,6 +158,20 @@ def _is_one_event(leader: Incident, members: Sequence[Incident], alert: Incident
         for member in [leader, *members]
         if member.severity == alert.severity
     )
+
+
+def _makes_up(group: Incident, whole: Incident) -> bool:
+    """Whether one group's lost approvals are most of those that the whole model has lost."""
+    if (whole.signal, whole.attribute) != ("outcome_rate", "") or not group.evidence.usual_rate:
+        return False
+    lost, lost_in_all = (
+        ((usual or 0) * evidence.n - (evidence.favorable or 0)) / evidence.window
+        for evidence, usual in (
+            (group.evidence, group.evidence.usual_rate),
+            (whole.evidence, whole.evidence.expected),
+        )
+    )
+    return 2 * lost > lost_in_all > 0
 
 
 def _accounts_for(first: Incident, second: Incident, surely: bool) -> bool:

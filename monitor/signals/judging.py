@@ -10,7 +10,7 @@ import numpy as np
 from monitor.config.durations import HOUR
 from monitor.signals.calendar import effects_at, slots_of
 from monitor.signals.report import Evidence, Incident, Keys
-from monitor.signals.state import Learned, Situation
+from monitor.signals.state import LONGEST, Learned, Situation
 from monitor.signals.statistic import Statistic, incidents_about, past_of
 from monitor.signals.timeline import places_of
 from monitor.signals.windows import FINE, Comparison, Level, SeriesSums, Windows, ladder
@@ -33,6 +33,10 @@ class Judged(NamedTuple):
     """Standardized by that, and NaN where a window cannot be judged."""
     limits: Floats
 
+    def take(self, windows: Places) -> "Judged":
+        arrays = (part.take(windows, axis=-1) for part in (self.spread, self.scores, self.limits))
+        return Judged(self.windows.take(windows), self.comparison.take(windows), *arrays)
+
 
 class Judge:
     """One statistic's series at a situation's looks, given the incidents so far."""
@@ -47,11 +51,14 @@ class Judge:
         exported = schedule.exported if statistic.exported else ()
         self._ladder = ladder(shortest, statistic.longest, exported)
         self.lengths = np.array(self._ladder, float)
-        reach = self.lengths[-1] + (statistic.against == "recent") * statistic.level_length
+        # An alert's onset lies further back than any window, and has a level before it too.
+        is_firing = any(not alert.end and alert.signal == statistic.signal for alert in incidents)
+        reach = max(self.lengths[-1], LONGEST * is_firing)
+        reach += (statistic.against == "recent") * statistic.level_length
         line = situation.timeline(statistic.source, reach, statistic.lag)
-        self._line = statistic.series(line, situation)
+        since = situation.looks[0] - statistic.lag - reach - HOUR
+        self._line = statistic.series(line.between(since // HOUR * HOUR, situation.now), situation)
         self.keys, self.times = self._line.keys, self._line.times
-        since = situation.looks[0] - reach - HOUR
         recent = [incident for incident in incidents if (incident.end or math.inf) > since]
         self.incidents = incidents_about(statistic, self.keys, situation, recent)
         self._places = places_of(self._learned.keys if self._learned else (), self.keys)

@@ -25,6 +25,8 @@ from monitor.stats.arrays import Floats
 
 FIRST_AGE = 22 * HOUR
 _OTHER_FACETS_KEPT = 13 * WEEK
+_NUMBERS_FROM = WEEK
+"""Fences and deciles come from so much of the accepted period."""
 
 
 def next_learning(since: float, after: float) -> float:
@@ -98,7 +100,7 @@ def learn(situation: Situation, version: int, only: str | None = None) -> Baseli
     is_frozen = previous and previous.time > max([accepted + model.history, *decided])
     needed = 0 if is_frozen and not state.deletions else situation.now - accepted
     situation = replace(situation, past=max(HISTORY_KEPT, needed))
-    if previous and previous.fences and is_frozen:
+    if previous and previous.fences and previous.time > max([accepted + _NUMBERS_FROM, *decided]):
         fences, deciles = previous.fences, previous.deciles
     else:
         fences, deciles = _learn_numbers(situation, accepted)
@@ -117,13 +119,14 @@ def learn(situation: Situation, version: int, only: str | None = None) -> Baseli
     volumes = np.nan_to_num(baseline.traffic.rhythm[:SLOTS].reshape(8, 24).sum(1))
     quiet_days = volumes < 0.8 * np.median(volumes[:HOLIDAY])
     learned: dict[str, Learned] = {}
-    for statistic in statistics_of(model, fences):
-        shares_another = statistic.slow or statistic.learned_as
-        if (
-            shares_another
-            or not isinstance(statistic.against, str)
-            or only not in (None, statistic.signal)
-        ):
+    statistics = statistics_of(model, fences)
+    wanted = {
+        each.name
+        for each in statistics
+        if only in (None, each.signal) and isinstance(each.against, str)
+    }
+    for statistic in statistics:
+        if statistic.slow or statistic.learned_as or statistic.name not in wanted:
             continue
         seen = situation if statistic.source.facet is Facet.TOTAL else of_others
         line = statistic.series(seen.timeline(statistic.source, 0, statistic.lag).occupied(), seen)
@@ -197,7 +200,7 @@ def _learn_numbers(
     for facet in facets_of(model):
         if facet.kind not in ("score", "measure"):
             continue
-        counts = situation.counts.summed(facet, start, min(start + model.history, situation.now))
+        counts = situation.counts.summed(facet, start, min(start + _NUMBERS_FROM, situation.now))
         if not len(counts):  # the field was added later
             counts = situation.counts.summed(facet, situation.now - model.history, situation.now)
         rows = Rows.of(counts)
@@ -220,7 +223,11 @@ def _fences(rows: Rows) -> tuple[float, float]:
     )
     # Where nearly all numbers are one value, the others are not absurd for differing.
     width = 3 * (high - low) or max(abs(high), np.median(abs(means - high)))
-    return float(low - width), float(high + width)
+    # Rounded outwards, so that they seldom change: counts are read again when they do.
+    unit = 2.0 ** np.ceil(np.log2(width or 1) - 1)
+    return float(np.floor((low - width) / unit) * unit), float(
+        np.ceil((high + width) / unit) * unit
+    )
 
 
 def _deciles(rows: Rows, model: Model) -> Deciles:

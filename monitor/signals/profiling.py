@@ -180,6 +180,9 @@ def _learn_noise(
     """From the scores that windows had, each against the weeks before it."""
     times, end = sums.everything.times, (situation.now - statistic.lag) // HOUR
     start = max(times[0] // HOUR, end - HISTORY_KEPT // HOUR)
+    # The last days may hold a fault that is not raised yet. A long history can spare two weeks.
+    end -= np.clip(end - start - 7 * WEEK // HOUR, min((end - start) // 7, 48), 2 * WEEK // HOUR)
+    times = times[times < end * HOUR]
     decided = np.zeros(int(end - start) + 1, np.intp)
     decided[times[times >= start * HOUR] // HOUR - int(start) + 1] = 1
     decided = decided.cumsum()

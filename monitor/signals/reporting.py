@@ -79,6 +79,11 @@ def failed(
     return ModelReport(model.name, references, {}, verdicts, firing, None, failure=failure)
 
 
+def waiting(model: Model) -> ModelReport:
+    verdict = Verdict("di_drift", "", "", State.LEARNING, "Its history is waiting to be read.")
+    return ModelReport(model.name, {}, {}, (verdict,), [], None)
+
+
 def _is_missed(alert: Incident, situation: Situation) -> bool:
     started = situation.state.progress.watching_since or situation.now
     return (

@@ -213,7 +213,7 @@ class Situation:
     def waiting(self) -> bool:
         """Whether all of its decisions are from before the daemon first saw it."""
         started = self.state.progress.watching_since
-        return started is not None and (self.last_decision or 0) < started - HOUR
+        return started is not None and (self.last_decision or 0) < min(started, self.now - HOUR)
 
     @cached_property
     def clock(self) -> Clock | None:

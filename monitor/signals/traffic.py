@@ -122,6 +122,14 @@ class ModelVolume(Statistic):
     def exposes(self, sums: Floats) -> Bools:
         return np.zeros(sums.shape[1:], bool)
 
+    def unjudged(self, sums: Floats, usual: Floats) -> list[tuple[Bools, State, str]]:
+        reason = "It takes two weeks of decisions to learn their usual volume."
+        return [(usual[0].max(1) <= 0, State.LEARNING, reason)]
+
+    def decisions(self, sums: Floats) -> Floats:
+        more: Floats = sums.max(0)
+        return more
+
     def live(self, shown: Floats, situation: Situation) -> Floats:
         """It is judged an hour behind, but exported up to now."""
         lengths = np.array(situation.schedule.exported, float)

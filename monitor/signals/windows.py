@@ -58,9 +58,16 @@ class RunningSums(NamedTuple):
     """Shaped (term, series, bucket + 1): what came before each bucket."""
 
     @classmethod
-    def of(cls, times: Times, rows: Floats) -> "RunningSums":
-        sums = np.zeros((*rows.shape[:-1], len(times) + 1))
-        np.cumsum(rows, axis=-1, out=sums[..., 1:])
+    def of(cls, times: Times, rows: Floats, effects: Floats | float | None = None) -> "RunningSums":
+        """With `effects` there is one more term: the first, times those."""
+        if effects is None:
+            sums = np.zeros((*rows.shape[:-1], len(times) + 1))
+            np.cumsum(rows, axis=-1, out=sums[..., 1:])
+            return cls(times, sums)
+        sums = np.zeros((len(rows) + 1, *rows.shape[1:-1], len(times) + 1))
+        np.cumsum(rows, axis=-1, out=sums[:-1, ..., 1:])
+        if np.any(effects):
+            np.cumsum(rows[0] * effects, axis=-1, out=sums[-1, ..., 1:])
         return cls(times, sums)
 
     def before(self, times: Floats) -> Floats:
@@ -125,6 +132,14 @@ class Comparison(NamedTuple):
         scores = family.score(plain, expected, level.sums) / widening
         return cls(plain, size, expected, level, scores, widening)
 
+    def take(self, windows: Places) -> "Comparison":
+        sums, size, expected, scores, widening = (
+            part.take(windows, axis=-1)
+            for part in (self.sums, self.size, self.expected, self.scores, self.widening)
+        )
+        level = self.level if self.level.size.shape[-1] == 1 else self.level.take(windows)
+        return Comparison(sums, size, expected, level, scores, widening)
+
 
 @dataclass(frozen=True)
 class Past:
@@ -150,10 +165,11 @@ class SeriesSums:
         cls, family: Family, line: Timeline, effects: Floats | float, pasts: Sequence[Past]
     ) -> "SeriesSums":
         """`effects` is what the rhythm adds to the value, for each series and bucket."""
-        rows = np.concatenate([line.sums, line.sums[:1] * effects])
-        everything = healthy = RunningSums.of(line.times, rows)
+        everything = healthy = RunningSums.of(line.times, line.sums, effects)
         if any(past.faults for past in pasts):
-            healthy = RunningSums.of(line.times, rows * healthy_buckets(line.times, pasts))
+            healthy = RunningSums.of(
+                line.times, line.sums * healthy_buckets(line.times, pasts), effects
+            )
         return cls(family, everything, healthy, pasts)
 
     def recent(self, before: Floats, length: float) -> Floats:

@@ -16,6 +16,8 @@ LEARNED_HOURS = np.array([1, 3, 8, 24, 72, 168, 336])
 """The window lengths whose past scores are studied. The others are interpolated."""
 RESAMPLES = 100
 _HOURS_A_YEAR = 8766
+_FAINT = 0.1
+"""Under about this excess, the ratio of two estimates is noise."""
 _HEAVIEST = 1 / 4
 """With four degrees of freedom or fewer, a t distribution has no kurtosis to match."""
 
@@ -35,7 +37,9 @@ class Noise(NamedTuple):
         weights = _interpolation(tuple(hours.tolist()))
         variance, size = np.exp(np.log([1 + self.excess, self.size]) @ weights)
         beyond = np.maximum(hours / LEARNED_HOURS[-1], 1)
-        return Noise((variance - 1) * beyond**tuning.GROWTH, size * beyond, self.tail @ weights)
+        return Noise(
+            (variance - 1) * beyond ** (tuning.GROWTH / 2), size * beyond, self.tail @ weights
+        )
 
     def of(self, places: Places) -> "Noise":
         """Of the series at these places. One at -1 is new, and gets the worst of the others'."""
@@ -74,7 +78,7 @@ def fit_noise(history: list[PastScores], hours: float) -> Noise:
     """From a history of so many hours, with one entry for each of LEARNED_HOURS."""
     excess, size, tail = np.zeros((3, len(history[0].scores), len(history)))
     for rung, (past, length) in enumerate(zip(history, LEARNED_HOURS.tolist(), strict=True)):
-        prior = excess[:, rung - 1] * (length / LEARNED_HOURS[rung - 1]) ** tuning.GROWTH
+        prior = excess[:, rung - 1] * _growth(excess[:, :rung], length)
         excess[:, rung], windows = prior, np.isfinite(past.scores).sum(1) / past.overlap
         if windows.any():
             # A block holds several windows, and there are from 8 to 56 blocks.
@@ -82,12 +86,25 @@ def fit_noise(history: list[PastScores], hours: float) -> Noise:
             excess[:, rung], size[:, rung], tail[:, rung] = _bootstrap(past, prior, block)
         size[:, rung] = np.where(windows > 0, size[:, rung], np.maximum(size[:, rung - 1], 1))
         # A short history cannot show how rough its drift may get, nor how little it has seen.
-        drifting = excess[:, rung] / (1 + excess[:, rung])
+        drifting = np.maximum(excess[:, rung] - excess[:, 0], 0) / (1 + excess[:, rung])
         least = tuning.ROUGHNESS * drifting**2 + 1 / (
             1.5 * windows + hours / 24 + tuning.PRIOR_WINDOWS
         )
         tail[:, rung] = np.minimum(np.maximum(tail[:, rung], least), _HEAVIEST)
     return Noise(excess, size, tail)
+
+
+def _growth(excess: Floats, length: float) -> float:
+    """By how much to expect the excess to grow to this length, from how it has grown so far.
+
+    That of clusters does not grow with the window, and that of slow drift in proportion.
+    """
+    if excess.shape[1] < 2:
+        return 1
+    before, last = LEARNED_HOURS[excess.shape[1] - 2 :][:2]
+    ratio = (excess[:, -1].mean() + _FAINT) / (excess[:, -2].mean() + _FAINT)
+    power = np.clip(np.log(ratio) / np.log(last / before), 0, 1)
+    return float((length / last) ** (tuning.GROWTH * power))
 
 
 def _bootstrap(past: PastScores, prior: Floats, block: float) -> tuple[Floats, Floats, Floats]:
@@ -96,11 +113,13 @@ def _bootstrap(past: PastScores, prior: Floats, block: float) -> tuple[Floats, F
     squares, sizes = np.where(known, past.scores**2, 0), np.where(known, past.sizes, 0)
     typical = (sizes * sizes).sum(1) / np.maximum(sizes.sum(1), 1e-9)
     weights = known * _weight(sizes, np.maximum(typical, 1e-9)[:, None])
+    relative = _weight(typical, np.maximum(typical.mean(), 1e-9))
     prior_weight = tuning.PRIOR_WINDOWS * past.overlap
 
     def excess_of(surplus: Floats, weight: Floats) -> Floats:
-        per_decision = surplus.sum(-1) / np.maximum(weight @ typical, 1e-9)
-        pooled = per_decision[..., None] * typical * weight
+        pooled = (
+            (surplus.sum(-1) / np.maximum(weight @ relative, 1e-9))[..., None] * relative * weight
+        )
         surplus = (1 - tuning.POOLING) * surplus + tuning.POOLING * pooled
         excess: Floats = np.maximum((surplus + prior_weight * prior) / (weight + prior_weight), 0)
         return excess

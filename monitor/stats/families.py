@@ -198,11 +198,11 @@ def value_at(
     Scores are nearly proportional to the distance from `expected`, so rescaling converges.
     """
     distance = np.sign(score) * 1e-3 * np.where(expected == 0, 1, abs(expected))
-    for _ in range(6):
-        value = np.clip(expected + distance, family.lowest, family.highest)
+    for _ in range(1 if isinstance(family, Mean) and family.lowest < 0 else 5):
+        value = np.minimum(np.maximum(expected + distance, family.lowest), family.highest)
         reached = family.score(family.moved_to(sums, value), expected, usual)
         distance = (value - expected) * score / reached
-    edge = np.clip(expected + distance, family.lowest, family.highest)
+    edge = np.minimum(np.maximum(expected + distance, family.lowest), family.highest)
     return np.where((edge == family.lowest) | (edge == family.highest), edge.round(), edge)
 
 

@@ -9,15 +9,15 @@ LADDER_HOURS = (1, 2, 3, 4, 6, 8, 12, 17, 24, 34, 48, 72, 96, 120, 168, 240, 336
 
 FAVORED_HOURS = 16
 """The window that gets most of a series' budget."""
-OVERLAP = 2.8
+OVERLAP = 1.9
 """How many neighbouring windows cross their limits in one false alert."""
 RISES = 0.03
 """The share of di_drift's budget that is spent on rises."""
 
 PRIOR_WINDOWS = 20
 """How many windows' worth of weight the next shorter window's noise has."""
-GROWTH = 0.5
-"""The power of a window's length by which its excess variance is expected to grow."""
+GROWTH = 0.8
+"""How much of the excess variance's growth so far is expected to go on in longer windows."""
 POOLING = 0.6
 """How much of a series' excess variance is taken from all the series of its statistic."""
 CLUSTERED = 0.5
@@ -29,7 +29,7 @@ ROUGHNESS = 0.045
 
 MARGIN = 1.5
 """The standard errors by which a change must pass the least one that matters."""
-REVIEW = 0.85
+REVIEW = 0.93
 """An alert is in doubt once its evidence has sunk under this share of its limit."""
 
 LATENESS = 1 / 6

@@ -6,6 +6,8 @@ import pytest
 from tests.cases.logs import day, decisions, during, fallen, hourly, some
 from tests.cases.product import having, pages
 
+pytestmark = pytest.mark.slow
+
 RARE_HARM = {"r": (0.5, 0.99), "a": (0.3, 0.99), "b": (0.2, 0.99)}
 
 

@@ -14,6 +14,8 @@ from tests.cases.product import having, model_with, pages
 from tests.services.daemon import Fairmon, source_of
 from tests.services.programs import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def test_two_lucky_decisions_do_not_end_an_alert(daemon_at):
     log = decisions(21, 4 * 1440, {"r": (0.5, 0.6), "a": (0.5, 0.6)})
@@ -188,7 +190,6 @@ def test_a_clock_that_runs_ahead_is_named(daemon_at, days_before):
     assert "clock" in daemon.page(f"/incidents/{ticket.id}")
 
 
-@pytest.mark.slow
 def test_kafka_timestamps_in_seconds_are_named_as_a_wrong_clock(kafka, tmp_path):
     topic, model = kafka.create_topic(1), model_with() | {"fields": {}}
     kafka.produce(topic, [b'{"group": "r", "approved": 1}'] * 500, timestamp=int(time.time()))
@@ -199,7 +200,6 @@ def test_kafka_timestamps_in_seconds_are_named_as_a_wrong_clock(kafka, tmp_path)
         assert daemon.value("fairmon_records_rejected_total", reason="bad_time") == 500
 
 
-@pytest.mark.slow
 def test_an_intersection_that_mostly_overflows_is_shown_as_a_problem(daemon_at):
     log, rng = decisions(3, 10_000), np.random.default_rng(0)
     log = log.assign(**{name: rng.integers(55, size=len(log)) for name in ("town", "trade")})

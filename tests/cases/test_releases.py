@@ -8,6 +8,8 @@ from monitor.config.durations import HOUR
 from tests.cases.logs import day, decisions, during, fallen, some
 from tests.cases.product import having, pages
 
+pytestmark = pytest.mark.slow
+
 VERSIONED = {"fields": {"version": "version"}}
 SHADOWED = VERSIONED | {"shadow": {"role": "shadow"}}
 
@@ -23,7 +25,6 @@ def verdicts(daemon):
     return [tuple(s.labels[name] for name in ("old", "new", "verdict")) for s in found if s.value]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("old", "new"), [("1.1", "1.10"), ("1.9", "2.0")])
 def test_a_worse_canary_pages_once_with_its_version_as_written(daemon_at, old, new):
     log = with_canary(old, new, 0.4)
@@ -74,13 +75,11 @@ def test_a_shadow_is_never_counted_as_live(daemon_at):
     assert having(daemon.firing(), signal="no_data")
 
 
-@pytest.mark.slow
 def test_a_small_canary_pages_within_three_days_and_sooner_than_drift(tmp_path):
     by_version, by_drift = canaries.median_days(tmp_path, releases=9)
     assert by_version <= 3
     assert by_version < by_drift
 
 
-@pytest.mark.slow
 def test_a_release_that_is_no_worse_is_seldom_called_worse(tmp_path):
     assert canaries.called_worse(tmp_path, releases=20) <= 2

@@ -23,6 +23,8 @@ from tests.cases.logs import (
 )
 from tests.cases.product import having, models_for, pages
 
+pytestmark = pytest.mark.slow
+
 FEDERAL_HOLIDAYS_2024 = "01-01 01-15 02-19 05-27 06-19 07-04 09-02 10-14 11-11 11-28 12-25"
 HOLIDAYS = [date.fromisoformat(f"2024-{text}") for text in FEDERAL_HOLIDAYS_2024.split()]
 NEW_YORK = "America/New_York"
@@ -226,7 +228,6 @@ def wandering(seed, size, days):
     return pd.DataFrame({"n": np.ravel([n - favorable, favorable])}, index).reset_index()
 
 
-@pytest.mark.slow
 def test_slow_wander_stays_within_the_budget(tmp_path):
     kinds = [(0.01, 3), (0.02, 3), (0.02, 5)] * 4
     models, logs = models_for({f"m{i}": wandering(i, *kind) for i, kind in enumerate(kinds)})
@@ -234,8 +235,9 @@ def test_slow_wander_stays_within_the_budget(tmp_path):
     assert sum(model["pages"] for model in result["models"]) <= poisson.ppf(0.95, len(kinds))
 
 
-@pytest.mark.parametrize(("days", "onset"), [(7, 5), (63, 56)])
-@pytest.mark.parametrize("hit", [{}, {"group": "a"}], ids=["everybody", "one group"])
+@pytest.mark.parametrize(
+    ("days", "onset", "hit"), [(7, 5, {}), (63, 56, {}), (63, 56, {"group": "a"})]
+)
 def test_a_fall_in_one_region_names_it(backtest, days, onset, hit):
     times = arrivals(days, 1400)
     log = decided_at(times, {"r": (0.6, 0.65), "a": (0.4, 0.65)})

@@ -16,6 +16,7 @@ from tests.cases.product import MODEL
 LONDON = {
     "name": "london",
     "fields": {"time": "Date"},
+    "timezone": "Europe/London",
     "outcome": {"field": "Outcome", "favorable": ["Arrest"]},
     "attributes": ["Officer-defined ethnicity"],
 }
@@ -167,6 +168,7 @@ def test_the_london_log(fairmon, write, shared_data):
         pages = [alert for alert in result["alerts"] if alert["severity"] == "page"]
         return [alert["start"] for alert in pages if alert["signal"] == signal]
 
+    # The log has no decision in the hour that repeated when London's clocks went back.
     assert [start[:10] for start in starts("no_data")] == ["2022-12-18"]
     assert len(starts("sample_size")) <= 2
     assert sum(not start.startswith("2022-08") for start in starts("di_drift")) <= 4

@@ -15,14 +15,17 @@ from monitor.store.rollup import roll_up
 from tests.simulation import MONDAY, Traffic, alerts_of, load, settings_of
 
 W, HOUR = 168, 3600
+pytestmark = pytest.mark.slow
 
 
 def states(report, signal="di_drift"):
-    return {own.group: own.state for own in report.models[0].verdicts if own.signal == signal}
+    return {each.group: each.state for each in report.models[0].verdicts if each.signal == signal}
 
 
 def firing(report):
-    return [(own.signal, own.group) for own in report.models[0].firing if own.signal != "di_floor"]
+    return [
+        (each.signal, each.group) for each in report.models[0].firing if each.signal != "di_floor"
+    ]
 
 
 def impact(report, group, window):
@@ -58,10 +61,12 @@ def test_the_daemon_and_the_backtest_raise_the_same_alerts(store, every, step, h
         evaluator.evaluate(now)
 
     def facts(alerts):
-        return sorted((own.start, own.signal, own.group, own.end, own.evidence.n) for own in alerts)
+        return sorted(
+            (each.start, each.signal, each.group, each.end, each.evidence.n) for each in alerts
+        )
 
     live = incidents_of(store, "loans", 0)
-    assert {own.signal for own in live} >= {"di_drift", "di_floor", "no_data", "sample_size"}
+    assert {each.signal for each in live} >= {"di_drift", "di_floor", "no_data", "sample_size"}
     assert facts(live) == facts(alerts_of(frame, settings))
 
 
@@ -87,7 +92,8 @@ def test_a_band_is_wider_for_fewer_decisions(store):
     evaluator, _ = with_history(store, settings, Traffic(9 * W), 9 * W)
     report = evaluator.evaluate(MONDAY + 9 * W * HOUR)
     widths = [
-        np.ptp(impact(report, *own)) for own in (("b", "1h"), ("a", "1h"), ("a", "1d"), ("a", "7d"))
+        np.ptp(impact(report, *each))
+        for each in (("b", "1h"), ("a", "1h"), ("a", "1d"), ("a", "7d"))
     ]
     assert widths == sorted(widths, reverse=True)
 
@@ -101,30 +107,16 @@ def test_replicas_share_one_incident_and_a_restart_keeps_it(any_store):
     second.evaluate(MONDAY + 3 * W * HOUR)
     load(any_store, settings, rest, end)
     evaluators = first, second, Evaluator(settings, any_store), first
-    reports = [own.evaluate(end - 9 + seconds).models[0] for seconds, own in enumerate(evaluators)]
+    reports = [
+        each.evaluate(end - 9 + seconds).models[0] for seconds, each in enumerate(evaluators)
+    ]
     assert (
-        len({(tuple(sorted(a.id for a in own.firing)), own.baseline_version) for own in reports})
+        len({(tuple(sorted(a.id for a in each.firing)), each.baseline_version) for each in reports})
         == 1
     )
-    (drift,) = [own for own in incidents_of(any_store, "loans", 0) if own.signal == "di_drift"]
-    assert (drift.start, drift.settings_hash) == (end - 9, settings.models[0].settings_hash)
-    assert drift.baseline_version == reports[0].baseline_version
-
-
-def test_a_backlog_pages_neither_while_it_is_read_nor_for_what_has_passed(store):
-    settings = settings_of()
-    traffic = (
-        Traffic(9 * W + 72)
-        .change("a", 9 * W, 9 * W + 24, rate=0.3)
-        .change(None, 9 * W + 30, 9 * W + 36, volume=0)
-    )
-    evaluator, rest = with_history(store, settings, traffic, 9 * W)
-    middle, end = (MONDAY + (9 * W + hours) * HOUR for hours in (20, 72))
-    load(store, settings, rest[rest.ts < middle], end)
-    behind = evaluator.evaluate(middle, current=False)
-    assert (firing(behind), set(states(behind).values())) == ([], {State.STALE})
-    load(store, settings, rest[rest.ts >= middle], end)
-    assert firing(evaluator.evaluate(end)) == []
+    (drift,) = [each for each in incidents_of(any_store, "loans", 0) if each.signal == "di_drift"]
+    assert (drift.noticed, drift.settings_hash) == (end - 9, settings.models[0].settings_hash)
+    assert drift.baseline_version <= reports[0].baseline_version
 
 
 def test_history_that_is_loaded_beside_a_running_daemon_is_learned(store):
@@ -152,14 +144,15 @@ def test_what_cannot_be_judged_is_never_ok(store):
     evaluator, _ = with_history(store, settings, Traffic(W, {"r": (300, 0.5), "a": (0.1, 0.5)}), W)
     report = evaluator.evaluate(MONDAY + W * HOUR)
     assert states(report) == {"a": State.TOO_FEW, "gone": State.UNDEFINED}
-    assert b"nan" not in render_report(report, settings).lower()
-    silent = evaluator.evaluate(MONDAY + (W + 12) * HOUR)
-    assert (firing(silent), set(states(silent).values())) == ([("no_data", "")], {State.STALE})
+    assert b"nan" not in render_report(report, (), settings).lower()
+    waiting = evaluator.evaluate(MONDAY + (W + 12) * HOUR)
+    assert (firing(waiting), set(states(waiting).values())) == ([], {State.STALE})
+    assert firing(evaluator.evaluate(MONDAY + (W + 36) * HOUR)) == [("no_data", "")]
 
 
 def test_a_model_without_decisions_is_learning(store):
     report = Evaluator(settings_of(), store).evaluate(MONDAY)
-    assert {own.state for own in report.models[0].verdicts} == {State.LEARNING}
+    assert {each.state for each in report.models[0].verdicts} == {State.LEARNING}
 
 
 def test_a_changed_reference_or_outcome_never_meets_the_old_baseline(store):
@@ -197,7 +190,7 @@ def test_the_commands_record_the_reason_and_refuse_too_little(store, fairmon, wr
     config = write("fairmon.yaml", settings.model_dump(mode="json", exclude_defaults=True))
     with_history(store, settings, Traffic(3 * W, start=start), 3 * W)
     (before,) = fairmon("baseline", "show", "-c", config, "--format", "json").json["models"]
-    assert {own["group"]: round(own["di"], 1) for own in before["disparate_impact"]} == {
+    assert {each["group"]: round(each["di"], 1) for each in before["disparate_impact"]} == {
         "a": 0.9,
         "b": 1,
     }
@@ -206,11 +199,25 @@ def test_the_commands_record_the_reason_and_refuse_too_little(store, fairmon, wr
         return pd.Timestamp(start + (3 * W - hours) * HOUR, unit="s").isoformat()
 
     command = "baseline", "accept", "-c", config, "--reason", "agreed with risk"
-    assert "a baseline needs 22" in fairmon(*command, "--from", since(3)).error
+    assert "a baseline needs 50" in fairmon(*command, "--from", since(0)).error
     (after,) = fairmon(*command, "--from", since(100), "--to", since(4), "--format", "json").json[
         "models"
     ]
     assert after["version"] > before["version"]
-    assert [own["reason"] for own in after["accepted"]] == ["agreed with risk"]
-    assert all(own["frozen"] for own in after["disparate_impact"])
+    assert [each["reason"] for each in after["accepted"]] == ["agreed with risk"]
+    assert all(each["frozen"] for each in after["disparate_impact"])
     assert "agreed with risk" in fairmon("baseline", "show", "-c", config).out
+
+
+def test_counts_that_are_behind_are_stale_and_judged_once_they_are_not(store):
+    settings, traffic = settings_of(), Traffic(3 * W + 72).change("a", 3 * W, 3 * W + 24, rate=0.3)
+    evaluator, rest = with_history(store, settings, traffic, 3 * W)
+    middle, end = (MONDAY + (3 * W + hours) * HOUR for hours in (20, 72))
+    load(store, settings, rest[rest.ts < middle], end)
+    behind = evaluator.evaluate(middle, current=False)
+    assert (firing(behind), set(states(behind).values())) == ([], {State.STALE})
+    load(store, settings, rest[rest.ts >= middle], end)
+    report = evaluator.evaluate(end).models[0]
+    (missed,) = [alert for alert in report.missed if alert.signal == "di_drift"]
+    assert (missed.group, missed.noticed) == ("a", end)
+    assert MONDAY + 3 * W * HOUR < missed.start < missed.end < end

@@ -8,6 +8,8 @@ from monitor.explaining.explanation import explain
 from monitor.signals.evaluator import Evaluator
 from tests.simulation import MONDAY, alerts_of, hour_of, load, settings_of
 
+pytestmark = pytest.mark.slow
+
 W, HOUR = 168, 3600
 CHANGE = 5 * W
 EVERYTHING = {
@@ -66,7 +68,7 @@ def test_healthy_cases_raise_nothing():
     ],
 )
 def test_a_change_is_caught_for_its_group(change, signal, measure, within):
-    (alert,) = [own for own in alerts_of(cases(**change), SETTINGS, only=signal) if own.group]
+    (alert,) = [found for found in alerts_of(cases(**change), SETTINGS, only=signal) if found.group]
     assert (alert.group, alert.end) == ("a", None)
     assert alert.evidence.measure.startswith(measure)
     assert CHANGE < hour_of(alert.start) <= CHANGE + within
@@ -86,8 +88,8 @@ def test_the_live_figures_are_those_of_the_batch(store):
     frame["approved"] = (frame.score >= 0.5) * 1
     load(store, SETTINGS, frame, now)
     live = readings(Evaluator(SETTINGS, store).evaluate(now))
-    own = frame[frame.group == "a"]
-    reviewed = own.dropna()
+    found = frame[frame.group == "a"]
+    reviewed = found.dropna()
     batch = agreement(reviewed[["score", "rating"]]).icc
     for form in ("ICC(2,1)", "ICC(3,1)"):
         assert live["review_icc", "a", "7d", form] == pytest.approx(batch[form].value)
@@ -99,10 +101,10 @@ def test_the_live_figures_are_those_of_the_batch(store):
     after = frame.groupby("group").verdict.mean()
     assert live["review_disparate_impact", "a", "7d", "after"] == pytest.approx(after.a / after.r)
     assert live["false_positive_rate", "a", "7d"] == pytest.approx(
-        own[own.repaid == 0].approved.mean()
+        found[found.repaid == 0].approved.mean()
     )
     assert live["score_percentile", "a", "7d", "75"] == pytest.approx(
-        own.score.quantile(0.75), abs=0.01
+        found.score.quantile(0.75), abs=0.01
     )
     assert live["score_psi", "a", "7d"] < 0.01
     thresholds = [
@@ -128,9 +130,9 @@ def test_outcomes_that_are_still_due_do_not_bias_the_gap(store, due):
     load(store, settings, frame, now)
     report = Evaluator(settings, store).evaluate(now)
     assert abs(readings(report)["false_positive_rate_gap", "a", "7d"]) < 0.02
-    assert [own.state for own in report.models[0].verdicts if own.signal == "error_rate_gap"] == [
-        "ok"
-    ]
+    assert [
+        found.state for found in report.models[0].verdicts if found.signal == "error_rate_gap"
+    ] == ["ok"]
 
 
 def test_each_signals_incident_is_explained_with_its_own_figures(store):
@@ -140,9 +142,9 @@ def test_each_signals_incident_is_explained_with_its_own_figures(store):
         now = MONDAY + end * HOUR
         load(store, SETTINGS, frame[frame.ts.between(MONDAY + start * HOUR, now)], now)
         firing = {
-            own.signal: own.id
-            for own in evaluator.evaluate(now).models[0].firing
-            if own.group == "a"
+            found.signal: found.id
+            for found in evaluator.evaluate(now).models[0].firing
+            if found.group == "a"
         }
     for signal, name in (
         ("score_drift", "Score at 50%"),
@@ -150,6 +152,8 @@ def test_each_signals_incident_is_explained_with_its_own_figures(store):
         ("error_rate_gap", "False positives of a"),
     ):
         (figure,) = [
-            own for own in explain(SETTINGS, store, firing[signal], now).figures if own.name == name
+            found
+            for found in explain(SETTINGS, store, firing[signal], now).figures
+            if found.name == name
         ]
         assert figure.during > 1.1 * figure.before

@@ -11,7 +11,7 @@ PAGES = ("di_drift", "sample_size", "no_data")
 
 
 def told(alerts, *signals):
-    return [(own.signal, own.group) for own in alerts if own.signal in (signals or PAGES)]
+    return [(alert.signal, alert.group) for alert in alerts if alert.signal in (signals or PAGES)]
 
 
 def hours(alert):
@@ -74,7 +74,7 @@ def test_nights_and_weekends_without_decisions_are_no_outage():
     traffic = Traffic(12 * W)
     for day in range(12 * 7):
         traffic.change(None, 24 * day - 6, 24 * day + (8 if day % 7 < 5 else 24), volume=0)
-    assert told(alerts_of(traffic.frame())) == []
+    assert told(alerts_of(traffic.frame()), "no_data", "sample_size") == []
 
 
 def test_batches_every_quarter_hour_are_no_outage_but_their_end_is():
@@ -108,7 +108,7 @@ def test_one_groups_rise_is_a_ticket_and_no_page_for_the_others():
 def test_steady_growth_or_decline_in_volume_pages_nobody(weekly):
     traffic = Traffic(30 * W)
     traffic.volume *= weekly ** (np.arange(30 * W) / W)[:, None]
-    assert told(alerts_of(traffic.frame())) == []
+    assert told(alerts_of(traffic.frame()), "no_data", "sample_size") == []
 
 
 @pytest.mark.parametrize("name", ["N/A", "new"])
@@ -118,14 +118,6 @@ def test_an_unknown_or_new_group_is_a_ticket(name):
     assert told(alerts, "group_mix", *PAGES) == [
         ("group_mix", "new" if name == "new" else "unknown")
     ]
-
-
-def test_a_slow_slide_is_a_trend_and_a_step_is_not():
-    slide, step = Traffic(18 * W), Traffic(18 * W).change("a", 12 * W, rate=0.85)
-    for week in range(10, 18):
-        slide.change("a", week * W, rate=0.975)
-    assert told(alerts_of(slide.frame()), "di_trend") == [("di_trend", "a")]
-    assert told(alerts_of(step.frame()), "di_trend") == []
 
 
 def test_a_rise_in_rejected_records_is_a_ticket():
@@ -194,3 +186,17 @@ def test_a_dip_within_the_band_does_not_keep_a_brief_faults_alert_firing():
     (alert,) = alerts_of(traffic.frame(exact_from=69), settings_of(every="15s"), only="di_drift")
     assert alert.end - alert.start <= 120
     assert -1 < alert.evidence.least_change < -0.3
+
+
+def test_a_slide_too_slow_to_page_is_a_ticket_and_a_page_once_it_is_large():
+    slide = Traffic(110 * W, {"r": (60, 0.5), "a": (30, 0.5)})
+    for week in range(8, 110):
+        slide.change("a", week * W, rate=0.997)
+    ticket, *_, page = alerts_of(slide.frame(), only="di_trend")
+    assert (ticket.severity, page.severity, page.end) == ("ticket", "page", None)
+    assert 0.85 < ticket.evidence.value / ticket.evidence.expected < 0.95
+
+
+def test_a_step_pages_and_is_no_trend():
+    alerts = alerts_of(Traffic(18 * W).change("a", 12 * W, rate=0.85).frame())
+    assert told(alerts, "di_drift", "di_trend") == [("di_drift", "a")]

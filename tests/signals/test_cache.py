@@ -3,15 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from monitor.signals.gauges.score_figures import AT_THRESHOLD, PSI, QUANTILE
-from monitor.signals.kinds.error_rate_gap import TRUE_OUTCOMES
 
 from monitor.config.durations import DAY, HOUR
 from monitor.signals.evaluator import Evaluator
+from monitor.signals.figures import AT_THRESHOLD, PERCENTILE, PSI, TRUE_OUTCOMES
 from monitor.signals.report import GROUP_DECISIONS
 from monitor.store.rollup import roll_up
 from monitor.store.store import Store
 from tests.simulation import MONDAY, load, settings_of
+
+pytestmark = pytest.mark.slow
 
 NOW = MONDAY + 9 * DAY + 23 * HOUR
 SETTINGS = settings_of(
@@ -32,15 +33,15 @@ def decisions(rng, size, since, until, groups="rab"):
     return pd.DataFrame(columns).astype({"approved": int})
 
 
-def numbers(report, but=(QUANTILE, PSI, AT_THRESHOLD)):
+def numbers(report, but=(PERCENTILE, PSI, AT_THRESHOLD)):
     """Less those that may lag. A group may be listed before any of its outcomes is due."""
     return {
         (measure.name, *labels, place): number
         for measure, parts in report.models[0].readings.items()
         if measure not in but
         for series in parts
-        for labels, own in series.by_labels().items()
-        for place, number in enumerate(own)
+        for labels, figures in series.by_labels().items()
+        for place, number in enumerate(figures)
         if np.isfinite(number) and (number or measure is not TRUE_OUTCOMES)
     }
 
@@ -82,7 +83,7 @@ def test_history_that_is_read_in_many_parts_gives_the_same_figures(store, monkey
 
     whole = figures()
     monkeypatch.setattr("monitor.store.store._PART_ROWS", 50)
-    assert {name for name, *_ in whole} >= {QUANTILE.name, PSI.name, AT_THRESHOLD.name}
+    assert {name for name, *_ in whole} >= {PERCENTILE.name, PSI.name, AT_THRESHOLD.name}
     assert figures() == pytest.approx(whole, abs=1e-6)
 
 

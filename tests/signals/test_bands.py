@@ -1,0 +1,105 @@
+"""The statistics under the bands, against scipy, statsmodels and plain simulation."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import signal, stats
+
+from monitor.stats import bands, tuning
+from monitor.stats.families import Count, Gap, Proportion, Ratio, Spread, value_at
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def sums_of(*samples):
+    return np.array([term for x in samples for term in (len(x), x.sum(), (x * x).sum())])[:, None]
+
+
+def test_a_proportions_score_is_the_root_of_the_g_statistic():
+    (score,) = Proportion().score(np.array([[200.0], [70]]), np.array([0.45]), None)
+    assert score == pytest.approx(
+        -np.sqrt(stats.power_divergence([70, 130], [90, 110], lambda_=0)[0])
+    )
+
+
+def test_a_ratios_score_is_the_root_of_a_log_binomial_models_deviance():
+    family = sm.families.Binomial(sm.families.links.Log())
+    fit = sm.GLM([[30, 70], [210, 190]], np.ones(2), family, offset=np.log([0.9, 1])).fit()
+    (score,) = Ratio().score(np.array([[100.0], [30], [400], [210]]), np.array([0.9]), None)
+    assert score == pytest.approx(-np.sqrt(fit.deviance))
+
+
+def test_a_gaps_score_is_welchs():
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(1, 2, 80), rng.normal(0, 1, 300)
+    sums = sums_of(first, second)
+    welch = stats.ttest_ind(first, second, equal_var=False).statistic
+    assert Gap().score(sums, np.zeros(1), sums) == pytest.approx(welch)
+
+
+@pytest.mark.parametrize("score", [-4.0, 4.0])
+@pytest.mark.parametrize(
+    ("family", "sums", "expected"),
+    [
+        (Proportion(), np.array([[300.0], [100]]), 0.3),
+        (Ratio(), np.array([[300.0], [100], [900], [400]]), 0.9),
+        (Count(), np.array([[50.0], [40]]), 1.1),
+        (Gap(), sums_of(np.arange(40.0), np.arange(90.0)), -20),
+        (Spread(), sums_of(np.arange(90.0)), 25),
+    ],
+)
+def test_a_bands_edge_has_the_limits_score(family, sums, expected, score):
+    expected = np.array([expected], float)
+    edge = value_at(family, sums, expected, sums, np.array([score]))
+    assert family.score(family.moved_to(sums, edge), expected, sums) == pytest.approx(
+        score, rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("freedom", [6, 20, 200])
+def test_t_limits_are_scipys(freedom):
+    exact = stats.t.isf(stats.norm.sf(4), freedom) * np.sqrt(1 - 2 / freedom)
+    found = bands.t_limits(np.array([4.0]), np.ones(1), np.array([1 / freedom]))
+    assert found == pytest.approx(exact, rel=0.04)
+
+
+def test_a_moving_sum_crosses_its_limit_as_often_as_was_asked():
+    noise = np.random.default_rng(0).standard_normal(200 * 8766)
+    (limit,) = bands.normal_limits((24,), (1,), 3 / tuning.OVERLAP)
+    crossings = np.flatnonzero(np.convolve(noise, np.ones(24), "valid") / np.sqrt(24) > limit)
+    assert (np.diff(crossings) > 24).sum() / 200 == pytest.approx(3, rel=0.2)
+
+
+def noise_of(hourly):
+    history = []
+    for length in bands.LEARNED_HOURS:
+        ends = np.arange(length, hourly.shape[1], max(length // 3, 1))
+        running = np.pad(hourly.cumsum(1), ((0, 0), (1, 0)))
+        scores = (running[:, ends] - running[:, ends - length]) / np.sqrt(length)
+        history.append(
+            bands.PastScores(scores, 0 * scores + length, ends, length / max(length // 3, 1))
+        )
+    return bands.fit_noise(history, hourly.shape[1])
+
+
+def test_independent_scores_have_no_excess_and_drifting_ones_their_own():
+    rng = np.random.default_rng(0)
+    calm = rng.standard_normal((4, 8766))
+    drift = signal.lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], rng.standard_normal(calm.shape))
+    assert noise_of(calm).excess.max() < 0.25
+    lags = np.arange(1, 24)
+    of_a_day = 1 + 2 * ((1 - lags / 24) * 0.9**lags).sum()
+    assert noise_of(calm + drift).excess[:, 3] == pytest.approx(of_a_day, rel=0.2)
+
+
+def test_rough_days_make_the_tail_heavier_and_one_wild_hour_does_not():
+    rng = np.random.default_rng(0)
+    calm = rng.standard_normal((2, 56 * 24))
+    wild, rough = calm.copy(), calm * np.sqrt(3 / rng.chisquare(5, (2, 56))).repeat(24, axis=1)
+    wild[0, 700] = 40
+    limits = [
+        bands.t_limits(np.array(4.5), np.ones(1), noise.tail[0, 0])
+        * np.sqrt(1 + noise.excess[0, 0])
+        for noise in map(noise_of, (calm, wild, rough))
+    ]
+    assert limits[1] < 1.1 * limits[0] < 0.9 * limits[2]
