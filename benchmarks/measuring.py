@@ -54,9 +54,9 @@ def recount(frame):
     """(n, favourable) by attribute and group."""
     approved = frame.decision == "approved"
     return {
-        (name, group): (len(own), int(own.sum()))
+        (name, group): (len(rows), int(rows.sum()))
         for name in ATTRIBUTES
-        for group, own in approved.groupby(frame[name], observed=True)
+        for group, rows in approved.groupby(frame[name], observed=True)
     }
 
 

@@ -82,7 +82,7 @@ def alerts_of(frame, settings=None, only=None):
     counter = Counter(settings.models)
     tally = count_all(read_frame(frame, counter.fields), counter)
     (model,), (first, last) = settings.models, tally.spans["loans"]
-    counts = {facet: own for (_, facet), own in tally.counts.items()}
+    counts = {facet: table for (_, facet), table in tally.counts.items()}
     return replay(model, counts, settings.evaluate_every, first, last, only).incidents
 
 
@@ -102,9 +102,9 @@ def stored(store, model):
 
     counts = store.read(model, Facet.TOTAL)
     return {
-        (own.name, group): (rate.n, rate.favorable)
-        for own in model.groupings
-        for group, rate in Breakdown.of(counts, own.name).totals.items()
+        (grouping.name, group): (rate.n, rate.favorable)
+        for grouping in model.groupings
+        for group, rate in Breakdown.of(counts, grouping.name).totals.items()
         if rate.n
     }
 

@@ -36,7 +36,7 @@ def show(
 
     settings = load_settings(config)
     with closing(Store(settings.store, create=False)) as store:
-        found = [baselines.summary(store, own, time.time()) for own in settings.chosen(model)]
+        found = [baselines.summary(store, each, time.time()) for each in settings.chosen(model)]
     emit(output, None, lambda: {"models": found}, lambda _: baselines.document(found))
 
 
@@ -69,7 +69,8 @@ def accept(
     if not reason.strip():
         raise InputError("--reason: say why this is the new normal")
     first, last = (
-        own if math.isfinite(own) else None for own in Period(start, end).bounds(chosen.timezone)
+        bound if math.isfinite(bound) else None
+        for bound in Period(start, end).bounds(chosen.timezone)
     )
     with closing(Store(settings.store, create=False)) as store:
         accepting.accept(

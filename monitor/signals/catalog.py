@@ -19,10 +19,10 @@ from monitor.signals.report import (
     Metric,
 )
 from monitor.signals.statistic import Statistic
-from monitor.signals.timeline import TOTALS, Classes, Moments, Source
+from monitor.signals.timeline import TOTALS, Classes, Fenced, Source
 from monitor.signals.traffic import GroupShare, GroupVolume, ModelVolume
 from monitor.stats import tuning
-from monitor.stats.families import Count, Gap, Mean, Proportion, Ratio, Spread
+from monitor.stats.families import Count, Mean, MeanGap, Proportion, Ratio, Spread
 
 Fences = Mapping[str, tuple[float, float]]
 
@@ -67,8 +67,8 @@ def steps_of(model: Model) -> list[tuple[Source, str | None]]:
     return [(TOTALS, None), *((Classes(Facet.OUTCOME, classes=order), step) for step in others)]
 
 
-def moments_of(facet: Facet, fences: Fences) -> Moments:
-    return Moments(facet, fences=fences.get(facet, (-np.inf, np.inf)))
+def moments_of(facet: Facet, fences: Fences) -> Fenced:
+    return Fenced(facet, fences=fences.get(facet, (-np.inf, np.inf)))
 
 
 def truth_lag(model: Model) -> float:
@@ -214,7 +214,7 @@ def _of_measures(model: Model, fences: Fences) -> Iterator[Statistic]:
             "measure_gap",
             MEASURE_GAP,
             source,
-            Gap(),
+            MeanGap(),
             _MAIN,
             rises=rises,
             min_change=_LEAST_SHIFT,

@@ -13,7 +13,7 @@ from monitor.signals.judging import SIDES, Judge, Judged, defined, sure_change
 from monitor.signals.report import Chart, Incident, Labels, Series, State, Verdict
 from monitor.signals.state import Observation, Situation
 from monitor.signals.statistic import Statistic, onset_of
-from monitor.signals.windows import FINE, Comparison, Level, Span, Windows
+from monitor.signals.windows import FINE, Contrast, Level, Span, Windows
 from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats
 
@@ -215,7 +215,7 @@ class BandCheck:
         def against_fault(since: float) -> tuple[Floats, Floats]:
             """How much worse than the fault each window scores, and how far out the fault is."""
             fault = running.between(np.full(len(away), since), windows.starts)
-            found = Comparison.of(family, sums, Level.of(family, fault))
+            found = Contrast.of(family, sums, Level.of(family, fault))
             return side * found.scores / judged.spread[series], side * (found.expected - expected)
 
         worse, fault = against_fault(onset_of(alert))

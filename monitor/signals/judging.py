@@ -13,7 +13,7 @@ from monitor.signals.report import Evidence, Incident, Keys
 from monitor.signals.state import LONGEST, Learned, Situation
 from monitor.signals.statistic import Statistic, incidents_about, past_of
 from monitor.signals.timeline import places_of
-from monitor.signals.windows import FINE, Comparison, Level, SeriesSums, Windows, ladder
+from monitor.signals.windows import FINE, Contrast, Level, SeriesSums, Windows, ladder
 from monitor.stats import bands, tuning
 from monitor.stats.arrays import Floats, Places
 from monitor.stats.families import value_at
@@ -26,7 +26,7 @@ class Judged(NamedTuple):
     """Windows beside their limits. Arrays are shaped (series, window)."""
 
     windows: Windows
-    comparison: Comparison
+    comparison: Contrast
     spread: Floats
     """The standard deviation of a healthy score."""
     scores: Floats
@@ -85,7 +85,7 @@ class Judge:
     def judge(self, windows: Windows) -> Judged:
         statistic, situation = self.statistic, self.situation
         sums = self.sums.everything.between(windows.starts, windows.ends)
-        comparison = Comparison.of(statistic.family, sums, self._level(windows.starts))
+        comparison = Contrast.of(statistic.family, sums, self._level(windows.starts))
         baseline = situation.state.baseline
         looks = (
             max(situation.schedule.step, statistic.step),
@@ -190,7 +190,7 @@ def defined(number: float) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def sure_change(statistic: Statistic, comparison: Comparison, scores: Floats) -> Floats:
+def sure_change(statistic: Statistic, comparison: Contrast, scores: Floats) -> Floats:
     """The change from what was expected, in the family's unit, less what may be luck."""
     family, expected = statistic.family, comparison.expected
     change = (family.value(comparison.sums) - expected) / family.unit(

@@ -17,7 +17,7 @@ from monitor.signals.quantities import with_whole
 from monitor.signals.report import Keys
 from monitor.signals.state import Baseline, Deciles, Learned, Situation, Traffic
 from monitor.signals.statistic import Statistic, onset_of
-from monitor.signals.timeline import Binned, Rows, Timeline
+from monitor.signals.timeline import Binned, Cells, Timeline
 from monitor.signals.traffic import missed_in
 from monitor.signals.windows import Past, healthy_buckets
 from monitor.stats import bands, tuning
@@ -203,7 +203,7 @@ def _learn_numbers(
         counts = situation.counts.summed(facet, start, min(start + _NUMBERS_FROM, situation.now))
         if not len(counts):  # the field was added later
             counts = situation.counts.summed(facet, situation.now - model.history, situation.now)
-        rows = Rows.of(counts)
+        rows = Cells.of(counts)
         known = np.array([level != UNKNOWN for level in rows.levels], bool)[rows.level]
         rows = rows.take(np.flatnonzero(known & (rows.numbers[0] > 0)))
         if len(rows.time):
@@ -212,7 +212,7 @@ def _learn_numbers(
     return fences, deciles
 
 
-def _fences(rows: Rows) -> tuple[float, float]:
+def _fences(rows: Cells) -> tuple[float, float]:
     """The range of the middle 98%, and three times as much on each side."""
     n, _, total, squares = rows.numbers
     means = total / n
@@ -230,7 +230,7 @@ def _fences(rows: Rows) -> tuple[float, float]:
     )
 
 
-def _deciles(rows: Rows, model: Model) -> Deciles:
+def _deciles(rows: Cells, model: Model) -> Deciles:
     bins = np.array(rows.levels, float)[rows.level]
     shares = np.arange(1, 10) / 10
     edges = np.unique(np.quantile(bins, shares, weights=rows.numbers[0], method="inverted_cdf"))

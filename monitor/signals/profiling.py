@@ -12,7 +12,7 @@ from monitor.signals.state import Learned, Situation
 from monitor.signals.statistic import Statistic, incidents_about, onset_of, past_of
 from monitor.signals.timeline import Timeline, places_of
 from monitor.signals.windows import (
-    Comparison,
+    Contrast,
     Level,
     Past,
     SeriesSums,
@@ -197,7 +197,7 @@ def _learn_noise(
 
     distinct, places = np.unique(windows.starts, return_inverse=True)
     level = Level.of(statistic.family, sums.recent(distinct, statistic.level_length)).take(places)
-    found = Comparison.of(statistic.family, sums.everything.between(*windows[:2]), level)
+    found = Contrast.of(statistic.family, sums.everything.between(*windows[:2]), level)
     usable = statistic.can_judge(found, situation.model) & windows.clear_of(left_out)
     cuts = rungs.searchsorted(np.arange(1, len(hours)))
     scores, sizes = (

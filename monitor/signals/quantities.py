@@ -23,8 +23,8 @@ from monitor.signals.report import (
 )
 from monitor.signals.state import Situation, whole_of
 from monitor.signals.statistic import MISSED, Compared, Statistic
-from monitor.signals.timeline import Classes, Rows, Source, Timeline
-from monitor.signals.windows import Comparison, Windows
+from monitor.signals.timeline import Cells, Classes, Source, Timeline
+from monitor.signals.windows import Contrast, Windows
 from monitor.stats.arrays import Bools, Floats
 
 MODEL_DECISIONS = Metric("model_decisions", "All of the model's decisions in the window.")
@@ -140,7 +140,7 @@ class OutcomeRate(Statistic):
     def series(self, line: Timeline, situation: Situation) -> Timeline:
         return situation.decisions
 
-    def least_changes(self, comparison: Comparison) -> tuple[Floats, Floats]:
+    def least_changes(self, comparison: Contrast) -> tuple[Floats, Floats]:
         """It or the unfavourable rate must have halved or doubled."""
         rate = comparison.expected
         return np.maximum(rate / 2, 2 * rate - 1), np.minimum(2 * rate, (1 + rate) / 2)
@@ -155,7 +155,7 @@ class Strata(Source):
 
     fields: tuple[str, ...] = ()
 
-    def timeline(self, rows: Rows, minutes_since: float = -np.inf) -> Timeline:
+    def timeline(self, rows: Cells, minutes_since: float = -np.inf) -> Timeline:
         joiner = intersect("", "")
         single = np.array([joiner not in name for name in rows.attributes], bool)
         rows = rows.take(np.flatnonzero(single[rows.attribute]))
@@ -196,11 +196,11 @@ class StratumRate(RateRatio):
     def reference(self, key: Key, references: Mapping[str, str]) -> str | None:
         return None
 
-    def shown(self, values: Floats, comparison: Comparison) -> Floats:
+    def shown(self, values: Floats, comparison: Contrast) -> Floats:
         shown: Floats = values * comparison.sums[3] / comparison.sums[2]
         return shown
 
-    def excused(self, comparison: Comparison, windows: Windows, situation: Situation) -> Floats:
+    def excused(self, comparison: Contrast, windows: Windows, situation: Situation) -> Floats:
         sums, usual = comparison.sums, comparison.level.sums
         excused: Floats = comparison.expected / np.fmax(sums[3] / sums[2] * usual[2] / usual[3], 1)
         return excused
@@ -223,7 +223,7 @@ class ErrorGap(RateRatio):
     def terms(self, sums: Floats) -> Floats:
         return sums[self.merited :: 2]
 
-    def shown(self, values: Floats, comparison: Comparison) -> Floats:
+    def shown(self, values: Floats, comparison: Contrast) -> Floats:
         shown: Floats = (values - 1) * comparison.sums[3] / comparison.sums[2]
         return shown
 
@@ -252,7 +252,7 @@ def with_whole(line: Timeline, model: Model) -> Timeline:
 class Score(ForGroupsAndAll):
     """Shown as a move from the accepted level, in the family's unit."""
 
-    def shown(self, values: Floats, comparison: Comparison) -> Floats:
+    def shown(self, values: Floats, comparison: Contrast) -> Floats:
         level = comparison.level
         shown: Floats = (values - level.value) / self.family.unit(level.value, level.sums)
         return shown
@@ -336,7 +336,7 @@ class Faults(Statistic):
         keys = tuple(Key("", fault) for fault in self.faults)
         return Timeline(line.times, keys, np.array([records, faulty]))
 
-    def least_changes(self, comparison: Comparison) -> tuple[Floats, Floats]:
+    def least_changes(self, comparison: Contrast) -> tuple[Floats, Floats]:
         """Under ten records, or under 0.5% of them, are not worth a ticket."""
         lower, upper = super().least_changes(comparison)
         return lower, np.maximum(upper, np.maximum(0.005, 10 / comparison.sums[0]))

@@ -24,7 +24,7 @@ from monitor.signals.report import (
 from monitor.signals.state import Acceptance, Situation
 from monitor.signals.timeline import Source, Timeline
 from monitor.signals.windows import (
-    Comparison,
+    Contrast,
     Past,
     Windows,
 )
@@ -100,18 +100,18 @@ class Statistic:
     def alerts_for(self, key: Key) -> bool:
         return True
 
-    def shown(self, values: Floats, comparison: Comparison) -> Floats:
+    def shown(self, values: Floats, comparison: Contrast) -> Floats:
         """The family's values as people see them. It must keep their order."""
         return values
 
-    def least_changes(self, comparison: Comparison) -> tuple[Floats, Floats]:
+    def least_changes(self, comparison: Contrast) -> tuple[Floats, Floats]:
         """The values between which a change is too small to tell anybody of."""
         expected = comparison.expected
         change = self.min_change * self.family.unit(expected, comparison.level.sums)
         return expected - change, expected + change
 
     def excused(
-        self, comparison: Comparison, windows: Windows, situation: Situation
+        self, comparison: Contrast, windows: Windows, situation: Situation
     ) -> Floats | None:
         """The value to which others' gains would bring it, without any loss of its own."""
         return None
@@ -144,7 +144,7 @@ class Statistic:
         """The decisions that a series is about, by which the budget is shared."""
         return sums[0, ...]
 
-    def can_judge(self, comparison: Comparison, model: Model) -> Bools:
+    def can_judge(self, comparison: Contrast, model: Model) -> Bools:
         """A window needs some decisions, and a level that is not much less certain than itself."""
         level, size = comparison.level, comparison.size
         enough: Bools = (size > self.fewest) & (size <= 2 * level.size)

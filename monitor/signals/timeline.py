@@ -89,7 +89,7 @@ def places_of(keys: Keys, wanted: Keys) -> Places:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Cells:
     """Rows of counts as plain arrays, with their text as places in short lists."""
 
     time: Times
@@ -103,7 +103,7 @@ class Rows:
     levels: list[str]
 
     @classmethod
-    def of(cls, counts: Counts) -> "Rows":
+    def of(cls, counts: Counts) -> "Cells":
         (attributes, attribute), (groups, group), (levels, level) = (
             _encoded(counts[name]) for name in ("attribute", "group", "level")
         )
@@ -111,7 +111,7 @@ class Rows:
         time = counts["time"].to_numpy()
         return cls(time, attribute, group, level, numbers, attributes, groups, levels)
 
-    def take(self, rows: slice | Places) -> "Rows":
+    def take(self, rows: slice | Places) -> "Cells":
         return replace(
             self,
             time=self.time[rows],
@@ -121,7 +121,7 @@ class Rows:
             numbers=self.numbers[:, rows],
         )
 
-    def renamed(self, names: Mapping[str, str]) -> "Rows":
+    def renamed(self, names: Mapping[str, str]) -> "Cells":
         """Without the attributes that `names` lacks. Counts of no attribute stay."""
         known = np.array([not name or name in names for name in self.attributes])[self.attribute]
         rows = self if known.all() else self.take(np.flatnonzero(known))
@@ -150,10 +150,10 @@ class Source:
     by_level: bool = False
     """Each level is a key of its own."""
 
-    def terms(self, rows: Rows) -> Iterable[Floats]:
+    def terms(self, rows: Cells) -> Iterable[Floats]:
         return rows.numbers[:2]
 
-    def timeline(self, rows: Rows, minutes_since: float = -np.inf) -> Timeline:
+    def timeline(self, rows: Cells, minutes_since: float = -np.inf) -> Timeline:
         """In buckets of an hour, or from `minutes_since` on as fine as the rows are."""
         time = np.where(rows.time < minutes_since, rows.time // HOUR * HOUR, rows.time) // 60
         first, last = (int(time.min()), int(time.max())) if len(time) else (0, 0)
@@ -192,7 +192,7 @@ class Classes(Source):
     def class_of(self, level: str) -> str:
         return level
 
-    def terms(self, rows: Rows) -> Iterable[Floats]:
+    def terms(self, rows: Cells) -> Iterable[Floats]:
         places = {name: place for place, name in enumerate(self.classes)}
         of_level = np.full(len(rows.levels), -1)
         for level in np.flatnonzero(np.bincount(rows.level)).tolist():
@@ -204,12 +204,12 @@ class Classes(Source):
 
 
 @dataclass(frozen=True)
-class Moments(Source):
+class Fenced(Source):
     """The count, sum and sum of squares of a number. Bins beyond a fence count as at the fence."""
 
     fences: tuple[float, float] = (-np.inf, np.inf)
 
-    def terms(self, rows: Rows) -> Iterable[Floats]:
+    def terms(self, rows: Cells) -> Iterable[Floats]:
         known = np.array([level != UNKNOWN for level in rows.levels], bool)[rows.level]
         n, _, total, squares = np.where(known, rows.numbers, 0)
         mean = np.divide(total, n, out=np.zeros(len(n)), where=n != 0)
@@ -224,7 +224,7 @@ class Binned(Source):
 
     edges: tuple[float, ...] = ()
 
-    def terms(self, rows: Rows) -> Iterable[Floats]:
+    def terms(self, rows: Cells) -> Iterable[Floats]:
         places = np.searchsorted(self.edges, np.array(rows.levels, float))[rows.level]
         return (rows.numbers[0] * (places == place) for place in range(len(self.edges) + 1))
 

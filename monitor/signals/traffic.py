@@ -15,7 +15,7 @@ from monitor.signals.report import WHOLE, Evidence, Incident, Key, Keys, State, 
 from monitor.signals.state import Observation, Situation
 from monitor.signals.statistic import Statistic, onset_of
 from monitor.signals.timeline import Timeline, Times
-from monitor.signals.windows import Comparison, RunningSums, Windows
+from monitor.signals.windows import Contrast, RunningSums, Windows
 from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats
 
@@ -34,7 +34,7 @@ class GroupShare(Statistic):
             line.times, line.keys, np.array([_same_attribute(line.keys) @ sizes, sizes])
         )
 
-    def least_changes(self, comparison: Comparison) -> tuple[Floats, Floats]:
+    def least_changes(self, comparison: Contrast) -> tuple[Floats, Floats]:
         """A group that rises to under 1% is not worth a ticket."""
         lower, upper = super().least_changes(comparison)
         return lower, np.maximum(upper, np.maximum(0.01, 20 / comparison.sums[0]))
@@ -63,10 +63,10 @@ class GroupVolume(GroupShare):
     def alerts_for(self, key: Key) -> bool:
         return key.group not in NO_GROUP
 
-    def shown(self, values: Floats, comparison: Comparison) -> Floats:
+    def shown(self, values: Floats, comparison: Contrast) -> Floats:
         return _as_counts(values, comparison)
 
-    def excused(self, comparison: Comparison, windows: Windows, situation: Situation) -> Floats:
+    def excused(self, comparison: Contrast, windows: Windows, situation: Situation) -> Floats:
         """Its share of the window, were its count the usual one."""
         if not (clock := situation.clock):
             return comparison.expected
@@ -74,7 +74,7 @@ class GroupVolume(GroupShare):
         return comparison.expected * np.where(usual > 0, np.fmin(usual / comparison.sums[0], 1), 1)
 
 
-def _as_counts(values: Floats, comparison: Comparison) -> Floats:
+def _as_counts(values: Floats, comparison: Contrast) -> Floats:
     """The count itself, and its band for so many in all."""
     return np.array([comparison.sums[1], *(values[1:] * comparison.sums[0])])
 
@@ -113,7 +113,7 @@ class ModelVolume(Statistic):
         sums = np.array([expected[judged], counts[judged]])[:, None]
         return Timeline(times[judged], (WHOLE,), sums)
 
-    def shown(self, values: Floats, comparison: Comparison) -> Floats:
+    def shown(self, values: Floats, comparison: Contrast) -> Floats:
         return _as_counts(values, comparison)
 
     def counts(self, sums: Floats) -> dict[str, float]:

@@ -110,7 +110,7 @@ def _effect(family: Family, sums: Floats, value: Floats) -> Floats:
     return np.clip(effect, -value / 2, value / 2) if family.lowest > 0 else effect
 
 
-class Comparison(NamedTuple):
+class Contrast(NamedTuple):
     """Windows beside their levels. Shaped (..., series, window)."""
 
     sums: Floats
@@ -123,7 +123,7 @@ class Comparison(NamedTuple):
     """What the family's scores were divided by, since the level is an estimate too."""
 
     @classmethod
-    def of(cls, family: Family, sums: Floats, level: Level) -> "Comparison":
+    def of(cls, family: Family, sums: Floats, level: Level) -> "Contrast":
         plain = sums[:-1]
         expected = level.value + _effect(family, sums, level.value)
         expected = np.clip(expected, family.lowest, family.highest)
@@ -132,13 +132,13 @@ class Comparison(NamedTuple):
         scores = family.score(plain, expected, level.sums) / widening
         return cls(plain, size, expected, level, scores, widening)
 
-    def take(self, windows: Places) -> "Comparison":
+    def take(self, windows: Places) -> "Contrast":
         sums, size, expected, scores, widening = (
             part.take(windows, axis=-1)
             for part in (self.sums, self.size, self.expected, self.scores, self.widening)
         )
         level = self.level if self.level.size.shape[-1] == 1 else self.level.take(windows)
-        return Comparison(sums, size, expected, level, scores, widening)
+        return Contrast(sums, size, expected, level, scores, widening)
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,7 @@ class Mean:
         return deviation(usual)
 
 
-class Gap(Mean):
+class MeanGap(Mean):
     """One mean minus another, from three terms of each."""
 
     def value(self, sums: Floats) -> Floats:
