@@ -20,7 +20,7 @@ from monitor.signals.report import (
 )
 from monitor.signals.statistic import Statistic
 from monitor.signals.timeline import TOTALS, Classes, Fenced, Source
-from monitor.signals.traffic import GroupShare, GroupVolume, ModelVolume
+from monitor.signals.traffic import GroupShare, GroupVolume, ModelVolume, UnknownShare
 from monitor.stats import tuning
 from monitor.stats.families import Count, Mean, MeanGap, Proportion, Ratio, Spread
 
@@ -202,6 +202,18 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
         learned_as=GROUP_DECISIONS.name,
         yields_to=("sample_size",),
     )
+    # Real mixes move, and the recent level follows them. A creeping loss of labels must not hide.
+    unknown = UnknownShare(
+        "group_mix",
+        quantities.GROUP_SHARE,
+        TOTALS,
+        _PROPORTION,
+        0,
+        lag=lag,
+        learned_as=GROUP_DECISIONS.name,
+        yields_to=("sample_size",),
+    )
+    yield replace(_slow(unknown, 0.1, large=np.inf), budget=_MINOR, rises=1)
 
 
 def _of_measures(model: Model, fences: Fences) -> Iterator[Statistic]:

@@ -137,6 +137,8 @@ class Evaluator:
         before, schedule = state.progress, self._schedule
         judged_until = min(before.judged_until or now, now)
         since = counts.revised(judged_until)
+        if since < judged_until - HOUR:  # late decisions also settle the silence before them
+            since = min(since, before.last_decision or since)
         progress = replace(before, watching_since=before.watching_since or now)
         is_growing = before.origin is None or (
             now < before.origin + model.history and not state.acceptances

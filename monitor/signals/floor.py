@@ -96,13 +96,10 @@ class _Attribute:
         looks = situation.looks[situation.looks > after][:, None]
         steps = np.maximum(_STEPS, np.maximum(situation.schedule.step, HOUR * (looks % HOUR == 0)))
         gained = times.searchsorted(looks - lag) > times.searchsorted(looks - lag - steps)
-        # A window that history does not half fill would only repeat a shorter one's looks.
-        filled = looks - (situation.state.progress.origin or times[0]) >= np.append(
-            0, _LENGTHS[:-1]
-        )
-        places, rungs = np.nonzero(
-            gained & filled & ((_STEPS == 0) | (looks % np.maximum(_STEPS, 1) == 0))
-        )
+        # A window that holds no more history than the next shorter one would only repeat it.
+        age = looks - (situation.state.progress.origin or times[0])
+        is_due = (_STEPS == 0) | (looks % np.maximum(_STEPS, 1) == 0)
+        places, rungs = np.nonzero(gained & is_due & (age >= np.append(0, _LENGTHS[:-1])))
         if not len(places):
             return
         windows = Windows.ending(looks[places, 0] - lag, rungs, _LENGTHS)

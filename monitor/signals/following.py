@@ -52,7 +52,7 @@ class BandCheck:
         ]
 
     def changes(self, after: float) -> list[Incident]:
-        if not self._judge.keys or not (self._firing or self._judge.has_level):
+        if not (self._firing or self._judge.can_alert):
             return []
         changes = [end for alert, _ in self._firing for end in self._settled(alert)]
         windows = self._deciding(after)
@@ -98,7 +98,7 @@ class BandCheck:
             observation.readings.append(
                 (statistic.metric, Series(Labels(judge.keys, others), values, np.array(band)))
             )
-        if statistic.stated:
+        if statistic.stated and (len(judge.times) or situation.state.baseline):
             observation.verdicts = self._verdicts(judged, outside)
         return observation
 
@@ -253,7 +253,7 @@ class BandCheck:
         """
         judge, side, window = self._judge, self._side(alert), alert.evidence.window
         onset, start = onset_of(alert), alert.start - self._statistic.lag
-        looks = np.unique(looks[looks >= start + min(3 * window, _NEARLY_A_DAY)])
+        looks = np.unique(looks[looks >= start + min(6 * window, _NEARLY_A_DAY)])
         if not len(looks):
             return
 

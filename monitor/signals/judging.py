@@ -64,8 +64,12 @@ class Judge:
         self._places = places_of(self._learned.keys if self._learned else (), self.keys)
 
     @property
-    def has_level(self) -> bool:
-        return bool(self._learned) or not isinstance(self.statistic.against, str)
+    def can_alert(self) -> bool:
+        """It needs a level, and what is watched only for a rise must have occurred."""
+        has_level = self._learned or not isinstance(self.statistic.against, str)
+        return bool(
+            self.keys and has_level and (self.statistic.rises < 1 or self._line.sums[1].any())
+        )
 
     @cached_property
     def sums(self) -> SeriesSums:

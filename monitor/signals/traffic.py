@@ -49,6 +49,12 @@ class GroupShare(Statistic):
         return np.zeros(sums.shape[1:], bool)
 
 
+@dataclass(frozen=True)
+class UnknownShare(GroupShare):
+    def alerts_for(self, key: Key) -> bool:
+        return key.group in NO_GROUP
+
+
 @lru_cache(maxsize=1024)
 def _same_attribute(keys: Keys) -> Floats:
     attributes = np.array([key.attribute for key in keys], str)
@@ -159,6 +165,7 @@ def _is_usual(times: Times, clock: Clock, starts: Floats, ends: Floats) -> Bools
     back = DAY * np.arange(1, 29)[:, None]
     alike = 2 * clock.between(starts - back, ends - back) >= clock.between(starts, ends)
     alike &= (starts - back > times[0]) & (ends - back <= starts + DAY)
+    alike &= starts - back < times[times.searchsorted(starts) - 1]  # not this silence itself
     silent = np.zeros(alike.shape, bool)
     for shift in (-HOUR, 0, HOUR, 2 * HOUR):
         since = (starts - back + shift) // HOUR * HOUR

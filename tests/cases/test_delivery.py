@@ -54,9 +54,15 @@ def nightly(daemon, log, fall):
 
 
 def as_a_backlog(daemon, log, fall):
-    """The daemon was down throughout, and evaluates while it reads."""
+    """The daemon was down for two days, and evaluates while it reads."""
+    yield from daemon.follow(log, END - 2 * DAY, 2 * HOUR)
+    yield from caught_up(daemon, log)
+
+
+def caught_up(daemon, log):
+    down_since = daemon.now
     daemon.restart(at=END)
-    for start in range(LIVE_FROM, END, 9 * HOUR):
+    for start in range(down_since, END, 9 * HOUR):
         daemon.post(log[during(log, start, start + 9 * HOUR)])
         yield daemon.evaluate(daemon.now + 1)
 
@@ -105,9 +111,19 @@ def test_the_daemon_finds_the_backtests_incidents(daemon_at, backtest, deliver, 
     assert [alert for alert in extra if alert.signal not in excused] == []
 
 
-def alike(one, other):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_backlog_that_is_kept_by_the_hour_raises_the_same_pages(daemon_at, backtest, seed):
+    log, _ = faulty_log(seed)
+    daemon = daemon_at(LIVE_FROM, log)
+    list(caught_up(daemon, log))
+    found = daemon.incidents()
+    for page in product.pages(backtest(log, "--every", "1m")["alerts"]):
+        assert any(alike(page, other, 2 * HOUR) for other in found), page
+
+
+def alike(one, other, within=HOUR):
     return (
         (one.signal, one.group, one.severity) == (other.signal, other.group, other.severity)
-        and abs(one.start - other.start) <= HOUR
-        and abs((one.end or END) - (other.end or END)) <= HOUR
+        and abs(one.start - other.start) <= within
+        and abs((one.end or END) - (other.end or END)) <= within
     )

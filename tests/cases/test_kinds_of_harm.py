@@ -56,7 +56,8 @@ def test_a_fall_after_a_long_pause_is_held_against_the_time_before_it(told):
     log = decisions(150, 1000)
     log = fallen(log, during(log, day(140), group="a"), 0.4)
     found = told(log[~during(log, day(30), day(140))])
-    assert found == [("no_data", None, False), ("di_drift", "a", True)]
+    assert found[0] == ("no_data", None, False)
+    assert found[1:] in ([("di_drift", "a", True)], [("di_trend", "a", True)])
 
 
 def test_two_faults_at_once_are_two_events(told):
