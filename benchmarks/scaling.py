@@ -28,7 +28,12 @@ def row(folder, models, groups, per_hour, days):
     settings = validate(Settings, {"store": url, "models": models_like(FULL, models)})
     now = fill(settings, LEVELS, days=days, groups=groups, per_hour=per_hour)
     with closing(Store(url)) as store:
+        first = Evaluator(settings, store)
+        while not all(model.baseline_version for model in first.evaluate(now).models):
+            pass  # each evaluation takes on only so many new models
+        start = time.process_time()
         Evaluator(settings, store).evaluate(now)
+        restart = time.process_time() - start
         tracemalloc.start()
         evaluator = Evaluator(settings, store)
         evaluator.evaluate(now)
@@ -41,13 +46,13 @@ def row(folder, models, groups, per_hour, days):
             lines = undated(models * groups * per_hour * EVERY // 3600, models, groups)
             batch = decoder.decode(dated(lines, later - 1).splitlines(), None)
             ingest.write(replace(batch, arrived=np.full(batch.size, float(later))))
-            start = time.perf_counter()
+            start = time.process_time()
             render_report(evaluator.evaluate(later), (), settings)
-            seconds.append(time.perf_counter() - start)
+            seconds.append(time.process_time() - start)
     return (
         f"{models} models, {groups} groups, {per_hour:,} an hour in each, {days} days",
-        f"{np.median(seconds) * 1e3:.0f} ms, {held:.1f} MB held",
-        "",
+        f"{np.median(seconds) * 1e3:.0f} CPU ms, {held:.1f} MB held",
+        f"after a restart {restart:.1f} CPU s",
     )
 
 
