@@ -198,7 +198,7 @@ class _Outbox:
         self._rejected: Counter[str] = Counter()
         self._dropped: Counter[str] = Counter()
         self._sending = self._closed = False
-        self._reported, self._report_after = 0, 0.0
+        self._reported, self._report_after, self._reporting = 0, 0.0, threading.RLock()
 
     def close_at_exit(self) -> None:
         atexit.register(self.close)
@@ -329,6 +329,7 @@ class _Outbox:
         _, rejected, dropped, _ = self.stats()
         rejected.pop("duplicate", None)  # those were counted before
         lost = sum(rejected.values()) + sum(dropped.values())
-        if lost > self._reported:
-            self._reported, self._report_after = lost, time.monotonic() + _REPORT_EVERY
-            logger.warning("Decisions that fairmon has not counted: %s", dropped | rejected)
+        with self._reporting:  # closing must not overtake a report that the sender has begun
+            if lost > self._reported:
+                self._reported, self._report_after = lost, time.monotonic() + _REPORT_EVERY
+                logger.warning("Decisions that fairmon has not counted: %s", dropped | rejected)

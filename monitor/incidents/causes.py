@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 SECONDS_AN_EVALUATION = 0.25
 """No further event is explained after this long. The rest wait for the next evaluation."""
+SECONDS_FOR_NEW_EVENTS = 5
+"""A new event gets longer, since its one notification should carry its cause."""
 
 
 class Causes:
@@ -30,10 +32,12 @@ class Causes:
         names = [event.foremost.id for event in events]
         self._causes = {name: self._causes.get(name) for name in names}
         self._due = {name: self._due.get(name, -math.inf) for name in names}
-        deadline = time.monotonic() + SECONDS_AN_EVALUATION
+        began = time.monotonic()
         for event in sorted(events, key=lambda event: self._due[event.foremost.id]):
             name = event.foremost.id
-            if self._due[name] > now or time.monotonic() > deadline:
+            is_new = self._due[name] == -math.inf
+            allowed = SECONDS_FOR_NEW_EVENTS if is_new else SECONDS_AN_EVALUATION
+            if self._due[name] > now or time.monotonic() - began > allowed:
                 break
             self._due[name] = now + min(max((now - event.start) / 4, MINUTE), 6 * HOUR)
             try:

@@ -1,6 +1,7 @@
 """The kafka-python adapter."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -54,7 +55,10 @@ class _LastFailure(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         if str(record.msg).startswith("Bootstrap connection to") and record.args:
-            self.cause, self.time = str(list(record.args)[1]), record.created
+            cause = str(list(record.args)[1])
+            # The last try is cut short by the deadline, which says less than the tries before it.
+            if not re.search("(?i)timed? ?out", cause) or record.created > self.time + TIMEOUT:
+                self.cause, self.time = cause, record.created
         return False  # it repeats with each retry, and the error that follows says it once
 
 
