@@ -10,7 +10,7 @@ from monitor.backfill.recognition import Content, content_of
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.counter import ALREADY_LOADED, Counter, Rows
-from monitor.counting.inputs import Progress
+from monitor.counting.inputs import OnProgress
 from monitor.sources.files import File
 from monitor.store.loaded_files import NO_MARK, LoadedFile
 
@@ -25,7 +25,7 @@ class Earlier(NamedTuple):
     is_whole: bool
 
 
-def load_file(loader: Loader, file: File, kind: Kind, progress: Progress) -> Rows:
+def load_file(loader: Loader, file: File, kind: Kind, progress: OnProgress) -> Rows:
     content = content_of(file, loader.known_sizes())
     known = loader.find([*content.beginnings, *content.whole])
     # Models differ in what they have of a file if one was added, or had a period deleted.
@@ -53,7 +53,7 @@ def _read_file(
     content: Content,
     earlier: Earlier,
     known: list[LoadedFile],
-    progress: Progress,
+    progress: OnProgress,
     counter: Counter,
 ) -> Reading:
     reading = Reading(counter, loader.now)

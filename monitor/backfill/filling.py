@@ -14,7 +14,7 @@ from monitor.counting.buckets import as_stored
 from monitor.counting.counter import Counter
 from monitor.counting.counts import SCHEMA, Counts, Facet
 from monitor.counting.ids import Archive
-from monitor.counting.inputs import Progress, read_kind
+from monitor.counting.inputs import OnProgress, read_kind
 from monitor.errors import InputError
 from monitor.sources.files import Source
 from monitor.store.store import Store
@@ -25,7 +25,7 @@ _LONGEST_BUCKET = 25 * 3600
 
 
 def fill(
-    store: Store, settings: Settings, paths: Sequence[Source], now: float, progress: Progress
+    store: Store, settings: Settings, paths: Sequence[Source], now: float, progress: OnProgress
 ) -> Loaded:
     """Adds the buckets in which an attribute has no counts."""
     joining = [model.name for model in settings.models if model.joins.by_kind]

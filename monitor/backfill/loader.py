@@ -13,7 +13,7 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.counting.counter import Counter
 from monitor.counting.counts import Facet
-from monitor.counting.inputs import Progress, read_kind
+from monitor.counting.inputs import OnProgress, read_kind
 from monitor.counting.ledger import facets_of
 from monitor.sources.batch import Batch
 from monitor.sources.files import Part, read_files
@@ -59,7 +59,7 @@ class Loader:
         return reading
 
     def batches(
-        self, counter: Counter, kind: Kind, part: Part, progress: Progress
+        self, counter: Counter, kind: Kind, part: Part, progress: OnProgress
     ) -> Iterator[Batch]:
         for batch in read_kind(counter, kind, [part], self.settings.files, progress):
             yield replace(batch, rescan=self._rescan) if kind is Kind.DECISIONS else batch

@@ -6,12 +6,12 @@ from functools import partial
 from monitor.backfill.files import load_file
 from monitor.backfill.loader import Loader
 from monitor.backfill.reading import Loaded
-from monitor.backfill.recognition import Table, units_of
+from monitor.backfill.recognition import Dataset, units_of
 from monitor.backfill.tables import ChangedTableError, load_table, within
 from monitor.config.joins import Kind
 from monitor.config.settings import Settings
 from monitor.counting.counter import Rows
-from monitor.counting.inputs import Progress
+from monitor.counting.inputs import OnProgress
 from monitor.sources.files import File, Source, parts_of
 from monitor.store.store import Store
 
@@ -22,10 +22,10 @@ def load(
     sources: Sequence[Source],
     joins: Sequence[tuple[Kind, Source]],
     now: float,
-    progress: Progress,
+    progress: OnProgress,
 ) -> Loaded:
     """The joined records first, so that each decision is counted with all that it has."""
-    parts, work = parts_of(sources), list[tuple[Kind, File | Table]]()
+    parts, work = parts_of(sources), list[tuple[Kind, File | Dataset]]()
     for kind, source in joins:
         work += [(kind, file) for file in parts_of([source]) if isinstance(file, File)]
     work += [(Kind.DECISIONS, unit) for unit in units_of(parts)]
@@ -33,7 +33,7 @@ def load(
     loaded = loader.loaded
     for done, (kind, unit) in enumerate(work):
         show = partial(within, progress, done, len(work))
-        if isinstance(unit, Table):
+        if isinstance(unit, Dataset):
             try:
                 loaded.rows += load_table(loader, unit, show)
             except ChangedTableError as error:

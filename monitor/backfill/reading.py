@@ -11,7 +11,7 @@ from monitor.config.model import Model
 from monitor.counting.buckets import as_stored
 from monitor.counting.counter import ALREADY_LOADED, REPEATS, Counter, Intake, Rows
 from monitor.counting.counts import Counts, Facet
-from monitor.counting.ids import HashSet, Spans, minutes_of, within
+from monitor.counting.ids import HashSet, MinuteRanges, minutes_of, within
 from monitor.counting.totals import Totals
 from monitor.sources.batch import Batch
 from monitor.store import rejections
@@ -72,7 +72,9 @@ class Reading:
             counter.state.ids.unnamed = previous.unnamed.copy()
         self.unnamed: HashSet = counter.state.ids.unnamed
 
-    def count(self, batches: Iterable[Batch], after: int = 0, deleted: Spans | None = None) -> None:
+    def count(
+        self, batches: Iterable[Batch], after: int = 0, deleted: MinuteRanges | None = None
+    ) -> None:
         """Of the first `after` records, only those of the `deleted` minutes count again."""
         for batch, is_new in _split_at(after, batches):
             if not is_new and not deleted:
@@ -101,14 +103,14 @@ class Reading:
         self._counter.check_outcomes()
         self.counts = self._totals.packed()
 
-    def keep_rejections(self, model: Model, minutes: Spans) -> None:
+    def keep_rejections(self, model: Model, minutes: MinuteRanges) -> None:
         """Drops the counts of the model's rejected records at other times."""
         table = self.counts.pop((model.name, Facet.REJECTED), None)
         if table is not None:
             table = table.filter(within(minutes_of(table["time"].to_numpy()), minutes))
             self.counts |= {(model.name, Facet.REJECTED): table} if len(table) else {}
 
-    def _read(self, batch: Batch, only: Spans | None) -> Intake:
+    def _read(self, batch: Batch, only: MinuteRanges | None) -> Intake:
         intake = self._counter.read(batch, self._now, only)
         for screened in intake.models:
             repeats = [screened.rejected[why] for why in REPEATS if why in screened.rejected]

@@ -18,7 +18,7 @@ _LITERAL_TIME = r"'\d{4}-?\d\d-?\d\d[^']*'"
 _ANY_TIME = rf"{_LITERAL_TIME}|\b(now|current_(date|timestamp)|getdate|sysdate|interval)\b"
 
 
-class Table(NamedTuple):
+class Dataset(NamedTuple):
     """A partition or a query. Its rows may come again in any order, and in other files."""
 
     name: str
@@ -27,18 +27,20 @@ class Table(NamedTuple):
     parts: list[Part]
 
 
-def units_of(parts: Iterable[Part]) -> list[File | Table]:
+def units_of(parts: Iterable[Part]) -> list[File | Dataset]:
     """What is loaded in one transaction each."""
-    units: dict[object, File | Table] = {}
+    units: dict[object, File | Dataset] = {}
     for part in parts:
         if isinstance(part, Location):
-            units[part] = Table(str(part), _digest(str(part), _timeless(part.query or "")), [part])
+            units[part] = Dataset(
+                str(part), _digest(str(part), _timeless(part.query or "")), [part]
+            )
         elif part.partition is None:
             units[part] = part
         else:
             folder, key = part.name.rpartition("/")[0], _digest(part.partition)
-            table = units.setdefault(key, Table(folder, key, []))
-            assert isinstance(table, Table)
+            table = units.setdefault(key, Dataset(folder, key, []))
+            assert isinstance(table, Dataset)
             table.parts.append(part)
     return list(units.values())
 

@@ -10,13 +10,13 @@ from itertools import chain
 from monitor.backfill.files import load_file
 from monitor.backfill.loader import Loader
 from monitor.backfill.reading import Reading, skipped
-from monitor.backfill.recognition import Table, content_of, ending_of, stamp_of
+from monitor.backfill.recognition import Dataset, content_of, ending_of, stamp_of
 from monitor.config.durations import MINUTE
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.counter import ALREADY_LOADED, Counter, Rows
 from monitor.counting.ids import joined
-from monitor.counting.inputs import Progress
+from monitor.counting.inputs import OnProgress
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.files import File, Part
@@ -31,7 +31,7 @@ class ChangedTableError(InputError):
     """Rows that were counted have been changed in their table. Other tables can still be loaded."""
 
 
-def load_table(loader: Loader, table: Table, progress: Progress) -> Rows:
+def load_table(loader: Loader, table: Dataset, progress: OnProgress) -> Rows:
     files = [part for part in table.parts if isinstance(part, File)]
     stamps = {file: stamp_of(file) for file in files}
     marked = {mark.digest for mark in loader.find([table.key, *stamps.values()])}
@@ -78,7 +78,7 @@ class _Load:
     def __init__(
         self,
         loader: Loader,
-        table: Table,
+        table: Dataset,
         models: list[Model],
         counted: frozenset[File],
         known: list[LoadedFile],
@@ -89,7 +89,7 @@ class _Load:
         self._endings = endings
         self._file_records: dict[str, int] = {}
 
-    def run(self, progress: Progress) -> Rows:
+    def run(self, progress: OnProgress) -> Rows:
         commit = partial(self._loader.commit, self._table.name, self._models)
         if any(map(self._can_show_changes, self._models)):
             # Nothing may be committed before all has been compared.
@@ -102,7 +102,7 @@ class _Load:
             rows += previous.rows
         return rows
 
-    def _batches(self, progress: Progress) -> Iterator[tuple[Part, Batch]]:
+    def _batches(self, progress: OnProgress) -> Iterator[tuple[Part, Batch]]:
         """Files that were counted are read too, and first, since their rows number their likes."""
         parts = sorted(self._table.parts, key=lambda part: part not in self._counted)
         counter = self._loader.counter_for(self._models)
@@ -195,6 +195,6 @@ def _pieces(
     yield piece, True
 
 
-def within(progress: Progress, parts_done: int, parts: int, done: int, total: int) -> None:
+def within(progress: OnProgress, parts_done: int, parts: int, done: int, total: int) -> None:
     """The progress of one of several parts, as that of all."""
     progress(parts_done * total + done, parts * total)

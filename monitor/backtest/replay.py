@@ -13,7 +13,7 @@ from monitor.signals.curves import Curve, curves_of
 from monitor.signals.releases import VersionGap
 from monitor.signals.report import Incident, Key, Release
 from monitor.signals.state import ModelState, Progress, Schedule, Situation, whole_of
-from monitor.signals.timeline import TOTALS, Cells, Source, Timeline
+from monitor.signals.timeline import TOTALS, CountRows, Source, Timeline
 from monitor.signals.watching import advance, looks_between, origin_of
 from monitor.stats.arrays import Floats
 
@@ -25,7 +25,7 @@ class CountsInMemory:
 
     def __init__(self, counts: Mapping[Facet, Counts]) -> None:
         self._counts = counts
-        self._rows: dict[Facet, Cells] = {}
+        self._rows: dict[Facet, CountRows] = {}
         self._hours: dict[Source, Timeline] = {}
 
     def timeline(self, source: Source, start: float, end: float, minutes_since: float) -> Timeline:
@@ -47,9 +47,9 @@ class CountsInMemory:
     def for_history(self) -> "CountsInMemory":
         return self
 
-    def _rows_of(self, facet: Facet) -> Cells:
+    def _rows_of(self, facet: Facet) -> CountRows:
         if facet not in self._rows:
-            rows = Cells.of(self._counts.get(facet, SCHEMA.empty_table()))
+            rows = CountRows.of(self._counts.get(facet, SCHEMA.empty_table()))
             self._rows[facet] = rows.take(np.argsort(rows.time, kind="stable"))
         return self._rows[facet]
 

@@ -18,7 +18,7 @@ from monitor.config.settings import Settings
 from monitor.counting.counter import Counter
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.holidays import NoticedHolidays, notice_holidays
-from monitor.counting.inputs import Progress, read_inputs
+from monitor.counting.inputs import OnProgress, read_inputs
 from monitor.counting.ledger import facets_of
 from monitor.counting.totals import Tally, count_all
 from monitor.errors import InputError
@@ -147,7 +147,7 @@ def read_log(
     sources: Sequence[Location],
     joins: Sequence[tuple[Kind, Location]],
     every: float,
-    progress: Progress,
+    progress: OnProgress,
 ) -> CountedLog:
     """Counts what the signals need, as finely as evaluations at this pace can see."""
     models = settings.models

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from monitor.cli.options import Format, FormatOption, HtmlOption
+from monitor.cli.options import FormatOption, HtmlOption, OutputFormat
 from monitor.cli.overwriting import refuse_overwriting
 from monitor.cli.reading import FileFlags, QueryOption, locations, with_file_flags
 
@@ -54,7 +54,7 @@ def agreement(
     ] = 0,
     seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
     query: QueryOption = None,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
     html: HtmlOption = None,
     *,
     file_flags: FileFlags,

@@ -10,12 +10,12 @@ import typer
 
 from monitor.cli.options import (
     CONFIG,
-    Format,
     FormatOption,
     FromOption,
     HtmlOption,
     JoinOption,
     ModelOption,
+    OutputFormat,
     ToOption,
     model_named_after,
 )
@@ -132,7 +132,7 @@ def audit(
     seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
     join: JoinOption = None,
     query: QueryOption = None,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
     html: HtmlOption = None,
     card: Annotated[Path | None, _option("Write the model card to this YAML file.")] = None,
     weights: Annotated[Path | None, _option("Write reweighing weights to this CSV file.")] = None,
@@ -275,7 +275,7 @@ def _gather(
 
 def _write(
     findings: "Findings",
-    output: Format,
+    output: OutputFormat,
     html: Path | None,
     card: Path | None,
     weights: Path | None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from monitor.cli.options import ConfigOption, Format, FormatOption, JoinOption
+from monitor.cli.options import ConfigOption, FormatOption, JoinOption, OutputFormat
 from monitor.cli.reading import QueryOption, SourcesArgument, locations
 from monitor.errors import InputError
 
@@ -32,7 +32,7 @@ def backfill(
     fill: Annotated[
         bool, typer.Option("--fill", help="Add only the times and attributes that the store lacks.")
     ] = False,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Load history into the store. Loading a file, table or query twice counts each row once."""
     from monitor.backfill import filling, loading
@@ -54,7 +54,7 @@ def backfill(
             loaded = filling.fill(store, settings, sources, time.time(), show)
         else:
             loaded = loading.load(store, settings, sources, joins, time.time(), show)
-    if output is Format.JSON:
+    if output is OutputFormat.JSON:
         print(dumps(_as_json(loaded)))
     else:
         _show(loaded)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigOption, Format, FormatOption, HtmlOption, JoinOption
+from monitor.cli.options import ConfigOption, FormatOption, HtmlOption, JoinOption, OutputFormat
 from monitor.cli.overwriting import refuse_overwriting
 from monitor.cli.reading import QueryOption, SourcesArgument, locations
 from monitor.errors import InputError
@@ -27,7 +27,7 @@ def backtest(
         ),
     ] = None,
     join: JoinOption = None,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
     html: HtmlOption = None,
 ) -> None:
     """Show the alerts that the daemon would have raised on past decisions."""

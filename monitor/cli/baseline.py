@@ -9,10 +9,10 @@ import typer
 
 from monitor.cli.options import (
     ConfigOption,
-    Format,
     FormatOption,
     FromOption,
     ModelOption,
+    OutputFormat,
     ToOption,
 )
 from monitor.errors import InputError
@@ -26,7 +26,7 @@ app = typer.Typer(
 
 @app.command()
 def show(
-    config: ConfigOption, model: ModelOption = None, output: FormatOption = Format.TABLE
+    config: ConfigOption, model: ModelOption = None, output: FormatOption = OutputFormat.TABLE
 ) -> None:
     """Show the baselines in use, and each acceptance with its reason."""
     from monitor.config.load import load_settings
@@ -48,7 +48,7 @@ def accept(
     model: ModelOption = None,
     start: FromOption = None,
     end: ToOption = None,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Take a period as the new normal, and end the alerts that the old one raised.
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import ConfigOption, Format, FormatOption
+from monitor.cli.options import ConfigOption, FormatOption, OutputFormat
 from monitor.cli.reading import QueryOption, locations
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def check(
         str | None, typer.Argument(help="A file or URL of decisions, or kafka://host:port/topic.")
     ] = None,
     query: QueryOption = None,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Validate the settings, say what they would start afresh, and show how they read a sample."""
     from monitor.config.load import load_settings

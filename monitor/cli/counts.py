@@ -10,10 +10,10 @@ import typer
 from monitor.cli.incident import ByOption
 from monitor.cli.options import (
     ConfigOption,
-    Format,
     FormatOption,
     FromOption,
     ModelOption,
+    OutputFormat,
     ToOption,
 )
 from monitor.cli.overwriting import refuse_overwriting
@@ -36,7 +36,7 @@ def export(
     facet: Annotated[
         str, typer.Option(help="Divide them further: version, score, measure:FIELD and so on.")
     ] = "total",
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Write the decisions and the favourable ones, by time, model, attribute and group."""
     from monitor.config.load import load_settings
@@ -61,7 +61,7 @@ def delete(
     end: Annotated[str, typer.Option("--to", help="Its end, which is left out.")],
     by: ByOption,
     reason: ReasonOption,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Take a period out, so that its corrected file can be loaded."""
     from monitor.config.load import load_settings
@@ -92,7 +92,10 @@ def delete(
 
 @counts.command()
 def forget_ids(
-    config: ConfigOption, by: ByOption, reason: ReasonOption, output: FormatOption = Format.TABLE
+    config: ConfigOption,
+    by: ByOption,
+    reason: ReasonOption,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """After the secret is lost or leaked: drop the hashed ids and waiting records, keep counts."""
     from monitor.config.load import load_settings
@@ -114,11 +117,11 @@ def _require_words(by: str, reason: str) -> None:
         raise InputError("--by and --reason go on the record, so neither may be empty")
 
 
-def _say(output: Format, result: object, sentence: str) -> None:
+def _say(output: OutputFormat, result: object, sentence: str) -> None:
     from monitor.export.rendering.json import dumps
     from monitor.export.rendering.terminal import console, text
 
-    if output is Format.JSON:
+    if output is OutputFormat.JSON:
         print(dumps(result))
     else:
         console.print(text(sentence))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.incident import show_incidents
-from monitor.cli.options import ConfigOption, Format, FormatOption, HtmlOption
+from monitor.cli.options import ConfigOption, FormatOption, HtmlOption, OutputFormat
 
 app = typer.Typer()
 
@@ -19,7 +19,7 @@ def explain(
         str | None,
         typer.Argument(help="Its id, or the alert's link. Without one, they are listed."),
     ] = None,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
     html: HtmlOption = None,
 ) -> None:
     """Say why an alert fired."""

@@ -10,10 +10,10 @@ import typer
 
 from monitor.cli.options import (
     ConfigOption,
-    Format,
     FormatOption,
     FromOption,
     ModelOption,
+    OutputFormat,
     ToOption,
 )
 
@@ -41,7 +41,7 @@ def list_incidents(
     model: ModelOption = None,
     start: FromOption = None,
     end: ToOption = None,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """List incidents with their record, also those of models that were removed."""
     show_incidents(config, output, None, model, start, end)
@@ -49,7 +49,7 @@ def list_incidents(
 
 def show_incidents(
     config: Path,
-    output: Format,
+    output: OutputFormat,
     html: Path | None,
     model: str | None = None,
     start: str | None = None,
@@ -79,7 +79,7 @@ def note(
     config: ConfigOption,
     by: ByOption,
     text: TextOption,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Add a note to an incident's record."""
     _act(config, name, "note", by, text, output)
@@ -91,7 +91,7 @@ def ack(
     config: ConfigOption,
     by: ByOption,
     text: TextOption,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Say that you have seen it. Reminders stop until it gets worse."""
     _act(config, name, "ack", by, text, output)
@@ -104,7 +104,7 @@ def close(
     by: ByOption,
     ending: Annotated[Closing, typer.Option("--as", help="What it turned out to be.")],
     text: TextOption,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """End an incident. As `intended`, its new level becomes the normal at once."""
     _act(config, name, ending.value, by, text, output)
@@ -118,7 +118,7 @@ def plan(
     end: Annotated[str, typer.Option("--to", help="The end, which is left out.")],
     by: ByOption,
     reason: Annotated[str, typer.Option("--reason", help="What will change, and why.")],
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Announce a change or a closure. What it raises is recorded, and does not page."""
     from monitor.config.load import load_settings
@@ -139,7 +139,7 @@ def plan(
 
 
 def _act(
-    config: Path, name: str, action: "IncidentAction", by: str, text: str, output: Format
+    config: Path, name: str, action: "IncidentAction", by: str, text: str, output: OutputFormat
 ) -> None:
     from monitor.config.load import load_settings
     from monitor.export.rendering.output import emit

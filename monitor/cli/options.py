@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
 
@@ -15,7 +15,7 @@ class Format(StrEnum):
 CONFIG = typer.Option("--config", "-c", help="The settings file.")
 
 ConfigOption = Annotated[Path, CONFIG]
-FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+FormatOption = Annotated[OutputFormat, typer.Option("--format", help="How to print the result.")]
 HtmlOption = Annotated[Path | None, typer.Option("--html", help="Write a report to this file.")]
 ModelOption = Annotated[str | None, typer.Option("--model", help="Only the model of this name.")]
 FromOption = Annotated[

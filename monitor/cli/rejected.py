@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigOption, Format, FormatOption
+from monitor.cli.options import ConfigOption, FormatOption, OutputFormat
 
 app = typer.Typer()
 
@@ -15,7 +15,7 @@ def rejected(
     config: ConfigOption,
     reason: Annotated[str | None, typer.Option(help="Only records rejected for this.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 50,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """List the latest rejected records by position and reason, and any gaps in Kafka."""
     from monitor.config.load import load_settings

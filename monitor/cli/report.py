@@ -8,11 +8,11 @@ import typer
 
 from monitor.cli.options import (
     ConfigOption,
-    Format,
     FormatOption,
     FromOption,
     HtmlOption,
     ModelOption,
+    OutputFormat,
     ToOption,
 )
 
@@ -25,7 +25,7 @@ def report(
     start: FromOption = None,
     end: ToOption = None,
     model: ModelOption = None,
-    output: FormatOption = Format.TABLE,
+    output: FormatOption = OutputFormat.TABLE,
     html: HtmlOption = None,
 ) -> None:
     """Write a period's monitoring record. By default it is of the last whole quarter."""

@@ -10,6 +10,9 @@ from monitor.errors import InputError
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 604_800
 YEAR = 8766 * HOUR
 
+Span = tuple[float, float]
+"""A start and an end, in seconds since 1970."""
+
 _UNITS = {"y": YEAR, "w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1, "ms": 0.001}
 _PATTERN = r"^(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w|y)$"
 

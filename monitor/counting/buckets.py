@@ -7,7 +7,8 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.counts import Facet
-from monitor.counting.decisions import Bucketing, Times
+from monitor.counting.decisions import Bucketing
+from monitor.stats.arrays import Times
 
 KEEP_MINUTES = 2 * DAY
 KEEP_HOURS = 35 * DAY

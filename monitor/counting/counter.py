@@ -34,8 +34,8 @@ from monitor.counting.ids import (
     NO_ID,
     Fingerprints,
     Hashes,
+    MinuteRanges,
     Minutes,
-    Spans,
     minutes_of,
     mixed,
     salt_of,
@@ -45,19 +45,12 @@ from monitor.counting.joining import halves
 from monitor.counting.joining.join import Joiner
 from monitor.counting.ledger import Trait, local_times
 from monitor.counting.parsing.times import TimeReader
-from monitor.counting.parsing.values import (
-    MISSING,
-    Codes,
-    Columns,
-    as_text,
-    first_present,
-    version_key,
-)
+from monitor.counting.parsing.values import MISSING, Columns, as_text, first_present, version_key
 from monitor.counting.shares import read_probabilities
 from monitor.counting.state import CounterState
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Codes, Floats
 
 EARLIEST = YEAR
 """What is dated 1970 is a timestamp that was never set, or one in the wrong unit."""
@@ -206,7 +199,9 @@ class Counter:
                 if batch.columns.keys().isdisjoint(names):
                     raise InputError(f"there is no column {' or '.join(map(repr, names))}")
 
-    def read(self, batch: Batch, now: float | None = None, only: Spans | None = None) -> Intake:
+    def read(
+        self, batch: Batch, now: float | None = None, only: MinuteRanges | None = None
+    ) -> Intake:
         """With `only`, records of other times are passed over as loaded already."""
         now = time.time() if now is None else now
         if batch.halves is None:
@@ -241,7 +236,7 @@ class Counter:
     def _takers(self, kind: Kind) -> Iterator["ModelReader"]:
         return (reader for reader in self._readers if kind in reader.kinds)
 
-    def _read(self, columns: Columns, now: float, only: Spans | None) -> Intake:
+    def _read(self, columns: Columns, now: float, only: MinuteRanges | None) -> Intake:
         batch = columns.batch
         allowed = Allowed(now, now - self._retention, only)
         found = (reader.read(columns, allowed) for reader in self._takers(batch.kind))
@@ -265,7 +260,7 @@ class Allowed(NamedTuple):
 
     now: float
     earliest: float
-    only: Spans | None
+    only: MinuteRanges | None
 
 
 class Screen:

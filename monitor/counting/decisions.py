@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
-from monitor.counting.parsing.values import Categories, Codes
-from monitor.stats.arrays import Floats
+from monitor.counting.parsing.values import Categories
+from monitor.stats.arrays import Codes, Floats, Times
 
-Times = NDArray[np.int64]
 Bucketing = Callable[[Times, str, Facet], Times]
 """From whole minutes, a time zone and a facet, the start of each minute's bucket."""
 

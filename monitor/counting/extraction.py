@@ -23,7 +23,6 @@ from monitor.counting.parsing.numbers import is_numeric, to_numbers
 from monitor.counting.parsing.values import (
     MISSING,
     Categories,
-    Codes,
     Columns,
     Vocabulary,
     categorize,
@@ -33,7 +32,7 @@ from monitor.counting.parsing.values import (
 from monitor.counting.ratings import as_sums
 from monitor.counting.shares import ESTIMATED, OTHER, overlaps, read_probabilities, shares_of
 from monitor.errors import InputError
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Codes, Floats
 
 UNFAVORABLE, FAVORABLE, ABSENT, UNEXPECTED = range(4)
 

@@ -19,7 +19,7 @@ from monitor.stats.arrays import Floats
 Hashes = NDArray[np.uint64]
 Minutes = NDArray[np.int32]
 """Times, in whole minutes since 1970."""
-Spans = list[tuple[int, int]]
+MinuteRanges = list[tuple[int, int]]
 """Stretches of `Minutes` in order, each with its start and without its end."""
 
 NO_ID = np.uint64(0)
@@ -95,14 +95,14 @@ def minutes_of(time: Floats) -> Minutes:
     return (time / MINUTE).astype(np.int32)
 
 
-def within(minutes: Minutes, spans: Spans) -> NDArray[np.bool_]:
+def within(minutes: Minutes, spans: MinuteRanges) -> NDArray[np.bool_]:
     inside: NDArray[np.bool_] = np.searchsorted(np.ravel(spans), minutes, side="right") % 2 == 1
     return inside
 
 
-def joined(spans: Spans, gap: int = 0) -> Spans:
+def joined(spans: MinuteRanges, gap: int = 0) -> MinuteRanges:
     """In order, with those that overlap or lie within `gap` of each other made one."""
-    result: Spans = []
+    result: MinuteRanges = []
     for start, end in sorted(spans):
         if result and start <= result[-1][1] + gap:
             result[-1] = result[-1][0], max(end, result[-1][1])
@@ -204,7 +204,7 @@ class SeenIds:
         self.recent = HashSet(capacity)
         """The latest that streams have brought."""
         self.archive = archive
-        self.spans: dict[tuple[str, str], Spans] = {}
+        self.spans: dict[tuple[str, str], MinuteRanges] = {}
         """By scope, the times of ids that the store holds `sealed`, or has `forgotten`."""
         self.forget_draft()
 

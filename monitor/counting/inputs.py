@@ -12,7 +12,7 @@ from monitor.sources.batch import Batch
 from monitor.sources.files import Location, Source, read_files
 from monitor.sources.formats.roles import verbatim_fields
 
-Progress = Callable[[int, int], None]
+OnProgress = Callable[[int, int], None]
 
 
 def parse_joins(specs: Iterable[str] | None) -> list[tuple[Kind, Location]]:
@@ -32,7 +32,7 @@ def read_inputs(
     paths: Sequence[Source],
     joins: Sequence[tuple[Kind, Source]],
     options: FileOptions,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
     besides: Collection[str] = (),
 ) -> Iterator[Batch]:
     """The joined files first, so that each decision is counted once, with all that it has."""
@@ -49,7 +49,7 @@ def read_kind(
     kind: Kind,
     paths: Sequence[Source],
     options: FileOptions,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
     besides: Collection[str] = (),
 ) -> Iterator[Batch]:
     if kind not in counter.kinds:

@@ -18,11 +18,11 @@ from monitor.config.model import Model
 from monitor.counting.buckets import every
 from monitor.counting.counter import EARLIEST, REPEATS, Counter, Intake, Rows
 from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet, Packed, add, pack, unpack
-from monitor.counting.decisions import Bucketing, Decisions, Times
+from monitor.counting.decisions import Bucketing, Decisions
 from monitor.counting.extraction import FACETS_OF
-from monitor.counting.parsing.values import Categories, Codes
+from monitor.counting.parsing.values import Categories
 from monitor.sources.batch import Batch
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Codes, Floats, Times
 
 _NO_GROUP = 0
 _TEXT = PACKED.field("group").type

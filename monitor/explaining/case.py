@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Span
 from monitor.config.model import Model, intersect
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.buckets import day_starts, fine_since
@@ -23,7 +23,6 @@ from monitor.store.store import Store
 
 When = Literal["before", "lead_up", "during", "just_before", "latest"]
 """`lead_up` and `just_before` are the end of `before`, and `latest` is the end of `during`."""
-Span = tuple[float, float]
 
 _BEFORE = 2 * WEEK
 _SAMPLE = 3000

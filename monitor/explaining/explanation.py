@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from monitor.config.durations import Span
 from monitor.config.settings import Settings
 from monitor.errors import InputError
 from monitor.explaining import of_data, of_features, of_model, of_records, of_strata
-from monitor.explaining.case import Case, Span
+from monitor.explaining.case import Case
 from monitor.explaining.cause import LIKELY, Cause
 from monitor.explaining.figures import Figure, figures
 from monitor.signals.report import Incident

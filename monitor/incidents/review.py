@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from monitor.auditing.analyses.comparisons import HIGHEST, LARGEST
 from monitor.auditing.analyses.measures import measure_gaps
+from monitor.config.durations import Span
 from monitor.config.model import Grouping, Model
 from monitor.config.outcomes import Measure
 from monitor.config.periods import Period
@@ -28,7 +29,6 @@ from monitor.store import record
 from monitor.store.record import Entry
 from monitor.store.store import Store
 
-Span = tuple[float, float]
 MonthVerdict = Literal[
     "reference", "clear", "inconclusive", "below_floor", "adverse_gap", "too_few"
 ]

@@ -14,7 +14,7 @@ from monitor.config.load import validate
 from monitor.config.model import Model
 from monitor.config.reading import FileOptions
 from monitor.counting.holidays import NoticedHolidays, notice_holidays
-from monitor.counting.inputs import Progress
+from monitor.counting.inputs import OnProgress
 from monitor.counting.parsing.numbers import to_numbers
 from monitor.counting.parsing.times import TimeReader
 from monitor.errors import InputError, SourceUnavailableError
@@ -74,7 +74,7 @@ def from_files(source: Location, options: FileOptions) -> Batch:
 
 
 def holidays_in(
-    source: Location, guesses: Guesses, options: FileOptions, progress: Progress
+    source: Location, guesses: Guesses, options: FileOptions, progress: OnProgress
 ) -> NoticedHolidays | None:
     """Reads the times of the whole log, since a sample would hold few holidays."""
     if not guesses.time or guesses.time_problem:

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 from monitor.counting.parsing.numbers import is_numeric, is_text, to_numbers
 from monitor.counting.parsing.values import BLANKS, MISSING, categorize, key_of, label_of
 from monitor.errors import InputError
-from monitor.stats.anova import Codes
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Codes, Floats
 
 MAX_CATEGORIES = 1000
 _NO_RATING = (BLANKS - {"unknown"}) | {mark for mark in MISSING if mark.startswith(tuple("([<#"))}

@@ -9,8 +9,8 @@ import pandas as pd
 
 from monitor.rating.ratings import RatingSet
 from monitor.stats import anova, icc, kappa
-from monitor.stats.anova import Codes, Design
-from monitor.stats.arrays import Floats
+from monitor.stats.anova import Design
+from monitor.stats.arrays import Codes, Floats
 from monitor.stats.icc import Icc
 from monitor.stats.intervals import TAIL
 from monitor.stats.kappa import Kappa

@@ -22,8 +22,8 @@ from monitor.rating.roles import (
     only_subject,
     subject_column,
 )
-from monitor.stats.anova import Codes, Design
-from monitor.stats.arrays import Floats
+from monitor.stats.anova import Design
+from monitor.stats.arrays import Codes, Floats
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from monitor.counting.counts import Counts, Facet, over_time
 from monitor.counting.ledger import facets_of
 from monitor.errors import StoreUnavailableError
 from monitor.signals.state import whole_of
-from monitor.signals.timeline import TOTALS, Cells, Source, Timeline
+from monitor.signals.timeline import TOTALS, CountRows, Source, Timeline
 from monitor.store.news import news_since
 from monitor.store.store import Store, shown_names
 
@@ -77,7 +77,7 @@ class CountsCache:
         self._history = self._history or CountsCache(self._store, self._model, self.revision)
         return self._history
 
-    def add(self, facet: Facet, rows: Cells) -> None:
+    def add(self, facet: Facet, rows: CountRows) -> None:
         for source, held in self._held.items():
             if source.facet == facet:
                 added = source.timeline(rows, held.minutes_since)
@@ -144,13 +144,13 @@ class CountsCache:
         parts = self._store.read_parts(
             self._model, source.facet, max(start, 0), None, self.revision
         )
-        line, *others = (source.timeline(Cells.of(part), minutes_since) for part in parts)
+        line, *others = (source.timeline(CountRows.of(part), minutes_since) for part in parts)
         for other in others:
             line = line.plus(other)
         return line
 
 
-class Follower:
+class CacheFeed:
     """Keeps every model's cache up with the store, by one read of what is new."""
 
     def __init__(self, store: Store, models: Collection[Model]) -> None:
@@ -194,7 +194,7 @@ class Follower:
         news = news_since(
             self._store, revision, {facet for cache in caches.values() for facet in cache.facets}
         )
-        rows = Cells.of(news.added)
+        rows = CountRows.of(news.added)
         for series in news.since:
             if (model := self._owners.get(series)) and (cache := caches.get(model.name)):
                 if series.facet in cache.facets and series in news.unknown_since:

@@ -10,8 +10,7 @@ import numpy as np
 from monitor.config.durations import HOUR
 from monitor.config.holidays import days_off
 from monitor.config.model import Model
-from monitor.signals.timeline import Times
-from monitor.stats.arrays import Bools, Floats, Places
+from monitor.stats.arrays import Bools, Floats, Places, Times
 
 HOLIDAY = 7
 """The kind of day after Monday to Sunday."""
@@ -79,7 +78,7 @@ def learn_rhythm(slots: Places, decisions: Floats, healthy: Bools) -> Floats:
 
 
 @dataclass(frozen=True)
-class Clock:
+class TrafficClock:
     """Time as the traffic keeps it: the decisions that its rhythm leads one to expect."""
 
     hours: Times
@@ -87,7 +86,9 @@ class Clock:
     """In each of those hours."""
 
     @classmethod
-    def of(cls, model: Model, rhythm: Floats, decided: Times, start: float, end: float) -> "Clock":
+    def of(
+        cls, model: Model, rhythm: Floats, decided: Times, start: float, end: float
+    ) -> "TrafficClock":
         """A kind of day that is new may be a day off, unless a decision in `decided` shows not."""
         hours = hours_between(start, end)
         slots = slots_of(model, hours)

@@ -22,7 +22,7 @@ from monitor.signals.statistic import Statistic
 from monitor.signals.timeline import TOTALS, Classes, Fenced, Source
 from monitor.signals.traffic import GroupShare, GroupVolume, ModelVolume, UnknownShare
 from monitor.stats import tuning
-from monitor.stats.families import Count, Mean, MeanGap, Proportion, Ratio, Spread
+from monitor.stats.families import Count, Mean, MeanDifference, Proportion, Ratio, Spread
 
 Fences = Mapping[str, tuple[float, float]]
 
@@ -226,7 +226,7 @@ def _of_measures(model: Model, fences: Fences) -> Iterator[Statistic]:
             "measure_gap",
             MEASURE_GAP,
             source,
-            MeanGap(),
+            MeanDifference(),
             _MAIN,
             rises=rises,
             min_change=_LEAST_SHIFT,

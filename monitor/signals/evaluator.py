@@ -18,7 +18,7 @@ from monitor.counting.buckets import fine_since
 from monitor.counting.counts import Facet
 from monitor.errors import StoreUnavailableError
 from monitor.signals import stored, watching
-from monitor.signals.cache import CountsCache, Follower
+from monitor.signals.cache import CacheFeed, CountsCache
 from monitor.signals.curves import Curve, curves_of
 from monitor.signals.figures import ScoreFigures
 from monitor.signals.report import ModelReport, Report
@@ -42,7 +42,7 @@ class Evaluator:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
         self._schedule = Schedule(settings.evaluate_every, settings.windows)
-        self._follower = Follower(store, settings.models)
+        self._follower = CacheFeed(store, settings.models)
         self._ledgers = {model.name: store.ledger_of(model) for model in settings.models}
         self._states: dict[str, tuple[stored.Saved, ModelState]] = {}
         self._reports: dict[str, ModelReport] = {}

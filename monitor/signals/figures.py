@@ -26,7 +26,7 @@ from monitor.signals.report import (
 )
 from monitor.signals.state import Situation
 from monitor.signals.statistic import beside_references
-from monitor.signals.timeline import TOTALS, Binned, Cells, Source, Timeline, places_of
+from monitor.signals.timeline import TOTALS, Binned, CountRows, Source, Timeline, places_of
 from monitor.signals.windows import Windows
 from monitor.stats.arrays import Floats
 from monitor.stats.families import deviation
@@ -214,7 +214,9 @@ def _of_scores(situation: Situation, counts: Counts, window: str) -> Figures:
         yield from _at_thresholds(situation, grouping.name, scores, window)
     # Scores that nearly all share one bin have no deciles to tell apart.
     if baseline and (deciles := baseline.deciles) and len(deciles.edges) > 2 and len(counts):
-        line = Binned(Facet.SCORE, edges=tuple(deciles.edges.tolist())).timeline(Cells.of(counts))
+        line = Binned(Facet.SCORE, edges=tuple(deciles.edges.tolist())).timeline(
+            CountRows.of(counts)
+        )
         line = quantities.with_whole(line, model)
         now, places = line.sums[..., 0].T, places_of(deciles.keys, line.keys)
         index = np.where(places >= 0, _stability_index(now, deciles.counts[places]), np.nan)

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE, format_duration
+from monitor.config.durations import DAY, HOUR, MINUTE, Span, format_duration
 from monitor.signals.incidents import new_incident
 from monitor.signals.judging import SIDES, Judge, Judged, defined, sure_change
 from monitor.signals.report import Chart, Incident, Labels, Series, State, Verdict
 from monitor.signals.state import Observation, Situation
 from monitor.signals.statistic import Statistic, onset_of
-from monitor.signals.windows import FINE, Contrast, Level, Span, Windows
+from monitor.signals.windows import FINE, Contrast, Level, Windows
 from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats
 

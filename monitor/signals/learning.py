@@ -10,14 +10,21 @@ from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
 from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
 from monitor.counting.parsing.values import key_of
-from monitor.signals.calendar import HOLIDAY, SLOTS, Clock, hours_between, learn_rhythm, slots_of
+from monitor.signals.calendar import (
+    HOLIDAY,
+    SLOTS,
+    TrafficClock,
+    hours_between,
+    learn_rhythm,
+    slots_of,
+)
 from monitor.signals.catalog import SILENCE_SHARE, statistics_of
 from monitor.signals.profiling import HISTORY_KEPT, learn_statistic
 from monitor.signals.quantities import with_whole
 from monitor.signals.report import Keys
 from monitor.signals.state import Baseline, Deciles, Learned, Situation, Traffic
 from monitor.signals.statistic import Statistic, onset_of
-from monitor.signals.timeline import Binned, Cells, Timeline
+from monitor.signals.timeline import Binned, CountRows, Timeline
 from monitor.signals.traffic import missed_in
 from monitor.signals.windows import Past, healthy_buckets
 from monitor.stats import bands, tuning
@@ -179,7 +186,9 @@ def _learn_traffic(situation: Situation) -> Traffic:
     starts, ends = (times[gaps] + HOUR).astype(float), times[gaps + 1].astype(float)
     for alert in outages:  # all that is known of its length is that it reached the limit
         ends = np.where((starts < alert.start) & (alert.start < ends), alert.start, ends)
-    missed = missed_in(decisions, Clock.of(model, rhythm, times, times[0], now), starts, ends)
+    missed = missed_in(
+        decisions, TrafficClock.of(model, rhythm, times, times[0], now), starts, ends
+    )
     alerts, years = model.false_pages_per_year * SILENCE_SHARE, (now - times[0]) / YEAR
     pauses = (ends - starts)[ends - starts > WEEK]
     is_seldom = 4 * pauses.sum() > 3 * (times[-1] - times[0]) > 0
@@ -203,7 +212,7 @@ def _learn_numbers(
         counts = situation.counts.summed(facet, start, min(start + _NUMBERS_FROM, situation.now))
         if not len(counts):  # the field was added later
             counts = situation.counts.summed(facet, situation.now - model.history, situation.now)
-        rows = Cells.of(counts)
+        rows = CountRows.of(counts)
         known = np.array([level != UNKNOWN for level in rows.levels], bool)[rows.level]
         rows = rows.take(np.flatnonzero(known & (rows.numbers[0] > 0)))
         if len(rows.time):
@@ -212,7 +221,7 @@ def _learn_numbers(
     return fences, deciles
 
 
-def _fences(rows: Cells) -> tuple[float, float]:
+def _fences(rows: CountRows) -> tuple[float, float]:
     """The range of the middle 98%, and three times as much on each side."""
     n, _, total, squares = rows.numbers
     means = total / n
@@ -230,7 +239,7 @@ def _fences(rows: Cells) -> tuple[float, float]:
     )
 
 
-def _deciles(rows: Cells, model: Model) -> Deciles:
+def _deciles(rows: CountRows, model: Model) -> Deciles:
     bins = np.array(rows.levels, float)[rows.level]
     shares = np.arange(1, 10) / 10
     edges = np.unique(np.quantile(bins, shares, weights=rows.numbers[0], method="inverted_cdf"))

@@ -5,21 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, WEEK
+from monitor.config.durations import DAY, HOUR, WEEK, Span
 from monitor.signals.calendar import PARTS, effects_at, slots_of
 from monitor.signals.report import Incident
 from monitor.signals.state import Learned, Situation
 from monitor.signals.statistic import Statistic, incidents_about, onset_of, past_of
 from monitor.signals.timeline import Timeline, places_of
-from monitor.signals.windows import (
-    Contrast,
-    Level,
-    Past,
-    SeriesSums,
-    Span,
-    Windows,
-    healthy_buckets,
-)
+from monitor.signals.windows import Contrast, Level, Past, SeriesSums, Windows, healthy_buckets
 from monitor.stats import bands
 from monitor.stats.arrays import Bools, Floats, Places
 from monitor.stats.families import Family

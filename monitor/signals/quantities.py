@@ -23,7 +23,7 @@ from monitor.signals.report import (
 )
 from monitor.signals.state import Situation, whole_of
 from monitor.signals.statistic import MISSED, Compared, Statistic
-from monitor.signals.timeline import Cells, Classes, Source, Timeline
+from monitor.signals.timeline import Classes, CountRows, Source, Timeline
 from monitor.signals.windows import Contrast, Windows
 from monitor.stats.arrays import Bools, Floats
 
@@ -155,7 +155,7 @@ class Strata(Source):
 
     fields: tuple[str, ...] = ()
 
-    def timeline(self, rows: Cells, minutes_since: float = -np.inf) -> Timeline:
+    def timeline(self, rows: CountRows, minutes_since: float = -np.inf) -> Timeline:
         joiner = intersect("", "")
         single = np.array([joiner not in name for name in rows.attributes], bool)
         rows = rows.take(np.flatnonzero(single[rows.attribute]))

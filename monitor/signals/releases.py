@@ -21,8 +21,8 @@ from monitor.signals.report import (
     Verdict,
 )
 from monitor.signals.state import Observation, Situation, whole_of
-from monitor.signals.timeline import TOTALS, Source, Timeline, Times
-from monitor.stats.arrays import Floats
+from monitor.signals.timeline import TOTALS, Source, Timeline
+from monitor.stats.arrays import Floats, Times
 from monitor.stats.rates import Rates
 from monitor.stats.releases import (
     ERROR,

@@ -8,11 +8,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Span
 from monitor.config.model import Model
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.parsing.values import key_of
-from monitor.signals.calendar import Clock
+from monitor.signals.calendar import TrafficClock
 from monitor.signals.report import (
     Evidence,
     Incident,
@@ -24,7 +24,7 @@ from monitor.signals.report import (
     Verdict,
 )
 from monitor.signals.timeline import TOTALS, Source, Timeline
-from monitor.signals.windows import FINE, Span
+from monitor.signals.windows import FINE
 from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.bands import Noise
@@ -216,11 +216,11 @@ class Situation:
         return started is not None and (self.last_decision or 0) < min(started, self.now - HOUR)
 
     @cached_property
-    def clock(self) -> Clock | None:
+    def clock(self) -> TrafficClock | None:
         if not (baseline := self.state.baseline):
             return None
         start = min([self.looks[0] - LONGEST, *self.totals.times[:1]])
-        return Clock.of(
+        return TrafficClock.of(
             self.model, baseline.traffic.rhythm, self.totals.times, start, self.now + 2 * HOUR
         )
 

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from monitor.config.durations import HOUR, YEAR
+from monitor.config.durations import HOUR, YEAR, Span
 from monitor.config.model import Model
 from monitor.counting.ledger import attribute_meaning
 from monitor.signals.report import Chart, Evidence, Incident
 from monitor.signals.state import Acceptance, Baseline, ModelState, Progress
-from monitor.signals.windows import Span
 from monitor.store import record, watches
 from monitor.store.store import Store
 from monitor.store.watches import Row

@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from monitor.config.durations import HOUR
 from monitor.counting.counts import SUMS, UNKNOWN, Counts, Facet
 from monitor.signals.report import Key, Keys
-from monitor.stats.arrays import Floats, Places
-
-Times = NDArray[np.int64]
+from monitor.stats.arrays import Floats, Places, Times
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +86,7 @@ def places_of(keys: Keys, wanted: Keys) -> Places:
 
 
 @dataclass(frozen=True)
-class Cells:
+class CountRows:
     """Rows of counts as plain arrays, with their text as places in short lists."""
 
     time: Times
@@ -103,7 +100,7 @@ class Cells:
     levels: list[str]
 
     @classmethod
-    def of(cls, counts: Counts) -> "Cells":
+    def of(cls, counts: Counts) -> "CountRows":
         (attributes, attribute), (groups, group), (levels, level) = (
             _encoded(counts[name]) for name in ("attribute", "group", "level")
         )
@@ -111,7 +108,7 @@ class Cells:
         time = counts["time"].to_numpy()
         return cls(time, attribute, group, level, numbers, attributes, groups, levels)
 
-    def take(self, rows: slice | Places) -> "Cells":
+    def take(self, rows: slice | Places) -> "CountRows":
         return replace(
             self,
             time=self.time[rows],
@@ -121,7 +118,7 @@ class Cells:
             numbers=self.numbers[:, rows],
         )
 
-    def renamed(self, names: Mapping[str, str]) -> "Cells":
+    def renamed(self, names: Mapping[str, str]) -> "CountRows":
         """Without the attributes that `names` lacks. Counts of no attribute stay."""
         known = np.array([not name or name in names for name in self.attributes])[self.attribute]
         rows = self if known.all() else self.take(np.flatnonzero(known))
@@ -150,10 +147,10 @@ class Source:
     by_level: bool = False
     """Each level is a key of its own."""
 
-    def terms(self, rows: Cells) -> Iterable[Floats]:
+    def terms(self, rows: CountRows) -> Iterable[Floats]:
         return rows.numbers[:2]
 
-    def timeline(self, rows: Cells, minutes_since: float = -np.inf) -> Timeline:
+    def timeline(self, rows: CountRows, minutes_since: float = -np.inf) -> Timeline:
         """In buckets of an hour, or from `minutes_since` on as fine as the rows are."""
         time = np.where(rows.time < minutes_since, rows.time // HOUR * HOUR, rows.time) // 60
         first, last = (int(time.min()), int(time.max())) if len(time) else (0, 0)
@@ -192,7 +189,7 @@ class Classes(Source):
     def class_of(self, level: str) -> str:
         return level
 
-    def terms(self, rows: Cells) -> Iterable[Floats]:
+    def terms(self, rows: CountRows) -> Iterable[Floats]:
         places = {name: place for place, name in enumerate(self.classes)}
         of_level = np.full(len(rows.levels), -1)
         for level in np.flatnonzero(np.bincount(rows.level)).tolist():
@@ -209,7 +206,7 @@ class Fenced(Source):
 
     fences: tuple[float, float] = (-np.inf, np.inf)
 
-    def terms(self, rows: Cells) -> Iterable[Floats]:
+    def terms(self, rows: CountRows) -> Iterable[Floats]:
         known = np.array([level != UNKNOWN for level in rows.levels], bool)[rows.level]
         n, _, total, squares = np.where(known, rows.numbers, 0)
         mean = np.divide(total, n, out=np.zeros(len(n)), where=n != 0)
@@ -224,7 +221,7 @@ class Binned(Source):
 
     edges: tuple[float, ...] = ()
 
-    def terms(self, rows: Cells) -> Iterable[Floats]:
+    def terms(self, rows: CountRows) -> Iterable[Floats]:
         places = np.searchsorted(self.edges, np.array(rows.levels, float))[rows.level]
         return (rows.numbers[0] * (places == place) for place in range(len(self.edges) + 1))
 

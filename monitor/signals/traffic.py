@@ -9,15 +9,15 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.counts import NO_GROUP
-from monitor.signals.calendar import HOLIDAY, Clock, hours_between, slots_of
+from monitor.signals.calendar import HOLIDAY, TrafficClock, hours_between, slots_of
 from monitor.signals.incidents import new_incident
 from monitor.signals.report import WHOLE, Evidence, Incident, Key, Keys, State, Verdict
 from monitor.signals.state import Observation, Situation
 from monitor.signals.statistic import Statistic, onset_of
-from monitor.signals.timeline import Timeline, Times
+from monitor.signals.timeline import Timeline
 from monitor.signals.windows import Contrast, RunningSums, Windows
 from monitor.stats import tuning
-from monitor.stats.arrays import Bools, Floats
+from monitor.stats.arrays import Bools, Floats, Times
 
 WAITING = "It waits for the first live decision."
 _LATEST = 4 * HOUR
@@ -85,7 +85,9 @@ def _as_counts(values: Floats, comparison: Contrast) -> Floats:
     return np.array([comparison.sums[1], *(values[1:] * comparison.sums[0])])
 
 
-def usual_decisions(decisions: Timeline, clock: Clock, starts: Floats, ends: Floats) -> Floats:
+def usual_decisions(
+    decisions: Timeline, clock: TrafficClock, starts: Floats, ends: Floats
+) -> Floats:
     """What the rhythm expects in these periods, at the volume of the weeks before each."""
     first = decisions.times[0] if len(decisions.times) else 0
     running = RunningSums.of(decisions.times, decisions.sums[0, 0])
@@ -151,13 +153,13 @@ class ModelVolume(Statistic):
         return incident.signal in self.heeds and not incident.attribute
 
 
-def missed_in(decisions: Timeline, clock: Clock, starts: Floats, ends: Floats) -> Floats:
+def missed_in(decisions: Timeline, clock: TrafficClock, starts: Floats, ends: Floats) -> Floats:
     """The decisions that were due in these silences. A pause may begin early and end late."""
     slack = np.minimum((ends - starts) * tuning.LATENESS, _LATEST)
     return usual_decisions(decisions, clock, starts + slack, ends - slack)
 
 
-def _is_usual(times: Times, clock: Clock, starts: Floats, ends: Floats) -> Bools:
+def _is_usual(times: Times, clock: TrafficClock, starts: Floats, ends: Floats) -> Bools:
     """Whether about those hours were silent on two of the last four weeks' like days.
 
     The rhythm is a mean, so it expects a batch at each of the hours at which one has come.

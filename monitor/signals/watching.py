@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.config.durations import HOUR, WEEK
+from monitor.config.durations import HOUR, WEEK, Span
 from monitor.config.model import Model
 from monitor.signals import incidents as events
 from monitor.signals import learning
@@ -18,7 +18,6 @@ from monitor.signals.report import Incident
 from monitor.signals.state import Check, CountsReader, Detector, ModelState, Schedule, Situation
 from monitor.signals.timeline import Timeline
 from monitor.signals.traffic import NoData
-from monitor.signals.windows import Span
 from monitor.stats.arrays import Floats
 
 _SERIES_LOOKS = 40_000

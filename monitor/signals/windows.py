@@ -7,16 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config.durations import HOUR, MINUTE
-from monitor.signals.timeline import Timeline, Times
+from monitor.config.durations import HOUR, MINUTE, Span
+from monitor.signals.timeline import Timeline
 from monitor.stats import tuning
-from monitor.stats.arrays import Bools, Floats, Places
+from monitor.stats.arrays import Bools, Floats, Places, Times
 from monitor.stats.families import Family
 
 FINE = 4 * HOUR
 """Windows up to this long move by the minute, and longer ones by the hour."""
-
-Span = tuple[float, float]
 
 
 @lru_cache(maxsize=256)

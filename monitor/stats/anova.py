@@ -9,11 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from monitor.stats.arrays import Floats
-
-Codes = NDArray[np.intp]
+from monitor.stats.arrays import Codes, Floats
 
 _ROUNDING = 1e-13
 """A sum of squares under this share of the total is what rounding left of zero."""

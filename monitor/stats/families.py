@@ -146,7 +146,7 @@ class Mean:
         return deviation(usual)
 
 
-class MeanGap(Mean):
+class MeanDifference(Mean):
     """One mean minus another, from three terms of each."""
 
     def value(self, sums: Floats) -> Floats:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.stats.anova import Codes, Design
-from monitor.stats.arrays import Floats
+from monitor.stats.anova import Design
+from monitor.stats.arrays import Codes, Floats
 from monitor.stats.icc import reading
 from monitor.stats.intervals import TAIL, Z
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from monitor.config.durations import MINUTE
-from monitor.counting.ids import Spans, joined
+from monitor.counting.ids import MinuteRanges, joined
 from monitor.errors import InputError
 from monitor.store.tables import loaded_files
 
@@ -28,7 +28,7 @@ class LoadedFile(NamedTuple):
     deleted: str | None = None
 
     @property
-    def deleted_spans(self) -> Spans:
+    def deleted_spans(self) -> MinuteRanges:
         """The minutes that were deleted since it was loaded, and which it may be loaded for."""
         return [(start, end) for start, end in json.loads(self.deleted or "[]")]
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from monitor.counting.ids import Hashes, Page, Spans, joined
+from monitor.counting.ids import Hashes, MinuteRanges, Page, joined
 from monitor.store.segments import fingerprint_row, from_bytes
 from monitor.store.tables import head, id_spans, seen_ids
 
@@ -52,7 +52,7 @@ def any_timeless(connection: Connection) -> bool:
     return connection.scalar(sa.select(_row.through).where(TIMELESS).limit(1)) is not None
 
 
-def spans(connection: Connection) -> dict[tuple[str, str], Spans]:
+def spans(connection: Connection) -> dict[tuple[str, str], MinuteRanges]:
     rows = connection.execute(sa.select(id_spans)).all()
     return {(scope, kind): [(a, b) for a, b in json.loads(text)] for scope, kind, text in rows}
 
@@ -134,7 +134,7 @@ def _is_of(table: pa.Table, scope: str) -> np.ndarray:
     return is_of
 
 
-def _save_spans(connection: Connection, scope: str, kind: str, held: Spans) -> None:
+def _save_spans(connection: Connection, scope: str, kind: str, held: MinuteRanges) -> None:
     connection.execute(id_spans.delete().where(id_spans.c.scope == scope, id_spans.c.kind == kind))
     if held:
         row = {"scope": scope, "kind": kind, "spans": json.dumps(held)}

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from scipy import signal, stats
 
 from monitor.stats import bands, tuning
-from monitor.stats.families import Count, MeanGap, Proportion, Ratio, Spread, value_at
+from monitor.stats.families import Count, MeanDifference, Proportion, Ratio, Spread, value_at
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -34,7 +34,7 @@ def test_a_gaps_score_is_welchs():
     first, second = rng.normal(1, 2, 80), rng.normal(0, 1, 300)
     sums = sums_of(first, second)
     welch = stats.ttest_ind(first, second, equal_var=False).statistic
-    assert MeanGap().score(sums, np.zeros(1), sums) == pytest.approx(welch)
+    assert MeanDifference().score(sums, np.zeros(1), sums) == pytest.approx(welch)
 
 
 @pytest.mark.parametrize("score", [-4.0, 4.0])
@@ -44,7 +44,7 @@ def test_a_gaps_score_is_welchs():
         (Proportion(), np.array([[300.0], [100]]), 0.3),
         (Ratio(), np.array([[300.0], [100], [900], [400]]), 0.9),
         (Count(), np.array([[50.0], [40]]), 1.1),
-        (MeanGap(), sums_of(np.arange(40.0), np.arange(90.0)), -20),
+        (MeanDifference(), sums_of(np.arange(40.0), np.arange(90.0)), -20),
         (Spread(), sums_of(np.arange(90.0)), 25),
     ],
 )

@@ -69,7 +69,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Contrast:
+class RateComparison:
     """A group's counts beside its reference's, and the DI that they give."""
 
     n: float
@@ -90,7 +90,9 @@ class _Pair(Subject):
 
 
 @dataclass(frozen=True)
-class Comparison(Contrast, _Pair):  # in this order, the names come first in JSON and in a frame
+class Comparison(
+    RateComparison, _Pair
+):  # in this order, the names come first in JSON and in a frame
     p_value: float | None
     below_floor: bool | None
     verdict: FloorVerdict

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from monitor.auditing.analyses.comparisons import Comparison, Contrast
+from monitor.auditing.analyses.comparisons import Comparison, RateComparison
 from monitor.counting.breakdown import Breakdown
 from monitor.stats.intervals import Interval, ratio_estimates
 from monitor.stats.rates import Rates, ratio
@@ -33,7 +33,7 @@ class Pattern(StrEnum):
 
 
 @dataclass(frozen=True)
-class Stratum(Contrast):
+class Stratum(RateComparison):
     stratum: str
 
 

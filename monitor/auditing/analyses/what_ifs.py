@@ -24,14 +24,14 @@ _NEIGHBOURS = (-0.1, 0.1)
 _EVERYONE, _AS_DECIDED = -2, -1
 """The last two places of `_by_choice`."""
 
-Kind = Literal["as_decided", "common_threshold", "thresholds_by_group"]
+Policy = Literal["as_decided", "common_threshold", "thresholds_by_group"]
 
 
 @dataclass(frozen=True)
 class WhatIf:
     """Over the decisions that have a score. Changes are from what was decided."""
 
-    kind: Kind
+    kind: Policy
     aim: str
     threshold: float | None
     thresholds: dict[str, float]
@@ -116,7 +116,7 @@ class _Replay:
                         break
         return chosen
 
-    def cost(self, kind: Kind, aim: str, chosen: Mapping[str, int]) -> WhatIf:
+    def cost(self, kind: Policy, aim: str, chosen: Mapping[str, int]) -> WhatIf:
         approvals, accuracy, recall = self._results(chosen)
         were = self._results({})
         thresholds = {group: self._scale.thresholds[index] for group, index in chosen.items()}

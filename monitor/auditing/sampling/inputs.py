@@ -11,7 +11,7 @@ from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.config.reading import FileOptions
 from monitor.counting.counter import Counter
-from monitor.counting.inputs import Progress, read_inputs
+from monitor.counting.inputs import OnProgress, read_inputs
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.files import Location, column_names, total_bytes
@@ -27,7 +27,7 @@ class Files:
     locations: Sequence[Location]
     options: FileOptions
     joins: Sequence[tuple[Kind, Location]] = ()
-    progress: Progress | None = None
+    progress: OnProgress | None = None
 
     @property
     def name(self) -> str:

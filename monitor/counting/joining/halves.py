@@ -11,8 +11,9 @@ from monitor.config.durations import HOUR
 from monitor.counting.ids import NO_ID, Fingerprints, IdHasher, SeenIds, minutes_of, salt_of
 from monitor.counting.joining.status import DECISION, JoinStatus
 from monitor.counting.joining.waiting import HASH, Waiting, spread, stack
-from monitor.counting.parsing.values import Codes, Columns
+from monitor.counting.parsing.values import Columns
 from monitor.sources.batch import Batch, Halves
+from monitor.stats.arrays import Codes
 
 SCOPE = "halves"
 KEEP = HOUR

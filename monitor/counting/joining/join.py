@@ -21,7 +21,8 @@ from monitor.counting.extraction import FACETS_OF, IS_FAVORABLE, TIME, Entries, 
 from monitor.counting.ids import NO_ID, Hashes
 from monitor.counting.joining.status import BIT, DECISION
 from monitor.counting.joining.waiting import Parts, Waiting
-from monitor.counting.parsing.values import Categories, Codes
+from monitor.counting.parsing.values import Categories
+from monitor.stats.arrays import Codes
 
 
 class Joined(NamedTuple):

@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from monitor.counting.ids import Hashes
-from monitor.counting.parsing.values import Codes
+from monitor.stats.arrays import Codes
 
 HASH = "#"
 _MAX_RUN = 500_000

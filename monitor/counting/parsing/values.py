@@ -17,7 +17,7 @@ from monitor.config.model import intersect
 from monitor.counting.counts import OVERFLOW, UNKNOWN
 from monitor.counting.parsing.numbers import is_text, to_numbers
 from monitor.sources.batch import Batch
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Codes, Floats
 
 MAX_LENGTH = 200
 """Values are told apart by this many characters."""
@@ -52,8 +52,6 @@ _INVISIBLE = re.compile(
 )
 
 _SAMPLE = 100
-
-Codes = NDArray[np.intp]
 
 
 class Categories(NamedTuple):

@@ -17,7 +17,7 @@ from monitor.signals.curves import Curve
 from monitor.signals.report import Incident
 from monitor.stats.arrays import Floats
 
-Spans = Iterable[tuple[float, float | None]]
+ShadedSpans = Iterable[tuple[float, float | None]]
 
 _STEPS = [
     *(MINUTE * minutes for minutes in (1, 2, 5, 15, 30)),
@@ -52,7 +52,7 @@ def alert_spans(
     return spans
 
 
-def curve_plot(curve: Curve, floor: float, spans: Spans) -> Markup:
+def curve_plot(curve: Curve, floor: float, spans: ShadedSpans) -> Markup:
     return band_plot(curve.times, curve.values, curve.lower, curve.upper, floor, spans)
 
 
@@ -72,7 +72,7 @@ def band_plot(
     lower: ArrayLike,
     upper: ArrayLike,
     floor: float | None = None,
-    spans: Spans = (),
+    spans: ShadedSpans = (),
     beside: ArrayLike | None = None,
     marks: Iterable[tuple[float, str]] = (),
 ) -> Markup:

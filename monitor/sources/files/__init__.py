@@ -49,7 +49,7 @@ _REFUSED = {
 }
 
 
-class Table(Protocol):
+class InputTable(Protocol):
     """A file in any format, or the result of a query."""
 
     names: list[str]
@@ -141,7 +141,7 @@ def _repeated(value: str | None, size: int) -> pa.Array:
 
 def _open(
     part: Part, options: FileOptions, fields: Collection[str], verbatim: Collection[str] = ()
-) -> Table:
+) -> InputTable:
     """The readers are imported here, since each brings a library that is slow to load."""
     if isinstance(part, Location):
         from monitor.sources.files.queries import open_query

@@ -18,7 +18,7 @@ from monitor.sources.names import agreed
 
 _PROBED_ROWS = 1000
 
-Columns = dict[int, pa.Array]
+ColumnsByPlace = dict[int, pa.Array]
 
 
 class Block(NamedTuple):
@@ -62,7 +62,7 @@ class RowParser:
         named = {f: agreed(f, [columns[i] for i in twins]) for f, twins in self._places.items()}
         return Batch(size, named, unreadable)
 
-    def _split(self, records: bytes) -> tuple[Columns, dict[int, str]]:
+    def _split(self, records: bytes) -> tuple[ColumnsByPlace, dict[int, str]]:
         """The used columns of the rows that have the table's width, and the text of the others."""
         ragged: dict[int, str] = {}
 
@@ -91,7 +91,7 @@ class RowParser:
         arrays = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns)
         return dict(zip(self._used, map(compact, arrays), strict=True)), ragged
 
-    def _may_hold_filler(self, columns: Columns, ragged: dict[int, str]) -> bool:
+    def _may_hold_filler(self, columns: ColumnsByPlace, ragged: dict[int, str]) -> bool:
         if any(self._filler.match(f"{text}\n") for text in ragged.values()):
             return True
         rows = None
@@ -132,12 +132,12 @@ class RowParser:
 
 
 def _in_file_order(
-    columns: Columns,
+    columns: ColumnsByPlace,
     size: int,
     ragged: Collection[int],
     mended: Mapping[int, list[str]],
     unreadable: Collection[int],
-) -> Columns:
+) -> ColumnsByPlace:
     """`columns` lack the ragged rows. Mended ones go back in place; unreadable ones are null."""
     regular = np.delete(np.arange(size), list(ragged))
     source = np.full(size, -1)
