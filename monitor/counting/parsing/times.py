@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from monitor.counting.parsing.dates import Written, by_format, take_apart
+from monitor.counting.parsing.dates import WrittenTimes, read_by_format, read_written
 from monitor.counting.parsing.numbers import by_entry, is_numeric, is_text, to_numbers
 from monitor.errors import InputError
 from monitor.stats.arrays import Floats
@@ -22,8 +23,10 @@ _NUMBER_FORMATS = ("excel", *(f"epoch_{unit}" for unit in _PER_SECOND))
 # From 1979 to 2286, the size of an epoch number tells its unit.
 _EARLIEST_EPOCH, _LATEST_EPOCH = 3e8, 1e10
 _EXCEL_1970 = 25_569
-_ISO_LOCAL = r"^2[01]\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?$"
-_ISO_ZONED = r"^2[01]\d\d-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)$"
+_ISO = re.compile(
+    r"2[01]\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(?P<zone>Z|[+-]\d\d(:?\d\d)?)?)?"
+)
+_EPOCH = re.compile(r"(\d{9,10}|\d{13}|\d{16}|\d{19})(\.\d*)?")
 _SETTING = "set fields.time_format (--time-format)"
 
 
@@ -35,6 +38,10 @@ class _Times(NamedTuple):
     @classmethod
     def of(cls, seconds: Floats, *, local: bool) -> "_Times":
         return cls(seconds, np.full(len(seconds), local))
+
+    @classmethod
+    def unread(cls, size: int) -> "_Times":
+        return cls.of(np.full(size, np.nan), local=False)
 
 
 class TimeReader:
@@ -53,8 +60,8 @@ class TimeReader:
         self._stream = stream
         stated = re.match(r"%-?([dm])[-/.]%-?[dm][-/.]%[Yy]", format or "")
         self._day_first = stated[1] == "d" if stated else None
-        self._examples: dict[bool, str] = {}
-        """A date seen that fits only day first (True), or only month first (False)."""
+        self._examples: dict[str, str] = {}
+        """A date seen that can only have its "day" first, and one that needs its "month" first."""
         self._rescanned = False
         self._previous = -np.inf
 
@@ -65,7 +72,8 @@ class TimeReader:
         arrived: Floats | None = None,
     ) -> Floats:
         """NaN where unreadable. `rescan` yields the first column of the whole input once more."""
-        seconds, local = self._parse(columns[0] if len(columns) == 1 else _joined(columns), rescan)
+        column = columns[0] if len(columns) == 1 else _joined(columns)
+        seconds, local = self._parse(column, rescan)
         self.used_zone = bool(local.any() and np.isfinite(seconds[local]).any())
         if self._timezone == "UTC" or not self.used_zone:
             return seconds
@@ -75,9 +83,8 @@ class TimeReader:
         kind = column.type
         if pa.types.is_dictionary(kind):
             seconds, local = self._parse(column.dictionary, rescan)
-            return _Times(
-                by_entry(column, seconds), by_entry(column, local.astype(np.float64)) == 1
-            )
+            is_local = by_entry(column, local.astype(np.float64)) == 1
+            return _Times(by_entry(column, seconds), is_local)
         if pa.types.is_date(kind):
             return _from_timestamps(column.cast(pa.timestamp("ms")))
         if pa.types.is_timestamp(kind):
@@ -90,48 +97,50 @@ class TimeReader:
         return self._from_any_form(column, rescan)
 
     def _from_any_form(self, column: pa.Array, rescan: Rescan | None) -> _Times:
-        times = _Times.of(np.full(len(column), np.nan), local=False)
-        if is_text(column.type) or is_numeric(column.type):
-            for read in self._readers(column, rescan):
-                unread = np.isnan(times.seconds)
-                if unread.all():
-                    times = read(column)
-                elif unread.any():
-                    times.seconds[unread], times.local[unread] = read(column.filter(unread))
-            if not (self._format or self._stream) and np.isnan(times.seconds).all():
-                _refuse_day_numbers(to_numbers(column))
+        times = _Times.unread(len(column))
+        if not (is_text(column.type) or is_numeric(column.type)):
+            return times
+        for read in self._readers(column, rescan):
+            unread = np.isnan(times.seconds)
+            if not unread.any():
+                return times
+            if unread.all():
+                times = read(column)
+            else:
+                times.seconds[unread], times.local[unread] = read(column.filter(unread))
+        if not (self._format or self._stream) and np.isnan(times.seconds).all():
+            _refuse_day_numbers(to_numbers(column))
         return times
 
     def _readers(
         self, column: pa.Array, rescan: Rescan | None
     ) -> list[Callable[[pa.Array], _Times]]:
-        """Each is given what those before it could not read. The quick ones come first."""
+        """Each is given what those before it could not read.
 
-        def from_written(values: pa.Array) -> _Times:
-            return self._from_written(_as_text(values), rescan)
-
+        Without a format, their order changes only the speed: the first value's reader leads.
+        """
+        from_written = partial(self._from_written, rescan=rescan)
         if self._format and self._day_first is None:
             return [self._from_format]
         if self._format:
             return [from_written, self._from_format]
-        if is_numeric(column.type):
+        if is_numeric(column.type) or _EPOCH.fullmatch(_first(column)):
             return [_from_epoch, from_written]
-        if _first_is(column, r"\d{9}"):
-            return [_from_epoch, _from_iso, from_written]
-        return [_from_iso, _from_epoch, from_written]
+        return [_from_iso, from_written, _from_epoch]
 
     def _from_format(self, column: pa.Array) -> _Times:
         format = str(self._format)
         try:
-            seconds = by_format(_as_text(column), format)
+            seconds = read_by_format(_as_text(column), format)
         except (ValueError, re.error) as error:
-            if not self._stream:
-                raise InputError(f"fields.time_format: {error}") from None
-            seconds = np.full(len(column), np.nan)
+            if self._stream:
+                return _Times.unread(len(column))
+            raise InputError(f"fields.time_format: {error}") from None
         return _Times.of(seconds, local="%z" not in format.lower())
 
-    def _from_written(self, text: pa.Array, rescan: Rescan | None) -> _Times:
-        written = take_apart(text)
+    def _from_written(self, column: pa.Array, rescan: Rescan | None) -> _Times:
+        text = _as_text(column)
+        written = read_written(text)
         day_first = self._day_first
         if day_first is None and self._stream:
             unclear = written.either_order & ~written.dotted
@@ -140,44 +149,53 @@ class TimeReader:
             day_first = self._is_day_first(text, written, rescan)
         return _Times(written.day_first if day_first else written.month_first, written.local)
 
-    def _is_day_first(self, text: pa.Array, written: Written, rescan: Rescan | None) -> bool:
-        self._learn(text, written)
+    def _is_day_first(self, text: pa.Array, written: WrittenTimes, rescan: Rescan | None) -> bool:
+        """Raises if no date in the whole input settles the order, and it matters."""
+        if not written.either_order.any():
+            return True
+        self._note_order(text, written)
         possible = written.either_order & ~np.isnan(written.day_first)
         # 25/04/03 could also begin with its year.
         year_unclear = possible & written.short_year & ~written.dotted
-        differs = possible & (written.day_first != written.month_first) | year_unclear
+        differs = (possible & (written.day_first != written.month_first)) | year_unclear
         if differs.any() and not self._examples and rescan and not self._rescanned:
-            self._rescanned = True
-            for column in rescan():
-                values = _as_text(getattr(column, "dictionary", column))
-                self._learn(values, take_apart(values))
-                if self._examples:
-                    break
-        if False in self._examples:
+            self._look_for_order(rescan)
+        if "month" in self._examples:
             return False
         unclear = year_unclear if self._examples else differs & ~written.dotted
         if unclear.any():
-            raise _ambiguous(text[unclear.argmax()].as_py())
+            raise _ambiguous(_first_where(text, unclear))
         return True
 
-    def _learn(self, text: pa.Array, written: Written) -> None:
-        fits = {True: ~np.isnan(written.day_first), False: ~np.isnan(written.month_first)}
-        for order in fits:
-            only = fits[order] & ~fits[not order]
-            if only.any():
-                self._examples.setdefault(order, text[only.argmax()].as_py())
+    def _look_for_order(self, rescan: Rescan) -> None:
+        self._rescanned = True
+        for column in rescan():
+            text = _as_text(getattr(column, "dictionary", column))
+            if len(text):
+                self._note_order(text, read_written(text))
+            if self._examples:
+                return
+
+    def _note_order(self, text: pa.Array, written: WrittenTimes) -> None:
+        fits_day, fits_month = ~np.isnan(written.day_first), ~np.isnan(written.month_first)
+        for first, rows in (("day", fits_day & ~fits_month), ("month", fits_month & ~fits_day)):
+            if rows.any():
+                self._examples.setdefault(first, _first_where(text, rows))
         if len(self._examples) == 2:
             raise InputError(
-                f"the time '{self._examples[True]}' has the day first, but"
-                f" '{self._examples[False]}' has the month first: read such files apart, or"
+                f"the time '{self._examples['day']}' has the day first, but"
+                f" '{self._examples['month']}' has the month first: read such files apart, or"
                 f" {_SETTING} to reject the dates that do not fit"
             )
 
     def _from_wall_clock(
         self, seconds: Floats, local: NDArray[np.bool_], arrived: Floats | None
     ) -> Floats:
-        """An hour repeats when clocks go back. Its reading is the one nearest to the record's
-        arrival or, in a file, to the record before it."""
+        """Gives local times their zone.
+
+        An hour repeats when clocks go back. Such a time is read as the one nearest to the record's
+        arrival or, in a file, to the record before it.
+        """
         whole = np.floor(np.where(np.abs(seconds) < 1e11, seconds, 0)).astype(np.int64)
         wall = pa.array(whole, pa.timestamp("s"))
 
@@ -206,31 +224,29 @@ def _from_timestamps(column: pa.Array) -> _Times:
 
 
 def _from_iso(text: pa.Array) -> _Times:
-    """The times in the form of the first, with or without a zone, by Arrow's parser."""
-    pattern, zone = (_ISO_ZONED, "UTC") if _first_is(text, _ISO_ZONED) else (_ISO_LOCAL, None)
-    text, kind = text.cast(pa.string()), pa.timestamp("ns", zone)
-    if _first_is(text, pattern):
+    """Arrow's parser is the quickest, but reads a column only if all of it is like its first."""
+    first = _ISO.fullmatch(_first(text))
+    if first:
         with suppress(pa.ArrowInvalid):
-            return _from_timestamps(text.cast(kind))
-    # Arrow refuses a whole column for one value.
-    with suppress(pa.ArrowInvalid):
-        return _from_timestamps(
-            pc.if_else(pc.match_substring_regex(text, pattern), text, None).cast(kind)
-        )
-    return _Times.of(np.full(len(text), np.nan), local=False)
+            kind = pa.timestamp("ns", "UTC" if first["zone"] else None)
+            return _from_timestamps(_as_text(text).cast(kind))
+    return _Times.unread(len(text))
 
 
 def _from_epoch(column: pa.Array) -> _Times:
     numbers = to_numbers(column)
-    unit = np.where(numbers < 1e13, np.where(numbers < 1e10, 1, 1e3), 1e6)
-    unit[numbers >= 1e16] = 1e9
-    seconds = numbers / unit
+    per_second = np.select([numbers < 1e10, numbers < 1e13, numbers < 1e16], [1, 1e3, 1e6], 1e9)
+    seconds = numbers / per_second
     plausible = (seconds >= _EARLIEST_EPOCH) & (seconds < _LATEST_EPOCH)
     return _Times.of(np.where(plausible, seconds, np.nan), local=False)
 
 
-def _first_is(text: pa.Array, pattern: str) -> bool:
-    return bool(len(text) and re.match(pattern, text[0].as_py() or ""))
+def _first(text: pa.Array) -> str:
+    return (text[0].as_py() or "") if len(text) else ""
+
+
+def _first_where(text: pa.Array, rows: NDArray[np.bool_]) -> str:
+    return str(text[rows.argmax()].as_py()).strip()
 
 
 def _as_text(column: pa.Array) -> pa.Array:
@@ -238,7 +254,7 @@ def _as_text(column: pa.Array) -> pa.Array:
         numbers = to_numbers(column)
         usable = np.abs(numbers) < 1e18
         column = pa.array(np.where(usable, numbers, 0).astype(np.int64), mask=~usable)
-    return pc.utf8_trim_whitespace(column.cast(pa.string()))
+    return column.cast(pa.string())
 
 
 def _joined(columns: Sequence[pa.Array]) -> pa.Array:
