@@ -1,51 +1,111 @@
-"""The pages and a quarter's report, with 100 models of 20 groups and 100 days of history."""
+"""The pages and the commands about incidents, with 100 models of 20 groups and 100 days of history.
+
+Every model has had an incident, and every tenth has one now.
+"""
 
 import json
-import sys
 import time
+from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
 import httpx
+import numpy as np
+import pyarrow as pa
 
 from benchmarks import fleet
-from benchmarks.measuring import run
+from benchmarks.measuring import FAIRMON, run
+from monitor.config.durations import DAY, HOUR
 from monitor.config.load import load_settings
-from monitor.counting.counts import Facet
+from monitor.counting.counts import Facet, with_moments
 from monitor.daemon.daemon import Daemon
+from monitor.signals import stored
+from monitor.signals.evaluator import Evaluator
+from monitor.store.store import Store
+from monitor.store.writer import Writer
 
 
 def rows(folder, size):
     count, config = round(100 * size), folder / "fairmon.yaml"
-    values = {"store": f"sqlite:///{folder}/fairmon.db", "listen": "127.0.0.1:0"}
-    values |= {"evaluate_every": "1h", "models": fleet.models_like(fleet.PLAIN, count)}
+    values = {
+        "store": f"sqlite:///{folder}/fairmon.db",
+        "listen": "127.0.0.1:0",
+        "evaluate_every": "1h",
+        "models": fleet.models_like(fleet.PLAIN, count),
+    }
     config.write_text(json.dumps(values))
     settings = load_settings(config)
     now = fleet.fill(settings, [Facet.TOTAL], days=100)
-    with Daemon(settings, lambda: now) as daemon:
+    with closing(Store(settings.store)) as store:
+        add_refusals(store, settings, settings.models, now - 30 * DAY, now)
+        judge_history(store, settings, now - 6 * HOUR)
+        add_refusals(store, settings, settings.models[::10], now - 5 * HOUR, now)
+
+    with (
+        Daemon(settings, lambda: now) as daemon,
+        httpx.Client(base_url=daemon.url, trust_env=False, timeout=60) as client,
+    ):
         daemon.evaluation.run()
         daemon.evaluation.run()  # The scheduler's own first run is over after this one.
-        with httpx.Client(base_url=daemon.url, trust_env=False, timeout=60) as client:
-            for path in ("/", "/models/m0", "/models/m0?period=all", "/v1/status"):
-                seconds = median(_cpu_seconds(client, path) for _ in range(7))
-                yield f"`GET {path}`, {count} models", f"{seconds:.2f} CPU s", ""
-    start = datetime.fromtimestamp(now, UTC).date() - timedelta(weeks=13)
-    cost = run(
-        sys.executable,
-        "-m",
-        "monitor",
-        "report",
-        "-c",
-        config,
-        "--from",
-        str(start),
-        "--html",
-        folder / "report.html",
-    )
-    yield f"A quarter's report, {count} models", f"{cost.cpu_seconds:.1f} CPU s", ""
+        incident = daemon.evaluation.events[0].leader.id
+        for path in (
+            "/",
+            "/models/m0",
+            "/models/m0?period=all",
+            "/incidents",
+            "/incidents/ID",
+            "/v1/status",
+        ):
+            seconds = median(cpu_seconds(client, path.replace("ID", incident)) for _ in range(7))
+            yield f"`GET {path}`, {count} models", f"{seconds:.2f} CPU s", ""
+
+    quarter_ago = datetime.fromtimestamp(now, UTC).date() - timedelta(weeks=13)
+    commands = {
+        "`incident list`": ["incident", "list"],
+        "`explain ID`": ["explain", incident],
+        "A quarter's report": ["report", "--from", str(quarter_ago), "--html", folder / "q.html"],
+        "The same in the terminal": ["report", "--from", str(quarter_ago)],
+    }
+    for name, arguments in commands.items():
+        cost = run(*FAIRMON, *arguments, "-c", config)
+        yield (
+            f"{name}, {count} models",
+            f"{cost.cpu_seconds:.1f} CPU s, {cost.megabytes:.0f} MB",
+            "",
+        )
 
 
-def _cpu_seconds(client, path):
+def add_refusals(store, settings, models, start, now):
+    """For four hours, one group gets as many decisions again, all of them unfavourable."""
+    hours = start // HOUR * HOUR + HOUR * np.arange(4)
+    row = {"attribute": "group", "group": "g1", "level": "", "n": 1.0 * fleet.PER_HOUR}
+    table = pa.Table.from_pylist([{"time": hour} | row | {"favorable": 0.0} for hour in hours])
+    counts = {(model.name, Facet.TOTAL): with_moments(table) for model in models}
+    Writer(store, settings).add(counts, now)
+
+
+def judge_history(store, settings, until):
+    """All models have the same past, so one is judged, and the others get copies of its state."""
+    first, *others = settings.models
+    Evaluator(settings.model_copy(update={"models": (first,)}), store).evaluate(until)
+    state = stored.load(store, first, until).state
+    for model in others:
+        alerts = tuple(
+            replace(
+                alert,
+                id=alert.id + model.name,
+                part_of=alert.part_of and alert.part_of + model.name,
+                model=model.name,
+            )
+            for alert in state.incidents
+        )
+        baseline = replace(state.baseline, settings_hash=model.settings_hash)
+        copy = replace(state, incidents=alerts, baseline=baseline)
+        stored.save(store, stored.load(store, model, until), copy)
+
+
+def cpu_seconds(client, path):
     began = time.process_time()
     client.get(path).raise_for_status()
     return time.process_time() - began
