@@ -28,7 +28,7 @@ def explain(
     from monitor.explaining import explanation
     from monitor.export.rendering.output import emit
     from monitor.export.reports import explanation as export
-    from monitor.incidents.actions import event_of, find_alert
+    from monitor.incidents.stored import event_of, find_alert
     from monitor.store.store import Store
 
     settings = load_settings(config)

@@ -59,7 +59,7 @@ def show_incidents(
     from monitor.config.periods import Period
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
-    from monitor.incidents.events import events_between
+    from monitor.incidents.stored import events_between
     from monitor.store.store import Store
 
     settings = load_settings(config)
@@ -145,16 +145,17 @@ def _act(
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents import actions
+    from monitor.incidents.stored import event_of, find_alert
     from monitor.store.store import Store
 
     settings = load_settings(config)
     with closing(Store(settings.store, create=False)) as store:
-        event = actions.event_of(store, actions.find_alert(store, name))
+        event = event_of(store, find_alert(store, name))
         now = time.time()
         present = actions.present_figures(store, settings, event, now) if action == "ack" else None
         actions.act(store, settings, event, action, by, text, now, present)
-        alert = actions.find_alert(store, name)
-        event = actions.event_of(store, alert)
+        alert = find_alert(store, name)
+        event = event_of(store, alert)
     emit(
         output,
         None,

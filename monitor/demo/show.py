@@ -18,8 +18,8 @@ from monitor.demo.stream import Applications, Send, sender
 from monitor.demo.traffic import CANARY_SHARE, FAULTY_VERSION, MODEL, VICTIM
 from monitor.export.rendering.terminal import console, text
 from monitor.export.reports.alerts import finding, headline
-from monitor.incidents.actions import event_of
 from monitor.incidents.events import Event
+from monitor.incidents.stored import event_of
 from monitor.store.store import Store
 
 SETTINGS = Path(__file__).with_name("fairmon.yaml")

@@ -7,11 +7,10 @@ from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.config.settings import Settings
 from monitor.errors import InputError
-from monitor.incidents.events import Event, departure, events_of
+from monitor.incidents.events import Event, departure
 from monitor.signals import accepting
 from monitor.signals.evaluator import Evaluator
-from monitor.signals.report import Evidence, Incident
-from monitor.signals.stored import find_incident, incidents_of
+from monitor.signals.report import Evidence
 from monitor.store import record
 from monitor.store.record import Entry
 from monitor.store.store import Store
@@ -19,28 +18,6 @@ from monitor.store.store import Store
 IncidentAction = Literal["note", "ack", "fixed", "intended", "false_alarm"]
 INCIDENT_ACTIONS: tuple[IncidentAction, ...] = get_args(IncidentAction)
 LONGEST_NAME, LONGEST_TEXT = 200, 4000
-
-
-class UnknownIncidentError(InputError):
-    def __init__(self, name: str) -> None:
-        super().__init__(f"no incident has the id '{name}'; `fairmon incident list` shows them")
-
-
-def find_alert(store: Store, name: str) -> Incident:
-    """By its id, or by the link to its page."""
-    path = name.strip().partition("#")[0].partition("?")[0]
-    found = find_incident(store, path.rstrip("/").rpartition("/")[2])
-    if found is None:
-        raise UnknownIncidentError(name)
-    return found[0]
-
-
-def event_of(store: Store, alert: Incident) -> Event:
-    """With all of its alerts, those that have ended too."""
-    leader = find_alert(store, alert.part_of) if alert.part_of else alert
-    near = incidents_of(store, alert.model, min(alert.start, leader.start))
-    members = {each.id: each for each in (leader, *near) if leader.id in (each.id, each.part_of)}
-    return events_of(store, members.values(), {})[0]
 
 
 def present_figures(store: Store, settings: Settings, event: Event, now: float) -> Evidence | None:

@@ -1,23 +1,26 @@
-"""The alerts of one event, with what people have done about it."""
+"""An event: the alerts of one fault, with what people have done about it. It needs no store."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
+from typing import TYPE_CHECKING
 
-from monitor.config.periods import Period
-from monitor.config.settings import Settings
+from monitor.config.durations import HOUR
 from monitor.explaining.cause import Cause
 from monitor.signals.report import SMALLEST_SHOWN, Evidence, Incident, Report, Severity
-from monitor.signals.stored import find_incident, incidents_of
-from monitor.store.record import Entry, entries
+from monitor.signals.stored import find_incident
+from monitor.store.record import entries
 from monitor.store.store import Store
+
+if TYPE_CHECKING:
+    from monitor.store.record import Entry
 
 CLOSINGS = ("fixed", "intended", "false_alarm")
 
 _WORSE_BY = 1.5
 """An acknowledged alert is worse once it is this many times as far from what was expected."""
 _LEAST_NOISE = 0.05
-"""Of the expected value. It stands in for the band's width where a band has one edge only."""
+"""This share of the expected value is taken for noise, however narrow the band."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,18 @@ class Event:
     """It gives the event its id, even once it has ended and other alerts go on."""
     alerts: Sequence[Incident]
     """The leader first, if it is among them, and then pages before tickets."""
-    record: Sequence[Entry] = ()
+    record: Sequence["Entry"] = ()
     present: Evidence | None = None
     """The figures of the first alert as they stand now."""
     cause: Cause | None = None
+    fell_again: bool = False
+    """A later event notifies of its further fall, so this one need not."""
+    told_already: bool = False
+    """It is the further fall of an open event, which has notified that it got worse."""
 
     @property
     def foremost(self) -> Incident:
+        """The alert that the event is described by."""
         return self.alerts[0]
 
     @property
@@ -44,6 +52,10 @@ class Event:
         return all(alert.planned for alert in self.alerts)
 
     @property
+    def notifies(self) -> bool:
+        return not self.planned and not self.told_already
+
+    @property
     def start(self) -> float:
         return min(alert.start for alert in (self.leader, *self.alerts))
 
@@ -53,25 +65,31 @@ class Event:
         return max(ends) if len(ends) == len(self.alerts) else None
 
     @property
-    def acknowledgement(self) -> Entry | None:
-        """The latest, unless the event has got worse since."""
-        changes = self._acknowledged_or_worse()
+    def acknowledgement(self) -> "Entry | None":
+        """The latest acknowledgement, unless the event has got worse since."""
+        changes = self.entries("ack", "worse")
         return changes[-1] if changes and changes[-1].action == "ack" else None
 
     @property
     def escalation(self) -> int:
         """How often it got worse after an acknowledgement. Replicas may each have recorded that."""
-        actions = [entry.action for entry in self._acknowledged_or_worse()]
+        actions = [entry.action for entry in self.entries("ack", "worse")]
         return list(pairwise(actions)).count(("ack", "worse"))
 
     @property
-    def closing(self) -> Entry | None:
-        return next(reversed(self._of_leader(CLOSINGS)), None)
+    def closing(self) -> "Entry | None":
+        closings = self.entries(*CLOSINGS)
+        return closings[-1] if closings else None
+
+    def entries(self, *actions: str) -> list["Entry"]:
+        """Only the leader's: a ticket's acknowledgement does not bind the page that took it in."""
+        of_leader = (entry for entry in self.record if entry.incident == self.leader.id)
+        return [entry for entry in of_leader if entry.action in actions]
 
     def has_got_worse(self) -> bool:
-        """Whether its figure has moved much further since it was acknowledged."""
+        """Whether its figure has moved much further since it was acknowledged, and that is news."""
         seen = self.acknowledgement
-        if seen is None or self.end is not None:
+        if seen is None or self.end is not None or self.fell_again:
             return False
         if self.present is None or self.foremost.id != self.leader.id:
             return False
@@ -81,13 +99,51 @@ class Event:
             return False
         return abs(now) > max(_WORSE_BY * abs(then), abs(then) + _noise(self.present))
 
-    def _acknowledged_or_worse(self) -> list[Entry]:
-        return self._of_leader(("ack", "worse"))
 
-    def _of_leader(self, actions: Sequence[str]) -> list[Entry]:
-        """What was decided of a ticket does not hold for the page that has since taken it in."""
-        of_leader = (entry for entry in self.record if entry.incident == self.leader.id)
-        return [entry for entry in of_leader if entry.action in actions]
+def each_fall_once(events: Sequence[Event]) -> list[Event]:
+    """Marks open events, given oldest first, so that a further fall sends one notification.
+
+    Such a fall both makes the first event worse and raises an alert of its own, in either order.
+    Whichever comes first notifies.
+    """
+    by_subject: dict[tuple[object, ...], list[Event]] = {}
+    for event in events:
+        if event.end is None and not event.planned:
+            by_subject.setdefault(_subject(event.leader), []).append(event)
+    fell_again, told_already = set(), set()
+    for alike in by_subject.values():
+        for first, second in combinations(alike, 2):
+            if _has_told_of(first, second):
+                told_already.add(second.leader.id)
+            elif first.severity == "ticket" or second.severity == "page":
+                fell_again.add(first.leader.id)
+    return [
+        replace(
+            event,
+            fell_again=event.leader.id in fell_again,
+            told_already=event.leader.id in told_already,
+        )
+        for event in events
+    ]
+
+
+def _subject(alert: Incident) -> tuple[object, ...]:
+    """What two falls of one figure have in common."""
+    evidence = alert.evidence
+    figure = evidence.measure, evidence.detail, evidence.stratum
+    fell = (departure(evidence) or 0) < 0
+    return alert.model, alert.signal, alert.attribute, alert.group, figure, fell
+
+
+def _has_told_of(first: Event, second: Event) -> bool:
+    """Whether `first` got worse between the time that `second` began and the time it was raised."""
+    if first.severity == "ticket" and second.severity == "page":
+        return False
+    alert = second.leader
+    # An onset is only known to within the window that raised the alert.
+    began = (alert.onset or alert.start) - max(alert.evidence.window, HOUR)
+    raised = alert.noticed or alert.start
+    return any(began <= entry.time < raised for entry in first.entries("worse"))
 
 
 def events_of(
@@ -113,23 +169,6 @@ def events_of(
     return sorted(events, key=lambda event: event.start)
 
 
-def events_between(
-    store: Store, settings: Settings, model: str | None, period: Period
-) -> list[Event]:
-    """Those that fired at some time in the period, oldest first, of removed models too."""
-    events = events_of(store, incidents_of(store, model), {})
-    if not events:
-        settings.chosen(model)  # A misspelt name must not read as "no incidents".
-    zones = {each.name: each.timezone for each in settings.models}
-    bounds = {zone: period.bounds(zone) for zone in {"UTC", *zones.values()}}
-
-    def overlaps(event: Event) -> bool:
-        start, end = bounds[zones.get(event.leader.model, "UTC")]
-        return event.start < end and (event.end is None or event.end >= start)
-
-    return list(filter(overlaps, events))
-
-
 def open_events(store: Store, report: Report) -> list[Event]:
     """Those that fire, or were over before their decisions came. The most urgent is first."""
     alerts = [alert for model in report.models for alert in (*model.firing, *model.missed)]
@@ -146,7 +185,7 @@ def is_volume(evidence: Evidence) -> bool:
 
 
 def without_people(evidence: Evidence) -> Evidence:
-    """Of a tiny group or reference, only the number of decisions is left."""
+    """Blanks the outcomes of a tiny group or reference, and keeps their number of decisions."""
     if is_volume(evidence) or evidence.measure == "group_share":
         return evidence
     if evidence.n < SMALLEST_SHOWN:
@@ -157,7 +196,7 @@ def without_people(evidence: Evidence) -> Evidence:
 
 
 def departure(evidence: Evidence) -> float | None:
-    """The value minus what was expected. For volumes, which vary by the hour, as a fraction."""
+    """The value minus what was expected. Volumes vary by the hour, so theirs is a fraction."""
     expected = _expected(evidence)
     if evidence.value is None or expected is None:
         return None
@@ -165,6 +204,7 @@ def departure(evidence: Evidence) -> float | None:
 
 
 def _noise(evidence: Evidence) -> float:
+    """The distance from the expected value to the band's nearer edge, in `departure`'s unit."""
     expected = _expected(evidence) or 0
     reaches = [abs(edge - expected) for edge in _edges(evidence)]
     return max(min(reaches, default=0), _LEAST_NOISE * abs(expected)) / _unit(evidence)

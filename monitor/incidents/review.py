@@ -20,7 +20,8 @@ from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, Counts, Facet
 from monitor.errors import InputError
-from monitor.incidents.events import Event, events_between
+from monitor.incidents.events import Event
+from monitor.incidents.stored import events_between
 from monitor.signals.report import SMALLEST_SHOWN
 from monitor.signals.stored import judged_spans
 from monitor.stats.floor import FloorStanding, judge_floor

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from monitor.config.joins import Kind
 from monitor.errors import InputError, StoreUnavailableError
-from monitor.incidents.actions import UnknownIncidentError
+from monitor.incidents.stored import UnknownIncidentError
 from monitor.sources.formats import TooLargeError
 from monitor.web.guard import Guard
 from monitor.web.intake import PostRoutes

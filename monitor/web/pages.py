@@ -20,7 +20,7 @@ from monitor.explaining.explanation import explain, unexplained
 from monitor.export.rendering.json import dumps, rfc3339
 from monitor.export.reports import runbook, status
 from monitor.incidents import actions
-from monitor.incidents.events import events_between, events_of
+from monitor.incidents.stored import event_of, events_between, events_of, find_alert
 from monitor.signals.report import ModelReport
 from monitor.store import record
 from monitor.web import charts, model_view
@@ -147,7 +147,7 @@ class Pages:
     def incident(self, request: Request, typed: Form | None = None, problem: str = "") -> Response:
         monitor, now = self._monitor, self._now()
         with self._one_at_a_time:
-            alert = actions.find_alert(monitor.store, request.path_params["id"])
+            alert = find_alert(monitor.store, request.path_params["id"])
             model = self._named(alert.model)
             report = self._report_of(model) if model else None
             if report and report.failure:
@@ -161,7 +161,7 @@ class Pages:
                 problem,
                 alert=alert,
                 model=model,
-                event=actions.event_of(monitor.store, alert),
+                event=event_of(monitor.store, alert),
                 present=report.present.get(alert.id) if report and alert.end is None else None,
                 explanation=explanation,
                 charts=charts.alert_charts(monitor, self._readable(alert.model), alert, now),
@@ -176,8 +176,8 @@ class Pages:
 
     def _act(self, request: Request, form: Form) -> Response:
         monitor = self._monitor
-        alert = actions.find_alert(monitor.store, request.path_params["id"])
-        event, model = actions.event_of(monitor.store, alert), self._named(alert.model)
+        alert = find_alert(monitor.store, request.path_params["id"])
+        event, model = event_of(monitor.store, alert), self._named(alert.model)
         present = self._report_of(model).present.get(event.leader.id) if model else None
         action = next(
             (name for name in actions.INCIDENT_ACTIONS if name == form.get("action")), None

@@ -5,10 +5,12 @@ from dataclasses import replace
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.config.durations import DAY, HOUR
 from monitor.explaining.cause import Cause
 from monitor.export.metrics import render_report
 from monitor.export.reports.status import release_json, standing_of
-from monitor.incidents.events import Event, departure, events_of, open_events
+from monitor.incidents.events import Event, departure, each_fall_once
+from monitor.incidents.stored import events_of, open_events
 from monitor.signals.report import ModelReport, Release, Report, State, Verdict
 from monitor.store.record import Entry
 from tests.pages.alerts import EVIDENCE, alert, store_alerts
@@ -66,6 +68,37 @@ def test_a_tickets_acknowledgement_does_not_silence_the_page_that_takes_it_in():
 def test_two_replicas_that_both_see_it_get_worse_escalate_once():
     event = Event(LEADER, [LEADER], list(map(entry, ["ack", "worse", "worse"])))
     assert (event.escalation, event.acknowledgement) == (1, None)
+
+
+def falls(record, **second):
+    """The first event, now far worse than it was acknowledged at, and an alert of a later fall."""
+    first = Event(LEADER, [LEADER], record, EVIDENCE._replace(value=0.2))
+    later = alert(**{"id": "a3", "onset": MONDAY + HOUR, "start": MONDAY + 2 * HOUR} | second)
+    return each_fall_once([first, Event(later, [later])])
+
+
+def test_a_further_fall_that_raises_its_own_alert_first_does_not_escalate_too():
+    first, second = falls([entry("ack", EVIDENCE)])
+    assert (first.has_got_worse(), second.notifies) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "other", [{"group": "Midlands"}, {"planned": True}, {"severity": "ticket"}, {"value": 1.5}]
+)
+def test_an_alert_that_does_not_page_for_that_fall_leaves_the_escalation(other):
+    first, _ = falls([entry("ack", EVIDENCE)], **other)
+    assert first.has_got_worse()
+
+
+def test_a_further_fall_that_escalated_first_is_told_again_only_once_that_event_is_over():
+    first, second = falls([entry("ack", EVIDENCE), entry("worse"), entry("ack", EVIDENCE)])
+    assert (first.notifies, first.has_got_worse(), second.notifies) == (True, True, False)
+    assert each_fall_once([second])[0].notifies
+
+
+def test_a_fall_long_after_an_escalation_is_news():
+    _, third = falls([entry("ack"), entry("worse")], onset=MONDAY + DAY, start=MONDAY + 2 * DAY)
+    assert third.notifies
 
 
 def test_an_event_keeps_its_id_when_its_leader_ends(store, tmp_path):

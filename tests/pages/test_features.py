@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 from monitor.config.durations import DAY, HOUR
 from monitor.explaining.explanation import explain
-from monitor.incidents.events import open_events
+from monitor.incidents.stored import open_events
 from monitor.signals.evaluator import Evaluator
 from monitor.store.store import Store
 from tests.simulation import MONDAY, load, settings_of

@@ -8,6 +8,7 @@ from statsmodels.stats.weightstats import CompareMeans, DescrStatsW
 
 from monitor.config.durations import DAY, HOUR
 from monitor.incidents import actions, review
+from monitor.incidents.stored import event_of, find_alert
 from tests.pages.alerts import alert, store_alerts
 from tests.pages.lender import MODEL, VICTIM, decisions, settings_in
 from tests.simulation import MONDAY, load
@@ -85,7 +86,7 @@ def test_the_report_gives_each_months_figures_and_what_was_decided(run, store, s
     february = decisions(FEBRUARY, FEBRUARY + 29 * DAY, lost_income=0.5, an_hour=20)
     lone = january[:1].assign(region="Island of one")
     load(store, settings, pd.concat([january, february, lone]), FEBRUARY + 90 * DAY)
-    event = actions.event_of(store, actions.find_alert(store, "over"))
+    event = event_of(store, find_alert(store, "over"))
     actions.act(store, settings, event, "note", "on-call", "Looking", FEBRUARY + HOUR)
     actions.act(store, settings, event, "fixed", "risk", "Feed mended", FEBRUARY + 2 * DAY)
 

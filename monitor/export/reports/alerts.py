@@ -1,7 +1,7 @@
 """Alerts and their record, in the words and the JSON that every page and report uses."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from monitor.config.durations import format_duration
 from monitor.export.rendering import numbers
@@ -10,7 +10,9 @@ from monitor.export.rendering.json import rfc3339
 from monitor.incidents.events import Event, departure, is_volume, without_people
 from monitor.signals.report import Evidence, Incident
 from monitor.stats.rates import ratio
-from monitor.store.record import Entry
+
+if TYPE_CHECKING:  # The backtest uses this module, and need not import the store.
+    from monitor.store.record import Entry
 
 _HEADLINES = {
     "di_drift": "The {rate} {who} {moved} against {reference}",
@@ -70,7 +72,7 @@ ACTIONS = {
 ENDINGS = ACTIONS | {"recovered": "Recovered", "settings": "Ended by a change of settings"}
 
 
-def alert_json(incident: Incident, record: Sequence[Entry] = ()) -> dict[str, Any]:
+def alert_json(incident: Incident, record: Sequence["Entry"] = ()) -> dict[str, Any]:
     """`record` may hold other incidents' entries too. Those of its event's leader are its own."""
     return {
         "model": incident.model,
@@ -105,11 +107,11 @@ def evidence_json(evidence: Evidence) -> dict[str, Any]:
     return without_people(evidence)._asdict() | {"window": format_duration(evidence.window)}
 
 
-def entry_json(entry: Entry) -> dict[str, Any]:
+def entry_json(entry: "Entry") -> dict[str, Any]:
     return {"time": rfc3339(entry.time), "by": entry.by, "action": entry.action, "text": entry.text}
 
 
-def change_json(entry: Entry) -> dict[str, Any]:
+def change_json(entry: "Entry") -> dict[str, Any]:
     """An entry about a model, with the period that was planned, accepted or deleted."""
     period = {"from": entry.start and rfc3339(entry.start), "to": entry.end and rfc3339(entry.end)}
     return {"model": entry.model} | entry_json(entry) | period
@@ -234,7 +236,7 @@ def ending(event: Event) -> str:
     )
 
 
-def period_of(entry: Entry) -> str:
+def period_of(entry: "Entry") -> str:
     """What a plan, an acceptance or a deletion covers. Empty for other entries."""
     if entry.start is None:
         return "" if entry.end is None else f"until {numbers.moment(entry.end)}"
