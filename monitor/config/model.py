@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, Self, get_args
 from zoneinfo import ZoneInfo
@@ -101,6 +102,9 @@ class Grouping(Section):
     """An attribute, or an intersection of several, as the results name it."""
 
     parts: tuple[Attribute, ...]
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def name(self) -> str:
@@ -280,10 +284,7 @@ class Model(Section):
     @property
     def groupings(self) -> tuple[Grouping, ...]:
         """The attributes, then the intersections."""
-        by_field = {attribute.field: attribute for attribute in self.attributes}
-        singles = [(attribute,) for attribute in self.attributes]
-        combined = [tuple(by_field[field] for field in fields) for fields in self.intersections]
-        return tuple(Grouping(parts=parts) for parts in singles + combined)
+        return _groupings_of(self)
 
     @property
     def score_field(self) -> str | None:
@@ -311,7 +312,21 @@ class Model(Section):
     @property
     def settings_hash(self) -> str:
         """Identifies these settings in an incident's record."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+        return _settings_hash_of(self)
+
+
+# These are cached outside the model, since `model_copy` would carry a cached property over.
+@lru_cache(maxsize=4096)
+def _groupings_of(model: Model) -> tuple[Grouping, ...]:
+    by_field = {attribute.field: attribute for attribute in model.attributes}
+    singles = [(attribute,) for attribute in model.attributes]
+    combined = [tuple(by_field[field] for field in fields) for fields in model.intersections]
+    return tuple(Grouping(parts=parts) for parts in singles + combined)
+
+
+@lru_cache(maxsize=4096)
+def _settings_hash_of(model: Model) -> str:
+    return hashlib.sha256(model.model_dump_json().encode()).hexdigest()[:12]
 
 
 def topic_kinds(decision_topics: Iterable[str], models: Iterable[Model]) -> dict[str, Kind]:

@@ -1,5 +1,6 @@
 """How finely counts are kept as they age."""
 
+from collections.abc import Callable
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -7,19 +8,21 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.counts import Facet
-from monitor.counting.decisions import Bucketing
 from monitor.stats.arrays import Times
+
+Bucketing = Callable[[Times, str, Facet], Times]
+"""From whole minutes, a time zone and a facet, the start of each minute's bucket."""
 
 KEEP_MINUTES = 2 * DAY
 KEEP_HOURS = 35 * DAY
 KEEP_BAND_HOURS = 14 * WEEK
-"""For the facets in BANDED. TOTAL's hours are kept for good."""
+"""How long the facets in BANDED keep their hours. TOTAL keeps them for good."""
 BANDED = ("version", "stratum", "shadow", "outcome", "measure")
 """The kinds of facet that bands are learned from."""
 
 
 def fine_since(facet: Facet, now: float) -> tuple[int, int]:
-    """The times from which buckets are hours at most, and minutes."""
+    """Two times: from the first on no bucket is longer than an hour, from the second a minute."""
     keep = KEEP_BAND_HOURS if facet.startswith(BANDED) else KEEP_HOURS
     hours = 0 if facet is Facet.TOTAL else int(now - keep) // DAY * DAY
     return hours, int(now - KEEP_MINUTES) // HOUR * HOUR

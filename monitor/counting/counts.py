@@ -9,12 +9,17 @@ A decision whose groups come later is counted under UNKNOWN and then moved, by a
 only sums have a meaning.
 """
 
+import math
 from collections.abc import Iterable
 from enum import StrEnum
 from functools import lru_cache
 from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
+
+from monitor.stats.arrays import compact
 
 Counts: TypeAlias = pa.Table
 Packed: TypeAlias = pa.RecordBatch
@@ -90,12 +95,12 @@ class Facet(StrEnum):
 
     @classmethod
     def measure(cls, field: str) -> "Facet":
-        """Its level is the edge of a bin, or UNKNOWN."""
+        """The facet whose level is the edge of a bin of this measure, or UNKNOWN."""
         return cls(f"measure:{field}")
 
     @classmethod
     def feature(cls, field: str) -> "Facet":
-        """Its level is the edge of a bin, the value where that is no number, or UNKNOWN."""
+        """The facet whose level is the edge of a bin, a value that is no number, or UNKNOWN."""
         return cls(f"feature:{field}")
 
     @property
@@ -123,12 +128,14 @@ class Facet(StrEnum):
 
 @lru_cache(maxsize=512)
 def text_of(labels: tuple[str, ...]) -> pa.Array:
+    """The labels as an Arrow array. The same few are needed again and again."""
     return pa.array(labels, pa.string())
 
 
 def pack(counts: Counts) -> list[Packed]:
-    """In as many pieces as it has chunks."""
-    pieces: list[Packed] = (counts if counts.schema == PACKED else counts.cast(PACKED)).to_batches()
+    """One piece for each of the table's chunks."""
+    packed = counts if counts.schema == PACKED else counts.cast(PACKED)
+    pieces: list[Packed] = packed.to_batches()
     return pieces
 
 
@@ -147,17 +154,61 @@ def add(tables: Iterable[Counts]) -> Counts:
 
     They may all be PACKED instead, which takes half the memory. The sum never is.
     """
-    stacked = pa.concat_tables(list(tables) or [SCHEMA.empty_table()]).unify_dictionaries()
-    aggregates = [*((name, "sum") for name in SUMS), ("squares", "max")]
-    summed = stacked.group_by(KEYS, use_threads=False).aggregate(aggregates)
-    summed = summed.rename_columns({f"{name}_sum": name for name in SUMS})
-    occupied = (summed["n"].to_numpy() != 0) | (summed["favorable"].to_numpy() != 0)
-    # Where decisions came and others went, a difference is left that is more than rounding.
-    occupied |= summed["sum"].to_numpy() ** 2 > 1e-18 * abs(summed["squares_max"].to_numpy())
-    summed = (summed if occupied.all() else summed.filter(occupied)).select(SCHEMA.names)
-    return summed if summed.schema == SCHEMA else summed.cast(SCHEMA)
+    return unpack([add_packed(pa.concat_tables(list(tables) or [PACKED.empty_table()]))])
 
 
 def over_time(tables: Iterable[Counts]) -> Counts:
     """Their sum as one bucket, at time zero. It holds one of them at a time."""
-    return add(add([part.set_column(0, "time", pa.repeat(0, len(part)))]) for part in tables)
+    sums = [add_packed(part.set_column(0, "time", pa.repeat(0, len(part)))) for part in tables]
+    return add([pa.Table.from_batches(sums, PACKED)])
+
+
+def add_packed(counts: Counts) -> Packed:
+    """Like `add` for one table, but PACKED. The rows of one series stand together, by time."""
+    if not len(counts):
+        return pa.RecordBatch.from_pylist([], PACKED)
+    times = counts["time"].to_numpy()
+    first = int(times.min())
+    bucket, starts = compact(times - first, int(times.max()) - first + 1)
+    texts = [_distinct_codes(counts[name]) for name in KEYS[1:]]
+    shape = (*(len(labels) for _, labels in texts), len(starts))
+    cell = np.zeros(len(counts), np.intp)
+    for codes, labels in texts:
+        cell *= len(labels)
+        cell += codes
+    cell *= len(starts)
+    cell += bucket
+    cell, cells = compact(cell, math.prod(shape))
+
+    sums = {name: np.bincount(cell, counts[name].to_numpy()) for name in SUMS}
+    occupied = (sums["n"] != 0) | (sums["favorable"] != 0)
+    if not occupied.all():
+        # Where decisions came and others went, a difference may be left that is more than rounding.
+        scale = np.bincount(cell, abs(counts["squares"].to_numpy()))
+        occupied |= sums["sum"] ** 2 > 1e-18 * scale
+
+    *text_codes, bucket = np.unravel_index(cells[occupied], shape)
+    columns = [pa.array(starts[bucket] + first)]
+    for codes, (_, labels) in zip(text_codes, texts, strict=True):
+        renumbered, used = compact(codes, len(labels))
+        in_use = labels if len(used) == len(labels) else labels.take(used)
+        columns.append(packed_text(renumbered.astype(np.int32), in_use))
+    columns += [pa.array(column[occupied]) for column in sums.values()]
+    return pa.RecordBatch.from_arrays(columns, schema=PACKED)
+
+
+def packed_text(codes: NDArray[np.int32], labels: pa.Array) -> pa.DictionaryArray:
+    """A text column of the PACKED schema. Nothing is copied or checked."""
+    buffers = [None, pa.py_buffer(codes)]
+    return pa.DictionaryArray.from_buffers(_TEXT, len(codes), buffers, labels, 0)
+
+
+def _distinct_codes(column: pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:
+    """Each row's index into the labels, in which no text stands twice."""
+    encoded = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if encoded.type != _TEXT:
+        encoded = encoded.cast(_TEXT)
+    codes, distinct = encoded.indices.to_numpy(), encoded.dictionary.dictionary_encode()
+    if len(distinct.dictionary) < len(distinct):
+        codes = distinct.indices.to_numpy()[codes]
+    return codes, distinct.dictionary

@@ -1,6 +1,6 @@
-"""One model's decisions in one batch."""
+"""Decisions that are ready to be summed, with their groups and their level in each facet."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,14 +10,11 @@ from numpy.typing import NDArray
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.counting.parsing.values import Categories
-from monitor.stats.arrays import Codes, Floats, Times
-
-Bucketing = Callable[[Times, str, Facet], Times]
-"""From whole minutes, a time zone and a facet, the start of each minute's bucket."""
+from monitor.stats.arrays import Codes, Floats
 
 
 class Shares(NamedTuple):
-    """Decisions divided between groups. Both have a row a share, and a column a decision."""
+    """Decisions divided between groups. Both have a row per share and a column per decision."""
 
     groups: Categories
     weight: Floats

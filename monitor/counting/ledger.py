@@ -9,14 +9,17 @@ counts again.
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
 from monitor.config.model import Grouping, Model, Outcome, intersect
 from monitor.counting.counts import Facet
-from monitor.counting.parsing.values import BLANKS, Spelling, key_of, version_key
+from monitor.counting.parsing.values import BLANKS, key_of, version_key
+from monitor.counting.parsing.vocabulary import Spelling
 
-Renaming = Mapping[str, str]
+Renaming = tuple[tuple[str, str], ...]
+"""Pairs of a field and the name that earlier settings may have had for it."""
 
 
 class Trait(NamedTuple):
@@ -38,30 +41,35 @@ def traits_of(model: Model) -> list[Trait]:
     attributes = () if model.joins.groups else model.attributes
     traits = [Trait(a.field, "number" if a.bins else "text") for a in attributes]
     traits += [Trait(measure.field, "number") for measure in model.measures]
-    traits += [Trait(model.score_field, "number")] if model.score_field else []
-    traits += [Trait(model.fields.version, "version")] if model.fields.version else []
+    if model.score_field:
+        traits.append(Trait(model.score_field, "number"))
+    if model.fields.version:
+        traits.append(Trait(model.fields.version, "version"))
     if model.outcome and model.outcome.order:
         traits.append(Trait(model.outcome.field, "text"))
     return traits
 
 
 def local_times(ledger: str) -> Spelling:
-    """Stored among the spellings once a time was read that depends on the model's zone."""
+    """The mark, stored like a spelling, that a time was read which depends on the model's zone."""
     return Spelling(f"{ledger} times", "local")
 
 
 def definition_of(model: Model) -> dict[str, Any]:
     """What makes a record one of the model's decisions, when, and favourable or not."""
-    return {
+    definition: dict[str, Any] = {
         "model": model.name,
         "match": {field: sorted(map(version_key, values)) for field, values in model.match.items()},
-        "outcome": _outcome(model.outcome, {}) if model.outcome else None,
+        "outcome": _outcome(model.outcome, ()) if model.outcome else None,
         "time": list(model.fields.time),
         "time_format": model.fields.time_format,
         "timezone": model.timezone,
         "count": model.fields.count,
         "unfavorable_count": model.outcome.unfavorable_count if model.outcome else None,
-    } | ({"missing": sorted(map(key_of, model.missing))} if model.missing else {})
+    }
+    if model.missing:
+        definition["missing"] = sorted(map(key_of, model.missing))
+    return definition
 
 
 def ledger_of(model: Model) -> str:
@@ -69,18 +77,18 @@ def ledger_of(model: Model) -> str:
     return _digest(definition_of(model))
 
 
-def facets_of(model: Model) -> dict[Facet, tuple[str, ...]]:
+@lru_cache(maxsize=4096)
+def facets_of(model: Model) -> Mapping[Facet, tuple[str, ...]]:
     """The facets that the model's decisions are counted in, with the fields that each reads."""
     review = model.review
-    verdict, rating, reviewer = None, None, None
-    if review:
-        verdict, rating = review.verdict.field if review.verdict else None, review.rating
-        reviewer = review.reviewer
+    verdict = review.verdict.field if review and review.verdict else None
+    rating = review.rating if review else None
+    reviewer = review.reviewer if review else None
     truth = model.truth.field if model.truth else None
     optional: dict[Facet, Iterable[str | None]] = {
         Facet.OUTCOME: [model.outcome.field] if model.outcome and model.outcome.favorable else [],
         Facet.VERSION: [model.fields.version],
-        Facet.SHADOW: [*model.shadow, model.fields.version] if model.shadow else [],
+        Facet.SHADOW: [*sorted(model.shadow), model.fields.version] if model.shadow else [],
         Facet.STRATUM: model.strata,
         Facet.SCORE: [model.score_field],
         Facet.TRUTH: [truth],
@@ -96,11 +104,12 @@ def facets_of(model: Model) -> dict[Facet, tuple[str, ...]]:
     return {Facet.TOTAL: ()} | {facet: read for facet, read in fields.items() if read}
 
 
-def facet_meaning(model: Model, facet: Facet, renaming: Renaming | None = None) -> str:
-    renaming = renaming or {}
-    fields = [renaming.get(field, field) for field in facets_of(model).get(facet, ())]
+@lru_cache(maxsize=16_384)
+def facet_meaning(model: Model, facet: Facet, renaming: Renaming = ()) -> str:
+    """A digest of the settings that define the facet's levels. Stores hold it."""
+    fields = [_renamed(field, renaming) for field in facets_of(model).get(facet, ())]
     if facet is Facet.OUTCOME:
-        return _digest(_is_ordered(model))
+        return _digest(bool(model.outcome and model.outcome.order))
     if facet in (Facet.TRUTH, Facet.TRUTH_DUE) and model.truth:
         due = facet is Facet.TRUTH_DUE and model.outcomes_due
         return _digest([_outcome(model.truth, renaming), due])
@@ -110,29 +119,30 @@ def facet_meaning(model: Model, facet: Facet, renaming: Renaming | None = None) 
     return _digest(() if facet is Facet.OVERLAP else fields)
 
 
-def attribute_meaning(grouping: Grouping, renaming: Renaming | None = None) -> str:
+@lru_cache(maxsize=4096)
+def attribute_meaning(grouping: Grouping, renaming: Renaming = ()) -> str:
     """The name under which an attribute's counts are stored."""
     rules = [
         (part.bins, part.probabilities, sorted(BLANKS & set(map(key_of, part.declared))))
         for part in grouping.parts
     ]
-    names = ((renaming or {}).get(part.field, part.field) for part in grouping.parts)
+    names = (_renamed(part.field, renaming) for part in grouping.parts)
     return f"{intersect(*names)}#{_digest(rules)}"
 
 
 def renamings(model: Model, fields: Sequence[str]) -> Iterator[Renaming]:
     """Each way in which earlier settings may have named these fields."""
     for names in product(*((field, *model.aliases.get(field, ())) for field in fields)):
-        yield dict(zip(fields, names, strict=True))
+        yield tuple(zip(fields, names, strict=True))
 
 
-def _is_ordered(model: Model) -> bool:
-    return bool(model.outcome and model.outcome.order)
+def _renamed(field: str, renaming: Renaming) -> str:
+    return dict(renaming).get(field, field)
 
 
 def _outcome(outcome: Outcome, renaming: Renaming) -> dict[str, object]:
     return {
-        "field": renaming.get(outcome.field, outcome.field),
+        "field": _renamed(outcome.field, renaming),
         "favorable": sorted(map(key_of, outcome.favorable)),
         "unfavorable": sorted(map(key_of, outcome.unfavorable)),
         "threshold": outcome.threshold,

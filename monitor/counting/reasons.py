@@ -1,5 +1,11 @@
 """What each reason for rejecting a record means, in a user's words."""
 
+DUPLICATE = "duplicate"
+ALREADY_LOADED = "already_loaded"
+ALREADY_STREAMED = "already_streamed"
+REPEATS = (DUPLICATE, ALREADY_LOADED, ALREADY_STREAMED)
+"""The reasons that mean that the record has been counted before."""
+
 MEANINGS = {
     "malformed": "It is not a JSON object, or not in the format that the settings state.",
     "empty": "It has no content.",
@@ -25,9 +31,9 @@ MEANINGS = {
     "future_time": "It is dated over a day ahead.",
     "too_old": "It is older than `retention`.",
     "bad_count": "The count is not a whole number of zero or more.",
-    "duplicate": "The same record, with the same id, was counted before.",
-    "already_loaded": "An earlier backfill counted it.",
-    "already_streamed": (
+    DUPLICATE: "The same record, with the same id, was counted before.",
+    ALREADY_LOADED: "An earlier backfill counted it.",
+    ALREADY_STREAMED: (
         "A stream counted that minute so long ago that its ids are forgotten. To count the file"
         " instead, take the period out with `fairmon counts delete`."
     ),

@@ -9,7 +9,7 @@ from monitor.counting.joining import halves
 from monitor.counting.joining.join import keep_of
 from monitor.counting.joining.waiting import Waiting
 from monitor.counting.ledger import OpenLedger, ledger_of, traits_of
-from monitor.counting.parsing.values import Vocabulary
+from monitor.counting.parsing.vocabulary import Vocabulary
 
 
 class CounterState:
@@ -26,7 +26,9 @@ class CounterState:
         hasher: IdHasher | None = None,
     ) -> None:
         models = list(models)
-        self.ledgers = ledgers or {m.name: OpenLedger(ledger_of(m), traits_of(m)) for m in models}
+        self.ledgers = ledgers or {
+            model.name: OpenLedger(ledger_of(model), traits_of(model)) for model in models
+        }
         self.hasher = hasher or IdHasher()
         self.vocabulary = Vocabulary()
         self.ids = SeenIds()

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBinary, Table, Text
 
 from monitor.config.model import Model
-from monitor.counting.extraction import TIME
+from monitor.counting.facts import TIME
 from monitor.counting.ids import Hashes
 from monitor.counting.joining import halves
 from monitor.counting.joining.status import DECISION, JoinStatus, statuses

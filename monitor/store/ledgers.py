@@ -11,7 +11,6 @@ from sqlalchemy import Connection
 
 from monitor.config.model import Model
 from monitor.counting.counts import Facet, over_time
-from monitor.counting.extraction import FAVORABLE, UNFAVORABLE, OutcomeReader
 from monitor.counting.ledger import (
     OpenLedger,
     Trait,
@@ -20,6 +19,7 @@ from monitor.counting.ledger import (
     local_times,
     traits_of,
 )
+from monitor.counting.outcomes import FAVORABLE, UNFAVORABLE, OutcomeReader
 from monitor.counting.parsing.values import key_of, missing_keys
 from monitor.store import segments, tables
 

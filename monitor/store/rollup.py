@@ -3,25 +3,80 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import sqlalchemy as sa
+from sqlalchemy import Connection
 
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.config.settings import Settings
 from monitor.counting.buckets import BANDED, as_stored, fine_since
-from monitor.counting.counts import KEYS, Facet, add
+from monitor.counting.counts import Facet, add_packed
 from monitor.store import receipts, rejections, seen_ids, segments, tables
 from monitor.store.segments import SeriesKey, to_rows
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
+_CROWD = 8
+"""So many segments of one series and period are worth summing."""
+_AT_ONCE = 5000
+"""The most segments in one sum. It is also how many are gathered for one transaction."""
+_BYTES_AT_ONCE = 8 << 20
+
 _segment = tables.segments.c
 _PLACE = (_segment.step, _segment.period, _segment.ledger, _segment.facet, _segment.meaning)
-_CROWD = 8
-_AT_ONCE = 5000
+_OLD_ENOUGH = _segment.revision <= sa.bindparam("through")
+_CHOSEN = _segment.id.in_(sa.bindparam("ids", expanding=True))
+_SIZES = (
+    sa.select(_segment.id, _segment.cells)
+    .where(_OLD_ENOUGH, *(column == sa.bindparam(column.name) for column in _PLACE))
+    .order_by(_segment.cells)
+)
+_READ = sa.select(segments.FIRST_REVISION, _segment.revision, _segment.counts).where(_CHOSEN)
+_DELETE = tables.segments.delete().where(_CHOSEN)
+
+
+class _Place(NamedTuple):
+    """Where segments lie that can be summed into one: one series, in one period."""
+
+    step: int
+    period: int
+    ledger: str
+    facet: str
+    meaning: str
+    is_aged: bool
+    """Whether its buckets are due to become longer."""
+
+
+class _Replacement:
+    """Segments, and the sums that are to replace them. Many share one wait for the disk."""
+
+    def __init__(self) -> None:
+        self._ids: list[int] = []
+        self._rows: list[dict[str, Any]] = []
+        self._bytes = 0
+
+    def add(self, ids: list[int], rows: list[dict[str, Any]]) -> None:
+        self._ids += ids
+        self._rows += rows
+        self._bytes += sum(len(row["counts"]) for row in rows)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._ids) >= _AT_ONCE or self._bytes >= _BYTES_AT_ONCE
+
+    def commit(self, store: Store) -> None:
+        """Does nothing if another process has removed any of the segments since they were read."""
+        if not self._ids:
+            return
+        with store.transaction() as connection:
+            connection.execute(sa.select(tables.head).with_for_update())  # waits for a deletion
+            if connection.execute(_DELETE, {"ids": self._ids}).rowcount != len(self._ids):
+                connection.rollback()
+            elif self._rows:
+                connection.execute(tables.segments.insert(), self._rows)
 
 
 def roll_up(
@@ -35,85 +90,86 @@ def roll_up(
 
     Segments after the revision `through` are left for readers who follow the news.
     """
-    with store.transaction() as connection:
-        expired_before = int(now - (settings.retention or now)) // MINUTE
-        seen_ids.tidy(connection, settings.remember_ids, expired_before)
-        rejections.tidy(connection)
-        receipts.tidy(connection, now)
-    if settings.retention:
-        # The last bucket may be a day long.
-        expired = _segment.last_bucket < int(now - settings.retention) - DAY
-        with store.transaction() as connection:
-            connection.execute(tables.segments.delete().where(expired))
-
-    hours_since, minutes_since = fine_since(Facet.SCORE, now)
-    banded = sa.or_(*(_segment.facet.startswith(kind) for kind in BANDED))
-    hours_end = sa.case((banded, fine_since(Facet.VERSION, now)[0]), else_=hours_since)
-    aged = sa.or_(
-        (_segment.step == MINUTE) & (_segment.period < minutes_since),
-        (_segment.step == HOUR) & (_segment.facet != Facet.TOTAL) & (_segment.period < hours_end),
-    )
-    closed = _segment.period < int(now) // HOUR * HOUR
-    count = sa.func.count()
-    due = sa.or_(aged, count >= _CROWD, closed & (_segment.step == MINUTE) & (count > 1))
-    old_enough = sa.true() if through is None else _segment.revision <= through
-    crowded = sa.select(*_PLACE, aged).where(old_enough).group_by(*_PLACE).having(due)
+    _delete_expired(store, settings, now)
+    through = store.revision() if through is None else through
     with store.reading() as connection:
-        places = connection.execute(crowded).all()
-        definitions = connection.execute(sa.select(tables.ledgers)).all()
-    zones = {row.ledger: json.loads(row.definition)["timezone"] for row in definitions}
-    models, damaged = {row.ledger: row.model for row in definitions}, set()
-    for *place, is_aged in places:
-        is_done = False
+        places = _places_due(connection, now, through)
+        ledgers = connection.execute(sa.select(tables.ledgers)).all()
+    zones = {row.ledger: json.loads(row.definition)["timezone"] for row in ledgers}
+    damaged = set()
+    replacement = _Replacement()
+    while places and not stopping():
+        place = places.pop()
+        with store.reading() as connection:
+            ids, is_all = _choose(connection, place, through)
+            parts = connection.execute(_READ, {"ids": ids}).all()
+        if not parts or len(parts) < len(ids):
+            continue  # another process was quicker
         try:
-            while not is_done and not stopping():
-                is_done = _merge(store, place, old_enough, zones[place[2]], now, is_aged)
+            replacement.add(ids, _summed(parts, place, zones[place.ledger], now))
         except segments.DamagedCountsError:
-            damaged.add(models[place[2]])
-    for name in sorted(damaged):
+            damaged.add(place.ledger)
+            continue
+        if not is_all:
+            places.append(place)
+        if replacement.is_full or not is_all:
+            replacement.commit(store)
+            replacement = _Replacement()
+    replacement.commit(store)
+    for name in sorted({row.model for row in ledgers if row.ledger in damaged}):
         log.error("Damaged counts cannot be rolled up", extra={"model": name})
 
 
-def _merge(
-    store: Store,
-    place: Sequence[Any],
-    old_enough: sa.ColumnElement[bool],
-    timezone: str,
-    now: float,
-    aged: bool,
-) -> bool:
-    """False if there were more segments than it takes at once."""
-    _, _, ledger, facet, meaning = place
-    series = SeriesKey(ledger, Facet(facet), meaning)
-    here = [old_enough, *(column == value for column, value in zip(_PLACE, place, strict=True))]
-    with store.reading() as connection:
-        listing = sa.select(_segment.id, _segment.cells).where(*here).order_by(_segment.cells)
-        sizes = connection.execute(listing.limit(_AT_ONCE)).all()
-        is_all = len(sizes) < _AT_ONCE
-        # Rewriting a large segment for the sake of a few small ones would cost quadratic time.
-        if (
-            not aged
-            and len(sizes) >= _CROWD
-            and sizes[-1].cells > 4 * sum(s.cells for s in sizes[:-1]) + 5000
-        ):
-            sizes = sizes[:-1]
-        chosen = _segment.id.in_([size.id for size in sizes])
-        columns = segments.FIRST_REVISION.label("first"), _segment.revision, _segment.counts
-        parts = connection.execute(sa.select(*columns).where(chosen)).all()
-    if not parts:
-        return True
-    counts = segments.decode(part.counts for part in parts)
-    buckets = as_stored(now)(counts["time"].to_numpy(), timezone, series.facet)
-    counts = add([counts.set_column(0, "time", pa.array(buckets))])
-    counts = counts.sort_by([(key, "ascending") for key in (*KEYS[1:], "time")])
-    rows = list(to_rows(series, counts, now))
+def _delete_expired(store: Store, settings: Settings, now: float) -> None:
+    retained_since = int(now - settings.retention) if settings.retention else 0
     with store.transaction() as connection:
-        connection.execute(sa.select(tables.head).with_for_update())  # waits for a deletion
-        if connection.execute(tables.segments.delete().where(chosen)).rowcount != len(parts):
-            connection.rollback()  # another process was quicker
-            return True
-        first, last = min(part.first for part in parts), max(part.revision for part in parts)
-        insert = tables.segments.insert().values(first_revision=first, revision=last)
-        if rows:
-            connection.execute(insert, rows)
-    return is_all
+        seen_ids.tidy(connection, settings.remember_ids, retained_since // MINUTE)
+        rejections.tidy(connection)
+        receipts.tidy(connection, now)
+    if settings.retention:
+        expired = _segment.last_bucket < retained_since - DAY  # the last bucket may be a day long
+        with store.transaction() as connection:
+            connection.execute(tables.segments.delete().where(expired))
+
+
+def _places_due(connection: Connection, now: float, through: int) -> list[_Place]:
+    hours_since, minutes_since = fine_since(Facet.SCORE, now)
+    banded_hours_since, _ = fine_since(Facet.VERSION, now)
+    is_banded = sa.or_(*(_segment.facet.startswith(kind) for kind in BANDED))
+    hours_start = sa.case((is_banded, banded_hours_since), else_=hours_since)
+    has_minutes = _segment.step == MINUTE
+    has_hours = (_segment.step == HOUR) & (_segment.facet != Facet.TOTAL)
+    is_aged = sa.or_(
+        has_minutes & (_segment.period < minutes_since),
+        has_hours & (_segment.period < hours_start),
+    )
+    is_past_hour = has_minutes & (_segment.period < int(now) // HOUR * HOUR)
+    count = sa.func.count()
+    is_due = sa.or_(is_aged, count >= _CROWD, is_past_hour & (count > 1))
+    query = sa.select(*_PLACE, is_aged).where(_OLD_ENOUGH).group_by(*_PLACE).having(is_due)
+    return list(map(_Place._make, connection.execute(query, {"through": through})))
+
+
+def _choose(connection: Connection, place: _Place, through: int) -> tuple[list[int], bool]:
+    """The ids of the segments to sum, and False if there are more than one sum takes."""
+    sizes = connection.execute(_SIZES.limit(_AT_ONCE), place._asdict() | {"through": through}).all()
+    ids = [size.id for size in sizes]
+    if len(sizes) >= _CROWD and not place.is_aged:
+        # Rewriting a large segment for the sake of a few small ones would cost quadratic time.
+        *others, largest = (size.cells for size in sizes)
+        if largest > 4 * sum(others) + 5000:
+            ids.pop()
+    return ids, len(sizes) < _AT_ONCE
+
+
+def _summed(
+    parts: Sequence[Sequence[Any]], place: _Place, timezone: str, now: float
+) -> list[dict[str, Any]]:
+    """The rows of the parts' sum, in the buckets of `now`."""
+    first_revisions, revisions, payloads = zip(*parts, strict=True)
+    series = SeriesKey(place.ledger, Facet(place.facet), place.meaning)
+    counts = segments.decode(payloads)
+    buckets = as_stored(now)(counts["time"].to_numpy(), timezone, series.facet)
+    total = add_packed(counts.set_column(0, "time", pa.array(buckets)))
+    covered = {"first_revision": min(first_revisions), "revision": max(revisions)}
+    return [row | covered for row in to_rows(series, pa.Table.from_batches([total]), now)]

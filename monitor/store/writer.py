@@ -16,7 +16,7 @@ from monitor.counting.counts import Counts, Facet
 from monitor.counting.ids import Archive, Fingerprints, Hashes, Page, SeenIds
 from monitor.counting.joining.waiting import Stored
 from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
-from monitor.counting.parsing.values import Spelling
+from monitor.counting.parsing.vocabulary import Spelling
 from monitor.counting.state import CounterState
 from monitor.store import joins, ledgers, secret, seen_ids, tables
 from monitor.store.segments import SeriesKey, fingerprint_row, fingerprint_table, to_rows

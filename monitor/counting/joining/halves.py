@@ -50,7 +50,8 @@ class Pairing:
         unreadable |= batch.unreadable
         readable = np.delete(np.arange(batch.size), list(unreadable))
         table = self._table(batch)
-        pairs, completing = [table.slice(0, 0)], [readable[:0]]
+        pairs = [table.slice(0, 0)]
+        completing = [readable[:0]]
         for side, salt in ((_REQUEST, "request"), (_RESPONSE, "response")):
             rows = readable[halves.is_response[readable] == (side == _RESPONSE)]
             minutes = minutes_of(np.full(len(rows), now))
@@ -93,12 +94,18 @@ class Pairing:
 
 
 def _whole(response: pa.Table, request: pa.Table) -> pa.Table:
-    first, second = (dict(zip(t.column_names, t.columns, strict=True)) for t in (response, request))
-    both = {name: pc.coalesce(first[name], second[name]) for name in first.keys() & second.keys()}
-    return pa.table(first | second | both).drop_columns(HASH)
+    """The columns of both. Where both have a value, it is the response's."""
+    columns = {name: response[name] for name in response.column_names}
+    for name in request.column_names:
+        columns[name] = (
+            pc.coalesce(columns[name], request[name]) if name in columns else request[name]
+        )
+    return pa.table(columns).drop_columns(HASH)
 
 
 def _columns(batch: Batch, table: pa.Table, rows: Codes) -> Columns:
+    """The table as the batch's columns, of which only `rows` are to be read."""
+
     def named(prefix: str) -> dict[str, pa.Array]:
         names = (name for name in table.column_names if name.startswith(prefix))
         return {name.removeprefix(prefix): table[name].combine_chunks() for name in names}

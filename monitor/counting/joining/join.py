@@ -17,12 +17,15 @@ from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.counts import UNKNOWN
 from monitor.counting.decisions import Decisions
-from monitor.counting.extraction import FACETS_OF, IS_FAVORABLE, TIME, Entries, FactNames, Facts
+from monitor.counting.entries import EntryBuilder
+from monitor.counting.facts import IS_FAVORABLE, JOINED_FACETS, TIME, FactNames, Facts
 from monitor.counting.ids import NO_ID, Hashes
 from monitor.counting.joining.status import BIT, DECISION
 from monitor.counting.joining.waiting import Parts, Waiting
 from monitor.counting.parsing.values import Categories
 from monitor.stats.arrays import Codes
+
+_GROUPS = BIT[Kind.GROUPS]
 
 
 class Joined(NamedTuple):
@@ -33,7 +36,9 @@ class Joined(NamedTuple):
 
 
 class Joiner:
-    def __init__(self, model: Model, names: FactNames, entries: Entries, waiting: Waiting) -> None:
+    def __init__(
+        self, model: Model, names: FactNames, entries: EntryBuilder, waiting: Waiting
+    ) -> None:
         self._bits = [BIT[kind] for kind in model.joins.by_kind]
         self._complete = DECISION + sum(self._bits)
         self._names = names
@@ -41,47 +46,63 @@ class Joiner:
         self.waiting = waiting
 
     def take(self, kind: Kind, hashes: Hashes, facts: Facts, rows: Codes, now: float) -> Joined:
-        """Only decisions may share a hash. The last of them is the one that waits."""
+        """Joins records of one kind with what waits for them, and lets the incomplete ones wait.
+
+        Only decisions may share a hash. The last of them is the one that waits.
+        """
         if kind is Kind.DECISIONS:
             hashes = np.where(pd.Index(hashes).duplicated(keep="last"), NO_ID, hashes)
+        had, before, repeated = self._claim(kind, hashes, facts)
+        fresh = ~repeated
+        had, hashes, rows = had[fresh], hashes[fresh], rows[fresh]
+        before, facts = before.filter(fresh), facts.filter(fresh)
+
+        parts = had | np.uint8(BIT[kind])
+        decided = parts & DECISION != 0
+        after = before | facts
+        if kind is Kind.DECISIONS:
+            for bit in self._bits:
+                self.waiting.note("matched", bit, int(np.count_nonzero(had & bit)))
+            if _GROUPS in self._bits:
+                after |= self._filled_in(facts, before, decided)
+                known = [~facts.categories(name).equals(UNKNOWN) for name in self._names.joinable]
+                parts[np.all(known, axis=0)] |= _GROUPS
+        else:
+            self.waiting.note("matched", BIT[kind], int(np.count_nonzero(decided)))
+            if kind is Kind.GROUPS:
+                after |= self._filled_in(before, facts, decided)
+        self._hold(parts, hashes, after, now)
+
+        if kind is not Kind.DECISIONS and not decided.any():
+            return Joined([], repeated)
+        facets = JOINED_FACETS.get(kind, self._names.live_facets)
+        entries = self._entries.build(after.filter(decided), rows[decided], facets)
+        if kind is Kind.GROUPS:
+            as_counted = self._entries.build(before.filter(decided), rows[decided], facets)
+            entries += map(_undone, as_counted)
+        return Joined(entries, repeated)
+
+    def _claim(
+        self, kind: Kind, hashes: Hashes, facts: Facts
+    ) -> tuple[Parts, Facts, NDArray[np.bool_]]:
+        """Takes out what waits under these ids: its parts and its facts. Also marks the repeats.
+
+        A record is a repeat if its like is waiting already, and that one stays.
+        """
         found = self.waiting.find(hashes)
-        had, before = found.parts, Facts.from_arrow(found.table, len(hashes), self._names.all)
+        had = found.parts
+        before = Facts.from_arrow(found.table, len(hashes), self._names.all)
         repeated = had & BIT[kind] != 0
         if kind is Kind.DECISIONS and repeated.any():
             # Another decision under the id of one that waits takes its place.
             replaces = repeated & ~_is_same(before, facts)
             for bits, number in enumerate(np.bincount(had[replaces]).tolist()):
                 self.waiting.note("expired", bits, number)
-            had, before, repeated = had * ~replaces, before.where(~replaces), repeated & ~replaces
-        fresh = ~repeated
-        self.waiting.remove(found, fresh)
-        had, hashes, rows = had[fresh], hashes[fresh], rows[fresh]
-        before, facts = before.take(fresh), facts.take(fresh)
-
-        parts = had | BIT[kind]
-        decided = parts & DECISION != 0
-        for bit in self._bits:
-            meets = (had & bit != 0) if kind is Kind.DECISIONS else decided & (bit == BIT[kind])
-            self.waiting.note("matched", bit, int(np.count_nonzero(meets)))
-
-        after = before | facts
-        if kind is Kind.DECISIONS and BIT[Kind.GROUPS] in self._bits:
-            after |= self._filled_in(facts, before, decided)
-            known = [~facts.categories(name).equals(UNKNOWN) for name in self._names.joinable]
-            parts[np.all(known, axis=0)] |= BIT[Kind.GROUPS]
-        elif kind is Kind.GROUPS:
-            after |= self._filled_in(before, facts, decided)
-        self._hold(parts, hashes, after, now)
-
-        entries = []
-        if kind is Kind.DECISIONS or decided.any():
-            facets = FACETS_OF.get(kind, self._names.live_facets)
-            entries = self._entries.of(after.take(decided), rows[decided], facets)
-            if kind is Kind.GROUPS:
-                entries += map(
-                    _undone, self._entries.of(before.take(decided), rows[decided], facets)
-                )
-        return Joined(entries, repeated)
+            had = had * ~replaces
+            before = before.where(~replaces)
+            repeated = repeated & ~replaces
+        self.waiting.remove(found, ~repeated)
+        return had, before, repeated
 
     def _filled_in(self, inline: Facts, joined: Facts, decided: NDArray[np.bool_]) -> Facts:
         """The decision's own groups and strata, and the joined ones where it has none."""
@@ -97,6 +118,7 @@ class Joiner:
         return filled
 
     def _hold(self, parts: Parts, hashes: Hashes, facts: Facts, now: float) -> None:
+        """Lets each id that still lacks a part wait, with the facts that will be needed."""
         for bits in np.flatnonzero(np.bincount(parts)).tolist():
             missing = self._complete & ~bits
             if not missing:
@@ -105,11 +127,8 @@ class Joiner:
             nameless = chosen & (hashes == NO_ID)
             self.waiting.note("expired", bits, int(np.count_nonzero(nameless)))
             chosen &= ~nameless
-            settled = not missing & (DECISION | BIT[Kind.GROUPS])
-            columns = facts.take(chosen).to_arrow(
-                self._names.lasting if settled else self._names.all
-            )
-            self.waiting.add(bits, hashes[chosen], columns, now)
+            needed = self._names.all if missing & (DECISION | _GROUPS) else self._names.lasting
+            self.waiting.add(bits, hashes[chosen], facts.filter(chosen).to_arrow(needed), now)
 
 
 def keep_of(model: Model, parts: int) -> float:

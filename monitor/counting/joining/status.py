@@ -25,12 +25,22 @@ class JoinStatus(NamedTuple):
 
     @classmethod
     def of(cls, model: str, kind: str, bit: int, figures: Mapping[str, int]) -> "JoinStatus":
-        unmatched = [
-            sum(figures.get(f"{event} {p}", 0) for p in range(16) if p & (DECISION | bit) == side)
-            for event in ("waiting", "expired")
-            for side in (DECISION, bit)
-        ]
-        return cls(model, kind, figures.get(f"matched {bit}", 0), *unmatched)
+        """`figures` are those of `Waiting`, and `bit` is the kind's."""
+
+        def total(event: str, side: int) -> int:
+            """Of the ids that have this side of the join and lack the other."""
+            lonely = (parts for parts in range(2 ** len(Kind)) if parts & (DECISION | bit) == side)
+            return sum(figures.get(f"{event} {parts}", 0) for parts in lonely)
+
+        return cls(
+            model=model,
+            kind=kind,
+            matched=figures.get(f"matched {bit}", 0),
+            decisions_waiting=total("waiting", DECISION),
+            records_waiting=total("waiting", bit),
+            decisions_expired=total("expired", DECISION),
+            records_expired=total("expired", bit),
+        )
 
 
 def statuses(model: Model, figures: Mapping[str, int]) -> list[JoinStatus]:

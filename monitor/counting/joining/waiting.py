@@ -29,6 +29,8 @@ Parts = NDArray[np.uint8]
 
 @dataclass(frozen=True, eq=False)
 class Run:
+    """Records that have the same parts and began to wait at about the same time."""
+
     parts: int
     since: float
     """When its latest row began to wait."""
@@ -60,8 +62,11 @@ class Run:
 
 @dataclass(frozen=True)
 class Stored:
+    """What the store holds of one scope."""
+
     runs: Mapping[int, Run] = field(default_factory=dict)
     history: Mapping[str, int] = field(default_factory=dict)
+    """How many have matched and have expired, under keys such as `expired 3`."""
 
 
 @dataclass(frozen=True)
@@ -78,13 +83,14 @@ class Waiting:
     """A draft, on top of what the store has confirmed. Each id stands in one run at most."""
 
     def __init__(self, scope: str, keep: Callable[[int], float]) -> None:
+        """`keep` gives the seconds for which an id with these parts waits."""
         self.scope = scope
         self.keep = keep
         self.stored = Stored()
         self.confirm(self.stored)
 
     def confirm(self, stored: Stored) -> None:
-        """Take this as the store's state, and drop the draft."""
+        """Takes this as the store's state, and drops the draft."""
         news = stored.runs.keys() - self.stored.runs.keys()
         is_large = any(stored.runs[run_id].size > _LARGE_RUN for run_id in news)
         self.stored = stored
@@ -124,9 +130,8 @@ class Waiting:
         if not places:
             return Lookup(parts, pa.table({}), places)
         table = stack(run.table.take(positions) for run, _, positions in places)
-        return Lookup(
-            parts, spread(table, np.concatenate([p[1] for p in places]), len(parts)), places
-        )
+        rows = np.concatenate([ids for _, ids, _ in places])
+        return Lookup(parts, spread(table, rows, len(parts)), places)
 
     def remove(self, found: Lookup, chosen: NDArray[np.bool_]) -> None:
         """`found` is from the latest `find`."""
@@ -151,25 +156,23 @@ class Waiting:
         return expired
 
     def compact(self, now: float) -> None:
-        """Keep the runs few and mostly alive, rewriting a row a logarithmic number of times."""
+        """Keeps the runs few and mostly alive, rewriting a row a logarithmic number of times."""
         if not self.changed:
             return
         by_age: dict[tuple[int, float], list[Run]] = defaultdict(list)
         for run in sorted(self.runs, key=lambda run: run.size):
             if run.size:
                 by_age[run.parts, self._age(run.parts, run.since)].append(run)
-        self.runs = [
-            _merged(alike)
-            for (parts, age), runs in by_age.items()
-            for alike in _to_merge(runs, growing=age >= self._age(parts, now))
-        ]
+        self.runs = []
+        for (parts, age), runs in by_age.items():
+            self.runs += map(_merged, _to_merge(runs, growing=age >= self._age(parts, now)))
 
     def _age(self, parts: int, since: float) -> float:
         return since // (self.keep(parts) / _AGES)
 
 
 def stack(tables: Iterable[pa.Table]) -> pa.Table:
-    """One under the other, with nulls where a table lacks a column."""
+    """Puts one table under the other, with nulls where a table lacks a column."""
     stacked = pa.concat_tables(tables, promote_options="default")
     return stacked.unify_dictionaries().combine_chunks()
 
@@ -182,6 +185,7 @@ def spread(table: pa.Table, rows: Codes, size: int) -> pa.Table:
 
 
 def _to_merge(smallest_first: list[Run], growing: bool) -> Iterator[list[Run]]:
+    """While more runs of this age may come, one is merged only with those of about its size."""
     alike: list[Run] = []
     size = 0
     for run in smallest_first:
@@ -196,7 +200,8 @@ def _to_merge(smallest_first: list[Run], growing: bool) -> Iterator[list[Run]]:
 def _merged(runs: list[Run]) -> Run:
     first = runs[0]
     # The store never receives a dead row, and is rid of them once they are the majority.
-    if len(runs) == 1 and first.size >= len(first.table) / (1 if first.id is None else 2):
+    enough_alive = len(first.table) if first.id is None else len(first.table) / 2
+    if len(runs) == 1 and first.size >= enough_alive:
         return first
     table = _sorted(stack(run.living() for run in runs))
     return Run.of(first.parts, max(run.since for run in runs), table)

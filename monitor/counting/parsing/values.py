@@ -2,19 +2,16 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from monitor.config.model import intersect
-from monitor.counting.counts import OVERFLOW, UNKNOWN
 from monitor.counting.parsing.numbers import is_text, to_numbers
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Codes, Floats
@@ -53,9 +50,15 @@ _INVISIBLE = re.compile(
 
 _SAMPLE = 100
 
+Selection = Codes | slice
+"""Rows of a batch. All of them are a slice, since taking that copies nothing."""
+
 
 class Categories(NamedTuple):
-    """A column of values, each an index into `labels`, or -1 for none."""
+    """A column of values, each an index into `labels`, or -1 for none.
+
+    For decisions that are divided between groups, `codes` has a row for each share.
+    """
 
     codes: Codes
     labels: list[str]
@@ -65,9 +68,8 @@ class Categories(NamedTuple):
         return cls(np.zeros(size, np.intp), [label])
 
     def take(self, rows: Codes | NDArray[np.bool_] | slice) -> "Categories":
-        return Categories(
-            self.codes[rows] if self.codes.ndim == 1 else self.codes[:, rows], self.labels
-        )
+        codes = self.codes[rows] if self.codes.ndim == 1 else self.codes[:, rows]
+        return Categories(codes, self.labels)
 
     def equals(self, label: str) -> NDArray[np.bool_]:
         return np.array([name == label for name in self.labels] + [False])[self.codes]
@@ -81,6 +83,7 @@ class Categories(NamedTuple):
         return self if present.all() else Categories(np.where(present, self.codes, -1), self.labels)
 
     def filled(self, label: str) -> "Categories":
+        """The same values, and this label where there is none."""
         if self.codes.min(initial=0) >= 0:
             return self
         return Categories(self.codes % (len(self.labels) + 1), [*self.labels, label])
@@ -108,7 +111,7 @@ def version_key(text: str) -> str:
 
 
 def missing_keys(further: Iterable[str]) -> frozenset[str]:
-    """MISSING, with a model's `missing`."""
+    """The keys in MISSING, and those of a model's `missing`."""
     return MISSING | set(map(key_of, further))
 
 
@@ -136,7 +139,8 @@ def categorize(column: pa.Array, *, as_written: bool = False) -> Categories:
 
     `as_written` is for versions, whose trailing zeros matter.
     """
-    key, label = (version_key, _printable) if as_written else (key_of, label_of)
+    key = version_key if as_written else key_of
+    label = _printable if as_written else label_of
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     texts = [*((text or "")[:MAX_LENGTH] for text in as_text(encoded.dictionary).to_pylist()), ""]
     if as_written and pa.types.is_floating(encoded.dictionary.type):
@@ -152,7 +156,8 @@ def categorize(column: pa.Array, *, as_written: bool = False) -> Categories:
     by_key: dict[str, int] = {}
     labels: list[str] = []
     for index in commonest_first.tolist():
-        merged[index] = code = by_key.setdefault(key(texts[index]), len(labels))
+        code = by_key.setdefault(key(texts[index]), len(labels))
+        merged[index] = code
         if code == len(labels):
             labels.append(label(texts[index]))
     return Categories(merged[codes], labels)
@@ -167,7 +172,7 @@ class Columns:
     def __init__(
         self, batch: Batch, rows: Codes | None = None, known: Mapping[Hashable, Any] | None = None
     ) -> None:
-        """`rows` are the records to read, if not all readable ones. `known` is for `once`."""
+        """`rows` default to all readable records. `known` has results for `once` to start with."""
         self.batch = batch
         if rows is None:
             rows = np.arange(batch.size)
@@ -175,11 +180,11 @@ class Columns:
         self.rows = rows
         self._read = dict(known or {})
 
-    def selection(self, rows: Codes) -> Codes | slice:
-        """A slice where it will do, since that copies nothing."""
+    def selection(self, rows: Codes) -> Selection:
         return slice(None) if len(rows) == self.batch.size else rows
 
     def once(self, key: Hashable, read: Callable[[], T]) -> T:
+        """Calls `read` for the first model that asks. The result is shared, so never change it."""
         if key not in self._read:
             self._read[key] = read()
         value: T = self._read[key]
@@ -196,7 +201,7 @@ class Columns:
         return self.once(("written", field), lambda: categorize(self.raw(field), as_written=True))
 
     def numbers(self, field: str, units: bool = True) -> Floats:
-        """Shared, so not to be changed. With `units`, 83.7% is 83.7 and $1200 is 1200."""
+        """NaN where a cell is no number. With `units`, 83.7% is 83.7 and $1200 is 1200."""
 
         def read() -> Floats:
             column = self.raw(field)
@@ -211,7 +216,11 @@ class Columns:
         numbers = self.numbers(field)
         if not missing:
             return numbers
-        return np.where(np.isin(numbers, to_numbers(pa.array(missing))), np.nan, numbers)
+
+        def read() -> Floats:
+            return np.where(np.isin(numbers, to_numbers(pa.array(missing))), np.nan, numbers)
+
+        return self.once(("recorded", field, missing), read)
 
     def matching(self, match: Mapping[str, tuple[str, ...]], or_missing: bool = False) -> Codes:
         """The rows, in order, in which each field has one of its values."""
@@ -238,118 +247,11 @@ class Columns:
         return dict(zip(map(version_key, labels), parts, strict=False))
 
 
-FREE_VALUES = 200
-"""A field's first values are admitted on sight."""
-_DOUBLE_EVERY = 25
-_CANDIDATES = 10_000
-_LONGEST = 2 * MAX_LENGTH
-"""Of an intersection's name: PostgreSQL cannot index much more."""
+if TYPE_CHECKING:
+    from monitor.counting.parsing.vocabulary import Vocabulary as Vocabulary
 
 
-class Spelling(NamedTuple):
-    scope: str
-    """The model and field that the value belongs to."""
-    label: str
-
-
-class Vocabulary:
-    """Admits values by how often they occur.
-
-    Past the free ones, each further 25 values double the sightings that the next one needs. So a
-    flood of one-off strings fills no memory, and cannot keep a real group out.
-    """
-
-    def __init__(self) -> None:
-        self._stored: dict[str, dict[str, str]] = defaultdict(dict)
-        self._drafted: dict[str, dict[str, str]] = defaultdict(dict)
-        self._sightings: dict[str, dict[str, float]] = defaultdict(dict)
-
-    def admit(
-        self,
-        scope: str,
-        values: Categories,
-        weight: np.ndarray | None = None,
-        declared: Collection[str] = (),
-        missing: Collection[str] = MISSING,
-    ) -> Categories:
-        """The values under their standing spellings, UNKNOWN or OVERFLOW; only those that occur.
-
-        `declared` are keys that are always admitted, and never taken for a missing value.
-        """
-        drafted, stored = self._drafted[scope], self._stored[scope]
-        size = len(stored) + len(drafted.keys() - stored.keys())
-        rows = np.bincount(values.codes)
-        frequency = rows if weight is None else np.bincount(values.codes, weight)
-        present = rows.nonzero()[0]
-        recoded = np.zeros(len(rows), np.intp)
-        labels: dict[str, int] = {}
-        for code in present[(-frequency[present]).argsort(kind="stable")].tolist():
-            label = values.labels[code]
-            key = version_key(label)
-            if key in missing and (key not in declared or key == UNKNOWN):
-                label = UNKNOWN
-            elif key in drafted or key in stored:
-                label = drafted[key] if key in drafted else stored[key]
-            elif key in declared or self._is_common(scope, key, frequency[code], size):
-                drafted[key] = label
-                size += 1
-            else:
-                label = OVERFLOW
-            recoded[code] = labels.setdefault(label, len(labels))
-        return Categories(recoded[values.codes], list(labels))
-
-    def combine(self, scope: str, parts: Sequence[Categories]) -> Categories:
-        """The intersection of admitted values. It is unknown where any part is."""
-        codes = parts[0].codes
-        members: list[tuple[str, ...]] = [(label,) for label in parts[0].labels]
-        for part in parts[1:]:
-            width = len(part.labels)
-            codes, pairs = pd.factorize(codes * width + part.codes)
-            members = [(*members[p // width], part.labels[p % width]) for p in pairs.tolist()]
-        labels = [
-            next((special for special in (UNKNOWN, OVERFLOW) if special in names), "")
-            or intersect(*names)[:_LONGEST].rstrip()
-            for names in members
-        ]
-        return self.admit(scope, Categories(codes, labels))
-
-    def note(self, spelling: Spelling) -> None:
-        """Have it stored with the next commit."""
-        self._drafted[spelling.scope][version_key(spelling.label)] = spelling.label
-
-    def forget_all(self) -> None:
-        self._stored.clear()
-        self._drafted.clear()
-
-    def drafted(self) -> Iterator[Spelling]:
-        """What was admitted since `forget_draft`, and is not stored."""
-        for scope, labels in self._drafted.items():
-            stored = self._stored[scope]
-            yield from (
-                Spelling(scope, label) for key, label in labels.items() if key not in stored
-            )
-
-    def forget_draft(self) -> None:
-        self._drafted.clear()
-
-    def learn(self, spellings: Iterable[Spelling]) -> bool:
-        """Take stored spellings. False if the draft spells one of them another way."""
-        agrees = True
-        for scope, label in spellings:
-            key = version_key(label)
-            self._stored[scope][key] = label
-            agrees &= self._drafted[scope].get(key, label) == label
-        return agrees
-
-    def _is_common(self, scope: str, key: str, frequency: float, size: int) -> bool:
-        if size < FREE_VALUES:
-            return True
-        sightings = self._sightings[scope]
-        seen = sightings.pop(key, 0) + frequency
-        if seen >= 2 ** (1 + (size - FREE_VALUES) // _DOUBLE_EVERY):
-            return True
-        if len(sightings) >= _CANDIDATES:
-            commonest = sorted(sightings.items(), key=lambda item: item[1])[-_CANDIDATES // 2 :]
-            sightings = self._sightings[scope] = dict(commonest)
-        sightings[key] = seen
-        return False
+def __getattr__(name: str) -> Any:
+    if name != "Vocabulary":
+        raise AttributeError(name)
+    return import_module("monitor.counting.parsing.vocabulary").Vocabulary
