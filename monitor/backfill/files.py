@@ -1,77 +1,95 @@
 """Loads a file in one transaction. It is known again by its bytes."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from monitor.backfill.draft import Draft, skipped
 from monitor.backfill.loader import Loader
-from monitor.backfill.reading import Reading, skipped
-from monitor.backfill.recognition import Content, content_of
+from monitor.backfill.recognition import ContentDigests, content_digests
 from monitor.config.joins import Kind
 from monitor.config.model import Model
-from monitor.counting.counter import ALREADY_LOADED, Counter, Rows
+from monitor.counting.counter import Counter, Rows
 from monitor.counting.inputs import OnProgress
+from monitor.counting.reasons import ALREADY_LOADED
 from monitor.sources.files import File
 from monitor.store.loaded_files import NO_MARK, LoadedFile
 
 
-class Earlier(NamedTuple):
-    """What of a file has been loaded before."""
+def load_file(loader: Loader, file: File, kind: Kind, progress: OnProgress) -> Rows:
+    """Where models differ in what is new to them, the rows are of those that counted most."""
+    content = content_digests(file, loader.known_sizes())
+    marks = loader.find_marks([*content.beginnings, *content.whole])
+    return _FileLoad(loader, file, kind, content, marks, progress).run()
+
+
+class _Earlier(NamedTuple):
+    """What of a file a model has counted before."""
 
     records: int
-    """So many, from its start."""
+    """The number of them, from the file's start."""
     deleted: tuple[tuple[int, int], ...]
-    """But for these minutes, which have been deleted since."""
+    """The minutes that have been deleted since."""
     is_whole: bool
 
 
-def load_file(loader: Loader, file: File, kind: Kind, progress: OnProgress) -> Rows:
-    content = content_of(file, loader.known_sizes())
-    known = loader.find([*content.beginnings, *content.whole])
-    # Models differ in what they have of a file if one was added, or had a period deleted.
-    alike: dict[Earlier, list[Model]] = defaultdict(list)
-    takers = [model for model in loader.settings.models if kind in model.joins.by_kind]
-    for model in takers or loader.settings.models:
-        marks = [mark for mark in known if mark.ledger == loader.scope(model, kind)]
-        mark = max(marks, key=lambda mark: mark.records, default=NO_MARK)
-        is_whole = any(mark.digest in content.whole for mark in marks)
-        alike[Earlier(mark.records, tuple(mark.deleted_spans), is_whole)].append(model)
-    results = []
-    for earlier, models in alike.items():
-        read = partial(_read_file, loader, file, kind, content, earlier, known, progress)
-        is_done = earlier.is_whole and not earlier.deleted
-        results.append(
-            skipped(earlier.records) if is_done else loader.commit(file.name, models, read).rows
-        )
-    return max(results, key=lambda rows: rows.counted)
+@dataclass(frozen=True)
+class _FileLoad:
+    loader: Loader
+    file: File
+    kind: Kind
+    content: ContentDigests
+    marks: list[LoadedFile]
+    progress: OnProgress
 
+    def run(self) -> Rows:
+        # Models differ in what they have of a file if one was added, or had a period deleted.
+        alike: dict[_Earlier, list[Model]] = defaultdict(list)
+        models = self.loader.settings.models
+        takers = [model for model in models if self.kind in model.joins.by_kind]
+        for model in takers or models:
+            alike[self._earlier(model)].append(model)
+        results = [self._load(earlier, group) for earlier, group in alike.items()]
+        return max(results, key=lambda rows: rows.counted)
 
-def _read_file(
-    loader: Loader,
-    file: File,
-    kind: Kind,
-    content: Content,
-    earlier: Earlier,
-    known: list[LoadedFile],
-    progress: OnProgress,
-    counter: Counter,
-) -> Reading:
-    reading = Reading(counter, loader.now)
-    batches = loader.batches(counter, kind, file, progress)
-    reading.count(batches, earlier.records, list(earlier.deleted))
-    reading.finish()
-    if earlier.deleted or not earlier.records:
-        loader.drop_copies(reading, file)
-    # A file of which nothing counted may be loaded again once the settings are right.
-    is_loaded = reading.rows.counted or ALREADY_LOADED in reading.rows.rejected
-    for model in counter.models:
-        scope = loader.scope(model, kind)
-        restored = [mark for mark in known if mark.ledger == scope and mark.deleted]
-        reading.old_marks += restored
-        reading.new_marks += [mark._replace(deleted=None) for mark in restored]
-        if is_loaded and not earlier.is_whole:
-            is_dated = kind is Kind.DECISIONS and not earlier.records
-            times = reading.spans.get(model.name, ()) if is_dated else ()
-            size, records = content.size, reading.rows.read
-            reading.new_marks.append(LoadedFile(content.digest, scope, size, records, *times))
-    return reading
+    def _marks_of(self, model: Model) -> list[LoadedFile]:
+        scope = self.loader.scope(model, self.kind)
+        return [mark for mark in self.marks if mark.ledger == scope]
+
+    def _earlier(self, model: Model) -> _Earlier:
+        marks = self._marks_of(model)
+        longest = max(marks, key=lambda mark: mark.records, default=NO_MARK)
+        is_whole = any(mark.digest in self.content.whole for mark in marks)
+        return _Earlier(longest.records, tuple(longest.deleted_spans), is_whole)
+
+    def _load(self, earlier: _Earlier, models: list[Model]) -> Rows:
+        if earlier.is_whole and not earlier.deleted:
+            return skipped(earlier.records)
+        return self.loader.commit(self.file.name, models, partial(self._count, earlier)).rows
+
+    def _count(self, earlier: _Earlier, counter: Counter) -> Draft:
+        draft = Draft(counter, self.loader.now)
+        batches = self.loader.batches(counter.models, self.kind, self.file, self.progress)
+        draft.count(batches, counted_before=earlier.records, deleted=list(earlier.deleted))
+        draft.finish()
+        if earlier.deleted or not earlier.records:
+            self.loader.drop_copies(draft, self.file)
+        # A file of which nothing counted may be loaded again once the settings are right.
+        is_loaded = draft.rows.counted or ALREADY_LOADED in draft.rows.rejected
+        for model in counter.models:
+            restored = [mark for mark in self._marks_of(model) if mark.deleted]
+            draft.old_marks += restored
+            draft.new_marks += [mark._replace(deleted=None) for mark in restored]
+            if is_loaded and not earlier.is_whole:
+                draft.new_marks.append(self._new_mark(draft, model, earlier))
+        return draft
+
+    def _new_mark(self, draft: Draft, model: Model, earlier: _Earlier) -> LoadedFile:
+        scope = self.loader.scope(model, self.kind)
+        mark = LoadedFile(self.content.digest, scope, self.content.size, records=draft.rows.read)
+        # The times in a file that has grown are not all known, since its start was not counted.
+        if self.kind is Kind.DECISIONS and not earlier.records and model.name in draft.spans:
+            first, last = draft.spans[model.name]
+            return mark._replace(first=first, last=last)
+        return mark

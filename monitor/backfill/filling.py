@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.backfill.reading import Loaded, Reading
+from monitor.backfill.draft import Draft
+from monitor.backfill.loader import BackfillResult
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.settings import Settings
@@ -26,7 +27,7 @@ _LONGEST_BUCKET = 25 * 3600
 
 def fill(
     store: Store, settings: Settings, paths: Sequence[Source], now: float, progress: OnProgress
-) -> Loaded:
+) -> BackfillResult:
     """Adds the buckets in which an attribute has no counts."""
     joining = [model.name for model in settings.models if model.joins.by_kind]
     if joining:
@@ -36,10 +37,11 @@ def fill(
     counter = Counter(settings.models, state=writer.state, retention=settings.retention)
     # An id that was counted under one attribute may still be missing under another.
     seen = writer.state.ids
-    seen.spans, seen.archive = {}, Archive(lambda page: np.empty(0, np.uint64))
-    reading = Reading(counter, now)
-    reading.count(read_kind(counter, Kind.DECISIONS, paths, settings.files, progress))
-    reading.finish()
+    seen.spans = {}
+    seen.archive = Archive(lambda page: np.empty(0, np.uint64))
+    draft = Draft(counter, now)
+    draft.count(read_kind(counter, Kind.DECISIONS, paths, settings.files, progress))
+    draft.finish()
 
     def lacking(counts: Mapping[tuple[str, Facet], Counts]) -> dict[tuple[str, Facet], Counts]:
         return {
@@ -47,15 +49,18 @@ def fill(
             for (name, facet), table in counts.items()
         }
 
-    counts = lacking({key: table.cast(SCHEMA) for key, table in reading.counts.items()})
+    counts = lacking({key: table.cast(SCHEMA) for key, table in draft.counts.items()})
     with writer.committing(writer.pack(counts, now)) as commit:
-        still = lacking(counts)
-        if commit.delta is None or any(len(still[key]) != len(counts[key]) for key in counts):
+        still_lacking = lacking(counts)
+        has_shrunk = any(len(still_lacking[key]) != len(counts[key]) for key in counts)
+        if commit.delta is None or has_shrunk:
             raise InputError("--fill: these times were written to meanwhile; run it again")
-    buckets = {(name, t) for (name, _), table in counts.items() for t in table["time"].unique()}
-    loaded = Loaded(reading.rows, buckets_filled=len(buckets))
-    loaded.note_values(counter, reading.examples)
-    return loaded
+    buckets = {
+        (name, start) for (name, _), table in counts.items() for start in table["time"].unique()
+    }
+    result = BackfillResult(draft.rows, buckets_filled=len(buckets))
+    result.note_values(counter, draft.examples)
+    return result
 
 
 def _lacking(store: Store, model: Model, facet: Facet, counts: Counts, now: float) -> Counts:

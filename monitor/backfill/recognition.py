@@ -1,8 +1,12 @@
-"""Knows a source again: a table by its name, and a file though it was renamed, compressed, has
-grown at its end, or was saved in another form."""
+"""The digests by which a source is known again.
+
+A table is known by its name. A file is known though it was renamed, was compressed, has grown at
+its end, or was saved in another format. Stores hold these digests, so they must never change.
+"""
 
 import hashlib
 import re
+import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,10 +15,11 @@ import numpy as np
 from monitor.counting.counts import KEYS, Counts, over_time, pack, unpack
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import key_of
-from monitor.sources.files import File, Location, Part, blamed_on, path_of
+from monitor.sources.files import File, FileOrQuery, Location, blamed_on, partition_path
 
-_CHUNK, _ENDING = 1 << 20, 1 << 16
-_LITERAL_TIME = r"'\d{4}-?\d\d-?\d\d[^']*'"
+_CHUNK_BYTES = 1 << 20
+_ENDING_BYTES = 1 << 16
+_LITERAL_TIME = r"'(19|20)\d\d-?(0[1-9]|1[0-2])-?[0-3]\d[^']*'"
 _ANY_TIME = rf"{_LITERAL_TIME}|\b(now|current_(date|timestamp)|getdate|sysdate|interval)\b"
 
 
@@ -24,25 +29,27 @@ class Dataset(NamedTuple):
     name: str
     """For messages."""
     key: str
-    parts: list[Part]
+    """The digest of its mark."""
+    parts: list[FileOrQuery]
 
 
-def units_of(parts: Iterable[Part]) -> list[File | Dataset]:
-    """What is loaded in one transaction each."""
-    units: dict[object, File | Dataset] = {}
+def grouped_by_dataset(parts: Iterable[FileOrQuery]) -> list[File | Dataset]:
+    """In their order. A file that is in no partition stands by itself."""
+    units: list[File | Dataset] = []
+    partitions: dict[str, Dataset] = {}
     for part in parts:
         if isinstance(part, Location):
-            units[part] = Dataset(
-                str(part), _digest(str(part), _timeless(part.query or "")), [part]
-            )
+            key = _digest(str(part), _timeless(part.query or ""))
+            units.append(Dataset(str(part), key, [part]))
         elif part.partition is None:
-            units[part] = part
+            units.append(part)
+        elif part.partition in partitions:
+            partitions[part.partition].parts.append(part)
         else:
-            folder, key = part.name.rpartition("/")[0], _digest(part.partition)
-            table = units.setdefault(key, Dataset(folder, key, []))
-            assert isinstance(table, Dataset)
-            table.parts.append(part)
-    return list(units.values())
+            folder = part.name.rpartition("/")[0]
+            partitions[part.partition] = Dataset(folder, _digest(part.partition), [part])
+            units.append(partitions[part.partition])
+    return units
 
 
 def _timeless(query: str) -> list[str]:
@@ -54,19 +61,22 @@ def _timeless(query: str) -> list[str]:
     return [re.sub(_LITERAL_TIME, "", first), *kept]
 
 
-def stamp_of(file: File) -> str:
+def stamp_digest(file: File) -> str:
     """Knows an untouched file without reading it."""
     return _digest(file.identity, file.size, file.modified)
 
 
-def ending_of(file: File) -> str:
+def ending_digest(file: File) -> str:
     """Knows a table's file that was moved with it, by its size and last bytes."""
-    with blamed_on(file), file.stored() as stored:
-        stored.seek(max(file.size - _ENDING, 0))
-        return placed(_digest(file.size, hashlib.sha256(stored.read()).hexdigest()), file)
+    with blamed_on(file), file.open_stored() as stored:
+        stored.seek(max(file.size - _ENDING_BYTES, 0))
+        ending = hashlib.sha256(stored.read()).hexdigest()
+    return in_partition(_digest(file.size, ending), file)
 
 
-class Content(NamedTuple):
+class ContentDigests(NamedTuple):
+    """Of a file's decompressed bytes."""
+
     digest: str
     size: int
     whole: list[str]
@@ -75,25 +85,27 @@ class Content(NamedTuple):
     """The digests that it had if it grew from a file of one of the known sizes."""
 
 
-def content_of(file: File, known_sizes: Iterable[int]) -> Content:
-    """`known_sizes` ascend. Equal bytes in two partitions are different decisions."""
-    digest, size, beginnings = hashlib.sha256(), 0, []
-    with blamed_on(file), file.content() as content:
-        for stop in (*known_sizes, float("inf")):
-            while size < stop and (chunk := content.read(int(min(_CHUNK, stop - size)))):
-                digest.update(chunk)
+def content_digests(file: File, known_sizes: Iterable[int]) -> ContentDigests:
+    """`known_sizes` must ascend."""
+    running, size, beginnings = hashlib.sha256(), 0, []
+    with blamed_on(file), file.open_content() as content:
+        for stop in (*known_sizes, sys.maxsize):
+            while size < stop and (chunk := content.read(min(_CHUNK_BYTES, stop - size))):
+                running.update(chunk)
                 size += len(chunk)
             if size < stop:
                 break
-            beginnings.append(digest.hexdigest())
-    bare = digest.hexdigest()
-    beginnings += [placed(beginning, file) for beginning in beginnings if file.folder_values]
-    return Content(placed(bare, file), size, [placed(bare, file), bare, stamp_of(file)], beginnings)
+            beginnings.append(running.hexdigest())
+    if file.folder_values:
+        beginnings += [in_partition(beginning, file) for beginning in beginnings]
+    bare = running.hexdigest()
+    digest = in_partition(bare, file)
+    return ContentDigests(digest, size, [digest, bare, stamp_digest(file)], beginnings)
 
 
-def placed(digest: str, part: Part) -> str:
-    """With the partition that the file stands in, if any."""
-    folders = path_of(part.folder_values) if isinstance(part, File) else ""
+def in_partition(digest: str, part: FileOrQuery) -> str:
+    """Adds the file's partition, if any: equal bytes in two partitions are different decisions."""
+    folders = partition_path(part.folder_values) if isinstance(part, File) else ""
     return _digest(digest, folders) if folders else digest
 
 
@@ -105,17 +117,19 @@ class Likeness:
     """A digest of one model's decisions that does not depend on their order or spelling."""
 
     def __init__(self) -> None:
-        self._times = 0
+        self._sum_of_times = 0
 
     def add(self, decisions: Decisions) -> None:
         milliseconds = np.round(decisions.time * 1000).astype(np.uint64)
-        self._times += int((milliseconds**2 * (decisions.favorable + np.uint64(1))).sum())
+        # Squared, and doubled where favourable, so that other times rarely give the same sum.
+        terms = milliseconds**2 * (decisions.favorable + np.uint64(1))
+        self._sum_of_times += int(terms.sum())
 
     def digest(self, facets: Iterable[Counts]) -> str:
         """`facets` are the counts of the same decisions."""
-        cells = sorted(
-            [key_of(cell[key]) for key in KEYS[1:]] + [f"{cell['n']:.0f}/{cell['favorable']:.0f}"]
-            for counts in facets
-            for cell in over_time(unpack([piece]) for piece in pack(counts)).to_pylist()
-        )
-        return _digest(self._times % 2**64, cells)
+        cells = []
+        for counts in facets:
+            for cell in over_time(unpack([piece]) for piece in pack(counts)).to_pylist():
+                keys = [key_of(cell[key]) for key in KEYS[1:]]
+                cells.append([*keys, f"{cell['n']:.0f}/{cell['favorable']:.0f}"])
+        return _digest(self._sum_of_times % 2**64, sorted(cells))

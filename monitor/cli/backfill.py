@@ -11,7 +11,7 @@ from monitor.cli.reading import QueryOption, SourcesArgument, locations
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.backfill.reading import Loaded
+    from monitor.backfill.loader import BackfillResult
 
 app = typer.Typer()
 
@@ -51,52 +51,55 @@ def backfill(
     settings.require_times()
     with closing(Store(settings.store)) as store, reading_progress() as show:
         if fill:
-            loaded = filling.fill(store, settings, sources, time.time(), show)
+            result = filling.fill(store, settings, sources, time.time(), show)
         else:
-            loaded = loading.load(store, settings, sources, joins, time.time(), show)
+            result = loading.load(store, settings, sources, joins, time.time(), show)
     if output is OutputFormat.JSON:
-        print(dumps(_as_json(loaded)))
+        print(dumps(_as_json(result)))
     else:
-        _show(loaded)
-    _warn(loaded)
+        _show(result)
+    _warn(result)
 
 
-def _as_json(loaded: "Loaded") -> dict[str, Any]:
-    result: dict[str, Any] = {"rows": loaded.rows, "outcome_values": loaded.outcome_values}
-    if loaded.joined_rows:
-        result["joined_rows"] = loaded.joined_rows
-    if loaded.buckets_filled is not None:
-        result["buckets_filled"] = loaded.buckets_filled
-    return result
+def _as_json(result: "BackfillResult") -> dict[str, Any]:
+    document: dict[str, Any] = {"rows": result.rows, "outcome_values": result.outcome_values}
+    if result.joined_rows:
+        document["joined_rows"] = result.joined_rows
+    if result.buckets_filled is not None:
+        document["buckets_filled"] = result.buckets_filled
+    return document
 
 
-def _show(loaded: "Loaded") -> None:
+def _show(result: "BackfillResult") -> None:
     from monitor.counting.reasons import MEANINGS
     from monitor.export.rendering.terminal import console, text
 
-    for name, rows in {"decisions": loaded.rows, **loaded.joined_rows}.items():
+    for name, rows in {"decisions": result.rows, **result.joined_rows}.items():
         console.print(text(f"{name}: {rows}"))
-    for reason, value in loaded.examples.items():
+    for reason, value in result.examples.items():
         console.print(text(f"{reason}: {MEANINGS[reason]} One is {value!r}."))
-    for model, values in loaded.outcome_values.items():
-        seen = {name: ", ".join(map(repr, values.get(kind, ()))) for kind, name in _VALUES.items()}
-        lists = (f"{name}: {listed}." for name, listed in seen.items() if listed)
-        console.print(text(f"Outcomes of '{model}'. {' '.join(lists)}"))
-    if loaded.buckets_filled is not None:
-        console.print(f"{loaded.buckets_filled:,} time buckets lacked counts, and got them")
+    for model, values in result.outcome_values.items():
+        sentences = [
+            f"{name}: {', '.join(map(repr, values[kind]))}."
+            for kind, name in _VALUES.items()
+            if values.get(kind)
+        ]
+        console.print(text(f"Outcomes of '{model}'. {' '.join(sentences)}"))
+    if result.buckets_filled is not None:
+        console.print(f"{result.buckets_filled:,} time buckets lacked counts, and got them")
 
 
-def _warn(loaded: "Loaded") -> None:
-    from monitor.counting.counter import ALREADY_LOADED
+def _warn(result: "BackfillResult") -> None:
+    from monitor.counting.reasons import ALREADY_LOADED
     from monitor.export.rendering.terminal import messages, text
 
-    if ALREADY_LOADED in loaded.rows.rejected:
+    if ALREADY_LOADED in result.rows.rejected:
         messages.print(
             "Some rows were loaded before. To count them for a new attribute, use --fill."
         )
-    for name in sorted(loaded.overlapping):
+    for name in sorted(result.overlapping):
         messages.print(
             text(f"'{name}' had decisions at these times already, and these were added.")
         )
-    if loaded.refusals:
-        raise InputError("\n".join(loaded.refusals))
+    if result.refusals:
+        raise InputError("\n".join(result.refusals))

@@ -21,7 +21,7 @@ from monitor.errors import InputError, SourceUnavailableError
 from monitor.onboarding.guesses import Guesses
 from monitor.sources.batch import Batch
 from monitor.sources.cells import concatenate_columns
-from monitor.sources.files import Location, Part, column_names, parts_of, read_files
+from monitor.sources.files import FileOrQuery, Location, column_names, parts_of, read_files
 from monitor.sources.formats import decoder_for, sample_records
 from monitor.sources.kafka import sample
 from monitor.sources.names import folded, paths_in
@@ -95,7 +95,7 @@ def holidays_in(
     return notice_holidays(np.concatenate(hours), np.concatenate(volumes))
 
 
-def _first_records(part: Part, names: list[str], options: FileOptions) -> Batch:
+def _first_records(part: FileOrQuery, names: list[str], options: FileOptions) -> Batch:
     times = Multiset(map(folded, names))
     single = [name for name in names if times[folded(name)] == 1][:_FIELDS]
     batch = next(read_files([part], (), options, optional=single), Batch(0, {}))

@@ -8,9 +8,10 @@ import numpy as np
 
 from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counter import Counter, Intake, Rows, Screened
+from monitor.counting.counter import Counter, Intake, Rows
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.decisions import Decisions
+from monitor.counting.model_reader import Screened
 from monitor.counting.parsing.values import categorize, key_of, missing_keys
 from monitor.counting.totals import Totals
 from monitor.errors import StoreUnavailableError

@@ -1,25 +1,21 @@
 """Typed tables as batches: pandas, Arrow, and whatever else Arrow can take, such as polars."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.cells import to_column
-from monitor.sources.names import agreed, locate, paths_in, require
+from monitor.sources.names import locate, one_column, paths_in, require
 from monitor.sources.records import from_mappings
+from monitor.sources.total_rows import without_totals
 
 BATCH_ROWS = 250_000
-TOTALS = r"(?i)^\W*(all|overall|(grand |sub-? ?)?totals?|sum|gesamt|insgesamt|summe)\W*$"
 _SAMPLE_ROWS = 200
-_MOST_SUMMED_ROWS = 50_000
+_PROBED_ROWS = 1000
 
 
 def read_frame(
@@ -30,58 +26,18 @@ def read_frame(
     wanted = {*fields, *optional}
     roots = roots_of(wanted, names)
     require([field for field in fields if not roots_of([field], names)], names)
-    table = pa.table([_as_arrow(columns[index]) for index in roots], [names[i] for i in roots])
-    table = flattened(table)
-    spelled = names_in(table)
-    require(fields, [*spelled, *names])
+    arrays = [_as_arrow(columns[index]) for index in roots]
+    table = flattened(pa.table(arrays, names=[names[index] for index in roots]))
+    paths = names_in(table)
+    require(fields, [*paths, *names])
 
     def rescan(field: str) -> Iterator[pa.Array]:
         return (batch.columns[field] for batch in read_frame(frame, [field]))
 
     for start in range(0, table.num_rows, BATCH_ROWS):
         part = table.slice(start, BATCH_ROWS)
-        yield without_totals(Batch(part.num_rows, pick(part, wanted, spelled), rescan=rescan))
-
-
-def without_totals(batch: Batch) -> Batch:
-    """Rejects the rows that are labelled like totals, where a column of counts adds up to them."""
-    if batch.size > _MOST_SUMMED_ROWS:
-        return batch
-    totals = np.zeros(batch.size, bool)
-    for column in batch.columns.values():
-        values = getattr(column, "dictionary", column)
-        if values.type not in (pa.string(), pa.large_string()):
-            continue
-        if pc.match_substring_regex(values, TOTALS).true_count:
-            found = pc.match_substring_regex(column.cast(pa.string()), TOTALS)
-            labelled = np.asarray(found.fill_null(False))
-            if any(_adds_up(counts, labelled) for counts in batch.columns.values()):
-                totals |= labelled
-    if not totals.any():
-        return batch
-    kept = pa.array(np.arange(batch.size), mask=totals)
-    return replace(
-        batch,
-        columns={field: column.take(kept) for field, column in batch.columns.items()},
-        unreadable={
-            **batch.unreadable,
-            **dict.fromkeys(np.flatnonzero(totals).tolist(), "totals_row"),
-        },
-    )
-
-
-def _adds_up(column: pa.Array, labelled: NDArray[np.bool_]) -> bool:
-    with suppress(pa.ArrowException):
-        text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-        counts = pc.if_else(pc.match_substring_regex(text, r"^\d+(\.0+)?$"), text, "0")
-        numbers = counts.cast(pa.float64()).fill_null(0).to_numpy()
-        totals, parts = numbers[labelled], numbers[~labelled]
-        if parts.any() and totals.max() > parts.max():
-            # Subtotals hold each row once more. A lone total may include rows that are withheld.
-            return bool(
-                totals.sum() % parts.sum() == 0 or (len(totals) == 1 and totals[0] > parts.sum())
-            )
-    return False
+        batch = Batch(part.num_rows, columns_for(wanted, part, paths), rescan=rescan)
+        yield without_totals(batch)
 
 
 def frame_names(frame: Any) -> tuple[list[str], int]:
@@ -98,6 +54,7 @@ def roots_of(fields: Collection[str], names: Sequence[str]) -> list[int]:
 
 
 def flattened(table: pa.Table) -> pa.Table:
+    """Gives each field of a struct a column of its own, named like `applicant.age`."""
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
     return table
@@ -112,35 +69,51 @@ def names_in(table: pa.Table) -> list[str]:
     return names
 
 
-def pick(table: pa.Table, fields: Collection[str], names: Sequence[str]) -> Mapping[str, pa.Array]:
+def columns_for(
+    fields: Collection[str], table: pa.Table, names: Sequence[str]
+) -> dict[str, pa.Array]:
     """Each field that is among `names`, out of a flattened table."""
     return {
-        field: agreed(field, _columns_at(table, {names[index] for index in places}))
+        field: one_column(field, _columns_at(table, {names[index] for index in places}))
         for field, places in locate(fields, names).items()
     }
 
 
+def has_few_values(column: pa.Array) -> bool:
+    """Whether its first rows repeat so much that a dictionary would pay."""
+    probe = column[:_PROBED_ROWS]
+    return bool(len(probe) == _PROBED_ROWS and len(probe.unique()) < _PROBED_ROWS / 2)
+
+
+def encode_repeats(column: pa.Array) -> pa.Array:
+    """Dictionary-encoded where values repeat, so that all later work is done once a value."""
+    return column.dictionary_encode() if has_few_values(column) else column
+
+
 def _columns_at(table: pa.Table, paths: Collection[str]) -> list[pa.Array]:
-    found: list[pa.Array] = []
+    found = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_nested(column.type):
-            for path in paths:
-                if f"{path}.".startswith(f"{name}."):
-                    inner = "column" + path.removeprefix(name)
-                    found += from_mappings(_records("column", column), [inner], {}).columns.values()
+            inside = [path for path in paths if f"{path}.".startswith(f"{name}.")]
+            found += [_values_inside(column, path.removeprefix(name)) for path in inside]
         elif name in paths:
-            found.append(_plain(column.chunk(0) if column.num_chunks == 1 else column))
+            whole = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            found.append(_plain(whole))
     return found
+
+
+def _values_inside(column: pa.ChunkedArray, steps: str) -> pa.Array:
+    """What a column of lists or maps holds at steps such as `.0` or `.age`."""
+    field = f"column{steps}"
+    return from_mappings(_records("column", column), [field], {}).columns[field]
 
 
 def _records(name: str, column: pa.ChunkedArray) -> list[dict[str, Any]]:
     return [{name: value} for value in column.to_pylist(maps_as_pydicts="lossy")]
 
 
-def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """In a type that counting reads."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+def _plain(column: pa.Array) -> pa.Array:
+    """The column in a type that counting reads."""
     if isinstance(column, pa.ExtensionArray):
         return to_column([None if value is None else str(value) for value in column.to_pylist()])
     if pa.types.is_dictionary(column.type):
@@ -156,12 +129,12 @@ def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _columns_of(frame: Any) -> tuple[list[str], list[Any]]:
+    """The names, and the columns as pandas or Arrow holds them. A named index is a column too."""
     import pandas as pd  # slow to import, and files do not need it
 
     if isinstance(frame, pd.DataFrame):
-        levels: list[Any] = [
-            name for name in frame.index.names if name and name not in frame.columns
-        ]
+        index_names: list[Any] = list(frame.index.names)
+        levels = [name for name in index_names if name and name not in frame.columns]
         columns = [column for _, column in frame.items()]
         columns += [frame.index.get_level_values(name).to_series() for name in levels]
         return [str(name) for name in (*frame.columns, *levels)], columns
@@ -177,32 +150,30 @@ def _frame_of(columns: Mapping[Any, Any]) -> Any:
     """A frame of these columns. A model's output of shape (n, 1) is a column too."""
     import pandas as pd
 
-    flat, indexed = {}, {}
+    flat = {}
     for name, column in columns.items():
         shape = getattr(column, "shape", ())
-        if shape[1:] == (1,):
-            column = (
-                column.iloc[:, 0] if isinstance(column, pd.DataFrame) else np.asarray(column)[:, 0]
-            )
-        elif shape[1:]:
+        if len(shape) <= 1:
+            flat[name] = column
+        elif shape[1:] != (1,):
             raise InputError(f"the column {name!r} has the shape {shape}: give one value a row")
-        flat[name] = column
-        if isinstance(column, pd.Series):
-            indexed[name] = column.index
-    for name, index in indexed.items():
-        first = next(iter(indexed))
-        if not index.equals(indexed[first]):
+        elif isinstance(column, pd.DataFrame):
+            flat[name] = column.iloc[:, 0]
+        else:
+            flat[name] = np.asarray(column)[:, 0]
+    series = [name for name, column in flat.items() if isinstance(column, pd.Series)]
+    for name in series[1:]:
+        if not flat[name].index.equals(flat[series[0]].index):
             raise InputError(
-                f"the Series {first!r} and {name!r} have different indexes, so their rows could be"
-                " paired in two ways: pass `.to_numpy()` of each to pair them by position, or a"
+                f"the Series {series[0]!r} and {name!r} have different indexes, so their rows could"
+                " be paired in two ways: pass `.to_numpy()` of each to pair them by position, or a"
                 " DataFrame of them to pair them by index"
             )
     try:
         return pd.DataFrame(flat)
     except (ValueError, TypeError) as error:
-        raise InputError(
-            f"the columns {', '.join(map(repr, flat))} are no table: {error}"
-        ) from None
+        names = ", ".join(map(repr, flat))
+        raise InputError(f"the columns {names} are no table: {error}") from None
 
 
 def _as_arrow(column: Any) -> pa.Array | pa.ChunkedArray:

@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 from monitor.errors import InputError
 
 _NAMES_SHOWN = 60
-_DEEPEST, _LIST_ITEMS = 8, 64
+_DEEPEST = 8
+_MOST_LIST_ITEMS = 64
 
 
 def tidy(name: str) -> str:
+    """Without stray spaces, or the byte-order mark that pandas may leave in a first name."""
     return " ".join(name.replace("\ufeff", "").split())
 
 
@@ -28,14 +30,17 @@ def locate(fields: Iterable[str], names: Sequence[str]) -> dict[str, list[int]]:
     places: dict[str, list[int]] = {}
     for index, name in enumerate(names):
         places.setdefault(folded(name), []).append(index)
-    alike = {field: places[folded(field)] for field in fields if folded(field) in places}
-    return {
-        field: [index for index in indexes if tidy(names[index]) == tidy(field)] or indexes
-        for field, indexes in alike.items()
-    }
+    found = {}
+    for field in fields:
+        alike = places.get(folded(field))
+        if alike:
+            exact = [index for index in alike if tidy(names[index]) == tidy(field)]
+            found[field] = exact or alike
+    return found
 
 
 def require(fields: Iterable[str], names: Sequence[str]) -> None:
+    """Raises InputError, with the names that there are, unless each field is among them."""
     known = {folded(name): tidy(name) for name in names if tidy(name)}
     missing = sorted(field for field in fields if folded(field) not in known)
     if not missing:
@@ -43,7 +48,7 @@ def require(fields: Iterable[str], names: Sequence[str]) -> None:
     shown = [repr(name[:80]) for name in list(known.values())[:_NAMES_SHOWN]]
     if len(known) > _NAMES_SHOWN:
         shown.append(f"and {len(known) - _NAMES_SHOWN:,} more")
-    close = get_close_matches(folded(missing[0]), known, 1, 0.7)
+    close = get_close_matches(folded(missing[0]), known, n=1, cutoff=0.7)
     hint = f" (did you mean {known[close[0]]!r}?)" if close and len(missing) == 1 else ""
     raise InputError(
         f"there is no column {' or '.join(map(repr, missing))}{hint};"
@@ -51,15 +56,16 @@ def require(fields: Iterable[str], names: Sequence[str]) -> None:
     )
 
 
-def agreed(field: str, twins: Sequence[pa.Array]) -> pa.Array:
-    """The one column that a name stands for, however often it stands."""
-    if len(twins) > 1:
-        first, *others = (pc.utf8_trim_whitespace(twin.cast(pa.string())) for twin in twins)
+def one_column(field: str, columns: Sequence[pa.Array]) -> pa.Array:
+    """The column that a name stands for. If several have that name, their values must agree."""
+    if len(columns) > 1:
+        first, *others = (pc.utf8_trim_whitespace(each.cast(pa.string())) for each in columns)
         if not all(first.equals(other) for other in others):
             raise InputError(
-                f"the column {field!r} stands {len(twins)} times, with different values: rename one"
+                f"the column {field!r} stands {len(columns)} times, with different values:"
+                " rename one"
             )
-    return twins[0]
+    return columns[0]
 
 
 def paths_in(records: Iterable[Any]) -> list[str]:
@@ -73,6 +79,6 @@ def _paths(value: Any, path: str, depth: int) -> Iterator[str]:
         return
     if isinstance(value, list) and len(value) == 1 and not isinstance(value[0], dict | list):
         yield path  # model servers wrap a prediction in a list
-    children = value.items() if isinstance(value, dict) else enumerate(value[:_LIST_ITEMS])
+    children = value.items() if isinstance(value, dict) else enumerate(value[:_MOST_LIST_ITEMS])
     for key, child in children:
         yield from _paths(child, f"{path}.{key}" if depth else str(key), depth + 1)

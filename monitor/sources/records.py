@@ -8,6 +8,9 @@ from monitor.sources.cells import pick_keys, to_columns
 
 MAX_RECORD_BYTES = 4 << 20
 
+Record = dict[str, Any]
+"""One decision, or half of one, by the names of its fields."""
+
 Headers = Sequence[tuple[str, bytes | None]] | None
 """One message's headers, as both Kafka clients give them."""
 
@@ -19,6 +22,7 @@ class UnreadableError(Exception):
 def from_mappings(
     records: Sequence[Mapping[str, Any]], fields: Collection[str], unreadable: Mapping[int, str]
 ) -> Batch:
+    """A batch of these fields. An unreadable record must be there too, as an empty mapping."""
     return Batch(len(records), to_columns(pick_keys(records, fields)), unreadable)
 
 
@@ -32,7 +36,7 @@ def read_each(
         try:
             records.append(read(message))
         except Exception as error:  # parsers of binary formats raise all kinds on bad bytes
-            known = isinstance(error, UnreadableError)
-            unreadable[len(records)] = str(error) if known else "malformed"
+            reason = str(error) if isinstance(error, UnreadableError) else "malformed"
+            unreadable[len(records)] = reason
             records.append(blank)
     return records, unreadable

@@ -109,14 +109,14 @@ def read_by_format(text: pa.StringArray, format: str) -> Floats:
     return np.asarray(microseconds.to_numpy(zero_copy_only=False) / 1e6)
 
 
-class _Part(NamedTuple):
+class _Span(NamedTuple):
     """What one named group of `_FORMS` matched in a shape."""
 
     word: str = ""
     places: range = range(0)
 
 
-_ABSENT = _Part()
+_ABSENT = _Span()
 
 
 class _ShapedColumn:
@@ -154,7 +154,7 @@ class _ShapedColumn:
         """Each row's value. Where all agree it is given once, for NumPy to broadcast."""
         if len(set(by_shape)) == 1:
             return np.array(by_shape[0])
-        return np.array(by_shape).take(self._shape_of_row)
+        return np.array(by_shape)[self._shape_of_row]
 
     def has(self, part: str) -> NDArray[np.bool_]:
         return self.by_row([part in shape for shape in self._shapes])
@@ -170,7 +170,7 @@ class _ShapedColumn:
 
 
 @lru_cache(maxsize=4096)
-def _parts_of(shape: bytes) -> dict[str, _Part]:
+def _parts_of(shape: bytes) -> dict[str, _Span]:
     """Empty if this is not the shape of a time."""
     # Places count bytes, so the narrow space before AM becomes three plain ones.
     text = shape.lower().decode(errors="replace")
@@ -179,7 +179,7 @@ def _parts_of(shape: bytes) -> dict[str, _Part]:
         found = form.fullmatch(text)
         if found:
             words = found.groupdict().items()
-            return {name: _Part(word, range(*found.span(name))) for name, word in words if word}
+            return {name: _Span(word, range(*found.span(name))) for name, word in words if word}
     return {}
 
 

@@ -1,6 +1,7 @@
 """The one reader of stored records: files, tables and queries.
 
-A file's format is known by its content, whatever its name.
+`locations` finds the files that a path or URL stands for. Each is opened by the reader of its
+format, which is known by the file's first bytes, whatever its name.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -14,29 +15,34 @@ import pyarrow as pa
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
-from monitor.sources.files.delimited import DelimitedTable
-from monitor.sources.files.json_records import JsonTable, is_json
-from monitor.sources.files.locations import Location, Part, Source, parts_of
-from monitor.sources.files.opening import File, blamed_on, path_of
-from monitor.sources.frames import without_totals
+from monitor.sources.files.delimited import DelimitedReader
+from monitor.sources.files.json_records import JsonReader, is_json
+from monitor.sources.files.locations import FileOrQuery, Location, Source, parts_of
+from monitor.sources.files.opening import File, blamed_on, partition_path
 from monitor.sources.names import locate, tidy
+from monitor.sources.total_rows import without_totals
 
 __all__ = [
     "File",
+    "FileOrQuery",
     "Location",
-    "Part",
     "Source",
     "blamed_on",
     "column_names",
+    "partition_path",
     "parts_of",
-    "path_of",
     "read_files",
     "total_bytes",
 ]
 
 _DEFAULTS = FileOptions()
+_QUERY_SIZE = 1000
+"""Stands in for a query's bytes in the progress."""
+
+_PARQUET = b"PAR1\x15"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_STATA = (b"<stata_dta>", *(bytes([v, order, 1, 0]) for v in range(104, 116) for order in (1, 2)))
+_OLD_STATA = [bytes([version, order, 1, 0]) for version in range(104, 116) for order in (1, 2)]
+_STATA = (b"<stata_dta>", *_OLD_STATA)
 _EXPORT = "export it as CSV or Parquet"
 _REFUSED = {
     (b"$FL2", b"$FL3"): f"an SPSS file: {_EXPORT}",
@@ -49,15 +55,19 @@ _REFUSED = {
 }
 
 
-class InputTable(Protocol):
-    """A file in any format, or the result of a query."""
+class Reader(Protocol):
+    """An opened file in any format, or the result of a query."""
 
     names: list[str]
+    """Of its columns, as they are written."""
 
     def batches(
-        self, fields: Collection[str], optional: Collection[str]
+        self, fields: Collection[str], required: Collection[str]
     ) -> Iterator[tuple[Batch, float]]:
-        """Each batch, with the share of the whole that has been read."""
+        """Each batch, with the share of the whole that has been read.
+
+        It must raise InputError if one of the `required` fields is missing.
+        """
 
 
 def read_files(
@@ -76,17 +86,17 @@ def read_files(
     `progress` is told the work done and its total.
     """
     parts = parts_of(sources)
-    required = set(fields) - set(optional)
-    sizes = [part.size if isinstance(part, File) else 1000 for part in parts]
+    wanted, required = {*fields, *optional}, set(fields) - set(optional)
+    sizes = [part.size if isinstance(part, File) else _QUERY_SIZE for part in parts]
     done, total = 0, sum(sizes)
 
     def rescan(field: str) -> Iterator[pa.Array]:
         for part in parts:
-            for batch, _ in _read(part, options, required, [field]):
+            for batch, _ in _read(part, options, {field}, required):
                 yield from batch.columns.values()
 
     for part, size in zip(parts, sizes, strict=True):
-        for batch, share in _read(part, options, required, {*fields, *optional}, verbatim):
+        for batch, share in _read(part, options, wanted, required, verbatim):
             yield replace(batch, rescan=rescan)
             if progress:
                 progress(done + round(share * size), total)
@@ -103,34 +113,39 @@ def column_names(source: Source, options: FileOptions = _DEFAULTS) -> list[str]:
 
 
 def total_bytes(sources: Iterable[Source]) -> int | None:
-    """As stored. None if a query is among them."""
+    """The files' size as they are stored. None if a query is among them."""
     parts = parts_of(sources)
     sizes = [part.size for part in parts if isinstance(part, File)]
     return sum(sizes) if len(sizes) == len(parts) else None
 
 
 def _read(
-    part: Part,
+    part: FileOrQuery,
     options: FileOptions,
+    wanted: set[str],
     required: set[str],
-    wanted: Collection[str],
     verbatim: Collection[str] = (),
 ) -> Iterator[tuple[Batch, float]]:
-    values = part.folder_values if isinstance(part, File) else {}
-    places = locate({*required, *wanted}, list(values))
+    """The `wanted` columns. The `required` ones tell which sheet, and which row is the header."""
+    in_folders = _in_folders(part, wanted | required)
     with blamed_on(part):
-        table = _open(part, options, required - set(places), verbatim)
-        constants = {
-            field: list(values.values())[places[field][0]]
-            for field in wanted
-            if field in places and not locate([field], table.names)
-        }
-        inside = set(wanted) - set(constants)
-        for number, (batch, share) in enumerate(table.batches(required & inside, inside)):
-            columns = {field: _repeated(value, batch.size) for field, value in constants.items()}
-            whole = replace(batch, columns={**batch.columns, **columns})
-            # Only a table that fits in one batch can be added up.
-            yield whole if number else without_totals(whole), share
+        reader = _open(part, options, required - in_folders.keys(), verbatim)
+        # A column in the file wins over a folder of its name.
+        constant = (wanted & in_folders.keys()) - locate(wanted, reader.names).keys()
+        in_file = wanted - constant
+        for number, (batch, share) in enumerate(reader.batches(in_file, required & in_file)):
+            added = {field: _repeated(in_folders[field], batch.size) for field in constant}
+            whole = replace(batch, columns={**batch.columns, **added})
+            # A table that has totals is short enough for one batch.
+            yield (without_totals(whole) if number == 0 else whole), share
+
+
+def _in_folders(part: FileOrQuery, fields: Collection[str]) -> dict[str, str | None]:
+    """The value that the file's folders give each of these fields, if they give it one."""
+    if not isinstance(part, File):
+        return {}
+    names, values = list(part.folder_values), list(part.folder_values.values())
+    return {field: values[places[0]] for field, places in locate(fields, names).items()}
 
 
 def _repeated(value: str | None, size: int) -> pa.Array:
@@ -140,23 +155,23 @@ def _repeated(value: str | None, size: int) -> pa.Array:
 
 
 def _open(
-    part: Part, options: FileOptions, fields: Collection[str], verbatim: Collection[str] = ()
-) -> InputTable:
+    part: FileOrQuery, options: FileOptions, fields: Collection[str], verbatim: Collection[str] = ()
+) -> Reader:
     """The readers are imported here, since each brings a library that is slow to load."""
     if isinstance(part, Location):
         from monitor.sources.files.queries import open_query
 
         return open_query(part)
-    with part.content() as file:
+    with part.open_content() as file:
         start = file.read(16)
-    if start.startswith(b"PAR1\x15"):
-        from monitor.sources.files.typed import ParquetTable
+    if start.startswith(_PARQUET):
+        from monitor.sources.files.typed import ParquetReader
 
-        return ParquetTable(part)
+        return ParquetReader(part)
     if start.startswith(_STATA):
-        from monitor.sources.files.typed import StataTable
+        from monitor.sources.files.typed import StataReader
 
-        return StataTable(part)
+        return StataReader(part)
     if start.startswith(_WORKBOOKS):
         from monitor.sources.files.workbook import open_sheet
 
@@ -164,7 +179,8 @@ def _open(
     for signs, what in _REFUSED.items():
         if start.startswith(signs):
             raise InputError(f"this is {what}")
-    text = partial(part.text, options.encoding)
-    if is_json(next(text(), ("", 0))[0]):
-        return JsonTable(text, fields, verbatim)
-    return DelimitedTable(text, options, fields)
+    read_text = partial(part.text_blocks, options.encoding)
+    head, _ = next(read_text(), ("", 0))
+    if is_json(head):
+        return JsonReader(read_text, fields, verbatim)
+    return DelimitedReader(read_text, options, fields)

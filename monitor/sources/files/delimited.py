@@ -4,7 +4,9 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -12,9 +14,9 @@ from monitor.config.reading import FileOptions
 from monitor.sources.batch import Batch
 from monitor.sources.files.decimals import DecimalMarks
 from monitor.sources.files.layout import find_layout
-from monitor.sources.files.opening import Text
+from monitor.sources.files.opening import ReadText
 from monitor.sources.files.quotes import RecordCutter
-from monitor.sources.files.rows import Block, RowParser
+from monitor.sources.files.rows import RowParser
 from monitor.sources.names import locate, require
 
 _PARSERS = 2
@@ -23,57 +25,68 @@ _TAIL = 1 << 16
 """A shorter block joins the one before it, so that the last block holds the last row."""
 
 
-class DelimitedTable:
-    def __init__(self, text: Text, options: FileOptions, fields: Collection[str]) -> None:
+class _Block(NamedTuple):
+    records: bytes
+    share: float
+    is_last: bool
+
+
+class DelimitedReader:
+    def __init__(self, read_text: ReadText, options: FileOptions, fields: Collection[str]) -> None:
+        """`fields` help to find the separator and the header."""
         if options.delimiter == "space":
-            text = partial(_single_spaced, text)
+            read_text = partial(_single_spaced, read_text)
             options = options.model_copy(update={"delimiter": " "})
-        self._text = text
+        self._read_text = read_text
         self._options = options
-        self._layout = find_layout(next(text(), ("", 0))[0], options, fields)
+        head, _ = next(read_text(), ("", 0))
+        self._layout = find_layout(head, options, fields)
         self.names = self._layout.names
 
     def batches(
-        self, fields: Collection[str], optional: Collection[str]
+        self, fields: Collection[str], required: Collection[str]
     ) -> Iterator[tuple[Batch, float]]:
-        require(fields, self.names)
+        require(required, self.names)
 
         def rescan(field: str) -> Iterator[pa.Array]:
             return (batch.columns[field] for batch, _ in self._as_written([field]) if batch.size)
 
-        marks = DecimalMarks(self._options.decimal, self._layout.delimiter == ";", rescan)
-        for batch, share in self._as_written({*fields, *optional}):
+        has_semicolons = self._layout.delimiter == ";"
+        marks = DecimalMarks(self._options.decimal, has_semicolons, rescan)
+        for batch, share in self._as_written(fields):
             if batch.size:
-                yield Batch(batch.size, marks.with_points(batch.columns), batch.unreadable), share
+                yield replace(batch, columns=marks.with_points(batch.columns)), share
 
     def _as_written(self, fields: Collection[str]) -> Iterator[tuple[Batch, float]]:
+        """Threads parse the next blocks while the caller counts this one."""
         pad = self._options.short_rows == "pad"
         parser = RowParser(self._layout, locate(fields, self.names), pad)
         ahead: deque[tuple[Future[Batch], float]] = deque()
         with ThreadPoolExecutor(_PARSERS) as pool:
-            for block, share in self._blocks():
-                ahead.append((pool.submit(parser.parse, block), share))
-                while len(ahead) > (0 if block.last else _PARSERS):
+            for block in self._blocks():
+                ahead.append((pool.submit(parser.parse, block.records, block.is_last), block.share))
+                while len(ahead) > (0 if block.is_last else _PARSERS):
                     parsed, share = ahead.popleft()
                     yield parsed.result(), share
 
-    def _blocks(self) -> Iterator[tuple[Block, float]]:
+    def _blocks(self) -> Iterator[_Block]:
+        """The text below the header, cut between records."""
         cutter = RecordCutter(self._layout.delimiter, self._layout.width)
-        blocks = self._text()
+        blocks = self._read_text()
         head, share = next(blocks)
-        text = head[self._layout.start :].encode()
-        for following, next_share in blocks:
-            rest = text
+        pending = head[self._layout.start :].encode()
+        for following, following_share in blocks:
             if len(following) > _TAIL:
-                records, rest = cutter.cut(text, last=False)
-                yield Block(records), share
-            text, share = rest + following.encode(), next_share
-        records, _ = cutter.cut(text.removesuffix(b"\n") + b"\n", last=True)
-        yield Block(records, last=True), share
+                records, pending = cutter.cut(pending, last=False)
+                yield _Block(records, share, is_last=False)
+            pending += following.encode()
+            share = following_share
+        records, _ = cutter.cut(pending.removesuffix(b"\n") + b"\n", last=True)
+        yield _Block(records, share, is_last=True)
 
 
-def _single_spaced(text: Text) -> Iterator[tuple[str, float]]:
+def _single_spaced(read_text: ReadText) -> Iterator[tuple[str, float]]:
     """Columns that are aligned by spaces or tabs, with one space between them."""
-    for block, share in text():
+    for block, share in read_text():
         spaced = re.sub(r'("[^"\n]*")|[ \t]+', lambda found: found[1] or " ", block)
         yield re.sub("(?m)^ | $", "", spaced), share

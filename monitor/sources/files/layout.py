@@ -6,16 +6,21 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
-from monitor.sources.frames import TOTALS
 from monitor.sources.names import folded, tidy
+from monitor.sources.total_rows import TOTALS
 
 _DELIMITERS = "\t;|,"
 """Where two fit equally the comma loses, since it also stands in numbers and names."""
-_ROWS = 200
+_ROWS_LOOKED_AT = 200
 _NUMERIC = re.compile(r"[-+]?[\d.,][\d.,:/T Z+-]*")
+"""A number, a date or a time."""
+_NOTE = re.compile(r"#.+|.+:|```.*")
+_DECLARED = re.compile(r'"?sep=([!#-~\t])"?\n', re.IGNORECASE)
+"""The first line by which Excel is told the separator."""
 
 
 @dataclass(frozen=True)
@@ -34,44 +39,79 @@ class _Row:
     cells: list[str]
     number: int
     end: int
+    """The character after it."""
 
     @property
     def filled(self) -> int:
+        """How many cells hold anything."""
         return sum(map(bool, self.cells))
 
     @property
     def extent(self) -> int:
+        """How many cells there are up to the last that holds anything."""
         return max(index + 1 for index, cell in enumerate(self.cells) if cell)
 
     @property
     def labels(self) -> int:
+        """How many different cells could be names."""
         return len({cell for cell in self.cells if cell and not _NUMERIC.fullmatch(cell)})
+
+
+class _Fit(NamedTuple):
+    """How well a separator suits the text. Higher is better, and earlier counts for more."""
+
+    fields_found: int
+    has_several_columns: bool
+    regular_rows: int
+    is_lone_column_with_commas: bool
+    """A lone column shows no separator, so it has the usual one."""
+
+
+class _Candidate(NamedTuple):
+    fit: _Fit
+    layout: Layout
+    below: list[_Row]
 
 
 def find_layout(head: str, options: FileOptions, fields: Collection[str]) -> Layout:
     """The layout in which most of `fields` are found, and else the most regular one."""
-    declared = re.match(r'"?sep=([!#-~\t])"?\n', head, re.IGNORECASE)
+    declared = _DECLARED.match(head)
+    delimiters = options.delimiter or (declared[1] if declared else _DELIMITERS)
     wanted = set(map(folded, fields))
     candidates = []
-    for delimiter in options.delimiter or (declared[1] if declared else _DELIMITERS):
-        rows = _rows(head, delimiter, options.header_row or 1)
-        if not rows:
-            continue
-        if options.columns and not options.header_row:
-            rows.insert(0, _Row([], 0, 0))
-        header = rows[0] if options.header_row or options.columns else _header(rows, wanted)
-        below = rows[rows.index(header) + 1 :]
-        if options.columns:
-            header = replace(header, cells=list(map(tidy, options.columns)))
-        layout = Layout(delimiter, header.cells[: header.extent], _width(header, below), header.end)
-        candidates.append((_fit(layout, header, below, wanted), layout, below))
+    for delimiter in delimiters:
+        rows = _rows(head, delimiter, first=options.header_row or 1)
+        if rows:
+            candidates.append(_candidate(delimiter, rows, options, wanted))
+    if not candidates and options.header_row:
+        raise InputError(f"there is no row {options.header_row}")
     if not candidates:
-        raise InputError(
-            f"there is no row {options.header_row}" if options.header_row else "it is empty"
-        )
-    _, layout, below = max(candidates, key=lambda candidate: candidate[0])
-    _refuse_misreading(layout, below, options, wanted)
-    return layout
+        raise InputError("it is empty")
+    best = max(candidates, key=lambda candidate: candidate.fit)
+    _refuse_misreading(best.layout, best.below, options, wanted)
+    return best.layout
+
+
+def _candidate(
+    delimiter: str, rows: list[_Row], options: FileOptions, wanted: set[str]
+) -> _Candidate:
+    if options.header_row:
+        header, below = rows[0], rows[1:]
+    elif options.columns:
+        header, below = _Row(cells=[], number=0, end=0), rows
+    else:
+        header = _header(rows, wanted)
+        below = rows[rows.index(header) + 1 :]
+    if options.columns:
+        header = replace(header, cells=list(map(tidy, options.columns)))
+    names, width = header.cells[: header.extent], _width(header, below)
+    fit = _Fit(
+        fields_found=_found(header, wanted),
+        has_several_columns=header.filled > 1,
+        regular_rows=sum(len(row.cells) == width for row in below),
+        is_lone_column_with_commas=header.filled == 1 and delimiter == ",",
+    )
+    return _Candidate(fit, Layout(delimiter, names, width, start=header.end), below)
 
 
 def _refuse_misreading(
@@ -101,50 +141,45 @@ def _refuse_misreading(
 
 
 def _is_data(cells: list[str], below: list[_Row]) -> bool:
-    """A name does not come again in its column, and is no number above other numbers."""
-    rows = [row.cells for row in below if len(row.cells) >= len(cells)]
-    rows = [row for row in rows if list(map(folded, row[: len(cells)])) != list(map(folded, cells))]
+    """Whether a supposed header is only another row.
+
+    A name does not come again in its column, and is no number above other numbers.
+    """
+    names = list(map(folded, cells))
+    rows = [row.cells[: len(cells)] for row in below if len(row.cells) >= len(cells)]
+    rows = [row for row in rows if list(map(folded, row)) != names]
     numbers = recurring = 0
-    for cell, column in zip(cells, zip(*rows, strict=False), strict=False):
-        of_numbers = all(map(_NUMERIC.fullmatch, filter(None, column))) and any(column)
-        if of_numbers and _NUMERIC.fullmatch(cell):
+    for cell, column in zip(cells, zip(*rows, strict=True), strict=False):
+        above_numbers = any(column) and all(map(_NUMERIC.fullmatch, filter(None, column)))
+        is_word = any(map(str.isalpha, cell)) and folded(cell) not in ("na", "nan", "null")
+        if above_numbers and _NUMERIC.fullmatch(cell):
             numbers += 1
-        elif (
-            of_numbers and any(map(str.isalpha, cell)) and folded(cell) not in ("na", "nan", "null")
-        ):
+        elif above_numbers and is_word:
             return False
-        else:
-            recurring += bool(cell) and cell in column
+        elif cell and cell in column:
+            recurring += 1
     if numbers == len(cells):  # but columns may be numbered, or named by years
-        return cells != sorted(set(cells), key=lambda cell: (len(cell), cell))
+        ascending = sorted(set(cells), key=lambda cell: (len(cell), cell))
+        return cells != ascending
     return recurring > 0 and 2 * (numbers + recurring) > len(cells)
 
 
 def _is_outline(rows: list[_Row]) -> bool:
-    """Each label in the first column stands once, above rows that go without it."""
+    """Whether each label in the first column stands once, above rows of counts that lack it."""
     rows = [row for row in rows if not re.match(TOTALS, row.cells[0])]
     labels = [row.cells[0] for row in rows if row.cells[0]]
-    pattern = "".join("x" if row.cells[0] else " " for row in rows)
+    first_column = "".join("x" if row.cells[0] else " " for row in rows)
+    has_gaps = bool(re.fullmatch("(x +){2,}", first_column))
     has_counts = all(_NUMERIC.fullmatch(row.cells[row.extent - 1]) for row in rows)
-    return (
-        has_counts and len(set(labels)) == len(labels) and bool(re.fullmatch("(x +){2,}", pattern))
-    )
+    return has_gaps and has_counts and len(set(labels)) == len(labels)
 
 
 def _spaced_alike(name: str, below: list[_Row]) -> bool:
     return " " in name and bool(below) and all(" " in row.cells[0] for row in below)
 
 
-def _fit(layout: Layout, header: _Row, below: list[_Row], wanted: set[str]) -> tuple[int, ...]:
-    """Higher is better, and earlier counts for more."""
-    regular = sum(len(row.cells) == layout.width for row in below)
-    # A lone column shows no separator, so it has the usual one.
-    usual = header.filled == 1 and layout.delimiter == ","
-    return _found(header, wanted), header.filled > 1, regular, usual
-
-
 def _rows(head: str, delimiter: str, first: int) -> list[_Row]:
-    """The first rows that hold anything."""
+    """The first rows that hold anything, from the row with the number `first` on."""
     end = 0
 
     def lines() -> Iterator[str]:
@@ -160,7 +195,7 @@ def _rows(head: str, delimiter: str, first: int) -> list[_Row]:
             row = _Row(list(map(tidy, cells)), number, end)
             if number >= first and row.filled:
                 rows.append(row)
-            if len(rows) == _ROWS:
+            if len(rows) == _ROWS_LOOKED_AT:
                 break
     return rows
 
@@ -170,6 +205,7 @@ def _found(row: _Row, wanted: set[str]) -> int:
 
 
 def _header(rows: list[_Row], wanted: set[str]) -> _Row:
+    """The likely header, unless another row names more of the wanted fields."""
     likely = _likely_header(rows)
     if _found(likely, wanted) == len(wanted):
         return likely
@@ -179,27 +215,29 @@ def _header(rows: list[_Row], wanted: set[str]) -> _Row:
 
 def _likely_header(rows: list[_Row]) -> _Row:
     """The first row that is as full as any, since titles and notes are narrower than the table."""
-    table = [row for row in rows if not re.fullmatch(r"#.+|.+:|```.*", row.cells[0])] or rows
+    table = [row for row in rows if not _NOTE.fullmatch(row.cells[0])] or rows
     lengths = Counter(len(row.cells) for row in table if len(row.cells) > 1)
     usual = max(lengths, key=lambda length: (lengths[length], length), default=1)
     fullest = max(row.filled for row in table if len(row.cells) <= usual)
     # An index that was saved with the table has no name.
     index = next(i for i, row in enumerate(table) if row.filled + (not row.cells[0]) >= fullest)
-    header, above = table[index], table[max(index - 1, 0)]
-    below = table[min(index + 1, len(table) - 1)]
-    if header.filled < fullest == below.filled == below.labels > table[-1].labels:
-        return below  # under a row of headings that span several columns
-    partly_named = above.number == header.number - 1 and 2 * above.filled > fullest
-    return above if partly_named and above.labels == above.filled > header.labels else header
+    first = table[index]
+    above, below = table[max(index - 1, 0)], table[min(index + 1, len(table) - 1)]
+
+    # Headings that span several columns may stand over the names.
+    below_is_names = below.filled == below.labels == fullest and below.labels > table[-1].labels
+    if first.filled < fullest and below_is_names:
+        return below
+    # A header that leaves some columns unnamed is less full than its first row.
+    above_is_names = above.labels == above.filled and above.labels > first.labels
+    if above.number == first.number - 1 and 2 * above.filled > fullest and above_is_names:
+        return above
+    return first
 
 
 def _width(header: _Row, below: list[_Row]) -> int:
     """The header's, unless the rows differ from it by empty cells at the end."""
-    lengths = Counter(
-        len(row.cells)
-        for row in below
-        if row.extent <= len(header.cells) and len(row.cells) >= header.extent
-    )
-    return max(
-        lengths, key=lambda n: (lengths[n], n == len(header.cells)), default=len(header.cells)
-    )
+    stated = len(header.cells)
+    fitting = [row for row in below if row.extent <= stated and len(row.cells) >= header.extent]
+    widths = Counter(len(row.cells) for row in fitting)
+    return max(widths, key=lambda width: (widths[width], width == stated), default=stated)

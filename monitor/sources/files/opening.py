@@ -1,28 +1,34 @@
 """A file as bytes or text that can be read more than once."""
 
 import io
+import re
 import shutil
 import sys
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, BinaryIO, cast
+from urllib.parse import unquote
 
 import pyarrow as pa
 
 from monitor.errors import InputError
 
-BLOCK = 4 << 20
+ReadText = Callable[[], Iterator[tuple[str, float]]]
+"""Reads a text from its start, in blocks, each with the share of the whole that has been read."""
+
+_BLOCK = 4 << 20
 """The characters that are read at a time."""
-
-Text = Callable[[], Iterator[tuple[str, float]]]
-"""Starts reading a text again: see `File.text`."""
-
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
+_LONGEST_LINE_END = 1 << 16
+"""A block goes on to the end of its line, but by no more than so many characters."""
+_COMPRESSIONS = {
+    "gzip": (b"\x1f\x8b",),
+    "zstd": (b"\x28\xb5\x2f\xfd",),
+    "bz2": tuple(b"BZh%d1AY" % level for level in range(1, 10)),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +40,9 @@ class File:
     identity: str
     """Equal however the file was named."""
     size: int
-    stored: Callable[[], BinaryIO]
-    """Opens the bytes as they are stored."""
-    folder_values: Mapping[str, str | None]
+    open_stored: Callable[[], BinaryIO]
+    """Opens the bytes as they are stored, compressed or not."""
+    folder_values: Mapping[str, str | None] = field(default_factory=dict)
     """Every row's value in the columns that the file itself lacks, as Hive's folders give them."""
     partition: str | None = None
     """The folder, where it was named as part of a table, whose files may be rewritten."""
@@ -47,60 +53,74 @@ class File:
 
     @cached_property
     def compression(self) -> str | None:
-        with self.stored() as file:
+        with self.open_stored() as file:
             start = file.read(8)
-        return next((kind for sign, kind in _COMPRESSIONS.items() if start.startswith(sign)), None)
+        return next(
+            (kind for kind, signs in _COMPRESSIONS.items() if start.startswith(signs)), None
+        )
 
-    def content(self) -> BinaryIO:
+    def open_content(self) -> BinaryIO:
         """Opens the decompressed bytes."""
-        return self._decompressed(self.stored())
+        return self._decompressed(self.open_stored())
 
-    def _decompressed(self, stored: BinaryIO) -> BinaryIO:
+    def open_seekable(self) -> BinaryIO:
+        """Opens the decompressed bytes for a format that is read from its end."""
         if not self.compression:
-            return stored
-        return io.BufferedReader(pa.CompressedInputStream(stored, self.compression))
+            return self.open_stored()
+        with self.open_content() as file:
+            return cast(BinaryIO, _temporary_copy(file))
 
-    def seekable(self) -> BinaryIO:
-        """The decompressed bytes, for formats that are read from the end."""
-        if not self.compression:
-            return self.stored()
-        with self.content() as file:
-            return cast(BinaryIO, _copied(file))
-
-    def text(self, encoding: str) -> Iterator[tuple[str, float]]:
-        """Blocks of text with `\\n` for every line end, each with the share read so far."""
+    def text_blocks(self, encoding: str) -> Iterator[tuple[str, float]]:
+        """As `ReadText` gives them. Every line ends in `\\n`, and no byte-order mark is left."""
         with (
-            self.stored() as stored,
+            self.open_stored() as stored,
             io.TextIOWrapper(self._decompressed(stored), encoding) as file,
         ):
             try:
-                block = _lines(file).removeprefix("\ufeff")
-                while block:
-                    yield block, stored.tell() / self.size
-                    block = _lines(file)
+                while block := file.read(_BLOCK) + file.readline(_LONGEST_LINE_END):
+                    yield block.replace("\ufeff", ""), stored.tell() / self.size
             except UnicodeError:
                 raise InputError(
                     f"this is not {encoding.upper()} text: save it as UTF-8, or set files.encoding"
                     " (--encoding) to its encoding, such as cp1252 or utf-16"
                 ) from None
 
+    def _decompressed(self, stored: BinaryIO) -> BinaryIO:
+        if not self.compression:
+            return stored
+        return io.BufferedReader(pa.CompressedInputStream(stored, self.compression))
 
-def path_of(folder_values: Mapping[str, str | None]) -> str:
-    """Such as `/day=2026-03-01`."""
+
+def folder_values_in(path: str) -> dict[str, str | None]:
+    """What folders such as `day=2026-03-01` say of every row below them."""
+    pairs = re.findall(r"([^/=]+)=([^/]*)(?=/)", path)
+    return {
+        unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, value in pairs
+    }
+
+
+def partition_path(folder_values: Mapping[str, str | None]) -> str:
+    """The values as Hive's folders, such as `/day=2026-03-01`."""
     return "".join(f"/{name}={value}" for name, value in folder_values.items() if value is not None)
 
 
-def local_file(path: Path, folder_values: Mapping[str, str | None]) -> File:
-    """`-` is standard input."""
+def local_file(path: Path) -> File:
+    """`-` is standard input. That, or any other pipe, is read to its end at once."""
     if str(path) == "-":
-        name, copy = "standard input", _copy_of_stdin(sys.stdin)
-    elif path.is_file():
-        opener, status = cast(Callable[[], BinaryIO], partial(path.open, "rb")), path.stat()
-        identity, size, modified = path.resolve().as_posix(), status.st_size, status.st_mtime_ns
-        return File(str(path), identity, size, opener, folder_values, modified=modified)
-    else:
-        name, copy = str(path), _copy_of_pipe(path, path.stat().st_ino)
-    return File(name, name, copy.seek(0, io.SEEK_END), lambda: io.BufferedReader(_Cursor(copy)), {})
+        return _piped("standard input", sys.stdin.buffer)
+    if not path.is_file():
+        with path.open("rb") as pipe:
+            return _piped(str(path), pipe)
+    status = path.stat()
+    return File(
+        name=str(path),
+        identity=path.resolve().as_posix(),
+        size=status.st_size,
+        open_stored=lambda: path.open("rb"),
+        folder_values=folder_values_in(path.absolute().as_posix()),
+        modified=status.st_mtime_ns,
+    )
 
 
 @contextmanager
@@ -110,28 +130,19 @@ def blamed_on(name: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+    except (OSError, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or f"it cannot be read, or is cut short ({error})"
         raise InputError(f"{name}: {cause}") from None
 
 
-def _lines(file: IO[str]) -> str:
-    """A block that ends with its line, unless that is very long."""
-    return file.read(BLOCK) + file.readline(1 << 16)
+def _piped(name: str, pipe: IO[bytes]) -> File:
+    copy = _temporary_copy(pipe)
+    size = copy.seek(0, io.SEEK_END)
+    return File(name, name, size, open_stored=lambda: io.BufferedReader(_Cursor(copy)))
 
 
-@cache
-def _copy_of_stdin(stdin: Any) -> IO[bytes]:
-    return _copied(stdin.buffer)
-
-
-@cache
-def _copy_of_pipe(path: Path, inode: int) -> IO[bytes]:
-    with path.open("rb") as pipe:
-        return _copied(pipe)
-
-
-def _copied(source: IO[bytes]) -> IO[bytes]:
+def _temporary_copy(source: IO[bytes]) -> IO[bytes]:
+    """It has no name, so the records do not stay on disk even if the process is killed."""
     copy = tempfile.TemporaryFile()  # noqa: SIM115
     shutil.copyfileobj(source, copy)
     copy.seek(0)

@@ -2,13 +2,15 @@
 
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import sqlalchemy as sa
 
@@ -16,52 +18,75 @@ from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.cells import to_column
 from monitor.sources.files.locations import Location
-from monitor.sources.files.rows import compact
-from monitor.sources.frames import pick, roots_of
-from monitor.sources.names import require
+from monitor.sources.frames import columns_for, encode_repeats, roots_of
+from monitor.sources.names import locate, require
 
 _ROWS = 50_000
 _POSTGRESQL = re.compile(r"^postgres(ql)?(\+\w+)?://")
 _BAD_URL = "this is no valid URL of a database: write one like postgresql://user@host/name"
 
 
-def open_query(location: Location) -> "Query":
-    # The line ends keep a closing comment from swallowing what follows.
-    subquery = "(\n{}\n) q".format(re.sub(r";\s*(--.*\s*)?$", "", location.query or ""))
-    kind = PostgresQuery if _POSTGRESQL.match(location.address) else Query
-    return kind(location.address, subquery)
+_Tables = Generator[tuple[pa.Table, float], None, None]
+"""Rows, `_ROWS` at a time, each with the share of all that has been read."""
 
 
-class Query:
-    """On any database that SQLAlchemy has a driver for."""
+def open_query(location: Location) -> "QueryReader":
+    is_postgresql = _POSTGRESQL.match(location.address)
+    return PostgresReader(location) if is_postgresql else QueryReader(location)
 
-    def __init__(self, url: str, subquery: str) -> None:
-        self._url, self._subquery = url, subquery
+
+class QueryReader:
+    """Runs a query on any database that SQLAlchemy has a driver for."""
+
+    def __init__(self, location: Location) -> None:
+        self._url, self._time_field = location.address, location.time_field
+        query = re.sub(r";\s*(--.*\s*)?$", "", location.query or "")
+        # The line ends keep a closing comment from swallowing what follows.
+        self._subquery = f"(\n{query}\n) q"
         self.names = self._names()
 
     def batches(
-        self, fields: Collection[str], optional: Collection[str]
+        self, fields: Collection[str], required: Collection[str]
     ) -> Iterator[tuple[Batch, float]]:
-        require(fields, self.names)
-        wanted = {*fields, *optional}
-        used = [self.names[index] for index in roots_of(wanted, self.names) or [0]]
-        for table, share in self._tables(used):
-            columns = {field: compact(cells) for field, cells in pick(table, wanted, used).items()}
+        require(required, self.names)
+        used = [self.names[index] for index in roots_of(fields, self.names) or [0]]
+        for table, share in self._roughly_in_order(used):
+            found = columns_for(fields, table, used)
+            columns = {field: encode_repeats(cells) for field, cells in found.items()}
             yield Batch(table.num_rows, columns), share
 
+    def _roughly_in_order(self, names: Sequence[str]) -> _Tables:
+        """If a long result's first rows are in no order of time, it is asked for again, sorted.
+
+        Other rows stay as they come: sorting costs the database, and their order may tell apart
+        the two passes of the hour that repeats when clocks go back.
+        """
+        places = locate([self._time_field], names) if self._time_field else {}
+        time = next((names[indexes[0]] for indexes in places.values()), None)
+        with closing(self._tables(names, order_by=None)) as tables:
+            first = next(tables, None)
+            if first is None:
+                return
+            table, _ = first
+            if not (time and table.num_rows == _ROWS and _is_shuffled(table[time])):
+                yield first
+                yield from tables
+                return
+        yield from self._tables(names, order_by=time)
+
     def _names(self) -> list[str]:
-        with self._rows(None) as rows:
+        with self._rows(()) as rows:
             return list(rows.keys())
 
-    def _tables(self, names: Sequence[str]) -> Iterator[tuple[pa.Table, float]]:
-        with self._rows(names) as rows:
+    def _tables(self, names: Sequence[str], order_by: str | None) -> _Tables:
+        with self._rows(names, order_by) as rows:
             for chunk in rows.partitions(_ROWS):
                 columns = [to_column(list(values)) for values in zip(*chunk, strict=True)]
                 yield pa.table(columns, names), 0
 
     @contextmanager
-    def _rows(self, names: Sequence[str] | None) -> Iterator[sa.Result[Any]]:
-        """Without names, all columns and no rows. Nothing is ever committed."""
+    def _rows(self, names: Sequence[str], order_by: str | None = None) -> Iterator[sa.Result[Any]]:
+        """Without names, it gives all columns and no rows. Nothing is ever committed."""
         try:
             url = sa.make_url(self._url)
             engine = sa.create_engine(url, poolclass=sa.NullPool)
@@ -71,8 +96,13 @@ class Query:
             raise InputError(_BAD_URL) from None
         if url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file():
             raise InputError("there is no such file")  # SQLite would create it
-        chosen = ", ".join(map(engine.dialect.identifier_preparer.quote, names or ())) or "*"
-        statement = f"SELECT {chosen} FROM {self._subquery}" + ("" if names else " WHERE 1 = 0")
+        quote = engine.dialect.identifier_preparer.quote
+        if names:
+            statement = f"SELECT {', '.join(map(quote, names))} FROM {self._subquery}"
+        else:
+            statement = f"SELECT * FROM {self._subquery} WHERE 1 = 0"
+        if order_by:
+            statement += f" ORDER BY {quote(order_by)}"
         options = {"stream_results": True, "no_parameters": True}
         try:
             with engine.connect() as connection:
@@ -81,18 +111,20 @@ class Query:
             raise _failure(error.orig) from None
 
 
-class PostgresQuery(Query):
-    """By COPY, which makes no Python object of a cell, in a transaction that cannot write."""
+class PostgresReader(QueryReader):
+    """Reads by COPY, which makes no Python object of a cell, in a transaction that cannot write."""
 
     def _names(self) -> list[str]:
         with self._cursor() as cursor:
             cursor.execute(f"SELECT * FROM {self._subquery} LIMIT 0")
             return [column.name for column in cursor.description]
 
-    def _tables(self, names: Sequence[str]) -> Iterator[tuple[pa.Table, float]]:
+    def _tables(self, names: Sequence[str], order_by: str | None) -> _Tables:
         # As text, a boolean is `true`, where COPY by itself writes `t`.
-        chosen = ", ".join('"{}"::text'.format(name.replace('"', '""')) for name in names)
+        chosen = ", ".join(f"{_quoted(name)}::text" for name in names)
         select = f"SELECT {chosen} FROM {self._subquery}"
+        if order_by:
+            select += f" ORDER BY q.{_quoted(order_by)}"
         with self._cursor() as cursor:
             cursor.execute("SET LOCAL DateStyle = ISO")
             plan = cursor.execute(f"EXPLAIN (FORMAT JSON) {select}").fetchone()[0]
@@ -120,6 +152,19 @@ class PostgresQuery(Query):
                 yield cursor
         except psycopg.Error as error:
             raise _failure(error) from None
+
+
+def _is_shuffled(times: pa.ChunkedArray) -> bool:
+    """False unless sorting would help: the times must be numbers, or begin with their year."""
+    sortable = pc.match_substring_regex(times.cast(pa.string()), r"^\d{4}")
+    if pc.sum(sortable, min_count=0).as_py() < len(times) / 2:
+        return False
+    rank_correlation = np.corrcoef(pc.rank(times).to_numpy(), np.arange(len(times)))[0, 1]
+    return bool(abs(rank_correlation) < 0.5)
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))
 
 
 def _from_csv(lines: Iterable[memoryview], names: Sequence[str]) -> Iterator[pa.Table]:

@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,33 +12,30 @@ import pyarrow.csv
 from monitor.sources.batch import Batch
 from monitor.sources.files.layout import Layout
 from monitor.sources.files.quotes import BROKEN
-from monitor.sources.frames import TOTALS
-from monitor.sources.names import agreed
-
-_PROBED_ROWS = 1000
+from monitor.sources.frames import encode_repeats
+from monitor.sources.names import one_column
+from monitor.sources.total_rows import TOTALS
 
 ColumnsByPlace = dict[int, pa.Array]
 
 
-class Block(NamedTuple):
-    records: bytes
-    last: bool = False
-
-
 class RowParser:
+    """Safe to share among threads. A row is ragged if it has another width than the table."""
+
     def __init__(self, layout: Layout, places: Mapping[str, list[int]], pad: bool) -> None:
+        """`places` are each field's columns. With `pad`, a row may lack its last cells."""
         self._layout = layout
         self._places = places
         self._pad = pad
-        self._used = sorted({index for twins in places.values() for index in twins}) or [0]
+        self._used = sorted({index for indexes in places.values() for index in indexes}) or [0]
         mark = re.escape(layout.delimiter)
         header = f" *{mark} *".join(f'"?{re.escape(name)} *"?' for name in layout.names)
         nothing = rf'(?:[ \t\xa0{mark}]|"")*+'
-        self._filler = re.compile(rf"^(?:\ufeff?{header}|```|\x1a)?{nothing}\n", re.M | re.I)
+        self._filler = re.compile(rf"^(?:{header}|```|\x1a)?{nothing}\n", re.M | re.I)
+        """Lines that are no records: empty ones, and the header again where files were joined."""
 
-    def parse(self, block: Block) -> Batch:
-        """Empty rows, and the header where files were joined, are no records."""
-        records = block.records
+    def parse(self, records: bytes, is_last: bool) -> Batch:
+        """`is_last` says that these records end the table, which is where totals stand."""
         columns, ragged = self._split(records)
         if self._may_hold_filler(columns, ragged):
             tidied = self._filler.sub("", records.decode()).encode()
@@ -55,12 +51,15 @@ class RowParser:
                 unreadable[row] = fault
             else:
                 mended[row] = cells
-        if block.last and size > 1 and self._ends_in_totals(records):
+        if is_last and size > 1 and self._ends_in_totals(records):
             unreadable[size - 1] = "totals_row"
         if ragged or unreadable:
             columns = _in_file_order(columns, size, ragged, mended, unreadable)
-        named = {f: agreed(f, [columns[i] for i in twins]) for f, twins in self._places.items()}
-        return Batch(size, named, unreadable)
+        by_field = {
+            field: one_column(field, [columns[index] for index in indexes])
+            for field, indexes in self._places.items()
+        }
+        return Batch(size, by_field, unreadable)
 
     def _split(self, records: bytes) -> tuple[ColumnsByPlace, dict[int, str]]:
         """The used columns of the rows that have the table's width, and the text of the others."""
@@ -88,23 +87,31 @@ class RowParser:
                 column_types={str(index): pa.string() for index in self._used},
             ),
         )
-        arrays = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns)
-        return dict(zip(self._used, map(compact, arrays), strict=True)), ragged
+        columns = {
+            index: encode_repeats(
+                cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+            )
+            for index, cells in zip(self._used, table.columns, strict=True)
+        }
+        return columns, ragged
 
     def _may_hold_filler(self, columns: ColumnsByPlace, ragged: dict[int, str]) -> bool:
+        """A quick test, which spares most blocks the slow search for filler."""
         if any(self._filler.match(f"{text}\n") for text in ragged.values()):
             return True
-        rows = None
+        suspects = None
+        # Dictionaries come first, since their few values mostly settle it.
         for index in sorted(columns, key=lambda i: not pa.types.is_dictionary(columns[i].type)):
             name, column = self._layout.names[index], columns[index]
             spellings = pa.array(["", name, name.lower(), name.upper(), name.title()])
             values = getattr(column, "dictionary", column)
-            found = pc.is_in(pc.utf8_trim(values, " \t\xa0\ufeff"), spellings)
-            if not found.true_count:
+            like_filler = pc.is_in(pc.utf8_trim(values, " \t\xa0"), spellings)
+            if not like_filler.true_count:
                 return False
-            found = found if values is column else found.take(column.indices)
-            rows = found if rows is None else pc.and_(rows, found)
-            if not rows.true_count:
+            if values is not column:
+                like_filler = like_filler.take(column.indices)
+            suspects = like_filler if suspects is None else pc.and_(suspects, like_filler)
+            if not suspects.true_count:
                 return False
         return True
 
@@ -115,7 +122,7 @@ class RowParser:
             return [BROKEN]
 
     def _fault(self, cells: list[str]) -> str | None:
-        """Why a row of another width cannot be trusted."""
+        """Why a ragged row cannot be trusted, or None if it can."""
         if cells[-1] == BROKEN:
             return "stray_quote"
         if len(cells) > self._layout.width:
@@ -125,10 +132,13 @@ class RowParser:
         return None if self._pad or len(cells) >= len(self._layout.names) else "short_row"
 
     def _ends_in_totals(self, records: bytes) -> bool:
+        """Whether the last row begins with a label such as `Total`, and no other row does."""
         line = records.rstrip(b"\n").rpartition(b"\n")[2].decode()
-        first = next(filter(None, map(str.strip, self._cells(line))), "")
-        start = f"\n{line[: line.find(first) + len(first)]}".encode()
-        return bool(re.match(TOTALS, first)) and records.count(start) == 1
+        label = next(filter(None, map(str.strip, self._cells(line))), "")
+        if not re.match(TOTALS, label):
+            return False
+        beginning = line[: line.find(label) + len(label)]
+        return records.count(f"\n{beginning}".encode()) == 1
 
 
 def _in_file_order(
@@ -149,12 +159,5 @@ def _in_file_order(
     for index, column in columns.items():
         more = [cells[index] if index < len(cells) else "" for cells in mended.values()]
         parts = [column.cast(pa.string()), pa.array(more, pa.string())]
-        whole[index] = compact(pa.concat_arrays(parts).take(order))
+        whole[index] = encode_repeats(pa.concat_arrays(parts).take(order))
     return whole
-
-
-def compact(column: pa.Array) -> pa.Array:
-    """Dictionary-encoded where values repeat, so that all later work is done once a value."""
-    probe = column[:_PROBED_ROWS]
-    few = len(probe) == _PROBED_ROWS and len(probe.unique()) < _PROBED_ROWS / 2
-    return column.dictionary_encode() if few else column

@@ -5,117 +5,137 @@ import io
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import timedelta
-from functools import partial
+from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, BinaryIO
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
-from monitor.sources.files.delimited import DelimitedTable
+from monitor.sources.files.delimited import DelimitedReader
 from monitor.sources.files.opening import File
 from monitor.sources.names import folded, locate
 
-MAX_UNPACKED = 1 << 30
+_MAX_UNPACKED = 1 << 30
 """A sheet is held in memory whole."""
 _BLOCK_ROWS = 20_000
 _COMMA_NUMBER = re.compile(r"[\W\d]*,\d[\W\d]*")
 
+_Row = list[Any]
 
-def open_sheet(source: File, options: FileOptions, fields: Collection[str]) -> DelimitedTable:
+
+def open_sheet(source: File, options: FileOptions, fields: Collection[str]) -> DelimitedReader:
     """The sheet that the settings name, or else the only one that has the fields."""
     as_csv = options.model_copy(update={"delimiter": ","})
-    tables, failures = {}, []
-    for name, sheet in _sheets(source, options.sheet):
+    readers, failures = {}, []
+    for name, blocks in _sheets_as_csv(source, options).items():
         try:
-            tables[name] = DelimitedTable(partial(_as_text, sheet, options), as_csv, fields)
+            readers[name] = DelimitedReader(blocks.__iter__, as_csv, fields)
         except InputError as error:
-            failures.append(InputError(f"sheet {name!r}: {error}"))
-    if not tables:
-        raise failures[0] if failures else InputError("it is empty")
+            failures.append(f"sheet {name!r}: {error}")
+    if not readers:
+        raise InputError(failures[0] if failures else "it is empty")
 
     def fit(name: str) -> tuple[int, bool]:
-        return len(locate(fields, tables[name].names)), len(tables[name].names) > 1
+        columns = readers[name].names
+        return len(locate(fields, columns)), len(columns) > 1
 
-    best = max(map(fit, tables))
-    first, *others = (name for name in tables if fit(name) == best)
-    if others and best[0] == len(set(fields)):
+    best = max(map(fit, readers))
+    fitting = [name for name in readers if fit(name) == best]
+    has_all_fields = best[0] == len(set(fields))
+    if len(fitting) > 1 and has_all_fields:
         raise InputError(
-            f"the sheets {', '.join(map(repr, [first, *others]))} could each be meant:"
+            f"the sheets {', '.join(map(repr, fitting))} could each be meant:"
             " set files.sheet (--sheet) to one"
         )
-    return tables[first]
+    return readers[fitting[0]]
 
 
-def _sheets(source: File, chosen: str | None) -> Iterator[tuple[str, CalamineSheet]]:
+@lru_cache(maxsize=1)  # a command opens a file several times, and unpacking it is most of the work
+def _sheets_as_csv(source: File, options: FileOptions) -> dict[str, list[tuple[str, float]]]:
+    """By name, each sheet that holds anything, in the blocks that `ReadText` gives."""
     try:
-        with source.seekable() as file:
-            if zipfile.is_zipfile(file):
-                unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
-                if unpacked > MAX_UNPACKED:
-                    raise InputError("workbooks are limited to 1 GiB unpacked: save it as CSV")
-            file.seek(0)
-            is_ods = b"opendocument" in file.read(100)  # the library cannot read its merged cells
+        with source.open_seekable() as file:
+            _refuse_too_large(file)
             file.seek(0)
             workbook = CalamineWorkbook.from_filelike(file)
-        names = workbook.sheet_names
-        wanted = [name for name in names if not chosen or folded(name) == folded(chosen)]
-        if not wanted:
-            raise InputError(
-                f"there is no sheet {chosen!r}; the sheets are {', '.join(map(repr, names))}"
-            )
-        for name in wanted:
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)
-            if sheet.height:
-                yield name, sheet
+        sheets = {}
+        for name in _chosen(workbook.sheet_names, options.sheet):
+            blocks = list(_as_csv(_rows(workbook, name), options.decimal == "comma"))
+            if blocks:
+                sheets[name] = [(text, done / len(blocks)) for done, text in enumerate(blocks, 1)]
+        return sheets
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"this is no readable workbook ({error}); if it is a zip archive, unpack it"
         ) from None
 
 
-def _as_text(sheet: CalamineSheet, options: FileOptions) -> Iterator[tuple[str, float]]:
-    rows, done, commas = _unmerged(sheet), 0, options.decimal == "comma"
-    while block := list(islice(rows, _BLOCK_ROWS)):
-        text = io.StringIO()
-        typed = (cell for row in block for cell in row if type(cell) is str and "," in cell)
-        commas = commas or any(map(_COMMA_NUMBER.fullmatch, typed))
-        shown = ([_as_shown(cell, commas) for cell in row] for row in block)
-        csv.writer(text, lineterminator="\n").writerows(shown)
-        done += len(block)
-        yield text.getvalue(), min(done / sheet.height, 1)
+def _refuse_too_large(file: BinaryIO) -> None:
+    packed = zipfile.ZipFile(file).infolist() if zipfile.is_zipfile(file) else []
+    if sum(part.file_size for part in packed) > _MAX_UNPACKED:
+        raise InputError("workbooks are limited to 1 GiB unpacked: save it as CSV")
 
 
-def _unmerged(sheet: CalamineSheet) -> Iterator[list[Any]]:
+def _chosen(names: list[str], stated: str | None) -> list[str]:
+    chosen = [name for name in names if not stated or folded(name) == folded(stated)]
+    if not chosen:
+        listed = ", ".join(map(repr, names))
+        raise InputError(f"there is no sheet {stated!r}; the sheets are {listed}")
+    return chosen
+
+
+def _rows(workbook: CalamineWorkbook, name: str) -> Iterator[_Row]:
     """A label that is merged over several rows stands in each of them."""
     try:
-        ranges = sheet.merged_cell_ranges
-    except CalamineError:  # OpenDocument
-        ranges = []
-    first_column = sheet.start[1] if sheet.start else 0
-    last_rows: dict[int, dict[int, int]] = defaultdict(dict)
-    for (top, left), (bottom, _) in ranges:
-        last_rows[top][left - first_column] = bottom
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument
+        sheet, merged = workbook.get_sheet_by_name(name, load_merged_cells=False), []
+    if sheet.start is None:
+        return
+    _, first_column = sheet.start
+    starting_in: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for (top, left), (bottom, _) in merged:
+        starting_in[top].append((left - first_column, bottom))
     spanning: dict[int, tuple[Any, int]] = {}
     for number, row in enumerate(sheet.iter_rows()):
         for column, (label, bottom) in spanning.items():
             if number <= bottom:
                 row[column] = label
-        for column, bottom in last_rows.pop(number, {}).items():
+        for column, bottom in starting_in.pop(number, ()):
             if 0 <= column < len(row):
                 spanning[column] = row[column], bottom
         yield row
 
 
-def _as_shown(cell: Any, beside_commas: bool) -> Any:
-    if isinstance(cell, float):
+def _as_csv(rows: Iterator[_Row], has_decimal_commas: bool) -> Iterator[str]:
+    while block := list(islice(rows, _BLOCK_ROWS)):
+        has_decimal_commas = has_decimal_commas or _has_decimal_commas(block)
+        text = io.StringIO()
+        shown = ([_as_shown(cell, has_decimal_commas) for cell in row] for row in block)
+        csv.writer(text, lineterminator="\n").writerows(shown)
+        yield text.getvalue()
+
+
+def _has_decimal_commas(rows: Iterable[_Row]) -> bool:
+    """Whether a number was typed as text, with a comma."""
+    with_commas = (cell for row in rows for cell in row if type(cell) is str and "," in cell)
+    return any(map(_COMMA_NUMBER.fullmatch, with_commas))
+
+
+def _as_shown(cell: Any, beside_decimal_commas: bool) -> Any:
+    if type(cell) is str:
+        return cell.replace("\r", " ")
+    if type(cell) is float:
         # Fifteen digits are all that a spreadsheet shows; beyond them 0.7 may be 0.6999...
         number = f"{cell:.15g}"
-        like_thousands = beside_commas and number[-4:-3] == "." and "e" not in number
-        return f"{number}0" if like_thousands else number
-    if isinstance(cell, timedelta):
+        if beside_decimal_commas and number[-4:-3] == "." and "e" not in number:
+            return f"{number}0"  # or 1.234 would be read as a thousand
+        return number
+    if type(cell) is timedelta:
         return str(timedelta(seconds=round(cell.total_seconds())))
-    return cell.replace("\r", " ") if isinstance(cell, str) else cell
+    return cell
