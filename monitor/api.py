@@ -13,9 +13,9 @@ from monitor.auditing.analyses.measures import MeasureComparison
 from monitor.auditing.analyses.versions import VersionComparison
 from monitor.auditing.counterfactual import PREDICTION, Flips, GroupFlips, flip_groups
 from monitor.auditing.findings import Findings, investigate
-from monitor.auditing.question import Question, check_choices
-from monitor.auditing.sample import Choices
-from monitor.auditing.sampling.inputs import Files, Frame, sample_of
+from monitor.auditing.question import Choices, Question
+from monitor.auditing.sampling.from_rows import from_rows
+from monitor.auditing.sampling.inputs import Files, Frame
 from monitor.config.arguments import check_seed, text, texts
 from monitor.config.load import validate
 from monitor.config.model import Outcome
@@ -32,6 +32,8 @@ Value = str | float | bool
 
 @dataclass(frozen=True, repr=False)
 class Audit:
+    """What `audit` returns. It prints as the answers, and in a notebook shows as the report."""
+
     findings: Findings
 
     @property
@@ -74,15 +76,9 @@ class Audit:
         return card(self.findings)
 
     def __repr__(self) -> str:
-        answers = self.findings.models[0].answers
-        lines = [
-            answers.release,
-            answers.headline,
-            answers.besides,
-            answers.difference,
-            answers.size,
-        ]
-        lines += [*answers.measures.values(), answers.accounted_for, *self.findings.models[0].notes]
+        answers, notes = self.findings.models[0].answers, self.findings.models[0].notes
+        lines = [answers.release, answers.headline, answers.besides, answers.difference]
+        lines += [answers.size, *answers.measures.values(), answers.accounted_for, *notes]
         return "\n".join(dict.fromkeys(filter(None, lines)))
 
     def _repr_html_(self) -> str:
@@ -94,6 +90,8 @@ class Audit:
 
 @dataclass(frozen=True, repr=False)
 class Counterfactual:
+    """What `counterfactual` returns."""
+
     flips: Flips
     changed: pd.DataFrame
     """The people whose decision changes, with a column `change`: `gain` or `lose`."""
@@ -238,9 +236,9 @@ def audit(
         source = Files([Location(os.fspath(data), query)], files or FileOptions())
     if choices.versions and not question.version_field:
         question = question.with_version_field(source.columns())
-    models = [question.model(name)]
-    check_choices(choices, models)
-    return Audit(investigate(sample_of(source, models, Period(start, end), choices), choices))
+    model = question.model(name)
+    choices.check(model)
+    return Audit(investigate(from_rows(source, [model], Period(start, end), choices), choices))
 
 
 def _pair(versions: list[str]) -> tuple[str, str] | None:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from monitor.auditing.analyses.comparisons import Reference
+from monitor.auditing.analyses.comparisons import favorable_step
+from monitor.auditing.analyses.references import Reference
 from monitor.auditing.sample import Sample
 from monitor.config.model import Outcome
 from monitor.counting.counter import Rows
@@ -19,7 +20,7 @@ class Contract:
     model: str
     owner: str
     versions: dict[str, float]
-    """The decisions of each."""
+    """By version, how many decisions it made."""
     data: str
     start: datetime | None
     end: datetime | None
@@ -35,7 +36,7 @@ class Contract:
     measures: dict[str, str]
     """By field, whether `lower` or `higher` is better."""
     threshold: str | None
-    """As the settings state it, or as the decisions follow it."""
+    """The rule on the score that the settings state, or that the decisions follow."""
     references: dict[str, Reference]
     strata: list[str]
     strata_bins: dict[str, list[float]]
@@ -81,7 +82,7 @@ def contract_of(
             for kind in ("favorable", "unfavorable", "missing", "unexpected")
         },
         order=list(outcome.order if outcome else ()),
-        step=outcome.order[-len(outcome.favorable)] if outcome and outcome.order else None,
+        step=favorable_step(model),
         measures={measure.field: measure.better for measure in model.measures},
         threshold=threshold,
         references=references,

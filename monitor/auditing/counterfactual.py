@@ -9,8 +9,8 @@ import pandas as pd
 
 from monitor.config.model import Outcome
 from monitor.counting.counts import UNKNOWN
-from monitor.counting.extraction import FAVORABLE, UNFAVORABLE, OutcomeReader
-from monitor.counting.parsing.values import MISSING, Columns, key_of
+from monitor.counting.outcomes import FAVORABLE, UNFAVORABLE, OutcomeReader
+from monitor.counting.parsing.values import MISSING, Categories, Columns, key_of
 from monitor.errors import InputError
 from monitor.sources.batch import concatenate
 from monitor.sources.frames import read_frame
@@ -56,7 +56,7 @@ class Flips:
 def flip_groups(
     predict: Callable[[Any], Any], frame: Any, column: Any, reference: object, outcome: Outcome
 ) -> tuple[Flips, pd.DataFrame]:
-    """Also returns the people whose decision changes, with a column `change`."""
+    """Returns the counts, and the people whose decision changes, with a column `change`."""
     frame = _as_frame(frame, column)
     groups = _read(frame[column], _GROUP).categories(_GROUP)
     keys = [key_of(label) for label in groups.labels]
@@ -81,15 +81,23 @@ def flip_groups(
             " in other groups are not the group's doing."
         )
     gain, lose = ~actual & otherwise & ~in_reference, actual & ~otherwise & ~in_reference
-    labels = [
-        UNKNOWN if key in MISSING else label for key, label in zip(keys, groups.labels, strict=True)
-    ]
-    names = np.array(labels)[groups.codes]
-    flips = pd.DataFrame({"n": 1, "favorable": actual, "would_gain": gain, "would_lose": lose})
-    sums = flips[~in_reference].groupby(names[~in_reference], sort=False).sum()
-    rows = [GroupFlips(str(group), *map(int, counts)) for group, *counts in sums.itertuples()]
+    names = [UNKNOWN if key_of(label) in MISSING else label for label in groups.labels]
+    named = Categories(groups.codes, names).under(list(dict.fromkeys(names)))
+
+    def by_group(rows: Bools) -> list[int]:
+        counts: list[int] = np.bincount(named.codes[rows], minlength=len(named.labels)).tolist()
+        return counts
+
+    counts = (
+        by_group(~in_reference),
+        by_group(actual & ~in_reference),
+        by_group(gain),
+        by_group(lose),
+    )
+    rows = [row for row in map(GroupFlips, named.labels, *counts) if row.n]
     rows.sort(key=lambda row: (-row.would_gain / row.n, -row.n, row.group))
-    changed = frame[gain | lose].assign(change=np.where(gain, "gain", "lose")[gain | lose])
+    changes = gain | lose
+    changed = frame[changes].assign(change=np.where(gain[changes], "gain", "lose"))
     return Flips(str(column), groups.labels[keys.index(wanted)], rows, notes), changed
 
 

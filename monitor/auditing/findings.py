@@ -1,22 +1,14 @@
-"""The whole investigation of a sample."""
+"""Runs every analysis on a sample, and holds what they found."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from monitor.auditing.analyses.changes import Change, changes_in, match_groups
-from monitor.auditing.analyses.comparisons import (
-    HIGHEST,
-    Comparison,
-    Reference,
-    at_step,
-    choose_reference,
-    compare_groups,
-    with_adjusted_p,
-)
+from monitor.auditing.analyses.changes import Change, Match, changes_in, match_groups
+from monitor.auditing.analyses.comparisons import Compared, Comparison, compare_all
 from monitor.auditing.analyses.controls import Adjustment, adjust
 from monitor.auditing.analyses.features import FeatureGap, rank_features
 from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
-from monitor.auditing.analyses.measures import MeasureComparison, measure_gaps, with_verdicts
+from monitor.auditing.analyses.measures import MeasureComparison, compare_measures
+from monitor.auditing.analyses.references import wanted_reference
 from monitor.auditing.analyses.reweighing import Weight, reweighing
 from monitor.auditing.analyses.strata import Stratified, stratify
 from monitor.auditing.analyses.thresholds import ThresholdCurve, threshold_curves
@@ -26,26 +18,26 @@ from monitor.auditing.analyses.what_ifs import WhatIf, what_ifs
 from monitor.auditing.answers import Answers, answers_for
 from monitor.auditing.contract import Contract, contract_of
 from monitor.auditing.notes import notes_on
-from monitor.auditing.sample import Choices, Gathered, Sample
-from monitor.counting.breakdown import Breakdown
+from monitor.auditing.question import Choices
+from monitor.auditing.sample import Gathered, Sample
 from monitor.counting.counter import Rows
 from monitor.counting.counts import NO_GROUP, Facet
-from monitor.counting.reasons import MEANINGS
 from monitor.counting.thresholds import Scale, scale_of
-from monitor.errors import InputError
 from monitor.stats.releases import ReleaseVerdict
 
 
 @dataclass(frozen=True)
 class AttributeFindings:
+    """What may account for one attribute's gaps. A list is empty where its input is lacking."""
+
     attribute: str
-    strata: list[Stratified]
-    thresholds: list[ThresholdCurve]
-    features: list[FeatureGap]
-    error_rates: list[ErrorRates]
-    what_ifs: list[WhatIf]
-    reweighing: list[Weight]
-    local_law_144: list[ImpactTable]
+    strata: list[Stratified] = field(default_factory=list)
+    thresholds: list[ThresholdCurve] = field(default_factory=list)
+    features: list[FeatureGap] = field(default_factory=list)
+    error_rates: list[ErrorRates] = field(default_factory=list)
+    what_ifs: list[WhatIf] = field(default_factory=list)
+    reweighing: list[Weight] = field(default_factory=list)
+    local_law_144: list[ImpactTable] = field(default_factory=list)
     adjustment: Adjustment | None = None
 
 
@@ -83,7 +75,7 @@ class Findings:
 
     @property
     def versions(self) -> list[VersionComparison]:
-        """Like `comparisons`, without the references, unless it is they who lost."""
+        """Each group under the two versions. A reference is listed only if it lost."""
         return [
             gap
             for model in self.models
@@ -94,127 +86,74 @@ class Findings:
 
 
 def investigate(gathered: Gathered, choices: Choices) -> Findings:
-    _require_decisions(gathered)
+    gathered.require_decisions()
     return Findings(gathered.rows, [_model(sample, choices) for sample in gathered.samples])
 
 
 def set_beside(findings: Findings, other: Gathered, name: str, seed: int) -> Findings:
-    _require_decisions(other)
-    matches = [
-        match
-        for model, sample in zip(findings.models, other.samples, strict=True)
-        if sample.model.outcome
-        for match in match_groups(model.comparisons, model.contract.references, sample, seed)
-    ]
+    """Adds how each DI differs from that in other data, for `--compare`."""
+    other.require_decisions()
+    matches: list[Match] = []
+    for model, sample in zip(findings.models, other.samples, strict=True):
+        if sample.model.outcome:
+            matches += match_groups(model.comparisons, model.contract.references, sample, seed)
     return replace(findings, compared_with=name, changes=tuple(changes_in(matches)))
 
 
-def _require_decisions(gathered: Gathered) -> None:
-    rows = gathered.rows
-    if rows.counted:
-        return
-    lines = [f"{gathered.samples[0].source} holds no decision to audit: {rows}"]
-    for reason in rows.rejected:
-        example = gathered.examples.get(reason)
-        if reason in MEANINGS:
-            lines.append(
-                f"  {reason}: {MEANINGS[reason]}" + (f" One is {example!r}." if example else "")
-            )
-    raise InputError("\n".join(lines))
-
-
 def _model(sample: Sample, choices: Choices) -> ModelFindings:
-    model = sample.model
-    wanted = {
-        grouping.name: choices.reference or grouping.reference or grouping.reference_rule or HIGHEST
-        for grouping in model.groupings
-    }
-    references: dict[str, Reference] = {}
-    comparisons: list[Comparison] = []
-    if model.outcome:
-        totals = {name: sample.breakdown(Facet.TOTAL, name) for name in wanted}
-        references, comparisons = _compare(sample, totals, wanted, choices.seed)
-    measures, measure_notes = _measures(sample, wanted)
+    model, seed = sample.model, choices.seed
+    wanted = {part.name: wanted_reference(part, choices.reference) for part in model.groupings}
+    compared = compare_all(sample, wanted, seed) if model.outcome else Compared({}, [])
+    raw_gaps, measure_notes = compare_measures(sample, wanted)
     scale = None
     if model.outcome and model.score_field:
         scale = scale_of(model, sample.breakdown(Facet.SCORE))
-    attributes, adjusted, adjusted_measures = [], [], []
+
+    attributes, comparisons, gaps, control_notes = [], [], [], []
     for name in wanted:
-        rows = [row for row in comparisons if row.attribute == name]
-        gaps = [gap for gap in measures if gap.attribute == name]
-        attribute = AttributeFindings(name, [], [], [], [], [], [], [])
+        its_rows = [row for row in compared.comparisons if row.attribute == name]
+        its_gaps = [gap for gap in raw_gaps if gap.attribute == name]
+        attribute = AttributeFindings(name)
         if model.outcome:
-            attribute = _attribute(sample, name, references[name].group, rows, scale, choices)
-        pooled = {stratified.group: stratified.di for stratified in attribute.strata}
-        rows = [replace(row, stratified_di=pooled.get(row.group)) for row in rows]
-        if name in sample.records:
-            rows, gaps, adjustment = adjust(sample.records[name], rows, gaps)
+            reference = compared.references[name].group
+            attribute = _attribute(sample, name, reference, its_rows, scale, choices)
+        like_for_like = {pooled.group: pooled.di for pooled in attribute.strata}
+        its_rows = [replace(row, stratified_di=like_for_like.get(row.group)) for row in its_rows]
+        if name in sample.controlled:
+            its_rows, its_gaps, adjustment = adjust(sample.controlled[name], its_rows, its_gaps)
             attribute = replace(attribute, adjustment=adjustment)
+            control_notes += adjustment.notes
         attributes.append(attribute)
-        adjusted += rows
-        adjusted_measures += gaps
-    contract = contract_of(sample, references, scale, choices.seed)
-    adjusted = [replace(row, step=contract.step) for row in adjusted]
-    steps = [
-        row
-        for step in contract.order[1:]
-        for row in (adjusted if step == contract.step else _at_step(sample, contract, step, wanted))
-    ]
+        comparisons += its_rows
+        gaps += its_gaps
+
+    contract = contract_of(sample, compared.references, scale, seed)
+    steps: list[Comparison] = []
+    for step in contract.order[1:]:
+        if step == contract.step:
+            steps += comparisons
+        else:
+            steps += compare_all(sample, wanted, seed, step).comparisons
     release = compare_release(sample, choices.versions, wanted) if choices.versions else None
     answers = answers_for(
         contract,
-        steps or adjusted,
-        adjusted_measures,
-        release,
-        {attribute.attribute: attribute.strata for attribute in attributes},
-        {attribute.attribute: attribute.features for attribute in attributes},
+        comparisons=steps or comparisons,
+        gaps=gaps,
+        release=release,
+        strata={attribute.attribute: attribute.strata for attribute in attributes},
+        features={attribute.attribute: attribute.features for attribute in attributes},
     )
-    notes = [*notes_on(sample, choices, adjusted, adjusted_measures), *measure_notes]
-    notes += [note for part in attributes if part.adjustment for note in part.adjustment.notes]
-    notes = list(dict.fromkeys([*notes, *sample.notes]))
+    general_notes = notes_on(sample, choices, comparisons, gaps)
     return ModelFindings(
-        contract, answers, adjusted, steps, adjusted_measures, release, attributes, notes
+        contract=contract,
+        answers=answers,
+        comparisons=comparisons,
+        steps=steps,
+        measures=gaps,
+        release=release,
+        attributes=attributes,
+        notes=list(dict.fromkeys([*general_notes, *measure_notes, *control_notes, *sample.notes])),
     )
-
-
-def _compare(
-    sample: Sample, totals: Mapping[str, Breakdown], wanted: Mapping[str, str], seed: int
-) -> tuple[dict[str, Reference], list[Comparison]]:
-    model, references, comparisons = sample.model, {}, []
-    for grouping in model.groupings:
-        name = grouping.name
-        references[name] = choose_reference(totals[name], wanted[name], model.min_sample)
-        overlap = sample.breakdown(Facet.OVERLAP, name)
-        comparisons += compare_groups(
-            model, grouping, totals[name], references[name], seed, overlap
-        )
-    return references, with_adjusted_p(comparisons, references)
-
-
-def _at_step(
-    sample: Sample, contract: Contract, step: str, wanted: Mapping[str, str]
-) -> list[Comparison]:
-    totals = {
-        name: at_step(sample.breakdown(Facet.OUTCOME, name), contract.order, step)
-        for name in wanted
-    }
-    # How probabilities overlap is counted only for the favourable outcome.
-    _, comparisons = _compare(replace(sample, counts={}), totals, wanted, contract.seed)
-    return [replace(comparison, step=step) for comparison in comparisons]
-
-
-def _measures(
-    sample: Sample, wanted: Mapping[str, str]
-) -> tuple[list[MeasureComparison], list[str]]:
-    model, gaps, notes = sample.model, [], []
-    for measure in model.measures:
-        for grouping in model.groupings:
-            name = grouping.name
-            counts = sample.breakdown(Facet.measure(measure.field), name)
-            found, said = measure_gaps(model, name, measure, counts, wanted[name])
-            gaps += found
-            notes += said if len(grouping.parts) == 1 else []
-    return with_verdicts(gaps), notes
 
 
 def _attribute(
@@ -228,13 +167,14 @@ def _attribute(
     model = sample.model
     groups = [row for row in comparisons if row.group not in NO_GROUP and row.n]
     strata = sample.breakdown(Facet.STRATUM, name) if model.strata else None
+    errors = error_rates(sample, name, reference, choices.seed) if model.truth and reference else []
     return AttributeFindings(
-        name,
-        [stratify(comparison, strata) for comparison in groups] if strata else [],
-        threshold_curves(sample, name, reference, scale) if scale and reference else [],
-        rank_features(sample, comparisons),
-        error_rates(sample, name, reference, choices.seed) if model.truth and reference else [],
-        what_ifs(sample, comparisons, scale) if scale else [],
-        reweighing(sample, name),
-        impact_tables(sample, name, scale, choices.exclude_small),
+        attribute=name,
+        strata=[stratify(comparison, strata) for comparison in groups] if strata else [],
+        thresholds=threshold_curves(sample, name, reference, scale) if scale and reference else [],
+        features=rank_features(sample, comparisons),
+        error_rates=errors,
+        what_ifs=what_ifs(sample, comparisons, scale) if scale else [],
+        reweighing=reweighing(sample, name),
+        local_law_144=impact_tables(sample, name, scale, choices.exclude_small),
     )

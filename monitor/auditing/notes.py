@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from monitor.auditing.analyses.comparisons import Comparison, known_groups
+from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.measures import MeasureComparison
-from monitor.auditing.sample import Choices, Sample
+from monitor.auditing.analyses.references import known_groups
+from monitor.auditing.question import Choices
+from monitor.auditing.sample import Sample
 from monitor.counting.counts import OVERFLOW, UNKNOWN, Facet
-from monitor.stats.floor import judge_floor
+from monitor.sources.names import folded
+from monitor.stats.floor import best_off, judge_floor
 from monitor.stats.rates import pooled
 
 _GROUPS_SHOWN = 20
@@ -41,6 +44,10 @@ def notes_on(
             yield f"{name} is not adjusted for the controls: its groups are probabilities."
         yield from _hidden_by_reference(sample, name, comparisons)
     yield from _empty_fields(sample)
+    typed = set(map(folded, [*choices.controls, *model.strata, *sample.features]))
+    for field in choices.categorical:
+        if folded(field) not in typed:
+            yield f"--categorical {field} changes nothing: it is no control, stratum or feature."
 
 
 def _hidden_by_reference(
@@ -49,19 +56,20 @@ def _hidden_by_reference(
     """Against a reference that is not the best off, a group under the floor can look fine."""
     rows = {row.group: row for row in comparisons if row.attribute == attribute}
     groups, rates = known_groups(sample.breakdown(Facet.TOTAL, attribute))
-    if not rows or not groups:
+    best = int(best_off(rates, sample.model.min_sample)) if groups else -1
+    if best < 0 or groups[best] not in rows:  # the reference itself has no row
         return
     standing = judge_floor(rates, sample.model.floor, sample.model.min_sample)
-    best = groups[int(standing.reference)]
     hidden = [
         f"{groups[index]} (DI {standing.di[index]:.3f})"
         for index in np.flatnonzero(standing.below)
         if groups[index] not in rows or not rows[groups[index]].harmed
     ]
-    if hidden and best in rows:
+    if hidden:
         yield (
-            f"The reference for {attribute} is not the best-off group, {best}. Against that, these"
-            f" are below the floor too: {', '.join(hidden)}. Use --reference highest to see it."
+            f"The reference for {attribute} is not the best-off group, {groups[best]}. Against"
+            f" that, these are below the floor too: {', '.join(hidden)}. Use --reference highest"
+            " to see it."
         )
 
 

@@ -1,11 +1,10 @@
-"""A model's settings from a few column names, for an audit without a settings file."""
+"""What an audit is asked. The command line and the Python API both fill in these two values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import get_args
 
-from monitor.auditing.sample import Choices
 from monitor.config.load import validate
 from monitor.config.model import Measure, Model, ReferenceRule
 from monitor.counting.parsing.values import version_key
@@ -15,6 +14,8 @@ from monitor.sources.names import folded
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
+    """The options that stand in for a settings file. Each is named like its flag."""
+
     groups: Sequence[str] = ()
     outcome: str | None = None
     favorable: Sequence[str] = ()
@@ -45,12 +46,12 @@ class Question:
 
     @property
     def rule(self) -> ReferenceRule | None:
-        """The one that is asked for all groups, if there is one."""
+        """`highest` or `largest`, if that is the reference that is asked for."""
         rules: tuple[ReferenceRule, ...] = get_args(ReferenceRule)
         return next((rule for rule in rules if set(self.references) == {rule}), None)
 
     def with_version_field(self, columns: Sequence[str]) -> "Question":
-        """Taking the one column that has `version` in its name."""
+        """The same question, with versions read from the one column that is named like them."""
         found = [column for column in columns if "version" in folded(column)]
         if len(found) != 1:
             raise InputError(
@@ -60,11 +61,8 @@ class Question:
 
     def added_to(self, model: Model) -> Model:
         """A model of the settings, with the measures that are asked for here."""
-        if self != Question(
-            references=self.references if self.rule else (),
-            measures=self.measures,
-            better=self.better,
-        ):
+        given = {name for name, value in vars(self).items() if value not in (None, (), [], {})}
+        if given - {"measures", "better", "references"} or (self.references and not self.rule):
             raise InputError(
                 "with -c the settings say what to compare; only --measure, --control, --versions"
                 " and --reference highest or largest may be added"
@@ -76,7 +74,7 @@ class Question:
         return model.model_copy(update={"measures": tuple(measures.values())})
 
     def model(self, name: str) -> Model:
-        """With the intersection of the groups, if there are several."""
+        """The settings that it stands for. Several groups are also intersected."""
         self._check()
         references = [self.rule] * len(self.groups) if self.rule else list(self.references)
         attributes: list[dict[str, object]] = [
@@ -93,12 +91,16 @@ class Question:
             "favorable_count": self.favorable_count,
             "unfavorable_count": self.unfavorable_count,
         }
-        fields: dict[str, object] = {"time": list(self.time), "time_format": self.time_format}
+        fields: dict[str, object] = {
+            "time": list(self.time),
+            "time_format": self.time_format,
+            "score": self.score,
+            "count": self.count,
+            "version": self.version_field,
+        }
         values: dict[str, object] = {
             "name": name,
-            "fields": _given(
-                fields | {"score": self.score, "count": self.count, "version": self.version_field}
-            ),
+            "fields": _given(fields),
             "outcome": _given(outcome) if self.outcome or self.favorable_count else None,
             "measures": self._measures(),
             "missing": list(self.missing),
@@ -113,7 +115,9 @@ class Question:
         return validate(Model, _given(values))
 
     def _measures(self) -> list[dict[str, str]]:
-        better = list(self.better) * (len(self.measures) if len(self.better) == 1 else 1)
+        better = list(self.better)
+        if len(better) == 1:
+            better *= len(self.measures)
         if len(better) != len(self.measures) or (self.better and not self.measures):
             raise InputError(
                 "--measure and --better go together: the column of numbers, and whether lower or"
@@ -147,25 +151,42 @@ class Question:
             )
 
 
-def check_choices(choices: Choices, models: Sequence[Model]) -> None:
-    """Raise if what is asked does not fit a model."""
-    for model in models:
-        taken = {attribute.field: "a group" for attribute in model.attributes}
-        taken |= {measure.field: "a measure" for measure in model.measures}
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """The options that no model's settings hold: they apply to this one audit."""
+
+    reference: ReferenceRule | None = None
+    """The rule to use, whatever the settings name."""
+    features: Sequence[str] | None = None
+    """The columns to compare. By default, every other column of a small input."""
+    controls: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    """Controls, strata and features whose numbers are only codes."""
+    versions: tuple[str, str] | None = None
+    """The old and the new."""
+    exclude_small: bool = False
+    """From Local Law 144's ratios, the categories under 2%."""
+    seed: int = 0
+
+    def check(self, model: Model) -> None:
+        """Raise if they do not fit the model."""
+        roles = {folded(attribute.field): "a group" for attribute in model.attributes}
+        roles |= {folded(measure.field): "a measure" for measure in model.measures}
         if model.outcome:
-            taken[model.outcome.field] = "the outcome"
-        roles = {folded(field): role for field, role in taken.items()}
-        for control in choices.controls:
+            roles[folded(model.outcome.field)] = "the outcome"
+        for control in self.controls:
             if folded(control) in roles:
                 raise InputError(
                     f"--control {control}: it is {roles[folded(control)]}, and cannot be held equal"
                 )
-        if choices.versions and not model.outcome:
+        if not self.versions:
+            return
+        if not model.outcome:
             raise InputError("--versions compares DI, which needs an outcome")
-        if choices.versions and not model.fields.version:
+        if not model.fields.version:
             raise InputError(f"--versions: set `fields.version` for '{model.name}' in the settings")
-    if choices.versions and len(set(map(version_key, choices.versions))) < 2:
-        raise InputError("--versions: give two different versions, the old and then the new")
+        if len(set(map(version_key, self.versions))) < 2:
+            raise InputError("--versions: give two different versions, the old and then the new")
 
 
 def _given(values: dict[str, object]) -> dict[str, object]:

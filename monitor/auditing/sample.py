@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from monitor.config.model import Model, ReferenceRule
+from monitor.config.model import Model
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Rows
 from monitor.counting.counts import SCHEMA, Counts, Facet
 from monitor.counting.ledger import facets_of
 from monitor.counting.parsing.values import Categories
+from monitor.counting.reasons import MEANINGS
+from monitor.errors import InputError
 from monitor.stats.arrays import Bools, Floats
 
 SCORE_TRUTH = "score_truth"
@@ -20,26 +22,10 @@ _FACETS = {
     Facet.TOTAL, Facet.OUTCOME, Facet.VERSION, Facet.SHADOW, Facet.STRATUM, Facet.SCORE,
     Facet.TRUTH, Facet.OVERLAP,
 }  # fmt: skip
+_NO_COUNTS = SCHEMA.empty_table()
 
 Column = Categories | Floats
-
-
-@dataclass(frozen=True, kw_only=True)
-class Choices:
-    """What is asked of one audit, beside the model's settings."""
-
-    reference: ReferenceRule | None = None
-    """The rule to use, whatever the settings name."""
-    features: Sequence[str] | None = None
-    """The columns to compare. By default, every other column of a small input."""
-    controls: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    """Controls, strata and features whose numbers are only codes."""
-    versions: tuple[str, str] | None = None
-    """The old and the new."""
-    exclude_small: bool = False
-    """From Local Law 144's ratios, the categories under 2%."""
-    seed: int = 0
+"""A control, stratum or feature. A missing number is NaN."""
 
 
 class Feature(NamedTuple):
@@ -58,8 +44,11 @@ class MedianSplit(NamedTuple):
     lower: Counts
 
 
-class Records(NamedTuple):
-    """What a regression is fitted to. Each row stands for `n` decisions of one group."""
+class ControlledRows(NamedTuple):
+    """What a regression is fitted to. Each row stands for `n` decisions of one group.
+
+    There may be millions, so codes and whole numbers are kept in narrow types.
+    """
 
     groups: Categories
     n: Floats
@@ -67,7 +56,7 @@ class Records(NamedTuple):
     controls: Mapping[str, Column]
     measures: Mapping[str, Floats]
 
-    def take(self, rows: Bools) -> "Records":
+    def take(self, rows: Bools) -> "ControlledRows":
         if rows.all():
             return self
         controls: dict[str, Column] = {
@@ -75,49 +64,69 @@ class Records(NamedTuple):
             for name, column in self.controls.items()
         }
         measures = {name: numbers[rows] for name, numbers in self.measures.items()}
-        return Records(
+        return ControlledRows(
             self.groups.take(rows), self.n[rows], self.favorable[rows], controls, measures
         )
 
 
 @dataclass(frozen=True)
 class Sample:
+    """One model's decisions, counted in every way that the analyses need."""
+
     model: Model
     source: str
     rows: Rows
     span: tuple[float, float] | None
     """The times of the first and the last decision."""
     counts: Mapping[str, Counts]
+    """By facet, with SCORE_TRUTH and VERSION_BY_TIME beside them."""
     outcome_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The values that were taken as `favorable`, `unfavorable`, `missing` and `unexpected`."""
     features: Mapping[str, Feature] = field(default_factory=dict)
     median_split: MedianSplit | None = None
-    records: Mapping[str, Records] = field(default_factory=dict)
+    controlled: Mapping[str, ControlledRows] = field(default_factory=dict)
     """By attribute, where there are controls."""
     strata_bins: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """The cuts of each stratum that is a number with many values."""
     notes: Sequence[str] = ()
+    _breakdowns: dict[tuple[str, str], Breakdown] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def breakdown(self, facet: str, attribute: str | None = None) -> Breakdown:
         """By default under the first attribute, which like any other holds every decision."""
-        counts = self.counts.get(facet, SCHEMA.empty_table())
         name = self.model.attributes[0].field if attribute is None else attribute
-        return Breakdown.of(counts, name)
+        if (facet, name) not in self._breakdowns:
+            self._breakdowns[facet, name] = Breakdown.of(self.counts.get(facet, _NO_COUNTS), name)
+        return self._breakdowns[facet, name]
 
     @property
     def controls(self) -> dict[str, Literal["number", "category"]]:
         return {
             name: "category" if isinstance(column, Categories) else "number"
-            for records in self.records.values()
-            for name, column in records.controls.items()
+            for rows in self.controlled.values()
+            for name, column in rows.controls.items()
         }
 
 
 class Gathered(NamedTuple):
+    """A sample for each model, and what became of the rows that were read for them all."""
+
     rows: Rows
     samples: list[Sample]
     examples: Mapping[str, str] = {}
     """By reason for rejecting a record, a value that was at fault."""
+
+    def require_decisions(self) -> None:
+        """Raise, with the reasons, if no row was counted."""
+        if self.rows.counted:
+            return
+        lines = [f"{self.samples[0].source} holds no decision to audit: {self.rows}"]
+        for reason in self.rows.rejected:
+            if reason in MEANINGS:
+                example = f" One is {self.examples[reason]!r}." if reason in self.examples else ""
+                lines.append(f"  {reason}: {MEANINGS[reason]}{example}")
+        raise InputError("\n".join(lines))
 
 
 def audited_facets(model: Model) -> list[Facet]:

@@ -1,6 +1,6 @@
 """`fairmon audit`."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -25,8 +25,8 @@ from monitor.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.auditing.findings import Findings
-    from monitor.auditing.question import Question
-    from monitor.auditing.sample import Choices, Gathered
+    from monitor.auditing.question import Choices, Question
+    from monitor.auditing.sample import Gathered
     from monitor.auditing.sampling.inputs import Files
     from monitor.config.model import Model
     from monitor.config.periods import Period
@@ -36,6 +36,8 @@ app = typer.Typer()
 
 
 class Finding(StrEnum):
+    """What `--fail-on` can name."""
+
     BELOW_FLOOR = "below_floor"
     ADVERSE_GAP = "adverse_gap"
     INCONCLUSIVE = "inconclusive"
@@ -147,8 +149,7 @@ def audit(
 ) -> None:
     """Investigate differences between groups, in files or, with -c alone, in the store."""
     from monitor.auditing.findings import investigate, set_beside
-    from monitor.auditing.question import Question, check_choices
-    from monitor.auditing.sample import Choices
+    from monitor.auditing.question import Choices, Question
     from monitor.auditing.sampling.inputs import Files
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
@@ -164,7 +165,7 @@ def audit(
         favorable=favorable or (),
         unfavorable=unfavorable or (),
         missing=missing or (),
-        order=order[0].split(",") if order and len(order) == 1 else order or (),
+        order=_steps(order or []),
         measures=measure or (),
         better=better or (),
         version_field=version_field,
@@ -208,7 +209,8 @@ def audit(
         settings,
     )
     models = _models(settings, question, choices, model, source)
-    check_choices(choices, models)
+    for each in models:
+        choices.check(each)
     if compare and not any(model.outcome for model in models):
         raise InputError("--compare sets DI beside DI, which needs an outcome")
     findings = investigate(_gather(source, settings, models, Period(start, end), choices), choices)
@@ -220,6 +222,11 @@ def audit(
     if reason:
         typer.echo(f"fairmon: --fail-on: {reason}", err=True)
         raise typer.Exit(1)
+
+
+def _steps(order: list[str]) -> list[str]:
+    """Given once, `--order` is a list with commas. Repeated, its values may hold commas."""
+    return order[0].split(",") if len(order) == 1 else order
 
 
 def _cuts(option: str) -> tuple[str, list[str]]:
@@ -242,10 +249,12 @@ def _models(
         if choices.versions and not question.version_field:
             question = question.with_version_field(source.columns())
         return (question.model(name or model_named_after(source.locations[0].name)),)
-    for model in () if source.locations else settings.chosen(name):
-        for field in set(question.measures) - {measure.field for measure in model.measures}:
+    for model in settings.chosen(name):
+        stored = {measure.field for measure in model.measures}
+        lacking = [field for field in question.measures if field not in stored]
+        if lacking and not source.locations:
             raise InputError(
-                f"--measure {field}: the store has only those in {model.name}'s `measures`"
+                f"--measure {lacking[0]}: the store has only those in {model.name}'s `measures`"
             )
     return tuple(question.added_to(model) for model in settings.chosen(name))
 
@@ -257,19 +266,18 @@ def _gather(
     period: "Period",
     choices: "Choices",
 ) -> "Gathered":
-    from monitor.auditing.sampling.inputs import sample_of
+    from monitor.auditing.sampling.from_rows import from_rows
     from monitor.export.rendering.terminal import reading_progress
 
-    with ExitStack() as stack:
-        if source.locations or settings is None:
-            source = replace(source, progress=stack.enter_context(reading_progress()))
-            return sample_of(source, models, period, choices)
-        if choices.features or source.joins:
-            raise InputError("--features and --join need files: the store holds only counts")
-        from monitor.auditing.sampling.stored import from_store
-        from monitor.store.store import Store
+    if source.locations or settings is None:
+        with reading_progress() as progress:
+            return from_rows(replace(source, progress=progress), models, period, choices)
+    if choices.features or source.joins:
+        raise InputError("--features and --join need files: the store holds only counts")
+    from monitor.auditing.sampling.from_store import from_store
+    from monitor.store.store import Store
 
-        store = stack.enter_context(closing(Store(settings.store, create=False)))
+    with closing(Store(settings.store, create=False)) as store:
         return from_store(store, models, period, choices)
 
 
@@ -310,11 +318,15 @@ def _failure(findings: "Findings", fail_on: list[Finding]) -> str | None:
     hits = [finding for finding in fail_on if finding in found]
     if hits:
         return f"found {', '.join(hits)}"
+    asks_about_di = any(finding is not Finding.MEASURE_GAP for finding in fail_on)
+    compared = {change.model for change in findings.changes if change.compared}
     for model in findings.models:
         if Finding.MEASURE_GAP in fail_on and not any(gap.judged for gap in model.measures):
             return "no group's measure could be judged"
-        if set(fail_on) - {Finding.MEASURE_GAP} and not any(r.judged for r in model.comparisons):
+        if asks_about_di and not any(row.judged for row in model.comparisons):
             return "no group could be judged"
+        if Finding.CHANGED in fail_on and model.contract.model not in compared:
+            return f"no group's DI could be compared with {findings.compared_with}"
     if Finding.WORSE in fail_on and not all(any(g.ci for g in r.groups) for r in releases):
         return "the versions could not be compared for any group"
     return None

@@ -7,6 +7,7 @@ With no leaning this is the Jeffreys interval, which covers too seldom in small 
 it leaning, Clopper and Pearson's, which is wider than it needs to be.
 """
 
+import math
 from functools import lru_cache
 from statistics import NormalDist
 
@@ -20,17 +21,22 @@ TAIL = 0.025
 Z = 1.959963984540054
 """The normal quantile that leaves `TAIL` above it."""
 _LEANING = 0.75
+_GROUP, _REFERENCE = 0, 1
+"""The two sides of a comparison draw apart, even where their counts are equal."""
 
 Interval = tuple[float, float]
 Draws = Floats
 """Two rows of plausible rates: leaning low, and leaning high."""
 
 
-def draw_rates(rate: Rate, rng: np.random.Generator, draws: int = DRAWS) -> Draws:
+@lru_cache(maxsize=256)
+def _draw_rates(rate: Rate, seed: int, side: int) -> Draws:
+    """The same counts draw the same rates, whatever else is in the data. Do not change them."""
+    rng = np.random.default_rng([seed, side, round(rate.favorable), round(rate.n)])
     shared = (1 - _LEANING) / 2
-    favorable = rng.standard_gamma(rate.favorable + shared, draws)
-    unfavorable = rng.standard_gamma(rate.unfavorable + shared, draws)
-    leaning = rng.standard_gamma(_LEANING, draws)
+    favorable = rng.standard_gamma(rate.favorable + shared, DRAWS)
+    unfavorable = rng.standard_gamma(rate.unfavorable + shared, DRAWS)
+    leaning = rng.standard_gamma(_LEANING, DRAWS)
     rates = np.stack([favorable, favorable + leaning]) / (favorable + unfavorable + leaning)
     # A rate of none cannot be lower, nor a rate of all higher.
     if not rate.favorable:
@@ -41,6 +47,7 @@ def draw_rates(rate: Rate, rng: np.random.Generator, draws: int = DRAWS) -> Draw
 
 
 def ratio_interval(group: Rate, reference: Rate, seed: int = 0) -> Interval | None:
+    """The 95% interval of DI. None where DI is undefined."""
     if not group.n or not reference.favorable:
         return None
     return _limits(_ratio_draws(group, reference, seed))
@@ -48,8 +55,8 @@ def ratio_interval(group: Rate, reference: Rate, seed: int = 0) -> Interval | No
 
 def _ratio_draws(group: Rate, reference: Rate, seed: int) -> Draws:
     # A sliver of a favourable decision, as probabilities give, can draw a rate of zero.
-    divisor = np.maximum(_seeded(reference, seed, 1)[::-1], 1e-300)
-    return _seeded(group, seed, 0) / divisor
+    divisor = np.maximum(_draw_rates(reference, seed, _REFERENCE)[::-1], 1e-300)
+    return _draw_rates(group, seed, _GROUP) / divisor
 
 
 def drawn_bounds(
@@ -64,16 +71,11 @@ def drawn_bounds(
 
 
 def difference_interval(group: Rate, reference: Rate, seed: int = 0) -> Interval | None:
+    """The 95% interval of the group's rate minus the reference's. None if either is absent."""
     if not group.n or not reference.n:
         return None
-    return _limits(_seeded(group, seed, 0) - _seeded(reference, seed, 1)[::-1])
-
-
-@lru_cache(maxsize=16)
-def _seeded(rate: Rate, seed: int, side: int) -> Draws:
-    """The same counts draw the same rates, whatever else is in the data."""
-    entropy = [seed, side, round(rate.favorable), round(rate.n)]
-    return draw_rates(rate, np.random.default_rng(entropy))
+    subtracted = _draw_rates(reference, seed, _REFERENCE)[::-1]
+    return _limits(_draw_rates(group, seed, _GROUP) - subtracted)
 
 
 def _limits(draws: Draws, tails: Interval = (TAIL, TAIL)) -> Interval:
@@ -88,10 +90,6 @@ def rate_limit(rates: Rates, z: Floats | float) -> Floats:
     favorable = np.clip(rates.favorable + np.sign(z) / 2, 0, rates.n)
     spread = np.sqrt(favorable * (1 - favorable / np.maximum(rates.n, 1e-300)) + z**2 / 4)
     return np.clip((favorable + z**2 / 2 + z * spread) / (rates.n + z**2), 0, 1)
-
-
-def rate_limits(rates: Rates) -> tuple[Floats, Floats]:
-    return rate_limit(rates, -Z), rate_limit(rates, Z)
 
 
 def lowest_ratio(top: Floats, top_low: Floats, bottom: Floats, bottom_high: Floats) -> Floats:
@@ -122,22 +120,15 @@ def ratio_bounds(
 
 
 def rate_ratio(group: Rates, reference: Rates) -> Floats:
-    """NaN where undefined."""
+    """DI at many levels at once. NaN where undefined."""
     divisor = group.n * reference.favorable
     return group.favorable * reference.n / np.where(divisor > 0, divisor, np.nan)
 
 
-def ratio_limits(group: Rates, reference: Rates) -> tuple[Floats, Floats, Floats]:
-    """DI and its 95% limits at many levels at once, for curves and strata. NaN where undefined."""
-    di = rate_ratio(group, reference)
-    low, high = np.where(np.isnan(di), np.nan, ratio_bounds(group, reference))
-    return di, low, high
-
-
 def ratio_estimates(group: Rates, reference: Rates) -> list[tuple[float | None, Interval | None]]:
-    """`ratio_limits` as a DI and an interval for each level, None where undefined."""
-    columns = (values.tolist() for values in ratio_limits(group, reference))
+    """A DI and its 95% interval for each level, such as a stratum. None where undefined."""
+    ratios, (lows, highs) = rate_ratio(group, reference), ratio_bounds(group, reference)
     return [
-        (None, None) if np.isnan(di) else (di, (low, high))
-        for di, low, high in zip(*columns, strict=True)
+        (None, None) if math.isnan(di) else (di, (low, high))
+        for di, low, high in zip(ratios.tolist(), lows.tolist(), highs.tolist(), strict=True)
     ]

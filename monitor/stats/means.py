@@ -9,6 +9,8 @@ from monitor.stats.arrays import Bools, Floats, Places
 from monitor.stats.intervals import TAIL, Interval, Z
 from monitor.stats.rates import weighted_quantile
 
+_ROUNDING = 1e-9
+"""A difference under this share of the mean is the rounding error of a long sum, and no gap."""
 _LEAP = 5
 """An absurd value is this many times as far from the median as any ordinary one."""
 _FEW, _FEW_SHARE = 2, 0.005
@@ -16,6 +18,8 @@ _FEW, _FEW_SHARE = 2, 0.005
 
 
 class Moments(NamedTuple):
+    """How many numbers there are, their sum, and the sum of their squares."""
+
     n: float
     total: float
     squares: float
@@ -42,40 +46,45 @@ class MeanGap(NamedTuple):
 
     def interval(self, tails: Interval = (TAIL, TAIL)) -> Interval:
         """Welch's, with these chances left below and above it."""
-        from scipy.special import stdtrit  # Slow to import, and most audits have no measure.
-
-        below, above = (-float(stdtrit(self.freedom, tail)) * self.error for tail in tails)
-        return self.difference - below, self.difference + above
+        return t_interval(self.difference, self.error, self.freedom, tails)
 
     @property
     def p_value(self) -> float:
-        from scipy.special import stdtr
+        from scipy.special import stdtr  # slow to import, and most audits have no measure
 
         if not self.error:
             return float(not self.difference)
         return 2 * float(stdtr(self.freedom, -abs(self.difference) / self.error))
 
 
+def t_interval(
+    estimate: float, error: float, freedom: float, tails: Interval = (TAIL, TAIL)
+) -> Interval:
+    from scipy.special import stdtrit
+
+    below, above = (-float(stdtrit(freedom, tail)) * error for tail in tails)
+    return estimate - below, estimate + above
+
+
 def mean_gap(group: Moments, reference: Moments) -> MeanGap | None:
     """None unless each has two values or more."""
     if min(group.n, reference.n) < 2:
         return None
-    difference = group.total / group.n - reference.total / reference.n
-    first, second = group.variance / group.n, reference.variance / reference.n
+    mean = group.total / group.n
+    difference = mean - reference.total / reference.n
+    if abs(difference) < _ROUNDING * abs(mean):
+        difference = 0.0
     n = group.n + reference.n
-    if not first + second:
-        return MeanGap(_exactly(difference, group), 0, n - 2, None, None)
-    share = first / (first + second)
+    of_group = group.variance / group.n
+    variance = of_group + reference.variance / reference.n
+    if not variance:
+        return MeanGap(difference, error=0, freedom=n - 2, smd=None, smd_ci=None)
+    share = of_group / variance
     freedom = 1 / (share**2 / (group.n - 1) + (1 - share) ** 2 / (reference.n - 1))
     pooled = ((group.n - 1) * group.variance + (reference.n - 1) * reference.variance) / (n - 2)
     smd = difference / math.sqrt(pooled)
-    reach = Z * math.sqrt((first + second) / pooled + smd**2 / (2 * n))
-    return MeanGap(difference, math.sqrt(first + second), freedom, smd, (smd - reach, smd + reach))
-
-
-def _exactly(difference: float, group: Moments) -> float:
-    """Without the rounding error of a sum, which would pass for a gap where nothing varies."""
-    return 0 if abs(difference) < 1e-9 * abs(group.total / group.n) else difference
+    reach = Z * math.sqrt(variance / pooled + smd**2 / (2 * n))
+    return MeanGap(difference, math.sqrt(variance), freedom, smd, (smd - reach, smd + reach))
 
 
 def absurd_values(values: Floats, n: Floats, group: Places) -> Bools:
@@ -85,18 +94,25 @@ def absurd_values(values: Floats, n: Floats, group: Places) -> Bools:
     and so does a high price that many in one group pay.
     """
     absurd = np.zeros(len(values), bool)
-    if not n.any():
+    total = float(n.sum())
+    if not total:
         return absurd
     median = weighted_quantile(values, n, 0.5)
-    order = np.argsort(-np.abs(values - median))
-    distance, beyond = np.abs(values[order] - median), np.cumsum(n[order])[:-1]
-    leaps = (distance[:-1] / _LEAP > distance[1:]) & (10 * beyond <= n.sum())
-    leaps &= beyond <= max(_FEW, 2 * _FEW_SHARE * n.sum())
+    distance = np.abs(values - median)
+    most_absurd = min(max(_FEW, 2 * _FEW_SHARE * total), total / 10)
+    # Only the farthest values need sorting: those that could be absurd, and as many again.
+    farthest = np.flatnonzero(
+        distance >= weighted_quantile(distance, n, 1 - 2 * most_absurd / total)
+    )
+    farthest = farthest[np.argsort(-distance[farthest])]
+    outer, inner = distance[farthest[:-1]], distance[farthest[1:]]
+    beyond = np.cumsum(n[farthest[:-1]])
+    leaps = (outer / _LEAP > inner) & (beyond <= most_absurd)
     # Where all others are equal, any value is a leap away.
-    leaps &= (distance[1:] > 1e-9 * abs(median)) | (beyond <= _FEW)
-    allowed = np.maximum(_FEW, _FEW_SHARE * np.bincount(group, n))
+    leaps &= (inner > _ROUNDING * abs(median)) | (beyond <= _FEW)
     for last in np.flatnonzero(leaps):
-        far = order[: last + 1]
+        allowed = np.maximum(_FEW, _FEW_SHARE * np.bincount(group, n))
+        far = farthest[: last + 1]
         few = np.bincount(group[far], n[far], len(allowed)) <= allowed
         absurd[far[few[group[far]]]] = True
     return absurd

@@ -14,7 +14,7 @@ def paired_kappa(n: Floats, first: Floats, second: Floats, agreed: Floats) -> Fl
 def paired_icc(
     n: Floats, x: Floats, y: Floats, xx: Floats, yy: Floats, xy: Floats
 ) -> tuple[Floats, Floats]:
-    """ICC(2,1) and ICC(3,1)."""
+    """ICC(2,1) and ICC(3,1), from the sums of two raters' ratings, squares and products."""
     freedom = np.where(n > 1, n - 1, np.nan)
     variances = (xx - x * x / n + yy - y * y / n) / freedom
     # Rounding leaves a trace of variance in constant ratings.

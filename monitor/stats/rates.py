@@ -1,16 +1,17 @@
 """A favourable rate as its two counts, and exact arithmetic on it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Bools, Floats, Places
 
 
 class Rate(NamedTuple):
+    """So many favourable decisions of `n`."""
+
     favorable: float
     n: float
 
@@ -22,6 +23,10 @@ class Rate(NamedTuple):
     def unfavorable(self) -> float:
         return max(self.n - self.favorable, 0)
 
+    def flipped(self) -> "Rate":
+        """The rate of unfavourable decisions."""
+        return Rate(self.unfavorable, self.n)
+
 
 class Rates(NamedTuple):
     """One group's counts, with an entry for each stratum, threshold or other level."""
@@ -29,16 +34,21 @@ class Rates(NamedTuple):
     favorable: Floats
     n: Floats
 
-    def where(self, kept: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Rates":
+    @classmethod
+    def of(cls, rates: Iterable[Rate]) -> "Rates":
+        favorable, n = np.array(list(rates), float).reshape(-1, 2).T
+        return cls(favorable, n)
+
+    def where(self, kept: Bools | Places | slice) -> "Rates":
         return Rates(self.favorable[kept], self.n[kept])
 
-    def summed(self, into: NDArray[np.intp]) -> "Rates":
-        """With each entry added to the one that `into` numbers."""
+    def summed(self, into: Places) -> "Rates":
+        """Fewer entries: each one is added to the new entry that `into` gives for it."""
         favorable, n = (np.bincount(into, counts).astype(np.float64) for counts in self)
         return Rates(favorable, n)
 
     def flipped(self) -> "Rates":
-        """With the unfavourable decisions in place of the favourable."""
+        """The rates of unfavourable decisions."""
         return Rates(np.maximum(self.n - self.favorable, 0), self.n)
 
     def at(self, index: int) -> Rate:
@@ -93,10 +103,20 @@ def whole(count: float) -> float:
 
 
 def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
-    """Halfway between two values where the share falls between them, as a median does."""
+    return weighted_quantiles(values, weights, [share])[0]
+
+
+def weighted_quantiles(values: Floats, weights: Floats, shares: Sequence[float]) -> list[float]:
+    """Halfway between two values where a share falls between them, as a median is.
+
+    Some weight must be above zero.
+    """
+    if weights.min() == weights.max():  # as for single decisions, which may be too many to sort
+        return list(map(float, np.quantile(values, shares, method="averaged_inverted_cdf")))
     order = np.flatnonzero(weights)
     order = order[np.argsort(values[order])]
     reached = np.cumsum(weights[order])
-    first = np.searchsorted(reached, share * reached[-1], side="left")
-    last = np.searchsorted(reached[:-1], share * reached[-1], side="right")
-    return float(values[order[first]] + values[order[last]]) / 2
+    targets = np.multiply(shares, reached[-1])
+    first = order[np.searchsorted(reached, targets, side="left")]
+    last = order[np.searchsorted(reached[:-1], targets, side="right")]
+    return list(map(float, (values[first] + values[last]) / 2))

@@ -1,169 +1,317 @@
 """Gaps between groups with other fields held equal: logistic regression and least squares.
 
 One model is fitted to all groups, with a term for each group but the reference and terms for the
-controls. Intervals take decisions to be independent.
+controls. Each row stands for `n` decisions, and intervals take decisions to be independent.
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.special import expit
+from numpy.typing import NDArray
 
 from monitor.stats.arrays import Bools, Floats, Places
 from monitor.stats.intervals import Interval, Z
 
-_STEPS = 40
-_PART = 100_000
-_SETTLED = 1e-7
-"""A fit has converged when no decision's log odds move by more."""
+_PART_ROWS = 32_000
+"""So few rows stay in the processor's cache while they are worked on."""
+_PILOT_ROWS = 100_000
+_MOST_STEPS = 40
+_SETTLED = 1e-10
+"""A fit has converged when its next step, squared and in standard errors, is smaller."""
 _CERTAIN = 1e-6
-_USELESS_ERROR = 10
-"""In log odds. Only a fit that separates gives a group's term such a standard error."""
+"""A decision is predicted with certainty when the variance of its outcome is smaller."""
+_USELESS_VARIANCE = 100
+"""Of a term, in log odds. Only a fit that separates gives so large a one."""
 
-Control = Floats | Places
-"""A number for each row, with NaN where it is missing; or the code of a category."""
+Values = NDArray[Any]
+"""A number for each row, in a type that may be narrow to save memory."""
 
 
-class DesignMatrix(NamedTuple):
-    """The first columns stand for the groups; the reference's is the intercept."""
+class _Factor(NamedTuple):
+    """A category, with a column of zeros and ones for each of its levels."""
 
-    matrix: sparse.csr_array
-    group: Places
-    groups: int
+    codes: Values
+    columns: slice
+
+    @property
+    def levels(self) -> int:
+        return int(self.columns.stop - self.columns.start)
+
+
+class _Number(NamedTuple):
+    """A missing number stands at the mean, with a column of its own: nobody is dropped."""
+
+    values: Floats
+    mean: float
+    spread: float
+    has_missing: bool
+
+    @classmethod
+    def of(cls, values: Floats) -> "_Number":
+        missing = np.isnan(values)
+        known = values[~missing] if missing.any() else values
+        if not len(known) or known.min() == known.max():
+            return cls(values, 0, math.inf, bool(missing.any()))
+        return cls(values, float(known.mean()), float(known.std()), bool(missing.any()))
+
+    def columns(self, rows: slice) -> list[Values]:
+        standardized = (self.values[rows] - self.mean) / self.spread
+        if not self.has_missing:
+            return [standardized]
+        missing = np.isnan(standardized)
+        return [np.where(missing, 0, standardized), missing]
+
+
+class _Part(NamedTuple):
+    """Some rows of a design matrix X. Counting by level spares multiplying its many zeros."""
+
+    rows: slice
+    factors: list[_Factor]
+    numbers: Floats
+    """The last columns of X, each as a row."""
+
+    def predict(self, terms: Floats) -> Floats:
+        """Xb."""
+        predicted: Floats = terms[-len(self.numbers) :] @ self.numbers
+        for factor in self.factors:
+            predicted += terms[factor.columns].take(factor.codes)
+        return predicted
+
+    def sums(self, values: Floats) -> Floats:
+        """X'y."""
+        by_level = [np.bincount(factor.codes, values, factor.levels) for factor in self.factors]
+        return np.concatenate([*by_level, self.numbers @ values])
+
+    def add_products(self, products: Floats, weight: Values) -> None:
+        """Adds X'WX to the diagonal of `products` and above it."""
+        weighted, first = self.numbers * weight, len(products) - len(self.numbers)
+        products[first:, first:] += weighted @ self.numbers.T
+        for codes, columns in self.factors:
+            levels = np.arange(columns.start, columns.stop)
+            by_number = np.array([np.bincount(codes, values, len(levels)) for values in weighted])
+            products[columns, first:] += by_number.T
+            products[levels, levels] += by_number[0]
+        for down, across in combinations(self.factors, 2):
+            cells: Places = down.codes * across.levels + across.codes
+            by_cell = np.bincount(cells, weight, down.levels * across.levels)
+            products[down.columns, across.columns] += by_cell.reshape(down.levels, -1)
+
+
+@dataclass(frozen=True)
+class DesignMatrix:
+    """Its columns are the groups, the categories' levels, the intercept, and then the numbers.
+
+    It is never held whole: each part is made from the controls when it is needed.
+    """
+
+    factors: list[_Factor]
+    numbers: list[_Number]
+    used: Bools
+    """By column. The intercept stands for the reference and each category's commonest level."""
 
     @classmethod
     def of(
-        cls, group: Places, groups: int, reference: int, controls: Sequence[Control]
+        cls, group: Values, groups: int, reference: int, controls: Sequence[Values]
     ) -> "DesignMatrix":
-        """A missing number stands at the mean, with a term of its own: nobody is dropped."""
-        # Every row has the intercept, its group, and one entry for each control.
-        columns = np.empty((len(group), 2 + len(controls)), np.int32)
-        values = np.ones(columns.shape)
-        columns[:, 0], columns[:, 1], values[:, 1] = reference, group, group != reference
-        width = groups
-        for place, control in enumerate(controls, 2):
+        """A control is floats, with NaN for a missing number, or the codes of a category."""
+        factors, numbers, unused = [_Factor(group, slice(0, groups))], [], [reference]
+        for control in controls:
             if control.dtype.kind == "f":
-                missing = np.isnan(control)
-                columns[:, place] = width + missing
-                values[:, place] = np.where(missing, 1, _standardized(control, ~missing))
-                width += 2
-            else:
-                sizes = np.bincount(control)
-                columns[:, place] = width + control
-                values[:, place] = control != sizes.argmax()  # the commonest is the intercept's
-                width += len(sizes)
-        starts = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
-        matrix = sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(group), width))
-        matrix.eliminate_zeros()
-        return cls(matrix, group, groups)
+                numbers.append(_Number.of(control))
+                continue
+            sizes, start = np.bincount(control), factors[-1].columns.stop
+            factors.append(_Factor(control, slice(start, start + len(sizes))))
+            unused.append(start + sizes.argmax())
+        width = factors[-1].columns.stop + 1 + sum(1 + number.has_missing for number in numbers)
+        return cls(factors, numbers, ~np.isin(np.arange(width), unused))
 
-    def products(self, weight: Floats) -> Floats:
-        """X'WX, in parts, since each step copies its part."""
-        products = np.zeros((self.matrix.shape[1],) * 2)
-        for start in range(0, len(weight), _PART):
-            part = self.matrix[start : start + _PART]
-            weighted = part.copy()
-            weighted.data *= np.repeat(weight[start : start + _PART], np.diff(part.indptr))
-            products += (part.T @ weighted).toarray()
+    @property
+    def groups(self) -> int:
+        return self.factors[0].levels
+
+    def every(self, step: int) -> "DesignMatrix":
+        """The same columns, for every so many rows."""
+        return replace(
+            self,
+            factors=[factor._replace(codes=factor.codes[::step]) for factor in self.factors],
+            numbers=[number._replace(values=number.values[::step]) for number in self.numbers],
+        )
+
+    def parts(self) -> Iterator[_Part]:
+        for start in range(0, len(self.factors[0].codes), _PART_ROWS):
+            rows = slice(start, start + _PART_ROWS)
+            factors = [_Factor(codes[rows].astype(np.intp), at) for codes, at in self.factors]
+            intercept = np.ones(len(factors[0].codes))
+            columns = [column for number in self.numbers for column in number.columns(rows)]
+            yield _Part(rows, factors, np.array([intercept, *columns]))
+
+    def products(self, weight: Values) -> Floats:
+        """X'WX."""
+        upper = np.zeros((len(self.used), len(self.used)))
+        for part in self.parts():
+            part.add_products(upper, weight[part.rows])
+        return self.completed(upper)
+
+    def completed(self, upper: Floats) -> Floats:
+        """X'WX from what the parts added, with zeros for the columns that are not used."""
+        products: Floats = (np.triu(upper) + np.triu(upper, 1).T) * np.outer(self.used, self.used)
         return products
-
-    def estimable(self, weight: Floats) -> list[bool]:
-        """False for a group that the controls identify, whose term can have any value."""
-        products = self.products(weight)
-        scale = np.sqrt(np.maximum(np.diag(products), 1e-300))
-        sizes, axes = np.linalg.eigh(products / np.outer(scale, scale))
-        free = axes[: self.groups, sizes < 1e-10]
-        estimable: list[bool] = ((free**2).sum(axis=1) < 1e-8).tolist()
-        return estimable
 
 
 class AdjustedRatio(NamedTuple):
+    """A group's mean predicted rate, over the same people's in the reference group."""
+
     di: float
     ci: Interval
 
 
 class LogisticFit(NamedTuple):
     ratios: list[AdjustedRatio | None]
-    """By group: its mean predicted rate over the same people's in the reference group."""
+    """By group. None for the reference, and where nothing is left to compare."""
     certain: float
-    """Where the fit separates, the decisions that its terms predict with certainty."""
+    """Where the fit separates, the decisions that it predicts with certainty."""
 
 
-def fit_logistic(design: DesignMatrix, favorable: Floats, n: Floats) -> LogisticFit:
-    """Newton's method, on rows that each stand for `n` decisions. Intervals by the delta method."""
-    matrix = design.matrix
-    terms, odds = np.zeros(matrix.shape[1]), np.zeros(len(n))
-    for _ in range(_STEPS):
-        rate = expit(odds)
-        covariance = _inverse(design.products(n * rate * expit(-odds)))
-        step = covariance @ (matrix.T @ (favorable - n * rate))
-        move, deviance = matrix @ step, _deviance(odds, favorable, n)
-        while _deviance(odds + move, favorable, n) > deviance + 1e-9 * (1 + deviance):
-            step, move = step / 2, move / 2
-        terms, odds = terms + step, odds + move
-        if np.abs(move).max() < _SETTLED:
-            break
-    rate = expit(odds)
-    # Terms grow without end where the fit separates. Elsewhere a certain rate is just extreme.
-    drifting = (np.abs(move) > 1e-3) | (np.abs(terms).max() > 30)
-    certain = float(n[drifting & (rate * (1 - rate) < _CERTAIN)].sum())
+class AdjustedGap(NamedTuple):
+    difference: float
+    error: float
+    """The standard error."""
+
+
+class _Likelihood(NamedTuple):
+    """The negative log likelihood at some terms, with its slope downhill and its curvature."""
+
+    terms: Floats
+    loss: float
+    score: Floats
+    information: Floats
+
+
+def fit_logistic(design: DesignMatrix, favorable: Values, n: Values) -> LogisticFit:
+    """By maximum likelihood, with intervals by the delta method."""
+    fit = _maximize(design, favorable, n)
+    covariance = _inverse(fit.information)
+    estimable, certain = _left_to_compare(design, fit.terms, n)
+    as_reference = fit.terms.copy()
+    as_reference[: design.groups] = 0
+    otherwise = _likelihood(design, as_reference, favorable, n)
+    granted = np.bincount(design.factors[0].codes, favorable, design.groups)
     ratios: list[AdjustedRatio | None] = []
-    for group, estimable in enumerate(design.estimable(n)):
-        rows = np.flatnonzero(design.group == group)
-        if not estimable or not 0 < covariance[group, group] < _USELESS_ERROR**2:
+    for group in range(design.groups):
+        # A group's score is its favourable decisions less the predicted ones.
+        top, bottom = granted[group] - fit.score[group], granted[group] - otherwise.score[group]
+        useful = 0 < covariance[group, group] < _USELESS_VARIANCE
+        if not estimable[group] or not useful or min(top, bottom) < _CERTAIN:
             ratios.append(None)
             continue
-        actual, otherwise = rate[rows], expit(odds[rows] - terms[group])
-        top, bottom = n[rows] @ actual, n[rows] @ otherwise
-        if min(top, bottom) < _CERTAIN:
-            ratios.append(None)
-            continue
-        bottom_slopes = n[rows] * otherwise * (1 - otherwise) / bottom
-        gradient = matrix[rows].T @ (n[rows] * actual * (1 - actual) / top - bottom_slopes)
-        gradient[group] += bottom_slopes.sum()
-        reach = math.exp(min(Z * math.sqrt(max(gradient @ covariance @ gradient, 0)), 700))
-        di = float(top / bottom)
+        # Its row of the information is the gradient of the predicted ones.
+        gradient = fit.information[group] / top - otherwise.information[group] / bottom
+        gradient[group] = fit.information[group, group] / top
+        error = math.sqrt(max(gradient @ covariance @ gradient, 0))
+        di, reach = float(top / bottom), math.exp(min(Z * error, 700))
         ratios.append(AdjustedRatio(di, (di / reach, di * reach)))
     return LogisticFit(ratios, certain)
 
 
-def fit_least_squares(
-    design: DesignMatrix, values: Floats, n: Floats
-) -> list[tuple[float, float] | None]:
-    """By group, its term and that term's standard error, robust to unequal variances (HC1)."""
-    centred = values - np.average(values, weights=n)
-    products = design.products(n)
-    inverse = _inverse(products)
-    terms = inverse @ (design.matrix.T @ (n * centred))
-    freedom = n.sum() - round(float(np.trace(inverse @ products)))
+def fit_least_squares(design: DesignMatrix, values: Floats, n: Values) -> list[AdjustedGap | None]:
+    """By group, its term, with an error that is robust to unequal variances (HC1)."""
+    products, decisions = design.products(n), float(n.sum())
+    inverse, free = _inverse(products), _free_directions(products)
+    freedom = decisions - (len(products) - free.shape[1])
     if freedom < 1:
         return [None] * design.groups
-    residuals = centred - design.matrix @ terms
-    covariance = inverse @ design.products(n * residuals**2) @ inverse * n.sum() / freedom
+    centred = values - values.mean()
+    terms = inverse @ sum(part.sums(n[part.rows] * centred[part.rows]) for part in design.parts())
+    scatter = np.zeros_like(products)
+    for part in design.parts():
+        residuals = centred[part.rows] - part.predict(terms)
+        part.add_products(scatter, n[part.rows] * residuals**2)
+    variances = np.diag(inverse @ design.completed(scatter) @ inverse) * decisions / freedom
+    errors, estimable = np.sqrt(np.maximum(variances, 0)), _estimable(free)
     return [
-        (float(terms[group]), math.sqrt(max(covariance[group, group], 0))) if estimable else None
-        for group, estimable in enumerate(design.estimable(n))
+        AdjustedGap(float(terms[group]), float(errors[group])) if estimable[group] else None
+        for group in range(design.groups)
     ]
 
 
-def _standardized(numbers: Control, given: Bools) -> Floats:
-    known = numbers[given]
-    if not len(known) or known.min() == known.max():
-        return np.zeros(len(numbers))
-    scaled: Floats = (numbers - known.mean()) / known.std()
-    return scaled
+def _maximize(design: DesignMatrix, favorable: Values, n: Values) -> _Likelihood:
+    """Newton's method, with each step halved until it does no harm."""
+    fit = _start(design, favorable, n)
+    for _ in range(_MOST_STEPS):
+        step = _inverse(fit.information) @ fit.score
+        if step @ fit.score < _SETTLED:
+            break
+        tried = _likelihood(design, fit.terms + step, favorable, n)
+        while tried.loss > fit.loss + 1e-9 * (1 + fit.loss):
+            step /= 2
+            tried = _likelihood(design, fit.terms + step, favorable, n)
+        fit = tried
+    return fit
+
+
+def _start(design: DesignMatrix, favorable: Values, n: Values) -> _Likelihood:
+    """With many rows, the fit to a few of them saves half of the steps over all."""
+    stride = len(n) // _PILOT_ROWS
+    if stride > 2:
+        pilot = _maximize(design.every(stride), favorable[::stride], n[::stride])
+        known = np.diag(_inverse(pilot.information)) < _USELESS_VARIANCE
+        start = _likelihood(design, pilot.terms * known, favorable, n)
+        if start.loss < math.log(2) * n.sum():  # the loss where all terms are zero
+            return start
+    return _likelihood(design, np.zeros(len(design.used)), favorable, n)
+
+
+def _likelihood(design: DesignMatrix, terms: Floats, favorable: Values, n: Values) -> _Likelihood:
+    loss, score, information = 0.0, np.zeros(len(terms)), np.zeros((len(terms), len(terms)))
+    for part in design.parts():
+        granted, size = favorable[part.rows].astype(float), n[part.rows].astype(float)
+        log_odds = np.maximum(part.predict(terms), -700)  # beyond that, the odds overflow
+        odds_against = np.exp(-log_odds)
+        rate = 1 / (1 + odds_against)
+        predicted = size * rate
+        loss += float(size @ np.log1p(odds_against) + (size - granted) @ log_odds)
+        score += part.sums(granted - predicted)
+        part.add_products(information, predicted * (rate * odds_against))
+    return _Likelihood(terms, loss, score * design.used, design.completed(information))
+
+
+def _left_to_compare(design: DesignMatrix, terms: Floats, n: Values) -> tuple[Bools, float]:
+    """Which terms the uncertain decisions pin down and, if the fit separates, the certain ones.
+
+    It separates if some terms rest on certain decisions alone. Otherwise those are just extreme.
+    """
+    limit = -math.log(_CERTAIN)
+    uncertain = np.concatenate([np.abs(part.predict(terms)) < limit for part in design.parts()])
+    free = _free_directions(design.products(n * uncertain))
+    if uncertain.all() or free.shape[1] == _free_directions(design.products(n)).shape[1]:
+        return _estimable(free), 0
+    return _estimable(free), float(n[~uncertain].sum())
+
+
+def _free_directions(products: Floats) -> Floats:
+    """As columns, the changes of the terms that leave every prediction as it is."""
+    sizes, directions = np.linalg.eigh(products / _scales(products))
+    return directions[:, sizes < 1e-10]
+
+
+def _estimable(free: Floats) -> Bools:
+    """False for a term that can have any value, such as a group's that the controls identify."""
+    estimable: Bools = (free**2).sum(axis=1) < 1e-8
+    return estimable
 
 
 def _inverse(products: Floats) -> Floats:
-    """Controls may repeat each other, so this is the pseudo-inverse, with columns scaled alike."""
-    scale = np.sqrt(np.maximum(np.diag(products), 1e-150))
-    scales = np.outer(scale, scale)
+    """Controls may repeat each other, so this is the pseudo-inverse."""
+    scales, present = _scales(products), np.diag(products) > 0
     inverse: Floats = np.linalg.pinv(products / scales, 1e-12, hermitian=True) / scales
-    return inverse
+    return inverse * np.outer(present, present)
 
 
-def _deviance(odds: Floats, favorable: Floats, n: Floats) -> float:
-    return float(n @ np.logaddexp(0, odds) - favorable @ odds)
+def _scales(products: Floats) -> Floats:
+    """What to divide by, so that large and small columns count alike."""
+    scale = np.sqrt(np.maximum(np.diag(products), 1e-150))
+    return np.outer(scale, scale)

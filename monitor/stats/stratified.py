@@ -24,18 +24,27 @@ def mantel_haenszel(group: Rates, reference: Rates) -> MantelHaenszel:
     The p-value is the Cochran-Mantel-Haenszel test's, with the correction for continuity.
     """
     shared = (group.n > 0) & (reference.n > 0)
-    (a, n), (c, m) = group.where(shared), reference.where(shared)
-    total, favorable = n + m, a + c
-    above, below = float((a * m / total).sum()), float((c * n / total).sum())
+    (granted, n), (reference_granted, reference_n) = group.where(shared), reference.where(shared)
+    total, favorable = n + reference_n, granted + reference_granted
+
+    def pooled(by_stratum: Floats) -> float:
+        return float((by_stratum / total).sum())
+
+    above, below = pooled(granted * reference_n), pooled(reference_granted * n)
     di, ci = ratio(above, below), None
-    variance = ratio(float(((n * m * favorable - a * c * total) / total**2).sum()), above * below)
+    scatter = pooled(n * reference_n * favorable / total - granted * reference_granted)
+    variance = ratio(scatter, above * below)
     if di and variance and variance > 0:
         reach = math.exp(min(Z * math.sqrt(variance), 700))
         ci = (di / reach, di * reach)
-    odds_ratio = ratio(float((a * (m - c) / total).sum()), float((c * (n - a) / total).sum()))
-    excess = abs(float((a - n * favorable / total).sum()))
-    spread = (n * m * favorable * (total - favorable) / total**2 / np.maximum(total - 1, 1)).sum()
-    z = ratio(excess - 0.5 if excess >= 0.5 else excess, math.sqrt(max(spread, 0)))
+
+    refused, reference_refused = n - granted, reference_n - reference_granted
+    odds_ratio = ratio(pooled(granted * reference_refused), pooled(reference_granted * refused))
+
+    excess = abs(above - below)  # the group's favourable decisions beyond those expected
+    margins = n * reference_n * favorable * (total - favorable)
+    excess_variance = pooled(margins / total / np.maximum(total - 1, 1))
+    z = ratio(excess - 0.5 if excess >= 0.5 else excess, math.sqrt(max(excess_variance, 0)))
     return MantelHaenszel(di, ci, odds_ratio, None if z is None else normal_p(z))
 
 

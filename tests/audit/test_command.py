@@ -229,3 +229,24 @@ def test_python_names_the_groups_of_pandas_cut_as_pandas_does():
 
 def test_the_example_in_the_docstring():
     assert doctest.testmod(api) == (0, 6)
+
+
+def test_a_gate_on_change_fails_when_no_group_is_in_both(fairmon, write):
+    def log(name, first, second):
+        return write(name, "sex,hired\n" + f"{first},1\n{first},0\n{second},1\n{second},0\n" * 50)
+
+    now, before = log("now.csv", "f", "m"), log("before.csv", "female", "male")
+    asked = "audit", now, "--group", "sex", "--outcome", "hired", "--favorable", "1"
+    done = fairmon(*asked, "--fail-on", "changed", "--compare", before)
+    assert done.status == 1
+    assert "no group's DI could be compared" in done.error
+    assert fairmon(*asked, "--fail-on", "changed", "--compare", now).status == 0
+
+
+def test_a_column_of_ids_accounts_for_nothing():
+    people = {"sex": ["f", "m"] * 500, "hired": [0, 1, 0, 1, 1, 1, 0, 0] * 125}
+    people["key"] = [f"person-{number}" for number in range(1000)]
+    result = audit(people, group="sex", outcome="hired", favorable=1)
+    [key] = result.findings.models[0].attributes[0].features
+    assert (key.feature, key.gap_share) == ("key", 0)
+    assert [share.value for share in key.shares] == ["(overflow)"]

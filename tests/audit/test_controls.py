@@ -125,3 +125,32 @@ def test_numbers_that_are_codes_can_be_taken_as_categories():
     assert found.adjusted_di == pytest.approx(expected)
     with pytest.raises(InputError, match="it is the outcome"):
         audit(frame, **ASKED, control="approved")
+
+
+def test_categorical_finds_its_column_in_any_case_and_says_if_it_finds_none():
+    frame = people().assign(Branch=lambda frame: frame.income.rank() % 5)
+    result = audit(frame, **ASKED, control="Branch", categorical=["branch", "brunch"], features=[])
+    assert result.findings.models[0].contract.controls == {"Branch": "category"}
+    assert result.findings.models[0].notes == [
+        "--categorical brunch changes nothing: it is no control, stratum or feature."
+    ]
+
+
+def test_a_missing_control_is_noted_once_for_all_attributes():
+    frame = people().assign(sex=lambda frame: np.where(frame.index % 2, "f", "m"))
+    frame.loc[:9, "income"], frame.loc[:4, "sex"] = np.nan, None
+    result = audit(frame, **ASKED | {"group": ["group", "sex"]}, control="income")
+    assert [note for note in result.findings.models[0].notes if "missing" in note] == [
+        "income is missing in 10 decisions, which are compared with each other."
+    ]
+
+
+def test_rows_in_several_batches_give_what_one_batch_gives(monkeypatch):
+    frame = people().sort_values("region", ignore_index=True)
+    frame.loc[:499, "income"] = np.nan  # so the first batch cannot show that it is a number
+    asked = ASKED | {"control": ["income", "region"], "strata": "income", "features": []}
+    whole = audit(frame, **asked).to_frame()[["adjusted_di", "stratified_di"]]
+    monkeypatch.setattr("monitor.sources.frames.BATCH_ROWS", 500)
+    batched = audit(frame, **asked).to_frame()[["adjusted_di", "stratified_di"]]
+    assert whole.notna().all(axis=None)
+    pd.testing.assert_frame_equal(batched, whole)

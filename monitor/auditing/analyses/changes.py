@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from monitor.auditing.analyses.comparisons import Comparison, Reference, Subject, compare_groups
+from monitor.auditing.analyses.comparisons import Comparison, Subject, compare_groups
+from monitor.auditing.analyses.references import Reference
 from monitor.auditing.sample import Sample
-from monitor.counting.counts import Facet
+from monitor.counting.counts import NO_GROUP, Facet
 from monitor.stats.significance import ALPHA, change_p, holm
 
-Match = tuple[Subject, Comparison | None, Comparison | None]
-"""A group's comparison here and there. Either may lack the group."""
+
+class Match(NamedTuple):
+    """A group's comparison here and there. Either side may lack the group."""
+
+    subject: Subject
+    here: Comparison | None
+    there: Comparison | None
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,11 @@ class Change(Subject):
     other_n: float
     p_adjusted: float | None
     """That DI is the same in both; by Holm's method, over all rows."""
+
+    @property
+    def compared(self) -> bool:
+        """Whether it is a real group that has a DI on both sides."""
+        return self.p_adjusted is not None and self.group not in NO_GROUP
 
     @property
     def differs(self) -> bool:
@@ -40,7 +52,8 @@ def match_groups(
             for row in compare_groups(other.model, grouping, totals, reference, seed)
         }
         for group in here | there:
-            yield Subject(other.model.name, grouping.name, group), here.get(group), there.get(group)
+            subject = Subject(other.model.name, grouping.name, group)
+            yield Match(subject, here.get(group), there.get(group))
 
 
 def changes_in(matches: Sequence[Match]) -> list[Change]:

@@ -1,7 +1,7 @@
 """Each group against its reference, and what the evidence allows one to say."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
@@ -9,16 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.auditing.analyses.references import HIGHEST as HIGHEST
+from monitor.auditing.analyses.references import LARGEST as LARGEST
+from monitor.auditing.analyses.references import Reference, choose_reference
+from monitor.auditing.sample import Sample
 from monitor.config.model import Grouping, Model
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import NO_GROUP, UNKNOWN
-from monitor.stats.floor import LEAST_PERCENT, FloorStanding, best_off, contenders, judge_floor
+from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
+from monitor.stats.floor import FloorStanding, judge_floor
 from monitor.stats.intervals import (
     Interval,
     difference_interval,
     drawn_bounds,
+    ratio_bounds,
     ratio_interval,
-    ratio_limits,
 )
 from monitor.stats.mixtures import unmixed_rates, unmixed_ratio
 from monitor.stats.rates import (
@@ -31,8 +35,7 @@ from monitor.stats.rates import (
 )
 from monitor.stats.significance import ALPHA, holm, permutation_p
 
-HIGHEST, LARGEST = "highest", "largest"
-NOBODY = Rate(0, 0)
+_NOBODY = Rate(0, 0)
 _WIDE = 0.25
 """An interval wider than this says little of a gap's size, whichever side of the floor it is."""
 _GROWTH = 1.1 ** np.arange(1, 74)
@@ -51,12 +54,7 @@ class FloorVerdict(StrEnum):
     NOT_A_GROUP = "not_a_group"
 
 
-@dataclass(frozen=True)
-class Reference:
-    group: str | None
-    why: str
-    contenders: int = 0
-    """Where it was chosen as the best off, how many groups could be that."""
+_UNJUDGED = FloorVerdict.TOO_FEW, FloorVerdict.UNDEFINED, FloorVerdict.NOT_A_GROUP
 
 
 @dataclass(frozen=True)
@@ -90,9 +88,9 @@ class _Pair(Subject):
 
 
 @dataclass(frozen=True)
-class Comparison(
-    RateComparison, _Pair
-):  # in this order, the names come first in JSON and in a frame
+class Comparison(RateComparison, _Pair):
+    """A group against its reference. The order of the bases puts the names first in JSON."""
+
     p_value: float | None
     below_floor: bool | None
     verdict: FloorVerdict
@@ -122,14 +120,11 @@ class Comparison(
 
     @property
     def judged(self) -> bool:
-        return self.verdict not in (
-            FloorVerdict.TOO_FEW,
-            FloorVerdict.UNDEFINED,
-            FloorVerdict.NOT_A_GROUP,
-        )
+        return self.verdict not in _UNJUDGED
 
     @property
     def differs(self) -> bool:
+        """Whether the two rates differ beyond chance."""
         return self.judged and self.p_adjusted is not None and self.p_adjusted < ALPHA
 
     @property
@@ -137,33 +132,37 @@ class Comparison(
         return self.verdict is FloorVerdict.BELOW_FLOOR or self.adverse
 
 
-def choose_reference(totals: Breakdown, wanted: str, min_sample: int) -> Reference:
-    """`wanted` is a group, HIGHEST or LARGEST."""
-    if wanted not in (HIGHEST, LARGEST):
-        return Reference(totals.spelling(wanted) or wanted, "as named")
-    groups, rates = known_groups(totals)
-    if wanted == LARGEST or not groups:
-        return Reference(next(iter(groups), None), "the largest")
-    best = int(best_off(rates, min_sample))
-    if best < 0:
-        return Reference(groups[int(best_off(rates, 0))] if rates.n.any() else None, "the best off")
-    why = "the best off"
-    if (rates.favorable * rates.n[best] > rates.favorable[best] * rates.n).any():
-        why += f" with at least {min_sample:,} decisions and {LEAST_PERCENT}% of the known ones"
-    return Reference(groups[best], why, int(contenders(rates, min_sample).sum()))
+class Compared(NamedTuple):
+    references: dict[str, Reference]
+    """By attribute."""
+    comparisons: list[Comparison]
 
 
-def at_step(outcomes: Breakdown, order: Sequence[str], step: str) -> Breakdown:
-    """The totals of an ordered outcome, with `step` and all that are better as favourable."""
-    n = outcomes.onto(order).n
-    reached = n[:, order.index(step) :].sum(axis=1, keepdims=True)
-    return Breakdown(outcomes.groups, [""], reached, n.sum(axis=1, keepdims=True))
+def compare_all(
+    sample: Sample, wanted: Mapping[str, str], seed: int, step: str | None = None
+) -> Compared:
+    """Every group of every attribute, against the reference that is `wanted` for it.
+
+    With `step`, that value of an ordered outcome and all better ones count as favourable.
+    """
+    model, references, comparisons = sample.model, {}, []
+    for grouping in model.groupings:
+        name = grouping.name
+        totals = _at_step(sample, name, step) if step else sample.breakdown(Facet.TOTAL, name)
+        # How probabilities overlap is counted only for the favourable outcome.
+        overlap = sample.breakdown(Facet.OVERLAP, name) if grouping.estimated and not step else None
+        references[name] = choose_reference(totals, wanted[name], model.min_sample)
+        comparisons += compare_groups(model, grouping, totals, references[name], seed, overlap)
+    adjusted = holm([_p_of_any_pair(row, references[row.attribute]) for row in comparisons])
+    step = step or favorable_step(model)
+    rows = zip(comparisons, adjusted, strict=True)
+    return Compared(references, [replace(row, p_adjusted=p, step=step) for row, p in rows])
 
 
-def known_groups(totals: Breakdown) -> tuple[list[str], Rates]:
-    """Largest first, without UNKNOWN and OVERFLOW."""
-    known = {group: rate for group, rate in totals.totals.items() if group not in NO_GROUP}
-    return list(known), _stacked(known.values())
+def favorable_step(model: Model) -> str | None:
+    """Of an ordered outcome, the worst value that the settings count as favourable."""
+    outcome = model.outcome
+    return outcome.order[-len(outcome.favorable)] if outcome and outcome.order else None
 
 
 def compare_groups(
@@ -174,45 +173,24 @@ def compare_groups(
     seed: int,
     overlap: Breakdown | None = None,
 ) -> list[Comparison]:
-    """`overlap` is that facet's counts, where groups are probabilities."""
+    """One attribute's groups. `overlap` is that facet's counts, if groups are probabilities."""
     totals = counts.totals
     declared = grouping.parts[0].groups if len(grouping.parts) == 1 else ()
     groups = [group for group in totals if group not in NO_GROUP]
     groups += [group for group in dict.fromkeys(declared) if counts.spelling(group) is None]
-    weighed = _weigh_all(model, groups, totals, reference, seed)
-    weighed |= {
-        group: _not_a_group(group, totals[group], totals.get(reference.group or "", NOBODY), seed)
-        for group in NO_GROUP
-        if group in totals
-    }
+    evidence = _weigh_all(model, groups, totals, reference, seed)
+    divisor = totals.get(reference.group or "", _NOBODY)
+    for group in NO_GROUP:
+        if group in totals:
+            advice = "no group recorded" if group == UNKNOWN else "rare values"
+            ci = ratio_interval(totals[group], divisor, seed)
+            evidence[group] = _Evidence(FloorVerdict.NOT_A_GROUP, advice, ci)
     unmixed = _unmixed(overlap, reference.group) if overlap else {}
+    pairs = [_Pair(model.name, grouping.name, group, reference.group) for group in evidence]
     return [
-        _compare(
-            model,
-            _Pair(model.name, grouping.name, group, reference.group),
-            totals,
-            evidence,
-            unmixed.get(group),
-            seed,
-        )
-        for group, evidence in weighed.items()
-        if group != reference.group
-    ]
-
-
-def with_adjusted_p(
-    comparisons: list[Comparison], references: Mapping[str, Reference]
-) -> list[Comparison]:
-    """Where any of several groups could have been the reference, every pair of them counts."""
-    p_values = [
-        None
-        if comparison.verdict is FloorVerdict.NOT_A_GROUP or comparison.p_value is None
-        else comparison.p_value * max(references[comparison.attribute].contenders / 2, 1)
-        for comparison in comparisons
-    ]
-    return [
-        replace(comparison, p_adjusted=p)
-        for comparison, p in zip(comparisons, holm(p_values), strict=True)
+        _compare(model, pair, totals, evidence[pair.group], unmixed.get(pair.group), seed)
+        for pair in pairs
+        if pair.group != reference.group
     ]
 
 
@@ -222,8 +200,9 @@ def worst_first(comparisons: Iterable[Comparison], min_sample: int) -> list[Comp
     def rank(comparison: Comparison) -> tuple[int, float]:
         if comparison.verdict is FloorVerdict.BELOW_FLOOR:
             # A handful of decisions ranks by what is sure of it, and not by its luck.
-            small = comparison.n < min_sample
-            return 0, comparison.ci[1] if small and comparison.ci else comparison.di or 0
+            if comparison.n < min_sample and comparison.ci:
+                return 0, comparison.ci[1]
+            return 0, comparison.di or 0
         if comparison.adverse:
             return 1, -(comparison.adverse_ratio or math.inf)
         if comparison.di is None or comparison.verdict is FloorVerdict.NOT_A_GROUP:
@@ -241,9 +220,24 @@ class _Evidence(NamedTuple):
     adverse: bool = False
 
 
-def _stacked(rates: Iterable[Rate]) -> Rates:
-    favorable, n = np.array(list(rates), float).reshape(-1, 2).T
-    return Rates(favorable, n)
+class _Unmixed(NamedTuple):
+    di: float | None
+    ci: Interval
+
+
+def _at_step(sample: Sample, attribute: str, step: str) -> Breakdown:
+    assert sample.model.outcome
+    order, outcomes = sample.model.outcome.order, sample.breakdown(Facet.OUTCOME, attribute)
+    n = outcomes.onto(order).n
+    reached = n[:, order.index(step) :].sum(axis=1, keepdims=True)
+    return Breakdown(outcomes.groups, [""], reached, n.sum(axis=1, keepdims=True))
+
+
+def _p_of_any_pair(comparison: Comparison, reference: Reference) -> float | None:
+    """Where any of several groups could have been the reference, every pair of them counts."""
+    if comparison.verdict is FloorVerdict.NOT_A_GROUP or comparison.p_value is None:
+        return None
+    return comparison.p_value * max(reference.contenders / 2, 1)
 
 
 def _weigh_all(
@@ -252,7 +246,7 @@ def _weigh_all(
     if not groups:
         return {}
     named = groups.index(reference.group) if reference.group in groups else -1
-    rates = _stacked(totals.get(group, NOBODY) for group in groups)
+    rates = Rates.of(totals.get(group, _NOBODY) for group in groups)
     standing = judge_floor(
         rates,
         model.floor,
@@ -260,7 +254,7 @@ def _weigh_all(
         None if reference.contenders else named,
         bounds=partial(drawn_bounds, seed=seed),
     )
-    divisor = totals.get(reference.group or "", NOBODY)
+    divisor = totals.get(reference.group or "", _NOBODY)
     return {
         group: _weigh(standing, index, rates.at(index), divisor)
         for index, group in enumerate(groups)
@@ -291,27 +285,20 @@ def _weigh(standing: FloorStanding, index: int, group: Rate, reference: Rate) ->
     return _Evidence(verdict, advice, (low, high), adverse_ci, adverse)
 
 
-def _not_a_group(name: str, group: Rate, reference: Rate, seed: int) -> _Evidence:
-    advice = "no group recorded" if name == UNKNOWN else "rare values"
-    return _Evidence(FloorVerdict.NOT_A_GROUP, advice, ratio_interval(group, reference, seed))
-
-
 def _compare(
     model: Model,
     pair: _Pair,
     totals: Mapping[str, Rate],
     evidence: _Evidence,
-    unmixed: tuple[float | None, Interval] | None,
+    unmixed: _Unmixed | None,
     seed: int,
 ) -> Comparison:
-    group, reference = totals.get(pair.group, NOBODY), totals.get(pair.reference or "", NOBODY)
+    group, reference = totals.get(pair.group, _NOBODY), totals.get(pair.reference or "", _NOBODY)
     verdict, advice, ci, adverse_ci, adverse = evidence
     if ci and unmixed:
-        ci = min(ci[0], unmixed[1][0]), max(ci[1], unmixed[1][1])
-        if (
-            verdict in (FloorVerdict.BELOW_FLOOR, FloorVerdict.CLEAR)
-            and ci[0] < model.floor <= ci[1]
-        ):
+        ci = min(ci[0], unmixed.ci[0]), max(ci[1], unmixed.ci[1])
+        was_settled = verdict in (FloorVerdict.BELOW_FLOOR, FloorVerdict.CLEAR)
+        if was_settled and ci[0] < model.floor <= ci[1]:
             verdict, advice = FloorVerdict.INCONCLUSIVE, "read the interval"
     needed = None
     if verdict is FloorVerdict.TOO_FEW:
@@ -339,31 +326,35 @@ def _compare(
         advice=advice,
         more_needed=needed,
         unknown_range=range_with_unknowns(group, reference, unknown) if unknown else None,
-        unmixed_di=unmixed[0] if unmixed else None,
-        adverse_ratio=disparate_impact(
-            Rate(group.unfavorable, group.n), Rate(reference.unfavorable, reference.n)
-        ),
+        unmixed_di=unmixed.di if unmixed else None,
+        adverse_ratio=disparate_impact(group.flipped(), reference.flipped()),
         adverse_ci=adverse_ci,
         adverse=adverse,
     )
 
 
 def _needed_to_settle(floor: float, group: Rate, reference: Rate) -> int | None:
-    """With both groups growing alike. None if DI is too near the floor for any likely sample."""
-    grown = (Rates(rate.favorable * _GROWTH, rate.n * _GROWTH) for rate in (group, reference))
-    _, low, high = ratio_limits(*grown)
+    """The group's further decisions, if both grow alike. None if DI is too near the floor."""
+    low, high = ratio_bounds(
+        Rates(group.favorable * _GROWTH, group.n * _GROWTH),
+        Rates(reference.favorable * _GROWTH, reference.n * _GROWTH),
+    )
     settled = np.flatnonzero((high < floor) | (low >= floor))
-    return math.ceil(float(f"{group.n * (_GROWTH[settled[0]] - 1):.2g}")) if len(settled) else None
+    if not len(settled):
+        return None
+    return math.ceil(float(f"{group.n * (_GROWTH[settled[0]] - 1):.2g}"))
 
 
-def _unmixed(overlap: Breakdown, reference: str | None) -> dict[str, tuple[float | None, Interval]]:
+def _unmixed(overlap: Breakdown, reference: str | None) -> dict[str, _Unmixed]:
     if reference not in overlap.groups:
         return {}
     square = overlap.onto(overlap.groups)
     solved = unmixed_rates(Rates(square.favorable, square.n))
+    if solved is None:
+        return dict.fromkeys(square.groups, _Unmixed(None, (0.0, math.inf)))
+    rates, covariance = solved
+    divisor = square.groups.index(reference)
     return {
-        group: unmixed_ratio(*solved, row, square.groups.index(reference))
-        if solved
-        else (None, (0.0, math.inf))
+        group: _Unmixed(*unmixed_ratio(rates, covariance, row, divisor))
         for row, group in enumerate(square.groups)
     }

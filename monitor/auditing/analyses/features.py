@@ -10,9 +10,9 @@ from monitor.auditing.analyses.strata import mix_share
 from monitor.auditing.sample import Feature, Sample
 from monitor.config.model import intersect
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import UNKNOWN, Facet
-from monitor.stats.arrays import Floats
-from monitor.stats.rates import weighted_quantile
+from monitor.counting.counts import NO_GROUP, Facet
+from monitor.stats.arrays import Bools, Floats, Places
+from monitor.stats.rates import weighted_quantiles
 from monitor.stats.stratified import mantel_haenszel
 
 _SLICES = 20
@@ -56,7 +56,7 @@ def rank_features(sample: Sample, comparisons: Sequence[Comparison]) -> list[Fea
     """For each judged comparison of one attribute, the features that account for most first."""
     features = dict(sample.features)
     strata = sample.counts.get(Facet.STRATUM)
-    if strata:
+    if strata:  # the strata together are one more feature
         features.setdefault(intersect(*sample.model.strata), Feature(strata))
     judged = [comparison for comparison in comparisons if comparison.judged]
     gaps = [gap for name, feature in features.items() for gap in _gaps(name, feature, judged)]
@@ -69,35 +69,46 @@ def _gaps(name: str, feature: Feature, judged: Sequence[Comparison]) -> Iterator
         return
     counts = Breakdown.of(feature.counts, judged[0].attribute)
     sums = None if feature.sums is None else Breakdown.of(feature.sums, judged[0].attribute)
-    values = np.array(
-        [np.nan if sums is None or level == UNKNOWN else float(level) for level in counts.levels]
-    )
+    values = np.full(len(counts.levels), np.nan)
+    if sums is not None:
+        values[:] = [np.nan if level in NO_GROUP else float(level) for level in counts.levels]
+    is_number = np.isfinite(values)
+
+    def spread(group: str) -> Quartiles | None:
+        n = counts[group].n[is_number]
+        if sums is None or not n.any():
+            return None
+        q25, median, q75 = weighted_quantiles(values[is_number], n, (0.25, 0.5, 0.75))
+        return Quartiles(float(sums[group].n.sum() / n.sum()), q25, median, q75)
+
+    reference_name = judged[0].reference or ""
+    reference, reference_spread = counts[reference_name], spread(reference_name)
     for comparison in judged:
-        sides = comparison.group, comparison.reference or ""
-        group, reference = (counts[side] for side in sides)
+        group = counts[comparison.group]
         slices = _slices(values, group.n + reference.n)
-        sliced = [side.summed(slices) for side in (group, reference)]
-        spreads = [_spread(values, counts[s].n, sums[s].n.sum()) if sums else None for s in sides]
-        shares = [
-            ValueShare(level, float(mine / group.n.sum()), float(theirs / reference.n.sum()))
-            for level, value, mine, theirs in zip(
-                counts.levels, values, group.n, reference.n, strict=True
-            )
-            if np.isnan(value) and mine + theirs
-        ]
-        shares.sort(key=lambda share: (-round(abs(share.group - share.reference), 9), -share.group))
+        mine, theirs = group.summed(slices), reference.summed(slices)
         yield FeatureGap(
-            comparison.group,
-            name,
-            mix_share(*sliced) if comparison.differs else None,
-            mantel_haenszel(*sliced).di,
-            spreads[0],
-            spreads[1],
-            shares[:_VALUES_SHOWN],
+            group=comparison.group,
+            feature=name,
+            gap_share=mix_share(mine, theirs) if comparison.differs else None,
+            adjusted_di=mantel_haenszel(mine, theirs).di,
+            spread=spread(comparison.group),
+            reference_spread=reference_spread,
+            shares=_most_different(counts.levels, ~is_number, group.n, reference.n),
         )
 
 
-def _slices(values: Floats, n: Floats) -> np.ndarray:
+def _most_different(
+    levels: list[str], wanted: Bools, n: Floats, reference_n: Floats
+) -> list[ValueShare]:
+    """Of the wanted levels, those whose share differs most between the two sides."""
+    found = np.flatnonzero(wanted & (n + reference_n != 0))
+    mine, theirs = n[found] / n.sum(), reference_n[found] / reference_n.sum()
+    order = np.lexsort((-mine, -np.abs(mine - theirs).round(9)))[:_VALUES_SHOWN]
+    return [ValueShare(levels[found[at]], float(mine[at]), float(theirs[at])) for at in order]
+
+
+def _slices(values: Floats, n: Floats) -> Places:
     """The slice of each level: numbers in parts of equal size, and other values each its own."""
     slices = np.where(n < _RARE, _SLICES, _SLICES + 1 + np.arange(len(n)))
     order = np.argsort(values)[: np.isfinite(values).sum()]
@@ -107,11 +118,3 @@ def _slices(values: Floats, n: Floats) -> np.ndarray:
         middles = (np.cumsum(n[order]) - n[order] / 2) / total
         slices[order] = np.minimum(middles * parts, parts - 1)
     return slices
-
-
-def _spread(values: Floats, n: Floats, total: float) -> Quartiles | None:
-    known = np.isfinite(values)
-    if not n[known].any():
-        return None
-    quartiles = (weighted_quantile(values[known], n[known], share) for share in (0.25, 0.5, 0.75))
-    return Quartiles(float(total / n[known].sum()), *quartiles)

@@ -46,7 +46,8 @@ def impact_tables(
     selected = sample.breakdown(Facet.TOTAL, attribute).totals
     tables = [_table("selection_rate", "the outcome is favourable", selected, exclude_small)]
     if scale:
-        tables.append(_table("scoring_rate", *_scored(sample, attribute, scale), exclude_small))
+        rule, scored = _scored(sample, attribute, scale)
+        tables.append(_table("scoring_rate", rule, scored, exclude_small))
     return tables
 
 
@@ -73,19 +74,19 @@ def _table(
     excluded = small if exclude_small else set()
     compared = [group for group in rates if group not in (*NO_GROUP, *excluded)]
     best = max(compared, key=lambda group: rates[group].value or 0, default=None)
+    ratios = {group: disparate_impact(rates[group], rates[best]) for group in compared if best}
     categories = [
         Category(
-            group,
-            rate.n,
-            rate.favorable,
-            rate.value,
-            disparate_impact(rate, rates[best]) if best and group in compared else None,
-            group in small,
-            group in excluded or group == OVERFLOW,
+            category=group,
+            n=rate.n,
+            selected=rate.favorable,
+            rate=rate.value,
+            impact_ratio=ratios.get(group),
+            small=group in small,
+            excluded=group in excluded or group == OVERFLOW,
         )
         for group, rate in rates.items()
         if group != UNKNOWN
     ]
-    return ImpactTable(
-        measure, counted_if, best, rates.get(UNKNOWN, Rate(0, 0)).n, total, categories
-    )
+    unknown = rates[UNKNOWN].n if UNKNOWN in rates else 0
+    return ImpactTable(measure, counted_if, best, unknown, total, categories)

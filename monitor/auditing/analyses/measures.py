@@ -4,13 +4,16 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import compress
 
 import numpy as np
 
-from monitor.auditing.analyses.comparisons import HIGHEST, Subject, choose_reference
+from monitor.auditing.analyses.comparisons import Subject
+from monitor.auditing.analyses.references import HIGHEST, choose_reference
+from monitor.auditing.sample import Sample
 from monitor.config.model import Measure, Model
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import NO_GROUP, UNKNOWN
+from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
 from monitor.stats.arrays import Bools
 from monitor.stats.floor import may_be_reference
 from monitor.stats.intervals import TAIL, Interval, Z
@@ -18,7 +21,7 @@ from monitor.stats.means import Moments, absurd_values, mean_gap
 from monitor.stats.rates import difference, whole
 from monitor.stats.significance import ALPHA, holm
 
-_NONE = Moments(0, 0, 0)
+_NOBODY = Moments(0, 0, 0)
 _VALUES_SHOWN = 5
 _LEAST_SETTLED = 10
 """The spread of fewer values is too uncertain to settle anything."""
@@ -72,43 +75,61 @@ class MeasureComparison(Subject):
     @property
     def harm(self) -> float:
         """The standardized gap, positive where the group is worse off."""
-        size = self.smd if self.smd is not None else (self.difference or 0) * 1e300
+        size = self.smd or 0
+        if self.smd is None and self.difference:  # where nothing varies, any gap is a vast one
+            size = self.difference * 1e300
         return size if self.better == "lower" else -size
+
+
+def compare_measures(
+    sample: Sample, wanted: Mapping[str, str]
+) -> tuple[list[MeasureComparison], list[str]]:
+    """Every measure's gaps under every attribute, and notes on the values that were set aside."""
+    model, gaps, notes = sample.model, [], []
+    for measure in model.measures:
+        for grouping in model.groupings:
+            counts = sample.breakdown(Facet.measure(measure.field), grouping.name)
+            found, said = measure_gaps(model, grouping.name, measure, counts, wanted[grouping.name])
+            gaps += found
+            if len(grouping.parts) == 1:  # an intersection would name the same values again
+                notes += said
+    # All of a model's gaps share one chance of a false finding.
+    tested = [gap.p_adjusted if gap.verdict is not GapVerdict.NOT_A_GROUP else None for gap in gaps]
+    return [_settled(gap, p) for gap, p in zip(gaps, holm(tested), strict=True)], notes
 
 
 def measure_gaps(
     model: Model, attribute: str, measure: Measure, counts: Breakdown, wanted: str
 ) -> tuple[list[MeasureComparison], list[str]]:
-    """The gaps, to be passed to `with_verdicts`, and notes on the values that were set aside."""
+    """One attribute's gaps, and notes. None is `worse` or `better` yet: see `compare_measures`."""
     given = (counts.n > 0) & (np.array(counts.levels, str) != UNKNOWN)
-    rows, _ = np.nonzero(given)
     absurd = np.zeros_like(given)
-    absurd[given] = absurd_values(counts.sum[given] / counts.n[given], counts.n[given], rows)
+    bin_means = counts.sum[given] / counts.n[given]
+    absurd[given] = absurd_values(bin_means, counts.n[given], np.nonzero(given)[0])
     sums = np.where(given & ~absurd, [counts.n, counts.sum, counts.squares], 0).sum(axis=2)
-    moments = {
-        group: Moments(*row) for group, row in zip(counts.groups, sums.T.tolist(), strict=True)
-    }
+    moments = dict(zip(counts.groups, map(Moments._make, sums.T.tolist()), strict=True))
     contenders: list[str] = []
     if wanted == HIGHEST:
         contenders = _contenders(moments, measure, model.min_sample)
         reference = next(iter(contenders), None)
     else:
         reference = choose_reference(counts, wanted, model.min_sample).group
-    other = moments.get(reference or "", _NONE)
+    theirs = moments.get(reference or "", _NOBODY)
     gaps = []
     for row, (group, mine) in enumerate(moments.items()):
         if group == reference:
             continue
-        gap = mean_gap(mine, other)
+        gap = mean_gap(mine, theirs)
         verdict = GapVerdict.NONE_SHOWN
         if group in NO_GROUP:
             verdict = GapVerdict.NOT_A_GROUP
-        elif not mine.n or not other.n:
+        elif not mine.n or not theirs.n:
             verdict = GapVerdict.UNDEFINED
-        elif not gap or min(mine.n, other.n) < model.min_sample:
+        elif not gap or min(mine.n, theirs.n) < model.min_sample:
             verdict = GapVerdict.TOO_FEW
         # The best of several means is partly luck, so the limit nearer to no gap reaches further.
-        tails = TAIL / max(len(set(contenders) - {group}), 1), TAIL
+        near_tail = TAIL / max(len(set(contenders) - {group}), 1)
+        tails = (near_tail, TAIL) if measure.better == "lower" else (TAIL, near_tail)
         gaps.append(
             MeasureComparison(
                 model=model.name,
@@ -118,11 +139,11 @@ def measure_gaps(
                 field=measure.field,
                 better=measure.better,
                 n=whole(mine.n),
-                reference_n=whole(other.n),
+                reference_n=whole(theirs.n),
                 mean=mine.mean,
-                reference_mean=other.mean,
-                difference=gap.difference if gap else difference(mine.mean, other.mean),
-                ci=gap and gap.interval(tails if measure.better == "lower" else tails[::-1]),
+                reference_mean=theirs.mean,
+                difference=gap.difference if gap else difference(mine.mean, theirs.mean),
+                ci=gap and gap.interval(tails),
                 smd=gap and gap.smd,
                 smd_ci=gap and gap.smd_ci,
                 freedom=gap and gap.freedom,
@@ -135,22 +156,15 @@ def measure_gaps(
     return gaps, list(_notes(attribute, measure.field, counts, absurd))
 
 
-def with_verdicts(gaps: list[MeasureComparison]) -> list[MeasureComparison]:
-    """All of a model's gaps share one chance of a false finding.
-
-    A group under `min_sample` is settled too, if it is worse off beyond chance.
-    """
-    tested = [gap.p_adjusted if gap.verdict is not GapVerdict.NOT_A_GROUP else None for gap in gaps]
-    judged = []
-    for gap, p in zip(gaps, holm(tested), strict=True):
-        verdict = gap.verdict
-        if p is not None and p < ALPHA:
-            if gap.harm > 0 and (gap.judged or gap.n >= _LEAST_SETTLED):
-                verdict = GapVerdict.WORSE
-            elif gap.judged:
-                verdict = GapVerdict.BETTER
-        judged.append(replace(gap, p_adjusted=p, verdict=verdict))
-    return judged
+def _settled(gap: MeasureComparison, p_adjusted: float | None) -> MeasureComparison:
+    """A group under `min_sample` gets a verdict too, if it is worse off beyond chance."""
+    verdict = gap.verdict
+    if p_adjusted is not None and p_adjusted < ALPHA:
+        if gap.harm > 0 and (gap.judged or gap.n >= _LEAST_SETTLED):
+            verdict = GapVerdict.WORSE
+        elif gap.judged:
+            verdict = GapVerdict.BETTER
+    return replace(gap, p_adjusted=p_adjusted, verdict=verdict)
 
 
 def _contenders(moments: Mapping[str, Moments], measure: Measure, min_sample: int) -> list[str]:
@@ -160,17 +174,13 @@ def _contenders(moments: Mapping[str, Moments], measure: Measure, min_sample: in
     eligible = may_be_reference(n, min_sample)
     eligible = eligible if eligible.any() else may_be_reference(n, 0)
     sign = 1 if measure.better == "higher" else -1
-    ranges = {
-        group: (
-            sign * mine.total / mine.n,
-            Z * math.sqrt(mine.variance / mine.n) if mine.n > 1 else 0,
-        )
-        for (group, mine), is_eligible in zip(known.items(), eligible, strict=True)
-        if is_eligible
-    }
-    bar = max((merit - reach for merit, reach in ranges.values()), default=0)
-    reaching = [group for group, (merit, reach) in ranges.items() if merit + reach >= bar]
-    return sorted(reaching, key=lambda group: -ranges[group][0])
+    merit, reach = {}, {}
+    for group, mine in compress(known.items(), eligible):
+        merit[group] = sign * mine.total / mine.n
+        reach[group] = Z * math.sqrt(mine.variance / mine.n) if mine.n > 1 else 0
+    bar = max((merit[group] - reach[group] for group in merit), default=0)
+    reaching = [group for group in merit if merit[group] + reach[group] >= bar]
+    return sorted(reaching, key=lambda group: -merit[group])
 
 
 def _notes(attribute: str, field: str, counts: Breakdown, absurd: Bools) -> Iterator[str]:

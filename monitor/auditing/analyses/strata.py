@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import compress
 
 import numpy as np
 
 from monitor.auditing.analyses.comparisons import Comparison, RateComparison
 from monitor.counting.breakdown import Breakdown
+from monitor.stats.arrays import Bools
 from monitor.stats.intervals import Interval, ratio_estimates
 from monitor.stats.rates import Rates, ratio
 from monitor.stats.significance import ALPHA, log_rates
@@ -39,6 +41,8 @@ class Stratum(RateComparison):
 
 @dataclass(frozen=True)
 class Stratified:
+    """One group against its reference, pooled over the strata."""
+
     group: str
     pattern: Pattern
     di: float | None
@@ -48,7 +52,6 @@ class Stratified:
     p_value: float | None
     homogeneity_p: float | None
     mix_share: float | None
-    """The share of the difference in rates that comes of the groups' different mix of strata."""
     strata_with_gap: list[str]
     shared: int
     """The strata in which both have decisions."""
@@ -64,29 +67,37 @@ def stratify(comparison: Comparison, strata: Breakdown) -> Stratified:
     rows = list(_each_stratum(strata.levels, group, reference))
     pooled = mantel_haenszel(group, reference)
     alike_p = _homogeneity_p(group, reference)
-    worse = (comparison.di if comparison.differs else pooled.di) or 0
-    gapped = np.array(
-        [row.ci is not None and (row.ci[1] < 1 if worse < 1 else row.ci[0] > 1) for row in rows],
-        bool,
-    )
+    telling_di = (comparison.di if comparison.differs else pooled.di) or 0
+    gapped = np.array([_shows_gap(row, under=telling_di < 1) for row in rows], bool)
     few = alike_p is not None and alike_p < ALPHA and _rest_is_level(group, reference, gapped)
     shared, everyone = (group.n > 0) & (reference.n > 0), strata.everyone
+    no_lower = shared & (group.favorable * reference.n >= reference.favorable * group.n)
     hard = everyone.favorable * everyone.n.sum() < everyone.favorable.sum() * everyone.n
     return Stratified(
-        comparison.group,
-        _pattern(comparison, pooled, few),
-        *pooled,
-        alike_p,
-        mix_share(group, reference) if comparison.differs else None,
-        [row.stratum for row, has_gap in zip(rows, gapped, strict=True) if has_gap],
-        int(shared.sum()),
-        int((shared & (group.favorable * reference.n >= reference.favorable * group.n)).sum()),
-        (_share(group, hard), _share(reference, hard)),
-        [row for row in rows if row.n or row.reference_n],
+        group=comparison.group,
+        pattern=_pattern(comparison, pooled, few),
+        di=pooled.di,
+        ci=pooled.ci,
+        odds_ratio=pooled.odds_ratio,
+        p_value=pooled.p_value,
+        homogeneity_p=alike_p,
+        mix_share=mix_share(group, reference) if comparison.differs else None,
+        strata_with_gap=[row.stratum for row in compress(rows, gapped)],
+        shared=int(shared.sum()),
+        no_lower=int(no_lower.sum()),
+        in_hard_strata=(_share(group, hard), _share(reference, hard)),
+        strata=[row for row in rows if row.n or row.reference_n],
     )
 
 
-def _share(rates: Rates, strata: np.ndarray) -> float | None:
+def _shows_gap(stratum: Stratum, under: bool) -> bool:
+    """Whether its whole interval lies on that side of 1."""
+    if stratum.ci is None:
+        return False
+    return stratum.ci[1] < 1 if under else stratum.ci[0] > 1
+
+
+def _share(rates: Rates, strata: Bools) -> float | None:
     return ratio(float(rates.n[strata].sum()), float(rates.n.sum()))
 
 
@@ -104,6 +115,7 @@ def _homogeneity_p(group: Rates, reference: Rates) -> float | None:
 
 
 def mix_share(group: Rates, reference: Rates) -> float | None:
+    """The share of the difference in rates that comes of the groups' different mix of strata."""
     if not group.n.any() or not reference.n.any():
         return None
     mix, within = (float(part.sum()) for part in split_difference(group, reference))
@@ -126,11 +138,10 @@ def _pattern(comparison: Comparison, pooled: MantelHaenszel, few: bool) -> Patte
     return Pattern.EVERY_STRATUM if remains else Pattern.CANNOT_TELL
 
 
-def _rest_is_level(group: Rates, reference: Rates, gapped: np.ndarray) -> bool:
+def _rest_is_level(group: Rates, reference: Rates, gapped: Bools) -> bool:
     """Whether the strata without a gap of their own, taken together, have little of one either."""
-    inside, rest = (
-        mantel_haenszel(group.where(k), reference.where(k)).di for k in (gapped, ~gapped)
-    )
+    inside = mantel_haenszel(group.where(gapped), reference.where(gapped)).di
+    rest = mantel_haenszel(group.where(~gapped), reference.where(~gapped)).di
     return inside is not None and rest is not None and _left(rest, inside) < _LITTLE
 
 

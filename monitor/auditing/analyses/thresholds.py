@@ -42,13 +42,14 @@ def threshold_curves(
         granted = scale.granted(scores[group])
         points = [
             ThresholdPoint(
-                scale.thresholds[index],
-                index == live,
-                whole(granted.favorable[index]),
-                whole(other.favorable[index]),
-                *estimate,
+                threshold=scale.thresholds[index],
+                live=index == live,
+                favorable=whole(granted.favorable[index]),
+                reference_favorable=whole(other.favorable[index]),
+                di=di,
+                ci=ci,
             )
-            for index, estimate in enumerate(ratio_estimates(granted, other))
+            for index, (di, ci) in enumerate(ratio_estimates(granted, other))
         ]
         points.sort(key=lambda point: point.threshold)
         curves.append(

@@ -7,7 +7,7 @@ import numpy as np
 from monitor.auditing.sample import SCORE_TRUTH, Sample
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Facet
-from monitor.stats.intervals import Interval, difference_interval, rate_limits
+from monitor.stats.intervals import Interval, Z, difference_interval, rate_limit
 from monitor.stats.rates import Rate, Rates, difference, ratio, whole
 
 _CALIBRATION_BANDS = 10
@@ -57,13 +57,15 @@ class ErrorRates:
 def error_rates(sample: Sample, attribute: str, reference: str, seed: int) -> list[ErrorRates]:
     truth = sample.breakdown(Facet.TRUTH, attribute).onto(["0", "1"])
     calibration = _calibration(sample.breakdown(SCORE_TRUTH, attribute))
+    their_merited, their_unmerited, their_granted = _rates(truth[reference])
     rows = []
     for group in sorted(truth.groups, key=lambda group: group != reference):
-        merited, unmerited, granted = rates = _rates(truth[group])
+        merited, unmerited, granted = _rates(truth[group])
         opportunity, false_positive, parity = None, None, None
         if group != reference:
-            sides = zip(rates, _rates(truth[reference]), strict=True)
-            opportunity, false_positive, parity = (_gap(a, b, seed) for a, b in sides)
+            opportunity = _gap(merited, their_merited, seed)
+            false_positive = _gap(unmerited, their_unmerited, seed)
+            parity = _gap(granted, their_granted, seed)
         gaps = [abs(g.value) for g in (opportunity, false_positive) if g and g.value is not None]
         n = whole(merited.n + unmerited.n)
         rows.append(
@@ -100,14 +102,14 @@ def _gap(group: Rate, reference: Rate, seed: int) -> PointsGap:
     )
 
 
-def _rates(by_truth: Rates) -> tuple[Rate, Rate, Rate]:
+def _rates(counts: Rates) -> tuple[Rate, Rate, Rate]:
     """Granted of the merited, granted of the unmerited, and merited of the granted."""
-    unmerited, merited = by_truth.at(0), by_truth.at(1)
+    unmerited, merited = counts.at(0), counts.at(1)
     return merited, unmerited, Rate(merited.favorable, merited.favorable + unmerited.favorable)
 
 
 def _calibration(scored: Breakdown) -> dict[str, list[CalibrationBand]]:
-    """In bands of score that are the same for every group."""
+    """Each group's curve, in bands of score that are the same for all groups."""
     levels = sorted({level.split()[0] for level in scored.levels}, key=float)
     edges = np.array(levels, float)
     merited, unmerited = by_truth(scored, levels)
@@ -120,15 +122,16 @@ def _calibration(scored: Breakdown) -> dict[str, list[CalibrationBand]]:
     for group in scored.groups:
         n = merited[group].n + unmerited[group].n
         rates = Rates(merited[group].n, n).summed(band)
-        scores, (low, high) = np.bincount(band, n * edges), rate_limits(rates)
+        scores = np.bincount(band, n * edges)
+        low, high = rate_limit(rates, -Z), rate_limit(rates, Z)
         curves[group] = [
             CalibrationBand(
-                float(edges[band == index][0]),
-                float(edges[band == index][-1]),
-                float(scores[index] / rates.n[index]),
-                whole(rates.n[index]),
-                float(rates.favorable[index] / rates.n[index]),
-                (float(low[index]), float(high[index])),
+                first_bin=float(edges[band == index][0]),
+                last_bin=float(edges[band == index][-1]),
+                score=float(scores[index] / rates.n[index]),
+                n=whole(rates.n[index]),
+                merited=float(rates.favorable[index] / rates.n[index]),
+                ci=(float(low[index]), float(high[index])),
             )
             for index in np.flatnonzero(rates.n)
         ]

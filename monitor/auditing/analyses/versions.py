@@ -8,14 +8,15 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow.compute as pc
 
-from monitor.auditing.analyses.comparisons import Subject, choose_reference, known_groups
+from monitor.auditing.analyses.comparisons import Subject
+from monitor.auditing.analyses.references import choose_reference, known_groups
 from monitor.auditing.sample import VERSION_BY_TIME, Sample
 from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Counts, text_of
 from monitor.counting.parsing.values import version_key
 from monitor.errors import InputError
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Floats, defined
 from monitor.stats.intervals import Interval
 from monitor.stats.rates import Rates, whole
 from monitor.stats.releases import ReleaseVerdict, compare_versions, more_needed, shared_sums
@@ -68,18 +69,18 @@ def compare_release(
     start = max(pc.min(side["time"]).as_py() for side in sides) // HOUR * HOUR
     end = min(pc.max(side["time"]).as_py() for side in sides) // HOUR * HOUR
     within = (pc.field("time") >= start) & (pc.field("time") < end + HOUR)
-    sides = [side.filter(within) for side in sides]
-    first = sample.model.attributes[0].field
-    bucket = _bucket(sides, first)
-    everyone = {name: known_groups(Breakdown.of(counts, name))[0] for name in wanted}
-    comparisons = max(sum(map(len, everyone.values())), 1)
+    old_counts, new_counts = sides = [side.filter(within) for side in sides]
+    first_attribute = sample.model.attributes[0].field
+    bucket = _bucket(sides, first_attribute)
+    groups_of = {name: known_groups(Breakdown.of(counts, name))[0] for name in wanted}
+    comparisons = max(sum(map(len, groups_of.values())), 1)
     gaps = []
-    for name, groups in everyone.items():
-        reference = _reference(Breakdown.of(sides[0], name), wanted[name])
+    for name, groups in groups_of.items():
         if len(groups) < 2:
             continue
-        sums = _sums(sides, name, groups, bucket)
+        reference = _reference(Breakdown.of(old_counts, name), wanted[name])
         at = groups.index(reference) if reference in groups else -1
+        sums = _sums(sides, name, groups, bucket)
         ratios = compare_versions(sums, at, comparisons=comparisons)
         needed = more_needed(sums, at, comparisons=comparisons)
         gaps += [
@@ -90,9 +91,9 @@ def compare_release(
                 reference=None if index == at else reference,
                 old=old,
                 new=new,
-                old_di=_defined(ratios.old_di[index]),
-                new_di=_defined(ratios.new_di[index]),
-                ratio=_defined(ratios.ratio[index]),
+                old_di=defined(ratios.old_di[index]),
+                new_di=defined(ratios.new_di[index]),
+                ratio=defined(ratios.ratio[index]),
                 ci=_limits(ratios.low[index], ratios.high[index]),
                 verdict=ratios.verdict(index),
                 new_n=whole(ratios.new_n[index]),
@@ -100,23 +101,25 @@ def compare_release(
             )
             for index, group in enumerate(groups)
         ]
-    verdicts = {gap.verdict for gap in gaps}
-    verdict = (
-        ReleaseVerdict.WORSE if ReleaseVerdict.WORSE in verdicts else ReleaseVerdict.INCONCLUSIVE
-    )
-    if verdicts == {ReleaseVerdict.NO_WORSE}:
-        verdict = ReleaseVerdict.NO_WORSE
     dated = sample.span is not None and start <= end
     return ReleaseComparison(
-        old,
-        new,
-        verdict,
-        datetime.fromtimestamp(start, UTC) if dated else None,
-        datetime.fromtimestamp(end, UTC) if dated else None,
-        whole(Breakdown.of(sides[0], first).n.sum()),
-        whole(Breakdown.of(sides[1], first).n.sum()),
-        gaps,
+        old=old,
+        new=new,
+        verdict=_overall({gap.verdict for gap in gaps}),
+        start=datetime.fromtimestamp(start, UTC) if dated else None,
+        end=datetime.fromtimestamp(end, UTC) if dated else None,
+        old_n=whole(Breakdown.of(old_counts, first_attribute).n.sum()),
+        new_n=whole(Breakdown.of(new_counts, first_attribute).n.sum()),
+        groups=gaps,
     )
+
+
+def _overall(verdicts: set[ReleaseVerdict]) -> ReleaseVerdict:
+    if ReleaseVerdict.WORSE in verdicts:
+        return ReleaseVerdict.WORSE
+    if verdicts == {ReleaseVerdict.NO_WORSE}:
+        return ReleaseVerdict.NO_WORSE
+    return ReleaseVerdict.INCONCLUSIVE
 
 
 def _spelling(sample: Sample, counts: Counts, version: str) -> str:
@@ -141,7 +144,7 @@ def _bucket(sides: list[Counts], attribute: str) -> float:
 
 
 def _reference(old: Breakdown, wanted: str) -> str | None:
-    """By the old version alone, so that the new one's luck does not choose it."""
+    """It is chosen by the old version alone, so that the new one's luck has no say."""
     least = math.ceil(_LARGE * known_groups(old)[1].n.max(initial=0))
     return choose_reference(old, wanted, least).group
 
@@ -151,24 +154,19 @@ def _sums(sides: list[Counts], attribute: str, groups: list[str], bucket: float)
     rows = [side.filter(wanted) for side in sides]
     starts = [part["time"].to_numpy() // bucket for part in rows]
     buckets = np.unique(np.concatenate(starts))
-    rates = []
+    shape, rates = (len(buckets), len(groups)), []
     for part, start in zip(rows, starts, strict=True):
         group = pc.index_in(part["group"], text_of(tuple(groups))).to_numpy()
-        cell = np.searchsorted(buckets, start) * len(groups) + group
-        favorable, n = (
-            np.bincount(cell, part[name].to_numpy(), len(buckets) * len(groups))
-            .astype(float)
-            .reshape(-1, len(groups))
-            for name in ("favorable", "n")
-        )
+        cell = np.searchsorted(buckets, start), group
+        favorable, n = np.zeros(shape), np.zeros(shape)
+        np.add.at(favorable, cell, part["favorable"].to_numpy())
+        np.add.at(n, cell, part["n"].to_numpy())
         rates.append(Rates(favorable, n))
     sums: Floats = shared_sums(rates[0], rates[1]).sum(axis=0)
     return sums
 
 
-def _defined(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
 def _limits(low: float, high: float) -> Interval | None:
-    return None if math.isnan(low) else (float(low), math.inf if math.isnan(high) else float(high))
+    if math.isnan(low):
+        return None
+    return float(low), math.inf if math.isnan(high) else float(high)

@@ -1,1 +1,1 @@
-"""From files, a frame or the store to a `Sample`."""
+"""Counts decisions into samples. The two ways in are `from_rows` and `from_store`."""

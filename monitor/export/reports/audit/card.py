@@ -6,8 +6,8 @@ import msgspec
 import yaml
 
 from monitor.auditing.findings import Findings, ModelFindings, investigate
-from monitor.auditing.sample import Choices
-from monitor.auditing.sampling.stored import from_store
+from monitor.auditing.question import Choices
+from monitor.auditing.sampling.from_store import from_store
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.config.periods import Period

@@ -1,16 +1,15 @@
 """Samples from the store."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from monitor.auditing.question import Choices
 from monitor.auditing.sample import (
     VERSION_BY_TIME,
-    Choices,
     Column,
+    ControlledRows,
     Gathered,
-    Records,
     Sample,
     audited_facets,
 )
@@ -23,6 +22,8 @@ from monitor.counting.counts import UNKNOWN, Counts, Facet, add, text_of
 from monitor.counting.parsing.numbers import to_numbers
 from monitor.counting.parsing.values import Categories
 from monitor.errors import InputError
+from monitor.sources.names import folded
+from monitor.stats.arrays import defined
 from monitor.store.store import Store
 
 _BUCKETS = (
@@ -41,43 +42,46 @@ def from_store(store: Store, models: Sequence[Model], period: Period, choices: C
 
 
 def _sample(store: Store, model: Model, period: Period, choices: Choices) -> Sample:
-    start, end = (time if math.isfinite(time) else None for time in period.bounds(model.timezone))
+    start, end = map(defined, period.bounds(model.timezone))
     facets = audited_facets(model)
     counts: dict[str, Counts] = {facet: store.read(model, facet, start, end) for facet in facets}
     if choices.versions:
-        counts[VERSION_BY_TIME] = add(
-            counts[f] for f in (Facet.VERSION, Facet.SHADOW) if f in counts
-        )
-    totals, times = counts[Facet.TOTAL], counts[Facet.TOTAL]["time"].to_numpy()
-    counted = round(max(Breakdown.of(totals, part.field).n.sum() for part in model.attributes))
-    reasons = Breakdown.of(store.read(model, Facet.REJECTED, start, end), "")
-    rejected = {
-        level: round(n) for level, n in zip(reasons.levels, reasons.everyone.n, strict=True)
-    }
-    detailed = set(facets) - {Facet.TOTAL, Facet.OUTCOME}
-    notes = [_BUCKETS] if any(time and (time % HOUR or detailed) for time in (start, end)) else []
-    records = {}
+        versioned = [facet for facet in (Facet.VERSION, Facet.SHADOW) if facet in counts]
+        counts[VERSION_BY_TIME] = add(counts[facet] for facet in versioned)
+    has_details = bool(set(facets) - {Facet.TOTAL, Facet.OUTCOME})
+    may_cut_a_bucket = any(has_details or time % HOUR for time in (start, end) if time)
+    notes = [_BUCKETS] if may_cut_a_bucket else []
+    controlled = {}
     if choices.controls:
         name, facet = _control_facet(model, choices.controls)
         by_control = counts[facet] if facet in counts else store.read(model, facet, start, end)
-        as_numbers = facet.has_moments and name not in choices.categorical
-        records = {
-            grouping.name: _records(Breakdown.of(by_control, grouping.name), name, as_numbers)
+        as_numbers = facet.has_moments and folded(name) not in map(folded, choices.categorical)
+        controlled = {
+            grouping.name: _controlled(Breakdown.of(by_control, grouping.name), name, as_numbers)
             for grouping in model.groupings
             if not grouping.estimated
         }
         if facet.has_moments and np.any(by_control["sum"].to_numpy()):
             notes.append(_COARSE_CONTROL.format(name))
+    times = counts[Facet.TOTAL]["time"].to_numpy()
     return Sample(
-        model,
-        "the store",
-        Rows(counted + sum(rejected.values()), counted, rejected),
-        (float(times.min()), float(times.max())) if len(times) else None,
-        counts,
+        model=model,
+        source="the store",
+        rows=_rows(model, counts[Facet.TOTAL], store.read(model, Facet.REJECTED, start, end)),
+        span=(float(times.min()), float(times.max())) if len(times) else None,
+        counts=counts,
         outcome_values=_outcome_values(model, counts.get(Facet.OUTCOME)),
-        records=records,
+        controlled=controlled,
         notes=notes,
     )
+
+
+def _rows(model: Model, totals: Counts, rejections: Counts) -> Rows:
+    # An attribute that was added to the settings later has only the decisions since then.
+    counted = round(max(Breakdown.of(totals, part.field).n.sum() for part in model.attributes))
+    reasons = Breakdown.of(rejections, "")
+    rejected = dict(zip(reasons.levels, map(round, reasons.everyone.n), strict=True))
+    return Rows(counted + sum(rejected.values()), counted, rejected)
 
 
 def _outcome_values(model: Model, counts: Counts | None) -> dict[str, list[str]]:
@@ -92,9 +96,12 @@ def _outcome_values(model: Model, counts: Counts | None) -> dict[str, list[str]]
 
 
 def _control_facet(model: Model, controls: Sequence[str]) -> tuple[str, Facet]:
-    if len(controls) == 1 and controls[0] in model.features:
-        return controls[0], Facet.feature(controls[0])
-    if set(controls) == set(model.strata):
+    """The name of the controls together, and the facet that is counted by them."""
+    asked = set(map(folded, controls))
+    for feature in model.features:
+        if asked == {folded(feature)}:
+            return feature, Facet.feature(feature)
+    if asked == set(map(folded, model.strata)):
         return intersect(*model.strata), Facet.STRATUM
     raise InputError(
         f"--control: the store counts {model.name}'s decisions by one of its `features` at a time,"
@@ -102,7 +109,7 @@ def _control_facet(model: Model, controls: Sequence[str]) -> tuple[str, Facet]:
     )
 
 
-def _records(counts: Breakdown, control: str, as_numbers: bool) -> Records:
+def _controlled(counts: Breakdown, control: str, as_numbers: bool) -> ControlledRows:
     """A row for each group and level."""
     group, level = np.nonzero(counts.n > 0)
     n = counts.n[group, level]
@@ -111,6 +118,10 @@ def _records(counts: Breakdown, control: str, as_numbers: bool) -> Records:
     is_number = np.isfinite(to_numbers(text_of(tuple(counts.levels))))[level]
     if as_numbers and n[is_number].sum() > n[~is_number & ~levels.equals(UNKNOWN)].sum():
         column = np.where(is_number, counts.sum[group, level] / n, np.nan)
-    return Records(
-        Categories(group, counts.groups), n, counts.favorable[group, level], {control: column}, {}
+    return ControlledRows(
+        groups=Categories(group, counts.groups),
+        n=n,
+        favorable=counts.favorable[group, level],
+        controls={control: column},
+        measures={},
     )

@@ -1,0 +1,150 @@
+"""Counts that only rows can give, since the daemon has no facet for them.
+
+Each counter is given every batch's decisions with `add`, and then asked for its `result`.
+"""
+
+import math
+from collections import Counter as Multiset
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from monitor.auditing.sample import Column, Feature, MedianSplit
+from monitor.auditing.sampling.columns import ColumnReader, weights_of
+from monitor.config.model import Model
+from monitor.counting.counts import OVERFLOW, UNKNOWN, Counts, Facet, add
+from monitor.counting.decisions import Decisions
+from monitor.counting.parsing.numbers import to_numbers
+from monitor.counting.parsing.values import Categories, Columns, categorize, key_of, missing_keys
+from monitor.counting.totals import count
+from monitor.stats.arrays import Floats
+from monitor.stats.rates import weighted_quantile
+
+_EXACT_MEDIAN_ROWS = 500_000
+"""An exact median takes every score. Past this many rows the score bins stand in."""
+_CELLS_TRIED = 300
+_DIGITS = 3
+_WHOLE_BELOW = 10_000
+
+
+class FeatureCounter:
+    """Counts by the values of any columns."""
+
+    def __init__(self, fields: Sequence[str], reader: ColumnReader) -> None:
+        self._reader = reader
+        self._counts = {field: add([]) for field in fields}
+        self._sums: dict[str, Counts] = {}
+
+    def add(self, decisions: Decisions, columns: Columns) -> None:
+        for field, counts in self._counts.items():
+            levels: Column = Categories.all(OVERFLOW, len(decisions.rows))
+            if not _differs_in_every_row(columns.raw(field)):
+                levels = self._reader.read(field, columns, decisions)
+            if not isinstance(levels, Categories):
+                weight = np.nan_to_num(levels) * weights_of(decisions)
+                sums = _count_by_group(replace(decisions, weight=weight))
+                self._sums[field] = add([self._sums.get(field, sums[:0]), sums])
+                levels = _rounded(levels)
+            self._counts[field] = add([counts, count(decisions, levels)])
+
+    def result(self) -> dict[str, Feature]:
+        return {
+            field: Feature(counts, self._sums.get(field)) for field, counts in self._counts.items()
+        }
+
+
+class MedianCounter:
+    """Counts the scores above and below the median, for Local Law 144."""
+
+    def __init__(self, score_field: str | None) -> None:
+        self._field = score_field
+        self._rows = 0
+        self._kept: list[tuple[Decisions, Floats]] = []
+
+    def add(self, decisions: Decisions, columns: Columns) -> None:
+        self._rows += len(decisions.rows)
+        if self._field is None or self._rows > _EXACT_MEDIAN_ROWS:
+            self._kept = []
+            return
+        scores = columns.numbers(self._field)[decisions.rows]
+        scored = np.isfinite(scores)
+        self._kept.append((replace(decisions, levels={}, numbers={}).take(scored), scores[scored]))
+
+    def result(self) -> MedianSplit | None:
+        weights = [weights_of(decisions) for decisions, _ in self._kept]
+        if not any(part.any() for part in weights):
+            return None
+        all_scores = np.concatenate([scores for _, scores in self._kept])
+        median = weighted_quantile(all_scores, np.concatenate(weights), 0.5)
+        higher, lower = [], []
+        for decisions, scores in self._kept:
+            higher.append(_count_by_group(replace(decisions, favorable=scores > median)))
+            lower.append(_count_by_group(replace(decisions, favorable=scores < median)))
+        return MedianSplit(median, add(higher), add(lower))
+
+
+class ScoreTruthCounter:
+    """Counts by score bin and true outcome together. A level is the two, with a space between."""
+
+    def __init__(self) -> None:
+        self._tables: list[Counts] = []
+
+    def add(self, decisions: Decisions) -> None:
+        if Facet.SCORE not in decisions.levels or Facet.TRUTH not in decisions.levels:
+            return
+        scores, truth = decisions.levels[Facet.SCORE], decisions.levels[Facet.TRUTH]
+        labels = [f"{score} {merited}" for score in scores.labels for merited in truth.labels]
+        both = Categories(scores.codes * len(truth.labels) + truth.codes, labels)
+        known = both.where((scores.codes >= 0) & (truth.codes >= 0))
+        self._tables = [add([*self._tables, count(decisions, known)])]
+
+    def result(self) -> Counts:
+        return add(self._tables)
+
+
+class UnbinnedCounter:
+    """Counts the text in attributes that are cut into bins, to say that it fell in none."""
+
+    def __init__(self, model: Model) -> None:
+        self._missing = missing_keys(model.missing)
+        self._texts: dict[str, Multiset[str]] = {
+            attribute.field: Multiset() for attribute in model.attributes if attribute.bins
+        }
+
+    def add(self, decisions: Decisions, columns: Columns) -> None:
+        for field, texts in self._texts.items():
+            rows = decisions.rows[np.isnan(columns.numbers(field)[decisions.rows])]
+            codes, labels = categorize(columns.raw(field).take(rows))
+            sizes = zip(labels, np.bincount(codes).tolist(), strict=True)
+            texts.update({label: n for label, n in sizes if key_of(label) not in self._missing})
+
+    def result(self) -> list[str]:
+        """Notes for the reader."""
+        return [
+            f"{field} is no number in {texts.total():,} rows, such as"
+            f" '{texts.most_common(1)[0][0]}'. They fall in no bin, and are counted as unknown."
+            for field, texts in self._texts.items()
+            if texts
+        ]
+
+
+def _differs_in_every_row(column: pa.Array) -> bool:
+    """Whether it is text such as ids or comments, whose values are slow to read and all rare."""
+    first = column[:_CELLS_TRIED]
+    return len(first.unique()) == _CELLS_TRIED and bool(np.isnan(to_numbers(first, True)).all())
+
+
+def _count_by_group(decisions: Decisions) -> Counts:
+    return count(decisions, Categories.all("", len(decisions.rows)))
+
+
+def _rounded(numbers: Floats) -> Categories:
+    """To three significant digits, but with years and other small whole numbers kept apart."""
+    size = np.abs(numbers)
+    power = np.floor(np.log10(np.clip(size, 1e-12, None))) + 1 - _DIGITS
+    step = 10.0 ** np.where(size < _WHOLE_BELOW, np.minimum(power, 0), power)
+    # Adding zero turns -0.0 into 0.
+    values, codes = np.unique(np.round(numbers / step) * step + 0.0, return_inverse=True)
+    return Categories(codes, [UNKNOWN if math.isnan(v) else f"{v:.6g}" for v in values.tolist()])
