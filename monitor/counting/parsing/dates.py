@@ -154,7 +154,7 @@ class _ShapedColumn:
         """Each row's value. Where all agree it is given once, for NumPy to broadcast."""
         if len(set(by_shape)) == 1:
             return np.array(by_shape[0])
-        return np.array(by_shape)[self._shape_of_row]
+        return np.asarray(np.take(by_shape, self._shape_of_row))
 
     def has(self, part: str) -> NDArray[np.bool_]:
         return self.by_row([part in shape for shape in self._shapes])

@@ -11,7 +11,7 @@ from monitor.sources.formats.body import MAX_BODY_BYTES, TooLargeError, split_bo
 from monitor.sources.formats.kserve import KServeDecoder, paired_records
 from monitor.sources.formats.plain_json import JsonDecoder
 from monitor.sources.formats.roles import verbatim_fields, worded_fields
-from monitor.sources.records import Headers
+from monitor.sources.records import Headers, Record
 
 if TYPE_CHECKING:
     from monitor.sources.formats.framed import FramedDecoder
@@ -49,13 +49,13 @@ def decoder_for(settings: Format, fields: Iterable[str], models: Sequence[Model]
 
 
 def posted_decoder(fields: Iterable[str], models: Sequence[Model]) -> Decoder:
-    """For JSON that comes by HTTP, where `DecisionLog` sends an Enum's name beside its value."""
+    """Decodes JSON that comes by HTTP, where `DecisionLog` sends an Enum's name and its value."""
     return JsonDecoder(fields, verbatim_fields(models), worded_fields(models))
 
 
 def sample_records(
     settings: Format, values: Sequence[Any], headers: Sequence[Headers] | None = None
-) -> list[dict[str, Any]]:
+) -> list[Record]:
     """The readable records in full, for finding out which fields there are."""
     if settings.schema_registry:
         return _framed(settings.schema_registry, (), ()).records(values, headers)

@@ -26,13 +26,16 @@ class AvroReader:
 
     def __init__(self, schema: Schema, registry: Registry, fields: Sequence[str]) -> None:
         self._named: dict[str, Any] = {}
-        for text in (*(text for _, text in registry.references(schema)), str(schema.schema_str)):
+        referenced = [text for _, text in registry.references(schema)]
+        for text in [*referenced, str(schema.schema_str)]:
             written = json.loads(text, object_hook=_with_lenient_logical_type)
             self._schema = parse_schema(written, self._named)
         self._run_schema = parse_schema(_run_of(written), dict(self._named))
         self._mark = secrets.token_bytes(_MARK_BYTES)
         self._fields = fields
-        self._narrow = [f for f in fields if "float" in self._types_at(self._schema, f.split("."))]
+        self._32_bit_fields = [
+            field for field in fields if "float" in self._types_at(self._schema, field.split("."))
+        ]
 
     def cells(self, payloads: Sequence[bytes], /) -> tuple[Cells, dict[int, str]]:
         records: list[Any] = []
@@ -42,10 +45,13 @@ class AvroReader:
             records += run
             unreadable |= {start + row: reason for row, reason in failed.items()}
         cells = pick_keys(records, self._fields)
-        return cells | {field: as_written(cells[field]) for field in self._narrow}, unreadable
+        for field in self._32_bit_fields:
+            cells[field] = as_written(cells[field])
+        return cells, unreadable
 
     def records(self, payloads: Sequence[bytes], /) -> list[dict[str, Any]]:
-        return list(filter(None, read_each(self._read, payloads, None)[0]))
+        records, _ = read_each(self._read, payloads, None)
+        return list(filter(None, records))
 
     def _read_run(self, payloads: Sequence[bytes]) -> tuple[list[Any], dict[int, str]]:
         """One call reads them all as an array, with a mark after each that no producer knows.
@@ -80,8 +86,8 @@ class AvroReader:
                 yield schema
             elif schema in self._named:
                 yield from self._types_at(self._named[schema], path)
-        elif inner := schema.get("items") or schema.get("values"):
-            yield from self._types_at(inner, path[1:])
+        elif schema["type"] in ("array", "map"):
+            yield from self._types_at(schema.get("items") or schema["values"], path[1:])
         elif not path:
             yield schema["type"]
         else:
@@ -90,20 +96,24 @@ class AvroReader:
 
 
 def _run_of(schema: Any) -> dict[str, Any]:
+    """The schema of the array that `_read_run` reads."""
+
     def record(name: str, **types: Any) -> dict[str, Any]:
         fields = [{"name": field, "type": kind} for field, kind in types.items()]
         return {"type": "record", "name": f"_fairmon_{name}", "fields": fields}
 
     mark = {"type": "fixed", "name": "_fairmon_mark", "size": _MARK_BYTES}
-    return record("run", items={"type": "array", "items": record("item", record=schema, mark=mark)})
+    item = record("item", record=schema, mark=mark)
+    return record("run", items={"type": "array", "items": item})
 
 
 def _with_lenient_logical_type(part: dict[str, Any]) -> dict[str, Any]:
     """fastavro looks logical types up by name, so a new name gets a reader of fairmon's."""
     logical = part.get("logicalType")
+    convert = LOGICAL_READERS.get(f"{part.get('type')}-{logical}")
     if logical in _LEFT_RAW:
         del part["logicalType"]
-    elif logical and (convert := LOGICAL_READERS.get(f"{part.get('type')}-{logical}")):
+    elif convert:
         part["logicalType"] = f"fairmon-{logical}"
         LOGICAL_READERS.setdefault(f"{part['type']}-fairmon-{logical}", _lenient(convert))
     return part

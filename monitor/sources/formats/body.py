@@ -34,30 +34,34 @@ def split_body(body: bytes) -> list[Any]:
     if len(body) > MAX_BODY_BYTES:
         raise TooLargeError(f"the body is over {MAX_BODY_BYTES >> 20} MiB; send it in parts")
     body = body.removeprefix(codecs.BOM_UTF8).strip()
-    # The commas bound the elements, and with them the memory that the parser may take.
-    if body.startswith(b"[") and (len(body) < _MAX_COMMAS or body.count(b",") < _MAX_COMMAS):
-        with suppress(ValueError, RecursionError):
-            return _limited(_elements(body))
     with suppress(ValueError, RecursionError):
         if body.startswith(b"{"):
             return [msgspec.json.decode(body, type=msgspec.Raw)]
+        # The commas bound the elements, and with them the memory that the parser may take.
+        if body.startswith(b"[") and (len(body) < _MAX_COMMAS or body.count(b",") < _MAX_COMMAS):
+            return _limited(_elements(body))
+    # It is not one valid document, but a malformed record must cost no other.
     if _is_structured(body) and not _is_json_lines(body):
-        try:
-            return _limited(_values(body))
-        except _UnbalancedError:
-            if body.startswith(b"["):
-                raise InputError(
-                    "the array's brackets or quotes do not match, so its records cannot be told"
-                    " apart; nothing was counted"
-                ) from None
-            return _limited(re.split(rb"\n(?=\{)", body, maxsplit=MAX_BODY_RECORDS))
+        return _split_by_brackets(body)
     if body.count(b"\n") < MAX_BODY_RECORDS:
         return list(filter(bytes.strip, body.split(b"\n")))
-    return _limited(line[0] for line in _LINE.finditer(body))
+    return _limited(_lines(body))
 
 
 class _UnbalancedError(Exception):
     pass
+
+
+def _split_by_brackets(body: bytes) -> list[bytes]:
+    try:
+        return _limited(_values(body))
+    except _UnbalancedError:
+        if body.startswith(b"["):
+            raise InputError(
+                "the array's brackets or quotes do not match, so its records cannot be told"
+                " apart; nothing was counted"
+            ) from None
+        return _limited(re.split(rb"\n(?=\{)", body, maxsplit=MAX_BODY_RECORDS))
 
 
 def _is_structured(body: bytes) -> bool:
@@ -75,29 +79,38 @@ def _is_json_lines(body: bytes) -> bool:
 
 
 def _values(body: bytes) -> Iterator[bytes]:
-    """Cuts by brackets alone, so that an element may be as malformed inside as it likes."""
-    start, level = 0, 0
+    """The objects at the top, and the elements of arrays there, however malformed inside."""
+    start, is_open, in_array = 0, False, False
+    for position, mark, is_closing in _outer_marks(body):
+        if not is_open:
+            yield from _lines(body[start:position].strip(b", \t\r\n"))
+            is_open, in_array = True, mark == "["
+            start = position + 1 if in_array else position
+        elif in_array or is_closing:
+            end = position if in_array else position + 1
+            value = body[start:end].strip()
+            if value or mark == ",":
+                yield value
+            start, is_open = position + 1, not is_closing
+    if is_open:
+        raise _UnbalancedError
+    yield from _lines(body[start:])
+
+
+def _outer_marks(body: bytes) -> Iterator[tuple[int, str, bool]]:
+    """The outermost brackets, and the commas just inside them, with whether each closes."""
     for offset, text, depth in depths(body):
         if depth.min() < 0:
             raise _UnbalancedError
-        opens = (text == ord("[")) | (text == ord("{"))
-        closes = (text == ord("]")) | (text == ord("}"))
-        cuts = ((depth == 1) & (opens | (text == ord(",")))) | ((depth == 0) & closes)
-        for at in np.flatnonzero(cuts).tolist():
-            position, mark = offset + at, text[at]
-            if level == 0:
-                if stray := body[start:position].strip(b", \t\r\n"):
-                    yield from (line[0] for line in _LINE.finditer(stray))
-                level, in_array = 1, mark == ord("[")
-                start = position + in_array
-            elif in_array or closes[at]:
-                value = body[start : position + (not in_array)].strip()
-                if value or mark == ord(","):
-                    yield value
-                start, level = position + 1, int(depth[at])
-    if level:
-        raise _UnbalancedError
-    yield from (line[0] for line in _LINE.finditer(body, start))
+        opens = (depth == 1) & ((text == ord("[")) | (text == ord("{")))
+        separates = (depth == 1) & (text == ord(","))
+        closes = (depth == 0) & ((text == ord("]")) | (text == ord("}")))
+        for at in np.flatnonzero(opens | separates | closes).tolist():
+            yield offset + at, chr(text[at]), closes[at]
+
+
+def _lines(text: bytes) -> Iterator[bytes]:
+    return (line[0] for line in _LINE.finditer(text))
 
 
 def _limited(records: Iterable[Any]) -> list[Any]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from uuid import UUID
 
 from monitor.config.formats import SchemaRegistry
@@ -16,7 +16,7 @@ from monitor.sources.formats.plain_json import JsonDecoder, small_parts
 from monitor.sources.formats.protobuf import ProtobufReader
 from monitor.sources.formats.registry import Registry
 from monitor.sources.formats.roles import optional_fields, verbatim_fields
-from monitor.sources.records import MAX_RECORD_BYTES, Headers, UnreadableError
+from monitor.sources.records import MAX_RECORD_BYTES, Headers, Record, UnreadableError
 
 _HEADER = "__value_schema_id"
 _PREFIX_BYTES = {0: 1 + 4, 1: 1 + 16}
@@ -28,8 +28,14 @@ class SchemaReader(Protocol):
     def cells(self, payloads: Sequence[bytes], /) -> tuple[Cells, dict[int, str]]:
         """The fields' values, and by row the reason for each payload that cannot be read."""
 
-    def records(self, payloads: Sequence[bytes], /) -> list[dict[str, Any]]:
+    def records(self, payloads: Sequence[bytes], /) -> list[Record]:
         """The readable records in full."""
+
+
+class _OfOneSchema(NamedTuple):
+    reader: SchemaReader
+    rows: list[int]
+    payloads: list[bytes]
 
 
 class FramedDecoder:
@@ -57,25 +63,25 @@ class FramedDecoder:
             cells, failed = reader.cells(payloads)
             unreadable |= {rows[index]: reason for index, reason in failed.items()}
             parts.append((rows, cells))
-        return Batch(len(values), to_columns(scatter(parts, self._fields, len(values))), unreadable)
+        columns = to_columns(scatter(parts, self._fields, len(values)))
+        return Batch(len(values), columns, unreadable)
 
-    def records(
-        self, values: Sequence[Any], headers: Sequence[Headers] | None
-    ) -> list[dict[str, Any]]:
+    def records(self, values: Sequence[Any], headers: Sequence[Headers] | None) -> list[Record]:
         groups, _ = self._by_schema(values, headers)
         return [record for reader, _, payloads in groups for record in reader.records(payloads)]
 
     def _by_schema(
         self, values: Sequence[Any], headers: Sequence[Headers] | None
-    ) -> tuple[list[tuple[SchemaReader, list[int], list[bytes]]], dict[int, str]]:
+    ) -> tuple[list[_OfOneSchema], dict[int, str]]:
         if headers and any(headers):
             values = list(map(_with_prefix, values, headers))
         by_prefix, unreadable = _by_prefix(values)
         groups = []
         for prefix, rows in by_prefix.items():
             start = len(prefix)
+            payloads = [values[row][start:] for row in rows]
             try:
-                groups.append((self._reader(prefix), rows, [values[row][start:] for row in rows]))
+                groups.append(_OfOneSchema(self._reader(prefix), rows, payloads))
             except UnreadableError as error:
                 unreadable |= dict.fromkeys(rows, str(error))
         return groups, unreadable
@@ -106,13 +112,18 @@ def _with_prefix(value: bytes | None, headers: Headers) -> bytes | None:
 
 
 def _by_prefix(values: Sequence[bytes | None]) -> tuple[dict[bytes, list[int]], dict[int, str]]:
+    """The rows by the bytes that name their schema, and the reasons for those that have none."""
     rows = defaultdict(list)
     unreadable = {}
     for row, value in enumerate(values):
         if not value:
             unreadable[row] = "empty"
-        elif (size := _PREFIX_BYTES.get(value[0], 0)) <= len(value) <= MAX_RECORD_BYTES:
-            rows[value[:size]].append(row)
+            continue
+        size = _PREFIX_BYTES.get(value[0], 0)
+        if len(value) < size:
+            unreadable[row] = "malformed"
+        elif len(value) > MAX_RECORD_BYTES:
+            unreadable[row] = "too_large"
         else:
-            unreadable[row] = "malformed" if len(value) < size else "too_large"
+            rows[value[:size]].append(row)
     return rows, unreadable

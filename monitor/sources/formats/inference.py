@@ -9,13 +9,11 @@ import numpy as np
 from monitor.sources.batch import Batch
 from monitor.sources.cells import to_columns
 from monitor.sources.formats.tensors import is_tensors, tensor_rows
-from monitor.sources.records import UnreadableError, read_each
+from monitor.sources.records import Record, UnreadableError, read_each
 
 MAX_CASES = 100_000
-MAX_ATTRIBUTE_LENGTH = 1000
 
-Record = dict[str, Any]
-
+_LONGEST_SHARED = 1000
 _HOLDERS = ("instances", "predictions", "dataframe_records", "inputs", "outputs")
 _MAX_CELLS = 2_000_000
 """Cases times keys. A value that all cases share would otherwise multiply without bound."""
@@ -47,12 +45,13 @@ def payload_of(document: Any, binary: bytes = b"") -> Payload:
     if holder is None:
         return Payload([document])
     held = document[holder]
+    size = column_length(held) if type(held) is dict else None
     if is_tensors(held):
         return Payload(tensor_rows(held, binary, MAX_CASES))
     if holder == "dataframe_split":
         names = list(map(str, held["columns"]))
         cases = [dict(zip(names, row, strict=True)) for row in limited(held["data"])]
-    elif type(held) is dict and (size := column_length(held)) is not None:
+    elif size is not None:
         cases = rows_of(held, size)
     else:
         cases = limited(held) if type(held) is list else [held]
@@ -66,7 +65,7 @@ def column_length(document: Record) -> int | None:
 
 
 def rows_of(document: Record, size: int) -> list[Record]:
-    """A list of that size has an item for each row. Any other value belongs to them all."""
+    """Cuts columns into rows. A list of that size has an item for each; all share the rest."""
     if size > MAX_CASES or size * len(document) > _MAX_CELLS:
         raise UnreadableError("too_large")
     columns = [
@@ -77,13 +76,14 @@ def rows_of(document: Record, size: int) -> list[Record]:
 
 
 def limited(cases: list[Any]) -> list[Any]:
+    """The same cases, unless they are too many for one call."""
     if len(cases) > MAX_CASES:
         raise UnreadableError("too_large")
     return cases
 
 
-def events(attributes: Mapping[str, Any], ids: Iterable[str], cases: int) -> list[Record]:
-    """What each case shares with its call. Where there are several, its ids end in its position."""
+def event_of_each(attributes: Mapping[str, Any], ids: Iterable[str], cases: int) -> list[Record]:
+    """Each case's `event`: its call's attributes. Of several cases, `ids` end in the position."""
     shared = _bounded(attributes)
     if cases == 1:
         return [shared]
@@ -113,7 +113,7 @@ def read_calls(
 
 
 def as_sample(record: Record) -> Record:
-    """Without a case's second name, so that `init` sees each field once."""
+    """Drops a case's second name, such as `response.predictions`, so `init` sees it once."""
     return {key: record[key] for key in record if key.partition(".")[2] not in _HOLDERS}
 
 
@@ -150,5 +150,5 @@ def _bounded(value: Any) -> Any:
     if type(value) is dict:
         return {key: _bounded(inner) for key, inner in value.items() if inner is not None}
     if type(value) is list:
-        return list(map(_bounded, value[:MAX_ATTRIBUTE_LENGTH]))
-    return value[:MAX_ATTRIBUTE_LENGTH] if type(value) is str else value
+        return list(map(_bounded, value[:_LONGEST_SHARED]))
+    return value[:_LONGEST_SHARED] if type(value) is str else value

@@ -13,9 +13,9 @@ from typing import Any
 import pyarrow as pa
 
 from monitor.sources.batch import Batch, Halves
-from monitor.sources.formats.inference import Record, as_sample, events, payload_of, read_calls
+from monitor.sources.formats.inference import as_sample, event_of_each, payload_of, read_calls
 from monitor.sources.formats.plain_json import parse_json
-from monitor.sources.records import MAX_RECORD_BYTES, Headers, UnreadableError, read_each
+from monitor.sources.records import MAX_RECORD_BYTES, Headers, Record, UnreadableError, read_each
 
 _SIDES = {
     "org.kubeflow.serving.inference.request": "request",
@@ -27,16 +27,8 @@ _GZIP = b"\x1f\x8b"
 _PROMETHEUS_TEXT = b"# HELP "
 # The keys in the answers to health and metadata calls, in protocols v1 and v2.
 _HEALTH = ({"live"}, {"ready"}, {"name", "ready"}, {"models"})
-_METADATA = {
-    "name",
-    "version",
-    "versions",
-    "extensions",
-    "platform",
-    "inputs",
-    "outputs",
-    "parameters",
-}
+_SERVER_METADATA = {"name", "version", "extensions"}
+_METADATA = _SERVER_METADATA | {"versions", "platform", "inputs", "outputs", "parameters"}
 _MODEL_STATES = ("READY", "UNAVAILABLE", "LOADING", "UNLOADING")
 
 
@@ -62,10 +54,12 @@ class KServeDecoder:
 def paired_records(values: Sequence[Any], headers: Sequence[Headers] | None) -> list[Record]:
     """A sample's cases, each with as many of its halves as the sample holds."""
     cases: dict[str, Record] = {}
-    for half in chain.from_iterable(read_each(_halves, _messages(values, headers), [])[0]):
+    by_message, _ = read_each(_halves, _messages(values, headers), [])
+    for half in chain.from_iterable(by_message):
         del half[_SIDE]
         case = cases.setdefault(half.pop(_KEY), {})
-        case |= as_sample(half) | {"event": case.get("event", {}) | half["event"]}
+        event = case.get("event", {}) | half["event"]
+        case |= as_sample(half) | {"event": event}
     return list(cases.values())
 
 
@@ -76,7 +70,9 @@ def _messages(
 
 
 def _halves(message: tuple[Any, Headers]) -> list[Record]:
-    event, data = _event(*message)
+    """A record for each case in one request or response."""
+    value, headers = message
+    event, data = _event(value, headers)
     side = _SIDES.get(event.get("type", ""))
     if side is None or not event.get("id"):
         raise UnreadableError("not_an_inference")
@@ -87,14 +83,15 @@ def _halves(message: tuple[Any, Headers]) -> list[Record]:
     # With the count in the key, halves of unlike lengths never pair the wrong rows.
     identity = ascii([*map(event.get, _IDENTITY), len(records)])
     call = hashlib.blake2b(identity.encode(), digest_size=16).hexdigest()
-    attributes = events(_attributes(event, document), ["id", "request_id"], len(records))
+    events = event_of_each(_attributes(event, document), ["id", "request_id"], len(records))
     return [
-        record | {_KEY: f"{call}/{at}", _SIDE: side, "event": attributes[at]}
+        record | {_KEY: f"{call}/{at}", _SIDE: side, "event": events[at]}
         for at, record in enumerate(records)
     ]
 
 
 def _is_status(document: Any) -> bool:
+    """Whether it answers a call about the server's health or its models."""
     if type(document) is list:  # the index of a model repository
         return all(type(item) is dict and item.get("state") in _MODEL_STATES for item in document)
     keys = set(document) if type(document) is dict else set()
@@ -103,7 +100,10 @@ def _is_status(document: Any) -> bool:
 
 
 def _event(value: Any, headers: Headers) -> tuple[Record, Any]:
-    """The attributes stand in headers (`ce-` over HTTP, `ce_` in Kafka), or around the payload."""
+    """The event's attributes, and its payload.
+
+    The attributes stand in headers (`ce-` over HTTP, `ce_` in Kafka), or around the payload.
+    """
     attributes = {
         name[3:].lower(): text.decode(errors="replace")
         for name, text in headers or ()
@@ -119,9 +119,10 @@ def _event(value: Any, headers: Headers) -> tuple[Record, Any]:
 
 
 def _parsed(payload: bytes) -> tuple[Any, bytes]:
-    """The JSON, and any binary tensors after it. The logger drops the header that says where.
+    """The JSON, and any binary tensors after it.
 
-    It drops Content-Encoding too, though MLServer gzips every response of 500 bytes or more.
+    Only the bytes can tell: the logger drops the header that says where the JSON ends, and drops
+    Content-Encoding too, though MLServer gzips every response of 500 bytes or more.
     """
     if payload.startswith(_GZIP):
         payload = zlib.decompressobj(wbits=31).decompress(payload, MAX_RECORD_BYTES + 1)

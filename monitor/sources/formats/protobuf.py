@@ -4,7 +4,7 @@ import base64
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from io import BytesIO
 from operator import attrgetter, methodcaller
@@ -34,16 +34,16 @@ _NEVER_SET = re.compile(r"(^|_)(UNSPECIFIED|UNKNOWN|UNSET|NOT_SET|UNDEFINED)(_|$
 _AS_VALUE = {
     "google.protobuf.Timestamp": lambda time: time.seconds + time.nanos / 1e9,
     "google.type.Date": lambda date: f"{date.year:04}-{date.month:02}-{date.day:02}",
-    "confluent.type.Decimal": lambda number: Decimal(
-        int.from_bytes(number.value, signed=True)
-    ).scaleb(-number.scale),
+    "confluent.type.Decimal": lambda number: _decimal(number.value, number.scale),
 }
+"""How to read the message types that stand for a single value."""
 
 
 class ProtobufReader:
-    """A number or boolean that proto3 does not mark `optional` is the same unset as 0 or false.
+    """Reads the messages of one schema.
 
-    In the `optional` fields it is then read as missing, and in all others as a value.
+    Unless proto3 marks a number or boolean `optional`, it is the same unset as 0 or false. Such a
+    zero is read as missing in the fields named by the argument `optional`, and else as a value.
     """
 
     def __init__(
@@ -80,7 +80,7 @@ class ProtobufReader:
                 preserving_proto_field_name=True,
             )
 
-        return list(filter(None, read_each(whole, payloads, None)[0]))
+        return list(filter(None, _each_or_none(whole, payloads)))
 
     def _column(self, kind: Any, messages: list[Any], field: str) -> list[Any]:
         values = _values(kind, messages, field.split("."))
@@ -124,11 +124,11 @@ class ProtobufReader:
 def _values(kind: Any, messages: list[Any], path: Sequence[str]) -> list[Any]:
     """What each message, all of one type and none absent, holds at the path."""
     if kind.full_name in _FREE_FORM:
-        return follow(read_each(MessageToDict, messages, None)[0], path)
+        return follow(_each_or_none(MessageToDict, messages), path)
     if not path:
         if kind.file.name == "google/protobuf/wrappers.proto":
             return _values(kind, messages, ["value"])
-        return read_each(_AS_VALUE.get(kind.full_name, lambda _: None), messages, None)[0]
+        return _each_or_none(_AS_VALUE.get(kind.full_name, lambda _: None), messages)
     field = kind.fields_by_name.get(path[0])
     if field is None:
         return [None] * len(messages)
@@ -152,10 +152,7 @@ def _has_presence(kind: Any, path: Sequence[str]) -> bool:
     if field is None or kind.full_name in _FREE_FORM:
         return True
     rest = path[2:] if field.is_repeated else path[1:]
-    if field.message_type and field.message_type.GetOptions().map_entry:
-        inner = field.message_type.fields_by_name["value"].message_type
-    else:
-        inner = field.message_type
+    inner = (_map_values(field) or field).message_type
     if inner and rest:
         return _has_presence(inner, rest)
     return bool(field.is_repeated or field.has_presence)
@@ -163,20 +160,35 @@ def _has_presence(kind: Any, path: Sequence[str]) -> bool:
 
 def _elements(field: Any, containers: list[Any], step: str | None) -> tuple[Any, list[Any]]:
     """One element of each map or list, and the field that describes it."""
-    if field.message_type and field.message_type.GetOptions().map_entry:
-        entry = field.message_type.fields_by_name
-        return entry["value"], list(_at_key(containers, step))
+    map_values = _map_values(field)
+    if map_values:
+        return map_values, [_at_key(mapping, step) for mapping in containers]
     if step is None:
         return field, [values[0] if len(values) == 1 else None for values in containers]
     return field, follow(list(map(list, containers)), [step])
 
 
-def _at_key(maps: list[Any], step: str | None) -> Iterator[Any]:
-    for mapping in maps:
-        yield next((mapping[key] for key in mapping if str(key) == step), None)
+def _map_values(field: Any) -> Any:
+    """The field that describes a map's values, or None if this is no map."""
+    is_map = field.message_type and field.message_type.GetOptions().map_entry
+    return field.message_type.fields_by_name["value"] if is_map else None
+
+
+def _at_key(mapping: Any, step: str | None) -> Any:
+    return next((mapping[key] for key in mapping if str(key) == step), None)
+
+
+def _each_or_none(read: Callable[[Any], Any], messages: Sequence[Any]) -> list[Any]:
+    values, _ = read_each(read, messages, None)
+    return values
+
+
+def _decimal(unscaled: bytes, scale: int) -> Decimal:
+    return Decimal(int.from_bytes(unscaled, signed=True)).scaleb(-scale)
 
 
 def _scalars(field: Any, values: list[Any]) -> list[Any]:
+    """Gives an enum's values by their names, and 32-bit numbers as they were written."""
     if field.enum_type:
         names = {}
         for value in reversed(field.enum_type.values):

@@ -55,7 +55,7 @@ class Registry:
     def references(
         self, schema: Schema, skip: Callable[[str], bool] = lambda _: False
     ) -> Iterator[tuple[str, str]]:
-        """The name and text of each schema that this one builds on, once, after its own."""
+        """The name and text of each schema that this one builds on, once, the deepest first."""
         protobuf = schema.schema_type == "PROTOBUF"
         client, form = (self._descriptors, "serialized") if protobuf else (self._texts, None)
         seen = set()
@@ -66,9 +66,11 @@ class Registry:
 
         def walk(schema: Schema) -> Iterator[tuple[str, str]]:
             for reference in schema.references or ():
-                if (name := str(reference.name)) not in seen and not skip(name):
+                name = str(reference.name)
+                if name not in seen and not skip(name):
                     seen.add(name)
-                    yield from walk(referenced := fetch(reference))
+                    referenced = fetch(reference)
+                    yield from walk(referenced)
                     yield name, str(referenced.schema_str)
 
         return walk(schema)
@@ -84,6 +86,7 @@ class Registry:
         )
 
     def _asking(self, ask: Callable[[], T]) -> T:
+        """Raises UnreadableError if there is no such schema, and else SourceUnavailableError."""
         try:
             return ask()
         except SchemaRegistryError as error:

@@ -12,17 +12,16 @@ from monitor.sources.batch import Batch
 from monitor.sources.formats.inference import (
     MAX_CASES,
     Payload,
-    Record,
     as_sample,
     column_length,
-    events,
+    event_of_each,
     limited,
     payload_of,
     read_calls,
     rows_of,
 )
 from monitor.sources.formats.plain_json import parse_json
-from monitor.sources.records import Headers, UnreadableError, read_each
+from monitor.sources.records import Headers, Record, UnreadableError, read_each
 
 _NUMBER = re.compile(r"\s*+[-+]?[\d.]++(e[-+]?\d++)?\s*", re.IGNORECASE)
 _ATTRIBUTES = {
@@ -48,17 +47,18 @@ def is_capture(line: bytes) -> bool:
 
 
 def sample_records(lines: Sequence[Any]) -> list[Record]:
-    return list(map(as_sample, chain.from_iterable(read_each(_records, lines, [])[0])))
+    by_line, _ = read_each(_records, lines, [])
+    return list(map(as_sample, chain.from_iterable(by_line)))
 
 
 def _records(line: Any) -> list[Record]:
     document = parse_json(line)
     capture, metadata = document["captureData"], document.get("eventMetadata") or {}
-    request, response = _paired(
-        _payload(capture.get("endpointInput")), _payload(capture.get("endpointOutput"))
-    )
+    request = _payload(capture.get("endpointInput"))
+    response = _payload(capture.get("endpointOutput"))
+    request, response = _paired(request, response)
     attributes = {name: metadata.get(key) for name, key in _ATTRIBUTES.items()}
-    shared = events(attributes, ["id", "inference_id"], len(request.cases))
+    shared = event_of_each(attributes, ["id", "inference_id"], len(request.cases))
     cases = zip(request.records("request"), response.records("response"), shared, strict=True)
     return [asked | answered | {"event": event} for asked, answered, event in cases]
 
@@ -81,11 +81,12 @@ def _payload(captured: Record | None) -> Payload:
     except UnreadableError as error:
         if str(error) != "malformed":
             raise
-    return Payload([parse_json(row) for row in limited(text.encode().splitlines()) if row.strip()])
+    json_lines = limited(text.encode().splitlines())
+    return Payload([parse_json(line) for line in json_lines if line.strip()])
 
 
 def _paired(request: Payload, response: Payload) -> tuple[Payload, Payload]:
-    """With as many cases on each side.
+    """Gives both sides the same number of cases, or raises UnreadableError.
 
     A flat list may be one case's values, or one value for each case. The other side tells which.
     """
@@ -97,10 +98,9 @@ def _paired(request: Payload, response: Payload) -> tuple[Payload, Payload]:
         if len(rows) == len(responses) or len(responses) == 1:
             requests = [dict(zip(map(str.strip, names), row, strict=False)) for row in rows]
     size = _number_of_cases(requests, responses)
-    return (
-        request._replace(cases=_fitted(requests, size)),
-        response._replace(cases=_fitted(responses, size)),
-    )
+    request = request._replace(cases=_fitted(requests, size))
+    response = response._replace(cases=_fitted(responses, size))
+    return request, response
 
 
 def _is_flat(cases: list[Any]) -> bool:
@@ -112,7 +112,7 @@ def _is_one_value_a_case(request: Payload, responses: list[Any]) -> bool:
     size = len(request.cases)
     if request.holder is None or not _fits(responses, size):
         return False
-    return all(type(case) is str for case in request.cases) or _lists(request.beside, size)
+    return all(type(case) is str for case in request.cases) or _has_list_of(request.beside, size)
 
 
 def _number_of_cases(requests: list[Any], responses: list[Any]) -> int:
@@ -123,21 +123,25 @@ def _number_of_cases(requests: list[Any], responses: list[Any]) -> int:
     size = column_length(only) if type(only) is dict and len(only) > 1 else None
     if size and _fits(responses, size):
         return size
-    return 1 if _is_flat(responses) else len(responses) or 1
+    return len(responses) if responses and not _is_flat(responses) else 1
 
 
 def _fits(cases: list[Any], size: int) -> bool:
+    """Whether there are `size` cases, or a lone one that holds a list of so many."""
     if len(cases) != 1 or size == 1:
         return len(cases) == size
     [only] = cases
-    return _lists(only, size) if type(only) is dict else type(only) is list and len(only) == size
+    return (
+        _has_list_of(only, size) if type(only) is dict else type(only) is list and len(only) == size
+    )
 
 
-def _lists(document: Mapping[str, Any], size: int) -> bool:
+def _has_list_of(document: Mapping[str, Any], size: int) -> bool:
     return any(type(value) is list and len(value) == size for value in document.values())
 
 
 def _fitted(cases: list[Any], size: int) -> list[Any]:
+    """Exactly `size` cases: flat values are joined into one, or a lone case is cut into rows."""
     if len(cases) == size:
         return cases
     if not cases:

@@ -18,7 +18,7 @@ def is_tensors(held: Any) -> TypeGuard[list[Any]]:
 
 
 def tensor_rows(tensors: list[Any], binary: bytes, most: int) -> list[dict[str, Any]]:
-    """The first tensor's first dimension counts the rows. Each row maps names to its slices."""
+    """Each row has its slice of each tensor, by name. The first tensor's length counts the rows."""
     appended = BytesIO(binary)
     flat = {tensor["name"]: _elements(tensor, appended) for tensor in tensors}
     size = _length(tensors[0])
@@ -26,7 +26,8 @@ def tensor_rows(tensors: list[Any], binary: bytes, most: int) -> list[dict[str, 
         raise UnreadableError("too_large")
     rows: list[dict[str, Any]] = [{} for _ in range(size)]
     for tensor in tensors:
-        elements = flat[name := tensor["name"]]
+        name = tensor["name"]
+        elements = flat[name]
         if elements and size in (1, _length(tensor)):
             width = len(elements) // size
             for start, row in zip(range(0, len(elements), width), rows, strict=True):
@@ -40,7 +41,8 @@ def _length(tensor: dict[str, Any]) -> int:
 
 def _elements(tensor: dict[str, Any], appended: BytesIO) -> list[Any]:
     """In row-major order, whether they are written flat, nested, or in binary after the JSON."""
-    if (length := (tensor.get("parameters") or {}).get("binary_data_size")) is not None:
+    length = (tensor.get("parameters") or {}).get("binary_data_size")
+    if length is not None:
         elements = _unpacked(appended.read(length), tensor["datatype"])
     else:
         elements = [tensor["data"]]
@@ -63,8 +65,6 @@ def _unpacked(binary: bytes, datatype: str) -> list[Any]:
     if kind.kind not in "biuf":
         raise UnreadableError("malformed")
     numbers = np.frombuffer(binary, kind)
-    # By way of text, a 32-bit 0.7 stays 0.7.
-    elements: list[Any] = (
-        numbers.astype(str).astype(float) if kind.kind == "f" else numbers
-    ).tolist()
-    return elements
+    if kind.kind == "f" and kind.itemsize < 8:  # by way of text, a 32-bit 0.7 stays 0.7
+        numbers = numbers.astype(str).astype(float)
+    return list(numbers.tolist())
