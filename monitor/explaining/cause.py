@@ -1,4 +1,4 @@
-"""One possible cause, weighed."""
+"""One possible cause of an alert, and the test by which most causes are weighed."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from monitor.stats.rates import Rate
 
 LIKELY = 0.5
+"""A cause of at least this weight is called likely."""
 SURE = 4
 """A `rise` of this many standard deviations is no chance."""
 
@@ -13,6 +14,7 @@ SURE = 4
 @dataclass(frozen=True)
 class Cause:
     cause: str
+    """Its name in JSON and metrics."""
     title: str
     weight: float | None
     """From 0 to 1: an order, and no probability. None where the counts cannot tell."""
@@ -21,12 +23,16 @@ class Cause:
     """The model's input, for the cause `feature`."""
 
     @property
+    def is_likely(self) -> bool:
+        return self.weight is not None and self.weight >= LIKELY
+
+    @property
     def is_ruled_out(self) -> bool:
         return self.weight is not None and self.weight < LIKELY / 2
 
 
 def rise(then: Rate, now: Rate) -> float:
-    """Of a share, in standard deviations."""
+    """How far a share has risen, in standard deviations: the two-proportion z statistic."""
     pooled = (then.favorable + now.favorable + 0.5) / (then.n + now.n + 1)
     spread = math.sqrt(pooled * (1 - pooled) * (1 / max(then.n, 1) + 1 / max(now.n, 1)))
     return ((now.value or 0) - (then.value or 0)) / spread

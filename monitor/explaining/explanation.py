@@ -3,27 +3,31 @@
 from dataclasses import dataclass, replace
 
 from monitor.config.durations import Span
+from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.errors import InputError
-from monitor.explaining import of_data, of_features, of_model, of_records, of_strata
-from monitor.explaining.case import Case
-from monitor.explaining.cause import LIKELY, Cause
-from monitor.explaining.figures import Figure, figures
-from monitor.signals.report import Incident
+from monitor.explaining.alert_counts import AlertCounts
+from monitor.explaining.cause import Cause
+from monitor.explaining.causes import arrival, features, groups, no_change, outcomes, strata
+from monitor.explaining.causes.versions import model_version
+from monitor.explaining.figures import Figure, figures_of
+from monitor.signals.report import SMALLEST_SHOWN, Incident
 from monitor.signals.stored import find_incident
 from monitor.store.store import Store
 
 _BUSINESS = Cause(
-    "business",
-    "What is left to ask the business",
-    0.35,
-    "Did a campaign, a channel, a policy rule, a data supplier or the choice of cases for review"
-    " change then? Was the change intended, and who approved it?",
+    cause="business",
+    title="What is left to ask the business",
+    weight=0.35,
+    finding="Did a campaign, a channel, a policy rule, a data supplier or the choice of cases for"
+    " review change then? Was the change intended, and who approved it?",
 )
 _OTHER_SETTINGS = (
     "The present settings do not read the counts that raised this alert. To see its causes, run"
     " `fairmon explain` with the settings of that time."
 )
+_NOT_OF_OUTCOMES = ("sample_size", "group_mix", "measure_gap")
+"""What counts as favourable has no bearing on these signals."""
 
 
 @dataclass(frozen=True)
@@ -33,67 +37,81 @@ class Explanation:
     during: Span
     figures: list[Figure]
     causes: list[Cause]
+    """The likeliest first. There is always one."""
 
     @property
     def likeliest(self) -> Cause | None:
         """None if the counts show no clear cause."""
-        return self.causes[0] if (self.causes[0].weight or 0) >= LIKELY else None
+        return self.causes[0] if self.causes[0].is_likely else None
 
 
-def explain(settings: Settings, store: Store, name: str, now: float) -> Explanation:
-    found = find_incident(store, name)
+def explain(settings: Settings, store: Store, alert_id: str, now: float) -> Explanation:
+    found = find_incident(store, alert_id)
     if found is None:
-        raise InputError(f"no incident has the id '{name}'")
+        raise InputError(f"no incident has the id '{alert_id}'")
     alert, ledger = found
+    about = _with_stratum_apart(alert)
     model = next((model for model in settings.models if model.name == alert.model), None)
-    about = alert
-    if alert.signal == "outcome_rate" and alert.attribute:  # It names a stratum, and no group.
-        evidence = alert.evidence._replace(stratum=f"{alert.attribute} = {alert.group}")
-        about = replace(alert, attribute="", group="", evidence=evidence)
-    attributes = [grouping.name for grouping in model.groupings] if model else []
-    if (
-        model is None
-        or store.ledger_of(model) != ledger
-        or about.attribute not in ("", *attributes)
-    ):
+    if model is None or store.ledger_of(model) != ledger:
         return unexplained(alert, now, _OTHER_SETTINGS)
-    others = [other for other in settings.models if other is not model]
-    case = Case(store, model, about, now, others)
-    causes = sorted(
-        _causes(case), key=lambda cause: 0.01 if cause.weight is None else -cause.weight
+    if about.attribute and about.attribute not in [each.name for each in model.groupings]:
+        return unexplained(alert, now, _OTHER_SETTINGS)
+    counts = AlertCounts(store, model, about, now)
+    other_models = [other for other in settings.models if other is not model]
+    return Explanation(
+        incident=alert,
+        before=counts.periods["before"],
+        during=counts.periods["during"],
+        figures=figures_of(counts),
+        causes=sorted(_causes(counts, other_models), key=_rank),
     )
-    return Explanation(alert, case.spans["before"], case.spans["during"], figures(case), causes)
 
 
 def unexplained(alert: Incident, now: float, why: str) -> Explanation:
-    """For an alert whose counts cannot be read."""
+    """Stands in for the explanation of an alert whose counts cannot be read."""
     onset = alert.onset or alert.start - alert.evidence.window
-    cause = Cause("period", "Its counts cannot be read", None, why)
-    return Explanation(alert, (onset, onset), (onset, alert.end or now), [], [cause])
+    return Explanation(
+        incident=alert,
+        before=(onset, onset),
+        during=(onset, alert.end or now),
+        figures=[],
+        causes=[Cause("period", "Its counts cannot be read", None, why)],
+    )
 
 
-def _causes(case: Case) -> list[Cause]:
-    of_arrival = [of_records.period(case), *of_records.clock(case)]
-    if case.incident.signal == "no_data":
-        return [*of_arrival, of_records.outage(case)]
-    if case.incident.signal == "data_quality":
-        return [*of_arrival, of_model.model_version(case)]
-    if case.is_standing:
-        return [of_data.standing_gap(case), of_strata.standing_mix(case), of_data.sample_size(case)]
-    causes = [*of_arrival, of_data.missing_groups(case), of_model.model_version(case), _BUSINESS]
-    if case.is_tiny:
-        return causes
-    strata = of_strata.strata(case)
-    mix_changed = any(cause.cause == "mix" and (cause.weight or 0) >= LIKELY for cause in strata)
-    causes += [*of_features.features(case, mix_changed), *strata]
-    if case.model.outcome and case.incident.signal not in (
-        "sample_size",
-        "group_mix",
-        "measure_gap",
-    ):
-        causes += [of_data.outcome_definition(case), of_model.threshold(case)]
-    if case.incident.signal == "group_mix":
-        causes.append(of_data.influx(case))
-    if case.of_di:
-        causes += [of_data.sample_size(case), of_data.chance(case)]
+def _with_stratum_apart(alert: Incident) -> Incident:
+    """An alert of `outcome_rate` names its stratum where other alerts name their group."""
+    if alert.signal != "outcome_rate" or not alert.attribute:
+        return alert
+    evidence = alert.evidence._replace(stratum=f"{alert.attribute} = {alert.group}")
+    return replace(alert, attribute="", group="", evidence=evidence)
+
+
+def _rank(cause: Cause) -> tuple[bool, float]:
+    """By weight. What the counts cannot tell comes last."""
+    return cause.weight is None, -(cause.weight or 0)
+
+
+def _causes(counts: AlertCounts, other_models: list[Model]) -> list[Cause]:
+    signal = counts.alert.signal
+    if no_change.is_standing(counts):
+        gap, size = no_change.standing_gap(counts), no_change.sample_size(counts)
+        return [gap, strata.standing_mix(counts), size]
+    causes = [arrival.lost_records(counts), *arrival.clock(counts)]
+    if signal == "no_data":
+        return [*causes, arrival.outage(counts, other_models)]
+    if signal == "data_quality":
+        return [*causes, model_version(counts)]
+    causes += [groups.missing_groups(counts), model_version(counts), _BUSINESS]
+    if counts.alerted("during").total.n < SMALLEST_SHOWN:
+        return causes  # The rest would tell the outcomes or inputs of a few people.
+    of_strata = strata.mix_and_rates(counts)
+    mix_changed = any(cause.cause == "mix" and cause.is_likely for cause in of_strata)
+    causes += [*features.changed_features(counts, mix_changed), *of_strata]
+    if counts.model.outcome and signal not in _NOT_OF_OUTCOMES:
+        causes += [outcomes.outcome_definition(counts), outcomes.threshold(counts)]
+    if signal == "group_mix":
+        causes.append(groups.influx(counts))
+    if counts.is_whole_di:
+        causes += [no_change.sample_size(counts), no_change.chance(counts)]
     return causes

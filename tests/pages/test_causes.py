@@ -22,14 +22,22 @@ WHOLE = {"attribute": "", "group": "", "reference": None}
 
 @pytest.fixture
 def explained(store, tmp_path):
-    def run(during, signal, before=BEFORE, model=None, **fields):
+    def run(during, signal, before=BEFORE, model=None, undated=0, **fields):
         settings = settings_in(tmp_path, models=[MODEL | (model or {})])
         load(store, settings, pd.concat([before, during], ignore_index=True), NOW)
+        if undated:
+            add_records(store, settings, Facet.REJECTED, "bad_time", undated)
         raised = alert(signal=signal, start=NOW, onset=ONSET, window=6 * HOUR, **fields)
         store_alerts(store, settings, raised)
         return explain(settings, store, raised.id, NOW)
 
     return run
+
+
+def add_records(store, settings, facet, level, n):
+    row = {"time": [ONSET + 60], "attribute": [""], "group": [""], "level": [level]}
+    counts = with_moments(pa.table(row | {"n": [float(n)], "favorable": [0.0]}))
+    Writer(store, settings).add({("loans", facet): counts}, NOW)
 
 
 def figures(explanation):
@@ -139,9 +147,7 @@ def test_version_gap_sets_the_versions_side_by_side(explained):
 
 
 def test_data_quality_names_a_clock_that_is_ahead(explained, store, tmp_path):
-    row = {"time": [ONSET + 60], "attribute": [""], "group": [""], "level": ["-32768"]}
-    delays = with_moments(pa.table(row | {"n": [500.0], "favorable": [0.0]}))
-    Writer(store, settings_in(tmp_path)).add({("loans", Facet.DELAY): delays}, NOW)
+    add_records(store, settings_in(tmp_path), Facet.DELAY, "-32768", 500)
     cause = explained(DURING, "data_quality", **WHOLE).likeliest
     assert cause.cause == "clock"
     assert "4.6 to 9.1 hours ahead" in cause.finding
@@ -160,6 +166,30 @@ def test_a_slow_drift_is_set_beside_the_first_weeks_and_not_the_latest(explained
     during = declined(DURING, of_victim(DURING, 0.3))
     found = explained(during, "di_trend", before=declined(history, drifted), slow=True)
     assert figures(found)["DI"] == pytest.approx((1, 0.7), abs=0.08)
+
+
+def test_a_slow_drift_is_set_beside_the_level_that_was_closed_as_intended(store, tmp_path):
+    settings, accepted = settings_in(tmp_path), ONSET - 30 * DAY
+    history = decisions(ONSET - 60 * DAY, ONSET, an_hour=20)
+    lowered = declined(history, of_victim(history, 0.3) & (history["ts"] > accepted))
+    load(store, settings, pd.concat([lowered, DURING], ignore_index=True), NOW)
+    step = alert(id="step", start=accepted, end=accepted + DAY, ended_as="intended")
+    drift = alert(signal="di_trend", start=NOW, onset=ONSET, slow=True)
+    store_alerts(store, settings, step, drift)
+    before, _ = figures(explain(settings, store, drift.id, NOW))["DI"]
+    assert before == pytest.approx(0.7, abs=0.08)
+
+
+def test_no_di_tells_the_outcomes_of_a_tiny_reference(explained):
+    is_reference = DURING["region"] == "Capital"
+    found = explained(pd.concat([DURING[~is_reference], DURING[is_reference][:3]]), "di_drift")
+    assert not [cause for cause in found.causes if "DI went" in cause.finding]
+
+
+def test_unreadable_times_are_named_beside_as_many_usual_rejections(explained):
+    usual = BEFORE.assign(decision=BEFORE["decision"].mask(BEFORE.index % 10 == 0))
+    counted = explained(DURING, "data_quality", before=usual, **WHOLE, undated=200)
+    assert "have a time that is unreadable" in counted.likeliest.finding
 
 
 def test_outcome_rate_in_one_stratum_has_that_stratums_rate(explained):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from monitor.explaining.cause import LIKELY, Cause
+from monitor.explaining.cause import Cause
 from monitor.explaining.explanation import Explanation
 from monitor.explaining.figures import Figure
 from monitor.export.rendering import numbers
@@ -127,7 +127,7 @@ def weight_badge(cause: Cause) -> Badge:
         return Badge("open")
     if cause.weight is None:
         return Badge("cannot tell", "warn")
-    if cause.weight >= LIKELY:
+    if cause.is_likely:
         return Badge("likely", "bad")
     return Badge("no sign") if cause.is_ruled_out else Badge("in part", "warn")
 

@@ -1,0 +1,118 @@
+"""The stored counts behind one alert, before its change and during it."""
+
+import numpy as np
+
+from monitor.config.model import Model, intersect
+from monitor.counting.breakdown import Breakdown
+from monitor.counting.counts import Facet
+from monitor.explaining.periods import When, find_periods, read_period
+from monitor.signals.report import SMALLEST_SHOWN, Incident
+from monitor.signals.stored import pinned_references
+from monitor.stats.rates import Rate, Rates, disparate_impact
+from monitor.stats.significance import log_di
+from monitor.store.store import Store
+
+
+def shown_di(group: Rate, reference: Rate) -> float | None:
+    """DI, unless it would tell the outcomes of a few people."""
+    if min(group.n, reference.n) < SMALLEST_SHOWN:
+        return None
+    return disparate_impact(group, reference)
+
+
+class AlertCounts:
+    """Reads each facet of each period at most once, when a cause first asks for it."""
+
+    def __init__(self, store: Store, model: Model, alert: Incident, now: float) -> None:
+        self.store, self.model, self.alert, self.now = store, model, alert, now
+        self.attribute = alert.attribute or model.attributes[0].field
+        self.group = alert.group if alert.attribute else None
+        """None for an alert about the whole model."""
+        self.pair = _group_and_reference(store, model, alert)
+        """The group and its reference. It is empty unless the alert has both."""
+        self.step = _step_of(model, alert)
+        is_narrowed = alert.evidence.stratum or self.step
+        self.is_whole_di = bool(alert.signal.startswith("di_") and self.pair and not is_narrowed)
+        """Whether it is about the DI of all of the group's decisions, as every facet counts it."""
+        self.periods = find_periods(store, model, alert, self.pair if self.is_whole_di else (), now)
+        self._read: dict[tuple[When, Facet], Breakdown] = {}
+
+    def of(self, when: When, facet: Facet = Facet.TOTAL) -> Breakdown:
+        if (when, facet) not in self._read:
+            counts = read_period(self.store, self.model, facet, self.periods[when], self.now)
+            attribute = self.attribute if self._is_by_group(facet) else ""
+            self._read[when, facet] = Breakdown.of(counts, attribute)
+        return self._read[when, facet]
+
+    def both(self, facet: Facet, before: When = "before") -> tuple[Breakdown, Breakdown]:
+        """The counts before and during the change, with the same levels."""
+        then, now = self.of(before, facet), self.of("during", facet)
+        levels = sorted({*then.levels, *now.levels})
+        return then.onto(levels), now.onto(levels)
+
+    def alerted(self, when: When, facet: Facet = Facet.TOTAL) -> Rates:
+        """The counts of those whom the alert is about: its group, or everyone."""
+        return self.alerted_in(self.of(when, facet))
+
+    def alerted_in(self, counts: Breakdown) -> Rates:
+        return _of_group(counts, self.group)
+
+    def rate(self, when: When, group: str | None) -> Rate:
+        """A group's rate or everyone's, in the stratum or at the step that the alert is about."""
+        if self.step and self.model.outcome:
+            order = self.model.outcome.order
+            by_step = _of_group(self.of(when, Facet.OUTCOME).onto(order), group).n
+            return Rate(float(by_step[order.index(self.step) :].sum()), float(by_step.sum()))
+        stratum = self.alert.evidence.stratum
+        if stratum:
+            counts = self.of(when, Facet.STRATUM).onto([stratum], self._stratum_of)
+            return _of_group(counts, group).total
+        return _of_group(self.of(when), group).total
+
+    def rates(self, when: When) -> tuple[Rate, Rate]:
+        """The rates of the group and its reference. The alert must have both."""
+        group, reference = self.pair
+        return self.rate(when, group), self.rate(when, reference)
+
+    def share_explained(self, group: Rate, reference: Rate) -> float:
+        """The part of the change in DI that would be gone, had the rates since been these."""
+        usual = log_di(*self.rates("before"))
+        change = log_di(*self.rates("during")) - usual
+        left = log_di(group, reference) - usual
+        return float(np.clip(1 - left / change, 0, 1)) if change else 0
+
+    def _is_by_group(self, facet: Facet) -> bool:
+        if facet is Facet.OUTCOME:
+            return bool(self.model.outcome and self.model.outcome.order)
+        return facet not in (Facet.REJECTED, Facet.DELAY)
+
+    def _stratum_of(self, level: str) -> str:
+        """The alert's stratum, as in `region = North`, if the level's joined values lie in it."""
+        fields, stratum = self.model.strata, self.alert.evidence.stratum or ""
+        values = level.split(intersect("", ""), len(fields) - 1)
+        named = [f"{field} = {value}" for field, value in zip(fields, values, strict=False)]
+        return stratum if stratum in named else ""
+
+
+def _of_group(counts: Breakdown, group: str | None) -> Rates:
+    return counts.everyone if group is None else counts[group]
+
+
+def _group_and_reference(store: Store, model: Model, alert: Incident) -> tuple[str, ...]:
+    if not alert.attribute:
+        return ()
+    named = {grouping.name: grouping.reference for grouping in model.groupings}
+    reference = (
+        alert.evidence.reference
+        or named.get(alert.attribute)
+        or pinned_references(store, model).get(alert.attribute)
+    )
+    return (alert.group, reference) if reference and reference != alert.group else ()
+
+
+def _step_of(model: Model, alert: Incident) -> str | None:
+    """The step of an ordered outcome that the alert is about, unless it is the favourable one."""
+    outcome, detail = model.outcome, alert.evidence.detail
+    if outcome is None or detail not in outcome.order or alert.signal == "version_gap":
+        return None
+    return None if detail == outcome.order[-len(outcome.favorable)] else detail

@@ -1,0 +1,124 @@
+"""Causes in how records arrive: rejections, gaps, clocks and outages."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from monitor.config.durations import DAY, HOUR, MINUTE
+from monitor.config.model import Model
+from monitor.counting.counts import Facet
+from monitor.counting.reasons import MEANINGS
+from monitor.explaining.alert_counts import AlertCounts
+from monitor.explaining.cause import SURE, Cause, rise
+from monitor.explaining.periods import When
+from monitor.signals.stored import incidents_of
+from monitor.stats.rates import Rate, weighted_quantile
+from monitor.store import positions
+
+_OF_ARRIVAL = ("no_data", "sample_size", "data_quality")
+"""The signals that a fault in arrival raises by itself."""
+_OF_TIME = ("bad_time", "future_time")
+_LEAST_SHARE = 0.005
+_MOVES_DI = 0.03
+"""Fewer rejected records than this share can hardly move DI."""
+_OFF_TIME = 4 * MINUTE
+_MODELS_ASKED = 10
+
+
+def lost_records(counts: AlertCounts) -> Cause:
+    """Whether some of the period's decisions are in no count."""
+    alert, (start, end) = counts.alert, counts.periods["during"]
+    findings, weight = [], 0.3
+    then, now = _rejected(counts, "before"), _rejected(counts, "during")
+    share = now.value or 0
+    if rise(then, now) > SURE and share > _LEAST_SHARE:
+        reasons = counts.of("during", Facet.REJECTED)
+        commonest = reasons.levels[reasons.everyone.n.argmax()]
+        meaning = MEANINGS.get(commonest.rpartition("/")[2], "")
+        told = f"Rejected records rose from {then.value or 0:.1%} to {share:.1%}"
+        findings.append(f"{told}, most for `{commonest}`. {meaning}".strip())
+        weight = 0.45 if counts.is_whole_di and share <= _MOVES_DI else 0.85
+    with counts.store.reading() as connection:
+        gaps = positions.latest_gaps(connection, 100)
+    gap = next((gap for gap in gaps if start <= gap.time <= end + DAY), None)
+    if gap:
+        findings.append(f"Kafka lost unread records of {gap.topic} ({gap.kind}).")
+        if alert.signal in _OF_ARRIVAL:
+            weight = max(weight, 0.8)
+    others = incidents_of(counts.store, counts.model.name, start, end)
+    if any(other.signal == "no_data" and other.id != alert.id for other in others):
+        findings.append("Decisions stopped for part of this period.")
+    if alert.settings_hash != counts.model.settings_hash:
+        findings.append("The model's settings have changed since the alert.")
+    cause = partial(Cause, "period", "Lost or rejected records")
+    if not findings:
+        return cause(0.0, "No rise in rejected records, and no gap in Kafka.")
+    return cause(weight, " ".join(findings))
+
+
+def clock(counts: AlertCounts) -> list[Cause]:
+    """Gives no cause if clocks are right and the alert is not about arrival."""
+    cause = partial(Cause, "clock", "The producer's clock")
+    is_relevant = counts.alert.signal in _OF_ARRIVAL
+    weight = 0.9 if is_relevant else 0.3
+    ahead = _off_time(counts, late=False)
+    if ahead:
+        advice = "Check the producer's clock, and the time zone of its times."
+        return [cause(weight, f"{ahead} ahead of their arrival. {advice}")]
+    undated = _rejected(counts, "during", _OF_TIME)
+    if rise(_rejected(counts, "before", _OF_TIME), undated) > SURE:
+        advice = "Check the producer's clock, and that Kafka's timestamps are in milliseconds."
+        told = f"{undated.value:.0%} of records have a time that is unreadable or far from now."
+        return [cause(weight, f"{told} {advice}")]
+    late = _off_time(counts, late=True)
+    if late:
+        advice = "The producer has a backlog, or its clock or time zone is wrong."
+        return [cause(weight - 0.1, f"{late} before their arrival. {advice}")]
+    return [cause(0, "Decisions are dated as usual.")] if is_relevant else []
+
+
+def outage(counts: AlertCounts, other_models: Sequence[Model]) -> Cause:
+    """Whether the model alone fell silent, or the others that share its source too."""
+    producer = partial(Cause, "producer", "The model or its logging")
+    start, end = counts.periods["during"]
+    others_stopped = False
+    for model in other_models[:_MODELS_ASKED]:
+        times = counts.store.read(model, Facet.TOTAL, start - HOUR, end)["time"].to_numpy()
+        if (times >= start + MINUTE).any():
+            finding = (
+                f"{model.name} went on deciding, so the source works. Check that this model is"
+                " serving, and still logs under the values of its `match`."
+            )
+            return producer(0.7, finding)
+        others_stopped |= len(times) > 0
+    if others_stopped:
+        finding = "Other models fell silent with it. Check the producer or topic that they share."
+        return Cause("source", "What the models share", 0.7, finding)
+    finding = "Nothing arrived. Check that the model is serving, and that its decisions are logged."
+    return producer(0.6, finding)
+
+
+def _rejected(counts: AlertCounts, when: When, reasons: Sequence[str] = ()) -> Rate:
+    """The share of records that were rejected for these reasons, or for any."""
+    rejected = counts.of(when, Facet.REJECTED)
+    records = float(rejected.n.sum() + counts.of(when).n.sum())
+    chosen = rejected.onto(reasons) if reasons else rejected
+    return Rate(float(chosen.n.sum()), records)
+
+
+def _off_time(counts: AlertCounts, late: bool) -> str | None:
+    """As in `40% of decisions are dated 5 to 9 hours`, if unusually many are late, or ahead."""
+    before, during = counts.both(Facet.DELAY)
+    delays = np.array(during.levels, float) * (1 if late else -1)
+    is_off = delays > _OFF_TIME
+    then = Rate(before.everyone.n[is_off].sum(), before.n.sum())
+    now = Rate(during.everyone.n[is_off].sum(), during.n.sum())
+    share = now.value or 0
+    # A clock that has always been ahead is wrong all the same.
+    if share < _LEAST_SHARE or (late and rise(then, now) < SURE):
+        return None
+    # Each level holds the delays from half of its own up.
+    most = weighted_quantile(delays[is_off], during.everyone.n[is_off], 0.5)
+    size, unit = (HOUR, "hours") if most >= 2 * HOUR else (MINUTE, "minutes")
+    return f"{share:.0%} of decisions are dated {most / 2 / size:.1f} to {most / size:.1f} {unit}"

@@ -1,0 +1,78 @@
+"""A new version of the model as the cause."""
+
+from functools import partial
+
+import numpy as np
+
+from monitor.counting.counts import Facet
+from monitor.explaining.alert_counts import AlertCounts, shown_di
+from monitor.explaining.cause import Cause
+from monitor.signals.report import SMALLEST_SHOWN
+from monitor.stats.arrays import Bools, Floats
+from monitor.stats.rates import Rate
+
+_FULLY_EXPLAINED = 0.6
+"""A version that accounts for this share of the change in DI gets its full weight."""
+
+
+def model_version(counts: AlertCounts) -> Cause:
+    if counts.alert.signal == "version_gap":
+        return _worse_than_another(counts)
+    cause = partial(Cause, "model_version", "A changed model version")
+    if not counts.model.fields.version:
+        return cause(None, "Set `fields.version` to see this.")
+    before, during = counts.both(Facet.VERSION, "lead_up")
+    if not before.n.any() or not during.n.any():
+        return cause(None, "One of the periods has no decisions.")
+    earlier, shares = before.everyone.n / before.n.sum(), during.everyone.n / during.n.sum()
+    new = _has_arrived(earlier, shares)
+    if not new.any():
+        return cause(0, f"Version {during.levels[shares.argmax()]} ran before it too.")
+    name = during.levels[np.where(new, shares - earlier, -1).argmax()]
+    share = shares[new].sum()
+    finding = f"Version {name} came with the change, and made {share:.0%} of its decisions."
+    if not counts.is_whole_di:
+        return cause(0.9, finding)
+
+    # Where older versions still run beside it, they show whether the version is to blame.
+    old_rates = [during[group].where(~new).total for group in counts.pair]
+    new_rates = [during[group].where(new).total for group in counts.pair]
+    old_di, new_di = shown_di(*old_rates), shown_di(*new_rates)
+    old_still_run = share < 0.9 and min(rate.n for rate in old_rates) >= 4 * counts.model.min_sample
+    if not old_still_run or old_di is None or new_di is None:
+        return cause(0.97, finding)
+    finding += f" Its DI is {new_di:.3f}; beside it, the older ones' is {old_di:.3f}."
+    return cause(0.97 * min(counts.share_explained(*old_rates) / _FULLY_EXPLAINED, 1), finding)
+
+
+def _has_arrived(earlier: Floats, shares: Floats) -> Bools:
+    """Whether each version gained a quarter of the traffic, or grew fivefold to at least 1%."""
+    return (shares - earlier > 0.25) | ((shares > 0.01) & (shares > 5 * earlier))
+
+
+def versions_side_by_side(counts: AlertCounts) -> dict[str, tuple[Rate, Rate]]:
+    """By version, shadows too, the rates of the group and its reference during the change."""
+    if not counts.pair:
+        return {}
+    group, reference = counts.pair
+    rates = {}
+    for facet in (Facet.SHADOW, Facet.VERSION):
+        by_version = counts.of("during", facet)
+        for place, version in enumerate(by_version.levels):
+            pair = by_version[group].at(place), by_version[reference].at(place)
+            if min(rate.n for rate in pair) >= SMALLEST_SHOWN:
+                rates[version] = pair
+    return rates
+
+
+def _worse_than_another(counts: AlertCounts) -> Cause:
+    new = counts.alert.evidence.detail or ""
+    rates = {version: group for version, (group, _) in versions_side_by_side(counts).items()}
+    old = max(rates.keys() - {new}, key=lambda version: rates[version].n, default=None)
+    finding = f"Version {new} is worse than the one that runs beside it, on the same days."
+    if old and new in rates:
+        finding = (
+            f"Version {new} gives {rates[new].value:.0%} of this group a favourable decision."
+            f" On the same days, version {old} gives {rates[old].value:.0%}."
+        )
+    return Cause("model_version", "The new version", 0.97, finding)
