@@ -24,6 +24,8 @@ def backup(
     settings = load_settings(config)
     with closing(Store(settings.store, create=False)) as store:
         store.back_up(target)
-        needs = "the settings' `secret`" if settings.secret else secret.path_of(store)
-        note = f" A restore also needs {needs}, which is not in the copy: keep it apart from it."
-        messages.print(text(f"The store is copied to {target}.{note * secret.is_set(store)}"))
+        told = f"The store is copied to {target}."
+        if secret.is_set(store):
+            needs = "the settings' `secret`" if settings.secret else secret.path_of(store)
+            told += f" A restore also needs {needs}, which is not in the copy: keep the two apart."
+    messages.print(text(told))

@@ -74,11 +74,15 @@ def delete(
     _require_words(by, reason)
     settings = load_settings(config)
     with closing(Store(settings.store, create=False)) as store:
-        # A model that has left the settings may still have counts.
-        past = [] if model in (known.name for known in settings.models) else store.ledgers(model)
-        zone = past[-1].definition["timezone"] if past else settings.chosen(model)[0].timezone
+        is_retired = all(known.name != model for known in settings.models)
+        if is_retired and (ledgers := store.ledgers(model)):  # it may still have counts
+            zone = ledgers[-1].definition["timezone"]
+        else:
+            zone = settings.chosen(model)[0].timezone
         first, last = Period(start, end).bounds(zone)
-        entry = Entry(time.time(), model, by.strip(), "delete", reason.strip(), None, first, last)
+        entry = Entry(
+            time.time(), model, by.strip(), "delete", reason.strip(), start=first, end=last
+        )
         deleted = round(delete_period(store, entry))
     result = {"model": model, "from": rfc3339(first), "to": rfc3339(last), "deleted": deleted}
     _say(

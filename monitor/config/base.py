@@ -1,5 +1,8 @@
 """What every section of the settings shares."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -20,3 +23,7 @@ def listed(value: object) -> list[object]:
     """Lets a list of one be written without its brackets."""
     items = value if isinstance(value, list | tuple) else [value]
     return [str(item).lower() if isinstance(item, bool) else item for item in items]
+
+
+def first_repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, times in Counter(names).items() if times > 1), None)

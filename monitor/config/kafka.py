@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from monitor.config.base import Section, listed
 from monitor.config.formats import Format
-from monitor.config.model import Values
+from monitor.config.outcomes import Values
 
 
 class Kafka(Section):

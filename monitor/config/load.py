@@ -17,9 +17,11 @@ from monitor.errors import InputError
 
 MAX_BYTES = 4 << 20
 MAX_VALUES = 1_000_000
-"""After YAML's aliases are expanded."""
+"""The most values that the settings may have, once YAML's aliases are expanded."""
+_PROBLEMS_SHOWN = 20
 
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|seq|map)")
+_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|<(\w+)>\$)")
 _COMMENT_AS_VALUE = re.compile(r" *: +#\S")
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -31,7 +33,7 @@ def load_settings(path: Path) -> Settings:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise InputError(f"settings are limited to {MAX_BYTES >> 20} MiB")
-        # Braces would end a value inside [...] or {...}, where YAML keeps `$<NAME>` whole.
+        # Braces would end a value inside [...] or {...}, where YAML keeps `$<NAME>$` whole.
         text = re.sub(rb"\$\{(\w+)\}", rb"$<\1>$", text)
         document = _document(text)
         values = _plain(document, iter(range(MAX_VALUES))) if document else {}
@@ -50,18 +52,19 @@ def validate(section: type[SectionT], values: object) -> SectionT:
     except ValidationError as error:
         problems = error.errors()
         places = [problem["loc"] for problem in problems]
+        around_others = {place[:end] for place in places for end in range(len(place))}
         # A list whose only item is wrong is also reported as too short.
         causes = [
-            _explain(section, problem)
+            problem
             for problem in problems
-            if problem["type"] != "too_short"
-            or sum(place[: len(problem["loc"])] == problem["loc"] for place in places) == 1
+            if problem["type"] != "too_short" or problem["loc"] not in around_others
         ]
-        raise InputError("\n  ".join(causes[:20])) from None
+        lines = [_explain(section, problem) for problem in causes[:_PROBLEMS_SHOWN]]
+        raise InputError("\n  ".join(lines)) from None
 
 
 def _document(text: bytes) -> yaml.Node | None:
-    """The parser's own messages quote the text, which may be a secret, so none is passed on."""
+    """Parses the text. The parser's messages may quote a secret, so none is passed on."""
     try:
         loader = _Loader(text)
     except yaml.YAMLError:
@@ -95,6 +98,7 @@ class _Loader(yaml.BaseLoader):
         return super().compose_node(parent, index)
 
     def _loss(self, event: Any, parent: Any, key: Any) -> str | None:
+        """What YAML would drop from the value that begins with this event, if anything."""
         empty = isinstance(event, yaml.ScalarEvent) and event.style is None and not event.value
         tag = getattr(event, "tag", None)
         if tag and (empty or not _STANDARD_TAG.fullmatch(tag)):
@@ -116,7 +120,10 @@ class _Loader(yaml.BaseLoader):
 
 
 def _plain(node: yaml.Node, allowance: Iterator[int]) -> Any:
-    """Dicts, lists and text, with the environment filled in and empty keys left out."""
+    """The node as dicts, lists and text, with the environment filled in and empty keys left out.
+
+    Each value takes one item of `allowance`.
+    """
     line = node.start_mark.line + 1
     if next(allowance, None) is None:
         raise InputError(f"settings are limited to {MAX_VALUES:,} values")
@@ -125,19 +132,21 @@ def _plain(node: yaml.Node, allowance: Iterator[int]) -> Any:
     if isinstance(node, yaml.ScalarNode):
         if node.style is None and node.value in ("", "~", "null"):
             return None
-        return re.sub(
-            r"\$(?:\{(\w+)\}|<(\w+)>\$)",
-            lambda found: _variable(found[1] or found[2], line),
-            node.value,
-        )
+        return _VARIABLE.sub(lambda found: _variable(found[1] or found[2], line), node.value)
+    return _plain_mapping(node, allowance)
+
+
+def _plain_mapping(node: yaml.Node, allowance: Iterator[int]) -> dict[str, Any]:
     inherited: dict[str, Any] = {}
     written: dict[str, Any] = {}
     for key, child in node.value:
         if not isinstance(key, yaml.ScalarNode):
             raise InputError(f"line {key.start_mark.line + 1}: a key must be a plain name")
         name, value = key.value, _plain(child, allowance)
-        if name == "<<" and isinstance(value, dict):
-            inherited |= value
+        merged = value if isinstance(value, list) else [value]
+        if name == "<<" and all(isinstance(mapping, dict) for mapping in merged):
+            for mapping in reversed(merged):  # in YAML, the first of several wins
+                inherited |= mapping
         elif name in written:
             raise InputError(f"line {key.start_mark.line + 1}: '{name}' stands twice; remove one")
         else:

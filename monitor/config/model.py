@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from monitor.config.base import Section, listed
+from monitor.config.base import Section, first_repeated, listed
 from monitor.config.durations import DAY, WEEK, Duration
 from monitor.config.holidays import Holidays
 from monitor.config.joins import DatedJoin, Joins, Kind
@@ -123,7 +123,8 @@ class Grouping(Section):
     @property
     def reference_rule(self) -> ReferenceRule | None:
         """The rule that the settings ask for. Where the parts differ, `highest` wins."""
-        return min(filter(None, (part.reference_rule for part in self.parts)), default=None)
+        rules = [part.reference_rule for part in self.parts]
+        return "highest" if "highest" in rules else next(filter(None, rules), None)
 
 
 def intersect(*names: str) -> str:
@@ -197,10 +198,13 @@ class Model(Section):
                     f"intersections: [{', '.join(fields)}] must name two or more different"
                     f" attributes, out of {', '.join(declared)}"
                 )
-        names = [grouping.name for grouping in self.groupings]
-        repeated = [name for name in names if names.count(name) > 1]
-        if repeated:
-            raise ValueError(f"attributes: '{repeated[0]}' stands twice; remove one")
+        if repeated := first_repeated(grouping.name for grouping in self.groupings):
+            raise ValueError(f"attributes: '{repeated}' stands twice; remove one")
+        for grouping in self.groupings:
+            if sum(bool(part.probabilities) for part in grouping.parts) > 1:
+                raise ValueError(
+                    "intersections: only one attribute in each may have `probabilities`"
+                )
         return self
 
     @field_validator("outcome", mode="before")
@@ -216,9 +220,8 @@ class Model(Section):
             raise ValueError("outcome: `truth` and `review.verdict` are compared with it; add it")
         measured = [measure.field for measure in self.measures]
         for key, fields in (("measures", measured), ("features", self.features)):
-            repeated = [field for field in fields if fields.count(field) > 1]
-            if repeated:
-                raise ValueError(f"{key}: '{repeated[0]}' stands twice; remove one")
+            if repeated := first_repeated(fields):
+                raise ValueError(f"{key}: '{repeated}' stands twice; remove one")
         return self
 
     @model_validator(mode="after")
@@ -258,8 +261,6 @@ class Model(Section):
             raise ValueError("joins.outcomes: set `keep` to at least `truth.due`")
         if self.review and self.review.rating and not self.model_rating_field:
             raise ValueError("review.rating: set `fields.score` or `review.model_rating` beside it")
-        if any(sum(bool(part.probabilities) for part in g.parts) > 1 for g in self.groupings):
-            raise ValueError("intersections: only one attribute in each may have `probabilities`")
         return self
 
     def keep(self, kind: Kind) -> float:
@@ -295,19 +296,24 @@ class Model(Section):
     @property
     def named_fields(self) -> set[str]:
         """Every field that a setting names, in records of any kind."""
-        fields, review = self.fields, self.review
-        names = [*self.match, *self.shadow, *fields.time, *self.strata, *self.features]
-        optional = [fields.id, fields.version, fields.score, fields.count]
-        outcomes = [self.outcome, self.truth, review.verdict if review else None]
-        names += [part.field for part in (*outcomes, *self.measures, *self.attributes) if part]
+        fields = self.fields
+        names: list[str | None] = [*self.match, *self.shadow, *self.strata, *self.features]
+        names += [*fields.time, fields.id, fields.version, fields.score, fields.count]
+        names += [measure.field for measure in self.measures]
         for attribute in self.attributes:
-            names += attribute.probabilities.values()
-        optional += [self.outcome.unfavorable_count] if self.outcome else []
-        optional += [review.rating, review.model_rating, review.reviewer] if review else []
+            names += [attribute.field, *attribute.probabilities.values()]
+        if self.outcome:
+            names += [self.outcome.field, self.outcome.unfavorable_count]
+        if self.truth:
+            names.append(self.truth.field)
+        if review := self.review:
+            names += [review.rating, review.model_rating, review.reviewer]
+            names.append(review.verdict.field if review.verdict else None)
         for join in self.joins.by_kind.values():
-            optional += [join.id, *(join.match or ())]
-            names += join.time if isinstance(join, DatedJoin) else ()
-        return {*names, *filter(None, optional)}
+            names += [join.id, *(join.match or ())]
+            if isinstance(join, DatedJoin):
+                names += join.time
+        return set(filter(None, names))
 
     @property
     def settings_hash(self) -> str:

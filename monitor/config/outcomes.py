@@ -27,7 +27,7 @@ class Outcome(Section):
     @field_validator("threshold", mode="before")
     @classmethod
     def _as_printed(cls, value: object) -> object:
-        """Widened directly, numpy's 32-bit 0.8 is 0.800000012, above the scores that equal it."""
+        # Widened directly, numpy's 32-bit 0.8 is 0.800000012, above the scores that equal it.
         return str(value) if isinstance(value, Real) and not isinstance(value, int) else value
 
     @model_validator(mode="after")
@@ -78,9 +78,8 @@ class DecisionOutcome(Outcome):
 
     @model_validator(mode="after")
     def _one_definition(self) -> Self:
-        if [bool(self.favorable), self.threshold is not None, bool(self.favorable_count)].count(
-            True
-        ) != 1:
+        given = [bool(self.favorable), self.threshold is not None, bool(self.favorable_count)]
+        if given.count(True) != 1:
             raise ValueError(
                 "say what is good for the person: give either `favorable: [values]`"
                 " or `order: [worst, ..., best]` or `threshold: number`,"

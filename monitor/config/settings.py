@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from monitor.config.base import Section
+from monitor.config.base import Section, first_repeated
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Duration
 from monitor.config.joins import Kind
 from monitor.config.kafka import Kafka
@@ -61,18 +61,16 @@ class Settings(Section):
     @field_validator("windows")
     @classmethod
     def _whole_buckets(cls, windows: tuple[float, ...]) -> tuple[float, ...]:
-        if any(
-            window % (HOUR if window > HOUR else MINUTE) or window > 4 * WEEK for window in windows
-        ):
-            raise ValueError("write whole minutes up to 1h, and whole hours from there to 4w")
+        for window in windows:
+            bucket = HOUR if window > HOUR else MINUTE
+            if window % bucket or window > 4 * WEEK:
+                raise ValueError("write whole minutes up to 1h, and whole hours from there to 4w")
         return tuple(sorted(set(windows)))
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
-        names = [model.name for model in self.models]
-        repeated = [name for name in names if names.count(name) > 1]
-        if repeated:
-            raise ValueError(f"models: the name '{repeated[0]}' stands twice; rename one")
+        if repeated := first_repeated(model.name for model in self.models):
+            raise ValueError(f"models: the name '{repeated}' stands twice; rename one")
         return self
 
     @model_validator(mode="after")
@@ -99,7 +97,7 @@ class Settings(Section):
             )
 
     def chosen(self, name: str | None) -> tuple[Model, ...]:
-        """The model of this name, or without one all."""
+        """The model of this name, or all models if none is named."""
         names = [model.name for model in self.models]
         if name is not None and name not in names:
             raise InputError(f"no model is named '{name}'; the settings have {', '.join(names)}")

@@ -26,17 +26,19 @@ class Breakdown:
     @classmethod
     def of(cls, counts: Counts, attribute: str) -> "Breakdown":
         rows = counts.filter(pc.equal(counts["attribute"], attribute))
-        (groups, row), (levels, column) = (_encoded(rows, name) for name in ("group", "level"))
+        groups, row = _encoded(rows, "group")
+        levels, column = _encoded(rows, "level")
         shape = len(groups), len(levels)
         cell = row * len(levels) + column
         sums = [np.bincount(cell, rows[name].to_numpy(), shape[0] * shape[1]) for name in SUMS]
         tables = np.array(sums, float).reshape(len(SUMS), *shape)
         order = np.argsort(-tables[0].sum(axis=1), kind="stable")
         tables = tables[:, order]
-        return cls([groups[index] for index in order], levels, tables[1], tables[0], tables[2:])
+        groups = [groups[index] for index in order]
+        return cls(groups, levels, n=tables[0], favorable=tables[1], moments=tables[2:])
 
     def __getitem__(self, group: str) -> Rates:
-        """Zeros for a group that is absent."""
+        """The group's counts by level. They are zeros for a group that is absent."""
         if group not in self.groups:
             return Rates(np.zeros(len(self.levels)), np.zeros(len(self.levels)))
         row = self.groups.index(group)
@@ -60,7 +62,7 @@ class Breakdown:
         return {group: sums.at(row) for row, group in enumerate(self.groups)}
 
     def onto(self, levels: Sequence[str], rename: Callable[[str], str] = str) -> "Breakdown":
-        """With these columns, each the sum of the levels that `rename` gives its name."""
+        """Sums the levels into new ones. `rename` names the new level of each old one."""
         place = {level: column for column, level in enumerate(levels)}
         target = np.array([place.get(rename(level), -1) for level in self.levels], np.intp)
 

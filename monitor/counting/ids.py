@@ -48,7 +48,7 @@ class IdHasher:
         self._key = digest[:16].decode() if secret else _PUBLIC_KEY
 
     def hash(self, column: pa.Array, salt: np.uint64 = NO_ID) -> Hashes:
-        """NO_ID where there is none. `salt` is what a sealed store's first hashes were given."""
+        """Gives NO_ID where there is no id. `salt` is what a sealed store's first hashes had."""
         if pa.types.is_floating(column.type) and pc.all(pc.equal(pc.floor(column), column)).as_py():
             with suppress(pa.ArrowInvalid):
                 column = column.cast(pa.int64())  # as text, large floats have an exponent
@@ -59,7 +59,8 @@ class IdHasher:
             texts = pc.replace_substring_regex(texts, r"^(\d+)\.0$", r"\1")
         # As bytes they hash like their text, and need no decoding and encoding on the way.
         hashes = _siphash(texts.view(pa.binary()), _PUBLIC_KEY if self.sealed else self._key)
-        hashes = self.seal(hashes ^ salt) if self.sealed else hashes
+        if self.sealed:
+            hashes = self.seal(hashes ^ salt)
         absent = pc.is_in(texts, _NO_IDS)
         if absent.true_count:
             hashes[absent.to_numpy(zero_copy_only=False)] = NO_ID
@@ -101,7 +102,7 @@ def within(minutes: Minutes, spans: MinuteRanges) -> NDArray[np.bool_]:
 
 
 def joined(spans: MinuteRanges, gap: int = 0) -> MinuteRanges:
-    """In order, with those that overlap or lie within `gap` of each other made one."""
+    """Sorts the spans, and makes one of those that overlap or lie within `gap` of each other."""
     result: MinuteRanges = []
     for start, end in sorted(spans):
         if result and start <= result[-1][1] + gap:
@@ -121,7 +122,9 @@ class HashSet:
     def add(self, hashes: Hashes) -> None:
         if not len(hashes):
             return
-        runs, merging, size = self._runs, [hashes], len(hashes)
+        runs = self._runs
+        merging, size = [hashes], len(hashes)
+        # Small runs merge, so that there are few to search. A full one is left to age.
         full = self.capacity / 3 if np.isfinite(self.capacity) else _LARGEST_RUN
         while runs and len(runs[-1]) <= 4 * size and len(runs[-1]) < full:
             merging.append(runs.pop())
@@ -138,8 +141,11 @@ class HashSet:
             held |= run.take(run.searchsorted(ordered), mode="clip") == ordered
         return held
 
+    def holds_any(self, hashes: Hashes) -> bool:
+        return bool(self.holds(np.sort(hashes)).any())
+
     def copy(self) -> "HashSet":
-        """Cheap, since a run is never changed."""
+        """This is cheap, since a run is never changed."""
         twin = HashSet(self.capacity)
         twin._runs = list(self._runs)
         return twin
@@ -155,12 +161,20 @@ class HashSet:
 
 
 class Page(NamedTuple):
-    """The stored fingerprints that are numbered in (after, through], and their records' times."""
+    """The stored fingerprints that are numbered in (after, through]."""
 
     after: int
     through: int
     first: int
     last: int
+    """With `first`, the minutes of the earliest and the latest record."""
+
+    @property
+    def size(self) -> int:
+        return self.through - self.after
+
+    def overlaps(self, first: int, last: int) -> bool:
+        return self.first <= last and self.last >= first
 
 
 class Archive:
@@ -170,24 +184,31 @@ class Archive:
         self._pages: list[Page] = []
         self._last = -1
         self._read = read
-        self._held, self._held_pages = HashSet(), set[Page]()
+        self._held = HashSet()
+        self._held_pages: set[Page] = set()
 
     def add(self, pages: list[Page]) -> None:
         self._pages += pages
         self._last = max([self._last, *(page.last for page in pages)])
 
     def holds(self, ordered: Hashes, minutes: Minutes) -> NDArray[np.bool_]:
-        first, last = int(minutes.min()), int(minutes.max())
-        pages = self._pages if first <= self._last else ()  # live records are newer than all
-        near = [page for page in pages if page.first <= last and page.last >= first]
-        occupied = np.unique(minutes) if near else minutes
-        needed = {page for page in near if occupied[occupied.searchsorted(page.first)] <= page.last}
-        if sum(page.through - page.after for page in self._held_pages - needed) > 4 * _LARGEST_RUN:
-            self._held, self._held_pages = HashSet(), set()
+        needed = self._pages_of(minutes)
+        if sum(page.size for page in self._held_pages - needed) > 4 * _LARGEST_RUN:
+            self._held = HashSet()
+            self._held_pages = set()
         for page in needed - self._held_pages:
             self._held.add(self._read(page))
             self._held_pages.add(page)
         return self._held.holds(ordered) if needed else np.zeros(len(ordered), bool)
+
+    def _pages_of(self, minutes: Minutes) -> set[Page]:
+        """Those that span any of these minutes."""
+        first, last = int(minutes.min()), int(minutes.max())
+        if first > self._last:  # as live records are
+            return set()
+        occupied = np.unique(minutes)
+        near = (page for page in self._pages if page.overlaps(first, last))
+        return {page for page in near if occupied[occupied.searchsorted(page.first)] <= page.last}
 
 
 class Fingerprints(NamedTuple):
@@ -223,7 +244,8 @@ class SeenIds:
     def numbered(self, hashes: Hashes) -> Hashes:
         """Tells a table's identical rows apart, each by how many came before it in this draft."""
         order = hashes.argsort()
-        ordered, before = hashes[order], np.empty(len(hashes), np.int64)
+        ordered = hashes[order]
+        before = np.empty(len(hashes), np.int64)
         in_batch = np.arange(len(hashes)) - ordered.searchsorted(ordered)
         before[order] = self.unnamed.counts(ordered) + in_batch
         self.unnamed.add(ordered)
@@ -245,6 +267,7 @@ class SeenIds:
         return repeated
 
     def _holds(self, ordered: Hashes, minutes: Minutes | None) -> NDArray[np.bool_]:
+        """Without `minutes`, the archive is not searched."""
         known = self.drafted.holds(ordered) | self.recent.holds(ordered)
         if self.archive and minutes is not None and len(ordered):
             known |= self.archive.holds(ordered, minutes)

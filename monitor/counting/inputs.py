@@ -16,7 +16,7 @@ OnProgress = Callable[[int, int], None]
 
 
 def parse_joins(specs: Iterable[str] | None) -> list[tuple[Kind, Location]]:
-    """From the values of `--join`, such as `outcomes=loans.csv`."""
+    """Reads the values of `--join`, such as `outcomes=loans.csv`."""
     kinds = [kind for kind in Kind if kind is not Kind.DECISIONS]
     joins = []
     for spec in specs or ():
@@ -35,7 +35,7 @@ def read_inputs(
     progress: OnProgress | None = None,
     besides: Collection[str] = (),
 ) -> Iterator[Batch]:
-    """The joined files first, so that each decision is counted once, with all that it has."""
+    """Reads the joined files first, so that each decision is counted once, with all that it has."""
     for kind in Kind:
         sources = [source for joined, source in joins if joined is kind]
         if sources:

@@ -23,7 +23,11 @@ _GRID = 2.0**24
 
 
 def read_probabilities(attribute: Attribute, columns: Columns) -> tuple[Floats, NDArray[np.bool_]]:
-    """A row for each group, all NaN for a record without any; and the records with wrong ones."""
+    """Returns the shares, and marks the records whose probabilities are impossible.
+
+    The shares have a row for each group, and are NaN for a record without any. Probabilities that
+    add up to about one are made to add up to exactly one.
+    """
     fields = tuple(attribute.probabilities.values())
 
     def read() -> tuple[Floats, NDArray[np.bool_]]:
@@ -40,7 +44,10 @@ def read_probabilities(attribute: Attribute, columns: Columns) -> tuple[Floats, 
 
 
 def shares_of(certain: Categories, probabilities: Floats, groups: Categories) -> Shares:
-    """`groups` has a code for each row of `probabilities`, and a last one for OTHER."""
+    """Gives each decision wholly to its certain group, or divides it by its probabilities.
+
+    `groups` has a code for each row of `probabilities`, and a last one for OTHER.
+    """
     estimated = certain.equals(ESTIMATED)
     listed = np.where(estimated, np.nan_to_num(probabilities), 0)
     weight = np.vstack([~estimated, listed, estimated * (1 - listed.sum(axis=0))])

@@ -40,7 +40,7 @@ class Scale(NamedTuple):
 
 
 def scale_of(model: Model, scores: Breakdown) -> Scale | None:
-    """None without scores."""
+    """Reads the scale off the counts by score bin. None if they allow no threshold."""
     if not scores.levels:
         return None
     stated = live_threshold(model)

@@ -44,12 +44,14 @@ class Daemon:
         self.clock = clock
         self.health = Health(time.time(), settings.evaluate_every)
         self.stopped_cleanly = False
-        self._waiting: PostQueue = SimpleQueue()
+        self._posts: PostQueue = SimpleQueue()
         self._switching = threading.Lock()
-        self._look_now, self._stopping = threading.Event(), False
+        self._look_now = threading.Event()
+        self._stopping = False
         self._follower = threading.Thread(target=self._follow, name="replicas", daemon=True)
         with ExitStack() as opened:
-            self._server = Server(make_app(self), *settings.address)
+            host, port = settings.address
+            self._server = Server(make_app(self), host, port)
             opened.callback(self._server.stop)
             self.store = Store(settings.store)
             opened.callback(self.store.close)
@@ -70,24 +72,16 @@ class Daemon:
         self._server.stop()
         self._follower.join(_STOP_SECONDS / 5)
         self.stopped_cleanly = self._pipeline.stop(_STOP_SECONDS)
-        refuse_rest(self._waiting)
+        refuse_rest(self._posts)
         self.store.close()
         log.info("Stopped")
 
     def reload(self, read: Callable[[], Settings]) -> None:
-        """Switch to new settings, or keep the old ones if the new are wrong."""
+        """Switches to new settings, or keeps the old ones if the new are wrong."""
         with self._switching:
             try:
                 settings = read()
-                for key in ("store", "listen"):
-                    if getattr(settings, key) != getattr(self.settings, key):
-                        raise InputError(f"{key}: changing this takes a restart")
-                replica, self._replica = self._replica, self._checked_replica(settings)
-                try:
-                    self._switch(self._agree())
-                except Exception:
-                    self._replica = replica
-                    raise
+                self._take_up(settings)
             except (InputError, StoreUnavailableError) as error:
                 self.health.reload_ok = False
                 log.error("The old settings stay in force: %s", error)
@@ -123,8 +117,20 @@ class Daemon:
 
     def submit(self, post: Post) -> Future[bytes]:
         answer: Future[bytes] = Future()
-        self._waiting.put((post, answer))
+        self._posts.put((post, answer))
         return answer
+
+    def _take_up(self, settings: Settings) -> None:
+        for key in ("store", "listen"):
+            if getattr(settings, key) != getattr(self.settings, key):
+                raise InputError(f"{key}: changing this takes a restart")
+        former = self._replica
+        self._replica = self._checked_replica(settings)
+        try:
+            self._switch(self._agree())
+        except Exception:
+            self._replica = former
+            raise
 
     def _checked_replica(self, settings: Settings) -> Replica:
         """Raises InputError before anything is told to the other replicas."""
@@ -134,6 +140,7 @@ class Daemon:
         return Replica(settings, self.url)
 
     def _agree(self) -> ReplicaAgreement:
+        """Tells the other replicas these settings, and returns the models that all are to count."""
         with self.store.transaction() as connection:
             self._replica.report(connection)
             agreement = self._replica.agreement(connection)
@@ -153,12 +160,12 @@ class Daemon:
             return holds
 
         with self.store.transaction() as connection:
-            by, now = f"the daemon on {socket.gethostname()}", self.clock()
-            entries = edits.put_in_force(connection, models, by, now, agreement.foreign)
+            by = f"the daemon on {socket.gethostname()}"
+            entries = edits.put_in_force(connection, models, by, self.clock(), agreement.foreign)
         for entry in entries:
             log.warning("New settings: %s", entry.text, extra={"model": entry.model})
         ingest = Ingest(settings, self.store, self.health, self.clock, is_current)
-        return Pipeline(settings, ingest, self._waiting)
+        return Pipeline(settings, ingest, self._posts)
 
     def _switch(self, agreement: ReplicaAgreement) -> None:
         pipeline = self._pipeline_for(agreement)
@@ -179,14 +186,17 @@ class Daemon:
                         with self.store.transaction() as connection:
                             self._replica.leave(connection)
                         return
-                    agreement = self._agree()
-                    if agreement.models != self.settings.models:
-                        self._switch(agreement)
-                    # The old settings may have raised one until they were stopped.
-                    with self.store.transaction() as connection:
-                        edits.end_orphans(connection, self.clock())
+                    self._keep_in_step()
                 self.health.note_store("agreeing", None)
             except (InputError, StoreUnavailableError) as error:
                 self.health.note_store("agreeing", str(error))
                 if self._stopping:
                     return
+
+    def _keep_in_step(self) -> None:
+        agreement = self._agree()
+        if agreement.models != self.settings.models:
+            self._switch(agreement)
+        # The old settings may have raised an incident before they were stopped.
+        with self.store.transaction() as connection:
+            edits.end_orphans(connection, self.clock())

@@ -45,18 +45,22 @@ class Ingest:
         is_current: Callable[[Connection], bool] = lambda connection: True,
     ) -> None:
         """`is_current` says whether these are still the models that all replicas count."""
-        self.store, self.health, self.clock, self.models = store, health, clock, settings.models
+        self.store = store
+        self.health = health
+        self.clock = clock
+        self.models = settings.models
         self._writer = Writer(store, settings, now=clock())
         self._counter = counter = Counter(
             settings.models, state=self._writer.state, retention=settings.retention, stream=True
         )
         self.fields = {kind: counter.fields_of(kind) for kind in counter.kinds}
-        """By each kind of record that some model takes."""
-        self._is_current, self._replicas_seen = is_current, -1
+        """The fields to decode, by each kind of record that some model takes."""
+        self._is_current = is_current
+        self._replicas_checked: int | None = None
         self._turn = threading.Lock()
 
-    def show(self) -> None:
-        """Make the counters list these settings' models, and no others."""
+    def list_models(self) -> None:
+        """Makes the exported counters list these settings' models, and no others."""
         health = self.health
         health.decisions = {m.name: health.decisions.get(m.name, 0) for m in self.models}
         health.rejected = {**dict.fromkeys(_USUAL_REASONS, 0), **health.rejected}
@@ -68,19 +72,21 @@ class Ingest:
     ) -> Iterator[tuple[Connection, Intake]]:
         """Counts a batch, and commits it together with what the block writes, or with nothing.
 
-        The block holds the store's lock. It is where a source moves its position.
+        The block holds the store's lock. It is where a source moves its position. `position_of`
+        says where a row came from, for the list of rejected records.
         """
         with self._turn, self._noting_failure():
-            now, delta = self.clock(), None
+            now = self.clock()
+            delta = None
+            # Counting before the lock is taken lets replicas work side by side.
             if not self._writer.shares_joins:
                 intake, delta = self._count(batch, now)
             with self._writer.committing(delta) as commit:
                 self._require_current(commit)
-                if commit.delta is None:
+                if commit.delta is None:  # it was left for now, or another writer has spoiled it
                     intake, commit.delta = self._count(batch, now)
                 yield commit.connection, intake
-                if intake.rejected:
-                    rejections.record(commit.connection, intake.rejected, position_of, now)
+                rejections.record(commit.connection, intake.rejected, position_of, now)
             self._show_counted(intake)
 
     def write(self, batch: Batch) -> Intake:
@@ -89,7 +95,7 @@ class Ingest:
             return intake
 
     def expire_joins(self, through: float) -> None:
-        """Give up on joins whose time ran out by `through`, up to which all has been read."""
+        """Gives up on joins whose time ran out by `through`, up to which all has been read."""
         with self.store.reading() as connection:
             if not joins.any_waiting(connection):
                 return
@@ -112,10 +118,10 @@ class Ingest:
         return self._writer.pack(totals.packed(), intake.now)
 
     def _require_current(self, commit: Commit) -> None:
-        if commit.replicas_changed != self._replicas_seen:
+        if commit.replicas_changed != self._replicas_checked:
             if not self._is_current(commit.connection):
                 raise OutdatedError("the settings of another replica are being taken up")
-            self._replicas_seen = commit.replicas_changed
+            self._replicas_checked = commit.replicas_changed
 
     @contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -130,7 +136,9 @@ class Ingest:
             self.health.note_store("writing", None)
 
     def _show_counted(self, intake: Intake) -> None:
-        decisions, rejected = dict(self.health.decisions), Multiset(self.health.rejected)
+        """It replaces the counters and changes none, since a scrape may be reading them."""
+        decisions = dict(self.health.decisions)
+        rejected = Multiset(self.health.rejected)
         for part in intake.decisions:
             counted = len(part.rows) if part.weight is None else part.weight.sum()
             decisions[part.model.name] = decisions.get(part.model.name, 0) + counted

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 from monitor.config.durations import MINUTE
 from monitor.config.settings import Settings
@@ -20,21 +21,22 @@ ROLL_UP_EVERY = MINUTE / 2
 
 
 class Pipeline:
-    def __init__(self, settings: Settings, ingest: Ingest, waiting: PostQueue) -> None:
-        self.settings, self._ingest = settings, ingest
-        store, health, clock = ingest.store, ingest.health, ingest.clock
-        kafka = settings.source.kafka if settings.source else None
-        self._consumer = Consumer(kafka, settings.topics, ingest) if kafka else None
-        self._complete_through = self._consumer.complete_through if self._consumer else clock
-        self.evaluation = EvaluationJob(settings, store, health, clock, self._complete_through)
+    def __init__(self, settings: Settings, ingest: Ingest, posts: PostQueue) -> None:
+        self.settings = settings
+        self._ingest = ingest
         self._stopping = threading.Event()
-        self._revision: int | None = None
-        self._threads = [
-            threading.Thread(target=source.run, args=[self._stopping], name=name, daemon=True)
-            for name, source in (("posts", PostWriter(ingest, waiting)), ("kafka", self._consumer))
-            if source
-        ]
+        self._threads = [self._thread("posts", PostWriter(ingest, posts).run)]
+        self._consumer = None
+        self._complete_through = ingest.clock  # a post is counted before it is answered
+        if settings.source:
+            self._consumer = Consumer(settings.source.kafka, settings.topics, ingest)
+            self._complete_through = self._consumer.complete_through
+            self._threads.append(self._thread("kafka", self._consumer.run))
+        self.evaluation = EvaluationJob(
+            settings, ingest.store, ingest.health, ingest.clock, self._complete_through
+        )
         self._scheduler = Scheduler()
+        self._last_revision: int | None = None
 
     @property
     def alive(self) -> bool:
@@ -45,7 +47,7 @@ class Pipeline:
         health = self._ingest.health
         health.evaluate_every = self.settings.evaluate_every
         health.kafka = self._consumer.health if self._consumer else None
-        self._ingest.show()
+        self._ingest.list_models()
         self._scheduler.repeat(self.evaluation.run, health.evaluate_every, first_in=0)
         # Out of step with evaluations, or the two would share the interpreter.
         later = min(health.evaluate_every, ROLL_UP_EVERY) / 4
@@ -60,15 +62,19 @@ class Pipeline:
         jobs = threading.Thread(target=self._scheduler.stop, daemon=True)
         jobs.start()
         deadline = time.monotonic() + seconds
-        for thread in (*self._threads, jobs):
+        threads = [*self._threads, jobs]
+        for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))
-        return not any(thread.is_alive() for thread in (*self._threads, jobs))
+        return not any(thread.is_alive() for thread in threads)
+
+    def _thread(self, name: str, run: Callable[[threading.Event], None]) -> threading.Thread:
+        return threading.Thread(target=run, args=[self._stopping], name=name, daemon=True)
 
     def _roll_up(self) -> None:
         ingest = self._ingest
         try:
             # One round behind, so that evaluations have taken in what is summed.
-            through, self._revision = self._revision, ingest.store.revision()
+            through, self._last_revision = self._last_revision, ingest.store.revision()
             roll_up(ingest.store, self.settings, ingest.clock(), through, self._stopping.is_set)
             # By event time, so that nothing expires whose other side is still in Kafka.
             ingest.expire_joins(self._complete_through())

@@ -29,13 +29,18 @@ class Survey(NamedTuple):
     def partitions(self) -> list[Partition]:
         return [part for topic in self.topics.values() for part in topic.led + topic.leaderless]
 
-    def holds(self, partition: Partition, topic_id: str, offset: int) -> bool:
-        """False once the topic was re-created or the log truncated, or while it has no leader."""
-        log = self.logs.get(partition)
-        return log is not None and log.topic_id == topic_id and offset <= log.end
+    def still_holds(
+        self, committed: Mapping[Partition, Position], reached: Mapping[Partition, int]
+    ) -> bool:
+        """False once a topic was re-created or a log truncated, or while one has no leader."""
+        for partition, position in committed.items():
+            log = self.logs.get(partition)
+            if log is None or log.topic_id != position.topic_id or reached[partition] > log.end:
+                return False
+        return True
 
 
-def survey(client: Client, names: Collection[str], now: float) -> Survey:
+def take_survey(client: Client, names: Collection[str], now: float) -> Survey:
     topics = client.describe(names)
     bounds = client.bounds([partition for topic in topics.values() for partition in topic.led])
     logs = {
@@ -46,7 +51,7 @@ def survey(client: Client, names: Collection[str], now: float) -> Survey:
 
 
 def plan(
-    stored: Mapping[Partition, Position], found: Survey, share: Collection[Partition], latest: bool
+    stored: Mapping[Partition, Position], survey: Survey, share: Collection[Partition], latest: bool
 ) -> tuple[dict[Partition, Position], list[Gap]]:
     """Positions for a replica's share and for all new partitions, and the gaps that they skip.
 
@@ -54,15 +59,22 @@ def plan(
     """
     started = {partition.topic for partition in stored}
     placed, gaps = {}, []
-    for partition, log in found.logs.items():
+    for partition, log in survey.logs.items():
         if partition not in stored:
             first = log.end if latest and partition.topic not in started else log.start
             placed[partition] = Position(log.topic_id, first, 0)
         elif partition in share:
             placed[partition], lost = _resume(stored[partition], log)
             if lost:
-                offsets = stored[partition].next_offset, placed[partition].next_offset
-                gaps.append(Gap(found.time, *partition, lost, *offsets))
+                gap = Gap(
+                    time=survey.time,
+                    topic=partition.topic,
+                    partition=partition.number,
+                    kind=lost,
+                    expected_offset=stored[partition].next_offset,
+                    resumed_offset=placed[partition].next_offset,
+                )
+                gaps.append(gap)
     return placed, gaps
 
 
@@ -90,6 +102,7 @@ class LogEnds:
             lambda: deque(maxlen=_SURVEYS_KEPT)
         )
         self._grew: dict[Partition, tuple[float, int]] = {}
+        """When each log was last seen to grow, and its end then."""
 
     def note(self, survey: Survey) -> None:
         for partition, log in survey.logs.items():
@@ -97,18 +110,22 @@ class LogEnds:
                 self._grew[partition] = survey.time, log.end
 
     def advance(self, partition: Partition, old: Position, offset: int, survey: Survey) -> Position:
-        """`old` moved on to `offset`, and complete through the last survey that it has passed."""
-        seen, complete = self._seen[partition], old.complete_through
+        """Moves `old` on to `offset`. It is complete through the last survey that it has passed."""
+        seen = self._seen[partition]
+        complete = old.complete_through
         if log := survey.logs.get(partition):
             seen.append((survey.time, log))
-        while seen and (seen[0][1].end <= offset or seen[0][1].topic_id != old.topic_id):
-            time, log = seen.popleft()
+        while seen:
+            time, log = seen[0]
             if log.topic_id == old.topic_id:
+                if log.end > offset:
+                    break
                 complete = max(complete, time)
+            seen.popleft()
         return Position(old.topic_id, offset, complete)
 
     def silence(self, survey: Survey, topics: Collection[str]) -> Mapping[Partition, float]:
-        """Seconds since each of their logs that has ever had a record was seen to grow."""
+        """The seconds since each log of these topics last grew, unless it never had a record."""
         return {
             partition: survey.time - self._grew[partition][0]
             for partition, log in survey.logs.items()

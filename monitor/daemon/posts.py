@@ -1,12 +1,12 @@
 """Counts what is posted over HTTP. Requests that wait together share one commit."""
 
 import threading
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from queue import Empty, SimpleQueue
 
 import msgspec
@@ -17,6 +17,7 @@ from monitor.config.joins import Kind
 from monitor.counting.counter import Rows
 from monitor.daemon.ingest import Ingest, OutdatedError
 from monitor.errors import InputError, StoreUnavailableError
+from monitor.sources.batch import Batch
 from monitor.sources.formats import decoder_for, posted_decoder
 from monitor.store import receipts
 from monitor.web.monitor import Post
@@ -25,17 +26,21 @@ MAX_MESSAGES = 100_000
 """In one commit, unless a single request holds more."""
 _MAX_POSTS = 1000
 _LINGER = 0.002
+"""The seconds for which a commit waits for each further request that is expected."""
+_IDLE = 0.1
 
-PostQueue = SimpleQueue[tuple[Post, Future[bytes]]]
+PendingPost = tuple[Post, Future[bytes]]
+PostQueue = SimpleQueue[PendingPost]
 
 
-class _AnsweredError(Exception):
+class _AlreadyStoredError(Exception):
     """Another replica stored one of these requests first."""
 
 
 class PostWriter:
-    def __init__(self, ingest: Ingest, waiting: PostQueue) -> None:
-        self._ingest, self._waiting = ingest, waiting
+    def __init__(self, ingest: Ingest, queue: PostQueue) -> None:
+        self._ingest = ingest
+        self._queue = queue
         self._crowd = 1
         """How many requests are worth a short wait, going by those of the last commit."""
         self._routes = {
@@ -47,30 +52,32 @@ class PostWriter:
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
-            for route, waiting in self._take().items():
+            for route, requests in self._take().items():
                 try:
-                    answers = self._answer(route, [post for post, _ in waiting])
+                    answers = self._answer(route, [post for post, _ in requests])
                 except OutdatedError:
-                    for post_and_answer in waiting:
-                        self._waiting.put(post_and_answer)
+                    for request in requests:  # the next settings' writer takes them
+                        self._queue.put(request)
                     stopping.wait(0.1)
                 except Exception as error:
-                    for _, future in waiting:
+                    for _, future in requests:
                         future.set_exception(error)
                 else:
-                    self._crowd += self._waiting.qsize()
-                    for (_, future), answer in zip(waiting, answers, strict=True):
+                    self._crowd += self._queue.qsize()
+                    for (_, future), answer in zip(requests, answers, strict=True):
                         future.set_result(answer)
 
-    def _take(self) -> dict[str, list[tuple[Post, Future[bytes]]]]:
+    def _take(self) -> dict[str, list[PendingPost]]:
+        """By route, the requests for the next commit. Their clients can no longer cancel them."""
         by_route = defaultdict(list)
         size = 0
         for taken in range(_MAX_POSTS):
+            patience = _LINGER if taken else _IDLE
             try:
-                post, future = self._waiting.get(taken < self._crowd, _LINGER if taken else 0.1)
+                post, future = self._queue.get(block=taken < self._crowd, timeout=patience)
             except Empty:
                 break
-            if future.running() or future.set_running_or_notify_cancel():
+            if _is_awaited(future):
                 by_route[post.route].append((post, future))
             size += len(post.messages)
             if size >= MAX_MESSAGES:
@@ -81,53 +88,75 @@ class PostWriter:
     def _answer(self, route: str, posts: Sequence[Post]) -> list[bytes]:
         """A request that was stored before gets the answer that it got then."""
         names = [post.key or index for index, post in enumerate(posts)]
-        answers: dict[str | int, bytes] = {}
-        new = dict(zip(names, posts, strict=True))
-        while new:
-            keys = [post.key for post in new.values() if post.key]
-            if keys:
-                with self._ingest.store.reading() as connection:
-                    answers.update(receipts.find(connection, keys).items())
-            new = {name: post for name, post in new.items() if name not in answers}
-            with suppress(_AnsweredError):
-                written = self._write(route, [*new.values()]) if new else []
-                answers.update(zip(new, written, strict=True))
-                break
-        return [answers[name] for name in names]
+        by_name = dict(zip(names, posts, strict=True))  # of two with one key, one is written
+        while True:
+            answers: dict[str | int, bytes] = {}
+            answers.update(self._earlier_answers(posts).items())
+            new = {name: post for name, post in by_name.items() if name not in answers}
+            try:
+                written = self._write(route, list(new.values())) if new else []
+            except _AlreadyStoredError:
+                continue
+            answers.update(zip(new, written, strict=True))
+            return [answers[name] for name in names]
+
+    def _earlier_answers(self, posts: Sequence[Post]) -> dict[str, bytes]:
+        keys = [post.key for post in posts if post.key]
+        if not keys:
+            return {}
+        with self._ingest.store.reading() as connection:
+            return receipts.find(connection, keys)
 
     def _write(self, route: str, posts: Sequence[Post]) -> list[bytes]:
-        if route not in self._routes:
-            raise InputError(f"no model takes {route}: add `joins: {{{route}: {{}}}}` to one")
-        (kind, decoder), now = self._routes[route], self._ingest.clock()
-        messages = list(chain.from_iterable(post.messages for post in posts))
-        headers = [p.headers for p in posts for _ in p.messages] if decoder.needs_headers else None
-        batch = decoder.decode(messages, headers)
-        starts = np.array([0, *accumulate(len(post.messages) for post in posts)])
-        if batch.origin is not None:
-            starts = np.searchsorted(batch.origin, starts)
-        batch = replace(batch, arrived=np.full(batch.size, now), kind=kind)
+        """Commits the requests' records together with their answers, and returns those."""
+        now = self._ingest.clock()
+        batch, starts = self._decode(route, posts, now)
 
         def position_of(row: int) -> str:
-            return f"POST /v1/{route}, record {row - starts[starts <= row].max() + 1}"
+            start = starts[bisect_right(starts, row) - 1]
+            return f"POST /v1/{route}, record {row - start + 1}"
 
         with self._ingest.counting(batch, position_of) as (connection, intake):
-            reasons: list[list[str]] = [[] for _ in posts]
-            owners = np.searchsorted(starts, [*intake.rejected], side="right") - 1
-            for owner, reason in zip(owners.tolist(), intake.rejected.values(), strict=True):
-                reasons[owner].append(reason)
-            answers = list(
-                map(msgspec.json.encode, map(Rows.of, np.diff(starts).tolist(), reasons))
-            )
-            keyed = {p.key: answer for p, answer in zip(posts, answers, strict=True) if p.key}
+            answers = _answers(starts, intake.rejected)
+            keyed = {post.key: text for post, text in zip(posts, answers, strict=True) if post.key}
             if keyed:
                 if receipts.find(connection, keyed):
-                    raise _AnsweredError
+                    raise _AlreadyStoredError
                 receipts.record(connection, keyed, now)
         return answers
 
+    def _decode(self, route: str, posts: Sequence[Post], now: float) -> tuple[Batch, list[int]]:
+        """One batch of all the requests; and the row at which each starts, then the batch's end."""
+        if route not in self._routes:
+            raise InputError(f"no model takes {route}: add `joins: {{{route}: {{}}}}` to one")
+        kind, decoder = self._routes[route]
+        messages = list(chain.from_iterable(post.messages for post in posts))
+        headers = None
+        if decoder.needs_headers:
+            headers = [post.headers for post in posts for _ in post.messages]
+        batch = decoder.decode(messages, headers)
+        starts = list(accumulate((len(post.messages) for post in posts), initial=0))
+        if batch.origin is not None:
+            starts = np.searchsorted(batch.origin, starts).tolist()
+        return replace(batch, arrived=np.full(batch.size, now), kind=kind), starts
 
-def refuse_rest(waiting: PostQueue) -> None:
-    while not waiting.empty():
-        _, future = waiting.get()
-        if future.running() or future.set_running_or_notify_cancel():
+
+def refuse_rest(queue: PostQueue) -> None:
+    while not queue.empty():
+        _, future = queue.get()
+        if _is_awaited(future):
             future.set_exception(StoreUnavailableError("the daemon is stopping"))
+
+
+def _is_awaited(future: Future[bytes]) -> bool:
+    """False if the client has gone. One that was put back in the queue is running already."""
+    return future.running() or future.set_running_or_notify_cancel()
+
+
+def _answers(starts: list[int], rejected: Mapping[int, str]) -> list[bytes]:
+    """For each request, what became of its records, as JSON."""
+    reasons: list[list[str]] = [[] for _ in starts[1:]]
+    for row, reason in rejected.items():
+        reasons[bisect_right(starts, row) - 1].append(reason)
+    sizes = (end - start for start, end in pairwise(starts))
+    return [msgspec.json.encode(rows) for rows in map(Rows.of, sizes, reasons)]

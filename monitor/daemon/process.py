@@ -25,15 +25,17 @@ def serve(config: Path, on_tick: Callable[[Daemon], None] | None = None) -> None
     log_as_json(quiet=on_tick is not None)
     # A scrape waits this long for the interpreter each time that it needs it from a busy thread.
     sys.setswitchinterval(0.001)
-    gc.freeze()
+    gc.freeze()  # so that no collection walks over what was imported
     with Daemon(settings) as daemon:
         while True:
             try:
-                if caught.get(timeout=_TICK) in (signal.SIGTERM, signal.SIGINT):
-                    break
-                daemon.reload(lambda: load_settings(config))
+                number = caught.get(timeout=_TICK)
             except Empty:
                 if on_tick:
                     on_tick(daemon)
+                continue
+            if number in (signal.SIGTERM, signal.SIGINT):
+                break
+            daemon.reload(lambda: load_settings(config))
     if not daemon.stopped_cleanly:
         os._exit(0)  # the interpreter would wait for the stuck thread

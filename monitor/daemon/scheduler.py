@@ -25,7 +25,8 @@ class Scheduler:
             job()
             pa.default_memory_pool().release_unused()
 
-        name, first = job.__qualname__, datetime.now(UTC) + timedelta(seconds=first_in)
+        name = job.__qualname__
+        first = datetime.now(UTC) + timedelta(seconds=first_in)
         self._scheduler.add_executor(ThreadPoolExecutor(1), name)
         self._scheduler.add_job(
             run, "interval", seconds=seconds, next_run_time=first, name=name, executor=name

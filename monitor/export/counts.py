@@ -36,14 +36,13 @@ def export(store: Store, models: Sequence[Model], facet: Facet, period: Period, 
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"-o {path}: the name must end in .csv or .parquet")
     schema = _schema_of(facet)
-    tables = (
-        table.select(schema.names) for m in models for table in _read(store, m, facet, period)
-    )
+    parts = (part for model in models for part in _read(store, model, facet, period))
+    tables = (part.select(schema.names).cast(schema) for part in parts)
+    write = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        write = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
         with unfinished.open("xb") as file:
-            rows = write(file, schema, (table.cast(schema) for table in tables))
+            rows = write(file, schema, tables)
         unfinished.replace(path)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}") from None
@@ -63,12 +62,12 @@ def _schema_of(facet: Facet) -> pa.Schema:
 
 
 def _read(store: Store, model: Model, facet: Facet, period: Period) -> Iterator[pa.Table]:
-    """In order, with one row for each key."""
+    """A few weeks at a time, in order, with one row for each key."""
     start, end = period.bounds(model.timezone)
     first, last = store.span(model, facet) or (0, -1)
     end = min(end, last + 1)
     for part in range(math.ceil(max(start, first)), math.ceil(end), _AT_ONCE):
-        counts = add([store.read(model, facet, part, min(part + _AT_ONCE, end))])
+        counts = add([store.read_packed(model, facet, part, min(part + _AT_ONCE, end))])
         counts = counts.sort_by([(key, "ascending") for key in KEYS])
         yield counts.append_column("model", pa.repeat(model.name, len(counts)))
 
@@ -94,7 +93,7 @@ def _write_csv(file: object, schema: pa.Schema, tables: Iterable[pa.Table]) -> i
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    """Puts an apostrophe before each name that a spreadsheet would run as a formula."""
     starts_like_one = pc.match_substring_regex(column, _FORMULA)
     is_formula = pc.and_not(starts_like_one, pc.match_substring_regex(column, _NUMBER))
     return pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)

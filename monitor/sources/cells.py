@@ -20,7 +20,10 @@ _TYPED: dict[type, list[tuple[Any, pa.DataType]]] = {
 
 
 def pick(fields: Iterable[str], values_of: Callable[[str], list[Any]]) -> Cells:
-    """`a.b` is the key of that name or, failing that, `b` inside `a`."""
+    """Each field's values. `values_of` gives those of one top-level key, for all records.
+
+    `a.b` is the key of that name or, failing that, `b` inside `a`.
+    """
     cells = {}
     for field in fields:
         values = values_of(field)
@@ -43,13 +46,8 @@ def follow(values: list[Any], path: Iterable[str]) -> list[Any]:
     """What each value holds at a path of keys and list positions, or None."""
     for step in path:
         if step.isdecimal():
-            at = int(step)
-            values = [
-                (v[at] if at < len(v) else None)
-                if type(v) is list
-                else (v.get(step) if type(v) is dict else None)
-                for v in values
-            ]
+            position = int(step)
+            values = [_item(value, position, step) for value in values]
         else:
             slot = slot_of(step)
             values = [v.get(step) if type(v) is dict else getattr(v, slot, None) for v in values]
@@ -74,11 +72,15 @@ def scatter(parts: Sequence[tuple[list[int], Cells]], fields: Iterable[str], siz
 
 
 def as_written(values: list[Any]) -> list[Any]:
-    """Widened directly, a 32-bit 0.7 is 0.699999988 and falls under a threshold of 0.7."""
+    """Reads each number that fits 32 bits as the shortest decimal that gives those bits.
+
+    Widened directly, a 32-bit 0.7 is 0.699999988, and falls under a threshold of 0.7.
+    """
     values = list(map(_unwrapped, values))
     narrow = pa.array([v if type(v) is float else None for v in values], pa.float32())
-    exact, shortest = narrow.to_pylist(), narrow.cast(pa.string()).cast(pa.float64()).to_pylist()
-    return [s if v == e else v for v, e, s in zip(values, exact, shortest, strict=True)]
+    shortest = narrow.cast(pa.string()).cast(pa.float64()).to_pylist()
+    forms = zip(values, narrow.to_pylist(), shortest, strict=True)
+    return [short if value == narrowed else value for value, narrowed, short in forms]
 
 
 def to_columns(cells: Cells) -> dict[str, pa.Array]:
@@ -103,10 +105,17 @@ def to_column(values: list[Any]) -> pa.Array:
 
 
 def concatenate_columns(columns: Sequence[pa.Array]) -> pa.Array:
-    """As if `to_column` had been given all their values together."""
+    """The column that `to_column` would make of all their values together."""
     if all(column.type == columns[0].type for column in columns):
         return pa.concat_arrays(columns)
     return to_column([value for column in columns for value in column.to_pylist()])
+
+
+def _item(value: Any, position: int, key: str) -> Any:
+    """A step of digits is a position in a list, or a key in a dict."""
+    if type(value) is list:
+        return value[position] if position < len(value) else None
+    return value.get(key) if type(value) is dict else None
 
 
 def _unwrapped(value: Any) -> Any:

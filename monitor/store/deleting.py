@@ -1,5 +1,6 @@
 """Takes counts or ids out of the store, each time in one transaction and on the record."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -38,7 +39,8 @@ def delete_period(store: Store, entry: record.Entry) -> float:
     """
     assert entry.start is not None
     assert entry.end is not None
-    start, end, deleted = int(entry.start), int(entry.end), 0.0
+    start, end = int(entry.start), int(entry.end)
+    deleted = 0.0
     with store.transaction() as connection:
         revision = lock(connection).revision
         found = ledgers.of_model(connection, entry.model)
@@ -79,22 +81,23 @@ def _require_whole_buckets(
     connection: Connection, found: list[ledgers.Ledger], start: float, end: float
 ) -> None:
     """Part of a bucket cannot be taken out, and loading it again would count the rest twice."""
-    first, last = int(start // MINUTE * MINUTE), -int(-end // MINUTE * MINUTE)
+    first, last = math.floor(start / MINUTE) * MINUTE, math.ceil(end / MINUTE) * MINUTE
     for ledger in found:
         for moment in (first, last):
             for low, high in _buckets_across(connection, ledger, moment):
                 first, last = min(first, low), max(last, high)
     if (first, last) != (start, end):
-        wider = (datetime.fromtimestamp(time, UTC) for time in (first, last))
+        since, until = datetime.fromtimestamp(first, UTC), datetime.fromtimestamp(last, UTC)
         raise InputError(
             "the period cuts through counts that are kept by the minute, hour or day. The nearest"
-            " that does not is --from {:%Y-%m-%dT%H:%MZ} --to {:%Y-%m-%dT%H:%MZ}".format(*wider)
+            f" that does not is --from {since:%Y-%m-%dT%H:%MZ} --to {until:%Y-%m-%dT%H:%MZ}"
         )
 
 
 def _buckets_across(
     connection: Connection, ledger: ledgers.Ledger, moment: int
 ) -> Iterator[tuple[int, int]]:
+    """The start and end of each stored hour or day that begins before the moment and holds it."""
     hour = moment // HOUR * HOUR
     zone = ZoneInfo(ledger.definition["timezone"])
     (day,) = day_starts(np.array([hour]), zone).tolist()
@@ -113,11 +116,13 @@ def _buckets_across(
 def _delete_counts(
     connection: Connection, ledger: str, start: int, end: int, revision: int
 ) -> float:
+    """Returns the number of decisions that were deleted."""
     touched = _segment.ledger == ledger, _segment.first_bucket < end, _segment.last_bucket >= start
     series = sa.select(_segment.ledger, _segment.facet, _segment.meaning).where(*touched).distinct()
     notes = [dict(row) for row in connection.execute(series).mappings()]
     if notes:
         connection.execute(tables.deletions.insert().values(revision=revision, start=start), notes)
+    # A segment that lies wholly inside is read only to count its decisions.
     inside = (_segment.first_bucket >= start) & (_segment.last_bucket < end)
     to_read = sa.select(_segment.id).where(*touched, ~inside | (_segment.facet == Facet.TOTAL))
     by_attribute: dict[str, float] = defaultdict(float)
@@ -147,9 +152,11 @@ def _delete_counts(
 
 
 def _with_counts(row: dict[str, Any], counts: Counts) -> dict[str, Any]:
+    """A new segment like this one, which holds other counts."""
     (piece,) = counts.combine_chunks().to_batches()
     time = piece["time"].to_numpy()
-    return {name: value for name, value in row.items() if name != "id"} | {
+    kept = {name: value for name, value in row.items() if name != "id"}
+    return kept | {
         "first_bucket": int(time.min()),
         "last_bucket": int(time.max()),
         "cells": len(piece),

@@ -48,23 +48,19 @@ def put_in_force(
 
     `spare` names the models of other daemons that use the store.
     """
-    revision, before = lock(connection).revision, _in_force(connection)
+    revision = lock(connection).revision
+    before = _in_force(connection)
     effects = consequences(connection, models)
     entries, rows = [], []
     for model in models:
         settings = model.model_dump(mode="json")
-        old = before.get(model.name, settings)
-        changed = [f"`{key}`" for key in settings if old.get(key, settings[key]) != settings[key]]
-        texts = effects.pop(model.name, [])
-        if changed:
-            texts = [f"Changed: {', '.join(changed)}.", *(texts or ["The history is kept."])]
-        if changed or (texts and model.name not in before):
-            entries.append(record.Entry(now, model.name, by, "settings", " ".join(texts)))
+        text = _described(before.get(model.name), settings, effects.pop(model.name, []))
+        if text:
+            entries.append(record.Entry(now, model.name, by, "settings", text))
         ledger = ledgers.open_for(connection, model, revision, now).key
         rows.append({"name": model.name, "ledger": ledger, "settings": json.dumps(settings)})
-    entries += [
-        record.Entry(now, name, by, "settings", _RETIRED) for name in effects.keys() - spare
-    ]
+    retired = effects.keys() - spare
+    entries += [record.Entry(now, name, by, "settings", _RETIRED) for name in retired]
     spare = spare - {model.name for model in models}
     connection.execute(tables.models.delete().where(_model.name.not_in(spare)))
     connection.execute(tables.models.insert(), rows)
@@ -72,6 +68,16 @@ def put_in_force(
         record.add(connection, entry)
     end_orphans(connection, now)
     return entries
+
+
+def _described(old: dict[str, object] | None, new: dict[str, object], effects: list[str]) -> str:
+    """The record's entry for one model, which is empty if nothing has changed."""
+    if old is None:
+        return " ".join(effects)
+    changed = [f"`{key}`" for key in new if key in old and old[key] != new[key]]
+    if not changed:
+        return ""
+    return f"Changed: {', '.join(changed)}. {' '.join(effects) or 'The history is kept.'}"
 
 
 def _in_force(connection: Connection) -> dict[str, dict[str, object]]:
@@ -91,12 +97,12 @@ def end_orphans(connection: Connection, now: float) -> None:
 
 
 def _afresh(connection: Connection, model: Model) -> Iterator[str]:
+    """A sentence for the whole model if it starts afresh, or else one for each part that does."""
     choice = ledgers.choose(connection, model)
     if choice.why_afresh:
         earlier = {ledger.ledger for ledger in ledgers.of_model(connection, model.name)}
-        what = (
-            "go back to those of earlier settings" if choice.ledger in earlier else "start afresh"
-        )
+        goes_back = choice.ledger in earlier
+        what = "go back to those of earlier settings" if goes_back else "start afresh"
         yield (
             f"Its counts, baselines and alerts {what}: {choice.why_afresh}. Open incidents end and"
             " stay on record, and the old settings still find the old counts."

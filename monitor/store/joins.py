@@ -60,9 +60,10 @@ def status(connection: Connection, models: Iterable[Model]) -> list[JoinStatus]:
     """What has matched, waits and has expired, over all replicas."""
     rows = connection.execute(sa.select(_scope.scope, _scope.figures)).all()
     figures = defaultdict(dict, {scope: json.loads(text) for scope, text in rows})
-    joined = (model for model in models if model.joins.by_kind)
-    keys = ((model, ledgers.recorded(connection, model) or "") for model in joined)
-    lines = [line for model, key in keys for line in statuses(model, figures[key])]
+    lines = []
+    for model in models:
+        if model.joins.by_kind:
+            lines += statuses(model, figures[ledgers.recorded(connection, model)])
     return lines + halves.status(figures[halves.SCOPE])
 
 
@@ -92,20 +93,23 @@ def load(connection: Connection, waiting: Waiting, revision: int) -> Stored:
     for run_id, parts in left.items():
         present[run_id] = present[run_id].without(np.frombuffer(b"".join(parts), "<i4"))
     figures = _figures(connection, waiting.scope)
-    return Stored(present, {k: n for k, n in figures.items() if not k.startswith("waiting")})
+    history = {name: n for name, n in figures.items() if not name.startswith("waiting")}
+    return Stored(present, history)
 
 
 def save(connection: Connection, waiting: Waiting, revision: int) -> Stored:
-    """Write what the draft changed. The caller holds the store's lock, and has caught up."""
+    """Writes what the draft changed. The caller holds the store's lock, and has caught up."""
     before = waiting.stored.runs
     present: dict[int, Run] = {}
-    left = []
+    left = []  # the rows that have left each stored run
     _delete(connection, before.keys() - {run.id for run in waiting.runs})
     for run in waiting.runs:
         run_id = run.id
         if run_id is None:
-            row = {"scope": waiting.scope, "parts": run.parts, "since": run.since}
-            row |= {
+            row = {
+                "scope": waiting.scope,
+                "parts": run.parts,
+                "since": run.since,
                 "expires": run.since + waiting.keep(run.parts),
                 "records": to_bytes(run.table),
             }
@@ -121,14 +125,10 @@ def save(connection: Connection, waiting: Waiting, revision: int) -> Stored:
 
 
 def expire_others(connection: Connection, in_use: Collection[str], through: float) -> None:
-    """Delete what waits under settings that are no longer in use. The caller holds the lock."""
+    """Deletes what waits under settings that are no longer in use. The caller holds the lock."""
     expired = sa.select(_run.id, _run.scope, _run.parts).where(_run.expires < through)
     for run_id, scope, parts in connection.execute(expired.where(_run.scope.not_in(in_use))).all():
-        rows = _read_run(connection, run_id)
-        left = sa.func.sum(sa.func.length(_departure.positions)) // 4
-        size = (rows.size if rows else 0) - int(
-            connection.scalar(sa.select(left).where(_departure.run == run_id)) or 0
-        )
+        size = len(_still_waiting(connection, run_id))
         figures = Multiset(_figures(connection, scope))
         figures.update({f"waiting {parts}": -size, f"expired {parts}": size})
         revision = connection.execute(sa.select(head.c.revision)).scalar_one()
@@ -139,7 +139,7 @@ def expire_others(connection: Connection, in_use: Collection[str], through: floa
 def drop_decisions(
     connection: Connection, scope: str, start: float, end: float, revision: int
 ) -> None:
-    """Those that were made in [start, end) wait no longer. The caller holds the lock."""
+    """Stops the decisions of [start, end) from waiting. The caller holds the lock."""
     waiting = Waiting(scope, lambda parts: 0)
     waiting.confirm(load(connection, waiting, 0))
     for place, run in enumerate(waiting.runs):
@@ -154,11 +154,7 @@ def rehash(connection: Connection, change: Callable[[Hashes], Hashes], revision:
     """Replaces each run by one with other hashes. The caller holds the lock."""
     listing = sa.select(_run.id, _run.scope, _run.parts, _run.since, _run.expires)
     for row in connection.execute(listing).mappings().all():
-        table = from_bytes(connection.execute(_RECORDS, {"run": row["id"]}).scalar_one())
-        left = connection.scalars(
-            sa.select(_departure.positions).where(_departure.run == row["id"])
-        )
-        table = table.take(np.delete(np.arange(len(table)), np.frombuffer(b"".join(left), "<i4")))
+        table = _still_waiting(connection, row["id"])
         for place, name in enumerate(table.column_names):
             if name == HASH or name.startswith(halves.ID):
                 old = table[name].fill_null(0).to_numpy()
@@ -172,7 +168,7 @@ def rehash(connection: Connection, change: Callable[[Hashes], Hashes], revision:
 
 
 def forget_all(connection: Connection, revision: int) -> None:
-    """The caller holds the lock."""
+    """Drops every waiting record. The caller holds the lock."""
     connection.execute(runs.delete())
     connection.execute(departures.delete())
     connection.execute(scopes.update().values(revision=revision, figures="{}"))
@@ -198,10 +194,16 @@ def _delete(connection: Connection, run_ids: Collection[int | None]) -> None:
         connection.execute(departures.delete().where(_departure.run.in_(list(run_ids))))
 
 
+def _still_waiting(connection: Connection, run_id: int) -> pa.Table:
+    """A run's records without those that have left it."""
+    table = from_bytes(connection.execute(_RECORDS, {"run": run_id}).scalar_one())
+    left = connection.scalars(sa.select(_departure.positions).where(_departure.run == run_id))
+    return table.take(np.delete(np.arange(len(table)), np.frombuffer(b"".join(left), "<i4")))
+
+
 def _read_run(connection: Connection, run_id: int) -> Run | None:
     query = sa.select(_run.parts, _run.since, _run.records).where(_run.id == run_id)
     row = connection.execute(query).first()
     if row is None:
         return None
-    table = from_bytes(row.records)
-    return Run.of(row.parts, row.since, table, run_id)
+    return Run.of(row.parts, row.since, from_bytes(row.records), run_id)

@@ -1,7 +1,7 @@
 """Which ledger a model's settings count in. History outlives each edit that cannot change it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -40,40 +40,50 @@ class Choice(NamedTuple):
 
 
 def of_model(connection: Connection, name: str) -> list[Ledger]:
-    """Oldest first."""
+    """Every ledger that the model has had, oldest first."""
     query = sa.select(_ledger.ledger, _ledger.opened, _ledger.definition)
     rows = connection.execute(query.where(_ledger.model == name).order_by(_ledger.opened)).all()
     return [Ledger(row.ledger, row.opened, json.loads(row.definition)) for row in rows]
 
 
 def recorded(connection: Connection, model: Model) -> str | None:
+    """The ledger that a writer has opened for these settings, if any has."""
     query = sa.select(_definition.ledger).where(_definition.digest == ledger_of(model))
     ledger: str | None = connection.scalar(query)
     return ledger
 
 
 def choose(connection: Connection, model: Model) -> Choice:
-    """Changes nothing, and also reads a store that has not been upgraded."""
-    known: dict[str, str] = {}
-    candidates = {ledger.ledger: ledger for ledger in of_model(connection, model.name)}
-    if candidates and sa.inspect(connection).has_table(tables.definitions.name):
-        query = sa.select(_definition.digest, _definition.ledger).order_by(_definition.revision)
-        known = dict(connection.execute(query.where(_definition.ledger.in_(candidates))).all())
-    for key in known.values():
-        candidates[key] = candidates.pop(key)  # so that the last in use comes last
+    """The ledger that these settings have used before; or else the latest that they can go on with.
+
+    It changes nothing, and also reads a store that has not been upgraded.
+    """
+    ledgers = {ledger.ledger: ledger for ledger in of_model(connection, model.name)}
+    by_digest = _definitions_used(connection, ledgers)
+    for key in by_digest.values():
+        ledgers[key] = ledgers.pop(key)  # so that the last in use comes last
     digest = ledger_of(model)
-    reasons: list[str] = []
-    exact = known.get(digest, digest)
-    for key, ledger in reversed(candidates.items()):
-        has_counts = sa.select(sa.exists().where(_segment.ledger == key))
-        if key != exact and not connection.scalar(has_counts):
+    exact = by_digest.get(digest, digest)
+    why_afresh = None
+    for key, ledger in reversed(ledgers.items()):
+        if key == exact:
+            return Choice(key, why_afresh)
+        if not connection.scalar(sa.select(sa.exists().where(_segment.ledger == key))):
             continue
-        is_old = key not in known.values()
-        reason = None if key == exact else next(_changes(connection, ledger, model, is_old), None)
-        if key == exact or (reason is None and exact not in candidates):
-            return Choice(key, next(iter(reasons), None))
-        reasons.append(reason or "these settings were in use before")
-    return Choice(digest, next(iter(reasons), None))
+        is_old = key not in by_digest.values()  # only release 0.1.0 has opened it
+        change = next(_changes(connection, ledger, model, is_old), None)
+        if change is None and exact not in ledgers:
+            return Choice(key, why_afresh)
+        why_afresh = why_afresh or change or "these settings were in use before"
+    return Choice(digest, why_afresh)
+
+
+def _definitions_used(connection: Connection, ledgers: Collection[str]) -> dict[str, str]:
+    """The ledger of each definition that these have had, by its digest, oldest first."""
+    if not (ledgers and sa.inspect(connection).has_table(tables.definitions.name)):
+        return {}
+    query = sa.select(_definition.digest, _definition.ledger).order_by(_definition.revision)
+    return dict(connection.execute(query.where(_definition.ledger.in_(ledgers))).all())
 
 
 def open_for(connection: Connection, model: Model, revision: int, now: float) -> OpenLedger:
@@ -132,9 +142,11 @@ def _changes(connection: Connection, ledger: Ledger, model: Model, is_old: bool)
 def _matches_all(
     model: Model, old: dict[str, list[str]], new: dict[str, list[str]], is_old: bool
 ) -> bool:
-    """Release 0.1.0 wrote version 1.10 as 1.1."""
+    """Whether the new `match` takes every record that the old one took."""
     for field, values in new.items():
-        taken = {*values, *(map(key_of, values) if is_old else ())}
+        taken = set(values)
+        if is_old:  # release 0.1.0 wrote version 1.10 as 1.1
+            taken.update(map(key_of, values))
         before = (listed for name, listed in old.items() if _is_named(model, name, field))
         if not any(taken >= set(listed) for listed in before):
             return False
@@ -146,18 +158,24 @@ def _outcome_changes(
 ) -> Iterator[str]:
     old = ledger.definition["outcome"]
     if not (old and new and model.outcome):
-        yield from ["`outcome` was added or removed"] if old or new else []
+        if old or new:
+            yield "`outcome` was added or removed"
         return
     if not _is_named(model, old["field"], new["field"]):
         yield f"`outcome` names another field (to rename it, list {old['field']} under `aliases`)"
-    if (old["threshold"], old["favorable_if"], not old["favorable"]) != (
-        new["threshold"],
-        new["favorable_if"],
-        not new["favorable"],
-    ):
+    same_threshold = all(old[key] == new[key] for key in ("threshold", "favorable_if"))
+    if not same_threshold or bool(old["favorable"]) != bool(new["favorable"]):
         yield "`outcome` has another threshold or form"
-    if not (old["favorable"] and new["favorable"]):
-        return
+    if old["favorable"] and new["favorable"]:
+        reader = OutcomeReader(model.outcome, missing_keys(model.missing))
+        yield from _values_read_otherwise(connection, ledger, reader)
+
+
+def _values_read_otherwise(
+    connection: Connection, ledger: Ledger, reader: OutcomeReader
+) -> Iterator[str]:
+    """A sentence for each outcome that the ledger has counted, but not as the reader would."""
+    old = ledger.definition["outcome"]
     counted: dict[str, int] = {}
     if not _is_fully_noted(connection, ledger.ledger):
         counted |= dict.fromkeys(old["unfavorable"], UNFAVORABLE)
@@ -171,7 +189,6 @@ def _outcome_changes(
         return
     for cell in cells:
         counted[cell["level"]] = FAVORABLE if cell["favorable"] else UNFAVORABLE
-    reader = OutcomeReader(model.outcome, missing_keys(model.missing))
     for value, kind in counted.items():
         if reader.kind_of(key_of(value)) != kind:
             was = "favourable" if kind == FAVORABLE else "unfavourable"
@@ -186,11 +203,15 @@ def _is_fully_noted(connection: Connection, ledger: str) -> bool:
 
 
 def _is_named(model: Model, old: str | None, new: str | None) -> bool:
+    """Whether the field `new` is the former `old`, under that name or another."""
     return old == new or old in model.aliases.get(new or "", ())
 
 
 def _read_apart(old: str | None, new: str | None) -> bool:
-    """A format that cannot read the other's times at all is for a producer that has changed."""
+    """Whether two formats read one text as different times.
+
+    A format that cannot read the other's times at all is for a producer that has changed.
+    """
     if old is None or new is None or old == new:
         return False
     try:
@@ -201,6 +222,6 @@ def _read_apart(old: str | None, new: str | None) -> bool:
 
 
 def _offsets(zone: str) -> list[timedelta | None]:
-    """Each week's since 2000, so that two names of one zone are equal."""
+    """The zone's offset in each week since 2000, which is equal for two names of one zone."""
     start = datetime(2000, 1, 1, tzinfo=ZoneInfo(zone))
     return [(start + timedelta(weeks=week)).utcoffset() for week in range(52 * 40)]

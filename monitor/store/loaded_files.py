@@ -13,12 +13,14 @@ from monitor.errors import InputError
 from monitor.store.tables import loaded_files
 
 _file = loaded_files.c
+_DIGESTS_A_QUERY = 10_000
 _RACE = "another command has just loaded this file or deleted its period; run this again"
 
 
 class LoadedFile(NamedTuple):
     digest: str
     ledger: str
+    """The ledger and the kind of record, with a slash between."""
     size: int
     """Zero where the digest is not of the bytes: see `monitor.backfill.recognition`."""
     records: int
@@ -26,6 +28,7 @@ class LoadedFile(NamedTuple):
     last: float | None = None
     """The times of its first and last decision, where they are known."""
     deleted: str | None = None
+    """`deleted_spans` as JSON."""
 
     @property
     def deleted_spans(self) -> MinuteRanges:
@@ -33,10 +36,8 @@ class LoadedFile(NamedTuple):
         return [(start, end) for start, end in json.loads(self.deleted or "[]")]
 
 
-_DIGESTS_A_QUERY = 10_000
-
-
-NO_MARK = LoadedFile("", "", 0, 0)
+NO_MARK = LoadedFile(digest="", ledger="", size=0, records=0)
+"""Stands for a file of which nothing has been loaded."""
 
 
 def sizes(connection: Connection) -> list[int]:
@@ -53,6 +54,7 @@ def find(connection: Connection, digests: Sequence[str]) -> list[LoadedFile]:
 
 
 def replace(connection: Connection, old: Iterable[LoadedFile], new: Iterable[LoadedFile]) -> None:
+    """Raises InputError if another command has changed `old`, or has added one of `new`."""
     for file in old:
         unchanged = _is(file) & (_file.deleted == file.deleted)
         if not connection.execute(loaded_files.delete().where(unchanged)).rowcount:

@@ -50,7 +50,10 @@ def read(connection: Connection) -> dict[Partition, Position]:
 def move(
     connection: Connection, old: Mapping[Partition, Position], new: Mapping[Partition, Position]
 ) -> None:
-    """Raises PositionMovedError unless each of `new` still stands at `old`, or in neither."""
+    """Raises PositionMovedError if a partition in `new` is no longer stored as `old` has it.
+
+    A partition that `old` lacks must not be stored at all.
+    """
     for partition in sorted(new):  # one order of locks for all replicas
         values = new[partition]._asdict()
         before = old.get(partition)
@@ -59,12 +62,12 @@ def move(
             expected = {"old_id": before.topic_id, "old_offset": before.next_offset}
             if not connection.execute(_MOVE, values | place | expected).rowcount:
                 raise PositionMovedError
-            continue
-        try:
+        else:
             place = {"topic": partition.topic, "partition": partition.number}
-            connection.execute(positions.insert(), values | place)
-        except sa.exc.IntegrityError:
-            raise PositionMovedError from None
+            try:
+                connection.execute(positions.insert(), values | place)
+            except sa.exc.IntegrityError:
+                raise PositionMovedError from None
 
 
 def record_gap(connection: Connection, gap: Gap) -> None:

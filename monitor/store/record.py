@@ -51,6 +51,9 @@ class Entry(NamedTuple):
     """For `ack`, the alert's value then, so that a worse one can be told from it."""
 
 
+_ENTRIES = sa.select(*(record.c[name] for name in Entry._fields))
+
+
 def add(connection: Connection, entry: Entry) -> None:
     connection.execute(record.insert().values(entry._asdict()))
 
@@ -58,16 +61,14 @@ def add(connection: Connection, entry: Entry) -> None:
 def entries(
     connection: Connection, model: str | None = None, start: float = 0, end: float = math.inf
 ) -> list[Entry]:
-    """Those made in the period, oldest first. Without a model, those of all."""
-    query = sa.select(*(record.c[name] for name in Entry._fields))
-    query = query.where(record.c.time >= start, record.c.time < end).order_by(record.c.id)
+    """The entries that were made in the period, oldest first. `model` defaults to all."""
+    query = _ENTRIES.where(record.c.time >= start, record.c.time < end).order_by(record.c.id)
     if model is not None:
         query = query.where(record.c.model == model)
-    return [Entry(*row) for row in connection.execute(query)]
+    return list(map(Entry._make, connection.execute(query)))
 
 
 def periods(connection: Connection) -> list[Entry]:
     """The plans and the deletions."""
-    query = sa.select(*(record.c[name] for name in Entry._fields))
-    found = connection.execute(query.where(record.c.action.in_(["plan", "delete"])))
-    return [Entry(*row) for row in found]
+    query = _ENTRIES.where(record.c.action.in_(["plan", "delete"]))
+    return list(map(Entry._make, connection.execute(query)))

@@ -48,17 +48,16 @@ class Replica:
     def report(self, connection: Connection) -> None:
         """Says that it is running, and drops the entries of those that are not."""
         connection.execute(sa.select(head).with_for_update())
-        now, is_listed = time.time(), False
-        if self._rank is not None:
-            seen = replicas.update().where(*self._is_this, _row.rank == self._rank)
-            is_listed = bool(connection.execute(seen, {"seen": now}).rowcount)
-        if not is_listed:
+        if not self._renew(connection):
             revision = self._remove(connection, *self._is_this)
             self._rank = self._rank or revision
-            row = {"topics": json.dumps(sorted(self._topics)), "models": json.dumps(self._models)}
-            connection.execute(
-                replicas.insert(), self._key | row | {"rank": self._rank, "seen": now}
-            )
+            row = {
+                "rank": self._rank,
+                "seen": time.time(),
+                "topics": json.dumps(sorted(self._topics)),
+                "models": json.dumps(self._models),
+            }
+            connection.execute(replicas.insert(), self._key | row)
         for host, pid, rank, seen_at in connection.execute(_PRESENCE).all():
             if _is_gone(host, pid, seen_at):
                 self._remove(connection, _row.rank == rank)
@@ -67,8 +66,11 @@ class Replica:
         self._remove(connection, *self._is_this)
 
     def agreement(self, connection: Connection) -> ReplicaAgreement:
+        """What all replicas are to count now."""
         given = {model.name: model for model in self.settings.models}
-        models, foreign, is_unanimous = dict(given), set(), True
+        models = dict(given)
+        foreign = set()
+        is_unanimous = True
         query = sa.select(_row.topics, _row.models).order_by(_row.rank)
         for topics, text in connection.execute(query).all():
             listed = json.loads(text)
@@ -84,8 +86,16 @@ class Replica:
                     models[model.name] = model
         return ReplicaAgreement(tuple(models.values()), is_unanimous, foreign)
 
+    def _renew(self, connection: Connection) -> bool:
+        """False if it has no entry yet, or another replica has taken it for gone."""
+        if self._rank is None:
+            return False
+        entry = replicas.update().where(*self._is_this, _row.rank == self._rank)
+        return bool(connection.execute(entry, {"seen": time.time()}).rowcount)
+
     @staticmethod
     def _remove(connection: Connection, *where: sa.ColumnElement[bool]) -> int:
+        """Deletes entries, and tells the writers so. Returns the new revision."""
         revision: int = lock(connection).revision
         connection.execute(replicas.delete().where(*where))
         connection.execute(head.update(), {"replicas_changed": revision})

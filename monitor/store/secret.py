@@ -54,6 +54,7 @@ def hasher_for(store: Store, settings: Settings) -> IdHasher:
 
 
 def _set_secret(store: Store, settings: Settings) -> sa.Row[Any]:
+    """Makes the store recognise a secret, unless another process just has. Returns `head`."""
     with store.transaction() as connection:
         head = lock(connection)
         if head.secret_check is not None:
@@ -81,7 +82,7 @@ def _seal(connection: Connection, hasher: IdHasher, revision: int) -> None:
 
 
 def erase_free_pages(store: Store) -> None:
-    """SQLite leaves what was deleted in its file."""
+    """Rewrites a SQLite file, in which what was deleted would otherwise stay."""
     if store.is_sqlite:
         with store.reading() as connection:
             connection.exec_driver_sql("VACUUM")

@@ -20,6 +20,7 @@ from monitor.store.tables import head, id_spans, seen_ids
 STREAMED_KEPT = 20_000_000
 """At least so many of the streams' fingerprints stay in the store, for backfills to find."""
 _SMALL = 4096
+_SMALL_ROWS = 16
 _GAP_MINUTES = 10
 """A stream that paused for longer is taken to have missed that time."""
 _row = seen_ids.c
@@ -29,10 +30,13 @@ _PAGES = sa.select(_row.through - _row.size, _row.through, _row.first, _row.last
 
 
 def pages(connection: Connection, loaded: bool, after: int, through: int) -> list[Page]:
-    """Those with a fingerprint numbered in (after, through], oldest first."""
+    """The pages of backfills or of streams, oldest first, cut to (after, through]."""
     query = _PAGES.where(_row.loaded == loaded, _row.through > after).order_by(_row.through)
-    found = (Page(*row) for row in connection.execute(query).all())
-    return [page for page in found if page.after < through]
+    return [
+        Page(max(start, after), min(end, through), first, last)
+        for start, end, first, last in connection.execute(query).all()
+        if start < through
+    ]
 
 
 def hashes(connection: Connection, after: int, through: int) -> Hashes:
@@ -43,7 +47,8 @@ def hashes(connection: Connection, after: int, through: int) -> Hashes:
     )
     parts = [np.empty(0, np.uint64)]
     for end, size, payload in connection.execute(query).all():
-        held, start = from_bytes(payload)["hash"].to_numpy(), end - size
+        held = from_bytes(payload)["hash"].to_numpy()
+        start = end - size
         parts.append(held[max(after - start, 0) : max(through - start, 0)])
     return np.concatenate(parts)
 
@@ -53,6 +58,7 @@ def any_timeless(connection: Connection) -> bool:
 
 
 def spans(connection: Connection) -> dict[tuple[str, str], MinuteRanges]:
+    """By scope and kind, the minutes whose ids are `sealed` or `forgotten`."""
     rows = connection.execute(sa.select(id_spans)).all()
     return {(scope, kind): [(a, b) for a, b in json.loads(text)] for scope, kind, text in rows}
 
@@ -60,9 +66,10 @@ def spans(connection: Connection) -> dict[tuple[str, str], MinuteRanges]:
 def rewrite(
     connection: Connection, change: Callable[[pa.Table], pa.Table], *where: sa.ColumnElement[bool]
 ) -> None:
-    """The caller holds the store's lock, and sets `ids_rewritten`."""
+    """Changes each of these rows. The caller holds the store's lock, and sets `ids_rewritten`."""
     for through, table in _tables(connection, *where):
-        changed, this = change(table), _row.through == through
+        changed = change(table)
+        this = _row.through == through
         if not len(changed):
             connection.execute(seen_ids.delete().where(this))
         elif changed is not table:
@@ -70,7 +77,7 @@ def rewrite(
 
 
 def free(connection: Connection, scope: str, start: int, end: int) -> None:
-    """Forget a scope's records of the minutes in [start, end), so that they may count again."""
+    """Forgets a scope's records of the minutes in [start, end), so that they may count again."""
 
     def without(table: pa.Table) -> pa.Table:
         minute = table["minute"].to_numpy()
@@ -80,26 +87,34 @@ def free(connection: Connection, scope: str, start: int, end: int) -> None:
     rewrite(connection, without, _row.first < end, _row.last >= start)
     for (spanned, kind), held in spans(connection).items():
         if spanned == scope:
-            pieces = (piece for a, b in held for piece in ((a, min(b, start)), (max(a, end), b)))
-            _save_spans(connection, scope, kind, [(a, b) for a, b in pieces if a < b])
+            before = [(first, min(last, start)) for first, last in held if first < start]
+            after = [(max(first, end), last) for first, last in held if last > end]
+            _save_spans(connection, scope, kind, before + after)
 
 
 def tidy(connection: Connection, keep: int, expired_before: int) -> None:
-    """Drop what is past keeping, and join the small rows at the end into one."""
+    """Drops what is past keeping, and joins the small rows at the end into one."""
     total = connection.execute(sa.select(head.c.ids_seen).with_for_update()).scalar_one()
     expired = _row.loaded == sa.true(), ~TIMELESS, _row.last < expired_before
     connection.execute(seen_ids.delete().where(*expired))
     streamed = pages(connection, False, 0, total)
-    held = np.cumsum([page.through - page.after for page in reversed(streamed)])
-    surplus = streamed[: -1 - held.searchsorted(max(keep, STREAMED_KEPT))]
+    held_by_newest = np.cumsum([page.size for page in reversed(streamed)])
+    needed = int(held_by_newest.searchsorted(max(keep, STREAMED_KEPT))) + 1
+    surplus, kept = streamed[:-needed], streamed[-needed:]
     if surplus:
         forget(connection, _row.loaded == sa.false(), _row.through <= surplus[-1].through)
+    _join_small_rows(connection, kept, total)
+
+
+def _join_small_rows(connection: Connection, streamed: list[Page], total: int) -> None:
+    """Each commit adds a row, and a commit may hold a single record."""
     small, after = 0, total
-    for page in reversed(streamed[len(surplus) :]):
-        if page.through != after or page.through - page.after >= _SMALL:
+    for page in reversed(streamed):
+        if page.through != after or page.size >= _SMALL:
             break
-        small, after = small + 1, page.after
-    if small > 16:
+        small += 1
+        after = page.after
+    if small > _SMALL_ROWS:
         query = sa.select(_row.hashes).where(_row.through > after).order_by(_row.through)
         table = pa.concat_tables(map(from_bytes, connection.scalars(query))).combine_chunks()
         connection.execute(seen_ids.delete().where(_row.through > after))
@@ -108,8 +123,9 @@ def tidy(connection: Connection, keep: int, expired_before: int) -> None:
 
 
 def forget(connection: Connection, *where: sa.ColumnElement[bool]) -> None:
-    """Keeps only the minutes that they were of."""
-    known, changed = spans(connection), set()
+    """Deletes these rows, and notes the minutes of their decisions as `forgotten`."""
+    known = spans(connection)
+    changed = set()
     for _, table in _tables(connection, *where):
         occupied = table.group_by(["scope", "minute"], use_threads=False).aggregate([])
         for scope, minute in zip(*occupied.to_pydict().values(), strict=True):

@@ -5,17 +5,19 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.ids import Archive, Fingerprints, Hashes, Page, SeenIds
 from monitor.counting.joining.waiting import Stored
-from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
+from monitor.counting.ledger import attribute_meaning, facet_meaning
 from monitor.counting.parsing.vocabulary import Spelling
 from monitor.counting.state import CounterState
 from monitor.store import joins, ledgers, secret, seen_ids, tables
@@ -26,9 +28,9 @@ log = logging.getLogger(__name__)
 
 _IDS_A_ROW = 100_000
 _HEAD = sa.select(tables.head)
-_LOCK = tables.head.update().values(revision=tables.head.c.revision + 1)
-_ADD_SEGMENTS, _ADD_IDS = tables.segments.insert(), tables.seen_ids.insert()
 _UPDATE_HEAD = tables.head.update()
+_ADD_SEGMENTS = tables.segments.insert()
+_ADD_IDS = tables.seen_ids.insert()
 
 
 class Delta(NamedTuple):
@@ -37,6 +39,13 @@ class Delta(NamedTuple):
     segments: list[dict[str, Any]]
     id_rows: list[dict[str, Any]]
     streamed_ids: list[Hashes]
+
+    @property
+    def id_minutes(self) -> tuple[int, int] | None:
+        """The first and the last minute of the records whose ids it has."""
+        if not self.id_rows:
+            return None
+        return min(row["first"] for row in self.id_rows), max(row["last"] for row in self.id_rows)
 
 
 @dataclass
@@ -47,10 +56,14 @@ class Commit:
     delta: Delta | None
     """None if another writer's commit has spoiled it: count again, and put the new one here."""
     replicas_changed: int
+    """The revision at which a replica last came, left or changed its settings."""
 
 
 class Writer:
     """Keeps a `CounterState` in step with the store, and commits what was drafted in it.
+
+    A draft is made without the store's lock. It is spoiled if another writer meanwhile commits one
+    of its ids, another spelling of one of its values, or a change to a join that it changes too.
 
     It is for one thread at a time. Making one opens the models' ledgers.
     """
@@ -58,84 +71,86 @@ class Writer:
     def __init__(
         self, store: Store, settings: Settings, *, stream: bool = True, now: float | None = None
     ) -> None:
-        self._store, self._stream, self._capacity = store, stream, settings.remember_ids
-        models = {model.name: model for model in settings.models}
+        self._store = store
+        self._stream = stream
+        self._remember_ids = settings.remember_ids
         hasher = secret.hasher_for(store, settings)
+        now = time.time() if now is None else now
         with store.transaction() as connection:
-            revision, opened = lock(connection).revision, time.time() if now is None else now
-            opening = {
-                name: ledgers.open_for(connection, model, revision, opened)
-                for name, model in models.items()
+            revision = lock(connection).revision
+            opened = {
+                model.name: ledgers.open_for(connection, model, revision, now)
+                for model in settings.models
             }
-        self.state = CounterState(settings.models, opening, hasher)
+        self.state = CounterState(settings.models, opened, hasher)
         self.shares_joins = False
         """Whether a draft made outside the lock would nearly always be spoiled."""
-        self._series = {
-            (name, facet): SeriesKey(opening[name].key, facet, facet_meaning(model, facet))
-            for name, model in models.items()
-            for facet in {*Facet, *facets_of(model)}
-        }
-        self._stored_names = {
-            name: {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
-            for name, model in models.items()
-        }
-        self._revision, self._ids_seen, self._ids_rewritten = 0, 0, -1
+        self._models = {model.name: model for model in settings.models}
+        # How far `state` has followed these three columns of `head`.
+        self._revision = 0
+        self._ids_seen = 0
+        self._ids_rewritten: int | None = None
         self.look()
 
     def look(self) -> None:
-        """Catch up without the lock, so that little is left to read while holding it."""
+        """Catches up without the lock, so that little is left to read while holding it."""
         with self._store.reading() as connection:
-            self._catch_up(connection, connection.execute(_HEAD).one(), None)
+            head = connection.execute(_HEAD).one()
+            self._catch_up(connection, head, head.revision, delta=None)
 
     def pack(self, counts: Mapping[tuple[str, Facet], Counts], now: float) -> Delta:
-        """The counts, in the buckets of `now`, with the ids in the draft."""
-        rows: list[dict[str, Any]] = []
+        """Makes rows of the counts, which are in the buckets of `now`, and of the drafted ids."""
+        segments: list[dict[str, Any]] = []
         for (name, facet), table in counts.items():
-            rows += to_rows(self._series[name, facet], table, now, self._stored_names[name])
+            model = self._models[name]
+            series = SeriesKey(self.state.ledgers[name].key, facet, facet_meaning(model, facet))
+            segments += to_rows(series, table, now, _stored_names(model))
         drafted = self.state.ids.log
         streamed = [part.hashes for part in drafted] if self._stream else []
-        id_rows = [fingerprint_row(fingerprint_table(parts)) for parts in _emptied(drafted)]
-        return Delta(rows, id_rows, streamed)
+        id_rows = [fingerprint_row(fingerprint_table(parts)) for parts in _drained(drafted)]
+        return Delta(segments, id_rows, streamed)
 
     @contextmanager
     def committing(self, delta: Delta | None) -> Iterator[Commit]:
         """When the block is left without an error, its writes and the delta are durable."""
         with self._store.transaction() as connection:
-            connection.execute(_LOCK)
-            head = connection.execute(_HEAD).one()
-            holds = self._catch_up(connection, head, delta, locked=True)
-            commit = Commit(connection, delta if holds else None, head.replicas_changed)
+            head = lock(connection)
+            is_sound = self._catch_up(connection, head, head.revision - 1, delta)
+            commit = Commit(connection, delta if is_sound else None, head.replicas_changed)
             yield commit
-            delta = commit.delta
-            assert delta is not None
-            ids_seen = self._insert(connection, delta, head.revision, head.ids_seen)
-            spellings = list(self.state.vocabulary.drafted())
-            if spellings:
-                insert = tables.spellings.insert().values(revision=head.revision)
-                connection.execute(insert, [spelling._asdict() for spelling in spellings])
-            changed = (waiting for waiting in self.state.waiting.values() if waiting.changed)
+            assert commit.delta is not None
+            self._insert_segments(connection, commit.delta, head.revision)
+            ids_seen = self._insert_ids(connection, commit.delta, head.ids_seen)
+            spellings = self._insert_spellings(connection, head.revision)
             saved = [
-                (waiting, joins.save(connection, waiting, head.revision)) for waiting in changed
+                (waiting, joins.save(connection, waiting, head.revision))
+                for waiting in self.state.waiting.values()
+                if waiting.changed
             ]
+
+        # Only now that it is durable does the draft become the confirmed state.
+        self._revision = head.revision
         self.state.vocabulary.learn(spellings)
         for waiting, stored in saved:
             waiting.confirm(stored)
-        self._revision = head.revision
         if self._stream:  # a backfill finds its ids in the archive, at the next look
             self._ids_seen = ids_seen
-            for hashes in delta.streamed_ids:
-                self.state.ids.recent.add(hashes)
+            if commit.delta.streamed_ids:
+                self.state.ids.recent.add(np.concatenate(commit.delta.streamed_ids))
 
     def add(self, counts: Mapping[tuple[str, Facet], Counts], now: float) -> None:
-        """Commit counts that were made without this writer's state."""
+        """Commits counts that were made without this writer's state."""
         delta = self.pack(counts, now)
         with self.committing(delta) as commit:
             commit.delta = delta
 
-    def _insert(self, connection: Connection, delta: Delta, revision: int, ids_seen: int) -> int:
+    def _insert_segments(self, connection: Connection, delta: Delta, revision: int) -> None:
         if delta.segments:
             rows = [row | {"revision": revision} for row in delta.segments]
             connection.execute(_ADD_SEGMENTS, rows)
+
+    def _insert_ids(self, connection: Connection, delta: Delta, ids_seen: int) -> int:
+        """Numbers them on from `ids_seen`, and returns the last number."""
         for row in delta.id_rows:
             ids_seen += row["size"]
             connection.execute(_ADD_IDS, row | {"through": ids_seen, "loaded": not self._stream})
@@ -143,90 +158,113 @@ class Writer:
             connection.execute(_UPDATE_HEAD, {"ids_seen": ids_seen})
         return ids_seen
 
+    def _insert_spellings(self, connection: Connection, revision: int) -> list[Spelling]:
+        spellings = list(self.state.vocabulary.drafted())
+        if spellings:
+            rows = [spelling._asdict() | {"revision": revision} for spelling in spellings]
+            connection.execute(tables.spellings.insert(), rows)
+        return spellings
+
     def _catch_up(
-        self, connection: Connection, head: sa.Row[Any], delta: Delta | None, locked: bool = False
+        self, connection: Connection, head: sa.Row[Any], revision: int, delta: Delta | None
     ) -> bool:
-        """Learn what others committed. False if that spoils the draft."""
-        self.shares_joins, state, revision = False, self.state, head.revision - locked
+        """Learns what others have committed, up to `revision`. False if that spoils the draft."""
+        self.shares_joins = False
         if (revision, head.ids_seen) == (self._revision, self._ids_seen):
             return True
-        holds = revision >= self._revision and head.ids_seen >= self._ids_seen
-        if not holds:
+        was_restored = revision < self._revision or head.ids_seen < self._ids_seen
+        if was_restored:
             log.warning("The store has gone back to an earlier state, and is being read again.")
-            self._revision, self._ids_rewritten = 0, -1
-            state.vocabulary.forget_all()
-            for waiting in state.waiting.values():
-                waiting.confirm(Stored())
+            self._forget_all()
+        is_sound = not was_restored
+        is_sound &= self._catch_up_spellings(connection)
+        is_sound &= self._catch_up_joins(connection)
+        is_sound &= self._catch_up_ids(connection, head, delta)
+        self._revision = revision
+        return is_sound
+
+    def _forget_all(self) -> None:
+        self._revision = 0
+        self._ids_rewritten = None
+        self.state.vocabulary.forget_all()
+        for waiting in self.state.waiting.values():
+            waiting.confirm(Stored())
+
+    def _catch_up_spellings(self, connection: Connection) -> bool:
         spelling = tables.spellings.c
         news = sa.select(spelling.scope, spelling.label).where(spelling.revision > self._revision)
-        holds &= state.vocabulary.learn(Spelling(*row) for row in connection.execute(news).all())
-        for scope in joins.changed_since(connection, self._revision) & state.waiting.keys():
-            waiting = state.waiting[scope]
-            holds &= not waiting.changed
+        return self.state.vocabulary.learn(map(Spelling._make, connection.execute(news).all()))
+
+    def _catch_up_joins(self, connection: Connection) -> bool:
+        is_sound = True
+        for scope in joins.changed_since(connection, self._revision) & self.state.waiting.keys():
+            waiting = self.state.waiting[scope]
+            is_sound &= not waiting.changed
             waiting.confirm(joins.load(connection, waiting, self._revision))
             self.shares_joins = self._revision > 0
-        holds &= self._catch_up_ids(connection, head, delta)
-        self._revision = revision
-        return bool(holds)
+        return is_sound
 
     def _catch_up_ids(self, connection: Connection, head: sa.Row[Any], delta: Delta | None) -> bool:
-        holds = head.ids_rewritten == self._ids_rewritten
-        if not holds:
-            self.state.ids = SeenIds(self._capacity, Archive(self._read_page))
-            self._ids_seen, self._ids_rewritten = 0, head.ids_rewritten
-        ids, after = self.state.ids, self._ids_seen
+        """A stream takes the ids of streams into memory. All others go to the archive, unread."""
+        starts_afresh = head.ids_rewritten != self._ids_rewritten
+        if starts_afresh:
+            self.state.ids = SeenIds(self._remember_ids, Archive(self._read_page))
+            self._ids_seen = 0
+            self._ids_rewritten = head.ids_rewritten
+        ids = self.state.ids
         assert ids.archive
-        if not (holds and self._stream):
+        if starts_afresh or not self._stream:
             ids.spans = seen_ids.spans(connection)
-        archived, streamed = (
-            [
-                page._replace(
-                    after=max(page.after, after), through=min(page.through, head.ids_seen)
-                )
-                for page in seen_ids.pages(connection, loaded, after, head.ids_seen)
-            ]
-            for loaded in (True, False)
-        )
+        archived = seen_ids.pages(connection, True, self._ids_seen, head.ids_seen)
+        streamed = seen_ids.pages(connection, False, self._ids_seen, head.ids_seen)
         if not self._stream:
             archived, streamed = archived + streamed, []
         ids.archive.add(archived)
-        times = [row[end] for row in (delta.id_rows if delta else ()) for end in ("first", "last")]
-        for page in archived if holds and times else ():
-            if page.first <= max(times) and page.last >= min(times):
+
+        is_sound = not starts_afresh
+        drafted = delta.id_minutes if delta else None
+        for page in archived:
+            if is_sound and drafted and page.overlaps(*drafted):
                 hashes = seen_ids.hashes(connection, page.after, page.through)
-                holds &= not ids.drafted.holds(np.sort(hashes)).any()
-        for start, end in _latest(streamed, self._capacity):
-            hashes = seen_ids.hashes(connection, start, end)
-            holds &= not (times and ids.drafted.holds(np.sort(hashes)).any())
+                is_sound = not ids.drafted.holds_any(hashes)
+        for page in _latest(streamed, self._remember_ids):
+            hashes = seen_ids.hashes(connection, page.after, page.through)
+            if is_sound and drafted:
+                is_sound = not ids.drafted.holds_any(hashes)
             ids.recent.add(hashes)
         self._ids_seen = head.ids_seen
-        return bool(holds)
+        return is_sound
 
     def _read_page(self, page: Page) -> Hashes:
         with self._store.reading() as connection:
             return seen_ids.hashes(connection, page.after, page.through)
 
 
-def _emptied(log: list[Fingerprints]) -> Iterator[list[Fingerprints]]:
-    """A row's worth at a time. Each leaves the list, or a large load would be held twice."""
-    while log:
-        parts = [log.pop(0)]
-        size = len(parts[0].hashes)
-        while log and size < _IDS_A_ROW:
-            parts.append(log.pop(0))
+@lru_cache(maxsize=4096)
+def _stored_names(model: Model) -> dict[str, str]:
+    return {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
+
+
+def _drained(drafted: list[Fingerprints]) -> Iterator[list[Fingerprints]]:
+    """Takes a row's worth out of the list at a time, or a large load would be held twice."""
+    while drafted:
+        parts, size = [], 0
+        while drafted and size < _IDS_A_ROW:
+            parts.append(drafted.pop(0))
             size += len(parts[-1].hashes)
         yield parts
 
 
-def _latest(pages: list[Page], wanted: int) -> list[tuple[int, int]]:
-    """Ranges of numbers that cover the last `wanted`, oldest first, each worth one read."""
-    ranges: list[tuple[int, int]] = []
+def _latest(pages: list[Page], wanted: int) -> list[Page]:
+    """The pages that hold the last `wanted` ids, oldest first. Small neighbours are joined."""
+    latest: list[Page] = []
     for page in reversed(pages):
         if wanted <= 0:
             break
-        wanted -= page.through - page.after
-        if ranges and ranges[-1][0] == page.through and ranges[-1][1] - page.after <= _IDS_A_ROW:
-            ranges[-1] = page.after, ranges[-1][1]
+        wanted -= page.size
+        follows = bool(latest) and latest[-1].after == page.through
+        if follows and latest[-1].size + page.size <= _IDS_A_ROW:
+            latest[-1] = latest[-1]._replace(after=page.after)
         else:
-            ranges.append((page.after, page.through))
-    return ranges[::-1]
+            latest.append(page)
+    return latest[::-1]

@@ -17,7 +17,7 @@ from monitor.sources.formats import MAX_BODY_BYTES, TooLargeError, split_body
 from monitor.web.monitor import Monitor, Post
 
 MAX_HELD_BYTES = 2 * MAX_BODY_BYTES
-"""Of all the requests in hand together."""
+"""The limit on the bodies of all the requests in hand together."""
 BODY_SECONDS = 60
 
 _TOO_LARGE = f"a request is limited to {MAX_BODY_BYTES >> 20} MiB; send several"
@@ -32,9 +32,7 @@ class PostRoutes:
         route = request.scope["path"].rpartition("/")[2]
         with ExitStack() as holding:
             body = await self._read(request, holding)
-            key = request.headers.get("idempotency-key")
-            # With the body in it, a key that is used again by mistake loses no records.
-            key = key and hashlib.sha256(f"{route} {key}\n".encode() + body).hexdigest()
+            key = _receipt_key(route, request.headers.get("idempotency-key"), body)
             if route == "kserve":
                 headers = [(name.decode("latin-1"), value) for name, value in request.headers.raw]
                 post = Post(route, [body], headers, key)
@@ -44,13 +42,15 @@ class PostRoutes:
         return Response(answer, media_type="application/json")
 
     async def _read(self, request: Request, holding: ExitStack) -> bytes:
+        """The unpacked body. It counts towards MAX_HELD_BYTES until `holding` is closed."""
         if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
             raise TooLargeError(_TOO_LARGE)
         chunks, size = [], 0
         try:
             async with asyncio.timeout(BODY_SECONDS):
                 async for chunk in request.stream():
-                    if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                    size += len(chunk)
+                    if size > MAX_BODY_BYTES:
                         raise TooLargeError(_TOO_LARGE)
                     holding.enter_context(self._holding(len(chunk)))
                     chunks.append(chunk)
@@ -74,6 +74,15 @@ class PostRoutes:
             yield
         finally:
             self._held -= size
+
+
+def _receipt_key(route: str, idempotency_key: str | None, body: bytes) -> str | None:
+    """It covers the body, so that a key that is used again by mistake loses no records."""
+    if not idempotency_key:
+        return None
+    digest = hashlib.sha256(f"{route} {idempotency_key}\n".encode())
+    digest.update(body)
+    return digest.hexdigest()
 
 
 def _gunzip(packed: bytes) -> bytes:

@@ -19,6 +19,17 @@ def test_a_file_as_an_editor_saves_it_reads_like_the_clean_one(write, monkeypatc
     assert load_settings(write("a.yaml", content)) == load_settings(write("b.yaml", CLEAN))
 
 
+def test_a_model_may_take_keys_from_several_others_and_the_first_wins(write):
+    text = """
+models:
+  - &first {name: a, outcome: {field: y, favorable: [ok]}, attributes: [sex], floor: 0.7}
+  - &second {<<: *first, name: b, floor: 0.9, owner: risk}
+  - {<<: [*first, *second], name: c}
+"""
+    third = load_settings(write("a.yaml", text)).models[2]
+    assert (third.name, third.floor, third.owner) == ("c", 0.7, "risk")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import pytest
 
 from monitor.config.joins import Kind
-from monitor.daemon.consumer import TopicMessages
 from monitor.sources.formats.plain_json import JsonDecoder
 from monitor.sources.kafka.client import Partition, Unreadable
 from monitor.sources.kafka.kafka_python import KafkaPythonClient
+from monitor.sources.kafka.messages import TopicMessages
 
 NOW = 1_800_000_000
 

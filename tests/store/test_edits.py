@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from monitor.counting.counts import Facet
-from monitor.daemon import Daemon
+from monitor.daemon.daemon import Daemon
 from monitor.daemon.evaluation import EvaluationJob
 from monitor.store import record, watches
 from tests.services.programs import wait_for

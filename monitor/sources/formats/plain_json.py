@@ -46,7 +46,7 @@ class JsonDecoder:
         self._text_picker = _Picker(self._verbatim, str)
 
     def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
-        """`values` are buffers, or None."""
+        """Each of `values` is a buffer, or None."""
         batches = []
         for start in range(0, len(values) or 1, _PART_MESSAGES):
             run = values[start : start + _PART_MESSAGES]
@@ -89,13 +89,14 @@ class _Picker:
     """Reads some fields of each message. `fractions` is the type for numbers such as 1.5."""
 
     def __init__(self, fields: Sequence[str], fractions: type) -> None:
-        self._fields, self._fractions = fields, fractions
+        self._fields = fields
+        self._fractions = fractions
         self._paths = {path for field in fields for path in ((field,), tuple(field.split(".")))}
         self._has_order = False
         self._expect([])
 
     def _expect(self, keys: Sequence[str]) -> None:
-        """msgspec finds a key soonest if the struct has it next, which tells on wide records."""
+        """Makes the decoder for keys in this order: msgspec finds a key soonest if it is next."""
         self._struct = _struct_for(self._paths, keys)
         self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(
             self._struct or dict, float_hook=None if self._fractions is float else self._fractions
@@ -117,6 +118,7 @@ class _Picker:
         return cells, unreadable
 
     def _decoded(self, values: Sequence[Any], blank: Any) -> tuple[list[Any], dict[int, str]]:
+        """The records, with `blank` for each that cannot be read; and by row the reasons."""
         records: list[Any] = []
         unreadable = {}
         decoded = map(self._decoder.decode, values)
@@ -158,7 +160,7 @@ def parse_json(message: Any) -> Any:
 def _struct_for(
     paths: Iterable[tuple[str, ...]], order: Sequence[str] = ()
 ) -> type[msgspec.Struct] | None:
-    """A struct skips the unused keys without building them, but takes only plain names."""
+    """A struct of these paths, which skips all other keys. None unless the names are plain."""
     below = defaultdict(set)
     for key, *rest in paths:
         below[key].add(tuple(rest))
@@ -201,7 +203,7 @@ def _limit_passed(message: Any) -> str | None:
 
 
 def _parse_leniently(message: Any, fractions: type = float) -> Any:
-    """Python's `json` writes NaN for a missing number: that must not cost the whole record."""
+    """Also takes NaN, which Python's `json` writes for a missing number, and a leading BOM."""
     try:
         return json.loads(
             str(message, "utf-8-sig"), parse_float=fractions, parse_constant=lambda _: None

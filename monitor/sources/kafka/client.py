@@ -31,6 +31,12 @@ class Topic(NamedTuple):
     """The partitions that have a leader."""
     leaderless: list[Partition]
 
+    @classmethod
+    def of(cls, name: str, topic_id: str, has_leader: Mapping[int, bool]) -> "Topic":
+        led = [Partition(name, number) for number in has_leader if has_leader[number]]
+        leaderless = [Partition(name, number) for number in has_leader if not has_leader[number]]
+        return cls(topic_id, led, leaderless)
+
 
 class Letter(NamedTuple):
     """A message apart from any client or topic."""
@@ -41,6 +47,8 @@ class Letter(NamedTuple):
 
 
 class MessageParts(NamedTuple):
+    """How to read each part of one client's messages."""
+
     topic: Callable[[Message], str]
     partition: Callable[[Message], int]
     offset: Callable[[Message], int]
@@ -74,18 +82,18 @@ class PartitionReader(Protocol):
     def poll(self, seconds: float) -> Polled: ...
 
     def positions(self) -> dict[Partition, int]:
-        """Past all that `poll` returned, and past the markers and aborted records that it hid."""
+        """The offsets past all that `poll` returned, and the markers and aborts that it hid."""
 
     def close(self) -> None: ...
 
 
 class Client(Protocol):
-    """For one thread at a time."""
+    """A connection to Kafka, for one thread at a time."""
 
     parts: MessageParts
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        """Those that exist. It creates none. One that an ACL hides is an error."""
+        """The topics that exist. It creates none. One that an ACL hides is an error."""
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         """Each log's first offset, and the one after its last, uncommitted records included."""

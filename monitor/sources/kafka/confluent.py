@@ -30,6 +30,7 @@ from monitor.sources.kafka.client import (
 
 _AT_ONCE = 1000
 _MESSAGE: Any = ck.Message
+"""Its methods are mapped over many messages, which runs no Python code for each."""
 _read_headers = methodcaller("headers")
 _ELAPSED = re.compile(r" \(after \d+ms in state .*")
 _ROOMY = {"receive.message.max.bytes": 1 << 30}
@@ -67,6 +68,12 @@ def _headers(message: Message) -> Any:
         return None
 
 
+def _as_hex(topic_id: Any) -> str:
+    """The same text as kafka-python gives, so that a store can change its client."""
+    halves = topic_id.get_most_significant_bits(), topic_id.get_least_significant_bits()
+    return "".join(f"{half % 2**64:016x}" for half in halves) if any(halves) else ""
+
+
 def _is_packed_too_far(message: Message) -> bool:
     return bool(message.error()) and message.error().code() == ck.KafkaError._BAD_COMPRESSION
 
@@ -76,7 +83,8 @@ class ConfluentReader:
         self._open(config | {"auto.offset.reset": "error"}, offsets)
 
     def _open(self, config: dict[str, Any], offsets: Mapping[Partition, int]) -> None:
-        self._config, self._start = config, dict(offsets)
+        self._config = config
+        self._start = dict(offsets)
         self._consumer = ck.Consumer(config)
         self._consumer.assign(_listed(offsets))
 
@@ -101,16 +109,17 @@ class ConfluentReader:
         A record alone in its batch is rejected unread. For a batch of several, the client gets
         more room. If that is too little, its records are rejected one by one.
         """
-        positions, config, passed = self.positions(), self._config, []
+        positions = self.positions()
+        config = self._config
+        passed = []
         for partition, failure in stuck.items():
             first = failure.offset()
             alone = self._is_alone(partition, first)
             if alone or _ROOMY.items() <= self._config.items():
                 offset = max(first, positions[partition])
                 positions[partition] = offset + 1
-                passed.append(
-                    Unreadable(partition, offset, "too_large" if alone else "unreadable_batch")
-                )
+                reason = "too_large" if alone else "unreadable_batch"
+                passed.append(Unreadable(partition, offset, reason))
             else:
                 config = config | _ROOMY
         self.close()
@@ -143,14 +152,14 @@ class ConfluentReader:
 
 class ConfluentClient:
     parts = MessageParts(
-        _MESSAGE.topic,
-        _MESSAGE.partition,
-        _MESSAGE.offset,
-        _MESSAGE.key,
-        _MESSAGE.value,
-        _headers,
-        len,
-        lambda messages: map(itemgetter(1), map(_MESSAGE.timestamp, messages)),
+        topic=_MESSAGE.topic,
+        partition=_MESSAGE.partition,
+        offset=_MESSAGE.offset,
+        key=_MESSAGE.key,
+        value=_MESSAGE.value,
+        headers=_headers,
+        size=len,
+        milliseconds=lambda messages: map(itemgetter(1), map(_MESSAGE.timestamp, messages)),
     )
 
     def __init__(self, settings: Kafka) -> None:
@@ -178,8 +187,10 @@ class ConfluentClient:
         }
         if settings.options.get("group.protocol") == "consumer":
             del self._consuming["session.timeout.ms"]  # the broker sets it
-        self._subscribed = self._group_denied = False
+        self._subscribed = False
+        self._group_denied = False
         self._failure = ""
+        """Why the last login failed. The request that needed it only times out."""
         watching: dict[str, Any] = {"error_cb": self._note_failure}
         try:
             self._admin = AdminClient(self._common | watching)
@@ -203,17 +214,10 @@ class ConfluentClient:
                 raise SourceUnavailableError(f"Kafka: {self._failure}")
             if error:
                 raise _unavailable(error.args[0], name)
-            topic, self._failure = answer.result(), ""
-            led = [Partition(name, part.id) for part in topic.partitions if part.leader is not None]
-            leaderless = [
-                Partition(name, part.id) for part in topic.partitions if part.leader is None
-            ]
-            halves = (
-                topic.topic_id.get_most_significant_bits(),
-                topic.topic_id.get_least_significant_bits(),
-            )
-            id_ = "".join(f"{half % 2**64:016x}" for half in halves)
-            found[name] = Topic(id_ if any(halves) else "", led, leaderless)
+            self._failure = ""
+            topic = answer.result()
+            has_leader = {part.id: part.leader is not None for part in topic.partitions}
+            found[name] = Topic.of(name, _as_hex(topic.topic_id), has_leader)
         return found
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:

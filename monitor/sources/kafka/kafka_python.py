@@ -148,14 +148,18 @@ class KafkaPythonReader:
 
 
 class _Member(threading.Thread):
-    """Polls without a pause: the client throws away a join that completes between two polls."""
+    """Stays in the group, and reports progress. It reads no records.
+
+    It polls without a pause, since the client throws away a join that completes between two polls.
+    """
 
     def __init__(self, consumer: KafkaConsumer, topics: Collection[str]) -> None:
         super().__init__(name="kafka group", daemon=True)
         self.share: set[Partition] = set()
         self.progress: Mapping[Partition, int] = {}
         self.problem: Exception | None = None
-        self._consumer, self._leaving = consumer, threading.Event()
+        self._consumer = consumer
+        self._leaving = threading.Event()
         if topics:
             consumer.subscribe([*topics])
 
@@ -170,8 +174,8 @@ class _Member(threading.Thread):
                 if reported != self.progress:
                     reported = self.progress
                     marks = {
-                        TopicPartition(*p): OffsetAndMetadata(at, "", -1)
-                        for p, at in reported.items()
+                        TopicPartition(*partition): OffsetAndMetadata(offset, "", -1)
+                        for partition, offset in reported.items()
                     }
                     self._consumer.commit_async(marks)
             except (KafkaError, OSError) as error:
@@ -187,14 +191,14 @@ class _Member(threading.Thread):
 
 class KafkaPythonClient:
     parts = MessageParts(
-        attrgetter("topic"),
-        attrgetter("partition"),
-        attrgetter("offset"),
-        attrgetter("key"),
-        attrgetter("value"),
-        attrgetter("headers"),
-        attrgetter("serialized_value_size"),
-        lambda messages: map(attrgetter("timestamp"), messages),
+        topic=attrgetter("topic"),
+        partition=attrgetter("partition"),
+        offset=attrgetter("offset"),
+        key=attrgetter("key"),
+        value=attrgetter("value"),
+        headers=attrgetter("headers"),
+        size=attrgetter("serialized_value_size"),
+        milliseconds=lambda messages: map(attrgetter("timestamp"), messages),
     )
 
     def __init__(self, settings: Kafka) -> None:
@@ -242,13 +246,10 @@ class KafkaPythonClient:
                     continue
                 if topic["error_code"]:
                     raise for_code(topic["error_code"])(topic["name"])
-                led: list[Partition] = []
-                leaderless: list[Partition] = []
-                for part in topic["partitions"]:
-                    kind = led if part["leader_id"] >= 0 else leaderless
-                    kind.append(Partition(topic["name"], part["partition_index"]))
-                id_ = topic.get("topic_id")
-                found[topic["name"]] = Topic(UUID(str(id_)).hex if id_ else "", led, leaderless)
+                name, parts = topic["name"], topic["partitions"]
+                has_leader = {part["partition_index"]: part["leader_id"] >= 0 for part in parts}
+                topic_id = UUID(str(topic["topic_id"])).hex if topic.get("topic_id") else ""
+                found[name] = Topic.of(name, topic_id, has_leader)
         return found
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
@@ -278,7 +279,7 @@ class KafkaPythonClient:
             self._in_group(()).progress = offsets
 
     def _in_group(self, topics: Collection[str]) -> _Member:
-        """Without topics it only reports, and takes no partitions."""
+        """Starts the member if need be. Without topics it only reports, and takes no partitions."""
         if self._member is None or not self._member.is_alive():
             with _translated():
                 consumer = self._make(
