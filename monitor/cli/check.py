@@ -50,7 +50,8 @@ def _try_out(settings: "Settings", sample: str, query: str | None) -> "SampleTri
     topic = topic_of(sample)
     counter = Counter(settings.models, stream=topic is not None)
     if topic:
-        topic = as_configured(topic, settings.source.kafka) if settings.source else topic
+        if settings.source:
+            topic = as_configured(topic, settings.source.kafka)
         return try_out(counter, [from_topic(topic, list(counter.fields), settings.models)])
     with reading_progress() as read:
         sources = locations([sample], query)

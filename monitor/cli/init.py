@@ -45,11 +45,12 @@ def init(
 
     if output and output.exists():
         raise InputError(f"{output} exists already; choose another name")
-    options, holidays = file_flags.options(), None
+    options = file_flags.options()
     kafka = samples.topic_of(sample, wire_format, schema_registry)
     (source,) = locations([sample], query)
     batch = samples.from_topic(kafka) if kafka else samples.from_files(source, options)
     guesses = guess(batch)
+    holidays = None
     if not kafka:
         with reading_progress() as show:
             holidays = samples.holidays_in(source, guesses, options, show)

@@ -9,16 +9,15 @@ from monitor.errors import InputError
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
 
-_SQLITE = "sqlite:///"
-
 
 def refuse_overwriting(
     outputs: Mapping[str, Path | None],
     inputs: Iterable[Path | None],
     settings: "Settings | None" = None,
 ) -> None:
-    """Call it before any work, with each output by its option's name and every path that is read.
+    """Raises InputError if an output is a file that the command needs. Call it before any work.
 
+    `outputs` are by their options' names.
     `inputs` includes the settings file and joined files, and may hold folders and None.
     `settings` adds the store. Links are followed, and no two outputs may be one file.
     """
@@ -26,8 +25,8 @@ def refuse_overwriting(
     if not wanted:
         return
     taken = [(path, "which this command reads") for path in _files_read(inputs)]
-    if settings and settings.store.startswith(_SQLITE):
-        store = Path(settings.store.removeprefix(_SQLITE)).resolve()
+    if settings and settings.sqlite_path:
+        store = settings.sqlite_path.resolve()
         # SQLite's journals, and whatever else is kept beside the store under its name.
         parts = [store, Path(f"{store}-wal"), Path(f"{store}-shm")]
         parts += [path for path in store.parent.glob("*") if path.name.startswith(store.name)]
@@ -52,7 +51,7 @@ def _files_read(inputs: Iterable[Path | None]) -> Iterator[Path]:
 
 
 def _is_stream(path: Path) -> bool:
-    """Such as /dev/stdout or /dev/null, where writing destroys nothing."""
+    """Whether writing to it destroys nothing, as with /dev/stdout or /dev/null."""
     return path.is_char_device() or path.is_fifo()
 
 

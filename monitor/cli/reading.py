@@ -61,7 +61,7 @@ class FileFlags:
     ] = None
 
     def options(self, base: "FileOptions | None" = None) -> "FileOptions":
-        """`base`, the settings' `files`, with the flags that were given laid over it."""
+        """The settings' `files`, given as `base`, overridden by the flags that were set."""
         from monitor.config.load import validate
         from monitor.config.reading import FileOptions
 

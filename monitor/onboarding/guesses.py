@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,6 +31,7 @@ _OUTCOMES = (
     r"prediction|predicted|predictions|pred|result|status|action|class|response|flagged",
     r"score|risk|label|target|search|issued|y",
 )
+"""Words in an outcome's name, the plainest first."""
 _SCORE = r"score|scores|probability|prob|proba|confidence|prediction|predictions"
 _GOOD = r"approved?|admit(ted)?|hired?|selected|eligible|(accept|grant|offer|pass|allow)(ed)?"
 _BAD = r"reject(ed)?|den(y|ied)|declined?|refused?|fail(ed)?|block(ed)?"
@@ -52,6 +53,7 @@ _NO_INPUT = (
     r"|latency|output|outputs|score|scores|probability|prob|proba|index|unnamed|year|month"
 )
 _INPUT = r"features?|inputs?|request|instances"
+_SOMEONE = r"user|customer|applicant|person|client|account|member|candidate|patient"
 _MOST_FEATURES = 10
 _TIMES_TRIED = 2000
 
@@ -59,7 +61,9 @@ _TIMES_TRIED = 2000
 @dataclass(frozen=True)
 class Guesses:
     time: list[Field]
+    """One field, or a date and a time of day, or none."""
     time_problem: str | None
+    """Why the times cannot be read without a `time_format`."""
     has_zone: bool
     id: Field | None
     version: Field | None
@@ -76,45 +80,57 @@ class Guesses:
     probabilities: dict[str, dict[str, Field]]
     """By attribute and group, the field with the probability of belonging to it."""
     measures: dict[Field, str]
-    """With the way that is better for the person."""
+    """By field, whether `lower` or `higher` is better for the person."""
     features: list[Field]
+
+
+class _Unassigned:
+    """The fields that have no role yet. The surest roles are given out first."""
+
+    def __init__(self, fields: list[Field]) -> None:
+        self.fields = fields
+
+    def remove(self, assigned: Collection[Field]) -> None:
+        self.fields = [field for field in self.fields if field not in assigned]
+
+    def take(self, words: str, fits: Callable[[Field], bool]) -> Field | None:
+        """Removes the field with the shortest name that has one of these words, and fits."""
+        found = [field for field in self.fields if field.named(words) and fits(field)]
+        if not found:
+            return None
+        chosen = min(found, key=lambda field: len(field.words))
+        self.remove([chosen])
+        return chosen
 
 
 def guess(batch: Batch) -> Guesses:
     fields = [Field(name, column) for name, column in batch.columns.items()]
-    fields = [field for field in fields if field.values]
-    time, problem = _time(fields, batch)
-    left = [field for field in fields if field not in time]
+    left = _Unassigned([field for field in fields if field.values])
 
-    def set_aside(*chosen: Field | None) -> None:
-        left[:] = [field for field in left if field not in chosen]
+    time, problem = _time(left.fields, batch)
+    left.remove(time)
+    id_ = left.take(r"id|uuid|guid", lambda field: _is_decision_id(field, batch.size))
+    version = left.take(r"version", lambda field: len(field.values) <= 200)
+    shadow = _shadow(left.fields)
+    if shadow:
+        left.remove([shadow[0]])
+    model = left.take(r"model", _names_models)
+    count = left.take(r"n|count|freq|frequency|decisions", _counts_decisions)
 
-    def take(pattern: str, fits: Callable[[Field], bool]) -> Field | None:
-        found = [field for field in left if field.named(pattern) and fits(field)]
-        chosen = min(found, key=lambda field: len(field.words), default=None)
-        set_aside(chosen)
-        return chosen
+    probabilities, measures = _probabilities(left.fields), _measures(left.fields)
+    left.remove([field for groups in probabilities.values() for field in groups.values()])
+    left.remove(measures)
+    tallies = _tallies(left.fields)
+    left.remove(tallies or ())
+    score = left.take(_SCORE, lambda field: field.numbers is not None and len(field.values) > 2)
 
-    id_ = take(r"id|uuid|guid", lambda field: _is_decision_id(field, batch.size))
-    version = take(r"version", lambda field: len(field.values) <= 200)
-    shadow = _shadow(left)
-    set_aside(shadow[0] if shadow else None)
-    model = take(r"model", _names_models)
-    count = take(
-        r"n|count|freq|frequency|decisions", lambda field: field.is_count and len(field.words) == 1
-    )
-    probabilities = _probabilities(left)
-    measures = _measures(left)
-    set_aside(*measures, *(field for groups in probabilities.values() for field in groups.values()))
-    tallies = _tallies(left)
-    set_aside(*tallies or ())
-    score = take(_SCORE, lambda field: field.numbers is not None and len(field.values) > 2)
-    attributes = _attributes(left)
-    set_aside(*attributes)
-    outcomes = _outcomes(left, only_if_named=bool(measures or not (attributes or probabilities)))
-    if not attributes and not probabilities:
-        attributes = [field for field in left if field in outcomes[1:]][:1]
-    set_aside(*attributes, *outcomes[:1])
+    attributes = _attributes(left.fields)
+    left.remove(attributes)
+    has_groups = bool(attributes or probabilities)
+    outcomes = _outcomes(left.fields, only_if_named=bool(measures) or not has_groups)
+    if not has_groups:  # no name tells, so the first other field of a few values must do
+        attributes = [field for field in left.fields if field in outcomes[1:]][:1]
+    left.remove(attributes + outcomes[:1])
     return Guesses(
         time=time,
         time_problem=problem,
@@ -130,19 +146,19 @@ def guess(batch: Batch) -> Guesses:
         attributes=attributes,
         probabilities=probabilities,
         measures=measures,
-        features=[] if tallies or count else _features(left),
+        features=[] if tallies or count else _features(left.fields),
     )
 
 
 def likely_favorable(outcome: Field) -> list[str]:
-    """Only where the words leave little doubt."""
+    """The values that are good for the person, or none if the words leave doubt."""
     good = [value for value in outcome.values if re.fullmatch(_GOOD, key_of(value))]
     yes = [value for value in outcome.values if key_of(value) in ("1", "true", "yes", "y")]
     return good or (yes if outcome.named(_GOOD) else [])
 
 
 def likely_order(outcome: Field) -> list[str]:
-    """Worst first, where there are three or more outcomes and each is a known step."""
+    """The values, worst first, if there are three or more and each is a known step."""
     steps = [[v for v in outcome.values if re.fullmatch(step, key_of(v))] for step in _STEPS]
     order = [values[0] for values in steps if values]
     return order if len(order) == len(outcome.values) > 2 and steps[-1] else []
@@ -169,15 +185,15 @@ def _outcomes(fields: Sequence[Field], only_if_named: bool) -> list[Field]:
 def _outcome_rank(field: Field) -> tuple[int, ...]:
     """Lower is likelier. A whole name, such as `target`, beats a part, as in `work_class`."""
     tier = next((n for n, words in enumerate(_OUTCOMES) if field.named(words)), len(_OUTCOMES))
-    whole = any(re.fullmatch(words, field.name.rpartition(".")[2].lower()) for words in _OUTCOMES)
-    plain = whole or bool(likely_favorable(field)) or field.named(r"pred\w*")
-    return (
-        tier > 0,
-        not plain,
-        tier,
-        len(field.words) + (field.numbers is not None and len(field.values) > 2),
-        len(field.values),
-    )
+    last_name = field.name.rpartition(".")[2].lower()
+    is_whole_name = any(re.fullmatch(words, last_name) for words in _OUTCOMES)
+    is_plain = is_whole_name or bool(likely_favorable(field)) or field.named(r"pred\w*")
+    is_scale = field.numbers is not None and len(field.values) > 2
+    return tier > 0, not is_plain, tier, len(field.words) + is_scale, len(field.values)
+
+
+def _counts_decisions(field: Field) -> bool:
+    return field.is_count and len(field.words) == 1
 
 
 def _names_models(field: Field) -> bool:
@@ -206,27 +222,29 @@ def _probabilities(fields: Sequence[Field]) -> dict[str, dict[str, Field]]:
             if sum(bool(re.fullmatch(groups, word)) for word in family) < 2:
                 continue
             sums = np.sum([to_numbers(field.column) for field in family.values()], axis=0)
-            if 2 * np.sum(np.abs(sums - 1) < 0.02) > np.isfinite(sums).sum():
+            adding_up = np.sum(np.abs(sums - 1) < 0.02)
+            if adding_up > np.isfinite(sums).sum() / 2:
                 found[_recorded_as(attribute, fields)] = family
     return found
 
 
 def _recorded_as(attribute: str, fields: Sequence[Field]) -> str:
+    """The field in which some records state this attribute, or else its own name."""
     words = "gender|sex" if attribute == "gender" else r"race|ethnic\w*"
     recorded = (field.name for field in fields if field.named(words) and field.numbers is None)
     return next(recorded, attribute)
 
 
 def _measures(fields: Sequence[Field]) -> dict[Field, str]:
-    return {
-        field: better
-        for field in fields
-        for better, pattern in _MEASURES.items()
-        if re.search(pattern, " ".join(field.words))
-        and field.numbers is not None
-        and len(field.values) > 2
-        and not field.named(f"{_INPUT}|id|requested|purchase|property")
-    }
+    measures = {}
+    for field in fields:
+        is_scale = field.numbers is not None and len(field.values) > 2
+        if not is_scale or field.named(f"{_INPUT}|id|requested|purchase|property"):
+            continue
+        for better, pattern in _MEASURES.items():
+            if re.search(pattern, " ".join(field.words)):
+                measures[field] = better
+    return measures
 
 
 def _features(fields: Sequence[Field]) -> list[Field]:
@@ -247,14 +265,11 @@ def _tallies(fields: Sequence[Field]) -> tuple[Field, Field] | None:
 
 def _is_decision_id(field: Field, rows: int) -> bool:
     """A person's id is none: it would join one decision with another's outcome."""
-    of_someone = field.named(
-        r"user|customer|applicant|person|client|account|member|candidate|patient"
-    )
-    return len(field.values) >= 0.98 * rows and not of_someone
+    return len(field.values) >= 0.98 * rows and not field.named(_SOMEONE)
 
 
 def _attributes(fields: Sequence[Field]) -> list[Field]:
-    """An age in years is one, unless there are bands of age too."""
+    """The fields that hold groups. An age in years is one, unless there are bands of age too."""
     usable = [f for f in fields if f.is_age or (f.named(_GROUP) and f.is_categorical)]
     has_bands = any(field.named("age") and not field.is_age for field in usable)
     return [field for field in usable if not (has_bands and field.is_age)]
@@ -266,6 +281,7 @@ def _has_zone(field: Field) -> bool:
 
 
 def _time(fields: Sequence[Field], batch: Batch) -> tuple[list[Field], str | None]:
+    """The fields that hold the time, and the error if they need a format."""
     clock = next((field for field in fields if _CLOCK.fullmatch(field.commonest)), None)
     candidates = [f for f in fields if f is not clock and not f.named(_NOT_THE_TIME)]
     # A time of day says more than the date that a partition is named by.

@@ -20,7 +20,9 @@ from monitor.onboarding.guesses import (
 )
 from monitor.onboarding.profile import Field
 
-_SHOWN, _LONGEST, _ALTERNATIVES = 10, 60, 8
+_VALUES_SHOWN = 10
+_LONGEST_VALUE = 60
+_ALTERNATIVES = 8
 
 
 def propose(
@@ -44,20 +46,21 @@ def propose(
         lines.append(f"files: {json.dumps(stated)}")
     lines.append("models:")
     body = [f"    {line}" for line in _model(guesses, favorable, holidays)]
-    field = guesses.model
-    if field is None:
-        lines += [f"  - name: {_text(name)}", *body]
+    if guesses.model:
+        lines += _several_models(guesses.model, body)
     else:
-        first, *others = field.values
-
-        def naming(model: str) -> list[str]:
-            match = f"{{{_text(field.name)}: {_text(model)}}}"
-            return [f"    name: {_text(model)}", f"    match: {match}"]
-
-        lines += ["  - &shared", *naming(first), *body]
-        for other in others:
-            lines += ["  - <<: *shared", *naming(other)]
+        lines += [f"  - name: {_text(name)}", *body]
     return "\n".join(lines) + "\n"
+
+
+def _several_models(field: Field, body: list[str]) -> Iterator[str]:
+    """A model for each value of the field. The others take the first one's settings."""
+    for number, model in enumerate(field.values):
+        yield "  - <<: *shared" if number else "  - &shared"
+        yield f"    name: {_text(model)}"
+        yield f"    match: {{{_text(field.name)}: {_text(model)}}}"
+        if not number:
+            yield from body
 
 
 def _require_group_and_outcome(guesses: Guesses) -> None:
@@ -184,13 +187,14 @@ def _outcome_values(field: Field, favorable: Sequence[str]) -> Iterator[str]:
 
 
 def _seen(field: Field) -> str:
-    if field.numbers is not None and len(field.values) > _SHOWN:
+    """What the sample holds in this field, for a comment."""
+    if field.numbers is not None and len(field.values) > _VALUES_SHOWN:
         return f"numbers from {np.min(field.numbers):g} to {np.max(field.numbers):g}"
     total = sum(field.values.values())
-    commonest = islice(field.values.items(), _SHOWN)
+    commonest = islice(field.values.items(), _VALUES_SHOWN)
     shown = [f"{_comment(value)} ({count / total:.0%})" for value, count in commonest]
-    if len(field.values) > _SHOWN:
-        shown.append(f"and {len(field.values) - _SHOWN} more")
+    if len(field.values) > _VALUES_SHOWN:
+        shown.append(f"and {len(field.values) - _VALUES_SHOWN} more")
     return ", ".join(shown)
 
 
@@ -198,11 +202,12 @@ def _example(fields: Sequence[Field]) -> str:
     return "such as " + " ".join(_comment(field.commonest) for field in fields)
 
 
-def _comment(text: str, longest: int = _LONGEST) -> str:
+def _comment(text: str, longest: int = _LONGEST_VALUE) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text[:longest])
 
 
 def _text(value: str) -> str:
+    """The value as YAML, in quotes only if it needs them."""
     plain = re.fullmatch(r"[A-Za-z_0-9]([\w .-]*\w)?", value) and value != "null"
     return value if plain else json.dumps(value, ensure_ascii=not value.isprintable())
 

@@ -1,6 +1,6 @@
 """The first records of a file or the latest of a topic, with all their fields."""
 
-from collections import Counter as Multiset
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -26,11 +26,15 @@ from monitor.sources.formats import decoder_for, sample_records
 from monitor.sources.kafka import sample
 from monitor.sources.names import folded, paths_in
 
-_MESSAGES, _ROWS, _FILES, _FIELDS = 5000, 50_000, 20, 300
+# The most that a sample takes.
+_MESSAGES = 5000
+_ROWS = 50_000
+_FILES = 20
+_FIELDS = 300
 
 
 def topic_of(named: str, kind: str = "json", schema_registry: str | None = None) -> Kafka | None:
-    """From `kafka://host:port/topic`; None for anything else."""
+    """The settings for `kafka://host:port/topic`, or None if this names no topic."""
     if not named.startswith("kafka://"):
         return None
     address = urlsplit(named)
@@ -39,13 +43,13 @@ def topic_of(named: str, kind: str = "json", schema_registry: str | None = None)
     values: dict[str, object] = {
         "bootstrap_servers": address.netloc.split(","),
         "topics": address.path.strip("/"),
+        "format": {"type": kind, "schema_registry": schema_registry},
     }
-    values["format"] = {"type": kind, "schema_registry": schema_registry}
     return validate(Kafka, values)
 
 
 def as_configured(topic: Kafka, configured: Kafka) -> Kafka:
-    """With the settings' format. Their credentials go only to their own brokers."""
+    """Gives the topic the settings' format. Their credentials go only to their own brokers."""
     same_brokers = topic.bootstrap_servers == configured.bootstrap_servers
     keys = ("options", "client", "format") if same_brokers else ("format",)
     return topic.model_copy(update={key: getattr(configured, key) for key in keys})
@@ -79,15 +83,15 @@ def holidays_in(
     """Reads the times of the whole log, since a sample would hold few holidays."""
     if not guesses.time or guesses.time_problem:
         return None
-    names, reader = [field.name for field in guesses.time], TimeReader()
-    counts = [field.name for field in guesses.tallies or filter(None, [guesses.count])]
+    time_names = [field.name for field in guesses.time]
+    count_names = [field.name for field in guesses.tallies or filter(None, [guesses.count])]
+    reader = TimeReader()
     hours, volumes = [np.empty(0)], [np.empty(0)]
-    for batch in read_files([source], names + counts, options, progress=progress):
-        rescan = batch.rescan and partial(batch.rescan, names[0])
-        times = reader.read([batch.columns[name] for name in names], rescan)
-        n = np.sum(
-            [to_numbers(batch.columns[name]) for name in counts] or [np.ones(batch.size)], axis=0
-        )
+    for batch in read_files([source], time_names + count_names, options, progress=progress):
+        rescan = batch.rescan and partial(batch.rescan, time_names[0])
+        times = reader.read([batch.columns[name] for name in time_names], rescan)
+        counts = [to_numbers(batch.columns[name]) for name in count_names]
+        n = np.sum(counts, axis=0) if counts else np.ones(batch.size)
         known = np.isfinite(times + n)
         starts, which = np.unique(times[known] // 3600 * 3600, return_inverse=True)
         hours.append(starts)
@@ -96,11 +100,12 @@ def holidays_in(
 
 
 def _first_records(part: FileOrQuery, names: list[str], options: FileOptions) -> Batch:
-    times = Multiset(map(folded, names))
-    single = [name for name in names if times[folded(name)] == 1][:_FIELDS]
-    batch = next(read_files([part], (), options, optional=single), Batch(0, {}))
+    """The first batch, with each column whose name is not in doubt."""
+    uses = Counter(map(folded, names))
+    single = [name for name in names if uses[folded(name)] == 1]
+    repeated = [name for name in dict.fromkeys(names) if uses[folded(name)] > 1]
+    batch = next(read_files([part], (), options, optional=single[:_FIELDS]), Batch(0, {}))
     columns = dict(batch.columns)
-    repeated = [name for name in dict.fromkeys(names) if times[folded(name)] > 1]
     for name in repeated[:_FIELDS] if batch.size else ():
         with suppress(InputError):  # its columns disagree, so it cannot be used
             columns |= next(read_files([part], (), options, optional=[name])).columns
@@ -110,13 +115,11 @@ def _first_records(part: FileOrQuery, names: list[str], options: FileOptions) ->
 def from_topic(
     kafka: Kafka, fields: Sequence[str] | None = None, models: Sequence[Model] = ()
 ) -> Batch:
-    """It joins no group and moves no offset."""
+    """The latest records, with all their fields by default. It moves no offset of any group."""
     try:
-        letters = sample(kafka, _MESSAGES)
-        values, headers = (
-            [letter.value for letter in letters],
-            [letter.headers for letter in letters],
-        )
+        messages = sample(kafka, _MESSAGES)
+        values = [message.value for message in messages]
+        headers = [message.headers for message in messages]
         if fields is None:
             fields = paths_in(sample_records(kafka.format, values, headers))[:_FIELDS]
             if not fields:
@@ -124,7 +127,6 @@ def from_topic(
                     f"'{kafka.topics[0]}' is empty, or its messages are not JSON objects;"
                     " for Avro or Protobuf, give --wire-format and --schema-registry"
                 )
-        batch = decoder_for(kafka.format, fields, models).decode(values, headers)
+        return decoder_for(kafka.format, fields, models).decode(values, headers)
     except SourceUnavailableError as error:
         raise InputError(str(error)) from None
-    return batch

@@ -20,11 +20,14 @@ from monitor.stats.rates import Rate
 from monitor.store import edits
 from monitor.store.store import Store
 
-_RECORDS, _EXAMPLES = 5, 3
+_FIRST_RECORDS = 5
+_REJECTED_RECORDS = 3
 
 
 @dataclass(frozen=True)
 class Preview:
+    """What the settings would do to the store."""
+
     models: list[str]
     afresh: dict[str, list[str]] = field(default_factory=dict)
     """By model, what these settings would do to its history."""
@@ -34,6 +37,7 @@ class Preview:
 @dataclass(frozen=True)
 class SampleRecord:
     record: int
+    """Its number, from 1."""
     time: float | None
     favorable: bool | None
     groups: dict[str, str]
@@ -63,7 +67,7 @@ class SampleTrial:
 
 
 def preview(settings: Settings) -> Preview:
-    """It leaves the store as it is, even in an older format."""
+    """Looks at the store without changing it, even if it has an older format."""
     names = [model.name for model in settings.models]
     if settings.sqlite_path and not settings.sqlite_path.is_file():
         return Preview(names)
@@ -75,6 +79,7 @@ def preview(settings: Settings) -> Preview:
 
 
 def try_out(counter: Counter, batches: Iterable[Batch]) -> SampleTrial:
+    """Counts the sample as the settings would, and stores nothing."""
     totals, before = Totals(counter, None), 0
     trials = {model.name: ModelTrial(model.name) for model in counter.models}
     records: dict[str, list[int]] = {}
@@ -86,7 +91,7 @@ def try_out(counter: Counter, batches: Iterable[Batch]) -> SampleTrial:
         values = intake.examples | values
         for screened in intake.models:
             trial, decisions = trials[screened.model.name], screened.decisions
-            wanted = min(len(decisions.rows), _RECORDS - len(trial.first))
+            wanted = min(len(decisions.rows), _FIRST_RECORDS - len(trial.first))
             trial.first += [_record(decisions, place, before) for place in range(wanted)]
             trial.no_numbers = _no_numbers(screened) | trial.no_numbers
         before += batch.size
@@ -110,7 +115,7 @@ def try_out(counter: Counter, batches: Iterable[Batch]) -> SampleTrial:
 def _note_rejected(intake: Intake, before: int, records: dict[str, list[int]]) -> None:
     for row, reason in sorted(intake.rejected.items()):
         numbers = records.setdefault(reason, [])
-        if len(numbers) < _EXAMPLES:
+        if len(numbers) < _REJECTED_RECORDS:
             numbers.append(before + row + 1)
 
 
@@ -119,11 +124,13 @@ def _no_numbers(screened: Screened) -> dict[str, str]:
     found: dict[str, str] = {}
     binned = [attribute.field for attribute in model.attributes if attribute.bins]
     missing = missing_keys(model.missing)
-    for name in filter(None, [*binned, *(m.field for m in model.measures), model.fields.score]):
+    measured = [measure.field for measure in model.measures]
+    for name in filter(None, [*binned, *measured, model.fields.score]):
         rows = screened.accepted[np.isnan(columns.numbers(name)[screened.accepted])]
         labels = categorize(columns.raw(name).take(rows)).labels
         examples = [label for label in labels if key_of(label) not in missing]
-        found |= {name: examples[0]} if examples else {}
+        if examples:
+            found[name] = examples[0]
     return found
 
 

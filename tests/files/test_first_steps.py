@@ -5,10 +5,12 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from monitor.config.holidays import days_off
 from monitor.config.load import load_settings
+from monitor.onboarding.profile import Field
 
 
 @pytest.fixture
@@ -236,6 +238,18 @@ def test_the_sample_is_drawn_from_all_over_a_partitioned_folder(proposed, tmp_pa
     lender()[["ts", "sex", "decision"]].to_parquet(tmp_path / "loans", partition_cols=["sex"])
     (model,) = load_settings(proposed(tmp_path / "loans")).models
     assert (model.name, model.attributes[0].field) == ("loans", "sex")
+
+
+def test_ids_that_are_missing_are_not_taken_for_values():
+    ids = Field("id", pa.array([*map(str, range(2000)), " 7", None, "", "NULL"]))
+    assert (len(ids.values), ids.commonest, ids.values["7"]) == (2000, "7", 2)
+
+
+def test_no_report_overwrites_a_store_whose_url_has_options(fairmon, write, tmp_path):
+    model = {"name": "m", "outcome": {"field": "y", "favorable": [1]}, "attributes": ["sex"]}
+    config = write("f.yaml", {"store": f"sqlite:///{tmp_path}/f.db?timeout=5", "models": [model]})
+    done = fairmon("audit", "-c", config, "--html", tmp_path / "f.db")
+    assert "which is part of the store" in done.error
 
 
 def test_init_never_overwrites_its_sample(fairmon, write):

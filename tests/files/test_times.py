@@ -1,6 +1,6 @@
 """Times as people and programs write them, against Python's own reading."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -33,6 +33,9 @@ FORMS = {
     "Mon, 05 Jan 2026 15:04:09 GMT": "2026-01-05 15:04:09",
     "January 5, 2026 12:04\u202fAM": "2026-01-05 00:04",
     "Sept. 5, 2026, 3:04:09 p.m.": "2026-09-05 15:04:09",
+    "5 Jan 2026 3 PM": "2026-01-05 15:00",
+    "2016-12-31 23:59:60": "2017-01-01",
+    "2026010515": "2034-03-15 04:41:55",
     "05-JAN-26": "2026-01-05",
     "05JAN2026:15:04:09": "2026-01-05 15:04:09",
     "05/Jan/2026:15:04:09 +0000": "2026-01-05 15:04:09",
@@ -46,6 +49,7 @@ FORMS = {
 NO_TIMES = [
     *(None, "", "now", "soon", "Nov-15", "2026-02-30", "2026-01-05T25:00:00Z", "12", "1052024"),
     *("2026-01-05 15:04 EST", "2026-01-05 13:04 PM x", "31 Foo 2026", "2026-01-05 930"),
+    *("2026-01-123", "2026-0105", "29.02.2025", "5 Jan 2026 13:04 PM", "01.01.1899", "01.01.2300"),
 ]
 
 
@@ -67,6 +71,28 @@ def test_a_value_reads_the_same_alone_and_among_others(stream):
     np.testing.assert_array_equal(read(values[::-1], stream=stream), expected[::-1])
     encoded = pa.array(values).dictionary_encode()
     np.testing.assert_array_equal(read(encoded, stream=stream), expected)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%d/%m/%Y %H:%M:%S",
+        "%-m/%-d/%Y %-I:%M:%S %p",
+        "%Y/%m/%d %H:%M:%S.%f",
+        "%a, %d %b %Y %H:%M:%S %z",
+        "%A, %B %-d, %Y %-I:%M:%S\u202f%p",
+        "%Y%m%d%H%M%S",
+    ],
+)
+def test_two_centuries_of_times_read_back_as_python_wrote_them(form):
+    seconds = np.random.default_rng(0).integers(-2e9, 4e9, 1000).tolist()
+    zones = [timezone(timedelta(minutes=30 * step)) for step in range(-20, 20)]
+    written = [
+        datetime.fromtimestamp(time, zones[time % 40] if "%z" in form else UTC).strftime(form)
+        for time in seconds
+    ]
+    assert read(written) == seconds
+    assert TimeReader().read([pa.array(written)[100:900]]).tolist() == seconds[100:900]
 
 
 @pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%Y", "%d-%m-%Y %H:%M", "%m/%d/%y"])

@@ -1,15 +1,15 @@
 """What `fairmon check` found in the store and in a sample."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from monitor.counting.reasons import MEANINGS
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Document, Heading, Paragraph, Part, numeric, section
 from monitor.export.rendering.json import rfc3339
-from monitor.onboarding.trial import ModelTrial, Preview, SampleTrial
+from monitor.onboarding.trial import ModelTrial, Preview, SampleRecord, SampleTrial
 
-_GROUPS = 25
+_GROUPS_SHOWN = 25
 _TAKEN_FOR = {
     "favorable": "Favourable",
     "unfavorable": "Unfavourable",
@@ -31,11 +31,9 @@ def as_json(preview: Preview, trial: SampleTrial | None) -> dict[str, Any]:
 
 
 def document(preview: Preview, trial: SampleTrial | None) -> Document:
-    parts: list[Part] = [
-        Paragraph(text, "warn", f"{name}:")
-        for name in preview.afresh
-        for text in preview.afresh[name]
-    ]
+    parts: list[Part] = []
+    for name, consequences in preview.afresh.items():
+        parts += (Paragraph(text, "warn", f"{name}:") for text in consequences)
     if preview.store_problem:
         unknown = f"Whether they keep the history is not known: {preview.store_problem}"
         parts.append(Paragraph(unknown, "warn"))
@@ -84,34 +82,41 @@ def _model_parts(trial: ModelTrial) -> Iterator[Part]:
         if kind in trial.values:
             yield Paragraph(", ".join(map(repr, trial.values[kind])), lead=f"{name}:")
     for field, mean in trial.means.items():
-        yield Paragraph(
-            f"{field} has no number." if mean is None else f"{field} averages {mean:g}."
-        )
+        text = f"{field} has no number." if mean is None else f"{field} averages {mean:g}."
+        yield Paragraph(text)
     for field, value in trial.no_numbers.items():
         text = f"{field} holds values such as {value!r} that are no numbers. They count as unknown."
         yield Paragraph(text, "warn")
-    names, has_outcome = list(trial.first[0].groups), trial.first[0].favorable is not None
-    rows = [
-        [
-            str(row.record),
-            numbers.moment(row.time),
-            *(["yes" if row.favorable else "no"] * has_outcome),
-            *(row.groups.get(name, "") for name in names),
-        ]
-        for row in trial.first
-    ]
-    headings = [*numeric("Record"), "Time", *(["Favourable"] * has_outcome), *names]
-    yield from section("The first records, as read", headings, rows)
-    headings = ["Attribute", "Group", *numeric("Decisions", "Favourable", "Rate")]
-    shown = len(headings) if has_outcome else 3
-    rows = [
-        [name, group, *map(numbers.count, (rate.n, rate.favorable)), numbers.percent(rate.value)]
-        for name, groups in trial.groups.items()
-        for group, rate in list(groups.items())[:_GROUPS]
-    ]
-    yield from section("Groups", headings[:shown], [row[:shown] for row in rows])
+    has_outcome = trial.first[0].favorable is not None
+    yield from _first_records(trial.first, has_outcome)
+    yield from _groups(trial, has_outcome)
+
+
+def _first_records(records: list[SampleRecord], has_outcome: bool) -> Iterable[Part]:
+    attributes = list(records[0].groups)
+    rows = []
+    for record in records:
+        row = [str(record.record), numbers.moment(record.time)]
+        if has_outcome:
+            row.append("yes" if record.favorable else "no")
+        rows.append(row + [record.groups.get(name, "") for name in attributes])
+    outcome_heading = ["Favourable"] if has_outcome else []
+    headings = [*numeric("Record"), "Time", *outcome_heading, *attributes]
+    return section("The first records, as read", headings, rows)
+
+
+def _groups(trial: ModelTrial, has_outcome: bool) -> Iterator[Part]:
+    rows = []
     for name, groups in trial.groups.items():
-        if len(groups) > _GROUPS:
-            yield Paragraph(
-                f"{name} has {len(groups) - _GROUPS:,} smaller groups besides.", "muted"
-            )
+        for group, rate in list(groups.items())[:_GROUPS_SHOWN]:
+            row = [name, group, numbers.count(rate.n)]
+            if has_outcome:
+                row += [numbers.count(rate.favorable), numbers.percent(rate.value)]
+            rows.append(row)
+    outcome_headings = numeric("Favourable", "Rate") if has_outcome else []
+    headings = ["Attribute", "Group", *numeric("Decisions"), *outcome_headings]
+    yield from section("Groups", headings, rows)
+    for name, groups in trial.groups.items():
+        hidden = len(groups) - _GROUPS_SHOWN
+        if hidden > 0:
+            yield Paragraph(f"{name} has {hidden:,} smaller groups besides.", "muted")
