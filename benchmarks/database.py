@@ -30,10 +30,8 @@ class TimedStore(Store):
 
 
 def rows(folder, size):
-    settings, frame = (
-        validate(Settings, {"models": [MODEL], "secret": "a secret for the benchmark"}),
-        decisions(int(3_000_000 * size), seconds=60),
-    )
+    settings = validate(Settings, {"models": [MODEL], "secret": "a secret for the benchmark"})
+    frame = decisions(int(3_000_000 * size), seconds=60)
     with tempfile.TemporaryDirectory() as files, Postgres(Path(files)) as server:
         for replicas in (1, 5):
             with closing(TimedStore(server.create_database())) as store:

@@ -1,4 +1,4 @@
-"""The memory that decisions take while they wait for their outcomes."""
+"""The time and memory that decisions take while they wait for their outcomes."""
 
 import asyncio
 
@@ -11,24 +11,22 @@ PART, EACH = 500_000, 20_000
 
 
 def rows(folder, size):
-    total = int(10_000_000 * size) // PART * PART
+    total = max(int(5_000_000 * size) // PART, 1) * PART
     waits = {"truth": {"field": "paid", "favorable": [1], "due": "90d"}, "joins": {"outcomes": {}}}
     with Fairmon(folder, {"models": [MODEL | waits], "evaluate_every": "5s"}) as daemon:
+        idle = cost_so_far(daemon.process.pid)
         for first in range(0, total, PART):
             messages = as_messages(decisions(PART, first))
-            asyncio.run(
-                post_all(
-                    daemon.address,
-                    (b"\n".join(messages[at : at + EACH]) for at in range(0, PART, EACH)),
-                    1,
-                )
-            )
+            bodies = (b"\n".join(messages[at : at + EACH]) for at in range(0, PART, EACH))
+            asyncio.run(post_all(daemon.address, bodies, 1))
         wait_for(lambda: daemon.value("fairmon_join_waiting", side="decision") == total)
-        peak = cost_so_far(daemon.process.pid).megabytes
+        cost = cost_so_far(daemon.process.pid)
     with daemon:
-        again = cost_so_far(daemon.process.pid).megabytes
+        restarted = cost_so_far(daemon.process.pid)
+    rate = total / (cost.cpu_seconds - idle.cpu_seconds)
     yield (
         f"{total:,} decisions that wait for outcomes",
-        f"{peak:.0f} MB; {again:.0f} MB after a restart",
+        f"{rate:,.0f} a CPU second, {cost.megabytes:.0f} MB;"
+        f" {restarted.megabytes:.0f} MB after a restart",
         "",
     )

@@ -3,8 +3,16 @@
 import asyncio
 import time
 
-from benchmarks.measuring import MODEL, as_messages, decisions, recount
+from benchmarks.measuring import MODEL, as_messages, cost_so_far, decisions, recount
 from tests.services.daemon import Fairmon
+
+LOADS = (  # rows a request, clients, rows in all
+    (100_000, 1, 1_000_000),
+    (1000, 1, 500_000),
+    (1000, 4, 1_000_000),
+    (1, 1, 1000),
+    (1, 16, 15_000),
+)
 
 
 async def post_all(address, bodies, clients):
@@ -23,12 +31,7 @@ async def post_all(address, bodies, clients):
 
 
 def rows(folder, size):
-    for each, clients, total in (
-        (1000, 1, 500_000),
-        (1000, 4, 1_000_000),
-        (1, 1, 1000),
-        (1, 16, 15_000),
-    ):
+    for each, clients, total in LOADS:
         frame = decisions(int(total * size), seconds=60)
         messages = as_messages(frame)
         bodies = [
@@ -37,8 +40,14 @@ def rows(folder, size):
         place = folder / f"{each}-{clients}"
         place.mkdir()
         with Fairmon(place, {"models": [MODEL], "evaluate_every": "15s"}) as daemon:
-            start = time.perf_counter()
+            start, idle = time.perf_counter(), cost_so_far(daemon.process.pid)
             asyncio.run(post_all(daemon.address, bodies, clients))
             rate = len(frame) / (time.perf_counter() - start)
+            cost = cost_so_far(daemon.process.pid)
         assert daemon.stored() == recount(frame)
-        yield f"HTTP, {each:,} a request, {clients} at a time", f"{rate:,.0f} rows a second", ""
+        cpu_rate = len(frame) / (cost.cpu_seconds - idle.cpu_seconds)
+        yield (
+            f"HTTP, {each:,} a request, {clients} at a time",
+            f"{rate:,.0f} rows a second, {cpu_rate:,.0f} a CPU second, {cost.megabytes:.0f} MB",
+            "",
+        )

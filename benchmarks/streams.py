@@ -1,13 +1,16 @@
-"""Kafka to stored counts, on a real broker. Start-up is measured on a tiny topic and taken off."""
+"""Kafka to stored counts, on a real broker, beside Bytewax: the fastest of the peers.
+
+The CPU time of starting up is measured on a tiny topic, and taken off for all.
+"""
 
 import io
 import json
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
-from contextlib import closing
-from functools import partial
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import fastavro
@@ -36,9 +39,11 @@ PEERS = {
     "pathway": ["opentelemetry-sdk<1.39"],
     "quixstreams": [],
 }
+"""What each needs beside its own package."""
 SCRIPTS = Path(__file__).with_name("peers")
 TINY = 100
-ROUNDS = 5
+EVENTS = 1_500_000
+ROUNDS = 3
 FEATURES = [
     "income",
     "debt",
@@ -63,40 +68,88 @@ def python_of(peer):
     return folder / "bin/python"
 
 
-def filled(kafka, messages):
-    topic = kafka.create_topic(4)
-    for start in range(0, len(messages), 200_000):
-        kafka.produce(topic, messages[start : start + 200_000])
-    return topic
+@contextmanager
+def running_kafka(folder):
+    kafka = RealKafka(folder / "kafka")
+    kafka.start()
+    try:
+        yield kafka
+    finally:
+        kafka.kill()
 
 
-def peer_rate(kafka, python, script, topics, expected, folder):
-    """Events a CPU second, and the peak in megabytes."""
-    small, large = (
-        run(python, SCRIPTS / script, kafka.bootstrap_servers, topic, str(size), cwd=folder)
-        for size, topic in topics.items()
-    )
-    if expected:
+def topics_of(kafka, messages):
+    """By their size: a tiny topic, and one of all the messages."""
+    topics = {size: kafka.create_topic(4) for size in (TINY, len(messages))}
+    for size, topic in topics.items():
+        kafka.produce(topic, messages[:size])
+    return topics
+
+
+class Contestant:
+    """`count(size)` counts the topic of that size, and gives the cost of the whole process."""
+
+    def __init__(self, count, events):
+        self._count, self._events = count, events
+        self._start_up = count(TINY).cpu_seconds
+        self.rates, self.megabytes = [], 0
+
+    def run(self):
+        cost = self._count(self._events)
+        self.rates.append(self._events / (cost.cpu_seconds - self._start_up))
+        self.megabytes = max(self.megabytes, cost.megabytes)
+        return self
+
+    @property
+    def rate(self):
+        return np.median(self.rates)
+
+    def __str__(self):
+        return f"{self.rate:,.0f} a CPU second, {self.megabytes:.0f} MB"
+
+
+def peer(name, kafka, topics, frame, folder):
+    script, expected = SCRIPTS / f"{name}_counts.py", recount(frame)
+
+    def count(size):
+        servers = kafka.bootstrap_servers
+        cost = run(python_of(name), script, servers, topics[size], str(size), cwd=folder)
         found = Counter()
-        for *groups, decision, n in json.loads(large.output.splitlines()[-1]):
+        for *groups, decision, n in json.loads(cost.output.splitlines()[-1]):
             for key in zip(ATTRIBUTES, groups, strict=True):
                 found.update({(key, 0): n, (key, 1): n * (decision == "approved")})
-        assert {key: (found[key, 0], found[key, 1]) for key in expected} == expected
-    return max(topics) / (large.cpu_seconds - small.cpu_seconds), large.megabytes
+        assert size == TINY or {key: (found[key, 0], found[key, 1]) for key in expected} == expected
+        return cost
+
+    return Contestant(count, len(frame))
 
 
-def daemon_rate(folder, settings_of, sizes, expected):
-    """Decisions a CPU second, and the peak in megabytes."""
-    costs = []
-    for size in sizes:
-        home = folder / str(time.monotonic())
-        home.mkdir()
-        with Fairmon(home, settings_of(size) | {"evaluate_every": "15s"}) as daemon:
+def bare_loop(kafka, topics):
+    def count(size):
+        script = SCRIPTS / "bare_loop.py"
+        return run(sys.executable, script, kafka.bootstrap_servers, topics[size], str(size))
+
+    return Contestant(count, max(topics))
+
+
+def fairmon(kafka, topics, frame, folder, model=MODEL, group_topics=None, **source):
+    expected = recount(frame)
+
+    def count(size):
+        joins = {"joins": {"groups": {"topics": group_topics[size]}}} if group_topics else {}
+        settings = {
+            "source": source_of(kafka, topics[size], **{"client": "confluent"} | source),
+            "models": [model | joins],
+            "evaluate_every": "15s",
+        }
+        with Fairmon(Path(tempfile.mkdtemp(dir=folder)), settings) as daemon:
             while (daemon.value("fairmon_decisions_total") or 0) < size or is_joining(daemon):
                 time.sleep(0.5)
-            costs.append(cost_so_far(daemon.process.pid))
-    assert daemon.stored() == expected
-    return max(sizes) / (costs[1].cpu_seconds - costs[0].cpu_seconds), costs[1].megabytes
+            cost = cost_so_far(daemon.process.pid)
+        assert size == TINY or daemon.stored() == expected
+        return cost
+
+    return Contestant(count, len(frame))
 
 
 def is_joining(daemon):
@@ -138,77 +191,40 @@ def as_avro(frame, registry):
 
 
 def rows(folder, size):
-    kafka = RealKafka(folder / "kafka")
-    kafka.start()
-    try:
-        with running_registry() as registry:
-            frame = decisions(int(3_000_000 * size))
-            runs = contestants(kafka, registry, folder, frame)
-            # In turns, so that a slow spell of the machine falls on all alike.
-            rounds = [[work() for work in runs.values()] for _ in range(ROUNDS)]
-            yield from table(dict(zip(runs, np.swapaxes(rounds, 0, 1), strict=True)), len(frame))
-    finally:
-        kafka.kill()
+    with running_kafka(folder) as kafka:
+        frame = decisions(int(EVENTS * size))
+        topics = topics_of(kafka, as_messages(frame))
+        ours = fairmon(kafka, topics, frame, folder)
+        bytewax = peer("bytewax", kafka, topics, frame, folder)
+        for _ in range(ROUNDS):  # in turns, so that a slow spell of the machine falls on both
+            ours.run()
+            bytewax.run()
+        ratio = median_and_range(np.divide(ours.rates, bytewax.rates), ".2f")
+        yield (
+            f"Kafka to stored counts, {len(frame):,} events, confluent-kafka",
+            str(ours),
+            f"Bytewax {bytewax.rate:,.0f}: {ratio} times",
+        )
+        yield from variants(kafka, frame[: len(frame) // 2], folder, ours.rate)
 
 
-def contestants(kafka, registry, folder, frame):
-    expected = recount(frame)
+def variants(kafka, frame, folder, json_rate):
+    """The slower ways in, each run once on fewer events."""
 
-    def topics_of(messages):
-        return {size: filled(kafka, messages[:size]) for size in (TINY, len(frame))}
+    def topics(part):
+        return topics_of(kafka, as_messages(part))
 
-    def ours(topics, client="confluent", groups=None, model=MODEL, **more):
-        def settings_of(size):
-            joins = {"joins": {"groups": {"topics": groups[size]}}} if groups else {}
-            return {
-                "source": source_of(kafka, topics[size], client, **more),
-                "models": [model | joins],
-            }
+    def row(work, messages, **settings):
+        ours = fairmon(kafka, messages, frame, folder, **settings).run()
+        return f"The same, {work}", str(ours), f"{ours.rate / json_rate:.0%} of plain JSON"
 
-        return partial(daemon_rate, folder, settings_of, topics, expected)
-
-    whole, bare, groups = (
-        topics_of(as_messages(part))
-        for part in (frame, frame.drop(columns=ATTRIBUTES), frame[["id", *ATTRIBUTES]])
-    )
-    avro = {"type": "avro", "schema_registry": registry.url}
-    return {
-        "json": ours(whole),
-        "features": ours(topics_of(as_messages(with_features(frame))), model=WITH_FEATURES),
-        **{
-            name: partial(
-                peer_rate, kafka, python_of(name), f"{name}_counts.py", whole, expected, folder
-            )
-            for name in PEERS
-        },
-        "kafka-python": ours(whole, "kafka-python"),
-        "bare": partial(peer_rate, kafka, sys.executable, "bare_loop.py", whole, None, folder),
-        "avro": ours(topics_of(as_avro(frame, registry)), format=avro),
-        "join": ours(bare, groups=groups),
-    }
-
-
-def table(results, events):
-    """From each one's rate and peak in each round. A ratio is the median, with its range."""
-
-    def figures(name):
-        rates, peaks = results[name].T
-        return f"{np.median(rates):,.0f} a CPU second, {peaks.max():.0f} MB"
-
-    def ratio(name, other, form):
-        return median_and_range(results[name][:, 0] / results[other][:, 0], form)
-
-    peers = {name: np.median(results[name][:, 0]) for name in PEERS}
-    beside = ", ".join(f"{name} {rate:,.0f}" for name, rate in peers.items())
-    yield (
-        f"Kafka to stored counts, {events:,} events, confluent-kafka",
-        figures("json"),
-        f"{beside}: {ratio('json', max(peers, key=peers.get), '.1f')} times the fastest",
-    )
-    for work, name, other, of in (
-        ("kafka-python", "kafka-python", "bare", "its bare read loop"),
-        ("with ten features and a measure", "features", "json", "JSON"),
-        ("Avro", "avro", "json", "JSON"),
-        ("with the groups in a second topic", "join", "json", "JSON"),
-    ):
-        yield f"The same, {work}", figures(name), f"{ratio(name, other, '.0%')} of {of}"
+    plain = topics(frame)
+    ours = fairmon(kafka, plain, frame, folder, client="kafka-python").run()
+    bare = bare_loop(kafka, plain).run()
+    yield "The same, kafka-python", str(ours), f"{ours.rate / bare.rate:.0%} of its bare read loop"
+    yield row("with ten features and a measure", topics(with_features(frame)), model=WITH_FEATURES)
+    groupless, groups = topics(frame.drop(columns=ATTRIBUTES)), topics(frame[["id", *ATTRIBUTES]])
+    yield row("with the groups in a second topic", groupless, group_topics=groups)
+    with running_registry() as registry:
+        avro = {"type": "avro", "schema_registry": registry.url}
+        yield row("Avro", topics_of(kafka, as_avro(frame, registry)), format=avro)

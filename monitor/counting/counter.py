@@ -13,11 +13,8 @@ from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.ids import MinuteRanges
 from monitor.counting.joining import halves
-from monitor.counting.model_reader import ModelReader
-from monitor.counting.model_reader import Screened as Screened
+from monitor.counting.model_reader import ModelReader, Screened
 from monitor.counting.parsing.values import Columns
-from monitor.counting.reasons import ALREADY_LOADED as ALREADY_LOADED
-from monitor.counting.reasons import REPEATS as REPEATS
 from monitor.counting.screening import TimeLimits
 from monitor.counting.state import CounterState
 from monitor.errors import InputError

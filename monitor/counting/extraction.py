@@ -12,7 +12,6 @@ from monitor.counting.bins import LARGEST
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.facts import FactColumns, FactNames, Facts
 from monitor.counting.outcomes import FAVORABLE, OutcomeReader, OutcomeReaders
-from monitor.counting.outcomes import UNFAVORABLE as UNFAVORABLE
 from monitor.counting.parsing.numbers import is_numeric
 from monitor.counting.parsing.values import (
     Categories,
@@ -26,8 +25,6 @@ from monitor.counting.parsing.vocabulary import Vocabulary
 from monitor.counting.ratings import read_ratings
 from monitor.counting.shares import ESTIMATED, read_probabilities
 from monitor.stats.arrays import Codes, Floats
-
-__all__ = ["FAVORABLE", "Extractor", "OutcomeReader"]
 
 
 class Extractor:

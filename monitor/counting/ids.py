@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +80,7 @@ def _siphash(values: pa.Array, key: str) -> Hashes:
     return hashes
 
 
+@lru_cache(maxsize=8192)
 def salt_of(text: str) -> np.uint64:
     """A fixed number for a name. It keeps one model's ids apart from another's."""
     return np.uint64(int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]))

@@ -4,8 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -245,13 +244,3 @@ class Columns:
         order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
         parts = np.split(self.rows[order], np.cumsum(np.bincount(codes))[:-1])
         return dict(zip(map(version_key, labels), parts, strict=False))
-
-
-if TYPE_CHECKING:
-    from monitor.counting.parsing.vocabulary import Vocabulary as Vocabulary
-
-
-def __getattr__(name: str) -> Any:
-    if name != "Vocabulary":
-        raise AttributeError(name)
-    return import_module("monitor.counting.parsing.vocabulary").Vocabulary
