@@ -1,7 +1,8 @@
 """The audit's answers in plain words: who is worst off, by how much, and what accounts for it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, Subject, worst_first
 from monitor.auditing.analyses.controls import CAVEAT
@@ -12,7 +13,9 @@ from monitor.auditing.analyses.versions import ReleaseComparison
 from monitor.auditing.contract import Contract
 from monitor.stats.releases import TOLERANCE, ReleaseVerdict
 
-_NAMED, _FEW_STRATA = 4, 12
+_GROUPS_NAMED = 4
+_FEW_STRATA = 12
+_LEADING_FEATURES, _LEADING_SHARE = 3, 0.1
 PATTERNS = {
     Pattern.EVERY_STRATUM: "the gap remains among similar cases",
     Pattern.FEW_STRATA: "the gap lies in a few strata",
@@ -32,8 +35,11 @@ class Answers:
     besides: str
     """What the headline must be read with."""
     difference: str
+    """Is there a difference?"""
     size: str
+    """How large is it?"""
     accounted_for: str
+    """Does anything account for it?"""
     measures: dict[str, str]
     """By field. Without an outcome, the answers above are about the measures."""
     release: str | None
@@ -48,9 +54,7 @@ def answers_for(
     features: Mapping[str, Sequence[FeatureGap]],
 ) -> Answers:
     verdicts = {comparison.verdict for comparison in comparisons} - {FloorVerdict.NOT_A_GROUP}
-    conclusion = next(
-        (verdict for verdict in FloorVerdict if verdict in verdicts), FloorVerdict.UNDEFINED
-    )
+    conclusion = min(verdicts, key=list(FloorVerdict).index, default=FloorVerdict.UNDEFINED)
     measures = {
         field: _measure(contract, [gap for gap in gaps if gap.field == field])
         for field in contract.measures
@@ -102,10 +106,11 @@ def answers_for(
 
 
 def outcome_words(contract: Contract, comparison: Comparison) -> str:
-    """What its rates are of."""
+    """What the comparison counts as favourable."""
     if comparison.step is None:
         return "a favourable decision"
-    return f"'{comparison.step}'{'' if comparison.step == contract.order[-1] else ' or better'}"
+    is_best = comparison.step == contract.order[-1]
+    return f"'{comparison.step}'" if is_best else f"'{comparison.step}' or better"
 
 
 def _name(subject: Subject) -> str:
@@ -114,12 +119,13 @@ def _name(subject: Subject) -> str:
 
 def _names(subjects: Sequence[Subject]) -> str:
     names = list(dict.fromkeys(f"{subject.group} ({subject.attribute})" for subject in subjects))
-    more = f"; and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return "; ".join(names[:_NAMED]) + more
+    if len(names) > _GROUPS_NAMED:
+        names[_GROUPS_NAMED:] = [f"and {len(names) - _GROUPS_NAMED:,} more"]
+    return "; ".join(names)
 
 
-def _groups(subjects: Sequence[Subject]) -> int:
-    """With an ordered outcome, a group has a comparison at each step."""
+def _count_groups(subjects: Sequence[Subject]) -> int:
+    """Each once, though an ordered outcome compares it at every step."""
     return len(set(map(_name, subjects)))
 
 
@@ -188,10 +194,9 @@ def _harm_words(comparison: Comparison) -> str:
 
 
 def _difference(ranked: Sequence[Comparison]) -> str:
-    judged = _groups([row for row in ranked if row.judged])
-    left = _groups(
-        [row for row in ranked if row.verdict in (FloorVerdict.TOO_FEW, FloorVerdict.UNDEFINED)]
-    )
+    unjudged = FloorVerdict.TOO_FEW, FloorVerdict.UNDEFINED
+    judged = _count_groups([row for row in ranked if row.judged])
+    left = _count_groups([row for row in ranked if row.verdict in unjudged])
     rest = f" {left:,} more could not be judged." if left else ""
     lower = [row for row in ranked if row.differs and (row.di or 0) < 1]
     higher = [row for row in ranked if row.differs and (row.di or 0) > 1]
@@ -200,8 +205,8 @@ def _difference(ranked: Sequence[Comparison]) -> str:
     sentences = []
     for rows, side in ((lower, "worse"), (higher, "better")):
         if rows:
-            count = f"{_groups(rows):,} of {judged:,} groups" if judged > 1 else "The group"
-            verb = "fares" if _groups(rows) == 1 else "fare"
+            count = f"{_count_groups(rows):,} of {judged:,} groups" if judged > 1 else "The group"
+            verb = "fares" if _count_groups(rows) == 1 else "fare"
             sentences.append(
                 f"{count} {verb} {side} than the reference beyond chance: {_names(rows)}."
             )
@@ -211,8 +216,10 @@ def _difference(ranked: Sequence[Comparison]) -> str:
 def _size(contract: Contract, row: Comparison) -> str:
     assert row.ci
     standing = "could lie on either side of"
-    if not row.ci[0] < contract.floor <= row.ci[1]:
-        standing = "is below" if row.ci[1] < contract.floor else "is above"
+    if row.ci[1] < contract.floor:
+        standing = "is below"
+    elif row.ci[0] >= contract.floor:
+        standing = "is above"
     text = (
         f"{_name(row)} gets {outcome_words(contract, row)} in {row.rate:.1%} of cases, against"
         f" {row.reference_rate:.1%} for {row.reference}. The first rate divided by the second is a"
@@ -241,7 +248,8 @@ def _accounted_for(
         yield "No difference beyond chance is there to account for."
     elif not stratified:
         yield "Cannot tell: name the fields that may fairly explain a gap, as strata or controls."
-        leading = [gap.feature for gap in gaps[:3] if (gap.gap_share or 0) >= 0.1]
+        first = gaps[:_LEADING_FEATURES]
+        leading = [gap.feature for gap in first if (gap.gap_share or 0) >= _LEADING_SHARE]
         if leading:
             yield f"The columns that go with most of the gap are {', '.join(leading)}."
     low, high = row.unknown_range or (None, None)
@@ -281,11 +289,14 @@ def _adjusted(contract: Contract, row: Comparison) -> str:
     if row.adjusted_di is None or row.adjusted_ci is None:
         return f"{held}, there is no figure for {_name(row)}; the notes say why."
     low, high = row.adjusted_ci
-    reading = "no gap is shown beyond chance" if low <= 1 <= high else "a gap remains"
-    if low < contract.floor and high >= 1:
-        reading = "it is too uncertain to tell"
-    if low > 1:
+    if high < 1:
+        reading = "a gap remains"
+    elif low > 1:
         reading = "it is the reference that fares worse"
+    elif low < contract.floor:
+        reading = "it is too uncertain to tell"
+    else:
+        reading = "no gap is shown beyond chance"
     return (
         f"{held}, DI is {row.adjusted_di:.3f} ({low:.3f} to {high:.3f}) in place of {row.di:.3f},"
         f" so {reading}."
@@ -297,9 +308,8 @@ def _measures_headline(gaps: Sequence[MeasureComparison]) -> str:
     if worse:
         worst = worse[0]
         others = [gap for gap in worse if _name(gap) != _name(worst)]
-        return f"{_name(worst)} is the worst off: its {worst.field} is {_against(worst)}." + (
-            f" Also worse off: {_names(others)}." if others else ""
-        )
+        also = f" Also worse off: {_names(others)}." if others else ""
+        return f"{_name(worst)} is the worst off: its {worst.field} is {_against(worst)}.{also}"
     better = [gap for gap in gaps if gap.verdict is GapVerdict.BETTER]
     if better:
         return f"The reference is worse off than other groups, beyond chance: {_names(better)}."
@@ -308,14 +318,14 @@ def _measures_headline(gaps: Sequence[MeasureComparison]) -> str:
     return "Cannot tell: no group and its reference have enough numbers to compare."
 
 
-def _amount(gap: MeasureComparison) -> Callable[[float | None], str]:
-    return lambda value: f"{value:z,.{gap.decimals}f}"
+def _amount(gap: MeasureComparison, value: float | None) -> str:
+    return f"{value:z,.{gap.decimals}f}"
 
 
 def _against(gap: MeasureComparison) -> str:
     difference = gap.difference or 0
     side = "higher" if difference > 0 else "lower"
-    return f"{_amount(gap)(abs(difference))} {side} than {gap.reference}'s on average"
+    return f"{_amount(gap, abs(difference))} {side} than {gap.reference}'s on average"
 
 
 def _measure(contract: Contract, gaps: Sequence[MeasureComparison]) -> str:
@@ -324,7 +334,7 @@ def _measure(contract: Contract, gaps: Sequence[MeasureComparison]) -> str:
         return f"Cannot tell: a group and its reference need {contract.min_sample:,} numbers each."
     gap = max(judged, key=lambda gap: (gap.verdict is GapVerdict.WORSE, gap.harm))
     assert gap.ci
-    amount = _amount(gap)
+    amount = partial(_amount, gap)
     reading = {
         GapVerdict.WORSE: "which is worse for the group",
         GapVerdict.BETTER: "which is better for the group, and worse for the reference",
@@ -365,11 +375,11 @@ def _release(release: ReleaseComparison) -> str:
         # Where another group lost too, its DI says more than the reference's.
         gap = min(worse, key=lambda gap: (gap.reference is None, gap.ratio or 0))
         others = [other for other in worse if other is not gap]
+        also = f" It is also worse for {_names(others)}." if others else ""
         return (
             f"{new} is worse than {old} for {_name(gap)}: its DI against"
             f" {gap.reference or 'the other groups'} falls from {gap.old_di or 0:.3f} to"
-            f" {gap.new_di or 0:.3f}."
-            + (f" It is also worse for {_names(others)}." if others else "")
+            f" {gap.new_di or 0:.3f}.{also}"
         )
     unsettled = [gap for gap in release.groups if gap.verdict is ReleaseVerdict.INCONCLUSIVE]
     text = f"{new} may or may not be worse than {old}: cannot tell yet for {_names(unsettled)}."

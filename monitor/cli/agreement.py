@@ -80,26 +80,30 @@ def agreement(
         seed=seed,
         files=file_flags.options(),
     )
-    flags: dict[str, object] = {
-        "subject": subject,
-        "rater": rater,
-        "score": score,
-        "raters": raters,
-    }
-    flags |= {
-        "order": order,
-        "missing": missing != "all" and missing,
-        "bootstrap": bootstrap,
-        "seed": seed,
+    options = _as_typed(
+        subject=subject,
+        rater=rater,
+        score=score,
+        raters=raters,
+        order=order,
+        missing=None if missing == "all" else missing,
+        bootstrap=bootstrap,
+        seed=seed,
         **vars(file_flags),
-    }
-    words = [
-        f"--{name.replace('_', '-')} {shlex.quote(str(value))}"
-        for name, value in flags.items()
-        if value
-    ]
-    options = " ".join(words + ["--categories"] * categories + ["--counts"] * counts)
+        categories=categories,
+        counts=counts,
+    )
     emit(output, html, lambda: result, lambda _: document(result, source.name, options))
+
+
+def _as_typed(**options: object) -> str:
+    """The options that are set, as someone would type them to repeat the command."""
+    words = []
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        if value:
+            words += [flag] if value is True else [flag, str(value)]
+    return shlex.join(words)
 
 
 def _listed(names: str | None) -> list[str]:

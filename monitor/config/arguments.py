@@ -6,7 +6,7 @@ from monitor.errors import InputError
 
 
 def texts(values: object) -> list[str]:
-    """From None, one value, or any collection, such as an array or a frame's columns."""
+    """Takes None, one value, or any collection, such as an array or a frame's columns."""
     if values is None:
         return []
     if isinstance(values, str) or not isinstance(values, Iterable):

@@ -1,6 +1,5 @@
 """The function behind `fairmon agreement`."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,9 +16,10 @@ from monitor.rating.ratings import Gaps, Missing, RatingSet, treat_missing
 from monitor.rating.result import Agreement, AnovaRow, Rater
 from monitor.stats import anova, icc
 from monitor.stats.anova import Anova, RaterEffects, Term
+from monitor.stats.arrays import defined
 from monitor.stats.icc import Icc
 
-DRAWS = range(100, 100_001)
+_LEAST_DRAWS, _MOST_DRAWS = 100, 100_000
 MAX_RATING = 1e60
 """Intervals take ratings to the fourth power."""
 
@@ -52,17 +52,17 @@ def agreement(
     >>> round(result.icc["ICC(2,1)"].value, 4), result.raters[1].offset_from_first
     (0.4545, 2.0)
     """
-    if bootstrap and bootstrap not in DRAWS:
-        raise InputError(f"--bootstrap takes from {DRAWS[0]} to {DRAWS[-1]:,} draws")
+    if bootstrap and bootstrap not in range(_LEAST_DRAWS, _MOST_DRAWS + 1):
+        raise InputError(f"--bootstrap takes from {_LEAST_DRAWS} to {_MOST_DRAWS:,} draws")
     check_seed(seed)
     layout = RatingsLayout(
-        text(subject),
-        text(rater),
-        text(score),
-        tuple(texts(raters)),
-        categories,
-        tuple(texts(order)),
-        counts,
+        subject=text(subject),
+        rater=text(rater),
+        score=text(score),
+        raters=tuple(texts(raters)),
+        categories=categories,
+        order=tuple(texts(order)),
+        counts=counts,
     )
     given = load(ratings, layout, files or FileOptions())
     _check_comparable(given)
@@ -93,7 +93,7 @@ def agreement(
         icc=iccs,
         kappa=kappas.pop(estimates.UNWEIGHTED, None),
         weighted_kappa=kappas or None,
-        anova=_rows(table) if table else None,
+        anova=_anova_rows(table) if table else None,
         subjects=used.design.subjects,
         ratings=len(real.values),
         ratings_per_subject=used.design.ratings_per_subject,
@@ -140,8 +140,9 @@ def _strangers(ratings: RatingSet) -> Iterator[str]:
     kinds = len(ratings.categories)
     pairs = pd.unique(ratings.design.rater * kinds + ratings.values.astype(np.intp))
     rater, category = np.divmod(pairs, kinds)
-    shared = np.bincount(rater, np.bincount(category)[category] > 1)
-    strangers = np.flatnonzero((shared == 0) & (np.bincount(rater) > 1))
+    users = np.bincount(category)
+    used, shared = np.bincount(rater), np.bincount(rater, users[category] > 1)
+    strangers = np.flatnonzero((shared == 0) & (used > 1))
     if len(strangers):
         cause = f"{quoted(ratings.raters[strangers[-1]])} shares no category with another rater"
         if not shared.any():
@@ -157,13 +158,18 @@ def _check_subjects_differ(table: Anova) -> None:
         )
 
 
-def _rows(table: Anova) -> list[AnovaRow]:
+def _anova_rows(table: Anova) -> list[AnovaRow]:
     def row(source: str, term: Term, error: Term | None = None) -> AnovaRow:
         f, p_value = icc.f_test(term, error) if error else (None, None)
         variance = (term.mean_square - (error.mean_square if error else 0)) / term.replicates
-        mean_square = _defined(term.mean_square)
         return AnovaRow(
-            source, term.sum_of_squares, term.df, mean_square, f, p_value, _defined(variance)
+            source=source,
+            sum_of_squares=term.sum_of_squares,
+            df=term.df,
+            mean_square=defined(term.mean_square),
+            f=f,
+            p_value=p_value,
+            variance=defined(variance),
         )
 
     return [
@@ -179,13 +185,15 @@ def _raters(ratings: RatingSet, effects: RaterEffects | None) -> list[Rater]:
         return []
     counts = ratings.design.per_rater.tolist()
     if effects is None:
-        return [Rater(*each) for each in zip(ratings.raters, counts, strict=True)]
+        return list(map(Rater, ratings.raters, counts))
     means = ratings.design.rater_means(ratings.values).tolist()
     alone = np.bincount(effects.panel)[effects.panel] == 1
     offsets = np.where(alone, np.nan, effects.offsets)
     from_first = np.where(effects.panel == effects.panel[0], offsets - offsets[0], np.nan)
-    shifts = (map(_defined, each.tolist()) for each in (offsets, from_first))
-    return [Rater(*each) for each in zip(ratings.raters, counts, means, *shifts, strict=True)]
+    return [
+        Rater(name, counts[at], means[at], defined(offsets[at]), defined(from_first[at]))
+        for at, name in enumerate(ratings.raters)
+    ]
 
 
 def _notes(gaps: Gaps, table: Anova | None, effects: RaterEffects | None) -> Iterator[str]:
@@ -207,9 +215,6 @@ def _notes(gaps: Gaps, table: Anova | None, effects: RaterEffects | None) -> Ite
             yield f"{lack} Every subject with two or more ratings is used."
     if table and table.residual.df <= 0:
         yield "Raters share too few subjects to tell their offsets from error: only ICC(1) applies."
-    elif effects and (panels := int(effects.panel.max()) + 1) > 1:
+    elif effects and effects.panel.any():
+        panels = effects.panel.max() + 1
         yield f"The raters form {panels:,} panels that share no subject; offsets are within each."
-
-
-def _defined(value: float) -> float | None:
-    return None if math.isnan(value) else value

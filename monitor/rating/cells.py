@@ -14,9 +14,9 @@ from monitor.stats.arrays import Codes, Floats
 
 MAX_CATEGORIES = 1000
 _NO_RATING = (BLANKS - {"unknown"}) | {mark for mark in MISSING if mark.startswith(tuple("([<#"))}
-"""What programs write. A rater may well answer "unknown" or "not stated"."""
+"""The blanks that programs write. A rater may well answer "unknown" or "not stated"."""
 _NO_NAME = _NO_RATING - {"na", "nat"}
-"""Those two may be a rater's initials or name."""
+"""NA and Nat may be a rater's initials or name."""
 _TRUTH_VALUES = {"false": "0", "true": "1"}
 _TIDY = r"^[\w/:#-]+$"
 
@@ -27,10 +27,16 @@ class RatingCells(NamedTuple):
     categories: list[str] | None = None
 
 
+class Identities(NamedTuple):
+    codes: Codes
+    """By row. -1 is no name."""
+    distinct: int
+
+
 def read_cells(
     columns: Mapping[str, pa.Array], categorical: bool, order: Sequence[str]
 ) -> RatingCells:
-    """Categories if asked for, or if no cell is a number."""
+    """Reads numbers, unless categories are asked for or no cell is a number."""
     if order or categorical:
         return _categories(columns, order)
     numbers = {name: to_numbers(column) for name, column in columns.items()}
@@ -67,14 +73,14 @@ def first_text(column: pa.Array, numbers: Floats) -> int | None:
     return int(unread[written.argmax()]) if written.any() else None
 
 
-def identify(column: pa.Array) -> tuple[Codes, int]:
-    """A code for each subject's or rater's name, with -1 for none, and how many codes there are."""
+def identify(column: pa.Array) -> Identities:
+    """Numbers the names of subjects or raters. Spellings of one name get one code."""
     encoded = column.dictionary_encode()
     if not column.null_count and _each_is_its_own_key(encoded.dictionary):
-        return encoded.indices.to_numpy().astype(np.intp), len(encoded.dictionary)
+        return Identities(encoded.indices.to_numpy().astype(np.intp), len(encoded.dictionary))
     codes, labels = categorize(encoded)
     blank = np.array([key_of(label) in _NO_NAME for label in labels], bool)
-    return np.where(blank[codes], -1, codes), len(labels)
+    return Identities(np.where(blank[codes], -1, codes), len(labels))
 
 
 def _each_is_its_own_key(names: pa.Array) -> bool:

@@ -28,10 +28,12 @@ class RatingScale(NamedTuple):
     codes: Codes
     names: list[str]
     credits: dict[str, Floats]
+    """By kind of weights, how far each pair of categories counts as agreement."""
     raters_known: bool
 
 
 def scale_of(ratings: RatingSet, ordered: bool) -> RatingScale | None:
+    """None for numbers on a scale that is too fine for a kappa."""
     if ratings.categories is not None:
         codes, names = ratings.values.astype(np.intp), ratings.categories
         positions = np.arange(len(names), dtype=float) if ordered else None
@@ -54,9 +56,10 @@ def kappas(design: Design, scale: RatingScale) -> dict[str, Kappa]:
     if design.raters > 2 or not scale.raters_known:
         found = kappa.fleiss(design, scale.codes, list(scale.credits.values()))
     else:
-        first, kinds = design.bounds[:-1][design.per_subject == 2], len(scale.names)
-        pairs = np.bincount(scale.codes[first] * kinds + scale.codes[first + 1], None, kinds**2)
-        table = pairs.reshape(kinds, kinds).astype(float)
+        kinds = len(scale.names)
+        first = design.bounds[:-1][design.per_subject == 2]
+        pairs = scale.codes[first] * kinds + scale.codes[first + 1]
+        table = np.bincount(pairs, minlength=kinds**2).reshape(kinds, kinds).astype(float)
         found = [kappa.cohen(table, credit) for credit in scale.credits.values()]
     return dict(zip(scale.credits, found, strict=True))
 

@@ -55,7 +55,7 @@ class RatingsLayout:
         return [name for name in roles if name is not None]
 
     def fields(self, present: Sequence[str]) -> list[str]:
-        """The columns to read, out of those present."""
+        """The columns to read: the named ones, and all others if they may have a role."""
         if self.raters or (self.rater is not None and self.subject is not None):
             return self.named
         taken = {key_of(name) for name in self.named}
@@ -73,14 +73,22 @@ class RatingsLayout:
             notes = [f"{quoted(name)} is taken for no rater, and left out." for name in aside]
             columns = {name: column for name, column in columns.items() if name not in aside}
             subject = subject or subject_column(columns)
-        if subject and is_summary(last := str(columns[subject][-1].as_py())):
-            notes.append(f"The last row, {quoted(last)}, is taken for no subject, and left out.")
+        last_subject = str(columns[subject][-1].as_py()) if subject else ""
+        if is_summary(last_subject):
+            notes.append(
+                f"The last row, {quoted(last_subject)}, is taken for no subject, and left out."
+            )
             columns = {name: column[:-1] for name, column in columns.items()}
         rated = {name: column for name, column in columns.items() if name != subject}
         if not rated:
-            raise InputError("there is no column of ratings")
-        as_written = (False, ()) if self.counts else (self.categories, self.order)
-        values, categories = read_cells(rated, *as_written)
+            raise InputError(
+                "there is no column of ratings. If one is named like an id or a summary, name the"
+                " raters with --raters"
+            )
+        if self.counts:
+            values, categories = read_cells(rated, categorical=False, order=())
+        else:
+            values, categories = read_cells(rated, self.categories, self.order)
         if categories and not (self.raters or self.order or self.counts):
             check_categories_are_shared(dict(zip(rated, values, strict=True)))
         table = np.column_stack(values)
@@ -92,10 +100,9 @@ class RatingsLayout:
             ratings = _from_counts(table, list(rated), self.order)
         else:
             if not (categories or self.raters):
-                notes += filter(None, [counts_warning(table)])
+                notes += counts_warning(table)
             ratings = replace(from_table(table, list(rated)), categories=categories)
-        ratings = replace(ratings, notes=(*notes, *ratings.notes))
-        return ratings if subject == self.subject else _with_subject_note(ratings, subject)
+        return ratings.with_notes_first([*self._subject_note(subject), *notes])
 
     def _long(self, columns: NamedColumns, rater: str, score: str) -> RatingSet:
         subject = self.subject or only_subject([n for n in columns if n not in (rater, score)])
@@ -108,20 +115,27 @@ class RatingsLayout:
         cells = subjects * len(names) + raters
         by_cell = np.argsort(cells, kind="stable")
         cells, rows, raters = cells[by_cell], rows[by_cell], raters[by_cell]
-        again = np.flatnonzero(cells[1:] == cells[:-1]) + 1
-        if len(differing := rows[again][values[rows[again]] != values[rows[again - 1]]]):
+        repeats = np.flatnonzero(cells[1:] == cells[:-1]) + 1
+        differing = rows[repeats][values[rows[repeats]] != values[rows[repeats - 1]]]
+        if len(differing):
             who, whom = (quoted(columns[name][differing[0]].as_py()) for name in (rater, subject))
             raise InputError(f"{who} gives {whom} two different ratings: keep one of them")
         sizes = np.bincount(subjects)
-        np.subtract.at(sizes, subjects[by_cell[again]], 1)
-        ratings = RatingSet(
-            Design(sizes[sizes > 0], np.delete(raters, again), len(names)),
-            values[np.delete(rows, again)],
-            names,
-            categories,
-            (f"Repeated rows, counted once: {len(again):,}.",) if len(again) else (),
+        np.subtract.at(sizes, subjects[by_cell[repeats]], 1)
+        notes = self._subject_note(subject)
+        if len(repeats):
+            notes.append(f"Repeated rows, counted once: {len(repeats):,}.")
+        return RatingSet(
+            design=Design(sizes[sizes > 0], np.delete(raters, repeats), len(names)),
+            values=values[np.delete(rows, repeats)],
+            raters=names,
+            categories=categories,
+            notes=tuple(notes),
         )
-        return ratings if self.subject else _with_subject_note(ratings, subject)
+
+    def _subject_note(self, subject: str | None) -> list[str]:
+        guessed = subject != self.subject
+        return [f"{quoted(subject)} is taken to name the subjects."] if guessed else []
 
 
 def from_table(table: Floats, raters: Sequence[str]) -> RatingSet:
@@ -134,8 +148,8 @@ def from_table(table: Floats, raters: Sequence[str]) -> RatingSet:
     notes = [
         f"{quoted(name)} has no rating, and is left out." for name in compress(raters, ~active)
     ]
-    if unrated := np.count_nonzero(sizes == 0):
-        notes.append(f"Subjects without any rating, left out: {unrated:,}.")
+    if not sizes.all():
+        notes.append(f"Subjects without any rating, left out: {(sizes == 0).sum():,}.")
     design = Design(sizes[sizes > 0], np.nonzero(rated[:, active])[1], len(names))
     return RatingSet(design, table[rated], names, notes=tuple(notes))
 
@@ -153,17 +167,14 @@ def _from_counts(table: Floats, categories: list[str], order: Sequence[str]) -> 
     cells = counts.astype(np.intp)
     sizes = cells.sum(axis=1)[cells.any(axis=1)]
     values = np.tile(np.arange(len(categories), dtype=float), len(cells)).repeat(cells.ravel())
+    # Each rating gets the next free seat of its subject, in place of a rater.
     seats = np.arange(len(values)) - (sizes.cumsum() - sizes).repeat(sizes)
     return RatingSet(Design(sizes, seats, int(sizes.max(initial=0))), values, [], categories)
 
 
-def _with_subject_note(ratings: RatingSet, subject: str | None) -> RatingSet:
-    note = f"{quoted(subject)} is taken to name the subjects."
-    return replace(ratings, notes=(note, *ratings.notes))
-
-
 def _named_in(name: str, column: pa.Array, rows: Codes) -> Codes:
-    codes = identify(column)[0][rows]
+    """A code for the name in each of these rows, which must all have one."""
+    codes = identify(column).codes[rows]
     if (codes < 0).any():
         row = rows[codes.argmin()] + 1
         raise InputError(f"row {row:,} of the ratings has no {quoted(name)}: name it or remove it")
@@ -180,7 +191,8 @@ def _raters_in_order(name: str, column: pa.Array, rows: Codes) -> tuple[Codes, l
 def _check_once_each(name: str, column: pa.Array, table: Floats) -> None:
     rows = np.flatnonzero(~np.isnan(table).all(axis=1))
     codes = _named_in(name, column, rows)
-    if (repeated := np.bincount(codes)[codes] > 1).any():
+    repeated = np.bincount(codes)[codes] > 1
+    if repeated.any():
         subject = quoted(column[rows[repeated.argmax()]].as_py())
         raise InputError(
             f"{quoted(name)} has {subject} in several rows: keep one or, {LONG_HINT};"

@@ -44,13 +44,14 @@ def load(source: RatingsSource, layout: RatingsLayout, options: FileOptions) -> 
     if _is_plain_table(source) and layout == RatingsLayout():
         table = np.ma.filled(np.ma.asarray(source, np.float64), np.nan)
         ratings = from_table(np.asarray(table), _numbered(table.shape[1]))
-        return replace(ratings, notes=(*filter(None, [counts_warning(table)]), *ratings.notes))
+        return ratings.with_notes_first(counts_warning(table))
     frame = _frame(source)
     fields = layout.fields(frame.columns.tolist())
     return _ratings(read_frame(frame, fields), fields, layout)
 
 
 def _is_plain_table(source: object) -> bool:
+    """An array of numbers has no names or text to read, so it takes a quicker way."""
     return isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype.kind in "iuf"
 
 
@@ -64,7 +65,8 @@ def _frame(source: Any) -> pd.DataFrame:
         frame: pd.DataFrame = pa.table(source).to_pandas() if foreign else pd.DataFrame(source)
     except (ValueError, TypeError) as error:
         raise InputError(f"ratings need a row a subject and a column a rater: {error}") from None
-    given, unnamed = frame.columns.tolist(), isinstance(frame.columns, pd.RangeIndex)
+    given = frame.columns.tolist()
+    unnamed = isinstance(frame.columns, pd.RangeIndex)
     names = _numbered(len(given)) if unnamed else list(map(str, given))
     return frame if names == given else frame.set_axis(names, axis="columns")
 
@@ -84,7 +86,8 @@ def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: RatingsLay
             encoded = pa.types.is_dictionary(column.type)
             parts[field].append(column.dictionary_decode() if encoded else column)
     # Totals further up stay as empty rows, so that messages give each row's true number.
-    rows -= rows - 1 in totals
+    if rows - 1 in totals:
+        rows -= 1
     if not rows:
         raise InputError("there are no ratings")
     ratings = layout.ratings({field: _joined(arrays)[:rows] for field, arrays in parts.items()})

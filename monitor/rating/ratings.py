@@ -1,5 +1,6 @@
-"""Ratings in the one shape that the statistics take, and what is done about those that lack."""
+"""Ratings in the one shape that the statistics take, and what is done about missing ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,6 +16,8 @@ MAX_IMPUTED = 20_000_000
 
 @dataclass(frozen=True)
 class RatingSet:
+    """All ratings in one array, subject by subject. `design` says who gave each."""
+
     design: Design
     values: Floats
     """Numbers, or indices into `categories`."""
@@ -24,10 +27,13 @@ class RatingSet:
     notes: tuple[str, ...] = ()
     """What the reader had to decide or leave out."""
 
+    def with_notes_first(self, notes: Sequence[str]) -> "RatingSet":
+        return replace(self, notes=(*notes, *self.notes))
+
 
 @dataclass(frozen=True)
 class Gaps:
-    """The ratings that lack, and what became of them."""
+    """The missing ratings, and what became of them."""
 
     method: Missing
     ratings: int

@@ -49,14 +49,16 @@ def subject_column(columns: NamedColumns) -> str | None:
         )
     if named:
         return named[0]
-    (first, column), *others = columns.items()
-    if len(column) < 3 or not others:
+    if len(columns) < 2:
+        return None
+    first, second = list(columns)[:2]
+    if len(columns[first]) < 3:
         return None
     # Nearly every rater repeats a rating within the first rows, which spares reading the rest.
     distinct = [
         name for name, cells in columns.items() if len(cells[:100].unique()) == len(cells[:100])
     ]
-    if first in distinct and len(others) > 1 and _are_names(column, others[0][1]):
+    if first in distinct and len(columns) > 2 and _are_names(columns[first], columns[second]):
         return first
     for name in distinct:
         values = to_numbers(columns[name])
@@ -76,7 +78,9 @@ def _are_names(column: pa.Array, rated: pa.Array) -> bool:
     if not np.isnan(numbers).all() or first_text(column, numbers) is None:
         return False
     spellings = set(map(str, column.to_pylist()))
-    return identify(column)[1] == len(column) and spellings.isdisjoint(map(str, rated.to_pylist()))
+    return identify(column).distinct == len(column) and spellings.isdisjoint(
+        map(str, rated.to_pylist())
+    )
 
 
 def _are_distinct_whole_numbers(values: Floats) -> bool:
@@ -91,7 +95,8 @@ def _may_be_ids(values: Floats, rest: Floats, stands_first: bool) -> bool:
     steps = np.diff(values)
     if rest.shape[1] > 1:
         counts_rows = (steps == 1).all() and not (np.diff(rest, axis=0) == 1).all(axis=0).any()
-        if counts_rows or values.min() - np.nanmax(rest) > np.nanmax(rest) - np.nanmin(rest):
+        lies_far_above = values.min() - np.nanmax(rest) > np.nanmax(rest) - np.nanmin(rest)
+        if counts_rows or lies_far_above:
             return True
     # In rankings every column holds each number once, so there that is no sign.
     ranks = _are_distinct_whole_numbers(rest[:, 0]) and np.ptp(rest[:, 0]) == len(values) - 1
@@ -102,11 +107,11 @@ def _may_be_ids(values: Floats, rest: Floats, stands_first: bool) -> bool:
     return bool(np.ptp(means) and np.corrcoef(values[rated], means)[0, 1] < _FOLLOWS)
 
 
-def counts_warning(table: Floats) -> str | None:
+def counts_warning(table: Floats) -> list[str]:
     """Stops at a table that counts each category's raters, and warns of one that may."""
     # A glance at the first rows spares nearly every table of ratings the rest.
-    if not all(map(_may_be_counts, (table[:1000], table))):
-        return None
+    if not _may_be_counts(table[:1000]) or not _may_be_counts(table):
+        return []
     totals = np.nansum(table, axis=1)
     advice = "if each cell counts the raters who chose its column, add --counts"
     if totals.min() == totals.max() > 1:
@@ -114,7 +119,7 @@ def counts_warning(table: Floats) -> str | None:
             f"every row adds up to {totals[0]:,.0f}: {advice}; if the columns are raters, name"
             " them with --raters"
         )
-    return f"The rows add up to much the same: {advice}." if (table == 0).any() else None
+    return [f"The rows add up to much the same: {advice}."] if (table == 0).any() else []
 
 
 def _may_be_counts(table: Floats) -> bool:
@@ -126,7 +131,7 @@ def _may_be_counts(table: Floats) -> bool:
 
 
 def check_categories_are_shared(chosen: Mapping[str, Floats]) -> None:
-    """From each column's categories as numbers. A stranger among raters would sink any kappa."""
+    """Raise if a column shares no category with the others: as a rater it would sink any kappa."""
     used = {name: np.unique(codes[~np.isnan(codes)]).tolist() for name, codes in chosen.items()}
     users = Counter(chain.from_iterable(used.values()))
     for name, categories in reversed(used.items()):
@@ -138,6 +143,7 @@ def check_categories_are_shared(chosen: Mapping[str, Floats]) -> None:
 
 
 def only_subject(others: list[str]) -> str:
+    """In a long table, the subjects' column among those beside the rater and the score."""
     if len(others) > 1:
         others = [name for name in others if _SUBJECT_NAME.fullmatch(key_of(name))]
     if len(others) != 1:

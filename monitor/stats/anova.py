@@ -114,19 +114,21 @@ def fit(design: Design, values: Floats) -> tuple[Anova, RaterEffects]:
         raters_alone = float(effects.offsets @ rater_sums)
         raters, panels = design.raters, 1
     rater_squares = float(effects.offsets @ rater_sums)
+    subject_squares = between_squares + rater_squares - raters_alone
 
     def term(squares: float, df: int, weight: float | None = None) -> Term:
+        """`weight` is how often the term's own variance stands in its sum of squares."""
         squares = squares if squares > _ROUNDING * total else 0.0
         return Term(squares, df, weight / df if weight and df else 1)
 
     uneven = float(design.per_subject @ design.per_subject) / size
     anova = Anova(
-        term(between_squares + rater_squares - raters_alone, subjects - panels, size - raters),
-        term(rater_squares, raters - panels, size - subjects),
-        term(within_squares - rater_squares, size - subjects - raters + panels),
-        term(between_squares, subjects - 1, size - uneven),
-        term(within_squares, size - subjects),
-        design.ratings_per_subject,
+        subjects=term(subject_squares, subjects - panels, size - raters),
+        raters=term(rater_squares, raters - panels, size - subjects),
+        residual=term(within_squares - rater_squares, size - subjects - raters + panels),
+        between=term(between_squares, subjects - 1, size - uneven),
+        within=term(within_squares, size - subjects),
+        ratings_per_subject=design.ratings_per_subject,
     )
     return anova, effects
 

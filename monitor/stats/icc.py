@@ -59,7 +59,7 @@ def correlations(anova: Anova) -> dict[str, Icc]:
 
 
 def _single(subjects: Term, error: Term, raters: Term | None = None) -> Icc:
-    """With `raters`, their variance counts as disagreement."""
+    """The ICC of a single rating. If `raters` is given, their variance counts as disagreement."""
     if error.df <= 0 or subjects.df <= 0:
         return Icc(None)
     noise = error.mean_square
@@ -67,6 +67,7 @@ def _single(subjects: Term, error: Term, raters: Term | None = None) -> Icc:
         noise += (raters.mean_square - error.mean_square) / raters.replicates
 
     def correlation(quantile: float) -> float | None:
+        """The estimate at 1, and a limit at a quantile of F."""
         signal = (subjects.mean_square / quantile - error.mean_square) / subjects.replicates
         return _ratio(signal, signal + noise)
 
@@ -91,9 +92,10 @@ def _of_mean(single: Icc, ratings: float) -> Icc:
     """Spearman and Brown's step from one rating to the mean of several."""
 
     def stepped(value: float | None) -> float | None:
-        if value is None or (scale := 1 + (ratings - 1) * value) < 1e-12:
+        if value is None:
             return None
-        return ratings * value / scale
+        scale = 1 + (ratings - 1) * value
+        return ratings * value / scale if scale >= 1e-12 else None
 
     value = stepped(single.value)
     ci = None if value is None or not single.ci else (stepped(single.ci[0]), stepped(single.ci[1]))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.stats.anova import Design
-from monitor.stats.arrays import Codes, Floats
+from monitor.stats.arrays import Bools, Codes, Floats
 from monitor.stats.icc import reading
 from monitor.stats.intervals import TAIL, Z
 
@@ -39,14 +39,16 @@ def credit_by_distance(positions: Floats, power: int) -> Floats:
 
 
 def cohen(table: Floats, credit: Floats | None = None) -> Kappa:
-    """From the counts of each pair of categories, with the first rater's in rows."""
+    """`table` counts each pair of categories, with the first rater's in rows."""
     credit = np.eye(len(table)) if credit is None else credit
-    if not (size := float(table.sum())):
+    size = float(table.sum())
+    if not size:
         return Kappa("Cohen", None)
     shares = table / size
     by_row, by_column = credit @ shares.sum(axis=0), shares.sum(axis=1) @ credit
     observed, expected = float((shares * credit).sum()), float(shares.sum(axis=1) @ by_row)
-    if (value := _beyond_chance(observed, expected)) is None:
+    value = _beyond_chance(observed, expected)
+    if value is None:
         return Kappa("Cohen", None, observed=observed, expected=expected)
     influence = credit - (by_row[:, None] + by_column) * (1 - value)
     influence -= (shares * influence).sum()
@@ -62,23 +64,30 @@ def fleiss(design: Design, categories: Codes, credits: Sequence[Floats]) -> list
     step = _CELLS_AT_ONCE // kinds
     for start in range(0, design.subjects, step):
         part = slice(start, min(start + step, design.subjects))
-        rows = np.arange(part.stop - start) * kinds
-        cells = rows.repeat(sizes[part]) + categories[slice(*design.bounds[[start, part.stop]])]
-        votes = np.bincount(cells, minlength=len(rows) * kinds).reshape(-1, kinds).astype(float)
+        votes = _votes(design, categories, kinds, part)
         for index, credit in enumerate(credits):
             agreeing[index, part] = np.einsum("ij,ij->i", votes @ credit, votes)
             by_chance[index, part] = votes @ (credit @ shares)
     paired = sizes > 1
     agreeing = (agreeing - sizes) / np.maximum(sizes * (sizes - 1), 1)
-    return [_fleiss(*each, paired) for each in zip(agreeing, by_chance / sizes, strict=True)]
+    return [_fleiss(agreeing[at], by_chance[at] / sizes, paired) for at in range(len(credits))]
 
 
-def _fleiss(agreeing: Floats, by_chance: Floats, paired: np.typing.NDArray[np.bool_]) -> Kappa:
+def _votes(design: Design, categories: Codes, kinds: int, subjects: slice) -> Floats:
+    """For each of these subjects, how many raters chose each category."""
+    sizes = design.per_subject[subjects]
+    chosen = categories[design.bounds[subjects.start] : design.bounds[subjects.stop]]
+    cells = np.arange(len(sizes)).repeat(sizes) * kinds + chosen
+    return np.bincount(cells, minlength=len(sizes) * kinds).reshape(-1, kinds).astype(float)
+
+
+def _fleiss(agreeing: Floats, by_chance: Floats, paired: Bools) -> Kappa:
     size, pairs = len(paired), int(paired.sum())
     if pairs < 2:
         return Kappa("Fleiss", None)
     observed, expected = float(agreeing.sum()) / pairs, float(by_chance.mean())
-    if (value := _beyond_chance(observed, expected)) is None:
+    value = _beyond_chance(observed, expected)
+    if value is None:
         return Kappa("Fleiss", None, observed=observed, expected=expected)
     influence = (agreeing - observed * paired) * (size / pairs) - 2 * (1 - value) * by_chance
     error = float(influence.std(ddof=1) / np.sqrt(size)) / (1 - expected)
@@ -98,4 +107,12 @@ def _with_interval(
         # share of others that so few could have missed.
         margin = (1 - TAIL ** (1 / subjects)) / (1 - expected)
     ci = (max(value - margin, min(value, -1.0)), min(value + margin, 1.0))
-    return Kappa(method, value, ci, error, observed, expected, reading(value))
+    return Kappa(
+        method=method,
+        value=value,
+        ci=ci,
+        standard_error=error,
+        observed=observed,
+        expected=expected,
+        reading=reading(value),
+    )

@@ -109,6 +109,11 @@ def test_bad_ratings_get_a_message_that_names_the_cause(run, content, flags, mes
         run(content, *flags)
 
 
+def test_columns_that_are_all_named_like_summaries_get_a_message():
+    with pytest.raises(InputError, match="name the raters with --raters"):
+        agreement({"mean": [1, 2, 4], "median": [1, 3, 4]})
+
+
 def test_the_published_tables_give_their_figures(run, shared_data):
     numbers = parsed(run((shared_data / "shrout_fleiss_1979.csv").read_text(), "--format", "json"))
     assert numbers["icc"]["ICC(2,1)"]["ci"] == pytest.approx([0.0188, 0.7611], abs=5e-5)

@@ -50,18 +50,11 @@ def forest(
     bounds: tuple[float, float] = (-math.inf, math.inf),
 ) -> Markup:
     """A row for every estimate, with a key. An arrow shows what runs past the axis or `bounds`."""
-    shown = [mark.value for mark in marks]
-    shown += [estimate.value for estimate in estimates if estimate.value is not None]
-    reach = max(shown, default=0) - min(shown, default=0) or 1
-    near = min(shown, default=0) - reach, max(shown, default=0) + reach
-    shown += [
-        min(max(limit, near[0]), near[1])
-        for estimate in estimates
-        for limit in estimate.limits or ()
-    ]
-    ticks = _ticks(max(min(shown, default=0), bounds[0]), min(max(shown, default=1), bounds[1]))
+    low, high = _extent(estimates, marks)
+    ticks = _ticks(max(low, bounds[0]), min(high, bounds[1]))
 
     def place(value: float) -> float:
+        """In percent of the axis."""
         return round(100 * min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1), 2)
 
     uprights = [
@@ -72,6 +65,16 @@ def forest(
         "forest.html", estimates=estimates, marks=marks, ticks=ticks, place=place, label=_label
     )
     return Markup(chart) + key([*symbols, *uprights])
+
+
+def _extent(estimates: Sequence[Estimate], marks: Sequence[Mark]) -> tuple[float, float]:
+    """Holds every mark and value. A wide interval may stretch it by its own length each way."""
+    values = [mark.value for mark in marks]
+    values += [estimate.value for estimate in estimates if estimate.value is not None]
+    low, high = min(values, default=0), max(values, default=0)
+    reach = high - low or 1
+    limits = [limit for estimate in estimates for limit in estimate.limits or ()]
+    return max(min([low, *limits]), low - reach), min(max([high, *limits]), high + reach)
 
 
 def _label(tick: float) -> str:

@@ -24,5 +24,5 @@ def page(document: Document) -> str:
 
 
 def fragment(document: Document) -> str:
-    """For a notebook, whose own styles apply."""
+    """The report without a page around it, for a notebook."""
     return render("fragment.html", document=document)

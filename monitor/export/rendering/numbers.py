@@ -27,7 +27,7 @@ def moment(time: float | None) -> str:
 
 
 def figure(value: float | None) -> str:
-    """For a value of any size."""
+    """A value of any size: whole from 100, and to three significant digits below that."""
     return _written(value, ",.0f" if value is not None and abs(value) >= 100 else ".3g")
 
 
@@ -41,11 +41,9 @@ def interval(limits: tuple[float | None, float | None] | None, digits: int = 3) 
 
 
 def p_value(value: float | None) -> str:
-    return (
-        "<\N{NO-BREAK SPACE}0.001"
-        if value is not None and value < 0.001
-        else _written(value, ".3f")
-    )
+    if value is not None and value < 0.001:
+        return "<\N{NO-BREAK SPACE}0.001"
+    return _written(value, ".3f")
 
 
 def length(seconds: float | None) -> str:

@@ -36,7 +36,7 @@ messages = _console(stderr=True)
 
 
 def text(value: object, style: str = "") -> Text:
-    """Without control characters, which a terminal would obey. None is a dash."""
+    """The value without control characters, which a terminal would obey. None is a dash."""
     shown = "-" if value is None else str(value)
     return Text("".join(c if c.isprintable() or c == "\n" else " " for c in shown), style)
 
@@ -46,9 +46,8 @@ def show(document: Document) -> None:
     for part in document.parts:
         match part:
             case Heading():
-                console.print(
-                    text(f"\n{part.text}", "bold underline" if part.level < 3 else "bold")
-                )
+                style = "bold underline" if part.level < 3 else "bold"
+                console.print(text(f"\n{part.text}", style))
             case Paragraph():
                 lead = text(f"{part.lead} " if part.lead else "", "bold")
                 console.print(Text.assemble(lead, text(part.text, _STYLES.get(part.tone, ""))))
@@ -87,7 +86,7 @@ def progress() -> Progress:
 
 @contextmanager
 def reading_progress() -> Iterator[Callable[[int, int], None]]:
-    """To be told the bytes read, and their total."""
+    """Shows a bar, and gives the function that moves it: it takes the bytes read, and all."""
     with progress() as bar:
         task = bar.add_task("Reading")
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -18,7 +18,7 @@ from monitor.export.rendering.document import (
 )
 from monitor.export.rendering.forest import Estimate, Mark, Symbol, forest
 from monitor.export.rendering.numbers import count, interval, p_value, percent, ratio
-from monitor.rating.result import Agreement
+from monitor.rating.result import Agreement, AnovaRow
 from monitor.stats.icc import Icc, reading
 from monitor.stats.kappa import Kappa
 
@@ -87,7 +87,8 @@ def _answer(result: Agreement, quoted: _Coefficient) -> Iterator[Part]:
         yield from notes
         return
     low, high = estimate.ci or (None, None)
-    least, most = reading(-1 if low is None else low), reading(1 if high is None else high)
+    low = -1 if low is None else low
+    least, most = reading(low), reading(1 if high is None else high)
     lead, tone = f"Agreement is {estimate.reading}.", _TONES[estimate.reading]
     text = (
         f"{name} is {ratio(estimate.value, 2)}, where 1 is full agreement and 0 is chance."
@@ -104,7 +105,7 @@ def _answer(result: Agreement, quoted: _Coefficient) -> Iterator[Part]:
     )
     yield from map(Paragraph, _in_plain_figures(result))
     yield from notes
-    limits = None if high is None else (-1 if low is None else low, high)
+    limits = None if high is None else (low, high)
     row = Estimate(name, estimate.value, limits, shown=ratio(estimate.value, 2))
     marks = [
         Mark(0, "Chance"),
@@ -118,7 +119,7 @@ def _answer(result: Agreement, quoted: _Coefficient) -> Iterator[Part]:
     yield Terms(
         {
             "Subject": "who or what was rated.",
-            **({"ICC": _ICC} if isinstance(estimate, Icc) else {"Kappa": _KAPPA}),
+            **_meanings([estimate]),
             "95% interval": "the values that fit these ratings. More subjects narrow it.",
             "Poor, fair, good, excellent": "under 0.40, from 0.40, from 0.60 and from 0.75."
             " This is a convention (Cicchetti, 1994), not a rule.",
@@ -137,10 +138,11 @@ def _in_plain_figures(result: Agreement) -> Iterator[str]:
         for rater in result.raters
         if rater.offset_from_first is not None
     ]
-    if len(placed) == len(result.raters) > 0 and len(result.categories or ()) != 2:
+    is_yes_or_no = len(result.categories or ()) == 2
+    if placed and len(placed) == len(result.raters) and not is_yes_or_no:
         (lowest, strict), (highest, lenient) = min(placed), max(placed)
         if highest - lowest > 1e-9 * max(abs(rater.mean or 0) for rater in result.raters):
-            widest = " That is the widest gap between two raters." * (len(placed) > 2)
+            widest = " That is the widest gap between two raters." if len(placed) > 2 else ""
             gap = _amount(highest - lowest)
             yield f"On average '{lenient}' rates {gap} higher than '{strict}'.{widest}"
 
@@ -164,18 +166,11 @@ def _raters(result: Agreement) -> Iterator[Part]:
         largest = max(abs(rater.mean or 0) for rater in result.raters) or 1
         digits = max(2 - math.floor(math.log10(largest)), 1)
         yield Heading("The raters")
-        yield Table(
-            ["Rater", *numeric("Ratings", "Mean", "Offset")],
-            [
-                [
-                    rater.name,
-                    count(rater.ratings),
-                    ratio(rater.mean, digits),
-                    _signed(rater.offset, digits),
-                ]
-                for rater in result.raters
-            ],
-        )
+        rows = [
+            [r.name, count(r.ratings), ratio(r.mean, digits), _signed(r.offset, digits)]
+            for r in result.raters
+        ]
+        yield Table(["Rater", *numeric("Ratings", "Mean", "Offset")], rows)
         yield Terms(
             {"Offset": "how much higher than the average rater this one rates the same subjects."}
         )
@@ -211,14 +206,16 @@ def _other_coefficients(others: dict[str, _Coefficient]) -> Iterator[Part]:
             for key, (name, estimate) in others.items()
         ],
     )
-    kinds = {type(estimate) for _, estimate in others.values()}
-    yield Terms(
-        {
-            term: meaning
-            for kind, term, meaning in ((Icc, "ICC", _ICC), (Kappa, "Kappa", _KAPPA))
-            if kind in kinds
-        }
-    )
+    yield Terms(_meanings([estimate for _, estimate in others.values()]))
+
+
+def _meanings(estimates: list[Icc | Kappa]) -> dict[str, str]:
+    meanings = {}
+    if any(isinstance(estimate, Icc) for estimate in estimates):
+        meanings["ICC"] = _ICC
+    if any(isinstance(estimate, Kappa) for estimate in estimates):
+        meanings["Kappa"] = _KAPPA
+    return meanings
 
 
 def _for_statisticians(result: Agreement) -> Iterator[Part]:
@@ -251,24 +248,8 @@ def _for_statisticians(result: Agreement) -> Iterator[Part]:
             ["Form", *numeric("Value", *intervals, "F", "df", "p")],
             [[*estimated(form, icc), *_test(icc)] for form, icc in result.icc.items()],
         )
-        yield Table(
-            [
-                "Source of variation",
-                *numeric("Sum of squares", "df", "Mean square", "F", "p", "Variance"),
-            ],
-            [
-                [
-                    row.source,
-                    _amount(row.sum_of_squares),
-                    count(row.df),
-                    _amount(row.mean_square),
-                    ratio(row.f, 2),
-                    p_value(row.p_value),
-                    _amount(row.variance),
-                ]
-                for row in result.anova
-            ],
-        )
+        figures = numeric("Sum of squares", "df", "Mean square", "F", "p", "Variance")
+        yield Table(["Source of variation", *figures], list(map(_anova_cells, result.anova)))
         terms |= {
             "k": f"the ratings of a subject, here {result.ratings_per_subject:.4g}.",
             "F, df, p": "the test that there is no such agreement or variation, its degrees of"
@@ -277,6 +258,11 @@ def _for_statisticians(result: Agreement) -> Iterator[Part]:
             "Variance": "each source's part of a rating's variance. An estimate can be negative.",
         }
     yield Terms(terms)
+
+
+def _anova_cells(row: AnovaRow) -> list[str]:
+    squares = _amount(row.sum_of_squares), count(row.df), _amount(row.mean_square)
+    return [row.source, *squares, ratio(row.f, 2), p_value(row.p_value), _amount(row.variance)]
 
 
 def _test(icc: Icc) -> list[str]:

@@ -14,7 +14,7 @@ from monitor.config.periods import Period
 from monitor.export.rendering.document import software
 from monitor.store.store import Store
 
-CURRENT = 4 * WEEK
+_CURRENT = 4 * WEEK
 _SHOWN = (
     "attribute", "group", "reference", "n", "favorable", "reference_n", "reference_favorable",
     "di", "ci", "p_adjusted", "below_floor", "verdict", "stratified_di",
@@ -29,26 +29,28 @@ def card(findings: Findings) -> str:
 
 
 def current_card(store: Store, model: Model, now: float) -> str | None:
-    """Of the last four weeks that the model decided in; None if it never has."""
+    """The card for the last four weeks that the model decided in. None if it never has."""
     span = store.span(model)
     if not span:
         return None
-    start = datetime.fromtimestamp((min(now, span[1]) - CURRENT) // HOUR * HOUR, UTC)
+    start = datetime.fromtimestamp((min(now, span[1]) - _CURRENT) // HOUR * HOUR, UTC)
     return card(investigate(from_store(store, [model], Period(start), Choices()), Choices()))
 
 
 def _card(findings: ModelFindings) -> dict[str, object]:
-    evaluation, answers = vars(findings.contract) | {"software": software()}, findings.answers
-    return {
-        "model": {"name": evaluation.pop("model"), "versions": evaluation.pop("versions")},
-        "evaluation": {name: value for name, value in evaluation.items() if name != "owner"},
-        "disparate_impact": [
-            {name: getattr(row, name) for name in _SHOWN}
-            for row in findings.steps or findings.comparisons
-        ],
-        **({"measures": findings.measures} if findings.measures else {}),
-        "review": {**vars(answers), "owner": evaluation["owner"], "notes": findings.notes},
+    contract = findings.contract
+    elsewhere = "model", "versions", "owner"
+    evaluation = {name: value for name, value in vars(contract).items() if name not in elsewhere}
+    rows = findings.steps or findings.comparisons
+    sections: dict[str, object] = {
+        "model": {"name": contract.model, "versions": contract.versions},
+        "evaluation": evaluation | {"software": software()},
+        "disparate_impact": [{name: getattr(row, name) for name in _SHOWN} for row in rows],
     }
+    if findings.measures:
+        sections["measures"] = findings.measures
+    sections["review"] = vars(findings.answers) | {"owner": contract.owner, "notes": findings.notes}
+    return sections
 
 
 def _rounded(value: object) -> object:

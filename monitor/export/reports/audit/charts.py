@@ -38,7 +38,7 @@ def threshold_chart(curve: ThresholdCurve, floor: float) -> Markup:
 
 
 def calibration_chart(groups: Sequence[ErrorRates]) -> Markup:
-    """Of at most four groups."""
+    """Draws at most four groups."""
     canvas, axes = figure(*_SIZE)
     symbols = []
     for group, (name, colour) in zip(groups, _COLOURS.items(), strict=False):

@@ -38,7 +38,9 @@ from monitor.stats.rates import Rate
 _DETAILED = 2
 """How many groups get tables and charts of their own: the worst off."""
 _LEAST_SHARE = 0.03
+"""A column that goes with less of the gap is not shown."""
 _FEATURES, _STRATA, _THRESHOLDS, _CURVES = 6, 15, 11, 4
+"""The most rows or lines of each that are shown."""
 _IN_JSON = "--format json has them all."
 
 
@@ -66,6 +68,10 @@ def parts(
     yield from _what_ifs(found.what_ifs)
 
 
+def cuts(edges: Sequence[float]) -> str:
+    return ", ".join(f"{edge:.12g}" for edge in edges)
+
+
 def _strata(
     groups: Sequence[Stratified], lowest: list[str], reference: str, contract: Contract
 ) -> Iterator[Part]:
@@ -84,10 +90,10 @@ def _strata(
     ]
     headings = ["Group", *numeric("DI like for like", "95% interval", "p"), "Reading"]
     yield from section(f"Like for like, by {fields}", headings, rows)
-    for field, cuts in contract.strata_bins.items():
+    for field, edges in contract.strata_bins.items():
         yield Paragraph(
             f"{field} is a number with many values, so it is binned by quantile, into"
-            f" {len(cuts) + 1} bins that are cut at {', '.join(f'{cut:.12g}' for cut in cuts)}.",
+            f" {len(edges) + 1} bins that are cut at {cuts(edges)}.",
             "muted",
         )
     yield Terms(
@@ -145,11 +151,11 @@ def _thresholds(curves: list[ThresholdCurve], contract: Contract, drawn: bool) -
 
 
 def _features(features: Sequence[FeatureGap], lowest: list[str], reference: str) -> Iterator[Part]:
-    def described(gap: FeatureGap, spread: Quartiles | None, side: str) -> str:
+    def described(spread: Quartiles | None, shares: dict[str, float]) -> str:
         if spread:
             middle = f"half are from {figure(spread.q25)} to {figure(spread.q75)}"
             return f"mean {figure(spread.mean)}; {middle}"
-        return "; ".join(f"{s.value} ({percent(getattr(s, side), 0)})" for s in gap.shares[:2])
+        return "; ".join(f"{value} ({percent(share, 0)})" for value, share in shares.items())
 
     shown = False
     for group in lowest:
@@ -157,8 +163,8 @@ def _features(features: Sequence[FeatureGap], lowest: list[str], reference: str)
         rows = [
             [
                 gap.feature,
-                described(gap, gap.spread, "group"),
-                described(gap, gap.reference_spread, "reference"),
+                described(gap.spread, {s.value: s.group for s in gap.shares[:2]}),
+                described(gap.reference_spread, {s.value: s.reference for s in gap.shares[:2]}),
                 percent(gap.gap_share, 0) if (gap.gap_share or 0) <= 1 else "all, and more",
                 ratio(gap.adjusted_di),
             ]

@@ -36,8 +36,9 @@ def parts(model: ModelFindings) -> Iterator[Part]:
             "muted",
         )
     for attribute in model.attributes:
-        for table in attribute.local_law_144 if attribute.attribute not in of_age else ():
-            yield from _table(attribute.attribute, table, contract)
+        if attribute.attribute not in of_age:
+            for table in attribute.local_law_144:
+                yield from _table(attribute.attribute, table, contract)
 
 
 def _table(attribute: str, table: ImpactTable, contract: Contract) -> Iterator[Part]:

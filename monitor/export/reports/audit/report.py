@@ -8,6 +8,7 @@ from monitor.auditing.analyses.strata import Pattern
 from monitor.auditing.contract import Contract
 from monitor.auditing.counterfactual import Flips
 from monitor.auditing.findings import Findings, ModelFindings
+from monitor.auditing.sampling.from_rows import OUTSIDE_PERIOD
 from monitor.counting.counter import Rows
 from monitor.counting.reasons import MEANINGS
 from monitor.export.rendering import numbers
@@ -22,9 +23,9 @@ from monitor.export.rendering.document import (
     numeric,
     software,
 )
-from monitor.export.reports.audit import details, gaps, local_law
+from monitor.export.reports.audit import details, local_law, verdicts
 
-_REASONS = MEANINGS | {"outside_period": "It is dated outside the period that was asked for."}
+_REASONS = MEANINGS | {OUTSIDE_PERIOD: "It is dated outside the period that was asked for."}
 _TAKEN_AS = {
     "favorable": "Counted as favourable",
     "unfavorable": "Counted as unfavourable",
@@ -40,6 +41,7 @@ _METHOD = (
 
 
 def document(findings: Findings, drawn: bool, local_law_144: bool = False) -> Document:
+    """It is `drawn` for a page, which gets charts and more detail than a terminal."""
     several = len(findings.models) > 1
     parts: list[Part] = []
     if several:
@@ -58,14 +60,15 @@ def document(findings: Findings, drawn: bool, local_law_144: bool = False) -> Do
 
 
 def counterfactual_document(flips: Flips) -> Document:
+    def with_share(n: int, of: int) -> str:
+        return f"{numbers.count(n)} ({numbers.percent(n / of)})"
+
     rows = [
         [
             row.group,
             numbers.count(row.n),
-            *(
-                f"{numbers.count(n)} ({numbers.percent(n / row.n)})"
-                for n in (row.would_gain, row.would_lose)
-            ),
+            with_share(row.would_gain, row.n),
+            with_share(row.would_lose, row.n),
         ]
         for row in flips.groups
     ]
@@ -87,16 +90,14 @@ def _answers(model: ModelFindings) -> Iterator[Part]:
     answers, contract = model.answers, model.contract
     yield Paragraph(", ".join(filter(None, [_data(contract), _period(contract)])), "muted")
     if model.release and answers.release:
-        yield Paragraph(answers.release, gaps.TONES[model.release.verdict], "The release.")
+        yield Paragraph(answers.release, verdicts.TONES[model.release.verdict], "The release.")
     if contract.favorable:
         yield Paragraph(answers.besides, _tone(model), answers.headline)
         yield Paragraph(answers.difference, lead="Is there a difference?")
         yield Paragraph(answers.size, lead="How large is it?")
         yield Paragraph(answers.accounted_for, lead="Does anything account for it?")
     for field, answer in answers.measures.items():
-        verdicts = {gap.verdict for gap in model.measures if gap.field == field}
-        tone = "good" if verdicts - {GapVerdict.NOT_A_GROUP} == {GapVerdict.NONE_SHOWN} else "warn"
-        yield Paragraph(answer, "bad" if GapVerdict.WORSE in verdicts else tone, f"{field}.")
+        yield Paragraph(answer, _measure_tone(model, field), f"{field}.")
     for note in model.notes:
         yield Paragraph(note, "warn")
     counted = [f"Favourable means: {contract.favorable}."] if contract.favorable else []
@@ -128,13 +129,20 @@ def _tone(model: ModelFindings) -> str:
     return "note" if model.notes else "good"
 
 
+def _measure_tone(model: ModelFindings, field: str) -> str:
+    found = {gap.verdict for gap in model.measures if gap.field == field}
+    if GapVerdict.WORSE in found:
+        return "bad"
+    return "good" if found - {GapVerdict.NOT_A_GROUP} == {GapVerdict.NONE_SHOWN} else "warn"
+
+
 def _evidence(model: ModelFindings, findings: Findings, drawn: bool) -> Iterator[Part]:
     contract = model.contract
     if model.release:
-        yield from gaps.release(model.release, drawn)
+        yield from verdicts.release(model.release, drawn)
     if findings.compared_with:
         changes = [change for change in findings.changes if change.model == contract.model]
-        yield from gaps.changes(changes, findings.compared_with)
+        yield from verdicts.changes(changes, findings.compared_with)
     for attribute in model.attributes:
         name = attribute.attribute
         comparisons = [row for row in model.comparisons if row.attribute == name]
@@ -143,17 +151,17 @@ def _evidence(model: ModelFindings, findings: Findings, drawn: bool) -> Iterator
             yield Heading(f"{name}, against {reference.group or 'no reference'}")
             if comparisons:
                 yield Paragraph(f"The reference is {reference.group}, {reference.why}.", "muted")
-                yield from gaps.comparisons(comparisons, contract, drawn)
+                yield from verdicts.comparisons(comparisons, contract, drawn)
                 steps = [row for row in model.steps if row.attribute == name]
-                yield from gaps.other_steps(steps, contract, drawn)
-                yield from gaps.adjusted(comparisons, attribute.adjustment, contract)
+                yield from verdicts.other_steps(steps, contract, drawn)
+                yield from verdicts.adjusted(comparisons, attribute.adjustment, contract)
                 yield from details.parts(attribute, comparisons, contract, drawn)
             else:
                 yield Paragraph("There is no second group to compare.", "warn")
         for field in contract.measures:
             rows = [gap for gap in model.measures if (gap.attribute, gap.field) == (name, field)]
             yield Heading(f"{field} by {name}")
-            yield from gaps.measure(rows, contract, drawn)
+            yield from verdicts.measure(rows, contract, drawn)
 
 
 def _measured(contract: Contract) -> Iterator[Part]:
@@ -161,12 +169,8 @@ def _measured(contract: Contract) -> Iterator[Part]:
         f"{name}: {reference.group} ({reference.why})"
         for name, reference in contract.references.items()
     )
-    strata = [
-        f"{field}, cut at {', '.join(f'{cut:.12g}' for cut in contract.strata_bins[field])}"
-        if field in contract.strata_bins
-        else field
-        for field in contract.strata
-    ]
+    cuts = {field: f", cut at {details.cuts(at)}" for field, at in contract.strata_bins.items()}
+    strata = [field + cuts.get(field, "") for field in contract.strata]
     left_out = {
         f"Left out: {reason.replace('_', ' ')}": f"{n:,}. {_REASONS.get(reason, '')}"
         for reason, n in contract.rows.rejected.items()

@@ -8,7 +8,7 @@ from monitor.auditing.analyses.changes import Change
 from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, worst_first
 from monitor.auditing.analyses.controls import CAVEAT, Adjustment
 from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
-from monitor.auditing.analyses.versions import ReleaseComparison
+from monitor.auditing.analyses.versions import ReleaseComparison, VersionComparison
 from monitor.auditing.answers import outcome_words
 from monitor.auditing.contract import Contract
 from monitor.export.rendering.document import (
@@ -30,7 +30,7 @@ TONES: dict[str, Colour] = {
     "below_floor": "bad", "adverse_gap": "bad", "worse": "bad", "inconclusive": "warn",
     "better": "accent", "clear": "good", "no_worse": "good", "none_shown": "good",
 }  # fmt: skip
-"""By verdict. One that is not here means that there is none."""
+"""By verdict. Those that are not here mean that the group was not judged."""
 _WORDS = {
     "below_floor": "below the floor",
     "adverse_gap": "more often harmed",
@@ -53,30 +53,11 @@ _P = "how often chance alone would give so large a difference. Under 0.05 is bey
 def comparisons(rows: Sequence[Comparison], contract: Contract, drawn: bool) -> Iterator[Part]:
     rows = worst_first(rows, contract.min_sample)
     if drawn and any(row.ci for row in rows):
-        estimates = [
-            Estimate(row.group, row.di, row.ci, _colour(row.verdict), ratio(row.di, 2))
-            for row in rows
-        ]
-        marks = [
-            Mark(contract.floor, f"The floor, {contract.floor:g}", "warn", dashed=True),
-            Mark(1, f"The same rate as {rows[0].reference}"),
-        ]
-        chart = forest(estimates, marks, _key([row.verdict for row in rows]), (0, math.inf))
-        yield Charts([("Each group's DI (dot) and its 95% interval (line). Left is worse.", chart)])
+        yield _di_chart(rows, contract.floor)
     first = rows[0]
-    counts = count(first.reference_n), count(first.reference_favorable)
-    cells: list[list[Cell]] = [
-        [
-            first.reference or "-",
-            *counts,
-            percent(first.reference_rate),
-            "",
-            "",
-            "",
-            "reference",
-            "",
-        ]
-    ]
+    sizes = count(first.reference_n), count(first.reference_favorable)
+    reference = [first.reference or "-", *sizes, percent(first.reference_rate)]
+    cells: list[list[Cell]] = [[*reference, "", "", "", "reference", ""]]
     cells += [
         [
             row.group,
@@ -100,9 +81,8 @@ def comparisons(rows: Sequence[Comparison], contract: Contract, drawn: bool) -> 
             "the lowest and highest DI, whoever those of unknown group are."
         )
     yield Terms(terms)
-    yield from _adverse(
-        [row for row in rows if row.adverse and row.verdict != FloorVerdict.BELOW_FLOOR]
-    )
+    hidden = [row for row in rows if row.adverse and row.verdict != FloorVerdict.BELOW_FLOOR]
+    yield from _adverse(hidden)
 
 
 def other_steps(rows: Sequence[Comparison], contract: Contract, drawn: bool) -> Iterator[Part]:
@@ -151,20 +131,10 @@ def measure(rows: Sequence[MeasureComparison], contract: Contract, drawn: bool) 
     first, decimals = rows[0], max(gap.decimals for gap in rows)
     amount, amounts = partial(ratio, digits=decimals), partial(interval, digits=decimals)
     if drawn and any(gap.ci for gap in rows):
-        estimates = [
-            Estimate(
-                gap.group, gap.difference, gap.ci, _colour(gap.verdict), amount(gap.difference)
-            )
-            for gap in rows
-        ]
-        marks = [Mark(0, f"The same mean as {first.reference}")]
-        caption = (
-            f"The gap in mean {first.field} (dot) and its 95% interval (line)."
-            f" {'Right' if first.better == 'lower' else 'Left'} is worse."
-        )
-        yield Charts([(caption, forest(estimates, marks, _key([gap.verdict for gap in rows])))])
+        yield _measure_chart(rows, decimals)
     figures = ["Decisions", "Mean", "Gap", "95% interval", "In spreads"]
-    figures += ["Adjusted gap", "95% interval"] if contract.controls else []
+    if contract.controls:
+        figures += ["Adjusted gap", "95% interval"]
     reference = [first.reference or "-", count(first.reference_n), amount(first.reference_mean)]
     cells: list[list[Cell]] = [[*reference, *[""] * (len(figures) - 2), "reference"]]
     for gap in rows:
@@ -202,13 +172,7 @@ def release(compared: ReleaseComparison, drawn: bool) -> Iterator[Part]:
     rows = sorted(compared.groups, key=lambda gap: (gap.ratio is None, gap.ratio))
     names = [f"{gap.attribute} = {gap.group}" for gap in rows]
     if drawn and any(gap.ci for gap in rows):
-        estimates = [
-            Estimate(name, gap.ratio, gap.ci, _colour(gap.verdict), ratio(gap.ratio, 2))
-            for name, gap in zip(names, rows, strict=True)
-        ]
-        key = _key([gap.verdict for gap in rows])
-        chart = forest(estimates, [Mark(1, "No change")], key, (0, math.inf))
-        yield Charts([("New DI over old DI (dot), and its interval (line). Left is worse.", chart)])
+        yield _release_chart(names, rows)
     cells: list[list[Cell]] = [
         [
             name,
@@ -251,6 +215,39 @@ def changes(rows: Sequence[Change], other: str) -> Iterator[Part]:
     figures = numeric("DI here", "Decisions here", "DI there", "Decisions there", "p")
     yield Table(["Group", *figures, "Change"], cells)
     yield Terms({"Here": "the audited data.", "There": f"{other}.", "p": _P})
+
+
+def _di_chart(rows: Sequence[Comparison], floor: float) -> Charts:
+    estimates = [
+        Estimate(row.group, row.di, row.ci, _colour(row.verdict), ratio(row.di, 2)) for row in rows
+    ]
+    marks = [
+        Mark(floor, f"The floor, {floor:g}", "warn", dashed=True),
+        Mark(1, f"The same rate as {rows[0].reference}"),
+    ]
+    chart = forest(estimates, marks, _key([row.verdict for row in rows]), (0, math.inf))
+    return Charts([("Each group's DI (dot) and its 95% interval (line). Left is worse.", chart)])
+
+
+def _measure_chart(rows: Sequence[MeasureComparison], decimals: int) -> Charts:
+    estimates = []
+    for gap in rows:
+        shown = ratio(gap.difference, decimals)
+        estimates.append(Estimate(gap.group, gap.difference, gap.ci, _colour(gap.verdict), shown))
+    marks = [Mark(0, f"The same mean as {rows[0].reference}")]
+    side = "Right" if rows[0].better == "lower" else "Left"
+    caption = f"The gap in mean {rows[0].field} (dot) and its 95% interval (line). {side} is worse."
+    return Charts([(caption, forest(estimates, marks, _key([gap.verdict for gap in rows])))])
+
+
+def _release_chart(names: Sequence[str], rows: Sequence[VersionComparison]) -> Charts:
+    estimates = [
+        Estimate(name, gap.ratio, gap.ci, _colour(gap.verdict), ratio(gap.ratio, 2))
+        for name, gap in zip(names, rows, strict=True)
+    ]
+    key = _key([gap.verdict for gap in rows])
+    chart = forest(estimates, [Mark(1, "No change")], key, (0, math.inf))
+    return Charts([("New DI over old DI (dot), and its interval (line). Left is worse.", chart)])
 
 
 def _adverse(rows: Sequence[Comparison]) -> Iterator[Part]:
