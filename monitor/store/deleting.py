@@ -161,4 +161,5 @@ def _with_counts(row: dict[str, Any], counts: Counts) -> dict[str, Any]:
         "last_bucket": int(time.max()),
         "cells": len(piece),
         "counts": segments.encode(piece, compress=True),
+        "hourly": None,
     }

@@ -109,6 +109,9 @@ segments = Table(
     Column("counts", LargeBinary, nullable=False),
     # A sum holds counts of the revisions from this one to `revision`.
     Column("first_revision", BigInteger),
+    # For a large segment of minutes, the same counts as one bucket of an hour, or else null.
+    # Readers that need no minutes take it.
+    Column("hourly", LargeBinary),
     Index("segments_by_time", "ledger", "facet", "meaning", "last_bucket", "first_bucket"),
     Index("segments_by_revision", "revision", "ledger", "facet", "first_bucket"),
     Index("segments_by_period", "step", "period", "ledger", "facet", "meaning"),
