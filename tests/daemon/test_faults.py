@@ -15,18 +15,22 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import chain
 
 import pytest
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
 from monitor.counting.counts import Facet
+from monitor.store import positions
 from monitor.store.store import Store
 from tests.services.daemon import Fairmon, source_of
 from tests.services.programs import wait_for
 
 KILLS = int(os.environ.get("FAIRMON_TEST_KILLS", "3"))
 PARTITIONS, PER_SECOND = 4, 1000
+PATIENCE = 180
+"""Seconds. A rebalance after a kill is slow on a busy machine."""
 MODEL = {
     "name": "m",
     "fields": {"id": "id", "time": "ts"},
@@ -62,9 +66,9 @@ def under_load(kafka, topic):
                     "group": chance.choice("abc"),
                     "approved": chance.randrange(2),
                 }
-                message = (
-                    b"\xff" + chance.randbytes(20) if chance.random() < 0.01 else json.dumps(record)
-                )
+                message = json.dumps(record)
+                if chance.random() < 0.01:
+                    message = b"\xff" + chance.randbytes(20)
                 for _ in range(1 + (chance.random() < 0.02)):
                     producer.produce(topic, message, partition=chance.randrange(PARTITIONS))
 
@@ -82,35 +86,43 @@ def under_load(kafka, topic):
 
 
 def recount(kafka, topic):
-    """By a plain consumer and the standard library."""
+    """The counts, by a plain consumer and the standard library; and each partition's end."""
     options = {
         "bootstrap.servers": kafka.bootstrap_servers,
         "group.id": "recount",
         "enable.partition.eof": True,
     }
-    decisions, ended = {}, 0
+    decisions, ends = {}, {}
     with closing(Consumer(options)) as consumer:
         consumer.assign([TopicPartition(topic, number, 0) for number in range(PARTITIONS)])
-        while ended < PARTITIONS:
+        while len(ends) < PARTITIONS:
             for message in consumer.consume(10_000, 1):
-                ended += bool(message.error())
-                if not message.error() and message.value().startswith(b"{"):
+                if message.error():
+                    # Any other error is a broker that has only just restarted, and passes.
+                    if message.error().code() == KafkaError._PARTITION_EOF:
+                        ends[message.partition()] = message.offset()
+                elif message.value().startswith(b"{"):
                     record = json.loads(message.value())
                     decisions[record["id"]] = record["group"], record["approved"]
     counts = Counter(decisions.values())
-    return {
+    by_group = {
         ("group", group): (counts[group, 0] + counts[group, 1], counts[group, 1]) for group in "abc"
     }
+    return by_group, ends
+
+
+def stored_offsets(daemon):
+    with closing(Store(daemon.settings.store)) as store, store.reading() as connection:
+        stored = positions.read(connection)
+    return {partition.number: position.next_offset for partition, position in stored.items()}
 
 
 def assert_exact(kafka, topic, daemon):
-    total = sum(n for n, _ in recount(kafka, topic).values())
-    wait_for(
-        lambda: sum(n for n, _ in daemon.stored().values()) >= total, "the counts to catch up", 120
-    )
-    time.sleep(3)  # for anything that would be counted twice
-    assert daemon.stored() == recount(kafka, topic)
-    print(f"{total:,} decisions, each counted once")
+    expected, ends = recount(kafka, topic)
+    # Once every partition is read to its end, nothing is left that could still count twice.
+    wait_for(lambda: stored_offsets(daemon) == ends, "the daemon to catch up", PATIENCE)
+    assert daemon.stored() == expected
+    print(f"{sum(n for n, _ in expected.values()):,} decisions, each counted once")
 
 
 def counts_on(daemon):
@@ -118,7 +130,7 @@ def counts_on(daemon):
     wait_for(
         lambda: daemon.value("fairmon_decisions_total", model="m") > before,
         "this replica to count",
-        120,
+        PATIENCE,
     )
 
 
@@ -148,7 +160,7 @@ def correct_a_day(producer, topic, daemon, chance):
         return counts["n"].to_numpy().sum()
 
     send(approved=0)
-    wait_for(lambda: counted() == 500, "the wrong day to be counted", 120)
+    wait_for(lambda: counted() == 500, "the wrong day to be counted", PATIENCE)
     options = WRONG_DAY | {"-c": daemon.config, "--model": "m", "--by": "me", "--reason": "wrong"}
     command = [sys.executable, "-m", "monitor", "counts", "delete", *chain(*options.items())]
     for _ in range(KILLS // 3):
@@ -177,7 +189,7 @@ def test_on_sqlite_through_kills_a_full_disk_and_a_second_process(real_kafka, cl
             kill_at_random([daemon], random.Random(2))
             # No file may grow: writes fail as they do on a full disk.
             resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
-            wait_for(lambda: daemon.value("fairmon_store_up") == 0, "the store to fail")
+            wait_for(lambda: daemon.value("fairmon_store_up") == 0, "the store to fail", PATIENCE)
             resource.prlimit(
                 daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2
             )
@@ -207,11 +219,13 @@ def test_replicas_through_kills_a_freeze_and_restarts(
                 wait_for(
                     lambda: len(first.samples("fairmon_kafka_lag_records")) == PARTITIONS,
                     "a takeover",
+                    PATIENCE,
                 )
             finally:
                 second.process.send_signal(signal.SIGCONT)
             edit_settings(second)
-            wait_for(lambda: first.value("fairmon_decisions_total", model="added"), "agreement")
+            added = partial(first.value, "fairmon_decisions_total", model="added")
+            wait_for(added, "agreement", PATIENCE)
             assert first.value("fairmon_settings_agree") == 0
             correct_a_day(producer, topic, first, random.Random(4))
             kill_at_random([first, second], random.Random(3))
@@ -226,8 +240,5 @@ def test_replicas_through_kills_a_freeze_and_restarts(
         first.start()
         total = sum(n for n, _ in first.stored().values())
         for replica in (first, second):
-            wait_for(
-                lambda r=replica: (
-                    r.value("fairmon_model_decisions", model="m", window="1d") == total - 500
-                )
-            )
+            today = partial(replica.value, "fairmon_model_decisions", model="m", window="1d")
+            wait_for(lambda today=today: today() == total - 500, "both to agree", PATIENCE)

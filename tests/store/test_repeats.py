@@ -1,5 +1,7 @@
 """A record that is sent again counts once, and any other counts, whatever its id."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
@@ -143,3 +145,23 @@ def test_a_missing_or_wrong_secret_is_refused_until_the_ids_are_forgotten(any_si
 def test_without_ids_no_secret_is_needed(site):
     site.configure(fields={"time": "ts"}).stream().send(decisions())
     assert not secret.path_of(site.store).exists()
+
+
+@pytest.mark.parametrize(
+    ("time", "table", "expected"),
+    [
+        ("ts", None, [14415317845005216444, 7710999361342764625]),
+        (None, None, [14554928700094983798, 6653736177105198586]),
+        ("ts", "loans", [14415317845005216444, 7710999361342764625, 12929931459055431396]),
+    ],
+)
+def test_fingerprints_are_those_in_existing_stores(site, time, table, expected):
+    fields = {"time": time, "id": "id", "score": "score", "version": "v"}
+    attributes = ["sex", {"field": "age", "bins": [30]}]
+    site.configure({"secret": "x" * 16}, fields=fields, attributes=attributes, shadow={"v": "next"})
+    (live,) = decisions(1, score=0.25, v="1.10", age=41)
+    stream = site.stream()
+    batch = stream.batch([live, live | {"v": "next"}, live | {"id": None}])
+    stream.ingest.write(replace(batch, table=table))
+    with site.store.reading() as connection:
+        assert seen_ids.hashes(connection, 0, 3).tolist() == expected
