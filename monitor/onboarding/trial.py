@@ -17,8 +17,6 @@ from monitor.counting.totals import Totals
 from monitor.errors import StoreUnavailableError
 from monitor.sources.batch import Batch
 from monitor.stats.rates import Rate
-from monitor.store import edits
-from monitor.store.store import Store
 
 _FIRST_RECORDS = 5
 _REJECTED_RECORDS = 3
@@ -71,6 +69,9 @@ def preview(settings: Settings) -> Preview:
     names = [model.name for model in settings.models]
     if settings.sqlite_path and not settings.sqlite_path.is_file():
         return Preview(names)
+    from monitor.store import edits  # slow to import, and a first check has no store yet
+    from monitor.store.store import Store
+
     try:
         with closing(Store(settings.store, migrate=False)) as store, store.reading() as connection:
             return Preview(names, edits.consequences(connection, settings.models))

@@ -208,17 +208,39 @@ def test_parquet_gives_repeating_text_as_dictionaries(tmp_path):
     assert [pa.types.is_dictionary(batch.columns[name].type) for name in "ab"] == [False, True]
 
 
-def test_an_opendocument_sheet(write):
-    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
-    rows = "".join(
-        f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>"
-        for row in ("ab", "1x", "2y")
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_an_opendocument_sheet_below_empty_rows_and_beside_empty_columns(write, is_merged):
+    def cell(text, attributes=""):
+        start = f'<table:table-cell office:value-type="string" {attributes}>'
+        return f"{start}<text:p>{text}</text:p></table:table-cell>"
+
+    def row(*cells):
+        margin = '<table:table-cell table:number-columns-repeated="2"/>'
+        return f"<table:table-row>{margin}{''.join(cells)}</table:table-row>"
+
+    first, second = cell("x"), cell("x")
+    if is_merged:
+        first, second = cell("x", 'table:number-rows-spanned="2"'), "<table:covered-table-cell/>"
+    sheets = {
+        "Notes": row(cell("A note", 'table:number-rows-spanned="9"')) if is_merged else "",
+        "Log": '<table:table-row table:number-rows-repeated="3"><table:table-cell/>'
+        "</table:table-row>"
+        + row(cell("a"), cell("b"))
+        + row(cell(1), first)
+        + row(cell(2), second)
+        + row(cell(3), cell("y")),
+    }
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
     )
+    tables = "".join(f'<table:table table:name="{n}">{s}</table:table>' for n, s in sheets.items())
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        book.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
-    assert read(write("t.ods", buffer.getvalue())) == (COLUMNS, {})
+        book.writestr("content.xml", f"<office:spreadsheet {spaces}>{tables}</office:spreadsheet>")
+    expected = {"a": ["1", "2", "3"], "b": ["x", "x", "y"]}
+    assert read(write("t.ods", buffer.getvalue())) == (expected, {})
 
 
 def test_the_sheet_that_has_the_fields_is_read_unless_two_have(tmp_path, monkeypatch):

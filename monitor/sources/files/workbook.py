@@ -10,8 +10,9 @@ from datetime import timedelta
 from functools import lru_cache
 from itertools import islice
 from typing import Any, BinaryIO
+from xml.etree import ElementTree
 
-from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, MergedCellsNotSupported
 
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
@@ -23,8 +24,11 @@ _MAX_UNPACKED = 1 << 30
 """A sheet is held in memory whole."""
 _BLOCK_ROWS = 20_000
 _COMMA_NUMBER = re.compile(r"[\W\d]*,\d[\W\d]*")
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 _Row = list[Any]
+_Range = tuple[tuple[int, int], tuple[int, int]]
+"""The row and column of its first cell, and of its last."""
 
 
 def open_sheet(source: File, options: FileOptions, fields: Collection[str]) -> DelimitedReader:
@@ -62,13 +66,13 @@ def _sheets_as_csv(source: File, options: FileOptions) -> dict[str, list[tuple[s
             _refuse_too_large(file)
             file.seek(0)
             workbook = CalamineWorkbook.from_filelike(file)
-        sheets = {}
-        for name in _chosen(workbook.sheet_names, options.sheet):
-            blocks = list(_as_csv(_rows(workbook, name), options.decimal == "comma"))
-            if blocks:
+            sheets = {}
+            for name in _chosen(workbook.sheet_names, options.sheet):
+                rows = _unmerged(*_sheet(workbook, name, file))
+                blocks = list(_as_csv(rows, options.decimal == "comma"))
                 sheets[name] = [(text, done / len(blocks)) for done, text in enumerate(blocks, 1)]
-        return sheets
-    except (CalamineError, zipfile.BadZipFile) as error:
+        return {name: blocks for name, blocks in sheets.items() if blocks}
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise InputError(
             f"this is no readable workbook ({error}); if it is a zip archive, unpack it"
         ) from None
@@ -88,13 +92,47 @@ def _chosen(names: list[str], stated: str | None) -> list[str]:
     return chosen
 
 
-def _rows(workbook: CalamineWorkbook, name: str) -> Iterator[_Row]:
-    """A label that is merged over several rows stands in each of them."""
+def _sheet(
+    workbook: CalamineWorkbook, name: str, file: BinaryIO
+) -> tuple[CalamineSheet, list[_Range]]:
+    """The sheet, and its merged cells."""
     try:
         sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
-        merged = sheet.merged_cell_ranges
-    except MergedCellsNotSupported:  # OpenDocument
-        sheet, merged = workbook.get_sheet_by_name(name, load_merged_cells=False), []
+        return sheet, sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+        return sheet, _merged_in_opendocument(zipfile.ZipFile(file).read("content.xml"), name)
+
+
+def _merged_in_opendocument(content: bytes, sheet: str) -> list[_Range]:
+    """The cells that span several rows, which the library cannot tell."""
+    if not re.search(rb'number-rows-spanned="(?!1")', content):
+        return []
+    merged, top = [], 0
+    for _, element in ElementTree.iterparse(io.BytesIO(content)):
+        if element.tag == f"{_ODS}table-row":
+            left = 0
+            for cell in element:
+                bottom = top + _ods_number(cell, "rows-spanned") - 1
+                if bottom > top:
+                    merged.append(((top, left), (bottom, left)))
+                left += _ods_number(cell, "columns-repeated")
+            top += _ods_number(element, "rows-repeated")
+            element.clear()
+        elif element.tag == f"{_ODS}table":
+            if element.get(f"{_ODS}name") == sheet:
+                break
+            merged, top = [], 0
+    return merged
+
+
+def _ods_number(element: ElementTree.Element, name: str) -> int:
+    number = element.get(f"{_ODS}number-{name}", "1")
+    return int(number) if number.isdecimal() else 1
+
+
+def _unmerged(sheet: CalamineSheet, merged: list[_Range]) -> Iterator[_Row]:
+    """The rows. A label that is merged over several of them stands in each."""
     if sheet.start is None:
         return
     _, first_column = sheet.start
