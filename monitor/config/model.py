@@ -51,7 +51,7 @@ class Attribute(Section):
     Default: for the floor the best-off group, and for drift a large one, then pinned.
     """
     reference_rule: SkipJsonSchema[ReferenceRule | None] = None
-    """Set in place of `reference` where that was written as a rule."""
+    """The rule that was written as `reference`, which is then None."""
     bins: tuple[float, ...] = ()
     """Cut points for a number: [25, 62] makes the groups `<25`, `25-62` and `>=62`."""
     groups: Values = ()

@@ -36,6 +36,15 @@ class Outcome(Section):
             raise ValueError("give either `favorable: [values]` or `threshold: number`")
         return self
 
+    @property
+    def in_words(self) -> str:
+        """What is favourable, as in `decision is approved`."""
+        if self.threshold is not None:
+            return f"{self.field} is {self.favorable_if.replace('_', ' ')} {self.threshold:.12g}"
+        if self.favorable:
+            return f"{self.field} is {' or '.join(self.favorable)}"
+        return f"counted in {self.field}"
+
 
 class DecisionOutcome(Outcome):
     """In a table that is summed already, the outcomes may be columns of counts instead."""

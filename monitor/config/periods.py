@@ -11,7 +11,7 @@ Moment = str | date | None
 
 
 class Period(NamedTuple):
-    """From `start` up to, but without, `end`. A time without a zone is in the model's."""
+    """It includes `start` and excludes `end`. A time without a zone is in the model's."""
 
     start: Moment = None
     end: Moment = None

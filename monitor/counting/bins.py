@@ -21,7 +21,7 @@ from monitor.stats.arrays import Floats
 LARGEST = 1e15
 """A number beyond it counts as this, so that its square cannot overflow."""
 _CELL_SHIFT = 44
-"""What is left of a float's bits tells numbers apart that differ by 0.4%: less than any bin."""
+"""A float is looked up without its last bits. The rest resolve 0.4%, which is within any bin."""
 
 
 class Bins:
@@ -55,7 +55,9 @@ class Bins:
     def percentiles(
         self, levels: Sequence[str], n: Floats, moments: Floats, percents: Sequence[float]
     ) -> Floats:
-        """From `n` shaped (series, level) and its `sum` and `squares`, to (percent, series).
+        """Estimates percentiles from the counts by bin. The result is shaped (percent, series).
+
+        `n` is shaped (series, level), and `moments` stacks its `sum` and `squares`.
 
         Within its bin, a percentile is that of the beta distribution with the bin's mean and
         variance: even for an even spread, a bell for a narrow one, and exact for a single value.
@@ -72,10 +74,13 @@ class Bins:
         rank = np.array(percents)[:, None] / 100 * reached[:, -1]
         found = (reached >= rank[:, :, None]).argmax(axis=2)
         series = np.arange(len(n))
-        size, low, width = n[series, found], lows[found], (highs - lows)[found]
+        size = n[series, found]
+        low = lows[found]
+        width = (highs - lows)[found]
         with np.errstate(divide="ignore", invalid="ignore"):
             mean, mean_square = moments[:, series, found] / size
-            centre, spread = (mean - low) / width, (mean_square - mean**2) / width**2
+            centre = (mean - low) / width
+            spread = (mean_square - mean**2) / width**2
             weight = np.maximum(centre * (1 - centre) / spread - 1, 1e-3)
             within = 1 - (reached[series, found] - rank) / size
             placed = low + width * betaincinv(centre * weight, (1 - centre) * weight, within)

@@ -11,7 +11,7 @@ from monitor.counting.counts import Facet
 from monitor.stats.arrays import Times
 
 Bucketing = Callable[[Times, str, Facet], Times]
-"""From whole minutes, a time zone and a facet, the start of each minute's bucket."""
+"""Takes whole minutes, a time zone and a facet, and gives the start of each minute's bucket."""
 
 KEEP_MINUTES = 2 * DAY
 KEEP_HOURS = 35 * DAY

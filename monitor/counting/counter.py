@@ -68,7 +68,7 @@ class Intake:
 
     @property
     def examples(self) -> dict[str, str]:
-        """By reason, a value that was at fault. For a user's own terminal: never store or log."""
+        """A value that was at fault, for each reason. Show it, but never store or log it."""
         if self.batch.kind is not Kind.DECISIONS:
             return {}
         examples = {}
@@ -152,7 +152,7 @@ class Counter:
         return self._value_names(kind) | self._id_names(kind)
 
     def optional_fields_of(self, kind: Kind) -> set[str]:
-        """Those of `fields_of` that a file may lack. `require_names` checks those with aliases."""
+        """The names that a file may lack. `require_names` checks the fields with aliases."""
         optional = self.fields_of(kind)
         for reader in self._readers_of(kind):
             optional -= reader.fields.required(kind) - reader.model.aliases.keys()
@@ -195,7 +195,7 @@ class Counter:
 
 
 def _counted_by_none(columns: Columns, models: list[Screened]) -> dict[int, str]:
-    """By row, the reason. Where several models reject a record, it is that of the first."""
+    """The reason for each such row. Where several models reject it, the first one's is given."""
     uncounted = np.zeros(columns.batch.size, bool)
     uncounted[columns.selection(columns.rows)] = True
     for screened in models:

@@ -164,7 +164,7 @@ def over_time(tables: Iterable[Counts]) -> Counts:
 
 
 def add_packed(counts: Counts) -> Packed:
-    """Like `add` for one table, but PACKED. The rows of one series stand together, by time."""
+    """Sums one table as `add` does, but gives it PACKED, with each series in order of time."""
     if not len(counts):
         return pa.RecordBatch.from_pylist([], PACKED)
     times = counts["time"].to_numpy()

@@ -35,13 +35,13 @@ class Decisions:
     favorable: NDArray[np.bool_]
     """All false for a model without an outcome."""
     groups: dict[str, Categories]
-    """By attribute or intersection."""
+    """Each decision's group, under each attribute and intersection."""
     levels: Mapping[Facet, Categories]
-    """By facet. A negative code means that the decision is not counted in that facet."""
+    """Its level in each facet. A negative code means that it is not counted in that facet."""
     shares: Mapping[str, Shares] = field(default_factory=dict)
-    """Like `groups`, for the attributes and intersections that have probabilities."""
+    """It takes the place of `groups` for the attributes that have probabilities."""
     numbers: Mapping[Facet, Floats] = field(default_factory=dict)
-    """For the facets that are about a number, that number. NaN where there is none."""
+    """The number of each facet that is about one. It is NaN for a decision without."""
 
     def take(self, chosen: Codes | NDArray[np.bool_]) -> "Decisions":
         if chosen.dtype == bool and chosen.all():

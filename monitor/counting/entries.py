@@ -54,7 +54,7 @@ class EntryBuilder:
         return entries
 
     def _groups(self, facts: Facts) -> tuple[dict[str, Categories], dict[str, Shares]]:
-        """By attribute or intersection: the groups that are certain, and those that are shared."""
+        """The `groups` and the `shares` of the decisions, intersections included."""
         names = self._names.groupings
         groups: dict[str, Categories] = {}
         shares: dict[str, Shares] = {}
@@ -99,7 +99,7 @@ class EntryBuilder:
         return shaped.where(counted.codes >= 0)
 
     def _levels(self, facet: Facet, facts: Facts) -> Categories | None:
-        """None for the facets that have entries of their own."""
+        """Each decision's level, or None for a facet that has entries of its own."""
         names = self._names
         if facet in self._bins:
             return self._binned(facet, facts)

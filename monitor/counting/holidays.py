@@ -20,7 +20,7 @@ _ODDS = 20
 _WEEKS_COMPARED = 9
 _SEARCHED = 2 * 366 * DAY
 _COUNTRIES_WITH_REGIONS = 8
-"""So many of the best-fitting countries are also tried region by region."""
+"""How many of the best-fitting countries are also tried region by region."""
 
 
 class NoticedHolidays(NamedTuple):

@@ -31,7 +31,7 @@ _NO_IDS = pa.array(
 )
 _PUBLIC_KEY = "0123456789123456"
 _IN_CACHE = 4000
-"""pandas hashes Python objects, and so many fit the processor's cache."""
+"""How many ids are hashed at once. pandas needs them as objects, and these fit the cache."""
 _LARGEST_RUN = 1_000_000
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -169,7 +169,7 @@ class Page(NamedTuple):
     through: int
     first: int
     last: int
-    """With `first`, the minutes of the earliest and the latest record."""
+    """`first` and `last` are the minutes of the earliest and the latest record."""
 
     @property
     def size(self) -> int:
@@ -204,7 +204,7 @@ class Archive:
         return self._held.holds(ordered) if needed else np.zeros(len(ordered), bool)
 
     def _pages_of(self, minutes: Minutes) -> set[Page]:
-        """Those that span any of these minutes."""
+        """The pages that span any of these minutes."""
         first, last = int(minutes.min()), int(minutes.max())
         if first > self._last:  # as live records are
             return set()
@@ -225,7 +225,7 @@ class SeenIds:
 
     def __init__(self, capacity: int = 0, archive: Archive | None = None) -> None:
         self.recent = HashSet(capacity)
-        """The latest that streams have brought."""
+        """The latest fingerprints that streams have brought."""
         self.archive = archive
         self.spans: dict[tuple[str, str], MinuteRanges] = {}
         """By scope, the times of ids that the store holds `sealed`, or has `forgotten`."""
@@ -269,7 +269,7 @@ class SeenIds:
         return repeated
 
     def _holds(self, ordered: Hashes, minutes: Minutes | None) -> NDArray[np.bool_]:
-        """Without `minutes`, the archive is not searched."""
+        """Whether each hash is known. The archive is searched only if `minutes` are given."""
         known = self.drafted.holds(ordered) | self.recent.holds(ordered)
         if self.archive and minutes is not None and len(ordered):
             known |= self.archive.holds(ordered, minutes)

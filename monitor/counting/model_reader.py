@@ -82,7 +82,7 @@ class ModelReader:
             self.joiner = Joiner(model, names, self._entries, state.waiting[ledger])
 
     def read(self, shared: Columns, limits: TimeLimits) -> Screened | None:
-        """None if the model has no records in the batch. `shared` is the same for all models."""
+        """Returns None if the model has no records in the batch, which all models share."""
         columns = self._with_aliases(shared)
         rows, is_shadow = self._select(columns)
         if not len(rows):
@@ -172,7 +172,9 @@ class ModelReader:
         ids: Hashes,
         limits: TimeLimits,
     ) -> list[Decisions]:
-        kind, rows, checked = screen.columns.batch.kind, screen.rows[live], checked.filter(live)
+        kind = screen.columns.batch.kind
+        rows = screen.rows[live]
+        checked = checked.filter(live)
         facts = self._extractor.read(screen.columns, rows, _weight_in(checked)) | checked
         if not self.joiner:
             return self._build(facts, rows, self._names.live_facets)
@@ -188,7 +190,8 @@ class ModelReader:
     ) -> list[Decisions]:
         if not shadow.any():
             return []
-        rows, checked = screen.rows[shadow], checked.filter(shadow)
+        rows = screen.rows[shadow]
+        checked = checked.filter(shadow)
         facts = self._extractor.read_shadow(screen.columns, rows, _weight_in(checked)) | checked
         return self._build(facts, rows, [Facet.SHADOW])
 

@@ -12,11 +12,11 @@ from monitor.stats.arrays import Floats
 SUMS = ("n", "x", "y", "xx", "yy", "xy", "dddd")
 """`dddd` is the fourth power of y - x, for the variance of a squared difference."""
 MAX_RATING = 1e15
-"""Past it a number is no rating, and its fourth power would drown every sum."""
+"""A larger number is no rating, and its fourth power would drown every sum."""
 
 
 def read_ratings(columns: Columns, field: str) -> Floats:
-    """NaN for a record without one."""
+    """Each record's rating, or NaN."""
 
     def read() -> Floats:
         numbers = columns.numbers(field)

@@ -66,7 +66,11 @@ class RepeatFinder:
         favorable: Floats,
         is_shadow: NDArray[np.bool_],
     ) -> None:
-        """In a table, a row without an id goes by the table's name and its place among its like."""
+        """Rejects the decisions whose fingerprint is known, or stands earlier in the batch.
+
+        A decision without an id has no fingerprint, except in a table that is read whole. There the
+        table's name stands for the id, and identical rows are numbered.
+        """
         batch, seen = screen.columns.batch, self._state.ids
         if not (self._model.fields.id or batch.table) or not screen.sound.any():
             return

@@ -31,7 +31,7 @@ class Scale(NamedTuple):
         return self.operator.startswith(">")
 
     def granted(self, rates: Rates) -> Rates:
-        """From counts in the order of `levels`, what each threshold would grant."""
+        """What each threshold would grant. `rates` must be in the order of `levels`."""
         reached = np.cumsum(rates.n)[: len(self.thresholds)]
         return Rates(reached, np.full(len(reached), rates.n.sum()))
 

@@ -70,7 +70,7 @@ class Totals:
         self._count(decisions)
 
     def packed(self) -> dict[tuple[str, Facet], Counts]:
-        """Like `counts`, but in the PACKED schema: smaller, and ready for the store."""
+        """The counts in the PACKED schema, which is smaller and ready for the store."""
         tables = {}
         for key, total in self._sums.items():
             if pieces := total.pieces():
@@ -151,7 +151,7 @@ def _rows(pieces: list[Packed]) -> int:
 
 
 def _sum_pieces(pieces: list[Packed]) -> list[Packed]:
-    """Only buckets that several pieces share need adding: in a sorted file, few do.
+    """Adds up the buckets that several pieces share. In a sorted file, few are shared.
 
     It empties `pieces`, so that each is freed as soon as it is split.
     """

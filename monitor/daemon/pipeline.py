@@ -40,7 +40,7 @@ class Pipeline:
 
     @property
     def alive(self) -> bool:
-        """False once a thread has died unasked."""
+        """Whether all threads run, or have been asked to stop."""
         return all(thread.is_alive() for thread in self._threads) or self._stopping.is_set()
 
     def start(self) -> None:
@@ -57,7 +57,7 @@ class Pipeline:
         self._scheduler.start()
 
     def stop(self, seconds: float) -> bool:
-        """False if something still waits for a broker or the store. Exiting then loses nothing."""
+        """Whether all stopped in time. What still waits for Kafka or the store may be killed."""
         self._stopping.set()
         jobs = threading.Thread(target=self._scheduler.stop, daemon=True)
         jobs.start()

@@ -23,7 +23,7 @@ class Survey(NamedTuple):
     """Every record sent before this lies below its log's end."""
     topics: dict[str, Topic]
     logs: dict[Partition, Log]
-    """Of the partitions that have a leader."""
+    """The log of each partition that has a leader."""
 
     @property
     def partitions(self) -> list[Partition]:
@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     def still_holds(
         self, committed: Mapping[Partition, Position], reached: Mapping[Partition, int]
     ) -> bool:
-        """False once a topic was re-created or a log truncated, or while one has no leader."""
+        """Whether each log has a leader, and was neither re-created nor cut below `reached`."""
         for partition, position in committed.items():
             log = self.logs.get(partition)
             if log is None or log.topic_id != position.topic_id or reached[partition] > log.end:

@@ -23,7 +23,7 @@ from monitor.store import receipts
 from monitor.web.monitor import Post
 
 MAX_MESSAGES = 100_000
-"""In one commit, unless a single request holds more."""
+"""The most records in one commit, unless a single request holds more."""
 _MAX_POSTS = 1000
 _LINGER = 0.002
 """The seconds for which a commit waits for each further request that is expected."""
@@ -68,7 +68,7 @@ class PostWriter:
                         future.set_result(answer)
 
     def _take(self) -> dict[str, list[PendingPost]]:
-        """By route, the requests for the next commit. Their clients can no longer cancel them."""
+        """Takes the requests for the next commit, by route. They can no longer be cancelled."""
         by_route = defaultdict(list)
         size = 0
         for taken in range(_MAX_POSTS):
@@ -149,12 +149,12 @@ def refuse_rest(queue: PostQueue) -> None:
 
 
 def _is_awaited(future: Future[bytes]) -> bool:
-    """False if the client has gone. One that was put back in the queue is running already."""
+    """Whether the client still waits. A request that was put back in the queue is running."""
     return future.running() or future.set_running_or_notify_cancel()
 
 
 def _answers(starts: list[int], rejected: Mapping[int, str]) -> list[bytes]:
-    """For each request, what became of its records, as JSON."""
+    """Says of each request what became of its records, as JSON."""
     reasons: list[list[str]] = [[] for _ in starts[1:]]
     for row, reason in rejected.items():
         reasons[bisect_right(starts, row) - 1].append(reason)

@@ -85,14 +85,23 @@ def _write_csv(file: object, schema: pa.Schema, tables: Iterable[pa.Table]) -> i
     rows = 0
     with pyarrow.csv.CSVWriter(file, schema.set(0, pa.field("time", pa.string()))) as writer:
         for table in tables:
-            columns = [_as_text(c) if c.type == pa.string() else c for c in table.columns[1:]]
-            times = pc.strftime(table["time"], "%Y-%m-%dT%H:%M:%SZ")
-            writer.write_table(pa.table([times, *columns], schema.names))
+            writer.write_table(pa.table(list(map(_for_csv, table.columns)), schema.names))
             rows += len(table)
     return rows
 
 
-def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _for_csv(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_floating(column.type):
+        return column
+    distinct = column.unique()  # they are few, and each is slow to write
+    if pa.types.is_timestamp(column.type):
+        written = pc.strftime(distinct, "%Y-%m-%dT%H:%M:%SZ")
+    else:
+        written = _never_formulas(distinct)
+    return pc.take(written, pc.index_in(column, distinct))
+
+
+def _never_formulas(column: pa.Array) -> pa.Array:
     """Puts an apostrophe before each name that a spreadsheet would run as a formula."""
     starts_like_one = pc.match_substring_regex(column, _FORMULA)
     is_formula = pc.and_not(starts_like_one, pc.match_substring_regex(column, _NUMBER))

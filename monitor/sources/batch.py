@@ -38,7 +38,7 @@ class Batch:
     kind: Kind = Kind.DECISIONS
     """What the records are."""
     halves: Halves | None = None
-    """Set where each row is half of a record: a request, or its response."""
+    """It is given if each row is half of a record: a request, or its response."""
     topic: str | None = None
     """A joined record from a topic is only for the models that list that topic."""
     table: str | None = None

@@ -29,7 +29,7 @@ class Database:
     """Any thread may use it. Whatever keeps it from answering raises StoreUnavailableError."""
 
     def __init__(self, url: str, *, create: bool = True, migrate: bool = True) -> None:
-        """Without `migrate`, an older format is left as it is, for a daemon that still uses it."""
+        """`migrate=False` leaves an older format as it is, for a daemon that still uses it."""
         self.is_sqlite = url.startswith("sqlite:")
         self.path = Path(sa.make_url(url).database or "") if self.is_sqlite else None
         self.engine = _sqlite(url, self.path, create) if self.path else _postgresql(url)

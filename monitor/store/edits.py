@@ -30,7 +30,7 @@ _RETIRED = "It is no longer in the settings. Its incidents end, and its counts a
 
 
 def consequences(connection: Connection, models: Sequence[Model]) -> dict[str, list[str]]:
-    """By model, what would start afresh under these settings. It changes nothing."""
+    """Says for each model what would start afresh under these settings. It changes nothing."""
     if not sa.inspect(connection).has_table(tables.ledgers.name):
         return {}
     found = {model.name: list(_afresh(connection, model)) for model in models}

@@ -75,7 +75,7 @@ def record_gap(connection: Connection, gap: Gap) -> None:
 
 
 def gap_summary(connection: Connection) -> dict[tuple[str, ...], tuple[int, float]]:
-    """By topic and kind, how many there were and when the last was."""
+    """The number of gaps and the time of the last, by topic and kind."""
     place = gaps.c.topic, gaps.c.kind
     query = sa.select(*place, sa.func.count(), sa.func.max(gaps.c.time)).group_by(*place)
     return {(topic, kind): (count, last) for topic, kind, count, last in connection.execute(query)}

@@ -46,9 +46,9 @@ class Entry(NamedTuple):
     incident: str | None = None
     start: float | None = None
     end: float | None = None
-    """With `start`, the period that was planned, accepted or deleted."""
+    """`start` and `end` are the period that was planned, accepted or deleted."""
     value: float | None = None
-    """For `ack`, the alert's value then, so that a worse one can be told from it."""
+    """The alert's value at an `ack`, so that a worse one can be told from it."""
 
 
 _ENTRIES = sa.select(*(record.c[name] for name in Entry._fields))

@@ -10,7 +10,7 @@ from monitor.store.tables import rejections
 
 KEPT = 10_000
 PER_COMMIT = 100
-"""Of each reason, so that a flood of one neither slows a commit nor hides another."""
+"""The most of each reason, so that a flood of one neither slows a commit nor hides another."""
 
 
 class Rejection(NamedTuple):

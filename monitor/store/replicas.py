@@ -87,7 +87,7 @@ class Replica:
         return ReplicaAgreement(tuple(models.values()), is_unanimous, foreign)
 
     def _renew(self, connection: Connection) -> bool:
-        """False if it has no entry yet, or another replica has taken it for gone."""
+        """Renews its entry. False if it has none yet, or another replica has removed it."""
         if self._rank is None:
             return False
         entry = replicas.update().where(*self._is_this, _row.rank == self._rank)

@@ -20,7 +20,7 @@ from monitor.store.store import Store
 log = logging.getLogger(__name__)
 
 _CROWD = 8
-"""So many segments of one series and period are worth summing."""
+"""The fewest segments of one series and period that are worth summing."""
 _AT_ONCE = 5000
 """The most segments in one sum. It is also how many are gathered for one transaction."""
 _BYTES_AT_ONCE = 8 << 20

@@ -18,14 +18,14 @@ from monitor.store.segments import fingerprint_row, from_bytes
 from monitor.store.tables import head, id_spans, seen_ids
 
 STREAMED_KEPT = 20_000_000
-"""At least so many of the streams' fingerprints stay in the store, for backfills to find."""
+"""How many of the streams' fingerprints stay in the store at least, for backfills to find."""
 _SMALL = 4096
 _SMALL_ROWS = 16
 _GAP_MINUTES = 10
 """A stream that paused for longer is taken to have missed that time."""
 _row = seen_ids.c
 TIMELESS = _row.last == 0
-"""Those of joined records, and those that release 0.1.0 stored."""
+"""Selects the fingerprints of joined records, and those that release 0.1.0 stored."""
 _PAGES = sa.select(_row.through - _row.size, _row.through, _row.first, _row.last)
 
 
@@ -40,7 +40,7 @@ def pages(connection: Connection, loaded: bool, after: int, through: int) -> lis
 
 
 def hashes(connection: Connection, after: int, through: int) -> Hashes:
-    """Those numbered in (after, through] that are still kept, however they are cut into rows."""
+    """The fingerprints numbered in (after, through] that are still kept."""
     last = sa.select(sa.func.min(_row.through)).where(_row.through >= through).scalar_subquery()
     query = sa.select(_row.through, _row.size, _row.hashes).where(
         _row.through > after, _row.through <= sa.func.coalesce(last, through)
@@ -58,7 +58,7 @@ def any_timeless(connection: Connection) -> bool:
 
 
 def spans(connection: Connection) -> dict[tuple[str, str], MinuteRanges]:
-    """By scope and kind, the minutes whose ids are `sealed` or `forgotten`."""
+    """The minutes whose ids are `sealed` or `forgotten`, by scope and by that word."""
     rows = connection.execute(sa.select(id_spans)).all()
     return {(scope, kind): [(a, b) for a, b in json.loads(text)] for scope, kind, text in rows}
 

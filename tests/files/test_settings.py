@@ -60,3 +60,16 @@ def test_a_mistake_is_refused_with_its_key_and_its_fix(fairmon, write, content, 
     assert (done.status, done.out) == (2, "")
     assert message in done.error
     assert "hunter2" not in done.error
+
+
+@pytest.mark.parametrize(
+    ("outcome", "words"),
+    [
+        ("{field: y, favorable: [ok, good]}", "y is ok or good"),
+        ("{field: y, threshold: 1234567, favorable_if: at_most}", "y is at most 1234567"),
+        ("{favorable_count: hired, unfavorable_count: refused}", "counted in hired"),
+    ],
+)
+def test_what_is_favourable_is_said_in_words(write, outcome, words):
+    text = CLEAN.replace("{field: y, favorable: [ok]}", outcome)
+    assert load_settings(write("a.yaml", text)).models[0].outcome.in_words == words

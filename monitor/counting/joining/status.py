@@ -28,7 +28,7 @@ class JoinStatus(NamedTuple):
         """`figures` are those of `Waiting`, and `bit` is the kind's."""
 
         def total(event: str, side: int) -> int:
-            """Of the ids that have this side of the join and lack the other."""
+            """Counts the ids that have this side of the join and lack the other."""
             lonely = (parts for parts in range(2 ** len(Kind)) if parts & (DECISION | bit) == side)
             return sum(figures.get(f"{event} {parts}", 0) for parts in lonely)
 

@@ -16,7 +16,7 @@ from monitor.sources.batch import Batch
 from monitor.stats.arrays import Codes, Floats
 
 MAX_LENGTH = 200
-"""Values are told apart by this many characters."""
+"""Only so many characters of a value are read."""
 
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "unknown"})
 """What programs write for no value. Stored names depend on this set, so it must not change."""
@@ -104,7 +104,7 @@ def key_of(text: str) -> str:
 
 @lru_cache(maxsize=8192)
 def version_key(text: str) -> str:
-    """Like `key_of`, but `1.1` and `1.10` differ. `2` and `2.0` do not: writers vary in that."""
+    """A key under which `1.1` and `1.10` differ. `2` and `2.0` do not: writers vary in that."""
     label = _printable(text)
     return label if _PADDED_DECIMAL.fullmatch(label) and label[-2:] != ".0" else key_of(label)
 
@@ -123,7 +123,7 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def first_present(columns: Sequence[pa.Array]) -> pa.Array:
-    """In each row, the first cell that is not empty."""
+    """Takes from each row the first cell that is not empty."""
     used = [column for column in columns if column.null_count < len(column)] or [columns[0]]
     if len(used) == 1:
         return used[0]
@@ -200,7 +200,7 @@ class Columns:
         return self.once(("written", field), lambda: categorize(self.raw(field), as_written=True))
 
     def numbers(self, field: str, units: bool = True) -> Floats:
-        """NaN where a cell is no number. With `units`, 83.7% is 83.7 and $1200 is 1200."""
+        """Each cell as a number, or NaN. With `units`, 83.7% is 83.7 and $1200 is 1200."""
 
         def read() -> Floats:
             column = self.raw(field)
@@ -211,7 +211,7 @@ class Columns:
         return self.once(("numbers", field, units), read)
 
     def recorded_numbers(self, field: str, missing: tuple[str, ...]) -> Floats:
-        """NaN also for a code that the settings list as `missing`, such as 9999."""
+        """The numbers, with NaN for each code that is listed in `missing`, such as 9999."""
         numbers = self.numbers(field)
         if not missing:
             return numbers

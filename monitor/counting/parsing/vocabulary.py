@@ -15,9 +15,9 @@ FREE_VALUES = 200
 """A field's first values are admitted on sight."""
 _DOUBLE_EVERY = 25
 _CANDIDATES = 10_000
-"""Of a field's values that are not admitted, so many have their sightings counted."""
+"""The most values of one field whose sightings are counted while they wait to be admitted."""
 _LONGEST = 2 * MAX_LENGTH
-"""Of an intersection's name: PostgreSQL cannot index much more."""
+"""The longest name of an intersection's group. PostgreSQL cannot index much more."""
 
 
 class Spelling(NamedTuple):

@@ -17,11 +17,11 @@ from monitor.sources.formats.nesting import MAX_DEPTH, is_too_deep
 from monitor.sources.records import MAX_RECORD_BYTES, Headers, UnreadableError, read_each
 
 _PART_MESSAGES = 1000
-"""So many records' objects fit the processor's cache, and are decoded much faster for it."""
+"""How many messages are decoded at once. Their objects then fit the processor's cache."""
 _PART_BYTES = 1 << 20
 """Parsed JSON can take 25 times its size, so only this much is held as objects at a time."""
 _MANY = 100
-"""From so many messages at once, the order of their keys is worth learning."""
+"""The fewest messages in one call for which the order of their keys is worth learning."""
 _SURELY_WITHIN_LIMITS = 2 * MAX_DEPTH
 _ENUM_NAME = ":name"
 """`DecisionLog` gives an Enum's name under the field's name with this ending."""

@@ -17,9 +17,9 @@ from kafka.record.util import decode_varint
 from monitor.sources.records import MAX_RECORD_BYTES
 
 _AHEAD = 2 * MAX_RECORD_BYTES
-"""So much is kept unpacked: enough for any record that may count, with its key and headers."""
+"""The bytes kept unpacked: enough for any record that may count, with its key and headers."""
 _STREAMED = {1: "gzip", 3: "lz4", 4: "zstd"}
-"""By Kafka's number. Snappy cannot shrink data far enough to need it."""
+"""The codecs, by Kafka's number, that are unpacked in parts. Snappy packs too little to need it."""
 _TINY = 1024
 """A batch this small unpacks to at most 32 MiB, and is quicker unpacked at once."""
 
