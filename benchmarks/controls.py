@@ -29,10 +29,10 @@ def cpu_seconds(work):
     return time.process_time() - start
 
 
-def side_by_side(label, ours, theirs):
+def side_by_side(label, ours, theirs, name="statsmodels"):
     mine, peer = np.array([[cpu_seconds(work) for work in (ours, theirs)] for _ in range(3)]).T
-    beside = f"statsmodels {np.median(peer):.1f} s: {median_and_range(peer / mine, '.1f')} times"
-    return label, f"{np.median(mine):.1f} CPU s", beside
+    beside = f"{name} {np.median(peer):.2g} s: {median_and_range(peer / mine, '.1f')} times"
+    return label, f"{np.median(mine):.2g} CPU s", beside
 
 
 def rows(folder, size):

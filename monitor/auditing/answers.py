@@ -266,8 +266,11 @@ def _like_for_like(contract: Contract, row: Comparison, pooled: Stratified) -> I
     kinds = "combinations" if len(contract.strata) > 1 else "values"
     limits = f" ({pooled.ci[0]:.3f} to {pooled.ci[1]:.3f})" if pooled.ci else ""
     where = f": {', '.join(pooled.strata_with_gap)}" if pooled.pattern is Pattern.FEW_STRATA else ""
+    answer = _ACCOUNTED.get(pooled.pattern, "")
+    if contract.controls and pooled.pattern is not Pattern.MIX:
+        answer = ""  # the controls may account for what the strata do not
     yield (
-        f"{_ACCOUNTED.get(pooled.pattern, '')}Among cases with the same {fields}, DI is"
+        f"{answer}Among cases with the same {fields}, DI is"
         f" {pooled.di:.3f}{limits}, so {PATTERNS[pooled.pattern]}{where}."
     )
     if pooled.pattern is Pattern.MIX or pooled.shared <= _FEW_STRATA:

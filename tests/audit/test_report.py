@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from monitor import audit
+from monitor.export.rendering.charts import Axis, Dot, Estimate, Line, Mark, forest, line_chart
 from monitor.export.rendering.document import software
-from monitor.export.rendering.forest import Estimate, Mark, forest
 from tests.audit.test_beyond_yes_or_no import released
 from tests.audit.test_cases import table
 
@@ -45,6 +45,37 @@ def test_local_law_tables_name_their_category_and_warn_of_a_tiny_comparator():
 def test_a_chart_of_intervals_takes_any_scale(scale):
     chart = forest([Estimate("a", scale, (scale / 2, np.inf))], [Mark(0, "No gap")])
     assert ('class="point"' in chart, "beyond" in chart) == (True, True)
+
+
+def test_a_line_chart_places_its_points_and_lets_a_high_one_leave():
+    line = Line([300, 550, 800], [0, 1, 4], [0, 0, 0], [1, 2, np.inf], "accent")
+    chart = line_chart([line], Axis(300, 800, "<b>"), Axis(0, 2), [], dots=[Dot(550, 1, "ink")])
+    assert '<polyline points="0,100 50,50 100,-100"' in chart
+    assert '<circle cx="50.0%" cy="50.0%"' in chart
+    assert ("<b>" in chart, "inf" in chart) == (False, False)
+
+
+def test_the_calibration_chart_has_the_worst_off_group_however_small():
+    rng, sizes = np.random.default_rng(0), {"R": 900, "A": 800, "B": 700, "C": 600, "small": 200}
+    group = np.repeat(list(sizes), list(sizes.values()))
+    score = rng.random(len(group)) * np.where(group == "small", 0.6, 1)
+    people = {"group": group, "score": score, "repaid": rng.random(len(group)) < score}
+    asked = {"outcome": "score", "threshold": 0.5, "truth": "repaid", "merited": True}
+    html = audit(people, group="group", reference="R", **asked).to_html()
+    chart = html[html.index("The share who merited it") :].partition("</figure>")[0]
+    assert "</i>small</span>" in chart
+
+
+def test_the_strata_do_not_answer_no_for_the_controls():
+    rng = np.random.default_rng(0)
+    group = rng.choice(["R", "A"], 8000)
+    income = rng.normal(group == "R")
+    people = {"group": group, "income": income, "region": rng.choice(["n", "s"], 8000)}
+    people["approved"] = rng.logistic(2 * income) > 0
+    asked = {"group": "group", "outcome": "approved", "favorable": True, "strata": "region"}
+    alone, both = (audit(people, **asked, control=control) for control in ([], ["income"]))
+    assert alone.findings.models[0].answers.accounted_for.startswith("No. Among")
+    assert both.findings.models[0].answers.accounted_for.startswith("Among")
 
 
 @pytest.mark.parametrize(("media", "width"), [("screen", 390), ("print", A4_TEXT_WIDTH)])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from monitor.export.rendering.charts import Estimate, Mark, Symbol, forest
 from monitor.export.rendering.document import (
     Charts,
     Document,
@@ -16,7 +17,6 @@ from monitor.export.rendering.document import (
     numeric,
     software,
 )
-from monitor.export.rendering.forest import Estimate, Mark, Symbol, forest
 from monitor.export.rendering.numbers import count, interval, p_value, percent, ratio
 from monitor.rating.result import Agreement, AnovaRow
 from monitor.stats.icc import Icc, reading

@@ -1,52 +1,52 @@
-"""The audit's curves."""
+"""The audit's curves: DI by threshold, and calibration."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.ticker import PercentFormatter
 
 from monitor.auditing.analyses.thresholds import ThresholdCurve
 from monitor.auditing.analyses.truth import ErrorRates
-from monitor.export.rendering.charts import ACCENT, BAND, GOOD, INK, WARN, figure, svg
-from monitor.export.rendering.forest import Colour, Symbol, key
+from monitor.export.rendering.charts import Axis, Colour, Dot, Line, Mark, Symbol, line_chart
 
-_COLOURS: dict[Colour, str] = {"ink": INK, "accent": ACCENT, "warn": WARN, "good": GOOD}
-_SIZE = 4.6, 2.3
+COLOURS: tuple[Colour, ...] = "ink", "accent", "warn", "good"
 
 
 def threshold_chart(curve: ThresholdCurve, floor: float) -> Markup:
     points = [point for point in curve.points if point.ci]
-    canvas, axes = figure(*_SIZE)
     thresholds, ratios = [point.threshold for point in points], [point.di or 0 for point in points]
-    low, high = np.array([point.ci for point in points], float).reshape(-1, 2).T
-    top = 1.15 * max(1, float(np.quantile(ratios or [1], 0.9)))
-    axes.fill_between(thresholds, low, np.minimum(high, top), color=BAND, lw=0)
-    axes.plot(thresholds, ratios, color=ACCENT, lw=1.4)
-    axes.axhline(floor, color=WARN, lw=1, linestyle="--")
-    symbols = [
-        Symbol("line", "accent", "DI"),
-        Symbol("area", "band", "95% interval"),
-        Symbol("dashed", "warn", "The floor"),
-    ]
-    for point in points:
-        if point.live:
-            axes.plot(point.threshold, point.di or 0, "o", color=INK, markersize=5)
-            symbols.append(Symbol("dot", "ink", "The threshold in use"))
-    axes.set(ylim=(0, top), ylabel="DI", xlabel=f"Favourable if the score is {curve.favorable_if}")
-    return svg(canvas) + key(symbols)
+    low, high = np.array([point.ci for point in points], float).reshape(-1, 2).T.tolist()
+    symbols = [Symbol("line", "accent", "DI"), Symbol("area", "band", "95% interval")]
+    dots = [Dot(point.threshold, point.di or 0, "ink") for point in points if point.live]
+    # At the strictest thresholds DI rests on a few decisions, and can be vast.
+    top = 1.15 * max([1, float(np.quantile(ratios or [1], 0.9)), *(dot.y for dot in dots)])
+    if dots:
+        symbols.append(Symbol("dot", "ink", "The threshold in use"))
+    title = f"Favourable if the score is {curve.favorable_if}"
+    return line_chart(
+        [Line(thresholds, ratios, low, high, "accent")],
+        x=Axis(min(thresholds, default=0), max(thresholds, default=1), title),
+        y=Axis(0, top, "DI"),
+        symbols=symbols,
+        marks=[Mark(floor, "The floor", "warn", dashed=True)],
+        dots=dots,
+    )
 
 
 def calibration_chart(groups: Sequence[ErrorRates]) -> Markup:
-    """Draws at most four groups."""
-    canvas, axes = figure(*_SIZE)
-    symbols = []
-    for group, (name, colour) in zip(groups, _COLOURS.items(), strict=False):
-        scores = [band.score for band in group.calibration]
-        low, high = np.array([band.ci for band in group.calibration]).T
-        axes.fill_between(scores, low, high, color=colour, alpha=0.08, lw=0)
-        axes.plot(scores, [band.merited for band in group.calibration], ".-", color=colour, lw=1.2)
-        symbols.append(Symbol("line", name, group.group))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.set(ylim=(0, 1), xlabel="Score", ylabel="Merited it")
-    return svg(canvas) + key([*symbols, Symbol("area", "band", "Shaded: 95% intervals")])
+    """Draws at most as many groups as there are `COLOURS`."""
+    lines, symbols = [], []
+    for group, colour in zip(groups, COLOURS, strict=False):
+        bands = group.calibration
+        scores, merited = [band.score for band in bands], [band.merited for band in bands]
+        low, high = [band.ci[0] for band in bands], [band.ci[1] for band in bands]
+        lines.append(Line(scores, merited, low, high, colour))
+        symbols.append(Symbol("line", colour, group.group))
+    dots = [Dot(x, y, line.colour) for line in lines for x, y in zip(line.x, line.y, strict=True)]
+    return line_chart(
+        lines,
+        x=Axis(min(dot.x for dot in dots), max(dot.x for dot in dots), "Score"),
+        y=Axis(0, 1, "Merited it", percent=True),
+        symbols=[*symbols, Symbol("area", "band", "Shaded: 95% intervals")],
+        dots=dots,
+    )

@@ -33,14 +33,15 @@ from monitor.export.rendering.numbers import (
     points,
     ratio,
 )
+from monitor.export.reports.audit.charts import COLOURS, calibration_chart, threshold_chart
 from monitor.stats.rates import Rate
 
 _DETAILED = 2
 """How many groups get tables and charts of their own: the worst off."""
 _LEAST_SHARE = 0.03
 """A column that goes with less of the gap is not shown."""
-_FEATURES, _STRATA, _THRESHOLDS, _CURVES = 6, 15, 11, 4
-"""The most rows or lines of each that are shown."""
+_FEATURES, _STRATA, _THRESHOLDS = 6, 15, 11
+"""The most rows of each that are shown."""
 _IN_JSON = "--format json has them all."
 
 
@@ -64,7 +65,7 @@ def parts(
     if found.error_rates:
         yield from _error_rates(found.error_rates, reference, contract)
     if drawn:
-        yield from _calibration(found.error_rates, contract)
+        yield from _calibration(found.error_rates, [reference, *lowest], contract)
     yield from _what_ifs(found.what_ifs)
 
 
@@ -130,8 +131,6 @@ def _thresholds(curves: list[ThresholdCurve], contract: Contract, drawn: bool) -
         return
     yield Heading("DI if the threshold on the score were moved", 3)
     if drawn:
-        from monitor.export.reports.audit.charts import threshold_chart
-
         yield Charts([(curve.group, threshold_chart(curve, contract.floor)) for curve in curves])
         return
     curve = curves[0]
@@ -248,13 +247,13 @@ def _gap(gap: PointsGap | None) -> str:
     return f"{points(gap.value)} ({points(gap.ci[0])} to {points(gap.ci[1])})"
 
 
-def _calibration(groups: list[ErrorRates], contract: Contract) -> Iterator[Part]:
+def _calibration(groups: list[ErrorRates], first: list[str], contract: Contract) -> Iterator[Part]:
+    """Few curves fit in a chart: those of the groups in `first`, and then the largest."""
     curves = [group for group in groups if group.calibration]
-    shown = [group for group in curves if group.n >= contract.min_sample][:_CURVES]
+    curves.sort(key=lambda group: group.group not in first)
+    shown = [group for group in curves if group.n >= contract.min_sample][: len(COLOURS)]
     if not shown:
         return
-    from monitor.export.reports.audit.charts import calibration_chart
-
     caption = (
         "The share who merited it, by score. Where lines part, a score means different things."
     )

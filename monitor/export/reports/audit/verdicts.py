@@ -11,6 +11,7 @@ from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
 from monitor.auditing.analyses.versions import ReleaseComparison, VersionComparison
 from monitor.auditing.answers import outcome_words
 from monitor.auditing.contract import Contract
+from monitor.export.rendering.charts import Colour, Estimate, Mark, Symbol, forest
 from monitor.export.rendering.document import (
     Badge,
     Cell,
@@ -22,7 +23,6 @@ from monitor.export.rendering.document import (
     Terms,
     numeric,
 )
-from monitor.export.rendering.forest import Colour, Estimate, Mark, Symbol, forest
 from monitor.export.rendering.numbers import count, interval, moment, p_value, percent, ratio
 from monitor.stats.releases import TOLERANCE
 
