@@ -7,7 +7,6 @@ from typing import Literal
 from monitor.auditing.analyses.comparisons import favorable_step
 from monitor.auditing.analyses.references import Reference
 from monitor.auditing.sample import Sample
-from monitor.config.model import Outcome
 from monitor.counting.counter import Rows
 from monitor.counting.counts import Facet
 from monitor.counting.thresholds import FOLLOWS, Scale
@@ -63,10 +62,7 @@ def contract_of(
     threshold = None
     if scale and scale.live is not None and scale.agreement >= FOLLOWS:
         threshold = f"{model.score_field} {scale.rule(scale.live)}"
-    outcome, favorable = model.outcome, None
-    if outcome:
-        counted = outcome.favorable_count
-        favorable = f"counted in {counted}" if counted else _in_words(outcome)
+    outcome = model.outcome
     return Contract(
         model=model.name,
         owner=model.owner,
@@ -76,7 +72,7 @@ def contract_of(
         end=end,
         rows=sample.rows,
         decisions=whole(sample.breakdown(Facet.TOTAL).n.sum()),
-        favorable=favorable,
+        favorable=outcome.in_words if outcome else None,
         outcome_values={
             kind: sorted(sample.outcome_values.get(kind, ()))
             for kind in ("favorable", "unfavorable", "missing", "unexpected")
@@ -90,14 +86,8 @@ def contract_of(
         strata_bins={field: list(cuts) for field, cuts in sample.strata_bins.items()},
         controls=sample.controls,
         missing=list(model.missing),
-        merited=_in_words(model.truth) if model.truth else None,
+        merited=model.truth.in_words if model.truth else None,
         floor=model.floor,
         min_sample=model.min_sample,
         seed=seed,
     )
-
-
-def _in_words(outcome: Outcome) -> str:
-    if outcome.threshold is None:
-        return f"{outcome.field} is {' or '.join(outcome.favorable)}"
-    return f"{outcome.field} is {outcome.favorable_if.replace('_', ' ')} {outcome.threshold:g}"

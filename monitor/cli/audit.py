@@ -1,5 +1,6 @@
 """`fairmon audit`."""
 
+import sys
 from contextlib import closing
 from dataclasses import replace
 from enum import StrEnum
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from monitor.config.model import Model
     from monitor.config.periods import Period
     from monitor.config.settings import Settings
+    from monitor.export.rendering.document import Document
 
 app = typer.Typer()
 
@@ -267,9 +269,12 @@ def _gather(
     choices: "Choices",
 ) -> "Gathered":
     from monitor.auditing.sampling.from_rows import from_rows
-    from monitor.export.rendering.terminal import reading_progress
 
     if source.locations or settings is None:
+        if not sys.stderr.isatty():  # nobody would see a bar, which is slow to import
+            return from_rows(source, models, period, choices)
+        from monitor.export.rendering.terminal import reading_progress
+
         with reading_progress() as progress:
             return from_rows(replace(source, progress=progress), models, period, choices)
     if choices.features or source.joins:
@@ -290,7 +295,12 @@ def _write(
     local_law_144: bool,
 ) -> None:
     from monitor.export.rendering.output import emit, save
-    from monitor.export.reports.audit import data, report
+    from monitor.export.reports.audit import data
+
+    def document(drawn: bool) -> "Document":
+        from monitor.export.reports.audit import report
+
+        return report.document(findings, drawn, local_law_144)
 
     if card:
         from monitor.export.reports.audit.card import card as card_of
@@ -298,12 +308,7 @@ def _write(
         save(card, card_of(findings))
     if weights:
         save(weights, data.weights_csv(findings))
-    emit(
-        output,
-        html,
-        lambda: data.as_json(findings),
-        lambda drawn: report.document(findings, drawn, local_law_144),
-    )
+    emit(output, html, lambda: data.as_json(findings), document)
 
 
 def _failure(findings: "Findings", fail_on: list[Finding]) -> str | None:

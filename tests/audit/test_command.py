@@ -243,6 +243,16 @@ def test_a_gate_on_change_fails_when_no_group_is_in_both(fairmon, write):
     assert fairmon(*asked, "--fail-on", "changed", "--compare", now).status == 0
 
 
+def test_an_audit_imports_no_library_that_it_does_not_use(write):
+    log = write("log.csv", "sex,hired,age\n" + "f,1,30\nf,0,40\nm,1,50\nm,0,35\n" * 50)
+    asked = ["--group", "sex", "--outcome", "hired", "--favorable", "1", "--control", "age"]
+    command = [sys.executable, "-X", "importtime", "-m", "monitor", "audit", log, *asked]
+    done = subprocess.run([*command, "--format", "json"], capture_output=True, check=True)
+    imported = {line.split()[-1] for line in done.stderr.decode().splitlines()}
+    assert "numpy" in imported
+    assert not imported & {"scipy", "jinja2", "rich", "sqlalchemy"}
+
+
 def test_a_column_of_ids_accounts_for_nothing():
     people = {"sex": ["f", "m"] * 500, "hired": [0, 1, 0, 1, 1, 1, 0, 0] * 125}
     people["key"] = [f"person-{number}" for number in range(1000)]

@@ -56,7 +56,7 @@ def _scored(sample: Sample, attribute: str, scale: Scale) -> tuple[str, dict[str
     split = sample.median_split
     if split:
         side, counts = ("above", split.higher) if scale.higher_is_better else ("below", split.lower)
-        rule = f"the score is {side} the median, {split.median:g}"
+        rule = f"the score is {side} the median, {split.median:.12g}"
         return rule, Breakdown.of(counts, attribute).totals
     scores = sample.breakdown(Facet.SCORE, attribute).onto(scale.levels)
     granted = scale.granted(scores.everyone)

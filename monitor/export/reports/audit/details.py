@@ -137,7 +137,7 @@ def _thresholds(curves: list[ThresholdCurve], contract: Contract, drawn: bool) -
     step = math.ceil(len(curve.points) / _THRESHOLDS)
     rows = [
         [
-            f"{curve.favorable_if} {point.threshold:g}" + (" (live)" if point.live else ""),
+            f"{curve.favorable_if} {point.threshold:.12g}" + (" (live)" if point.live else ""),
             ratio(point.di, 4),
             interval(point.ci),
         ]
@@ -267,8 +267,8 @@ def _what_ifs(what_ifs: list[WhatIf]) -> Iterator[Part]:
         if case.kind == "as_decided":
             return "As decided"
         if case.threshold is not None:
-            return f"Threshold {case.threshold:g}: {case.aim}"
-        by_group = ", ".join(f"{group} {value:g}" for group, value in case.thresholds.items())
+            return f"Threshold {case.threshold:.12g}: {case.aim}"
+        by_group = ", ".join(f"{group} {at:.12g}" for group, at in case.thresholds.items())
         return f"By group, {case.aim}: {by_group}"
 
     known = any(case.accuracy is not None for case in what_ifs)
