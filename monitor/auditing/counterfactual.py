@@ -88,13 +88,9 @@ def flip_groups(
         counts: list[int] = np.bincount(named.codes[rows], minlength=len(named.labels)).tolist()
         return counts
 
-    counts = (
-        by_group(~in_reference),
-        by_group(actual & ~in_reference),
-        by_group(gain),
-        by_group(lose),
-    )
-    rows = [row for row in map(GroupFlips, named.labels, *counts) if row.n]
+    n, favorable = by_group(~in_reference), by_group(actual)
+    flips = map(GroupFlips, named.labels, n, favorable, by_group(gain), by_group(lose))
+    rows = [row for row in flips if row.n]
     rows.sort(key=lambda row: (-row.would_gain / row.n, -row.n, row.group))
     changes = gain | lose
     changed = frame[changes].assign(change=np.where(gain[changes], "gain", "lose"))

@@ -101,9 +101,8 @@ def absurd_values(values: Floats, n: Floats, group: Places) -> Bools:
     distance = np.abs(values - median)
     most_absurd = min(max(_FEW, 2 * _FEW_SHARE * total), total / 10)
     # Only the farthest values need sorting: those that could be absurd, and as many again.
-    farthest = np.flatnonzero(
-        distance >= weighted_quantile(distance, n, 1 - 2 * most_absurd / total)
-    )
+    far_from = weighted_quantile(distance, n, 1 - 2 * most_absurd / total)
+    farthest = np.flatnonzero(distance >= far_from)
     farthest = farthest[np.argsort(-distance[farthest])]
     outer, inner = distance[farthest[:-1]], distance[farthest[1:]]
     beyond = np.cumsum(n[farthest[:-1]])

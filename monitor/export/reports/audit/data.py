@@ -40,11 +40,11 @@ def weights_csv(findings: Findings) -> str:
     for model in findings.models:
         for attribute in model.attributes:
             for row in attribute.reweighing:
-                names = map(_as_text, (model.contract.model, attribute.attribute, row.group))
-                writer.writerow([*names, row.label, row.of, row.n, row.weight])
+                names = model.contract.model, attribute.attribute, row.group
+                writer.writerow([*map(_not_a_formula, names), row.label, row.of, row.n, row.weight])
     return output.getvalue()
 
 
-def _as_text(name: str) -> str:
+def _not_a_formula(name: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
