@@ -4,6 +4,7 @@ import io
 import json
 import sys
 import tempfile
+import uuid
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,7 @@ import psycopg
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks.files import settings
+from benchmarks.files import FIELDS, settings
 from benchmarks.measuring import ATTRIBUTES, FAIRMON, decisions, run
 from tests.services.postgres import Postgres
 
@@ -29,6 +30,7 @@ with psycopg.connect(sys.argv[1]) as connection, connection.cursor("rows") as cu
 """
 TABLE = """CREATE UNLOGGED TABLE decisions (id text, ts timestamptz, model text, gender text,
     race text, tier text, score float, decision text, amount int)"""
+SHUFFLED = "CREATE UNLOGGED TABLE shuffled AS SELECT * FROM decisions ORDER BY random()"
 
 
 def write_history(lake, url, per_day):
@@ -45,33 +47,44 @@ def write_history(lake, url, per_day):
             csv.write_csv(pa.table(frame), text, csv.WriteOptions(include_header=False))
             with connection.cursor().copy("COPY decisions FROM STDIN (FORMAT csv)") as copy:
                 copy.write(text.getvalue())
-        connection.execute("ANALYZE decisions")
+        connection.execute(SHUFFLED)
+        connection.execute("ANALYZE")
 
 
 def described(cost):
     return f"{cost.seconds:.1f} s, {cost.cpu_seconds:.1f} CPU s, {cost.megabytes:.0f} MB"
 
 
+def backfill(folder, source, has_ids, size):
+    fields = FIELDS | ({"id": "id"} if has_ids else {})
+    config = settings(folder, uuid.uuid4().hex, fields)
+    cost = run(*FAIRMON, "backfill", *source, "-c", config, "--format", "json")
+    assert json.loads(cost.output)["rows"]["counted"] == size
+    return described(cost)
+
+
+def bare_read(library, script, place, size):
+    cost = run(sys.executable, "-c", script, place, *FIELDS.values(), *ATTRIBUTES, "decision")
+    assert int(cost.output) == size
+    return f"{library}'s bare read, without ids: {described(cost)}"
+
+
 def rows(folder, size):
     per_day = int(10_000_000 * size) // DAYS
+    total = per_day * DAYS
     with tempfile.TemporaryDirectory() as data, Postgres(Path(data)) as server:
         lake, url = folder / "lake", server.create_database()
         write_history(lake, url, per_day)
-        sources = (
-            (f"{DAYS} Parquet partitions", [lake], "pyarrow", PYARROW),
-            ("PostgreSQL", [url, "--query", "SELECT * FROM decisions"], "psycopg", PSYCOPG),
-        )
-        for name, source, peer, script in sources:
-            for ids in ({}, {"id": "id"}):
-                fields = {"time": "ts", "score": "score", **ids}
-                config = settings(folder, f"{peer}{len(ids)}", fields)
-                ours = run(*FAIRMON, "backfill", *source, "-c", config, "--format", "json")
-                columns = *fields.values(), *ATTRIBUTES, "decision"
-                theirs = run(sys.executable, "-c", script, source[0], *columns)
-                counted = json.loads(ours.output)["rows"]["counted"]
-                assert counted == int(theirs.output) == per_day * DAYS
-                yield (
-                    f"Backfill of {counted:,} rows from {name}, {'with' if ids else 'without'} ids",
-                    described(ours),
-                    f"{peer}'s bare read: {described(theirs)}",
-                )
+        in_order = [url, "--query", "SELECT * FROM decisions"]
+        shuffled = [url, "--query", "SELECT * FROM shuffled"]
+        pyarrow_read = bare_read("pyarrow", PYARROW, lake, total)
+        psycopg_read = bare_read("psycopg", PSYCOPG, url, total)
+        for name, source, has_ids, beside in (
+            (f"{DAYS} Parquet partitions, without ids", [lake], False, pyarrow_read),
+            (f"{DAYS} Parquet partitions, with ids", [lake], True, pyarrow_read),
+            ("PostgreSQL, without ids", in_order, False, psycopg_read),
+            ("PostgreSQL, with ids", in_order, True, psycopg_read),
+            ("PostgreSQL in random order, without ids", shuffled, False, psycopg_read),
+        ):
+            ours = backfill(folder, source, has_ids, total)
+            yield f"Backfill of {total:,} rows from {name}", ours, beside

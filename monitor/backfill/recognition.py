@@ -127,9 +127,10 @@ class Likeness:
 
     def digest(self, facets: Iterable[Counts]) -> str:
         """`facets` are the counts of the same decisions."""
-        cells = []
+        cells: list[list[str]] = []
         for counts in facets:
-            for cell in over_time(unpack([piece]) for piece in pack(counts)).to_pylist():
-                keys = [key_of(cell[key]) for key in KEYS[1:]]
-                cells.append([*keys, f"{cell['n']:.0f}/{cell['favorable']:.0f}"])
+            summed = over_time(unpack([piece]) for piece in pack(counts)).to_pydict()
+            keys = [map(key_of, summed[key]) for key in KEYS[1:]]
+            sums = map("{:.0f}/{:.0f}".format, summed["n"], summed["favorable"])
+            cells += map(list, zip(*keys, sums, strict=True))
         return _digest(self._sum_of_times % 2**64, sorted(cells))

@@ -163,6 +163,18 @@ def test_a_compressed_file_that_is_cut_short_is_refused(write):
         read(write("t.gz", gzip.compress(TABLE)[:-12]))
 
 
+def test_small_files_are_joined_in_order_where_their_columns_are_alike(tmp_path):
+    for number, text in enumerate(["a,b\n1,x\n2\n", "b;a\ny;3\n4\n"]):
+        (tmp_path / f"{number}.csv").write_text(text)
+    for number in (2, 3):
+        codes = pd.Categorical([f"{number}-{code}" for code in range(100)])
+        pd.DataFrame({"a": 5, "b": codes}).to_parquet(tmp_path / f"{number}.parquet")
+    assert [batch.size for batch in read_files([tmp_path], ["a", "b"])] == [4, 200]
+    columns, unreadable = read(tmp_path)
+    assert columns["a"] == ["1", None, "3", None, *[5] * 200]
+    assert (columns["b"][-1], unreadable) == ("3-99", {1: "short_row", 3: "short_row"})
+
+
 def test_a_pipe_can_be_read_again(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=(TABLE,), daemon=True).start()

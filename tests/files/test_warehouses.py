@@ -107,7 +107,8 @@ def test_folders_names_are_decoded_and_may_be_null(tmp_path):
     frame = pd.DataFrame({"race": ["A/B & c", None], "y": [1, 0]})
     frame.to_parquet(tmp_path / "lake", partition_cols=["race"])
     batches = read_files([tmp_path / "lake"], ["Race"])
-    assert [batch.columns["Race"].to_pylist() for batch in batches] == [["A/B & c"], [None]]
+    races = [race for batch in batches for race in batch.columns["Race"].to_pylist()]
+    assert races == ["A/B & c", None]
 
 
 def changed_delta(folder):

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
-from monitor.sources.batch import Batch
+from monitor.sources.batch import Batch, concatenate
 from monitor.sources.files.delimited import DelimitedReader
 from monitor.sources.files.json_records import JsonReader, is_json
 from monitor.sources.files.locations import FileOrQuery, Location, Source, parts_of
@@ -38,6 +38,7 @@ __all__ = [
 _DEFAULTS = FileOptions()
 _QUERY_SIZE = 1000
 """Stands in for a query's bytes in the progress."""
+_FEW_ROWS = 10_000
 
 _PARQUET = b"PAR1\x15"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -88,19 +89,23 @@ def read_files(
     parts = parts_of(sources)
     wanted, required = {*fields, *optional}, set(fields) - set(optional)
     sizes = [part.size if isinstance(part, File) else _QUERY_SIZE for part in parts]
-    done, total = 0, sum(sizes)
 
     def rescan(field: str) -> Iterator[pa.Array]:
         for part in parts:
             for batch, _ in _read(part, options, {field}, required):
                 yield from batch.columns.values()
 
-    for part, size in zip(parts, sizes, strict=True):
-        for batch, share in _read(part, options, wanted, required, verbatim):
-            yield replace(batch, rescan=rescan)
-            if progress:
-                progress(done + round(share * size), total)
-        done += size
+    def batches() -> Iterator[Batch]:
+        done, total = 0, sum(sizes)
+        for part, size in zip(parts, sizes, strict=True):
+            for batch, share in _read(part, options, wanted, required, verbatim):
+                yield batch
+                if progress:
+                    progress(done + round(share * size), total)
+            done += size
+
+    for batch in _joining_small(batches()) if len(parts) > 1 else batches():
+        yield replace(batch, rescan=rescan)
 
 
 def column_names(source: Source, options: FileOptions = _DEFAULTS) -> list[str]:
@@ -138,6 +143,37 @@ def _read(
             whole = replace(batch, columns={**batch.columns, **added})
             # A table that has totals is short enough for one batch.
             yield (without_totals(whole) if number == 0 else whole), share
+
+
+def _joining_small(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Counting a batch has a fixed cost, which would be most of the work for small files."""
+    held: list[Batch] = []
+    rows = 0
+    for batch in batches:
+        ready = _without_dictionaries(batch) if batch.size < _FEW_ROWS else batch
+        if held and (ready.size >= _FEW_ROWS or _types(ready) != _types(held[0])):
+            yield concatenate(held)
+            held, rows = [], 0
+        held.append(ready)
+        rows += ready.size
+        if rows >= _FEW_ROWS:
+            yield concatenate(held)
+            held, rows = [], 0
+    if held:
+        yield concatenate(held)
+
+
+def _without_dictionaries(batch: Batch) -> Batch:
+    """Two dictionaries may hold more values together than their codes have room for."""
+    columns = {
+        field: column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        for field, column in batch.columns.items()
+    }
+    return replace(batch, columns=columns)
+
+
+def _types(batch: Batch) -> dict[str, pa.DataType]:
+    return {field: column.type for field, column in batch.columns.items()}
 
 
 def _in_folders(part: FileOrQuery, fields: Collection[str]) -> dict[str, str | None]:

@@ -64,6 +64,9 @@ class DelimitedReader:
         ahead: deque[tuple[Future[Batch], float]] = deque()
         with ThreadPoolExecutor(_PARSERS) as pool:
             for block in self._blocks():
+                if block.is_last and not ahead:  # a short file is not worth a thread
+                    yield parser.parse(block.records, is_last=True), block.share
+                    return
                 ahead.append((pool.submit(parser.parse, block.records, block.is_last), block.share))
                 while len(ahead) > (0 if block.is_last else _PARSERS):
                     parsed, share = ahead.popleft()

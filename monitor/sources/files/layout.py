@@ -3,9 +3,10 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import eq
 from typing import NamedTuple
 
 from monitor.config.reading import FileOptions
@@ -44,12 +45,15 @@ class _Row:
     @property
     def filled(self) -> int:
         """How many cells hold anything."""
-        return sum(map(bool, self.cells))
+        return len(self.cells) - self.cells.count("")
 
     @property
     def extent(self) -> int:
         """How many cells there are up to the last that holds anything."""
-        return max(index + 1 for index, cell in enumerate(self.cells) if cell)
+        extent = len(self.cells)
+        while extent and not self.cells[extent - 1]:
+            extent -= 1
+        return extent
 
     @property
     def labels(self) -> int:
@@ -78,11 +82,10 @@ def find_layout(head: str, options: FileOptions, fields: Collection[str]) -> Lay
     declared = _DECLARED.match(head)
     delimiters = options.delimiter or (declared[1] if declared else _DELIMITERS)
     wanted = set(map(folded, fields))
-    candidates = []
-    for delimiter in delimiters:
-        rows = _rows(head, delimiter, first=options.header_row or 1)
-        if rows:
-            candidates.append(_candidate(delimiter, rows, options, wanted))
+    # A separator that is absent can make only a lone column, so it is tried only for one.
+    candidates = _candidates(head, [each for each in delimiters if each in head], options, wanted)
+    if not any(candidate.fit.has_several_columns for candidate in candidates):
+        candidates = _candidates(head, delimiters, options, wanted)
     if not candidates and options.header_row:
         raise InputError(f"there is no row {options.header_row}")
     if not candidates:
@@ -90,6 +93,13 @@ def find_layout(head: str, options: FileOptions, fields: Collection[str]) -> Lay
     best = max(candidates, key=lambda candidate: candidate.fit)
     _refuse_misreading(best.layout, best.below, options, wanted)
     return best.layout
+
+
+def _candidates(
+    head: str, delimiters: Iterable[str], options: FileOptions, wanted: set[str]
+) -> list[_Candidate]:
+    rows = {each: _rows(head, each, first=options.header_row or 1) for each in delimiters}
+    return [_candidate(each, rows[each], options, wanted) for each in rows if rows[each]]
 
 
 def _candidate(
@@ -147,7 +157,7 @@ def _is_data(cells: list[str], below: list[_Row]) -> bool:
     """
     names = list(map(folded, cells))
     rows = [row.cells[: len(cells)] for row in below if len(row.cells) >= len(cells)]
-    rows = [row for row in rows if list(map(folded, row)) != names]
+    rows = [row for row in rows if not all(map(eq, map(folded, row), names))]  # the header again
     numbers = recurring = 0
     for cell, column in zip(cells, zip(*rows, strict=True), strict=False):
         above_numbers = any(column) and all(map(_NUMERIC.fullmatch, filter(None, column)))
@@ -193,7 +203,7 @@ def _rows(head: str, delimiter: str, first: int) -> list[_Row]:
         reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=delimiter != " ")
         for number, cells in enumerate(reader, 1):
             row = _Row(list(map(tidy, cells)), number, end)
-            if number >= first and row.filled:
+            if number >= first and any(row.cells):
                 rows.append(row)
             if len(rows) == _ROWS_LOOKED_AT:
                 break
