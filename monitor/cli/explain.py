@@ -34,14 +34,12 @@ def explain(
     settings = load_settings(config)
     refuse_overwriting({"--html": html}, [config], settings)
     if incident is None:
-        show_incidents(config, output, html)
+        show_incidents(settings, output, html)
         return
     with closing(Store(settings.store, create=False)) as store:
         alert = find_alert(store, incident)
-        event, found = (
-            event_of(store, alert),
-            explanation.explain(settings, store, alert.id, time.time()),
-        )
+        event = event_of(store, alert)
+        found = explanation.explain(settings, store, alert.id, time.time())
     emit(
         output,
         html,

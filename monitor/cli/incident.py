@@ -18,6 +18,7 @@ from monitor.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from monitor.config.settings import Settings
     from monitor.incidents.actions import IncidentAction
 
 app = typer.Typer()
@@ -44,25 +45,25 @@ def list_incidents(
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """List incidents with their record, also those of models that were removed."""
-    show_incidents(config, output, None, model, start, end)
+    from monitor.config.load import load_settings
+
+    show_incidents(load_settings(config), output, model=model, start=start, end=end)
 
 
 def show_incidents(
-    config: Path,
+    settings: "Settings",
     output: OutputFormat,
-    html: Path | None,
+    html: Path | None = None,
     model: str | None = None,
     start: str | None = None,
     end: str | None = None,
 ) -> None:
-    from monitor.config.load import load_settings
     from monitor.config.periods import Period
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents.stored import events_between
     from monitor.store.store import Store
 
-    settings = load_settings(config)
     with closing(Store(settings.store, create=False)) as store:
         events = events_between(store, settings, model, Period(start, end))
     emit(

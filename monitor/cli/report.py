@@ -33,7 +33,8 @@ def report(
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
     from monitor.export.rendering.output import emit
-    from monitor.export.reports import review as export
+    from monitor.export.reports.review.data import as_json
+    from monitor.export.reports.review.summary import document
     from monitor.incidents.review import last_quarter, review
     from monitor.store.store import Store
 
@@ -45,6 +46,6 @@ def report(
     emit(
         output,
         html,
-        lambda: export.as_json(reviews, now),
-        lambda drawn: export.document(reviews, period, now, drawn, whole=drawn or not html),
+        lambda: as_json(reviews, now),
+        lambda drawn: document(reviews, period, now, drawn, whole=drawn or not html),
     )

@@ -21,7 +21,7 @@ _BUCKETS_AT_ONCE = 100
 
 
 def store_history(store: Store, settings: Settings, now: float) -> bool:
-    """Up to the last whole minute. False, with nothing stored, if the store holds decisions."""
+    """Stores up to the last whole minute. False, with nothing stored, if there are decisions."""
     if any(store.span(model) for model in settings.models):
         return False
     counter = Counter(map(_counting_rows, settings.models))
@@ -43,6 +43,7 @@ def stream_start(store: Store, settings: Settings, now: float) -> float:
 
 
 def _counting_rows(model: Model) -> Model:
+    """The model, reading rows that each stand for `n` decisions."""
     fields = model.fields.model_copy(update={"time": ("ts",), "count": "n", "id": None})
     return model.model_copy(update={"fields": fields})
 
@@ -51,8 +52,10 @@ def _batches(now: float, rng: np.random.Generator) -> Iterator[Batch]:
     people = applicants(faulty=False)
     shares = people.pop("share").to_numpy()
     kinds = {str(name): pa.array(people[name]).dictionary_encode() for name in people}
-    fine, last = (now - KEEP_MINUTES) // HOUR * HOUR, now // MINUTE * MINUTE
-    edges = np.r_[np.arange(fine - LENGTH, fine, HOUR), np.arange(fine, last + 1, MINUTE)]
+    minutes_since = (now - KEEP_MINUTES) // HOUR * HOUR
+    hours = np.arange(minutes_since - LENGTH, minutes_since, HOUR)
+    minutes = np.arange(minutes_since, now // MINUTE * MINUTE + 1, MINUTE)
+    edges = np.concatenate([hours, minutes])
     starts, expected = edges[:-1], np.diff(edges) * per_second((edges[:-1] + edges[1:]) / 2)
     for first in range(0, len(starts), _BUCKETS_AT_ONCE):
         drawn = rng.poisson(np.outer(expected[first : first + _BUCKETS_AT_ONCE], shares))

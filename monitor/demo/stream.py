@@ -15,8 +15,8 @@ from monitor.config.settings import Settings
 from monitor.demo.traffic import applicants, applicants_with_canary, per_second
 from monitor.sources.kafka import connect
 from monitor.sources.kafka.client import Letter
+from monitor.sources.records import Record
 
-Record = dict[str, Any]
 Send = Callable[[list[Record]], None]
 
 
@@ -30,7 +30,7 @@ class Applications:
         self._sound, self._with_canary = applicants(faulty=False), applicants_with_canary()
 
     def due(self, now: float) -> list[Record]:
-        """Those made since the last call."""
+        """The decisions made since the last call."""
         if now <= self._since:
             return []
         size = int(self._rng.poisson(per_second(now) * (now - self._since)))
@@ -45,7 +45,7 @@ class Applications:
 
 @contextmanager
 def sender(settings: Settings, url: str) -> Iterator[Send]:
-    """To the first Kafka topic of the settings or, without one, to the daemon at `url`."""
+    """Sends to the settings' first Kafka topic or, without one, to the daemon at `url`."""
     if settings.source is None:
         token = settings.token.get_secret_value() if settings.token else None
         with DecisionLog(url, token=token) as logger:

@@ -30,16 +30,17 @@ _FALL = 0.2
 
 
 def applicants(faulty: bool) -> pd.DataFrame:
-    """Records but for time and id, each with its `share`. The faulty version underscores a tier."""
+    """A record for each kind of applicant, without time and id, and with its `share` of all.
+
+    Merit is the chance of repaying, and the score. The faulty version scores one tier too low.
+    """
     names = [*_TRAITS, "merit", "offset", "repaid"]
     table = pd.DataFrame(product(*_TRAITS.values(), _MERITS, _REVIEWS, (0, 1)), columns=names)
-    shares, lifts = np.array(
-        [[trait[value] for value in table[name]] for name, trait in _TRAITS.items()]
-    ).T
     merit, offset = table.pop("merit"), table.pop("offset")
-    centre = 0.56 + lifts.sum(axis=1)
-    density = np.exp(-(((_MERITS[:, None] - centre) / 0.2) ** 2) / 2)
-    likelihood = np.exp(-(((merit - centre) / 0.2) ** 2) / 2) / density.sum(axis=0)
+    traits = [[values[value] for value in table[name]] for name, values in _TRAITS.items()]
+    shares, lifts = np.array(traits).T
+    usual_merit = 0.56 + lifts.sum(axis=1)
+    likelihood = _bell(merit - usual_merit) / _bell(_MERITS[:, None] - usual_merit).sum(axis=0)
     repaying = np.where(table["repaid"], merit, 1 - merit)
     score = (merit - _FALL * (faulty & (table["city_tier"] == VICTIM))).clip(_MERITS[0]).round(2)
     rating = (merit + offset).clip(0, 1).round(2)
@@ -55,7 +56,7 @@ def applicants(faulty: bool) -> pd.DataFrame:
 
 
 def applicants_with_canary() -> pd.DataFrame:
-    """The same, while the faulty version takes a random part of the traffic."""
+    """The kinds of applicant while the faulty version takes a random part of the traffic."""
     sound, faulty = applicants(faulty=False), applicants(faulty=True)
     sound["share"] *= 1 - CANARY_SHARE
     faulty["share"] *= CANARY_SHARE
@@ -63,9 +64,13 @@ def applicants_with_canary() -> pd.DataFrame:
 
 
 def per_second(times: Floats | float) -> Floats:
-    """Traffic has a daily rhythm."""
+    """Decisions a second, which have a daily rhythm."""
     flow: Floats = PER_SECOND * (1 - 0.2 * np.cos(2 * np.pi * np.asarray(times) / DAY))
     return flow
+
+
+def _bell(distance: Any) -> Any:
+    return np.exp(-((distance / 0.2) ** 2) / 2)
 
 
 def _verdicts(scores: "pd.Series[float]") -> "pd.Series[str]":

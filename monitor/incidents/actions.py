@@ -17,11 +17,12 @@ from monitor.store.store import Store
 
 IncidentAction = Literal["note", "ack", "fixed", "intended", "false_alarm"]
 INCIDENT_ACTIONS: tuple[IncidentAction, ...] = get_args(IncidentAction)
-LONGEST_NAME, LONGEST_TEXT = 200, 4000
+LONGEST_NAME = 200
+LONGEST_TEXT = 4000
 
 
 def present_figures(store: Store, settings: Settings, event: Event, now: float) -> Evidence | None:
-    """The leader's, for a command that has no daemon's report at hand. It changes nothing."""
+    """Evaluates the event's model without saving, for a command that has no daemon to ask."""
     models = tuple(model for model in settings.models if model.name == event.leader.model)
     if not models:
         return None
@@ -50,14 +51,14 @@ def act(
             "this incident has ended, so it sends no reminders; add a note or close it"
         )
     if action == "note" or action == "ack":
-        seen = departure(present) if present and action == "ack" else None
+        seen = departure(present) if action == "ack" and present else None
         _add(store, Entry(now, leader.model, by, action, text, leader.id, value=seen))
     else:
         accepting.close(store, settings, leader, action, by, text, now)
 
 
 def plan(store: Store, model: Model, period: Period, by: str, reason: str, now: float) -> Entry:
-    """What begins in the period is recorded, and does not page."""
+    """Records a planned change. Alerts that begin in its period do not page."""
     by, reason = _who_and_why(by, reason)
     start, end = period.bounds(model.timezone)
     if not math.isfinite(end - start):

@@ -81,6 +81,21 @@ class Event:
         closings = self.entries(*CLOSINGS)
         return closings[-1] if closings else None
 
+    @property
+    def raised(self) -> float:
+        """When it could first be seen. That is after `start` if its decisions came late."""
+        return self.leader.noticed or self.start
+
+    @property
+    def seconds_to_response(self) -> float | None:
+        """Until a person first wrote in its record."""
+        times = [entry.time for entry in self.record if entry.action != "worse"]
+        return max(times[0] - self.raised, 0) if times else None
+
+    @property
+    def seconds_to_decision(self) -> float | None:
+        return max(self.closing.time - self.raised, 0) if self.closing else None
+
     def entries(self, *actions: str) -> list["Entry"]:
         """Only the leader's: a ticket's acknowledgement does not bind the page that took it in."""
         of_leader = (entry for entry in self.record if entry.incident == self.leader.id)

@@ -1,74 +1,38 @@
-"""What happened in a period: its incidents, each model's DI by month, and what was changed."""
+"""What happened in a period: its incidents, each model's figures by month, and what was changed."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import date, datetime
-from typing import Literal, NamedTuple
-from zoneinfo import ZoneInfo
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
-from monitor.auditing.analyses.comparisons import HIGHEST, LARGEST
-from monitor.auditing.analyses.measures import measure_gaps
-from monitor.config.durations import Span
-from monitor.config.model import Grouping, Model
-from monitor.config.outcomes import Measure
+from monitor.config.durations import WEEK, Span
+from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import NO_GROUP, Counts, Facet
+from monitor.counting.counts import NO_GROUP, Facet
 from monitor.errors import InputError
 from monitor.incidents.events import Event
+from monitor.incidents.monthly import (
+    Month,
+    MonthlyGap,
+    MonthlyImpact,
+    gaps_of,
+    impacts_of,
+    months_of,
+)
 from monitor.incidents.stored import events_between
-from monitor.signals.report import SMALLEST_SHOWN
 from monitor.signals.stored import judged_spans
-from monitor.stats.floor import FloorStanding, judge_floor
-from monitor.stats.rates import Rates
 from monitor.store import record
 from monitor.store.record import Entry
 from monitor.store.store import Store
 
-MonthVerdict = Literal[
-    "reference", "clear", "inconclusive", "below_floor", "adverse_gap", "too_few"
-]
-
-
-class Month(NamedTuple):
-    """As much of it as lies in the period."""
-
-    name: str
-    start: float
-    end: float
-
-
-@dataclass(frozen=True)
-class MonthlyImpact:
-    month: str
-    attribute: str
-    group: str
-    reference: str | None
-    n: float
-    di: float | None
-    ci: tuple[float, float] | None
-    verdict: MonthVerdict
-
-
-@dataclass(frozen=True)
-class MonthlyGap:
-    """The group's mean of a measure minus the reference's."""
-
-    month: str
-    attribute: str
-    group: str
-    reference: str
-    field: str
-    n: float
-    difference: float | None
-    ci: tuple[float, float] | None
-    absurd: float
-    """How many of the group's values were set aside."""
+_LATELY = 4 * WEEK
+"""A version that made no decision for this long before the period went live in it."""
 
 
 class VersionSeen(NamedTuple):
@@ -76,6 +40,8 @@ class VersionSeen(NamedTuple):
     first: float
     last: float
     n: float
+    went_live: bool
+    """Whether it came in the period, after or beside another."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +60,12 @@ class ModelReview:
     impacts: list[MonthlyImpact] = field(default_factory=list)
     gaps: list[MonthlyGap] = field(default_factory=list)
     judged: list[Span] = field(default_factory=list)
+    """The stretches of the period in which an alert could have been raised, in order."""
     versions: list[VersionSeen] = field(default_factory=list)
+
+    @property
+    def total_decisions(self) -> float:
+        return sum(self.decisions.values())
 
     def judged_share(self, start: float, end: float) -> float:
         overlaps = (min(last, end) - max(first, start) for first, last in self.judged)
@@ -102,8 +73,9 @@ class ModelReview:
 
     @property
     def unjudged(self) -> list[Span]:
-        edges = [self.span[0], *(edge for span in self.judged for edge in span), self.span[1]]
-        return [span for span in zip(edges[::2], edges[1::2], strict=True) if span[1] > span[0]]
+        starts = [self.span[0], *(end for _, end in self.judged)]
+        ends = [*(start for start, _ in self.judged), self.span[1]]
+        return [(start, end) for start, end in zip(starts, ends, strict=True) if end > start]
 
 
 def last_quarter(today: date) -> Period:
@@ -115,151 +87,98 @@ def last_quarter(today: date) -> Period:
 def review(
     store: Store, settings: Settings, only: str | None, period: Period, now: float
 ) -> list[ModelReview]:
-    """Of each model, and of removed ones that have an incident or a change in the period."""
+    """Reviews each model, and each removed one that has an incident or a change in the period."""
     if period.start is None:
         raise InputError("--from: say when the period starts, as in 2026-01-01")
-    events = events_between(store, settings, only, period)
+    events: dict[str, list[Event]] = defaultdict(list)
+    for event in events_between(store, settings, only, period):
+        events[event.leader.model].append(event)
+    changes: dict[str, list[Entry]] = defaultdict(list)
     with store.reading() as connection:
-        entries = [entry for entry in record.entries(connection, only) if entry.incident is None]
+        for entry in record.entries(connection, only):
+            if entry.incident is None:
+                changes[entry.model].append(entry)
     models = {model.name: model for model in settings.models if only in (None, model.name)}
-    names = [*models, *(event.leader.model for event in events), *(each.model for each in entries)]
     reviews = []
-    for name in dict.fromkeys(names):
+    for name in dict.fromkeys([*models, *events, *changes]):
         model = models.get(name)
         start, end = period.bounds(model.timezone if model else "UTC")
         if start >= now:
             raise InputError(f"the period from {period.start} has not begun")
         span = start, min(end, now)
-        its_events = [event for event in events if event.leader.model == name]
-        changes = [entry for entry in entries if entry.model == name and _touches(entry, span)]
+        in_period = [entry for entry in changes[name] if _touches(entry, span)]
+        found = ModelReview(name, model, span, events[name], in_period)
         if model:
-            reviews.append(_with_counts(store, model, span, its_events, changes))
-        elif its_events or changes:
-            reviews.append(ModelReview(name, None, span, its_events, changes))
+            reviews.append(_with_counts(found, store, model))
+        elif found.events or found.changes:
+            reviews.append(found)
     return reviews
 
 
 def _touches(entry: Entry, span: Span) -> bool:
-    """It was made in the period, or it plans or deletes a part of it."""
+    """Whether the entry was made in the period, or plans or deletes a part of it."""
+    start, end = span
     first, last = entry.start or -math.inf, entry.end or math.inf
-    covers = entry.action in ("plan", "delete") and first < span[1] and last > span[0]
-    return covers or span[0] <= entry.time < span[1]
+    covers = entry.action in ("plan", "delete") and first < end and last > start
+    return covers or start <= entry.time < end
 
 
-def _with_counts(
-    store: Store, model: Model, span: Span, events: list[Event], changes: list[Entry]
-) -> ModelReview:
-    months = list(_months(span, ZoneInfo(model.timezone)))
-    judged = [(max(start, span[0]), min(end, span[1])) for start, end in judged_spans(store, model)]
-    found = ModelReview(
-        model.name,
-        model,
-        span,
-        events,
-        changes,
-        months,
-        judged=[(start, end) for start, end in judged if end > start],
-        versions=_versions(store, model, span) if model.fields.version else [],
-    )
+def _with_counts(found: ModelReview, store: Store, model: Model) -> ModelReview:
+    """Reads a month at a time, so that a long period takes no more memory."""
+    start, end = found.span
+    months = list(months_of(found.span, model.timezone))
+    decisions: dict[str, float] = {}
+    ungrouped = {grouping.name: 0.0 for grouping in model.groupings}
+    impacts: list[MonthlyImpact] = []
+    gaps: list[MonthlyGap] = []
     for month in months:
         totals = store.read(model, Facet.TOTAL, month.start, month.end)
-        measures = [
-            store.read(model, Facet.measure(measure.field), month.start, month.end)
-            for measure in model.measures
-        ]
         for grouping in model.groupings:
             counts = Breakdown.of(totals, grouping.name)
-            found.decisions.setdefault(month.name, float(counts.n.sum()))
-            ungrouped = sum(counts[group].total.n for group in NO_GROUP)
-            found.ungrouped[grouping.name] = found.ungrouped.get(grouping.name, 0) + ungrouped
+            # An attribute that was added later has fewer decisions than the model.
+            decisions[month.name] = max(decisions.get(month.name, 0.0), float(counts.n.sum()))
+            ungrouped[grouping.name] += sum(counts[group].total.n for group in NO_GROUP)
             if model.outcome:
-                found.impacts.extend(_impacts(model, grouping, month.name, counts))
-            for measure, values in zip(model.measures, measures, strict=True):
-                found.gaps.extend(_gaps(model, grouping, month.name, measure, values))
-    return found
-
-
-def _months(span: Span, zone: ZoneInfo) -> Iterator[Month]:
-    start, end = span
-    while start < end:
-        moment = datetime.fromtimestamp(start, zone)
-        years, month = divmod(moment.month, 12)
-        following = datetime(moment.year + years, month + 1, 1, tzinfo=zone).timestamp()
-        yield Month(f"{moment:%Y-%m}", start, min(following, end))
-        start = following
-
-
-def _impacts(
-    model: Model, grouping: Grouping, month: str, counts: Breakdown
-) -> Iterator[MonthlyImpact]:
-    """By the floor rule that the audit and `di_floor` use."""
-    totals = {
-        group: rate for group, rate in counts.totals.items() if rate.n and group not in NO_GROUP
-    }
-    if not totals:
-        return
-    groups, named = list(totals), None
-    if grouping.reference:
-        spelling = counts.spelling(grouping.reference)
-        named = groups.index(spelling) if spelling in groups else -1
-    elif grouping.reference_rule == LARGEST:
-        named = 0
-    rates = Rates(*np.array(list(totals.values()), float).T)
-    standing = judge_floor(rates, model.floor, model.min_sample, named)
-    reference = groups[int(standing.reference)] if standing.reference >= 0 else None
-    for place, group in enumerate(groups):
-        n, di = totals[group].n, float(standing.di[place])
-        shown = reference and min(n, totals[reference].n) >= SMALLEST_SHOWN and math.isfinite(di)
-        verdict = _verdict(standing, place) if shown else "too_few"
-        yield MonthlyImpact(
-            month,
-            grouping.name,
-            group,
-            reference,
-            n,
-            di if shown else None,
-            (float(standing.low[place]), float(standing.high[place])) if shown else None,
-            "reference" if group == reference else verdict,
-        )
-
-
-def _verdict(standing: FloorStanding, place: int) -> MonthVerdict:
-    if standing.below[place]:
-        return "below_floor"
-    if standing.adverse[place]:
-        return "adverse_gap"
-    if standing.clear[place]:
-        return "clear"
-    return "inconclusive" if standing.enough[place] else "too_few"
-
-
-def _gaps(
-    model: Model, grouping: Grouping, month: str, measure: Measure, values: Counts
-) -> Iterator[MonthlyGap]:
-    """As the audit gives them."""
-    wanted = grouping.reference or grouping.reference_rule or HIGHEST
-    counts = Breakdown.of(values, grouping.name)
-    for gap in measure_gaps(model, grouping.name, measure, counts, wanted)[0]:
-        if gap.reference and gap.group not in NO_GROUP:
-            shown = min(gap.n, gap.reference_n) >= SMALLEST_SHOWN
-            difference, ci = (gap.difference, gap.ci) if shown else (None, None)
-            yield MonthlyGap(
-                month,
-                gap.attribute,
-                gap.group,
-                gap.reference,
-                gap.field,
-                gap.n,
-                difference,
-                ci,
-                gap.absurd,
-            )
+                impacts += impacts_of(model, grouping, month.name, counts)
+        for measure in model.measures:
+            rows = store.read(model, Facet.measure(measure.field), month.start, month.end)
+            for grouping in model.groupings:
+                values = Breakdown.of(rows, grouping.name)
+                gaps += gaps_of(model, grouping, month.name, measure, values)
+    judged = [
+        (max(first, start), min(last, end))
+        for first, last in judged_spans(store, model)
+        if max(first, start) < min(last, end)
+    ]
+    return replace(
+        found,
+        months=months,
+        decisions=decisions,
+        ungrouped=ungrouped,
+        impacts=impacts,
+        gaps=gaps,
+        judged=judged,
+        versions=_versions(store, model, found.span) if model.fields.version else [],
+    )
 
 
 def _versions(store: Store, model: Model, span: Span) -> list[VersionSeen]:
-    counts = store.read(model, Facet.VERSION, *span)
+    """The versions that made the period's decisions, in the order of their first."""
+    start, end = span
+    counts = store.read(model, Facet.VERSION, start, end)
     rows = counts.filter(pc.equal(counts["attribute"], model.groupings[0].name))
     seen = rows.group_by("level").aggregate([("time", "min"), ("time", "max"), ("n", "sum")])
-    columns = ("level", "time_min", "time_max", "n_sum")
-    versions = map(VersionSeen, *(seen[name].to_pylist() for name in columns))
-    return sorted(versions, key=lambda version: version.first)
+    in_order = seen.sort_by([("time_min", "ascending"), ("level", "ascending")]).to_pylist()
+    running = store.read(model, Facet.VERSION, start - _LATELY, start)["level"].unique().to_pylist()
+    if not running:  # The model's first decisions are no change.
+        running = [row["level"] for row in in_order if row["time_min"] == in_order[0]["time_min"]]
+    return [
+        VersionSeen(
+            version=row["level"],
+            first=row["time_min"],
+            last=row["time_max"],
+            n=row["n_sum"],
+            went_live=row["level"] not in running,
+        )
+        for row in in_order
+    ]

@@ -1,7 +1,7 @@
 """The routes."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -38,25 +38,24 @@ def make_app(monitor: Monitor) -> ASGIApp:
         length = {"content-length": str(sum(map(len, parts)))}
         return StreamingResponse(uncopied(), headers=length, media_type=_EXPOSITION)
 
-    def check(passes: Callable[[], bool], failure: str) -> Callable[[Request], object]:
-        async def answer(request: Request) -> Response:
-            if passes():
-                return JSONResponse({"status": "ok"})
-            return error(request.scope, 503, failure)
+    async def healthz(request: Request) -> Response:
+        if not monitor.alive:
+            return error(request.scope, 503, "a thread has died")
+        return JSONResponse({"status": "ok"})
 
-        return answer
-
-    def ready() -> bool:
+    async def readyz(request: Request) -> Response:
         # A failed write does not count: only the next request could show that it has passed.
-        waited = time.time() - monitor.health.started > _FIRST_EVALUATION_SECONDS
-        readable = "evaluating" not in monitor.health.store_problems
-        return readable and (waited or bool(monitor.report))
+        is_readable = "evaluating" not in monitor.health.store_problems
+        has_waited = time.time() - monitor.health.started > _FIRST_EVALUATION_SECONDS
+        if not is_readable or not (monitor.report or has_waited):
+            return error(request.scope, 503, "the store has not been read")
+        return JSONResponse({"status": "ok"})
 
     routes = [
         *(Route(f"/v1/{route}", intake.post, methods=["POST"]) for route in (*Kind, "kserve")),
         Route("/metrics", metrics),
-        Route("/healthz", check(lambda: monitor.alive, "a thread has died")),
-        Route("/readyz", check(ready, "the store has not been read")),
+        Route("/healthz", healthz),
+        Route("/readyz", readyz),
         Route("/", pages.overview),
         Route("/v1/status", pages.status),
         Route("/runbook", pages.runbook),
@@ -70,11 +69,11 @@ def make_app(monitor: Monitor) -> ASGIApp:
         Route("/models/{name:path}", pages.post_plan, methods=["POST"]),
     ]
     failures = (HTTPException, InputError, StoreUnavailableError, ClientDisconnect, Exception)
-    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _explain))
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _answer_failure))
     return Guard(app, lambda: monitor.settings.token)
 
 
-async def _explain(request: Request, failure: Exception) -> Response:
+async def _answer_failure(request: Request, failure: Exception) -> Response:
     scope = request.scope
     match failure:
         case HTTPException():

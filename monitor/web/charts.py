@@ -12,12 +12,15 @@ from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, YEAR, format_durat
 from monitor.config.model import Model
 from monitor.errors import InputError
 from monitor.export.rendering import numbers
+from monitor.export.rendering.document import Badge
 from monitor.export.reports.band_charts import alert_spans, curve_plot, key
 from monitor.export.reports.explanation import chart_of
-from monitor.export.reports.status import BandedValue, nearest_window, readings_of
+from monitor.export.reports.status import nearest_window, readings_of
 from monitor.incidents.events import Event
+from monitor.signals.curves import Curve
 from monitor.signals.report import GROUP_DECISIONS, Incident, ModelReport
 from monitor.signals.stored import incidents_of
+from monitor.stats.arrays import Floats
 from monitor.web.model_view import GroupRow, group_rows
 from monitor.web.monitor import Monitor
 
@@ -76,100 +79,101 @@ def period_view(
     monitor: Monitor,
     model: Model,
     report: ModelReport,
-    name: str | None,
-    most: int | None,
     now: float,
+    period_name: str | None = None,
+    most_charts: int | None = None,
 ) -> PeriodView:
-    """For the period of this name, with charts of at most so many groups."""
     events = [event for event in monitor.evaluation.events if event.leader.model == model.name]
-    span = monitor.store.span(model)
-    period = _chosen_period(name, events, now - span[0] if span else 0, now)
+    counted = monitor.store.span(model)
+    age = now - counted[0] if counted else 0
+    period = _named_period(period_name, age) if period_name else _default_period(events, age, now)
     window = nearest_window(monitor.settings.windows, period.length)
     rows = group_rows(model, report, window)
     alerts = incidents_of(monitor.store, model.name, now - period.length)
     charts = GroupCharts(window, [])
-    if span and model.outcome and not report.failure:
-        charts = _group_charts(
-            monitor, model, report, rows, alerts, (now - period.length, now), most
-        )
-    return PeriodView(period, window, rows, charts, alerts, events, bool(span))
+    if counted and model.outcome and not report.failure:
+        drawn_window = _window(monitor, model, report, period.length)
+        curves = monitor.curves(model.name, _times(period.length, now), drawn_window)
+        if curves:
+            charts = _group_charts(curves, rows, alerts, model.floor, most_charts)
+    return PeriodView(period, window, rows, charts, alerts, events, has_counts=bool(counted))
 
 
-def _chosen_period(
-    name: str | None, events: Sequence[Event], age: float, now: float
-) -> ChartPeriod:
-    """By default one that shows an open page from well before it began, or else a week.
+def _named_period(name: str, age: float) -> ChartPeriod:
+    """`age` is that of the model's first decision, where all of history begins."""
+    for period in PERIODS:
+        if period.name == name:
+            return period._replace(length=max(age, HOUR)) if math.isinf(period.length) else period
+    names = ", ".join(period.name for period in PERIODS)
+    raise InputError(f"'{name}' is no period; choose one of {names}")
 
-    `age` is that of the model's first decision, which limits all of history.
-    """
-    if name:
-        period = next((period for period in PERIODS if period.name == name), None)
-        if period is None:
-            names = ", ".join(period.name for period in PERIODS)
-            raise InputError(f"'{name}' is no period; choose one of {names}")
-        return period._replace(length=max(age, HOUR)) if math.isinf(period.length) else period
+
+def _default_period(events: Sequence[Event], age: float, now: float) -> ChartPeriod:
+    """One that shows an open page from well before it began, or else a week."""
     paging = [event.foremost for event in events if event.severity == "page"]
-    wanted = min(_reach(paging[0], now) if paging else WEEK, age, YEAR)
-    return next(period for period in PERIODS if period.length >= wanted)
+    wanted = _reach(paging[0], now) if paging else WEEK
+    return next(period for period in PERIODS if period.length >= min(wanted, age, YEAR))
 
 
 def _group_charts(
-    monitor: Monitor,
-    model: Model,
-    report: ModelReport,
+    curves: Sequence[Curve],
     rows: Sequence[GroupRow],
     alerts: Sequence[Incident],
-    span: tuple[float, float],
+    floor: float,
     most: int | None,
 ) -> GroupCharts:
-    """In the order of `rows`."""
-    window = _window(monitor, model, report, span[1] - span[0])
-    curves = monitor.curves(model.name, np.linspace(*span, _POINTS + 1), window)
-    spans, points = alert_spans(alerts), [np.isfinite(curve.values).sum() for curve in curves]
-    defined = {
-        curve.key[:2]: curve
-        for curve, count in zip(curves, points, strict=True)
-        if count > (0 if curve.key[:2] in spans else max(points) / 4)
-    }
-    places = {row[:2]: row for row in rows}
-    gone = [
-        GroupRow(attribute, group, BandedValue(), None, 0, [("Absent now", "")], "")
-        for attribute, group in defined
-        if (attribute, group) not in places
-    ]
-    drawable = [row for row in (*rows, *gone) if row[:2] in defined]
+    """Charts in the order of `rows`. A curve of few points is drawn only if it has an alert."""
+    spans = alert_spans(alerts)
+    points = [np.isfinite(curve.values).sum() for curve in curves]
+    enough = max(points) / 4
+    drawable = {}
+    for curve, count in zip(curves, points, strict=True):
+        group = curve.key.attribute, curve.key.group
+        if count > enough or (count and group in spans):
+            drawable[group] = curve
+    by_group = {row.key: row for row in rows if row.key in drawable}
+    for attribute, name in drawable:
+        by_group.setdefault((attribute, name), GroupRow(attribute, name, [Badge("Absent now")]))
     drawn = []
-    for row in drawable[:most]:
-        curve = defined[row[:2]]
-        plot = curve_plot(curve, model.floor, spans.get(row[:2], ()))
-        drawn.append(GroupChart(row, curve.reference, plot))
-    window = curves[0].window if curves else window
-    return GroupCharts(window, drawn, len(drawable) - len(drawn), len(curves) - len(defined))
+    for group, row in list(by_group.items())[:most]:
+        plot = curve_plot(drawable[group], floor, spans.get(group, ()))
+        drawn.append(GroupChart(row, drawable[group].reference, plot))
+    return GroupCharts(
+        window=curves[0].window,
+        drawn=drawn,
+        left_out=len(drawable) - len(drawn),
+        too_thin=len(curves) - len(drawable),
+    )
 
 
 def alert_charts(
     monitor: Monitor, model: Model | None, alert: Incident, now: float
 ) -> list[tuple[str, Markup]]:
-    """With their captions: its DI until now while it fires, and the chart that raised it."""
+    """Captions and charts: the alert's DI until now while it fires, and the chart that raised it.
+
+    Without a `model`, no counts are read.
+    """
     charts = [chart_of(alert)] if alert.chart else []
     evidence = alert.evidence
-    of_di = alert.signal.startswith("di_") and not evidence.stratum
-    if model is None or not of_di or (alert.chart and alert.end is not None):
+    is_of_di = alert.signal.startswith("di_") and not evidence.stratum
+    if model is None or not is_of_di or (alert.chart and alert.end is not None):
         return charts
     end = min(now, alert.end + evidence.window) if alert.end else now
     length = _reach(alert, end)
     window = next((size for size in _WINDOWS if size >= length / _MOST_WINDOWS), _WINDOWS[-1])
     window = max(window, min(evidence.window, WEEK))
-    for curve in monitor.curves(model.name, np.linspace(end - length, end, _POINTS + 1), window):
-        if (
-            curve.key[:2] == (alert.attribute, alert.group)
-            and curve.reference == evidence.reference
-        ):
+    compared = alert.attribute, alert.group, evidence.reference
+    for curve in monitor.curves(model.name, _times(length, end), window):
+        if (curve.key.attribute, curve.key.group, curve.reference) == compared:
             plot = curve_plot(curve, model.floor, [(alert.start, alert.end)])
             what = "DI of the favourable outcome" if evidence.detail else "DI"
             caption = f"Until now: {what} over {numbers.length(curve.window)}"
             charts.insert(0, (caption, plot + key("DI")))
     return charts
+
+
+def _times(length: float, end: float) -> Floats:
+    return np.linspace(end - length, end, _POINTS + 1)
 
 
 def _reach(alert: Incident, end: float) -> float:
@@ -178,11 +182,13 @@ def _reach(alert: Incident, end: float) -> float:
 
 
 def _window(monitor: Monitor, model: Model, report: ModelReport, length: float) -> float:
-    """The shortest in which most groups have enough decisions, up to a quarter of `length`."""
-    pace = 0.0
+    """The shortest window in which most groups have enough decisions, up to `length` / 4."""
+    pace = 0.0  # the median group's decisions a second
     for window in monitor.settings.windows:
         sizes = readings_of(report, GROUP_DECISIONS, format_duration(window)).values()
-        pace = max(pace, median([size.value for size in sizes if size.value] or [0]) / window)
+        decisions = [size.value for size in sizes if size.value]
+        if decisions:
+            pace = max(pace, median(decisions) / window)
     fitting = [window for window in _WINDOWS if window <= length / 4]
     for window in fitting:
         if window >= length / _MOST_WINDOWS and pace * window >= 4 * model.min_sample:

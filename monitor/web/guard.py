@@ -58,6 +58,7 @@ class Guard:
 
 
 def _refusal(scope: Scope, token: SecretStr | None) -> tuple[int, str] | None:
+    """The status and the message with which the request is refused, if it is."""
     headers = Headers(scope=scope)
     if _from_another_site(scope["method"], headers):
         return 403, _ANOTHER_SITE
@@ -65,9 +66,9 @@ def _refusal(scope: Scope, token: SecretStr | None) -> tuple[int, str] | None:
         # A site can point its own name at loopback, and would then be its own origin.
         if not is_loopback(_host_name(headers.get("host", "localhost"))):
             return 403, "ask for localhost or 127.0.0.1, or set `token` to use other names"
-    elif scope["path"] not in _OPEN and not hmac.compare_digest(
-        _credential(headers), token.get_secret_value().encode()
-    ):
+        return None
+    has_token = hmac.compare_digest(_credential(headers), token.get_secret_value().encode())
+    if not has_token and scope["path"] not in _OPEN:
         return 401, "send the token, as a bearer token or as a password"
     return None
 
@@ -82,13 +83,17 @@ def _from_another_site(method: str, headers: Headers) -> bool:
 
 
 def _host_name(host: str) -> str:
-    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower()
+    if host.startswith("["):  # an IPv6 address
+        return host[1:].partition("]")[0]
+    return host.partition(":")[0].lower()
 
 
 def _credential(headers: Headers) -> bytes:
     scheme, _, value = headers.get("authorization", "").encode("latin-1").partition(b" ")
+    if scheme.lower() == b"bearer":
+        return value.strip()
     if scheme.lower() != b"basic":
-        return value.strip() if scheme.lower() == b"bearer" else b""
+        return b""
     try:
         return b64decode(value).partition(b":")[2]
     except binascii.Error:

@@ -1,4 +1,4 @@
-"""What a model's page shows of its groups, measures and signals."""
+"""The tables of a model's page: its groups, signals, measures and steps."""
 
 import math
 from collections.abc import Sequence
@@ -6,46 +6,53 @@ from typing import NamedTuple
 
 from monitor.config.durations import format_duration
 from monitor.config.model import Model
+from monitor.config.outcomes import Measure
 from monitor.counting.counts import NO_GROUP
 from monitor.export.rendering import numbers
-from monitor.export.reports.alerts import signal_name
-from monitor.export.reports.status import OF_GAPS, BandedValue, doubts_among, readings_of, reason_of
+from monitor.export.rendering.document import Badge
+from monitor.export.reports.alerts import first_few, signal_name
+from monitor.export.reports.status import BandedValue, readings_of, reason_of, verdicts_by_group
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
     GROUP_FAVORABLE,
+    MEASURE_GAP,
+    MEASURE_SMD,
     SMALLEST_SHOWN,
+    STEP_IMPACT,
     ModelReport,
     State,
     Verdict,
 )
+from monitor.web.standing import OF_GAPS, doubts_among
 
-Flag = tuple[str, str]
-"""A badge's text and tone."""
-
-_FLAGS: dict[State, Flag] = {
-    State.OUT_OF_BAND: ("Firing", "bad"),
-    State.INCONCLUSIVE: ("Inconclusive", "warn"),
-    State.STALE: ("Stale", "warn"),
-    State.UNDEFINED: ("Undefined", "warn"),
-    State.TOO_FEW: ("Too few", ""),
-    State.LEARNING: ("Learning", ""),
-    State.RECOVERED: ("Recovered", ""),
-    State.OK: ("OK", "good"),
+_BADGES = {
+    State.OUT_OF_BAND: Badge("Firing", "bad"),
+    State.INCONCLUSIVE: Badge("Inconclusive", "warn"),
+    State.STALE: Badge("Stale", "warn"),
+    State.UNDEFINED: Badge("Undefined", "warn"),
+    State.TOO_FEW: Badge("Too few"),
+    State.LEARNING: Badge("Learning"),
+    State.RECOVERED: Badge("Recovered"),
+    State.OK: Badge("OK", "good"),
 }
 """The gravest first."""
-_GRAVITY = {state: place for place, state in enumerate(_FLAGS)}
-_NAMED_GROUPS = 3
+_GRAVITY = {state: place for place, state in enumerate(_BADGES)}
+_ABSENT = BandedValue()
 
 
 class GroupRow(NamedTuple):
     attribute: str
     group: str
-    di: BandedValue
-    rate: float | None
-    n: float
-    flags: list[Flag]
-    reason: str
+    badges: list[Badge]
+    reason: str = ""
+    di: BandedValue = _ABSENT
+    rate: float | None = None
+    n: float = 0
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.attribute, self.group
 
 
 class DetailTable(NamedTuple):
@@ -57,136 +64,121 @@ class DetailTable(NamedTuple):
 
 
 class SignalState(NamedTuple):
-    flag: Flag
+    badge: Badge
     groups: str
     reason: str
 
 
 def group_rows(model: Model, report: ModelReport, window: float) -> list[GroupRow]:
-    """Those with an alert first, then by DI, and last those that have too few decisions for one."""
-    verdicts: dict[tuple[str, ...], list[Verdict]] = {}
-    for verdict in report.verdicts:
-        if verdict.attribute and verdict.group:
-            verdicts.setdefault((verdict.attribute, verdict.group), []).append(verdict)
-    ratios, sizes, favorable = (
-        {
-            labels[:2]: reading
-            for labels, reading in readings_of(report, metric, format_duration(window)).items()
-        }
-        for metric in (DISPARATE_IMPACT, GROUP_DECISIONS, GROUP_FAVORABLE)
-    )
-    rows, absent = [], BandedValue()
-    for key in dict.fromkeys([*sizes, *verdicts]):
-        attribute, group = key
-        n, granted = sizes.get(key, absent).value or 0, favorable.get(key, absent).value
+    """Groups with an alert first, then by DI, and last those with too few decisions for one."""
+    length = format_duration(window)
+    ratios = readings_of(report, DISPARATE_IMPACT, length)
+    sizes = readings_of(report, GROUP_DECISIONS, length)
+    favorable = readings_of(report, GROUP_FAVORABLE, length)
+    verdicts = verdicts_by_group(report)
+    counted = [(attribute, group) for attribute, group, _ in sizes]
+    judged = [(attribute, group) for attribute, group in verdicts if attribute and group]
+    rows = []
+    for attribute, group in dict.fromkeys([*counted, *judged]):
+        labels = attribute, group, length
+        n, granted = sizes.get(labels, _ABSENT).value or 0, favorable.get(labels, _ABSENT).value
         rate = granted / n if granted is not None and n >= SMALLEST_SHOWN else None
         is_reference = report.references.get(attribute) == group
-        flags, reason = _flags(group, is_reference, verdicts.get(key, []))
-        rows.append(GroupRow(attribute, group, ratios.get(key, absent), rate, n, flags, reason))
+        badges, reason = _state_of(group, is_reference, verdicts.get((attribute, group), []))
+        di = ratios.get(labels, _ABSENT)
+        rows.append(GroupRow(attribute, group, badges, reason, di=di, rate=rate, n=n))
     paging = {(alert.attribute, alert.group) for alert in report.firing if alert.severity == "page"}
 
     def rank(row: GroupRow) -> tuple[bool, bool, float, float]:
-        known = row.di.value is not None and row.n >= model.min_sample
-        di = row.di.value if known and row.di.value is not None else math.inf
-        return row[:2] not in paging, row.flags[0][1] != "bad", di, -row.n
+        di = math.inf if row.di.value is None or row.n < model.min_sample else row.di.value
+        return row.key not in paging, row.badges[0].tone != "bad", di, -row.n
 
     return sorted(rows, key=rank)
 
 
-def _flags(group: str, is_reference: bool, verdicts: Sequence[Verdict]) -> tuple[list[Flag], str]:
-    """What fires for a group, and why it is in doubt or not judged."""
-    flags = [
-        (signal_name(each.signal), "bad") for each in verdicts if each.state is State.OUT_OF_BAND
+def _state_of(
+    group: str, is_reference: bool, verdicts: Sequence[Verdict]
+) -> tuple[list[Badge], str]:
+    """A badge for each signal that fires and for the group's state, and the reason for that."""
+    firing = [
+        Badge(signal_name(each.signal), "bad")
+        for each in verdicts
+        if each.state is State.OUT_OF_BAND
     ]
+    of_gaps = [each for each in verdicts if each.signal in OF_GAPS]
     doubts = [each for each in doubts_among(verdicts) if each.state is not State.OUT_OF_BAND]
-    doubts += [
-        each for each in verdicts if each.state is State.RECOVERED and each.signal in OF_GAPS
-    ]
-    compared = any(verdict.signal in OF_GAPS for verdict in verdicts)
+    doubts += [each for each in of_gaps if each.state is State.RECOVERED]
     if is_reference and not any(doubt.state is State.INCONCLUSIVE for doubt in doubts):
-        return [*flags, ("Reference", "")], ""
-    if group in NO_GROUP and not doubts:
-        return [*flags, ("No group", "")], "These decisions are counted, and not judged."
+        return [*firing, Badge("Reference")], ""
     if doubts:
-        told = f"{signal_name(doubts[0].signal)}: {reason_of(doubts[0])}"
-        return [*flags, _FLAGS[doubts[0].state]], told
-    return flags or [_FLAGS[State.OK] if compared else ("Not judged", "")], ""
+        first = doubts[0]
+        return [*firing, _BADGES[first.state]], f"{signal_name(first.signal)}: {reason_of(first)}"
+    if group in NO_GROUP:
+        return [*firing, Badge("No group")], "These decisions are counted, and not judged."
+    if firing:
+        return firing, ""
+    return [_BADGES[State.OK] if of_gaps else Badge("Not judged")], ""
 
 
 def signal_states(report: ModelReport) -> dict[str, list[SignalState]]:
     """For each signal, its groups by state and reason, the gravest first."""
     groups: dict[str, dict[tuple[State, str], list[str]]] = {}
     for verdict in report.verdicts:
-        states = groups.setdefault(verdict.signal, {})
-        states.setdefault((verdict.state, reason_of(verdict)), []).append(verdict.group)
+        by_state = groups.setdefault(verdict.signal, {})
+        name = verdict.group or "the whole model"
+        by_state.setdefault((verdict.state, reason_of(verdict)), []).append(name)
     return {
         signal: [
-            SignalState(_FLAGS[state], _named(states[state, reason]), reason)
-            for state, reason in sorted(states, key=lambda key: _GRAVITY[key[0]])
+            SignalState(_BADGES[state], first_few(by_state[state, reason], 3), reason)
+            for state, reason in sorted(by_state, key=lambda key: _GRAVITY[key[0]])
         ]
-        for signal, states in groups.items()
+        for signal, by_state in groups.items()
     }
-
-
-def _named(groups: Sequence[str]) -> str:
-    names = [group or "the whole model" for group in groups]
-    if len(names) <= _NAMED_GROUPS:
-        return ", ".join(names)
-    return f"{', '.join(names[: _NAMED_GROUPS - 1])} and {len(names) - _NAMED_GROUPS + 1} more"
 
 
 def detail_tables(model: Model, report: ModelReport, window: float) -> list[DetailTable]:
     """A table for each measure, and one for the steps of an ordered outcome."""
-    metrics = {metric.name: metric for metric in report.readings}
-    gaps, standardized, steps = (
-        readings_of(report, metrics[name], format_duration(window)) if name in metrics else {}
-        for name in ("measure_gap", "measure_smd", "disparate_impact_at_step")
-    )
-    tables = []
-    for measure in model.measures:
-        sign = -1 if measure.better == "lower" else 1
-        found = [
-            labels
-            for labels in gaps
-            if labels[3] == measure.field and gaps[labels].value is not None
-        ]
-        rows = [
-            (
-                labels[0],
-                labels[1],
-                [
-                    numbers.figure(gaps[labels].value),
-                    " to ".join(map(numbers.figure, gaps[labels].band or [None])),
-                    numbers.ratio(standardized.get(labels, BandedValue()).value, 2),
-                ],
-            )
-            for labels in sorted(found, key=lambda labels: sign * (gaps[labels].value or 0))
-        ]
-        note = (
-            f"The gap is the group's mean {measure.field} minus the reference's, and"
-            f" {measure.better} is better. Groups with too few decisions for one are left out."
-        )
-        headings = ["Gap", "Expected", "In standard deviations"]
-        tables.append(DetailTable(f"The gap in {measure.field}", headings, rows, note))
-    if steps:
-        names = list(dict.fromkeys(labels[3] for labels in steps))
-        by_group: dict[tuple[str, str], dict[str, BandedValue]] = {}
-        for (attribute, group, _, step), reading in steps.items():
-            by_group.setdefault((attribute, group), {})[step] = reading
-        rows = [
-            (*key, [_in_band(readings.get(step, BandedValue())) for step in names])
-            for key, readings in by_group.items()
-        ]
-        note = "Each is the DI of reaching at least that step, with its expected band."
-        headings = [f"{step} or better" for step in names]
-        tables.append(DetailTable("DI at each step of the outcome", headings, rows, note))
-    return tables
+    length = format_duration(window)
+    tables = [_measure_table(measure, report, length) for measure in model.measures]
+    steps = _steps_table(report, length)
+    return [*tables, steps] if steps.rows else tables
 
 
-def _in_band(reading: BandedValue) -> str:
-    value = numbers.ratio(reading.value, 2)
-    return (
-        f"{value} ({numbers.interval((reading.lower, reading.upper), 2)})"
-        if reading.band
-        else value
+def _measure_table(measure: Measure, report: ModelReport, window: str) -> DetailTable:
+    standardized = readings_of(report, MEASURE_SMD, window)
+    ranked = []
+    for labels, gap in readings_of(report, MEASURE_GAP, window).items():
+        attribute, group, _, field = labels
+        if field == measure.field and gap.value is not None:
+            band = " to ".join(map(numbers.figure, gap.band)) if gap.band else "-"
+            smd = numbers.ratio(standardized.get(labels, _ABSENT).value, 2)
+            advantage = -gap.value if measure.better == "lower" else gap.value
+            ranked.append((advantage, attribute, group, [numbers.figure(gap.value), band, smd]))
+    return DetailTable(
+        title=f"The gap in {measure.field}",
+        headings=["Gap", "Expected", "In standard deviations"],
+        rows=[(attribute, group, cells) for _, attribute, group, cells in sorted(ranked)],
+        note=f"The gap is the group's mean {measure.field} minus the reference's, and"
+        f" {measure.better} is better. Groups with too few decisions for one are left out.",
     )
+
+
+def _steps_table(report: ModelReport, window: str) -> DetailTable:
+    by_group: dict[tuple[str, str], dict[str, BandedValue]] = {}
+    for (attribute, group, _, step), di in readings_of(report, STEP_IMPACT, window).items():
+        by_group.setdefault((attribute, group), {})[step] = di
+    steps = list(dict.fromkeys(step for by_step in by_group.values() for step in by_step))
+    return DetailTable(
+        title="DI at each step of the outcome",
+        headings=[f"{step} or better" for step in steps],
+        rows=[
+            (attribute, group, [_in_band(by_step.get(step, _ABSENT)) for step in steps])
+            for (attribute, group), by_step in by_group.items()
+        ],
+        note="Each is the DI of reaching at least that step, with its expected band.",
+    )
+
+
+def _in_band(di: BandedValue) -> str:
+    value = numbers.ratio(di.value, 2)
+    return f"{value} ({numbers.interval(di.band, 2)})" if di.band else value

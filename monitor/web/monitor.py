@@ -15,6 +15,8 @@ from monitor.store.store import Store
 
 
 class Post(NamedTuple):
+    """The records of one request, on their way to be counted."""
+
     route: str
     messages: Sequence[Any]
     headers: Headers = None
@@ -24,7 +26,7 @@ class Post(NamedTuple):
 
 class Evaluating(Protocol):
     events: Sequence[Event]
-    """Those that are open, the most urgent first."""
+    """The open events, the most urgent first."""
 
     def run(self) -> None:
         """Evaluates now, and returns when the report shows it."""

@@ -8,12 +8,14 @@ from monitor.config.durations import DAY, format_duration
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export.rendering.numbers import plural
-from monitor.export.reports.status import Standing, nearest_window, readings_of, standing_of
+from monitor.export.reports.status import nearest_window, readings_of
 from monitor.incidents.events import Event
 from monitor.signals.report import DISPARATE_IMPACT, GROUP_DECISIONS, ModelReport
+from monitor.web.standing import Standing, standing_of
 
 _CARDS = 5
 _TONES = ("bad", "warn", "", "good")
+"""The gravest first."""
 
 
 class ModelRow(NamedTuple):
@@ -57,8 +59,16 @@ def overview_of(
     rows.sort(key=_rank)
     pages = [event for event in events if event.severity == "page" and not event.planned]
     cards = pages[:_CARDS] or events[:1]
-    title, tone = ("No decisions yet", "") if empty else _verdict(rows, events, pages, troubled)
-    return Overview(title, tone, _summary(rows), cards, events[len(cards) :], rows, window)
+    title, tone = ("No decisions yet", "") if empty else _headline(rows, events, pages, troubled)
+    return Overview(
+        title=title,
+        tone=tone,
+        summary=_summary(rows),
+        cards=cards,
+        listed=events[len(cards) :],
+        rows=rows,
+        window=window,
+    )
 
 
 def _rank(row: ModelRow) -> tuple[int, bool, float]:
@@ -72,28 +82,32 @@ def _row(model: Model, report: ModelReport, events: Sequence[Event], window: str
         labels: reading.value or 0
         for labels, reading in readings_of(report, GROUP_DECISIONS, window).items()
     }
-    ratios = [
-        (reading.value, f"{labels[0]} = {labels[1]}")
-        for labels, reading in readings_of(report, DISPARATE_IMPACT, window).items()
-        if reading.value is not None and sizes.get(labels, 0) >= model.min_sample
-    ]
+    ratios = []
+    for labels, di in readings_of(report, DISPARATE_IMPACT, window).items():
+        attribute, group, _ = labels
+        if di.value is not None and sizes.get(labels, 0) >= model.min_sample:
+            ratios.append((di.value, f"{attribute} = {group}"))
+    # Every attribute divides the same decisions, so one of them gives the total.
     first = model.groupings[0].name
+    decisions = sum(size for (attribute, _, _), size in sizes.items() if attribute == first)
     return ModelRow(
-        model.name,
-        model.owner,
-        standing_of(report, events),
-        report.failure is not None,
-        min(ratios, default=None),
-        sum(size for labels, size in sizes.items() if labels[0] == first) if sizes else None,
-        report.last_decision,
+        name=model.name,
+        owner=model.owner,
+        standing=standing_of(report, events),
+        failed=report.failure is not None,
+        lowest=min(ratios, default=None),
+        decisions=decisions if sizes else None,
+        last_decision=report.last_decision,
     )
 
 
-def _verdict(
+def _headline(
     rows: Sequence[ModelRow], events: Sequence[Event], pages: Sequence[Event], troubled: bool
 ) -> tuple[str, str]:
+    """The page's title and its tone: the gravest thing that is true."""
     unseen = sum(not event.acknowledgement for event in pages)
-    failed, unjudged = sum(row.failed for row in rows), sum(not row.standing.judged for row in rows)
+    failed = sum(row.failed for row in rows)
+    unjudged = sum(not row.standing.judged for row in rows)
     tickets = sum(not event.planned for event in events)
     if unseen:
         return f"{plural(unseen, 'incident')} {'needs' if unseen == 1 else 'need'} attention", "bad"

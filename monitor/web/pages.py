@@ -1,10 +1,9 @@
 """The routes that people read, and their forms. Each runs on a worker thread."""
 
-import json
-import shlex
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
@@ -17,22 +16,34 @@ from monitor.config.periods import Period
 from monitor.counting.reasons import MEANINGS
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.explaining.explanation import explain, unexplained
-from monitor.export.rendering.json import dumps, rfc3339
+from monitor.export.rendering.json import dumps
 from monitor.export.reports import runbook, status
 from monitor.incidents import actions
 from monitor.incidents.stored import event_of, events_between, events_of, find_alert
 from monitor.signals.report import ModelReport
 from monitor.store import record
 from monitor.web import charts, model_view
+from monitor.web.first_steps import FirstSteps, first_steps
 from monitor.web.monitor import Monitor
 from monitor.web.overview import overview_of
+from monitor.web.standing import standing_of
 from monitor.web.templating import html, root_of, segment
 
 Form = Mapping[str, str]
 
 MAX_FORM_BYTES = 64 << 10
-_CHARTS, _ROWS, _EVENTS = 12, 100, 50
-"""A page shows so many, and links to the rest."""
+# A page shows so many, and links to the rest.
+_OVERVIEW_CHARTS = 4
+_MODEL_CHARTS = 12
+_GROUP_ROWS = 100
+_EVENTS = 50
+
+
+class Refusal(NamedTuple):
+    """A form that was refused. Its page comes back with the problem and with what was typed."""
+
+    typed: Form
+    problem: str
 
 
 class Pages:
@@ -64,60 +75,59 @@ class Pages:
     def overview(self, request: Request) -> Response:
         monitor, now = self._monitor, self._now()
         settings, events = monitor.settings, monitor.evaluation.events
-        found = {report.model: report for report in monitor.report.models} if monitor.report else {}
-        reports = [found.get(model.name) or _unevaluated(model) for model in settings.models]
-        empty, chart, group_charts = False, None, None
+        reports = self._reports_of(settings.models)
+        is_empty, chart, group_charts = False, None, None
         with self._one_at_a_time:
             # Without the store, the page still says what is known, and that the store is down.
             with suppress(StoreUnavailableError):
                 if not events and not any(report.last_decision for report in reports):
-                    empty = not any(map(monitor.store.span, settings.models))
+                    is_empty = not any(map(monitor.store.span, settings.models))
                 if events:
                     alert = events[0].foremost
                     drawn = charts.alert_charts(monitor, self._readable(alert.model), alert, now)
-                    chart = next(iter(drawn), None)
+                    chart = drawn[0] if drawn else None
                 elif len(reports) == 1:
-                    (model,), (report,) = settings.models, reports
-                    group_charts = charts.period_view(monitor, model, report, None, 4, now).charts
+                    group_charts = charts.period_view(
+                        monitor, settings.models[0], reports[0], now, most_charts=_OVERVIEW_CHARTS
+                    ).charts
             return self._page(
                 request,
                 "overview.html",
-                view=overview_of(settings, reports, events, bool(self._problems()), empty),
+                view=overview_of(settings, reports, events, bool(self._problems()), is_empty),
                 chart=chart,
                 charts=group_charts,
-                empty=empty and self._first_steps(request, settings.models[0]),
+                first_steps=self._first_steps(request, settings.models[0]) if is_empty else None,
                 rejected={reason: n for reason, n in monitor.health.rejected.items() if n},
                 meanings=MEANINGS,
             )
 
-    def model(self, request: Request, typed: Form | None = None, problem: str = "") -> Response:
+    def model(self, request: Request, refusal: Refusal | None = None) -> Response:
         monitor, model, asked = self._monitor, self._model_in(request), request.query_params
-        report, everything = self._report_of(model), asked.get("groups") == "all"
+        report, shows_all = self._report_of(model), asked.get("groups") == "all"
+        most_charts = None if shows_all else _MODEL_CHARTS
         with self._one_at_a_time:
-            most = None if everything else _CHARTS
             view = charts.period_view(
-                monitor, model, report, asked.get("period"), most, self._now()
+                monitor, model, report, self._now(), asked.get("period"), most_charts
             )
             with monitor.store.reading() as connection:
                 entries = record.entries(connection, model.name)
-            past = events_of(monitor.store, view.alerts, {})
+            events = events_of(monitor.store, view.alerts, {})
             return self._page(
                 request,
                 "model.html",
-                typed,
-                problem,
+                refusal,
                 model=model,
                 report=report,
                 view=view,
-                standing=status.standing_of(report, view.events),
+                standing=standing_of(report, view.events),
                 releases=status.releases_of(report),
                 details=model_view.detail_tables(model, report, view.window),
                 signals=model_view.signal_states(report),
                 periods=charts.PERIODS,
-                most_rows=None if everything else _ROWS,
-                empty=not view.has_counts and self._first_steps(request, model),
+                most_rows=None if shows_all else _GROUP_ROWS,
+                first_steps=None if view.has_counts else self._first_steps(request, model),
                 joins=[join for join in monitor.health.joins if join.model == model.name],
-                ended=[event for event in reversed(past) if event.end is not None],
+                ended=[event for event in reversed(events) if event.end is not None],
                 changes=[entry for entry in reversed(entries) if entry.incident is None],
                 planning="plan" in asked,
             )
@@ -128,10 +138,9 @@ class Pages:
         skip = asked.get("skip", "")
         skipped = int(skip) if skip.isdecimal() and len(skip) < 10 else 0
         live = {event.leader.id: event for event in monitor.evaluation.events}
+        only = asked.get("model") or None
         with self._one_at_a_time:
-            events = events_between(
-                monitor.store, monitor.settings, asked.get("model") or None, period
-            )
+            events = events_between(monitor.store, monitor.settings, only, period)
             names = [model.name for model in monitor.settings.models]
             shown = events[::-1][skipped : skipped + _EVENTS]
             return self._page(
@@ -144,7 +153,7 @@ class Pages:
                 total=len(events),
             )
 
-    def incident(self, request: Request, typed: Form | None = None, problem: str = "") -> Response:
+    def incident(self, request: Request, refusal: Refusal | None = None) -> Response:
         monitor, now = self._monitor, self._now()
         with self._one_at_a_time:
             alert = find_alert(monitor.store, request.path_params["id"])
@@ -157,8 +166,7 @@ class Pages:
             return self._page(
                 request,
                 "incident.html",
-                typed,
-                problem,
+                refusal,
                 alert=alert,
                 model=model,
                 event=event_of(monitor.store, alert),
@@ -179,26 +187,22 @@ class Pages:
         alert = find_alert(monitor.store, request.path_params["id"])
         event, model = event_of(monitor.store, alert), self._named(alert.model)
         present = self._report_of(model).present.get(event.leader.id) if model else None
-        action = next(
-            (name for name in actions.INCIDENT_ACTIONS if name == form.get("action")), None
-        )
+        by, text, now = form.get("by", ""), form.get("text", ""), monitor.clock()
         try:
-            if action is None:
-                raise InputError(f"`action` must be one of {', '.join(actions.INCIDENT_ACTIONS)}")
-            by, text, now = form.get("by", ""), form.get("text", ""), monitor.clock()
+            action = _action_in(form)
             actions.act(monitor.store, monitor.settings, event, action, by, text, now, present)
-        except InputError as refusal:
-            return self.incident(request, form, str(refusal))
+        except InputError as problem:
+            return self.incident(request, Refusal(form, str(problem)))
         return self._done(request, f"incidents/{segment(alert.id)}#record")
 
     def _plan(self, request: Request, form: Form) -> Response:
         monitor, model = self._monitor, self._model_in(request)
         period = Period(form.get("from") or None, form.get("to") or None)
+        by, text = form.get("by", ""), form.get("text", "")
         try:
-            by, text = form.get("by", ""), form.get("text", "")
             actions.plan(monitor.store, model, period, by, text, monitor.clock())
-        except InputError as refusal:
-            return self.model(request, form, str(refusal))
+        except InputError as problem:
+            return self.model(request, Refusal(form, str(problem)))
         return self._done(request, f"models/{segment(model.name)}#changes")
 
     def _done(self, request: Request, path: str) -> Response:
@@ -207,30 +211,23 @@ class Pages:
         return RedirectResponse(root_of(request.scope) + path, 303)
 
     def _page(
-        self,
-        request: Request,
-        template: str,
-        typed: Form | None = None,
-        problem: str = "",
-        **context: object,
+        self, request: Request, template: str, refusal: Refusal | None = None, **context: object
     ) -> Response:
-        """`typed` is a form that was refused for `problem`. It is filled in again."""
         return html(
             request.scope,
             template,
-            400 if problem else 200,
-            typed=typed or {},
-            problem=problem,
+            400 if refusal else 200,
+            typed=refusal.typed if refusal else {},
+            problem=refusal.problem if refusal else "",
             problems=self._problems(),
             now=self._now(),
             refresh=min(max(round(self._monitor.settings.evaluate_every), 5), 60),
             **context,
         )
 
-    def _first_steps(self, request: Request, model: Model) -> tuple[str, str, str, bool]:
-        """The model's name, a record to post, where to, and whether that takes the token."""
-        example = shlex.quote(json.dumps(_example(model, self._now())))
-        return model.name, example, str(request.base_url), self._monitor.settings.token is not None
+    def _first_steps(self, request: Request, model: Model) -> FirstSteps:
+        needs_token = self._monitor.settings.token is not None
+        return first_steps(model, str(request.base_url), needs_token, self._now())
 
     def _problems(self) -> list[str]:
         return status.problems_of(self._monitor.report, self._monitor.health)
@@ -244,7 +241,7 @@ class Pages:
         return next((model for model in self._monitor.settings.models if model.name == name), None)
 
     def _readable(self, name: str) -> Model | None:
-        """None for a model that is removed, or whose counts have made its evaluation fail."""
+        """The model, unless it is removed or its counts have made its evaluation fail."""
         model = self._named(name)
         return model if model and not self._report_of(model).failure else None
 
@@ -258,27 +255,26 @@ class Pages:
         return model
 
     def _report_of(self, model: Model) -> ModelReport:
-        reports = self._monitor.report.models if self._monitor.report else []
-        return next((each for each in reports if each.model == model.name), _unevaluated(model))
+        return self._reports_of([model])[0]
+
+    def _reports_of(self, models: Sequence[Model]) -> list[ModelReport]:
+        """A model that has not been evaluated yet gets an empty report."""
+        report = self._monitor.report
+        known = {each.model: each for each in report.models} if report else {}
+        return [known.get(model.name) or _unevaluated(model) for model in models]
 
 
 def _unevaluated(model: Model) -> ModelReport:
-    return ModelReport(model.name, {}, {}, (), [], None)
+    return ModelReport(
+        model.name, references={}, readings={}, verdicts=(), firing=[], baseline_version=None
+    )
 
 
-def _example(model: Model, now: float) -> dict[str, object]:
-    example: dict[str, object] = {field: values[0] for field, values in model.match.items()}
-    example |= dict.fromkeys(model.fields.time[:1], rfc3339(now))
-    example |= {
-        each.field: next(iter(each.bins or each.declared), "a") for each in model.attributes
-    }
-    numeric = [model.fields.count, *(measure.field for measure in model.measures)]
-    example |= dict.fromkeys(filter(None, numeric), 1)
-    if model.outcome:
-        example[model.outcome.field] = next(
-            iter(model.outcome.favorable), model.outcome.threshold or 1
-        )
-    return example
+def _action_in(form: Form) -> actions.IncidentAction:
+    for action in actions.INCIDENT_ACTIONS:
+        if action == form.get("action"):
+            return action
+    raise InputError(f"`action` must be one of {', '.join(actions.INCIDENT_ACTIONS)}")
 
 
 def _json(value: object) -> Response:

@@ -31,7 +31,7 @@ def _ago(time: float | None, now: float) -> str:
 
 
 def _when(time: float, now: float) -> str:
-    """As in `09:10 UTC, 2 hours ago`. Another day is named, and another year."""
+    """As in `09:10 UTC, 2 hours ago`. The day and the year are added unless they are today's."""
     moment, today = datetime.fromtimestamp(time, UTC), datetime.fromtimestamp(now, UTC)
     year = "" if moment.year == today.year else f" {moment.year}"
     day = "" if time // DAY == now // DAY else f"{moment.day} {moment:%b}{year} "
@@ -58,7 +58,7 @@ _environment = Environment(
 _environment.filters |= {"ago": _ago, "when": _when, "code": _code, "segment": segment}
 _environment.globals.update(
     alerts=alerts,
-    explaining=explanation,
+    explanations=explanation,
     key=band_charts.key,
     numbers=numbers,
     software=software,

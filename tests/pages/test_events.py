@@ -8,11 +8,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from monitor.config.durations import DAY, HOUR
 from monitor.explaining.cause import Cause
 from monitor.export.metrics import render_report
-from monitor.export.reports.status import release_json, standing_of
+from monitor.export.reports.status import release_json
 from monitor.incidents.events import Event, departure, each_fall_once
 from monitor.incidents.stored import events_of, open_events
 from monitor.signals.report import ModelReport, Release, Report, State, Verdict
 from monitor.store.record import Entry
+from monitor.web.standing import standing_of
 from tests.pages.alerts import EVIDENCE, alert, store_alerts
 from tests.pages.lender import settings_in
 from tests.simulation import MONDAY

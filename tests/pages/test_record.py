@@ -1,5 +1,6 @@
 """`fairmon incident`, `fairmon plan` and `fairmon report`."""
 
+import re
 from datetime import date
 
 import pandas as pd
@@ -113,6 +114,34 @@ def test_the_report_gives_each_months_figures_and_what_was_decided(run, store, s
         "fairmon 0.",
     ):
         assert words in text
+
+
+@pytest.mark.parametrize(
+    ("before", "during", "went_live"),
+    [(["1", "2"], ["1", "2"], []), (["1"], ["2"], ["2"]), ([], ["1"], [])],
+)
+def test_only_a_version_that_came_in_the_period_went_live(
+    run, store, settings, before, during, went_live
+):
+    made = [decisions(FEBRUARY - DAY, FEBRUARY, an_hour=5).assign(version=v) for v in before]
+    made += [decisions(FEBRUARY, FEBRUARY + DAY, an_hour=5).assign(version=v) for v in during]
+    load(store, settings, pd.concat(made, ignore_index=True), FEBRUARY + 2 * DAY)
+    told = run("report", "--from", "2024-02-01", "--to", "2024-03-01").out
+    assert re.findall(r"Version (\S+) went live", told) == went_live
+
+
+def test_one_clear_model_does_not_speak_for_another_whose_groups_are_all_unknown(
+    fairmon, write, store, tmp_path
+):
+    models = [MODEL | {"name": name, "attributes": ["sex"]} for name in ("known", "blank")]
+    made = decisions(MONDAY, MONDAY + DAY)
+    for model, rows in zip(models, (made, made.assign(sex=None)), strict=True):
+        settings = settings_in(tmp_path, models=[model])
+        load(store, settings, rows, MONDAY + DAY)
+    config = write("f.yaml", {"store": settings.store, "models": models})
+    told = fairmon("report", *QUARTER, "-c", config).out
+    assert "No DI could be worked out for blank." in told
+    assert "was clear of the floor" not in told
 
 
 def test_a_period_without_decisions_is_not_called_clear(run):

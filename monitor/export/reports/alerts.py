@@ -73,7 +73,7 @@ ENDINGS = ACTIONS | {"recovered": "Recovered", "settings": "Ended by a change of
 
 
 def alert_json(incident: Incident, record: Sequence["Entry"] = ()) -> dict[str, Any]:
-    """`record` may hold other incidents' entries too. Those of its event's leader are its own."""
+    """From `record`, it takes the entries of this alert and those of its event's leader."""
     return {
         "model": incident.model,
         "signal": incident.signal,
@@ -92,7 +92,7 @@ def alert_json(incident: Incident, record: Sequence["Entry"] = ()) -> dict[str, 
         "onset": incident.onset and rfc3339(incident.onset),
         "noticed": incident.noticed and rfc3339(incident.noticed),
         "record": [
-            entry_json(entry)
+            _entry_json(entry)
             for entry in record
             if entry.incident and entry.incident in (incident.id, incident.part_of)
         ],
@@ -107,17 +107,17 @@ def evidence_json(evidence: Evidence) -> dict[str, Any]:
     return without_people(evidence)._asdict() | {"window": format_duration(evidence.window)}
 
 
-def entry_json(entry: "Entry") -> dict[str, Any]:
+def _entry_json(entry: "Entry") -> dict[str, Any]:
     return {"time": rfc3339(entry.time), "by": entry.by, "action": entry.action, "text": entry.text}
 
 
 def change_json(entry: "Entry") -> dict[str, Any]:
     """An entry about a model, with the period that was planned, accepted or deleted."""
     period = {"from": entry.start and rfc3339(entry.start), "to": entry.end and rfc3339(entry.end)}
-    return {"model": entry.model} | entry_json(entry) | period
+    return {"model": entry.model} | _entry_json(entry) | period
 
 
-def subject(incident: Incident) -> str:
+def _subject(incident: Incident) -> str:
     if incident.attribute:
         return f"{incident.attribute} = {incident.group}"
     return incident.group or "all decisions"
@@ -134,14 +134,14 @@ def headline(incident: Incident) -> str:
     step = _step(incident)
     told = pattern.format(
         signal=incident.signal,
-        who=subject(incident) if incident.attribute else incident.group or "all groups",
+        who=_subject(incident) if incident.attribute else incident.group or "all groups",
         reference=evidence.reference or "the reference",
         rate=f"chance of {step} for" if step else "favourable rate of",
         impact=f"DI of {step} for" if step else "DI of",
         detail=evidence.detail,
         moved="rose" if (departure(evidence) or 0) > 0 else "fell",
     )
-    if evidence.stratum not in (None, subject(incident)):
+    if evidence.stratum not in (None, _subject(incident)):
         told += f", in {evidence.stratum}"
     return f"{told}, slowly over weeks" if evidence.slow else told
 
@@ -177,9 +177,11 @@ def expectation(evidence: Evidence) -> str:
     one_sided = evidence.lower is None or evidence.upper is None
     if evidence.expected is not None and (one_sided or is_volume(evidence)):
         return f"about {written(evidence, evidence.expected)}"
-    if evidence.upper is None:
-        return "-" if evidence.lower is None else f"at least {lower}"
-    return f"at most {upper}" if evidence.lower is None else f"{lower} to {upper}"
+    if not one_sided:
+        return f"{lower} to {upper}"
+    if evidence.lower is not None:
+        return f"at least {lower}"
+    return "-" if evidence.upper is None else f"at most {upper}"
 
 
 def finding(evidence: Evidence) -> str:
@@ -230,10 +232,19 @@ def outcome(event: Event) -> str:
 
 
 def ending(event: Event) -> str:
-    """Of an event that has ended: what a person made of it, or else what ended it."""
-    return ENDINGS.get(
-        event.closing.action if event.closing else event.leader.ended_as or "", "Ended"
-    )
+    """What a person made of an event that has ended, or else what ended it."""
+    how = event.closing.action if event.closing else event.leader.ended_as
+    return ENDINGS.get(how or "", "Ended")
+
+
+def lasted(event: Event) -> str:
+    return "still firing" if event.end is None else numbers.length(event.end - event.start)
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """As in `a, b and 7 more`."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def period_of(entry: "Entry") -> str:
@@ -255,40 +266,31 @@ def alerts_table(incidents: Sequence[Incident]) -> Table:
     rows: list[list[Cell]] = []
     for alerts in members.values():
         event = Event(alerts[0], alerts)
-        lasted = "still firing" if event.end is None else numbers.length(event.end - event.start)
-        start = numbers.moment(event.start)
-        rows.append(
-            [
-                what_happened(event),
-                severity_badge(event),
-                start,
-                lasted,
-                finding(alerts[0].evidence),
-            ]
-        )
+        start, figures = numbers.moment(event.start), finding(event.leader.evidence)
+        rows.append([_what_happened(event), severity_badge(event), start, lasted(event), figures])
     return Table(["What happened", "Raised as", "Start", "Lasted", "At its start"], rows)
 
 
-def what_happened(event: Event) -> str:
+def _what_happened(event: Event) -> str:
     others = len(event.alerts) - 1
     related = f", and {numbers.plural(others, 'related alert')}" if others else ""
     return f"{headline(event.foremost)} ({event.foremost.signal}{related})"
 
 
 def listing(events: Sequence[Event]) -> Document:
-    rows: list[list[Cell]] = [
-        [
-            event.leader.id,
-            event.leader.model,
-            severity_badge(event),
-            what_happened(event),
-            numbers.moment(event.start),
-            outcome(event),
-            "\n".join(
-                f"{ACTIONS[entry.action]}, {entry.by}: {entry.text}" for entry in event.record
-            ),
-        ]
-        for event in events
+    headings = ["Id", "Model", "Raised as", "What happened", "Start", "Now", "Record"]
+    table = Table(headings, [_listed(event) for event in events])
+    return Document("Incidents", [table if events else Paragraph("None is recorded.")])
+
+
+def _listed(event: Event) -> list[Cell]:
+    record = [f"{ACTIONS[entry.action]}, {entry.by}: {entry.text}" for entry in event.record]
+    return [
+        event.leader.id,
+        event.leader.model,
+        severity_badge(event),
+        _what_happened(event),
+        numbers.moment(event.start),
+        outcome(event),
+        "\n".join(record),
     ]
-    table = Table(["Id", "Model", "Raised as", "What happened", "Start", "Now", "Record"], rows)
-    return Document("Incidents", [table if rows else Paragraph("None is recorded.")])

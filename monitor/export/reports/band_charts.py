@@ -26,6 +26,7 @@ _STEPS = [
     *(WEEK * weeks for weeks in (1, 2, 4)),
 ]
 _MOST_TICKS = 5
+_LARGE_UNITS = ((1e6, "M"), (1e3, "k"))
 _HIGHEST_BAND = 2
 """A chart of DI is not stretched beyond this for its band's sake."""
 
@@ -80,49 +81,41 @@ def band_plot(
 
     `beside` is a second, grey line, and `marks` are labelled upright lines.
     """
-    times, line, low, high = (np.asarray(series, float) for series in (times, values, lower, upper))
+    times, line = np.asarray(times, float), np.asarray(values, float)
+    low, high = np.asarray(lower, float), np.asarray(upper, float)
+    second = np.full(len(line), np.nan) if beside is None else np.asarray(beside, float)
     defined = np.isfinite(line)
     if not defined.any():
         return Markup('<p class="muted">Too few decisions in this period to draw.</p>')
-    first, length = times[0], times[-1] - times[0] or 1
-    second = np.asarray(line * np.nan if beside is None else beside, float)
-    bottom, top = _limits(np.r_[line, second], low, high, floor)
+    first, last = float(times[0]), float(times[-1])
+    bottom, top = _limits(np.concatenate([line, second]), low, high, floor)
 
     def across(time: ArrayLike) -> Floats:
-        return _percent(time, first, first + length)
+        return _percent(time, first, max(last, first + 1))
 
     def down(value: ArrayLike) -> Floats:
         return _percent(value, top, bottom)
 
     x, y = across(times), down(line)
     parts = [_rule("rule", float(down(level)), label) for level, label in _levels(bottom, top)]
-    parts += [
-        f'<text x="{across(time):.1f}%" y="100%" dy="18" text-anchor="middle">{label}</text>'
-        for time, label in _ticks(first, times[-1])
-    ]
-    # A band with one edge only reaches to the chart's other side.
-    low_y, high_y = np.nan_to_num(down(low), nan=100), np.nan_to_num(down(high), nan=0)
-    band = "".join(
-        _path(np.r_[x[run], x[run][::-1]], np.r_[high_y[run], low_y[run][::-1]]) + "z"
-        for run in _runs(np.isfinite(low) | np.isfinite(high))
-    )
-    lines = _line("beside", x, down(second)) + _line("value", x, y)
+    parts += [_tick(float(across(time)), label) for time, label in _ticks(first, last)]
+    curves = _band(x, down(low), down(high)) + _line("beside", x, down(second))
+    curves += _line("value", x, y)
     parts.append(
-        '<svg viewBox="0 0 100 100" preserveAspectRatio="none" overflow="visible">'
-        f'<path class="band" d="{band}"/>{lines}</svg>'
+        f'<svg viewBox="0 0 100 100" preserveAspectRatio="none" overflow="visible">{curves}</svg>'
     )
-    shown = [span for span in spans if (span[1] or math.inf) >= first and span[0] <= times[-1]]
-    alerts = "".join(_stripe(*across([start, end or times[-1]])) for start, end in shown)
-    parts.append(f'<g class="alert">{alerts}</g>')
+    stripes = [
+        _stripe(float(across(start)), float(across(end or last)))
+        for start, end in spans
+        if start <= last and (end or last) >= first
+    ]
+    parts.append(f'<g class="alert">{"".join(stripes)}</g>')
     parts += [_upright(float(across(time)), label) for time, label in marks]
     if floor is not None:
         parts.append(_rule("floor", float(down(floor)), ""))
-    parts.append(
-        f'<circle class="last" cx="{x[defined][-1]:.1f}%" cy="{y[defined][-1]:.1f}%" r="3"/>'
-    )
-    told = (
-        f"From {line[defined][0]:.3g} to {line[defined][-1]:.3g}, lowest {line[defined].min():.3g}"
-    )
+    x, y, line = x[defined], y[defined], line[defined]
+    parts.append(f'<circle class="last" cx="{x[-1]:.1f}%" cy="{y[-1]:.1f}%" r="3"/>')
+    told = f"From {line[0]:.3g} to {line[-1]:.3g}, lowest {line.min():.3g}"
     return Markup(
         f'<div class="plot"><svg role="img" aria-label="{told}">{"".join(parts)}</svg></div>'
     )
@@ -133,9 +126,24 @@ def _percent(values: ArrayLike, start: float, end: float) -> Floats:
     return placed
 
 
+def _band(x: Floats, low: Floats, high: Floats) -> str:
+    """Where it has one edge only, it reaches to the chart's other side."""
+    bottom, top = np.nan_to_num(low, nan=100), np.nan_to_num(high, nan=0)
+    outlines = [
+        _path(np.r_[x[run], x[run][::-1]], np.r_[top[run], bottom[run][::-1]]) + "z"
+        for run in _runs(np.isfinite(low) | np.isfinite(high))
+    ]
+    return f'<path class="band" d="{"".join(outlines)}"/>'
+
+
+def _tick(x: float, label: str) -> str:
+    return f'<text x="{x:.1f}%" y="100%" dy="18" text-anchor="middle">{label}</text>'
+
+
 def _rule(kind: str, y: float, label: str) -> str:
     line = f'<line class="{kind}" x2="100%" y1="{y:.1f}%" y2="{y:.1f}%"/>'
-    return line + f'<text x="-7" y="{y:.1f}%" dy="4" text-anchor="end">{label}</text>' * bool(label)
+    text = f'<text x="-7" y="{y:.1f}%" dy="4" text-anchor="end">{label}</text>'
+    return line + text if label else line
 
 
 def _stripe(left: float, right: float) -> str:
@@ -165,7 +173,7 @@ def _runs(defined: np.ndarray) -> list[slice]:
 
 
 def _limits(line: Floats, low: Floats, high: Floats, floor: float | None) -> tuple[float, float]:
-    """All of the line and the band's usual extent: where data is thin, a band is vast."""
+    """The scale holds the line and the band's usual extent. Where data is thin, a band is vast."""
     values = line[np.isfinite(line)]
     shown = [values.min(), values.max(), *([] if floor is None else [floor])]
     shown += [np.median(edge[np.isfinite(edge)]) for edge in (low, high) if np.isfinite(edge).any()]
@@ -181,7 +189,7 @@ def _levels(bottom: float, top: float) -> list[tuple[float, str]]:
     least = (top - bottom) / 5
     power = 10.0 ** math.floor(math.log10(least))
     step = next(size * power for size in (1, 2, 5, 10) if size * power >= least)
-    unit, suffix = (1e6, "M") if step >= 1e6 else (1e3, "k") if step >= 1e3 else (1, "")
+    unit, suffix = next((unit for unit in _LARGE_UNITS if step >= unit[0]), (1, ""))
     digits = max(0, -math.floor(math.log10(step / unit)))
     levels = [step * count for count in range(math.ceil(bottom / step), math.floor(top / step) + 1)]
     return [(level, f"{level / unit:z.{digits}f}{suffix}") for level in levels]
@@ -194,10 +202,8 @@ def _ticks(first: float, last: float) -> list[tuple[float, str]]:
     if step:
         times = np.arange(math.ceil(first / step) * step, last, step)
     else:
-        start, end = (
-            np.datetime64(int(time), "s").astype("datetime64[M]") for time in (first, last)
-        )
-        months = np.arange(start + 1, end + 1).astype("datetime64[s]").astype(float)
+        start, end = np.array([first, last], np.int64).astype("M8[s]").astype("M8[M]")
+        months = np.arange(start + 1, end + 1).astype("M8[s]").astype(float)
         times = months[:: math.ceil(len(months) / (_MOST_TICKS - 1))]
     ticks = []
     for time in times[times <= last - 0.04 * length]:

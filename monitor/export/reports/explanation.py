@@ -55,29 +55,29 @@ def as_json(explanation: Explanation, event: Event) -> dict[str, Any]:
 
 def document(explanation: Explanation, event: Event, drawn: bool) -> Document:
     alert, cause = explanation.incident, explanation.likeliest
-    began = f"It was raised at {numbers.moment(alert.start)}: {finding(alert.evidence)}."
+    began = (
+        f"It was raised at {numbers.moment(alert.start)}: {finding(alert.evidence)}."
+        f" {rates_behind(alert, alert.evidence)}"
+    )
+    lead = "The counts show no clear cause."
+    if cause:
+        lead = f"Likeliest cause: {lowered(cause.title)}."
+    parts: list[Part] = [
+        Paragraph(began, "bad" if event.end is None else "note", f"{outcome(event)}."),
+        Paragraph(explanation.causes[0].finding, "note", lead),
+    ]
+    if drawn and alert.chart:
+        parts.append(Charts([chart_of(alert)]))
+    if explanation.figures:
+        periods = Paragraph(periods_of(explanation), "muted")
+        parts += [Heading("The figures"), periods, figures_table(explanation)]
     record = [
         [numbers.moment(entry.time), entry.by, ACTIONS[entry.action], entry.text]
         for entry in event.record
     ]
-    figures: list[Part] = [
-        Heading("The figures"),
-        Paragraph(periods_of(explanation), "muted"),
-        figures_table(explanation),
-    ]
-    parts: list[Part] = [
-        Paragraph(
-            f"{began} {rates_behind(alert, alert.evidence)}",
-            "bad" if event.end is None else "note",
-            f"{outcome(event)}.",
-        ),
-        Paragraph(cause.finding, "note", f"Likeliest cause: {lowered(cause.title)}.")
-        if cause
-        else Paragraph(explanation.causes[0].finding, "note", "The counts show no clear cause."),
-        *([Charts([chart_of(alert)])] if drawn and alert.chart else []),
-        *(figures if explanation.figures else []),
+    parts += [
         Heading("Causes, the likeliest first"),
-        causes_table(explanation),
+        _causes_table(explanation),
         *section("Record", ["When", "Who", "What", "Why"], record),
         Paragraph(provenance(alert), "muted"),
     ]
@@ -106,16 +106,15 @@ def periods_of(explanation: Explanation) -> str:
 
 
 def figures_table(explanation: Explanation) -> Table:
-    figures = explanation.figures
-    sides = ("Before", "During") if _has_before(figures) else ("During",)
-    rows = [
-        [figure.name, *(_WRITTEN[figure.unit](getattr(figure, side.lower())) for side in sides)]
-        for figure in figures
-    ]
-    return Table(["", *numeric(*sides)], rows)
+    has_before, rows = _has_before(explanation.figures), []
+    for figure in explanation.figures:
+        values = [figure.before, figure.during] if has_before else [figure.during]
+        rows.append([figure.name, *map(_WRITTEN[figure.unit], values)])
+    headings = numeric("Before", "During") if has_before else numeric("During")
+    return Table(["", *headings], rows)
 
 
-def causes_table(explanation: Explanation) -> Table:
+def _causes_table(explanation: Explanation) -> Table:
     rows: list[list[Cell]] = [
         [cause.title, weight_badge(cause), cause.finding] for cause in explanation.causes
     ]

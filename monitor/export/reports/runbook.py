@@ -32,7 +32,7 @@ def whole() -> Markup:
 
 
 def steps_for(alert: Incident, during: tuple[float, float], root: str) -> Steps | None:
-    """Its signal's entry, with the commands filled in. None for a signal that has no entry."""
+    """The entry for the alert's signal, with the commands filled in. None if there is none."""
     if alert.signal not in _entries():
         return None
     title, text = _entries()[alert.signal]
@@ -48,7 +48,7 @@ def steps_for(alert: Incident, during: tuple[float, float], root: str) -> Steps 
 
 @cache
 def _entries() -> dict[str, tuple[str, str]]:
-    """By the signal that its first paragraph names, an entry's title and what follows that."""
+    """Each entry's title and steps, by the signal that its first paragraph names."""
     entries: dict[str, tuple[str, str]] = {}
     for section in re.split(r"^#+ ", RUNBOOK.read_text("utf-8"), flags=re.MULTILINE):
         title, _, body = section.partition("\n")

@@ -1,23 +1,22 @@
-"""What the monitor sees now, as `/v1/status` and the pages give it."""
+"""What the monitor sees now: `/v1/status`, and what the pages and metrics share with it."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from monitor.config.durations import MINUTE
 from monitor.config.model import Model
 from monitor.config.settings import Settings
-from monitor.counting.counts import OVERFLOW
 from monitor.export.health import Health
-from monitor.export.rendering import numbers
 from monitor.export.rendering.json import rfc3339
-from monitor.export.reports.alerts import alert_json, evidence_json, headline, signal_name
+from monitor.export.reports.alerts import alert_json, evidence_json, headline
 from monitor.incidents.events import Event
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
     GROUP_FAVORABLE,
+    Evidence,
+    Incident,
     Metric,
     ModelReport,
     Release,
@@ -25,12 +24,12 @@ from monitor.signals.report import (
     State,
     Verdict,
 )
+from monitor.stats.arrays import defined
 
 Json = dict[str, Any]
 
-_OF_CHANGE = ("di_drift", "measure_gap")
-OF_GAPS = (*_OF_CHANGE, "di_floor")
-"""The signals that compare groups. Nothing is green unless they are judged."""
+OF_CHANGE = ("di_drift", "measure_gap")
+"""The signals that see a gap between groups change."""
 JUDGED = (State.OK, State.RECOVERED, State.OUT_OF_BAND, State.INCONCLUSIVE)
 VERDICTS = ("worse", "inconclusive", "no_worse")
 """On a release, the gravest first."""
@@ -52,17 +51,8 @@ class BandedValue(NamedTuple):
     upper: float | None = None
 
     @property
-    def band(self) -> list[float | None] | None:
-        return None if self.lower is self.upper is None else [self.lower, self.upper]
-
-
-class Standing(NamedTuple):
-    """A model in a few words. Only one whose groups are all judged and in their bands is `good`."""
-
-    label: str
-    tone: str
-    reason: str = ""
-    judged: bool = True
+    def band(self) -> tuple[float | None, float | None] | None:
+        return None if self.lower is None and self.upper is None else (self.lower, self.upper)
 
 
 def status_of(
@@ -75,13 +65,7 @@ def status_of(
         "time": report and rfc3339(report.time),
         "problems": problems_of(report, health),
         "alerts": [
-            alert_json(alert, event.record)
-            | {
-                "headline": headline(alert),
-                "present": evidence_json(present[alert.id]) if alert.id in present else None,
-                "acknowledged": event.acknowledgement is not None,
-                "cause": event.cause,
-            }
+            _open_alert_json(alert, event, present.get(alert.id))
             for event in events
             for alert in event.alerts
         ],
@@ -89,6 +73,15 @@ def status_of(
         "decisions": {model: round(count) for model, count in health.decisions.items()},
         "rejected": {reason: count for reason, count in health.rejected.items() if count},
         "joins": [join._asdict() for join in health.joins],
+    }
+
+
+def _open_alert_json(alert: Incident, event: Event, present: Evidence | None) -> Json:
+    return alert_json(alert, event.record) | {
+        "headline": headline(alert),
+        "present": evidence_json(present) if present else None,
+        "acknowledged": event.acknowledgement is not None,
+        "cause": event.cause,
     }
 
 
@@ -102,8 +95,7 @@ def problems_of(report: Report | None, health: Health) -> list[str]:
         problems.append("nothing has been evaluated yet")
     elif not health.current:
         problems.append("the counts are not up to date, so no alert starts or ends")
-    lags = kafka and not kafka.problem and (health.event_time_lag or 0) > _LAGGING
-    if kafka and lags and kafka.client == "kafka-python" and any(kafka.lag.values()):
+    if _default_client_lags(health):
         problems.append(
             "counting has fallen behind Kafka. With `client: confluent` under `source.kafka`,"
             " fairmon reads about three times faster; it needs the `confluent` extra"
@@ -115,69 +107,24 @@ def problems_of(report: Report | None, health: Health) -> list[str]:
     return problems
 
 
+def _default_client_lags(health: Health) -> bool:
+    kafka = health.kafka
+    if kafka is None or kafka.problem or kafka.client != "kafka-python":
+        return False
+    return any(kafka.lag.values()) and (health.event_time_lag or 0) > _LAGGING
+
+
 def reason_of(verdict: Verdict) -> str:
     return verdict.reason or _REASONS.get(verdict.state, "")
 
 
-def standing_of(report: ModelReport, events: Sequence[Event]) -> Standing:
-    """`events` are the model's open ones, the most urgent first."""
-    if report.failure:
-        return Standing("Failed", "bad", report.failure, False)
-    judged, doubts = is_judged(report), doubts_among(report.verdicts)
-    reason = _why_in_doubt(report, doubts, judged)
-    if events:
-        first = events[0]
-        if first.planned:
-            return Standing("Planned change", "", reason, judged)
-        label, tone = ("Paging", "bad") if first.severity == "page" else ("Ticket open", "warn")
-        return Standing(label, tone, reason, judged)
-    if not judged:
-        return Standing("Cannot tell", "warn", reason, False)
-    if not doubts:
-        return Standing("OK", "good")
-    if doubts[0].state in JUDGED:
-        return Standing("Inconclusive", "warn", reason)
-    return Standing("Partly judged", "warn" if doubts[0].group == OVERFLOW else "", reason)
-
-
 def is_judged(report: ModelReport) -> bool:
     """Whether a change in any group's DI or measure would be seen now."""
-    return any(each.signal in _OF_CHANGE and each.state in JUDGED for each in report.verdicts)
-
-
-def doubts_among(verdicts: Iterable[Verdict]) -> list[Verdict]:
-    """What stands in the way of green: an overflow, a signal past its limit, an unjudged gap."""
-    doubts = [
-        verdict
-        for verdict in verdicts
-        if verdict.state in (State.INCONCLUSIVE, State.OUT_OF_BAND)
-        or (verdict.state not in JUDGED and verdict.signal in OF_GAPS)
-    ]
-
-    def rank(doubt: Verdict) -> tuple[bool, bool, bool]:
-        return doubt.group != OVERFLOW, doubt.state not in JUDGED, doubt.signal not in _OF_CHANGE
-
-    return sorted(doubts, key=rank)
-
-
-def _why_in_doubt(report: ModelReport, doubts: Sequence[Verdict], judged: bool) -> str:
-    for alert in report.firing:
-        if alert.signal == "no_data":
-            return f"Decisions stopped at {numbers.moment(alert.onset or report.last_decision)}."
-    if not judged:
-        reasons = Counter(reason_of(each) for each in doubts if each.signal in _OF_CHANGE)
-        return reasons.most_common(1)[0][0] if reasons else "No group can be compared yet."
-    explained = [verdict for verdict in doubts if reason_of(verdict)]
-    if not explained:
-        return ""
-    first, others = explained[0], len({verdict[1:3] for verdict in explained}) - 1
-    more = f" {numbers.plural(others, 'more group')} in doubt." if others else ""
-    whom = f"{first.attribute} = {first.group}" if first.attribute else first.group or "the model"
-    return f"{signal_name(first.signal)} of {whom}: {reason_of(first)}{more}"
+    return any(each.signal in OF_CHANGE and each.state in JUDGED for each in report.verdicts)
 
 
 def releases_of(report: ModelReport) -> list[Release]:
-    """None while the model is stale, so that no rollout goes on by an old verdict."""
+    """The gravest first. A stale model has none, so that no rollout goes on by an old verdict."""
     stale = all(verdict.state is State.STALE for verdict in report.verdicts)
     return [] if stale else sorted(report.releases, key=lambda each: VERDICTS.index(each.verdict))
 
@@ -201,19 +148,24 @@ def nearest_window(windows: Sequence[float], length: float) -> float:
 def readings_of(
     report: ModelReport, metric: Metric, window: str | None = None
 ) -> dict[tuple[str, ...], BandedValue]:
-    """By attribute, group, window and the metric's further labels."""
+    """The metric's values in one window or all, by attribute, group, window and further labels."""
     return {
-        labels: BandedValue(*[figure if math.isfinite(figure) else None for figure in figures])
+        labels: BandedValue(defined(value), defined(lower), defined(upper))
         for series in report.readings.get(metric, ())
-        for labels, figures in series.by_labels().items()
+        for labels, (value, lower, upper) in series.by_labels().items()
         if window in (None, labels[2])
     }
 
 
-def _model_json(model: Model, report: ModelReport) -> Json:
+def verdicts_by_group(report: ModelReport) -> dict[tuple[str, str], list[Verdict]]:
     verdicts: dict[tuple[str, str], list[Verdict]] = {}
     for verdict in report.verdicts:
         verdicts.setdefault((verdict.attribute, verdict.group), []).append(verdict)
+    return verdicts
+
+
+def _model_json(model: Model, report: ModelReport) -> Json:
+    verdicts = verdicts_by_group(report)
     ratios, sizes = readings_of(report, DISPARATE_IMPACT), readings_of(report, GROUP_DECISIONS)
     favorable, absent = readings_of(report, GROUP_FAVORABLE), BandedValue()
     windows: dict[tuple[str, str], Json] = {}
@@ -228,9 +180,13 @@ def _model_json(model: Model, report: ModelReport) -> Json:
             "favorable": favorable.get(labels, absent).value,
         }
     groups = [
-        {"attribute": attribute, "group": group, "reference": report.references.get(attribute)}
-        | _states_json(verdicts.get((attribute, group), []))
-        | {"windows": by_window}
+        {
+            "attribute": attribute,
+            "group": group,
+            "reference": report.references.get(attribute),
+            **_states_json(verdicts.get((attribute, group), [])),
+            "windows": by_window,
+        }
         for (attribute, group), by_window in windows.items()
     ]
     return {

@@ -1,0 +1,1 @@
+"""A period's monitoring record, for the risk officer and the examiner."""

@@ -1,0 +1,140 @@
+"""A model's DI and its gaps in measures, month by month, by the audit's rules."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+from zoneinfo import ZoneInfo
+
+from monitor.auditing.analyses.measures import measure_gaps
+from monitor.auditing.analyses.references import LARGEST, wanted_reference
+from monitor.config.durations import Span
+from monitor.config.model import Grouping, Model
+from monitor.config.outcomes import Measure
+from monitor.counting.breakdown import Breakdown
+from monitor.counting.counts import NO_GROUP
+from monitor.signals.report import SMALLEST_SHOWN
+from monitor.stats.arrays import defined
+from monitor.stats.floor import FloorStanding, judge_floor
+from monitor.stats.rates import Rates
+
+MonthVerdict = Literal[
+    "reference", "clear", "inconclusive", "below_floor", "adverse_gap", "too_few"
+]
+_ABSENT = -1
+"""The place that `judge_floor` has for a reference which is not among the groups."""
+
+
+class Month(NamedTuple):
+    """A calendar month, as far as it lies in the period."""
+
+    name: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class MonthlyImpact:
+    month: str
+    attribute: str
+    group: str
+    reference: str | None
+    n: float
+    di: float | None
+    ci: tuple[float, float] | None
+    verdict: MonthVerdict
+
+    @property
+    def is_failing(self) -> bool:
+        return self.verdict in ("below_floor", "adverse_gap")
+
+
+@dataclass(frozen=True)
+class MonthlyGap:
+    """The group's mean of a measure minus the reference's."""
+
+    month: str
+    attribute: str
+    group: str
+    reference: str
+    field: str
+    n: float
+    difference: float | None
+    ci: tuple[float, float] | None
+    absurd: float
+    """How many of the group's values were set aside."""
+
+
+def months_of(span: Span, timezone: str) -> Iterator[Month]:
+    (start, end), zone = span, ZoneInfo(timezone)
+    while start < end:
+        moment = datetime.fromtimestamp(start, zone)
+        years, month = divmod(moment.month, 12)
+        following = datetime(moment.year + years, month + 1, 1, tzinfo=zone).timestamp()
+        yield Month(f"{moment:%Y-%m}", start, min(following, end))
+        start = following
+
+
+def impacts_of(
+    model: Model, grouping: Grouping, month: str, counts: Breakdown
+) -> Iterator[MonthlyImpact]:
+    """Each known group against the floor."""
+    totals = {
+        group: rate for group, rate in counts.totals.items() if rate.n and group not in NO_GROUP
+    }
+    if not totals:
+        return
+    groups, named = list(totals), None
+    if grouping.reference:
+        spelling = counts.spelling(grouping.reference)
+        named = groups.index(spelling) if spelling in groups else _ABSENT
+    elif grouping.reference_rule == LARGEST:
+        named = 0
+    standing = judge_floor(Rates.of(totals.values()), model.floor, model.min_sample, named)
+    reference = None if standing.reference == _ABSENT else groups[int(standing.reference)]
+    reference_n = totals[reference].n if reference else 0
+    for place, group in enumerate(groups):
+        di = defined(float(standing.di[place]))
+        ci = float(standing.low[place]), float(standing.high[place])
+        is_shown = di is not None and min(totals[group].n, reference_n) >= SMALLEST_SHOWN
+        verdict = _verdict(standing, place) if is_shown else "too_few"
+        yield MonthlyImpact(
+            month=month,
+            attribute=grouping.name,
+            group=group,
+            reference=reference,
+            n=totals[group].n,
+            di=di if is_shown else None,
+            ci=ci if is_shown else None,
+            verdict="reference" if group == reference else verdict,
+        )
+
+
+def _verdict(standing: FloorStanding, place: int) -> MonthVerdict:
+    if standing.below[place]:
+        return "below_floor"
+    if standing.adverse[place]:
+        return "adverse_gap"
+    if standing.clear[place]:
+        return "clear"
+    return "inconclusive" if standing.enough[place] else "too_few"
+
+
+def gaps_of(
+    model: Model, grouping: Grouping, month: str, measure: Measure, values: Breakdown
+) -> Iterator[MonthlyGap]:
+    gaps, _ = measure_gaps(model, grouping.name, measure, values, wanted_reference(grouping))
+    for gap in gaps:
+        if gap.reference and gap.group not in NO_GROUP:
+            is_shown = min(gap.n, gap.reference_n) >= SMALLEST_SHOWN
+            yield MonthlyGap(
+                month=month,
+                attribute=gap.attribute,
+                group=gap.group,
+                reference=gap.reference,
+                field=gap.field,
+                n=gap.n,
+                difference=gap.difference if is_shown else None,
+                ci=gap.ci if is_shown else None,
+                absurd=gap.absurd,
+            )

@@ -1,0 +1,36 @@
+"""What the pages tell the owner of a model that has no decisions yet."""
+
+import json
+import shlex
+from typing import NamedTuple
+
+from monitor.config.model import Model
+from monitor.export.rendering.json import rfc3339
+
+
+class FirstSteps(NamedTuple):
+    model: str
+    command: str
+    """It posts a record that the model counts."""
+
+
+def first_steps(model: Model, url: str, needs_token: bool, now: float) -> FirstSteps:
+    header = ' -H "Authorization: Bearer $FAIRMON_TOKEN"' if needs_token else ""
+    record = shlex.quote(json.dumps(_example(model, now)))
+    return FirstSteps(model.name, f"curl {url}v1/decisions{header} -d {record}")
+
+
+def _example(model: Model, now: float) -> dict[str, object]:
+    example: dict[str, object] = {field: values[0] for field, values in model.match.items()}
+    if model.fields.time:
+        example[model.fields.time[0]] = rfc3339(now)
+    for attribute in model.attributes:
+        example[attribute.field] = next(iter(attribute.bins or attribute.declared), "a")
+    if model.fields.count:
+        example[model.fields.count] = 1
+    for measure in model.measures:
+        example[measure.field] = 1
+    if model.outcome:
+        outcome = model.outcome
+        example[outcome.field] = next(iter(outcome.favorable), outcome.threshold or 1)
+    return example
