@@ -10,11 +10,13 @@ from monitor.config.model import Model
 from monitor.counting.counts import SCHEMA, Counts, Facet, over_time
 from monitor.errors import InputError
 from monitor.signals.curves import Curve, curves_of
-from monitor.signals.releases import VersionGap
+from monitor.signals.facets import TOTALS, CountRows, Source
+from monitor.signals.releases import VersionGap, has_versions
 from monitor.signals.report import Incident, Key, Release
-from monitor.signals.state import ModelState, Progress, Schedule, Situation, whole_of
-from monitor.signals.timeline import TOTALS, CountRows, Source, Timeline
-from monitor.signals.watching import advance, looks_between, origin_of
+from monitor.signals.situation import Schedule, Situation
+from monitor.signals.state import ModelState, Progress
+from monitor.signals.timeline import Timeline, whole_of
+from monitor.signals.watching import Watcher, looks_between, origin_of
 from monitor.stats.arrays import Floats
 
 MAX_LOOKS = 6_000_000
@@ -62,7 +64,7 @@ class Replayed:
     """Each run of looks, with the baseline that was in force."""
 
     def curves(self, window: float, times: Floats) -> list[Curve]:
-        """At the first look from each of these times on."""
+        """Each group's DI in its band, at the first look from each of these times on."""
         looks = np.concatenate([run.looks for run in self.runs])
         times = looks[np.minimum(looks.searchsorted(times), len(looks) - 1)]
         parts: dict[Key, list[Curve]] = {}
@@ -76,11 +78,10 @@ class Replayed:
     @np.errstate(all="ignore")
     def releases(self) -> list[Release]:
         """The last verdict on each pair of versions that ran side by side."""
-        model, latest = self.runs[0].model, dict[tuple[str, ...], Release]()
-        if model.outcome and (model.fields.version or model.shadow):
-            for run in self.runs:
-                for release in VersionGap().check(replace(run), run.state.incidents).releases():
-                    latest[release[:4]] = release
+        latest: dict[tuple[str, ...], Release] = {}
+        for run in self.runs if has_versions(self.runs[0].model) else ():
+            for release in VersionGap().check(run, run.state.incidents, run.looks).releases():
+                latest[release[:4]] = release
         return list(latest.values())
 
 
@@ -105,19 +106,18 @@ def replay(
     end: float,
     only: str | None = None,
 ) -> Replayed:
-    """From the first decision to the last, with every signal or `only` one."""
+    """Judges a model from its first decision to `end`, with every signal or `only` one."""
     schedule, reader = Schedule(every, (HOUR, DAY, WEEK)), CountsInMemory(counts)
-    origin = origin_of(
-        model, whole_of(reader.timeline(TOTALS, start - DAY, end + HOUR, np.inf), model)
-    )
-    start = max(start, origin or end) if start < (origin or end) else start
+    totals = reader.timeline(TOTALS, start - DAY, end + HOUR, np.inf)
+    origin = origin_of(model, whole_of(totals, model))
+    start = max(start, origin or end)
     if (end - start) / schedule.step > MAX_LOOKS:
         raise InputError(
             f"--every: that makes over {MAX_LOOKS:,} evaluations; choose a longer time"
         )
     looks = looks_between(schedule, start, end // schedule.step * schedule.step + schedule.step)
     state, runs = ModelState(Progress(origin=origin)), []
-    for evaluation in advance(model, schedule, reader, state, looks, only):
+    for evaluation in Watcher(model, schedule, reader, only).advance(state, looks):
         state = evaluation.state
         runs.append(replace(evaluation.situation, state=state))
     # The last look comes after the last decision, where a file that just ends looks silent.

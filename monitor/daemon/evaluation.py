@@ -14,7 +14,8 @@ from monitor.export.health import Health
 from monitor.export.metrics import render_report
 from monitor.export.reports.alerts import finding
 from monitor.incidents.causes import Causes
-from monitor.incidents.events import Event, open_events
+from monitor.incidents.events import Event
+from monitor.incidents.stored import open_events
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.report import Report, State
 from monitor.store import joins, record

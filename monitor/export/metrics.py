@@ -1,5 +1,6 @@
 """A Report as metrics. Labels rarely change, so each set is written once and kept."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -18,7 +19,7 @@ from monitor.export.reports.status import (
     releases_of,
 )
 from monitor.incidents.events import Event, without_people
-from monitor.signals.report import Evidence, Incident, Labels, ModelReport, Report
+from monitor.signals.report import Evidence, Incident, Keys, Labels, ModelReport, Report
 from monitor.stats.arrays import Floats
 
 _ALERT = ("signal", "attribute", "group")
@@ -41,6 +42,7 @@ def render_report(report: Report | None, events: Sequence[Event], settings: Sett
         _add_readings(gauges, model_report)
         _add_verdicts(gauges, model_report)
         _add_releases(gauges, model_report)
+        _add_patterns(gauges, model_report)
     for event in events:
         _add_event(gauges, event, settings.windows)
         for alert in event.alerts:
@@ -131,6 +133,26 @@ def _add_releases(gauges: Gauges, report: ModelReport) -> None:
             gauges.add_one(f"version_{name}", description, report.model, labels, value)
 
 
+def _add_patterns(gauges: Gauges, report: ModelReport) -> None:
+    """Dashboards select by these, since no format of Grafana's escapes every character."""
+    keys = frozenset(series.labels.keys for parts in report.readings.values() for series in parts)
+    versions = frozenset(name for release in report.releases for name in (release.old, release.new))
+    labels = _of_patterns(keys, versions)
+    description = "A regular expression that matches only this name."
+    gauges.add("name_pattern_info", description, report.model, labels, np.ones(len(labels)))
+
+
+@lru_cache(maxsize=2048)
+def _of_patterns(keys: frozenset[Keys], versions: frozenset[str]) -> pa.StringArray:
+    names = {key.group for its_keys in keys for key in its_keys} | versions
+    pairs = [(name, re.sub(r"[^\w ]", _code_point, name)) for name in sorted(names) if name]
+    return written(("name", "pattern"), pairs)
+
+
+def _code_point(found: re.Match[str]) -> str:
+    return rf"\x{{{ord(found[0]):x}}}"
+
+
 def _add_event(gauges: Gauges, event: Event, windows: Sequence[float]) -> None:
     """`incident_open` has only labels that last, since Alertmanager notifies when one changes."""
     leader, evidence = event.leader, event.present or event.foremost.evidence
@@ -139,7 +161,7 @@ def _add_event(gauges: Gauges, event: Event, windows: Sequence[float]) -> None:
         named = {"incident": leader.id} | labels
         gauges.add_one(f"incident_{name}", description, leader.model, named, value)
 
-    if not event.planned:
+    if event.notifies:
         lasting = _identity(leader) | {"severity": event.severity}
         add("open", "An event that notifies.", 1, escalation=str(event.escalation), **lasting)
     words = {"headline": headline(event.foremost), "measure": measure_name(evidence)}

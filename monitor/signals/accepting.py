@@ -8,18 +8,19 @@ from monitor.config.durations import HOUR
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.errors import InputError, StoreUnavailableError
-from monitor.signals import stored, watching
+from monitor.signals import stored
 from monitor.signals.cache import CountsCache
-from monitor.signals.report import Incident
-from monitor.signals.state import Acceptance, ModelState, Schedule, whole_of
+from monitor.signals.facets import TOTALS
+from monitor.signals.report import WITHOUT_LEVEL, Incident
+from monitor.signals.situation import Schedule
+from monitor.signals.state import Acceptance, ModelState
 from monitor.signals.statistic import accepted_from
-from monitor.signals.timeline import TOTALS
+from monitor.signals.timeline import whole_of
+from monitor.signals.watching import Watcher
 from monitor.store.record import Entry
 from monitor.store.store import Store
 
 _TRIES = 5
-_FACTS = ("di_floor", "no_data", "version_gap")
-"""These signals have no level, so accepting one does not end them."""
 
 
 def accept(
@@ -31,12 +32,14 @@ def accept(
     reason: str,
     now: float,
 ) -> None:
-    """By default from when the change behind the firing alerts began, or the latest `history`."""
+    """Takes a period as the model's normal.
+
+    By default it starts with the change behind the firing alerts, or is the latest `history`.
+    """
 
     def decide(state: ModelState) -> tuple[ModelState, Entry]:
-        firing = [
-            alert for alert in state.incidents if not alert.end and alert.signal not in _FACTS
-        ]
+        firing = [alert for alert in state.incidents if not alert.end]
+        firing = [alert for alert in firing if alert.signal not in WITHOUT_LEVEL]
         start, end = period
         if start is None:
             latest = min(end or now, (store.span(model) or (0, now))[1] + HOUR)
@@ -80,21 +83,20 @@ def close(
         return
 
     def closed(alert: Incident) -> Incident:
-        if incident.id not in (alert.id, alert.part_of) or (
-            alert.id != incident.id and alert.ended_as not in (None, "recovered")
-        ):
-            return alert
-        if alert.id != incident.id and alert.signal == "di_floor" and ending == "intended":
-            return alert if alert.end else replace(alert, part_of=None)
+        if alert.id != incident.id:
+            if alert.part_of != incident.id or alert.ended_as not in (None, "recovered"):
+                return alert
+            if alert.signal == "di_floor" and ending == "intended":
+                return alert if alert.end else replace(alert, part_of=None)
         if alert.end and ending == "intended":
             return alert  # it has recovered, so there is no new level to accept
         return replace(alert, end=alert.end or max(now, alert.start), ended_as=ending)
 
     def decide(state: ModelState) -> tuple[ModelState, Entry]:
         state = replace(state, incidents=tuple(map(closed, state.incidents)))
-        return _relearned(
-            store, settings, model, state, now
-        ) if ending == "intended" else state, entry
+        if ending == "intended":
+            state = _relearned(store, settings, model, state, now)
+        return state, entry
 
     _record(store, model, now, decide)
 
@@ -115,7 +117,7 @@ def _relearned(
     store: Store, settings: Settings, model: Model, state: ModelState, now: float
 ) -> ModelState:
     schedule = Schedule(settings.evaluate_every, settings.windows)
-    return watching.relearned(model, schedule, CountsCache(store, model), state, now)
+    return Watcher(model, schedule, CountsCache(store, model)).relearn(state, now)
 
 
 def _require_enough(store: Store, model: Model, start: float, end: float) -> None:

@@ -9,13 +9,15 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
+
 from monitor.config.durations import HOUR, MINUTE
 from monitor.config.model import Model
 from monitor.counting.counts import Counts, Facet, over_time
 from monitor.counting.ledger import facets_of
 from monitor.errors import StoreUnavailableError
-from monitor.signals.state import whole_of
-from monitor.signals.timeline import TOTALS, CountRows, Source, Timeline
+from monitor.signals.facets import TOTALS, CountRows, Source
+from monitor.signals.timeline import Timeline, whole_of
 from monitor.store.news import news_since
 from monitor.store.store import Store, shown_names
 
@@ -23,28 +25,33 @@ log = logging.getLogger(__name__)
 
 _MATERIAL = 0.05
 """An hour is judged again once late decisions make up this share of it."""
+_SEGMENTS_AT_ONCE = 10_000
+"""About so many new segments are read at a time, which bounds memory after a busy while."""
+_FOR_EVER = 2**62
 
 
 @dataclass
 class _Held:
-    """From `start` on, and by the minute from `minutes_since`. It is valid before `end`."""
+    """A source's counts from `start` on, by the minute from `minutes_since`, valid before `end`."""
 
     line: Timeline
     start: float
     minutes_since: float
-    end: float = math.inf
+    end: float = _FOR_EVER
 
 
 class CountsCache:
-    """One model's counts. Unless a `Follower` tells it the news, it is good for one evaluation."""
+    """One model's counts. Unless a `CacheFeed` tells it the news, it is good for one evaluation."""
 
     def __init__(self, store: Store, model: Model, revision: int | None = None) -> None:
         self.revision = revision
         self._store, self._model = store, model
         self._held: dict[Source, _Held] = {}
         self._asked: dict[Source, tuple[float, float]] = {}
+        """Since the last trim, each source's earliest start and its earliest minute."""
         self._added: list[Timeline] = []
         self._late: dict[int, float] = {}
+        """By hour, the decisions that came after it was judged."""
         self._changed = math.inf
         self._history: CountsCache | None = None
 
@@ -59,18 +66,17 @@ class CountsCache:
         if not held or start < held.start:
             line = self._read(source, start, minutes_since)
             held = self._held[source] = _Held(line, start, minutes_since)
-        elif minutes_since < held.minutes_since or held.end < math.inf:
-            again = min(held.end, minutes_since if minutes_since < held.minutes_since else math.inf)
-            again, fine = (
-                max(again // HOUR * HOUR, held.start),
-                min(minutes_since, held.minutes_since),
-            )
-            line = held.line.between(held.start, again).plus(self._read(source, again, fine))
-            held = self._held[source] = _Held(line, held.start, fine)
+        elif minutes_since < held.minutes_since or held.end < _FOR_EVER:
+            again = min(held.end, minutes_since) if minutes_since < held.minutes_since else held.end
+            again = max(again // HOUR * HOUR, held.start)
+            minutes_since = min(minutes_since, held.minutes_since)
+            line = held.line.between(held.start, again)
+            line = line.plus(self._read(source, again, minutes_since))
+            held = self._held[source] = _Held(line, held.start, minutes_since)
         return held.line.between(start, end)
 
     def summed(self, facet: Facet, start: float, end: float) -> Counts:
-        return over_time(self._store.read_parts(self._model, facet, max(start, 0), end))
+        return over_time(self._store.read_parts(self._model, facet, start, end, minutes_since=end))
 
     def for_history(self) -> "CountsCache":
         """The same one until the next trim, since catching up learns many baselines in a row."""
@@ -78,14 +84,16 @@ class CountsCache:
         return self._history
 
     def add(self, facet: Facet, rows: CountRows) -> None:
+        """Takes in counts that were committed since `revision`."""
         for source, held in self._held.items():
             if source.facet == facet:
                 added = source.timeline(rows, held.minutes_since)
-                held.line = held.line.plus(added.between(held.start, min(held.end, 2**40)))
+                held.line = held.line.plus(added.between(held.start, held.end))
                 if source == TOTALS:
                     self._added.append(whole_of(added, self._model))
 
     def drop(self, facet: Facet, since: float) -> None:
+        """Has the facet read again from this time on, and judged again."""
         self._changed = min(self._changed, since)
         for source, held in self._held.items():
             if source.facet == facet:
@@ -102,28 +110,17 @@ class CountsCache:
                 if size and time >= judged_until - 5 * MINUTE:
                     since = min(since, time)
                 elif size:
-                    self._late[time // HOUR * HOUR] = self._late.get(time // HOUR * HOUR, 0) + abs(
-                        size
-                    )
-        if self._added and self._late and (held := self._held.get(TOTALS)):
-            hours = whole_of(
-                held.line.between(min(self._late), judged_until), self._model
-            ).in_hours()
+                    hour = time // HOUR * HOUR
+                    self._late[hour] = self._late.get(hour, 0) + abs(size)
+        if self._added and self._late and TOTALS in self._held:
+            totals = self._held[TOTALS].line.between(min(self._late), judged_until)
+            hours = whole_of(totals, self._model).in_hours()
             sizes = dict(zip(hours.times.tolist(), hours.sums[0, 0].tolist(), strict=True))
-            since = min(
-                [
-                    since,
-                    *(
-                        hour
-                        for hour, size in self._late.items()
-                        if size >= _MATERIAL * sizes.get(hour, 0)
-                    ),
-                ]
-            )
-        self._added, self._late = (
-            [],
-            {hour: size for hour, size in self._late.items() if hour < since},
-        )
+            for hour, size in self._late.items():
+                if size >= _MATERIAL * sizes.get(hour, 0):
+                    since = min(since, hour)
+        self._added = []
+        self._late = {hour: size for hour, size in self._late.items() if hour < since}
         return since
 
     def trim(self) -> None:
@@ -131,10 +128,12 @@ class CountsCache:
         for source, held in list(self._held.items()):
             if source not in self._asked:
                 del self._held[source]
-            elif (asked := self._asked[source]) != (held.start, held.minutes_since):
-                line = held.line.between(asked[0], 2**40).in_hours(asked[1]).occupied()
-                line = Timeline(line.times.copy(), line.keys, line.sums.copy())
-                self._held[source] = _Held(line, *asked, held.end)
+                continue
+            start, minutes_since = self._asked[source]
+            if (start, minutes_since) != (held.start, held.minutes_since):
+                line = held.line.between(start, _FOR_EVER).in_hours(minutes_since).occupied()
+                line = Timeline(line.times, line.keys, np.ascontiguousarray(line.sums))
+                self._held[source] = _Held(line, start, minutes_since, held.end)
         self._asked, self._history = {}, None
 
     def forget_requests(self) -> None:
@@ -142,12 +141,11 @@ class CountsCache:
 
     def _read(self, source: Source, start: float, minutes_since: float) -> Timeline:
         parts = self._store.read_parts(
-            self._model, source.facet, max(start, 0), None, self.revision
+            self._model, source.facet, start, None, self.revision, minutes_since
         )
-        line, *others = (source.timeline(CountRows.of(part), minutes_since) for part in parts)
-        for other in others:
-            line = line.plus(other)
-        return line
+        return Timeline.sum_of(
+            [source.timeline(CountRows.of(part), minutes_since) for part in parts]
+        )
 
 
 class CacheFeed:
@@ -174,13 +172,18 @@ class CacheFeed:
         self._caches.pop(model.name, None)
 
     def catch_up(self) -> None:
-        head, caches = self._store.revision(), self._caches
+        head, caches, revision = self._store.revision(), self._caches, self._revision
         # Half of the news must not pass for all of it, so a failure leaves no cache.
-        self._caches, revision, self._revision = {}, self._revision, head
+        self._caches, self._revision = {}, head
         if not caches or head < revision:  # or the store went back to a backup
             return
+        commits = max(_SEGMENTS_AT_ONCE // len(self._owners), 1)
         try:
-            self._revision = self._take_news(caches, revision)
+            while revision + commits < head:
+                self._take_news(caches, revision, revision + commits)
+                revision += commits
+            # The last read is open-ended, since roll-up may have summed older and newer segments.
+            self._revision = max(self._take_news(caches, revision, _FOR_EVER), head)
         except StoreUnavailableError:
             raise
         except Exception:
@@ -190,15 +193,18 @@ class CacheFeed:
             cache.revision = self._revision
         self._caches = caches
 
-    def _take_news(self, caches: dict[str, CountsCache], revision: int) -> int:
-        news = news_since(
-            self._store, revision, {facet for cache in caches.values() for facet in cache.facets}
-        )
+    def _take_news(self, caches: dict[str, CountsCache], revision: int, until: int) -> int:
+        """Gives the newest revision that it saw."""
+        facets = {facet for cache in caches.values() for facet in cache.facets}
+        news = news_since(self._store, revision, facets, until)
         rows = CountRows.of(news.added)
         for series in news.since:
-            if (model := self._owners.get(series)) and (cache := caches.get(model.name)):
-                if series.facet in cache.facets and series in news.unknown_since:
-                    cache.drop(series.facet, news.unknown_since[series])
-                if its_rows := news.rows.get(series):
-                    cache.add(series.facet, rows.take(its_rows).renamed(shown_names(model)))
+            model = self._owners.get(series)
+            if not model or model.name not in caches:
+                continue
+            cache = caches[model.name]
+            if series in news.unknown_since and series.facet in cache.facets:
+                cache.drop(series.facet, news.unknown_since[series])
+            if series in news.rows:
+                cache.add(series.facet, rows.take(news.rows[series]).renamed(shown_names(model)))
         return news.revision

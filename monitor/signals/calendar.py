@@ -1,6 +1,7 @@
-"""A model's local time: the hour of the week, holidays, and the clock that its traffic keeps."""
+"""A model's local time: the kind of day and the hour, which together are a slot."""
 
-from dataclasses import dataclass
+import math
+import zlib
 from datetime import datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -10,7 +11,7 @@ import numpy as np
 from monitor.config.durations import HOUR
 from monitor.config.holidays import days_off
 from monitor.config.model import Model
-from monitor.stats.arrays import Bools, Floats, Places, Times
+from monitor.stats.arrays import Floats, Places, Times
 
 HOLIDAY = 7
 """The kind of day after Monday to Sunday."""
@@ -27,7 +28,7 @@ def slots_of(model: Model, times: Times) -> Places:
         return hours
     first, last = int(hours[0]) // _BLOCK, int(hours[-1]) // _BLOCK
     blocks = [_slots(model.timezone, model.holidays, block) for block in range(first, last + 1)]
-    return np.concatenate(blocks)[hours - first * _BLOCK]
+    return np.concatenate(blocks).take(hours - first * _BLOCK)
 
 
 @lru_cache(maxsize=4096)
@@ -51,58 +52,9 @@ def hours_between(start: float, end: float) -> Times:
     return np.arange(start // HOUR, -(-end // HOUR), dtype=np.int64) * HOUR
 
 
-def learn_rhythm(slots: Places, decisions: Floats, healthy: Bools) -> Floats:
-    """The usual decisions in each slot, from every hour of a period. A holiday is owed none.
+def turn_of(name: str, time: float, period: float) -> int:
+    """Counts periods, from a moment that depends on the name.
 
-    The median day of its kind sets a day's volume, so that one rush does not. Its spread over the
-    hours is that kind's own, steadied by one day's worth of all kinds'. A kind that has not been
-    seen yet is NaN, and a last row has the mean of all days.
+    Work that is done once a turn is so spread over many evaluations, for many models.
     """
-    day = np.cumsum(np.diff(slots % 24, prepend=24) < 0) - 1
-    volumes = np.bincount(day, decisions)
-    whole = np.bincount(day, healthy) >= 23
-    kinds = np.zeros(len(volumes), np.intp)
-    kinds[day] = slots // 24
-    used = healthy & (slots < HOLIDAY * 24)
-    seen = np.bincount(slots, used, SLOTS).reshape(8, 24)
-    counted = np.bincount(slots, decisions * used, SLOTS).reshape(8, 24)
-    any_day = counted.sum(0) / np.maximum(seen.sum(0), 1)
-    rhythm = np.vstack([np.full((HOLIDAY, 24), np.nan), np.zeros(24), any_day])
-    for kind in range(HOLIDAY):
-        days = volumes[whole & (kinds == kind)]
-        if len(days):
-            usual = float(np.median(days))
-            shape = counted[kind] + any_day * usual / max(any_day.sum(), 1e-9)
-            rhythm[kind] = shape * usual / max(shape.sum(), 1e-9)
-    return rhythm.ravel()
-
-
-@dataclass(frozen=True)
-class TrafficClock:
-    """Time as the traffic keeps it: the decisions that its rhythm leads one to expect."""
-
-    hours: Times
-    expected: Floats
-    """In each of those hours."""
-
-    @classmethod
-    def of(
-        cls, model: Model, rhythm: Floats, decided: Times, start: float, end: float
-    ) -> "TrafficClock":
-        """A kind of day that is new may be a day off, unless a decision in `decided` shows not."""
-        hours = hours_between(start, end)
-        slots = slots_of(model, hours)
-        expected = rhythm[slots]
-        if (unseen := np.isnan(expected)).any():
-            midnights = hours - slots % 24 * HOUR
-            is_open = decided.searchsorted(hours + HOUR) > decided.searchsorted(midnights)
-            expected[unseen] = (rhythm[SLOTS + slots % 24] * is_open)[unseen]
-        # When clocks go back, times without a zone put two hours' decisions into one of them.
-        expected[np.convolve(np.diff(slots) == 0, [1, 1]) > 0] = 0
-        return cls(hours, expected)
-
-    def between(self, starts: Floats | Times, ends: Floats | Times) -> Floats:
-        edges = np.append(self.hours, self.hours[-1] + HOUR)
-        elapsed = np.append(0, self.expected.cumsum())
-        expected: Floats = np.interp(ends, edges, elapsed) - np.interp(starts, edges, elapsed)
-        return expected
+    return math.floor(time / period + zlib.crc32(name.encode()) / 2**32)

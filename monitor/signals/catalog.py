@@ -11,6 +11,7 @@ from monitor.config.model import Model
 from monitor.counting.buckets import KEEP_HOURS
 from monitor.counting.counts import Facet
 from monitor.signals import quantities
+from monitor.signals.facets import TOTALS, Classes, Fenced, Source
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
@@ -19,7 +20,6 @@ from monitor.signals.report import (
     Metric,
 )
 from monitor.signals.statistic import Statistic
-from monitor.signals.timeline import TOTALS, Classes, Fenced, Source
 from monitor.signals.traffic import GroupShare, GroupVolume, ModelVolume, UnknownShare
 from monitor.stats import tuning
 from monitor.stats.families import Count, Mean, MeanDifference, Proportion, Ratio, Spread
@@ -77,10 +77,10 @@ def truth_lag(model: Model) -> float:
     return lag + DAY * (lag > KEEP_HOURS - DAY)
 
 
-def _paging(statistic: Statistic, model: Model) -> Statistic:
-    """It asks "did it just change?", against the weeks before each window."""
+def _paging(statistic: Statistic, length: float) -> Statistic:
+    """It asks "did it just change?", against so long before each window."""
     return replace(
-        statistic, severity="page", against="recent", level_length=model.history, shortest=MINUTE
+        statistic, severity="page", against="recent", level_length=length, shortest=MINUTE
     )
 
 
@@ -111,39 +111,37 @@ def _of_outcomes(model: Model) -> Iterator[Statistic]:
         DISPARATE_IMPACT,
         TOTALS,
         _RATIO,
-        _MAIN,
+        budget=_MAIN,
         rises=tuning.RISES,
         min_change=model.min_change,
         lag=model.groups_due,
     )
-    impact = _paging(impact, model)
+    impact = _paging(impact, model.history)
     for source, step in steps_of(model):
-        of_step = (
-            replace(impact, metric=STEP_IMPACT, source=source, detail=step, labels=(step,))
-            if step
-            else impact
-        )
+        of_step = impact
+        if step:
+            of_step = replace(
+                impact, metric=STEP_IMPACT, source=source, detail=step, labels=(step,)
+            )
         trend = _slow(of_step, max(model.min_change, 0.05), large=0.2)
-        yield from (
-            of_step,
-            replace(trend, signal="di_trend", stated=True, yields_to=("di_drift",)),
-        )
+        yield of_step
+        yield replace(trend, signal="di_trend", stated=True, yields_to=("di_drift",))
     rate: Statistic = quantities.OutcomeRate(
         "outcome_rate",
         quantities.FAVORABLE_RATE,
         TOTALS,
         _PROPORTION,
-        _MINOR,
+        budget=_MINOR,
         fewest=model.min_sample,
     )
-    rate = _paging(rate, model)
+    rate = _paging(rate, model.history)
     yield from (rate, _slow(rate, 0, large=0.5))
     if model.strata:
         strata = quantities.Strata(Facet.STRATUM, by_level=True, fields=model.strata)
         of_rate = quantities.StratumRate(
             "outcome_rate", quantities.FAVORABLE_RATE, strata, _RATIO, 0
         )
-        for confined in (_paging(of_rate, model), impact):
+        for confined in (_paging(of_rate, model.history), impact):
             yield replace(
                 confined,
                 source=strata,
@@ -165,18 +163,18 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
         GROUP_DECISIONS,
         TOTALS,
         _PROPORTION,
-        _SECOND,
+        budget=_SECOND,
         rises=0,
         min_change=0.25,
         lag=lag,
     )
-    yield replace(_paging(group, model), level_length=weeks)
+    yield _paging(group, weeks)
     yield ModelVolume(
         "sample_size",
         quantities.MODEL_DECISIONS,
         TOTALS,
         Count(),
-        _MINOR,
+        budget=_MINOR,
         rises=0,
         min_change=0.4,
         severity="page",
@@ -193,7 +191,7 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
         quantities.GROUP_SHARE,
         TOTALS,
         _PROPORTION,
-        3 * _SECOND,
+        budget=3 * _SECOND,
         min_change=0.1,
         shortest=DAY,
         against="recent",
@@ -208,7 +206,7 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
         quantities.GROUP_SHARE,
         TOTALS,
         _PROPORTION,
-        0,
+        budget=0,
         lag=lag,
         learned_as=GROUP_DECISIONS.name,
         yields_to=("sample_size",),
@@ -218,16 +216,14 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
 
 def _of_measures(model: Model, fences: Fences) -> Iterator[Statistic]:
     for measure in model.measures:
-        source, rises = (
-            moments_of(Facet.measure(measure.field), fences),
-            0.8 if measure.better == "lower" else 0.2,
-        )
+        source = moments_of(Facet.measure(measure.field), fences)
+        rises = 0.8 if measure.better == "lower" else 0.2
         gap = quantities.MeasureGap(
             "measure_gap",
             MEASURE_GAP,
             source,
             MeanDifference(),
-            _MAIN,
+            budget=_MAIN,
             rises=rises,
             min_change=_LEAST_SHIFT,
             fewest=_MANY / 2,
@@ -235,7 +231,7 @@ def _of_measures(model: Model, fences: Fences) -> Iterator[Statistic]:
             detail=measure.field,
             labels=(measure.field,),
         )
-        paging = _paging(gap, model)
+        paging = _paging(gap, model.history)
         yield from (paging, replace(_slow(paging, 2 * _LEAST_SHIFT, large=np.inf), rises=rises))
 
 
@@ -246,7 +242,7 @@ def _of_scores(model: Model, fences: Fences) -> Iterator[Statistic]:
             quantities.SCORE_SHIFT,
             moments_of(Facet.SCORE, fences),
             _MEAN,
-            3 * _SECOND,
+            budget=3 * _SECOND,
             min_change=_LEAST_SHIFT,
             longest=WEEK,
             fewest=_MANY,
@@ -264,7 +260,7 @@ def _of_reviews(model: Model) -> Iterator[Statistic]:
                 quantities.OVERRIDES,
                 quantities.VERDICTS,
                 _PROPORTION,
-                _SECOND,
+                budget=_SECOND,
                 rises=0.8,
                 min_change=0.05,
                 lag=model.groups_due,
@@ -276,7 +272,7 @@ def _of_reviews(model: Model) -> Iterator[Statistic]:
             quantities.OFFSET,
             quantities.RATINGS,
             _MEAN,
-            _SECOND,
+            budget=_SECOND,
             min_change=_LEAST_SHIFT,
             fewest=_MANY,
             lag=model.groups_due,
@@ -295,7 +291,7 @@ def _of_truth(model: Model) -> Iterator[Statistic]:
             metric,
             quantities.TRUTHS,
             _RATIO,
-            1.5 * _SECOND,
+            budget=1.5 * _SECOND,
             min_change=model.min_change,
             lag=truth_lag(model),
             merited=merited,
@@ -310,7 +306,7 @@ def _of_records() -> Iterator[Statistic]:
         Metric("rejected_share", ""),
         rejections,
         _PROPORTION,
-        _MINOR,
+        budget=_MINOR,
         rises=1,
         min_change=0.25,
         shortest=MINUTE,

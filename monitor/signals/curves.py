@@ -8,7 +8,7 @@ from monitor.counting.counts import NO_GROUP
 from monitor.signals.catalog import statistics_of
 from monitor.signals.judging import Judge
 from monitor.signals.report import DISPARATE_IMPACT, Key
-from monitor.signals.state import Situation
+from monitor.signals.situation import Situation
 from monitor.stats.arrays import Floats
 
 

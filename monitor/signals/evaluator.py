@@ -7,6 +7,7 @@ word.
 import logging
 import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -20,12 +21,14 @@ from monitor.errors import StoreUnavailableError
 from monitor.signals import stored, watching
 from monitor.signals.cache import CacheFeed, CountsCache
 from monitor.signals.curves import Curve, curves_of
-from monitor.signals.figures import ScoreFigures
+from monitor.signals.facets import TOTALS
 from monitor.signals.report import ModelReport, Report
 from monitor.signals.reporting import failed, report_of, waiting
-from monitor.signals.state import ModelState, Schedule, whole_of
-from monitor.signals.timeline import TOTALS
-from monitor.signals.watching import Evaluation
+from monitor.signals.scores import ScoreFigures
+from monitor.signals.situation import Schedule
+from monitor.signals.state import ModelState
+from monitor.signals.timeline import whole_of
+from monitor.signals.watching import Evaluation, Watcher
 from monitor.stats.arrays import Floats
 from monitor.store import record, watches
 from monitor.store.store import Store
@@ -36,88 +39,81 @@ REPLAYED_DAYS = 91
 """Of the history that it finds, the daemon judges this many of the last days with decisions."""
 _FIRST_SECONDS = 45
 """After so long, an evaluation leaves the new models that are left to the next one."""
+_READERS = 2
 
 
 class Evaluator:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
         self._schedule = Schedule(settings.evaluate_every, settings.windows)
-        self._follower = CacheFeed(store, settings.models)
+        self._feed = CacheFeed(store, settings.models)
         self._ledgers = {model.name: store.ledger_of(model) for model in settings.models}
         self._states: dict[str, tuple[stored.Saved, ModelState]] = {}
+        """By model, its state as the store has it and as it is now."""
         self._reports: dict[str, ModelReport] = {}
         self._score_figures = {model.name: ScoreFigures() for model in settings.models}
 
     def evaluate(self, now: float, current: bool = True) -> Report:
         """Unless the counts are `current`, nothing is learned and no alert starts or ends."""
         now, deadline = float(now), time.monotonic() + _FIRST_SECONDS
-        self._follower.catch_up()
+        self._feed.catch_up()
         with self._store.reading() as connection:
             revisions, periods = watches.revisions(connection), record.periods(connection)
-        for model in self._settings.models:
-            revision, last = (
-                revisions.get(self._ledgers[model.name], 0),
-                self._reports.get(model.name),
-            )
+
+        def report_on(model: Model) -> ModelReport:
+            revision = revisions.get(self._ledgers[model.name], 0)
             if not revision and time.monotonic() > deadline:
-                self._reports[model.name] = waiting(model)
-                continue
+                return waiting(model)
+            its_periods = [entry for entry in periods if entry.model == model.name]
             try:
-                report = self._evaluate(
-                    model,
-                    revision,
-                    [entry for entry in periods if entry.model == model.name],
-                    now,
-                    current,
-                )
+                return self._evaluate(model, revision, its_periods, now, current)
             except StoreUnavailableError:
                 raise
             except Exception as error:
-                if not (last and last.failure):
-                    log.exception("The model '%s' could not be evaluated", model.name)
-                self._follower.forget(model)
-                firing = [
-                    alert
-                    for alert in stored.incidents_of(self._store, model.name, now)
-                    if alert.end is None
-                ]
-                report = failed(model, last, firing, error)
-            self._reports[model.name] = report
-        return Report(now, list(self._reports.values()))
+                return self._failed(model, now, error)
+
+        models = self._settings.models
+        # Reading a model's counts is mostly unpacking, for which Arrow lets other threads run.
+        # Judging them is not, and threads would only wait for each other.
+        if sum(not self._feed.has(model) for model in models) > 1:
+            with ThreadPoolExecutor(_READERS, "evaluation") as pool:
+                reports = list(pool.map(report_on, models))
+        else:
+            reports = list(map(report_on, models))
+        self._reports = {report.model: report for report in reports}
+        return Report(now, reports)
 
     def curves(self, name: str, times: Floats, window: float) -> list[Curve]:
         """Each group's DI in its band, with today's noise. Any thread may ask."""
         (model,) = self._settings.chosen(name)
-        _, state = self._states.get(name) or (
-            None,
-            stored.load(self._store, model, times[-1]).state,
-        )
-        counts = CountsCache(self._store, model)
-        return curves_of(watching.situation_at(model, self._schedule, counts, state, times), window)
+        known = self._states.get(name)
+        state = known[1] if known else stored.load(self._store, model, times[-1]).state
+        watcher = Watcher(model, self._schedule, CountsCache(self._store, model))
+        return curves_of(watcher.situation(state, times), window)
+
+    def _failed(self, model: Model, now: float, error: Exception) -> ModelReport:
+        last = self._reports.get(model.name)
+        if not (last and last.failure):
+            log.exception("The model '%s' could not be evaluated", model.name)
+        self._feed.forget(model)
+        incidents = stored.incidents_of(self._store, model.name, now)
+        return failed(model, last, [alert for alert in incidents if alert.end is None], error)
 
     def _evaluate(
-        self,
-        model: Model,
-        revision: int,
-        periods: list[record.Entry],
-        now: float,
-        current: bool,
+        self, model: Model, revision: int, periods: list[record.Entry], now: float, current: bool
     ) -> ModelReport:
         saved, state = self._states.pop(model.name, (None, ModelState()))
-        is_followed, counts = self._follower.has(model), self._follower.cache(model)
-        if not saved or saved.revision != revision or not is_followed:
+        is_cached, counts = self._feed.has(model), self._feed.cache(model)
+        watcher = Watcher(model, self._schedule, counts)
+        if not saved or saved.revision != revision or not is_cached:
             saved = stored.load(self._store, model, now, saved)
             state = saved.state
-            # Counts may have come since the stored state was judged.
-            if state.progress.judged_until:
-                for facet, since in self._store.changes_of(
-                    model, state.progress.counts_revision
-                ).items():
-                    if facet is Facet.TOTAL:
-                        counts.drop(facet, since)
+            if state.progress.judged_until:  # counts may have come since
+                changes = self._store.changes_of(model, state.progress.counts_revision)
+                counts.drop(Facet.TOTAL, changes.get(Facet.TOTAL, math.inf))
         evaluation, state = None, stored.with_periods(state, periods)
         if current:
-            evaluation = self._advance(model, counts, state, now)
+            evaluation = _advance(watcher, counts, state, now)
             if now_saved := stored.save(self._store, saved, evaluation.state):
                 saved, state = now_saved, evaluation.state
             else:  # another replica, or a person, was quicker
@@ -125,65 +121,69 @@ class Evaluator:
                 state = saved.state
                 counts.drop(Facet.TOTAL, min(state.progress.judged_until or 0, now))
         self._states[model.name] = saved, state
-        evaluation = evaluation or watching.observed(model, self._schedule, counts, state, now)
+        evaluation = evaluation or watcher.observe(state, now)
         report = report_of(evaluation, current, self._score_figures[model.name])
         counts.trim()
         return report
 
-    def _advance(
-        self, model: Model, counts: CountsCache, state: ModelState, now: float
-    ) -> Evaluation:
-        """Judges all that is new, by the decisions' own time."""
-        before, schedule = state.progress, self._schedule
-        judged_until = min(before.judged_until or now, now)
-        since = counts.revised(judged_until)
-        if since < judged_until - HOUR:  # late decisions also settle the silence before them
-            since = min(since, before.last_decision or since)
-        progress = replace(before, watching_since=before.watching_since or now)
-        is_growing = before.origin is None or (
-            now < before.origin + model.history and not state.acceptances
-        )
-        if is_growing and (before.origin is None or since < before.origin):
-            progress = replace(progress, origin=self._origin(model, counts, now))
-            since = progress.origin or since
-        since = max(since, progress.origin or now, now - 2 * YEAR)
-        state = replace(state, progress=progress)
-        if state.baseline and state.baseline.settings_hash != model.settings_hash:
-            state = replace(state, progress=replace(progress, settings_since=now))
-            state = watching.relearned(model, schedule, counts, state, now)
-        looks = watching.looks_between(schedule, since, now, fine_since(Facet.TOTAL, now)[1])
-        # The last looks run alone, so that catching up leaves no more in the cache than they need.
-        earlier = looks < now - HOUR
-        for evaluation in watching.advance(model, schedule, counts, state, looks[earlier]):
-            state = evaluation.state
-        counts.forget_requests()
-        *_, evaluation = watching.advance(
-            model, schedule, counts, state, np.union1d(looks[~earlier], now)
-        )
-        state = watching.without_orphans(evaluation)
-        incidents = tuple(
-            alert if alert.noticed else replace(alert, noticed=now) for alert in state.incidents
-        )
-        progress = replace(
-            state.progress,
-            judged_until=now,
-            counts_revision=counts.revision or 0,
-            last_decision=evaluation.situation.last_decision,
-            delays=_delays(evaluation, judged_until),
-        )
-        return replace(evaluation, state=replace(state, incidents=incidents, progress=progress))
 
-    def _origin(self, model: Model, counts: CountsCache, now: float) -> float | None:
-        totals = counts.for_history().timeline(TOTALS, now - 2 * YEAR, now, math.inf)
-        decisions = whole_of(totals, model)
-        days = np.unique(decisions.times // DAY)[-REPLAYED_DAYS:]
-        return (
-            watching.origin_of(model, decisions.between(days[0] * DAY, now)) if len(days) else None
-        )
+def _advance(watcher: Watcher, counts: CountsCache, state: ModelState, now: float) -> Evaluation:
+    """Judges all that is new, by the decisions' own time."""
+    judged_until = min(state.progress.judged_until or now, now)
+    state, since = _resumed(watcher, counts, state, judged_until, now)
+    _, minutes_since = fine_since(Facet.TOTAL, now)
+    looks = watching.looks_between(watcher.schedule, since, now, minutes_since)
+    # The last looks run alone, so that catching up leaves no more in the cache than they need.
+    is_earlier = looks < now - HOUR
+    for evaluation in watcher.advance(state, looks[is_earlier]):
+        state = evaluation.state
+    counts.forget_requests()
+    *_, evaluation = watcher.advance(state, np.union1d(looks[~is_earlier], now))
+    state = watching.without_orphans(evaluation)
+    incidents = [
+        alert if alert.noticed else replace(alert, noticed=now) for alert in state.incidents
+    ]
+    progress = replace(
+        state.progress,
+        judged_until=now,
+        counts_revision=counts.revision or 0,
+        last_decision=evaluation.situation.last_decision,
+        delays=_delays(evaluation, judged_until),
+    )
+    return replace(evaluation, state=replace(state, incidents=tuple(incidents), progress=progress))
+
+
+def _resumed(
+    watcher: Watcher, counts: CountsCache, state: ModelState, judged_until: float, now: float
+) -> tuple[ModelState, float]:
+    """The state to go on from, and the time from which the model must be judged."""
+    model, progress = watcher.model, state.progress
+    since = counts.revised(judged_until)
+    if since < judged_until - HOUR:  # late decisions also settle the silence before them
+        since = min(since, progress.last_decision or since)
+    # Older history may still be loaded while the first accepted period grows.
+    origin = progress.origin
+    if origin is None or (
+        since < origin and now < origin + model.history and not state.acceptances
+    ):
+        origin = _origin(model, counts, now)
+        since = origin or since
+    progress = replace(progress, origin=origin, watching_since=progress.watching_since or now)
+    state = replace(state, progress=progress)
+    if state.baseline and state.baseline.settings_hash != model.settings_hash:
+        state = watcher.relearn(replace(state, progress=replace(progress, settings_since=now)), now)
+    return state, max(since, origin or now, now - 2 * YEAR)
+
+
+def _origin(model: Model, counts: CountsCache, now: float) -> float | None:
+    totals = counts.for_history().timeline(TOTALS, now - 2 * YEAR, now, math.inf)
+    decisions = whole_of(totals, model)
+    days = np.unique(decisions.times // DAY)[-REPLAYED_DAYS:]
+    return watching.origin_of(model, decisions.between(days[0] * DAY, now)) if len(days) else None
 
 
 def _delays(evaluation: Evaluation, judged_until: float) -> tuple[tuple[float, float], ...]:
-    """With today's entry raised, if decisions have come that fill what was taken for a silence."""
+    """The last days' delays. Today's is raised if decisions have filled an apparent silence."""
     situation, progress = evaluation.situation, evaluation.state.progress
     if progress.last_decision is None:
         return progress.delays

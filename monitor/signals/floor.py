@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
 from monitor.config.model import Grouping
 from monitor.counting.counts import NO_GROUP
-from monitor.signals.incidents import new_incident
+from monitor.signals.facets import Source
+from monitor.signals.incidents import new_incident, recovered
+from monitor.signals.observing import STILL_HELD
 from monitor.signals.quantities import reaching
 from monitor.signals.report import (
     DISPARATE_IMPACT,
@@ -18,286 +21,301 @@ from monitor.signals.report import (
     Chart,
     Evidence,
     Incident,
-    Keys,
+    Key,
     State,
     Verdict,
 )
-from monitor.signals.state import Observation, Situation
-from monitor.signals.timeline import Source
+from monitor.signals.situation import Check, Observation, Situation
+from monitor.signals.state import Learned
 from monitor.signals.windows import RunningSums, Windows
 from monitor.stats import bands
-from monitor.stats.arrays import Floats
-from monitor.stats.floor import RARE, FloorStanding, judge_floor
+from monitor.stats.arrays import Bools, Floats, defined
+from monitor.stats.floor import RARE, FloorStanding, best_off, judge_floor, may_fail
 from monitor.stats.intervals import Z
 from monitor.stats.rates import Rates
 
 _LENGTHS = np.array([HOUR, DAY, WEEK, 4 * WEEK, 12 * WEEK], float)
 _STEPS = np.array([0, HOUR, 6 * HOUR, DAY, DAY])
 """Each window decides at multiples of this, and the shortest at every look."""
+_LONGEST_RUNG = len(_LENGTHS) - 1
+_ADVERSE = "adverse_ratio"
+_ABSENT = -1
+"""The place of a reference that has no decisions."""
 
 
 @dataclass(frozen=True)
 class Floor:
     source: Source
     step: str | None
-    """Of an ordered outcome."""
+    """The step of an ordered outcome that counts as favourable, if it is not the usual one."""
     signal = "di_floor"
     heeds = ("di_floor",)
 
-    def check(self, situation: Situation, incidents: Sequence[Incident]) -> "_FloorCheck":
-        line = situation.timeline(self.source, _LENGTHS[-1], situation.model.groups_due)
-        mine = [
-            alert
-            for alert in incidents
-            if (alert.signal, alert.evidence.detail) == (self.signal, self.step)
-        ]
+    def check(self, situation: Situation, incidents: Sequence[Incident], looks: Floats) -> Check:
+        model, baseline = situation.model, situation.state.baseline
+        line = situation.timeline(self.source, _LENGTHS[-1], model.groups_due)
+        if not len(line.times):
+            return _FloorCheck([], looks)
+        mine = [alert for alert in incidents if alert.signal == self.signal]
+        mine = [alert for alert in mine if alert.evidence.detail == self.step]
+        learned = baseline.statistics.get(DISPARATE_IMPACT.name) if baseline else None
+        discounts = _discounts(learned, situation.schedule.step, model.false_pages_per_year)
         attributes = []
-        for grouping in situation.model.groupings:
-            keys = tuple(
-                key
-                for key in line.keys
-                if key.attribute == grouping.name and key.group not in NO_GROUP
-            )
-            if keys and len(line.times):
-                sums = RunningSums.of(line.times, reaching(self.source, self.step, line.of(keys)))
-                alerts = [alert for alert in mine if alert.attribute == grouping.name]
-                attributes.append(_Attribute(situation, grouping, keys, sums, alerts, self.step))
-        return _FloorCheck(attributes)
+        for grouping in model.groupings:
+            keys = [key for key in line.keys if key.attribute == grouping.name]
+            if keys := [key for key in keys if key.group not in NO_GROUP]:
+                counts = reaching(self.source, self.step, line.of(tuple(keys)))
+                attribute = _Attribute(
+                    situation=situation,
+                    grouping=grouping,
+                    groups=[key.group for key in keys],
+                    sums=RunningSums(line.times, counts),
+                    discounts=discounts,
+                    incidents=[alert for alert in mine if alert.attribute == grouping.name],
+                    step=self.step,
+                )
+                attributes.append(attribute)
+        return _FloorCheck(attributes, looks)
+
+
+@lru_cache(maxsize=1024)
+def _discounts(learned: Learned | None, step: float, alerts: float) -> Floats:
+    """For each window, what its counts are divided by, so that the audit's rule serves them all.
+
+    The longest is judged as an audit is. The others are looked at often, and so more strictly: a
+    group that is exactly at the floor would raise `alerts` a year, and few groups are.
+    """
+    steps = np.maximum(_STEPS, step) / HOUR
+    limits = bands.normal_limits(tuple(_LENGTHS / HOUR), tuple(steps.tolist()), alerts)
+    variance = np.ones(len(_LENGTHS))
+    if learned:
+        variance += np.median(learned.noise.at(_LENGTHS / HOUR).excess, axis=0)
+    return np.append(((limits / Z) ** 2 * variance)[:-1], 1)
 
 
 class _FloorCheck(NamedTuple):
     attributes: list["_Attribute"]
+    looks: Floats
 
-    def changes(self, after: float) -> list[Incident]:
-        return [change for attribute in self.attributes for change in attribute.changes(after)]
+    def changes(self) -> list[Incident]:
+        return [change for attribute in self.attributes for change in attribute.changes(self.looks)]
 
     def observe(self) -> Observation:
         observation = Observation()
         for attribute in self.attributes:
-            attribute.observe(observation)
+            verdicts, present = attribute.observe()
+            observation.verdicts += verdicts
+            observation.present |= present
         return observation
 
 
 @dataclass(frozen=True)
 class _Attribute:
+    """One attribute's known groups. Arrays are shaped (window, group)."""
+
     situation: Situation
     grouping: Grouping
-    keys: Keys
+    groups: list[str]
     sums: RunningSums
+    discounts: Floats
     incidents: Sequence[Incident]
     step: str | None
 
-    @property
-    def _groups(self) -> list[str]:
-        return [key.group for key in self.keys]
-
-    def changes(self, after: float) -> Iterator[Incident]:
-        situation, times, lag = self.situation, self.sums.times, self.situation.model.groups_due
-        looks = situation.looks[situation.looks > after][:, None]
-        steps = np.maximum(_STEPS, np.maximum(situation.schedule.step, HOUR * (looks % HOUR == 0)))
-        gained = times.searchsorted(looks - lag) > times.searchsorted(looks - lag - steps)
-        # A window that holds no more history than the next shorter one would only repeat it.
-        age = looks - (situation.state.progress.origin or times[0])
-        is_due = (_STEPS == 0) | (looks % np.maximum(_STEPS, 1) == 0)
-        places, rungs = np.nonzero(gained & is_due & (age >= np.append(0, _LENGTHS[:-1])))
-        if not len(places):
+    def changes(self, looks: Floats) -> Iterator[Incident]:
+        windows = self._deciding(looks)
+        if not len(windows.ends):
             return
-        windows = Windows.ending(looks[places, 0] - lag, rungs, _LENGTHS)
-        standing, counts = self._standing(windows, self._named_reference)
-        told = [
-            [(-math.inf, alert.end or math.inf) for alert in self.incidents if alert.group == group]
-            for group in self._groups
-        ]
-        failing = (
-            (standing.below | standing.adverse)
-            & windows.clear_of(told).T
-            & (counts.n >= SMALLEST_SHOWN)
-        )
+        counts = self._counts(windows)
+        failing = self._failing(windows, counts) & (counts.n >= SMALLEST_SHOWN)
         if failing.any():
-            first = windows.ends == windows.ends[failing.any(1).argmax()]
-            for group in np.flatnonzero(failing[first].any(0)).tolist():
-                place = int(np.flatnonzero(failing[:, group] & first)[-1])
-                yield self._opened(windows.take([place]), group, int(standing.reference[place]))
-        for incident in self.incidents:
-            if incident.end is None and incident.group in self._groups:
-                yield from self._ended(incident, windows)
+            told = [
+                [(-math.inf, alert.end or math.inf) for alert in self._alerts_of(group)]
+                for group in self.groups
+            ]
+            failing &= windows.clear_of(told).T
+            failing &= (windows.ends == windows.ends[failing.any(1).argmax()])[:, None]
+            for group in np.flatnonzero(failing.any(0)).tolist():
+                longest = int(failing[:, group].nonzero()[0][-1])
+                yield self._opened(windows.take([longest]), group)
+        for alert in self.incidents:
+            if alert.end is None and alert.group in self.groups:
+                yield from self._ended(alert, windows)
 
-    def observe(self, observation: Observation) -> None:
-        situation, model = self.situation, self.situation.model
-        ends = np.full(len(_LENGTHS), situation.now - model.groups_due)
-        windows = Windows.ending(ends, np.arange(len(_LENGTHS)), _LENGTHS)
-        standing, counts = self._standing(windows, self._named_reference)
-        for place, key in enumerate(self.keys):
-            alerts = [alert for alert in self.incidents if alert.group == key.group]
-            state, reason = self._state(standing, counts, windows, place, alerts)
-            if place != self._named_reference:
-                observation.verdicts.append(
-                    Verdict("di_floor", key.attribute, key.group, state, reason)
+    def observe(self) -> tuple[list[Verdict], dict[str, Evidence]]:
+        """Each group's state, and by id the figures of each firing alert."""
+        model, named = self.situation.model, self._named_reference
+        windows = Windows.all_ending(self.situation.now - model.groups_due, _LENGTHS)
+        counts = self._counts(windows)
+        verdicts = [
+            Verdict("di_floor", self.grouping.name, self.groups[group], state, reason)
+            for group, (state, reason) in enumerate(self._states(windows, counts))
+            if group != named
+        ]
+        present = {}
+        if firing := [a for a in self.incidents if a.end is None and a.group in self.groups]:
+            standing = self._standing(windows, counts, named)
+            for alert in firing:
+                group = self.groups.index(alert.group)
+                nearest = np.abs(_LENGTHS - max(alert.evidence.window, DAY)).argmin()
+                rung = int(max(nearest, (counts.n[:, group] >= model.min_sample).argmax()))
+                present[alert.id] = self._evidence(standing, counts, rung, group, _LENGTHS[rung])
+        return verdicts, present
+
+    def _states(self, windows: Windows, counts: Rates) -> Iterator[tuple[State, str]]:
+        model, named = self.situation.model, self._named_reference
+        failing = self._failing(windows, counts)
+        longest = Rates(counts.favorable[-1], counts.n[-1])
+        reference = int(best_off(longest, model.min_sample)) if named is None else named
+        rates = longest.favorable / longest.n
+        divisor = rates[reference] if reference != _ABSENT else math.nan
+        failing[-1] |= np.round(rates / divisor, 12) < model.floor
+        has_favorable = longest.favorable.any() if named is None else divisor > 0
+        too_few = f"It has under {model.min_sample} decisions in {format_duration(_LENGTHS[-1])}."
+        sizes, is_low = longest.n.tolist(), np.asarray(failing.any(0)).tolist()
+        for group, name in enumerate(self.groups):
+            ends = [alert.end for alert in self._alerts_of(name)]
+            if None in ends:
+                yield State.OUT_OF_BAND, ""
+            elif sizes[group] <= 0:
+                yield State.UNDEFINED, "The group has no decisions."
+            elif not has_favorable:
+                yield State.UNDEFINED, "The group to compare it with has no favourable decision."
+            elif sizes[group] < model.min_sample:
+                yield State.TOO_FEW, too_few
+            elif len(self.groups) == 1 or (group != reference and not divisor > 0):
+                yield (
+                    State.UNDEFINED,
+                    "No group to compare it with has enough favourable decisions.",
                 )
-            for alert in alerts:
-                if alert.end is None:
-                    rung = int(np.abs(_LENGTHS - max(alert.evidence.window, DAY)).argmin())
-                    rung = max(rung, int((counts.n[:, place] >= model.min_sample).argmax()))
-                    observation.present[alert.id] = self._evidence(
-                        standing, counts, rung, place, _LENGTHS[rung]
-                    )
+            elif not is_low[group]:
+                yield State.OK, ""
+            elif (windows.starts[failing[:, group]] >= max(filter(None, ends), default=0)).any():
+                yield State.INCONCLUSIVE, "Its DI is under the floor, but that could be chance."
+            else:
+                yield State.RECOVERED, STILL_HELD
 
-    def _state(
-        self,
-        standing: FloorStanding,
-        counts: Rates,
-        windows: Windows,
-        place: int,
-        alerts: Sequence[Incident],
-    ) -> tuple[State, str]:
-        model = self.situation.model
-        if any(alert.end is None for alert in alerts):
-            return State.OUT_OF_BAND, ""
-        if counts.n[-1, place] <= 0:
-            return State.UNDEFINED, "The group has no decisions."
-        reference = standing.reference[-1]
-        if not counts.favorable[-1].any() or (
-            self._named_reference is not None
-            and not counts.favorable[-1, reference] * (reference >= 0)
-        ):
-            return State.UNDEFINED, "The group to compare it with has no favourable decision."
-        if counts.n[-1, place] < model.min_sample:
-            return (
-                State.TOO_FEW,
-                f"It has under {model.min_sample} decisions in {format_duration(_LENGTHS[-1])}.",
-            )
-        if len(self.keys) == 1 or (
-            standing.reference[-1] != place and math.isnan(standing.di[-1, place])
-        ):
-            return State.UNDEFINED, "No group to compare it with has enough favourable decisions."
-        low = (standing.di[:, place] < model.floor) | standing.adverse[:, place]
-        low &= (standing.below | standing.adverse)[:, place] | (windows.rungs == len(_LENGTHS) - 1)
-        if (low & (windows.starts >= max((alert.end or 0 for alert in alerts), default=0))).any():
-            return State.INCONCLUSIVE, "Its DI is under the floor, but that could be chance."
-        if low.any():
-            return State.RECOVERED, "A longer window still holds an alert that has ended."
-        return State.OK, ""
+    def _alerts_of(self, group: str) -> list[Incident]:
+        return [alert for alert in self.incidents if alert.group == group]
 
     @property
     def _named_reference(self) -> int | None:
-        """None for the best-off group of each window."""
-        grouping = self.grouping
-        if grouping.reference is None and grouping.reference_rule != "largest":
+        """The reference's place, or None for the best-off group of each window."""
+        if self.grouping.reference is None and self.grouping.reference_rule != "largest":
             return None
-        reference = self.situation.references.get(grouping.name)
-        return self._groups.index(reference) if reference in self._groups else -1
+        reference = self.situation.references.get(self.grouping.name)
+        return self.groups.index(reference) if reference in self.groups else _ABSENT
 
-    def _standing(self, windows: Windows, reference: int | None) -> tuple[FloorStanding, Rates]:
-        """Shaped (window, group). Counts are discounted, so that one rule serves every window."""
+    def _deciding(self, looks: Floats) -> Windows:
+        """At each look, the windows that are due and have gained a bucket."""
+        situation, times = self.situation, self.sums.times
+        looks, ends = looks[:, None], looks[:, None] - situation.model.groups_due
+        steps = np.maximum(_STEPS, np.maximum(situation.schedule.step, HOUR * (looks % HOUR == 0)))
+        has_gained = times.searchsorted(ends) > times.searchsorted(ends - steps)
+        is_due = (_STEPS == 0) | (looks % np.maximum(_STEPS, 1) == 0)
+        # A window that holds no more history than the next shorter one would only repeat it.
+        age = looks - (situation.state.progress.origin or times[0])
+        places, rungs = (has_gained & is_due & (age >= np.append(0, _LENGTHS[:-1]))).nonzero()
+        return Windows.ending(ends[places, 0], rungs, _LENGTHS)
+
+    def _counts(self, windows: Windows) -> Rates:
         n, favorable = self.sums.between(windows.starts, windows.ends).swapaxes(1, 2)
-        discount, model = self._discounts[windows.rungs, None], self.situation.model
-        rates = Rates(favorable / discount, n / discount)
-        standing = judge_floor(
-            rates, model.floor, cast(float, model.min_sample / discount), reference
-        )
+        return Rates(favorable, n)
+
+    def _discounted(self, windows: Windows, counts: Rates) -> tuple[Rates, Floats]:
+        """The counts and `min_sample`, both discounted."""
+        discount = self.discounts[windows.rungs, None]
+        rates = Rates(counts.favorable / discount, counts.n / discount)
+        return rates, self.situation.model.min_sample / discount
+
+    def _failing(self, windows: Windows, counts: Rates) -> Bools:
+        """Whether a group is below the floor, or harmed too often, beyond doubt."""
+        rates, min_sample = self._discounted(windows, counts)
+        failing = np.zeros(counts.n.shape, bool)
+        if (suspect := may_fail(rates, self.situation.model.floor, min_sample)).any():
+            chosen = Rates(counts.favorable[suspect], counts.n[suspect])
+            standing = self._standing(windows.take(suspect), chosen, self._named_reference)
+            failing[suspect] = standing.below | standing.adverse
+        return failing
+
+    def _standing(self, windows: Windows, counts: Rates, reference: int | None) -> FloorStanding:
+        rates, min_sample = self._discounted(windows, counts)
+        standing = judge_floor(rates, self.situation.model.floor, min_sample, reference)
         # In a short window, harm may be rare for the reference only by luck.
-        harmed, size = (
-            np.take_along_axis(part, standing.reference[:, None], 1) for part in rates.flipped()
+        at = np.arange(len(windows.ends)), standing.reference
+        size, harmed = rates.n[at], rates.n[at] - rates.favorable[at]
+        is_rare = (harmed + Z * np.sqrt(harmed + 1) < RARE * size) | (
+            windows.rungs == _LONGEST_RUNG
         )
-        is_rare = (harmed + Z * np.sqrt(harmed + 1) < RARE * size) | (discount == 1)
-        return standing._replace(adverse=standing.adverse & is_rare), Rates(favorable, n)
+        return standing._replace(adverse=standing.adverse & is_rare[:, None])
 
-    @property
-    def _discounts(self) -> Floats:
-        """The longest window is judged as an audit is. The others are looked at often."""
-        situation, baseline = self.situation, self.situation.state.baseline
-        steps = np.maximum(_STEPS, situation.schedule.step) / HOUR
-        # That many come of a group that is exactly at the floor, and few groups are.
-        alerts = situation.model.false_pages_per_year
-        limits = bands.normal_limits(tuple(_LENGTHS / HOUR), tuple(steps.tolist()), alerts)
-        variance = np.ones(len(_LENGTHS))
-        if learned := baseline and baseline.statistics.get(DISPARATE_IMPACT.name):
-            variance += np.median(learned.noise.at(_LENGTHS / HOUR).excess, axis=0)
-        return np.append(((limits / Z) ** 2 * variance)[:-1], 1)
-
-    def _ended(self, incident: Incident, windows: Windows) -> Iterator[Incident]:
-        """Once a window since its start is clear of the floor, beside the same reference."""
-        lag, group = self.situation.model.groups_due, self._groups.index(incident.group)
-        reference = self._named_reference
-        if reference is None and incident.evidence.reference in self._groups:
-            reference = self._groups.index(incident.evidence.reference)
-        windows = windows.take(
-            (windows.starts >= incident.start - lag) & (windows.ends > incident.start - lag)
-        )
+    def _ended(self, alert: Incident, windows: Windows) -> Iterator[Incident]:
+        """Gives its end, once a window since its start is clear of the floor."""
+        model, group = self.situation.model, self.groups.index(alert.group)
+        start, reference = alert.start - model.groups_due, self._named_reference
+        if reference is None and alert.evidence.reference in self.groups:
+            reference = self.groups.index(alert.evidence.reference)
+        windows = windows.take((windows.starts >= start) & (windows.ends > start))
         if not len(windows.ends):
             return
-        standing, _ = self._standing(windows, reference)
-        floor = self.situation.model.floor
-        clear = standing.clear[:, group]
-        if incident.evidence.measure == "adverse_ratio":
-            clear = standing.enough[:, group] & (standing.adverse_high[:, group] * floor <= 1)
+        standing = self._standing(windows, self._counts(windows), reference)
+        enough = standing.enough[:, group]
+        if alert.evidence.measure == _ADVERSE:
+            is_clear = enough & (standing.adverse_high[:, group] * model.floor <= 1)
+            is_within = standing.adverse_ratio[:, group] * model.floor <= 1
+        else:
+            is_clear, is_within = standing.clear[:, group], standing.di[:, group] >= model.floor
         # Near the floor no interval ever clears it, and twelve weeks on the right side must do.
-        ratio = (
-            standing.adverse_ratio[:, group] * floor <= 1
-            if incident.evidence.measure == "adverse_ratio"
-            else standing.di[:, group] >= floor
-        )
-        clear = clear | (ratio & standing.enough[:, group] & (windows.rungs == len(_LENGTHS) - 1))
-        if clear.any():
-            yield replace(
-                incident, end=float(windows.ends[clear.argmax()]) + lag, ended_as="recovered"
-            )
+        is_clear = is_clear | (is_within & enough & (windows.rungs == _LONGEST_RUNG))
+        if is_clear.any():
+            yield recovered(alert, windows.ends[is_clear.argmax()] + model.groups_due)
 
-    def _opened(self, window: Windows, group: int, reference: int) -> Incident:
+    def _opened(self, window: Windows, group: int) -> Incident:
         model, length = self.situation.model, float(_LENGTHS[window.rungs[0]])
         ends = window.ends[0] - min(4 * length, 4 * WEEK) * np.linspace(1, 0, 25)
-        windows = Windows.ending(ends, window.rungs.repeat(len(ends)), _LENGTHS)
-        standing, counts = self._standing(windows, self._named_reference)
+        lead_up = Windows.ending(ends, window.rungs.repeat(len(ends)), _LENGTHS)
+        counts = self._counts(lead_up)
+        standing = self._standing(lead_up, counts, self._named_reference)
         evidence = self._evidence(standing, counts, -1, group, length)
-        values = standing.adverse_ratio if evidence.measure == "adverse_ratio" else standing.di
-        shown = np.isfinite(values[:, group]) & (counts.n[:, group] >= SMALLEST_SHOWN)
-        line = [
-            value if is_shown else None
-            for value, is_shown in zip(values[:, group].tolist(), shown, strict=True)
-        ]
+        values = standing.adverse_ratio if evidence.measure == _ADVERSE else standing.di
+        shown = np.where(counts.n[:, group] >= SMALLEST_SHOWN, values[:, group], np.nan)
         chart = Chart(
-            (ends + model.groups_due).tolist(),
-            line,
-            [evidence.lower] * len(ends),
-            [evidence.upper] * len(ends),
-        )
-        start, onset = (
-            float(window.ends[0]) + model.groups_due,
-            float(max(window.starts[0], self.sums.times[0])),
+            times=(ends + model.groups_due).tolist(),
+            values=list(map(defined, shown)),
+            lower=[evidence.lower] * len(ends),
+            upper=[evidence.upper] * len(ends),
         )
         return new_incident(
             model,
             "di_floor",
-            self.keys[group],
-            start,
+            Key(self.grouping.name, self.groups[group]),
+            float(window.ends[0]) + model.groups_due,
             evidence,
             severity="ticket",
-            onset=onset,
+            onset=float(max(window.starts[0], self.sums.times[0])),
             chart=chart,
         )
 
     def _evidence(
         self, standing: FloorStanding, counts: Rates, window: int, group: int, length: float
     ) -> Evidence:
-        floor, reference = self.situation.model.floor, int(standing.reference[window])
-        band: tuple[float | None, float | None]
-        value, band, measure = standing.di[window, group], (floor, None), DISPARATE_IMPACT.name
-        if standing.adverse[window, group] and not standing.below[window, group]:
-            value, band, measure = (
-                standing.adverse_ratio[window, group],
-                (None, 1 / floor),
-                "adverse_ratio",
-            )
-        return Evidence(
-            float(length),
-            float(value) if math.isfinite(value) else None,
-            band[0],
-            band[1],
-            float(counts.n[window, group]),
-            float(counts.favorable[window, group]),
-            self._groups[reference] if reference >= 0 else None,
-            float(counts.n[window, reference]) if reference >= 0 else None,
-            float(counts.favorable[window, reference]) if reference >= 0 else None,
-            measure,
+        floor, at = self.situation.model.floor, (window, group)
+        evidence = Evidence(
+            window=float(length),
+            value=defined(standing.di[at]),
+            lower=floor,
+            upper=None,
+            n=float(counts.n[at]),
+            favorable=float(counts.favorable[at]),
+            measure=DISPARATE_IMPACT.name,
             detail=self.step,
         )
+        if standing.adverse[at] and not standing.below[at]:
+            value = defined(standing.adverse_ratio[at])
+            evidence = evidence._replace(value=value, lower=None, upper=1 / floor, measure=_ADVERSE)
+        if (reference := int(standing.reference[window])) != _ABSENT:
+            evidence = evidence._replace(
+                reference=self.groups[reference],
+                reference_n=float(counts.n[window, reference]),
+                reference_favorable=float(counts.favorable[window, reference]),
+            )
+        return evidence

@@ -1,4 +1,4 @@
-"""Which of a statistic's alerts start and end, and the state that each of its series is in."""
+"""When a statistic's alerts start and end."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,23 +7,27 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE, Span, format_duration
-from monitor.signals.incidents import new_incident
-from monitor.signals.judging import SIDES, Judge, Judged, defined, sure_change
-from monitor.signals.report import Chart, Incident, Labels, Series, State, Verdict
-from monitor.signals.state import Observation, Situation
-from monitor.signals.statistic import Statistic, onset_of
+from monitor.config.durations import DAY, HOUR, MINUTE, Span
+from monitor.signals import observing
+from monitor.signals.incidents import new_incident, onset_of, recovered
+from monitor.signals.judging import Judge, Judged, counts_for, sure_change
+from monitor.signals.report import Chart, Incident
+from monitor.signals.situation import Check, Observation, Situation
+from monitor.signals.statistic import Statistic
 from monitor.signals.windows import FINE, Contrast, Level, Windows
 from monitor.stats import tuning
-from monitor.stats.arrays import Bools, Floats
+from monitor.stats.arrays import Bools, Floats, defined
 
 _CHART_POINTS = 48
+_CLOSED = ("fixed", "intended")
 _NEARLY_A_DAY = 22 * HOUR
-"""An alert that is in doubt ends before it has been a day."""
+"""An alert that is in doubt ends before it has been a day, and so before its first reminder."""
 
 
 @dataclass(frozen=True)
 class BandDetector:
+    """Raises an alert when one of a statistic's series leaves its band."""
+
     statistic: Statistic
 
     @property
@@ -34,85 +38,83 @@ class BandDetector:
     def heeds(self) -> tuple[str, ...]:
         return self.statistic.heeds
 
-    def check(self, situation: Situation, incidents: Sequence[Incident]) -> "BandCheck":
-        return BandCheck(Judge(self.statistic, situation, incidents))
+    def check(self, situation: Situation, incidents: Sequence[Incident], looks: Floats) -> Check:
+        statistic = self.statistic
+        if statistic.step:
+            looks = looks[looks % statistic.step == 0]
+        is_firing = any(alert.end is None and statistic.raised(alert) for alert in incidents)
+        if len(looks) or is_firing or statistic.stated:
+            return _BandCheck(Judge(statistic, situation, incidents), looks)
+        counts_for(statistic, situation, is_firing)  # or the cache would let them go
+        return _NothingDue()
 
 
-class BandCheck:
-    def __init__(self, judge: Judge) -> None:
-        self._judge, self._statistic, self._situation = judge, judge.statistic, judge.situation
-        references = judge.situation.references
+class _NothingDue:
+    def changes(self) -> list[Incident]:
+        return []
+
+    def observe(self) -> Observation:
+        return Observation()
+
+
+class _BandCheck:
+    def __init__(self, judge: Judge, looks: Floats) -> None:
+        self._judge, self._looks = judge, looks
+        self._statistic, self._situation = judge.statistic, judge.situation
         self._firing = [
             (alert, series)
             for series, alerts in enumerate(judge.incidents)
             for alert in alerts
             if alert.end is None
             and judge.statistic.raised(alert)
-            and judge.statistic.key_of(alert, references) == judge.keys[series]
+            and judge.statistic.key_of(alert, judge.situation.references) == judge.keys[series]
         ]
 
-    def changes(self, after: float) -> list[Incident]:
+    def changes(self) -> list[Incident]:
         if not (self._firing or self._judge.can_alert):
             return []
         changes = [end for alert, _ in self._firing for end in self._settled(alert)]
-        windows = self._deciding(after)
-        if len(windows.ends):
-            is_latest = windows.ends[0] == self._end  # as it mostly is for a daemon
-            judged = self._latest.take(windows.rungs) if is_latest else self._judge.judge(windows)
-            for alert, series in self._firing:
-                changes += [
-                    *self._doubted(windows.ends, alert, series),
-                    *self._course(judged, alert, series),
-                ]
-            changes += self._starts(judged)
-        return changes
+        _, decides = self._windows
+        if not decides.any():
+            return changes
+        for alert, series in self._firing:
+            changes += self._doubted(alert, series)
+            changes += self._recovered_or_worse(alert, series)
+        return [*changes, *self._starts()]
 
     def observe(self) -> Observation:
-        judge, statistic, situation, observation = (
-            self._judge,
-            self._statistic,
-            self._situation,
-            Observation(),
-        )
-        if not judge.keys or not (statistic.stated or self._firing):
-            return observation
-        judged = self._latest
-        shown = judge.shown(judged)
-        for alert, series in self._firing:
-            lasted = max(alert.evidence.window, min(self._end - onset_of(alert), DAY))
-            rung = max(int(judge.lengths.searchsorted(lasted, "right")) - 1, 0)
-            observation.present[alert.id] = statistic.turned(
-                alert, judge.evidence(judged, shown, series, rung)
-            )
-        outside = (shown[0] < shown[1]) | (shown[0] > shown[2])
-        if statistic.exported:
-            exported = situation.schedule.exported
-            rungs = judge.lengths.searchsorted(exported)
-            shown = np.where(statistic.exposes(judged.comparison.sums), np.nan, shown)
-            shown = statistic.live(shown[..., rungs], situation)
-            # An edge that raises no alert counts only where somebody can see it.
-            outside &= (judged.scores < 0) | (statistic.rises > 0)
-            outside[:, rungs] |= (shown[0] < shown[1]) | (shown[0] > shown[2])
-            values, *band = shown.swapaxes(1, 2).reshape(3, -1)
-            others = tuple((format_duration(length), *statistic.labels) for length in exported)
-            observation.readings.append(
-                (statistic.metric, Series(Labels(judge.keys, others), values, np.array(band)))
-            )
-        if statistic.stated and (len(judge.times) or situation.state.baseline):
-            observation.verdicts = self._verdicts(judged, outside)
-        return observation
-
-    @property
-    def _end(self) -> float:
-        """Where the windows of the last look end."""
-        now, step = self._situation.now, self._statistic.step
-        return now - (step and now % step) - self._statistic.lag
+        if not self._judge.keys or not (self._statistic.stated or self._firing):
+            return Observation()
+        latest, rungs = self._judged, len(self._judge.lengths)
+        if (count := len(latest.windows.ends)) > rungs:
+            latest = latest.take(np.arange(count - rungs, count))
+        return observing.observe(self._judge, latest, self._firing, self._told)
 
     @cached_property
-    def _latest(self) -> Judged:
-        lengths = self._judge.lengths
-        rungs = np.arange(len(lengths))
-        return self._judge.judge(Windows.ending(np.full(len(rungs), self._end), rungs, lengths))
+    def _windows(self) -> tuple[Windows, Bools]:
+        """The windows to judge, and which of them may start or end an alert.
+
+        A window decides at a look if it has gained a bucket, and a long one only on the hour. The
+        last look has all its windows, since its state is shown.
+        """
+        statistic, times, lengths = self._statistic, self._judge.times, self._judge.lengths
+        now, step = self._situation.now, max(self._situation.schedule.step, statistic.step)
+        last_look = now - now % statistic.step if statistic.step else now
+        looks = self._looks if len(self._looks) else np.array([last_look])
+        ends = looks - statistic.lag
+        buckets = times.searchsorted(ends)
+        long = (buckets > times.searchsorted(ends - max(step, HOUR))) & (looks % HOUR == 0)
+        short = long | (buckets > times.searchsorted(ends - step))
+        decides = np.where(lengths <= FINE, short[:, None], long[:, None])
+        decides &= (lengths >= statistic.shortest) & bool(len(self._looks))
+        wanted = decides.copy()
+        wanted[-1] = True
+        places, rungs = wanted.nonzero()
+        return Windows.ending(ends[places], rungs, lengths), decides[wanted]
+
+    @cached_property
+    def _judged(self) -> Judged:
+        return self._judge.judge(self._windows[0])
 
     def _told(self) -> list[list[Span]]:
         """For each series, the stretches that no window of a new alert may overlap."""
@@ -122,66 +124,35 @@ class BandCheck:
             common += [
                 (onset_of(event), event.end)
                 for event in state.incidents
-                if event.end
-                and event.ended_as in ("fixed", "intended")
-                and event.severity == "page"
+                if event.end and event.severity == "page" and event.ended_as in _CLOSED
             ]
         return [
             common + [(onset_of(alert), (alert.end or math.inf) - lag) for alert in alerts]
             for alerts in self._judge.incidents
         ]
 
-    def _deciding(self, after: float) -> Windows:
-        """At each look, the windows that have gained a bucket. Long ones decide on the hour."""
-        statistic, times, lengths = self._statistic, self._judge.times, self._judge.lengths
-        looks = self._situation.looks
-        looks = looks[(looks > after) & (looks % (statistic.step or 1) < 1)]
-        step, ends = max(self._situation.schedule.step, statistic.step), looks - statistic.lag
-        before = times.searchsorted(ends)
-        long = (before > times.searchsorted(ends - max(step, HOUR))) & (looks % HOUR == 0)
-        short = long | (before > times.searchsorted(ends - step))
-        places, rungs = np.nonzero(
-            np.where(lengths <= FINE, short[:, None], long[:, None])
-            & (lengths >= statistic.shortest)
-        )
-        return Windows.ending(ends[places], rungs, lengths)
-
-    def _starts(self, judged: Judged) -> Iterator[Incident]:
+    def _starts(self) -> Iterator[Incident]:
         """The alerts of the first look at which any window leaves its band."""
-        rises = self._statistic.rises
-        sides = [side for side, share in enumerate((1 - rises, rises)) if share]
-        crossed = (SIDES * judged.scores > judged.limits)[sides].any(0)
-        if crossed.any():
-            crossed &= judged.windows.clear_of(self._told())
+        near = self._windows[1] & self._judge.near_limits(self._judged)
+        if not near.any():
+            return
+        judged = self._judged.take(near.nonzero()[0])
+        crossed = judged.windows.clear_of(self._told())
         if not crossed.any():
             return
-        chosen = crossed.any(0)
-        judged = judged.take(np.flatnonzero(chosen))
-        crossed = crossed[:, chosen] & (SIDES * judged.scores > self._judge.widened(judged))[
-            sides
-        ].any(0)
-        crossed &= judged.windows.ends == judged.windows.ends[crossed.any(0).argmax()]
+        crossed &= self._judge.outside(judged)
+        ends = judged.windows.ends
+        crossed &= ends == ends[crossed.any(0).argmax()]
         for series in np.flatnonzero(crossed.any(1)).tolist():
             yield self._opened(judged, crossed[series], series)
 
     def _opened(self, judged: Judged, crossed: Bools, series: int) -> Incident:
-        """From the window that speaks most strongly, at the first look at which any crossed."""
+        """The alert of the window that speaks most strongly, at the first look that has one."""
         judge, statistic, windows = self._judge, self._statistic, judged.windows
         crossed = crossed & (windows.ends == windows.ends[crossed.argmax()])
-        judged = judge.judge(
-            windows.take([int(np.where(crossed, abs(judged.scores[series]), 0).argmax())])
-        )
-        evidence = judge.evidence(judged, judge.shown(judged), series, 0)
-        start, step = (
-            float(judged.windows.ends[0]) + statistic.lag,
-            MINUTE if evidence.window <= FINE else HOUR,
-        )
-        times = start - min(8 * evidence.window, 14 * DAY) * np.linspace(1, 0, _CHART_POINTS)
-        times = np.unique(np.minimum(np.ceil(times / step) * step, start))
-        values, lower, upper = (
-            list(map(defined, line))
-            for line in judge.trace(times, evidence.window)[:3, series].tolist()
-        )
+        window = int(np.where(crossed, abs(judged.scores[series]), 0).argmax())
+        evidence = judge.evidence(judged, series, window)
+        start = float(windows.ends[window]) + statistic.lag
         incident = new_incident(
             self._situation.model,
             statistic.signal,
@@ -189,26 +160,38 @@ class BandCheck:
             start,
             evidence,
             severity="page" if evidence.least_change <= -statistic.large else statistic.severity,
-            onset=float(judged.windows.starts[0]),
-            chart=Chart(times.tolist(), values, lower, upper),
+            onset=float(windows.starts[window]),
+            chart=self._chart(series, evidence.window, start),
         )
-        sums, usual = judged.comparison.sums, judged.comparison.level.sums
-        return statistic.worded(incident, sums[:, series, 0], usual[:, series, 0])
+        comparison = judged.comparison.take(np.array([window]))
+        sums, usual = comparison.sums[:, series, 0], comparison.level.sums[:, series, 0]
+        return statistic.worded(incident, sums, usual)
+
+    def _chart(self, series: int, length: float, end: float) -> Chart:
+        step = MINUTE if length <= FINE else HOUR
+        times = end - min(8 * length, 14 * DAY) * np.linspace(1, 0, _CHART_POINTS)
+        times = np.unique(np.minimum(np.ceil(times / step) * step, end))
+        traced = self._judge.trace(times, length)[:3, series].tolist()
+        values, lower, upper = (list(map(defined, line)) for line in traced)
+        return Chart(times.tolist(), values, lower, upper)
 
     def _side(self, alert: Incident) -> int:
+        """-1 for an alert about a fall, and 1 for a rise."""
         return -1 if self._statistic.fell(alert, self._situation.references) else 1
 
-    def _course(self, judged: Judged, alert: Incident, series: int) -> Iterator[Incident]:
-        """Each later window is held against the fault itself: it has recovered, or fallen again."""
+    def _recovered_or_worse(self, alert: Incident, series: int) -> Iterator[Incident]:
+        """Holds each later window against the fault itself. Gives its end, or a further alert."""
         statistic, family, side = self._statistic, self._statistic.family, self._side(alert)
-        start = alert.start - statistic.lag
-        later = (judged.windows.starts >= start - MINUTE) & (judged.windows.ends > start)
-        if not (later := later & np.isfinite(judged.scores[series])).any():
+        start, (windows, decides) = alert.start - statistic.lag, self._windows
+        later = decides & (windows.starts >= start - MINUTE) & (windows.ends > start)
+        later &= np.isfinite(self._judged.scores[series])
+        if not later.any():
             return
-        judged = judged.take(np.flatnonzero(later))
+        judged = self._judged.take(later.nonzero()[0])
         windows, comparison = judged.windows, judged.comparison
         running = self._judge.sums.everything.of_series(series)
-        sums, limit = running.between(windows.starts, windows.ends), judged.limits[:, series].min(0)
+        sums = running.between(windows.starts, windows.ends)
+        limit = judged.limits_by_rung[:, series].min(0)[windows.rungs]
         expected, usual = comparison.expected[series], comparison.level.sums[:, series]
         away = side * (family.value(sums[:-1]) - expected)
 
@@ -221,108 +204,62 @@ class BandCheck:
         worse, fault = against_fault(onset_of(alert))
         least = np.broadcast_to(statistic.least_changes(comparison)[side > 0], judged.scores.shape)
         is_back = away <= np.maximum(fault / 3, side * (least[series] - expected) / 2)
-        if (recovered := (-worse >= limit) & is_back).any():
-            yield replace(
-                alert,
-                end=float(windows.ends[recovered.argmax()]) + statistic.lag,
-                ended_as="recovered",
-            )
+        if (better := (-worse >= limit) & is_back).any():
+            yield recovered(alert, windows.ends[better.argmax()] + statistic.lag)
 
         if any(other.start > alert.start and place == series for other, place in self._firing):
             return
-        # It has fallen as far again as at first, or by a third.
+        # A further alert needs a fall as far again as the first, or by a third.
         worse, fault = against_fault(start)
-        first = np.clip(fault / family.unit(expected, usual), statistic.min_change, 1 / 3)
+        needed = np.clip(fault / family.unit(expected, usual), statistic.min_change, 1 / 3)
         further = (away - fault) / family.unit(expected + side * fault, usual)
-        again = (worse > limit) & (further * (1 - tuning.MARGIN / worse) >= first)
-        again &= windows.starts - start >= np.maximum(windows.ends - windows.starts, HOUR)
         outside = side * judged.scores[series] > limit
-        if (again & outside).any():
-            yield self._opened(judged, again & outside, series)
+        again = outside & (worse > limit) & (further * (1 - tuning.MARGIN / worse) >= needed)
+        again &= windows.starts - start >= np.maximum(windows.ends - windows.starts, HOUR)
+        if again.any():
+            yield self._opened(judged, again, series)
         elif alert.severity == "ticket":
-            grown = outside & (
-                sure_change(statistic, comparison, judged.scores)[series] <= -statistic.large
-            )
-            if grown.any() and (page := self._opened(judged, grown, series)).severity == "page":
-                yield page
+            change = sure_change(statistic, comparison, judged.scores)[series]
+            if (grown := outside & (change <= -statistic.large)).any():
+                page = self._opened(judged, grown, series)
+                if page.severity == "page":
+                    yield page
 
-    def _doubted(self, looks: Floats, alert: Incident, series: int) -> Iterator[Incident]:
-        """Its end, once what has come since has undone the evidence for it.
+    def _doubted(self, alert: Incident, series: int) -> Iterator[Incident]:
+        """Gives the alert's end, once what has come since has undone the evidence for it.
 
         A change that was barely beyond the limit can never be as surely unlike what follows it.
         """
-        judge, side, window = self._judge, self._side(alert), alert.evidence.window
+        judge, side, length = self._judge, self._side(alert), alert.evidence.window
         onset, start = onset_of(alert), alert.start - self._statistic.lag
-        looks = np.unique(looks[looks >= start + min(6 * window, _NEARLY_A_DAY)])
-        if not len(looks):
+        windows, decides = self._windows
+        ends = np.unique(windows.ends[decides])
+        ends = ends[ends >= start + min(6 * length, _NEARLY_A_DAY)]
+        if not len(ends):
             return
 
-        def since(time: float) -> tuple[Bools, Floats, Floats]:
+        def since(time: float, ends: Floats) -> tuple[Bools, Floats, Floats]:
             """Whether all since then is well inside its band, its score, and how far out it is."""
-            judged = judge.judge(
-                Windows(np.full(len(looks), time), looks, judge.nearest_rungs(looks - time))
-            )
+            rungs = judge.nearest_rungs(ends - time)
+            judged = judge.judge(Windows(np.full(len(ends), time), ends, rungs))
             found = judged.comparison
             score = side * found.scores[series] / judged.spread[series]
             away = side * (self._statistic.family.value(found.sums) - found.expected)[series]
-            return score < tuning.REVIEW * judged.limits[int(side > 0), series], score, away
+            limit = judged.limits_by_rung[int(side > 0), series, rungs]
+            return score < tuning.REVIEW * limit, score, away
 
-        (whole_is_weak, _, _), (rest_is_weak, score, away) = since(onset), since(start)
-        whole_is_weak &= score < tuning.MARGIN
-        raising = judge.judge(
-            Windows(np.array([onset]), np.array([start]), np.zeros(1, np.intp))
-        ).comparison
-        first = side * (self._statistic.family.value(raising.sums) - raising.expected)[series, 0]
-        has_halved = 2 * away <= np.nan_to_num(first, nan=np.inf if onset > judge.times[0] else 0)
-        rest_is_weak &= looks - start >= max(window, _NEARLY_A_DAY)
-        is_old = looks - start >= max(4 * window, 7 * DAY)
-        if (
-            doubted := ((whole_is_weak | rest_is_weak) & has_halved) | (rest_is_weak & is_old)
-        ).any():
-            yield replace(
-                alert,
-                end=float(looks[doubted.argmax()]) + self._statistic.lag,
-                ended_as="recovered",
-            )
+        whole_is_weak, _, away_in_all = since(onset, np.append(start, ends))
+        rest_is_weak, score, away = since(start, ends)
+        whole_is_weak = whole_is_weak[1:] & (score < tuning.MARGIN)
+        at_first = np.nan_to_num(away_in_all[0], nan=np.inf if onset > judge.times[0] else 0)
+        rest_is_weak &= ends - start >= max(length, _NEARLY_A_DAY)
+        has_halved, is_old = 2 * away <= at_first, ends - start >= max(4 * length, 7 * DAY)
+        doubted = ((whole_is_weak | rest_is_weak) & has_halved) | (rest_is_weak & is_old)
+        if doubted.any():
+            yield recovered(alert, ends[doubted.argmax()] + self._statistic.lag)
 
     def _settled(self, alert: Incident) -> Iterator[Incident]:
+        """Gives the alert's end, once its level has lasted long enough to be the new one."""
         looks = self._situation.looks
         for look in looks[looks >= alert.start + self._statistic.settles][:1].tolist():
             yield replace(alert, end=look)
-
-    def _verdicts(self, judged: Judged, outside: Bools) -> list[Verdict]:
-        statistic, comparison, judge = self._statistic, judged.comparison, self._judge
-        min_sample, known = self._situation.model.min_sample, np.isfinite(judged.scores)
-        firing = [{alert.signal for alert in alerts if not alert.end} for alerts in judge.incidents]
-        usual = np.broadcast_to(comparison.level.sums, (len(comparison.level.sums), *known.shape))
-        too_few = f"It has under {min_sample} decisions in {format_duration(judge.lengths[-1])}."
-        untold = outside & judged.windows.clear_of(self._told()) if outside.any() else outside
-        cases = [
-            (np.array([statistic.signal in signals for signals in firing]), State.OUT_OF_BAND, ""),
-            (
-                np.array(list(map(bool, firing))),
-                State.UNDEFINED,
-                "Another alert about it stands for this one.",
-            ),
-            *statistic.unjudged(comparison.sums, usual),
-            (statistic.decisions(comparison.sums).max(1) < min_sample, State.TOO_FEW, too_few),
-            (~known.any(1), State.LEARNING, "It has too little history to be compared with yet."),
-            (untold.any(1), State.INCONCLUSIVE, "It is outside its band, but has raised no alert."),
-            (
-                outside.any(1),
-                State.RECOVERED,
-                "A longer window still holds an alert that has ended.",
-            ),
-            (np.ones(len(firing), bool), State.OK, ""),
-        ]
-        verdicts = []
-        for key, case in zip(
-            judge.keys, np.argmax([case[0] for case in cases], 0).tolist(), strict=True
-        ):
-            if statistic.alerts_for(key):
-                _, state, reason = cases[case]
-                if "{" in reason:
-                    reference = statistic.reference(key, self._situation.references)
-                    reason = reason.format(reference=reference or "which is not chosen yet")
-                verdicts.append(Verdict(statistic.signal, key.attribute, key.group, state, reason))
-        return verdicts

@@ -9,8 +9,7 @@ from typing import Any
 from monitor.config.durations import HOUR
 from monitor.config.model import Model, intersect
 from monitor.signals.report import Evidence, Incident, Key
-from monitor.signals.state import Situation
-from monitor.signals.statistic import onset_of
+from monitor.signals.situation import Situation
 
 _LEADING = (
     *("no_data", "version_gap", "outcome_rate", "di_drift", "measure_gap", "sample_size"),
@@ -25,18 +24,29 @@ def new_incident(
     model: Model, signal: str, key: Key, start: float, evidence: Evidence, **facts: Any
 ) -> Incident:
     """Replicas that see the same alert give it the same id."""
-    identity = (
-        model.name,
-        signal,
-        *key,
-        evidence.detail,
-        evidence.measure,
-        evidence.slow,
-        float(start),
+    identity = model.name, signal, *key, evidence.detail, evidence.measure, evidence.slow, start
+    return Incident(
+        id=hashlib.sha256(repr(identity).encode()).hexdigest()[:12],
+        model=model.name,
+        signal=signal,
+        attribute=key.attribute,
+        group=key.group,
+        start=start,
+        end=None,
+        evidence=evidence,
+        baseline_version=None,
+        settings_hash=model.settings_hash,
+        **facts,
     )
-    name = hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
-    subject = model.name, signal, key.attribute, key.group
-    return Incident(name, *subject, start, None, evidence, None, model.settings_hash, **facts)
+
+
+def recovered(incident: Incident, end: float) -> Incident:
+    return replace(incident, end=float(end), ended_as="recovered")
+
+
+def onset_of(incident: Incident) -> float:
+    """When its change began, by the decisions' own time."""
+    return incident.onset or incident.start
 
 
 def follow(
@@ -46,6 +56,7 @@ def follow(
     known = {incident.id: incident for incident in incidents}
     known |= {change.id: change for change in changes if change.end}
     baseline, subjects = situation.state.baseline, set()
+    version = baseline.version if baseline else None
     for alert in sorted((change for change in changes if not change.end), key=_precedence):
         if _subject(alert) in subjects or alert.id in known:
             continue
@@ -54,12 +65,8 @@ def follow(
         if later := _continuation(alert, list(known.values())):
             known[later.id] = replace(later, start=alert.start, onset=alert.onset)
             continue
-        planned = any(
-            start <= alert.start and onset_of(alert) < end for start, end in situation.state.plans
-        )
-        alert = replace(
-            alert, baseline_version=baseline.version if baseline else None, planned=planned
-        )
+        planned = _is_planned(situation, onset_of(alert), alert.start)
+        alert = replace(alert, baseline_version=version, planned=planned)
         known[alert.id] = alert
         known |= _joined(alert, list(known.values()))
     return sorted(known.values(), key=lambda incident: incident.start)
@@ -67,22 +74,25 @@ def follow(
 
 def review(incidents: Sequence[Incident], situation: Situation) -> list[Incident]:
     """An alert that outlasts its plan or its event's leader is told in its own right."""
-    known = {incident.id: incident for incident in incidents}
-    for name in [alert.id for alert in sorted(incidents, key=_precedence) if alert.end is None]:
+    known, now = {incident.id: incident for incident in incidents}, situation.now
+    firing = sorted((alert for alert in incidents if alert.end is None), key=_precedence)
+    for name in [alert.id for alert in firing]:
         alert = known[name]
-        since = situation.now - max(alert.evidence.window, HOUR)  # it needs time to recover too
-        if alert.planned and not any(
-            start <= situation.now and since < end for start, end in situation.state.plans
-        ):
+        since = now - max(alert.evidence.window, HOUR)  # it needs time to recover too
+        if alert.planned and not _is_planned(situation, since, now):
             known[name] = alert = replace(alert, planned=False)
-        leader = known.get(alert.part_of or "")
-        if alert.part_of and (
-            not leader or (leader.end or math.inf) <= since or leader.planned > alert.planned
-        ):
+        if not alert.part_of:
+            continue
+        leader = known.get(alert.part_of)
+        if not leader or (leader.end or math.inf) <= since or leader.planned > alert.planned:
             for member in list(known.values()):
                 if member.part_of == alert.part_of and member.end is None:
                     known[member.id] = replace(member, part_of=None if member.id == name else name)
     return list(known.values())
+
+
+def _is_planned(situation: Situation, first: float, last: float) -> bool:
+    return any(start <= last and first < end for start, end in situation.state.plans)
 
 
 def _subject(alert: Incident) -> tuple[str | None, ...]:
@@ -141,20 +151,16 @@ def _is_one_event(leader: Incident, members: Sequence[Incident], alert: Incident
     """They began together, and one accounts for the other."""
     slack = max(leader.evidence.window, alert.evidence.window, HOUR)
     together = onset_of(alert) - slack <= leader.start and onset_of(leader) - slack <= alert.start
+    share_a_group = bool(_parts(leader) & _parts(alert))
     if leader.signal == alert.signal == "di_floor":  # standing facts, each about its own groups
-        return (
-            bool(_parts(leader) & _parts(alert)) and leader.evidence.detail == alert.evidence.detail
-        )
-    if (
-        not together
-        and not _makes_up(leader, alert)
-        and not (alert.signal in ("di_floor", "di_trend") and _parts(leader) & _parts(alert))
-    ):
+        return share_a_group and leader.evidence.detail == alert.evidence.detail
+    follows_slowly = alert.signal in ("di_floor", "di_trend") and share_a_group
+    if not (together or follows_slowly or _makes_up(leader, alert)):
         return False
-    if "page" in (leader.severity, alert.severity) and leader.severity != alert.severity:
+    if leader.severity != alert.severity:
         return _accounts_for(leader, alert, surely=False)
     return any(
-        _accounts_for(member, alert, alert.severity == "page")
+        _accounts_for(member, alert, surely=alert.severity == "page")
         for member in [leader, *members]
         if member.severity == alert.severity
     )
@@ -164,37 +170,36 @@ def _makes_up(group: Incident, whole: Incident) -> bool:
     """Whether one group's lost approvals are most of those that the whole model has lost."""
     if (whole.signal, whole.attribute) != ("outcome_rate", "") or not group.evidence.usual_rate:
         return False
-    lost, lost_in_all = (
-        ((usual or 0) * evidence.n - (evidence.favorable or 0)) / evidence.window
-        for evidence, usual in (
-            (group.evidence, group.evidence.usual_rate),
-            (whole.evidence, whole.evidence.expected),
-        )
-    )
-    return 2 * lost > lost_in_all > 0
+    lost = _approvals_lost(group.evidence, group.evidence.usual_rate)
+    return 2 * lost > _approvals_lost(whole.evidence, whole.evidence.expected or 0) > 0
+
+
+def _approvals_lost(evidence: Evidence, usual_rate: float) -> float:
+    """For each second of its window."""
+    return (usual_rate * evidence.n - (evidence.favorable or 0)) / evidence.window
 
 
 def _accounts_for(first: Incident, second: Incident, surely: bool) -> bool:
     """Two pages are one event only `surely`, so that a separate fault is never swallowed."""
-    kinds = {alert.signal in _OF_TRAFFIC for alert in (first, second)}
+    signals = first.signal, second.signal
+    of_traffic = [signal in _OF_TRAFFIC for signal in signals]
     parts, other_parts = _parts(first), _parts(second)
-    if parts & other_parts or kinds == {True} or "no_data" in (first.signal, second.signal):
+    if parts & other_parts or all(of_traffic) or "no_data" in signals:
         return True
-    if "di_floor" in (first.signal, second.signal) and not surely:
-        floor, other = (first, second) if first.signal == "di_floor" else (second, first)
-        if floor.start < onset_of(other) or other.signal in _OF_TRAFFIC:
-            return False
     if not surely:
-        return True
-    if kinds != {False}:
+        if "di_floor" not in signals:
+            return True
+        floor, other = (first, second) if first.signal == "di_floor" else (second, first)
+        return floor.start >= onset_of(other) and other.signal not in _OF_TRAFFIC
+    if any(of_traffic):
         return False
     if not parts or not other_parts or (_reference_rose(first) and _reference_rose(second)):
         return True
-    if "version_gap" in (first.signal, second.signal) and first.signal == second.signal:
+    if signals == ("version_gap", "version_gap"):
         return first.evidence.detail == second.evidence.detail
     # Groups of two attributes share people, so one's fall shows in the other, but smaller.
-    apart = {field for field, _ in parts} & {field for field, _ in other_parts}
-    return not apart and _size(second) < 2 / 3 * _size(first)
+    share_a_field = {field for field, _ in parts} & {field for field, _ in other_parts}
+    return not share_a_field and _size(second) < 2 / 3 * _size(first)
 
 
 def _parts(alert: Incident) -> set[tuple[str, str]]:
@@ -217,10 +222,6 @@ def _reference_rose(alert: Incident) -> bool:
     evidence = alert.evidence
     if not (evidence.usual_rate and evidence.usual_reference_rate and evidence.reference_n):
         return False
-    rates = (
-        (evidence.favorable or 0)
-        / evidence.n
-        * (evidence.reference_favorable or 0)
-        / evidence.reference_n
-    )
-    return rates > evidence.usual_rate * evidence.usual_reference_rate
+    rate = (evidence.favorable or 0) / evidence.n
+    reference_rate = (evidence.reference_favorable or 0) / evidence.reference_n
+    return rate * reference_rate > evidence.usual_rate * evidence.usual_reference_rate

@@ -2,28 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from monitor.config.durations import HOUR
 from monitor.signals.calendar import effects_at, slots_of
-from monitor.signals.report import Evidence, Incident, Keys
-from monitor.signals.state import LONGEST, Learned, Situation
+from monitor.signals.limits import expectation_of
+from monitor.signals.report import Evidence, Incident
+from monitor.signals.situation import Situation
 from monitor.signals.statistic import Statistic, incidents_about, past_of
-from monitor.signals.timeline import places_of
-from monitor.signals.windows import FINE, Contrast, Level, SeriesSums, Windows, ladder
+from monitor.signals.timeline import Timeline
+from monitor.signals.windows import LONGEST, Contrast, Level, SeriesSums, Windows
 from monitor.stats import bands, tuning
-from monitor.stats.arrays import Floats, Places
-from monitor.stats.families import value_at
+from monitor.stats.arrays import Bools, Floats, Places, clipped, defined
 
 SIDES = np.array([-1.0, 1.0])[:, None, None]
 """A fall, then a rise: the first axis of limits and of a band."""
 
 
 class Judged(NamedTuple):
-    """Windows beside their limits. Arrays are shaped (series, window)."""
+    """Windows and their scores. Arrays are shaped (series, window)."""
 
     windows: Windows
     comparison: Contrast
@@ -31,11 +31,34 @@ class Judged(NamedTuple):
     """The standard deviation of a healthy score."""
     scores: Floats
     """Standardized by that, and NaN where a window cannot be judged."""
-    limits: Floats
+    limits_by_rung: Floats
+
+    @property
+    def limits(self) -> Floats:
+        """Shaped (side, series, window)."""
+        return self.limits_by_rung.take(self.windows.rungs, -1)
 
     def take(self, windows: Places) -> "Judged":
-        arrays = (part.take(windows, axis=-1) for part in (self.spread, self.scores, self.limits))
-        return Judged(self.windows.take(windows), self.comparison.take(windows), *arrays)
+        return Judged(
+            self.windows.take(windows),
+            self.comparison.take(windows),
+            self.spread.take(windows, -1),
+            self.scores.take(windows, -1),
+            self.limits_by_rung,
+        )
+
+
+def counts_for(statistic: Statistic, situation: Situation, is_firing: bool) -> Timeline:
+    """Its source's counts, as far back as its windows and their levels reach."""
+    reach = _reach(statistic, situation, is_firing)
+    return situation.timeline(statistic.source, reach, statistic.lag)
+
+
+def _reach(statistic: Statistic, situation: Situation, is_firing: bool) -> float:
+    # An alert's onset lies further back than any window, and has a level before it too.
+    longest = LONGEST if is_firing else 0
+    reach = max(float(statistic.lengths(situation.schedule)[-1]), longest)
+    return reach + (statistic.level_length if statistic.against == "recent" else 0)
 
 
 class Judge:
@@ -45,97 +68,77 @@ class Judge:
         self, statistic: Statistic, situation: Situation, incidents: Sequence[Incident]
     ) -> None:
         self.statistic, self.situation = statistic, situation
-        baseline, schedule = situation.state.baseline, situation.schedule
-        self._learned = baseline.statistics.get(statistic.name) if baseline else None
-        shortest = max(statistic.shortest, schedule.step)
-        exported = schedule.exported if statistic.exported else ()
-        self._ladder = ladder(shortest, statistic.longest, exported)
-        self.lengths = np.array(self._ladder, float)
-        # An alert's onset lies further back than any window, and has a level before it too.
+        self.lengths = statistic.lengths(situation.schedule)
         is_firing = any(not alert.end and alert.signal == statistic.signal for alert in incidents)
-        reach = max(self.lengths[-1], LONGEST * is_firing)
-        reach += (statistic.against == "recent") * statistic.level_length
-        line = situation.timeline(statistic.source, reach, statistic.lag)
-        since = situation.looks[0] - statistic.lag - reach - HOUR
+        line = counts_for(statistic, situation, is_firing)
+        since = situation.looks[0] - statistic.lag - _reach(statistic, situation, is_firing) - HOUR
         self._line = statistic.series(line.between(since // HOUR * HOUR, situation.now), situation)
         self.keys, self.times = self._line.keys, self._line.times
         recent = [incident for incident in incidents if (incident.end or math.inf) > since]
         self.incidents = incidents_about(statistic, self.keys, situation, recent)
-        self._places = places_of(self._learned.keys if self._learned else (), self.keys)
+        """For each series, the incidents about it."""
+        baseline = situation.state.baseline
+        self._expectation = expectation_of(statistic, self.keys, baseline, situation.schedule)
 
     @property
     def can_alert(self) -> bool:
         """It needs a level, and what is watched only for a rise must have occurred."""
-        has_level = self._learned or not isinstance(self.statistic.against, str)
-        return bool(
-            self.keys and has_level and (self.statistic.rises < 1 or self._line.sums[1].any())
-        )
+        has_level = self._expectation.learned or self._expectation.level
+        has_occurred = self.statistic.rises < 1 or self._line.sums[1].any()
+        return bool(self.keys and has_level and has_occurred)
 
     @cached_property
     def sums(self) -> SeriesSums:
-        statistic, situation, learned = self.statistic, self.situation, self._learned
         effects: Floats | float = 0.0
-        if learned and learned.effects.any():
-            known = learned.effects[self._places] * (self._places >= 0)[:, None]
-            effects = effects_at(known, slots_of(situation.model, self.times))
-        acceptances = situation.state.acceptances
-        pasts = [past_of(alerts, statistic.lag, acceptances) for alerts in self.incidents]
-        return SeriesSums.of(statistic.family, self._line, effects, pasts)
+        if self._expectation.effects is not None:
+            slots = slots_of(self.situation.model, self.times)
+            effects = effects_at(self._expectation.effects, slots)
+        lag, acceptances = self.statistic.lag, self.situation.state.acceptances
+        pasts = [past_of(alerts, lag, acceptances) for alerts in self.incidents]
+        return SeriesSums.of(self._line, effects, pasts)
 
     def nearest_rungs(self, lengths: Floats) -> Places:
         rungs: Places = np.abs(np.log(self.lengths[:, None] / lengths)).argmin(0)
         return rungs
 
     def judge(self, windows: Windows) -> Judged:
-        statistic, situation = self.statistic, self.situation
+        statistic, expectation = self.statistic, self._expectation
         sums = self.sums.everything.between(windows.starts, windows.ends)
-        comparison = Contrast.of(statistic.family, sums, self._level(windows.starts))
-        baseline = situation.state.baseline
-        looks = (
-            max(situation.schedule.step, statistic.step),
-            baseline.traffic.spacing if baseline else 1,
-        )
-        noise, limits = _limits(statistic, self._learned, self.keys, self._ladder, *looks)
-        excess, typical = noise.excess[:, windows.rungs], noise.size[:, windows.rungs]
+        level = expectation.level or self._recent_level(windows.starts)
+        comparison = Contrast.of(statistic.family, sums, level)
+        excess = expectation.noise.excess.take(windows.rungs, -1)
+        typical = expectation.noise.size.take(windows.rungs, -1)
         spread = np.sqrt(bands.variance_of(excess, comparison.size, typical))
-        usable = statistic.can_judge(comparison, situation.model) & np.isfinite(
-            limits.min(0)[:, :1]
-        )
+        usable = statistic.can_judge(comparison, self.situation.model) & expectation.watched
         scores = np.where(usable, comparison.scores / spread, np.nan)
-        return Judged(windows, comparison, spread, scores, limits[..., windows.rungs])
+        return Judged(windows, comparison, spread, scores, expectation.limits)
 
-    def widened(self, judged: Judged) -> Floats:
-        """The limits, pushed out to where a change is surely larger than the least that matters."""
-        statistic, comparison, family = self.statistic, judged.comparison, self.statistic.family
-        scale, usual = judged.spread * comparison.widening, comparison.level.sums
-        least = np.array(statistic.least_changes(comparison))
-        possible = (least >= family.lowest - 1e-9) & (least <= family.highest + 1e-9)
-        moved = family.moved_to(
-            _for_both_sides(comparison.sums), np.clip(least, family.lowest, family.highest)
-        )
-        needed = SIDES * family.score(moved, comparison.expected, usual[:, None]) / scale
-        limits = np.where(possible, np.fmax(judged.limits, needed + tuning.MARGIN), np.inf)
-        excused = statistic.excused(comparison, judged.windows, self.situation)
-        if excused is not None:
-            moved = family.moved_to(comparison.sums, excused)
-            limits[0] -= np.fmin(family.score(moved, comparison.expected, usual) / scale, 0)
-        return limits
+    def near_limits(self, judged: Judged) -> Bools:
+        """The windows in which a series has passed its lowest limit. No others can be outside."""
+        return np.asarray((abs(judged.scores) > self._expectation.lowest_limit).any(0))
+
+    def outside(self, judged: Judged) -> Bools:
+        """Shaped (series, window): whether it has left its band on a side that raises alerts."""
+        sides, signed = self.statistic.sides, SIDES * judged.scores
+        outside = (signed > judged.limits)[sides]
+        if outside.any():
+            outside = (signed > self._widened(judged))[sides]
+        return np.asarray(outside.any(0))
 
     def shown(self, judged: Judged) -> Floats:
-        """The value, the band's edges and its middle, as people see them.
+        """The value, the band's two edges and its middle, as people see them.
 
         A value beyond an edge is one whose score is beyond its limit.
         """
         comparison, family = judged.comparison, self.statistic.family
-        limits, known = self.widened(judged), np.isfinite(judged.scores)
-        scores = SIDES * limits * judged.spread * comparison.widening
+        limits, known = self._widened(judged), np.isfinite(judged.scores)
+        scores = SIDES * limits * (judged.spread * comparison.widening)
         sums, usual = _for_both_sides(comparison.sums), comparison.level.sums[:, None]
-        edges = value_at(family, sums, comparison.expected, usual, scores)
-        edges = np.where(known & np.isfinite(limits), edges, np.nan)
+        edges = family.value_at(scores, sums, comparison.expected, usual)
+        lower, upper = np.where(known & np.isfinite(limits), edges, np.nan)
         expected = np.where(known, comparison.expected, np.nan)
-        return self.statistic.shown(
-            np.array([family.value(comparison.sums), *edges, expected]), comparison
-        )
+        values = np.array([family.value(comparison.sums), lower, upper, expected])
+        return self.statistic.shown(values, comparison)
 
     def trace(self, times: Floats, length: float) -> Floats:
         """What is shown of one window at each of these times. Shaped (4, series, time)."""
@@ -143,18 +146,17 @@ class Judge:
         judged = self.judge(Windows.ending(times - self.statistic.lag, rungs, self.lengths))
         return np.where(self.statistic.exposes(judged.comparison.sums), np.nan, self.shown(judged))
 
-    def evidence(self, judged: Judged, shown: Floats, series: int, window: int) -> Evidence:
+    def evidence(self, judged: Judged, series: int, window: int) -> Evidence:
+        judged = judged.take(np.array([window]))
         statistic, comparison, key = self.statistic, judged.comparison, self.keys[series]
-        value, lower, upper, expected = map(defined, shown[:, series, window].tolist())
-        change = float(sure_change(statistic, comparison, judged.scores)[series, window])
+        value, lower, upper, expected = map(defined, self.shown(judged)[:, series, 0].tolist())
+        change = float(sure_change(statistic, comparison, judged.scores)[series, 0])
         if not math.isfinite(change):  # a ratio to a rate of zero
-            change = 1e6 * float(np.nan_to_num(np.sign(judged.scores[series, window])))
-        counts: dict[str, Any] = {
-            "favorable": None,
-            **statistic.counts(comparison.sums[:, series, window]),
-        }
+            change = 1e6 * float(np.nan_to_num(np.sign(judged.scores[series, 0])))
+        counts: dict[str, Any] = {"favorable": None}
+        counts |= statistic.counts(comparison.sums[:, series, 0])
         return Evidence(
-            window=float(self.lengths[judged.windows.rungs[window]]),
+            window=float(self.lengths[judged.windows.rungs[0]]),
             value=value,
             lower=lower,
             upper=upper,
@@ -168,74 +170,48 @@ class Judge:
             **counts,
         )
 
-    def _level(self, starts: Floats) -> Level:
-        statistic, learned, family = self.statistic, self._learned, self.statistic.family
-        if not isinstance(statistic.against, str):
-            certain = np.full((len(self.keys), 1), np.inf)
-            return Level(certain[None], np.full(certain.shape, statistic.against), certain)
+    def _widened(self, judged: Judged) -> Floats:
+        """The limits, pushed out to where a change is surely larger than the least that matters."""
+        statistic, comparison, family = self.statistic, judged.comparison, self.statistic.family
+        scale, usual = judged.spread * comparison.widening, comparison.level.sums
+        least = np.array(statistic.least_changes(comparison))
+        possible = clipped(least, family.lowest, family.highest)
+        moved = family.moved_to(_for_both_sides(comparison.sums), possible)
+        needed = SIDES * family.score(moved, comparison.expected, usual[:, None]) / scale
+        limits = np.fmax(judged.limits, needed + tuning.MARGIN)
+        limits = np.where(abs(possible - least) <= 1e-9, limits, np.inf)
+        excused = statistic.excused(comparison, judged.windows, self.situation)
+        if excused is not None:
+            moved = family.moved_to(comparison.sums, excused)
+            limits[0] -= np.fmin(family.score(moved, comparison.expected, usual) / scale, 0)
+        return limits
+
+    def _recent_level(self, starts: Floats) -> Level:
+        """The level of the healthy weeks before each of these times."""
+        learned, places = self._expectation.learned, self._expectation.places
+        family = self.statistic.family
         if not learned:
             return Level.of(family, np.zeros((len(self._line.sums) + 1, len(self.keys), 1)))
-        known = (self._places >= 0)[:, None]
-        if statistic.against == "accepted":
-            return Level.of(family, learned.accepted[:, self._places, None] * known)
-        distinct, places = np.unique(starts, return_inverse=True)
-        sums = self.sums.recent(distinct, statistic.level_length)
+        distinct, of_window = np.unique(starts, return_inverse=True)
+        sums = self.sums.recent(distinct, self.statistic.level_length)
         # After a long fault or pause, the last healthy weeks lie further back.
-        earlier = learned.recent[:, self._places, None] * known
-        ends = learned.recent_end[self._places, None]
-        restarts = np.array([max(past.restarts, default=0) for past in self.sums.pasts])[:, None]
-        ended = (restarts < ends) & (ends <= distinct)
-        return Level.of(family, np.where(ended & (4 * sums[0] < earlier[0]), earlier, sums)).take(
-            places
-        )
-
-
-def defined(number: float) -> float | None:
-    return number if math.isfinite(number) else None
+        earlier = learned.recent[:, places, None] * (places >= 0)[:, None]
+        if (is_thin := 4 * sums[0] < earlier[0]).any():
+            ends = learned.recent_end[places, None]
+            restarts = np.array([max(past.restarts, default=0) for past in self.sums.pasts])
+            still_holds = (restarts[:, None] < ends) & (ends <= distinct)
+            sums = np.where(is_thin & still_holds, earlier, sums)
+        return Level.of(family, sums).take(of_window)
 
 
 def sure_change(statistic: Statistic, comparison: Contrast, scores: Floats) -> Floats:
     """The change from what was expected, in the family's unit, less what may be luck."""
     family, expected = statistic.family, comparison.expected
-    change = (family.value(comparison.sums) - expected) / family.unit(
-        expected, comparison.level.sums
-    )
+    unit = family.unit(expected, comparison.level.sums)
+    change = (family.value(comparison.sums) - expected) / unit
     sure: Floats = change * np.maximum(1 - tuning.MARGIN / abs(scores), 0)
     return sure
 
 
 def _for_both_sides(sums: Floats) -> Floats:
-    return np.broadcast_to(sums[:, None], (len(sums), 2, *sums.shape[1:]))
-
-
-@lru_cache(maxsize=4096)
-def _limits(
-    statistic: Statistic,
-    learned: Learned | None,
-    keys: Keys,
-    lengths: tuple[float, ...],
-    step: float,
-    spacing: float,
-) -> tuple[bands.Noise, Floats]:
-    """Each series' noise and limits for each window. One that raises no alert has no limits."""
-    hours, places = np.array(lengths) / HOUR, places_of(learned.keys if learned else (), keys)
-    noise = (learned.noise if learned else bands.INDEPENDENT).at(hours).of(places)
-    steps = np.maximum(
-        np.where(hours <= FINE / HOUR, 0, 1), max(step / HOUR, spacing * (spacing > 1))
-    )
-    normal = [
-        bands.normal_limits(
-            tuple(hours.tolist()), tuple(steps.tolist()), statistic.budget * (share or 1)
-        )
-        if share or statistic.exported  # an edge that raises nothing is still shown
-        else np.full(len(hours), np.inf)
-        for share in (1 - statistic.rises, statistic.rises)
-    ]
-    # A group of four times the decisions gets twice the budget.
-    alerting = np.array([statistic.alerts_for(key) for key in keys], bool)
-    weights = np.ones(len(keys))
-    if learned:
-        weights = np.sqrt(np.maximum(statistic.people(learned.recent)[places] * (places >= 0), 1))
-    shares = weights / max(weights @ alerting, 1)
-    limits = bands.t_limits(np.array(normal)[:, None], shares[:, None], noise.tail)
-    return noise, np.where(alerting[:, None], limits, np.inf)
+    return sums[:, None].repeat(2, axis=1)

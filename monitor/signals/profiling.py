@@ -2,22 +2,27 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK, Span
 from monitor.signals.calendar import PARTS, effects_at, slots_of
+from monitor.signals.incidents import onset_of
 from monitor.signals.report import Incident
-from monitor.signals.state import Learned, Situation
-from monitor.signals.statistic import Statistic, incidents_about, onset_of, past_of
+from monitor.signals.situation import Situation
+from monitor.signals.state import Learned
+from monitor.signals.statistic import Statistic, incidents_about, past_of
 from monitor.signals.timeline import Timeline, places_of
 from monitor.signals.windows import Contrast, Level, Past, SeriesSums, Windows, healthy_buckets
 from monitor.stats import bands
-from monitor.stats.arrays import Bools, Floats, Places
+from monitor.stats.arrays import Bools, Floats, Places, Times, clipped, run_starts
 from monitor.stats.families import Family
 
 HISTORY_KEPT = 52 * WEEK
 """How far back the noise is learned from."""
+_STRIDES = np.maximum(bands.LEARNED_HOURS // 3, 1)
+"""The hours from one past window to the next of the same length."""
 
 
 def learn_statistic(
@@ -28,65 +33,72 @@ def learn_statistic(
     previous: Learned | None,
     meanings: Sequence[str],
 ) -> Learned:
-    """From the hours of its series. A frozen level stays while its meaning is the same."""
-    state, end = situation.state, situation.now - statistic.lag
+    """`line` has its series by the hour. A frozen level stays while its meaning is the same."""
+    state, end, count = situation.state, situation.now - statistic.lag, len(line.keys)
     incidents = incidents_about(statistic, line.keys, situation, state.incidents)
     pasts = [past_of(alerts, statistic.lag, state.acceptances) for alerts in incidents]
-    healthy, slots = healthy_buckets(line.times, pasts), slots_of(situation.model, line.times)
-    effects, noise = (
-        np.zeros((len(line.keys), 8 + PARTS)),
-        bands.INDEPENDENT.of(np.zeros(len(line.keys), int)),
-    )
-    if varies := line.sums[1].any():
+    healthy = healthy_buckets(line.times, pasts)
+    effects, noise = np.zeros((count, 8 + PARTS)), bands.INDEPENDENT.of(np.zeros(count, int))
+    sums = SeriesSums.of(line, 0.0, pasts)
+    if line.sums[1].any():
+        slots = slots_of(situation.model, line.times)
         effects = _learn_effects(statistic.family, line, slots, healthy, quiet_days)
-    by_bucket = effects_at(effects, slots)
-    sums = SeriesSums.of(statistic.family, line, by_bucket, pasts)
-    if varies:
+        by_bucket = effects_at(effects, slots) if effects.any() else 0.0
+        sums = SeriesSums.of(line, by_bucket, pasts)
         views = [
-            _for_noise(*series, statistic.lag, end) for series in zip(incidents, pasts, strict=True)
+            _for_noise(alerts, past, statistic.lag, end)
+            for alerts, past in zip(incidents, pasts, strict=True)
         ]
-        of_noise = sums
-        if [past for past, _ in views] != pasts:
-            of_noise = SeriesSums.of(statistic.family, line, by_bucket, [past for past, _ in views])
-        noise = _learn_noise(statistic, of_noise, [spans for _, spans in views], situation)
+        noise_pasts, left_out = zip(*views, strict=True)
+        of_noise = (
+            sums if list(noise_pasts) == pasts else SeriesSums.of(line, by_bucket, noise_pasts)
+        )
+        noise = _learn_noise(statistic, of_noise, left_out, situation)
 
     occupied = healthy & (line.sums[0] > 0)
     restarts = np.array([max(past.restarts, default=0) for past in pasts], float)
     recent_end = np.where(occupied, line.times + HOUR, 0).max(1).astype(float)
-    recent_start = np.clip(restarts, recent_end - statistic.level_length, recent_end)
-    recent = sums.healthy.between(recent_start[:, None], recent_end[:, None])[..., 0]
-
+    recent_start = clipped(restarts, recent_end - statistic.level_length, recent_end)
     since = np.where(restarts > 0, restarts, state.progress.origin or 0)
     start, stop = _accepted_period(sums, occupied, since, situation, end)
-    accepted, frozen = sums.healthy.between(start[:, None], stop[:, None])[..., 0], stop <= end
-    meant = tuple(
-        f"{meaning} {restart}" for meaning, restart in zip(meanings, restarts, strict=True)
+    periods = np.column_stack([recent_start, start]), np.column_stack([recent_end, stop])
+    levels = sums.healthy.between(*periods)
+    learned = Learned(
+        time=situation.now,
+        keys=line.keys,
+        effects=effects,
+        noise=noise,
+        recent=levels[..., 0],
+        recent_end=recent_end,
+        accepted=levels[..., 1],
+        accepted_start=start,
+        accepted_end=stop,
+        frozen=stop <= end,
+        meanings=tuple(map("{} {}".format, meanings, restarts.tolist())),
     )
-    if previous:
-        places = places_of(previous.keys, line.keys)
-        stays = (places >= 0) & previous.frozen[places]
-        stays &= np.array(previous.meanings)[places] == np.array(meant)
-        # Counts that a person took out were wrong, and a week is left to load the right ones.
-        for first, last, time in state.deletions:
-            is_within = (previous.accepted_start[places] < last) & (
-                first < previous.accepted_end[places]
-            )
-            stays &= ~is_within | (time + WEEK < previous.time)
-        accepted = np.where(stays, previous.accepted[:, places], accepted)
-        start = np.where(stays, previous.accepted_start[places], start)
-        stop, frozen = np.where(stays, previous.accepted_end[places], stop), frozen | stays
-    return Learned(
-        situation.now,
-        line.keys,
-        effects,
-        noise,
-        recent,
-        recent_end,
-        accepted,
-        start,
-        stop,
-        frozen,
-        meant,
+    return _with_frozen_levels(learned, previous, state.deletions) if previous else learned
+
+
+def _with_frozen_levels(
+    learned: Learned, previous: Learned, deletions: Sequence[tuple[float, float, float]]
+) -> Learned:
+    places = places_of(previous.keys, learned.keys)
+    start, end = previous.accepted_start[places], previous.accepted_end[places]
+    stays = (places >= 0) & previous.frozen[places]
+    stays &= [
+        previous.meanings[place] == meaning
+        for place, meaning in zip(places.tolist(), learned.meanings, strict=True)
+    ]
+    # Counts that a person took out were wrong, and a week is left to load the right ones.
+    for first, last, time in deletions:
+        if previous.time <= time + WEEK:
+            stays &= (last <= start) | (end <= first)
+    return replace(
+        learned,
+        accepted=np.where(stays, previous.accepted[:, places], learned.accepted),
+        accepted_start=np.where(stays, start, learned.accepted_start),
+        accepted_end=np.where(stays, end, learned.accepted_end),
+        frozen=learned.frozen | stays,
     )
 
 
@@ -127,16 +139,15 @@ def _learn_effects(
 
 def _summed(sums: Floats, cells: Places) -> tuple[Floats, Places]:
     """The sums over each run of equal cells, and where each run begins."""
-    firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+    firsts = run_starts(cells)
     return np.add.reduceat(sums, firsts, axis=-1), firsts
 
 
 def _deviations(family: Family, sums: Floats, wholes: Places) -> tuple[Floats, Floats]:
     """Each cell's value minus that of the whole that it belongs to, and its weight."""
     totals, firsts = _summed(sums, wholes)
-    deviations = family.value(sums) - family.value(totals).repeat(
-        np.diff(firsts, append=len(wholes)), -1
-    )
+    of_wholes = family.value(totals).take(wholes[firsts].searchsorted(wholes), -1)
+    deviations = family.value(sums) - of_wholes
     known = np.isfinite(deviations)
     return np.where(known, deviations, 0), np.where(known, family.size(sums), 0)
 
@@ -151,11 +162,8 @@ def _for_noise(
     """
     faults, restarts, left_out = list(past.faults), list(past.restarts), []
     for incident in incidents:
-        onset, start, stop = (
-            onset_of(incident),
-            incident.start - lag,
-            (incident.end or math.inf) - lag,
-        )
+        onset = onset_of(incident)
+        start, stop = incident.start - lag, (incident.end or math.inf) - lag
         if (onset, stop) in faults and min(stop, end) - start > WEEK:
             faults.remove((onset, stop))
             restarts += [start, stop]
@@ -169,32 +177,33 @@ def _for_noise(
 def _learn_noise(
     statistic: Statistic, sums: SeriesSums, left_out: Sequence[Sequence[Span]], situation: Situation
 ) -> bands.Noise:
-    """From the scores that windows had, each against the weeks before it."""
-    times, end = sums.everything.times, (situation.now - statistic.lag) // HOUR
-    start = max(times[0] // HOUR, end - HISTORY_KEPT // HOUR)
-    # The last days may hold a fault that is not raised yet. A long history can spare two weeks.
-    end -= np.clip(end - start - 7 * WEEK // HOUR, min((end - start) // 7, 48), 2 * WEEK // HOUR)
-    times = times[times < end * HOUR]
-    decided = np.zeros(int(end - start) + 1, np.intp)
-    decided[times[times >= start * HOUR] // HOUR - int(start) + 1] = 1
-    decided = decided.cumsum()
-    lengths, strides = bands.LEARNED_HOURS, np.maximum(bands.LEARNED_HOURS // 3, 1)
-    hours = []
-    for length, stride in zip(lengths.tolist(), strides.tolist(), strict=True):
-        ends = np.arange(len(decided) - 1, 2 * length - 1, -stride)[::-1]
-        hours.append(ends[decided[ends] > decided[ends - length]])
-    rungs = np.arange(len(hours)).repeat([len(ends) for ends in hours])
-    ends = (np.concatenate(hours) + start) * float(HOUR)
-    windows = Windows(ends - lengths[rungs] * HOUR, ends, rungs)
-
+    """Fits the scores that past windows had, each against the weeks before it."""
+    windows, hours = _past_windows(sums.everything.times, situation.now - statistic.lag)
     distinct, places = np.unique(windows.starts, return_inverse=True)
     level = Level.of(statistic.family, sums.recent(distinct, statistic.level_length)).take(places)
-    found = Contrast.of(statistic.family, sums.everything.between(*windows[:2]), level)
+    in_windows = sums.everything.between(windows.starts, windows.ends)
+    found = Contrast.of(statistic.family, in_windows, level)
     usable = statistic.can_judge(found, situation.model) & windows.clear_of(left_out)
-    cuts = rungs.searchsorted(np.arange(1, len(hours)))
-    scores, sizes = (
-        np.hsplit(np.where(usable, found.scores, np.nan), cuts),
-        np.hsplit(found.size, cuts),
-    )
-    history = list(map(bands.PastScores, scores, sizes, hours, (lengths / strides).tolist()))
-    return bands.fit_noise(history, float(end - start))
+    scores, history = np.where(usable, found.scores, np.nan), []
+    cuts = windows.rungs.searchsorted(np.arange(len(_STRIDES) + 1)).tolist()
+    for rung, overlap in enumerate((bands.LEARNED_HOURS / _STRIDES).tolist()):
+        part = slice(cuts[rung], cuts[rung + 1])
+        ends = windows.ends[part] / HOUR
+        history.append(bands.PastScores(scores[:, part], found.size[:, part], ends, overlap))
+    return bands.fit_noise(history, hours)
+
+
+def _past_windows(times: Times, now: float) -> tuple[Windows, float]:
+    """The windows of each learned length that hold a decision, and the hours that they span."""
+    first, last = max(int(times[0]), int(now) - HISTORY_KEPT) // HOUR, int(now) // HOUR
+    # The last days may hold a fault that is not raised yet. A long history can spare two weeks.
+    hours, week = last - first, WEEK // HOUR
+    hours -= min(max(hours - 7 * week, min(hours // 7, 48)), 2 * week)
+    decided = times.searchsorted((first + np.arange(hours + 1)) * HOUR)
+    ends = []
+    for length, stride in zip(bands.LEARNED_HOURS.tolist(), _STRIDES.tolist(), strict=True):
+        possible = np.arange(hours, 2 * length - 1, -stride)[::-1]
+        ends.append(possible[decided[possible] > decided[possible - length]])
+    rungs = np.arange(len(ends)).repeat([len(of_rung) for of_rung in ends])
+    seconds = (np.concatenate(ends) + first) * float(HOUR)
+    return Windows(seconds - bands.LEARNED_HOURS[rungs] * HOUR, seconds, rungs), float(hours)

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import lru_cache
 
 import numpy as np
 
 from monitor.config.durations import HOUR
-from monitor.config.model import Model, intersect
+from monitor.config.model import intersect
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.ratings import SUMS
+from monitor.signals.facets import Classes, CountRows, Source
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     LABELS,
@@ -18,12 +19,13 @@ from monitor.signals.report import (
     Evidence,
     Incident,
     Key,
+    Keys,
     Metric,
     State,
 )
-from monitor.signals.state import Situation, whole_of
+from monitor.signals.situation import Situation
 from monitor.signals.statistic import MISSED, Compared, Statistic
-from monitor.signals.timeline import Classes, CountRows, Source, Timeline
+from monitor.signals.timeline import Timeline, with_whole
 from monitor.signals.windows import Contrast, Windows
 from monitor.stats.arrays import Bools, Floats
 
@@ -35,6 +37,9 @@ SCORE_SPREAD = Metric("score_spread", "The relative change of the scores' standa
 OVERRIDES = Metric("override_rate", "The share of reviews that override.", (*LABELS, "direction"))
 OFFSET = Metric("review_offset", "The mean of the reviewer's rating minus the model's.")
 DISAGREEMENT = Metric("review_disagreement", "The mean squared difference of the two ratings.")
+
+_LATE = 256
+"""A decision that arrives more seconds after its time is late."""
 
 TRUTHS = Classes(Facet.TRUTH_DUE, classes=("0", "1"), with_favorable=True)
 VERDICTS = Classes(Facet.REVIEW, classes=("0", "1"), with_favorable=True)
@@ -76,18 +81,17 @@ class Impact(RateRatio):
         # Whether the two rates, taken together, went up. That says whose move the change is.
         gained, rose = (rates / usual_rates).prod() > 1, evidence.least_change > 0
         if rose and not gained:
-            chart = incident.chart and Chart(
-                incident.chart.times,
-                *([_inverse(number) for number in incident.chart[line]] for line in (1, 3, 2)),
+            return replace(
+                incident,
+                group=evidence.reference or "",
+                evidence=_turned(evidence, incident.group),
+                chart=incident.chart and _upside_down(incident.chart),
             )
-            turned = _turned(evidence, incident.group)
-            return replace(incident, group=evidence.reference or "", evidence=turned, chart=chart)
         # A gap that closes because those who were behind have gained wakes nobody.
         value = evidence.value or 0
         closes = gained and (value <= 1 if rose else value >= 1 - self.min_change)
-        return replace(
-            incident, evidence=evidence, severity="ticket" if closes else incident.severity
-        )
+        severity = "ticket" if closes else incident.severity
+        return replace(incident, evidence=evidence, severity=severity)
 
     def key_of(self, incident: Incident, references: Mapping[str, str]) -> Key:
         key = super().key_of(incident, references)
@@ -120,6 +124,11 @@ def _turned(evidence: Evidence, group: str | None) -> Evidence:
         usual_reference_rate=evidence.usual_rate,
         least_change=1 / max(1 + evidence.least_change, 1e-9) - 1,
     )
+
+
+def _upside_down(chart: Chart) -> Chart:
+    values, lower, upper = (list(map(_inverse, line)) for line in chart[1:])
+    return Chart(chart.times, values, lower=upper, upper=lower)
 
 
 def _inverse(ratio: float | None) -> float | None:
@@ -158,7 +167,7 @@ class Strata(Source):
     def timeline(self, rows: CountRows, minutes_since: float = -np.inf) -> Timeline:
         joiner = intersect("", "")
         single = np.array([joiner not in name for name in rows.attributes], bool)
-        rows = rows.take(np.flatnonzero(single[rows.attribute]))
+        rows = rows.take(single[rows.attribute])
         values = [level.split(joiner, len(self.fields) - 1) for level in rows.levels]
         lines = []
         for place, field in enumerate(self.fields):
@@ -166,7 +175,7 @@ class Strata(Source):
             levels, codes = np.unique(np.array(names, str), return_inverse=True)
             of_field = replace(rows, level=codes[rows.level], levels=levels.tolist())
             lines.append(super().timeline(of_field, minutes_since))
-        return reduce(Timeline.plus, lines)
+        return Timeline.sum_of(lines)
 
 
 @dataclass(frozen=True)
@@ -174,24 +183,9 @@ class StratumRate(RateRatio):
     """A stratum's favourable rate, beside that of the other strata of its field."""
 
     def series(self, line: Timeline, situation: Situation) -> Timeline:
-        attribute = situation.model.attributes[0].field
-        levels = sorted({key.level for key in line.keys})
-        keys = tuple(
-            Key(level.partition(" = ")[0], level.partition(" = ")[2], level) for level in levels
-        )
-        member = [
-            [key.attribute == attribute and key.level == level for key in line.keys]
-            for level in levels
-        ]
-        strata = np.array(member, float).reshape(len(levels), len(line.keys)) @ line.sums
-        others = np.array(
-            [[a.attribute == b.attribute and a != b for b in keys] for a in keys], float
-        )
-        return Timeline(
-            line.times,
-            keys,
-            np.concatenate([strata, others.reshape(len(keys), len(keys)) @ strata]),
-        )
+        keys, members, others = _strata(line.keys, situation.model.attributes[0].field)
+        strata = members @ line.sums
+        return Timeline(line.times, keys, np.concatenate([strata, others @ strata]))
 
     def reference(self, key: Key, references: Mapping[str, str]) -> str | None:
         return None
@@ -204,6 +198,24 @@ class StratumRate(RateRatio):
         sums, usual = comparison.sums, comparison.level.sums
         excused: Floats = comparison.expected / np.fmax(sums[3] / sums[2] * usual[2] / usual[3], 1)
         return excused
+
+
+@lru_cache(maxsize=1024)
+def _strata(keys: Keys, attribute: str) -> tuple[Keys, Floats, Floats]:
+    """The strata; which keys of one attribute make up each; and the others of each one's field."""
+    levels = sorted({key.level for key in keys})
+    strata = tuple(Key(*level.partition(" = ")[::2], level) for level in levels)
+    members = [
+        key.attribute == attribute and key.level == level for level in levels for key in keys
+    ]
+    others = [
+        one.attribute == other.attribute and one != other for one in strata for other in strata
+    ]
+    return (
+        strata,
+        np.array(members, float).reshape(len(strata), len(keys)),
+        np.array(others, float).reshape(len(strata), len(strata)),
+    )
 
 
 @dataclass(frozen=True)
@@ -236,16 +248,10 @@ class ForGroupsAndAll(Statistic):
         return sums
 
     def series(self, line: Timeline, situation: Situation) -> Timeline:
-        line = with_whole(line, situation.model)
-        return replace(line, sums=self.terms(line.sums))
+        return with_whole(Timeline(line.times, line.keys, self.terms(line.sums)), situation.model)
 
     def alerts_for(self, key: Key) -> bool:
         return key.group not in NO_GROUP
-
-
-def with_whole(line: Timeline, model: Model) -> Timeline:
-    sums = np.concatenate([whole_of(line, model).sums, line.sums], axis=1)
-    return Timeline(line.times, (WHOLE, *line.keys), sums)
 
 
 @dataclass(frozen=True)
@@ -260,6 +266,8 @@ class Score(ForGroupsAndAll):
 
 @dataclass(frozen=True)
 class Overrides(ForGroupsAndAll):
+    """The share of reviews that override the model, in the direction that its label names."""
+
     @property
     def measure(self) -> str:
         return f"{self.metric.name}_{self.labels[0]}"
@@ -273,6 +281,8 @@ class Overrides(ForGroupsAndAll):
 
 @dataclass(frozen=True)
 class Ratings(Classes):
+    """A level names a running sum and a reviewer. All reviewers are taken together."""
+
     def class_of(self, level: str) -> str:
         return level.split(" ")[0]
 
@@ -292,6 +302,8 @@ class RatingDifference(ForGroupsAndAll):
 
 @dataclass(frozen=True)
 class Rejections(Classes):
+    """Levels are reasons. A record that was loaded before is no fault."""
+
     def class_of(self, level: str) -> str:
         if level.endswith("duplicate"):
             return "repeated"
@@ -309,9 +321,6 @@ class Delays(Classes):
         return "late" if seconds > _LATE else "timely"
 
 
-_LATE = 256
-
-
 @dataclass(frozen=True)
 class Faults(Statistic):
     """The share of records with each of these faults."""
@@ -324,17 +333,16 @@ class Faults(Statistic):
             return Timeline(line.times, (), np.zeros((2, 0, len(line.times))))  # files have none
         counted = np.zeros(1)
         if self.source.facet is Facet.REJECTED:
-            decisions = situation.decisions
-            decisions = decisions.between(
-                situation.looks[0] - max(self.longest, situation.past) - HOUR, situation.now
-            )
-            times = np.union1d(line.times, decisions.times)
+            since = situation.looks[0] - max(self.longest, situation.past) - HOUR
+            decisions = situation.decisions.between(since, situation.now)
+            times = np.union1d(line.times, decisions.times) if line.keys else decisions.times
             line, counted = line.on(times), decisions.on(times).sums[0, 0]
         classes = line.of((WHOLE,))[:, 0]
-        faulty = classes[[self.source.classes.index(fault) for fault in self.faults]]
-        records = np.broadcast_to(classes.sum(0) + counted, faulty.shape)
+        sums = np.empty((2, len(self.faults), len(line.times)))
+        sums[0] = classes.sum(0) + counted
+        sums[1] = classes[[self.source.classes.index(fault) for fault in self.faults]]
         keys = tuple(Key("", fault) for fault in self.faults)
-        return Timeline(line.times, keys, np.array([records, faulty]))
+        return Timeline(line.times, keys, sums)
 
     def least_changes(self, comparison: Contrast) -> tuple[Floats, Floats]:
         """Under ten records, or under 0.5% of them, are not worth a ticket."""

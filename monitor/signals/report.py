@@ -14,6 +14,8 @@ SIGNALS = (
     *("di_floor", "di_trend", "group_mix", "score_drift", "review_agreement", "error_rate_gap"),
     "data_quality",
 )
+WITHOUT_LEVEL = ("di_floor", "no_data", "version_gap")
+"""These state facts. They have no level that could be accepted."""
 
 SMALLEST_SHOWN = 5
 """Of fewer decisions than this only the number is shown, since their outcomes expose people."""
@@ -70,7 +72,7 @@ GROUP_FAVORABLE = Metric("group_favorable", "Favourable decisions in the window.
 
 
 class Labels(NamedTuple):
-    """Those of a run of values: each key in turn, for each of the `others` in turn."""
+    """The labels of a run of values: each key in turn, for each of the `others` in turn."""
 
     keys: Keys
     others: tuple[tuple[str, ...], ...]
@@ -80,7 +82,7 @@ class Labels(NamedTuple):
 
 
 class Series(NamedTuple):
-    """Values of a measure. Only finite numbers are defined."""
+    """A metric's values. Only finite numbers are defined."""
 
     labels: Labels
     values: Floats
@@ -131,7 +133,7 @@ class Evidence(NamedTuple):
     usual_reference_rate: float | None = None
     """For DI, the two favourable rates before the change."""
     slow: bool = False
-    """It is a move from the accepted level, and not from that of the last weeks."""
+    """It is a move from a level that does not follow the last weeks, such as the accepted one."""
 
 
 class Chart(NamedTuple):

@@ -11,6 +11,8 @@ import numpy as np
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
+from monitor.signals.facets import Source
+from monitor.signals.incidents import onset_of
 from monitor.signals.report import (
     SMALLEST_SHOWN,
     Evidence,
@@ -21,18 +23,16 @@ from monitor.signals.report import (
     Severity,
     State,
 )
-from monitor.signals.state import Acceptance, Situation
-from monitor.signals.timeline import Source, Timeline
-from monitor.signals.windows import (
-    Contrast,
-    Past,
-    Windows,
-)
+from monitor.signals.situation import Schedule, Situation
+from monitor.signals.state import Acceptance
+from monitor.signals.timeline import Timeline
+from monitor.signals.windows import Contrast, Past, Windows, ladder
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.families import Family
 
 MISSED = 20
-"""A group has stopped when so many of its decisions are missing."""
+"""A group or a version has stopped when so many of its decisions are missing."""
+_NO_PAST = Past()
 
 
 @dataclass(frozen=True)
@@ -74,23 +74,32 @@ class Statistic:
     stated: bool = True
     """Its series have states of their own, and not only alerts."""
     slow: bool = False
-    """It is the twin of a statistic that is held against the recent level."""
+    """It is the twin of another statistic, with the same series and a level that moves less."""
     yields_to: tuple[str, ...] = ()
     """Signals whose alert about the same group says it already."""
 
     @cached_property
     def name(self) -> str:
         """Its entry in the baseline. A slow twin shares it."""
-        return "/".join(
-            [self.learned_as or self.metric.name, *self.labels, *["strata"] * self.source.by_level]
-        )
+        name = "/".join([self.learned_as or self.metric.name, *self.labels])
+        return f"{name}/strata" if self.source.by_level else name
+
+    @cached_property
+    def sides(self) -> list[int]:
+        """Those that raise alerts: 0 for a fall, and 1 for a rise."""
+        return [side for side, share in enumerate((1 - self.rises, self.rises)) if share]
+
+    def lengths(self, schedule: Schedule) -> Floats:
+        """Of its windows, in order: those that decide, and those that are exported."""
+        exported = schedule.exported if self.exported else ()
+        return ladder(max(self.shortest, schedule.step), self.longest, exported)
 
     @property
     def heeds(self) -> tuple[str, ...]:
         return self.signal, *self.yields_to
 
     def series(self, line: Timeline, situation: Situation) -> Timeline:
-        """From its source's timeline, one of its family's terms."""
+        """Turns its source's timeline into one of its family's terms."""
         raise NotImplementedError
 
     def reference(self, key: Key, references: Mapping[str, str]) -> str | None:
@@ -189,15 +198,13 @@ class Compared(Statistic):
     """Each group beside its attribute's reference."""
 
     def terms(self, sums: Floats) -> Floats:
-        """One side's terms, from its source's."""
+        """Turns its source's terms into those of one group."""
         return sums
 
     def series(self, line: Timeline, situation: Situation) -> Timeline:
-        keys, others = beside_references(
-            situation.model, line.keys, tuple(situation.references.items())
-        )
-        sides = [self.terms(line.of(side)) for side in (keys, others)]
-        return Timeline(line.times, keys, np.concatenate(sides))
+        keys, references = beside_references(line.keys, situation)
+        line = Timeline(line.times, line.keys, self.terms(line.sums))
+        return Timeline(line.times, keys, line.stacked(keys, references))
 
     def reference(self, key: Key, references: Mapping[str, str]) -> str | None:
         return references.get(key.attribute)
@@ -219,27 +226,20 @@ class Compared(Statistic):
             (n[:, -1] <= 0, State.UNDEFINED, "The group has no decisions."),
             (other_n[:, -1] <= 0, State.UNDEFINED, "Its reference, {reference}, has no decisions."),
             (stopped, State.STALE, "The group's decisions have stopped, while others go on."),
-            (
-                other_stopped,
-                State.STALE,
-                "Its reference, {reference}, has stopped coming.",
-            ),
+            (other_stopped, State.STALE, "Its reference, {reference}, has stopped coming."),
         ]
 
 
-@lru_cache(maxsize=4096)
-def beside_references(
-    model: Model, keys: Keys, references: tuple[tuple[str, str], ...]
-) -> tuple[Keys, Keys]:
+def beside_references(keys: Keys, situation: Situation) -> tuple[Keys, Keys]:
     """The groups that are not their attribute's reference, and for each that reference."""
+    return _beside(keys, tuple(situation.references.items()))
+
+
+@lru_cache(maxsize=4096)
+def _beside(keys: Keys, references: tuple[tuple[str, str], ...]) -> tuple[Keys, Keys]:
     named = dict(references)
     groups = tuple(key for key in keys if key.attribute and key.group != named.get(key.attribute))
     return groups, tuple(key._replace(group=named.get(key.attribute, "\0")) for key in groups)
-
-
-def onset_of(incident: Incident) -> float:
-    """By the decisions' own time."""
-    return incident.onset or incident.start
 
 
 def accepted_from(incident: Incident) -> float:
@@ -252,6 +252,8 @@ def incidents_about(
 ) -> list[list[Incident]]:
     """For each series, the incidents about it or about its reference."""
     heeded = [incident for incident in incidents if incident.signal in statistic.heeds]
+    if not heeded:
+        return [heeded] * len(keys)
     return [
         [alert for alert in heeded if statistic.concerns(alert, key, situation.references)]
         for key in keys
@@ -261,14 +263,15 @@ def incidents_about(
 def past_of(incidents: Sequence[Incident], lag: float, acceptances: Sequence[Acceptance]) -> Past:
     """A series' faults, and the times from which it has had a new level."""
     if not (incidents or acceptances):
-        return Past()
+        return _NO_PAST
     last = acceptances[-1] if acceptances else Acceptance(0, None, 0, "")
     faults = [(last.end, last.time)] if last.end else []
     restarts = [accepted.start for accepted in acceptances if accepted.start <= last.start]
     for incident in incidents:
         has_settled = incident.end and not incident.ended_as
         if incident.ended_as == "intended" or has_settled:
-            restarts += [accepted_from(incident)] * (last.time < (incident.end or 0))
+            if last.time < (incident.end or 0):
+                restarts.append(accepted_from(incident))
         elif incident.ended_as != "false_alarm":
             faults.append((onset_of(incident), (incident.end or math.inf) - lag))
     return Past(tuple(faults), tuple(sorted(restarts)))

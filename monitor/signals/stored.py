@@ -11,6 +11,7 @@ import numpy as np
 from monitor.config.durations import HOUR, YEAR, Span
 from monitor.config.model import Model
 from monitor.counting.ledger import attribute_meaning
+from monitor.signals.calendar import turn_of
 from monitor.signals.report import Chart, Evidence, Incident
 from monitor.signals.state import Acceptance, Baseline, ModelState, Progress
 from monitor.store import record, watches
@@ -27,7 +28,7 @@ class Saved(NamedTuple):
 
 
 def load(store: Store, model: Model, now: float, known: Saved | None = None) -> Saved:
-    """With the incidents that a baseline may still have to leave out."""
+    """Loads the incidents of over a year, since a baseline may have to leave them out."""
     ledger = known.ledger if known else store.ledger_of(model)
     with store.reading() as connection:
         watch = watches.load(connection, ledger, now - YEAR - model.history)
@@ -43,7 +44,7 @@ def load(store: Store, model: Model, now: float, known: Saved | None = None) -> 
 def save(
     store: Store, saved: Saved, state: ModelState, entries: Sequence[record.Entry] = ()
 ) -> Saved | None:
-    """None, with nothing written, if another process has written since.
+    """Gives None, with nothing written, if another process has written since.
 
     Progress alone is written once an hour: after a restart that hour is judged again, alike.
     """
@@ -51,17 +52,15 @@ def save(
     incidents = [_row(alert) for alert in state.incidents if known.get(alert.id) != alert]
     baseline = state.baseline if state.baseline is not before.baseline else None
     acceptances = [accepted._asdict() for accepted in state.acceptances[len(before.acceptances) :]]
-    if not (incidents or baseline or acceptances or entries) and _gist(state.progress) == _gist(
-        before.progress
-    ):
+    has_moved = _gist(state.progress, saved.ledger) != _gist(before.progress, saved.ledger)
+    if not (incidents or baseline or acceptances or entries or has_moved):
         return saved
-    payload = msgspec.msgpack.encode(baseline, enc_hook=_packed) if baseline else None
     changes = watches.Watch(
-        saved.revision,
-        msgspec.json.encode(state.progress).decode(),
-        payload,
-        incidents,
-        acceptances,
+        revision=saved.revision,
+        state=msgspec.json.encode(state.progress).decode(),
+        baseline=msgspec.msgpack.encode(baseline, enc_hook=_packed) if baseline else None,
+        incidents=incidents,
+        acceptances=acceptances,
     )
     with store.transaction() as connection:
         if not watches.save(connection, saved.ledger, changes):
@@ -79,7 +78,7 @@ def close_retired(store: Store, entry: record.Entry) -> None:
 
 
 def with_periods(state: ModelState, entries: Sequence[record.Entry]) -> ModelState:
-    """With the plans and deletions among one model's entries."""
+    """Adds the plans and deletions that are among one model's entries."""
     spans = [(entry, entry.start or 0, entry.end or math.inf) for entry in entries]
     return replace(
         state,
@@ -91,7 +90,7 @@ def with_periods(state: ModelState, entries: Sequence[record.Entry]) -> ModelSta
 
 
 def pinned_references(store: Store, model: Model) -> dict[str, str]:
-    """By attribute, where the settings name none."""
+    """By attribute, the reference that fairmon chose because the settings name none."""
     pins = _stored_progress(store, model).pins
     meanings = {grouping.name: attribute_meaning(grouping) for grouping in model.groupings}
     return {name: pins[meaning] for name, meaning in meanings.items() if meaning in pins}
@@ -117,9 +116,9 @@ def incidents_of(
         return list(map(_incident, watches.incidents_between(connection, model, start, end)))
 
 
-def _gist(progress: Progress) -> Progress:
-    """Without what changes at every evaluation."""
-    hour = (progress.judged_until or 0) // HOUR
+def _gist(progress: Progress, ledger: str) -> Progress:
+    """Leaves out what changes at every evaluation, and keeps of the time only its hour."""
+    hour = turn_of(ledger, progress.judged_until or 0, HOUR)
     return replace(
         progress, judged_until=hour, counts_revision=0, last_decision=None, judged=(), delays=()
     )

@@ -3,6 +3,7 @@
 docs/signals.md has the equations.
 """
 
+import math
 from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.stats import tuning
-from monitor.stats.arrays import Floats, Places
+from monitor.stats.arrays import Bools, Floats, Places, clipped, run_starts
 
 LEARNED_HOURS = np.array([1, 3, 8, 24, 72, 168, 336])
 """The window lengths whose past scores are studied. The others are interpolated."""
@@ -33,7 +34,7 @@ class Noise(NamedTuple):
     """1 / the degrees of freedom of the t distribution that standardized scores follow."""
 
     def at(self, hours: Floats) -> "Noise":
-        """For windows of other lengths. Shorter than an hour counts as an hour."""
+        """The noise of windows of other lengths. Shorter than an hour counts as an hour."""
         weights = _interpolation(tuple(hours.tolist()))
         variance, size = np.exp(np.log([1 + self.excess, self.size]) @ weights)
         beyond = np.maximum(hours / LEARNED_HOURS[-1], 1)
@@ -42,7 +43,9 @@ class Noise(NamedTuple):
         )
 
     def of(self, places: Places) -> "Noise":
-        """Of the series at these places. One at -1 is new, and gets the worst of the others'."""
+        """The noise of the series at these places. One at -1 is new, and gets the worst."""
+        if (places >= 0).all():
+            return Noise(self.excess[places], self.size[places], self.tail[places])
         worst = self.excess.argmax(0), np.arange(self.excess.shape[1])
         known = (places >= 0)[:, None]
         return Noise(
@@ -53,7 +56,7 @@ class Noise(NamedTuple):
 
 
 INDEPENDENT = Noise(*np.outer([0, 1, 1 / tuning.PRIOR_WINDOWS], LEARNED_HOURS > 0)[:, None])
-"""For one series of which history says nothing."""
+"""The noise of one series of which history says nothing."""
 
 
 class PastScores(NamedTuple):
@@ -69,86 +72,94 @@ class PastScores(NamedTuple):
 
 
 def variance_of(excess: Floats, size: Floats, typical: Floats) -> Floats:
-    """Of a score. Drifting rates weigh more on a larger window; clustered decisions do not."""
+    """A healthy score's variance. Drift weighs more on a larger window; clusters do not."""
     variance: Floats = 1 + excess * _weight(size, typical)
     return variance
 
 
 def fit_noise(history: list[PastScores], hours: float) -> Noise:
-    """From a history of so many hours, with one entry for each of LEARNED_HOURS."""
-    excess, size, tail = np.zeros((3, len(history[0].scores), len(history)))
+    """Fits a history of so many hours, which has one entry for each of LEARNED_HOURS."""
+    excess, size, tail, windows = np.zeros((4, len(history), len(history[0].scores)))
     for rung, (past, length) in enumerate(zip(history, LEARNED_HOURS.tolist(), strict=True)):
-        prior = excess[:, rung - 1] * _growth(excess[:, :rung], length)
-        excess[:, rung], windows = prior, np.isfinite(past.scores).sum(1) / past.overlap
-        if windows.any():
+        known = np.isfinite(past.scores)
+        windows[rung] = known.sum(1) / past.overlap
+        excess[rung] = prior = excess[rung - 1] * _growth(excess[:rung], length)
+        if windows[rung].any():
             # A block holds several windows, and there are from 8 to 56 blocks.
-            block = float(np.clip(max(3 * length, 24), hours / 56, hours / 8))
-            excess[:, rung], size[:, rung], tail[:, rung] = _bootstrap(past, prior, block)
-        size[:, rung] = np.where(windows > 0, size[:, rung], np.maximum(size[:, rung - 1], 1))
-        # A short history cannot show how rough its drift may get, nor how little it has seen.
-        drifting = np.maximum(excess[:, rung] - excess[:, 0], 0) / (1 + excess[:, rung])
-        least = tuning.ROUGHNESS * drifting**2 + 1 / (
-            1.5 * windows + hours / 24 + tuning.PRIOR_WINDOWS
-        )
-        tail[:, rung] = np.minimum(np.maximum(tail[:, rung], least), _HEAVIEST)
-    return Noise(excess, size, tail)
+            block = min(max(3 * length, 24, hours / 56), hours / 8)
+            excess[rung], size[rung], tail[rung] = _bootstrap(past, known, prior, block)
+        size[rung] = np.where(windows[rung] > 0, size[rung], np.maximum(size[rung - 1], 1))
+    # A short history cannot show how rough its drift may get, nor how little it has seen.
+    drifting = np.maximum(excess - excess[0], 0) / (1 + excess)
+    freedom = 1.5 * windows + hours / 24 + tuning.PRIOR_WINDOWS
+    tail = clipped(tail, tuning.ROUGHNESS * drifting**2 + 1 / freedom, _HEAVIEST)
+    return Noise(excess.T, size.T, tail.T)
 
 
 def _growth(excess: Floats, length: float) -> float:
-    """By how much to expect the excess to grow to this length, from how it has grown so far.
+    """By how much to expect the excess to grow to this length, given that of the shorter ones.
 
     That of clusters does not grow with the window, and that of slow drift in proportion.
     """
-    if excess.shape[1] < 2:
+    rungs, series = excess.shape
+    if rungs < 2:
         return 1
-    before, last = LEARNED_HOURS[excess.shape[1] - 2 :][:2]
-    ratio = (excess[:, -1].mean() + _FAINT) / (excess[:, -2].mean() + _FAINT)
-    power = np.clip(np.log(ratio) / np.log(last / before), 0, 1)
-    return float((length / last) ** (tuning.GROWTH * power))
+    shorter, last = LEARNED_HOURS[rungs - 2 : rungs].tolist()
+    of_shorter, of_last = (excess[-2:].sum(1) / series + _FAINT).tolist()
+    power = min(max(math.log(of_last / of_shorter, last / shorter), 0), 1)
+    return math.pow(length / last, tuning.GROWTH * power)
 
 
-def _bootstrap(past: PastScores, prior: Floats, block: float) -> tuple[Floats, Floats, Floats]:
+def _bootstrap(
+    past: PastScores, known: Bools, prior: Floats, block: float
+) -> tuple[Floats, Floats, Floats]:
     """Each series' excess variance, typical size and tail, from blocks of so many hours."""
-    known = np.isfinite(past.scores)
     squares, sizes = np.where(known, past.scores**2, 0), np.where(known, past.sizes, 0)
     typical = (sizes * sizes).sum(1) / np.maximum(sizes.sum(1), 1e-9)
     weights = known * _weight(sizes, np.maximum(typical, 1e-9)[:, None])
-    relative = _weight(typical, np.maximum(typical.mean(), 1e-9))
+    relative = _weight(typical, max(typical.sum() / len(typical), 1e-9))
     prior_weight = tuning.PRIOR_WINDOWS * past.overlap
+    pooling, prior_surplus = tuning.POOLING * relative, prior_weight * prior
 
     def excess_of(surplus: Floats, weight: Floats) -> Floats:
-        pooled = (
-            (surplus.sum(-1) / np.maximum(weight @ relative, 1e-9))[..., None] * relative * weight
-        )
-        surplus = (1 - tuning.POOLING) * surplus + tuning.POOLING * pooled
-        excess: Floats = np.maximum((surplus + prior_weight * prior) / (weight + prior_weight), 0)
+        """`surplus` is by how much the squared scores add up to more than their number."""
+        of_all = surplus.sum(-1) / np.maximum(weight @ relative, 1e-9)
+        surplus = (1 - tuning.POOLING) * surplus + of_all[..., None] * pooling * weight
+        excess: Floats = np.maximum((surplus + prior_surplus) / (weight + prior_weight), 0)
         return excess
 
     count, weight, capped = known.sum(1), weights.sum(1), squares
     for _ in range(2):
-        variances = 1 + excess_of(capped.sum(1) - count, weight)[:, None] * weights
-        capped = np.minimum(squares, tuning.WINSOR**2 * variances)
+        excess = excess_of(capped.sum(1) - count, weight)
+        variances = 1 + excess[:, None] * weights
+        caps = tuning.WINSOR**2 * variances
+        if (squares <= caps).all():
+            break
+        capped = np.minimum(squares, caps)
+    else:
+        excess = excess_of(capped.sum(1) - count, weight)
     standard = capped / variances
 
-    firsts = np.flatnonzero(np.diff((past.hours[-1] - past.hours) // block, prepend=-1))
-    counts, totals, weighed, second, fourth = (
+    firsts = run_starts((past.hours[-1] - past.hours) // block)
+    counts, totals, block_weights, second, fourth = (
         np.add.reduceat(terms, firsts, axis=1, dtype=float)
         for terms in (known, capped, weights, standard, standard * standard)
     )
     # New scores will be divided by an estimate, as these are by each resample's. That adds tail.
     draws = _draws(len(firsts))
-    precision = 1 / (1 + excess_of(draws @ (totals - counts).T, draws @ weighed.T))
-    of_estimating = (precision**2).mean(0) / precision.mean(0) ** 2
+    precision = 1 / (1 + excess_of(draws @ (totals - counts).T, draws @ block_weights.T))
+    of_estimating = RESAMPLES * (precision**2).sum(0) / precision.sum(0) ** 2
     # The wildest block is left out of the kurtosis: one such day is an accident, two are a habit.
-    tame = np.arange(len(firsts)) != fourth.sum(0).argmax()
-    n, second, fourth = (moment @ tame for moment in (counts, second, fourth))
-    kurtoses = n * fourth / np.maximum(second**2, 1e-9)
+    tame = np.ones(len(firsts))
+    tame[fourth.sum(0).argmax()] = 0
+    n = counts @ tame
+    kurtoses = n * (fourth @ tame) / np.maximum((second @ tame) ** 2, 1e-9)
     kurtosis = max((kurtoses @ n + 3 * prior_weight) / (n.sum() + prior_weight), 3)
     heaviness = kurtosis * of_estimating - 3
-    return excess_of(totals.sum(1) - count, weight), typical, heaviness / (6 + 4 * heaviness)
+    return excess, typical, heaviness / (6 + 4 * heaviness)
 
 
-def _weight(size: Floats, typical: Floats) -> Floats:
+def _weight(size: Floats, typical: Floats | float) -> Floats:
     return tuning.CLUSTERED + size * ((1 - tuning.CLUSTERED) / typical)
 
 
@@ -232,6 +243,6 @@ def shrunk_effects(deviations: Floats, weights: Floats, classes: Places, count: 
     between = (weight * centred**2).sum(1) / freedom
     # Without an effect, the ratio of the two stays under 1 plus two of its standard deviations.
     chance = (1 + 2 * np.sqrt(2 / freedom)) * within / np.maximum(between, 1e-100)
-    kept = np.clip(1 - chance, 0, 1) * (cells >= 2 * seen)
+    kept = np.maximum(1 - chance, 0) * (cells >= 2 * seen)
     effects: Floats = np.where(weight > 0, centred, 0) * kept[:, None]
     return effects

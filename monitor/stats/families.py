@@ -4,6 +4,7 @@ Sums are arrays with the family's terms on the first axis, and `n` first. A scor
 normal where decisions are independent, and negative for a fall. NaN is undefined.
 """
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +12,9 @@ import numpy as np
 from monitor.stats.arrays import Floats
 
 _TINY = 1e-100
+_MOST_STEPS = 12
+_SETTLED = 0.02
+"""The search for an edge takes one more step once its score is this near. That leaves 0.1%."""
 
 
 class Family(Protocol):
@@ -34,11 +38,17 @@ class Family(Protocol):
     def unit(self, expected: Floats, usual: Floats) -> Floats:
         """What a change is measured in: the expected value, or a standard deviation."""
 
+    def value_at(self, score: Floats, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        """The value at which the same decisions would get this score: the edge of a band."""
+
 
 class _Share:
     """x for each n."""
 
     lowest, highest = 1e-9, np.inf
+
+    def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        raise NotImplementedError
 
     def value(self, sums: Floats) -> Floats:
         value: Floats = sums[1] / sums[0]
@@ -53,6 +63,27 @@ class _Share:
     def unit(self, expected: Floats, usual: Floats) -> Floats:
         return expected
 
+    def value_at(self, score: Floats, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        """Where no value would get that score, it gives the lowest or highest that is possible."""
+        side = np.sign(score)
+
+        def value(step: Floats | float) -> Floats:
+            """Steps from 0 to 1 lead from the expected value to nothing, or to infinity."""
+            signed = side * step
+            return expected * (1 + signed) / (1 - signed)
+
+        def part_of_score(step: Floats | float) -> Floats:
+            return self.score(self.moved_to(sums, value(step)), expected, usual) / score
+
+        bound = np.where(side < 0, 0, self._most(sums, expected))
+        last_step = abs(bound - expected) / (bound + expected) * (1 - 1e-9)
+        step = _where_one(part_of_score, last_step)
+        return np.where(step >= last_step, bound, value(step))
+
+    def _most(self, sums: Floats, expected: Floats) -> Floats | float:
+        """The highest value that is worth trying as an edge."""
+        return 1000 * expected
+
 
 class Proportion(_Share):
     """x of n. The score is the signed root of the binomial likelihood ratio."""
@@ -66,6 +97,9 @@ class Proportion(_Share):
     def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
         n, x = sums
         return _signed_root(_binomial_deviance(n, x, expected), x - n * expected)
+
+    def _most(self, sums: Floats, expected: Floats) -> float:
+        return 1
 
 
 class Ratio(_Share):
@@ -100,6 +134,10 @@ class Ratio(_Share):
         # Past a rate of 1, only the other's fall can raise the ratio.
         return np.array([n, n * np.minimum(rate, 1), other_n, other_x / np.maximum(rate, 1)])
 
+    def _most(self, sums: Floats, expected: Floats) -> Floats:
+        """All of the group, over one of the other's."""
+        return np.maximum(sums[2], 2 * expected)
+
 
 class Count(_Share):
     """x events in an exposure of n. The score is the signed root of Poisson's likelihood ratio."""
@@ -133,10 +171,11 @@ class Mean:
         return sums[0, ...]
 
     def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
-        error = np.fmax(self.unit(expected, usual), self.unit(expected, sums))
-        error /= np.sqrt(self.size(sums))
-        score: Floats = (self.value(sums) - expected) / error
+        score: Floats = (self.value(sums) - expected) / self._error(sums, expected, usual)
         return score
+
+    def value_at(self, score: Floats, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        return expected + score * self._error(sums, expected, usual)
 
     def moved_to(self, sums: Floats, value: Floats) -> Floats:
         n, total, squares = sums[:3]
@@ -144,6 +183,11 @@ class Mean:
 
     def unit(self, expected: Floats, usual: Floats) -> Floats:
         return deviation(usual)
+
+    def _error(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        spread = np.fmax(self.unit(expected, usual), self.unit(expected, sums))
+        error: Floats = spread / np.sqrt(self.size(sums))
+        return error
 
 
 class MeanDifference(Mean):
@@ -177,6 +221,10 @@ class Spread(Mean):
         score: Floats = np.log(self.value(sums) / expected) * np.sqrt(2 * (sums[0] - 1))
         return score
 
+    def value_at(self, score: Floats, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        edge: Floats = expected * np.exp(score / np.sqrt(2 * (sums[0] - 1)))
+        return edge
+
     def moved_to(self, sums: Floats, value: Floats) -> Floats:
         n = sums[0]
         return np.array([n, 0 * n, (n - 1) * np.maximum(value, _TINY) ** 2])
@@ -190,20 +238,25 @@ def deviation(sums: Floats) -> Floats:
     return result
 
 
-def value_at(
-    family: Family, sums: Floats, expected: Floats, usual: Floats, score: Floats
-) -> Floats:
-    """The value at which these decisions would get this score: the edge of a band.
+def _where_one(rising: Callable[[Floats], Floats], limit: Floats) -> Floats:
+    """Where each of some functions, rising from 0 at 0, reaches 1. At most `limit`.
 
-    Scores are nearly proportional to the distance from `expected`, so rescaling converges.
+    This is the secant method, which halves the bracket where it would leave it.
     """
-    distance = np.sign(score) * 1e-3 * np.where(expected == 0, 1, abs(expected))
-    for _ in range(1 if isinstance(family, Mean) and family.lowest < 0 else 5):
-        value = np.minimum(np.maximum(expected + distance, family.lowest), family.highest)
-        reached = family.score(family.moved_to(sums, value), expected, usual)
-        distance = (value - expected) * score / reached
-    edge = np.minimum(np.maximum(expected + distance, family.lowest), family.highest)
-    return np.where((edge == family.lowest) | (edge == family.highest), edge.round(), edge)
+    low, high, tiny = np.zeros(limit.shape), 2 * limit, 1e-4 * limit
+    last, last_miss, at = low, low - 1, np.minimum(tiny / rising(tiny), limit)
+    for _ in range(_MOST_STEPS):
+        miss = rising(at) - 1
+        is_short, error = miss < 0, abs(miss)
+        low, high = np.where(is_short, at, low), np.where(is_short, high, at)
+        guess = np.minimum(at - miss * (at - last) / (miss - last_miss), limit)
+        guess = np.where(
+            (low <= guess) & (guess < high), guess, np.minimum((low + high) / 2, limit)
+        )
+        last, last_miss, at = at, miss, np.where(error > 1e-6, guess, at)
+        if not ((error > _SETTLED) & (at != last)).any():
+            break
+    return at
 
 
 def _harmonic(n: Floats, other_n: Floats) -> Floats:

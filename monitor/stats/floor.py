@@ -47,7 +47,7 @@ class FloorStanding(NamedTuple):
     """There are enough decisions, and the whole interval is at or above the floor."""
 
 
-def may_be_reference(n: Floats, min_sample: float) -> Bools:
+def may_be_reference(n: Floats, min_sample: float | Floats) -> Bools:
     """Which groups are large enough to be taken for the best off."""
     large = 100 * n >= LEAST_PERCENT * n.sum(axis=-1, keepdims=True)
     large |= ~large.any(axis=-1, keepdims=True)  # as among sixty groups of one size
@@ -55,7 +55,7 @@ def may_be_reference(n: Floats, min_sample: float) -> Bools:
     return eligible
 
 
-def best_off(rates: Rates, min_sample: float) -> Places:
+def best_off(rates: Rates, min_sample: float | Floats) -> Places:
     """The group with the highest rate, of those with `min_sample` and 2% of the decisions.
 
     -1 where there is none. Of equal rates, the first is taken.
@@ -65,7 +65,7 @@ def best_off(rates: Rates, min_sample: float) -> Places:
     )
 
 
-def contenders(rates: Rates, min_sample: float) -> Bools:
+def contenders(rates: Rates, min_sample: float | Floats) -> Bools:
     """The groups that could be the best off: eligible, with an interval that reaches the rest's."""
     eligible = may_be_reference(rates.n, min_sample)
     bar = np.where(eligible, rate_limit(rates, -Z), 0).max(axis=-1, keepdims=True, initial=0)
@@ -73,10 +73,24 @@ def contenders(rates: Rates, min_sample: float) -> Bools:
     return reaching
 
 
+def may_fail(rates: Rates, floor: float, min_sample: float | Floats) -> Bools:
+    """Without the last axis: whether `judge_floor` could find any group below or adverse.
+
+    It takes each possible reference's rate as exact, so it is quick and errs only towards yes.
+    """
+    rate, solid = rates.favorable / np.maximum(rates.n, 1e-300), rates.n >= min_sample
+    best = np.where(solid, rate, 0).max(axis=-1, keepdims=True)
+    highest = rate_limit(rates, Z)
+    below = highest < floor * best
+    adverse = (1 - best < RARE) & ((1 - highest) * floor > 1 - best)
+    suspect: Bools = (below | adverse).any(axis=-1)
+    return suspect
+
+
 def judge_floor(
     rates: Rates,
     floor: float,
-    min_sample: float,
+    min_sample: float | Floats,
     reference: Places | int | None = None,
     tail: float = TAIL,
     bounds: Bounds = ratio_bounds,

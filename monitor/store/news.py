@@ -27,8 +27,13 @@ class News(NamedTuple):
     """Each series' part of `added`."""
 
 
-def news_since(store: Database, revision: int, facets: Collection[Facet]) -> News:
-    """One statement reads it all, so it is the whole of some commits and nothing of the others."""
+def news_since(
+    store: Database, revision: int, facets: Collection[Facet], until: int = 2**62
+) -> News:
+    """What changed after `revision`, up to and with `until`. Only `facets` are unpacked.
+
+    One statement reads it all, so it is the whole of some commits and nothing of the others.
+    """
     # A sum that roll-up made may hold what the reader already has.
     addable = (revision < segments.FIRST_REVISION) & (_segment.cells <= _LARGEST)
     payload = sa.case((addable & _segment.facet.in_(facets), _segment.counts))
@@ -36,9 +41,10 @@ def news_since(store: Database, revision: int, facets: Collection[Facet]) -> New
     query = sa.select(*named, _segment.revision, _segment.first_bucket, _segment.cells, payload)
     deleted = sa.select(_deletion.ledger, _deletion.facet, _deletion.meaning, _deletion.revision)
     deleted = deleted.add_columns(_deletion.start, sa.literal_column("0"), sa.null())
-    both = query.where(_segment.revision > revision), deleted.where(_deletion.revision > revision)
+    query = query.where(_segment.revision > revision, _segment.revision <= until)
+    deleted = deleted.where(_deletion.revision > revision, _deletion.revision <= until)
     with store.reading() as connection:
-        found: Sequence[Any] = connection.execute(sa.union_all(*both)).all()
+        found: Sequence[Any] = connection.execute(sa.union_all(query, deleted)).all()
     by_series: dict[tuple[str, str, str], list[tuple[int, int, int, bytes | None]]] = {}
     for ledger, facet, meaning, newest, first, cells, counts in found:
         by_series.setdefault((ledger, facet, meaning), []).append((newest, first, cells, counts))

@@ -11,7 +11,16 @@ import sqlalchemy as sa
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.buckets import fine_since
-from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet, Packed, with_moments
+from monitor.counting.counts import (
+    PACKED,
+    SCHEMA,
+    Counts,
+    Facet,
+    Packed,
+    add_packed,
+    text_of,
+    with_moments,
+)
 from monitor.counting.ids import Fingerprints
 from monitor.errors import InputError
 from monitor.store.tables import segments
@@ -22,10 +31,12 @@ _VERSION = b"schema"
 """The key under which a stream states its schema: 2 has moments, and 1, the default, has none."""
 _FEW_CELLS = 100
 """So few are not worth compressing."""
-_FEW_CELLS_FOR_NOW = 1000
-"""Nor are so many in the present hour, which roll-up is about to write again."""
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 _PLAIN = pa.ipc.IpcWriteOptions(use_threads=False)
+_SMALLEST = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+_QUICKEST = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+"""For segments of minutes: they are many and short-lived, and zstd takes long to start."""
+_FEW_CELLS_FOR_NOW = 1000
+"""Too few to compress in the present hour, which roll-up is about to write again."""
 _READ = pa.ipc.IpcReadOptions(use_threads=False)
 
 
@@ -46,7 +57,11 @@ class DamagedCountsError(InputError):
 
 
 def to_bytes(table: pa.Table | pa.RecordBatch, compress: bool = False) -> memoryview:
-    sink, options = pa.BufferOutputStream(), _COMPRESSED if compress else _PLAIN
+    return _stream(table, _SMALLEST if compress else _PLAIN)
+
+
+def _stream(table: pa.Table | pa.RecordBatch, options: pa.ipc.IpcWriteOptions) -> memoryview:
+    sink = pa.BufferOutputStream()
     with pa.ipc.RecordBatchStreamWriter(sink, table.schema, options=options) as writer:
         writer.write(table)
     return memoryview(sink.getvalue())
@@ -56,15 +71,18 @@ def from_bytes(payload: bytes) -> pa.Table:
     return pa.ipc.open_stream(payload, options=_READ).read_all()
 
 
-def encode(counts: Packed, compress: bool) -> memoryview:
-    """Moments are left out where they are all zero."""
+def encode(counts: Packed, compress: bool, step: int = HOUR) -> memoryview:
+    """`step` is the length of the buckets. Moments are left out where they are all zero."""
+    compression = _QUICKEST if step == MINUTE else _SMALLEST
     if counts["squares"].to_numpy().any() or counts["sum"].to_numpy().any():
-        return to_bytes(counts.replace_schema_metadata({_VERSION: b"2"}), compress)
-    return to_bytes(counts.drop_columns(["sum", "squares"]), compress)
+        counts = counts.replace_schema_metadata({_VERSION: b"2"})
+    else:
+        counts = counts.drop_columns(["sum", "squares"])
+    return _stream(counts, compression if compress else _PLAIN)
 
 
 def decode(payloads: Iterable[bytes]) -> Counts:
-    """In the order given, with the text packed as dictionaries, which is many times quicker."""
+    """The segments' rows in the order given. Text stays packed, which is many times quicker."""
     # Opening a stream costs more than reading a small one, so those of one schema are spliced
     # into one: each without its schema, whose length it states, and without its end marker.
     tables = [PACKED.empty_table()]
@@ -80,19 +98,21 @@ def decode(payloads: Iterable[bytes]) -> Counts:
 
 
 def relabelled(counts: Packed, column: str, label: Callable[[str], str | None]) -> Packed:
-    """With new text in a column, and without the rows whose new text is None."""
+    """Replaces the text in a column. Rows whose new text is None are dropped."""
     values = counts[column]
     old = values.dictionary.to_pylist()
     new = list(map(label, old))
     if new == old:
         return counts
     code_of = {text: code for code, text in enumerate(dict.fromkeys(new))}
-    codes = np.array([code_of[text] for text in new], np.int32)[values.indices.to_numpy()]
-    texts = pa.array(["(dropped)" if text is None else text for text in code_of], pa.string())
+    codes = values.indices
+    if len(code_of) < len(new):
+        codes = np.array([code_of[text] for text in new], np.int32)[codes.to_numpy()]
+    texts = text_of(tuple("(dropped)" if text is None else text for text in code_of))
     place = PACKED.get_field_index(column)
     values = pa.DictionaryArray.from_arrays(codes, texts, safe=False)
     counts = counts.set_column(place, PACKED.field(place), values)
-    return counts.filter(codes != code_of[None]) if None in code_of else counts
+    return counts.filter(np.asarray(codes) != code_of[None]) if None in code_of else counts
 
 
 def fingerprint_table(parts: Sequence[Fingerprints]) -> pa.Table:
@@ -154,8 +174,18 @@ def to_rows(
             "first_bucket": min(firsts),
             "last_bucket": max(lasts),
             "cells": len(piece),
-            "counts": encode(piece, compress),
+            "counts": encode(piece, compress, period.step),
+            "hourly": None if is_open else _hourly(piece, period),
         }
+
+
+def _hourly(piece: Packed, period: _Period) -> memoryview | None:
+    """An hour's minutes as one bucket, if they are many enough for that to be quicker to read."""
+    if period.step != MINUTE or len(piece) <= _FEW_CELLS_FOR_NOW:
+        return None
+    in_hour = piece.set_column(0, "time", pa.repeat(period.start, len(piece)))
+    summed = add_packed(pa.Table.from_batches([in_hour]))
+    return encode(summed, len(summed) > _FEW_CELLS, MINUTE)
 
 
 def _cut(piece: Packed, facet: Facet, now: float) -> Iterator[tuple[_Period, int, int, Packed]]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.config.durations import HOUR
 from monitor.config.model import Model
 from monitor.counting.counts import PACKED, SCHEMA, UNKNOWN, Counts, Facet
 from monitor.counting.ledger import (
@@ -32,7 +33,17 @@ _OF_SERIES = [
     _segment.facet == sa.bindparam("facet"),
     _segment.meaning.in_(sa.bindparam("meanings", expanding=True)),
 ]
-_READ = sa.select(_segment.cells, _segment.counts).where(
+_SUMMED = 6
+"""An hour's minutes have about so many times the rows of their sum, or more."""
+_BY_THE_HOUR = sa.and_(
+    _segment.hourly.is_not(None),
+    _segment.period >= sa.bindparam("start"),
+    _segment.period < sa.bindparam("minutes_since"),
+)
+_READ = sa.select(
+    sa.case((_BY_THE_HOUR, _segment.cells // _SUMMED), else_=_segment.cells),
+    sa.case((_BY_THE_HOUR, _segment.hourly), else_=_segment.counts),
+).where(
     *_OF_SERIES,
     _segment.last_bucket >= sa.bindparam("start"),
     _segment.first_bucket < sa.bindparam("end"),
@@ -74,7 +85,7 @@ class Store(Database):
     def read_packed(
         self, model: Model, facet: Facet, start: float | None, end: float | None
     ) -> Counts:
-        """With the text as dictionaries."""
+        """The same, with the text as dictionaries."""
         return pa.concat_tables(self.read_parts(model, facet, start, end))
 
     def read_parts(
@@ -84,16 +95,19 @@ class Store(Database):
         start: float | None,
         end: float | None,
         revision: int | None = None,
+        minutes_since: float = 0,
     ) -> Iterator[Counts]:
         """The same in one part or more, without the segments that began after `revision`.
 
-        The store is read at once, and a part is unpacked only when it is asked for.
+        Whole hours before `minutes_since` may come as one bucket. The store is read at once, and a
+        part is unpacked only when it is asked for.
         """
         first = -_FOR_EVER if start is None else math.ceil(start)
         limit = _FOR_EVER if end is None else math.ceil(end)
         bounds = {
             "start": first,
             "end": limit,
+            "minutes_since": int(min(minutes_since, limit)) // HOUR * HOUR,
             "revision": _FOR_EVER if revision is None else revision,
         }
         place = self._place(model, facet)

@@ -7,9 +7,9 @@ import pytest
 from monitor.export.metrics import render_report
 from monitor.signals import catalog
 from monitor.signals.evaluator import Evaluator
+from monitor.signals.facets import TOTALS
 from monitor.signals.report import Metric
 from monitor.signals.statistic import Statistic
-from monitor.signals.timeline import TOTALS
 from monitor.stats.families import Proportion
 from tests.simulation import MONDAY, Traffic, alerts_of, load, settings_of
 

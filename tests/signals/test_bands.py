@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from scipy import signal, stats
 
 from monitor.stats import bands, tuning
-from monitor.stats.families import Count, MeanDifference, Proportion, Ratio, Spread, value_at
+from monitor.stats.families import Count, MeanDifference, Proportion, Ratio, Spread
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -50,7 +50,7 @@ def test_a_gaps_score_is_welchs():
 )
 def test_a_bands_edge_has_the_limits_score(family, sums, expected, score):
     expected = np.array([expected], float)
-    edge = value_at(family, sums, expected, sums, np.array([score]))
+    edge = family.value_at(np.array([score]), sums, expected, sums)
     assert family.score(family.moved_to(sums, edge), expected, sums) == pytest.approx(
         score, rel=1e-3
     )

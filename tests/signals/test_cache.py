@@ -6,8 +6,9 @@ import pytest
 
 from monitor.config.durations import DAY, HOUR
 from monitor.signals.evaluator import Evaluator
-from monitor.signals.figures import AT_THRESHOLD, PERCENTILE, PSI, TRUE_OUTCOMES
+from monitor.signals.figures import TRUE_OUTCOMES
 from monitor.signals.report import GROUP_DECISIONS
+from monitor.signals.scores import AT_THRESHOLD, PERCENTILE, PSI
 from monitor.store.rollup import roll_up
 from monitor.store.store import Store
 from tests.simulation import MONDAY, load, settings_of

@@ -1,0 +1,98 @@
+"""What a statistic shows at the last look: its values and bands, and each series' state."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from monitor.config.durations import DAY, Span, format_duration
+from monitor.signals.incidents import onset_of
+from monitor.signals.judging import Judge, Judged
+from monitor.signals.report import Incident, Keys, Labels, Series, State, Verdict
+from monitor.signals.situation import Observation
+from monitor.signals.statistic import Statistic
+from monitor.stats.arrays import Bools
+
+STILL_HELD = "A longer window still holds an alert that has ended."
+_LITTLE_HISTORY = "It has too little history to be compared with yet."
+
+_Told = Callable[[], list[list[Span]]]
+"""Gives, for each series, the stretches that alerts have covered already."""
+
+
+def observe(
+    judge: Judge, judged: Judged, firing: Sequence[tuple[Incident, int]], told: _Told
+) -> Observation:
+    """`judged` has one window for each rung. `firing` has each alert with its series."""
+    statistic, observation = judge.statistic, Observation()
+    for alert, series in firing:
+        lasted = max(alert.evidence.window, min(judged.windows.ends[0] - onset_of(alert), DAY))
+        rung = max(int(judge.lengths.searchsorted(lasted, "right")) - 1, 0)
+        observation.present[alert.id] = statistic.turned(
+            alert, judge.evidence(judged, series, rung)
+        )
+    outside = judge.outside(judged)
+    if statistic.exported:
+        exported = judge.situation.schedule.exported
+        rungs = judge.lengths.searchsorted(exported)
+        shown = judged.take(rungs)
+        figures = np.where(statistic.exposes(shown.comparison.sums), np.nan, judge.shown(shown))
+        figures = statistic.live(figures, judge.situation)
+        # An edge that raises no alert counts too, where somebody can see it.
+        outside[:, rungs] |= (figures[0] < figures[1]) | (figures[0] > figures[2])
+        by_window = figures.swapaxes(1, 2).reshape(3, -1)
+        labels = Labels(judge.keys, window_labels(exported, *statistic.labels))
+        observation.readings.append((statistic.metric, Series(labels, by_window[0], by_window[1:])))
+    if statistic.stated and (len(judge.times) or judge.situation.state.baseline):
+        observation.verdicts = _verdicts(judge, judged, outside, told)
+    return observation
+
+
+@lru_cache(maxsize=1024)
+def window_labels(lengths: tuple[float, ...], *others: str) -> tuple[tuple[str, ...], ...]:
+    return tuple((format_duration(length), *others) for length in lengths)
+
+
+def _verdicts(judge: Judge, judged: Judged, outside: Bools, told: _Told) -> list[Verdict]:
+    """Each series gets the first of these states that applies to it."""
+    statistic, sums = judge.statistic, judged.comparison.sums
+    min_sample, count = judge.situation.model.min_sample, len(judge.keys)
+    is_firing, is_covered = np.zeros((2, count), bool)
+    for series, alerts in enumerate(judge.incidents):
+        for alert in alerts:
+            is_covered[series] |= not alert.end
+            is_firing[series] |= not alert.end and alert.signal == statistic.signal
+    is_outside = is_untold = outside.any(1)
+    if is_outside.any():
+        is_untold = (outside & judged.windows.clear_of(told())).any(1)
+    too_few = f"It has under {min_sample} decisions in {format_duration(judge.lengths[-1])}."
+    cases = [
+        (is_firing, State.OUT_OF_BAND, ""),
+        (is_covered, State.UNDEFINED, "Another alert about it stands for this one."),
+        *statistic.unjudged(sums, judged.comparison.level.sums),
+        (statistic.decisions(sums).max(1) < min_sample, State.TOO_FEW, too_few),
+        (~np.isfinite(judged.scores).any(1), State.LEARNING, _LITTLE_HISTORY),
+        (is_untold, State.INCONCLUSIVE, "It is outside its band, but has raised no alert."),
+        (is_outside, State.RECOVERED, STILL_HELD),
+        (np.ones(count, bool), State.OK, ""),
+    ]
+    first = np.array([applies for applies, _, _ in cases]).argmax(0).tolist()
+    states = tuple(cases[case][1:] for case in first)
+    references = tuple(judge.situation.references.items())
+    return _worded(statistic, judge.keys, states, references)
+
+
+@lru_cache(maxsize=4096)
+def _worded(
+    statistic: Statistic,
+    keys: Keys,
+    states: tuple[tuple[State, str], ...],
+    references: tuple[tuple[str, str], ...],
+) -> list[Verdict]:
+    verdicts, by_attribute = [], dict(references)
+    for key, (state, reason) in zip(keys, states, strict=True):
+        if statistic.alerts_for(key):
+            reference = statistic.reference(key, by_attribute) or "which is not chosen yet"
+            reason = reason.format(reference=reference)
+            verdicts.append(Verdict(statistic.signal, key.attribute, key.group, state, reason))
+    return verdicts

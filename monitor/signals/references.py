@@ -1,0 +1,56 @@
+"""Which group of each attribute the others' drift is measured against."""
+
+from monitor.config.durations import HOUR, WEEK
+from monitor.config.model import Model
+from monitor.counting.counts import NO_GROUP
+from monitor.counting.ledger import attribute_meaning
+from monitor.counting.parsing.values import key_of
+from monitor.signals.timeline import Timeline
+from monitor.stats.arrays import Floats
+
+FIRST_AGE = 22 * HOUR
+"""From so much history on, a model has a baseline and its references are pinned."""
+
+
+def references_of(model: Model, totals: Timeline, pins: dict[str, str]) -> dict[str, str]:
+    """By attribute: the named group in the data's spelling, else the pinned one or the largest."""
+    references = {}
+    for grouping in model.groupings:
+        if grouping.reference:
+            named = key_of(grouping.reference)
+            spellings = (key.group for key in totals.keys if key.attribute == grouping.name)
+            found = next(
+                (group for group in spellings if key_of(group) == named), grouping.reference
+            )
+        else:
+            found = pins.get(attribute_meaning(grouping), "")
+            found = found or _largest(_sizes(totals, totals.sums[0].sum(-1), grouping.name))
+        if found:
+            references[grouping.name] = found
+    return references
+
+
+def pinned(model: Model, totals: Timeline, pins: dict[str, str], now: float) -> dict[str, str]:
+    """Pins the largest group where none is pinned, or that one has dwindled to a tenth of it."""
+    pins = dict(pins)
+    age = now - totals.times[0] if len(totals.times) else 0
+    recent = totals.total(now - max(min(age / 2, 2 * WEEK), FIRST_AGE), now)[0]
+    for grouping in model.groupings:
+        if grouping.reference is None:
+            sizes, name = _sizes(totals, recent, grouping.name), attribute_meaning(grouping)
+            largest, of_pinned = _largest(sizes), sizes.get(pins.get(name, ""), 0)
+            if sizes.get(largest, 0) >= max(model.min_sample, 10 * of_pinned):
+                pins[name] = largest
+    return pins
+
+
+def _sizes(totals: Timeline, sizes: Floats, attribute: str) -> dict[str, float]:
+    return {
+        key.group: size
+        for key, size in zip(totals.keys, sizes.tolist(), strict=True)
+        if key.attribute == attribute and key.group not in NO_GROUP and size > 0
+    }
+
+
+def _largest(sizes: dict[str, float]) -> str:
+    return max(sizes, key=sizes.__getitem__, default="")

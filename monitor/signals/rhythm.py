@@ -1,0 +1,99 @@
+"""When a model's decisions come: the rhythm of its week, and how many are due in a period."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.config.durations import HOUR, WEEK
+from monitor.config.model import Model
+from monitor.signals.calendar import HOLIDAY, SLOTS, hours_between, slots_of
+from monitor.signals.timeline import Timeline
+from monitor.signals.windows import RunningSums
+from monitor.stats import tuning
+from monitor.stats.arrays import Bools, Floats, Places, Times
+
+_LATEST = 4 * HOUR
+"""However long a pause usually is, its end is allowed to be no later than this."""
+
+
+def learn_rhythm(slots: Places, decisions: Floats, healthy: Bools) -> Floats:
+    """The usual decisions in each slot, from every hour of a period. A holiday is owed none.
+
+    The median day of its kind sets a day's volume, so that one rush does not. Its spread over the
+    hours is that kind's own, steadied by one day's worth of all kinds'. A kind that has not been
+    seen yet is NaN, and a last row has the mean of all days.
+    """
+    day = np.cumsum(np.diff(slots % 24, prepend=24) < 0) - 1
+    volumes = np.bincount(day, decisions)
+    whole = np.bincount(day, healthy) >= 23
+    kinds = np.zeros(len(volumes), np.intp)
+    kinds[day] = slots // 24
+    used = healthy & (slots < HOLIDAY * 24)
+    seen = np.bincount(slots, used, SLOTS).reshape(8, 24)
+    counted = np.bincount(slots, decisions * used, SLOTS).reshape(8, 24)
+    any_day = counted.sum(0) / np.maximum(seen.sum(0), 1)
+    rhythm = np.vstack([np.full((HOLIDAY, 24), np.nan), np.zeros(24), any_day])
+    for kind in range(HOLIDAY):
+        days = volumes[whole & (kinds == kind)]
+        if len(days):
+            usual = float(np.median(days))
+            shape = counted[kind] + any_day * usual / max(any_day.sum(), 1e-9)
+            rhythm[kind] = shape * usual / max(shape.sum(), 1e-9)
+    return rhythm.ravel()
+
+
+@dataclass(frozen=True)
+class TrafficClock:
+    """Time as the traffic keeps it: in the decisions that its rhythm leads one to expect."""
+
+    hours: Floats
+    elapsed: Floats
+    """The decisions that were expected before each of those."""
+
+    @classmethod
+    def of(
+        cls, model: Model, rhythm: Floats, decided: Times, start: float, end: float
+    ) -> "TrafficClock":
+        """A kind of day that is new may be a day off, unless a decision in `decided` shows not."""
+        hours = hours_between(start, end)
+        slots = slots_of(model, hours)
+        expected = rhythm[slots]
+        if (unseen := np.isnan(expected)).any():
+            midnights = hours - slots % 24 * HOUR
+            is_open = decided.searchsorted(hours + HOUR) > decided.searchsorted(midnights)
+            expected[unseen] = (rhythm[SLOTS + slots % 24] * is_open)[unseen]
+        # When clocks go back, times without a zone put two hours' decisions into one of them.
+        repeated = (slots[1:] == slots[:-1]).nonzero()[0]
+        expected[repeated] = expected[repeated + 1] = 0
+        return cls(np.append(hours, hours[-1] + float(HOUR)), np.append(0, expected.cumsum()))
+
+    def between(self, starts: Floats | Times, ends: Floats | Times) -> Floats:
+        until_end = np.interp(ends, self.hours, self.elapsed)
+        expected: Floats = until_end - np.interp(starts, self.hours, self.elapsed)
+        return expected
+
+
+class Volumes:
+    """A model's decisions over time, beside its rhythm."""
+
+    def __init__(self, decisions: Timeline, clock: TrafficClock) -> None:
+        self.clock = clock
+        self.counted = RunningSums(decisions.times, decisions.sums[0, 0])
+        self._first = decisions.times[0] if len(decisions.times) else 0
+
+    def usual(self, starts: Floats, ends: Floats) -> Floats:
+        """What the rhythm expects in these periods, at the volume of the weeks before each."""
+        levels = []
+        for length in (WEEK, tuning.VOLUME_WEEKS * WEEK):
+            since = np.maximum(starts - length, self._first)
+            levels.append(self.counted.between(since, starts) / self.clock.between(since, starts))
+        level = np.fmin(*levels)
+        if not np.isfinite(level).all():
+            level = np.nan_to_num(level, posinf=1)
+        usual: Floats = level * self.clock.between(starts, ends)
+        return usual
+
+    def missed(self, starts: Floats, ends: Floats) -> Floats:
+        """The decisions that were due in these silences. A pause may begin early and end late."""
+        slack = np.minimum((ends - starts) * tuning.LATENESS, _LATEST)
+        return self.usual(starts + slack, ends - slack)

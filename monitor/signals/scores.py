@@ -1,0 +1,126 @@
+"""Figures of the scores' distribution: percentiles, PSI, and DI at other thresholds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.config.durations import format_duration
+from monitor.config.model import Model
+from monitor.counting.bins import bins_of
+from monitor.counting.breakdown import Breakdown
+from monitor.counting.counts import NO_GROUP, Counts, Facet
+from monitor.counting.thresholds import FOLLOWS, scale_of
+from monitor.signals.calendar import turn_of
+from monitor.signals.facets import Binned, CountRows
+from monitor.signals.figures import Figures, hidden
+from monitor.signals.report import LABELS, WHOLE, Key, Labels, Metric, Series
+from monitor.signals.situation import Situation
+from monitor.signals.timeline import places_of, with_whole
+from monitor.signals.windows import Windows
+from monitor.stats.arrays import Floats
+
+PERCENTILE = Metric(
+    "score_percentile", "The score that this percent are under.", (*LABELS, "percent")
+)
+PSI = Metric("score_psi", "The population stability index, over the baseline's deciles.")
+AT_THRESHOLD = Metric(
+    "disparate_impact_at_threshold", "DI if this were the threshold.", (*LABELS, "threshold")
+)
+
+_PERCENTS = (5, 25, 50, 75, 95)
+_NEIGHBOURS = np.array([-0.2, -0.1, 0, 0.1, 0.2])
+"""Thresholds to show, as changes in the share of favourable decisions."""
+_FRESH = 0.05
+"""A window is read again once it has moved by this share, or gained twice that in decisions."""
+
+
+class _Kept(NamedTuple):
+    stamp: object
+    start: float
+    decisions: float
+    figures: list[tuple[Metric, Series]]
+
+
+class ScoreFigures:
+    """One model's figures. Working them out reads every bin, so they are kept for a while."""
+
+    def __init__(self) -> None:
+        self._kept: dict[float, _Kept] = {}
+
+    def of(self, situation: Situation) -> Figures:
+        model, baseline = situation.model, situation.state.baseline
+        if not model.score_field:
+            return
+        lengths, end = situation.schedule.exported, situation.now - model.groups_due
+
+        def decisions_since(start: float) -> float:
+            return float(situation.decisions.total(start, end)[0, 0])
+
+        for length, start in zip(lengths, Windows.all_ending(end, lengths).starts, strict=True):
+            stamp = baseline and baseline.version, turn_of(model.name, end, _FRESH * length)
+            kept = self._kept.get(length)
+            if (
+                not kept
+                or kept.stamp != stamp
+                or abs(decisions_since(kept.start) - kept.decisions) > 2 * _FRESH * kept.decisions
+            ):
+                counts = situation.counts.summed(Facet.SCORE, start, end)
+                figures = list(_of_window(situation, counts, format_duration(length)))
+                kept = self._kept[length] = _Kept(stamp, start, decisions_since(start), figures)
+            yield from kept.figures
+
+
+def _of_window(situation: Situation, counts: Counts, window: str) -> Figures:
+    model, baseline = situation.model, situation.state.baseline
+    for grouping in model.groupings:
+        scores = Breakdown.of(counts, grouping.name)
+        if scores.n.any():
+            yield PERCENTILE, _percentiles(model, grouping.name, scores, window)
+            yield from _at_thresholds(situation, grouping.name, scores, window)
+    deciles = baseline.deciles if baseline else None
+    # Scores that nearly all share one bin have no deciles to tell apart.
+    if deciles and len(deciles.edges) > 2 and len(counts):
+        source = Binned(Facet.SCORE, edges=tuple(deciles.edges.tolist()))
+        line = with_whole(source.timeline(CountRows.of(counts)), model)
+        now, places = line.sums[..., 0].T, places_of(deciles.keys, line.keys)
+        index = np.where(places >= 0, _stability_index(now, deciles.counts[places]), np.nan)
+        yield PSI, Series(Labels(line.keys, ((window,),)), hidden(index, now.sum(1)))
+
+
+def _percentiles(model: Model, attribute: str, scores: Breakdown, window: str) -> Series:
+    """Those of each group. The first attribute's also give those of the whole model."""
+    keys = tuple(Key(attribute, group) for group in scores.groups)
+    n, moments = scores.n, np.array([scores.sum, scores.squares])
+    if attribute == model.groupings[0].name:
+        keys, n = (*keys, WHOLE), np.vstack([n, n.sum(0)])
+        moments = np.concatenate([moments, moments.sum(1, keepdims=True)], axis=1)
+    percentiles = bins_of(model, Facet.SCORE).percentiles(scores.levels, n, moments, _PERCENTS)
+    labels = Labels(keys, tuple((window, str(percent)) for percent in _PERCENTS))
+    return Series(labels, hidden(percentiles, n.sum(1)).ravel())
+
+
+def _stability_index(now: Floats, then: Floats) -> Floats:
+    """The PSI of each row, over the deciles that hold anything."""
+    used = (now + then) != 0
+    first, second = ((n + 0.5) / ((n + 0.5) * used).sum(1)[:, None] for n in (now, then))
+    index: Floats = ((first - second) * np.log(first / second) * used).sum(1)
+    return index
+
+
+def _at_thresholds(situation: Situation, attribute: str, scores: Breakdown, window: str) -> Figures:
+    scale, reference = scale_of(situation.model, scores), situation.references.get(attribute)
+    if scale is None or scale.live is None or reference not in scores.groups:
+        return
+    if scale.agreement < FOLLOWS:  # the decisions do not follow from a threshold
+        return
+    scores = scores.onto(scale.levels)
+    everyone = scale.granted(scores.everyone)
+    shares = everyone.favorable / everyone.n
+    nearest = abs(shares - (shares[scale.live] + _NEIGHBOURS)[:, None]).argmin(1)
+    near, sizes = sorted({*nearest.tolist(), scale.live}), scores.n.sum(1, keepdims=True)
+    rates = hidden(scores.n.cumsum(1)[:, near] / sizes, sizes)
+    ratios = rates / rates[scores.groups.index(reference)]
+    rows = [row for row, group in enumerate(scores.groups) if group not in (reference, *NO_GROUP)]
+    keys = tuple(Key(attribute, scores.groups[row]) for row in rows)
+    others = tuple((window, f"{scale.thresholds[index]:g}") for index in near)
+    yield AT_THRESHOLD, Series(Labels(keys, others), ratios[rows].T.ravel())

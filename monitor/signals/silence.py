@@ -1,0 +1,139 @@
+"""no_data: decisions stop, for longer than the traffic's own silences explain."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.config.durations import DAY, HOUR, MINUTE
+from monitor.signals.calendar import HOLIDAY, slots_of
+from monitor.signals.incidents import new_incident, onset_of, recovered
+from monitor.signals.report import WHOLE, Evidence, Incident, State, Verdict
+from monitor.signals.rhythm import TrafficClock
+from monitor.signals.situation import Check, Observation, Situation
+from monitor.signals.windows import clear_of
+from monitor.stats.arrays import Bools, Floats, Times
+
+WAITING = "It waits for the first live decision."
+
+
+class NoData:
+    signal = "no_data"
+    heeds = ("no_data",)
+
+    def check(self, situation: Situation, incidents: Sequence[Incident], looks: Floats) -> Check:
+        outages = [alert for alert in incidents if alert.signal == self.signal]
+        return _SilenceCheck(situation, outages, looks)
+
+
+@dataclass(frozen=True)
+class _SilenceCheck:
+    situation: Situation
+    outages: Sequence[Incident]
+    looks: Floats
+
+    def changes(self) -> list[Incident]:
+        firing = [outage for outage in self.outages if outage.end is None]
+        return self._end(firing[0]) if firing else self._start()
+
+    def observe(self) -> Observation:
+        situation = self.situation
+        state, reason, present = State.OK, "", {}
+        if firing := [outage for outage in self.outages if outage.end is None]:
+            state = State.OUT_OF_BAND
+            present = {alert.id: self._evidence(onset_of(alert), situation.now) for alert in firing}
+        elif not situation.state.baseline:
+            state, reason = State.LEARNING, "It takes a day of decisions to learn when they come."
+        elif situation.waiting:
+            state, reason = State.LEARNING, WAITING
+        elif slots_of(situation.model, np.array([int(situation.now)]))[0] >= HOLIDAY * 24:
+            state, reason = State.UNDEFINED, "Today is a holiday, on which no decisions are owed."
+        return Observation([Verdict("no_data", "", "", state, reason)], present=present)
+
+    def _end(self, outage: Incident) -> list[Incident]:
+        decided = self.situation.decided
+        resumed = decided[decided >= onset_of(outage)]
+        if not len(resumed):
+            return []
+        later = self.looks[self.looks > max(resumed[0], outage.start)]
+        return [recovered(outage, look) for look in later[:1]]
+
+    def _start(self) -> list[Incident]:
+        situation, decided = self.situation, self.situation.decided
+        baseline, volumes = situation.state.baseline, situation.volumes
+        if not baseline or not volumes or not len(decided):
+            return []
+        # Late decisions may still fill a silence, unless some from after it have come already.
+        delay = situation.state.progress.delay
+        looks = np.union1d(self.looks, self.looks - delay) if delay else self.looks
+        starts, ends = self._silences(looks[looks <= max(decided[-1], situation.now - delay)])
+        if not len(ends):
+            return []
+        told = [(onset_of(outage), outage.end or math.inf) for outage in self.outages]
+        (untold,) = clear_of(starts, ends, [told])
+        is_outage = untold & (volumes.missed(starts, ends) > baseline.traffic.silence)
+        if is_outage.any():
+            is_usual = _is_usual(decided, volumes.clock, starts[is_outage], ends[is_outage])
+            is_outage[is_outage] = ~is_usual
+        is_outage |= untold & (ends - starts > baseline.traffic.longest_pause)
+        if not is_outage.any():
+            return []
+        onset, start = float(starts[is_outage.argmax()]), float(ends[is_outage.argmax()])
+        evidence = self._evidence(onset, start)
+        return [new_incident(situation.model, "no_data", WHOLE, start, evidence, onset=onset)]
+
+    def _silences(self, looks: Floats) -> tuple[Floats, Floats]:
+        """The silences worth judging: when each began, and the look that it has lasted until."""
+        decided, progress = self.situation.decided, self.situation.state.progress
+        last = decided.searchsorted(looks) - 1
+        silent = looks - decided[last]
+        is_long = (last >= 0) & (silent > 2 * MINUTE)
+        if not is_long.any():
+            return looks[:0], looks[:0]
+        # Decisions may come in batches within the hour, which hourly history does not show.
+        gaps = np.diff(decided, prepend=decided[0] - HOUR)
+        is_long &= (silent >= 2 * HOUR) | (silent > 3 * gaps[last])
+        for place in (is_long & (silent < 2 * HOUR)).nonzero()[0]:
+            hour_before = decided.searchsorted(decided[last[place]] - HOUR)
+            is_long[place] = silent[place] > 3 * gaps[hour_before : last[place] + 1].max()
+        looks, last = looks[is_long], last[is_long]
+        starts = (decided[last] + np.minimum(gaps[last], HOUR)).astype(float)
+        if started := progress.watching_since:
+            # Live traffic has a day to begin, wherever the history that was loaded ends.
+            following = np.append(decided, math.inf)[last + 1]
+            starts[(decided[last] < started) & (following >= started - HOUR)] = started + DAY
+        return starts[looks > starts], looks[looks > starts]
+
+    def _evidence(self, start: float, end: float) -> Evidence:
+        expected = None
+        if volumes := self.situation.volumes:
+            expected = float(volumes.usual(np.array([start]), np.array([end]))[0])
+        return Evidence(
+            window=math.ceil((end - start) / MINUTE) * MINUTE,
+            value=0,
+            lower=1,
+            upper=None,
+            n=0,
+            favorable=None,
+            measure="model_decisions",
+            least_change=-1,
+            expected=expected,
+        )
+
+
+def _is_usual(decided: Times, clock: TrafficClock, starts: Floats, ends: Floats) -> Bools:
+    """Whether about those hours were silent on two of the last four weeks' like days.
+
+    The rhythm is a mean, so it expects a batch at each of the hours at which one has come.
+    """
+    back = DAY * np.arange(1, 29)[:, None]
+    alike = 2 * clock.between(starts - back, ends - back) >= clock.between(starts, ends)
+    alike &= (starts - back > decided[0]) & (ends - back <= starts + DAY)
+    alike &= starts - back < decided[decided.searchsorted(starts) - 1]  # not this silence itself
+    silent = np.zeros(alike.shape, bool)
+    for shift in (-HOUR, 0, HOUR, 2 * HOUR):
+        since = (starts - back + shift) // HOUR * HOUR
+        silent |= decided.searchsorted(ends - back + shift) == decided.searchsorted(since)
+    usual: Bools = 15 * (silent & alike).sum(0) > alike.sum(0)
+    return usual

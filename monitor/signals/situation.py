@@ -1,0 +1,177 @@
+"""What a detector is given to judge a model, and what it gives back.
+
+A look is a time at which the model is judged. The daemon has one or two at each evaluation, and a
+backtest thousands at once.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Protocol
+
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
+from monitor.config.model import Model
+from monitor.counting.counts import Counts, Facet
+from monitor.counting.parsing.values import key_of
+from monitor.signals.facets import TOTALS, Source
+from monitor.signals.references import references_of
+from monitor.signals.report import Evidence, Incident, Key, Keys, Metric, Release, Series, Verdict
+from monitor.signals.rhythm import TrafficClock, Volumes
+from monitor.signals.state import ModelState
+from monitor.signals.timeline import Timeline, whole_of
+from monitor.signals.windows import FINE, LONGEST
+from monitor.stats import tuning
+from monitor.stats.arrays import Floats, Times
+
+
+class CountsReader(Protocol):
+    """One model's counts: from the store for the daemon, and from memory for a backtest."""
+
+    def timeline(self, source: Source, start: float, end: float, minutes_since: float) -> Timeline:
+        """The buckets that start in the period: hours, and from `minutes_since` minutes."""
+
+    def summed(self, facet: Facet, start: float, end: float) -> Counts:
+        """The period as one bucket."""
+
+    def for_history(self) -> "CountsReader":
+        """A reader for long periods that are not worth keeping."""
+
+
+class Schedule(NamedTuple):
+    every: float
+    exported: tuple[float, ...]
+    """The lengths of the windows that metrics show."""
+
+    @property
+    def step(self) -> float:
+        """Counts are kept by the minute, so looking more often would see nothing more."""
+        return math.ceil(self.every / MINUTE) * MINUTE
+
+
+@dataclass(frozen=True)
+class Situation:
+    """A model at a run of looks, under one baseline."""
+
+    model: Model
+    schedule: Schedule
+    counts: CountsReader
+    state: ModelState
+    looks: Floats
+    """In order."""
+    past: float = 0
+    """How far back to read, if that is further than the windows need: for learning."""
+
+    @cached_property
+    def now(self) -> float:
+        return float(self.looks[-1])
+
+    def timeline(self, source: Source, reach: float, lag: float = 0) -> Timeline:
+        """The counts for windows of up to `reach` that end `lag` before the looks."""
+        if source == TOTALS:
+            return self.totals
+        return self._read(source, max(reach, self.past), lag)
+
+    @cached_property
+    def totals(self) -> Timeline:
+        """Each group's decisions. Groups that the settings name are there even while absent."""
+        line = self._read(TOTALS, max(self._usual_reach, self.past), self.model.groups_due)
+        keys = _with_declared(self.model, line.keys)
+        return Timeline(line.times, keys, line.of(keys))
+
+    @cached_property
+    def references(self) -> dict[str, str]:
+        """The reference group of each attribute that has one."""
+        recent = self.totals.between(self.looks[0] - self._usual_reach, self.now)
+        return references_of(self.model, recent, self.state.progress.pins)
+
+    @cached_property
+    def decisions(self) -> Timeline:
+        """The whole model's totals."""
+        return whole_of(self.totals, self.model)
+
+    @cached_property
+    def decided(self) -> Times:
+        """The buckets that hold a decision."""
+        times: Times = self.decisions.times[self.decisions.sums[0, 0] > 0]
+        return times
+
+    @property
+    def last_decision(self) -> float | None:
+        """The start of the last bucket that holds one."""
+        return float(self.decided[-1]) if len(self.decided) else None
+
+    @property
+    def waiting(self) -> bool:
+        """Whether all of its decisions are from before the daemon first saw it."""
+        started = self.state.progress.watching_since
+        return started is not None and (self.last_decision or 0) < min(started, self.now - HOUR)
+
+    @cached_property
+    def volumes(self) -> Volumes | None:
+        """How many decisions to expect when. None until there is a baseline."""
+        if not self.state.baseline:
+            return None
+        rhythm, times = self.state.baseline.traffic.rhythm, self.totals.times
+        start = min([self.looks[0] - LONGEST, *times[:1]])
+        clock = TrafficClock.of(self.model, rhythm, times, start, self.now + 2 * HOUR)
+        return Volumes(self.decisions, clock)
+
+    @property
+    def _usual_reach(self) -> float:
+        return LONGEST + max(self.model.history, tuning.VOLUME_WEEKS * WEEK) + DAY
+
+    @cached_property
+    def _is_between_hours(self) -> bool:
+        is_live = self.schedule.step < HOUR and not self.past
+        return is_live or bool((self.looks % HOUR).any())
+
+    def _read(self, source: Source, reach: float, lag: float) -> Timeline:
+        first, minutes_since = float(self.looks[0]) - lag, math.inf
+        if lag % HOUR or self._is_between_hours:
+            minutes_since = (first - FINE - HOUR) // HOUR * HOUR
+        return self.counts.timeline(source, (first - reach) // HOUR * HOUR, self.now, minutes_since)
+
+
+@lru_cache(maxsize=4096)
+def _with_declared(model: Model, keys: Keys) -> Keys:
+    seen = {(key.attribute, key_of(key.group)) for key in keys}
+    declared = (
+        Key(attribute.field, group)
+        for attribute in model.attributes
+        for group in attribute.declared
+        if (attribute.field, key_of(group)) not in seen
+    )
+    return tuple(sorted({*keys, *declared})) if keys else keys
+
+
+@dataclass
+class Observation:
+    """What a detector says at the last look."""
+
+    verdicts: list[Verdict] = field(default_factory=list)
+    readings: list[tuple[Metric, Series]] = field(default_factory=list)
+    present: dict[str, Evidence] = field(default_factory=dict)
+    """By id, the figures of each firing alert."""
+    releases: list[Release] = field(default_factory=list)
+
+
+class Check(Protocol):
+    """A detector's findings in one situation, given the incidents so far."""
+
+    def changes(self) -> list[Incident]:
+        """The alerts that start or end next. It may list later ones too, which are not kept."""
+
+    def observe(self) -> Observation: ...
+
+
+class Detector(Protocol):
+    @property
+    def signal(self) -> str: ...
+
+    @property
+    def heeds(self) -> tuple[str, ...]:
+        """The signals whose incidents its checks depend on, its own included."""
+
+    def check(self, situation: Situation, incidents: Sequence[Incident], looks: Floats) -> Check:
+        """Alerts start and end only at `looks`: those of the situation that are still to judge."""
