@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE, Span
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Span
 from monitor.signals import observing
 from monitor.signals.incidents import new_incident, onset_of, recovered
 from monitor.signals.judging import Judge, Judged, counts_for, sure_change
@@ -253,7 +253,11 @@ class _BandCheck:
         whole_is_weak = whole_is_weak[1:] & (score < tuning.MARGIN)
         at_first = np.nan_to_num(away_in_all[0], nan=np.inf if onset > judge.times[0] else 0)
         rest_is_weak &= ends - start >= max(length, _NEARLY_A_DAY)
-        has_halved, is_old = 2 * away <= at_first, ends - start >= max(4 * length, 7 * DAY)
+        has_halved, is_old = 2 * away <= at_first, ends - start >= max(4 * length, WEEK)
+        if alert.severity == "page" and ends[-1] >= start + WEEK:
+            # After weeks that were luckily good, the accepted level itself looks like a fall.
+            from_accepted = away + side * judge.above_accepted(series, start)
+            has_halved |= (2 * from_accepted <= at_first) & (ends >= start + WEEK)
         doubted = ((whole_is_weak | rest_is_weak) & has_halved) | (rest_is_weak & is_old)
         if doubted.any():
             yield recovered(alert, ends[doubted.argmax()] + self._statistic.lag)

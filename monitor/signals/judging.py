@@ -170,6 +170,14 @@ class Judge:
             **counts,
         )
 
+    def above_accepted(self, series: int, time: float) -> float:
+        """By how much the series' level at this time is higher than its accepted one."""
+        learned, place = self._expectation.learned, self._expectation.places[series]
+        if self._expectation.level or not learned or place < 0:
+            return 0
+        accepted = Level.of(self.statistic.family, learned.accepted[:, place, None])
+        return float(self._recent_level(np.array([time])).value[series, 0] - accepted.value[0])
+
     def _widened(self, judged: Judged) -> Floats:
         """The limits, pushed out to where a change is surely larger than the least that matters."""
         statistic, comparison, family = self.statistic, judged.comparison, self.statistic.family
