@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.auditing.analyses.references import HIGHEST as HIGHEST
-from monitor.auditing.analyses.references import LARGEST as LARGEST
 from monitor.auditing.analyses.references import Reference, choose_reference
 from monitor.auditing.sample import Sample
 from monitor.config.model import Grouping, Model
