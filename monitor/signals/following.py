@@ -49,6 +49,14 @@ class BandDetector:
         return _NothingDue()
 
 
+def observe_all(checks: Sequence[Check]) -> list[Observation]:
+    """Each check's observation. It is quicker than asking each, as bands are solved together."""
+    banded = [check for check in checks if isinstance(check, _BandCheck) and check.is_shown]
+    observations = observing.observe([check.last_look for check in banded])
+    found = dict(zip(map(id, banded), observations, strict=True))
+    return [found.get(id(check)) or check.observe() for check in checks]
+
+
 class _NothingDue:
     def changes(self) -> list[Incident]:
         return []
@@ -83,12 +91,18 @@ class _BandCheck:
         return [*changes, *self._starts()]
 
     def observe(self) -> Observation:
-        if not self._judge.keys or not (self._statistic.stated or self._firing):
-            return Observation()
+        return observing.observe([self.last_look])[0] if self.is_shown else Observation()
+
+    @property
+    def is_shown(self) -> bool:
+        return bool(self._judge.keys and (self._statistic.stated or self._firing))
+
+    @property
+    def last_look(self) -> observing.LastLook:
         latest, rungs = self._judged, len(self._judge.lengths)
         if (count := len(latest.windows.ends)) > rungs:
             latest = latest.take(np.arange(count - rungs, count))
-        return observing.observe(self._judge, latest, self._firing, self._told)
+        return observing.LastLook(self._judge, latest, self._firing, self._told)
 
     @cached_property
     def _windows(self) -> tuple[Windows, Bools]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from monitor.config.durations import HOUR
 from monitor.signals.calendar import effects_at, slots_of
+from monitor.signals.edges import SIDES, Band
 from monitor.signals.limits import expectation_of
 from monitor.signals.report import Evidence, Incident
 from monitor.signals.situation import Situation
@@ -16,10 +17,7 @@ from monitor.signals.statistic import Statistic, incidents_about, past_of
 from monitor.signals.timeline import Timeline
 from monitor.signals.windows import LONGEST, Contrast, Level, SeriesSums, Windows
 from monitor.stats import bands, tuning
-from monitor.stats.arrays import Bools, Floats, Places, clipped, defined
-
-SIDES = np.array([-1.0, 1.0])[:, None, None]
-"""A fall, then a rise: the first axis of limits and of a band."""
+from monitor.stats.arrays import Bools, Floats, Places, defined
 
 
 class Judged(NamedTuple):
@@ -122,22 +120,30 @@ class Judge:
         sides, signed = self.statistic.sides, SIDES * judged.scores
         outside = (signed > judged.limits)[sides]
         if outside.any():
-            outside = (signed > self._widened(judged))[sides]
+            outside = (signed > self.band(judged).widened(self.statistic.family))[sides]
         return np.asarray(outside.any(0))
 
-    def shown(self, judged: Judged) -> Floats:
-        """The value, the band's two edges and its middle, as people see them.
+    def band(self, judged: Judged) -> Band:
+        statistic, comparison, family = self.statistic, judged.comparison, self.statistic.family
+        scale, usual = judged.spread * comparison.widening, np.empty(comparison.sums.shape)
+        usual[:] = comparison.level.sums
+        allowance = np.zeros(scale.shape)
+        excused = statistic.excused(comparison, judged.windows, self.situation)
+        if excused is not None:
+            moved = family.moved_to(comparison.sums, excused)
+            allowance -= np.fmin(family.score(moved, comparison.expected, usual) / scale, 0)
+        least = np.array(statistic.least_changes(comparison))
+        return Band(
+            comparison.sums, usual, comparison.expected, scale, judged.limits, least, allowance
+        )
 
-        A value beyond an edge is one whose score is beyond its limit.
-        """
+    def shown(self, judged: Judged, edges: Floats | None = None) -> Floats:
+        """The value, the band's two edges and its middle, as people see them."""
         comparison, family = judged.comparison, self.statistic.family
-        limits, known = self._widened(judged), np.isfinite(judged.scores)
-        scores = SIDES * limits * (judged.spread * comparison.widening)
-        sums, usual = _for_both_sides(comparison.sums), comparison.level.sums[:, None]
-        edges = family.value_at(scores, sums, comparison.expected, usual)
-        lower, upper = np.where(known & np.isfinite(limits), edges, np.nan)
-        expected = np.where(known, comparison.expected, np.nan)
-        values = np.array([family.value(comparison.sums), lower, upper, expected])
+        if edges is None:
+            edges = self.band(judged).edges(family)
+        values = np.array([family.value(comparison.sums), *edges, comparison.expected])
+        values[1:, np.isnan(judged.scores)] = np.nan
         return self.statistic.shown(values, comparison)
 
     def trace(self, times: Floats, length: float) -> Floats:
@@ -178,22 +184,6 @@ class Judge:
         accepted = Level.of(self.statistic.family, learned.accepted[:, place, None])
         return float(self._recent_level(np.array([time])).value[series, 0] - accepted.value[0])
 
-    def _widened(self, judged: Judged) -> Floats:
-        """The limits, pushed out to where a change is surely larger than the least that matters."""
-        statistic, comparison, family = self.statistic, judged.comparison, self.statistic.family
-        scale, usual = judged.spread * comparison.widening, comparison.level.sums
-        least = np.array(statistic.least_changes(comparison))
-        possible = clipped(least, family.lowest, family.highest)
-        moved = family.moved_to(_for_both_sides(comparison.sums), possible)
-        needed = SIDES * family.score(moved, comparison.expected, usual[:, None]) / scale
-        limits = np.fmax(judged.limits, needed + tuning.MARGIN)
-        limits = np.where(abs(possible - least) <= 1e-9, limits, np.inf)
-        excused = statistic.excused(comparison, judged.windows, self.situation)
-        if excused is not None:
-            moved = family.moved_to(comparison.sums, excused)
-            limits[0] -= np.fmin(family.score(moved, comparison.expected, usual) / scale, 0)
-        return limits
-
     def _recent_level(self, starts: Floats) -> Level:
         """The level of the healthy weeks before each of these times."""
         learned, places = self._expectation.learned, self._expectation.places
@@ -219,7 +209,3 @@ def sure_change(statistic: Statistic, comparison: Contrast, scores: Floats) -> F
     change = (family.value(comparison.sums) - expected) / unit
     sure: Floats = change * np.maximum(1 - tuning.MARGIN / abs(scores), 0)
     return sure
-
-
-def _for_both_sides(sums: Floats) -> Floats:
-    return sums[:, None].repeat(2, axis=1)

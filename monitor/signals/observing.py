@@ -2,49 +2,70 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.config.durations import DAY, Span, format_duration
+from monitor.signals.edges import edges_of
 from monitor.signals.incidents import onset_of
 from monitor.signals.judging import Judge, Judged
 from monitor.signals.report import Incident, Keys, Labels, Series, State, Verdict
 from monitor.signals.situation import Observation
 from monitor.signals.statistic import Statistic
-from monitor.stats.arrays import Bools
+from monitor.stats.arrays import Bools, Floats
 
 STILL_HELD = "A longer window still holds an alert that has ended."
 _LITTLE_HISTORY = "It has too little history to be compared with yet."
 
-_Told = Callable[[], list[list[Span]]]
-"""Gives, for each series, the stretches that alerts have covered already."""
+
+class LastLook(NamedTuple):
+    """One statistic at the last look."""
+
+    judge: Judge
+    judged: Judged
+    """One window for each rung."""
+    firing: Sequence[tuple[Incident, int]]
+    """Each of its firing alerts, with that one's series."""
+    told: Callable[[], list[list[Span]]]
+    """Gives, for each series, the stretches that alerts have covered already."""
 
 
-def observe(
-    judge: Judge, judged: Judged, firing: Sequence[tuple[Incident, int]], told: _Told
-) -> Observation:
-    """`judged` has one window for each rung. `firing` has each alert with its series."""
+def observe(looks: Sequence[LastLook]) -> list[Observation]:
+    exported = {
+        judge: judged.take(judge.lengths.searchsorted(judge.situation.schedule.exported))
+        for judge, judged, _, _ in looks
+        if judge.statistic.exported
+    }
+    bands = [(judge.statistic.family, judge.band(judged)) for judge, judged in exported.items()]
+    figures = {}
+    for (judge, judged), edges in zip(exported.items(), edges_of(bands), strict=True):
+        exposed = judge.statistic.exposes(judged.comparison.sums)
+        shown = np.where(exposed, np.nan, judge.shown(judged, edges))
+        figures[judge] = judge.statistic.live(shown, judge.situation)
+    return [_observation(look, figures.get(look.judge)) for look in looks]
+
+
+def _observation(look: LastLook, figures: Floats | None) -> Observation:
+    """`figures` are the value and the two edges in each exported window."""
+    judge, judged = look.judge, look.judged
     statistic, observation = judge.statistic, Observation()
-    for alert, series in firing:
+    for alert, series in look.firing:
         lasted = max(alert.evidence.window, min(judged.windows.ends[0] - onset_of(alert), DAY))
         rung = max(int(judge.lengths.searchsorted(lasted, "right")) - 1, 0)
-        observation.present[alert.id] = statistic.turned(
-            alert, judge.evidence(judged, series, rung)
-        )
+        evidence = judge.evidence(judged, series, rung)
+        observation.present[alert.id] = statistic.turned(alert, evidence)
     outside = judge.outside(judged)
-    if statistic.exported:
+    if figures is not None:
+        values, lower, upper = figures
         exported = judge.situation.schedule.exported
-        rungs = judge.lengths.searchsorted(exported)
-        shown = judged.take(rungs)
-        figures = np.where(statistic.exposes(shown.comparison.sums), np.nan, judge.shown(shown))
-        figures = statistic.live(figures, judge.situation)
         # An edge that raises no alert counts too, where somebody can see it.
-        outside[:, rungs] |= (figures[0] < figures[1]) | (figures[0] > figures[2])
+        outside[:, judge.lengths.searchsorted(exported)] |= (values < lower) | (values > upper)
         by_window = figures.swapaxes(1, 2).reshape(3, -1)
         labels = Labels(judge.keys, window_labels(exported, *statistic.labels))
         observation.readings.append((statistic.metric, Series(labels, by_window[0], by_window[1:])))
     if statistic.stated and (len(judge.times) or judge.situation.state.baseline):
-        observation.verdicts = _verdicts(judge, judged, outside, told)
+        observation.verdicts = _verdicts(look, outside)
     return observation
 
 
@@ -53,8 +74,9 @@ def window_labels(lengths: tuple[float, ...], *others: str) -> tuple[tuple[str, 
     return tuple((format_duration(length), *others) for length in lengths)
 
 
-def _verdicts(judge: Judge, judged: Judged, outside: Bools, told: _Told) -> list[Verdict]:
+def _verdicts(look: LastLook, outside: Bools) -> list[Verdict]:
     """Each series gets the first of these states that applies to it."""
+    judge, judged = look.judge, look.judged
     statistic, sums = judge.statistic, judged.comparison.sums
     min_sample, count = judge.situation.model.min_sample, len(judge.keys)
     is_firing, is_covered = np.zeros((2, count), bool)
@@ -64,7 +86,7 @@ def _verdicts(judge: Judge, judged: Judged, outside: Bools, told: _Told) -> list
             is_firing[series] |= not alert.end and alert.signal == statistic.signal
     is_outside = is_untold = outside.any(1)
     if is_outside.any():
-        is_untold = (outside & judged.windows.clear_of(told())).any(1)
+        is_untold = (outside & judged.windows.clear_of(look.told())).any(1)
     too_few = f"It has under {min_sample} decisions in {format_duration(judge.lengths[-1])}."
     cases = [
         (is_firing, State.OUT_OF_BAND, ""),

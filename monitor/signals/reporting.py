@@ -9,6 +9,7 @@ from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
 from monitor.counting.counts import OVERFLOW
 from monitor.signals.figures import figures_of
+from monitor.signals.following import observe_all
 from monitor.signals.report import (
     Evidence,
     Incident,
@@ -42,8 +43,7 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
     verdicts: list[Verdict] = []
     present: dict[str, Evidence] = {}
     releases: list[Release] = []
-    for check in evaluation.checks:
-        observation = check.observe()
+    for observation in observe_all(evaluation.checks):
         verdicts += observation.verdicts
         present |= observation.present
         releases += observation.releases

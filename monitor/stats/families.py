@@ -136,7 +136,8 @@ class Ratio(_Share):
 
     def _most(self, sums: Floats, expected: Floats) -> Floats:
         """All of the group, over one of the other's."""
-        return np.maximum(sums[2], 2 * expected)
+        most: Floats = np.maximum(sums[2], 2 * expected)
+        return most
 
 
 class Count(_Share):
