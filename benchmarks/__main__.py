@@ -14,6 +14,7 @@ PARTS = (
     "joins",
     "database",
     "scaling",
+    "audits",
     "controls",
     "pages",
     "warehouses",

@@ -25,10 +25,11 @@ from monitor.signals.facets import TOTALS
 from monitor.signals.report import ModelReport, Report
 from monitor.signals.reporting import failed, report_of, waiting
 from monitor.signals.scores import ScoreFigures
-from monitor.signals.situation import Schedule
+from monitor.signals.situation import Schedule, Situation
 from monitor.signals.state import ModelState
 from monitor.signals.timeline import whole_of
 from monitor.signals.watching import Evaluation, Watcher
+from monitor.signals.windows import FINE
 from monitor.stats.arrays import Floats
 from monitor.store import record, watches
 from monitor.store.store import Store
@@ -88,8 +89,11 @@ class Evaluator:
         (model,) = self._settings.chosen(name)
         known = self._states.get(name)
         state = known[1] if known else stored.load(self._store, model, times[-1]).state
-        watcher = Watcher(model, self._schedule, CountsCache(self._store, model))
-        return curves_of(watcher.situation(state, times), window)
+        if is_long := window >= 2 * FINE:
+            times = np.union1d(times // HOUR * HOUR, times[-1])
+        counts = CountsCache(self._store, model)
+        situation = Situation(model, self._schedule, counts, state, times, in_hours=is_long)
+        return curves_of(situation, window)
 
     def _failed(self, model: Model, now: float, error: Exception) -> ModelReport:
         last = self._reports.get(model.name)

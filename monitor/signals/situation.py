@@ -61,6 +61,8 @@ class Situation:
     """In order."""
     past: float = 0
     """How far back to read, if that is further than the windows need: for learning."""
+    in_hours: bool = False
+    """No minutes are read, since only long windows are asked for that end on the hour or now."""
 
     @cached_property
     def now(self) -> float:
@@ -122,13 +124,12 @@ class Situation:
         return LONGEST + max(self.model.history, tuning.VOLUME_WEEKS * WEEK) + DAY
 
     @cached_property
-    def _is_between_hours(self) -> bool:
-        is_live = self.schedule.step < HOUR and not self.past
-        return is_live or bool((self.looks % HOUR).any())
+    def _needs_minutes(self) -> bool:
+        return not self.in_hours and (self.schedule.step < HOUR or bool((self.looks % HOUR).any()))
 
     def _read(self, source: Source, reach: float, lag: float) -> Timeline:
         first, minutes_since = float(self.looks[0]) - lag, math.inf
-        if lag % HOUR or self._is_between_hours:
+        if lag % HOUR or self._needs_minutes:
             minutes_since = (first - FINE - HOUR) // HOUR * HOUR
         return self.counts.timeline(source, (first - reach) // HOUR * HOUR, self.now, minutes_since)
 

@@ -67,7 +67,8 @@ class Watcher:
         """The state with a new baseline, from the whole hours before `now`."""
         progress = replace(state.progress, last_version=state.progress.last_version + 1)
         state, looks = replace(state, progress=progress), np.array([now // HOUR * HOUR])
-        situation = Situation(self.model, self.schedule, self.counts.for_history(), state, looks)
+        counts = self.counts.for_history()
+        situation = Situation(self.model, self.schedule, counts, state, looks, in_hours=True)
         return replace(state, baseline=learning.learn(situation, progress.last_version, self.only))
 
     def situation(self, state: ModelState, looks: Floats) -> Situation:

@@ -247,9 +247,9 @@ def _releases(tested: ModelBacktest) -> list[Part]:
 
 def _sensitivities(tested: ModelBacktest) -> Iterator[Part]:
     def shown(fall: float | None) -> str:
-        return (
-            "too few decisions" if fall is None else numbers.percent(fall, 0 if fall > 0.1 else 1)
-        )
+        if fall is None:
+            return "too few decisions"
+        return numbers.percent(fall, 0 if fall > 0.1 else 1)
 
     yield Heading("How small a fall would page", 3)
     yield Paragraph(
@@ -267,15 +267,7 @@ def _sensitivities(tested: ModelBacktest) -> Iterator[Part]:
 def _contract(tested: ModelBacktest) -> Table:
     model, outcome, (first, last) = tested.model, tested.model.outcome, tested.span
     seen = {kind: ", ".join(map(repr, values)) for kind, values in tested.outcome_values.items()}
-    favorable = None
-    if outcome and outcome.favorable_count:
-        favorable = f"counted in {outcome.favorable_count}"
-    elif outcome and outcome.threshold is not None:
-        favorable = (
-            f"{outcome.field} {outcome.favorable_if.replace('_', ' ')} {outcome.threshold:g}"
-        )
-    elif outcome:
-        favorable = f"{outcome.field} is {' or '.join(outcome.favorable)}"
+    favorable = outcome.in_words if outcome else None
     measures = [f"{measure.field} ({measure.better} is better)" for measure in model.measures]
     return facts(
         {

@@ -1,7 +1,6 @@
 """The baselines in use."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,13 +9,13 @@ from monitor.counting.counts import NO_GROUP
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Document, Heading, Paragraph, Part, numeric, section
 from monitor.export.rendering.json import rfc3339
+from monitor.export.reports.status import Json
 from monitor.signals import stored
 from monitor.signals.report import DISPARATE_IMPACT
 from monitor.signals.state import Learned
+from monitor.stats.arrays import defined
 from monitor.stats.families import Ratio
 from monitor.store.store import Store
-
-Json = dict[str, Any]
 
 
 def summary(store: Store, model: Model, now: float) -> Json:
@@ -58,7 +57,7 @@ def _groups(learned: Learned) -> list[Json]:
         {
             "attribute": key.attribute,
             "group": key.group,
-            "di": ratios[place] if np.isfinite(ratios[place]) else None,
+            "di": defined(ratios[place]),
             "decisions": sizes[place],
             "dispersion": 1 + float(learned.noise.excess[place, 0]),
             "frozen": bool(learned.frozen[place]),
@@ -69,40 +68,32 @@ def _groups(learned: Learned) -> list[Json]:
 
 
 def document(models: Sequence[Json]) -> Document:
-    parts: list[Part] = []
-    for model in models:
-        parts.append(Heading(model["model"]))
-        if not model["baselines"]:
-            parts.append(
-                Paragraph("None yet: the daemon learns one from a day of decisions.", "warn")
-            )
-        rows = [
-            [
-                row["attribute"],
-                row["group"],
-                numbers.ratio(row["di"]),
-                numbers.count(row["decisions"]),
-                "frozen" if row["frozen"] else "growing",
-            ]
-            for row in model["disparate_impact"]
+    return Document("Baselines", [part for model in models for part in _of_model(model)])
+
+
+def _of_model(model: Json) -> Iterator[Part]:
+    yield Heading(model["model"])
+    if not model["baselines"]:
+        yield Paragraph("None yet: the daemon learns one from a day of decisions.", "warn")
+    groups = [
+        [
+            row["attribute"],
+            row["group"],
+            numbers.ratio(row["di"]),
+            numbers.count(row["decisions"]),
+            "frozen" if row["frozen"] else "growing",
         ]
-        parts += section(
-            "Usual DI", ["Attribute", "Group", *numeric("DI", "Decisions"), "State"], rows
-        )
-        rows = [
-            [
-                row["of"],
-                str(row["version"]),
-                row["start"],
-                row["end"],
-                "yes" if row["frozen"] else "no",
-            ]
-            for row in model["baselines"]
-        ]
-        parts += section("In use", ["Of", *numeric("Version"), "From", "To", "Frozen"], rows)
-        rows = [
-            [row["time"], row["start"], row["end"] or "-", row["reason"]]
-            for row in model["accepted"]
-        ]
-        parts += section("Accepted", ["When", "From", "To", "Reason"], rows)
-    return Document("Baselines", parts)
+        for row in model["disparate_impact"]
+    ]
+    in_use = [
+        [row["of"], str(row["version"]), row["start"], row["end"], "yes" if row["frozen"] else "no"]
+        for row in model["baselines"]
+    ]
+    accepted = [
+        [row["time"], row["start"], row["end"] or "-", row["reason"]] for row in model["accepted"]
+    ]
+    yield from section(
+        "Usual DI", ["Attribute", "Group", *numeric("DI", "Decisions"), "State"], groups
+    )
+    yield from section("In use", ["Of", *numeric("Version"), "From", "To", "Frozen"], in_use)
+    yield from section("Accepted", ["When", "From", "To", "Reason"], accepted)
