@@ -71,7 +71,8 @@ class Vocabulary:
             else:
                 label = OVERFLOW
             recoded[code] = labels.setdefault(label, len(labels))
-        return Categories(recoded[values.codes], list(labels))
+        keeps_codes = (recoded == np.arange(len(recoded))).all()  # as it mostly does
+        return Categories(values.codes if keeps_codes else recoded[values.codes], list(labels))
 
     def combine(self, scope: str, parts: Sequence[Categories]) -> Categories:
         """The intersection of admitted values. It is unknown where any part is."""
