@@ -13,8 +13,8 @@ from monitor.stats.arrays import Floats
 
 _TINY = 1e-100
 _MOST_STEPS = 12
-_SETTLED = 0.02
-"""The search for an edge takes one more step once its score is this near. That leaves 0.1%."""
+_SETTLED = 0.01
+"""The search for an edge takes one more step once every score is within this share."""
 
 
 class Family(Protocol):

@@ -5,8 +5,11 @@ import pytest
 import statsmodels.api as sm
 from scipy import signal, stats
 
+from monitor.signals.edges import Band, edges_of
 from monitor.stats import bands, tuning
 from monitor.stats.families import Count, MeanDifference, Proportion, Ratio, Spread
+from monitor.stats.floor import judge_floor, may_fail
+from monitor.stats.rates import Rates
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -103,3 +106,67 @@ def test_rough_days_make_the_tail_heavier_and_one_wild_hour_does_not():
         for noise in map(noise_of, (calm, wild, rough))
     ]
     assert limits[1] < 1.1 * limits[0] < 0.9 * limits[2]
+
+
+@pytest.mark.parametrize("family", [Proportion(), Ratio(), Count()])
+def test_edges_of_few_decisions_are_those_of_a_bisection(family):
+    rng, size = np.random.default_rng(0), 300
+    n, other_n = rng.integers(5, 200, (2, size)).astype(float)
+    rate, score = rng.uniform(0.05, 0.9, size), rng.choice([-1, 1], size) * rng.uniform(3, 7, size)
+    sums = np.array([n, n * rate, other_n, np.ceil(other_n * rate)])
+    sums, expected = (sums, np.ones(size)) if isinstance(family, Ratio) else (sums[:2], rate)
+    most = {Proportion: 1, Ratio: other_n, Count: 1000 * expected}[type(family)]
+    low, high = np.where(score < 0, 0, expected), np.where(score < 0, expected, most)
+    for _ in range(50):
+        middle = (low + high) / 2
+        is_under = family.score(family.moved_to(sums, middle), expected, sums) < score
+        low, high = np.where(is_under, middle, low), np.where(is_under, high, middle)
+    edges = family.value_at(score, sums, expected, sums)
+    assert edges - expected == pytest.approx(low - expected, rel=0.01)
+
+
+def test_bands_that_are_solved_together_have_the_edges_that_they_have_alone():
+    def band(series, n, rate):
+        sums, ones = (
+            np.array([n, n * rate])[:, None, None] * np.ones((series, 3)),
+            np.ones((series, 3)),
+        )
+        least = np.array([0.9, 1.1])[:, None, None] * rate * ones
+        return Band(sums, sums, rate * ones, ones, np.array([4 * ones, 5 * ones]), least, 0 * ones)
+
+    shares, counts = Proportion(), Count()
+    asked = [(shares, band(2, 500, 0.3)), (counts, band(1, 80, 1)), (shares, band(4, 1e6, 0.5))]
+    together = edges_of(asked)
+    for edges, (family, alone) in zip(together, asked, strict=True):
+        assert edges == pytest.approx(alone.edges(family), rel=1e-3)
+    # With so many decisions, the least change that matters sets the edges.
+    assert together[2][:, 0, 0] == pytest.approx([0.45, 0.55], abs=0.001)
+
+
+def test_the_quick_test_of_the_floor_misses_no_failing_group():
+    rng = np.random.default_rng(0)
+    n = np.round(10 ** rng.uniform(0, 4, (3000, 4)))
+    harm = 10 ** rng.uniform(-2, -0.2, (3000, 1)) * rng.uniform(0.7, 1.4, n.shape)
+    rates = Rates(rng.binomial(n.astype(int), 1 - harm).astype(float), n)
+    suspect = may_fail(rates, 0.8, 30)
+    for reference in (None, 0):
+        standing = judge_floor(rates, 0.8, 30, reference)
+        assert standing.below.any()
+        assert standing.adverse.any()
+        assert not (standing.below | standing.adverse)[~suspect].any()
+    assert suspect.mean() < 0.7
+
+
+def test_the_limit_for_an_outage_is_passed_as_often_as_was_asked():
+    rng = np.random.default_rng(0)
+    limits = [bands.silence_limit(rng.exponential(20, 400), 10_000, 1, 0.5) for _ in range(200)]
+    assert np.median(limits) == pytest.approx(20 * np.log(400 / 0.5), rel=0.1)
+
+
+def test_effects_are_kept_where_classes_differ_and_shrunk_to_nothing_where_not():
+    rng, classes = np.random.default_rng(0), np.arange(700) % 7
+    true = np.array([1, 1, 1, 1, 1, -2.5, -2.5])
+    deviations = rng.normal(size=(2, 700)) + np.outer([1, 0], true[classes])
+    real, none = bands.shrunk_effects(deviations, np.ones((2, 700)), classes, 7)
+    assert real == pytest.approx(true, abs=0.3)
+    assert not none.any()

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from monitor.config.durations import DAY, HOUR
+from monitor.counting.counts import Facet
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.figures import TRUE_OUTCOMES
 from monitor.signals.report import GROUP_DECISIONS
@@ -101,3 +102,28 @@ def test_a_store_that_goes_back_to_a_backup_is_read_again(store, tmp_path):
         source.connection.driver_connection.backup(target.connection.driver_connection)
     backup.close()
     assert numbers(evaluator.evaluate(NOW)) == before
+
+
+def test_news_that_is_read_a_commit_at_a_time_gives_the_same_figures(store, monkeypatch):
+    monkeypatch.setattr("monitor.signals.cache._SEGMENTS_AT_ONCE", 1)
+    rng, evaluator = np.random.default_rng(0), Evaluator(SETTINGS, store)
+    load(store, SETTINGS, decisions(rng, 500, NOW - HOUR, NOW), NOW)
+    evaluator.evaluate(NOW)
+    for commit in range(20):
+        load(store, SETTINGS, decisions(rng, 20, NOW - 600, NOW), NOW)
+        if commit == 12:
+            roll_up(store, SETTINGS, NOW)
+    fresh = Evaluator(SETTINGS, store).evaluate(NOW, current=False)
+    assert numbers(evaluator.evaluate(NOW)) == pytest.approx(numbers(fresh), abs=1e-6)
+
+
+@pytest.mark.parametrize("start", [NOW - 3 * HOUR, NOW - 2.5 * HOUR])
+def test_whole_hours_are_read_from_their_sums_and_parts_of_hours_from_minutes(any_store, start):
+    (model,), end = SETTINGS.models, NOW - 0.25 * HOUR
+    frame = decisions(np.random.default_rng(0), 9000, NOW - 3 * HOUR, NOW)
+    load(any_store, SETTINGS, frame, NOW)
+    (part,) = any_store.read_parts(model, Facet.SCORE, start, end, minutes_since=np.inf)
+    times = np.unique(part["time"])
+    assert times[(times >= NOW - 2 * HOUR) & (times < NOW - HOUR)].tolist() == [NOW - 2 * HOUR]
+    attributes = 2
+    assert part["n"].to_numpy().sum() == attributes * frame.ts.between(start, end).sum()

@@ -1,0 +1,76 @@
+"""Which alerts are one event. Each row of a table is some alerts, and who leads each."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from monitor.config.durations import DAY, HOUR
+from monitor.signals.incidents import follow, new_incident, recovered, review
+from monitor.signals.report import Evidence, Key
+from monitor.signals.state import ModelState
+from tests.simulation import MONDAY, settings_of
+
+(MODEL,) = settings_of().models
+
+
+def alert(signal, who="", hour=0, severity="page", value=0.5):
+    attribute, _, group = who.partition("=")
+    evidence = Evidence(HOUR, value, 0.9, 1.1, 100, 30, least_change=value - 1, expected=1)
+    start = float(MONDAY + hour * HOUR)
+    facts = {"severity": severity, "onset": start - HOUR}
+    return new_incident(MODEL, signal, Key(attribute, group), start, evidence, **facts)
+
+
+def ticket(signal, who="", hour=0):
+    return alert(signal, who, hour, "ticket")
+
+
+def situation(now=MONDAY, plans=()):
+    return SimpleNamespace(state=ModelState(plans=plans), now=now)
+
+
+def followed(alerts, plans=()):
+    incidents = []
+    for start in sorted({each.start for each in alerts}):
+        due = [each for each in alerts if each.start == start]
+        incidents = follow(incidents, due, situation(plans=plans))
+    by_id = {incident.id: incident for incident in incidents}
+    return [by_id[each.id] for each in alerts]
+
+
+@pytest.mark.parametrize(
+    ("alerts", "leaders"),
+    [
+        ([alert("di_drift", "sex=f"), ticket("di_floor", "sex=f", 48)], [0, 0]),
+        ([ticket("score_drift", "sex=f"), alert("di_drift", "sex=f", 1)], [1, 1]),
+        ([alert("di_drift", "sex & race=f & b"), alert("di_drift", "sex=f")], [1, 1]),
+        ([alert("di_drift", "sex=f"), alert("di_drift", "race=b", value=0.9)], [0, 0]),
+        ([alert("di_drift", "sex=f"), alert("di_drift", "race=b")], [0, 1]),
+        ([alert("di_drift", "race=a"), alert("di_drift", "race=b", value=0.9)], [0, 1]),
+        ([alert("di_drift", "sex=f"), alert("sample_size", "race=b")], [0, 1]),
+        ([alert("sample_size", "race=b"), alert("no_data")], [1, 1]),
+        ([alert("di_drift", "sex=f"), ticket("group_mix", "race=b", 72)], [0, 1]),
+        ([alert("di_drift", "sex=f"), alert("di_drift", "sex=f", 1)], [0, 1]),
+    ],
+)
+def test_an_alert_joins_the_event_that_accounts_for_it(alerts, leaders):
+    found = [incident.part_of or incident.id for incident in followed(alerts)]
+    assert found == [alerts[leader].id for leader in leaders]
+
+
+def test_an_alert_that_outlasts_its_leader_leads():
+    page, floor = followed([alert("di_drift", "sex=f"), ticket("di_floor", "sex=f")])
+    incidents = [recovered(page, MONDAY + DAY), floor]
+    assert review(incidents, situation(MONDAY + DAY))[1].part_of == page.id
+    assert review(incidents, situation(MONDAY + DAY + HOUR))[1].part_of is None
+
+
+def test_a_planned_alert_is_told_once_it_outlasts_the_plan():
+    plans = ((MONDAY - DAY, MONDAY + DAY),)
+    (planned,) = followed([alert("di_drift", "sex=f")], plans)
+    assert planned.planned
+    assert review([planned], situation(MONDAY + DAY, plans)) == [planned]
+    assert review([planned], situation(MONDAY + 2 * DAY, plans)) == [
+        replace(planned, planned=False)
+    ]

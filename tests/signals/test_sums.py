@@ -1,0 +1,130 @@
+"""From stored rows to the sums of windows, against plain recounts."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from monitor.config.durations import DAY, HOUR, MINUTE
+from monitor.counting.counts import SCHEMA, UNKNOWN, Facet
+from monitor.signals.facets import TOTALS, Binned, Classes, CountRows, Fenced, Source
+from monitor.signals.report import WHOLE, Key
+from monitor.signals.timeline import Timeline, whole_of
+from monitor.signals.windows import Past, RunningSums, SeriesSums, Windows
+from tests.simulation import MONDAY, settings_of
+
+
+def rows_of(seed, size=400, groups="abc", levels=("1", "2", "30")):
+    rng = np.random.default_rng(seed)
+    n, level = rng.integers(1, 9, size).astype(float), rng.choice(levels, size)
+    number = np.nan_to_num(pd.to_numeric(level, errors="coerce").astype(float))
+    return pd.DataFrame(
+        {
+            "time": MONDAY + rng.integers(300, size=size) * MINUTE,
+            "attribute": "group",
+            "group": rng.choice(list(groups), size),
+            "level": level,
+            "n": n,
+            "favorable": n // 2,
+            "sum": n * number,
+            "squares": n * number**2,
+        }
+    )
+
+
+def timeline_of(frame, source=TOTALS, minutes_since=-np.inf):
+    return source.timeline(CountRows.of(pa.Table.from_pandas(frame, SCHEMA)), minutes_since)
+
+
+def cells(line, term=0):
+    return {
+        (key.group, time): value
+        for key, values in zip(line.keys, line.sums[term].tolist(), strict=True)
+        for time, value in zip(line.times.tolist(), values, strict=True)
+        if value
+    }
+
+
+def recount(frame, column="n", minutes_since=0):
+    time = frame.time.where(frame.time >= minutes_since, frame.time // HOUR * HOUR)
+    sums = frame.groupby([frame.group, time])[column].sum()
+    return sums[sums != 0].to_dict()
+
+
+@pytest.mark.parametrize("minutes_since", [0, MONDAY + 2 * HOUR, np.inf])
+def test_rows_are_summed_by_the_hour_and_then_by_the_minute(minutes_since):
+    frame = rows_of(0)
+    line = timeline_of(frame, minutes_since=minutes_since)
+    assert cells(line, 1) == recount(frame, "favorable", minutes_since)
+    assert cells(timeline_of(frame).in_hours(minutes_since)) == recount(frame, "n", minutes_since)
+
+
+def test_timelines_add_up_whatever_their_groups_and_buckets():
+    frames = [rows_of(1), rows_of(2, 30, "cd"), rows_of(3, 0)]
+    first, second, empty = map(timeline_of, frames)
+    expected = recount(pd.concat(frames[:2]))
+    assert cells(first.plus(second).plus(empty)) == expected
+    assert cells(empty.plus(second).plus(first)) == expected
+    assert cells(Timeline.sum_of([first, empty, second])) == expected
+
+
+def test_a_key_that_a_timeline_lacks_has_no_counts():
+    line = timeline_of(rows_of(0))
+    known, absent = line.of((Key("group", "c"), Key("group", "z")))[0]
+    assert (known.sum(), absent.sum()) == (line.sums[0, 2].sum(), 0)
+
+
+def test_levels_can_be_keys_classes_or_bins():
+    frame = rows_of(4)
+    by_level = timeline_of(frame, Source(Facet.VERSION, by_level=True))
+    totals = dict(zip((key[1:] for key in by_level.keys), by_level.sums[0].sum(1), strict=True))
+    assert totals == frame.groupby(["group", "level"]).n.sum().to_dict()
+
+    classes = timeline_of(frame, Classes(Facet.REVIEW, classes=("2", "1"), with_favorable=True))
+    assert cells(classes, 0) == recount(frame[frame.level == "2"])
+    assert cells(classes, 3) == recount(frame[frame.level == "1"], "favorable")
+
+    binned = timeline_of(frame, Binned(Facet.SCORE, edges=(2.0,)))
+    assert cells(binned, 0) == recount(frame[frame.level != "30"])
+
+
+def test_numbers_beyond_a_fence_count_as_at_the_fence_and_missing_ones_not_at_all():
+    frame = rows_of(5, levels=("1", "2", "30", UNKNOWN))
+    line = timeline_of(frame, Fenced(Facet.SCORE, fences=(0, 10)))
+    known = frame[frame.level != UNKNOWN]
+    numbers = known.level.astype(float).clip(upper=10).repeat(known.n)
+    assert line.sums.sum((1, 2)).tolist() == [len(numbers), numbers.sum(), (numbers**2).sum()]
+
+
+def test_the_whole_takes_each_bucket_from_the_attribute_that_has_most():
+    (model,) = settings_of(attributes=["added", "group"]).models
+    keys = Key("added", "x"), Key("group", "a"), Key("group", "b")
+    line = Timeline(np.array([0, HOUR]), keys, np.array([[[0.0, 7], [2, 3], [3, 4]]]))
+    assert whole_of(line, model).keys == (WHOLE,)
+    assert whole_of(line, model).sums.tolist() == [[[5, 7]]]
+
+
+@pytest.mark.parametrize("windows", [1, 20, 500])
+@pytest.mark.parametrize("by_series", [False, True])
+def test_windows_have_the_sums_of_their_buckets_however_many_are_asked(windows, by_series):
+    rng = np.random.default_rng(windows)
+    times = np.sort(rng.choice(5000, 1000, replace=False))
+    rows, effects = rng.random((2, 4, 1000)), rng.random((4, 1000))
+    ends = rng.uniform(-100, 5100, windows)
+    starts = ends - rng.uniform(0, 3000, (4, windows) if by_series else windows)
+    holds = (times >= starts[..., None]) & (times < ends[:, None])
+    expected = (np.array([*rows, rows[0] * effects])[:, :, None] * holds).sum(-1)
+    assert RunningSums(times, rows, effects).between(starts, ends) == pytest.approx(expected)
+
+
+def test_short_windows_move_by_the_minute_and_long_ones_by_the_hour():
+    windows = Windows.all_ending(MONDAY + 90, (HOUR, DAY))
+    assert windows.starts.tolist() == [MONDAY + 120 - HOUR, MONDAY + HOUR - DAY]
+
+
+def test_a_level_leaves_out_faults_and_what_came_before_a_restart():
+    keys = tuple(Key("group", name) for name in "abc")
+    line = Timeline(np.arange(10) * HOUR, keys, np.ones((2, 3, 10)))
+    pasts = [Past(), Past(faults=((2.5 * HOUR, 4 * HOUR),)), Past(restarts=(7 * HOUR,))]
+    recent = SeriesSums.of(line, 0.0, pasts).recent(np.array([6.0, 10]) * HOUR, 9 * HOUR)
+    assert recent[0].tolist() == [[6, 9], [4, 7], [6, 3]]
