@@ -12,7 +12,7 @@ RUN python -m venv /opt/fairmon \
 FROM python:3.13-slim
 COPY --from=build /opt/fairmon /opt/fairmon
 RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/fairmon fairmon
-ENV PATH=/opt/fairmon/bin:$PATH PYTHONUNBUFFERED=1 MPLCONFIGDIR=/tmp/matplotlib
+ENV PATH=/opt/fairmon/bin:$PATH PYTHONUNBUFFERED=1
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001
 WORKDIR /var/lib/fairmon

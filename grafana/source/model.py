@@ -12,9 +12,11 @@ from grafana.source.variables import (
     MODEL,
     SOURCE,
     WHOLE_MODEL,
-    all_of,
+    all_names,
     chosen,
     fired_first,
+    named,
+    one_name,
     one_of,
 )
 
@@ -64,7 +66,7 @@ def model():
 
 
 def releases():
-    compared = f"{ATTRIBUTE}, {chosen('group')}"
+    compared = f"{ATTRIBUTE}, {named('group')}"
     ratio = banded(
         "New DI over old: $version_di_ratio",
         "Under 1, the new version is worse for the group. The shade is the interval, which holds"
@@ -72,7 +74,7 @@ def releases():
         "ratio",
         lambda suffix: (
             f"max(fairmon_version_di_ratio{suffix.replace('band', 'ci')}{{{ATTRIBUTE},"
-            f" {chosen('group', 'version_di_ratio')}, {chosen('old')}, {chosen('new')}}})"
+            f" {named('group', 'version_di_ratio')}, {named('old')}, {named('new')}}})"
         ),
     )
     labels = ["group", "old", "new", "shadow", "verdict"]
@@ -90,9 +92,9 @@ def releases():
         ]
     }
     dashboard = _board("releases", "Releases", "version_di_ratio", windowed=False)
-    dashboard.with_variable(one_of("new", f"fairmon_version_di_ratio{{{MODEL}}}"))
-    dashboard.with_variable(one_of("old", f"fairmon_version_di_ratio{{{MODEL}, {chosen('new')}}}"))
-    selector = f"{compared}, {chosen('old')}, {chosen('new')}"
+    dashboard.with_variable(one_name("new", f"fairmon_version_di_ratio{{{MODEL}}}"))
+    dashboard.with_variable(one_name("old", f"fairmon_version_di_ratio{{{MODEL}, {named('new')}}}"))
+    selector = f"{compared}, {named('old')}, {named('new')}"
     return _fill(dashboard, rows, "fields.version", selector)
 
 
@@ -216,7 +218,7 @@ def _board(name, title, metric, windowed=True):
         board(name, title)
         .with_variable(fired_first("model", f"{series}{{{JOB}}}", JOB))
         .with_variable(fired_first("attribute", f'{series}{{{MODEL}, attribute!=""}}', MODEL))
-        .with_variable(all_of("group", f"{series}{{{ATTRIBUTE}}}"))
+        .with_variable(all_names("group", f"{series}{{{ATTRIBUTE}}}"))
         .annotation(alerts)
         .with_panel(incidents(MODEL, width=20).height(6))
         .with_panel(evaluation_age().span(4).height(6))
@@ -233,7 +235,7 @@ def _fill(dashboard, rows, setting, selector=GROUPS):
     """
     panels = [panel for row in rows.values() for panel in row]
     for metric in sorted({panel.build().repeat for panel in panels} - {None}):
-        groups = all_of("group", f"fairmon_{metric}{{{selector}}}")
+        groups = all_names("group", f"fairmon_{metric}{{{selector}}}")
         dashboard.with_variable(groups.name(metric).hide(VariableHide.HIDE_VARIABLE))
     for panel in panels:
         if panel.build().type_val != "table":  # a table would say it in each empty cell
@@ -254,7 +256,7 @@ def _whole(title, description, metric, unit="none", width=8):
 
 def _each_group(title, description, metric, unit="none", where="", floor=None):
     """A band is shaded between two series named exactly, so each group has its own panel."""
-    selector = f'{ATTRIBUTE}, {chosen("group", metric)}, window="$window"{where}'
+    selector = f'{ATTRIBUTE}, {named("group", metric)}, window="$window"{where}'
     panel = _in_band(f"{title}: ${metric}", description, metric, selector, unit, floor=floor)
     return _repeated(panel, metric)
 

@@ -8,15 +8,20 @@ from grafana_foundation_sdk.models.common import DataSourceRef
 SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
 
 
-def chosen(label, variable=None):
-    """Matches the variable's value. Grafana leaves quotes unescaped, so this is a raw string."""
-    return f"{label}=~`${{{variable or label}:regex}}`"
+def chosen(label):
+    """Matches a name from the settings. Grafana leaves quotes unescaped, so it is a raw string."""
+    return f"{label}=~`${{{label}:regex}}`"
+
+
+def named(label, variable=None):
+    """Matches a name from the data, through a variable that `one_name` or `all_names` made."""
+    return f"{label}=~`${{{variable or label}:pipe}}`"
 
 
 JOB = 'job="$job", namespace="$namespace"'
 MODEL = f"{JOB}, {chosen('model')}"
 ATTRIBUTE = f"{MODEL}, {chosen('attribute')}"
-GROUPS = f'{ATTRIBUTE}, {chosen("group")}, window="$window"'
+GROUPS = f'{ATTRIBUTE}, {named("group")}, window="$window"'
 WHOLE_MODEL = f'{MODEL}, attribute="", window="$window"'
 
 
@@ -25,9 +30,25 @@ def one_of(label, series):
     return _query(label, f"label_values({series}, {label})").sort(parts.VariableSort.NATURAL_ASC)
 
 
-def all_of(label, series):
+def one_name(label, series):
+    """Offers the label's values in `series`, which come from the data and may hold any character.
+
+    No format of Grafana's escapes them all. So the variable shows the name, and its value is the
+    regular expression that fairmon exports for that name.
+    """
+    patterns = f"max_over_time(fairmon_name_pattern_info{{{MODEL}}}[$__range])"
+    seen = f"max_over_time({series}[$__range])"
+    names = f'label_replace({seen}, "name", "$1", "{label}", "(?s)(.*)")'
+    return (
+        _query(label, f"query_result(group by (name, pattern) ({patterns}) and on (name) {names})")
+        .regex(r'/name="(?<text>[\s\S]*)",\s*pattern="(?<value>[^"]*)"/')
+        .sort(parts.VariableSort.NATURAL_ASC)
+    )
+
+
+def all_names(label, series):
     everything = parts.VariableOption(text="All", value="$__all")
-    return one_of(label, series).multi(True).include_all(True).current(everything)
+    return one_name(label, series).multi(True).include_all(True).current(everything)
 
 
 def fired_first(label, series, alerts):

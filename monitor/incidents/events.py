@@ -1,16 +1,13 @@
 """An event: the alerts of one fault, with what people have done about it. It needs no store."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 from typing import TYPE_CHECKING
 
 from monitor.config.durations import HOUR
 from monitor.explaining.cause import Cause
-from monitor.signals.report import SMALLEST_SHOWN, Evidence, Incident, Report, Severity
-from monitor.signals.stored import find_incident
-from monitor.store.record import entries
-from monitor.store.store import Store
+from monitor.signals.report import SMALLEST_SHOWN, Evidence, Incident, Severity
 
 if TYPE_CHECKING:
     from monitor.store.record import Entry
@@ -159,40 +156,6 @@ def _has_told_of(first: Event, second: Event) -> bool:
     began = (alert.onset or alert.start) - max(alert.evidence.window, HOUR)
     raised = alert.noticed or alert.start
     return any(began <= entry.time < raised for entry in first.entries("worse"))
-
-
-def events_of(
-    store: Store, alerts: Iterable[Incident], present: Mapping[str, Evidence]
-) -> list[Event]:
-    """In the order in which they began."""
-    by_leader: dict[str, list[Incident]] = {}
-    for alert in alerts:
-        by_leader.setdefault(alert.part_of or alert.id, []).append(alert)
-    if not by_leader:
-        return []
-    records: dict[str | None, list[Entry]] = {}
-    leaders = {alert.id: name for name, members in by_leader.items() for alert in members}
-    with store.reading() as connection:
-        for entry in entries(connection):
-            records.setdefault(leaders.get(entry.incident or "", entry.incident), []).append(entry)
-    events = []
-    for name, members in by_leader.items():
-        members.sort(key=lambda alert: (alert.id != name, alert.severity != "page", alert.start))
-        found = None if members[0].id == name else find_incident(store, name)
-        leader = found[0] if found else members[0]
-        events.append(Event(leader, members, records.get(name, ()), present.get(members[0].id)))
-    return sorted(events, key=lambda event: event.start)
-
-
-def open_events(store: Store, report: Report) -> list[Event]:
-    """Those that fire, or were over before their decisions came. The most urgent is first."""
-    alerts = [alert for model in report.models for alert in (*model.firing, *model.missed)]
-    present = {name: now for model in report.models for name, now in model.present.items()}
-    return sorted(events_of(store, alerts, present), key=_urgency)
-
-
-def _urgency(event: Event) -> tuple[bool, bool, bool, float]:
-    return event.planned, event.severity != "page", bool(event.acknowledgement), -event.start
 
 
 def is_volume(evidence: Evidence) -> bool:

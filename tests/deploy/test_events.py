@@ -27,7 +27,7 @@ from tests.simulation import load
 pytestmark = pytest.mark.slow
 
 PER_MINUTE = 8
-VICTIM = 'tier "3" (it\'s a\\b)'
+VICTIM = 'tier "3" (it\'s `a\\b` | é)'
 MODEL = {
     "owner": "ml_platform_team",
     "fields": {"time": "ts", "version": "version", "score": "score"},

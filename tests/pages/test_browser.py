@@ -100,8 +100,24 @@ def test_an_acknowledgement_by_command_holds_until_it_gets_worse(paging, fairmon
 
     go_on(paging, 4, lost_income=0.48)
     assert event().acknowledgement
+    before = set(notifying(paging))
     go_on(paging, 12, lost_income=1)
-    assert (event().acknowledgement, event().escalation) == (None, 1)
+    # Either its own escalation or the alert of the further fall notifies, and never both.
+    news = [line for line in set(notifying(paging)) - before if 'severity="page"' in line]
+    assert len(news) == 1, news
+
+
+def test_a_slow_worsening_ends_the_acknowledgement(tmp_path):
+    with watching(settings_in(tmp_path), hours_left=48) as daemon:
+        go_on(daemon, 10, lost_income=0.35)
+        form = {"by": "on-call", "text": "Seen", "action": "ack"}
+        daemon.request("POST", incident_path(daemon), data=form)
+        assert daemon.evaluation.events[0].acknowledgement
+        for lost in (0.5, 0.6, 0.7, 0.75, 0.75):
+            go_on(daemon, 6, lost_income=lost)
+        pages = [line for line in notifying(daemon) if 'severity="page"' in line]
+        assert len(pages) == 1, pages
+        assert 'escalation="1"' in pages[0]
 
 
 def test_a_change_that_was_planned_on_the_page_is_recorded_and_does_not_notify(tmp_path, page):

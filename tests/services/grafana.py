@@ -6,6 +6,7 @@ import re
 from tests.services.stack import ROOT
 
 _BUILT_IN = {"__range": ["1h"], "__rate_interval": ["1m"]}
+_VARIABLE = re.compile(r"\$\{(?P<name>\w+):(?P<format>\w+)\}|\$(?P<bare>[a-z_]\w*)")
 
 
 class Dashboard:
@@ -14,11 +15,13 @@ class Dashboard:
     def __init__(self, name, prometheus, **linked):
         self.json = json.loads((ROOT / f"grafana/dashboards/{name}.json").read_text())
         self.prometheus, self.values, self.offered = prometheus, dict(_BUILT_IN), {}
+        self._texts = {}
         for variable in self.json["templating"]["list"]:
-            options = self._options(variable) if variable["type"] == "query" else []
+            texts = self._options(variable) if variable["type"] == "query" else {}
+            options = list(texts)
             chosen = options if variable.get("includeAll") else options[:1]
             name = variable["name"]
-            self.offered[name] = options
+            self.offered[name], self._texts[name] = options, texts
             self.values[name] = [linked[name]] if name in linked else chosen or [""]
 
     def panels(self):
@@ -29,7 +32,7 @@ class Dashboard:
             for local in [{repeat: [value]} for value in self.values[repeat]] if repeat else [{}]:
                 queries = [self._filled(query["expr"], local) for query in panel.get("targets", ())]
                 if queries:
-                    title = self._filled(panel["title"], local)
+                    title = self._filled(panel["title"], local, as_text=True)
                     shown[title] = [self.prometheus.query(query) for query in queries]
         return shown
 
@@ -37,21 +40,30 @@ class Dashboard:
         return {title for title, results in self.panels().items() if not results[0]}
 
     def _options(self, variable):
+        """Each value, with the text that is shown for it."""
         query = self._filled(variable["query"], {})
-        if query.startswith("query_result("):
-            samples = self.prometheus.query(query.removeprefix("query_result"))
-            pairs = (sample["metric"].items() for sample in samples)
-            texts = ("{" + ",".join(f'{k}="{v}"' for k, v in labels) + "} 1 0" for labels in pairs)
-            return [re.search(variable["regex"].strip("/"), text)[1] for text in texts]
-        series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", query, re.DOTALL).groups()
-        return self.prometheus.get(f"/api/v1/label/{label}/values", **{"match[]": series})["data"]
+        if query.startswith("label_values("):
+            series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", query, re.DOTALL).groups()
+            answer = self.prometheus.get(f"/api/v1/label/{label}/values", **{"match[]": series})
+            return {value: value for value in answer["data"]}
+        pattern, options = variable["regex"].strip("/").replace("(?<", "(?P<"), {}
+        for sample in self.prometheus.query(query.removeprefix("query_result")):
+            labels = ",".join(f'{name}="{value}"' for name, value in sample["metric"].items())
+            found = re.search(pattern, f"{{{labels}}} 1 0")
+            options[found.groupdict().get("value", found[1])] = found[1]
+        return options
 
-    def _filled(self, text, local):
-        def value(variable):
-            values = (self.values | local)[variable[1] or variable[2]]
-            if not variable[1]:
-                return values[0]
-            escaped = (re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", value) for value in values)
-            return f"({'|'.join(escaped)})"
+    def _filled(self, text, local, as_text=False):
+        def filled(variable):
+            name = variable["name"] or variable["bare"]
+            values = (self.values | local)[name]
+            if as_text:
+                return self._texts[name].get(values[0], values[0])
+            if variable["format"] == "pipe":
+                return "|".join(values)
+            if variable["format"] == "regex":
+                escaped = (re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", value) for value in values)
+                return f"({'|'.join(escaped)})"
+            return values[0]
 
-        return re.sub(r"\$\{(\w+):regex\}|\$([a-z_]\w*)", value, text)
+        return _VARIABLE.sub(filled, text)

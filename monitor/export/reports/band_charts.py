@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 from numpy.typing import ArrayLike
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
+from monitor.export.rendering.charts import Axis
 from monitor.export.rendering.document import Charts
 from monitor.signals.curves import Curve
 from monitor.signals.report import Incident
@@ -26,7 +27,6 @@ _STEPS = [
     *(WEEK * weeks for weeks in (1, 2, 4)),
 ]
 _MOST_TICKS = 5
-_LARGE_UNITS = ((1e6, "M"), (1e3, "k"))
 _HIGHEST_BAND = 2
 """A chart of DI is not stretched beyond this for its band's sake."""
 
@@ -97,7 +97,8 @@ def band_plot(
         return _percent(value, top, bottom)
 
     x, y = across(times), down(line)
-    parts = [_rule("rule", float(down(level)), label) for level, label in _levels(bottom, top)]
+    axis = Axis(bottom, top)
+    parts = [_rule("rule", float(down(level)), axis.label(level)) for level in axis.ticks]
     parts += [_tick(float(across(time)), label) for time, label in _ticks(first, last)]
     curves = _band(x, down(low), down(high)) + _line("beside", x, down(second))
     curves += _line("value", x, y)
@@ -182,17 +183,6 @@ def _limits(line: Floats, low: Floats, high: Floats, floor: float | None) -> tup
         top = min(top, max(float(values.max()), _HIGHEST_BAND))
     margin = 0.12 * (top - bottom) or 0.1 * max(abs(top), 1)
     return (max(bottom - margin, 0) if bottom >= 0 else bottom - margin), top + margin
-
-
-def _levels(bottom: float, top: float) -> list[tuple[float, str]]:
-    """Two to five round values, with their labels."""
-    least = (top - bottom) / 5
-    power = 10.0 ** math.floor(math.log10(least))
-    step = next(size * power for size in (1, 2, 5, 10) if size * power >= least)
-    unit, suffix = next((unit for unit in _LARGE_UNITS if step >= unit[0]), (1, ""))
-    digits = max(0, -math.floor(math.log10(step / unit)))
-    levels = [step * count for count in range(math.ceil(bottom / step), math.floor(top / step) + 1)]
-    return [(level, f"{level / unit:z.{digits}f}{suffix}") for level in levels]
 
 
 def _ticks(first: float, last: float) -> list[tuple[float, str]]:

@@ -52,7 +52,7 @@ def _facts(review: ModelReview, model: Model) -> Table:
         {
             "Owner": model.owner,
             "Decisions": numbers.count(total),
-            "Favourable": _favorable(model),
+            "Favourable": model.outcome.in_words if model.outcome else None,
             "Versions": alerts.first_few([seen.version for seen in review.versions]),
             "Without a known group": ", ".join(ungrouped),
             "Groups given as probabilities": ", ".join(estimated),
@@ -61,16 +61,6 @@ def _facts(review: ModelReview, model: Model) -> Table:
             "Settings": f"Floor {model.floor}; zone {model.timezone}; hash {model.settings_hash}",
         }
     )
-
-
-def _favorable(model: Model) -> str | None:
-    outcome = model.outcome
-    if outcome is None:
-        return None
-    if outcome.threshold is not None:
-        return f"{outcome.field} is {outcome.favorable_if.replace('_', ' ')} {outcome.threshold:g}"
-    values = " or ".join(outcome.favorable)
-    return f"{outcome.field} is {values}" if values else f"counted in {outcome.field}"
 
 
 def _incident_row(event: Event) -> list[Cell]:
