@@ -76,7 +76,7 @@ class DecisionLog:
         pid = os.getpid()
         if pid not in self._outboxes:
             outbox = Outbox(self._endpoint, self._limits, on_closed=_forget)
-            if self._outboxes.setdefault(pid, outbox) is outbox:  # or another thread was first
+            if self._outboxes.setdefault(pid, outbox) is outbox:  # no other thread came first
                 _close_at_exit(outbox)
         return self._outboxes[pid]
 

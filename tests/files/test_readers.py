@@ -31,6 +31,7 @@ from monitor.sources.files import (
 )
 from monitor.sources.files.layout import find_layout
 from monitor.sources.files.quotes import RecordCutter
+from tests.formats.writers import capture_line
 
 TABLE = b"a,b\n1,x\n2,y\n"
 COLUMNS = {"a": ["1", "2"], "b": ["x", "y"]}
@@ -173,6 +174,12 @@ def test_small_files_are_joined_in_order_where_their_columns_are_alike(tmp_path)
     columns, unreadable = read(tmp_path)
     assert columns["a"] == ["1", None, "3", None, *[5] * 200]
     assert (columns["b"][-1], unreadable) == ("3-99", {1: "short_row", 3: "short_row"})
+
+
+def test_captured_calls_and_plain_records_can_be_read_together(tmp_path):
+    (tmp_path / "0.jsonl").write_bytes(capture_line("f", "1"))
+    (tmp_path / "1.jsonl").write_text('{"request": ["m"]}')
+    assert read(tmp_path, ["request.0"]) == ({"request.0": ["f", "m"]}, {})
 
 
 def test_a_pipe_can_be_read_again(tmp_path):

@@ -150,7 +150,7 @@ def _joining_small(batches: Iterable[Batch]) -> Iterator[Batch]:
     held: list[Batch] = []
     rows = 0
     for batch in batches:
-        ready = _without_dictionaries(batch) if batch.size < _FEW_ROWS else batch
+        ready = _joinable(batch) if batch.size < _FEW_ROWS else batch
         if held and (ready.size >= _FEW_ROWS or _types(ready) != _types(held[0])):
             yield concatenate(held)
             held, rows = [], 0
@@ -163,13 +163,13 @@ def _joining_small(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield concatenate(held)
 
 
-def _without_dictionaries(batch: Batch) -> Batch:
-    """Two dictionaries may hold more values together than their codes have room for."""
+def _joinable(batch: Batch) -> Batch:
+    """Decodes dictionaries, which may hold more values together than their codes have room for."""
     columns = {
         field: column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         for field, column in batch.columns.items()
     }
-    return replace(batch, columns=columns)
+    return Batch(batch.size, columns, batch.unreadable)
 
 
 def _types(batch: Batch) -> dict[str, pa.DataType]:

@@ -25,7 +25,6 @@ _ROWS = 50_000
 _POSTGRESQL = re.compile(r"^postgres(ql)?(\+\w+)?://")
 _BAD_URL = "this is no valid URL of a database: write one like postgresql://user@host/name"
 
-
 _Tables = Generator[tuple[pa.Table, float], None, None]
 """Rows, `_ROWS` at a time, each with the share of all that has been read."""
 
@@ -61,8 +60,10 @@ class QueryReader:
         Other rows stay as they come: sorting costs the database, and their order may tell apart
         the two passes of the hour that repeats when clocks go back.
         """
-        places = locate([self._time_field], names) if self._time_field else {}
-        time = next((names[indexes[0]] for indexes in places.values()), None)
+        time = None
+        if self._time_field:
+            places = locate([self._time_field], names).get(self._time_field)
+            time = names[places[0]] if places else None
         with closing(self._tables(names, order_by=None)) as tables:
             first = next(tables, None)
             if first is None:

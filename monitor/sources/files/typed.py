@@ -56,7 +56,7 @@ class ParquetReader:
                 yield Batch(batch.num_rows, columns), done / self._metadata.num_rows
 
     def _repeating_text(self, parquet: pq.ParquetFile, names: list[str]) -> list[str]:
-        """These are stored as dictionaries, and are quickest to read and count as such."""
+        """The text columns of few values, which are quickest to read and count as dictionaries."""
         text = [each.name for each in self._schema if each.name in names and each.type in _TEXT]
         if not text or self._metadata.num_rows < 10 * _FIRST_ROWS:
             return []
