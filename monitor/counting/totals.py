@@ -153,19 +153,26 @@ def _rows(pieces: list[Packed]) -> int:
 def _sum_pieces(pieces: list[Packed]) -> list[Packed]:
     """Adds up the buckets that several pieces share. In a sorted file, few are shared.
 
-    It empties `pieces`, so that each is freed as soon as it is split.
+    In a shuffled file all are. Adding takes several times the memory of its rows, so it goes a
+    stretch of time at a time. It empties `pieces`, so that each is freed as soon as it is split.
     """
     if len(pieces) == 1:
         return [pieces.pop()]
     times = [np.unique(piece["time"].to_numpy()) for piece in pieces]
     buckets, holders = np.unique(np.concatenate(times), return_counts=True)
-    alone, shared = [], []
+    is_shared = holders > 1
+    stretches = 1 + _rows(pieces) // _UNSUMMED_ROWS
+    # The shared buckets are dealt evenly into stretches from 1 on. The others make up stretch 0.
+    stretch_of_bucket = 1 + is_shared.cumsum() * stretches // (is_shared.sum() + 1)
+    stretch_of_bucket[~is_shared] = 0
+    by_stretch = defaultdict(list)
     while pieces:
         piece = pieces.pop(0)
-        is_shared = np.isin(piece["time"].to_numpy(), buckets[holders > 1])
-        if is_shared.any():
-            shared.append(piece.filter(is_shared))
-            piece = piece.filter(~is_shared)
-        alone.append(piece)
-    summed = add_packed(pa.Table.from_batches(shared, PACKED))
-    return [piece for piece in (*alone, summed) if len(piece)]
+        stretch_of_row = stretch_of_bucket[buckets.searchsorted(piece["time"].to_numpy())]
+        for stretch in np.flatnonzero(np.bincount(stretch_of_row)).tolist():
+            inside = stretch_of_row == stretch
+            by_stretch[stretch].append(piece if inside.all() else piece.filter(inside))
+    summed = by_stretch.pop(0, [])
+    for stretch in sorted(by_stretch):
+        summed.append(add_packed(pa.Table.from_batches(by_stretch.pop(stretch), PACKED)))
+    return [piece for piece in summed if len(piece)]

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from monitor.counting import totals
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.buckets import day_starts
 from monitor.counting.counts import KEYS, PACKED, SCHEMA, SUMS, Facet, add, over_time
@@ -62,8 +63,9 @@ def test_what_was_undone_leaves_no_row_unless_other_numbers_took_its_place():
 
 
 @pytest.mark.parametrize(("size", "groups"), [(30, 3), (20_000, 3), (2000, 150)])
-def test_batches_are_summed_by_minute_group_and_level_as_in_pandas(size, groups):
-    """Few groups are summed by profile, and many in a sparse table."""
+def test_batches_are_summed_by_minute_group_and_level_as_in_pandas(size, groups, monkeypatch):
+    """Few groups are summed by profile, and many in a sparse table and in several stretches."""
+    monkeypatch.setattr(totals, "_UNSUMMED_ROWS", 500)
     rng = np.random.default_rng(groups)
     frame = pd.DataFrame(
         {
