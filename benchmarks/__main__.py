@@ -10,6 +10,7 @@ PARTS = (
     "posts",
     "evaluation",
     "files",
+    "decoders",
     "icc",
     "joins",
     "database",
@@ -21,7 +22,7 @@ PARTS = (
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
+parser.add_argument("parts", nargs="*", help=f"default: {', '.join(PARTS)}; also: peers")
 parser.add_argument("--size", type=float, default=1, help="scales the inputs")
 options = parser.parse_args()
 

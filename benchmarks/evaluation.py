@@ -10,16 +10,26 @@ from itertools import cycle
 import numpy as np
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from benchmarks.fleet import FULL, GROUPS, LEVELS, PLAIN, dated, fill, models_like, undated
+from benchmarks.fleet import (
+    FULL,
+    GROUPS,
+    LEVELS,
+    PLAIN,
+    dated,
+    fill,
+    judge_history,
+    models_like,
+    undated,
+)
 from benchmarks.measuring import cost_so_far, median_seconds
 from benchmarks.posts import post_all
 from monitor.counting.counts import Facet
+from monitor.store.store import Store
 from tests.services.daemon import Fairmon
 from tests.services.programs import wait_for
 
 FLEETS = (
     ("decisions alone", 100, PLAIN, [Facet.TOTAL]),
-    ("decisions alone", 62, PLAIN, [Facet.TOTAL]),  # about 50,000 series
     ("all signals", 100, FULL, LEVELS),
 )
 
@@ -90,27 +100,31 @@ def gauges_seconds(series):
     return median_seconds(lambda: generate_latest(registry), 3)
 
 
-def of_fleet(daemon, work):
-    with daemon:
-        learning = first_evaluation_seconds(daemon)
+def of_fleet(daemon, work, learning):
     start = time.perf_counter()
     with daemon:
         ready = time.perf_counter() - start
         first = first_evaluation_seconds(daemon)
         with traffic(daemon, 1000, 2) as waits:
             seconds = evaluations(daemon, 7)
-        with traffic(daemon, 10_000, 0):
+        with traffic(daemon, 10_000, 0) as busy_waits:
+            busy = evaluations(daemon, 4)
             series, slow = scrapes(daemon)
         peak = cost_so_far(daemon.process.pid).megabytes
     yield (
         f"Evaluation of {work}",
-        f"{np.median(seconds):.2f} s, at most {max(seconds):.2f}; {peak:,.0f} MB",
+        f"{np.median(seconds):.2f} s, at most {max(seconds):.2f}",
         f"a request meanwhile {np.median(waits):.2f} s, at most {max(waits):.2f}",
+    )
+    yield (
+        f"The same under full load, {10_000 / np.mean(busy_waits):,.0f} decisions a second",
+        f"{np.median(busy):.2f} s, at most {max(busy):.2f}; {peak:,.0f} MB at the peak",
+        f"a request meanwhile {np.median(busy_waits):.2f} s, at most {max(busy_waits):.2f}",
     )
     yield (
         "Its restart",
         f"ready in {ready:.1f} s; the first evaluation takes {first:.1f} s",
-        f"{learning:.0f} s with all baselines to learn",
+        f"{learning:.0f} s with all history to judge",
     )
     theirs = gauges_seconds(series)
     yield (
@@ -125,7 +139,10 @@ def rows(folder, size):
         (home := folder / f"{name} {count}").mkdir()
         models = models_like(model, int(count * size))
         daemon = Fairmon(home, {"models": models, "evaluate_every": "15s"})
-        fill(daemon.settings, facets)
+        now, start = fill(daemon.settings, facets), time.perf_counter()
+        with closing(Store(daemon.settings.store)) as store:
+            judge_history(store, daemon.settings, now)
+        learning = time.perf_counter() - start
         stored = sum(path.stat().st_size for path in home.glob("*.db*")) / 1e9
         work = f"{len(models)} models of {GROUPS} groups, {name}, {stored:.2f} GB stored"
-        yield from of_fleet(daemon, work)
+        yield from of_fleet(daemon, work, learning)

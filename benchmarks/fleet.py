@@ -10,6 +10,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.counting.buckets import as_stored
 from monitor.counting.counts import SCHEMA, Facet
 from monitor.counting.ratings import SUMS
+from monitor.signals.evaluator import Evaluator
 from monitor.store.store import Store
 from monitor.store.writer import Writer
 
@@ -62,15 +63,22 @@ def models_like(model, count):
     return [model | {"name": f"m{number}", "match": {"model": number}} for number in range(count)]
 
 
-def fill(settings, facets, **sizes):
+def fill(settings, facets, now=None, **sizes):
     """Stores a past for each model, and returns its end."""
-    now, rng = int(time.time()), np.random.default_rng()
+    now, rng = now or int(time.time()), np.random.default_rng()
     counts = {facet: stored_counts(facet, now, rng, **sizes) for facet in facets}
     with closing(Store(settings.store)) as store:
         writer = Writer(store, settings)
         for model in settings.models:
             writer.add({(model.name, facet): table for facet, table in counts.items()}, now)
     return now
+
+
+def judge_history(store, settings, now):
+    """Each evaluation takes on only so many new models."""
+    evaluator = Evaluator(settings, store)
+    while not all(model.baseline_version for model in evaluator.evaluate(now).models):
+        pass
 
 
 def undated(size, models, groups=GROUPS):

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.fleet import FULL, LEVELS, dated, fill, models_like, undated
+from benchmarks.fleet import FULL, LEVELS, dated, fill, judge_history, models_like, undated
+from monitor.config.durations import HOUR, MINUTE
 from monitor.config.formats import Format
 from monitor.config.joins import Kind
 from monitor.config.load import validate
@@ -26,11 +27,10 @@ EVERY = 15
 def row(folder, models, groups, per_hour, days):
     url = f"sqlite:///{folder}/{models}-{groups}-{per_hour}-{days}.db"
     settings = validate(Settings, {"store": url, "models": models_like(FULL, models)})
-    now = fill(settings, LEVELS, days=days, groups=groups, per_hour=per_hour)
+    now = int(time.time()) // HOUR * HOUR - 2 * MINUTE  # so that an hour begins while it is timed
+    fill(settings, LEVELS, now, days=days, groups=groups, per_hour=per_hour)
     with closing(Store(url)) as store:
-        first = Evaluator(settings, store)
-        while not all(model.baseline_version for model in first.evaluate(now).models):
-            pass  # each evaluation takes on only so many new models
+        judge_history(store, settings, now)
         start = time.process_time()
         Evaluator(settings, store).evaluate(now)
         restart = time.process_time() - start
@@ -40,7 +40,7 @@ def row(folder, models, groups, per_hour, days):
         held = tracemalloc.get_traced_memory()[0] / 1e6
         tracemalloc.stop()
 
-        ingest, seconds = Ingest(settings, store, Health(now, EVERY), time.time), []
+        ingest, seconds = Ingest(settings, store, Health(now, EVERY), lambda: later), []
         decoder = decoder_for(Format(), ingest.fields[Kind.DECISIONS])
         for later in range(now + EVERY, now + 21 * EVERY, EVERY):
             lines = undated(models * groups * per_hour * EVERY // 3600, models, groups)
@@ -51,8 +51,8 @@ def row(folder, models, groups, per_hour, days):
             seconds.append(time.process_time() - start)
     return (
         f"{models} models, {groups} groups, {per_hour:,} an hour in each, {days} days",
-        f"{np.median(seconds) * 1e3:.0f} CPU ms, {held:.1f} MB held",
-        f"after a restart {restart:.1f} CPU s",
+        f"{np.median(seconds) * 1e3:.0f} CPU ms, at most {max(seconds) * 1e3:.0f}",
+        f"after a restart {restart:.2f} CPU s; {held:.1f} MB held",
     )
 
 
