@@ -124,7 +124,7 @@ def of_fleet(daemon, work, learning):
     yield (
         "Its restart",
         f"ready in {ready:.1f} s; the first evaluation takes {first:.1f} s",
-        f"{learning:.0f} s with all history to judge",
+        f"meeting one model for the first time takes {learning:.1f} s",
     )
     theirs = gauges_seconds(series)
     yield (

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.counting.buckets import as_stored
 from monitor.counting.counts import SCHEMA, Facet
 from monitor.counting.ratings import SUMS
+from monitor.signals import stored
 from monitor.signals.evaluator import Evaluator
 from monitor.store.store import Store
 from monitor.store.writer import Writer
@@ -74,11 +76,24 @@ def fill(settings, facets, now=None, **sizes):
     return now
 
 
-def judge_history(store, settings, now):
-    """Each evaluation takes on only so many new models."""
-    evaluator = Evaluator(settings, store)
-    while not all(model.baseline_version for model in evaluator.evaluate(now).models):
-        pass
+def judge_history(store, settings, until):
+    """All models have the same past, so one is judged, and the others get copies of its state."""
+    first, *others = settings.models
+    Evaluator(settings.model_copy(update={"models": (first,)}), store).evaluate(until)
+    state = stored.load(store, first, until).state
+    for model in others:
+        alerts = tuple(
+            replace(
+                alert,
+                id=alert.id + model.name,
+                part_of=alert.part_of and alert.part_of + model.name,
+                model=model.name,
+            )
+            for alert in state.incidents
+        )
+        baseline = replace(state.baseline, settings_hash=model.settings_hash)
+        copy = replace(state, incidents=alerts, baseline=baseline)
+        stored.save(store, stored.load(store, model, until), copy)
 
 
 def undated(size, models, groups=GROUPS):
