@@ -6,7 +6,6 @@ Every model has had an incident, and every tenth has one now.
 import json
 import time
 from contextlib import closing
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
@@ -20,8 +19,6 @@ from monitor.config.durations import DAY, HOUR
 from monitor.config.load import load_settings
 from monitor.counting.counts import Facet, with_moments
 from monitor.daemon.daemon import Daemon
-from monitor.signals import stored
-from monitor.signals.evaluator import Evaluator
 from monitor.store.store import Store
 from monitor.store.writer import Writer
 
@@ -39,7 +36,7 @@ def rows(folder, size):
     now = fleet.fill(settings, [Facet.TOTAL], days=100)
     with closing(Store(settings.store)) as store:
         add_refusals(store, settings, settings.models, now - 30 * DAY, now)
-        judge_history(store, settings, now - 6 * HOUR)
+        fleet.judge_history(store, settings, now - 6 * HOUR)
         add_refusals(store, settings, settings.models[::10], now - 5 * HOUR, now)
 
     with (
@@ -83,26 +80,6 @@ def add_refusals(store, settings, models, start, now):
     table = pa.Table.from_pylist([{"time": hour} | row | {"favorable": 0.0} for hour in hours])
     counts = {(model.name, Facet.TOTAL): with_moments(table) for model in models}
     Writer(store, settings).add(counts, now)
-
-
-def judge_history(store, settings, until):
-    """All models have the same past, so one is judged, and the others get copies of its state."""
-    first, *others = settings.models
-    Evaluator(settings.model_copy(update={"models": (first,)}), store).evaluate(until)
-    state = stored.load(store, first, until).state
-    for model in others:
-        alerts = tuple(
-            replace(
-                alert,
-                id=alert.id + model.name,
-                part_of=alert.part_of and alert.part_of + model.name,
-                model=model.name,
-            )
-            for alert in state.incidents
-        )
-        baseline = replace(state.baseline, settings_hash=model.settings_hash)
-        copy = replace(state, incidents=alerts, baseline=baseline)
-        stored.save(store, stored.load(store, model, until), copy)
 
 
 def cpu_seconds(client, path):

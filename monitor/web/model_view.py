@@ -168,6 +168,12 @@ def _steps_table(report: ModelReport, window: str) -> DetailTable:
     for (attribute, group, _, step), di in readings_of(report, STEP_IMPACT, window).items():
         by_group.setdefault((attribute, group), {})[step] = di
     steps = list(dict.fromkeys(step for by_step in by_group.values() for step in by_step))
+
+    def lowest(group: tuple[str, str]) -> float:
+        values = [di.value for di in by_group[group].values() if di.value is not None]
+        return min(values, default=math.inf)
+
+    by_group = {group: by_group[group] for group in sorted(by_group, key=lowest)}
     return DetailTable(
         title="DI at each step of the outcome",
         headings=[f"{step} or better" for step in steps],

@@ -87,21 +87,15 @@ def test_dashboards_come_back_whole_from_grafanas_own_types():
     register_default_plugins()
 
     def keys(node, path=""):
-        children = (
-            node.items()
-            if isinstance(node, dict)
-            else enumerate(node)
-            if isinstance(node, list)
-            else ()
-        )
+        if not isinstance(node, dict | list):
+            return {path}
+        children = node.items() if isinstance(node, dict) else enumerate(node)
         return {path}.union(*(keys(child, f"{path}/{key}") for key, child in children))
 
     for path in DASHBOARDS:
         written = json.loads(path.read_text())
-        assert (
-            keys(written) - keys(json.loads(JSONEncoder().encode(Dashboard.from_json(written))))
-            == set()
-        )
+        read_back = json.loads(JSONEncoder().encode(Dashboard.from_json(written)))
+        assert keys(written) - keys(read_back) == set()
 
 
 def test_the_systemd_unit_is_valid(tmp_path):

@@ -6,6 +6,7 @@ The lines stretch with the page, and the text, which is placed in percent, keeps
 import math
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import numpy as np
 from markupsafe import Markup, escape
@@ -14,9 +15,11 @@ from numpy.typing import ArrayLike
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.export.rendering.charts import Axis
 from monitor.export.rendering.document import Charts
-from monitor.signals.curves import Curve
 from monitor.signals.report import Incident
 from monitor.stats.arrays import Floats
+
+if TYPE_CHECKING:  # It imports all the signals, which `fairmon explain` does not need.
+    from monitor.signals.curves import Curve
 
 ShadedSpans = Iterable[tuple[float, float | None]]
 
@@ -31,7 +34,7 @@ _HIGHEST_BAND = 2
 """A chart of DI is not stretched beyond this for its band's sake."""
 
 
-def band_charts(curves: Sequence[Curve], floor: float, alerts: Sequence[Incident]) -> Charts:
+def band_charts(curves: Sequence["Curve"], floor: float, alerts: Sequence[Incident]) -> Charts:
     """Each group's DI with a key. Groups with alerts come first."""
     spans = alert_spans(alerts)
     figures = []
@@ -53,7 +56,7 @@ def alert_spans(
     return spans
 
 
-def curve_plot(curve: Curve, floor: float, spans: ShadedSpans) -> Markup:
+def curve_plot(curve: "Curve", floor: float, spans: ShadedSpans) -> Markup:
     return band_plot(curve.times, curve.values, curve.lower, curve.upper, floor, spans)
 
 

@@ -115,18 +115,18 @@ def _incidents_answer(events: Sequence[Event]) -> Paragraph:
     if not events:
         return Paragraph("", "note", "No incident was raised.")
     pages = sum(event.severity == "page" and not event.planned for event in events)
-    lead = f"{numbers.plural(len(events), 'incident')} raised, {pages} as pages."
+    lead = f"{numbers.plural(len(events), 'incident')} raised, of which {pages} paged."
     endings = Counter(
         "still firing" if event.end is None else ending(event).lower() for event in events
     )
-    told = "Of these: " + "; ".join(f"{n} {how}" for how, n in endings.most_common()) + "."
+    told = "; ".join(f"{n} {how}" for how, n in endings.most_common()) + "."
     waits = [event.seconds_to_response for event in events]
     responses = [seconds for seconds in waits if seconds is not None]
     if responses:
         told += f" The first response took {numbers.length(median(responses))} at the median."
     unanswered = sum(event.seconds_to_response is None and not event.planned for event in events)
     if unanswered:
-        told += f" Nobody has written in the record of {unanswered}."
+        told += f" Nobody has responded to {unanswered}."
     return Paragraph(told, "warn" if unanswered or endings["still firing"] else "note", lead)
 
 
