@@ -37,7 +37,7 @@ def rows(folder, size):
     with closing(Store(settings.store)) as store:
         add_refusals(store, settings, settings.models, now - 30 * DAY, now)
         fleet.judge_history(store, settings, now - 6 * HOUR)
-        add_refusals(store, settings, settings.models[::10], now - 5 * HOUR, now)
+        add_refusals(store, settings, settings.models[::10], now - 3 * HOUR, now)
 
     with (
         Daemon(settings, lambda: now) as daemon,
@@ -45,7 +45,7 @@ def rows(folder, size):
     ):
         daemon.evaluation.run()
         daemon.evaluation.run()  # The scheduler's own first run is over after this one.
-        incident = daemon.evaluation.events[0].leader.id
+        incident = next(event.leader.id for event in daemon.evaluation.events if not event.end)
         for path in (
             "/",
             "/models/m0",
