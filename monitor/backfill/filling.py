@@ -17,7 +17,7 @@ from monitor.counting.counts import SCHEMA, Counts, Facet
 from monitor.counting.ids import Archive
 from monitor.counting.inputs import OnProgress, read_kind
 from monitor.errors import InputError
-from monitor.sources.files import Source
+from monitor.sources.files import AnyLocation
 from monitor.store.store import Store
 from monitor.store.writer import Writer
 
@@ -26,7 +26,7 @@ _LONGEST_BUCKET = 25 * 3600
 
 
 def fill(
-    store: Store, settings: Settings, paths: Sequence[Source], now: float, progress: OnProgress
+    store: Store, settings: Settings, paths: Sequence[AnyLocation], now: float, progress: OnProgress
 ) -> BackfillResult:
     """Adds the buckets in which an attribute has no counts."""
     joining = [model.name for model in settings.models if model.joins.by_kind]

@@ -10,15 +10,15 @@ from monitor.config.joins import Kind
 from monitor.config.settings import Settings
 from monitor.counting.counter import Rows
 from monitor.counting.inputs import OnProgress
-from monitor.sources.files import File, Source, parts_of
+from monitor.sources.files import AnyLocation, File, parts_of
 from monitor.store.store import Store
 
 
 def load(
     store: Store,
     settings: Settings,
-    sources: Sequence[Source],
-    joins: Sequence[tuple[Kind, Source]],
+    sources: Sequence[AnyLocation],
+    joins: Sequence[tuple[Kind, AnyLocation]],
     now: float,
     progress: OnProgress,
 ) -> BackfillResult:

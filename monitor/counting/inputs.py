@@ -9,7 +9,7 @@ from monitor.config.reading import FileOptions
 from monitor.counting.counter import Counter
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
-from monitor.sources.files import Location, Source, read_files
+from monitor.sources.files import AnyLocation, Location, read_files
 from monitor.sources.formats.roles import verbatim_fields
 
 OnProgress = Callable[[int, int], None]
@@ -29,8 +29,8 @@ def parse_joins(specs: Iterable[str] | None) -> list[tuple[Kind, Location]]:
 
 def read_inputs(
     counter: Counter,
-    paths: Sequence[Source],
-    joins: Sequence[tuple[Kind, Source]],
+    paths: Sequence[AnyLocation],
+    joins: Sequence[tuple[Kind, AnyLocation]],
     options: FileOptions,
     progress: OnProgress | None = None,
     besides: Collection[str] = (),
@@ -47,7 +47,7 @@ def read_inputs(
 def read_kind(
     counter: Counter,
     kind: Kind,
-    paths: Sequence[Source],
+    paths: Sequence[AnyLocation],
     options: FileOptions,
     progress: OnProgress | None = None,
     besides: Collection[str] = (),

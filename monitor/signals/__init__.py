@@ -1,1 +1,1 @@
-"""One file a signal: counts, a baseline and a time in; verdicts out."""
+"""Judges a model's counts. Start at `Watcher.advance`; docs/architecture.md has the way."""

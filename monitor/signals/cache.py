@@ -19,6 +19,7 @@ from monitor.errors import StoreUnavailableError
 from monitor.signals.facets import TOTALS, CountRows, Source
 from monitor.signals.timeline import Timeline, whole_of
 from monitor.store.news import news_since
+from monitor.store.segments import FOR_EVER
 from monitor.store.store import Store, shown_names
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,6 @@ _MATERIAL = 0.05
 """An hour is judged again once late decisions make up this share of it."""
 _SEGMENTS_AT_ONCE = 10_000
 """About so many new segments are read at a time, which bounds memory after a busy while."""
-_FOR_EVER = 2**62
 
 
 @dataclass
@@ -37,7 +37,7 @@ class _Held:
     line: Timeline
     start: float
     minutes_since: float
-    end: float = _FOR_EVER
+    end: float = FOR_EVER
 
 
 class CountsCache:
@@ -66,7 +66,7 @@ class CountsCache:
         if not held or start < held.start:
             line = self._read(source, start, minutes_since)
             held = self._held[source] = _Held(line, start, minutes_since)
-        elif minutes_since < held.minutes_since or held.end < _FOR_EVER:
+        elif minutes_since < held.minutes_since or held.end < FOR_EVER:
             again = min(held.end, minutes_since) if minutes_since < held.minutes_since else held.end
             again = max(again // HOUR * HOUR, held.start)
             minutes_since = min(minutes_since, held.minutes_since)
@@ -99,7 +99,7 @@ class CountsCache:
             if source.facet == facet:
                 held.end = min(held.end, since)
 
-    def revised(self, judged_until: float) -> float:
+    def take_earliest_change(self, judged_until: float) -> float:
         """The time from which the counts have changed enough to be judged again.
 
         Asking for it takes that as done.
@@ -131,7 +131,7 @@ class CountsCache:
                 continue
             start, minutes_since = self._asked[source]
             if (start, minutes_since) != (held.start, held.minutes_since):
-                line = held.line.between(start, _FOR_EVER).in_hours(minutes_since).occupied()
+                line = held.line.between(start, FOR_EVER).in_hours(minutes_since).occupied()
                 line = Timeline(line.times, line.keys, np.ascontiguousarray(line.sums))
                 self._held[source] = _Held(line, start, minutes_since, held.end)
         self._asked, self._history = {}, None
@@ -183,7 +183,7 @@ class CacheFeed:
                 self._take_news(caches, revision, revision + commits)
                 revision += commits
             # The last read is open-ended, since roll-up may have summed older and newer segments.
-            self._revision = max(self._take_news(caches, revision, _FOR_EVER), head)
+            self._revision = max(self._take_news(caches, revision, FOR_EVER), head)
         except StoreUnavailableError:
             raise
         except Exception:
@@ -198,7 +198,7 @@ class CacheFeed:
         facets = {facet for cache in caches.values() for facet in cache.facets}
         news = news_since(self._store, revision, facets, until)
         rows = CountRows.of(news.added)
-        for series in news.since:
+        for series in dict.fromkeys([*news.unknown_since, *news.rows]):
             model = self._owners.get(series)
             if not model or model.name not in caches:
                 continue

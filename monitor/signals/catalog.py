@@ -95,11 +95,11 @@ def _slow(statistic: Statistic, min_change: float, large: float) -> Statistic:
         rises=0.3,
         shortest=2 * WEEK,
         longest=4 * WEEK,
-        step=6 * HOUR,
+        judged_every=6 * HOUR,
         min_change=min_change,
         large=large,
         exported=False,
-        stated=False,
+        has_states=False,
     )
 
 
@@ -125,7 +125,7 @@ def _of_outcomes(model: Model) -> Iterator[Statistic]:
             )
         trend = _slow(of_step, max(model.min_change, 0.05), large=0.2)
         yield of_step
-        yield replace(trend, signal="di_trend", stated=True, yields_to=("di_drift",))
+        yield replace(trend, signal="di_trend", has_states=True, yields_to=("di_drift",))
     rate: Statistic = quantities.OutcomeRate(
         "outcome_rate",
         quantities.FAVORABLE_RATE,
@@ -152,7 +152,7 @@ def _of_outcomes(model: Model) -> Iterator[Statistic]:
                 shortest=HOUR,
                 longest=WEEK,
                 exported=False,
-                stated=False,
+                has_states=False,
             )
 
 
@@ -181,7 +181,7 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
         against="recent",
         level_length=weeks,
         longest=WEEK,
-        step=HOUR,
+        judged_every=HOUR,
         lag=HOUR,
         settles=WEEK,
         yields_to=("no_data",),
@@ -317,7 +317,7 @@ def _of_records() -> Iterator[Statistic]:
     yield rejected
     yield replace(rejected, metric=Metric("late_share", ""), source=delays, faults=("late",))
     # These are wrong from the first day on, and must never be learned as normal.
-    yield replace(rejected, against=0.25, faults=("rejected",), slow=True, stated=False)
+    yield replace(rejected, against=0.25, faults=("rejected",), slow=True, has_states=False)
     yield replace(
         rejected, metric=Metric("clock_share", ""), source=delays, against=0.005, faults=("clock",)
     )

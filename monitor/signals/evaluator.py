@@ -74,8 +74,8 @@ class Evaluator:
                 return self._failed(model, now, error)
 
         models = self._settings.models
-        # Reading a model's counts is mostly unpacking, for which Arrow lets other threads run.
-        # Judging them is not, and threads would only wait for each other.
+        # A model's first evaluation is mostly unpacking, for which Arrow lets other threads run.
+        # Later ones are mostly Python, and threads would only wait for each other.
         if sum(not self._feed.has(model) for model in models) > 1:
             with ThreadPoolExecutor(_READERS, "evaluation") as pool:
                 reports = list(pool.map(report_on, models))
@@ -89,10 +89,12 @@ class Evaluator:
         (model,) = self._settings.chosen(name)
         known = self._states.get(name)
         state = known[1] if known else stored.load(self._store, model, times[-1]).state
-        if is_long := window >= 2 * FINE:
+        # An unfinished hour's bucket holds just what is due only if the window ends now.
+        ends_now = not model.groups_due and times[-1] >= (state.progress.judged_until or 0)
+        if in_hours := bool(ends_now and window >= 2 * FINE):
             times = np.union1d(times // HOUR * HOUR, times[-1])
         counts = CountsCache(self._store, model)
-        situation = Situation(model, self._schedule, counts, state, times, in_hours=is_long)
+        situation = Situation(model, self._schedule, counts, state, times, in_hours=in_hours)
         return curves_of(situation, window)
 
     def _failed(self, model: Model, now: float, error: Exception) -> ModelReport:
@@ -162,7 +164,7 @@ def _resumed(
 ) -> tuple[ModelState, float]:
     """The state to go on from, and the time from which the model must be judged."""
     model, progress = watcher.model, state.progress
-    since = counts.revised(judged_until)
+    since = counts.take_earliest_change(judged_until)
     if since < judged_until - HOUR:  # late decisions also settle the silence before them
         since = min(since, progress.last_decision or since)
     # Older history may still be loaded while the first accepted period grows.

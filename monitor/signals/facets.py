@@ -60,7 +60,10 @@ class CountRows:
         """Drops the attributes that `names` lacks. Counts of no attribute stay."""
         known = np.array([not name or name in names for name in self.attributes])[self.attribute]
         rows = self if known.all() else self.take(known)
-        return replace(rows, attributes=[names.get(name, "") for name in self.attributes])
+        shown = [names.get(name, "") for name in self.attributes]
+        distinct = list(dict.fromkeys(shown))  # an attribute may be stored under two names
+        codes = np.array([distinct.index(name) for name in shown], np.intp)
+        return replace(rows, attribute=codes[rows.attribute], attributes=distinct)
 
     def with_number(self) -> "CountRows":
         """Drops the rows of decisions that lacked the facet's number."""
@@ -160,7 +163,9 @@ class Fenced(Source):
             cell, n, total, squares = cell[known], n[known], total[known], squares[known]
         with np.errstate(all="ignore"):
             mean = total / n
-        if (beyond := (mean < self.fences[0]) | (mean > self.fences[1])).any():
+        # A correction may leave a row without decisions, but with a difference in its sums.
+        beyond = (n != 0) & ((mean < self.fences[0]) | (mean > self.fences[1]))
+        if beyond.any():
             fence = clipped(mean, *self.fences)
             total = np.where(beyond, n * fence, total)
             squares = np.where(beyond, n * fence**2, squares)

@@ -27,14 +27,14 @@ from monitor.signals.report import (
 )
 from monitor.signals.situation import Check, Observation, Situation
 from monitor.signals.state import Learned
-from monitor.signals.windows import RunningSums, Windows
+from monitor.signals.windows import QUARTER, RunningSums, Windows
 from monitor.stats import bands
 from monitor.stats.arrays import Bools, Floats, defined
 from monitor.stats.floor import RARE, FloorStanding, best_off, judge_floor, may_fail
 from monitor.stats.intervals import Z
 from monitor.stats.rates import Rates
 
-_LENGTHS = np.array([HOUR, DAY, WEEK, 4 * WEEK, 12 * WEEK], float)
+_LENGTHS = np.array([HOUR, DAY, WEEK, 4 * WEEK, QUARTER], float)
 _STEPS = np.array([0, HOUR, 6 * HOUR, DAY, DAY])
 """Each window decides at multiples of this, and the shortest at every look."""
 _LONGEST_RUNG = len(_LENGTHS) - 1

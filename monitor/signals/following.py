@@ -21,7 +21,7 @@ from monitor.stats.arrays import Bools, Floats, defined
 _CHART_POINTS = 48
 _CLOSED = ("fixed", "intended")
 _NEARLY_A_DAY = 22 * HOUR
-"""An alert that is in doubt ends before it has been a day, and so before its first reminder."""
+"""An alert whose evidence has faded ends before it has been a day."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ class BandDetector:
 
     def check(self, situation: Situation, incidents: Sequence[Incident], looks: Floats) -> Check:
         statistic = self.statistic
-        if statistic.step:
-            looks = looks[looks % statistic.step == 0]
-        is_firing = any(alert.end is None and statistic.raised(alert) for alert in incidents)
-        if len(looks) or is_firing or statistic.stated:
+        if statistic.judged_every:
+            looks = looks[looks % statistic.judged_every == 0]
+        has_alert = any(alert.end is None and statistic.raised(alert) for alert in incidents)
+        if len(looks) or has_alert or statistic.has_states:
             return _BandCheck(Judge(statistic, situation, incidents), looks)
-        counts_for(statistic, situation, is_firing)  # or the cache would let them go
+        counts_for(statistic, situation, signal_is_firing=False)  # or the cache would let them go
         return _NothingDue()
 
 
@@ -86,7 +86,7 @@ class _BandCheck:
         if not decides.any():
             return changes
         for alert, series in self._firing:
-            changes += self._doubted(alert, series)
+            changes += self._faded(alert, series)
             changes += self._recovered_or_worse(alert, series)
         return [*changes, *self._starts()]
 
@@ -95,14 +95,14 @@ class _BandCheck:
 
     @property
     def is_shown(self) -> bool:
-        return bool(self._judge.keys and (self._statistic.stated or self._firing))
+        return bool(self._judge.keys and (self._statistic.has_states or self._firing))
 
     @property
     def last_look(self) -> observing.LastLook:
         latest, rungs = self._judged, len(self._judge.lengths)
         if (count := len(latest.windows.ends)) > rungs:
             latest = latest.take(np.arange(count - rungs, count))
-        return observing.LastLook(self._judge, latest, self._firing, self._told)
+        return observing.LastLook(self._judge, latest, self._firing, self._covered_spans)
 
     @cached_property
     def _windows(self) -> tuple[Windows, Bools]:
@@ -112,8 +112,8 @@ class _BandCheck:
         last look has all its windows, since its state is shown.
         """
         statistic, times, lengths = self._statistic, self._judge.times, self._judge.lengths
-        now, step = self._situation.now, max(self._situation.schedule.step, statistic.step)
-        last_look = now - now % statistic.step if statistic.step else now
+        now, step = self._situation.now, max(self._situation.schedule.step, statistic.judged_every)
+        last_look = now - now % statistic.judged_every if statistic.judged_every else now
         looks = self._looks if len(self._looks) else np.array([last_look])
         ends = looks - statistic.lag
         buckets = times.searchsorted(ends)
@@ -130,7 +130,7 @@ class _BandCheck:
     def _judged(self) -> Judged:
         return self._judge.judge(self._windows[0])
 
-    def _told(self) -> list[list[Span]]:
+    def _covered_spans(self) -> list[list[Span]]:
         """For each series, the stretches that no window of a new alert may overlap."""
         state, lag = self._situation.state, self._statistic.lag
         common = [(accepted.start, accepted.start) for accepted in state.acceptances]
@@ -151,7 +151,7 @@ class _BandCheck:
         if not near.any():
             return
         judged = self._judged.take(near.nonzero()[0])
-        crossed = judged.windows.clear_of(self._told())
+        crossed = judged.windows.clear_of(self._covered_spans())
         if not crossed.any():
             return
         crossed &= self._judge.outside(judged)
@@ -239,7 +239,7 @@ class _BandCheck:
                 if page.severity == "page":
                     yield page
 
-    def _doubted(self, alert: Incident, series: int) -> Iterator[Incident]:
+    def _faded(self, alert: Incident, series: int) -> Iterator[Incident]:
         """Gives the alert's end, once what has come since has undone the evidence for it.
 
         A change that was barely beyond the limit can never be as surely unlike what follows it.
@@ -265,16 +265,16 @@ class _BandCheck:
         whole_is_weak, _, away_in_all = since(onset, np.append(start, ends))
         rest_is_weak, score, away = since(start, ends)
         whole_is_weak = whole_is_weak[1:] & (score < tuning.MARGIN)
-        at_first = np.nan_to_num(away_in_all[0], nan=np.inf if onset > judge.times[0] else 0)
+        first_distance = np.nan_to_num(away_in_all[0], nan=np.inf if onset > judge.times[0] else 0)
         rest_is_weak &= ends - start >= max(length, _NEARLY_A_DAY)
-        has_halved, is_old = 2 * away <= at_first, ends - start >= max(4 * length, WEEK)
+        has_halved, is_old = 2 * away <= first_distance, ends - start >= max(4 * length, WEEK)
         if alert.severity == "page" and ends[-1] >= start + WEEK:
             # After weeks that were luckily good, the accepted level itself looks like a fall.
             from_accepted = away + side * judge.above_accepted(series, start)
-            has_halved |= (2 * from_accepted <= at_first) & (ends >= start + WEEK)
-        doubted = ((whole_is_weak | rest_is_weak) & has_halved) | (rest_is_weak & is_old)
-        if doubted.any():
-            yield recovered(alert, ends[doubted.argmax()] + self._statistic.lag)
+            has_halved |= (2 * from_accepted <= first_distance) & (ends >= start + WEEK)
+        faded = ((whole_is_weak | rest_is_weak) & has_halved) | (rest_is_weak & is_old)
+        if faded.any():
+            yield recovered(alert, ends[faded.argmax()] + self._statistic.lag)
 
     def _settled(self, alert: Incident) -> Iterator[Incident]:
         """Gives the alert's end, once its level has lasted long enough to be the new one."""

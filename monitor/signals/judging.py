@@ -46,15 +46,15 @@ class Judged(NamedTuple):
         )
 
 
-def counts_for(statistic: Statistic, situation: Situation, is_firing: bool) -> Timeline:
+def counts_for(statistic: Statistic, situation: Situation, signal_is_firing: bool) -> Timeline:
     """Its source's counts, as far back as its windows and their levels reach."""
-    reach = _reach(statistic, situation, is_firing)
+    reach = _reach(statistic, situation, signal_is_firing)
     return situation.timeline(statistic.source, reach, statistic.lag)
 
 
-def _reach(statistic: Statistic, situation: Situation, is_firing: bool) -> float:
+def _reach(statistic: Statistic, situation: Situation, signal_is_firing: bool) -> float:
     # An alert's onset lies further back than any window, and has a level before it too.
-    longest = LONGEST if is_firing else 0
+    longest = LONGEST if signal_is_firing else 0
     reach = max(float(statistic.lengths(situation.schedule)[-1]), longest)
     return reach + (statistic.level_length if statistic.against == "recent" else 0)
 
@@ -67,9 +67,16 @@ class Judge:
     ) -> None:
         self.statistic, self.situation = statistic, situation
         self.lengths = statistic.lengths(situation.schedule)
-        is_firing = any(not alert.end and alert.signal == statistic.signal for alert in incidents)
-        line = counts_for(statistic, situation, is_firing)
-        since = situation.looks[0] - statistic.lag - _reach(statistic, situation, is_firing) - HOUR
+        signal_is_firing = any(
+            not alert.end and alert.signal == statistic.signal for alert in incidents
+        )
+        line = counts_for(statistic, situation, signal_is_firing)
+        since = (
+            situation.looks[0]
+            - statistic.lag
+            - _reach(statistic, situation, signal_is_firing)
+            - HOUR
+        )
         self._line = statistic.series(line.between(since // HOUR * HOUR, situation.now), situation)
         self.keys, self.times = self._line.keys, self._line.times
         recent = [incident for incident in incidents if (incident.end or math.inf) > since]
@@ -160,7 +167,7 @@ class Judge:
         if not math.isfinite(change):  # a ratio to a rate of zero
             change = 1e6 * float(np.nan_to_num(np.sign(judged.scores[series, 0])))
         counts: dict[str, Any] = {"favorable": None}
-        counts |= statistic.counts(comparison.sums[:, series, 0])
+        counts |= statistic.evidence_counts(comparison.sums[:, series, 0])
         return Evidence(
             window=float(self.lengths[judged.windows.rungs[0]]),
             value=value,

@@ -65,7 +65,7 @@ def _expectation(
     watched = np.array([statistic.alerts_for(key) for key in keys], bool)
     shares = weights / max(weights @ watched, 1)
     spacing = baseline.traffic.spacing if baseline else 1
-    normal = _normal_limits(statistic, hours, max(schedule.step, statistic.step), spacing)
+    normal = _normal_limits(statistic, hours, max(schedule.step, statistic.judged_every), spacing)
     limits = bands.t_limits(normal[:, None], shares[:, None], noise.tail)
     limits = np.where(watched[:, None], limits, np.inf)
     return Expectation(

@@ -27,7 +27,7 @@ class LastLook(NamedTuple):
     """One window for each rung."""
     firing: Sequence[tuple[Incident, int]]
     """Each of its firing alerts, with that one's series."""
-    told: Callable[[], list[list[Span]]]
+    covered_spans: Callable[[], list[list[Span]]]
     """Gives, for each series, the stretches that alerts have covered already."""
 
 
@@ -42,7 +42,7 @@ def observe(looks: Sequence[LastLook]) -> list[Observation]:
     for (judge, judged), edges in zip(exported.items(), edges_of(bands), strict=True):
         exposed = judge.statistic.exposes(judged.comparison.sums)
         shown = np.where(exposed, np.nan, judge.shown(judged, edges))
-        figures[judge] = judge.statistic.live(shown, judge.situation)
+        figures[judge] = judge.statistic.exported_figures(shown, judge.situation)
     return [_observation(look, figures.get(look.judge)) for look in looks]
 
 
@@ -54,7 +54,7 @@ def _observation(look: LastLook, figures: Floats | None) -> Observation:
         lasted = max(alert.evidence.window, min(judged.windows.ends[0] - onset_of(alert), DAY))
         rung = max(int(judge.lengths.searchsorted(lasted, "right")) - 1, 0)
         evidence = judge.evidence(judged, series, rung)
-        observation.present[alert.id] = statistic.turned(alert, evidence)
+        observation.present[alert.id] = statistic.evidence_for(alert, evidence)
     outside = judge.outside(judged)
     if figures is not None:
         values, lower, upper = figures
@@ -64,7 +64,7 @@ def _observation(look: LastLook, figures: Floats | None) -> Observation:
         by_window = figures.swapaxes(1, 2).reshape(3, -1)
         labels = Labels(judge.keys, window_labels(exported, *statistic.labels))
         observation.readings.append((statistic.metric, Series(labels, by_window[0], by_window[1:])))
-    if statistic.stated and (len(judge.times) or judge.situation.state.baseline):
+    if statistic.has_states and (len(judge.times) or judge.situation.state.baseline):
         observation.verdicts = _verdicts(look, outside)
     return observation
 
@@ -86,7 +86,7 @@ def _verdicts(look: LastLook, outside: Bools) -> list[Verdict]:
             is_firing[series] |= not alert.end and alert.signal == statistic.signal
     is_outside = is_untold = outside.any(1)
     if is_outside.any():
-        is_untold = (outside & judged.windows.clear_of(look.told())).any(1)
+        is_untold = (outside & judged.windows.clear_of(look.covered_spans())).any(1)
     too_few = f"It has under {min_sample} decisions in {format_duration(judge.lengths[-1])}."
     cases = [
         (is_firing, State.OUT_OF_BAND, ""),

@@ -50,7 +50,7 @@ VERDICTS = Classes(Facet.REVIEW, classes=("0", "1"), with_favorable=True)
 class RateRatio(Compared):
     """A group's rate over the reference's."""
 
-    def counts(self, sums: Floats) -> dict[str, float]:
+    def evidence_counts(self, sums: Floats) -> dict[str, float]:
         names = "n", "favorable", "reference_n", "reference_favorable"
         return dict(zip(names, sums.tolist(), strict=True))
 
@@ -98,7 +98,7 @@ class Impact(RateRatio):
         is_turned = incident.group == references.get(incident.attribute)
         return key._replace(group=incident.evidence.reference or "") if is_turned else key
 
-    def turned(self, incident: Incident, evidence: Evidence) -> Evidence:
+    def evidence_for(self, incident: Incident, evidence: Evidence) -> Evidence:
         if incident.group != evidence.reference:
             return evidence
         return _turned(evidence, incident.evidence.reference)
@@ -154,7 +154,7 @@ class OutcomeRate(Statistic):
         rate = comparison.expected
         return np.maximum(rate / 2, 2 * rate - 1), np.minimum(2 * rate, (1 + rate) / 2)
 
-    def counts(self, sums: Floats) -> dict[str, float]:
+    def evidence_counts(self, sums: Floats) -> dict[str, float]:
         return {"n": float(sums[0]), "favorable": float(sums[1])}
 
 
@@ -222,7 +222,7 @@ def _strata(keys: Keys, attribute: str) -> tuple[Keys, Floats, Floats]:
 class MeasureGap(Compared):
     """A group's mean of a number, minus the reference's."""
 
-    def counts(self, sums: Floats) -> dict[str, float]:
+    def evidence_counts(self, sums: Floats) -> dict[str, float]:
         return {"n": float(sums[0]), "reference_n": float(sums[3])}
 
 

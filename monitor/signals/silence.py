@@ -16,6 +16,8 @@ from monitor.signals.windows import clear_of
 from monitor.stats.arrays import Bools, Floats, Times
 
 WAITING = "It waits for the first live decision."
+_SELDOM = 15
+"""A silence that came on no more than one in so many like days is not usual."""
 
 
 class NoData:
@@ -123,7 +125,7 @@ class _SilenceCheck:
 
 
 def _is_usual(decided: Times, clock: TrafficClock, starts: Floats, ends: Floats) -> Bools:
-    """Whether about those hours were silent on two of the last four weeks' like days.
+    """Whether about those hours were often silent on the last four weeks' like days.
 
     The rhythm is a mean, so it expects a batch at each of the hours at which one has come.
     """
@@ -135,5 +137,5 @@ def _is_usual(decided: Times, clock: TrafficClock, starts: Floats, ends: Floats)
     for shift in (-HOUR, 0, HOUR, 2 * HOUR):
         since = (starts - back + shift) // HOUR * HOUR
         silent |= decided.searchsorted(ends - back + shift) == decided.searchsorted(since)
-    usual: Bools = 15 * (silent & alike).sum(0) > alike.sum(0)
+    usual: Bools = (silent & alike).sum(0) > alike.sum(0) / _SELDOM
     return usual

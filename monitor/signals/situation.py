@@ -20,7 +20,7 @@ from monitor.signals.report import Evidence, Incident, Key, Keys, Metric, Releas
 from monitor.signals.rhythm import TrafficClock, Volumes
 from monitor.signals.state import ModelState
 from monitor.signals.timeline import Timeline, whole_of
-from monitor.signals.windows import FINE, LONGEST
+from monitor.signals.windows import FINE, LONGEST, QUARTER
 from monitor.stats import tuning
 from monitor.stats.arrays import Floats, Times
 
@@ -121,7 +121,9 @@ class Situation:
 
     @property
     def _usual_reach(self) -> float:
-        return LONGEST + max(self.model.history, tuning.VOLUME_WEEKS * WEEK) + DAY
+        """As far back as any detector needs the totals."""
+        level = max(self.model.history, tuning.VOLUME_WEEKS * WEEK)
+        return max(LONGEST + level, QUARTER) + DAY
 
     @cached_property
     def _needs_minutes(self) -> bool:

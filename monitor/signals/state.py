@@ -46,7 +46,7 @@ class Traffic(NamedTuple):
     """When a model's decisions come."""
 
     rhythm: Floats
-    """The usual number in each slot of the week."""
+    """The usual number in each of 24 hours: of Monday to Sunday, a holiday, and the mean day."""
     spacing: float = 1
     """The usual hours from one hour with decisions to the next: 24 for a nightly batch."""
     silence: float = math.inf
@@ -101,6 +101,7 @@ class Progress:
     delays: tuple[tuple[float, float], ...] = ()
     """For each of the last days, the longest silence that late decisions then filled."""
     judged: tuple[Span, ...] = ()
+    """The stretches in which any group was judged."""
 
     @property
     def delay(self) -> float:

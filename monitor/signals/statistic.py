@@ -55,7 +55,7 @@ class Statistic:
     level_length: float = 8 * WEEK
     shortest: float = HOUR
     longest: float = 2 * WEEK
-    step: float = 0
+    judged_every: float = 0
     """It is judged only at multiples of this."""
     fewest: float = 0
     """The decisions that a window needs, for a score that is only normal with many."""
@@ -71,7 +71,7 @@ class Statistic:
     """After so long, a level that has stayed is the new one and its alert ends."""
     large: float = math.inf
     """A fall of this much is a page, even where the statistic's alerts are tickets."""
-    stated: bool = True
+    has_states: bool = True
     """Its series have states of their own, and not only alerts."""
     slow: bool = False
     """It is the twin of another statistic, with the same series and a level that moves less."""
@@ -125,11 +125,11 @@ class Statistic:
         """The value to which others' gains would bring it, without any loss of its own."""
         return None
 
-    def live(self, shown: Floats, situation: Situation) -> Floats:
+    def exported_figures(self, shown: Floats, situation: Situation) -> Floats:
         """The exported value and edges, from those of its last look and their middle."""
         return shown[:3]
 
-    def counts(self, sums: Floats) -> dict[str, Any]:
+    def evidence_counts(self, sums: Floats) -> dict[str, Any]:
         """The counts of one window, as an alert's evidence gives them."""
         return {"n": float(sums[0])}
 
@@ -137,7 +137,7 @@ class Statistic:
         """A new alert as it is told, given its window's sums and its level's."""
         return incident
 
-    def turned(self, incident: Incident, evidence: Evidence) -> Evidence:
+    def evidence_for(self, incident: Incident, evidence: Evidence) -> Evidence:
         """Its series' evidence, from the side that the incident is told from."""
         return evidence
 

@@ -35,7 +35,7 @@ class GroupShare(Statistic):
     def people(self, sums: Floats) -> Floats:
         return sums[1, ...]
 
-    def counts(self, sums: Floats) -> dict[str, float]:
+    def evidence_counts(self, sums: Floats) -> dict[str, float]:
         return {"n": float(sums[1])}
 
     def exposes(self, sums: Floats) -> Bools:
@@ -106,7 +106,7 @@ class ModelVolume(Statistic):
     def shown(self, values: Floats, comparison: Contrast) -> Floats:
         return _as_counts(values, comparison)
 
-    def counts(self, sums: Floats) -> dict[str, float]:
+    def evidence_counts(self, sums: Floats) -> dict[str, float]:
         return {"n": float(sums[1])}
 
     def exposes(self, sums: Floats) -> Bools:
@@ -120,7 +120,7 @@ class ModelVolume(Statistic):
         more: Floats = sums.max(0)
         return more
 
-    def live(self, shown: Floats, situation: Situation) -> Floats:
+    def exported_figures(self, shown: Floats, situation: Situation) -> Floats:
         """It is judged an hour behind, but exported up to now."""
         starts, ends, _ = Windows.all_ending(situation.now, situation.schedule.exported)
         decisions = situation.decisions

@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config.durations import WEEK
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.signals.facets import TOTALS, Source
 from monitor.signals.report import Key
 from monitor.signals.situation import Situation
 from monitor.signals.timeline import Timeline, whole_of
+from monitor.signals.windows import QUARTER
 from monitor.stats.arrays import Bools, Floats, Times
 from monitor.stats.rates import Rates
 from monitor.stats.releases import shared_sums
 
 _LIVE, _SHADOWS = Source(Facet.VERSION, by_level=True), Source(Facet.SHADOW, by_level=True)
-_REACH = 12 * WEEK
 
 
 class Version(NamedTuple):
@@ -47,12 +46,12 @@ class Versions:
 
     def __init__(self, situation: Situation) -> None:
         model, self._references = situation.model, situation.references
-        live = situation.timeline(_LIVE if model.fields.version else TOTALS, _REACH).in_hours()
+        live = situation.timeline(_LIVE if model.fields.version else TOTALS, QUARTER).in_hours()
         if not model.fields.version:
             live = replace(live, keys=tuple(key._replace(level="live") for key in live.keys))
         shadows = live
         if model.shadow:
-            shadows = situation.timeline(_SHADOWS, _REACH).in_hours()
+            shadows = situation.timeline(_SHADOWS, QUARTER).in_hours()
             hours = np.union1d(live.times, shadows.times)
             live, shadows = live.on(hours), shadows.on(hours)
         self.hours, self._live, self._shadows = live.times, live, shadows

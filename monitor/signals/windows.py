@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config.durations import HOUR, MINUTE, Span
+from monitor.config.durations import HOUR, MINUTE, WEEK, Span
 from monitor.signals.timeline import Timeline
 from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats, Places, Times, clipped
@@ -16,6 +16,8 @@ from monitor.stats.families import Family
 FINE = 4 * HOUR
 """Windows up to this long move by the minute, and longer ones by the hour."""
 LONGEST = HOUR * tuning.LADDER_HOURS[-1]
+QUARTER = 12 * WEEK
+"""The longest period over which the floor is judged, or two versions are compared."""
 
 
 @lru_cache(maxsize=256)

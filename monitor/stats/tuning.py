@@ -30,7 +30,7 @@ ROUGHNESS = 0.045
 MARGIN = 1.5
 """The standard errors by which a change must pass the least one that matters."""
 REVIEW = 0.93
-"""An alert is in doubt once its evidence has sunk under this share of its limit."""
+"""An alert's evidence has faded once it is under this share of its limit."""
 
 LATENESS = 1 / 6
 """The share of a silence by which traffic may have stopped early, or be late."""

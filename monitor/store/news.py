@@ -17,8 +17,6 @@ _LARGEST = 5000
 
 class News(NamedTuple):
     revision: int
-    since: dict[SeriesKey, int]
-    """The earliest bucket that changed."""
     unknown_since: dict[SeriesKey, int]
     """The earliest bucket whose change is not all in `added`, and which must be read again."""
     added: Counts
@@ -28,7 +26,7 @@ class News(NamedTuple):
 
 
 def news_since(
-    store: Database, revision: int, facets: Collection[Facet], until: int = 2**62
+    store: Database, revision: int, facets: Collection[Facet], until: int = segments.FOR_EVER
 ) -> News:
     """What changed after `revision`, up to and with `until`. Only `facets` are unpacked.
 
@@ -49,14 +47,13 @@ def news_since(
     for ledger, facet, meaning, newest, first, cells, counts in found:
         by_series.setdefault((ledger, facet, meaning), []).append((newest, first, cells, counts))
 
-    since: dict[SeriesKey, int] = {}
     unknown_since: dict[SeriesKey, int] = {}
     rows, end = {}, 0
     payloads: list[bytes] = []
     for (ledger, facet, meaning), parts in by_series.items():
         series, start = SeriesKey(ledger, Facet(facet), meaning), end
         for newest, first, cells, counts in parts:
-            revision, since[series] = max(revision, newest), min(first, since.get(series, first))
+            revision = max(revision, newest)
             if counts is None:
                 unknown_since[series] = min(first, unknown_since.get(series, first))
             else:
@@ -64,4 +61,4 @@ def news_since(
                 end += cells
         if end > start:
             rows[series] = slice(start, end)
-    return News(revision, since, unknown_since, segments.decode(payloads), rows)
+    return News(revision, unknown_since, segments.decode(payloads), rows)

@@ -21,7 +21,7 @@ from monitor.counting.ledger import (
 from monitor.counting.parsing.values import key_of, missing_keys
 from monitor.store import ledgers, segments
 from monitor.store.database import Database
-from monitor.store.segments import SeriesKey, relabelled
+from monitor.store.segments import FOR_EVER, SeriesKey, relabelled
 from monitor.store.tables import deletions, head
 from monitor.store.tables import segments as segment_table
 
@@ -49,7 +49,6 @@ _READ = sa.select(
     _segment.first_bucket < sa.bindparam("end"),
     sa.bindparam("revision") >= segments.FIRST_REVISION,
 )
-_FOR_EVER = 2**62
 _PART_ROWS = 100_000
 
 
@@ -102,13 +101,13 @@ class Store(Database):
         Whole hours before `minutes_since` may come as one bucket. The store is read at once, and a
         part is unpacked only when it is asked for.
         """
-        first = -_FOR_EVER if start is None else math.ceil(start)
-        limit = _FOR_EVER if end is None else math.ceil(end)
+        first = -FOR_EVER if start is None else math.ceil(start)
+        limit = FOR_EVER if end is None else math.ceil(end)
         bounds = {
             "start": first,
             "end": limit,
             "minutes_since": int(min(minutes_since, limit)) // HOUR * HOUR,
-            "revision": _FOR_EVER if revision is None else revision,
+            "revision": FOR_EVER if revision is None else revision,
         }
         place = self._place(model, facet)
         with self.reading() as connection:

@@ -221,3 +221,35 @@ def test_counts_that_are_behind_are_stale_and_judged_once_they_are_not(store):
     (missed,) = [alert for alert in report.missed if alert.signal == "di_drift"]
     assert (missed.group, missed.noticed) == ("a", end)
     assert MONDAY + 3 * W * HOUR < missed.start < missed.end < end
+
+
+def test_the_floor_has_its_twelve_weeks_however_short_the_history(store):
+    settings, now = settings_of(history="1w"), MONDAY + 100 * 24 * HOUR
+    frame = pd.DataFrame(
+        [
+            (MONDAY + (24 * day + 12) * HOUR, group, approved, n)
+            for day in range(100)
+            for group, approved, n in [
+                ("r", 1, 50),
+                ("r", 0, 50),
+                *[("a", day % 2, 1)] * (day % 3 > 0),
+            ]
+        ],
+        columns=["ts", "group", "approved", "n"],
+    )
+    load(store, settings, frame, now)
+    Evaluator(settings, store).evaluate(now)
+    (report,) = Evaluator(settings, store).evaluate(now).models
+    assert [verdict.state for verdict in report.verdicts if verdict.signal == "di_floor"] == ["ok"]
+
+
+@pytest.mark.parametrize("due", [None, "2h"])
+def test_a_chart_ends_at_the_exported_value(store, due):
+    joins = {"groups": {"due": due}} if due else {}
+    settings = settings_of(every="1m", fields={"time": "ts", "count": "n", "id": "id"}, joins=joins)
+    frame, now = Traffic(3 * 24 + 0.5, step=600).frame(), MONDAY + (3 * 24 + 0.5) * HOUR
+    load(store, settings, frame.assign(id=frame.index), now)
+    evaluator = Evaluator(settings, store)
+    (series,) = evaluator.evaluate(now).models[0].readings[DISPARATE_IMPACT]
+    curve, _ = evaluator.curves("loans", np.linspace(now - 24 * HOUR, now, 50), 24 * HOUR)
+    assert curve.values[-1] == pytest.approx(series.by_labels()["group", "a", "1d"][0])

@@ -128,3 +128,18 @@ def test_a_level_leaves_out_faults_and_what_came_before_a_restart():
     pasts = [Past(), Past(faults=((2.5 * HOUR, 4 * HOUR),)), Past(restarts=(7 * HOUR,))]
     recent = SeriesSums.of(line, 0.0, pasts).recent(np.array([6.0, 10]) * HOUR, 9 * HOUR)
     assert recent[0].tolist() == [[6, 9], [4, 7], [6, 3]]
+
+
+def test_a_correction_without_decisions_still_changes_the_sums():
+    frame = rows_of(0, 2, "a").assign(time=MONDAY, n=[1.0, 0], sum=[6.0, -1], squares=[36.0, -11])
+    assert timeline_of(frame, Fenced(Facet.SCORE, fences=(0, 10))).sums.ravel().tolist() == [
+        1,
+        5,
+        25,
+    ]
+
+
+def test_an_attribute_that_is_stored_under_two_names_is_one():
+    frame = rows_of(0).assign(attribute=["old", "new", "dropped", "new"] * 100)
+    rows = CountRows.of(pa.Table.from_pandas(frame, SCHEMA)).renamed({"old": "x", "new": "x"})
+    assert cells(TOTALS.timeline(rows)) == recount(frame[frame.attribute != "dropped"])

@@ -17,16 +17,16 @@ from monitor.errors import InputError
 from monitor.sources.batch import Batch, concatenate
 from monitor.sources.files.delimited import DelimitedReader
 from monitor.sources.files.json_records import JsonReader, is_json
-from monitor.sources.files.locations import FileOrQuery, Location, Source, parts_of
+from monitor.sources.files.locations import AnyLocation, FileOrQuery, Location, parts_of
 from monitor.sources.files.opening import File, blamed_on, partition_path
 from monitor.sources.names import locate, tidy
 from monitor.sources.total_rows import without_totals
 
 __all__ = [
+    "AnyLocation",
     "File",
     "FileOrQuery",
     "Location",
-    "Source",
     "blamed_on",
     "column_names",
     "partition_path",
@@ -72,7 +72,7 @@ class Reader(Protocol):
 
 
 def read_files(
-    sources: Iterable[Source],
+    sources: Iterable[AnyLocation],
     fields: Collection[str],
     options: FileOptions = _DEFAULTS,
     *,
@@ -108,7 +108,7 @@ def read_files(
         yield replace(batch, rescan=rescan)
 
 
-def column_names(source: Source, options: FileOptions = _DEFAULTS) -> list[str]:
+def column_names(source: AnyLocation, options: FileOptions = _DEFAULTS) -> list[str]:
     """In the first file's order, a repeated name as often as it stands. Nested JSON gives `a.b`."""
     part = parts_of([source])[0]
     with blamed_on(part):
@@ -117,7 +117,7 @@ def column_names(source: Source, options: FileOptions = _DEFAULTS) -> list[str]:
     return names + [name for name in in_folders if not locate([name], names)]
 
 
-def total_bytes(sources: Iterable[Source]) -> int | None:
+def total_bytes(sources: Iterable[AnyLocation]) -> int | None:
     """The files' size as they are stored. None if a query is among them."""
     parts = parts_of(sources)
     sizes = [part.size for part in parts if isinstance(part, File)]

@@ -71,10 +71,10 @@ class Location:
 
 FileOrQuery: TypeAlias = File | Location
 """What is read in one go: a file, or a location that has a query."""
-Source: TypeAlias = Path | str | File | Location
+AnyLocation: TypeAlias = Path | str | File | Location
 
 
-def parts_of(sources: Iterable[Source]) -> list[FileOrQuery]:
+def parts_of(sources: Iterable[AnyLocation]) -> list[FileOrQuery]:
     """Each file and query once. A folder stands for its files, but for hidden and empty ones."""
     parts: dict[object, FileOrQuery] = {}
     for source in sources:
