@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 
 from monitor.config.durations import DAY, HOUR
-from monitor.config.load import validate
-from monitor.config.settings import Settings
 from monitor.store.store import Store
-from tests.services.clocked import ClockedDaemon
+from tests.services import clocked
 from tests.simulation import load
 
 VICTIM = "Northern islands and the coast"
@@ -51,8 +49,7 @@ def decisions(start, end, seed=0, lost_income=0.0, an_hour=150):
 
 def settings_in(folder, **values):
     """Evaluations come only when a test asks for one."""
-    place = {"store": f"sqlite:///{folder}/fairmon.db", "listen": "127.0.0.1:0"}
-    return validate(Settings, {"models": [MODEL], "evaluate_every": "1h"} | place | values)
+    return clocked.settings_in(folder, {"models": [MODEL], "evaluate_every": "1h"} | values)
 
 
 def go_on(daemon, hours, **fault):
@@ -72,7 +69,7 @@ def watching(settings, days=21, hours_left=12):
     with closing(Store(settings.store)) as store:
         if days:
             load(store, settings, decisions(start - days * DAY, start), start)
-    with ClockedDaemon(settings, start) as daemon:
+    with clocked.ClockedDaemon(settings, start) as daemon:
         daemon.began = start
         daemon.evaluation.run()
         yield daemon

@@ -1,9 +1,10 @@
 """A stand-in for fairmon's /metrics, for rules that need a state which is slow to reach."""
 
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
+from http.server import BaseHTTPRequestHandler
 
 from prometheus_client import CollectorRegistry, Metric, generate_latest
+
+from tests.services.programs import LocalServer
 
 
 class Scraped(BaseHTTPRequestHandler):
@@ -19,11 +20,11 @@ class Scraped(BaseHTTPRequestHandler):
         pass
 
 
-class Exporter(ThreadingHTTPServer):
+class Exporter(LocalServer):
     """A context manager. `samples()` gives each name without "fairmon_", its labels and value."""
 
     def __init__(self, samples):
-        super().__init__(("127.0.0.1", 0), Scraped)
+        super().__init__(Scraped)
         self.address, self.samples = f"127.0.0.1:{self.server_port}", samples
 
     def collect(self):
@@ -32,11 +33,3 @@ class Exporter(ThreadingHTTPServer):
             family = families.setdefault(name, Metric(f"fairmon_{name}", name, "gauge"))
             family.add_sample(family.name, labels, value)
         return families.values()
-
-    def __enter__(self):
-        Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()

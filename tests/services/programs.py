@@ -5,6 +5,8 @@ import shutil
 import signal
 import subprocess
 import time
+from http.server import ThreadingHTTPServer
+from threading import Thread
 
 import httpx
 import pytest
@@ -42,6 +44,21 @@ def answers(url):
         return httpx.get(url, trust_env=False).is_success
     except httpx.TransportError:
         return False
+
+
+class LocalServer(ThreadingHTTPServer):
+    """An HTTP server in this process, on a free port of loopback. It runs as a context manager."""
+
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+
+    def __enter__(self):
+        Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
 
 
 class Server:

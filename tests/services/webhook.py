@@ -1,10 +1,11 @@
 """An HTTP receiver that keeps what is posted to it."""
 
 import json
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
+from http.server import BaseHTTPRequestHandler
 
 import pytest
+
+from tests.services.programs import LocalServer
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -26,21 +27,13 @@ class Receiver(BaseHTTPRequestHandler):
         pass
 
 
-class Webhook(ThreadingHTTPServer):
+class Webhook(LocalServer):
     """A context manager. `received` lists the path and the JSON body of each request."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Receiver)
+        super().__init__(Receiver)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.received = []
-
-    def __enter__(self):
-        Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def alerts(self, path, status="firing"):
         """The alerts that Alertmanager has sent to `path`."""
