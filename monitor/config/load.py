@@ -124,7 +124,6 @@ def _plain(node: yaml.Node, allowance: Iterator[int]) -> Any:
 
     Each value takes one item of `allowance`.
     """
-    line = node.start_mark.line + 1
     if next(allowance, None) is None:
         raise InputError(f"settings are limited to {MAX_VALUES:,} values")
     if isinstance(node, yaml.SequenceNode):
@@ -132,8 +131,20 @@ def _plain(node: yaml.Node, allowance: Iterator[int]) -> Any:
     if isinstance(node, yaml.ScalarNode):
         if node.style is None and node.value in ("", "~", "null"):
             return None
-        return _VARIABLE.sub(lambda found: _variable(found[1] or found[2], line), node.value)
+        return _with_environment(node)
     return _plain_mapping(node, allowance)
+
+
+def _with_environment(node: yaml.ScalarNode) -> str:
+    """Fills in the variables that are written out. One whose `$` is escaped stays text."""
+    start: Any = node.start_mark
+    end: Any = node.end_mark
+    written = start.buffer[start.pointer : end.pointer]
+
+    def filled(found: re.Match[str]) -> str:
+        return _variable(found[1] or found[2], start.line + 1) if found[0] in written else found[0]
+
+    return _VARIABLE.sub(filled, node.value)
 
 
 def _plain_mapping(node: yaml.Node, allowance: Iterator[int]) -> dict[str, Any]:

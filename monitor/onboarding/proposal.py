@@ -209,7 +209,10 @@ def _comment(text: str, longest: int = _LONGEST_VALUE) -> str:
 def _text(value: str) -> str:
     """The value as YAML, in quotes only if it needs them."""
     plain = re.fullmatch(r"[A-Za-z_0-9]([\w .-]*\w)?", value) and value != "null"
-    return value if plain else json.dumps(value, ensure_ascii=not value.isprintable())
+    if plain:
+        return value
+    quoted = json.dumps(value, ensure_ascii=not value.isprintable())
+    return re.sub(r"\$(?=[{<])", r"\\x24", quoted)  # or it would name an environment variable
 
 
 def _list(values: Sequence[str]) -> str:

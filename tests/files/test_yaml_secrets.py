@@ -63,3 +63,12 @@ models:
   - {<<: *first, name: *good}
 """
     assert [model.name for model in load_settings(write("f.yaml", text)).models] == ["1.10", "ok"]
+
+
+def test_a_value_in_the_data_never_reads_the_environment(fairmon, write, monkeypatch):
+    monkeypatch.setenv("PASSWORD", SECRET)
+    rows = [f"{sex},{decision}" for sex in "fm" for decision in ("${PASSWORD}", "declined")] * 60
+    log = write("log.csv", "\n".join(["sex,decision", *rows]))
+    proposed = fairmon("init", log, "--favorable", "${PASSWORD}")
+    (model,) = load_settings(write("fairmon.yaml", proposed.out)).models
+    assert model.outcome.favorable == ("${PASSWORD}",)
