@@ -40,6 +40,7 @@ def row(folder, models, groups, per_hour, days):
         held = tracemalloc.get_traced_memory()[0] / 1e6
         tracemalloc.stop()
 
+        later = now
         ingest, seconds = Ingest(settings, store, Health(now, EVERY), lambda: later), []
         decoder = decoder_for(Format(), ingest.fields[Kind.DECISIONS])
         for later in range(now + EVERY, now + 21 * EVERY, EVERY):
