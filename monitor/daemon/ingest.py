@@ -11,6 +11,7 @@ from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored
 from monitor.counting.counter import Counter, Intake
 from monitor.counting.totals import Totals
+from monitor.daemon.turns import Turns
 from monitor.errors import StoreUnavailableError
 from monitor.export.health import Health
 from monitor.sources.batch import Batch
@@ -57,7 +58,8 @@ class Ingest:
         """The fields to decode, by each kind of record that some model takes."""
         self._is_current = is_current
         self._replicas_checked: int | None = None
-        self._turn = threading.Lock()
+        self._writing = threading.Lock()
+        self.turns = Turns()
 
     def list_models(self) -> None:
         """Makes the exported counters list these settings' models, and no others."""
@@ -75,7 +77,8 @@ class Ingest:
         The block holds the store's lock. It is where a source moves its position. `position_of`
         says where a row came from, for the list of rejected records.
         """
-        with self._turn, self._noting_failure():
+        self.turns.give_way()
+        with self._writing, self._noting_failure():
             now = self.clock()
             delta = None
             # Counting before the lock is taken lets replicas work side by side.
@@ -99,7 +102,7 @@ class Ingest:
         with self.store.reading() as connection:
             if not joins.any_waiting(connection):
                 return
-        with self._turn:
+        with self._writing:
             self._writer.look()
             with self._writer.committing(None) as commit:
                 self._require_current(commit)

@@ -35,7 +35,7 @@ class Pipeline:
         self.evaluation = EvaluationJob(
             settings, ingest.store, ingest.health, ingest.clock, self._complete_through
         )
-        self._scheduler = Scheduler()
+        self._scheduler = Scheduler(ingest.turns)
         self._last_revision: int | None = None
 
     @property

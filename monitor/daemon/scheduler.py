@@ -7,6 +7,8 @@ import pyarrow as pa
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from monitor.daemon.turns import Turns
+
 
 class Scheduler:
     """Each job has a thread of its own, and hands back its working memory after every run.
@@ -15,14 +17,16 @@ class Scheduler:
     be as small, but the Kafka client's thread and the consumer would queue for its lock.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, turns: Turns) -> None:
+        self._turns = turns
         self._scheduler = BackgroundScheduler(
             timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
         )
 
     def repeat(self, job: Callable[[], None], seconds: float, first_in: float) -> None:
         def run() -> None:
-            job()
+            with self._turns.job():
+                job()
             pa.default_memory_pool().release_unused()
 
         name = job.__qualname__
