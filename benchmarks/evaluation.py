@@ -4,8 +4,8 @@ import asyncio
 import threading
 import time
 from contextlib import closing, contextmanager
+from functools import cache
 from http.client import HTTPConnection
-from itertools import cycle
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
@@ -34,15 +34,29 @@ FLEETS = (
 )
 
 
+@cache
+def decisions():
+    """So many that those drawn for one model are about independent, and raise no alerts."""
+    return undated(500_000, 1).replace(b'"model":0', b'"model":M').splitlines(keepends=True)
+
+
 @contextmanager
 def traffic(daemon, each, pause):
     """Every model gets decisions in every request. Gives a list of the seconds that each took."""
-    bodies = cycle([undated(each, len(daemon.values["models"])) for _ in range(20)])
+    models = len(daemon.values["models"])
+    lines = decisions()
+    size, rng = each // models, np.random.default_rng()
+
+    def request():
+        starts = rng.integers(len(lines) - size - 1, size=models).tolist()
+        parts = (b"".join(lines[start : start + size]) for start in starts)
+        return b"".join(part.replace(b":M", b":%d" % model) for model, part in enumerate(parts))
+
     stopping, waits = threading.Event(), []
 
     def post():
         while not stopping.wait(pause):
-            body, start = dated(next(bodies), time.time()), time.perf_counter()
+            body, start = dated(request(), time.time()), time.perf_counter()
             asyncio.run(post_all(daemon.address, [body], 1))
             waits.append(time.perf_counter() - start)
 
@@ -135,6 +149,7 @@ def of_fleet(daemon, work, learning):
 
 
 def rows(folder, size):
+    decisions()  # made now, and not while a daemon is timed
     for name, count, model, facets in FLEETS:
         (home := folder / f"{name} {count}").mkdir()
         models = models_like(model, int(count * size))

@@ -39,7 +39,7 @@ class CountsInMemory:
         if minutes_since >= end:
             return hours
         first, last = rows.time.searchsorted(np.ceil([minutes_since, end]).astype(np.int64))
-        return hours.plus(source.timeline(rows.take(slice(first, last))))
+        return Timeline.sum_of([hours, source.timeline(rows.take(slice(first, last)))])
 
     def summed(self, facet: Facet, start: float, end: float) -> Counts:
         counts = self._counts.get(facet, SCHEMA.empty_table())

@@ -4,6 +4,7 @@ prometheus-client formats one sample at a time, which at 100,000 series takes lo
 evaluation, and holds the interpreter meanwhile.
 """
 
+import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -73,9 +74,12 @@ class Gauges:
             lines.append(f"{_start(name, model)}{_labels(labels, labels.values())}{value:.15g}\n")
 
     def render(self) -> bytes:
-        parts = [part for name, family in self._families.items() for part in _text(name, family)]
-        parts += ["".join(lines).encode() for lines in self._singles.values()]
-        return b"".join(parts)
+        text = io.BytesIO()  # so that the parts and the whole are never held together
+        for name, family in self._families.items():
+            text.writelines(_text(name, family))
+        for lines in self._singles.values():
+            text.write("".join(lines).encode())
+        return text.getvalue()
 
 
 def _header(name: str, description: str) -> str:

@@ -7,7 +7,6 @@ dropped from that time on and read again.
 import logging
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,18 +25,49 @@ log = logging.getLogger(__name__)
 
 _MATERIAL = 0.05
 """An hour is judged again once late decisions make up this share of it."""
-_SEGMENTS_AT_ONCE = 10_000
+_SPARE = 80
+"""The buckets that may be added before more room is needed: an hour's minutes, and some."""
+_SEGMENTS_AT_ONCE = 8000
 """About so many new segments are read at a time, which bounds memory after a busy while."""
 
 
-@dataclass
 class _Held:
-    """A source's counts from `start` on, by the minute from `minutes_since`, valid before `end`."""
+    """A source's counts from `start` on, by the minute from `minutes_since`, valid before `end`.
 
-    line: Timeline
-    start: float
-    minutes_since: float
-    end: float = FOR_EVER
+    They are changed in place, between evaluations. A copy at each would take a sixth of its time.
+    """
+
+    def __init__(self, line: Timeline, start: float, minutes_since: float) -> None:
+        self.start, self.minutes_since = start, minutes_since
+        self.end: float = FOR_EVER
+        self.line, self._room = line, np.empty((0, 0, 0))
+        self._keep(line)
+
+    def add(self, added: Timeline) -> None:
+        if not len(added.times):
+            return
+        line, kept = self.line, int(self.line.times.searchsorted(added.times[0]))
+        tail = Timeline.sum_of([line.between(added.times[0], FOR_EVER), added])
+        size = kept + len(tail.times)
+        if tail.keys != line.keys or size > self._room.shape[-1]:
+            self._keep(Timeline.sum_of([line, added]))
+            return
+        self._room[..., kept:size] = tail.sums
+        times = np.concatenate([line.times[:kept], tail.times])
+        self.line = Timeline(times, line.keys, self._room[..., :size])
+
+    def trim(self, start: float, minutes_since: float) -> None:
+        if (start, minutes_since) != (self.start, self.minutes_since):
+            self.start, self.minutes_since = start, minutes_since
+            self._keep(self.line.between(start, FOR_EVER).in_hours(minutes_since).occupied())
+
+    def _keep(self, line: Timeline) -> None:
+        *shape, size = line.sums.shape
+        *old_shape, room = self._room.shape
+        if shape != old_shape or not size + _SPARE // 2 <= room <= size + 2 * _SPARE:
+            self._room = np.empty((*shape, size + _SPARE))
+        self._room[..., :size] = line.sums
+        self.line = Timeline(line.times, line.keys, self._room[..., :size])
 
 
 class CountsCache:
@@ -70,8 +100,8 @@ class CountsCache:
             again = min(held.end, minutes_since) if minutes_since < held.minutes_since else held.end
             again = max(again // HOUR * HOUR, held.start)
             minutes_since = min(minutes_since, held.minutes_since)
-            line = held.line.between(held.start, again)
-            line = line.plus(self._read(source, again, minutes_since))
+            still_valid = held.line.between(held.start, again)
+            line = Timeline.sum_of([still_valid, self._read(source, again, minutes_since)])
             held = self._held[source] = _Held(line, held.start, minutes_since)
         return held.line.between(start, end)
 
@@ -88,7 +118,7 @@ class CountsCache:
         for source, held in self._held.items():
             if source.facet == facet:
                 added = source.timeline(rows, held.minutes_since)
-                held.line = held.line.plus(added.between(held.start, held.end))
+                held.add(added.between(held.start, held.end))
                 if source == TOTALS:
                     self._added.append(whole_of(added, self._model))
 
@@ -126,14 +156,10 @@ class CountsCache:
     def trim(self) -> None:
         """Keeps only what was asked for since the last call, and no finer than that."""
         for source, held in list(self._held.items()):
-            if source not in self._asked:
+            if source in self._asked:
+                held.trim(*self._asked[source])
+            else:
                 del self._held[source]
-                continue
-            start, minutes_since = self._asked[source]
-            if (start, minutes_since) != (held.start, held.minutes_since):
-                line = held.line.between(start, FOR_EVER).in_hours(minutes_since).occupied()
-                line = Timeline(line.times, line.keys, np.ascontiguousarray(line.sums))
-                self._held[source] = _Held(line, start, minutes_since, held.end)
         self._asked, self._history = {}, None
 
     def forget_requests(self) -> None:

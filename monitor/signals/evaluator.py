@@ -52,12 +52,13 @@ class Evaluator:
         self._states: dict[str, tuple[stored.Saved, ModelState]] = {}
         """By model, its state as the store has it and as it is now."""
         self._reports: dict[str, ModelReport] = {}
-        self._score_figures = {model.name: ScoreFigures() for model in settings.models}
+        self._score_figures = ScoreFigures(settings.evaluate_every)
 
     def evaluate(self, now: float, current: bool = True) -> Report:
         """Unless the counts are `current`, nothing is learned and no alert starts or ends."""
         now, deadline = float(now), time.monotonic() + _FIRST_SECONDS
         self._feed.catch_up()
+        self._score_figures.begin_evaluation()
         with self._store.reading() as connection:
             revisions, periods = watches.revisions(connection), record.periods(connection)
 
@@ -128,7 +129,7 @@ class Evaluator:
                 counts.drop(Facet.TOTAL, min(state.progress.judged_until or 0, now))
         self._states[model.name] = saved, state
         evaluation = evaluation or watcher.observe(state, now)
-        report = report_of(evaluation, current, self._score_figures[model.name])
+        report = report_of(evaluation, current, self._score_figures)
         counts.trim()
         return report
 

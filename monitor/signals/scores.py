@@ -1,5 +1,6 @@
 """Figures of the scores' distribution: percentiles, PSI, and DI at other thresholds."""
 
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,10 @@ _PERCENTS = (5, 25, 50, 75, 95)
 _NEIGHBOURS = np.array([-0.2, -0.1, 0, 0.1, 0.2])
 """Thresholds to show, as changes in the share of favourable decisions."""
 _FRESH = 0.05
-"""A window is read again once it has moved by this share, or gained twice that in decisions."""
+"""A window is read again once it has moved by this share, or its decisions by twice that."""
+_SHARE_OF_TIME = 0.01
+_LEAST_SECONDS = 0.15
+"""When an evaluation has spent this on reading bins, further models wait for the next."""
 
 
 class _Kept(NamedTuple):
@@ -42,32 +46,53 @@ class _Kept(NamedTuple):
 
 
 class ScoreFigures:
-    """One model's figures. Working them out reads every bin, so they are kept for a while."""
+    """Every model's figures. They raise no alert and take every bin, so they are kept a while."""
 
-    def __init__(self) -> None:
-        self._kept: dict[float, _Kept] = {}
+    def __init__(self, evaluate_every: float) -> None:
+        self._kept: dict[str, dict[float, _Kept]] = {}
+        self._allowed = max(_SHARE_OF_TIME * evaluate_every, _LEAST_SECONDS)
+        self._spent = 0.0
+        self._served: set[str] = set()
+        """The models that have had their turn in this round, which may last several evaluations."""
+        self._is_round_over = True
+
+    def begin_evaluation(self) -> None:
+        if self._is_round_over:
+            self._served.clear()
+        self._spent, self._is_round_over = 0, True
 
     def of(self, situation: Situation) -> Figures:
+        name = situation.model.name
+        by_length = self._kept.setdefault(name, {})
+        if situation.model.score_field and name not in self._served:
+            if self._spent < self._allowed:
+                self._served.add(name)
+                self._refresh(situation, by_length)
+            else:
+                self._is_round_over = False
+        for kept in by_length.values():
+            yield from kept.figures
+
+    def _refresh(self, situation: Situation, by_length: dict[float, _Kept]) -> None:
         model, baseline = situation.model, situation.state.baseline
-        if not model.score_field:
-            return
         lengths, end = situation.schedule.exported, situation.now - model.groups_due
 
         def decisions_since(start: float) -> float:
             return float(situation.decisions.total(start, end)[0, 0])
 
+        def has_grown(kept: _Kept) -> bool:
+            gained = abs(decisions_since(kept.start) - kept.decisions)
+            return gained > 2 * _FRESH * kept.decisions
+
         for length, start in zip(lengths, Windows.all_ending(end, lengths).starts, strict=True):
             stamp = baseline and baseline.version, turn_of(model.name, end, _FRESH * length)
-            kept = self._kept.get(length)
-            if (
-                not kept
-                or kept.stamp != stamp
-                or abs(decisions_since(kept.start) - kept.decisions) > 2 * _FRESH * kept.decisions
-            ):
+            kept = by_length.get(length)
+            if not kept or kept.stamp != stamp or has_grown(kept):
+                began = time.thread_time()
                 counts = situation.counts.summed(Facet.SCORE, start, end)
                 figures = list(_of_window(situation, counts, format_duration(length)))
-                kept = self._kept[length] = _Kept(stamp, start, decisions_since(start), figures)
-            yield from kept.figures
+                by_length[length] = _Kept(stamp, start, decisions_since(start), figures)
+                self._spent += time.thread_time() - began
 
 
 def _of_window(situation: Situation, counts: Counts, window: str) -> Figures:

@@ -59,24 +59,14 @@ class Timeline:
         """The sum of one timeline or more, whatever their keys and buckets."""
         if len(lines) == 1:
             return lines[0]
-        keys = tuple(sorted({key for line in lines for key in line.keys}))
+        keys = lines[0].keys
+        if any(line.keys != keys for line in lines):
+            keys = tuple(sorted({key for line in lines for key in line.keys}))
         times = np.unique(np.concatenate([line.times for line in lines]))
         sums = np.zeros((len(lines[0].sums), len(keys), len(times)))
         for line in lines:
             sums[..., times.searchsorted(line.times)] += line.of(keys)
         return cls(times, keys, sums)
-
-    def plus(self, other: "Timeline") -> "Timeline":
-        """The sum of the two. It is quick where `other` has only the latest buckets."""
-        is_known = (places_of(self.keys, other.keys) >= 0).all()
-        keys = self.keys if is_known else tuple(sorted({*self.keys, *other.keys}))
-        kept = self.times.searchsorted(other.times[0]) if len(other.times) else len(self.times)
-        times = np.union1d(self.times[kept:], other.times)
-        sums = self.of(keys)
-        tail = Timeline(self.times[kept:], keys, sums[..., kept:]).on(times).sums
-        tail = tail + other.on(times).of(keys)
-        times = np.concatenate([self.times[:kept], times])
-        return Timeline(times, keys, np.concatenate([sums[..., :kept], tail], axis=-1))
 
     def in_hours(self, until: float = np.inf) -> "Timeline":
         """Sums the buckets before `until` by the hour."""

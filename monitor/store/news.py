@@ -50,7 +50,8 @@ def news_since(
     unknown_since: dict[SeriesKey, int] = {}
     rows, end = {}, 0
     payloads: list[bytes] = []
-    for (ledger, facet, meaning), parts in by_series.items():
+    # By facet, since segments of one schema are unpacked together when they stand together.
+    for (ledger, facet, meaning), parts in sorted(by_series.items(), key=lambda item: item[0][1]):
         series, start = SeriesKey(ledger, Facet(facet), meaning), end
         for newest, first, cells, counts in parts:
             revision = max(revision, newest)

@@ -127,3 +127,17 @@ def test_whole_hours_are_read_from_their_sums_and_parts_of_hours_from_minutes(an
     assert times[(times >= NOW - 2 * HOUR) & (times < NOW - HOUR)].tolist() == [NOW - 2 * HOUR]
     attributes = 2
     assert part["n"].to_numpy().sum() == attributes * frame.ts.between(start, end).sum()
+
+
+def test_models_take_turns_at_score_figures_when_there_is_no_time_for_all(store, monkeypatch):
+    monkeypatch.setattr("monitor.signals.scores._LEAST_SECONDS", 1e-9)
+    monkeypatch.setattr("monitor.signals.scores._SHARE_OF_TIME", 0)
+    monkeypatch.setattr("monitor.signals.evaluator._READERS", 1)
+    models = tuple(SETTINGS.models[0].model_copy(update={"name": name}) for name in "abc")
+    settings, rng = SETTINGS.model_copy(update={"models": models}), np.random.default_rng(0)
+    evaluator, with_figures = Evaluator(settings, store), []
+    for _ in range(3):  # each load would make the first model's figures due again
+        load(store, settings, decisions(rng, 300, NOW - 600, NOW), NOW)
+        reports = evaluator.evaluate(NOW).models
+        with_figures.append([report.model for report in reports if PERCENTILE in report.readings])
+    assert with_figures == [["a"], ["a", "b"], ["a", "b", "c"]]

@@ -63,8 +63,7 @@ def test_timelines_add_up_whatever_their_groups_and_buckets():
     frames = [rows_of(1), rows_of(2, 30, "cd"), rows_of(3, 0)]
     first, second, empty = map(timeline_of, frames)
     expected = recount(pd.concat(frames[:2]))
-    assert cells(first.plus(second).plus(empty)) == expected
-    assert cells(empty.plus(second).plus(first)) == expected
+    assert cells(Timeline.sum_of([empty, second, first])) == expected
     assert cells(Timeline.sum_of([first, empty, second])) == expected
 
 
