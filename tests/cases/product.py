@@ -121,7 +121,7 @@ class ClockedDaemon:
         self.config.write_text(json.dumps(self._settings))
 
     def start(self):
-        def new_jobs():
+        def new_jobs(turns):
             self._jobs = _Jobs()
             return self._jobs
 
