@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from monitor.auditing.analyses.changes import Change, Match, changes_in, match_groups
-from monitor.auditing.analyses.comparisons import Compared, Comparison, compare_all
+from monitor.auditing.analyses.comparisons import Comparison, GroupComparisons, compare_all
 from monitor.auditing.analyses.controls import Adjustment, adjust
 from monitor.auditing.analyses.features import FeatureGap, rank_features
 from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
@@ -103,7 +103,7 @@ def set_beside(findings: Findings, other: Gathered, name: str, seed: int) -> Fin
 def _model(sample: Sample, choices: Choices) -> ModelFindings:
     model, seed = sample.model, choices.seed
     wanted = {part.name: wanted_reference(part, choices.reference) for part in model.groupings}
-    compared = compare_all(sample, wanted, seed) if model.outcome else Compared({}, [])
+    compared = compare_all(sample, wanted, seed) if model.outcome else GroupComparisons({}, [])
     raw_gaps, measure_notes = compare_measures(sample, wanted)
     scale = None
     if model.outcome and model.score_field:

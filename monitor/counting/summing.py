@@ -20,7 +20,7 @@ from monitor.stats.arrays import Codes, Floats, Times, compact
 _NO_GROUP = 0
 """The number of the group of a decision that is not counted under an attribute."""
 
-Terms = list[Floats | None]
+Addends = list[Floats | None]
 """What each decision adds to `n`, with None for one; and for a number, to `sum` and `squares`."""
 
 
@@ -120,8 +120,8 @@ class Memberships:
         return pa.RecordBatch.from_arrays([*keys, *map(pa.array, sums)], schema=PACKED)
 
     def _placed(
-        self, layer: Codes, layers: int, kept: NDArray[np.bool_] | slice, terms: Terms
-    ) -> tuple[Codes, Codes, Terms]:
+        self, layer: Codes, layers: int, kept: NDArray[np.bool_] | slice, terms: Addends
+    ) -> tuple[Codes, Codes, Addends]:
         """The layers, slots and terms of the kept decisions, or of their sums by profile."""
         if self._shares is not None:
             shares = self._shares[:, kept]
@@ -160,7 +160,9 @@ def _one_of_each(decisions: Decisions, profile: Codes) -> Decisions:
     return replace(decisions, groups=groups, favorable=decisions.favorable[examples])
 
 
-def _terms(weight: Floats | None, numbers: Floats | None, kept: NDArray[np.bool_] | slice) -> Terms:
+def _terms(
+    weight: Floats | None, numbers: Floats | None, kept: NDArray[np.bool_] | slice
+) -> Addends:
     if weight is not None:
         weight = weight[kept]
     if numbers is None:
@@ -173,7 +175,7 @@ def _terms(weight: Floats | None, numbers: Floats | None, kept: NDArray[np.bool_
     return [weight, weighted, weighted * numbers]
 
 
-def _sum_by_cell(slots: Codes, cells: int, terms: Terms) -> tuple[Codes, list[Floats]]:
+def _sum_by_cell(slots: Codes, cells: int, terms: Addends) -> tuple[Codes, list[Floats]]:
     """The cells that occur, and their four sums. A slot is 2 * cell, plus one if favourable."""
     flat, used = slots.ravel(), None
     if cells > 2 * len(flat) + 4096:

@@ -27,14 +27,14 @@ _CERTAIN = 1e-6
 _USELESS_VARIANCE = 100
 """Of a term, in log odds. Only a fit that separates gives so large a one."""
 
-Values = NDArray[Any]
+NarrowArray = NDArray[Any]
 """A number for each row, in a type that may be narrow to save memory."""
 
 
 class _Factor(NamedTuple):
     """A category, with a column of zeros and ones for each of its levels."""
 
-    codes: Values
+    codes: NarrowArray
     columns: slice
 
     @property
@@ -58,7 +58,7 @@ class _Number(NamedTuple):
             return cls(values, 0, math.inf, bool(missing.any()))
         return cls(values, float(known.mean()), float(known.std()), bool(missing.any()))
 
-    def columns(self, rows: slice) -> list[Values]:
+    def columns(self, rows: slice) -> list[NarrowArray]:
         standardized = (self.values[rows] - self.mean) / self.spread
         if not self.has_missing:
             return [standardized]
@@ -86,7 +86,7 @@ class _Part(NamedTuple):
         by_level = [np.bincount(factor.codes, values, factor.levels) for factor in self.factors]
         return np.concatenate([*by_level, self.numbers @ values])
 
-    def add_products(self, products: Floats, weight: Values) -> None:
+    def add_products(self, products: Floats, weight: NarrowArray) -> None:
         """Adds X'WX to the diagonal of `products` and above it."""
         weighted, first = self.numbers * weight, len(products) - len(self.numbers)
         products[first:, first:] += weighted @ self.numbers.T
@@ -115,7 +115,7 @@ class DesignMatrix:
 
     @classmethod
     def of(
-        cls, group: Values, groups: int, reference: int, controls: Sequence[Values]
+        cls, group: NarrowArray, groups: int, reference: int, controls: Sequence[NarrowArray]
     ) -> "DesignMatrix":
         """A control is floats, with NaN for a missing number, or the codes of a category."""
         factors, numbers, unused = [_Factor(group, slice(0, groups))], [], [reference]
@@ -149,7 +149,7 @@ class DesignMatrix:
             columns = [column for number in self.numbers for column in number.columns(rows)]
             yield _Part(rows, factors, np.array([intercept, *columns]))
 
-    def products(self, weight: Values) -> Floats:
+    def products(self, weight: NarrowArray) -> Floats:
         """X'WX."""
         upper = np.zeros((len(self.used), len(self.used)))
         for part in self.parts():
@@ -191,7 +191,7 @@ class _Likelihood(NamedTuple):
     information: Floats
 
 
-def fit_logistic(design: DesignMatrix, favorable: Values, n: Values) -> LogisticFit:
+def fit_logistic(design: DesignMatrix, favorable: NarrowArray, n: NarrowArray) -> LogisticFit:
     """By maximum likelihood, with intervals by the delta method."""
     fit = _maximize(design, favorable, n)
     covariance = _inverse(fit.information)
@@ -217,7 +217,9 @@ def fit_logistic(design: DesignMatrix, favorable: Values, n: Values) -> Logistic
     return LogisticFit(ratios, certain)
 
 
-def fit_least_squares(design: DesignMatrix, values: Floats, n: Values) -> list[AdjustedGap | None]:
+def fit_least_squares(
+    design: DesignMatrix, values: Floats, n: NarrowArray
+) -> list[AdjustedGap | None]:
     """By group, its term, with an error that is robust to unequal variances (HC1)."""
     products, decisions = design.products(n), float(n.sum())
     inverse, free = _inverse(products), _free_directions(products)
@@ -238,7 +240,7 @@ def fit_least_squares(design: DesignMatrix, values: Floats, n: Values) -> list[A
     ]
 
 
-def _maximize(design: DesignMatrix, favorable: Values, n: Values) -> _Likelihood:
+def _maximize(design: DesignMatrix, favorable: NarrowArray, n: NarrowArray) -> _Likelihood:
     """Newton's method, with each step halved until it does no harm."""
     fit = _start(design, favorable, n)
     for _ in range(_MOST_STEPS):
@@ -253,7 +255,7 @@ def _maximize(design: DesignMatrix, favorable: Values, n: Values) -> _Likelihood
     return fit
 
 
-def _start(design: DesignMatrix, favorable: Values, n: Values) -> _Likelihood:
+def _start(design: DesignMatrix, favorable: NarrowArray, n: NarrowArray) -> _Likelihood:
     """With many rows, the fit to a few of them saves half of the steps over all."""
     stride = len(n) // _PILOT_ROWS
     if stride > 2:
@@ -265,7 +267,9 @@ def _start(design: DesignMatrix, favorable: Values, n: Values) -> _Likelihood:
     return _likelihood(design, np.zeros(len(design.used)), favorable, n)
 
 
-def _likelihood(design: DesignMatrix, terms: Floats, favorable: Values, n: Values) -> _Likelihood:
+def _likelihood(
+    design: DesignMatrix, terms: Floats, favorable: NarrowArray, n: NarrowArray
+) -> _Likelihood:
     loss, score, information = 0.0, np.zeros(len(terms)), np.zeros((len(terms), len(terms)))
     for part in design.parts():
         granted, size = favorable[part.rows].astype(float), n[part.rows].astype(float)
@@ -279,7 +283,7 @@ def _likelihood(design: DesignMatrix, terms: Floats, favorable: Values, n: Value
     return _Likelihood(terms, loss, score * design.used, design.completed(information))
 
 
-def _left_to_compare(design: DesignMatrix, terms: Floats, n: Values) -> tuple[Bools, float]:
+def _left_to_compare(design: DesignMatrix, terms: Floats, n: NarrowArray) -> tuple[Bools, float]:
     """Which terms the uncertain decisions pin down and, if the fit separates, the certain ones.
 
     It separates if some terms rest on certain decisions alone. Otherwise those are just extreme.

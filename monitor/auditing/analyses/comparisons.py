@@ -130,7 +130,7 @@ class Comparison(RateComparison, _Pair):
         return self.verdict is FloorVerdict.BELOW_FLOOR or self.adverse
 
 
-class Compared(NamedTuple):
+class GroupComparisons(NamedTuple):
     references: dict[str, Reference]
     """By attribute."""
     comparisons: list[Comparison]
@@ -138,7 +138,7 @@ class Compared(NamedTuple):
 
 def compare_all(
     sample: Sample, wanted: Mapping[str, str], seed: int, step: str | None = None
-) -> Compared:
+) -> GroupComparisons:
     """Every group of every attribute, against the reference that is `wanted` for it.
 
     With `step`, that value of an ordered outcome and all better ones count as favourable.
@@ -154,7 +154,7 @@ def compare_all(
     adjusted = holm([_p_of_any_pair(row, references[row.attribute]) for row in comparisons])
     step = step or favorable_step(model)
     rows = zip(comparisons, adjusted, strict=True)
-    return Compared(references, [replace(row, p_adjusted=p, step=step) for row, p in rows])
+    return GroupComparisons(references, [replace(row, p_adjusted=p, step=step) for row, p in rows])
 
 
 def favorable_step(model: Model) -> str | None:
