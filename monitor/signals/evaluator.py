@@ -41,6 +41,7 @@ REPLAYED_DAYS = 91
 _FIRST_SECONDS = 45
 """After so long, an evaluation leaves the new models that are left to the next one."""
 _READERS = 2
+"""The threads that read models' counts after a start."""
 
 
 class Evaluator:
