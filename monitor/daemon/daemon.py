@@ -172,8 +172,9 @@ class Daemon:
         self._pipeline.stop(_RELOAD_SECONDS)
         # Scrapes get the old report until there is a new one, or firing alerts would resolve.
         pipeline.evaluation.run()
-        pipeline.start()
+        # In this order, so that no decision is counted under settings that are not yet shown.
         self._pipeline = pipeline
+        pipeline.start()
 
     def _follow(self) -> None:
         """Reports to the other replicas, and takes up the models that they bring."""

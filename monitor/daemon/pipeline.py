@@ -37,11 +37,14 @@ class Pipeline:
         )
         self._scheduler = Scheduler(ingest.turns)
         self._last_revision: int | None = None
+        self._has_started = False
 
     @property
     def alive(self) -> bool:
-        """Whether all threads run, or have been asked to stop."""
-        return all(thread.is_alive() for thread in self._threads) or self._stopping.is_set()
+        """False once a thread has ended that was not asked to."""
+        if not self._has_started or self._stopping.is_set():
+            return True
+        return all(thread.is_alive() for thread in self._threads)
 
     def start(self) -> None:
         health = self._ingest.health
@@ -55,10 +58,13 @@ class Pipeline:
         for thread in self._threads:
             thread.start()
         self._scheduler.start()
+        self._has_started = True
 
     def stop(self, seconds: float) -> bool:
         """Whether all stopped in time. What still waits for Kafka or the store may be killed."""
         self._stopping.set()
+        if not self._has_started:
+            return False
         jobs = threading.Thread(target=self._scheduler.stop, daemon=True)
         jobs.start()
         deadline = time.monotonic() + seconds
