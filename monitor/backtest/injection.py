@@ -18,6 +18,7 @@ from monitor.counting.counts import NO_GROUP, Counts, Facet
 from monitor.errors import InputError
 from monitor.signals.curves import Curve
 from monitor.signals.report import Incident
+from monitor.stats.arrays import defined
 
 HORIZON = 4 * WEEK
 """A fall that has not paged after this long is not caught."""
@@ -83,8 +84,7 @@ class Injected:
     @property
     def median_hours(self) -> float | None:
         """None if half of the trials or more were not caught."""
-        middle = median(_hours_or_never(trial) for trial in self.trials)
-        return middle if np.isfinite(middle) else None
+        return defined(median(_hours_or_never(trial) for trial in self.trials))
 
     @property
     def typical(self) -> Trial:

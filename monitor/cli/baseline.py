@@ -55,11 +55,10 @@ def accept(
     By default it starts when the firing alerts began, or else it is the latest `history`.
     Without --to, the baseline goes on growing until it is frozen.
     """
-    import math
-
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
     from monitor.signals import accepting
+    from monitor.stats.arrays import defined
     from monitor.store.store import Store
 
     settings = load_settings(config)
@@ -68,10 +67,7 @@ def accept(
         raise InputError("say which model with --model")
     if not reason.strip():
         raise InputError("--reason: say why this is the new normal")
-    first, last = (
-        bound if math.isfinite(bound) else None
-        for bound in Period(start, end).bounds(chosen.timezone)
-    )
+    first, last = map(defined, Period(start, end).bounds(chosen.timezone))
     with closing(Store(settings.store, create=False)) as store:
         accepting.accept(
             store, settings, chosen, (first, last), by or getuser(), reason, time.time()

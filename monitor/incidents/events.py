@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from monitor.config.durations import HOUR
 from monitor.explaining.cause import Cause
+from monitor.signals.incidents import onset_of
 from monitor.signals.report import SMALLEST_SHOWN, Evidence, Incident, Severity
 
 if TYPE_CHECKING:
@@ -153,7 +154,7 @@ def _has_told_of(first: Event, second: Event) -> bool:
         return False
     alert = second.leader
     # An onset is only known to within the window that raised the alert.
-    began = (alert.onset or alert.start) - max(alert.evidence.window, HOUR)
+    began = onset_of(alert) - max(alert.evidence.window, HOUR)
     raised = alert.noticed or alert.start
     return any(began <= entry.time < raised for entry in first.entries("worse"))
 

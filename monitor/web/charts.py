@@ -18,6 +18,7 @@ from monitor.export.reports.explanation import chart_of
 from monitor.export.reports.status import nearest_window, readings_of
 from monitor.incidents.events import Event
 from monitor.signals.curves import Curve
+from monitor.signals.incidents import onset_of
 from monitor.signals.report import GROUP_DECISIONS, Incident, ModelReport
 from monitor.signals.stored import incidents_of
 from monitor.stats.arrays import Floats
@@ -178,7 +179,7 @@ def _times(length: float, end: float) -> Floats:
 
 def _reach(alert: Incident, end: float) -> float:
     """How far back a chart must go to show what was usual before the alert."""
-    return max(3 * (end - (alert.onset or alert.start)), 6 * alert.evidence.window, HOUR / 2)
+    return max(3 * (end - onset_of(alert)), 6 * alert.evidence.window, HOUR / 2)
 
 
 def _window(monitor: Monitor, model: Model, report: ModelReport, length: float) -> float:
