@@ -23,6 +23,10 @@ spec:
       consecutiveSuccessLimit: 1
       # Otherwise ask again. After three days, pause the rollout for a person to decide.
       inconclusiveLimit: 864
+      # A step's analysis must end. One more than that limit, so that it ends by pausing.
+      count: 865
+      # Without Prometheus, Argo asks again every ten seconds. Let it do so for three days too.
+      consecutiveErrorLimit: 25920
       provider:
         prometheus:
           address: "{{args.prometheus}}"

@@ -127,7 +127,7 @@ def _turned(evidence: Evidence, group: str | None) -> Evidence:
 
 
 def _upside_down(chart: Chart) -> Chart:
-    values, lower, upper = (list(map(_inverse, line)) for line in chart[1:])
+    values, lower, upper = (list(map(_inverse, line)) for line in chart[1:4])
     return Chart(chart.times, values, lower=upper, upper=lower)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR
+from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
-from monitor.signals.incidents import new_incident, recovered
+from monitor.signals.incidents import new_incident, onset_of, recovered
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     SMALLEST_SHOWN,
@@ -22,7 +22,8 @@ from monitor.signals.report import (
 )
 from monitor.signals.situation import Observation, Situation
 from monitor.signals.statistic import MISSED
-from monitor.signals.versions import VersionPair, Versions
+from monitor.signals.versions import VersionPair, Versions, shared_of
+from monitor.signals.windows import RunningSums
 from monitor.stats.arrays import Floats, defined
 from monitor.stats.releases import (
     ERROR,
@@ -32,6 +33,8 @@ from monitor.stats.releases import (
     more_needed,
 )
 
+_CHART_POINTS = 96
+_LEAST_LEAD_UP = 3 * MINUTE
 _STATES = {
     "no_worse": (State.OK, ""),
     "inconclusive": (State.INCONCLUSIVE, "The new version has too few decisions for a verdict."),
@@ -77,8 +80,10 @@ class _VersionCheck:
                 state, reason = _STATES[release.verdict]
                 for alert in self._alerts_of(pair, group):
                     if alert.end is None:
-                        state = State.OUT_OF_BAND
-                        observation.present[alert.id] = _evidence(pair, ratios, -1, group)
+                        state, reason = State.OUT_OF_BAND, ""
+                        span = onset_of(alert), self._situation.now
+                        observation.present[alert.id] = _evidence(pair, ratios, -1, group, span)
+                        observation.charts[alert.id] = self._chart(pair, group, span)
                 if state is State.OUT_OF_BAND or pair.hours[-1] > self._situation.now - DAY:
                     verdict = Verdict("version_gap", pair.attribute, release.group, state, reason)
                     observation.verdicts.append(verdict)
@@ -116,7 +121,7 @@ class _VersionCheck:
             yield Release(
                 attribute=pair.attribute,
                 group=name,
-                old=pair.old,
+                old=pair.old.name,
                 new=pair.new.name,
                 shadow=pair.new.is_shadow,
                 old_di=old_di,
@@ -145,26 +150,45 @@ class _VersionCheck:
                 yield self._opened(pair, int(hours[first]), group, float(looks[first]))
 
     def _opened(self, pair: VersionPair, hour: int, group: int, start: float) -> Incident:
-        hours = np.unique(np.linspace(0, hour, 48).astype(int)).tolist()
-        ratios, onset = self._compared(pair, hours), float(pair.hours[0])
-        evidence = _evidence(pair, ratios, hour, group)
-        lines = [ratios.new_di[:, group], _lowest_tolerable(ratios)[:, group]]
-        values, lower = np.where(ratios.new_n[:, group] >= SMALLEST_SHOWN, lines, np.nan).tolist()
-        chart = Chart(
-            times=np.minimum(pair.hours[hours] + HOUR, start).tolist(),
-            values=list(map(defined, values)),
-            lower=list(map(defined, lower)),
-            upper=[None] * len(hours),
-        )
+        ratios, onset = self._compared(pair, [hour]), self._versions.onset_of(pair)
         return new_incident(
             self._situation.model,
             "version_gap",
             Key(pair.attribute, pair.groups[group]),
             start,
-            evidence._replace(window=math.ceil((start - onset) / HOUR) * HOUR),
+            _evidence(pair, ratios, hour, group, (onset, start)),
             severity="ticket" if pair.new.is_shadow or ratios.slight[-1, group] else "page",
             onset=onset,
-            chart=chart,
+            chart=self._chart(pair, group, (onset, start)),
+        )
+
+    def _chart(self, pair: VersionPair, group: int, span: Span) -> Chart:
+        """The new version's DI since its onset, beside the old one's from well before that."""
+        onset, end = span
+        lead_up = max((end - onset) / 2, _LEAST_LEAD_UP)
+        times = np.linspace(onset - lead_up, end, _CHART_POINTS)
+        versions = pair.old, pair.new
+        lines = (self._versions.line_of(one, pair.attribute, pair.groups) for one in versions)
+        old, new = (RunningSums(line.times, line.sums) for line in lines)
+        # At each time, the comparison has the hours that are over and a part of the next.
+        hours = (np.ceil(times / HOUR) - 1) * HOUR
+        over = np.concatenate([0 * pair.sums[:1], pair.sums])[pair.hours.searchsorted(hours)]
+        sums = over + shared_of(old.between(hours, times), new.between(hours, times))
+        ratios = compare_versions(sums, pair.reference, self._error, self._groups)
+        is_shown = (times >= onset) & (ratios.new_n[:, group] >= SMALLEST_SHOWN)
+        figures = ratios.new_di[:, group], _lowest_tolerable(ratios)[:, group]
+        values, lower = np.where(is_shown, figures, np.nan)
+
+        counts = old.between(times - max(lead_up, HOUR), times)
+        (n, favorable), (other_n, other_favorable) = counts[:, group], _others(pair, counts, group)
+        beside = favorable * other_n / (n * other_favorable)
+        beside = np.where(np.minimum(n, other_n) >= SMALLEST_SHOWN, beside, np.nan)
+        return Chart(
+            times=times.tolist(),
+            values=list(map(defined, values)),
+            lower=list(map(defined, lower)),
+            upper=[None] * len(times),
+            beside=list(map(defined, beside)),
         )
 
     def _ended(self, alert: Incident) -> Iterator[Incident]:
@@ -188,19 +212,29 @@ class _VersionCheck:
             yield recovered(alert, looks[is_withdrawn.argmax()])
 
 
+def _others(pair: VersionPair, counts: Floats, group: int) -> Floats:
+    """The counts that a group is compared with: the reference's, or for that one all others'."""
+    others = counts[:, pair.reference]
+    if group == pair.reference:
+        others = np.delete(counts, group, axis=1).sum(1)
+    return others
+
+
 def _lowest_tolerable(ratios: VersionRatios) -> Floats:
     """The new DI under which the version would be called worse."""
     return ratios.old_di * ratios.ratio / ratios.high
 
 
-def _evidence(pair: VersionPair, ratios: VersionRatios, hour: int, group: int) -> Evidence:
+def _evidence(
+    pair: VersionPair, ratios: VersionRatios, hour: int, group: int, span: Span
+) -> Evidence:
     """The new version's DI, where the old one's was expected. `hour` is the last of `ratios`."""
     counts = pair.counts[..., hour]
-    reference, others = pair.groups[pair.reference], counts[:, pair.reference]
-    if group == pair.reference:
-        reference, others = "all other groups", counts.sum(1) - counts[:, group]
+    reference = "all other groups" if group == pair.reference else pair.groups[pair.reference]
+    others, (onset, end) = _others(pair, counts, group), span
+    lasted = min(end, pair.hours[hour] + HOUR) - onset
     return Evidence(
-        window=float(pair.hours[hour] + HOUR - pair.hours[0]),
+        window=float(max(round(lasted / MINUTE), 1) * MINUTE),
         value=defined(ratios.new_di[-1, group]),
         lower=defined(_lowest_tolerable(ratios)[-1, group]),
         upper=None,

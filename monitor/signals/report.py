@@ -137,12 +137,14 @@ class Evidence(NamedTuple):
 
 
 class Chart(NamedTuple):
-    """An alert's statistic in its band, as they stood when it was raised. None is undefined."""
+    """An alert's statistic in its band. None is undefined."""
 
     times: list[float]
     values: list[float | None]
     lower: list[float | None]
     upper: list[float | None]
+    beside: list[float | None] | None = None
+    """For a release, the same figure under the older version."""
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,7 @@ class Incident:
     noticed: float | None = None
     """When the daemon raised it. That is long after `start` if the decisions came late."""
     chart: Chart | None = None
+    """As it stood at `start`."""
 
 
 class Release(NamedTuple):
@@ -201,6 +204,8 @@ class ModelReport:
     baseline_version: int | None
     present: dict[str, Evidence] = field(default_factory=dict)
     """By id, the figures of each firing alert as they stand now."""
+    charts: dict[str, Chart] = field(default_factory=dict)
+    """By id, the chart until now of each firing alert about a release."""
     missed: list[Incident] = field(default_factory=list)
     """Alerts that were over before their decisions arrived. They notify for an hour."""
     releases: list[Release] = field(default_factory=list)

@@ -11,6 +11,7 @@ from monitor.counting.counts import OVERFLOW
 from monitor.signals.figures import figures_of
 from monitor.signals.following import observe_all
 from monitor.signals.report import (
+    Chart,
     Evidence,
     Incident,
     Metric,
@@ -42,10 +43,12 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
     readings: dict[Metric, list[Series]] = {}
     verdicts: list[Verdict] = []
     present: dict[str, Evidence] = {}
+    charts: dict[str, Chart] = {}
     releases: list[Release] = []
     for observation in observe_all(evaluation.checks):
         verdicts += observation.verdicts
         present |= observation.present
+        charts |= observation.charts
         releases += observation.releases
         for metric, series in observation.readings:
             readings.setdefault(metric, []).append(series)
@@ -68,6 +71,7 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
         firing=firing,
         baseline_version=state.baseline.version if state.baseline else None,
         present=present,
+        charts=charts,
         missed=[alert for alert in state.incidents if _is_missed(alert, situation)],
         releases=releases,
         last_decision=situation.last_decision,

@@ -16,7 +16,17 @@ from monitor.counting.counts import Counts, Facet
 from monitor.counting.parsing.values import key_of
 from monitor.signals.facets import TOTALS, Source
 from monitor.signals.references import references_of
-from monitor.signals.report import Evidence, Incident, Key, Keys, Metric, Release, Series, Verdict
+from monitor.signals.report import (
+    Chart,
+    Evidence,
+    Incident,
+    Key,
+    Keys,
+    Metric,
+    Release,
+    Series,
+    Verdict,
+)
 from monitor.signals.rhythm import TrafficClock, Volumes
 from monitor.signals.state import ModelState
 from monitor.signals.timeline import Timeline, whole_of
@@ -156,6 +166,7 @@ class Observation:
     readings: list[tuple[Metric, Series]] = field(default_factory=list)
     present: dict[str, Evidence] = field(default_factory=dict)
     """By id, the figures of each firing alert."""
+    charts: dict[str, Chart] = field(default_factory=dict)
     releases: list[Release] = field(default_factory=list)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.config.durations import HOUR
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.signals.facets import TOTALS, Source
 from monitor.signals.report import Key
@@ -28,7 +29,7 @@ class Version(NamedTuple):
 class VersionPair:
     """One attribute under two versions, in the hours that they share."""
 
-    old: str
+    old: Version
     new: Version
     attribute: str
     groups: list[str]
@@ -42,41 +43,55 @@ class VersionPair:
 
 
 class Versions:
-    """A model's versions over the last twelve weeks, by the hour."""
+    """A model's versions over the last twelve weeks."""
 
     def __init__(self, situation: Situation) -> None:
-        model, self._references = situation.model, situation.references
-        live = situation.timeline(_LIVE if model.fields.version else TOTALS, QUARTER).in_hours()
+        model, self._situation = situation.model, situation
+        live = situation.timeline(_LIVE if model.fields.version else TOTALS, QUARTER)
         if not model.fields.version:
             live = replace(live, keys=tuple(key._replace(level="live") for key in live.keys))
-        shadows = live
-        if model.shadow:
-            shadows = situation.timeline(_SHADOWS, QUARTER).in_hours()
-            hours = np.union1d(live.times, shadows.times)
-            live, shadows = live.on(hours), shadows.on(hours)
-        self.hours, self._live, self._shadows = live.times, live, shadows
+        self._lines = [live, situation.timeline(_SHADOWS, QUARTER)] if model.shadow else [live]
+        """The live versions' counts, and then the shadows'."""
+        self.hours = np.unique(np.concatenate([line.times // HOUR * HOUR for line in self._lines]))
         self.volumes: dict[Version, Floats] = {}
         """Each version's decisions in each hour."""
-        for is_shadow in (False, True) if model.shadow else (False,):
-            line = shadows if is_shadow else live
-            for name in sorted({key.level for key in line.keys}.difference(NO_GROUP)):
-                keys = tuple(key for key in line.keys if key.level == name)
-                volume = whole_of(Timeline(line.times, keys, line.of(keys)), model).sums[0, 0]
-                if volume.any():
-                    self.volumes[Version(is_shadow, name)] = volume
+        for place, line in enumerate(self._lines):
+            by_version: dict[str, list[Key]] = {}
+            for key in line.keys:
+                by_version.setdefault(key.level, []).append(key)
+            for name in sorted(by_version.keys() - set(NO_GROUP)):
+                keys = tuple(by_version[name])
+                volume = self._by_hour(whole_of(Timeline(line.times, keys, line.of(keys)), model))
+                if volume[0].any():
+                    self.volumes[Version(bool(place), name)] = volume[0, 0]
 
     def pairs(self) -> Iterator[VersionPair]:
         """Each version, beside the older live one that made most decisions while it ran."""
-        for new, volume in self.volumes.items():
-            ran = volume > 0
-            beside = {
-                old: decisions[ran].sum()
-                for old, decisions in self.volumes.items()
-                if not old.is_shadow and self._age(old) < self._age(new)
-            }
-            if any(decisions > 0 for decisions in beside.values()):
-                old = max(beside, key=beside.__getitem__)
-                yield from self._by_attribute(old.name, new, ran & (self.volumes[old] > 0))
+        oldest_first = sorted(self.volumes, key=self._age)
+        live = [version for version in oldest_first if not version.is_shadow]
+        volumes = np.reshape([self.volumes[one] for one in live], (len(live), len(self.hours)))
+        for place, new in enumerate(oldest_first):
+            ran = self.volumes[new] > 0
+            beside = volumes[:place, ran].sum(1)
+            if beside.any():
+                old = live[beside.argmax()]
+                yield from self._by_attribute(old, new, ran & (self.volumes[old] > 0))
+
+    def line_of(self, version: Version, attribute: str, groups: list[str]) -> Timeline:
+        """One version's counts, with the last hours by the minute."""
+        line = self._lines[version.is_shadow]
+        keys = tuple(Key(attribute, group, version.name) for group in groups)
+        return Timeline(line.times, keys, line.of(keys))
+
+    def onset_of(self, pair: VersionPair) -> float:
+        """The new version's first decision beside the old, to the minute where that is stored."""
+        hour, source = float(pair.hours[0]), _SHADOWS if pair.new.is_shadow else _LIVE
+        line = self._situation.counts.for_history().timeline(source, hour, hour + HOUR, hour)
+        decided = line.sums[0, [key.level == pair.new.name for key in line.keys]].any(0)
+        return float(line.times[decided][0]) if decided.any() else hour
+
+    def _by_hour(self, line: Timeline) -> Floats:
+        return line.in_hours().on(self.hours).sums
 
     def _age(self, version: Version) -> tuple[bool, int, float]:
         """Sorts live versions first, then by their first hour, then the larger in that hour."""
@@ -84,20 +99,16 @@ class Versions:
         first = int((volume > 0).argmax())
         return version.is_shadow, first, -volume[first]
 
-    def _by_attribute(self, old: str, new: Version, shared: Bools) -> Iterator[VersionPair]:
-        for attribute, reference in self._references.items():
-            seen = {key.group for key in self._live.keys if key.attribute == attribute}
+    def _by_attribute(self, old: Version, new: Version, shared: Bools) -> Iterator[VersionPair]:
+        for attribute, reference in self._situation.references.items():
+            seen = {key.group for key in self._lines[0].keys if key.attribute == attribute}
             groups = sorted(seen.difference(NO_GROUP))
             if reference not in groups or len(groups) < 2:
                 continue
             before, after = (
-                line.of(tuple(Key(attribute, group, name) for group in groups))[..., shared]
-                for line, name in (
-                    (self._live, old),
-                    (self._shadows if new.is_shadow else self._live, new.name),
-                )
+                self._by_hour(self.line_of(version, attribute, groups))[..., shared]
+                for version in (old, new)
             )
-            sums = shared_sums(Rates(before[1].T, before[0].T), Rates(after[1].T, after[0].T))
             yield VersionPair(
                 old=old,
                 new=new,
@@ -105,6 +116,11 @@ class Versions:
                 groups=groups,
                 reference=groups.index(reference),
                 hours=self.hours[shared],
-                sums=sums.cumsum(0),
+                sums=shared_of(before, after).cumsum(0),
                 counts=after.cumsum(-1),
             )
+
+
+def shared_of(old: Floats, new: Floats) -> Floats:
+    """`shared_sums` of two versions' counts, which are shaped (2, group, bucket)."""
+    return shared_sums(Rates(old[1].T, old[0].T), Rates(new[1].T, new[0].T))

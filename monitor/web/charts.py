@@ -13,8 +13,7 @@ from monitor.config.model import Model
 from monitor.errors import InputError
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge
-from monitor.export.reports.band_charts import alert_spans, curve_plot, key
-from monitor.export.reports.explanation import chart_of
+from monitor.export.reports.band_charts import alert_spans, chart_of, curve_plot, key
 from monitor.export.reports.status import nearest_window, readings_of
 from monitor.incidents.events import Event
 from monitor.signals.curves import Curve
@@ -155,6 +154,8 @@ def alert_charts(
     Without a `model`, no counts are read.
     """
     charts = [chart_of(alert)] if alert.chart else []
+    if until_now := release_chart(monitor, alert):
+        return [until_now, *charts]
     evidence = alert.evidence
     is_of_di = alert.signal.startswith("di_") and not evidence.stratum
     if model is None or not is_of_di or (alert.chart and alert.end is not None):
@@ -171,6 +172,14 @@ def alert_charts(
             caption = f"Until now: {what} over {numbers.length(curve.window)}"
             charts.insert(0, (caption, plot + key("DI")))
     return charts
+
+
+def release_chart(monitor: Monitor, alert: Incident) -> tuple[str, Markup] | None:
+    """While an alert about a release fires, its caption and chart until now."""
+    for report in monitor.report.models if monitor.report else ():
+        if alert.id in report.charts:
+            return chart_of(alert, report.charts[alert.id])
+    return None
 
 
 def _times(length: float, end: float) -> Floats:

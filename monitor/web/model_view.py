@@ -106,7 +106,9 @@ def _state_of(
         if each.state is State.OUT_OF_BAND
     ]
     of_gaps = [each for each in verdicts if each.signal in OF_GAPS]
-    doubts = [each for each in doubts_among(verdicts) if each.state is not State.OUT_OF_BAND]
+    # An open verdict on a release is about that version, and stands in the table of versions.
+    doubts = doubts_among(each for each in verdicts if each.signal != "version_gap")
+    doubts = [each for each in doubts if each.state is not State.OUT_OF_BAND]
     doubts += [each for each in of_gaps if each.state is State.RECOVERED]
     if is_reference and not any(doubt.state is State.INCONCLUSIVE for doubt in doubts):
         return [*firing, Badge("Reference")], ""

@@ -25,6 +25,8 @@ class ModelRow(NamedTuple):
     failed: bool
     lowest: tuple[float, str] | None
     """The lowest DI of a group with enough decisions, and that group."""
+    event: Event | None
+    """Its most urgent one, whose own figure is shown in the place of `lowest`."""
     decisions: float | None
     last_decision: float | None
 
@@ -96,6 +98,7 @@ def _row(model: Model, report: ModelReport, events: Sequence[Event], window: str
         standing=standing_of(report, events),
         failed=report.failure is not None,
         lowest=min(ratios, default=None),
+        event=events[0] if events else None,
         decisions=decisions if sizes else None,
         last_decision=report.last_decision,
     )

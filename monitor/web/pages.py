@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
@@ -120,6 +121,7 @@ class Pages:
                 report=report,
                 view=view,
                 standing=standing_of(report, view.events),
+                release_chart=partial(charts.release_chart, monitor),
                 releases=status.releases_of(report),
                 details=model_view.detail_tables(model, report, view.window),
                 signals=model_view.signal_states(report),

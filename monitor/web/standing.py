@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from monitor.counting.counts import OVERFLOW
 from monitor.export.rendering import numbers
-from monitor.export.reports.alerts import signal_name
+from monitor.export.reports.alerts import headline, signal_name
 from monitor.export.reports.status import JUDGED, OF_CHANGE, is_judged, reason_of
 from monitor.incidents.events import Event
 from monitor.signals.report import ModelReport, State, Verdict
@@ -28,6 +28,8 @@ def standing_of(report: ModelReport, events: Sequence[Event]) -> Standing:
         return Standing("Failed", "bad", report.failure, judged=False)
     judged, doubts = is_judged(report), doubts_among(report.verdicts)
     reason = _why_in_doubt(report, doubts, judged)
+    if events and judged:
+        reason = f"{headline(events[0].foremost)}."
     if events and events[0].planned:
         return Standing("Planned change", "", reason, judged)
     if events and events[0].severity == "page":

@@ -1,4 +1,4 @@
-"""The analysis template's query, on a real Prometheus."""
+"""The analysis template: its query on a real Prometheus, and its limits."""
 
 import re
 import time
@@ -6,6 +6,7 @@ import time
 import pytest
 import yaml
 
+from monitor.config.durations import DAY, parse_duration
 from tests.services.exporter import Exporter
 from tests.services.programs import wait_for
 from tests.services.prometheus import Prometheus
@@ -61,3 +62,16 @@ def test_only_a_fresh_verdict_of_no_worse_for_every_group_lets_a_rollout_go_on(w
             assert measure(prometheus, version="never seen") == "Inconclusive"
             assert measure(prometheus, version="2.0", model="another") == "Inconclusive"
             assert measure(prometheus, version="2.0", namespace="stuck") == "Inconclusive"
+
+
+def test_the_analysis_is_valid_for_a_step_and_ends_by_pausing():
+    """Argo refuses a step without `count`, and pauses only once `inconclusiveLimit` is passed."""
+    (metric,) = TEMPLATE["metrics"]
+    assert metric["count"] > metric["inconclusiveLimit"] >= metric["failureLimit"]
+    assert metric["inconclusiveLimit"] * parse_duration(metric["interval"]) == 3 * DAY
+
+
+def test_a_day_without_prometheus_rolls_no_release_back():
+    (metric,) = TEMPLATE["metrics"]
+    seconds_between_errors = 10
+    assert metric["consecutiveErrorLimit"] * seconds_between_errors > DAY

@@ -117,7 +117,7 @@ def change_json(entry: "Entry") -> dict[str, Any]:
     return {"model": entry.model} | _entry_json(entry) | period
 
 
-def _subject(incident: Incident) -> str:
+def subject(incident: Incident) -> str:
     if incident.attribute:
         return f"{incident.attribute} = {incident.group}"
     return incident.group or "all decisions"
@@ -134,14 +134,14 @@ def headline(incident: Incident) -> str:
     step = _step(incident)
     told = pattern.format(
         signal=incident.signal,
-        who=_subject(incident) if incident.attribute else incident.group or "all groups",
+        who=subject(incident) if incident.attribute else incident.group or "all groups",
         reference=evidence.reference or "the reference",
         rate=f"chance of {step} for" if step else "favourable rate of",
         impact=f"DI of {step} for" if step else "DI of",
         detail=evidence.detail,
         moved="rose" if (departure(evidence) or 0) > 0 else "fell",
     )
-    if evidence.stratum not in (None, _subject(incident)):
+    if evidence.stratum not in (None, subject(incident)):
         told += f", in {evidence.stratum}"
     return f"{told}, slowly over weeks" if evidence.slow else told
 

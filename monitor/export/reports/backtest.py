@@ -29,7 +29,7 @@ from monitor.export.rendering.document import (
 )
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports.alerts import alert_json, alerts_table, finding, headline, measure_name
-from monitor.export.reports.band_charts import band_charts, band_plot, key
+from monitor.export.reports.band_charts import band_charts, band_plot, chart_of, key
 from monitor.signals.report import Incident
 
 _POINTS = 500
@@ -170,8 +170,10 @@ def _alert_chart(alert: Incident, floor: float) -> tuple[str, Markup]:
     caption = f"{numbers.moment(alert.start)}: {headline(alert)}"
     if not alert.chart or all(value is None for value in alert.chart.values):
         return caption, Markup("<p>{}.</p>").format(finding(alert.evidence))
+    if alert.chart.beside:
+        return caption, chart_of(alert)[1]
     name = measure_name(alert.evidence)
-    times, values, lower, upper = np.array(alert.chart, float)
+    times, values, lower, upper = np.array(alert.chart[:4], float)
     of_di = name == "DI"
     plot = band_plot(times, values, lower, upper, floor if of_di else None, [(alert.start, None)])
     line = f"{name} over the {numbers.length(alert.evidence.window)} before"

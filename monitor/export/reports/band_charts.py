@@ -13,9 +13,11 @@ from markupsafe import Markup, escape
 from numpy.typing import ArrayLike
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
+from monitor.export.rendering import numbers
 from monitor.export.rendering.charts import Axis
 from monitor.export.rendering.document import Charts
-from monitor.signals.report import Incident
+from monitor.export.reports.alerts import measure_name
+from monitor.signals.report import Chart, Incident
 from monitor.stats.arrays import Floats
 
 if TYPE_CHECKING:  # It imports all the signals, which `fairmon explain` does not need.
@@ -54,6 +56,21 @@ def alert_spans(
         if alert.signal == "di_drift":
             spans.setdefault((alert.attribute, alert.group), []).append((alert.start, alert.end))
     return spans
+
+
+def chart_of(alert: Incident, until_now: Chart | None = None) -> tuple[str, Markup]:
+    """The caption and the chart that raised it, in the band of that time; or the one given."""
+    chart, evidence = until_now or alert.chart, alert.evidence
+    assert chart
+    when, measure = "Until now" if until_now else "When it was raised", measure_name(evidence)
+    times, values, lower, upper = np.array(chart[:4], float)
+    beside = np.array(chart.beside, float) if chart.beside else None
+    plot = band_plot(times, values, lower, upper, spans=[(alert.start, alert.end)], beside=beside)
+    if chart.beside:
+        names = key(f"Version {evidence.detail}, since it began", False, "The older version")
+        return f"{when}: {measure} of {alert.group}, by version", plot + names
+    caption = f"{when}: {measure} over {numbers.length(evidence.window)}"
+    return caption, plot + key(measure, floor=False)
 
 
 def curve_plot(curve: "Curve", floor: float, spans: ShadedSpans) -> Markup:

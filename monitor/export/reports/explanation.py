@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-from markupsafe import Markup
-
 from monitor.explaining.cause import Cause
 from monitor.explaining.explanation import Explanation
 from monitor.explaining.figures import Figure
@@ -27,11 +24,10 @@ from monitor.export.reports.alerts import (
     alert_json,
     finding,
     headline,
-    measure_name,
     outcome,
     rates_behind,
 )
-from monitor.export.reports.band_charts import band_plot, key
+from monitor.export.reports.band_charts import chart_of
 from monitor.incidents.events import Event
 from monitor.signals.report import Incident
 
@@ -86,15 +82,6 @@ def document(explanation: Explanation, event: Event, drawn: bool) -> Document:
 
 def lowered(title: str) -> str:
     return title[:1].lower() + title[1:]
-
-
-def chart_of(alert: Incident) -> tuple[str, Markup]:
-    """The caption and the chart that raised it, in the band of that time."""
-    assert alert.chart
-    measure, window = measure_name(alert.evidence), numbers.length(alert.evidence.window)
-    times, values, lower, upper = np.array(alert.chart, float)
-    plot = band_plot(times, values, lower, upper, spans=[(alert.start, alert.end)])
-    return f"When it was raised: {measure} over {window}", plot + key(measure, floor=False)
 
 
 def periods_of(explanation: Explanation) -> str:
