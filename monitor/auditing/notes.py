@@ -63,7 +63,7 @@ def _hidden_by_reference(
     hidden = [
         f"{groups[index]} (DI {standing.di[index]:.3f})"
         for index in np.flatnonzero(standing.below)
-        if groups[index] not in rows or not rows[groups[index]].harmed
+        if _is_unflagged(rows.get(groups[index]))
     ]
     if hidden:
         yield (
@@ -71,6 +71,11 @@ def _hidden_by_reference(
             f" that, these are below the floor too: {', '.join(hidden)}. Use --reference highest"
             " to see it."
         )
+
+
+def _is_unflagged(row: Comparison | None) -> bool:
+    """The reference has no row, and a card's row has no rate if that would expose people."""
+    return row is None or (row.rate is not None and not row.harmed)
 
 
 def _empty_fields(sample: Sample) -> Iterator[str]:

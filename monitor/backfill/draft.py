@@ -108,7 +108,10 @@ class Draft:
         self.rows += intake.rows
 
     def _read(self, batch: Batch, only: MinuteRanges | None) -> Intake:
-        intake = self._counter.read(batch, self._now, only)
+        ledgers = (ledger.key for ledger in self._counter.state.ledgers.values())
+        intake = self._counter.read(
+            batch, self._now, dict.fromkeys(ledgers, only) if only else None
+        )
         for screened in intake.models:
             name, rejected = screened.model.name, screened.rejected
             repeats = [rejected[reason] for reason in REPEATS if reason in rejected]

@@ -103,7 +103,7 @@ class Loader:
         for model, likeness in draft.likenesses.items():
             facets = [facet for facet in facets_of(model) if facet.kind not in _NOT_IN_LIKENESS]
             counted = [facet for facet in facets if (model.name, facet) in draft.counts]
-            if not counted:
+            if not (counted and likeness.is_telling):
                 continue
             digest = likeness.digest(draft.counts[model.name, facet] for facet in counted)
             digest = in_partition(digest, part)
@@ -127,6 +127,10 @@ class Loader:
         """The marks with these digests, of every model."""
         with self._store.reading() as connection:
             return loaded_files.find(connection, list(set(digests)))
+
+    def marks_of_database(self, database: str) -> list[LoadedFile]:
+        with self._store.reading() as connection:
+            return loaded_files.beginning_with(connection, database)
 
     def scope(self, model: Model, kind: Kind) -> str:
         """The `ledger` of the model's marks for this kind of record."""

@@ -15,12 +15,13 @@ import numpy as np
 from monitor.counting.counts import KEYS, Counts, over_time, pack, unpack
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import key_of
+from monitor.counting.repeats import has_clock_time
 from monitor.sources.files import File, FileOrQuery, Location, blamed_on, partition_path
 
 _CHUNK_BYTES = 1 << 20
 _ENDING_BYTES = 1 << 16
-_LITERAL_TIME = r"'(19|20)\d\d-?(0[1-9]|1[0-2])-?[0-3]\d[^']*'"
-_ANY_TIME = rf"{_LITERAL_TIME}|\b(now|current_(date|timestamp)|getdate|sysdate|interval)\b"
+_TELLING = 100
+"""Fewer decisions than this, with only their dates, can agree with others by chance."""
 
 
 class Dataset(NamedTuple):
@@ -30,7 +31,13 @@ class Dataset(NamedTuple):
     """For messages."""
     key: str
     """The digest of its mark."""
+    former_keys: list[str]
+    """Those from before it got a name, or from a store of format 0007. They get no new rows."""
     parts: list[FileOrQuery]
+    database: str = ""
+    """The keys of all queries on one database begin with this."""
+    wording: str = ""
+    """And with this, those of the queries that seem to differ only in their order and times."""
 
 
 def grouped_by_dataset(parts: Iterable[FileOrQuery]) -> list[File | Dataset]:
@@ -39,26 +46,39 @@ def grouped_by_dataset(parts: Iterable[FileOrQuery]) -> list[File | Dataset]:
     partitions: dict[str, Dataset] = {}
     for part in parts:
         if isinstance(part, Location):
-            key = _digest(str(part), _timeless(part.query or ""))
-            units.append(Dataset(str(part), key, [part]))
+            units.append(_of_query(part))
         elif part.partition is None:
             units.append(part)
-        elif part.partition in partitions:
-            partitions[part.partition].parts.append(part)
+        elif (place := part.partition + part.origin) in partitions:
+            partitions[place].parts.append(part)
         else:
+            former_key = _digest(re.sub("^(abfss?://)[^/]*@", r"\1", part.partition))
             folder = part.name.rpartition("/")[0]
-            partitions[part.partition] = Dataset(folder, _digest(part.partition), [part])
-            units.append(partitions[part.partition])
+            partitions[place] = Dataset(folder, _digest(place), [former_key], [part])
+            units.append(partitions[place])
     return units
 
 
+def _of_query(location: Location) -> Dataset:
+    query = (location.query or "").strip(" \t\r\n;")
+    quoted_words = [one for one in re.findall("'[^']*'", query) if not re.search(r"\d", one)]
+    database = _digest(str(location), location.origin)
+    wording = database + _digest(_timeless(query), quoted_words)
+    key = wording + _digest(query)
+    former_keys = [key, _digest(str(location), _timeless(location.query or ""))]
+    named = _digest("source", location.source) if location.source else key
+    return Dataset(str(location), named, former_keys, [location], database, wording)
+
+
 def _timeless(query: str) -> list[str]:
-    """A query without its order and its conditions on time, which leave it the same query."""
+    """A query without what looks like an order or a time. Format 0007 has keys made of this."""
+    literal_time = r"'(19|20)\d\d-?(0[1-9]|1[0-2])-?[0-3]\d[^']*'"
+    any_time = rf"{literal_time}|\b(now|current_(date|timestamp)|getdate|sysdate|interval)\b"
     words = " ".join(query.lower().replace(";", " ").split())
     words = re.sub(r" order by [^()]*$", "", words)
     first, *clauses = re.split(r" ?\b(?:where|and|group by)\b ?", words)
-    kept = [clause for clause in clauses if not re.search(_ANY_TIME, clause)]
-    return [re.sub(_LITERAL_TIME, "", first), *kept]
+    kept = [clause for clause in clauses if not re.search(any_time, clause)]
+    return [re.sub(literal_time, "", first), *kept]
 
 
 def stamp_digest(file: File) -> str:
@@ -118,12 +138,21 @@ class Likeness:
 
     def __init__(self) -> None:
         self._sum_of_times = 0
+        self._decisions = 0.0
+        self._has_clock_times = False
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether only a copy of these decisions would have the same digest."""
+        return self._has_clock_times or self._decisions >= _TELLING
 
     def add(self, decisions: Decisions) -> None:
         milliseconds = np.round(decisions.time * 1000).astype(np.uint64)
         # Squared, and doubled where favourable, so that other times rarely give the same sum.
         terms = milliseconds**2 * (decisions.favorable + np.uint64(1))
         self._sum_of_times += int(terms.sum())
+        self._decisions += len(terms) if decisions.weight is None else decisions.weight.sum()
+        self._has_clock_times |= bool(has_clock_time(decisions.time).any())
 
     def digest(self, facets: Iterable[Counts]) -> str:
         """`facets` are the counts of the same decisions."""

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from monitor.backfill.draft import Draft, skipped
@@ -19,7 +19,7 @@ from monitor.counting.ids import joined
 from monitor.counting.inputs import OnProgress
 from monitor.counting.reasons import ALREADY_LOADED, DUPLICATE
 from monitor.errors import InputError
-from monitor.sources.batch import Batch
+from monitor.sources.batch import Batch, EarlierQuery
 from monitor.sources.files import File, FileOrQuery
 from monitor.store.loaded_files import NO_MARK, LoadedFile
 
@@ -43,7 +43,7 @@ class _FileDigests(NamedTuple):
 def load_table(loader: Loader, table: Dataset, progress: OnProgress) -> Rows:
     """Where models differ in what is new to them, the rows are of those that counted most."""
     digests = _digests_by_file(loader, table)
-    wanted = [table.key]
+    wanted = [table.key, *table.former_keys]
     for of_file in digests.values():
         wanted += of_file.known_by + of_file.to_mark
 
@@ -114,6 +114,8 @@ class _TableLoad:
     marks: dict[tuple[str, str], LoadedFile]
     """By scope and digest."""
     records_read: dict[File, int] = field(default_factory=dict)
+    renewed: dict[tuple[str, str], LoadedFile] = field(default_factory=dict)
+    """The marks that the earlier pieces of this load have stored."""
 
     def run(self, progress: OnProgress) -> Rows:
         commit = partial(self.loader.commit, self.table.name, self.models)
@@ -126,6 +128,7 @@ class _TableLoad:
         rows, previous = Rows(), None
         for piece, is_last in _pieces(self._batches(progress)):
             previous = commit(partial(self._count, piece=piece, previous=previous, is_last=is_last))
+            self.renewed |= {(mark.ledger, mark.digest): mark for mark in previous.new_marks}
             rows += previous.rows
         return rows
 
@@ -135,12 +138,13 @@ class _TableLoad:
         Rows that are exactly alike are told apart by how many came before them.
         """
         parts = sorted(self.table.parts, key=lambda part: part not in self.counted_files)
+        key, former, others = self.table.key, self._former_keys(), self._other_queries
         for done, part in enumerate(parts):
             show = progress_of_part(progress, done, len(parts))
             records = 0
             for batch in self.loader.batches(self.models, Kind.DECISIONS, part, show):
                 records += batch.size
-                yield part, replace(batch, table=self.table.key)
+                yield part, replace(batch, table=key, former_tables=former, other_queries=others)
             if isinstance(part, File):
                 self.records_read[part] = records
 
@@ -156,10 +160,13 @@ class _TableLoad:
         draft.finish()
         for model in self.models:
             self._drop_known_rejections(draft, model)
-            if is_last and draft.spans:
+            # A query that is cut short may be followed by another, which must find its rows.
+            if draft.spans and (is_last or self.table.database):
                 self._refuse_changes(draft, model)
                 self._renew_marks(draft, model)
-        if any(self._mark(model) is not NO_MARK for model in self.models):
+        is_marked = any(self._mark(model) is not NO_MARK for model in self.models)
+        was_queried = self._former_keys() or self._other_queries
+        if is_marked or (was_queried and DUPLICATE in draft.rows.rejected):
             repeated = draft.rows.rejected.pop(DUPLICATE, 0)
             draft.rows += Rows(rejected={ALREADY_LOADED: repeated})
         elif is_last and not previous:
@@ -170,6 +177,22 @@ class _TableLoad:
         """The model's mark of the table as a whole."""
         scope = self.loader.scope(model, Kind.DECISIONS)
         return self.marks.get((scope, self.table.key), NO_MARK)
+
+    def _former_keys(self) -> tuple[str, ...]:
+        """Those under which the store has rows."""
+        marked = {digest for _, digest in self.marks} - {self.table.key}
+        return tuple(key for key in self.table.former_keys if key in marked)
+
+    @cached_property
+    def _other_queries(self) -> tuple[EarlierQuery, ...]:
+        table = self.table
+        marks = self.loader.marks_of_database(table.database) if table.database else ()
+        found = {
+            EarlierQuery(mark.digest, mark.first, mark.last, mark.digest.startswith(table.wording))
+            for mark in marks
+            if mark.first and mark.last and mark.digest != table.key
+        }
+        return tuple(found)
 
     def _drop_known_rejections(self, draft: Draft, model: Model) -> None:
         """Rejected rows have no fingerprint, but those of the marked span have been counted."""
@@ -205,8 +228,8 @@ class _TableLoad:
         for file, records in self.records_read.items():
             by_digest |= dict.fromkeys(self.digests[file].to_mark, records)
         for digest, records in by_digest.items():
-            if (scope, digest) in self.marks:
-                draft.old_marks.append(self.marks[scope, digest])
+            if old := self.renewed.get((scope, digest), self.marks.get((scope, digest))):
+                draft.old_marks.append(old)
             renewed = LoadedFile(digest, scope, size=0, records=records, first=first, last=last)
             draft.new_marks.append(renewed)
 

@@ -1,5 +1,6 @@
 """Takes a model through counts that are held in memory, as the daemon would have."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.config.model import Model
 from monitor.counting.counts import SCHEMA, Counts, Facet, over_time
 from monitor.errors import InputError
+from monitor.signals.census import Census
 from monitor.signals.curves import Curve, curves_of
 from monitor.signals.facets import TOTALS, CountRows, Source
 from monitor.signals.releases import VersionGap, has_versions
@@ -25,8 +27,9 @@ MAX_LOOKS = 6_000_000
 class CountsInMemory:
     """All of a file's counts. Signals never ask for more than the past."""
 
-    def __init__(self, counts: Mapping[Facet, Counts]) -> None:
-        self._counts = counts
+    def __init__(self, model: Model, counts: Mapping[Facet, Counts]) -> None:
+        self._counts = defaultdict(SCHEMA.empty_table, counts)
+        self._census = Census(model, lambda facet: [self._counts[facet]])
         self._rows: dict[Facet, CountRows] = {}
         self._hours: dict[Source, Timeline] = {}
 
@@ -42,16 +45,17 @@ class CountsInMemory:
         return Timeline.sum_of([hours, source.timeline(rows.take(slice(first, last)))])
 
     def summed(self, facet: Facet, start: float, end: float) -> Counts:
-        counts = self._counts.get(facet, SCHEMA.empty_table())
+        counts = self._counts[facet]
         time = counts["time"].to_numpy()
-        return over_time([counts.filter((time >= start) & (time < end))])
+        summed = over_time([counts.filter((time >= start) & (time < end))])
+        return self._census.named_counts(facet, summed)
 
     def for_history(self) -> "CountsInMemory":
         return self
 
     def _rows_of(self, facet: Facet) -> CountRows:
         if facet not in self._rows:
-            rows = CountRows.of(self._counts.get(facet, SCHEMA.empty_table()))
+            rows = self._census.named(facet, CountRows.of(self._counts[facet]))
             self._rows[facet] = rows.take(np.argsort(rows.time, kind="stable"))
         return self._rows[facet]
 
@@ -107,7 +111,7 @@ def replay(
     only: str | None = None,
 ) -> Replayed:
     """Judges a model from its first decision to `end`, with every signal or `only` one."""
-    schedule, reader = Schedule(every, (HOUR, DAY, WEEK)), CountsInMemory(counts)
+    schedule, reader = Schedule(every, (HOUR, DAY, WEEK)), CountsInMemory(model, counts)
     totals = reader.timeline(TOTALS, start - DAY, end + HOUR, np.inf)
     origin = origin_of(model, whole_of(totals, model))
     start = max(start, origin or end)

@@ -20,6 +20,7 @@ from monitor.counting.counts import Counts, Facet
 from monitor.counting.holidays import NoticedHolidays, notice_holidays
 from monitor.counting.inputs import OnProgress, read_inputs
 from monitor.counting.ledger import facets_of
+from monitor.counting.state import CounterState
 from monitor.counting.totals import Tally, count_all
 from monitor.errors import InputError
 from monitor.signals.curves import Curve
@@ -153,7 +154,7 @@ def read_log(
     models = settings.models
     facets = {Facet.REJECTED, *(facet for model in models for facet in facets_of(model))}
     facets -= {Facet.feature(field) for model in models for field in model.features}
-    counter = Counter(models, facets)
+    counter = Counter(models, facets, state=CounterState(models, watched=True))
     batches = read_inputs(counter, sources, joins, settings.files, progress)
     tally = count_all(batches, counter, bucket=bucket_for(every, models))
     names = [*map(str, sources), *(f"{source} ({kind})" for kind, source in joins)]

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -28,6 +29,10 @@ def backfill(
     config: ConfigOption,
     files: SourcesArgument = None,
     query: QueryOption = None,
+    source: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Queries under one name read the same records."),
+    ] = None,
     join: JoinOption = None,
     fill: Annotated[
         bool, typer.Option("--fill", help="Add only the times and attributes that the store lacks.")
@@ -46,6 +51,10 @@ def backfill(
     sources, joins = locations(files, query), parse_joins(join)
     if not sources and not joins:
         raise InputError("name the files to load")
+    if source is not None:
+        if query is None or not source.strip():
+            raise InputError("--source takes a name for the records that --query reads")
+        sources = [replace(location, source=source.strip()) for location in sources]
     if fill and joins:
         raise InputError("--fill takes files of decisions alone; leave out --join")
     settings.require_times()
@@ -99,7 +108,11 @@ def _warn(result: "BackfillResult") -> None:
         )
     for name in sorted(result.overlapping):
         messages.print(
-            text(f"'{name}' had decisions at these times already, and these were added.")
+            text(
+                f"'{name}' had decisions at these times already, and these were added. If they are"
+                " the same ones, delete the period and load it once. Queries that overlap and"
+                " have only dates need `fields.id`, or the same --source."
+            )
         )
     if result.refusals:
         raise InputError("\n".join(result.refusals))

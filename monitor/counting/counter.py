@@ -11,11 +11,10 @@ from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.ids import MinuteRanges
 from monitor.counting.joining import halves
 from monitor.counting.model_reader import ModelReader, Screened
 from monitor.counting.parsing.values import Columns
-from monitor.counting.screening import TimeLimits
+from monitor.counting.screening import Deleted, TimeLimits
 from monitor.counting.state import CounterState
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
@@ -111,10 +110,8 @@ class Counter:
             hasher=self.state.hasher,
         )
 
-    def read(
-        self, batch: Batch, now: float | None = None, only: MinuteRanges | None = None
-    ) -> Intake:
-        """If `only` is given, the records of other minutes are rejected as loaded already."""
+    def read(self, batch: Batch, now: float | None = None, only: Deleted | None = None) -> Intake:
+        """Give `only` for a batch that was counted before: all but what was deleted is rejected."""
         now = time.time() if now is None else now
         if batch.halves is None:
             columns = Columns(batch)

@@ -28,9 +28,13 @@ Packed: TypeAlias = pa.RecordBatch
 UNKNOWN = "unknown"
 """The group, stratum or version of a record that has none."""
 OVERFLOW = "(overflow)"
-"""Holds the rare values of a field that has too many."""
+"""Holds the values of a field that has too many to keep apart."""
+RARE = "(rare)"
+"""Holds the values that the daemon has seen under FEWEST times."""
+FEWEST = 5
+"""Of fewer decisions the daemon tells only their number, since more would expose people."""
 
-NO_GROUP = (UNKNOWN, OVERFLOW)
+NO_GROUP = (UNKNOWN, OVERFLOW, RARE)
 """Counted and shown, but never a reference and never judged."""
 
 KEYS = ("time", "attribute", "group", "level")

@@ -11,7 +11,7 @@ from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.decisions import Decisions, Shares
 from monitor.counting.facts import IS_FAVORABLE, REVIEW_TIME, TIME, WEIGHT, FactNames, Facts
 from monitor.counting.parsing.values import Categories, key_of
-from monitor.counting.parsing.vocabulary import Vocabulary
+from monitor.counting.parsing.vocabulary import Sightings, Vocabulary
 from monitor.counting.ratings import as_sums
 from monitor.counting.shares import OTHER, overlaps, shares_of
 from monitor.stats.arrays import Codes
@@ -66,7 +66,7 @@ class EntryBuilder:
         for intersection in self._intersections:
             name, fields = intersection.name, [part.field for part in intersection.parts]
             members = [shares[one].groups if one in shares else groups[one] for one in fields]
-            combined = self._combine(name, members, facts.categories(names[name]))
+            combined = self._combine(name, members, facts, names[name])
             estimated = [shares[field] for field in fields if field in shares]  # one at most
             if estimated:
                 shares[name] = Shares(combined, estimated[0].weight)
@@ -80,13 +80,14 @@ class EntryBuilder:
         groups = self._vocabulary.admit(
             f"{self._ledger}/{attribute.field}",
             Categories(np.arange(len(labels)), labels),
+            Sightings(np.zeros(len(labels))),
             declared=set(map(key_of, labels)),
         )
         probabilities = np.stack([facts.numbers(share) for share in self._names.shares[name]])
         return shares_of(facts.categories(name), probabilities, groups)
 
-    def _combine(self, name: str, parts: list[Categories], counted: Categories) -> Categories:
-        """The parts' intersection, for the decisions that have a value in `counted`."""
+    def _combine(self, name: str, parts: list[Categories], facts: Facts, fact: str) -> Categories:
+        """The parts' intersection, for the decisions that have this fact."""
         codes = np.broadcast_arrays(*(part.codes for part in parts))  # shares have several rows
         flat = [
             Categories(spread.ravel(), part.labels).filled(UNKNOWN)
@@ -94,9 +95,10 @@ class EntryBuilder:
         ]
         combined = flat[0]
         if len(flat) > 1:
-            combined = self._vocabulary.combine(f"{self._ledger}/{name}", flat)
+            times = np.broadcast_to(facts.numbers(TIME), codes[0].shape).ravel()
+            combined = self._vocabulary.combine(f"{self._ledger}/{name}", flat, Sightings(times))
         shaped = Categories(combined.codes.reshape(codes[0].shape), combined.labels)
-        return shaped.where(counted.codes >= 0)
+        return shaped.where(facts.categories(fact).codes >= 0)
 
     def _levels(self, facet: Facet, facts: Facts) -> Categories | None:
         """Each decision's level, or None for a facet that has entries of its own."""
@@ -111,7 +113,7 @@ class EntryBuilder:
             case Facet.STRATUM:
                 parts = [facts.categories(name) for name in names.strata.values()]
                 scope = "/".join([facet, *names.strata])
-                return self._combine(scope, parts, facts.categories(names.facets[facet]))
+                return self._combine(scope, parts, facts, names.facets[facet])
             case Facet.TRUTH:
                 return facts.categories(names.truth)
             case Facet.TRUTH_DUE:

@@ -1,9 +1,9 @@
 """Reads the facts of one model's records out of a batch's columns."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.config.joins import Kind
 from monitor.config.model import Attribute, Model
@@ -21,7 +21,7 @@ from monitor.counting.parsing.values import (
     key_of,
     missing_keys,
 )
-from monitor.counting.parsing.vocabulary import Vocabulary
+from monitor.counting.parsing.vocabulary import Sightings, Vocabulary
 from monitor.counting.ratings import read_ratings
 from monitor.counting.shares import ESTIMATED, read_probabilities
 from monitor.stats.arrays import Codes, Floats
@@ -46,7 +46,7 @@ class Extractor:
         self._missing = missing_keys(model.missing)
         self._declared = {one.field: set(map(key_of, one.declared)) for one in model.attributes}
 
-    def read(self, columns: Columns, rows: Codes, weight: Floats | None) -> Facts:
+    def read(self, columns: Columns, rows: Codes, seen: Sightings) -> Facts:
         """All facts but the time, the outcome and the weight, which screening has read."""
         kind, selection, size = columns.batch.kind, columns.selection(rows), len(rows)
         facts: FactColumns = {}
@@ -54,32 +54,32 @@ class Extractor:
         if kind is Kind.DECISIONS:
             kinds += [Kind.GROUPS, *self._names.inline_kinds]
         if Kind.GROUPS in kinds:
-            facts |= self._groups(columns, selection, weight)
+            facts |= self._groups(columns, selection, seen)
         if Kind.DECISIONS in kinds:
-            facts |= self._decisions(columns, selection, size)
+            facts |= self._decisions(columns, selection, seen)
         if Kind.REVIEWS in kinds:
-            facts |= self._reviews(columns, selection, size)
+            facts |= self._reviews(columns, selection, seen)
         if Kind.OUTCOMES in kinds and self._outcomes.truth:
             facts[self._names.truth] = _zero_or_one(self._outcomes.truth, columns, selection)
             facts[self._names.outcome_time] = np.zeros(size)
         return Facts(size, facts)
 
-    def read_shadow(self, columns: Columns, rows: Codes, weight: Floats | None) -> Facts:
+    def read_shadow(self, columns: Columns, rows: Codes, seen: Sightings) -> Facts:
         """Shadow records are counted by group and version alone."""
-        facts = self._groups(columns, rows, weight)
+        facts = self._groups(columns, rows, seen)
         facts |= dict.fromkeys(self._names.intersections, Categories.all("", len(rows)))
         if Facet.SHADOW in self._names.facets:
-            facts[self._names.facets[Facet.SHADOW]] = self._versions(columns, rows, len(rows))
+            facts[self._names.facets[Facet.SHADOW]] = self._versions(columns, rows, seen)
         return Facts(len(rows), facts)
 
-    def _groups(self, columns: Columns, rows: Selection, weight: Floats | None) -> FactColumns:
+    def _groups(self, columns: Columns, rows: Selection, seen: Sightings) -> FactColumns:
         facts: FactColumns = {}
         for field, name in self._names.strata.items():
-            facts[name] = self._admit(field, columns.categories(field).take(rows))
+            facts[name] = self._admit(field, columns.categories(field).take(rows), seen)
         for attribute in self._model.attributes:
             name = self._names.groupings[attribute.field]
             values = _values_of(attribute, columns, self._model.missing).take(rows)
-            groups = self._admit(attribute.field, values, weight, self._declared[attribute.field])
+            groups = self._admit(attribute.field, values, seen, self._declared[attribute.field])
             if attribute.probabilities:
                 shares = read_probabilities(attribute, columns)[0][:, rows]
                 estimated = groups.equals(UNKNOWN) & ~np.isnan(shares[0])
@@ -89,34 +89,35 @@ class Extractor:
             facts[name] = groups
         return facts
 
-    def _decisions(self, columns: Columns, rows: Selection, size: int) -> FactColumns:
+    def _decisions(self, columns: Columns, rows: Selection, seen: Sightings) -> FactColumns:
         model, facets = self._model, self._names.facets
         # Combinations are formed only when they are counted. These blank facts say which ones the
         # settings had when the decision came.
-        blank = Categories.all("", size)
+        blank = Categories.all("", len(seen.times))
         facts: FactColumns = dict.fromkeys(self._names.intersections, blank)
         if Facet.STRATUM in facets:
             facts[facets[Facet.STRATUM]] = blank
         if Facet.OUTCOME in facets and model.outcome:
-            facts[facets[Facet.OUTCOME]] = self._outcome_values(model.outcome, columns, rows)
+            facts[facets[Facet.OUTCOME]] = self._outcome_values(model.outcome, columns, rows, seen)
         if Facet.VERSION in facets:
-            facts[facets[Facet.VERSION]] = self._versions(columns, rows, size)
+            facts[facets[Facet.VERSION]] = self._versions(columns, rows, seen)
         for facet, name in self._names.numbers.items():
             field = facet.field or str(model.score_field)
             numbers = columns.recorded_numbers(field, model.missing)[rows]
             facts[name] = numbers.clip(-LARGEST, LARGEST)
             if facet is not Facet.SCORE:
-                facts[facets[facet]] = self._non_numbers(facet, columns, rows, np.isnan(numbers))
+                facts[facets[facet]] = self._non_numbers(facet, columns, rows, seen, numbers)
         if Facet.RATING in facets and model.model_rating_field:
             facts[self._names.model_rating] = read_ratings(columns, model.model_rating_field)[rows]
         return facts
 
-    def _reviews(self, columns: Columns, rows: Selection, size: int) -> FactColumns:
+    def _reviews(self, columns: Columns, rows: Selection, seen: Sightings) -> FactColumns:
         review, facets = self._model.review, self._names.facets
         facts: FactColumns = {}
-        reviewers = Categories.all(UNKNOWN, size)
+        reviewers = Categories.all(UNKNOWN, len(seen.times))
         if review and review.reviewer:
-            reviewers = self._admit(review.reviewer, columns.categories(review.reviewer).take(rows))
+            names = columns.categories(review.reviewer).take(rows)
+            reviewers = self._admit(review.reviewer, names, seen)
         if self._outcomes.verdict:
             facts[self._names.verdict] = _zero_or_one(self._outcomes.verdict, columns, rows)
         if Facet.REVIEWER in facets:
@@ -126,19 +127,22 @@ class Extractor:
             facts[self._names.rater] = reviewers
         return facts
 
-    def _versions(self, columns: Columns, rows: Selection, size: int) -> Categories:
+    def _versions(self, columns: Columns, rows: Selection, seen: Sightings) -> Categories:
         field = self._model.fields.version
         if field is None:
-            return Categories.all(Facet.SHADOW.value, size)
-        return self._admit(field, columns.as_written(field).take(rows))
+            return Categories.all(Facet.SHADOW.value, len(seen.times))
+        # However many came before it, a version that can be judged has its own counts.
+        versions = columns.as_written(field).take(rows)
+        return self._admit(field, versions, seen, enough=self._model.min_sample)
 
     def _outcome_values(
-        self, outcome: DecisionOutcome, columns: Columns, rows: Selection
+        self, outcome: DecisionOutcome, columns: Columns, rows: Selection, seen: Sightings
     ) -> Categories:
         """The steps of `order` keep the spelling that they have in the settings."""
         codes, labels = self._vocabulary.admit(
             f"{self._ledger}/{outcome.field}",
             columns.categories(outcome.field).take(rows),
+            seen,
             declared={key_of(value) for value in (*outcome.favorable, *outcome.unfavorable)},
             missing=(),
         )
@@ -146,16 +150,18 @@ class Extractor:
         return Categories(codes, [steps.get(key_of(label), label) for label in labels])
 
     def _non_numbers(
-        self, facet: Facet, columns: Columns, rows: Selection, lacks_number: NDArray[np.bool_]
+        self, facet: Facet, columns: Columns, rows: Selection, seen: Sightings, numbers: Floats
     ) -> Categories:
         """The level of each record that has no number: a feature's text, or else UNKNOWN."""
-        column = columns.raw(facet.field)
+        column, lacks_number = columns.raw(facet.field), np.isnan(numbers)
         if facet.kind != "feature" or is_numeric(column.type) or not lacks_number.any():
             return Categories.all(UNKNOWN, len(lacks_number))
         if lacks_number.all():
-            return self._admit(facet.field, columns.categories(facet.field).take(rows))
+            return self._admit(facet.field, columns.categories(facet.field).take(rows), seen)
         text_rows = np.arange(len(column))[rows][lacks_number]
-        texts = self._admit(facet.field, categorize(column.take(text_rows)))
+        texts = self._admit(
+            facet.field, categorize(column.take(text_rows)), seen.take(lacks_number)
+        )
         codes = np.zeros(len(lacks_number), np.intp)
         codes[lacks_number] = texts.codes
         return Categories(codes, texts.labels)
@@ -164,11 +170,12 @@ class Extractor:
         self,
         field: str,
         values: Categories,
-        weight: Floats | None = None,
+        seen: Sightings,
         declared: Collection[str] = (),
+        enough: float = math.inf,
     ) -> Categories:
         scope = f"{self._ledger}/{field}"
-        return self._vocabulary.admit(scope, values, weight, declared, self._missing)
+        return self._vocabulary.admit(scope, values, seen, declared, self._missing, enough)
 
 
 def _zero_or_one(reader: OutcomeReader, columns: Columns, rows: Selection) -> Categories:

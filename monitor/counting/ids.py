@@ -244,14 +244,14 @@ class SeenIds:
         return pd.Index(hashes).isin(ordered[known]) if known.any() else known
 
     def numbered(self, hashes: Hashes) -> Hashes:
-        """Tells a table's identical rows apart, each by how many came before it in this draft."""
+        """For each of a table's rows, how many identical ones came before it in this draft."""
         order = hashes.argsort()
         ordered = hashes[order]
         before = np.empty(len(hashes), np.int64)
         in_batch = np.arange(len(hashes)) - ordered.searchsorted(ordered)
         before[order] = self.unnamed.counts(ordered) + in_batch
         self.unnamed.add(ordered)
-        return mixed(hashes, before.view(np.uint64))
+        return before.view(np.uint64)
 
     def find_repeats(self, new: Fingerprints, recent_only: bool = False) -> NDArray[np.bool_]:
         """Marks the fingerprints that are known or stand earlier, and drafts the others."""

@@ -14,7 +14,7 @@ from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.entries import EntryBuilder
 from monitor.counting.extraction import Extractor
-from monitor.counting.facts import IS_FAVORABLE, WEIGHT, FactNames, Facts
+from monitor.counting.facts import IS_FAVORABLE, TIME, WEIGHT, FactNames, Facts
 from monitor.counting.fields import ModelFields
 from monitor.counting.ids import NO_ID, Hashes
 from monitor.counting.joining.join import Joiner
@@ -22,9 +22,10 @@ from monitor.counting.ledger import local_times
 from monitor.counting.outcomes import OutcomeReaders
 from monitor.counting.parsing.times import TimeReader
 from monitor.counting.parsing.values import Columns, Selection, as_text, first_present
+from monitor.counting.parsing.vocabulary import Sightings
 from monitor.counting.reasons import DUPLICATE
 from monitor.counting.repeats import RepeatFinder
-from monitor.counting.screening import RecordChecks, Screen, TimeLimits
+from monitor.counting.screening import RecordChecks, Screen, TimeLimits, reject_undeleted
 from monitor.counting.state import CounterState
 from monitor.stats.arrays import Codes, Floats
 
@@ -92,6 +93,8 @@ class ModelReader:
         batch_time = self._read_times(columns, limits.now)
         times = batch_time[screen.selection]
         checked = self._checks.apply(screen, times, limits)
+        if limits.only is not None:
+            reject_undeleted(screen, times, limits.only.get(self._ledger, []))
         # Repeats are looked for last, so that a rejected record can be mended and sent again.
         ids = self._read_ids(shared, screen.selection, len(rows))
         if columns.batch.kind is Kind.DECISIONS:
@@ -101,7 +104,7 @@ class ModelReader:
             self._repeats.reject_joined(screen, ids)
 
         entries = self._live_entries(screen, screen.sound & ~is_shadow, checked, ids, limits)
-        entries += self._shadow_entries(screen, screen.sound & is_shadow, checked)
+        entries += self._shadow_entries(screen, screen.sound & is_shadow, checked, limits.now)
         accepted = rows[screen.sound] if screen.rejected else rows
         return Screened(self.model, accepted, screen.rejected, entries, batch_time, columns)
 
@@ -175,7 +178,7 @@ class ModelReader:
         kind = screen.columns.batch.kind
         rows = screen.rows[live]
         checked = checked.filter(live)
-        facts = self._extractor.read(screen.columns, rows, _weight_in(checked)) | checked
+        facts = self._extractor.read(screen.columns, rows, _seen(checked, limits.now)) | checked
         if not self.joiner:
             return self._build(facts, rows, self._names.live_facets)
         entries, repeated = self.joiner.take(kind, ids[live], facts, rows, limits.now)
@@ -186,13 +189,13 @@ class ModelReader:
         return entries
 
     def _shadow_entries(
-        self, screen: Screen, shadow: NDArray[np.bool_], checked: Facts
+        self, screen: Screen, shadow: NDArray[np.bool_], checked: Facts, now: float
     ) -> list[Decisions]:
         if not shadow.any():
             return []
         rows = screen.rows[shadow]
         checked = checked.filter(shadow)
-        facts = self._extractor.read_shadow(screen.columns, rows, _weight_in(checked)) | checked
+        facts = self._extractor.read_shadow(screen.columns, rows, _seen(checked, now)) | checked
         return self._build(facts, rows, [Facet.SHADOW])
 
     def _build(self, facts: Facts, rows: Codes, facets: Collection[Facet]) -> list[Decisions]:
@@ -201,8 +204,10 @@ class ModelReader:
         return self._entries.build(facts, rows, facets)
 
 
-def _weight_in(facts: Facts) -> Floats | None:
-    return facts.numbers(WEIGHT) if WEIGHT in facts.columns else None
+def _seen(facts: Facts, now: float) -> Sightings:
+    """A joined record lacks its decision's time."""
+    times = facts.numbers(TIME) if TIME in facts.columns else np.full(facts.size, now)
+    return Sightings(times, facts.numbers(WEIGHT) if WEIGHT in facts.columns else None)
 
 
 def _split_by_outcome(counted: Facts) -> Facts:

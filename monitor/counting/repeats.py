@@ -8,9 +8,10 @@ the way in which they are made must never change.
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from monitor.config.durations import HOUR
+from monitor.config.durations import HOUR, MINUTE
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.ids import (
@@ -28,7 +29,8 @@ from monitor.counting.parsing.values import MISSING, Columns, version_key
 from monitor.counting.reasons import ALREADY_STREAMED, DUPLICATE
 from monitor.counting.screening import Screen
 from monitor.counting.state import CounterState
-from monitor.stats.arrays import Floats
+from monitor.sources.batch import Batch, EarlierQuery
+from monitor.stats.arrays import Bools, Floats
 
 RETRY_WITHIN = 8 * HOUR
 """A decision without a time is a repeat if it comes this soon after its like.
@@ -36,6 +38,8 @@ RETRY_WITHIN = 8 * HOUR
 Arrivals are cut into slots of this length, and two slots are searched. So one that comes twice as
 late is never a repeat.
 """
+_BY_CHANCE, _BY_CHANCE_IF_ALIKE = 1e-5, 0.01
+"""Two queries read the same records if chance makes different ones agree so well this seldom."""
 
 
 class RepeatFinder:
@@ -51,6 +55,8 @@ class RepeatFinder:
         renamed = {alias: name for name, aliases in model.aliases.items() for alias in aliases}
         self.traits = [(renamed.get(trait.field, trait.field), trait) for trait in traits]
         """Each trait, with the name that its field has in the present settings."""
+        self._same_records: set[tuple[str | None, str]] = set()
+        """The pairs of queries whose rows have shown that they read the same records."""
 
     def reject_joined(self, screen: Screen, ids: Hashes) -> None:
         screen.reject("missing_id", ids == NO_ID)
@@ -76,27 +82,57 @@ class RepeatFinder:
             return
         times = np.where(screen.sound, times, times[screen.sound.argmax()])  # none is NaN now
         minutes = minutes_of(times)
-        unnamed = np.zeros(0, np.intp)
-        if batch.table:
-            unnamed = np.flatnonzero(screen.sound & (ids == NO_ID))
-            ids = np.where(ids == NO_ID, salt_of(batch.table), ids)
-        has_id = ids != NO_ID
-
         # A shadow's record is another decision, even where it agrees with the live one.
-        outcomes = (favorable + 0.5 * is_shadow).view(np.uint64)
-        hashes = mixed(ids, outcomes + self._summed_traits(screen, times))
+        facts = (favorable + 0.5 * is_shadow).view(np.uint64) + self._summed_traits(screen, times)
+        has_id = (ids != NO_ID) | bool(batch.table)
+        hashes = mixed(np.where(ids == NO_ID, salt_of(batch.table or ""), ids), facts)
         if self._model.fields.time:
-            hashes = mixed(hashes, times.astype(np.int64).view(np.uint64))
+            hashes = mixed(hashes, _seconds(times))
         elif batch.arrived is not None:
             slots = (times // RETRY_WITHIN).astype(np.int64).view(np.uint64)
             a_slot_ago = mixed(hashes, slots - np.uint64(1)) ^ self._salt
             screen.reject(DUPLICATE, has_id & seen.holds(a_slot_ago, minutes))
             hashes = mixed(hashes, slots)
-        if len(unnamed):
-            hashes[unnamed] = seen.numbered(hashes[unnamed] ^ self._salt)
-
+        loaded_elsewhere = np.zeros(len(hashes), bool)
+        if batch.table and len(rows := np.flatnonzero(screen.sound & (ids == NO_ID))):
+            numbers = seen.numbered(hashes[rows] ^ self._salt)
+            hashes[rows] = mixed(hashes[rows] ^ self._salt, numbers)
+            loaded_elsewhere[rows] = self._in_other_tables(batch, facts[rows], times[rows], numbers)
         self._reject_without_fingerprints(screen, minutes)
         self._reject_known(screen, screen.sound & has_id, hashes, minutes, recent_only=False)
+        # These keep their new fingerprints, by which the next query knows this one.
+        screen.reject(DUPLICATE, loaded_elsewhere)
+
+    def _in_other_tables(
+        self, batch: Batch, facts: Hashes, times: Floats, numbers: Hashes
+    ) -> Bools:
+        """Which of a table's rows without an id have been loaded under another name."""
+
+        def held_by(table: str, numbers: Hashes) -> Bools:
+            hashes = mixed(mixed(facts, np.full_like(facts, salt_of(table))), _seconds(times))
+            hashes = mixed(hashes ^ self._salt, numbers)
+            return self._state.ids.holds(hashes ^ self._salt, minutes_of(times))
+
+        def has_same_records(query: EarlierQuery) -> bool:
+            shared = (times >= query.first) & (times <= query.last)
+            if self._model.fields.count or not shared.any():
+                return False
+            if (batch.table, query.table) not in self._same_records:
+                shared &= ~pd.Index(mixed(facts, _seconds(times))).duplicated("last")
+                # Rows with only a date can agree by design, as in a trial of matched pairs.
+                shared &= query.is_alike | has_clock_time(times)
+                had_as_many = held_by(query.table, numbers) & ~held_by(query.table, numbers + 1)
+                chance = _chance_of(had_as_many[shared], numbers[shared] + 1)
+                if chance > (_BY_CHANCE_IF_ALIKE if query.is_alike else _BY_CHANCE):
+                    return False
+                self._same_records.add((batch.table, query.table))
+            return True
+
+        held = np.zeros(len(times), bool)
+        same = [query.table for query in batch.other_queries if has_same_records(query)]
+        for table in (*batch.former_tables, *same):
+            held |= held_by(table, numbers)
+        return held
 
     def _summed_traits(self, screen: Screen, times: Floats) -> Hashes:
         total = np.zeros(len(times), np.uint64)
@@ -133,6 +169,28 @@ class RepeatFinder:
         repeated = np.zeros(len(hashes), bool)
         repeated[rows] = self._state.ids.find_repeats(fingerprints, recent_only)
         screen.reject(DUPLICATE, repeated)
+
+
+def has_clock_time(times: Floats) -> Bools:
+    """Whether each is more than a date. Every zone's midnight falls on a quarter of an hour."""
+    return np.not_equal(times % (15 * MINUTE), 0)
+
+
+def _chance_of(had_as_many: Bools, sizes: Hashes) -> float:
+    """At most how often other records would match so many sets of identical rows in their size.
+
+    Whatever its mean, a Poisson count is exactly k with a chance below 1 / sqrt(2 pi k).
+    """
+    from scipy.special import bdtrc  # slow to import, and few loads overlap
+
+    if not had_as_many.any():
+        return 1
+    each = np.mean((2 * np.pi * sizes) ** -0.5)
+    return float(bdtrc(had_as_many.sum() - 1, len(sizes), each))
+
+
+def _seconds(times: Floats) -> Hashes:
+    return times.astype(np.int64).view(np.uint64)
 
 
 def _trait_as_numbers(columns: Columns, field: str, trait: Trait) -> Hashes:

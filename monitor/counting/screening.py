@@ -1,5 +1,6 @@
 """Sets aside the records that say nothing or nonsense, each with the first reason found."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +25,17 @@ MAX_AHEAD = DAY
 """No clock or time zone is wrong by more."""
 MAX_COUNT = 1e12
 
+Deleted = Mapping[str, MinuteRanges]
+"""By ledger, the minutes whose counts have been deleted."""
+
 
 class TimeLimits(NamedTuple):
     """The times that a record may have."""
 
     now: float
     retained_since: float
-    only: MinuteRanges | None
-    """If given, the records of all other minutes have been loaded before."""
+    only: Deleted | None
+    """If given, all other records have been loaded before."""
 
 
 class Screen:
@@ -147,9 +151,14 @@ def _check_times(screen: Screen, times: Floats, limits: TimeLimits) -> None:
     screen.reject("bad_time", ~(times >= EARLIEST))  # NaN too
     screen.reject("future_time", times > limits.now + MAX_AHEAD)
     screen.reject("too_old", times < limits.retained_since)
-    if limits.only is not None:
-        minutes = minutes_of(np.where(screen.sound, times, 0))
-        screen.reject(ALREADY_LOADED, ~within(minutes, limits.only))
+
+
+def reject_undeleted(screen: Screen, times: Floats, deleted: MinuteRanges) -> None:
+    """A joined record's own time says nothing of its decision's, so any deletion lets it in."""
+    again = np.full(len(times), bool(deleted))
+    if deleted and screen.columns.batch.kind is Kind.DECISIONS:
+        again = within(minutes_of(np.where(screen.sound, times, 0)), deleted)
+    screen.reject(ALREADY_LOADED, ~again)
 
 
 def _check_counts(screen: Screen, counts: Floats) -> None:

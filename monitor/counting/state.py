@@ -24,13 +24,15 @@ class CounterState:
         models: Iterable[Model],
         ledgers: Mapping[str, OpenLedger] | None = None,
         hasher: IdHasher | None = None,
+        watched: bool = False,
     ) -> None:
+        """Counts are `watched` if they are for the daemon or a backtest: see `Vocabulary`."""
         models = list(models)
         self.ledgers = ledgers or {
             model.name: OpenLedger(ledger_of(model), traits_of(model)) for model in models
         }
         self.hasher = hasher or IdHasher()
-        self.vocabulary = Vocabulary()
+        self.vocabulary = Vocabulary(watched)
         self.ids = SeenIds()
         self.waiting = {halves.SCOPE: Waiting(halves.SCOPE, lambda parts: halves.KEEP)}
         """By scope: the halves of inference logs, and the ledger of each model with joins."""

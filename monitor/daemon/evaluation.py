@@ -17,6 +17,7 @@ from monitor.incidents.causes import Causes
 from monitor.incidents.events import Event
 from monitor.incidents.stored import open_events
 from monitor.signals.evaluator import Evaluator
+from monitor.signals.privacy import publish
 from monitor.signals.report import Report, State
 from monitor.store import joins, record
 from monitor.store.store import Store
@@ -73,7 +74,7 @@ class EvaluationJob:
         complete, now = self._complete_through(), self._clock()
         health.event_time_lag = max(now - (complete or self._started), 0)
         current = now - complete <= STALE_AFTER
-        report = self.evaluator.evaluate(complete or now, current)
+        report = publish(self.evaluator.evaluate(complete or now, current))
         with self._store.reading() as connection:
             health.joins = joins.status(connection, self._settings.models)
         events = [self._escalated(event, now) for event in open_events(self._store, report)]

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from monitor.config.settings import Settings
 from monitor.counting.buckets import as_stored
 from monitor.counting.counter import Counter, Intake
+from monitor.counting.screening import Deleted
 from monitor.counting.totals import Totals
 from monitor.daemon.turns import Turns
 from monitor.errors import StoreUnavailableError
@@ -70,12 +71,12 @@ class Ingest:
 
     @contextmanager
     def counting(
-        self, batch: Batch, position_of: Callable[[int], str]
+        self, batch: Batch, position_of: Callable[[int], str], only: Deleted | None = None
     ) -> Iterator[tuple[Connection, Intake]]:
         """Counts a batch, and commits it together with what the block writes, or with nothing.
 
         The block holds the store's lock. It is where a source moves its position. `position_of`
-        says where a row came from, for the list of rejected records.
+        says where a row came from, for the list of rejected records. `only` is `Counter.read`'s.
         """
         self.turns.give_way()
         with self._writing, self._noting_failure():
@@ -83,11 +84,11 @@ class Ingest:
             delta = None
             # Counting before the lock is taken lets replicas work side by side.
             if not self._writer.shares_joins:
-                intake, delta = self._count(batch, now)
+                intake, delta = self._count(batch, now, only)
             with self._writer.committing(delta) as commit:
                 self._require_current(commit)
                 if commit.delta is None:  # it was left for now, or another writer has spoiled it
-                    intake, commit.delta = self._count(batch, now)
+                    intake, commit.delta = self._count(batch, now, only)
                 yield commit.connection, intake
                 rejections.record(commit.connection, intake.rejected, position_of, now)
             self._show_counted(intake)
@@ -110,9 +111,9 @@ class Ingest:
                 commit.delta = self._packed(self._counter.expire(through, self.clock()))
                 joins.expire_others(commit.connection, self._writer.state.waiting.keys(), through)
 
-    def _count(self, batch: Batch, now: float) -> tuple[Intake, Delta]:
+    def _count(self, batch: Batch, now: float, only: Deleted | None) -> tuple[Intake, Delta]:
         self._counter.forget_draft()
-        intake = self._counter.read(batch, now)
+        intake = self._counter.read(batch, now, only)
         return intake, self._packed(intake)
 
     def _packed(self, intake: Intake) -> Delta:

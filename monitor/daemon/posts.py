@@ -3,8 +3,9 @@
 import threading
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate, chain, pairwise
 from queue import Empty, SimpleQueue
@@ -20,6 +21,7 @@ from monitor.errors import InputError, StoreUnavailableError
 from monitor.sources.batch import Batch
 from monitor.sources.formats import decoder_for, posted_decoder
 from monitor.store import receipts
+from monitor.store.receipts import Receipt
 from monitor.web.monitor import Post
 
 MAX_MESSAGES = 100_000
@@ -35,6 +37,10 @@ PostQueue = SimpleQueue[PendingPost]
 
 class _AlreadyStoredError(Exception):
     """Another replica stored one of these requests first."""
+
+
+class _NothingDeletedError(Exception):
+    """A request came again, and none of its records lies in a deleted period."""
 
 
 class PostWriter:
@@ -88,41 +94,59 @@ class PostWriter:
     def _answer(self, route: str, posts: Sequence[Post]) -> list[bytes]:
         """A request that was stored before gets the answer that it got then."""
         names = [post.key or index for index, post in enumerate(posts)]
-        by_name = dict(zip(names, posts, strict=True))  # of two with one key, one is written
-        while True:
-            answers: dict[str | int, bytes] = {}
-            answers.update(self._earlier_answers(posts).items())
-            new = {name: post for name, post in by_name.items() if name not in answers}
-            try:
-                written = self._write(route, list(new.values())) if new else []
-            except _AlreadyStoredError:
-                continue
-            answers.update(zip(new, written, strict=True))
-            return [answers[name] for name in names]
+        waiting = dict(zip(names, posts, strict=True))  # of two with one key, one is written
+        answers: dict[str | int, bytes] = {}
+        while waiting:
+            with suppress(_AlreadyStoredError):
+                for key, receipt in self._receipts(waiting.values()).items():
+                    answers[key] = self._repeated(route, waiting[key], receipt)
+                    del waiting[key]
+                if waiting:
+                    written = self._write(route, list(waiting.values()))
+                    answers.update(zip(waiting, written, strict=True))
+                break
+        return [answers[name] for name in names]
 
-    def _earlier_answers(self, posts: Sequence[Post]) -> dict[str, bytes]:
+    def _receipts(self, posts: Iterable[Post]) -> dict[str, Receipt]:
         keys = [post.key for post in posts if post.key]
         if not keys:
             return {}
         with self._ingest.store.reading() as connection:
             return receipts.find(connection, keys)
 
-    def _write(self, route: str, posts: Sequence[Post]) -> list[bytes]:
-        """Commits the requests' records together with their answers, and returns those."""
-        now = self._ingest.clock()
-        batch, starts = self._decode(route, posts, now)
+    def _repeated(self, route: str, post: Post, receipt: Receipt) -> bytes:
+        """Counts those of its records again whose period has been deleted since."""
+        with suppress(_NothingDeletedError):
+            if receipt.deleted:
+                return self._write(route, [post], receipt)[0]
+        return receipt.answer
+
+    def _write(
+        self, route: str, posts: Sequence[Post], earlier: Receipt | None = None
+    ) -> list[bytes]:
+        """Commits the requests' records together with their answers, and returns those.
+
+        With the `earlier` receipt of a single request, only what was deleted since counts.
+        """
+        arrived = earlier.time if earlier else self._ingest.clock()
+        batch, starts = self._decode(route, posts, arrived)
 
         def position_of(row: int) -> str:
             start = starts[bisect_right(starts, row) - 1]
             return f"POST /v1/{route}, record {row - start + 1}"
 
-        with self._ingest.counting(batch, position_of) as (connection, intake):
+        only = earlier.deleted if earlier else None
+        with self._ingest.counting(batch, position_of, only) as (connection, intake):
             answers = _answers(starts, intake.rejected)
             keyed = {post.key: text for post, text in zip(posts, answers, strict=True) if post.key}
             if keyed:
-                if receipts.find(connection, keyed):
+                if next(iter(receipts.find(connection, keyed).values()), None) != earlier:
                     raise _AlreadyStoredError
-                receipts.record(connection, keyed, now)
+                if earlier:
+                    if not intake.rows.counted:
+                        raise _NothingDeletedError
+                    receipts.remove(connection, keyed)
+                receipts.record(connection, keyed, arrived)
         return answers
 
     def _decode(self, route: str, posts: Sequence[Post], now: float) -> tuple[Batch, list[int]]:

@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from monitor.config.durations import Span
 from monitor.config.model import Model, intersect
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import Facet
+from monitor.counting.counts import Counts, Facet
 from monitor.explaining.periods import When, find_periods, read_period
-from monitor.signals.report import SMALLEST_SHOWN, Incident
+from monitor.signals import privacy
+from monitor.signals.census import Census
+from monitor.signals.report import Incident
 from monitor.signals.stored import pinned_references
 from monitor.stats.rates import Rate, Rates, disparate_impact
 from monitor.stats.significance import log_di
@@ -15,9 +18,11 @@ from monitor.store.store import Store
 
 def shown_di(group: Rate, reference: Rate) -> float | None:
     """DI, unless it would tell the outcomes of a few people."""
-    if min(group.n, reference.n) < SMALLEST_SHOWN:
-        return None
-    return disparate_impact(group, reference)
+    return privacy.figure(disparate_impact(group, reference), min(group.n, reference.n))
+
+
+def shown_rate(rate: Rate) -> float | None:
+    return privacy.figure(rate.value, rate.n)
 
 
 class AlertCounts:
@@ -34,12 +39,19 @@ class AlertCounts:
         is_narrowed = alert.evidence.stratum or self.step
         self.is_whole_di = bool(alert.signal.startswith("di_") and self.pair and not is_narrowed)
         """Whether it is about the DI of all of the group's decisions, as every facet counts it."""
-        self.periods = find_periods(store, model, alert, self.pair if self.is_whole_di else (), now)
+        self._census = Census.of_store(store, model)
+        di_pair = self.pair if self.is_whole_di else ()
+        self.periods = find_periods(store, model, alert, di_pair, now, self.read)
         self._read: dict[tuple[When, Facet], Breakdown] = {}
+
+    def read(self, facet: Facet, span: Span) -> Counts:
+        """Any period's counts, with rare values under one name."""
+        counts = read_period(self.store, self.model, facet, span, self.now)
+        return self._census.named_counts(facet, counts)
 
     def of(self, when: When, facet: Facet = Facet.TOTAL) -> Breakdown:
         if (when, facet) not in self._read:
-            counts = read_period(self.store, self.model, facet, self.periods[when], self.now)
+            counts = self.read(facet, self.periods[when])
             attribute = self.attribute if self._is_by_group(facet) else ""
             self._read[when, facet] = Breakdown.of(counts, attribute)
         return self._read[when, facet]

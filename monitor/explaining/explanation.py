@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from monitor.config.durations import Span
 from monitor.config.model import Model
 from monitor.config.settings import Settings
+from monitor.counting.counts import RARE
 from monitor.errors import InputError
 from monitor.explaining.alert_counts import AlertCounts
 from monitor.explaining.cause import Cause
 from monitor.explaining.causes import arrival, features, groups, no_change, outcomes, strata
 from monitor.explaining.causes.versions import model_version
 from monitor.explaining.figures import Figure, figures_of
-from monitor.signals.report import SMALLEST_SHOWN, Incident
+from monitor.signals import privacy
+from monitor.signals.report import Incident
 from monitor.signals.stored import find_incident
 from monitor.store.store import Store
 
@@ -103,7 +105,7 @@ def _causes(counts: AlertCounts, other_models: list[Model]) -> list[Cause]:
     if signal == "data_quality":
         return [*causes, model_version(counts)]
     causes += [groups.missing_groups(counts), model_version(counts), _BUSINESS]
-    if counts.alerted("during").total.n < SMALLEST_SHOWN:
+    if counts.group == RARE or privacy.are_few(counts.alerted("during").total.n):
         return causes  # The rest would tell the outcomes or inputs of a few people.
     of_strata = strata.mix_and_rates(counts)
     mix_changed = any(cause.cause == "mix" and cause.is_likely for cause in of_strata)

@@ -12,12 +12,13 @@ import numpy as np
 from monitor.config.durations import HOUR
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.ratings import SUMS
-from monitor.explaining.alert_counts import AlertCounts, shown_di
+from monitor.explaining.alert_counts import AlertCounts, shown_di, shown_rate
 from monitor.explaining.causes.versions import versions_side_by_side
 from monitor.explaining.periods import When
-from monitor.signals.report import SMALLEST_SHOWN
+from monitor.signals import privacy
+from monitor.stats.means import Moments
 from monitor.stats.paired import paired_icc
-from monitor.stats.rates import Rates, difference, ratio, weighted_quantile
+from monitor.stats.rates import Rate, Rates, difference, ratio, weighted_quantile
 
 FigureUnit = Literal["count", "share", "number"]
 _Rows = Iterator[tuple[str, FigureUnit, float | None]]
@@ -45,14 +46,19 @@ def figures_of(counts: AlertCounts) -> list[Figure]:
 
 
 def _shown(part: float, n: float) -> float | None:
-    """A share or a mean, unless it is of a few people."""
-    return float(part / n) if n >= SMALLEST_SHOWN else None
+    return shown_rate(Rate(float(part), float(n)))
+
+
+def _mean(moments: Moments) -> float | None:
+    return privacy.figure(moments.mean, moments.n, moments.error)
 
 
 def _quantile(levels: list[str], rates: Rates, share: float) -> float | None:
-    if rates.n.sum() < SMALLEST_SHOWN:
-        return None
-    return weighted_quantile(np.array(levels, float), rates.n, share)
+    """The edge of the bin that holds it."""
+    n = rates.n.sum()
+    return (
+        privacy.figure(weighted_quantile(np.array(levels, float), rates.n, share), n) if n else None
+    )
 
 
 def _rate_name(counts: AlertCounts) -> str:
@@ -99,8 +105,9 @@ def _means(counts: AlertCounts, when: When) -> _Rows:
     means = []
     for group in counts.pair:
         n = values[group].n
-        total = float(values.sum[values.groups.index(group)].sum()) if n.any() else 0
-        means.append(_shown(total, n[is_given].sum()))
+        rows = [name == group for name in values.groups]
+        total, squares = (float(terms[rows].sum()) for terms in (values.sum, values.squares))
+        means.append(_mean(Moments(float(n[is_given].sum()), total, squares)))
         yield f"Mean {field} of {group}", "number", means[-1]
         yield f"Decisions for {group}", "count", float(n.sum())
         yield f"Without {field}, of {group}", "share", _shown(n[~is_given].sum(), n.sum())
@@ -140,10 +147,10 @@ def _scores(counts: AlertCounts, when: When) -> _Rows:
 def _reviews(counts: AlertCounts, when: When) -> _Rows:
     verdicts = counts.alerted_in(counts.of(when, Facet.REVIEW).onto(["0", "1"]))
     refused, granted, n = verdicts.at(0), verdicts.at(1), verdicts.total.n
-    if n >= SMALLEST_SHOWN:
+    if n:
         yield "Reviews, a selected sample", "count", n
-        yield "Overridden to favourable", "share", granted.unfavorable / n
-        yield "Overridden to unfavourable", "share", refused.favorable / n
+        yield "Overridden to favourable", "share", _shown(granted.unfavorable, n)
+        yield "Overridden to unfavourable", "share", _shown(refused.favorable, n)
 
     reviewers = counts.of(when, Facet.REVIEWER).levels
     overrides = counts.alerted(when, Facet.REVIEWER)
@@ -153,12 +160,13 @@ def _reviews(counts: AlertCounts, when: When) -> _Rows:
     # A level of the ratings is the name of a sum, a space and a reviewer.
     ratings = counts.of(when, Facet.RATING).onto(SUMS, lambda level: level.split(" ")[0])
     sums = counts.alerted_in(ratings).n
-    rated, by_model, by_reviewer = sums[:3]
-    if rated >= SMALLEST_SHOWN:
+    rated, x, y, xx, yy, xy = sums[:6].tolist()
+    if rated:
         with np.errstate(all="ignore"):
             icc = float(paired_icc(*sums[:6])[0])
-        yield "ICC(2,1)", "number", icc
-        yield "Reviewer's rating minus the model's", "number", _shown(by_reviewer - by_model, rated)
+        yield "ICC(2,1)", "number", privacy.figure(icc, rated)
+        offset = _mean(Moments(rated, y - x, xx + yy - 2 * xy))
+        yield "Reviewer's rating minus the model's", "number", offset
 
 
 def _errors(counts: AlertCounts, when: When) -> _Rows:

@@ -1,6 +1,6 @@
 """The periods that an explanation compares. A change begins before its alert, and may end first."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -48,7 +48,12 @@ def read_period(store: Store, model: Model, facet: Facet, span: Span, now: float
 
 
 def find_periods(
-    store: Store, model: Model, alert: Incident, di_pair: Sequence[str], now: float
+    store: Store,
+    model: Model,
+    alert: Incident,
+    di_pair: Sequence[str],
+    now: float,
+    read: Callable[[Facet, Span], Counts],
 ) -> dict[When, Span]:
     """`di_pair` is the group and its reference if the alert is about their whole DI."""
     attribute = alert.attribute or model.attributes[0].field
@@ -60,7 +65,7 @@ def find_periods(
     # A fault that has been mended would be thinned by the healthy days before its alert ended.
     end = max(min((alert.end or now) - lag, raised + max(window, DAY)), raised)
     earliest, _ = _usual_period(store, model, alert, onset)
-    totals = read_period(store, model, Facet.TOTAL, (earliest, end), now)
+    totals = read(Facet.TOTAL, (earliest, end))
     times, decisions = by_time(totals, attribute, alert.group if alert.attribute else None)
 
     if alert.signal == "no_data":

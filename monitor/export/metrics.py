@@ -18,7 +18,7 @@ from monitor.export.reports.status import (
     nearest_window,
     releases_of,
 )
-from monitor.incidents.events import Event, without_people
+from monitor.incidents.events import Event
 from monitor.signals.report import Evidence, Incident, Keys, Labels, ModelReport, Report
 from monitor.stats.arrays import Floats
 
@@ -204,8 +204,7 @@ def _context(evidence: Evidence, windows: Sequence[float]) -> dict[str, str]:
 
 
 def _figures(evidence: Evidence) -> dict[str, float | None]:
-    shown = without_people(evidence)
-    return {name: getattr(shown, field) for name, field in _EVIDENCE.items()}
+    return {name: getattr(evidence, field) for name, field in _EVIDENCE.items()}
 
 
 def _flag(value: bool) -> str:

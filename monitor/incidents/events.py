@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from monitor.config.durations import HOUR
 from monitor.explaining.cause import Cause
 from monitor.signals.incidents import onset_of
-from monitor.signals.report import SMALLEST_SHOWN, Evidence, Incident, Severity
+from monitor.signals.report import Evidence, Incident, Severity
 
 if TYPE_CHECKING:
     from monitor.store.record import Entry
@@ -161,17 +161,6 @@ def _has_told_of(first: Event, second: Event) -> bool:
 
 def is_volume(evidence: Evidence) -> bool:
     return evidence.measure.endswith("decisions")
-
-
-def without_people(evidence: Evidence) -> Evidence:
-    """Blanks the outcomes of a tiny group or reference, and keeps their number of decisions."""
-    if is_volume(evidence) or evidence.measure == "group_share":
-        return evidence
-    if evidence.n < SMALLEST_SHOWN:
-        evidence = evidence._replace(value=None, favorable=None)
-    if evidence.reference_n is not None and evidence.reference_n < SMALLEST_SHOWN:
-        evidence = evidence._replace(value=None, reference_favorable=None)
-    return evidence
 
 
 def departure(evidence: Evidence) -> float | None:

@@ -8,13 +8,13 @@ from zoneinfo import ZoneInfo
 
 from monitor.auditing.analyses.measures import measure_gaps
 from monitor.auditing.analyses.references import LARGEST, wanted_reference
+from monitor.auditing.published import published_gap
 from monitor.config.durations import Span
 from monitor.config.model import Grouping, Model
 from monitor.config.outcomes import Measure
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP
-from monitor.signals.report import SMALLEST_SHOWN
-from monitor.stats.arrays import defined
+from monitor.signals import privacy
 from monitor.stats.floor import FloorStanding, judge_floor
 from monitor.stats.rates import Rates
 
@@ -94,18 +94,17 @@ def impacts_of(
     reference = None if standing.reference == _ABSENT else groups[int(standing.reference)]
     reference_n = totals[reference].n if reference else 0
     for place, group in enumerate(groups):
-        di = defined(float(standing.di[place]))
+        di = privacy.figure(standing.di[place], min(totals[group].n, reference_n))
         ci = float(standing.low[place]), float(standing.high[place])
-        is_shown = di is not None and min(totals[group].n, reference_n) >= SMALLEST_SHOWN
-        verdict = _verdict(standing, place) if is_shown else "too_few"
+        verdict = "too_few" if di is None else _verdict(standing, place)
         yield MonthlyImpact(
             month=month,
             attribute=grouping.name,
             group=group,
             reference=reference,
             n=totals[group].n,
-            di=di if is_shown else None,
-            ci=ci if is_shown else None,
+            di=di,
+            ci=None if di is None else ci,
             verdict="reference" if group == reference else verdict,
         )
 
@@ -124,9 +123,8 @@ def gaps_of(
     model: Model, grouping: Grouping, month: str, measure: Measure, values: Breakdown
 ) -> Iterator[MonthlyGap]:
     gaps, _ = measure_gaps(model, grouping.name, measure, values, wanted_reference(grouping))
-    for gap in gaps:
+    for gap in map(published_gap, gaps):
         if gap.reference and gap.group not in NO_GROUP:
-            is_shown = min(gap.n, gap.reference_n) >= SMALLEST_SHOWN
             yield MonthlyGap(
                 month=month,
                 attribute=gap.attribute,
@@ -134,7 +132,7 @@ def gaps_of(
                 reference=gap.reference,
                 field=gap.field,
                 n=gap.n,
-                difference=gap.difference if is_shown else None,
-                ci=gap.ci if is_shown else None,
+                difference=gap.difference,
+                ci=gap.ci,
                 absurd=gap.absurd,
             )

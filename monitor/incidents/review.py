@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import NO_GROUP, Facet
+from monitor.counting.counts import NO_GROUP, RARE, Counts, Facet
 from monitor.errors import InputError
 from monitor.incidents.events import Event
 from monitor.incidents.monthly import (
@@ -26,6 +27,7 @@ from monitor.incidents.monthly import (
     months_of,
 )
 from monitor.incidents.stored import events_between
+from monitor.signals.census import Census
 from monitor.signals.stored import judged_spans
 from monitor.store import record
 from monitor.store.record import Entry
@@ -126,13 +128,18 @@ def _touches(entry: Entry, span: Span) -> bool:
 def _with_counts(found: ModelReview, store: Store, model: Model) -> ModelReview:
     """Reads a month at a time, so that a long period takes no more memory."""
     start, end = found.span
+    census = Census.of_store(store, model)
+
+    def read(facet: Facet, start: float, end: float) -> Counts:
+        return census.named_counts(facet, store.read(model, facet, start, end))
+
     months = list(months_of(found.span, model.timezone))
     decisions: dict[str, float] = {}
     ungrouped = {grouping.name: 0.0 for grouping in model.groupings}
     impacts: list[MonthlyImpact] = []
     gaps: list[MonthlyGap] = []
     for month in months:
-        totals = store.read(model, Facet.TOTAL, month.start, month.end)
+        totals = read(Facet.TOTAL, month.start, month.end)
         for grouping in model.groupings:
             counts = Breakdown.of(totals, grouping.name)
             # An attribute that was added later has fewer decisions than the model.
@@ -141,7 +148,7 @@ def _with_counts(found: ModelReview, store: Store, model: Model) -> ModelReview:
             if model.outcome:
                 impacts += impacts_of(model, grouping, month.name, counts)
         for measure in model.measures:
-            rows = store.read(model, Facet.measure(measure.field), month.start, month.end)
+            rows = read(Facet.measure(measure.field), month.start, month.end)
             for grouping in model.groupings:
                 values = Breakdown.of(rows, grouping.name)
                 gaps += gaps_of(model, grouping, month.name, measure, values)
@@ -158,18 +165,20 @@ def _with_counts(found: ModelReview, store: Store, model: Model) -> ModelReview:
         impacts=impacts,
         gaps=gaps,
         judged=judged,
-        versions=_versions(store, model, found.span) if model.fields.version else [],
+        versions=_versions(read, model, found.span) if model.fields.version else [],
     )
 
 
-def _versions(store: Store, model: Model, span: Span) -> list[VersionSeen]:
+def _versions(
+    read: Callable[[Facet, float, float], Counts], model: Model, span: Span
+) -> list[VersionSeen]:
     """The versions that made the period's decisions, in the order of their first."""
     start, end = span
-    counts = store.read(model, Facet.VERSION, start, end)
+    counts = read(Facet.VERSION, start, end)
     rows = counts.filter(pc.equal(counts["attribute"], model.groupings[0].name))
     seen = rows.group_by("level").aggregate([("time", "min"), ("time", "max"), ("n", "sum")])
     in_order = seen.sort_by([("time_min", "ascending"), ("level", "ascending")]).to_pylist()
-    running = store.read(model, Facet.VERSION, start - _LATELY, start)["level"].unique().to_pylist()
+    running = read(Facet.VERSION, start - _LATELY, start)["level"].unique().to_pylist()
     if not running:  # The model's first decisions are no change.
         running = [row["level"] for row in in_order if row["time_min"] == in_order[0]["time_min"]]
     return [
@@ -178,7 +187,7 @@ def _versions(store: Store, model: Model, span: Span) -> list[VersionSeen]:
             first=row["time_min"],
             last=row["time_max"],
             n=row["n_sum"],
-            went_live=row["level"] not in running,
+            went_live=row["level"] not in (*running, RARE),
         )
         for row in in_order
     ]

@@ -29,6 +29,8 @@ class Preview:
     models: list[str]
     afresh: dict[str, list[str]] = field(default_factory=dict)
     """By model, what these settings would do to its history."""
+    to_correct: dict[str, str] = field(default_factory=dict)
+    """By model, the part of its history that is kept, but was counted otherwise."""
     store_problem: str | None = None
 
 
@@ -74,7 +76,8 @@ def preview(settings: Settings) -> Preview:
 
     try:
         with closing(Store(settings.store, migrate=False)) as store, store.reading() as connection:
-            return Preview(names, edits.consequences(connection, settings.models))
+            afresh = edits.consequences(connection, settings.models)
+            return Preview(names, afresh, edits.to_correct(connection, settings.models))
     except StoreUnavailableError as error:
         return Preview(names, store_problem=str(error))
 

@@ -6,7 +6,8 @@ dropped from that time on and read again.
 
 import logging
 import math
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from monitor.config.model import Model
 from monitor.counting.counts import Counts, Facet, over_time
 from monitor.counting.ledger import facets_of
 from monitor.errors import StoreUnavailableError
+from monitor.signals.census import Census
 from monitor.signals.facets import TOTALS, CountRows, Source
 from monitor.signals.timeline import Timeline, whole_of
 from monitor.store.news import news_since
@@ -75,6 +77,7 @@ class CountsCache:
 
     def __init__(self, store: Store, model: Model, revision: int | None = None) -> None:
         self.revision = revision
+        self._census = Census(model, self._whole_history, live=True)
         self._store, self._model = store, model
         self._held: dict[Source, _Held] = {}
         self._asked: dict[Source, tuple[float, float]] = {}
@@ -83,11 +86,13 @@ class CountsCache:
         self._late: dict[int, float] = {}
         """By hour, the decisions that came after it was judged."""
         self._changed = math.inf
+        self._uncounted: set[Facet] = set()
+        """The facets whose census lacks a change."""
         self._history: CountsCache | None = None
 
     @property
     def facets(self) -> set[Facet]:
-        return {source.facet for source in self._held}
+        return {source.facet for source in self._held} | self._census.facets
 
     def timeline(self, source: Source, start: float, end: float, minutes_since: float) -> Timeline:
         earliest, finest = self._asked.get(source, (math.inf, math.inf))
@@ -100,27 +105,43 @@ class CountsCache:
             again = min(held.end, minutes_since) if minutes_since < held.minutes_since else held.end
             again = max(again // HOUR * HOUR, held.start)
             minutes_since = min(minutes_since, held.minutes_since)
-            still_valid = held.line.between(held.start, again)
+            still_valid = held.line.between(held.start, again).occupied()
             line = Timeline.sum_of([still_valid, self._read(source, again, minutes_since)])
             held = self._held[source] = _Held(line, held.start, minutes_since)
         return held.line.between(start, end)
 
     def summed(self, facet: Facet, start: float, end: float) -> Counts:
-        return over_time(self._store.read_parts(self._model, facet, start, end, minutes_since=end))
+        parts = self._store.read_parts(self._model, facet, start, end, self.revision, end)
+        return self._census.named_counts(facet, over_time(parts))
 
     def for_history(self) -> "CountsCache":
         """The same one until the next trim, since catching up learns many baselines in a row."""
-        self._history = self._history or CountsCache(self._store, self._model, self.revision)
+        if not self._history:
+            self._history = CountsCache(self._store, self._model, self.revision)
+            self._history._census = self._census
         return self._history
 
-    def add(self, facet: Facet, rows: CountRows) -> None:
-        """Takes in counts that were committed since `revision`."""
+    def add(self, news: Mapping[Facet, CountRows], unknown_since: Mapping[Facet, int]) -> None:
+        """Takes in what changed since `revision`: counts, and from when to read a facet again."""
+        renamed = [self._census.add(facet, rows) for facet, rows in news.items()]
         for source, held in self._held.items():
-            if source.facet == facet:
+            if source.facet in news:
+                rows = self._census.named(source.facet, news[source.facet])
                 added = source.timeline(rows, held.minutes_since)
                 held.add(added.between(held.start, held.end))
                 if source == TOTALS:
                     self._added.append(whole_of(added, self._model))
+        for facet in unknown_since.keys() & self.facets:
+            self.drop(facet, unknown_since[facet])
+            self._uncounted.add(facet)
+        if any(renamed):
+            self._drop_names()
+
+    def move_to(self, revision: int) -> None:
+        """Says that all news up to this revision have been added."""
+        self.revision, uncounted, self._uncounted = revision, self._uncounted, set()
+        if [facet for facet in uncounted if self._census.recount(facet)]:
+            self._drop_names()
 
     def drop(self, facet: Facet, since: float) -> None:
         """Has the facet read again from this time on, and judged again."""
@@ -165,13 +186,20 @@ class CountsCache:
     def forget_requests(self) -> None:
         self._asked = {}
 
+    def _drop_names(self) -> None:
+        """Has all read again under the census's new names. That changes no past judgement."""
+        for held in self._held.values():
+            held.end = held.start
+
     def _read(self, source: Source, start: float, minutes_since: float) -> Timeline:
         parts = self._store.read_parts(
             self._model, source.facet, start, None, self.revision, minutes_since
         )
-        return Timeline.sum_of(
-            [source.timeline(CountRows.of(part), minutes_since) for part in parts]
-        )
+        named = (self._census.named(source.facet, CountRows.of(part)) for part in parts)
+        return Timeline.sum_of([source.timeline(rows, minutes_since) for rows in named])
+
+    def _whole_history(self, facet: Facet) -> Iterator[Counts]:
+        return self._store.read_parts(self._model, facet, None, None, self.revision, FOR_EVER)
 
 
 class CacheFeed:
@@ -210,13 +238,13 @@ class CacheFeed:
                 revision += commits
             # The last read is open-ended, since roll-up may have summed older and newer segments.
             self._revision = max(self._take_news(caches, revision, FOR_EVER), head)
+            for cache in caches.values():
+                cache.move_to(self._revision)
         except StoreUnavailableError:
             raise
         except Exception:
             log.exception("New counts could not be read; each model now reads its own")
             return
-        for cache in caches.values():
-            cache.revision = self._revision
         self._caches = caches
 
     def _take_news(self, caches: dict[str, CountsCache], revision: int, until: int) -> int:
@@ -224,13 +252,15 @@ class CacheFeed:
         facets = {facet for cache in caches.values() for facet in cache.facets}
         news = news_since(self._store, revision, facets, until)
         rows = CountRows.of(news.added)
-        for series in dict.fromkeys([*news.unknown_since, *news.rows]):
-            model = self._owners.get(series)
-            if not model or model.name not in caches:
-                continue
-            cache = caches[model.name]
-            if series in news.unknown_since and series.facet in cache.facets:
-                cache.drop(series.facet, news.unknown_since[series])
-            if series in news.rows:
-                cache.add(series.facet, rows.take(news.rows[series]).renamed(shown_names(model)))
+        added: dict[Model, dict[Facet, CountRows]] = defaultdict(dict)
+        unknown: dict[Model, dict[Facet, int]] = defaultdict(dict)
+        for series, part in news.rows.items():
+            if model := self._owners.get(series):
+                added[model][series.facet] = rows.take(part).renamed(shown_names(model))
+        for series, since in news.unknown_since.items():
+            if model := self._owners.get(series):
+                unknown[model][series.facet] = since
+        for model in {*added, *unknown}:
+            if model.name in caches:
+                caches[model.name].add(added[model], unknown[model])
         return news.revision

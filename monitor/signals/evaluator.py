@@ -145,6 +145,7 @@ def _advance(watcher: Watcher, counts: CountsCache, state: ModelState, now: floa
     is_earlier = looks < now - HOUR
     for evaluation in watcher.advance(state, looks[is_earlier]):
         state = evaluation.state
+        del evaluation
     counts.forget_requests()
     *_, evaluation = watcher.advance(state, np.union1d(looks[~is_earlier], now))
     state = watching.without_orphans(evaluation)

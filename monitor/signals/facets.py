@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.config.durations import HOUR, MINUTE
-from monitor.counting.counts import SUMS, UNKNOWN, Counts, Facet
+from monitor.counting.counts import PACKED, SUMS, UNKNOWN, Counts, Facet, packed_text, unpack
 from monitor.signals.report import Key
 from monitor.signals.timeline import Timeline
 from monitor.stats.arrays import Bools, Codes, Floats, Places, Times, clipped, compact
@@ -40,6 +40,19 @@ class CountRows:
         return cls(
             time, attribute, group, level, n, favorable, total, squares, attributes, groups, levels
         )
+
+    def as_counts(self) -> Counts:
+        texts = (
+            (self.attribute, self.attributes),
+            (self.group, self.groups),
+            (self.level, self.levels),
+        )
+        keys = [
+            packed_text(codes.astype(np.int32), pa.array(names, pa.string()))
+            for codes, names in texts
+        ]
+        columns = [self.time, *keys, self.n, self.favorable, self.sum, self.squares]
+        return unpack([pa.RecordBatch.from_arrays(columns, schema=PACKED)])
 
     def take(self, rows: slice | Places | Bools) -> "CountRows":
         return CountRows(

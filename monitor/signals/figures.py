@@ -13,7 +13,6 @@ from monitor.signals.report import (
     LABELS,
     MEASURE_GAP,
     MEASURE_SMD,
-    SMALLEST_SHOWN,
     Keys,
     Labels,
     Metric,
@@ -48,8 +47,8 @@ def figures_of(situation: Situation, banded: Banded) -> Figures:
     if model.outcome:
         line = _in_windows(situation, TOTALS, model.groups_due)
         n, favorable = line.sums
-        favorable = np.where(n == 0, 0, hidden(favorable, n))
-        yield GROUP_FAVORABLE, _series(situation, line.keys, favorable)
+        people = np.where(n == 0, np.inf, n)  # none of none tells of nobody
+        yield GROUP_FAVORABLE, _series(situation, line.keys, favorable, people)
     yield from _of_measures(situation, banded)
     if model.review and model.review.verdict:
         yield from _of_verdicts(situation)
@@ -57,14 +56,9 @@ def figures_of(situation: Situation, banded: Banded) -> Figures:
         yield from _of_ratings(situation, banded)
     if model.truth:
         line = _in_windows(situation, quantities.TRUTHS, catalog.truth_lag(model))
-        yield TRUE_OUTCOMES, _series(situation, line.keys, line.sums[:2].sum(0))
+        yield TRUE_OUTCOMES, _series(situation, line.keys, line.sums[:2].sum(0), None)
         for metric, n, granted in zip(ERROR_RATES, line.sums[:2], line.sums[2:], strict=True):
-            yield metric, _series(situation, line.keys, hidden(granted / n, n))
-
-
-def hidden(values: Floats, sizes: Floats) -> Floats:
-    """Makes those values undefined that would tell of a few people."""
-    return np.where(sizes < SMALLEST_SHOWN, np.nan, values)
+            yield metric, _series(situation, line.keys, granted / n, n)
 
 
 def _in_windows(situation: Situation, source: Source, lag: float) -> Timeline:
@@ -77,10 +71,14 @@ def _in_windows(situation: Situation, source: Source, lag: float) -> Timeline:
     return Timeline(windows.rungs, line.keys, sums)
 
 
-def _series(situation: Situation, keys: Keys, values: Floats, *labels: str) -> Series:
-    """`values` are shaped (key, window)."""
+def _series(
+    situation: Situation, keys: Keys, values: Floats, people: Floats | None, *labels: str
+) -> Series:
+    """`values` and `people` are shaped (key, window)."""
     others = window_labels(situation.schedule.exported, *labels)
-    return Series(Labels(keys, others), values.T.ravel())
+    return Series(
+        Labels(keys, others), values.T.ravel(), None if people is None else people.T.ravel()
+    )
 
 
 def _beside(situation: Situation, line: Timeline) -> tuple[Keys, Floats, Floats]:
@@ -99,8 +97,8 @@ def _of_measures(situation: Situation, banded: Banded) -> Figures:
         _, group, reference = _beside(situation, line)
         squares = sum((side[0] - 1) * deviation(side) ** 2 for side in (group, reference))
         pooled = np.sqrt(squares / (group[0] + reference[0] - 2)).T.ravel()
-        band = None if gap.band is None else gap.band / pooled
-        yield MEASURE_SMD, Series(gap.labels, gap.values / pooled, band)
+        band, error = (part if part is None else part / pooled for part in (gap.band, gap.error))
+        yield MEASURE_SMD, Series(gap.labels, gap.values / pooled, gap.people, band, error)
 
 
 def _of_verdicts(situation: Situation) -> Figures:
@@ -108,26 +106,25 @@ def _of_verdicts(situation: Situation) -> Figures:
     everyone = with_whole(line, situation.model)
     refused, granted, refused_favorable, granted_favorable = everyone.sums
     n, agreed = refused + granted, refused - refused_favorable + granted_favorable
-    yield REVIEWS, _series(situation, everyone.keys, n)
+    yield REVIEWS, _series(situation, everyone.keys, n, None)
     kappa = paired_kappa(n, refused_favorable + granted_favorable, granted, agreed)
-    yield KAPPA, _series(situation, everyone.keys, hidden(kappa, n))
+    yield KAPPA, _series(situation, everyone.keys, kappa, n)
     keys, group, reference = _beside(situation, line)
     n, reference_n = group[:2].sum(0), reference[:2].sum(0)
     for stage, favorable in (("before", slice(2, 4)), ("after", slice(1, 2))):
         impact = (group[favorable].sum(0) / n) / (reference[favorable].sum(0) / reference_n)
-        impact = hidden(impact, np.minimum(n, reference_n))
-        yield REVIEW_IMPACT, _series(situation, keys, impact, stage)
+        yield REVIEW_IMPACT, _series(situation, keys, impact, np.minimum(n, reference_n), stage)
 
 
 def _of_ratings(situation: Situation, banded: Banded) -> Figures:
     line = _in_windows(situation, quantities.RATINGS, situation.model.groups_due)
     line = with_whole(line, situation.model)
-    absolute, consistent = (hidden(icc, line.sums[0]) for icc in paired_icc(*line.sums[:6]))
-    series = _series(situation, line.keys, absolute, "ICC(2,1)")
+    absolute, consistent = paired_icc(*line.sums[:6])
+    series = _series(situation, line.keys, absolute, line.sums[0], "ICC(2,1)")
     for squared in banded.get(quantities.DISAGREEMENT, ()):
         if squared.band is not None:
             # At the window's spread of cases, ICC(2,1) falls as the squared difference rises.
             lower = np.maximum(1 - (1 - series.values) / squared.values * squared.band[1], -1)
             series = series._replace(band=np.array([lower, np.full(len(lower), np.nan)]))
     yield ICC, series
-    yield ICC, _series(situation, line.keys, consistent, "ICC(3,1)")
+    yield ICC, _series(situation, line.keys, consistent, line.sums[0], "ICC(3,1)")

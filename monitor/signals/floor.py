@@ -11,13 +11,13 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
 from monitor.config.model import Grouping
 from monitor.counting.counts import NO_GROUP
+from monitor.signals import privacy
 from monitor.signals.facets import Source
 from monitor.signals.incidents import new_incident, recovered
 from monitor.signals.observing import STILL_HELD
 from monitor.signals.quantities import reaching
 from monitor.signals.report import (
     DISPARATE_IMPACT,
-    SMALLEST_SHOWN,
     Chart,
     Evidence,
     Incident,
@@ -126,7 +126,7 @@ class _Attribute:
         if not len(windows.ends):
             return
         counts = self._counts(windows)
-        failing = self._failing(windows, counts) & (counts.n >= SMALLEST_SHOWN)
+        failing = self._failing(windows, counts) & ~privacy.are_few(counts.n)
         if failing.any():
             told = [
                 [(-math.inf, alert.end or math.inf) for alert in self._alerts_of(group)]
@@ -277,7 +277,8 @@ class _Attribute:
         standing = self._standing(lead_up, counts, self._named_reference)
         evidence = self._evidence(standing, counts, -1, group, length)
         values = standing.adverse_ratio if evidence.measure == _ADVERSE else standing.di
-        shown = np.where(counts.n[:, group] >= SMALLEST_SHOWN, values[:, group], np.nan)
+        reference_n = counts.n[np.arange(len(ends)), standing.reference]
+        shown = privacy.figures(values[:, group], np.minimum(counts.n[:, group], reference_n))
         chart = Chart(
             times=(ends + model.groups_due).tolist(),
             values=list(map(defined, shown)),

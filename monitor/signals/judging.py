@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monitor.config.durations import HOUR
+from monitor.signals import privacy
 from monitor.signals.calendar import effects_at, slots_of
 from monitor.signals.edges import SIDES, Band
 from monitor.signals.limits import expectation_of
@@ -153,17 +154,31 @@ class Judge:
         values[1:, np.isnan(judged.scores)] = np.nan
         return self.statistic.shown(values, comparison)
 
+    def people_and_error(self, judged: Judged) -> tuple[Floats | None, Floats | None]:
+        """What `privacy` must know of each figure of `shown`."""
+        statistic, found = self.statistic, judged.comparison
+        error = statistic.family.error(found.sums, found.expected, found.level.sums)
+        if error is not None:
+            error = np.subtract(*statistic.shown(np.array([error, 0 * error]), found))
+        return None if statistic.is_of_counts else statistic.decisions(found.sums), error
+
     def trace(self, times: Floats, length: float) -> Floats:
         """What is shown of one window at each of these times. Shaped (4, series, time)."""
         rungs = np.full(len(times), self.lengths.searchsorted(length))
         judged = self.judge(Windows.ending(times - self.statistic.lag, rungs, self.lengths))
-        return np.where(self.statistic.exposes(judged.comparison.sums), np.nan, self.shown(judged))
+        people, error = self.people_and_error(judged)
+        return privacy.figures(self.shown(judged), np.inf if people is None else people, error)
 
     def evidence(self, judged: Judged, series: int, window: int) -> Evidence:
         judged = judged.take(np.array([window]))
         statistic, comparison, key = self.statistic, judged.comparison, self.keys[series]
-        value, lower, upper, expected = map(defined, self.shown(judged)[:, series, 0].tolist())
-        change = float(sure_change(statistic, comparison, judged.scores)[series, 0])
+        figures, changes = self.shown(judged), sure_change(statistic, comparison, judged.scores)
+        people, error = self.people_and_error(judged)
+        if people is not None and error is not None:
+            figures = privacy.figures(figures, people, error)
+            changes = privacy.figures(changes, people, comparison.size**-0.5)  # in deviations
+        value, lower, upper, expected = map(defined, figures[:, series, 0].tolist())
+        change = float(changes[series, 0])
         if not math.isfinite(change):  # a ratio to a rate of zero
             change = 1e6 * float(np.nan_to_num(np.sign(judged.scores[series, 0])))
         counts: dict[str, Any] = {"favorable": None}

@@ -38,16 +38,26 @@ def observe(looks: Sequence[LastLook]) -> list[Observation]:
         if judge.statistic.exported
     }
     bands = [(judge.statistic.family, judge.band(judged)) for judge, judged in exported.items()]
-    figures = {}
-    for (judge, judged), edges in zip(exported.items(), edges_of(bands), strict=True):
-        exposed = judge.statistic.exposes(judged.comparison.sums)
-        shown = np.where(exposed, np.nan, judge.shown(judged, edges))
-        figures[judge] = judge.statistic.exported_figures(shown, judge.situation)
-    return [_observation(look, figures.get(look.judge)) for look in looks]
+    series = {
+        judge: _series(judge, judged, edges)
+        for (judge, judged), edges in zip(exported.items(), edges_of(bands), strict=True)
+    }
+    return [_observation(look, series.get(look.judge)) for look in looks]
 
 
-def _observation(look: LastLook, figures: Floats | None) -> Observation:
-    """`figures` are the value and the two edges in each exported window."""
+def _series(judge: Judge, judged: Judged, edges: Floats) -> Series:
+    """The value and its band in each exported window."""
+    statistic, situation = judge.statistic, judge.situation
+    figures = statistic.exported_figures(judge.shown(judged, edges), situation)
+    by_window = figures.swapaxes(1, 2).reshape(3, -1)
+    labels = Labels(judge.keys, window_labels(situation.schedule.exported, *statistic.labels))
+    people, error = (
+        one if one is None else one.T.ravel() for one in judge.people_and_error(judged)
+    )
+    return Series(labels, by_window[0], people, by_window[1:], error)
+
+
+def _observation(look: LastLook, exported: Series | None) -> Observation:
     judge, judged = look.judge, look.judged
     statistic, observation = judge.statistic, Observation()
     for alert, series in look.firing:
@@ -56,14 +66,12 @@ def _observation(look: LastLook, figures: Floats | None) -> Observation:
         evidence = judge.evidence(judged, series, rung)
         observation.present[alert.id] = statistic.evidence_for(alert, evidence)
     outside = judge.outside(judged)
-    if figures is not None:
-        values, lower, upper = figures
-        exported = judge.situation.schedule.exported
+    if exported and exported.band is not None:
         # An edge that raises no alert counts too, where somebody can see it.
-        outside[:, judge.lengths.searchsorted(exported)] |= (values < lower) | (values > upper)
-        by_window = figures.swapaxes(1, 2).reshape(3, -1)
-        labels = Labels(judge.keys, window_labels(exported, *statistic.labels))
-        observation.readings.append((statistic.metric, Series(labels, by_window[0], by_window[1:])))
+        is_out = (exported.values < exported.band[0]) | (exported.values > exported.band[1])
+        rungs = judge.lengths.searchsorted(judge.situation.schedule.exported)
+        outside[:, rungs] |= is_out.reshape(len(rungs), -1).T
+        observation.readings.append((statistic.metric, exported))
     if statistic.has_states and (len(judge.times) or judge.situation.state.baseline):
         observation.verdicts = _verdicts(look, outside)
     return observation

@@ -8,10 +8,10 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
+from monitor.signals import privacy
 from monitor.signals.incidents import new_incident, onset_of, recovered
 from monitor.signals.report import (
     DISPARATE_IMPACT,
-    SMALLEST_SHOWN,
     Chart,
     Evidence,
     Incident,
@@ -110,7 +110,7 @@ class _VersionCheck:
     def _releases_of(self, pair: VersionPair, ratios: VersionRatios) -> Iterator[Release]:
         needed = more_needed(pair.sums[-1], pair.reference, self._error, self._groups)
         figures = [ratios.old_di, ratios.new_di, ratios.low, ratios.high]
-        shown = np.where(ratios.new_n >= SMALLEST_SHOWN, figures, np.nan)[:, -1]
+        shown = privacy.figures(figures, ratios.fewest)[:, -1]
         for group, name in enumerate(pair.groups):
             old_di, new_di, low, high = map(defined, shown[:, group])
             verdict, more = ratios.verdict((-1, group)), defined(needed[group])
@@ -175,14 +175,13 @@ class _VersionCheck:
         over = np.concatenate([0 * pair.sums[:1], pair.sums])[pair.hours.searchsorted(hours)]
         sums = over + shared_of(old.between(hours, times), new.between(hours, times))
         ratios = compare_versions(sums, pair.reference, self._error, self._groups)
-        is_shown = (times >= onset) & (ratios.new_n[:, group] >= SMALLEST_SHOWN)
         figures = ratios.new_di[:, group], _lowest_tolerable(ratios)[:, group]
-        values, lower = np.where(is_shown, figures, np.nan)
+        values, lower = privacy.figures(figures, ratios.fewest[:, group] * (times >= onset))
 
         counts = old.between(times - max(lead_up, HOUR), times)
         (n, favorable), (other_n, other_favorable) = counts[:, group], _others(pair, counts, group)
         beside = favorable * other_n / (n * other_favorable)
-        beside = np.where(np.minimum(n, other_n) >= SMALLEST_SHOWN, beside, np.nan)
+        beside = privacy.figures(beside, np.minimum(n, other_n))
         return Chart(
             times=times.tolist(),
             values=list(map(defined, values)),
@@ -201,7 +200,11 @@ class _VersionCheck:
         ran = (of_version > 0).nonzero()[0]
         looks = self._looks[self._looks > alert.start]
         past = hours.searchsorted(looks)
-        if not len(ran) or not (has_run := past > ran[0]).any():
+        if not len(ran):  # its counts were deleted, or many later versions have taken its place
+            if len(looks) and of_all[hours >= alert.start].sum() >= MISSED:
+                yield recovered(alert, looks[-1])
+            return
+        if not (has_run := past > ran[0]).any():
             return
         looks, past = looks[has_run], past[has_run]
         last = ran[ran.searchsorted(past) - 1]
@@ -232,11 +235,15 @@ def _evidence(
     counts = pair.counts[..., hour]
     reference = "all other groups" if group == pair.reference else pair.groups[pair.reference]
     others, (onset, end) = _others(pair, counts, group), span
+    figures = ratios.new_di, _lowest_tolerable(ratios), ratios.old_di, ratios.high - 1
+    value, lower, expected, change = map(
+        defined, privacy.figures(figures, ratios.fewest)[:, -1, group]
+    )
     lasted = min(end, pair.hours[hour] + HOUR) - onset
     return Evidence(
         window=float(max(round(lasted / MINUTE), 1) * MINUTE),
-        value=defined(ratios.new_di[-1, group]),
-        lower=defined(_lowest_tolerable(ratios)[-1, group]),
+        value=value,
+        lower=lower,
         upper=None,
         n=float(counts[0, group]),
         favorable=float(counts[1, group]),
@@ -244,7 +251,7 @@ def _evidence(
         reference_n=float(others[0]),
         reference_favorable=float(others[1]),
         measure=DISPARATE_IMPACT.name,
-        least_change=defined(ratios.high[-1, group] - 1) or 0,
-        expected=defined(ratios.old_di[-1, group]),
+        least_change=change or 0,
+        expected=expected,
         detail=pair.new.name,
     )

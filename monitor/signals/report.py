@@ -17,9 +17,6 @@ SIGNALS = (
 WITHOUT_LEVEL = ("di_floor", "no_data", "version_gap")
 """These state facts. They have no level that could be accepted."""
 
-SMALLEST_SHOWN = 5
-"""Of fewer decisions than this only the number is shown, since their outcomes expose people."""
-
 Severity = Literal["page", "ticket"]
 Ending = Literal["recovered", "fixed", "intended", "false_alarm", "settings"]
 
@@ -86,8 +83,12 @@ class Series(NamedTuple):
 
     labels: Labels
     values: Floats
+    people: Floats | None
+    """The decisions that each value tells of, for `privacy`. None if it is only their number."""
     band: Floats | None = None
     """The lower edges and the upper."""
+    error: Floats | None = None
+    """Each value's standard error, if it is a mean or the like."""
 
     def by_labels(self) -> dict[tuple[str, ...], tuple[float, float, float]]:
         """Each value, with the lower and the upper edge of its band."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
-from monitor.counting.counts import OVERFLOW
+from monitor.counting.counts import FEWEST, OVERFLOW, RARE
 from monitor.signals.figures import figures_of
 from monitor.signals.following import observe_all
 from monitor.signals.report import (
@@ -33,6 +33,10 @@ _WORST_FIRST = (
     *(State.LEARNING, State.RECOVERED, State.OK),
 )
 _RANKS = {state: rank for rank, state in enumerate(_WORST_FIRST)}
+_UNNAMED = {
+    OVERFLOW: "they have too many values",
+    RARE: f"their values have each been seen under {FEWEST} times",
+}
 _OF_VOLUME = ("no_data", "sample_size", "group_mix")
 
 
@@ -58,7 +62,7 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
     for alert in firing:
         verdicts.append(Verdict(alert.signal, alert.attribute, alert.group, State.OUT_OF_BAND))
     verdicts += _unmentioned(situation, {verdict.signal for verdict in verdicts})
-    verdicts = _worst_of_each([*verdicts, *_overflowing(situation)])
+    verdicts = _worst_of_each([*verdicts, *_unnamed(situation)])
     if current:
         verdicts = _stale_where_stopped(verdicts, _why_stopped(situation, firing))
     else:
@@ -165,13 +169,13 @@ def _unmentioned(situation: Situation, judged: set[str]) -> Iterator[Verdict]:
             yield Verdict(signal, "", "", State.LEARNING, "It has nothing to compare yet.")
 
 
-def _overflowing(situation: Situation) -> Iterator[Verdict]:
-    """A verdict for each attribute with more values than are kept apart."""
+def _unnamed(situation: Situation) -> Iterator[Verdict]:
+    """A verdict for each attribute of which a large part has values that are not kept apart."""
     totals = situation.totals
     for place, key in enumerate(totals.keys):
-        if key.group == OVERFLOW:
+        if key.group in _UNNAMED:
             sizes = totals.total(situation.now - 7 * DAY, situation.now)[0]
             of_attribute = sizes[[other.attribute == key.attribute for other in totals.keys]]
             if (share := sizes[place] / max(of_attribute.sum(), 1)) >= 0.01:
-                reason = f"{share:.0%} of the decisions are not judged: they have too many values."
-                yield Verdict("di_drift", key.attribute, OVERFLOW, State.UNDEFINED, reason)
+                reason = f"{share:.0%} of the decisions are not judged: {_UNNAMED[key.group]}."
+                yield Verdict("di_drift", key.attribute, key.group, State.UNDEFINED, reason)

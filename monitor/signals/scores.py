@@ -13,12 +13,13 @@ from monitor.counting.counts import NO_GROUP, Counts, Facet
 from monitor.counting.thresholds import FOLLOWS, scale_of
 from monitor.signals.calendar import turn_of
 from monitor.signals.facets import Binned, CountRows
-from monitor.signals.figures import Figures, hidden
+from monitor.signals.figures import Figures
 from monitor.signals.report import LABELS, WHOLE, Key, Labels, Metric, Series
 from monitor.signals.situation import Situation
 from monitor.signals.timeline import places_of, with_whole
 from monitor.signals.windows import Windows
 from monitor.stats.arrays import Floats
+from monitor.stats.families import deviation
 
 PERCENTILE = Metric(
     "score_percentile", "The score that this percent are under.", (*LABELS, "percent")
@@ -109,7 +110,7 @@ def _of_window(situation: Situation, counts: Counts, window: str) -> Figures:
         line = with_whole(source.timeline(CountRows.of(counts)), model)
         now, places = line.sums[..., 0].T, places_of(deciles.keys, line.keys)
         index = np.where(places >= 0, _stability_index(now, deciles.counts[places]), np.nan)
-        yield PSI, Series(Labels(line.keys, ((window,),)), hidden(index, now.sum(1)))
+        yield PSI, Series(Labels(line.keys, ((window,),)), index, now.sum(1))
 
 
 def _percentiles(model: Model, attribute: str, scores: Breakdown, window: str) -> Series:
@@ -121,7 +122,9 @@ def _percentiles(model: Model, attribute: str, scores: Breakdown, window: str) -
         moments = np.concatenate([moments, moments.sum(1, keepdims=True)], axis=1)
     percentiles = bins_of(model, Facet.SCORE).percentiles(scores.levels, n, moments, _PERCENTS)
     labels = Labels(keys, tuple((window, str(percent)) for percent in _PERCENTS))
-    return Series(labels, hidden(percentiles, n.sum(1)).ravel())
+    sums = np.array([n.sum(1), *moments.sum(2)])
+    people, error = np.tile([sums[0], deviation(sums) / np.sqrt(sums[0])], len(_PERCENTS))
+    return Series(labels, percentiles.ravel(), people, error=error)
 
 
 def _stability_index(now: Floats, then: Floats) -> Floats:
@@ -143,9 +146,10 @@ def _at_thresholds(situation: Situation, attribute: str, scores: Breakdown, wind
     shares = everyone.favorable / everyone.n
     nearest = abs(shares - (shares[scale.live] + _NEIGHBOURS)[:, None]).argmin(1)
     near, sizes = sorted({*nearest.tolist(), scale.live}), scores.n.sum(1, keepdims=True)
-    rates = hidden(scores.n.cumsum(1)[:, near] / sizes, sizes)
+    rates = scores.n.cumsum(1)[:, near] / sizes
     ratios = rates / rates[scores.groups.index(reference)]
     rows = [row for row, group in enumerate(scores.groups) if group not in (reference, *NO_GROUP)]
     keys = tuple(Key(attribute, scores.groups[row]) for row in rows)
     others = tuple((window, f"{scale.thresholds[index]:g}") for index in near)
-    yield AT_THRESHOLD, Series(Labels(keys, others), ratios[rows].T.ravel())
+    people = np.tile(np.minimum(sizes[rows, 0], sizes[scores.groups.index(reference)]), len(near))
+    yield AT_THRESHOLD, Series(Labels(keys, others), ratios[rows].T.ravel(), people)

@@ -4,17 +4,17 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
+from monitor.signals import privacy
 from monitor.signals.facets import Source
 from monitor.signals.incidents import onset_of
 from monitor.signals.report import (
-    SMALLEST_SHOWN,
     Evidence,
     Incident,
     Key,
@@ -77,6 +77,8 @@ class Statistic:
     """It is the twin of another statistic, with the same series and a level that moves less."""
     yields_to: tuple[str, ...] = ()
     """Signals whose alert about the same group says it already."""
+    is_of_counts: ClassVar[bool] = False
+    """It says only how many decisions there were, and nothing of what people got."""
 
     @cached_property
     def name(self) -> str:
@@ -157,12 +159,12 @@ class Statistic:
         """A window needs some decisions, and a level that is not much less certain than itself."""
         level, size = comparison.level, comparison.size
         enough: Bools = (size > self.fewest) & (size <= 2 * level.size)
-        enough &= (level.sums[0] >= model.min_sample) & ~self.exposes(comparison.sums)
+        enough &= level.sums[0] >= model.min_sample
+        if not self.is_of_counts:  # an alert needs a figure and a level that may be shown
+            enough &= ~privacy.are_few(
+                np.minimum(*map(self.decisions, (comparison.sums, level.sums)))
+            )
         return enough & np.isfinite(comparison.scores)
-
-    def exposes(self, sums: Floats) -> Bools:
-        """Whether the value would tell of so few people that it is not shown."""
-        return self.decisions(sums) < SMALLEST_SHOWN
 
     def unjudged(self, sums: Floats, usual: Floats) -> list[tuple[Bools, State, str]]:
         """Which series cannot be judged at the last look for reasons of its own, and why."""

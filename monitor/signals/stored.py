@@ -11,6 +11,7 @@ import numpy as np
 from monitor.config.durations import HOUR, YEAR, Span
 from monitor.config.model import Model
 from monitor.counting.ledger import attribute_meaning
+from monitor.signals import privacy
 from monitor.signals.calendar import turn_of
 from monitor.signals.report import Chart, Evidence, Incident
 from monitor.signals.state import Acceptance, Baseline, ModelState, Progress
@@ -102,10 +103,10 @@ def judged_spans(store: Store, model: Model) -> list[Span]:
 
 
 def find_incident(store: Store, name: str) -> tuple[Incident, str] | None:
-    """The incident with this id, and the ledger whose counts raised it."""
+    """The incident with this id as it may be shown, and the ledger whose counts raised it."""
     with store.reading() as connection:
         row = watches.incident(connection, name)
-    return (_incident(row), row["ledger"]) if row else None
+    return (privacy.of_alert(_incident(row)), row["ledger"]) if row else None
 
 
 def incidents_of(
@@ -113,7 +114,8 @@ def incidents_of(
 ) -> list[Incident]:
     """Those that fired at some time in the period, oldest first. Without a model, of all."""
     with store.reading() as connection:
-        return list(map(_incident, watches.incidents_between(connection, model, start, end)))
+        rows = watches.incidents_between(connection, model, start, end)
+    return [privacy.of_alert(_incident(row)) for row in rows]
 
 
 def _gist(progress: Progress, ledger: str) -> Progress:

@@ -21,6 +21,8 @@ from monitor.stats.arrays import Bools, Floats, Places
 class GroupShare(Statistic):
     """A group's part of its attribute's decisions, which busy and quiet days leave alone."""
 
+    is_of_counts = True
+
     def series(self, line: Timeline, situation: Situation) -> Timeline:
         members, attributes = _by_attribute(line.keys)
         sums = np.empty((2, *line.sums.shape[1:]))
@@ -37,9 +39,6 @@ class GroupShare(Statistic):
 
     def evidence_counts(self, sums: Floats) -> dict[str, float]:
         return {"n": float(sums[1])}
-
-    def exposes(self, sums: Floats) -> Bools:
-        return np.zeros(sums.shape[1:], bool)
 
 
 @dataclass(frozen=True)
@@ -84,6 +83,8 @@ def _as_counts(values: Floats, comparison: Contrast) -> Floats:
 class ModelVolume(Statistic):
     """All decisions, by the hour, against what the traffic's rhythm expects."""
 
+    is_of_counts = True
+
     def series(self, line: Timeline, situation: Situation) -> Timeline:
         hours = situation.decisions.in_hours()
         baseline, origin = situation.state.baseline, situation.state.progress.origin or 0
@@ -108,9 +109,6 @@ class ModelVolume(Statistic):
 
     def evidence_counts(self, sums: Floats) -> dict[str, float]:
         return {"n": float(sums[1])}
-
-    def exposes(self, sums: Floats) -> Bools:
-        return np.zeros(sums.shape[1:], bool)
 
     def unjudged(self, sums: Floats, usual: Floats) -> list[tuple[Bools, State, str]]:
         reason = "It takes two weeks of decisions to learn their usual volume."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -103,12 +104,14 @@ class Versions:
         for attribute, reference in self._situation.references.items():
             seen = {key.group for key in self._lines[0].keys if key.attribute == attribute}
             groups = sorted(seen.difference(NO_GROUP))
+            both = np.array(
+                [self._by_hour(self.line_of(one, attribute, groups)) for one in (old, new)]
+            )
+            # A group that had stopped before the release could never get a verdict.
+            came = both[:, 0][..., shared].any((0, 2)) | (np.array(groups) == reference)
+            groups, (before, after) = list(compress(groups, came)), both[:, :, came][..., shared]
             if reference not in groups or len(groups) < 2:
                 continue
-            before, after = (
-                self._by_hour(self.line_of(version, attribute, groups))[..., shared]
-                for version in (old, new)
-            )
             yield VersionPair(
                 old=old,
                 new=new,

@@ -13,8 +13,9 @@ from monitor.signals import learning, references
 from monitor.signals.catalog import statistics_of, steps_of
 from monitor.signals.floor import Floor
 from monitor.signals.following import BandDetector
+from monitor.signals.judging import counts_for
 from monitor.signals.releases import VersionGap, has_versions
-from monitor.signals.report import GROUP_DECISIONS, WITHOUT_LEVEL, Incident
+from monitor.signals.report import WITHOUT_LEVEL, Incident
 from monitor.signals.silence import NoData
 from monitor.signals.situation import Check, CountsReader, Detector, Schedule, Situation
 from monitor.signals.state import ModelState
@@ -22,7 +23,7 @@ from monitor.signals.timeline import Timeline
 from monitor.stats.arrays import Floats
 
 _SERIES_LOOKS = 40_000
-"""A run of looks times the model's groups stays under this, which bounds memory."""
+"""A run of looks times a statistic's series stays under this, which bounds memory."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,13 @@ class Watcher:
         while len(looks):
             with np.errstate(all="ignore"):
                 state, until = self._with_due_baseline(state, float(looks[0]))
-                count = max(min(int(looks.searchsorted(until)), _most_looks(state)), 1)
+                count = max(int(looks.searchsorted(until)), 1)
+                if count > 1:
+                    count = min(count, _most_looks(self.situation(state, looks[:1]), self.only))
                 evaluation = self._judge(self.situation(state, looks[:count]))
             yield evaluation
             state, looks = evaluation.state, looks[count:]
+            del evaluation  # or two runs would be in memory at once
 
     @np.errstate(all="ignore")
     def observe(self, state: ModelState, now: float) -> Evaluation:
@@ -130,9 +134,12 @@ def detectors_of(model: Model, state: ModelState, only: str | None = None) -> li
     return [detector for detector in detectors if only in (None, detector.signal)]
 
 
-def _most_looks(state: ModelState) -> int:
-    learned = state.baseline.statistics.get(GROUP_DECISIONS.name) if state.baseline else None
-    return _SERIES_LOOKS // (len(learned.keys) if learned else 20)
+def _most_looks(situation: Situation, only: str | None) -> int:
+    series = len(situation.totals.keys)
+    for detector in detectors_of(situation.model, situation.state, only):
+        if isinstance(detector, BandDetector) and detector.statistic.source.by_level:
+            series = max(series, len(counts_for(detector.statistic, situation, False).keys))
+    return max(_SERIES_LOOKS // max(series, 1), 1)
 
 
 def without_orphans(evaluation: Evaluation) -> ModelState:

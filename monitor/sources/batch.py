@@ -20,6 +20,14 @@ class Halves(NamedTuple):
     is_response: NDArray[np.bool_]
 
 
+class EarlierQuery(NamedTuple):
+    table: str
+    first: float
+    last: float
+    is_alike: bool
+    """Whether it is worded like the present one, but for its order and its times."""
+
+
 @dataclass(frozen=True)
 class Batch:
     """Records as columns, under the field names that the settings use."""
@@ -43,6 +51,10 @@ class Batch:
     """A joined record from a topic is only for the models that list that topic."""
     table: str | None = None
     """Names the partition or query that is being read whole, and may have been read before."""
+    former_tables: tuple[str, ...] = ()
+    """Other names under which some of its rows have been loaded."""
+    other_queries: tuple[EarlierQuery, ...] = ()
+    """Those on its database, which may or may not have read the same records."""
 
 
 def concatenate(parts: Sequence[Batch]) -> Batch:

@@ -4,6 +4,7 @@ Sums are arrays with the family's terms on the first axis, and `n` first. A scor
 normal where decisions are independent, and negative for a fall. NaN is undefined.
 """
 
+import math
 from collections.abc import Callable
 from typing import Protocol
 
@@ -40,6 +41,9 @@ class Family(Protocol):
 
     def value_at(self, score: Floats, sums: Floats, expected: Floats, usual: Floats) -> Floats:
         """The value at which the same decisions would get this score: the edge of a band."""
+
+    def error(self, sums: Floats, expected: Floats, usual: Floats) -> Floats | None:
+        """The standard error of a value that is made from numbers. None for one of counts."""
 
 
 class _Share:
@@ -79,6 +83,9 @@ class _Share:
         last_step = abs(bound - expected) / (bound + expected) * (1 - 1e-9)
         step = _where_one(part_of_score, last_step)
         return np.where(step >= last_step, bound, value(step))
+
+    def error(self, sums: Floats, expected: Floats, usual: Floats) -> None:
+        return None
 
     def _most(self, sums: Floats, expected: Floats) -> Floats | float:
         """The highest value that is worth trying as an edge."""
@@ -172,11 +179,11 @@ class Mean:
         return sums[0, ...]
 
     def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
-        score: Floats = (self.value(sums) - expected) / self._error(sums, expected, usual)
+        score: Floats = (self.value(sums) - expected) / self.error(sums, expected, usual)
         return score
 
     def value_at(self, score: Floats, sums: Floats, expected: Floats, usual: Floats) -> Floats:
-        return expected + score * self._error(sums, expected, usual)
+        return expected + score * self.error(sums, expected, usual)
 
     def moved_to(self, sums: Floats, value: Floats) -> Floats:
         n, total, squares = sums[:3]
@@ -185,7 +192,7 @@ class Mean:
     def unit(self, expected: Floats, usual: Floats) -> Floats:
         return deviation(usual)
 
-    def _error(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+    def error(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
         spread = np.fmax(self.unit(expected, usual), self.unit(expected, sums))
         error: Floats = spread / np.sqrt(self.size(sums))
         return error
@@ -229,6 +236,9 @@ class Spread(Mean):
     def moved_to(self, sums: Floats, value: Floats) -> Floats:
         n = sums[0]
         return np.array([n, 0 * n, (n - 1) * np.maximum(value, _TINY) ** 2])
+
+    def error(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
+        return super().error(sums, expected, usual) / math.sqrt(2)
 
 
 def deviation(sums: Floats) -> Floats:

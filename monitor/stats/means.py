@@ -32,6 +32,11 @@ class Moments(NamedTuple):
     def variance(self) -> float:
         return max(self.squares - self.total**2 / self.n, 0) / (self.n - 1)
 
+    @property
+    def error(self) -> float:
+        """The mean's standard error."""
+        return math.sqrt(self.variance / self.n) if self.n > 1 else math.nan
+
 
 class MeanGap(NamedTuple):
     """A group's mean minus its reference's."""

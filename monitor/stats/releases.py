@@ -46,6 +46,8 @@ class VersionRatios(NamedTuple):
     """Both with each bucket weighted alike for the two versions."""
     new_n: Floats
     """The new version's decisions, in the buckets that it shares with the old."""
+    fewest: Floats
+    """The fewest decisions in any of the four rates, as an effective size."""
     worse: Bools
     no_worse: Bools
     slight: Bools
@@ -113,6 +115,7 @@ def compare_versions(
         old_di=old_di,
         new_di=new_di,
         new_n=sums[..., -1],
+        fewest=np.nan_to_num(np.min([group.old_n, group.new_n, divisor.old_n, divisor.new_n], 0)),
         worse=worse,
         no_worse=tolerated & ~worse,
         slight=tolerated & worse,

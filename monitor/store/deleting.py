@@ -3,18 +3,23 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import compress
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.config.joins import Kind
+from monitor.config.model import intersect
 from monitor.counting.buckets import day_starts
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.counts import NO_GROUP, Counts, Facet
+from monitor.counting.parsing.numbers import to_numbers
 from monitor.errors import InputError
 from monitor.store import (
     joins,
@@ -26,6 +31,7 @@ from monitor.store import (
     seen_ids,
     segments,
     tables,
+    watches,
 )
 from monitor.store.store import Store, lock
 
@@ -35,27 +41,32 @@ _segment = tables.segments.c
 def delete_period(store: Store, entry: record.Entry) -> float:
     """Deletes the entry's period from each of its model's ledgers. Gives the decisions deleted.
 
-    The period's ids and files may then be loaded again.
+    The period's ids, files and requests may then be loaded again. The values that only it had
+    are erased.
     """
     assert entry.start is not None
     assert entry.end is not None
     start, end = int(entry.start), int(entry.end)
-    deleted = 0.0
+    deleted, has_erased = 0.0, False
     with store.transaction() as connection:
         revision = lock(connection).revision
         found = ledgers.of_model(connection, entry.model)
         _require_whole_buckets(connection, found, entry.start, entry.end)
         for ledger in found:
             key = ledger.ledger
-            deleted = max(deleted, _delete_counts(connection, key, start, end, revision))
+            decisions, values = _delete_counts(connection, key, start, end, revision)
+            deleted = max(deleted, decisions)
             seen_ids.free(connection, f"{key}/{Kind.DECISIONS}", start // MINUTE, end // MINUTE)
             # A joined record's id has no time. One that comes twice finds no decision to count for.
             for kind in set(Kind) - {Kind.DECISIONS}:
                 seen_ids.free(connection, f"{key}/{kind}", 0, 1)
             joins.drop_decisions(connection, key, start, end, revision)
             loaded_files.free(connection, key, start, end)
+            has_erased |= _erase_values(connection, key, values)
         connection.execute(tables.head.update(), {"ids_rewritten": revision})
         record.add(connection, entry)
+    if has_erased:
+        secret.erase_free_pages(store)
     return deleted
 
 
@@ -115,21 +126,17 @@ def _buckets_across(
 
 def _delete_counts(
     connection: Connection, ledger: str, start: int, end: int, revision: int
-) -> float:
-    """Returns the number of decisions that were deleted."""
+) -> tuple[float, set[str]]:
+    """Returns the number of decisions that were deleted, and the values that they had."""
     touched = _segment.ledger == ledger, _segment.first_bucket < end, _segment.last_bucket >= start
     series = sa.select(_segment.ledger, _segment.facet, _segment.meaning).where(*touched).distinct()
     notes = [dict(row) for row in connection.execute(series).mappings()]
     if notes:
-        connection.execute(tables.deletions.insert().values(revision=revision, start=start), notes)
-    # A segment that lies wholly inside is read only to count its decisions.
-    inside = (_segment.first_bucket >= start) & (_segment.last_bucket < end)
-    to_read = sa.select(_segment.id).where(*touched, ~inside | (_segment.facet == Facet.TOTAL))
+        noting = tables.deletions.insert().values(revision=revision, start=start, end=end)
+        connection.execute(noting, notes)
     by_attribute: dict[str, float] = defaultdict(float)
-    rests = []
-    for segment_id in connection.scalars(to_read).all():
-        query = sa.select(tables.segments).where(_segment.id == segment_id)
-        row = dict(connection.execute(query).mappings().one())
+    rests, values = [], set[str]()
+    for row in _rows_where(connection, *touched):
         try:
             counts = segments.decode([row["counts"]])
         except segments.DamagedCountsError:
@@ -138,6 +145,7 @@ def _delete_counts(
             raise
         time = counts["time"].to_numpy()
         goes = (time >= start) & (time < end)
+        values |= _values_in(row["facet"], counts.filter(goes))
         if row["facet"] == Facet.TOTAL:
             sums = counts.filter(goes).group_by("attribute").aggregate([("n", "sum")])
             for cell in sums.to_pylist():
@@ -148,7 +156,68 @@ def _delete_counts(
     connection.execute(tables.segments.delete().where(*touched))
     if rests:
         connection.execute(tables.segments.insert(), rests)
-    return max(by_attribute.values(), default=0)
+    return max(by_attribute.values(), default=0), values
+
+
+def _erase_values(connection: Connection, ledger: str, values: set[str]) -> bool:
+    """Erases the text of those values that no count has any more. False if there are none."""
+    spare: dict[int, set[str]] = {}  # by segment, the values in its dictionaries
+    for row in _rows_where(connection, _segment.ledger == ledger):
+        if not values:
+            return False
+        with suppress(segments.DamagedCountsError):
+            counts = segments.decode([row["counts"]])
+            values = values - _values_in(row["facet"], counts)
+            texts = (
+                chunk.dictionary for name in ("group", "level") for chunk in counts[name].chunks
+            )
+            spare[row["id"]] = values & _with_parts(
+                pa.chunked_array(texts, pa.string()).to_pylist()
+            )
+    for segment_id in (name for name, held in spare.items() if held & values):
+        (row,) = _rows_where(connection, _segment.id == segment_id)
+        connection.execute(tables.segments.delete().where(_segment.id == segment_id))
+        connection.execute(
+            tables.segments.insert(), _with_counts(row, segments.decode([row["counts"]]))
+        )
+    spelling = tables.spellings.c
+    gone = [{"gone": value} for value in values]
+    if gone:
+        of_ledger = spelling.scope.startswith(f"{ledger}/")
+        scopes = connection.scalars(sa.select(spelling.scope).where(of_ledger).distinct()).all()
+        is_gone = (
+            spelling.scope.in_(map(sa.literal, scopes)),
+            spelling.label == sa.bindparam("gone"),
+        )
+        connection.execute(tables.spellings.delete().where(*is_gone), gone)
+        watches.forget_baseline_with(connection, ledger, values)
+    return bool(gone)
+
+
+def _rows_where(connection: Connection, *conditions: Any) -> Iterator[dict[str, Any]]:
+    """The segments one at a time, the latest first."""
+    names = sa.select(_segment.id).where(*conditions).order_by(_segment.last_bucket.desc())
+    for segment_id in connection.scalars(names).all():
+        query = sa.select(tables.segments).where(_segment.id == segment_id)
+        yield dict(connection.execute(query).mappings().one())
+
+
+def _values_in(facet: str, counts: Counts) -> set[str]:
+    """The text that came from records: groups, and levels but for the names of bins."""
+    levels = counts["level"].unique().to_pylist()
+    if Facet(facet).has_moments:
+        numbers = to_numbers(pa.array(levels, pa.string()))
+        levels = list(compress(levels, np.isnan(numbers)))
+    elif facet == Facet.RATING:  # the name of a sum, and a reviewer
+        levels = [level.partition(" ")[2] for level in levels]
+    elif facet in (Facet.REJECTED, Facet.DELAY):
+        levels = []
+    return _with_parts([*counts["group"].unique().to_pylist(), *levels]) - {"", *NO_GROUP}
+
+
+def _with_parts(names: list[str]) -> set[str]:
+    """The names, and those that the intersections among them are made of."""
+    return {*names, *(part for name in names for part in name.split(intersect("", "")))}
 
 
 def _with_counts(row: dict[str, Any], counts: Counts) -> dict[str, Any]:
@@ -160,6 +229,6 @@ def _with_counts(row: dict[str, Any], counts: Counts) -> dict[str, Any]:
         "first_bucket": int(time.min()),
         "last_bucket": int(time.max()),
         "cells": len(piece),
-        "counts": segments.encode(piece, compress=True),
+        "counts": segments.encode(segments.without_unused_text(piece), compress=True),
         "hourly": None,
     }

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -41,6 +42,22 @@ def consequences(connection: Connection, models: Sequence[Model]) -> dict[str, l
     return {name: texts for name, texts in found.items() if texts}
 
 
+def to_correct(connection: Connection, models: Sequence[Model]) -> dict[str, str]:
+    """Says, by model, which decisions were counted before their outcome's spelling was listed."""
+    found = {}
+    for model in models if sa.inspect(connection).has_table(tables.ledgers.name) else ():
+        with suppress(segments.DamagedCountsError):  # the model's evaluation reports that
+            ledger = ledgers.choose(connection, model).ledger
+            if wrong := ledgers.miscounted(connection, ledger, model):
+                start, end = (datetime.fromtimestamp(one, UTC) for one in (wrong.start, wrong.end))
+                found[model.name] = (
+                    f"Decisions that were counted the old way, and stay so: {wrong.decisions:,}."
+                    f" To correct them, run `fairmon counts delete --from {start:%Y-%m-%dT%H:%MZ}"
+                    f" --to {end:%Y-%m-%dT%H:%MZ}`, and load that period again."
+                )
+    return found
+
+
 def put_in_force(
     connection: Connection, models: Sequence[Model], by: str, now: float, spare: set[str]
 ) -> list[record.Entry]:
@@ -55,6 +72,8 @@ def put_in_force(
     for model in models:
         settings = model.model_dump(mode="json")
         text = _described(before.get(model.name), settings, effects.pop(model.name, []))
+        if _reads_outcomes_anew(before.get(model.name), settings):
+            text = " ".join([text, *to_correct(connection, [model]).values()]).strip()
         if text:
             entries.append(record.Entry(now, model.name, by, "settings", text))
         ledger = ledgers.open_for(connection, model, revision, now).key
@@ -68,6 +87,11 @@ def put_in_force(
         record.add(connection, entry)
     end_orphans(connection, now)
     return entries
+
+
+def _reads_outcomes_anew(old: dict[str, object] | None, new: dict[str, object]) -> bool:
+    """A model that no daemon has had may have been loaded under other settings."""
+    return old is None or any(old.get(key) != new[key] for key in ("outcome", "missing"))
 
 
 def _described(old: dict[str, object] | None, new: dict[str, object], effects: list[str]) -> str:

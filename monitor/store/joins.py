@@ -19,7 +19,7 @@ from monitor.counting.joining import halves
 from monitor.counting.joining.status import DECISION, JoinStatus, statuses
 from monitor.counting.joining.waiting import HASH, Run, Stored, Waiting
 from monitor.store import ledgers
-from monitor.store.segments import from_bytes, to_bytes
+from monitor.store.segments import from_bytes, to_bytes, without_unused_text
 from monitor.store.tables import ROW_ID, head, metadata
 
 scopes = Table(
@@ -142,11 +142,17 @@ def drop_decisions(
     """Stops the decisions of [start, end) from waiting. The caller holds the lock."""
     waiting = Waiting(scope, lambda parts: 0)
     waiting.confirm(load(connection, waiting, 0))
-    for place, run in enumerate(waiting.runs):
-        if run.parts & DECISION:
-            made = run.table[TIME].to_numpy()
-            waiting.runs[place] = run.without(np.flatnonzero((made >= start) & (made < end)))
+    kept = []
+    for run in waiting.runs:
+        made = run.table[TIME].to_numpy() if run.parts & DECISION else np.empty(0)
+        if (goes := (made >= start) & (made < end)).any():
+            # A new run, since one that only notes their departure would keep their values.
+            rest = run.without(np.flatnonzero(goes)).living()
+            run = Run.of(run.parts, run.since, without_unused_text(rest.combine_chunks()))
+        if run.size:
+            kept.append(run)
     if waiting.runs:
+        waiting.runs = kept
         save(connection, waiting, revision)
 
 

@@ -6,11 +6,13 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
+import pandas as pd
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
-from monitor.counting.counts import Facet, over_time
+from monitor.counting.counts import FEWEST, OVERFLOW, RARE, Facet, add
 from monitor.counting.ledger import (
     OpenLedger,
     Trait,
@@ -24,6 +26,8 @@ from monitor.counting.parsing.values import key_of, missing_keys
 from monitor.store import segments, tables
 
 _ledger, _definition, _segment = tables.ledgers.c, tables.definitions.c, tables.segments.c
+_BEGINNING, _STRAY = 0.1, 0.01
+"""An outcome is a usual one if, in this first part of the decisions, it is over that share."""
 
 
 class Ledger(NamedTuple):
@@ -37,6 +41,13 @@ class Choice(NamedTuple):
     ledger: str
     why_afresh: str | None = None
     """What keeps the settings from going on with the ledger that was last in use."""
+
+
+class Miscounted(NamedTuple):
+    decisions: int
+    start: int
+    end: int
+    """The whole hours that hold them."""
 
 
 def of_model(connection: Connection, name: str) -> list[Ledger]:
@@ -167,32 +178,83 @@ def _outcome_changes(
     if not same_threshold or bool(old["favorable"]) != bool(new["favorable"]):
         yield "`outcome` has another threshold or form"
     if old["favorable"] and new["favorable"]:
-        reader = OutcomeReader(model.outcome, missing_keys(model.missing))
-        yield from _values_read_otherwise(connection, ledger, reader)
+        yield from _values_read_otherwise(connection, ledger, model)
 
 
-def _values_read_otherwise(
-    connection: Connection, ledger: Ledger, reader: OutcomeReader
-) -> Iterator[str]:
-    """A sentence for each outcome that the ledger has counted, but not as the reader would."""
-    old = ledger.definition["outcome"]
-    counted: dict[str, int] = {}
-    if not _is_fully_noted(connection, ledger.ledger):
-        counted |= dict.fromkeys(old["unfavorable"], UNFAVORABLE)
-        counted |= dict.fromkeys(old["favorable"], FAVORABLE)
-    of_outcomes = _segment.ledger == ledger.ledger, _segment.facet == Facet.OUTCOME
-    payloads = connection.scalars(sa.select(_segment.counts).where(*of_outcomes)).all()
+def _values_read_otherwise(connection: Connection, ledger: Ledger, model: Model) -> Iterator[str]:
+    """A sentence for each outcome that the edit gives another meaning.
+
+    A value that the old settings did not list, and that the history began without, is only a new
+    spelling. `miscounted` tells of those.
+    """
+    old, reader = ledger.definition["outcome"], _reader_of(model)
+    listed = dict.fromkeys(old["unfavorable"], UNFAVORABLE)
+    listed |= dict.fromkeys(old["favorable"], FAVORABLE)
+    counted = {} if _is_fully_noted(connection, ledger.ledger) else dict(listed)
     try:
-        cells = over_time([segments.decode(payloads)]).to_pylist()
+        outcomes = _outcomes(connection, ledger.ledger)
     except segments.DamagedCountsError:
         yield "its outcomes are damaged, so the edit may change them"
         return
-    for cell in cells:
-        counted[cell["level"]] = FAVORABLE if cell["favorable"] else UNFAVORABLE
+    usual = _usual_values(outcomes)
+    for value, favorable in outcomes.groupby("level").favorable.sum().items():
+        key = key_of(str(value))
+        if key in listed or value in usual:
+            counted[str(value)] = listed.get(key, FAVORABLE if favorable else UNFAVORABLE)
     for value, kind in counted.items():
         if reader.kind_of(key_of(value)) != kind:
             was = "favourable" if kind == FAVORABLE else "unfavourable"
             yield f"'{value}' was counted as {was}, and would not be"
+
+
+def miscounted(connection: Connection, ledger: str, model: Model) -> Miscounted | None:
+    """The ledger's decisions that these settings would have counted otherwise, or not at all."""
+    if not (model.outcome and model.outcome.favorable):
+        return None
+    outcomes, reader = _outcomes(connection, ledger), _reader_of(model)
+    kind = outcomes.level.map({one: reader.kind_of(key_of(one)) for one in set(outcomes.level)})
+    right = outcomes.favorable * (kind == FAVORABLE)
+    right += (outcomes.n - outcomes.favorable) * (kind == UNFAVORABLE)
+    wrong = outcomes[right < outcomes.n - 0.5]
+    if not len(wrong):
+        return None
+    last = int(wrong.time.max())
+    in_days = _segment.ledger == ledger, _segment.step == DAY, _segment.last_bucket >= last
+    is_a_day = connection.scalar(
+        sa.select(sa.exists().where(*in_days, _segment.facet == Facet.OUTCOME))
+    )
+    return Miscounted(
+        decisions=round((outcomes.n - right).sum()),
+        start=int(wrong.time.min()) // HOUR * HOUR,
+        end=last // HOUR * HOUR + (DAY if is_a_day else HOUR),
+    )
+
+
+def _reader_of(model: Model) -> OutcomeReader:
+    assert model.outcome
+    return OutcomeReader(model.outcome, missing_keys(model.missing))
+
+
+def _outcomes(connection: Connection, ledger: str) -> pd.DataFrame:
+    """`n` and `favorable` by `time` and `level`, in order of time."""
+    of_outcomes = _segment.ledger == ledger, _segment.facet == Facet.OUTCOME
+    payloads = connection.scalars(sa.select(_segment.counts).where(*of_outcomes)).all()
+    rows: pd.DataFrame = add([segments.decode(payloads)]).to_pandas()
+    # With `order`, each decision stands once under each attribute.
+    by_attribute = rows.groupby(["time", "level", "attribute"])[["n", "favorable"]].sum()
+    return by_attribute.groupby(["time", "level"]).max().reset_index()
+
+
+def _usual_values(outcomes: pd.DataFrame) -> set[str]:
+    """The values that had a part in the outcomes from the beginning of the history."""
+    earlier = outcomes.n.cumsum() - outcomes.n
+    last = outcomes.time[earlier <= _BEGINNING * outcomes.n.sum()].max()
+    beginning = outcomes[outcomes.time <= last]
+    favorable = beginning.favorable.sum()
+    rarer_side = min(favorable, beginning.n.sum() - favorable)
+    sizes, in_all = beginning.groupby("level").n.sum(), outcomes.groupby("level").n.sum()
+    usual = sizes.index[sizes > _STRAY * rarer_side]
+    return {value for value in usual if in_all[value] >= FEWEST and value not in (RARE, OVERFLOW)}
 
 
 def _is_fully_noted(connection: Connection, ledger: str) -> bool:

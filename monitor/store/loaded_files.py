@@ -53,6 +53,11 @@ def find(connection: Connection, digests: Sequence[str]) -> list[LoadedFile]:
     return found
 
 
+def beginning_with(connection: Connection, digest: str) -> list[LoadedFile]:
+    query = sa.select(loaded_files).where(_file.digest.startswith(digest))
+    return list(map(LoadedFile._make, connection.execute(query)))
+
+
 def replace(connection: Connection, old: Iterable[LoadedFile], new: Iterable[LoadedFile]) -> None:
     """Raises InputError if another command has changed `old`, or has added one of `new`."""
     for file in old:

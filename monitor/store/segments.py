@@ -117,6 +117,15 @@ def relabelled(counts: Packed, column: str, label: Callable[[str], str | None]) 
     return counts.filter(np.asarray(codes) != code_of[None]) if None in code_of else counts
 
 
+def without_unused_text(part: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+    """Some rows of a table keep its dictionaries, and so the values of all its other rows."""
+    for place, field in enumerate(part.schema):
+        if pa.types.is_dictionary(field.type):
+            values = part.column(place).cast(pa.string()).cast(field.type)
+            part = part.set_column(place, field, values)
+    return part
+
+
 def fingerprint_table(parts: Sequence[Fingerprints]) -> pa.Table:
     scopes = {scope: code for code, scope in enumerate({part.scope for part in parts})}
     codes = np.array([scopes[part.scope] for part in parts], np.int32)
@@ -207,7 +216,7 @@ def _cut(piece: Packed, facet: Facet, now: float) -> Iterator[tuple[_Period, int
         piece = piece.take(np.argsort(number, kind="stable"))
     edges = pairwise(np.bincount(number).cumsum().tolist())
     for (period, starts), (start, end) in zip(by_period.items(), edges, strict=True):
-        yield period, starts[0], starts[-1], piece.slice(start, end - start)
+        yield period, starts[0], starts[-1], without_unused_text(piece.slice(start, end - start))
 
 
 def _period_of(bucket: int, facet: Facet, now: float) -> _Period:

@@ -83,13 +83,15 @@ replicas = Table(
 deletions = Table(
     "deletions",
     metadata,
-    # Tells those who follow the news what they must read again.
+    # Tells those who follow the news what they must read again, and which requests count again.
     Column("id", ROW_ID, primary_key=True),
     Column("revision", BigInteger, nullable=False),
     Column("ledger", Text, nullable=False),
     Column("facet", Text, nullable=False),
     Column("meaning", Text, nullable=False),
     Column("start", BigInteger, nullable=False),
+    # Null, like a receipt's revision, in the rows from before format 0008.
+    Column("end", BigInteger),
 )
 
 segments = Table(
@@ -197,4 +199,5 @@ receipts = Table(
     Column("key", Text, primary_key=True),
     Column("time", Double, nullable=False, index=True),
     Column("answer", LargeBinary, nullable=False),
+    Column("revision", BigInteger),
 )

@@ -1,7 +1,9 @@
 """What the signals remember of each ledger: baselines, incidents, and who accepted what."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBinary, Table, Text
 
@@ -110,6 +112,16 @@ def save(connection: Connection, ledger: str, changes: Watch) -> bool:
         if rows:
             connection.execute(table.insert().values(ledger=ledger), rows)
     return True
+
+
+def forget_baseline_with(connection: Connection, ledger: str, values: Iterable[str]) -> None:
+    """Drops a baseline that holds one of these values. The daemon then learns it again."""
+    of_ledger = baselines.c.ledger == ledger
+    baseline = connection.scalar(sa.select(baselines.c.baseline).where(of_ledger)) or b""
+    if any(msgspec.msgpack.encode(value) in baseline for value in values):
+        connection.execute(baselines.delete().where(of_ledger))
+        outdated = watches.update().where(watches.c.ledger == ledger)
+        connection.execute(outdated.values(revision=watches.c.revision + 1))
 
 
 def end(connection: Connection, name: str, time: float, ended_as: str) -> None:

@@ -82,7 +82,7 @@ class Writer:
                 model.name: ledgers.open_for(connection, model, revision, now)
                 for model in settings.models
             }
-        self.state = CounterState(settings.models, opened, hasher)
+        self.state = CounterState(settings.models, opened, hasher, watched=True)
         self.shares_joins = False
         """Whether a draft made outside the lock would nearly always be spoiled."""
         self._models = {model.name: model for model in settings.models}
@@ -177,7 +177,7 @@ class Writer:
             log.warning("The store has gone back to an earlier state, and is being read again.")
             self._forget_all()
         is_sound = not was_restored
-        is_sound &= self._catch_up_spellings(connection)
+        is_sound &= self._catch_up_spellings(connection, head)
         is_sound &= self._catch_up_joins(connection)
         is_sound &= self._catch_up_ids(connection, head, delta)
         self._revision = revision
@@ -186,13 +186,15 @@ class Writer:
     def _forget_all(self) -> None:
         self._revision = 0
         self._ids_rewritten = None
-        self.state.vocabulary.forget_all()
         for waiting in self.state.waiting.values():
             waiting.confirm(Stored())
 
-    def _catch_up_spellings(self, connection: Connection) -> bool:
-        spelling = tables.spellings.c
-        news = sa.select(spelling.scope, spelling.label).where(spelling.revision > self._revision)
+    def _catch_up_spellings(self, connection: Connection, head: sa.Row[Any]) -> bool:
+        spelling, since = tables.spellings.c, self._revision
+        if head.ids_rewritten != self._ids_rewritten:  # a deletion takes out spellings too
+            self.state.vocabulary.forget_all()
+            since = 0
+        news = sa.select(spelling.scope, spelling.label).where(spelling.revision > since)
         return self.state.vocabulary.learn(map(Spelling._make, connection.execute(news).all()))
 
     def _catch_up_joins(self, connection: Connection) -> bool:

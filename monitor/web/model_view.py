@@ -18,12 +18,12 @@ from monitor.signals.report import (
     GROUP_FAVORABLE,
     MEASURE_GAP,
     MEASURE_SMD,
-    SMALLEST_SHOWN,
     STEP_IMPACT,
     ModelReport,
     State,
     Verdict,
 )
+from monitor.stats.rates import ratio
 from monitor.web.standing import OF_GAPS, doubts_among
 
 _BADGES = {
@@ -82,7 +82,7 @@ def group_rows(model: Model, report: ModelReport, window: float) -> list[GroupRo
     for attribute, group in dict.fromkeys([*counted, *judged]):
         labels = attribute, group, length
         n, granted = sizes.get(labels, _ABSENT).value or 0, favorable.get(labels, _ABSENT).value
-        rate = granted / n if granted is not None and n >= SMALLEST_SHOWN else None
+        rate = ratio(granted, n)
         is_reference = report.references.get(attribute) == group
         badges, reason = _state_of(group, is_reference, verdicts.get((attribute, group), []))
         di = ratios.get(labels, _ABSENT)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from monitor.counting.counts import OVERFLOW
+from monitor.counting.counts import NO_GROUP
 from monitor.export.rendering import numbers
 from monitor.export.reports.alerts import headline, signal_name
 from monitor.export.reports.status import JUDGED, OF_CHANGE, is_judged, reason_of
@@ -42,11 +42,11 @@ def standing_of(report: ModelReport, events: Sequence[Event]) -> Standing:
         return Standing("OK", "good")
     if doubts[0].state in JUDGED:
         return Standing("Inconclusive", "warn", reason)
-    return Standing("Partly judged", "warn" if doubts[0].group == OVERFLOW else "", reason)
+    return Standing("Partly judged", "warn" if doubts[0].group in NO_GROUP else "", reason)
 
 
 def doubts_among(verdicts: Iterable[Verdict]) -> list[Verdict]:
-    """What stands in the way of green: an overflow, a signal past its limit, an unjudged gap."""
+    """What stands in the way of green: unnamed values, a signal past its limit, an unjudged gap."""
     doubts = [
         verdict
         for verdict in verdicts
@@ -55,7 +55,7 @@ def doubts_among(verdicts: Iterable[Verdict]) -> list[Verdict]:
     ]
 
     def rank(doubt: Verdict) -> tuple[bool, bool, bool]:
-        return doubt.group != OVERFLOW, doubt.state not in JUDGED, doubt.signal not in OF_CHANGE
+        return doubt.group not in NO_GROUP, doubt.state not in JUDGED, doubt.signal not in OF_CHANGE
 
     return sorted(doubts, key=rank)
 

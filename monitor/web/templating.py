@@ -13,12 +13,12 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import Scope
 
 from monitor.config.durations import DAY, MINUTE
+from monitor.counting.counts import FEWEST
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import software
 from monitor.export.reports import alerts, band_charts, explanation
 from monitor.incidents.actions import LONGEST_NAME, LONGEST_TEXT
-from monitor.incidents.events import CLOSINGS, without_people
-from monitor.signals.report import SMALLEST_SHOWN
+from monitor.incidents.events import CLOSINGS
 
 segment = partial(quote, safe="")
 """A name as one part of a path."""
@@ -62,11 +62,10 @@ _environment.globals.update(
     key=band_charts.key,
     numbers=numbers,
     software=software,
-    without_people=without_people,
     CLOSINGS=CLOSINGS,
     LONGEST_NAME=LONGEST_NAME,
     LONGEST_TEXT=LONGEST_TEXT,
-    SMALLEST_SHOWN=SMALLEST_SHOWN,
+    FEWEST=FEWEST,
 )
 
 

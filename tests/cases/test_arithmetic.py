@@ -35,7 +35,8 @@ def given(daemon_at):
     ],
 )
 def test_di_and_the_floors_state(given, group, reference, di, floor):
-    daemon = given(counted(NOW, a=group, r=reference))
+    attribute = {"field": "group", "reference": "r", "groups": ["a", "r"]}
+    daemon = given(counted(NOW, a=group, r=reference), attributes=[attribute])
     assert daemon.value("fairmon_disparate_impact", group="a", window="1h") == pytest.approx(di)
     assert daemon.value("fairmon_group_decisions", group="a", window="1h") == group[1]
     assert daemon.states("di_floor")["a"] == floor
@@ -43,10 +44,10 @@ def test_di_and_the_floors_state(given, group, reference, di, floor):
 
 def test_spellings_are_one_group_and_missing_values_are_unknown(given):
     names = ["Male", "male ", "MALE", 1, 1.0, "1", None, "", "NA"]
-    daemon = given(pd.DataFrame({"ts": NOW, "group": names, "approved": 1, "n": 1}))
+    daemon = given(pd.DataFrame({"ts": NOW, "group": names, "approved": 1, "n": 2}))
     sizes = daemon.samples("fairmon_group_decisions", window="1h")
     found = {sample.labels["group"].lower(): sample.value for sample in sizes if sample.value}
-    assert found == {"male": 3, "1": 3, "unknown": 3}
+    assert found == {"male": 6, "1": 6, "unknown": 6}
 
 
 def test_a_missing_outcome_and_a_date_in_2099_are_rejected_and_move_nothing(given):

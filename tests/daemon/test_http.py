@@ -113,7 +113,7 @@ def test_a_request_then_kill_9_then_its_response_twice_is_one_decision(tmp_path)
         for _ in range(2):
             log("response", {"predictions": [{"approved": True}]})
         assert daemon.value("fairmon_decisions_total") == 1
-        wait_for(lambda: daemon.value("fairmon_group_decisions", group="A", window="1h") == 1)
+        wait_for(lambda: daemon.value("fairmon_group_decisions", group="(rare)", window="1h") == 1)
 
 
 def test_sighup_takes_good_settings_and_keeps_the_old_over_bad_ones(daemon):

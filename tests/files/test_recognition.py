@@ -11,25 +11,36 @@ from monitor.sources.files import Location, parts_of
 ALL = "SELECT * FROM decisions"
 
 
-def key_of(query):
-    (dataset,) = grouped_by_dataset([Location("postgresql://host/db", query)])
+def key_of(url, query=ALL):
+    (dataset,) = grouped_by_dataset([Location(url, query)])
     return dataset.key
 
 
 @pytest.mark.parametrize(
     ("first", "second", "are_same"),
     [
-        (ALL, f"{ALL.lower()}\n ORDER BY ts DESC;", True),
-        (ALL, f"{ALL} WHERE ts > now() - interval '3 days'", True),
-        (ALL, f"{ALL} WHERE day BETWEEN '20260101' AND '2026-01-31 23:59'", True),
-        (f"{ALL} WHERE a = 1", f"{ALL} WHERE day > '2026-01-01' AND a = 1", True),
-        (f"{ALL} WHERE a = 1", f"{ALL} WHERE a = 2", False),
-        (f"{ALL} WHERE branch = '10000001'", f"{ALL} WHERE branch = '10000002'", False),
-        (ALL, "SELECT * FROM other", False),
+        (ALL, f"{ALL};\n", True),
+        (ALL, f"{ALL} WHERE ts > now() - interval '3 days'", False),
+        (f"{ALL} WHERE cohort = '2026-01-01'", f"{ALL} WHERE cohort = '2026-02-01'", False),
+        (f"{ALL} WHERE plan = 'a'", f"{ALL} WHERE plan = 'A'", False),
     ],
 )
-def test_queries_are_the_same_if_only_their_order_and_times_differ(first, second, are_same):
-    assert (key_of(first) == key_of(second)) == are_same
+def test_a_query_is_known_by_its_exact_text(first, second, are_same):
+    url = "postgresql://host/db"
+    assert (key_of(url, first) == key_of(url, second)) == are_same
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "are_same"),
+    [
+        ("me:old@host/db", "me:new@host/db", True),
+        ("host/db?password=old&sslmode=require", "host/db?sslmode=require&password=new", True),
+        ("eu@host/db", "us@host/db", False),
+        ("host/db?options=-csearch_path%3Deu", "host/db?options=-csearch_path%3Dus", False),
+    ],
+)
+def test_a_database_is_known_by_all_of_its_url_but_the_credentials(first, second, are_same):
+    assert (key_of(f"postgresql://{first}") == key_of(f"postgresql://{second}")) == are_same
 
 
 def test_a_file_is_known_by_the_sha_256_of_its_content_and_of_its_beginnings(write):

@@ -290,7 +290,7 @@ def test_a_certificate_that_is_not_trusted_is_named_as_the_cause(real_kafka, nam
 
 def unsigned_token(_config=None):
     expiry = time.time() + 3600
-    parts = ({"alg": "none"}, {"sub": "fairmon", "iat": expiry - 3600, "exp": expiry})
+    parts = ({"alg": "none"}, {"sub": "fairmon", "iat": int(time.time()), "exp": expiry})
     encoded = (base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in parts)
     return b".".join(encoded).decode() + ".", expiry
 

@@ -36,8 +36,9 @@ def guarded(tmp_path_factory):
     settings = settings_in(folder, token=TOKEN, models=[MODEL | {"name": HOSTILE}])
     with watching(settings) as daemon:
         go_on(daemon, 8, lost_income=0.48)
-        strays = decisions(daemon.now - 3600, daemon.now)[:3].assign(region=HOSTILE)
-        load(daemon.store, settings, strays, daemon.now)
+        for time in (daemon.now - 3 * 86_400, daemon.now):
+            strays = decisions(time - 3600, time)[:3].assign(region=HOSTILE)
+            load(daemon.store, settings, strays, daemon.now)
         daemon.evaluation.run()
         yield daemon
 

@@ -11,6 +11,7 @@ from monitor.export.metrics import render_report
 from monitor.export.reports.status import release_json
 from monitor.incidents.events import Event, departure, each_fall_once
 from monitor.incidents.stored import events_of, open_events
+from monitor.signals import privacy
 from monitor.signals.report import ModelReport, Release, Report, State, Verdict
 from monitor.store.record import Entry
 from monitor.web.standing import standing_of
@@ -133,7 +134,7 @@ def test_a_planned_alert_is_exported_and_does_not_notify(exported):
 
 
 def test_an_alert_of_a_tiny_group_exports_only_its_size(exported):
-    tiny = alert(n=3, favorable=0, value=0)
+    tiny = privacy.of_alert(alert(n=3, favorable=0, value=0))
     names = ("alert_value", "alert_favorable", "incident_value", "alert_decisions")
     assert [len(exported([Event(tiny, [tiny])], name)) for name in names] == [0, 0, 0, 1]
 

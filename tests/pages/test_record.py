@@ -97,13 +97,13 @@ def test_the_report_gives_each_months_figures_and_what_was_decided(run, store, s
     fallen = by_month["2024-02", VICTIM]
     assert fallen["di"] == pytest.approx(rates[VICTIM] / rates["Capital"])
     assert (by_month["2024-01", VICTIM]["verdict"], fallen["verdict"]) == ("clear", "below_floor")
-    assert by_month["2024-01", "Island of one"]["di"] is None
+    assert "Island of one" not in str(loans) + (tmp_path / "r.html").read_text()
     assert [month["decisions"] for month in loans["months"]] == [len(january) + 1, len(february), 0]
     gap = next(g for g in loans["measures"] if (g["month"], g["group"]) == ("2024-02", VICTIM))
     sides = (DescrStatsW(february["apr"][february["region"] == g]) for g in (VICTIM, "Capital"))
-    assert gap["ci"] == pytest.approx(
-        CompareMeans(*sides).tconfint_diff(usevar="unequal"), abs=1e-4
-    )
+    means = CompareMeans(*sides)
+    rounding = means.std_meandiff_separatevar / 5
+    assert gap["ci"] == pytest.approx(means.tconfint_diff(usevar="unequal"), abs=rounding)
     (incident,) = loans["incidents"]
     assert (incident["seconds_to_response"], incident["seconds_to_decision"]) == (HOUR, 2 * DAY)
     assert (loans["judged_share"], retired["removed"]) == (0, True)

@@ -190,10 +190,8 @@ def test_the_commands_record_the_reason_and_refuse_too_little(store, fairmon, wr
     config = write("fairmon.yaml", settings.model_dump(mode="json", exclude_defaults=True))
     with_history(store, settings, Traffic(3 * W, start=start), 3 * W)
     (before,) = fairmon("baseline", "show", "-c", config, "--format", "json").json["models"]
-    assert {each["group"]: round(each["di"], 1) for each in before["disparate_impact"]} == {
-        "a": 0.9,
-        "b": 1,
-    }
+    levels = {each["group"]: each["di"] for each in before["disparate_impact"]}
+    assert levels == pytest.approx({"a": 0.94, "b": 1}, abs=0.03)
 
     def since(hours):
         return pd.Timestamp(start + (3 * W - hours) * HOUR, unit="s").isoformat()

@@ -8,7 +8,7 @@ from monitor.auditing.sample import Column
 from monitor.config.model import Model
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import Categories, Columns, key_of, missing_keys
-from monitor.counting.parsing.vocabulary import Vocabulary
+from monitor.counting.parsing.vocabulary import Sightings, Vocabulary
 from monitor.sources.names import folded
 from monitor.stats.arrays import Floats
 
@@ -32,7 +32,8 @@ class ColumnReader:
             numbers = columns.recorded_numbers(field, self._missing_codes)[decisions.rows]
             return np.where(np.isinf(numbers), np.nan, numbers)
         values = columns.categories(field).take(decisions.rows)
-        return self._vocabulary.admit(field, values, decisions.weight, missing=self._missing_keys)
+        sightings = Sightings(decisions.time, decisions.weight)
+        return self._vocabulary.admit(field, values, sightings, missing=self._missing_keys)
 
     def is_numeric(self, field: str, columns: Columns) -> bool:
         if folded(field) in self._categorical:

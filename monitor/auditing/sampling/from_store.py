@@ -1,8 +1,9 @@
 """Samples from the store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import (
@@ -18,7 +19,7 @@ from monitor.config.model import Model, intersect
 from monitor.config.periods import Period
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Rows
-from monitor.counting.counts import UNKNOWN, Counts, Facet, add, text_of
+from monitor.counting.counts import OVERFLOW, RARE, UNKNOWN, Counts, Facet, add, text_of
 from monitor.counting.parsing.numbers import to_numbers
 from monitor.counting.parsing.values import Categories
 from monitor.errors import InputError
@@ -36,15 +37,36 @@ _COARSE_CONTROL = (
 )
 
 
-def from_store(store: Store, models: Sequence[Model], period: Period, choices: Choices) -> Gathered:
-    samples = [_sample(store, model, period, choices) for model in models]
+_Naming = Callable[[Facet, Counts], Counts]
+
+
+def _as_in_files(facet: Facet, counts: Counts) -> Counts:
+    """An audit has one name for all the values that a field had no place for."""
+    for name in ("group", "level"):
+        renamed = pc.if_else(pc.equal(counts[name], RARE), OVERFLOW, counts[name])
+        counts = counts.set_column(counts.column_names.index(name), name, renamed)
+    return counts
+
+
+def from_store(
+    store: Store,
+    models: Sequence[Model],
+    period: Period,
+    choices: Choices,
+    named: _Naming = _as_in_files,
+) -> Gathered:
+    samples = [_sample(store, model, period, choices, named) for model in models]
     return Gathered(sum((sample.rows for sample in samples), Rows()), samples)
 
 
-def _sample(store: Store, model: Model, period: Period, choices: Choices) -> Sample:
+def _sample(store: Store, model: Model, period: Period, choices: Choices, named: _Naming) -> Sample:
     start, end = map(defined, period.bounds(model.timezone))
+
+    def read(facet: Facet) -> Counts:
+        return named(facet, store.read(model, facet, start, end))
+
     facets = audited_facets(model)
-    counts: dict[str, Counts] = {facet: store.read(model, facet, start, end) for facet in facets}
+    counts: dict[str, Counts] = {facet: read(facet) for facet in facets}
     if choices.versions:
         versioned = [facet for facet in (Facet.VERSION, Facet.SHADOW) if facet in counts]
         counts[VERSION_BY_TIME] = add(counts[facet] for facet in versioned)
@@ -54,7 +76,7 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices) -> Sam
     controlled = {}
     if choices.controls:
         name, facet = _control_facet(model, choices.controls)
-        by_control = counts[facet] if facet in counts else store.read(model, facet, start, end)
+        by_control = counts[facet] if facet in counts else read(facet)
         as_numbers = facet.has_moments and folded(name) not in map(folded, choices.categorical)
         controlled = {
             grouping.name: _controlled(Breakdown.of(by_control, grouping.name), name, as_numbers)
@@ -67,7 +89,7 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices) -> Sam
     return Sample(
         model=model,
         source="the store",
-        rows=_rows(model, counts[Facet.TOTAL], store.read(model, Facet.REJECTED, start, end)),
+        rows=_rows(model, counts[Facet.TOTAL], read(Facet.REJECTED)),
         span=(float(times.min()), float(times.max())) if len(times) else None,
         counts=counts,
         outcome_values=_outcome_values(model, counts.get(Facet.OUTCOME)),

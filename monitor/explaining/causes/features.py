@@ -16,8 +16,7 @@ from monitor.counting.counts import UNKNOWN, Facet
 from monitor.explaining.alert_counts import AlertCounts
 from monitor.explaining.cause import SURE, Cause, rise
 from monitor.explaining.change_points import by_time, start_of_rise
-from monitor.explaining.periods import read_period
-from monitor.signals.report import SMALLEST_SHOWN
+from monitor.signals import privacy
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.rates import Rate
 
@@ -34,6 +33,10 @@ class _Summary(NamedTuple):
     n: float
     mean: float
     variance: float
+
+    @property
+    def shown_mean(self) -> float | None:
+        return privacy.figure(self.mean, self.n, math.sqrt(self.variance / max(self.n, 1)))
 
 
 class _Histogram(NamedTuple):
@@ -104,7 +107,7 @@ def _has_enough(counts: AlertCounts, field: str) -> bool:
     """A feature that was added to the settings lately has no earlier counts."""
     before = counts.alerted("before_sample", Facet.feature(field))
     during = counts.alerted("during_sample", Facet.feature(field))
-    return min(before.total.n, during.total.n) >= SMALLEST_SHOWN
+    return not privacy.are_few(min(before.total.n, during.total.n))
 
 
 def _move(counts: AlertCounts, field: str) -> _Move | None:
@@ -159,14 +162,14 @@ def _distance(before: _Histogram, during: _Histogram, edges: Floats) -> tuple[fl
     for levels in candidates:
         then, now = before.share(levels), during.share(levels)
         # A few odd values in a small sample count for nothing.
-        if now.favorable >= SMALLEST_SHOWN and rise(then, now) > surest:
+        if rise(then, now) > surest and not privacy.are_few(now.favorable):
             surest, size, gained = rise(then, now), (now.value or 0) - (then.value or 0), levels
     return max(size, _shift(before.summary(is_bin), during.summary(is_bin))), gained
 
 
 def _shift(then: _Summary, now: _Summary) -> float:
     """A sure move of the mean, which bins may hide, as the share of a bell curve that moved."""
-    if min(then.n, now.n) < SMALLEST_SHOWN or not then.variance:
+    if privacy.are_few(min(then.n, now.n)) or not then.variance:
         return 0
     moved = abs(now.mean - then.mean)
     error = math.sqrt(then.variance / then.n + max(then.variance, now.variance) / now.n)
@@ -176,8 +179,8 @@ def _shift(then: _Summary, now: _Summary) -> float:
 def _finding(counts: AlertCounts, move: _Move) -> str:
     whom = "all decisions" if counts.group is None else "this group"
     gained = [level for level, chosen in zip(move.levels, move.gained, strict=True) if chosen]
-    old_mean = move.before.summary(move.is_bin).mean
-    new_mean = move.during.summary(move.is_bin).mean
+    old_mean = move.before.summary(move.is_bin).shown_mean
+    new_mean = move.during.summary(move.is_bin).shown_mean
     if not gained:
         since = _clock(counts.periods["during"][0], counts.now)
         return (
@@ -189,8 +192,10 @@ def _finding(counts: AlertCounts, move: _Move) -> str:
     if not move.is_bin[move.gained].any():
         value = "missing" if gained == [UNKNOWN] else f"'{gained[0]}'"
         return f"{move.field} has been {value} {how}"
-    means = f"Its mean went from {_figure(old_mean)} to {_figure(new_mean)}."
-    return f"{move.field} has been {_numbers_gained(counts, move, gained)} {how} {means}"
+    told = f"{move.field} has been {_numbers_gained(counts, move, gained)} {how}"
+    if old_mean is None or new_mean is None:
+        return told
+    return f"{told} Its mean went from {_figure(old_mean)} to {_figure(new_mean)}."
 
 
 def _numbers_gained(counts: AlertCounts, move: _Move, gained: list[str]) -> str:
@@ -205,7 +210,7 @@ def _numbers_gained(counts: AlertCounts, move: _Move, gained: list[str]) -> str:
 def _since(counts: AlertCounts, field: str, gained: list[str]) -> tuple[float, float, float]:
     """When these levels became commoner, and their share before and since."""
     span = counts.periods["before_sample"][0], counts.periods["during"][1]
-    rows = read_period(counts.store, counts.model, Facet.feature(field), span, counts.now)
+    rows = counts.read(Facet.feature(field), span)
     in_gained = pc.if_else(pc.is_in(rows["level"], pa.array(gained)), rows["n"], 0.0)
     rows = rows.set_column(rows.column_names.index("favorable"), "favorable", in_gained)
     times, shares = by_time(rows, counts.attribute, counts.group)

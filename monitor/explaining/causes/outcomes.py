@@ -8,7 +8,7 @@ import numpy as np
 from monitor.config.durations import WEEK
 from monitor.counting.counts import Facet
 from monitor.counting.thresholds import FOLLOWS, errors_by_threshold, scale_of
-from monitor.explaining.alert_counts import AlertCounts
+from monitor.explaining.alert_counts import AlertCounts, shown_rate
 from monitor.explaining.cause import SURE, Cause, rise
 from monitor.stats.rates import Rate
 from monitor.stats.significance import log_rate
@@ -29,7 +29,7 @@ def outcome_definition(counts: AlertCounts) -> Cause:
     cause = partial(Cause, "outcome_definition", "The outcome's values")
     then, now = counts.of("before").everyone.total, counts.of("during").everyone.total
     moved_threefold = then.n and now.n and abs(log_rate(now) - log_rate(then)) > math.log(3)
-    if moved_threefold and abs(rise(then, now)) > SURE:
+    if moved_threefold and shown_rate(then) is not None and abs(rise(then, now)) > SURE:
         finding = (
             f"The favourable rate of all groups together went from {then.value:.1%} to"
             f" {now.value:.1%}. Check that the producer's values still mean the same."

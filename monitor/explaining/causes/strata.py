@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.counting.counts import Facet
-from monitor.explaining.alert_counts import AlertCounts
+from monitor.explaining.alert_counts import AlertCounts, shown_rate
 from monitor.explaining.cause import Cause
-from monitor.signals.report import SMALLEST_SHOWN
+from monitor.signals import privacy
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import Rates
 from monitor.stats.significance import log_rates
@@ -71,8 +71,9 @@ def standing_mix(counts: AlertCounts) -> Cause:
         return cause(None, "Set `strata` to compare like with like.")
     by_stratum = counts.of("during", Facet.STRATUM)
     group, reference = (by_stratum[name] for name in counts.pair)
-    is_shown = min(group.total.n, reference.total.n) >= SMALLEST_SHOWN
-    like_for_like = mantel_haenszel(group, reference).di if is_shown else None
+    shared = (group.n > 0) & (reference.n > 0)
+    people = min(group.n[shared].sum(), reference.n[shared].sum())
+    like_for_like = privacy.figure(mantel_haenszel(group, reference).di, people)
     if like_for_like is None:
         return cause(None, "The two groups have too few decisions in the same strata.")
     by_mix, by_rates = (float(part.sum()) for part in split_difference(group, reference))
@@ -130,7 +131,7 @@ def _largest_move(counts: AlertCounts) -> tuple[float, str]:
         sides = {name: (before[name], during[name]) for name in counts.pair or [counts.group]}
     moves = []
     for whom, (then, now) in sides.items():
-        if min(then.n.sum(), now.n.sum()) >= SMALLEST_SHOWN:
+        if not privacy.are_few(min(then.n.sum(), now.n.sum())):
             was, shares = then.n / then.n.sum(), now.n / now.n.sum()
             top = int((shares - was).argmax())
             told = f"{during.levels[top]} went from {was[top]:.0%} to {shares[top]:.0%} of {whom}"
@@ -141,7 +142,10 @@ def _largest_move(counts: AlertCounts) -> tuple[float, str]:
 def _whose_rate(counts: AlertCounts) -> str:
     told = []
     for group in counts.pair:
-        then, now = counts.rate("before", group), counts.rate("during", group)
-        if min(then.n, now.n) >= SMALLEST_SHOWN:
-            told.append(f"{group} from {then.value:.1%} to {now.value:.1%}")
+        then, now = (
+            shown_rate(counts.rate("before", group)),
+            shown_rate(counts.rate("during", group)),
+        )
+        if then is not None and now is not None:
+            told.append(f"{group} from {then:.1%} to {now:.1%}")
     return f"The favourable rate went, for {', and for '.join(told)}." if told else ""

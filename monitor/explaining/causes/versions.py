@@ -4,10 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from monitor.counting.counts import Facet
-from monitor.explaining.alert_counts import AlertCounts, shown_di
+from monitor.counting.counts import RARE, Facet
+from monitor.explaining.alert_counts import AlertCounts, shown_di, shown_rate
 from monitor.explaining.cause import Cause
-from monitor.signals.report import SMALLEST_SHOWN
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.rates import Rate
 
@@ -25,7 +24,7 @@ def model_version(counts: AlertCounts) -> Cause:
     if not before.n.any() or not during.n.any():
         return cause(None, "One of the periods has no decisions.")
     earlier, shares = before.everyone.n / before.n.sum(), during.everyone.n / during.n.sum()
-    new = _has_arrived(earlier, shares)
+    new = _has_arrived(earlier, shares) & (np.array(during.levels) != RARE)
     if not new.any():
         return cause(0, f"Version {during.levels[shares.argmax()]} ran before it too.")
     name = during.levels[np.where(new, shares - earlier, -1).argmax()]
@@ -60,7 +59,7 @@ def versions_side_by_side(counts: AlertCounts) -> dict[str, tuple[Rate, Rate]]:
         by_version = counts.of("during", facet)
         for place, version in enumerate(by_version.levels):
             pair = by_version[group].at(place), by_version[reference].at(place)
-            if min(rate.n for rate in pair) >= SMALLEST_SHOWN:
+            if None not in map(shown_rate, pair):
                 rates[version] = pair
     return rates
 

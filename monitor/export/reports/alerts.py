@@ -7,7 +7,7 @@ from monitor.config.durations import format_duration
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge, Cell, Document, Paragraph, Table
 from monitor.export.rendering.json import rfc3339
-from monitor.incidents.events import Event, departure, is_volume, without_people
+from monitor.incidents.events import Event, departure, is_volume
 from monitor.signals.report import Evidence, Incident
 from monitor.stats.rates import ratio
 
@@ -104,7 +104,7 @@ def alerts_json(events: Sequence[Event]) -> list[dict[str, Any]]:
 
 
 def evidence_json(evidence: Evidence) -> dict[str, Any]:
-    return without_people(evidence)._asdict() | {"window": format_duration(evidence.window)}
+    return evidence._asdict() | {"window": format_duration(evidence.window)}
 
 
 def _entry_json(entry: "Entry") -> dict[str, Any]:
@@ -186,7 +186,6 @@ def expectation(evidence: Evidence) -> str:
 
 def finding(evidence: Evidence) -> str:
     """As in `DI 0.35 over 2 hours, expected 0.84 to 1.05`."""
-    evidence = without_people(evidence)
     value, window = written(evidence, evidence.value), numbers.length(evidence.window)
     told = f"{measure_name(evidence)} {value} over {window}"
     if is_volume(evidence):
@@ -199,7 +198,6 @@ def finding(evidence: Evidence) -> str:
 
 def rates_behind(alert: Incident, evidence: Evidence) -> str:
     """The two rates that a ratio is made of, as a sentence. Empty for other measures."""
-    evidence = without_people(evidence)
     rate = ratio(evidence.favorable, evidence.n)
     other = ratio(evidence.reference_favorable, evidence.reference_n)
     if rate is None or other is None:

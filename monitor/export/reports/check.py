@@ -19,7 +19,11 @@ _TAKEN_FOR = {
 
 
 def as_json(preview: Preview, trial: SampleTrial | None) -> dict[str, Any]:
-    history = {"starts_afresh": preview.afresh, "store_problem": preview.store_problem}
+    history = {
+        "starts_afresh": preview.afresh,
+        "to_correct": preview.to_correct,
+        "store_problem": preview.store_problem,
+    }
     if trial is None:
         return {"models": [{"model": name} for name in preview.models]} | history
     return {
@@ -34,6 +38,8 @@ def document(preview: Preview, trial: SampleTrial | None) -> Document:
     parts: list[Part] = []
     for name, consequences in preview.afresh.items():
         parts += (Paragraph(text, "warn", f"{name}:") for text in consequences)
+    for name, text in preview.to_correct.items():
+        parts.append(Paragraph(f"The history is kept. {text}", "warn", f"{name}:"))
     if preview.store_problem:
         unknown = f"Whether they keep the history is not known: {preview.store_problem}"
         parts.append(Paragraph(unknown, "warn"))

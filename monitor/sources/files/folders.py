@@ -36,16 +36,19 @@ def files_in_folder(folder: Path, name: str) -> list[File]:
     return _files(fs.LocalFileSystem(), top, name=name.rstrip("/"), identity=top)
 
 
-def files_in_store(url: str, name: str) -> list[File]:
-    """The URL may be of a folder or of one file. `name` is the URL without its secrets."""
+def files_in_store(url: str, name: str, origin: str) -> list[File]:
+    """The URL may be of a folder or of one file. `name` and `origin` are its `Location`'s."""
     try:
         store, top = fs.FileSystem.from_uri(url.replace(" ", "%20"))
     except pa.ArrowException:  # its message would repeat the URL, with its secrets
         raise InputError("this URL, or an option after its ?, is not valid") from None
-    return _files(store, top.rstrip("/"), name=name.rstrip("/"), identity=name.rstrip("/"))
+    name = name.rstrip("/")
+    return _files(store, top.rstrip("/"), name=name, identity=name, origin=origin)
 
 
-def _files(store: fs.FileSystem, top: str, name: str, identity: str) -> list[File]:
+def _files(
+    store: fs.FileSystem, top: str, name: str, identity: str, origin: str = ""
+) -> list[File]:
     """`name` and `identity` are those of `top`. Each file's are these, and its path below it."""
     found = store.get_file_info(top)
     delta_root = _LAST_PARTITIONS.sub("", top)
@@ -77,11 +80,12 @@ def _files(store: fs.FileSystem, top: str, name: str, identity: str) -> list[Fil
             partition = (identity + below_top).rpartition("/")[0]
         file = File(
             name=name + below_top,
-            identity=identity + below_top,
+            identity=identity + below_top + origin,
             size=info.size,
             open_stored=partial(open_file, info),
             folder_values=values,
             partition=partition,
+            origin=origin,
             modified=info.mtime_ns,
         )
         files.append(file)

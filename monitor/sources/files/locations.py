@@ -6,13 +6,22 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
+from urllib.parse import unquote
 
 from monitor.errors import InputError
 from monitor.sources.files.opening import File, blamed_on, local_file
 
 _URL = re.compile(
-    r"(?P<scheme>[a-zA-Z][\w+.:-]+://)(?:[^@/?#]*@)?(?P<place>[^?;#]*)(?P<options>.*)", re.DOTALL
+    r"(?P<scheme>[a-zA-Z][\w+.:-]+://)(?:(?P<user>[^:@/?#]*)[^@/?#]*@)?"
+    r"(?P<place>[^?;#]*)(?P<options>.*)",
+    re.DOTALL,
 )
+_SECRET_OPTION = re.compile(
+    r"(?i)[^=]*(pass|pwd|secret|token|key|cred)[^=]*=|(sig|s[a-z]|sk[a-z]+|s[a-z]t|spr)="
+)
+"""The last are the parts of Azure's shared access signature."""
+_WITH_CONTAINER = ("abfs://", "abfss://")
+"""What stands in the user's place is the container."""
 _OBJECT_STORES = ("s3://", "gs://", "gcs://", "abfs://", "abfss://", "hdfs://", "file://")
 
 
@@ -22,6 +31,8 @@ class Location:
 
     address: str = field(repr=False)
     query: str | None = field(default=None, repr=False)
+    source: str | None = None
+    """The user's name for all queries that read the same records."""
     time_field: str | None = None
     """If a query's rows come in no order of this field, the database is asked to sort them."""
 
@@ -37,7 +48,26 @@ class Location:
 
     def __str__(self) -> str:
         url = _URL.match(self.address)
-        return url["scheme"] + url["place"] if url else self.address
+        if not url:
+            return self.address
+        container = f"{url['user']}@" if url["user"] and url["scheme"] in _WITH_CONTAINER else ""
+        return url["scheme"] + container + url["place"]
+
+    @property
+    def origin(self) -> str:
+        """All else in a URL that may choose the data: a database's user, and the options.
+
+        Credentials change while the data stays, so they are left out. It is never shown.
+        """
+        url = _URL.match(self.address)
+        if not url:
+            return ""
+        user = url["user"] if self.query is not None else None
+        if url["scheme"].startswith("sqlite"):  # a relative path is another file in each folder
+            user = str(Path(url["place"][1:]).resolve())
+        options = re.split("[?&;#]", unquote(url["options"]))
+        chosen = sorted(one for one in options if one and not _SECRET_OPTION.match(one))
+        return "".join(f" {part}" for part in filter(None, [user, *chosen]))
 
     @property
     def name(self) -> str:
@@ -63,7 +93,7 @@ class Location:
             if path:
                 return folders.files_in_folder(path, name=str(self))
             if self.address.startswith(_OBJECT_STORES):
-                return folders.files_in_store(self.address, name=str(self))
+                return folders.files_in_store(self.address, str(self), self.origin)
             raise InputError(
                 f"a database needs --query SQL, and files are read from {', '.join(_OBJECT_STORES)}"
             )

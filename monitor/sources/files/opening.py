@@ -46,6 +46,8 @@ class File:
     """Every row's value in the columns that the file itself lacks, as Hive's folders give them."""
     partition: str | None = None
     """The folder, where it was named as part of a table, whose files may be rewritten."""
+    origin: str = ""
+    """What tells it from a partition of the same name elsewhere: see `Location.origin`."""
     modified: int | None = None
 
     def __str__(self) -> str:

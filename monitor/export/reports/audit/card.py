@@ -1,17 +1,20 @@
 """The model card, in YAML."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import msgspec
 import yaml
 
 from monitor.auditing.findings import Findings, ModelFindings, investigate
+from monitor.auditing.published import published
 from monitor.auditing.question import Choices
 from monitor.auditing.sampling.from_store import from_store
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.export.rendering.document import software
+from monitor.signals.census import Census
 from monitor.store.store import Store
 
 _CURRENT = 4 * WEEK
@@ -29,12 +32,15 @@ def card(findings: Findings) -> str:
 
 
 def current_card(store: Store, model: Model, now: float) -> str | None:
-    """The card for the last four weeks that the model decided in. None if it never has."""
+    """The daemon's card, for the model's last four weeks of decisions. None if it has none."""
     span = store.span(model)
     if not span:
         return None
     start = datetime.fromtimestamp((min(now, span[1]) - _CURRENT) // HOUR * HOUR, UTC)
-    return card(investigate(from_store(store, [model], Period(start), Choices()), Choices()))
+    census = Census.of_store(store, model)
+    gathered = from_store(store, [model], Period(start), Choices(), census.named_counts)
+    findings = investigate(gathered, Choices())
+    return card(replace(findings, models=[published(findings.models[0], gathered.samples[0])]))
 
 
 def _card(findings: ModelFindings) -> dict[str, object]:

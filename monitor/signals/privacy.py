@@ -1,0 +1,94 @@
+"""The filter through which figures leave the daemon, so that none tells of a single person.
+
+`figures` is the whole rule, and the rest applies it to each kind of result. The names of rare
+values are dealt with before anything is worked out: see `census`.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from monitor.counting.counts import FEWEST, RARE
+from monitor.signals.report import Evidence, Incident, ModelReport, Report, Series
+from monitor.stats.arrays import Bools, Floats, defined
+
+_STEPS_AN_ERROR = 5
+_DIGITS = np.array([1, 2, 5, 10])
+_DIGIT_BOUNDS = np.sqrt(_DIGITS[:-1] * _DIGITS[1:])
+_OF_COUNTS = ("group_decisions", "model_decisions", "group_share")
+"""The measures of an alert that say only how many decisions there were."""
+
+
+def are_few(people: ArrayLike) -> Bools:
+    """Whether nothing but their number may be told of so many decisions."""
+    few: Bools = np.less(people, FEWEST - 1e-9)  # sums of probabilities are not exact
+    return few
+
+
+def figures(values: ArrayLike, people: ArrayLike, error: ArrayLike | None = None) -> Floats:
+    """The values as they may be shown, and NaN where they may not.
+
+    `people` are the decisions behind each value, or behind its smaller side. For a mean, give its
+    standard `error`: two exact means, one decision apart, would give that decision's number.
+    """
+    shown = np.asarray(values, float)
+    if error is not None:
+        shown = _rounded(shown, np.divide(error, _STEPS_AN_ERROR))
+    return np.where(are_few(people), np.nan, shown)
+
+
+def figure(value: float | None, people: float, error: float | None = None) -> float | None:
+    """The same for one value."""
+    return None if value is None else defined(float(figures(value, people, error)))
+
+
+def publish(report: Report) -> Report:
+    """The report that metrics, JSON and pages are made from."""
+    return replace(report, models=list(map(_of_model, report.models)))
+
+
+def of_alert(alert: Incident) -> Incident:
+    return replace(alert, evidence=of_evidence(alert.evidence))
+
+
+def of_evidence(evidence: Evidence) -> Evidence:
+    """Its means were rounded when it was made, since it is stored without their error."""
+    if evidence.measure in _OF_COUNTS:
+        return evidence
+    if are_few(evidence.n):
+        evidence = evidence._replace(value=None, least_change=0, favorable=None)
+    if evidence.reference_n is not None and are_few(evidence.reference_n):
+        evidence = evidence._replace(value=None, least_change=0, reference_favorable=None)
+    return evidence
+
+
+def _of_model(report: ModelReport) -> ModelReport:
+    return replace(
+        report,
+        readings={
+            metric: list(map(_of_series, parts)) for metric, parts in report.readings.items()
+        },
+        firing=list(map(of_alert, report.firing)),
+        missed=list(map(of_alert, report.missed)),
+        present={name: of_evidence(evidence) for name, evidence in report.present.items()},
+    )
+
+
+def _of_series(series: Series) -> Series:
+    people = series.people
+    if people is None:
+        return series
+    if any(is_rare := [key.group == RARE for key in series.labels.keys]):
+        people = np.where(np.resize(is_rare, len(people)), 0, people)
+    band = None if series.band is None else figures(series.band, people, series.error)
+    return Series(series.labels, figures(series.values, people, series.error), people, band)
+
+
+@np.errstate(all="ignore")
+def _rounded(values: Floats, step: Floats) -> Floats:
+    """To the nearest round step, such as 0.02 or 50, which one more decision seldom changes."""
+    scale = 10.0 ** -np.floor(np.log10(step))
+    digit = _DIGITS[_DIGIT_BOUNDS.searchsorted(np.nan_to_num(step * scale))]
+    rounded: Floats = np.round(values * scale / digit) * digit / scale + 0.0  # never -0
+    return np.where(step == 0, values, rounded)
