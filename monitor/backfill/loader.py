@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from monitor.backfill.draft import Draft, skipped
-from monitor.backfill.recognition import in_partition
 from monitor.config.durations import MINUTE
 from monitor.config.joins import Kind
 from monitor.config.model import Model
@@ -105,8 +104,7 @@ class Loader:
             counted = [facet for facet in facets if (model.name, facet) in draft.counts]
             if not (counted and likeness.is_telling):
                 continue
-            digest = likeness.digest(draft.counts[model.name, facet] for facet in counted)
-            digest = in_partition(digest, part)
+            digest = likeness.digest((draft.counts[model.name, facet] for facet in counted), part)
             scope = self.scope(model, Kind.DECISIONS)
             if any(mark.ledger == scope for mark in self.find_marks([digest])):
                 copied.add(model.name)

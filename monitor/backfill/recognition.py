@@ -61,13 +61,16 @@ def grouped_by_dataset(parts: Iterable[FileOrQuery]) -> list[File | Dataset]:
 
 def _of_query(location: Location) -> Dataset:
     query = (location.query or "").strip(" \t\r\n;")
-    quoted_words = [one for one in re.findall("'[^']*'", query) if not re.search(r"\d", one)]
     database = _digest(str(location), location.origin)
-    wording = database + _digest(_timeless(query), quoted_words)
+    wording = database + _digest(_timeless(query), _quoted_words(query))
     key = wording + _digest(query)
     former_keys = [key, _digest(str(location), _timeless(location.query or ""))]
     named = _digest("source", location.source) if location.source else key
     return Dataset(str(location), named, former_keys, [location], database, wording)
+
+
+def _quoted_words(query: str) -> list[str]:
+    return [one for one in re.findall("'[^']*'", query) if not re.search(r"\d", one)]
 
 
 def _timeless(query: str) -> list[str]:
@@ -154,7 +157,7 @@ class Likeness:
         self._decisions += len(terms) if decisions.weight is None else decisions.weight.sum()
         self._has_clock_times |= bool(has_clock_time(decisions.time).any())
 
-    def digest(self, facets: Iterable[Counts]) -> str:
+    def digest(self, facets: Iterable[Counts], part: FileOrQuery) -> str:
         """`facets` are the counts of the same decisions."""
         cells: list[list[str]] = []
         for counts in facets:
@@ -162,4 +165,7 @@ class Likeness:
             keys = [map(key_of, summed[key]) for key in KEYS[1:]]
             sums = map("{:.0f}/{:.0f}".format, summed["n"], summed["favorable"])
             cells += map(list, zip(*keys, sums, strict=True))
-        return _digest(self._sum_of_times % 2**64, sorted(cells))
+        digest = in_partition(_digest(self._sum_of_times % 2**64, sorted(cells)), part)
+        # What a query selects by tells rows with only a date apart, as a partition's folder does.
+        words = _quoted_words(part.query or "") if isinstance(part, Location) else None
+        return _digest(digest, words) if words and not self._has_clock_times else digest

@@ -8,7 +8,6 @@ the way in which they are made must never change.
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from monitor.config.durations import HOUR, MINUTE
@@ -38,7 +37,7 @@ RETRY_WITHIN = 8 * HOUR
 Arrivals are cut into slots of this length, and two slots are searched. So one that comes twice as
 late is never a repeat.
 """
-_BY_CHANCE, _BY_CHANCE_IF_ALIKE = 1e-5, 0.01
+_BY_CHANCE = 1e-4
 """Two queries read the same records if chance makes different ones agree so well this seldom."""
 
 
@@ -118,12 +117,12 @@ class RepeatFinder:
             if self._model.fields.count or not shared.any():
                 return False
             if (batch.table, query.table) not in self._same_records:
-                shared &= ~pd.Index(mixed(facts, _seconds(times))).duplicated("last")
+                alike = mixed(facts, _seconds(times))
+                shared &= ~np.isin(alike + numbers + 1, alike + numbers)  # the last of each set
                 # Rows with only a date can agree by design, as in a trial of matched pairs.
                 shared &= query.is_alike | has_clock_time(times)
                 had_as_many = held_by(query.table, numbers) & ~held_by(query.table, numbers + 1)
-                chance = _chance_of(had_as_many[shared], numbers[shared] + 1)
-                if chance > (_BY_CHANCE_IF_ALIKE if query.is_alike else _BY_CHANCE):
+                if _chance_of(had_as_many[shared], numbers[shared] + 1) > _BY_CHANCE:
                     return False
                 self._same_records.add((batch.table, query.table))
             return True

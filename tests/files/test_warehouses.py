@@ -4,13 +4,16 @@ import itertools
 import shutil
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import psycopg
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from pyarrow import fs
 
 from monitor.backfill import tables
 from monitor.backfill.loader import Loader
@@ -314,6 +317,74 @@ def test_queries_for_different_people_are_added(audited, loaded, table):
     for condition in ("income < 4", "income >= 4"):
         loaded(table.url, "--query", f"{ALL} WHERE {condition} AND day > '2026-01-01'")
     assert audited() == recount(WEEK)
+
+
+def add_products(table, products, clock_times=False, twins=False):
+    """The same days for each product, which stands in `income`. Gives all rows."""
+    table.run("ALTER TABLE decisions ALTER income TYPE text" if not table.is_sqlite else "SELECT 1")
+    frames = []
+    for number, product in enumerate(products):
+        frame = pd.concat(decisions(day, 200 + number * (not twins)) for day in range(1, 6))
+        seconds = np.random.default_rng(number).integers(3600, size=len(frame))
+        times = frame.ts + pd.to_timedelta(seconds, "s") if clock_times else frame.ts.dt.floor("D")
+        frames.append(frame.assign(ts=times, income=product))
+    table.add(rows := pd.concat(frames, ignore_index=True))
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("products", "kind"),
+    [
+        (["pay now", "buy now pay later"], {}),
+        (["pay now", "buy now pay later"], {"twins": True}),
+        (["2026-01-01", "2026-02-01"], {}),
+        (["2026-01-01", "2026-02-01"], {"clock_times": True}),
+    ],
+)
+def test_queries_that_only_look_like_conditions_on_time_all_count(
+    audited, loaded, table, products, kind
+):
+    rows = add_products(table, products, **kind)
+    for product in products:
+        query = f"{ALL} WHERE income = '{product}'"
+        size = (rows.income == product).sum()
+        assert [loaded(table.url, "--query", query) for _ in range(2)] == [size, 0]
+    assert audited() == recount(rows)
+
+
+def test_rows_with_clock_times_count_once_however_the_queries_are_worded(audited, loaded, table):
+    rows = add_products(table, ["card", "loan"], clock_times=True)
+    assert loaded(table.url, "--query", f"{ALL} WHERE income = 'card'") == 1000
+    assert loaded(table.url, "--query", "SELECT ts, sex, decision FROM decisions") == 1005
+    assert audited() == recount(rows)
+
+
+def test_queries_under_one_source_count_each_row_once(audited, loaded, table):
+    rows = add_products(table, ["card"])
+    women = "--query", f"{ALL} WHERE sex = 'f'", "--source", "cards"
+    assert loaded(table.url, *women) == (rows.sex == "f").sum()
+    assert loaded(table.url, "--query", ALL, "--source", "cards") == (rows.sex == "m").sum()
+    assert audited() == recount(rows)
+
+
+@pytest.mark.parametrize("partitions", [None, ["day"]])
+def test_containers_with_like_file_names_all_count(
+    audited, loaded, tmp_path, monkeypatch, partitions
+):
+    frames = {"eu": decisions(1, 300), "us": decisions(1, 500)}
+    for container, frame in frames.items():
+        lake = tmp_path / container / "decisions"
+        names = {"basename_template": "part-{i}.parquet", "partition_cols": partitions}
+        pq.write_to_dataset(pa.table(frame), lake, **names)
+
+    def from_uri(url):
+        container = url.removeprefix("abfss://").partition("@")[0]
+        return fs.SubTreeFileSystem(str(tmp_path / container), fs.LocalFileSystem()), "decisions"
+
+    monkeypatch.setattr(fs, "FileSystem", SimpleNamespace(from_uri=from_uri))
+    urls = [f"abfss://{container}@acct/decisions" for container in frames]
+    assert [loaded(url) for url in urls * 2] == [300, 500, 0, 0]
+    assert audited() == recount(pd.concat(frames.values()))
 
 
 def test_a_query_counts_nothing_again_after_an_attribute_is_added(loaded, table, write, tmp_path):

@@ -1,7 +1,8 @@
-"""A store that release 0.1.0 wrote opens whole.
+"""The stores that releases wrote open whole.
 
-`release_0_1_0.json.gz` has the rows that it stored for DECISIONS and the first ten's outcomes, and
-one made-up incident.
+`release_*.json.gz` have the rows that each stored for DECISIONS and the first ten's outcomes, and
+one made-up incident. Release 0.2.0 got the decisions under an Idempotency-Key, and also loaded
+QUERY up to 4 January for the model CARDS.
 """
 
 import base64
@@ -11,9 +12,11 @@ import json
 import multiprocessing
 import os
 import signal
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
@@ -30,6 +33,7 @@ from monitor.store.deleting import delete_period
 from monitor.store.store import Store
 from tests.simulation import MONDAY, stored
 from tests.store.ingesting import Stream
+from tests.store.test_posts import answers_to, post
 
 NOW = MONDAY + 5 * 86_400
 MODEL = {
@@ -40,8 +44,13 @@ MODEL = {
     "truth": {"field": "repaid", "favorable": [1], "due": "14d"},
     "joins": {"outcomes": {"keep": "5200w"}},
 }
-SETTINGS = validate(Settings, {"models": [MODEL], "secret": "a secret for the tests"})
+SECRET = "a secret for the tests"
+SETTINGS = validate(Settings, {"models": [MODEL], "secret": SECRET})
 (LOANS,) = SETTINGS.models
+CARDS = {name: MODEL[name] for name in ("outcome", "attributes")}
+CARDS |= {"name": "cards", "fields": {"time": "ts"}}
+QUERY = "SELECT * FROM decisions WHERE date(ts, 'unixepoch') < '{}'"
+RELEASES = {"0004": "release_0_1_0.json.gz", "0007": "release_0_2_0.json.gz"}
 DECISIONS = [
     {
         "id": 100_000_000 + number,
@@ -59,17 +68,22 @@ COUNTS = {
 
 
 @pytest.fixture
-def old_store(store_url):
-    """The URL of a store in format 0004."""
+def store_format():
+    return "0004"
+
+
+@pytest.fixture
+def old_store(store_url, store_format):
+    """The URL of a store in that format."""
     tables = json.loads(
-        gzip.decompress(Path(__file__).with_name("release_0_1_0.json.gz").read_bytes())
+        gzip.decompress(Path(__file__).with_name(RELEASES[store_format]).read_bytes())
     )
     with closing(Store(store_url, migrate=False)) as store, store.transaction() as connection:
         alembic = config.Config(attributes={"connection": connection})
         alembic.set_main_option(
             "script_location", str(Path(database.__file__).with_name("migrations"))
         )
-        command.upgrade(alembic, "0004")
+        command.upgrade(alembic, store_format)
         for name, rows in tables.items():
             table = sa.Table(name, sa.MetaData(), autoload_with=connection)
             connection.execute(table.delete())
@@ -78,8 +92,9 @@ def old_store(store_url):
                     k: base64.b64decode(v["base64"]) for k, v in row.items() if type(v) is dict
                 }
                 connection.execute(table.insert(), row | blobs)
-            if not store.is_sqlite and name in ("segments", "join_runs"):
-                connection.exec_driver_sql(f"SELECT setval('{name}_id_seq', 1000)")
+            if not store.is_sqlite and "id" in table.c:
+                sequence = sa.func.pg_get_serial_sequence(name, "id")
+                connection.execute(sa.select(sa.func.setval(sequence, 1000)))
     return store_url
 
 
@@ -101,8 +116,33 @@ def assert_whole(url):
             assert watches.incident(connection, "0123456789ab")["ledger"] == store.ledger_of(LOANS)
 
 
+@pytest.mark.parametrize("store_format", RELEASES)
 def test_counts_ids_waiting_decisions_and_incidents_are_all_there(old_store):
     assert_whole(old_store)
+
+
+@pytest.mark.parametrize("store_format", ["0007"])
+def test_a_request_from_before_the_upgrade_counts_again_only_once_it_is_deleted(old_store):
+    with closing(Store(old_store)) as store:
+        ingest, request = Stream(store, SETTINGS, NOW).ingest, post(DECISIONS, key="first")
+        assert answers_to(ingest, request)[0]["counted"] == 120
+        day = MONDAY + 86_400, MONDAY + 2 * 86_400
+        delete_period(store, record.Entry(NOW, "loans", "me", "delete", "bad", None, *day))
+        assert answers_to(ingest, request)[0]["counted"] == 24
+        assert stored(store, LOANS) == COUNTS
+
+
+@pytest.mark.parametrize("store_format", ["0007"])
+def test_a_query_knows_the_rows_that_it_loaded_before_the_upgrade(
+    old_store, fairmon, write, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    with closing(sqlite3.connect("warehouse.db")) as warehouse:
+        pd.DataFrame(DECISIONS).to_sql("decisions", warehouse)
+    config = write("f.yaml", {"store": old_store, "models": [CARDS], "secret": SECRET})
+    backfill = "backfill", "sqlite:///warehouse.db", "-c", config, "--format", "json", "--query"
+    for until, new in (("2024-01-04", 0), ("2024-01-05", 24), ("2024-01-06", 24)):
+        assert fairmon(*backfill, QUERY.format(until)).json["rows"]["counted"] == new
 
 
 def upgrade_until(url, statement):
@@ -167,8 +207,9 @@ def test_check_reads_the_old_format_and_leaves_it(old_store, fairmon, write):
         assert connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == "0004"
 
 
-def test_the_store_that_was_kept_from_the_release(shared_data, tmp_path, monkeypatch):
-    folder = shared_data.with_name("released") / "0004"
+@pytest.mark.parametrize("store_format", RELEASES)
+def test_the_store_that_was_kept_from_the_release(shared_data, tmp_path, monkeypatch, store_format):
+    folder = shared_data.with_name("released") / store_format
     (tmp_path / "fairmon.db").write_bytes(gzip.decompress((folder / "fairmon.db.gz").read_bytes()))
     monkeypatch.chdir(tmp_path)
     settings = load_settings(folder / "fairmon.yaml")
@@ -188,4 +229,5 @@ def test_the_store_that_was_kept_from_the_release(shared_data, tmp_path, monkeyp
         )
         with store.reading() as connection:
             assert all(watches.incident(connection, name) for name in expected["incidents"])
-            assert expected["accepted"] in [entry.text for entry in record.entries(connection)]
+            texts = {entry.text for entry in record.entries(connection)}
+        assert {expected["accepted"], *expected.get("record", ())} <= texts
