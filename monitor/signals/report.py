@@ -18,7 +18,7 @@ WITHOUT_LEVEL = ("di_floor", "no_data", "version_gap")
 """These state facts. They have no level that could be accepted."""
 
 Severity = Literal["page", "ticket"]
-Ending = Literal["recovered", "fixed", "intended", "false_alarm", "settings"]
+Ending = Literal["recovered", "fixed", "intended", "false_alarm", "settings", "deleted"]
 
 LABELS = ("attribute", "group", "window")
 

@@ -62,7 +62,7 @@ def delete_period(store: Store, entry: record.Entry) -> float:
                 seen_ids.free(connection, f"{key}/{kind}", 0, 1)
             joins.drop_decisions(connection, key, start, end, revision)
             loaded_files.free(connection, key, start, end)
-            has_erased |= _erase_values(connection, key, values)
+            has_erased |= _erase_values(connection, key, values, entry.time)
         connection.execute(tables.head.update(), {"ids_rewritten": revision})
         record.add(connection, entry)
     if has_erased:
@@ -159,7 +159,7 @@ def _delete_counts(
     return max(by_attribute.values(), default=0), values
 
 
-def _erase_values(connection: Connection, ledger: str, values: set[str]) -> bool:
+def _erase_values(connection: Connection, ledger: str, values: set[str], now: float) -> bool:
     """Erases the text of those values that no count has any more. False if there are none."""
     spare: dict[int, set[str]] = {}  # by segment, the values in its dictionaries
     for row in _rows_where(connection, _segment.ledger == ledger):
@@ -191,6 +191,8 @@ def _erase_values(connection: Connection, ledger: str, values: set[str]) -> bool
         )
         connection.execute(tables.spellings.delete().where(*is_gone), gone)
         watches.forget_baseline_with(connection, ledger, values)
+        if spare:  # where the whole history goes, so do the real groups, which will be back
+            watches.erase_from_incidents(connection, ledger, values, now)
     return bool(gone)
 
 

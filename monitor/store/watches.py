@@ -11,6 +11,8 @@ from monitor.store.tables import head, metadata
 
 Row = dict[str, Any]
 
+DELETED = "(deleted)"
+
 watches = Table(
     "watches",
     metadata,
@@ -120,8 +122,33 @@ def forget_baseline_with(connection: Connection, ledger: str, values: Iterable[s
     baseline = connection.scalar(sa.select(baselines.c.baseline).where(of_ledger)) or b""
     if any(msgspec.msgpack.encode(value) in baseline for value in values):
         connection.execute(baselines.delete().where(of_ledger))
-        outdated = watches.update().where(watches.c.ledger == ledger)
-        connection.execute(outdated.values(revision=watches.c.revision + 1))
+        _outdate(connection, ledger)
+
+
+def erase_from_incidents(connection: Connection, ledger: str, values: set[str], now: float) -> None:
+    """Those that name one of these groups or strata end, and stay on record without the name."""
+
+    def erased(name: str | None) -> str | None:
+        return DELETED if name in values else name
+
+    for row in _rows(connection, incidents.select().where(incidents.c.ledger == ledger)):
+        old = msgspec.json.decode(row["evidence"])
+        new = old | {"reference": erased(old["reference"])} if old.get("reference") else dict(old)
+        field, is_stratum, value = (old.get("stratum") or "").partition(" = ")
+        if is_stratum:
+            new["stratum"] = f"{field} = {erased(value)}"
+        if new != old or row["group"] in values:
+            changes = {"group": erased(row["group"]), "evidence": msgspec.json.encode(new).decode()}
+            ending = {} if row["end"] else {"end": max(now, row["start"]), "ended_as": "deleted"}
+            this = incidents.c.id == row["id"]
+            connection.execute(incidents.update().where(this).values(changes | ending))
+            _outdate(connection, ledger)
+
+
+def _outdate(connection: Connection, ledger: str) -> None:
+    """Has every daemon read the ledger's state again."""
+    of_ledger = watches.update().where(watches.c.ledger == ledger)
+    connection.execute(of_ledger.values(revision=watches.c.revision + 1))
 
 
 def end(connection: Connection, name: str, time: float, ended_as: str) -> None:

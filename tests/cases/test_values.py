@@ -32,18 +32,23 @@ def test_a_value_is_rare_until_it_has_been_seen_five_times(daemon_at):
         assert (size_of(daemon, "island"), size_of(daemon, "(rare)") or None) == expected
 
 
-@pytest.mark.parametrize("times", [1, 20])
+@pytest.mark.parametrize("times", [1, 20, 400])
 def test_a_deleted_value_is_gone_from_the_metrics_and_the_stores_files(daemon_at, times):
     log = decisions(12).assign(band="low")
     daemon = daemon_at(NOW, log, strata=["band"])
-    daemon.post(counted(NOW, **{ADDRESS: (times, times)}).assign(band=ADDRESS))
+    daemon.post(counted(NOW, **{ADDRESS: (0, times)}).assign(band=ADDRESS))
     daemon.run(log, day(11, 6), 3 * HOUR)  # a baseline is learned meanwhile
     assert (ADDRESS in daemon.page("/metrics")) == (times >= 5)
+    alerts = daemon.incidents()
+    assert (ADDRESS in {alert.group for alert in daemon.firing()}) or times < 400
     delete(daemon, NOW, NOW + HOUR)
+    assert {alert.id for alert in daemon.incidents()} >= {alert.id for alert in alerts}
+    assert "(deleted)" not in {alert.group for alert in daemon.firing()}
 
     def traces():
         files = b"".join(path.read_bytes() for path in daemon.config.parent.glob("fairmon.db*"))
-        shown = "".join(map(daemon.page, ("/metrics", "/v1/status", "/models/loans")))
+        records = [f"/incidents/{alert.id}" for alert in alerts]
+        shown = "".join(map(daemon.page, ("/metrics", "/v1/status", "/models/loans", *records)))
         return files.count(ADDRESS.encode()) + shown.count(ADDRESS)
 
     assert traces() == 0

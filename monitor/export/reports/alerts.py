@@ -69,7 +69,11 @@ ACTIONS = {
     "settings": "Settings changed",
     "delete": "Counts deleted",
 }
-ENDINGS = ACTIONS | {"recovered": "Recovered", "settings": "Ended by a change of settings"}
+ENDINGS = ACTIONS | {
+    "recovered": "Recovered",
+    "settings": "Ended by a change of settings",
+    "deleted": "Ended by the deletion of its decisions",
+}
 
 
 def alert_json(incident: Incident, record: Sequence["Entry"] = ()) -> dict[str, Any]:
