@@ -126,12 +126,12 @@ def one_model(task):
     )
     counts = {Facet.TOTAL: healthy_counts(scenario, np.random.default_rng(seed))}
     start, end = MONDAY + scenario.scored_from, MONDAY + scenario.weeks * WEEK
-    alerts = replay(model, counts, scenario.every, MONDAY, end - 1).incidents
+    alerts = replay(model, counts, scenario.every, MONDAY, end - 1).alerts
     leading = [alert for alert in alerts if not alert.part_of and alert.start >= start]
     pages = [alert for alert in alerts if alert.severity == "page"]
     return Counter(
         years=(end - start) / YEAR,
-        events=sum(alert.severity == "page" for alert in leading),
+        incidents=sum(alert.severity == "page" for alert in leading),
         pages=pages_in(pages, start, end),
         tickets=sum(alert.severity == "ticket" and alert.signal != "di_floor" for alert in leading),
     )

@@ -89,10 +89,10 @@ def judge_history(store, settings, until):
                 part_of=alert.part_of and alert.part_of + model.name,
                 model=model.name,
             )
-            for alert in state.incidents
+            for alert in state.alerts
         )
         baseline = replace(state.baseline, settings_hash=model.settings_hash)
-        copy = replace(state, incidents=alerts, baseline=baseline)
+        copy = replace(state, alerts=alerts, baseline=baseline)
         stored.save(store, stored.load(store, model, until), copy)
 
 

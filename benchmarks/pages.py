@@ -45,7 +45,9 @@ def rows(folder, size):
     ):
         daemon.evaluation.run()
         daemon.evaluation.run()  # The scheduler's own first run is over after this one.
-        incident = next(event.leader.id for event in daemon.evaluation.events if not event.end)
+        incident = next(
+            incident.leader.id for incident in daemon.evaluation.incidents if not incident.end
+        )
         for path in (
             "/",
             "/models/m0",

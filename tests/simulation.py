@@ -83,7 +83,7 @@ def alerts_of(frame, settings=None, only=None):
     tally = count_all(read_frame(frame, counter.fields), counter)
     (model,), (first, last) = settings.models, tally.spans["loans"]
     counts = {facet: table for (_, facet), table in tally.counts.items()}
-    return replay(model, counts, settings.evaluate_every, first, last, only).incidents
+    return replay(model, counts, settings.evaluate_every, first, last, only).alerts
 
 
 def load(store, settings, frame, now):

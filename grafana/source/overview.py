@@ -32,7 +32,7 @@ def evaluation_age():
 
 
 def incidents(selector, width=24):
-    """A row for each event, with links to its page and to its charts on the window that fired."""
+    """A row for each incident, with links to its page and its charts on the window that fired."""
     rows = f"max by (model, signal, severity, incident) (fairmon_incident_open{{{selector}}})"
     for metric, label in (("incident_info", "headline"), ("alert_info", "shown_window")):
         facts = f"max by (incident, {label}) (fairmon_{metric}{{{selector}}})"

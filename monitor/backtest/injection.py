@@ -17,7 +17,7 @@ from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, Counts, Facet
 from monitor.errors import InputError
 from monitor.signals.curves import Curve
-from monitor.signals.report import Incident
+from monitor.signals.report import Alert
 from monitor.stats.arrays import defined
 
 HORIZON = 4 * WEEK
@@ -64,7 +64,7 @@ class Target(NamedTuple):
 class Trial:
     start: float
     end: float
-    page: Incident | None
+    page: Alert | None
     """The first page for the group that the log does not raise without the fall."""
     pages_anyway: bool
     """Whether the log as it is pages for the group between `start` and `end`."""
@@ -160,9 +160,7 @@ def inject(
     return Injected(target, injection.fall, trials)
 
 
-def added_pages(
-    raised: Sequence[Incident], anyway: Sequence[Incident], start: float
-) -> list[Incident]:
+def added_pages(raised: Sequence[Alert], anyway: Sequence[Alert], start: float) -> list[Alert]:
     """Those of the pages `raised` with a fall from `start` that do not come `anyway`.
 
     Even a slight fall moves a real page by some hours. So each real page accounts for the nearest
@@ -177,7 +175,7 @@ def added_pages(
     return added
 
 
-def _owes_to(page: Incident, fall: float) -> bool:
+def _owes_to(page: Alert, fall: float) -> bool:
     """A slight fall can tip a real change that nearly paged over the edge. That is no catch."""
     value, expected = page.evidence.value, page.evidence.expected
     if value is None or not expected:
@@ -198,10 +196,10 @@ def _starts(model: Model, span: tuple[float, float], time: str | None) -> list[f
     return sorted(set((np.linspace(earliest, latest, _DATES) // HOUR * HOUR).tolist()))
 
 
-def _pages(replayed: Replayed, target: Target) -> list[Incident]:
+def _pages(replayed: Replayed, target: Target) -> list[Alert]:
     return [
         alert
-        for alert in replayed.incidents
+        for alert in replayed.alerts
         if alert.severity == "page" and (alert.attribute, alert.group) == target
     ]
 

@@ -14,7 +14,7 @@ from monitor.signals.census import Census
 from monitor.signals.curves import Curve, curves_of
 from monitor.signals.facets import TOTALS, CountRows, Source
 from monitor.signals.releases import VersionGap, has_versions
-from monitor.signals.report import Incident, Key, Release
+from monitor.signals.report import Alert, Key, Release
 from monitor.signals.situation import Schedule, Situation
 from monitor.signals.state import ModelState, Progress
 from monitor.signals.timeline import Timeline, whole_of
@@ -62,7 +62,7 @@ class CountsInMemory:
 
 @dataclass(frozen=True)
 class Replayed:
-    incidents: list[Incident]
+    alerts: list[Alert]
     """In the order that they began."""
     runs: list[Situation]
     """Each run of looks, with the baseline that was in force."""
@@ -84,7 +84,7 @@ class Replayed:
         """The last verdict on each pair of versions that ran side by side."""
         latest: dict[tuple[str, ...], Release] = {}
         for run in self.runs if has_versions(self.runs[0].model) else ():
-            for release in VersionGap().check(run, run.state.incidents, run.looks).releases():
+            for release in VersionGap().check(run, run.state.alerts, run.looks).releases():
                 latest[release[:4]] = release
         return list(latest.values())
 
@@ -125,9 +125,7 @@ def replay(
         state = evaluation.state
         runs.append(replace(evaluation.situation, state=state))
     # The last look comes after the last decision, where a file that just ends looks silent.
-    incidents = [
-        incident
-        for incident in state.incidents
-        if incident.signal != "no_data" or incident.start <= end + MINUTE
+    alerts = [
+        alert for alert in state.alerts if alert.signal != "no_data" or alert.start <= end + MINUTE
     ]
-    return Replayed(incidents, runs)
+    return Replayed(alerts, runs)

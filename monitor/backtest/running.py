@@ -24,7 +24,7 @@ from monitor.counting.state import CounterState
 from monitor.counting.totals import Tally, count_all
 from monitor.errors import InputError
 from monitor.signals.curves import Curve
-from monitor.signals.report import Incident
+from monitor.signals.report import Alert
 from monitor.sources.files import Location
 
 _SENSITIVITY_PERIOD = 4 * WEEK
@@ -53,24 +53,28 @@ class ModelBacktest:
     injected: list[Injected]
 
     @property
-    def alerts(self) -> list[Incident]:
-        return self.replayed.incidents
+    def alerts(self) -> list[Alert]:
+        return self.replayed.alerts
 
     @cached_property
-    def events(self) -> list[list[Incident]]:
-        """The alerts of each event, with the one that leads it first."""
-        by_leader: dict[str, list[Incident]] = {}
+    def incidents(self) -> list[list[Alert]]:
+        """The alerts of each incident, with the one that leads it first."""
+        by_leader: dict[str, list[Alert]] = {}
         for alert in sorted(self.alerts, key=lambda alert: alert.part_of is not None):
             by_leader.setdefault(alert.part_of or alert.id, []).append(alert)
         return list(by_leader.values())
 
     @property
-    def pages(self) -> list[list[Incident]]:
-        return [event for event in self.events if any(a.severity == "page" for a in event)]
+    def pages(self) -> list[list[Alert]]:
+        return [
+            incident for incident in self.incidents if any(a.severity == "page" for a in incident)
+        ]
 
     @property
-    def tickets(self) -> list[list[Incident]]:
-        return [event for event in self.events if all(a.severity == "ticket" for a in event)]
+    def tickets(self) -> list[list[Alert]]:
+        return [
+            incident for incident in self.incidents if all(a.severity == "ticket" for a in incident)
+        ]
 
     @property
     def drift_days(self) -> int:

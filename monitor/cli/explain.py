@@ -28,7 +28,7 @@ def explain(
     from monitor.explaining import explanation
     from monitor.export.rendering.output import emit
     from monitor.export.reports import explanation as export
-    from monitor.incidents.stored import event_of, find_alert
+    from monitor.incidents.stored import find_alert, incident_of
     from monitor.store.store import Store
 
     settings = load_settings(config)
@@ -38,11 +38,11 @@ def explain(
         return
     with closing(Store(settings.store, create=False)) as store:
         alert = find_alert(store, incident)
-        event = event_of(store, alert)
+        whole = incident_of(store, alert)
         found = explanation.explain(settings, store, alert.id, time.time())
     emit(
         output,
         html,
-        lambda: export.as_json(found, event),
-        lambda drawn: export.document(found, event, drawn),
+        lambda: export.as_json(found, whole),
+        lambda drawn: export.document(found, whole, drawn),
     )

@@ -61,16 +61,16 @@ def show_incidents(
     from monitor.config.periods import Period
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
-    from monitor.incidents.stored import events_between
+    from monitor.incidents.stored import incidents_between
     from monitor.store.store import Store
 
     with closing(Store(settings.store, create=False)) as store:
-        events = events_between(store, settings, model, Period(start, end))
+        incidents = incidents_between(store, settings, model, Period(start, end))
     emit(
         output,
         html,
-        lambda: {"incidents": alerts.alerts_json(events)},
-        lambda _: alerts.listing(events),
+        lambda: {"incidents": alerts.alerts_json(incidents)},
+        lambda _: alerts.listing(incidents),
     )
 
 
@@ -146,20 +146,22 @@ def _act(
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents import actions
-    from monitor.incidents.stored import event_of, find_alert
+    from monitor.incidents.stored import find_alert, incident_of
     from monitor.store.store import Store
 
     settings = load_settings(config)
     with closing(Store(settings.store, create=False)) as store:
-        event = event_of(store, find_alert(store, name))
+        incident = incident_of(store, find_alert(store, name))
         now = time.time()
-        present = actions.present_figures(store, settings, event, now) if action == "ack" else None
-        actions.act(store, settings, event, action, by, text, now, present)
+        present = (
+            actions.present_figures(store, settings, incident, now) if action == "ack" else None
+        )
+        actions.act(store, settings, incident, action, by, text, now, present)
         alert = find_alert(store, name)
-        event = event_of(store, alert)
+        incident = incident_of(store, alert)
     emit(
         output,
         None,
-        lambda: {"incident": alerts.alert_json(alert, event.record)},
-        lambda _: alerts.listing([event]),
+        lambda: {"incident": alerts.alert_json(alert, incident.record)},
+        lambda _: alerts.listing([incident]),
     )

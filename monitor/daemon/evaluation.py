@@ -1,4 +1,4 @@
-"""The scheduled job: from stored counts to the report and events that metrics and pages show."""
+"""The scheduled job: from stored counts to the report and incidents that metrics and pages show."""
 
 import logging
 import threading
@@ -14,8 +14,8 @@ from monitor.export.health import Health
 from monitor.export.metrics import render_report
 from monitor.export.reports.alerts import finding
 from monitor.incidents.causes import Causes
-from monitor.incidents.events import Event
-from monitor.incidents.stored import open_events
+from monitor.incidents.incident import Incident
+from monitor.incidents.stored import open_incidents
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.privacy import publish
 from monitor.signals.report import Report, State
@@ -38,7 +38,7 @@ class EvaluationJob:
         complete_through: Callable[[], float],
     ) -> None:
         self.evaluator = Evaluator(settings, store)
-        self.events: Sequence[Event] = ()
+        self.incidents: Sequence[Incident] = ()
         self._settings, self._health, self._clock = settings, health, clock
         self._store, self._causes = store, Causes(settings, store)
         self._complete_through = complete_through
@@ -66,7 +66,7 @@ class EvaluationJob:
         if report and time.monotonic() > self._expires:
             self._expires, self._health.current = float("inf"), False
             report = _stale(report)
-            self._shown = report, render_report(report, self.events, self._settings)
+            self._shown = report, render_report(report, self.incidents, self._settings)
         return self._shown
 
     def _evaluate(self) -> None:
@@ -77,24 +77,28 @@ class EvaluationJob:
         report = publish(self.evaluator.evaluate(complete or now, current))
         with self._store.reading() as connection:
             health.joins = joins.status(connection, self._settings.models)
-        events = [self._escalated(event, now) for event in open_events(self._store, report)]
-        events = self._causes.added_to(events, report.time)
-        shown = report, render_report(report, events, self._settings)
+        incidents = [
+            self._escalated(incident, now) for incident in open_incidents(self._store, report)
+        ]
+        incidents = self._causes.added_to(incidents, report.time)
+        shown = report, render_report(report, incidents, self._settings)
         health.note_store("evaluating", None)
         health.evaluation_seconds = time.perf_counter() - began
         self._expires = time.monotonic() + 3 * self._settings.evaluate_every + MINUTE
-        self._shown, self.events = shown, events
+        self._shown, self.incidents = shown, incidents
         health.last_evaluation, health.current = time.time(), current
 
-    def _escalated(self, event: Event, now: float) -> Event:
+    def _escalated(self, incident: Incident, now: float) -> Incident:
         """Ends an acknowledgement on the record, where restarts and replicas find it."""
-        if not event.has_got_worse():
-            return event
-        told = f"{finding(event.present or event.foremost.evidence)}. Reminders resume."
-        entry = record.Entry(now, event.leader.model, "fairmon", "worse", told, event.leader.id)
+        if not incident.has_got_worse():
+            return incident
+        told = f"{finding(incident.present or incident.foremost.evidence)}. Reminders resume."
+        entry = record.Entry(
+            now, incident.leader.model, "fairmon", "worse", told, incident.leader.id
+        )
         with self._store.transaction() as connection:
             record.add(connection, entry)
-        return replace(event, record=[*event.record, entry])
+        return replace(incident, record=[*incident.record, entry])
 
 
 def _stale(report: Report) -> Report:

@@ -18,8 +18,8 @@ from monitor.demo.stream import Applications, Send, sender
 from monitor.demo.traffic import CANARY_SHARE, FAULTY_VERSION, MODEL, VICTIM
 from monitor.export.rendering.terminal import console, text
 from monitor.export.reports.alerts import finding, headline
-from monitor.incidents.events import Event
-from monitor.incidents.stored import event_of
+from monitor.incidents.incident import Incident
+from monitor.incidents.stored import incident_of
 from monitor.store.store import Store
 
 SETTINGS = Path(__file__).with_name("fairmon.yaml")
@@ -66,25 +66,25 @@ class _Demo:
         )
         while not _paging(daemon):
             yield
-        event = _paging(daemon)[0]
-        leader, page = event.leader, f"{daemon.url}/incidents/{event.leader.id}"
-        _announce(event, page)
+        incident = _paging(daemon)[0]
+        leader, page = incident.leader, f"{daemon.url}/incidents/{incident.leader.id}"
+        _announce(incident, page)
         console.print("\nAcknowledge it on that page, and the canary is rolled back. Or run:")
         self._show_command(["ack", leader.id, "--text", "Rolling back"])
 
-        while not (event.acknowledgement or event.closing):
+        while not (incident.acknowledgement or incident.closing):
             yield
-            event = event_of(daemon.store, leader)
-        if not event.closing:
+            incident = incident_of(daemon.store, leader)
+        if not incident.closing:
             self._applications.canary_at = math.inf
             console.print(f"\nAcknowledged: no reminders go out. {FAULTY_VERSION} is rolled back.")
             console.print("Now close the incident as fixed, on its page. Or run:")
             self._show_command(["close", leader.id, "--as", "fixed", "--text", "Rolled back"])
 
-        while not event.closing:
+        while not incident.closing:
             yield
-            event = event_of(daemon.store, leader)
-        if event.closing.action == "fixed":
+            incident = incident_of(daemon.store, leader)
+        if incident.closing.action == "fixed":
             self._applications.canary_at = math.inf
         console.print(f"\nClosed. Who did what, and why, is on its record: {page}", soft_wrap=True)
         console.print("To try fairmon on your own log, run `fairmon init FILE`. Ctrl-C stops.")
@@ -95,14 +95,14 @@ class _Demo:
         console.print(f"  {shlex.join(command)}", soft_wrap=True)
 
 
-def _paging(daemon: Daemon) -> list[Event]:
-    return [event for event in daemon.evaluation.events if event.severity == "page"]
+def _paging(daemon: Daemon) -> list[Incident]:
+    return [incident for incident in daemon.evaluation.incidents if incident.severity == "page"]
 
 
-def _announce(event: Event, page: str) -> None:
-    alert = event.foremost
-    told = f"{headline(alert)}: {finding(event.present or alert.evidence)}."
+def _announce(incident: Incident, page: str) -> None:
+    alert = incident.foremost
+    told = f"{headline(alert)}: {finding(incident.present or alert.evidence)}."
     console.print(text(f"\nALERT {alert.signal}", "bold red"), told)
-    if event.cause:
-        console.print(f"Likeliest cause: {event.cause.finding}")
+    if incident.cause:
+        console.print(f"Likeliest cause: {incident.cause.finding}")
     console.print(f"Incident: {page}", soft_wrap=True)

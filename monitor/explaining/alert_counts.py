@@ -9,7 +9,7 @@ from monitor.counting.counts import Counts, Facet
 from monitor.explaining.periods import When, find_periods, read_period
 from monitor.signals import privacy
 from monitor.signals.census import Census
-from monitor.signals.report import Incident
+from monitor.signals.report import Alert
 from monitor.signals.stored import pinned_references
 from monitor.stats.rates import Rate, Rates, disparate_impact
 from monitor.stats.significance import log_di
@@ -28,7 +28,7 @@ def shown_rate(rate: Rate) -> float | None:
 class AlertCounts:
     """Reads each facet of each period at most once, when a cause first asks for it."""
 
-    def __init__(self, store: Store, model: Model, alert: Incident, now: float) -> None:
+    def __init__(self, store: Store, model: Model, alert: Alert, now: float) -> None:
         self.store, self.model, self.alert, self.now = store, model, alert, now
         self.attribute = alert.attribute or model.attributes[0].field
         self.group = alert.group if alert.attribute else None
@@ -110,7 +110,7 @@ def _of_group(counts: Breakdown, group: str | None) -> Rates:
     return counts.everyone if group is None else counts[group]
 
 
-def _group_and_reference(store: Store, model: Model, alert: Incident) -> tuple[str, ...]:
+def _group_and_reference(store: Store, model: Model, alert: Alert) -> tuple[str, ...]:
     if not alert.attribute:
         return ()
     named = {grouping.name: grouping.reference for grouping in model.groupings}
@@ -122,7 +122,7 @@ def _group_and_reference(store: Store, model: Model, alert: Incident) -> tuple[s
     return (alert.group, reference) if reference and reference != alert.group else ()
 
 
-def _step_of(model: Model, alert: Incident) -> str | None:
+def _step_of(model: Model, alert: Alert) -> str | None:
     """The step of an ordered outcome that the alert is about, unless it is the favourable one."""
     outcome, detail = model.outcome, alert.evidence.detail
     if outcome is None or detail not in outcome.order or alert.signal == "version_gap":

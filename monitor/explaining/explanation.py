@@ -13,8 +13,8 @@ from monitor.explaining.causes import arrival, features, groups, no_change, outc
 from monitor.explaining.causes.versions import model_version
 from monitor.explaining.figures import Figure, figures_of
 from monitor.signals import privacy
-from monitor.signals.report import Incident
-from monitor.signals.stored import find_incident
+from monitor.signals.report import Alert
+from monitor.signals.stored import load_alert
 from monitor.store.store import Store
 
 _BUSINESS = Cause(
@@ -34,7 +34,7 @@ _NOT_OF_OUTCOMES = ("sample_size", "group_mix", "measure_gap")
 
 @dataclass(frozen=True)
 class Explanation:
-    incident: Incident
+    alert: Alert
     before: Span
     during: Span
     figures: list[Figure]
@@ -48,7 +48,7 @@ class Explanation:
 
 
 def explain(settings: Settings, store: Store, alert_id: str, now: float) -> Explanation:
-    found = find_incident(store, alert_id)
+    found = load_alert(store, alert_id)
     if found is None:
         raise InputError(f"no incident has the id '{alert_id}'")
     alert, ledger = found
@@ -61,7 +61,7 @@ def explain(settings: Settings, store: Store, alert_id: str, now: float) -> Expl
     counts = AlertCounts(store, model, about, now)
     other_models = [other for other in settings.models if other is not model]
     return Explanation(
-        incident=alert,
+        alert=alert,
         before=counts.periods["before"],
         during=counts.periods["during"],
         figures=figures_of(counts),
@@ -69,11 +69,11 @@ def explain(settings: Settings, store: Store, alert_id: str, now: float) -> Expl
     )
 
 
-def unexplained(alert: Incident, now: float, why: str) -> Explanation:
+def unexplained(alert: Alert, now: float, why: str) -> Explanation:
     """Stands in for the explanation of an alert whose counts cannot be read."""
     onset = alert.onset or alert.start - alert.evidence.window
     return Explanation(
-        incident=alert,
+        alert=alert,
         before=(onset, onset),
         during=(onset, alert.end or now),
         figures=[],
@@ -81,7 +81,7 @@ def unexplained(alert: Incident, now: float, why: str) -> Explanation:
     )
 
 
-def _with_stratum_apart(alert: Incident) -> Incident:
+def _with_stratum_apart(alert: Alert) -> Alert:
     """An alert of `outcome_rate` names its stratum where other alerts name their group."""
     if alert.signal != "outcome_rate" or not alert.attribute:
         return alert

@@ -11,8 +11,8 @@ from monitor.config.model import Model
 from monitor.counting.buckets import day_starts, fine_since
 from monitor.counting.counts import Counts, Facet
 from monitor.explaining.change_points import by_time, furthest_stretch
-from monitor.signals.report import Incident
-from monitor.signals.stored import incidents_of
+from monitor.signals.report import Alert
+from monitor.signals.stored import alerts_between
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import disparate_impact
 from monitor.store import record
@@ -50,7 +50,7 @@ def read_period(store: Store, model: Model, facet: Facet, span: Span, now: float
 def find_periods(
     store: Store,
     model: Model,
-    alert: Incident,
+    alert: Alert,
     di_pair: Sequence[str],
     now: float,
     read: Callable[[Facet, Span], Counts],
@@ -91,7 +91,7 @@ def find_periods(
     }
 
 
-def _usual_period(store: Store, model: Model, alert: Incident, onset: float) -> Span:
+def _usual_period(store: Store, model: Model, alert: Alert, onset: float) -> Span:
     """The weeks before the change. For a slow drift, the first ones at the accepted level."""
     if not alert.evidence.slow:
         return onset - _BEFORE, onset
@@ -99,14 +99,14 @@ def _usual_period(store: Store, model: Model, alert: Incident, onset: float) -> 
     return start, start + _BEFORE
 
 
-def _level_accepted_from(store: Store, model: Model, alert: Incident) -> float | None:
+def _level_accepted_from(store: Store, model: Model, alert: Alert) -> float | None:
     """By the last `baseline accept` or closing as intended, or else from the first decision."""
     with store.reading() as connection:
         entries = record.entries(connection, model.name, end=alert.start)
     acceptances = [
         (entry.time, entry.start or entry.time) for entry in entries if entry.action == "baseline"
     ]
-    for other in incidents_of(store, model.name, end=alert.start):
+    for other in alerts_between(store, model.name, end=alert.start):
         is_intended = other.ended_as == "intended" and other.signal != "di_floor"
         if is_intended and _figure_of(other) == _figure_of(alert):
             acceptances.append((other.end or other.start, other.start))
@@ -117,11 +117,11 @@ def _level_accepted_from(store: Store, model: Model, alert: Incident) -> float |
     return span[0] if span else None
 
 
-def _figure_of(alert: Incident) -> tuple[str | None, ...]:
+def _figure_of(alert: Alert) -> tuple[str | None, ...]:
     return alert.attribute, alert.group, alert.evidence.measure, alert.evidence.detail
 
 
-def _stretch_of_drift(totals: Counts, alert: Incident, pair: Sequence[str], rough: Span) -> Span:
+def _stretch_of_drift(totals: Counts, alert: Alert, pair: Sequence[str], rough: Span) -> Span:
     """Narrows `rough` to the stretch in which DI lies furthest from its usual level."""
     onset, end = rough
     times, group = by_time(totals, alert.attribute, pair[0])

@@ -18,8 +18,8 @@ from monitor.export.reports.status import (
     nearest_window,
     releases_of,
 )
-from monitor.incidents.events import Event
-from monitor.signals.report import Evidence, Incident, Keys, Labels, ModelReport, Report
+from monitor.incidents.incident import Incident
+from monitor.signals.report import Alert, Evidence, Keys, Labels, ModelReport, Report
 from monitor.stats.arrays import Floats
 
 _ALERT = ("signal", "attribute", "group")
@@ -34,7 +34,9 @@ _EVIDENCE = {
 }
 
 
-def render_report(report: Report | None, events: Sequence[Event], settings: Settings) -> bytes:
+def render_report(
+    report: Report | None, incidents: Sequence[Incident], settings: Settings
+) -> bytes:
     gauges = Gauges()
     for model in settings.models:
         _add_settings(gauges, model)
@@ -43,10 +45,10 @@ def render_report(report: Report | None, events: Sequence[Event], settings: Sett
         _add_verdicts(gauges, model_report)
         _add_releases(gauges, model_report)
         _add_patterns(gauges, model_report)
-    for event in events:
-        _add_event(gauges, event, settings.windows)
-        for alert in event.alerts:
-            _add_alert(gauges, alert, event, settings.windows)
+    for incident in incidents:
+        _add_incident(gauges, incident, settings.windows)
+        for alert in incident.alerts:
+            _add_alert(gauges, alert, incident, settings.windows)
     return gauges.render()
 
 
@@ -153,35 +155,41 @@ def _code_point(found: re.Match[str]) -> str:
     return rf"\x{{{ord(found[0]):x}}}"
 
 
-def _add_event(gauges: Gauges, event: Event, windows: Sequence[float]) -> None:
+def _add_incident(gauges: Gauges, incident: Incident, windows: Sequence[float]) -> None:
     """`incident_open` has only labels that last, since Alertmanager notifies when one changes."""
-    leader, evidence = event.leader, event.present or event.foremost.evidence
+    leader, evidence = incident.leader, incident.present or incident.foremost.evidence
 
     def add(name: str, description: str, value: float | None, **labels: str) -> None:
         named = {"incident": leader.id} | labels
         gauges.add_one(f"incident_{name}", description, leader.model, named, value)
 
-    if event.notifies:
-        lasting = _identity(leader) | {"severity": event.severity}
-        add("open", "An event that notifies.", 1, escalation=str(event.escalation), **lasting)
-    words = {"headline": headline(event.foremost), "measure": measure_name(evidence)}
-    words |= _context(evidence, windows) | {"missed": _flag(event.end is not None)}
+    if incident.notifies:
+        lasting = _identity(leader) | {"severity": incident.severity}
+        add("open", "An event that notifies.", 1, escalation=str(incident.escalation), **lasting)
+    words = {"headline": headline(incident.foremost), "measure": measure_name(evidence)}
+    words |= _context(evidence, windows) | {"missed": _flag(incident.end is not None)}
     add("info", "What an event is about.", 1, **words)
-    add("acknowledged", "Whether reminders are stopped.", event.acknowledgement is not None)
-    add("alerts", "The alerts that it consists of.", len(event.alerts))
-    add("start_timestamp_seconds", "When its first alert began.", event.start)
-    if event.cause:
-        add("cause", "Its likeliest cause.", 1, cause=event.cause.cause, text=event.cause.finding)
+    add("acknowledged", "Whether reminders are stopped.", incident.acknowledgement is not None)
+    add("alerts", "The alerts that it consists of.", len(incident.alerts))
+    add("start_timestamp_seconds", "When its first alert began.", incident.start)
+    if incident.cause:
+        add(
+            "cause",
+            "Its likeliest cause.",
+            1,
+            cause=incident.cause.cause,
+            text=incident.cause.finding,
+        )
     for name, value in _figures(evidence).items():
         add(name, f"As it stands now: {name.replace('_', ' ')}.", value)
 
 
-def _add_alert(gauges: Gauges, alert: Incident, event: Event, windows: Sequence[float]) -> None:
+def _add_alert(gauges: Gauges, alert: Alert, incident: Incident, windows: Sequence[float]) -> None:
     labels = _identity(alert) | {"incident": alert.id}
     facts = _context(alert.evidence, windows) | {
         "severity": alert.severity,
         "part_of": alert.part_of or "",
-        "acknowledged": _flag(event.acknowledgement is not None),
+        "acknowledged": _flag(incident.acknowledgement is not None),
         "planned": _flag(alert.planned),
         "missed": _flag(alert.end is not None),
     }
@@ -191,7 +199,7 @@ def _add_alert(gauges: Gauges, alert: Incident, event: Event, windows: Sequence[
         gauges.add_one(f"alert_{name}", description, alert.model, labels, value)
 
 
-def _identity(alert: Incident) -> dict[str, str]:
+def _identity(alert: Alert) -> dict[str, str]:
     return {name: getattr(alert, name) for name in _ALERT}
 
 

@@ -1,1 +1,1 @@
-"""What people see and do about alerts: events, actions on the record, and a period's review."""
+"""What people see and do about alerts: incidents, actions on the record, and a period's review."""

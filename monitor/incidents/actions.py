@@ -7,7 +7,7 @@ from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.config.settings import Settings
 from monitor.errors import InputError
-from monitor.incidents.events import Event, departure
+from monitor.incidents.incident import Incident, departure
 from monitor.signals import accepting
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.report import Evidence
@@ -21,32 +21,34 @@ LONGEST_NAME = 200
 LONGEST_TEXT = 4000
 
 
-def present_figures(store: Store, settings: Settings, event: Event, now: float) -> Evidence | None:
-    """Evaluates the event's model without saving, for a command that has no daemon to ask."""
-    models = tuple(model for model in settings.models if model.name == event.leader.model)
+def present_figures(
+    store: Store, settings: Settings, incident: Incident, now: float
+) -> Evidence | None:
+    """Evaluates the incident's model without saving, for a command that has no daemon to ask."""
+    models = tuple(model for model in settings.models if model.name == incident.leader.model)
     if not models:
         return None
     evaluator = Evaluator(settings.model_copy(update={"models": models}), store)
-    return evaluator.evaluate(now, current=False).models[0].present.get(event.leader.id)
+    return evaluator.evaluate(now, current=False).models[0].present.get(incident.leader.id)
 
 
 def act(
     store: Store,
     settings: Settings,
-    event: Event,
+    incident: Incident,
     action: IncidentAction,
     by: str,
     text: str,
     now: float,
     present: Evidence | None = None,
 ) -> None:
-    """Acts on the whole event. `present` is what an acknowledgement has seen of its leader.
+    """Acts on the whole incident. `present` is what an acknowledgement has seen of its leader.
 
-    An event that has ended can still be closed, to record what it was.
+    An incident that has ended can still be closed, to record what it was.
     """
     by, text = _who_and_why(by, text)
-    leader = event.leader
-    if action == "ack" and event.end is not None:
+    leader = incident.leader
+    if action == "ack" and incident.end is not None:
         raise InputError(
             "this incident has ended, so it sends no reminders; add a note or close it"
         )

@@ -17,7 +17,7 @@ from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, RARE, Counts, Facet
 from monitor.errors import InputError
-from monitor.incidents.events import Event
+from monitor.incidents.incident import Incident
 from monitor.incidents.monthly import (
     Month,
     MonthlyGap,
@@ -26,7 +26,7 @@ from monitor.incidents.monthly import (
     impacts_of,
     months_of,
 )
-from monitor.incidents.stored import events_between
+from monitor.incidents.stored import incidents_between
 from monitor.signals.census import Census
 from monitor.signals.stored import judged_spans
 from monitor.store import record
@@ -52,7 +52,7 @@ class ModelReview:
     model: Model | None
     """None once it has left the settings. Only its incidents and its record are known then."""
     span: Span
-    events: list[Event]
+    incidents: list[Incident]
     changes: list[Entry]
     months: list[Month] = field(default_factory=list)
     decisions: dict[str, float] = field(default_factory=dict)
@@ -92,9 +92,9 @@ def review(
     """Reviews each model, and each removed one that has an incident or a change in the period."""
     if period.start is None:
         raise InputError("--from: say when the period starts, as in 2026-01-01")
-    events: dict[str, list[Event]] = defaultdict(list)
-    for event in events_between(store, settings, only, period):
-        events[event.leader.model].append(event)
+    incidents: dict[str, list[Incident]] = defaultdict(list)
+    for incident in incidents_between(store, settings, only, period):
+        incidents[incident.leader.model].append(incident)
     changes: dict[str, list[Entry]] = defaultdict(list)
     with store.reading() as connection:
         for entry in record.entries(connection, only):
@@ -102,17 +102,17 @@ def review(
                 changes[entry.model].append(entry)
     models = {model.name: model for model in settings.models if only in (None, model.name)}
     reviews = []
-    for name in dict.fromkeys([*models, *events, *changes]):
+    for name in dict.fromkeys([*models, *incidents, *changes]):
         model = models.get(name)
         start, end = period.bounds(model.timezone if model else "UTC")
         if start >= now:
             raise InputError(f"the period from {period.start} has not begun")
         span = start, min(end, now)
         in_period = [entry for entry in changes[name] if _touches(entry, span)]
-        found = ModelReview(name, model, span, events[name], in_period)
+        found = ModelReview(name, model, span, incidents[name], in_period)
         if model:
             reviews.append(_with_counts(found, store, model))
-        elif found.events or found.changes:
+        elif found.incidents or found.changes:
             reviews.append(found)
     return reviews
 

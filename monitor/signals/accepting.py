@@ -11,7 +11,7 @@ from monitor.errors import InputError, StoreUnavailableError
 from monitor.signals import stored
 from monitor.signals.cache import CountsCache
 from monitor.signals.facets import TOTALS
-from monitor.signals.report import WITHOUT_LEVEL, Incident
+from monitor.signals.report import WITHOUT_LEVEL, Alert
 from monitor.signals.situation import Schedule
 from monitor.signals.state import Acceptance, ModelState
 from monitor.signals.statistic import accepted_from
@@ -38,7 +38,7 @@ def accept(
     """
 
     def decide(state: ModelState) -> tuple[ModelState, Entry]:
-        firing = [alert for alert in state.incidents if not alert.end]
+        firing = [alert for alert in state.alerts if not alert.end]
         firing = [alert for alert in firing if alert.signal not in WITHOUT_LEVEL]
         start, end = period
         if start is None:
@@ -52,7 +52,7 @@ def accept(
         }
         state = replace(
             state,
-            incidents=tuple(ended.get(alert.id, alert) for alert in state.incidents),
+            alerts=tuple(ended.get(alert.id, alert) for alert in state.alerts),
             acceptances=(*state.acceptances, Acceptance(start, end, now, reason)),
             progress=replace(state.progress, origin=state.progress.origin or start // HOUR * HOUR),
         )
@@ -65,7 +65,7 @@ def accept(
 def close(
     store: Store,
     settings: Settings,
-    incident: Incident,
+    alert: Alert,
     ending: Literal["fixed", "intended", "false_alarm"],
     by: str,
     text: str,
@@ -75,16 +75,16 @@ def close(
 
     A group that is below the floor stays so, whatever is said of the change that took it there.
     """
-    entry = Entry(now, incident.model, by, ending, text, incident.id)
-    model = next((model for model in settings.models if model.name == incident.model), None)
-    found = stored.find_incident(store, incident.id)
+    entry = Entry(now, alert.model, by, ending, text, alert.id)
+    model = next((model for model in settings.models if model.name == alert.model), None)
+    found = stored.load_alert(store, alert.id)
     if not model or not found or found[1] != store.ledger_of(model):
         stored.close_retired(store, entry)
         return
 
-    def closed(alert: Incident) -> Incident:
-        if alert.id != incident.id:
-            if alert.part_of != incident.id or alert.ended_as not in (None, "recovered"):
+    def closed(alert: Alert) -> Alert:
+        if alert.id != alert.id:
+            if alert.part_of != alert.id or alert.ended_as not in (None, "recovered"):
                 return alert
             if alert.signal == "di_floor" and ending == "intended":
                 return alert if alert.end else replace(alert, part_of=None)
@@ -93,7 +93,7 @@ def close(
         return replace(alert, end=alert.end or max(now, alert.start), ended_as=ending)
 
     def decide(state: ModelState) -> tuple[ModelState, Entry]:
-        state = replace(state, incidents=tuple(map(closed, state.incidents)))
+        state = replace(state, alerts=tuple(map(closed, state.alerts)))
         if ending == "intended":
             state = _relearned(store, settings, model, state, now)
         return state, entry

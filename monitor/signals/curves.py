@@ -32,7 +32,7 @@ def curves_of(situation: Situation, window: float) -> list[Curve]:
     statistic = statistics_of(situation.model, {})[0]
     if statistic.metric is not DISPARATE_IMPACT:
         return []
-    judge = Judge(statistic, situation, situation.state.incidents)
+    judge = Judge(statistic, situation, situation.state.alerts)
     length = float(judge.lengths[judge.nearest_rungs(np.array([window]))[0]])
     traced, references = judge.trace(situation.looks, length), situation.references
     return [

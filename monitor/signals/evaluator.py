@@ -104,8 +104,8 @@ class Evaluator:
         if not (last and last.failure):
             log.exception("The model '%s' could not be evaluated", model.name)
         self._feed.forget(model)
-        incidents = stored.incidents_of(self._store, model.name, now)
-        return failed(model, last, [alert for alert in incidents if alert.end is None], error)
+        alerts = stored.alerts_between(self._store, model.name, now)
+        return failed(model, last, [alert for alert in alerts if alert.end is None], error)
 
     def _evaluate(
         self, model: Model, revision: int, periods: list[record.Entry], now: float, current: bool
@@ -149,9 +149,7 @@ def _advance(watcher: Watcher, counts: CountsCache, state: ModelState, now: floa
     counts.forget_requests()
     *_, evaluation = watcher.advance(state, np.union1d(looks[~is_earlier], now))
     state = watching.without_orphans(evaluation)
-    incidents = [
-        alert if alert.noticed else replace(alert, noticed=now) for alert in state.incidents
-    ]
+    alerts = [alert if alert.noticed else replace(alert, noticed=now) for alert in state.alerts]
     progress = replace(
         state.progress,
         judged_until=now,
@@ -159,7 +157,7 @@ def _advance(watcher: Watcher, counts: CountsCache, state: ModelState, now: floa
         last_decision=evaluation.situation.last_decision,
         delays=_delays(evaluation, judged_until),
     )
-    return replace(evaluation, state=replace(state, incidents=tuple(incidents), progress=progress))
+    return replace(evaluation, state=replace(state, alerts=tuple(alerts), progress=progress))
 
 
 def _resumed(

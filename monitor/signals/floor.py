@@ -13,14 +13,14 @@ from monitor.config.model import Grouping
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
 from monitor.signals.facets import Source
-from monitor.signals.incidents import new_incident, recovered
+from monitor.signals.incidents import new_alert, recovered
 from monitor.signals.observing import STILL_HELD
 from monitor.signals.quantities import reaching
 from monitor.signals.report import (
     DISPARATE_IMPACT,
+    Alert,
     Chart,
     Evidence,
-    Incident,
     Key,
     State,
     Verdict,
@@ -51,12 +51,12 @@ class Floor:
     signal = "di_floor"
     heeds = ("di_floor",)
 
-    def check(self, situation: Situation, incidents: Sequence[Incident], looks: Floats) -> Check:
+    def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
         model, baseline = situation.model, situation.state.baseline
         line = situation.timeline(self.source, _LENGTHS[-1], model.groups_due)
         if not len(line.times):
             return _FloorCheck([], looks)
-        mine = [alert for alert in incidents if alert.signal == self.signal]
+        mine = [alert for alert in alerts if alert.signal == self.signal]
         mine = [alert for alert in mine if alert.evidence.detail == self.step]
         learned = baseline.statistics.get(DISPARATE_IMPACT.name) if baseline else None
         discounts = _discounts(learned, situation.schedule.step, model.false_pages_per_year)
@@ -71,7 +71,7 @@ class Floor:
                     groups=[key.group for key in keys],
                     sums=RunningSums(line.times, counts),
                     discounts=discounts,
-                    incidents=[alert for alert in mine if alert.attribute == grouping.name],
+                    alerts=[alert for alert in mine if alert.attribute == grouping.name],
                     step=self.step,
                 )
                 attributes.append(attribute)
@@ -97,7 +97,7 @@ class _FloorCheck(NamedTuple):
     attributes: list["_Attribute"]
     looks: Floats
 
-    def changes(self) -> list[Incident]:
+    def changes(self) -> list[Alert]:
         return [change for attribute in self.attributes for change in attribute.changes(self.looks)]
 
     def observe(self) -> Observation:
@@ -118,10 +118,10 @@ class _Attribute:
     groups: list[str]
     sums: RunningSums
     discounts: Floats
-    incidents: Sequence[Incident]
+    alerts: Sequence[Alert]
     step: str | None
 
-    def changes(self, looks: Floats) -> Iterator[Incident]:
+    def changes(self, looks: Floats) -> Iterator[Alert]:
         windows = self._deciding(looks)
         if not len(windows.ends):
             return
@@ -137,7 +137,7 @@ class _Attribute:
             for group in np.flatnonzero(failing.any(0)).tolist():
                 longest = int(failing[:, group].nonzero()[0][-1])
                 yield self._opened(windows.take([longest]), group)
-        for alert in self.incidents:
+        for alert in self.alerts:
             if alert.end is None and alert.group in self.groups:
                 yield from self._ended(alert, windows)
 
@@ -152,7 +152,7 @@ class _Attribute:
             if group != named
         ]
         present = {}
-        if firing := [a for a in self.incidents if a.end is None and a.group in self.groups]:
+        if firing := [a for a in self.alerts if a.end is None and a.group in self.groups]:
             standing = self._standing(windows, counts, named)
             for alert in firing:
                 group = self.groups.index(alert.group)
@@ -194,8 +194,8 @@ class _Attribute:
             else:
                 yield State.RECOVERED, STILL_HELD
 
-    def _alerts_of(self, group: str) -> list[Incident]:
-        return [alert for alert in self.incidents if alert.group == group]
+    def _alerts_of(self, group: str) -> list[Alert]:
+        return [alert for alert in self.alerts if alert.group == group]
 
     @property
     def _named_reference(self) -> int | None:
@@ -248,7 +248,7 @@ class _Attribute:
         )
         return standing._replace(adverse=standing.adverse & is_rare[:, None])
 
-    def _ended(self, alert: Incident, windows: Windows) -> Iterator[Incident]:
+    def _ended(self, alert: Alert, windows: Windows) -> Iterator[Alert]:
         """Gives its end, once a window since its start is clear of the floor."""
         model, group = self.situation.model, self.groups.index(alert.group)
         start, reference = alert.start - model.groups_due, self._named_reference
@@ -269,7 +269,7 @@ class _Attribute:
         if is_clear.any():
             yield recovered(alert, windows.ends[is_clear.argmax()] + model.groups_due)
 
-    def _opened(self, window: Windows, group: int) -> Incident:
+    def _opened(self, window: Windows, group: int) -> Alert:
         model, length = self.situation.model, float(_LENGTHS[window.rungs[0]])
         ends = window.ends[0] - min(4 * length, 4 * WEEK) * np.linspace(1, 0, 25)
         lead_up = Windows.ending(ends, window.rungs.repeat(len(ends)), _LENGTHS)
@@ -285,7 +285,7 @@ class _Attribute:
             lower=[evidence.lower] * len(ends),
             upper=[evidence.upper] * len(ends),
         )
-        return new_incident(
+        return new_alert(
             model,
             "di_floor",
             Key(self.grouping.name, self.groups[group]),

@@ -9,9 +9,9 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Span
 from monitor.signals import observing
-from monitor.signals.incidents import new_incident, onset_of, recovered
+from monitor.signals.incidents import new_alert, onset_of, recovered
 from monitor.signals.judging import Judge, Judged, counts_for, sure_change
-from monitor.signals.report import Chart, Incident
+from monitor.signals.report import Alert, Chart
 from monitor.signals.situation import Check, Observation, Situation
 from monitor.signals.statistic import Statistic
 from monitor.signals.windows import FINE, Contrast, Level, Windows
@@ -38,13 +38,13 @@ class BandDetector:
     def heeds(self) -> tuple[str, ...]:
         return self.statistic.heeds
 
-    def check(self, situation: Situation, incidents: Sequence[Incident], looks: Floats) -> Check:
+    def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
         statistic = self.statistic
         if statistic.judged_every:
             looks = looks[looks % statistic.judged_every == 0]
-        has_alert = any(alert.end is None and statistic.raised(alert) for alert in incidents)
+        has_alert = any(alert.end is None and statistic.raised(alert) for alert in alerts)
         if len(looks) or has_alert or statistic.has_states:
-            return _BandCheck(Judge(statistic, situation, incidents), looks)
+            return _BandCheck(Judge(statistic, situation, alerts), looks)
         counts_for(statistic, situation, signal_is_firing=False)  # or the cache would let them go
         return _NothingDue()
 
@@ -58,7 +58,7 @@ def observe_all(checks: Sequence[Check]) -> list[Observation]:
 
 
 class _NothingDue:
-    def changes(self) -> list[Incident]:
+    def changes(self) -> list[Alert]:
         return []
 
     def observe(self) -> Observation:
@@ -71,14 +71,14 @@ class _BandCheck:
         self._statistic, self._situation = judge.statistic, judge.situation
         self._firing = [
             (alert, series)
-            for series, alerts in enumerate(judge.incidents)
+            for series, alerts in enumerate(judge.alerts)
             for alert in alerts
             if alert.end is None
             and judge.statistic.raised(alert)
             and judge.statistic.key_of(alert, judge.situation.references) == judge.keys[series]
         ]
 
-    def changes(self) -> list[Incident]:
+    def changes(self) -> list[Alert]:
         if not (self._firing or self._judge.can_alert):
             return []
         changes = [end for alert, _ in self._firing for end in self._settled(alert)]
@@ -134,18 +134,18 @@ class _BandCheck:
         """For each series, the stretches that no window of a new alert may overlap."""
         state, lag = self._situation.state, self._statistic.lag
         common = [(accepted.start, accepted.start) for accepted in state.acceptances]
-        if self._statistic.severity == "ticket":  # an event that a person closed needs no more
+        if self._statistic.severity == "ticket":  # an incident that a person closed needs no more
             common += [
-                (onset_of(event), event.end)
-                for event in state.incidents
-                if event.end and event.severity == "page" and event.ended_as in _CLOSED
+                (onset_of(incident), incident.end)
+                for incident in state.alerts
+                if incident.end and incident.severity == "page" and incident.ended_as in _CLOSED
             ]
         return [
             common + [(onset_of(alert), (alert.end or math.inf) - lag) for alert in alerts]
-            for alerts in self._judge.incidents
+            for alerts in self._judge.alerts
         ]
 
-    def _starts(self) -> Iterator[Incident]:
+    def _starts(self) -> Iterator[Alert]:
         """The alerts of the first look at which any window leaves its band."""
         near = self._windows[1] & self._judge.near_limits(self._judged)
         if not near.any():
@@ -160,14 +160,14 @@ class _BandCheck:
         for series in np.flatnonzero(crossed.any(1)).tolist():
             yield self._opened(judged, crossed[series], series)
 
-    def _opened(self, judged: Judged, crossed: Bools, series: int) -> Incident:
+    def _opened(self, judged: Judged, crossed: Bools, series: int) -> Alert:
         """The alert of the window that speaks most strongly, at the first look that has one."""
         judge, statistic, windows = self._judge, self._statistic, judged.windows
         crossed = crossed & (windows.ends == windows.ends[crossed.argmax()])
         window = int(np.where(crossed, abs(judged.scores[series]), 0).argmax())
         evidence = judge.evidence(judged, series, window)
         start = float(windows.ends[window]) + statistic.lag
-        incident = new_incident(
+        alert = new_alert(
             self._situation.model,
             statistic.signal,
             judge.keys[series],
@@ -179,7 +179,7 @@ class _BandCheck:
         )
         comparison = judged.comparison.take(np.array([window]))
         sums, usual = comparison.sums[:, series, 0], comparison.level.sums[:, series, 0]
-        return statistic.worded(incident, sums, usual)
+        return statistic.worded(alert, sums, usual)
 
     def _chart(self, series: int, length: float, end: float) -> Chart:
         step = MINUTE if length <= FINE else HOUR
@@ -189,11 +189,11 @@ class _BandCheck:
         values, lower, upper = (list(map(defined, line)) for line in traced)
         return Chart(times.tolist(), values, lower, upper)
 
-    def _side(self, alert: Incident) -> int:
+    def _side(self, alert: Alert) -> int:
         """-1 for an alert about a fall, and 1 for a rise."""
         return -1 if self._statistic.fell(alert, self._situation.references) else 1
 
-    def _recovered_or_worse(self, alert: Incident, series: int) -> Iterator[Incident]:
+    def _recovered_or_worse(self, alert: Alert, series: int) -> Iterator[Alert]:
         """Holds each later window against the fault itself. Gives its end, or a further alert."""
         statistic, family, side = self._statistic, self._statistic.family, self._side(alert)
         start, (windows, decides) = alert.start - statistic.lag, self._windows
@@ -239,7 +239,7 @@ class _BandCheck:
                 if page.severity == "page":
                     yield page
 
-    def _faded(self, alert: Incident, series: int) -> Iterator[Incident]:
+    def _faded(self, alert: Alert, series: int) -> Iterator[Alert]:
         """Gives the alert's end, once what has come since has undone the evidence for it.
 
         A change that was barely beyond the limit can never be as surely unlike what follows it.
@@ -276,7 +276,7 @@ class _BandCheck:
         if faded.any():
             yield recovered(alert, ends[faded.argmax()] + self._statistic.lag)
 
-    def _settled(self, alert: Incident) -> Iterator[Incident]:
+    def _settled(self, alert: Alert) -> Iterator[Alert]:
         """Gives the alert's end, once its level has lasted long enough to be the new one."""
         looks = self._situation.looks
         for look in looks[looks >= alert.start + self._statistic.settles][:1].tolist():

@@ -1,4 +1,4 @@
-"""Alerts as incidents: their ids, and which of them are one event."""
+"""Alerts as alerts: their ids, and which of them are one incident."""
 
 import hashlib
 import math
@@ -8,7 +8,7 @@ from typing import Any
 
 from monitor.config.durations import HOUR
 from monitor.config.model import Model, intersect
-from monitor.signals.report import Evidence, Incident, Key
+from monitor.signals.report import Alert, Evidence, Key
 from monitor.signals.situation import Situation
 
 _LEADING = (
@@ -16,16 +16,16 @@ _LEADING = (
     *("data_quality", "group_mix", "di_trend", "score_drift", "error_rate_gap", "di_floor"),
     "review_agreement",
 )
-"""Of alerts that start together, the one that says most about their event comes first."""
+"""Of alerts that start together, the one that says most about their incident comes first."""
 _OF_TRAFFIC = ("no_data", "sample_size", "group_mix", "data_quality")
 
 
-def new_incident(
+def new_alert(
     model: Model, signal: str, key: Key, start: float, evidence: Evidence, **facts: Any
-) -> Incident:
+) -> Alert:
     """Replicas that see the same alert give it the same id."""
     identity = model.name, signal, *key, evidence.detail, evidence.measure, evidence.slow, start
-    return Incident(
+    return Alert(
         id=hashlib.sha256(repr(identity).encode()).hexdigest()[:12],
         model=model.name,
         signal=signal,
@@ -40,20 +40,18 @@ def new_incident(
     )
 
 
-def recovered(incident: Incident, end: float) -> Incident:
-    return replace(incident, end=float(end), ended_as="recovered")
+def recovered(alert: Alert, end: float) -> Alert:
+    return replace(alert, end=float(end), ended_as="recovered")
 
 
-def onset_of(incident: Incident) -> float:
+def onset_of(alert: Alert) -> float:
     """When its change began, by the decisions' own time."""
-    return incident.onset or incident.start
+    return alert.onset or alert.start
 
 
-def follow(
-    incidents: Sequence[Incident], changes: Sequence[Incident], situation: Situation
-) -> list[Incident]:
-    """The incidents after some have ended and others begun, all at one time."""
-    known = {incident.id: incident for incident in incidents}
+def follow(alerts: Sequence[Alert], changes: Sequence[Alert], situation: Situation) -> list[Alert]:
+    """The alerts after some have ended and others begun, all at one time."""
+    known = {alert.id: alert for alert in alerts}
     known |= {change.id: change for change in changes if change.end}
     baseline, subjects = situation.state.baseline, set()
     version = baseline.version if baseline else None
@@ -69,13 +67,13 @@ def follow(
         alert = replace(alert, baseline_version=version, planned=planned)
         known[alert.id] = alert
         known |= _joined(alert, list(known.values()))
-    return sorted(known.values(), key=lambda incident: incident.start)
+    return sorted(known.values(), key=lambda alert: alert.start)
 
 
-def review(incidents: Sequence[Incident], situation: Situation) -> list[Incident]:
-    """An alert that outlasts its plan or its event's leader is told in its own right."""
-    known, now = {incident.id: incident for incident in incidents}, situation.now
-    firing = sorted((alert for alert in incidents if alert.end is None), key=_precedence)
+def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
+    """An alert that outlasts its plan or its incident's leader is told in its own right."""
+    known, now = {alert.id: alert for alert in alerts}, situation.now
+    firing = sorted((alert for alert in alerts if alert.end is None), key=_precedence)
     for name in [alert.id for alert in firing]:
         alert = known[name]
         since = now - max(alert.evidence.window, HOUR)  # it needs time to recover too
@@ -95,40 +93,40 @@ def _is_planned(situation: Situation, first: float, last: float) -> bool:
     return any(start <= last and first < end for start, end in situation.state.plans)
 
 
-def _subject(alert: Incident) -> tuple[str | None, ...]:
+def _subject(alert: Alert) -> tuple[str | None, ...]:
     return alert.signal, alert.attribute, alert.group, alert.evidence.detail
 
 
-def _continuation(alert: Incident, incidents: Sequence[Incident]) -> Incident | None:
+def _continuation(alert: Alert, alerts: Sequence[Alert]) -> Alert | None:
     later = (
         other
-        for other in incidents
+        for other in alerts
         if _subject(other) == _subject(alert) and onset_of(other) <= alert.start < other.start
     )
     return next(later, None)
 
 
-def _precedence(alert: Incident) -> tuple[Any, ...]:
+def _precedence(alert: Alert) -> tuple[Any, ...]:
     evidence = alert.evidence
     narrowness = len(_parts(alert)), bool(evidence.stratum and alert.signal == "di_drift")
     order = _LEADING.index(alert.signal) if alert.signal in _LEADING else len(_LEADING)
     return alert.severity != "page", order, narrowness, -abs(evidence.least_change), alert.group
 
 
-def _joined(alert: Incident, incidents: Sequence[Incident]) -> dict[str, Incident]:
-    """The incidents that change as a new alert joins the event that explains it, if one does."""
-    firing = [other for other in incidents if other.end is None and other.id != alert.id]
-    events: dict[str, list[Incident]] = {}
+def _joined(alert: Alert, alerts: Sequence[Alert]) -> dict[str, Alert]:
+    """The alerts that change as a new alert joins the incident that explains it, if one does."""
+    firing = [other for other in alerts if other.end is None and other.id != alert.id]
+    incidents: dict[str, list[Alert]] = {}
     for other in firing:
-        events.setdefault(other.part_of or other.id, []).append(other)
-    by_id = {incident.id: incident for incident in incidents}
+        incidents.setdefault(other.part_of or other.id, []).append(other)
+    by_id = {alert.id: alert for alert in alerts}
     fitting = [
         by_id[name]
-        for name, members in events.items()
+        for name, members in incidents.items()
         if name in by_id
         and by_id[name].planned == alert.planned
         and not any(_subject(member) == _subject(alert) for member in members)
-        and _is_one_event(by_id[name], members, alert)
+        and _is_one_incident(by_id[name], members, alert)
     ]
     if not fitting:
         return {}
@@ -137,17 +135,17 @@ def _joined(alert: Incident, incidents: Sequence[Incident]) -> dict[str, Inciden
         leader = alert
     else:
         changed[alert.id] = replace(alert, part_of=leader.id)
-    # A page also takes in the tickets that came before it, each as an event of its own.
+    # A page also takes in the tickets that came before it, each as an incident of its own.
     for other in fitting:
         if other.id != leader.id and other.severity == "ticket" and leader.severity == "page":
-            members = {other.id: other} | {member.id: member for member in events[other.id]}
+            members = {other.id: other} | {member.id: member for member in incidents[other.id]}
             changed |= {
                 name: replace(member, part_of=leader.id) for name, member in members.items()
             }
     return changed
 
 
-def _is_one_event(leader: Incident, members: Sequence[Incident], alert: Incident) -> bool:
+def _is_one_incident(leader: Alert, members: Sequence[Alert], alert: Alert) -> bool:
     """They began together, and one accounts for the other."""
     slack = max(leader.evidence.window, alert.evidence.window, HOUR)
     together = onset_of(alert) - slack <= leader.start and onset_of(leader) - slack <= alert.start
@@ -166,7 +164,7 @@ def _is_one_event(leader: Incident, members: Sequence[Incident], alert: Incident
     )
 
 
-def _makes_up(group: Incident, whole: Incident) -> bool:
+def _makes_up(group: Alert, whole: Alert) -> bool:
     """Whether one group's lost approvals are most of those that the whole model has lost."""
     if (whole.signal, whole.attribute) != ("outcome_rate", "") or not group.evidence.usual_rate:
         return False
@@ -179,8 +177,8 @@ def _approvals_lost(evidence: Evidence, usual_rate: float) -> float:
     return (usual_rate * evidence.n - (evidence.favorable or 0)) / evidence.window
 
 
-def _accounts_for(first: Incident, second: Incident, surely: bool) -> bool:
-    """Two pages are one event only `surely`, so that a separate fault is never swallowed."""
+def _accounts_for(first: Alert, second: Alert, surely: bool) -> bool:
+    """Two pages are one incident only `surely`, so that a separate fault is never swallowed."""
     signals = first.signal, second.signal
     of_traffic = [signal in _OF_TRAFFIC for signal in signals]
     parts, other_parts = _parts(first), _parts(second)
@@ -202,7 +200,7 @@ def _accounts_for(first: Incident, second: Incident, surely: bool) -> bool:
     return not share_a_field and _size(second) < 2 / 3 * _size(first)
 
 
-def _parts(alert: Incident) -> set[tuple[str, str]]:
+def _parts(alert: Alert) -> set[tuple[str, str]]:
     """The groups that it is about: one, or for an intersection several."""
     if not alert.attribute:
         return set()
@@ -210,14 +208,14 @@ def _parts(alert: Incident) -> set[tuple[str, str]]:
     return set(zip(alert.attribute.split(joiner), alert.group.split(joiner), strict=False))
 
 
-def _size(alert: Incident) -> float:
+def _size(alert: Alert) -> float:
     value, expected = alert.evidence.value, alert.evidence.expected
     if alert.signal == "measure_gap" or value is None or not expected:
         return abs(alert.evidence.least_change)
     return abs(value / expected - 1)
 
 
-def _reference_rose(alert: Incident) -> bool:
+def _reference_rose(alert: Alert) -> bool:
     """Whether DI fell more by the reference's gain than by the group's loss."""
     evidence = alert.evidence
     if not (evidence.usual_rate and evidence.usual_reference_rate and evidence.reference_n):

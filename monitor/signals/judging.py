@@ -12,9 +12,9 @@ from monitor.signals import privacy
 from monitor.signals.calendar import effects_at, slots_of
 from monitor.signals.edges import SIDES, Band
 from monitor.signals.limits import expectation_of
-from monitor.signals.report import Evidence, Incident
+from monitor.signals.report import Alert, Evidence
 from monitor.signals.situation import Situation
-from monitor.signals.statistic import Statistic, incidents_about, past_of
+from monitor.signals.statistic import Statistic, alerts_about, past_of
 from monitor.signals.timeline import Timeline
 from monitor.signals.windows import LONGEST, Contrast, Level, SeriesSums, Windows
 from monitor.stats import bands, tuning
@@ -61,15 +61,13 @@ def _reach(statistic: Statistic, situation: Situation, signal_is_firing: bool) -
 
 
 class Judge:
-    """One statistic's series at a situation's looks, given the incidents so far."""
+    """One statistic's series at a situation's looks, given the alerts so far."""
 
-    def __init__(
-        self, statistic: Statistic, situation: Situation, incidents: Sequence[Incident]
-    ) -> None:
+    def __init__(self, statistic: Statistic, situation: Situation, alerts: Sequence[Alert]) -> None:
         self.statistic, self.situation = statistic, situation
         self.lengths = statistic.lengths(situation.schedule)
         signal_is_firing = any(
-            not alert.end and alert.signal == statistic.signal for alert in incidents
+            not alert.end and alert.signal == statistic.signal for alert in alerts
         )
         line = counts_for(statistic, situation, signal_is_firing)
         since = (
@@ -80,9 +78,9 @@ class Judge:
         )
         self._line = statistic.series(line.between(since // HOUR * HOUR, situation.now), situation)
         self.keys, self.times = self._line.keys, self._line.times
-        recent = [incident for incident in incidents if (incident.end or math.inf) > since]
-        self.incidents = incidents_about(statistic, self.keys, situation, recent)
-        """For each series, the incidents about it."""
+        recent = [alert for alert in alerts if (alert.end or math.inf) > since]
+        self.alerts = alerts_about(statistic, self.keys, situation, recent)
+        """For each series, the alerts about it."""
         baseline = situation.state.baseline
         self._expectation = expectation_of(statistic, self.keys, baseline, situation.schedule)
 
@@ -100,7 +98,7 @@ class Judge:
             slots = slots_of(self.situation.model, self.times)
             effects = effects_at(self._expectation.effects, slots)
         lag, acceptances = self.statistic.lag, self.situation.state.acceptances
-        pasts = [past_of(alerts, lag, acceptances) for alerts in self.incidents]
+        pasts = [past_of(alerts, lag, acceptances) for alerts in self.alerts]
         return SeriesSums.of(self._line, effects, pasts)
 
     def nearest_rungs(self, lengths: Floats) -> Places:

@@ -1,4 +1,4 @@
-"""Learns a model's baseline from its counts and its incidents."""
+"""Learns a model's baseline from its counts and its alerts."""
 
 import math
 from collections.abc import Sequence
@@ -130,7 +130,7 @@ def _learn_traffic(situation: Situation) -> Traffic:
     times = decisions.times[decisions.sums[0, 0] > 0]
     if not len(times):
         return state.baseline.traffic if state.baseline else Traffic(np.zeros(SLOTS + 24))
-    outages = [alert for alert in state.incidents if alert.signal == "no_data"]
+    outages = [alert for alert in state.alerts if alert.signal == "no_data"]
     outages = [alert for alert in outages if alert.ended_as != "false_alarm"]
     # The median day shrugs off a short outage, and a day off taken for one must be learned.
     spans = ((onset_of(alert), alert.end or math.inf) for alert in outages)

@@ -10,7 +10,7 @@ from monitor.config.durations import DAY, Span, format_duration
 from monitor.signals.edges import edges_of
 from monitor.signals.incidents import onset_of
 from monitor.signals.judging import Judge, Judged
-from monitor.signals.report import Incident, Keys, Labels, Series, State, Verdict
+from monitor.signals.report import Alert, Keys, Labels, Series, State, Verdict
 from monitor.signals.situation import Observation
 from monitor.signals.statistic import Statistic
 from monitor.stats.arrays import Bools, Floats
@@ -25,7 +25,7 @@ class LastLook(NamedTuple):
     judge: Judge
     judged: Judged
     """One window for each rung."""
-    firing: Sequence[tuple[Incident, int]]
+    firing: Sequence[tuple[Alert, int]]
     """Each of its firing alerts, with that one's series."""
     covered_spans: Callable[[], list[list[Span]]]
     """Gives, for each series, the stretches that alerts have covered already."""
@@ -88,7 +88,7 @@ def _verdicts(look: LastLook, outside: Bools) -> list[Verdict]:
     statistic, sums = judge.statistic, judged.comparison.sums
     min_sample, count = judge.situation.model.min_sample, len(judge.keys)
     is_firing, is_covered = np.zeros((2, count), bool)
-    for series, alerts in enumerate(judge.incidents):
+    for series, alerts in enumerate(judge.alerts):
         for alert in alerts:
             is_covered[series] |= not alert.end
             is_firing[series] |= not alert.end and alert.signal == statistic.signal

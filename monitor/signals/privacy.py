@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monitor.counting.counts import FEWEST, RARE
-from monitor.signals.report import Evidence, Incident, ModelReport, Report, Series
+from monitor.signals.report import Alert, Evidence, ModelReport, Report, Series
 from monitor.stats.arrays import Bools, Floats, defined
 
 _STEPS_AN_ERROR = 5
@@ -48,7 +48,7 @@ def publish(report: Report) -> Report:
     return replace(report, models=list(map(_of_model, report.models)))
 
 
-def of_alert(alert: Incident) -> Incident:
+def of_alert(alert: Alert) -> Alert:
     return replace(alert, evidence=of_evidence(alert.evidence))
 
 

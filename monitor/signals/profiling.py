@@ -9,10 +9,10 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, WEEK, Span
 from monitor.signals.calendar import PARTS, effects_at, slots_of
 from monitor.signals.incidents import onset_of
-from monitor.signals.report import Incident
+from monitor.signals.report import Alert
 from monitor.signals.situation import Situation
 from monitor.signals.state import Learned
-from monitor.signals.statistic import Statistic, incidents_about, past_of
+from monitor.signals.statistic import Statistic, alerts_about, past_of
 from monitor.signals.timeline import Timeline, places_of
 from monitor.signals.windows import Contrast, Level, Past, SeriesSums, Windows, healthy_buckets
 from monitor.stats import bands
@@ -35,8 +35,8 @@ def learn_statistic(
 ) -> Learned:
     """`line` has its series by the hour. A frozen level stays while its meaning is the same."""
     state, end, count = situation.state, situation.now - statistic.lag, len(line.keys)
-    incidents = incidents_about(statistic, line.keys, situation, state.incidents)
-    pasts = [past_of(alerts, statistic.lag, state.acceptances) for alerts in incidents]
+    alerts = alerts_about(statistic, line.keys, situation, state.alerts)
+    pasts = [past_of(alerts, statistic.lag, state.acceptances) for alerts in alerts]
     healthy = healthy_buckets(line.times, pasts)
     effects, noise = np.zeros((count, 8 + PARTS)), bands.INDEPENDENT.of(np.zeros(count, int))
     sums = SeriesSums.of(line, 0.0, pasts)
@@ -47,7 +47,7 @@ def learn_statistic(
         sums = SeriesSums.of(line, by_bucket, pasts)
         views = [
             _for_noise(alerts, past, statistic.lag, end)
-            for alerts, past in zip(incidents, pasts, strict=True)
+            for alerts, past in zip(alerts, pasts, strict=True)
         ]
         noise_pasts, left_out = zip(*views, strict=True)
         of_noise = (
@@ -153,7 +153,7 @@ def _deviations(family: Family, sums: Floats, wholes: Places) -> tuple[Floats, F
 
 
 def _for_noise(
-    incidents: Sequence[Incident], past: Past, lag: float, end: float
+    alerts: Sequence[Alert], past: Past, lag: float, end: float
 ) -> tuple[Past, list[Span]]:
     """A series' past as its noise is learned, and the stretches that no window may overlap.
 
@@ -161,15 +161,15 @@ def _for_noise(
     Within an alert of over a week, windows are held against its own level: that is noise too.
     """
     faults, restarts, left_out = list(past.faults), list(past.restarts), []
-    for incident in incidents:
-        onset = onset_of(incident)
-        start, stop = incident.start - lag, (incident.end or math.inf) - lag
+    for alert in alerts:
+        onset = onset_of(alert)
+        start, stop = alert.start - lag, (alert.end or math.inf) - lag
         if (onset, stop) in faults and min(stop, end) - start > WEEK:
             faults.remove((onset, stop))
             restarts += [start, stop]
             left_out.append((onset, start))
-        elif incident.ended_as != "false_alarm":
-            left_out.append((start if incident.end else onset, stop))
+        elif alert.ended_as != "false_alarm":
+            left_out.append((start if alert.end else onset, stop))
     left_out += [(restart, restart) for restart in restarts]
     return Past(tuple(faults), tuple(sorted(restarts))), left_out
 

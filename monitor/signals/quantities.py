@@ -15,9 +15,9 @@ from monitor.signals.report import (
     DISPARATE_IMPACT,
     LABELS,
     WHOLE,
+    Alert,
     Chart,
     Evidence,
-    Incident,
     Key,
     Keys,
     Metric,
@@ -72,40 +72,40 @@ class Impact(RateRatio):
         nobody = refused, State.UNDEFINED, "Its reference, {reference}, has no favourable decision."
         return [*super().unjudged(sums, usual), nobody]
 
-    def worded(self, incident: Incident, sums: Floats, usual: Floats) -> Incident:
+    def worded(self, alert: Alert, sums: Floats, usual: Floats) -> Alert:
         """It names the group that lost, which is the reference if that is why DI rose."""
         rates, usual_rates = sums[1::2] / sums[::2], usual[1::2] / usual[::2]
-        evidence = incident.evidence._replace(
+        evidence = alert.evidence._replace(
             usual_rate=float(usual_rates[0]), usual_reference_rate=float(usual_rates[1])
         )
         # Whether the two rates, taken together, went up. That says whose move the change is.
         gained, rose = (rates / usual_rates).prod() > 1, evidence.least_change > 0
         if rose and not gained:
             return replace(
-                incident,
+                alert,
                 group=evidence.reference or "",
-                evidence=_turned(evidence, incident.group),
-                chart=incident.chart and _upside_down(incident.chart),
+                evidence=_turned(evidence, alert.group),
+                chart=alert.chart and _upside_down(alert.chart),
             )
         # A gap that closes because those who were behind have gained wakes nobody.
         value = evidence.value or 0
         closes = gained and (value <= 1 if rose else value >= 1 - self.min_change)
-        severity = "ticket" if closes else incident.severity
-        return replace(incident, evidence=evidence, severity=severity)
+        severity = "ticket" if closes else alert.severity
+        return replace(alert, evidence=evidence, severity=severity)
 
-    def key_of(self, incident: Incident, references: Mapping[str, str]) -> Key:
-        key = super().key_of(incident, references)
-        is_turned = incident.group == references.get(incident.attribute)
-        return key._replace(group=incident.evidence.reference or "") if is_turned else key
+    def key_of(self, alert: Alert, references: Mapping[str, str]) -> Key:
+        key = super().key_of(alert, references)
+        is_turned = alert.group == references.get(alert.attribute)
+        return key._replace(group=alert.evidence.reference or "") if is_turned else key
 
-    def evidence_for(self, incident: Incident, evidence: Evidence) -> Evidence:
-        if incident.group != evidence.reference:
+    def evidence_for(self, alert: Alert, evidence: Evidence) -> Evidence:
+        if alert.group != evidence.reference:
             return evidence
-        return _turned(evidence, incident.evidence.reference)
+        return _turned(evidence, alert.evidence.reference)
 
-    def fell(self, incident: Incident, references: Mapping[str, str]) -> bool:
-        is_turned = incident.group == references.get(incident.attribute)
-        return super().fell(incident, references) != is_turned
+    def fell(self, alert: Alert, references: Mapping[str, str]) -> bool:
+        is_turned = alert.group == references.get(alert.attribute)
+        return super().fell(alert, references) != is_turned
 
 
 def _turned(evidence: Evidence, group: str | None) -> Evidence:

@@ -9,12 +9,12 @@ from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
-from monitor.signals.incidents import new_incident, onset_of, recovered
+from monitor.signals.incidents import new_alert, onset_of, recovered
 from monitor.signals.report import (
     DISPARATE_IMPACT,
+    Alert,
     Chart,
     Evidence,
-    Incident,
     Key,
     Release,
     State,
@@ -51,15 +51,15 @@ class VersionGap:
     heeds = ("version_gap",)
 
     def check(
-        self, situation: Situation, incidents: Sequence[Incident], looks: Floats
+        self, situation: Situation, alerts: Sequence[Alert], looks: Floats
     ) -> "_VersionCheck":
-        mine = [alert for alert in incidents if alert.signal == self.signal]
+        mine = [alert for alert in alerts if alert.signal == self.signal]
         return _VersionCheck(situation, mine, looks)
 
 
 class _VersionCheck:
-    def __init__(self, situation: Situation, incidents: Sequence[Incident], looks: Floats) -> None:
-        self._situation, self._incidents = situation, incidents
+    def __init__(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> None:
+        self._situation, self._alerts = situation, alerts
         # An hour is judged once it is over, and the unfinished one at the last look.
         self._looks = looks[(looks % HOUR == 0) | (looks == situation.now)]
         self._versions = Versions(situation)
@@ -68,8 +68,8 @@ class _VersionCheck:
         self._error = ERROR * min(situation.model.false_pages_per_year, 1)
         self._groups = max(sum(key.group not in NO_GROUP for key in situation.totals.keys), 1)
 
-    def changes(self) -> list[Incident]:
-        ends = [end for alert in self._incidents if not alert.end for end in self._ended(alert)]
+    def changes(self) -> list[Alert]:
+        ends = [end for alert in self._alerts if not alert.end for end in self._ended(alert)]
         return ends + [start for pair in self._pairs for start in self._starts(pair)]
 
     def observe(self) -> Observation:
@@ -103,9 +103,9 @@ class _VersionCheck:
         sums = pair.sums.take(hours, axis=0)
         return compare_versions(sums, pair.reference, self._error, self._groups)
 
-    def _alerts_of(self, pair: VersionPair, group: int) -> list[Incident]:
+    def _alerts_of(self, pair: VersionPair, group: int) -> list[Alert]:
         subject = pair.attribute, pair.groups[group], pair.new.name
-        return [a for a in self._incidents if (a.attribute, a.group, a.evidence.detail) == subject]
+        return [a for a in self._alerts if (a.attribute, a.group, a.evidence.detail) == subject]
 
     def _releases_of(self, pair: VersionPair, ratios: VersionRatios) -> Iterator[Release]:
         needed = more_needed(pair.sums[-1], pair.reference, self._error, self._groups)
@@ -131,7 +131,7 @@ class _VersionCheck:
                 needed=None if more is None else int(more),
             )
 
-    def _starts(self, pair: VersionPair) -> Iterator[Incident]:
+    def _starts(self, pair: VersionPair) -> Iterator[Alert]:
         looks, step = self._looks, max(self._situation.schedule.step, HOUR)
         hours = pair.hours.searchsorted(looks) - 1
         is_fresh = (hours >= 0) & (pair.hours[hours] >= looks - step)
@@ -149,9 +149,9 @@ class _VersionCheck:
                 first = worse.argmax()
                 yield self._opened(pair, int(hours[first]), group, float(looks[first]))
 
-    def _opened(self, pair: VersionPair, hour: int, group: int, start: float) -> Incident:
+    def _opened(self, pair: VersionPair, hour: int, group: int, start: float) -> Alert:
         ratios, onset = self._compared(pair, [hour]), self._versions.onset_of(pair)
-        return new_incident(
+        return new_alert(
             self._situation.model,
             "version_gap",
             Key(pair.attribute, pair.groups[group]),
@@ -190,7 +190,7 @@ class _VersionCheck:
             beside=list(map(defined, beside)),
         )
 
-    def _ended(self, alert: Incident) -> Iterator[Incident]:
+    def _ended(self, alert: Alert) -> Iterator[Alert]:
         """Gives its end, once the version is withdrawn. If that takes over, its harm goes on."""
         hours = self._versions.hours
         of_version, of_all = np.zeros((2, len(hours)))

@@ -149,7 +149,7 @@ class Chart(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Incident:
+class Alert:
     """An alert from start to end, with what it takes to reproduce it."""
 
     id: str
@@ -165,7 +165,7 @@ class Incident:
     settings_hash: str
     severity: Severity = "page"
     part_of: str | None = None
-    """The id of the alert that leads its event; None for that one itself."""
+    """The id of the alert that leads its incident; None for that one itself."""
     ended_as: Ending | None = None
     planned: bool = False
     """It began during a planned change, so it is recorded and does not page."""
@@ -201,13 +201,13 @@ class ModelReport:
     """The reference group of each attribute that has one."""
     readings: dict[Metric, list[Series]]
     verdicts: tuple[Verdict, ...]
-    firing: list[Incident]
+    firing: list[Alert]
     baseline_version: int | None
     present: dict[str, Evidence] = field(default_factory=dict)
     """By id, the figures of each firing alert as they stand now."""
     charts: dict[str, Chart] = field(default_factory=dict)
     """By id, the chart until now of each firing alert about a release."""
-    missed: list[Incident] = field(default_factory=list)
+    missed: list[Alert] = field(default_factory=list)
     """Alerts that were over before their decisions arrived. They notify for an hour."""
     releases: list[Release] = field(default_factory=list)
     last_decision: float | None = None

@@ -11,9 +11,9 @@ from monitor.counting.counts import FEWEST, OVERFLOW, RARE
 from monitor.signals.figures import figures_of
 from monitor.signals.following import observe_all
 from monitor.signals.report import (
+    Alert,
     Chart,
     Evidence,
-    Incident,
     Metric,
     ModelReport,
     Release,
@@ -58,7 +58,7 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
             readings.setdefault(metric, []).append(series)
     for metric, series in [*figures_of(situation, readings), *score_figures.of(situation)]:
         readings.setdefault(metric, []).append(series)
-    firing = [incident for incident in state.incidents if incident.end is None]
+    firing = [alert for alert in state.alerts if alert.end is None]
     for alert in firing:
         verdicts.append(Verdict(alert.signal, alert.attribute, alert.group, State.OUT_OF_BAND))
     verdicts += _unmentioned(situation, {verdict.signal for verdict in verdicts})
@@ -76,14 +76,14 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
         baseline_version=state.baseline.version if state.baseline else None,
         present=present,
         charts=charts,
-        missed=[alert for alert in state.incidents if _is_missed(alert, situation)],
+        missed=[alert for alert in state.alerts if _is_missed(alert, situation)],
         releases=releases,
         last_decision=situation.last_decision,
     )
 
 
 def failed(
-    model: Model, last: ModelReport | None, firing: list[Incident], error: Exception
+    model: Model, last: ModelReport | None, firing: list[Alert], error: Exception
 ) -> ModelReport:
     """The report of a model whose evaluation failed. Its alerts go on, and nothing is fine."""
     failure = f"Its evaluation failed with {type(error).__name__}; the log says where."
@@ -98,7 +98,7 @@ def waiting(model: Model) -> ModelReport:
     return ModelReport(model.name, {}, {}, (verdict,), [], None)
 
 
-def _is_missed(alert: Incident, situation: Situation) -> bool:
+def _is_missed(alert: Alert, situation: Situation) -> bool:
     started = situation.state.progress.watching_since or situation.now
     return (
         alert.ended_as == "recovered"
@@ -143,7 +143,7 @@ def _stale_where_stopped(verdicts: list[Verdict], model_stopped: str) -> list[Ve
     return list(map(checked, verdicts))
 
 
-def _why_stopped(situation: Situation, firing: Sequence[Incident]) -> str:
+def _why_stopped(situation: Situation, firing: Sequence[Alert]) -> str:
     """Why nothing can be said of the present, if that is so."""
     last, baseline = situation.last_decision, situation.state.baseline
     if last is None:

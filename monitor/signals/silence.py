@@ -8,8 +8,8 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.signals.calendar import HOLIDAY, slots_of
-from monitor.signals.incidents import new_incident, onset_of, recovered
-from monitor.signals.report import WHOLE, Evidence, Incident, State, Verdict
+from monitor.signals.incidents import new_alert, onset_of, recovered
+from monitor.signals.report import WHOLE, Alert, Evidence, State, Verdict
 from monitor.signals.rhythm import TrafficClock
 from monitor.signals.situation import Check, Observation, Situation
 from monitor.signals.windows import clear_of
@@ -24,18 +24,18 @@ class NoData:
     signal = "no_data"
     heeds = ("no_data",)
 
-    def check(self, situation: Situation, incidents: Sequence[Incident], looks: Floats) -> Check:
-        outages = [alert for alert in incidents if alert.signal == self.signal]
+    def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
+        outages = [alert for alert in alerts if alert.signal == self.signal]
         return _SilenceCheck(situation, outages, looks)
 
 
 @dataclass(frozen=True)
 class _SilenceCheck:
     situation: Situation
-    outages: Sequence[Incident]
+    outages: Sequence[Alert]
     looks: Floats
 
-    def changes(self) -> list[Incident]:
+    def changes(self) -> list[Alert]:
         firing = [outage for outage in self.outages if outage.end is None]
         return self._end(firing[0]) if firing else self._start()
 
@@ -53,7 +53,7 @@ class _SilenceCheck:
             state, reason = State.UNDEFINED, "Today is a holiday, on which no decisions are owed."
         return Observation([Verdict("no_data", "", "", state, reason)], present=present)
 
-    def _end(self, outage: Incident) -> list[Incident]:
+    def _end(self, outage: Alert) -> list[Alert]:
         decided = self.situation.decided
         resumed = decided[decided >= onset_of(outage)]
         if not len(resumed):
@@ -61,7 +61,7 @@ class _SilenceCheck:
         later = self.looks[self.looks > max(resumed[0], outage.start)]
         return [recovered(outage, look) for look in later[:1]]
 
-    def _start(self) -> list[Incident]:
+    def _start(self) -> list[Alert]:
         situation, decided = self.situation, self.situation.decided
         baseline, volumes = situation.state.baseline, situation.volumes
         if not baseline or not volumes or not len(decided):
@@ -83,7 +83,7 @@ class _SilenceCheck:
             return []
         onset, start = float(starts[is_outage.argmax()]), float(ends[is_outage.argmax()])
         evidence = self._evidence(onset, start)
-        return [new_incident(situation.model, "no_data", WHOLE, start, evidence, onset=onset)]
+        return [new_alert(situation.model, "no_data", WHOLE, start, evidence, onset=onset)]
 
     def _silences(self, looks: Floats) -> tuple[Floats, Floats]:
         """The silences worth judging: when each began, and the look that it has lasted until."""

@@ -17,9 +17,9 @@ from monitor.counting.parsing.values import key_of
 from monitor.signals.facets import TOTALS, Source
 from monitor.signals.references import references_of
 from monitor.signals.report import (
+    Alert,
     Chart,
     Evidence,
-    Incident,
     Key,
     Keys,
     Metric,
@@ -171,9 +171,9 @@ class Observation:
 
 
 class Check(Protocol):
-    """A detector's findings in one situation, given the incidents so far."""
+    """A detector's findings in one situation, given the alerts so far."""
 
-    def changes(self) -> list[Incident]:
+    def changes(self) -> list[Alert]:
         """The alerts that start or end next. It may list later ones too, which are not kept."""
 
     def observe(self) -> Observation: ...
@@ -185,7 +185,7 @@ class Detector(Protocol):
 
     @property
     def heeds(self) -> tuple[str, ...]:
-        """The signals whose incidents its checks depend on, its own included."""
+        """The signals whose alerts its checks depend on, its own included."""
 
-    def check(self, situation: Situation, incidents: Sequence[Incident], looks: Floats) -> Check:
+    def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
         """Alerts start and end only at `looks`: those of the situation that are still to judge."""

@@ -1,4 +1,4 @@
-"""What is known of a model beyond its counts: its baseline, its incidents and its progress."""
+"""What is known of a model beyond its counts: its baseline, its alerts and its progress."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from monitor.config.durations import Span
-from monitor.signals.report import Incident, Keys
+from monitor.signals.report import Alert, Keys
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.bands import Noise
 
@@ -115,7 +115,7 @@ class ModelState:
 
     progress: Progress = field(default_factory=Progress)
     baseline: Baseline | None = None
-    incidents: tuple[Incident, ...] = ()
+    alerts: tuple[Alert, ...] = ()
     acceptances: tuple[Acceptance, ...] = ()
     plans: tuple[Span, ...] = ()
     deletions: tuple[tuple[float, float, float], ...] = ()

@@ -15,8 +15,8 @@ from monitor.signals import privacy
 from monitor.signals.facets import Source
 from monitor.signals.incidents import onset_of
 from monitor.signals.report import (
+    Alert,
     Evidence,
-    Incident,
     Key,
     Keys,
     Metric,
@@ -135,17 +135,17 @@ class Statistic:
         """The counts of one window, as an alert's evidence gives them."""
         return {"n": float(sums[0])}
 
-    def worded(self, incident: Incident, sums: Floats, usual: Floats) -> Incident:
+    def worded(self, alert: Alert, sums: Floats, usual: Floats) -> Alert:
         """A new alert as it is told, given its window's sums and its level's."""
-        return incident
+        return alert
 
-    def evidence_for(self, incident: Incident, evidence: Evidence) -> Evidence:
-        """Its series' evidence, from the side that the incident is told from."""
+    def evidence_for(self, alert: Alert, evidence: Evidence) -> Evidence:
+        """Its series' evidence, from the side that the alert is told from."""
         return evidence
 
-    def fell(self, incident: Incident, references: Mapping[str, str]) -> bool:
-        """Whether its series fell, and not rose, to raise the incident."""
-        return incident.evidence.least_change < 0
+    def fell(self, alert: Alert, references: Mapping[str, str]) -> bool:
+        """Whether its series fell, and not rose, to raise the alert."""
+        return alert.evidence.least_change < 0
 
     def decisions(self, sums: Floats) -> Floats:
         """The decisions that count towards `min_sample`."""
@@ -170,13 +170,13 @@ class Statistic:
         """Which series cannot be judged at the last look for reasons of its own, and why."""
         return []
 
-    def key_of(self, incident: Incident, references: Mapping[str, str]) -> Key:
+    def key_of(self, alert: Alert, references: Mapping[str, str]) -> Key:
         """The series that raised one of its alerts."""
-        return Key(incident.attribute, incident.group, incident.evidence.stratum or "")
+        return Key(alert.attribute, alert.group, alert.evidence.stratum or "")
 
-    def raised(self, incident: Incident) -> bool:
-        evidence = incident.evidence
-        facts = incident.signal, evidence.detail, bool(evidence.stratum), evidence.slow
+    def raised(self, alert: Alert) -> bool:
+        evidence = alert.evidence
+        facts = alert.signal, evidence.detail, bool(evidence.stratum), evidence.slow
         mine = self.signal, self.detail, self.source.by_level, self.slow
         return facts == mine and evidence.measure == self.measure
 
@@ -184,14 +184,14 @@ class Statistic:
     def measure(self) -> str:
         return self.metric.name
 
-    def concerns(self, incident: Incident, key: Key, references: Mapping[str, str]) -> bool:
-        """Whether the incident is about this series, or about its reference."""
+    def concerns(self, alert: Alert, key: Key, references: Mapping[str, str]) -> bool:
+        """Whether the alert is about this series, or about its reference."""
         return (
-            incident.signal in self.heeds
-            and incident.attribute == key.attribute
-            and incident.group in (key.group, self.reference(key, references))
-            and incident.evidence.detail in (None, self.detail)
-            and (incident.evidence.stratum in (None, key.level) or not key.level)
+            alert.signal in self.heeds
+            and alert.attribute == key.attribute
+            and alert.group in (key.group, self.reference(key, references))
+            and alert.evidence.detail in (None, self.detail)
+            and (alert.evidence.stratum in (None, key.level) or not key.level)
         )
 
 
@@ -244,16 +244,16 @@ def _beside(keys: Keys, references: tuple[tuple[str, str], ...]) -> tuple[Keys, 
     return groups, tuple(key._replace(group=named.get(key.attribute, "\0")) for key in groups)
 
 
-def accepted_from(incident: Incident) -> float:
+def accepted_from(alert: Alert) -> float:
     """Where its new level begins. The onset is a guess, and its window's middle safely late."""
-    return onset_of(incident) + incident.evidence.window / 2
+    return onset_of(alert) + alert.evidence.window / 2
 
 
-def incidents_about(
-    statistic: Statistic, keys: Keys, situation: Situation, incidents: Sequence[Incident]
-) -> list[list[Incident]]:
-    """For each series, the incidents about it or about its reference."""
-    heeded = [incident for incident in incidents if incident.signal in statistic.heeds]
+def alerts_about(
+    statistic: Statistic, keys: Keys, situation: Situation, alerts: Sequence[Alert]
+) -> list[list[Alert]]:
+    """For each series, the alerts about it or about its reference."""
+    heeded = [alert for alert in alerts if alert.signal in statistic.heeds]
     if not heeded:
         return [heeded] * len(keys)
     return [
@@ -262,18 +262,18 @@ def incidents_about(
     ]
 
 
-def past_of(incidents: Sequence[Incident], lag: float, acceptances: Sequence[Acceptance]) -> Past:
+def past_of(alerts: Sequence[Alert], lag: float, acceptances: Sequence[Acceptance]) -> Past:
     """A series' faults, and the times from which it has had a new level."""
-    if not (incidents or acceptances):
+    if not (alerts or acceptances):
         return _NO_PAST
     last = acceptances[-1] if acceptances else Acceptance(0, None, 0, "")
     faults = [(last.end, last.time)] if last.end else []
     restarts = [accepted.start for accepted in acceptances if accepted.start <= last.start]
-    for incident in incidents:
-        has_settled = incident.end and not incident.ended_as
-        if incident.ended_as == "intended" or has_settled:
-            if last.time < (incident.end or 0):
-                restarts.append(accepted_from(incident))
-        elif incident.ended_as != "false_alarm":
-            faults.append((onset_of(incident), (incident.end or math.inf) - lag))
+    for alert in alerts:
+        has_settled = alert.end and not alert.ended_as
+        if alert.ended_as == "intended" or has_settled:
+            if last.time < (alert.end or 0):
+                restarts.append(accepted_from(alert))
+        elif alert.ended_as != "false_alarm":
+            faults.append((onset_of(alert), (alert.end or math.inf) - lag))
     return Past(tuple(faults), tuple(sorted(restarts)))

@@ -13,7 +13,7 @@ from monitor.config.model import Model
 from monitor.counting.ledger import attribute_meaning
 from monitor.signals import privacy
 from monitor.signals.calendar import turn_of
-from monitor.signals.report import Chart, Evidence, Incident
+from monitor.signals.report import Alert, Chart, Evidence
 from monitor.signals.state import Acceptance, Baseline, ModelState, Progress
 from monitor.store import record, watches
 from monitor.store.store import Store
@@ -29,14 +29,14 @@ class Saved(NamedTuple):
 
 
 def load(store: Store, model: Model, now: float, known: Saved | None = None) -> Saved:
-    """Loads the incidents of over a year, since a baseline may have to leave them out."""
+    """Loads the alerts of over a year, since a baseline may have to leave them out."""
     ledger = known.ledger if known else store.ledger_of(model)
     with store.reading() as connection:
         watch = watches.load(connection, ledger, now - YEAR - model.history)
     state = ModelState(
         _progress(watch.state),
         _BASELINES.decode(watch.baseline) if watch.baseline else None,
-        tuple(map(_incident, watch.incidents)),
+        tuple(map(_alert, watch.alerts)),
         tuple(Acceptance(*(row[name] for name in Acceptance._fields)) for row in watch.acceptances),
     )
     return Saved(ledger, watch.revision, state)
@@ -49,18 +49,18 @@ def save(
 
     Progress alone is written once an hour: after a restart that hour is judged again, alike.
     """
-    before, known = saved.state, {incident.id: incident for incident in saved.state.incidents}
-    incidents = [_row(alert) for alert in state.incidents if known.get(alert.id) != alert]
+    before, known = saved.state, {alert.id: alert for alert in saved.state.alerts}
+    alerts = [_row(alert) for alert in state.alerts if known.get(alert.id) != alert]
     baseline = state.baseline if state.baseline is not before.baseline else None
     acceptances = [accepted._asdict() for accepted in state.acceptances[len(before.acceptances) :]]
     has_moved = _gist(state.progress, saved.ledger) != _gist(before.progress, saved.ledger)
-    if not (incidents or baseline or acceptances or entries or has_moved):
+    if not (alerts or baseline or acceptances or entries or has_moved):
         return saved
     changes = watches.Watch(
         revision=saved.revision,
         state=msgspec.json.encode(state.progress).decode(),
         baseline=msgspec.msgpack.encode(baseline, enc_hook=_packed) if baseline else None,
-        incidents=incidents,
+        alerts=alerts,
         acceptances=acceptances,
     )
     with store.transaction() as connection:
@@ -72,7 +72,7 @@ def save(
 
 
 def close_retired(store: Store, entry: record.Entry) -> None:
-    """Closes an incident that no daemon follows any more, since its settings are gone."""
+    """Closes an alert that no daemon follows any more, since its settings are gone."""
     with store.transaction() as connection:
         watches.end(connection, entry.incident or "", entry.time, entry.action)
         record.add(connection, entry)
@@ -102,20 +102,20 @@ def judged_spans(store: Store, model: Model) -> list[Span]:
     return list(_stored_progress(store, model).judged)
 
 
-def find_incident(store: Store, name: str) -> tuple[Incident, str] | None:
-    """The incident with this id as it may be shown, and the ledger whose counts raised it."""
+def load_alert(store: Store, name: str) -> tuple[Alert, str] | None:
+    """The alert with this id as it may be shown, and the ledger whose counts raised it."""
     with store.reading() as connection:
-        row = watches.incident(connection, name)
-    return (privacy.of_alert(_incident(row)), row["ledger"]) if row else None
+        row = watches.alert(connection, name)
+    return (privacy.of_alert(_alert(row)), row["ledger"]) if row else None
 
 
-def incidents_of(
+def alerts_between(
     store: Store, model: str | None, start: float = 0, end: float = math.inf
-) -> list[Incident]:
+) -> list[Alert]:
     """Those that fired at some time in the period, oldest first. Without a model, of all."""
     with store.reading() as connection:
-        rows = watches.incidents_between(connection, model, start, end)
-    return [privacy.of_alert(_incident(row)) for row in rows]
+        rows = watches.alerts_between(connection, model, start, end)
+    return [privacy.of_alert(_alert(row)) for row in rows]
 
 
 def _gist(progress: Progress, ledger: str) -> Progress:
@@ -136,17 +136,17 @@ def _progress(text: str | None) -> Progress:
     return msgspec.json.decode(text or "{}", type=Progress)
 
 
-def _incident(row: Row) -> Incident:
-    values = {field.name: row[field.name] for field in fields(Incident)}
+def _alert(row: Row) -> Alert:
+    values = {field.name: row[field.name] for field in fields(Alert)}
     values["evidence"] = Evidence(**msgspec.json.decode(row["evidence"]))
     values["chart"] = Chart(*msgspec.json.decode(row["chart"])) if row["chart"] else None
-    return Incident(**values)
+    return Alert(**values)
 
 
-def _row(incident: Incident) -> Row:
-    return {field.name: getattr(incident, field.name) for field in fields(Incident)} | {
-        "evidence": msgspec.json.encode(incident.evidence._asdict()).decode(),
-        "chart": msgspec.json.encode(incident.chart).decode() if incident.chart else None,
+def _row(alert: Alert) -> Row:
+    return {field.name: getattr(alert, field.name) for field in fields(Alert)} | {
+        "evidence": msgspec.json.encode(alert.evidence._asdict()).decode(),
+        "chart": msgspec.json.encode(alert.chart).decode() if alert.chart else None,
     }
 
 

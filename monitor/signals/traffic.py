@@ -9,7 +9,7 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.counting.counts import NO_GROUP
 from monitor.signals.calendar import HOLIDAY, hours_between, slots_of
-from monitor.signals.report import WHOLE, Incident, Key, Keys, State
+from monitor.signals.report import WHOLE, Alert, Key, Keys, State
 from monitor.signals.situation import Situation
 from monitor.signals.statistic import Statistic
 from monitor.signals.timeline import Timeline
@@ -126,5 +126,5 @@ class ModelVolume(Statistic):
         usual = situation.volumes.usual(starts, ends) if situation.volumes else np.nan
         return np.array([counts, *(shown[1:3] / shown[3] * usual)])
 
-    def concerns(self, incident: Incident, key: Key, references: Mapping[str, str]) -> bool:
-        return incident.signal in self.heeds and not incident.attribute
+    def concerns(self, alert: Alert, key: Key, references: Mapping[str, str]) -> bool:
+        return alert.signal in self.heeds and not alert.attribute

@@ -8,14 +8,13 @@ import numpy as np
 
 from monitor.config.durations import HOUR, WEEK, Span
 from monitor.config.model import Model
-from monitor.signals import incidents as events
-from monitor.signals import learning, references
+from monitor.signals import incidents, learning, references
 from monitor.signals.catalog import statistics_of, steps_of
 from monitor.signals.floor import Floor
 from monitor.signals.following import BandDetector
 from monitor.signals.judging import counts_for
 from monitor.signals.releases import VersionGap, has_versions
-from monitor.signals.report import WITHOUT_LEVEL, Incident
+from monitor.signals.report import WITHOUT_LEVEL, Alert
 from monitor.signals.silence import NoData
 from monitor.signals.situation import Check, CountsReader, Detector, Schedule, Situation
 from monitor.signals.state import ModelState
@@ -46,7 +45,7 @@ class Watcher:
     """The one signal to watch, if not all."""
 
     def advance(self, state: ModelState, looks: Floats) -> Iterator[Evaluation]:
-        """Learns, judges and follows the incidents at each of these times, a run at a time."""
+        """Learns, judges and follows the alerts at each of these times, a run at a time."""
         while len(looks):
             with np.errstate(all="ignore"):
                 state, until = self._with_due_baseline(state, float(looks[0]))
@@ -63,7 +62,7 @@ class Watcher:
         """One look at which nothing is learned, and no alert starts or ends."""
         situation, no_looks = self.situation(state, np.array([now])), np.empty(0)
         detectors = detectors_of(self.model, state)
-        checks = [detector.check(situation, state.incidents, no_looks) for detector in detectors]
+        checks = [detector.check(situation, state.alerts, no_looks) for detector in detectors]
         return Evaluation(situation, checks, state)
 
     @np.errstate(all="ignore")
@@ -85,7 +84,7 @@ class Watcher:
             return state, math.inf
         # Baselines are learned more often while a level or the settings are young.
         restarts = [progress.settings_since, *(accepted.start for accepted in state.acceptances)]
-        restarts += [alert.start for alert in state.incidents if alert.ended_as == "intended"]
+        restarts += [alert.start for alert in state.alerts if alert.ended_as == "intended"]
         since = max([progress.origin, *(time for time in restarts if time <= now)]) // HOUR * HOUR
         due, until = learning.times_around(since, now)
         if due is None and (baseline or since == progress.origin):
@@ -107,21 +106,21 @@ class Watcher:
     def _judge(self, situation: Situation) -> Evaluation:
         """Alerts start and end in order of time, since each changes what is healthy after it."""
         state, looks = situation.state, situation.looks
-        detectors, incidents = detectors_of(self.model, state, self.only), list(state.incidents)
-        checks = [detector.check(situation, incidents, looks) for detector in detectors]
+        detectors, alerts = detectors_of(self.model, state, self.only), list(state.alerts)
+        checks = [detector.check(situation, alerts, looks) for detector in detectors]
         pending = [check.changes() for check in checks]
         while changes := [change for found in pending for change in found]:
             time = min(change.end or change.start for change in changes)
             due = [change for change in changes if (change.end or change.start) == time]
-            incidents = events.follow(incidents, due, situation)
+            alerts = incidents.follow(alerts, due, situation)
             signals = {change.signal for change in due}
             for place, detector in enumerate(detectors):
                 if not signals.isdisjoint(detector.heeds):
-                    checks[place] = detector.check(situation, incidents, looks[looks > time])
+                    checks[place] = detector.check(situation, alerts, looks[looks > time])
                     pending[place] = checks[place].changes()
-        incidents = events.review(incidents, situation)
-        progress = replace(state.progress, judged=_judged_spans(situation, incidents))
-        state = replace(state, incidents=tuple(incidents), progress=progress)
+        alerts = incidents.review(alerts, situation)
+        progress = replace(state.progress, judged=_judged_spans(situation, alerts))
+        state = replace(state, alerts=tuple(alerts), progress=progress)
         return Evaluation(situation, checks, state)
 
 
@@ -145,16 +144,16 @@ def _most_looks(situation: Situation, only: str | None) -> int:
 def without_orphans(evaluation: Evaluation) -> ModelState:
     """The evaluation's state, with those alerts ended that the settings no longer watch."""
     situation, state = evaluation.situation, evaluation.state
-    incidents = tuple(
+    alerts = tuple(
         alert
         if alert.end or _is_watched(alert, situation)
         else replace(alert, end=max(situation.now, alert.start), ended_as="settings")
-        for alert in state.incidents
+        for alert in state.alerts
     )
-    return replace(state, incidents=incidents)
+    return replace(state, alerts=alerts)
 
 
-def _is_watched(alert: Incident, situation: Situation) -> bool:
+def _is_watched(alert: Alert, situation: Situation) -> bool:
     model = situation.model
     attributes = {"", *(grouping.name for grouping in model.groupings), *model.strata}
     detectors = detectors_of(model, situation.state, alert.signal)
@@ -170,7 +169,7 @@ def _is_watched(alert: Incident, situation: Situation) -> bool:
     )
 
 
-def _judged_spans(situation: Situation, incidents: Sequence[Incident]) -> tuple[Span, ...]:
+def _judged_spans(situation: Situation, alerts: Sequence[Alert]) -> tuple[Span, ...]:
     """The stretches in which the model was judged, with this run of looks if it was."""
     progress, baseline = situation.state.progress, situation.state.baseline
     if not baseline or not situation.last_decision:
@@ -187,9 +186,9 @@ def _judged_spans(situation: Situation, incidents: Sequence[Incident]) -> tuple[
     if not has_enough or end <= start:
         return progress.judged
     spans = _including(progress.judged, start, end)
-    for alert in incidents:
+    for alert in alerts:
         if alert.signal == "no_data":
-            spans = _excluding(spans, events.onset_of(alert), alert.end or math.inf)
+            spans = _excluding(spans, incidents.onset_of(alert), alert.end or math.inf)
     return tuple(sorted(spans))
 
 

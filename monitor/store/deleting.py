@@ -192,7 +192,7 @@ def _erase_values(connection: Connection, ledger: str, values: set[str], now: fl
         connection.execute(tables.spellings.delete().where(*is_gone), gone)
         watches.forget_baseline_with(connection, ledger, values)
         if spare:  # where the whole history goes, so do the real groups, which will be back
-            watches.erase_from_incidents(connection, ledger, values, now)
+            watches.erase_from_alerts(connection, ledger, values, now)
     return bool(gone)
 
 

@@ -14,7 +14,7 @@ from monitor.counting.ledger import facets_of
 from monitor.store import ledgers, record, segments, tables, watches
 from monitor.store.store import lock, meanings_of, shown_names
 
-_segment, _model, _incident = tables.segments.c, tables.models.c, watches.incidents.c
+_segment, _model, _alert = tables.segments.c, tables.models.c, watches.alerts.c
 _SETTING_OF = {
     Facet.OUTCOME: "outcome.order",
     Facet.VERSION: "fields.version",
@@ -61,7 +61,7 @@ def to_correct(connection: Connection, models: Sequence[Model]) -> dict[str, str
 def put_in_force(
     connection: Connection, models: Sequence[Model], by: str, now: float, spare: set[str]
 ) -> list[record.Entry]:
-    """Records what the daemon's new settings change, and ends the incidents that they orphan.
+    """Records what the daemon's new settings change, and ends the alerts that they orphan.
 
     `spare` names the models of other daemons that use the store.
     """
@@ -110,14 +110,14 @@ def _in_force(connection: Connection) -> dict[str, dict[str, object]]:
 
 
 def end_orphans(connection: Connection, now: float) -> None:
-    """Ends the incidents that were raised under settings which are no longer in force."""
-    orphaned = _incident.end.is_(None), _incident.ledger.not_in(sa.select(_model.ledger))
+    """Ends the alerts that were raised under settings which are no longer in force."""
+    orphaned = _alert.end.is_(None), _alert.ledger.not_in(sa.select(_model.ledger))
     watch = watches.watches.c
     # So that a replica which has not yet seen the new settings cannot save them as open.
-    outdated = watch.ledger.in_(sa.select(_incident.ledger).where(*orphaned))
+    outdated = watch.ledger.in_(sa.select(_alert.ledger).where(*orphaned))
     connection.execute(watches.watches.update().where(outdated).values(revision=watch.revision + 1))
     ending = {"end": now, "ended_as": "settings"}
-    connection.execute(watches.incidents.update().where(*orphaned), ending)
+    connection.execute(watches.alerts.update().where(*orphaned), ending)
 
 
 def _afresh(connection: Connection, model: Model) -> Iterator[str]:

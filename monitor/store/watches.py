@@ -1,4 +1,4 @@
-"""What the signals remember of each ledger: baselines, incidents, and who accepted what."""
+"""What the signals remember of each ledger: baselines, alerts, and who accepted what."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ watches = Table(
 baselines = Table(
     "baselines",
     metadata,
-    # The one in use. Each incident keeps the figures and the chart that it was raised with.
+    # The one in use. Each alert keeps the figures and the chart that it was raised with.
     Column("ledger", Text, primary_key=True),
     Column("baseline", LargeBinary, nullable=False),
 )
@@ -37,7 +37,7 @@ acceptances = Table(
     Column("end", Double),
     Column("reason", Text, nullable=False),
 )
-incidents = Table(
+alerts = Table(
     "incidents",
     metadata,
     Column("id", Text, primary_key=True),
@@ -62,7 +62,7 @@ class Watch(NamedTuple):
     revision: int
     state: str | None
     baseline: bytes | None
-    incidents: list[Row]
+    alerts: list[Row]
     acceptances: list[Row]
 
 
@@ -78,17 +78,17 @@ def state(connection: Connection, ledger: str) -> str | None:
 
 
 def load(connection: Connection, ledger: str, since: float) -> Watch:
-    """With the incidents that lasted until `since` or later."""
+    """With the alerts that lasted until `since` or later."""
     watch = connection.execute(watches.select().where(watches.c.ledger == ledger)).first()
     if watch is None:
         return Watch(0, None, None, [], [])
-    lasted = sa.or_(incidents.c.end.is_(None), incidents.c.end >= since)
-    recent = incidents.select().where(incidents.c.ledger == ledger, lasted)
+    lasted = sa.or_(alerts.c.end.is_(None), alerts.c.end >= since)
+    recent = alerts.select().where(alerts.c.ledger == ledger, lasted)
     return Watch(
         watch.revision,
         watch.state,
         connection.scalar(sa.select(baselines.c.baseline).where(baselines.c.ledger == ledger)),
-        _rows(connection, recent.order_by(incidents.c.start, incidents.c.id)),
+        _rows(connection, recent.order_by(alerts.c.start, alerts.c.id)),
         accepted(connection, ledger),
     )
 
@@ -102,13 +102,13 @@ def save(connection: Connection, ledger: str, changes: Watch) -> bool:
     connection.execute(watches.delete().where(watch))
     if changes.baseline:
         connection.execute(baselines.delete().where(baselines.c.ledger == ledger))
-    if changes.incidents:
-        names = [row["id"] for row in changes.incidents]
-        connection.execute(incidents.delete().where(incidents.c.id.in_(names)))
+    if changes.alerts:
+        names = [row["id"] for row in changes.alerts]
+        connection.execute(alerts.delete().where(alerts.c.id.in_(names)))
     for table, rows in (
         (watches, [{"revision": changes.revision + 1, "state": changes.state}]),
         (baselines, [{"baseline": changes.baseline}] if changes.baseline else []),
-        (incidents, changes.incidents),
+        (alerts, changes.alerts),
         (acceptances, changes.acceptances),
     ):
         if rows:
@@ -125,13 +125,13 @@ def forget_baseline_with(connection: Connection, ledger: str, values: Iterable[s
         _outdate(connection, ledger)
 
 
-def erase_from_incidents(connection: Connection, ledger: str, values: set[str], now: float) -> None:
+def erase_from_alerts(connection: Connection, ledger: str, values: set[str], now: float) -> None:
     """Those that name one of these groups or strata end, and stay on record without the name."""
 
     def erased(name: str | None) -> str | None:
         return DELETED if name in values else name
 
-    for row in _rows(connection, incidents.select().where(incidents.c.ledger == ledger)):
+    for row in _rows(connection, alerts.select().where(alerts.c.ledger == ledger)):
         old = msgspec.json.decode(row["evidence"])
         new = old | {"reference": erased(old["reference"])} if old.get("reference") else dict(old)
         field, is_stratum, value = (old.get("stratum") or "").partition(" = ")
@@ -140,8 +140,8 @@ def erase_from_incidents(connection: Connection, ledger: str, values: set[str], 
         if new != old or row["group"] in values:
             changes = {"group": erased(row["group"]), "evidence": msgspec.json.encode(new).decode()}
             ending = {} if row["end"] else {"end": max(now, row["start"]), "ended_as": "deleted"}
-            this = incidents.c.id == row["id"]
-            connection.execute(incidents.update().where(this).values(changes | ending))
+            this = alerts.c.id == row["id"]
+            connection.execute(alerts.update().where(this).values(changes | ending))
             _outdate(connection, ledger)
 
 
@@ -152,9 +152,9 @@ def _outdate(connection: Connection, ledger: str) -> None:
 
 
 def end(connection: Connection, name: str, time: float, ended_as: str) -> None:
-    """Ends an incident and its parts, where they still fire."""
-    event = sa.or_(incidents.c.id == name, incidents.c.part_of == name)
-    firing = incidents.update().where(event, incidents.c.end.is_(None))
+    """Ends an alert and its parts, where they still fire."""
+    incident = sa.or_(alerts.c.id == name, alerts.c.part_of == name)
+    firing = alerts.update().where(incident, alerts.c.end.is_(None))
     connection.execute(firing.values(end=time, ended_as=ended_as))
 
 
@@ -163,19 +163,19 @@ def accepted(connection: Connection, ledger: str) -> list[Row]:
     return _rows(connection, query.order_by(acceptances.c.time))
 
 
-def incidents_between(
+def alerts_between(
     connection: Connection, model: str | None, start: float, end: float
 ) -> list[Row]:
     """Under whichever settings they were raised. Without a model, those of all."""
-    lasted = sa.or_(incidents.c.end.is_(None), incidents.c.end >= start)
-    query = incidents.select().where(lasted, incidents.c.start < end)
+    lasted = sa.or_(alerts.c.end.is_(None), alerts.c.end >= start)
+    query = alerts.select().where(lasted, alerts.c.start < end)
     if model is not None:
-        query = query.where(incidents.c.model == model)
-    return _rows(connection, query.order_by(incidents.c.start, incidents.c.id))
+        query = query.where(alerts.c.model == model)
+    return _rows(connection, query.order_by(alerts.c.start, alerts.c.id))
 
 
-def incident(connection: Connection, name: str) -> Row | None:
-    return next(iter(_rows(connection, incidents.select().where(incidents.c.id == name))), None)
+def alert(connection: Connection, name: str) -> Row | None:
+    return next(iter(_rows(connection, alerts.select().where(alerts.c.id == name))), None)
 
 
 def _rows(connection: Connection, query: sa.Select[Any]) -> list[Row]:

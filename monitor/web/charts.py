@@ -15,11 +15,11 @@ from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge
 from monitor.export.reports.band_charts import alert_spans, chart_of, curve_plot, key
 from monitor.export.reports.status import nearest_window, readings_of
-from monitor.incidents.events import Event
+from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
 from monitor.signals.incidents import onset_of
-from monitor.signals.report import GROUP_DECISIONS, Incident, ModelReport
-from monitor.signals.stored import incidents_of
+from monitor.signals.report import GROUP_DECISIONS, Alert, ModelReport
+from monitor.signals.stored import alerts_between
 from monitor.stats.arrays import Floats
 from monitor.web.model_view import GroupRow, group_rows
 from monitor.web.monitor import Monitor
@@ -69,8 +69,8 @@ class PeriodView(NamedTuple):
     """The exported window that `groups` is of."""
     groups: list[GroupRow]
     charts: GroupCharts
-    alerts: list[Incident]
-    events: list[Event]
+    alerts: list[Alert]
+    incidents: list[Incident]
     """Those that are open."""
     has_counts: bool
 
@@ -83,20 +83,24 @@ def period_view(
     period_name: str | None = None,
     most_charts: int | None = None,
 ) -> PeriodView:
-    events = [event for event in monitor.evaluation.events if event.leader.model == model.name]
+    incidents = [
+        incident for incident in monitor.evaluation.incidents if incident.leader.model == model.name
+    ]
     counted = monitor.store.span(model)
     age = now - counted[0] if counted else 0
-    period = _named_period(period_name, age) if period_name else _default_period(events, age, now)
+    period = (
+        _named_period(period_name, age) if period_name else _default_period(incidents, age, now)
+    )
     window = nearest_window(monitor.settings.windows, period.length)
     rows = group_rows(model, report, window)
-    alerts = incidents_of(monitor.store, model.name, now - period.length)
+    alerts = alerts_between(monitor.store, model.name, now - period.length)
     charts = GroupCharts(window, [])
     if counted and model.outcome and not report.failure:
         drawn_window = _window(monitor, model, report, period.length)
         curves = monitor.curves(model.name, _times(period.length, now), drawn_window)
         if curves:
             charts = _group_charts(curves, rows, alerts, model.floor, most_charts)
-    return PeriodView(period, window, rows, charts, alerts, events, has_counts=bool(counted))
+    return PeriodView(period, window, rows, charts, alerts, incidents, has_counts=bool(counted))
 
 
 def _named_period(name: str, age: float) -> ChartPeriod:
@@ -108,9 +112,9 @@ def _named_period(name: str, age: float) -> ChartPeriod:
     raise InputError(f"'{name}' is no period; choose one of {names}")
 
 
-def _default_period(events: Sequence[Event], age: float, now: float) -> ChartPeriod:
+def _default_period(incidents: Sequence[Incident], age: float, now: float) -> ChartPeriod:
     """One that shows an open page from well before it began, or else a week."""
-    paging = [event.foremost for event in events if event.severity == "page"]
+    paging = [incident.foremost for incident in incidents if incident.severity == "page"]
     wanted = _reach(paging[0], now) if paging else WEEK
     return next(period for period in PERIODS if period.length >= min(wanted, age, YEAR))
 
@@ -118,7 +122,7 @@ def _default_period(events: Sequence[Event], age: float, now: float) -> ChartPer
 def _group_charts(
     curves: Sequence[Curve],
     rows: Sequence[GroupRow],
-    alerts: Sequence[Incident],
+    alerts: Sequence[Alert],
     floor: float,
     most: int | None,
 ) -> GroupCharts:
@@ -147,7 +151,7 @@ def _group_charts(
 
 
 def alert_charts(
-    monitor: Monitor, model: Model | None, alert: Incident, now: float
+    monitor: Monitor, model: Model | None, alert: Alert, now: float
 ) -> list[tuple[str, Markup]]:
     """Captions and charts: the alert's DI until now while it fires, and the chart that raised it.
 
@@ -174,7 +178,7 @@ def alert_charts(
     return charts
 
 
-def release_chart(monitor: Monitor, alert: Incident) -> tuple[str, Markup] | None:
+def release_chart(monitor: Monitor, alert: Alert) -> tuple[str, Markup] | None:
     """While an alert about a release fires, its caption and chart until now."""
     for report in monitor.report.models if monitor.report else ():
         if alert.id in report.charts:
@@ -186,7 +190,7 @@ def _times(length: float, end: float) -> Floats:
     return np.linspace(end - length, end, _POINTS + 1)
 
 
-def _reach(alert: Incident, end: float) -> float:
+def _reach(alert: Alert, end: float) -> float:
     """How far back a chart must go to show what was usual before the alert."""
     return max(3 * (end - onset_of(alert)), 6 * alert.evidence.window, HOUR / 2)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from monitor.config.settings import Settings
 from monitor.export.health import Health
-from monitor.incidents.events import Event
+from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
 from monitor.signals.report import Report
 from monitor.sources.formats import Headers
@@ -25,8 +25,8 @@ class Post(NamedTuple):
 
 
 class Evaluating(Protocol):
-    events: Sequence[Event]
-    """The open events, the most urgent first."""
+    incidents: Sequence[Incident]
+    """The open incidents, the most urgent first."""
 
     def run(self) -> None:
         """Evaluates now, and returns when the report shows it."""

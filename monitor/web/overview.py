@@ -9,7 +9,7 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export.rendering.numbers import plural
 from monitor.export.reports.status import nearest_window, readings_of
-from monitor.incidents.events import Event
+from monitor.incidents.incident import Incident
 from monitor.signals.report import DISPARATE_IMPACT, GROUP_DECISIONS, ModelReport
 from monitor.web.standing import Standing, standing_of
 
@@ -25,7 +25,7 @@ class ModelRow(NamedTuple):
     failed: bool
     lowest: tuple[float, str] | None
     """The lowest DI of a group with enough decisions, and that group."""
-    event: Event | None
+    incident: Incident | None
     """Its most urgent one, whose own figure is shown in the place of `lowest`."""
     decisions: float | None
     last_decision: float | None
@@ -35,9 +35,9 @@ class Overview(NamedTuple):
     title: str
     tone: str
     summary: str
-    cards: Sequence[Event]
-    """The most urgent events, which are shown in full."""
-    listed: Sequence[Event]
+    cards: Sequence[Incident]
+    """The most urgent incidents, which are shown in full."""
+    listed: Sequence[Incident]
     rows: list[ModelRow]
     window: float
 
@@ -45,29 +45,31 @@ class Overview(NamedTuple):
 def overview_of(
     settings: Settings,
     reports: Sequence[ModelReport],
-    events: Sequence[Event],
+    incidents: Sequence[Incident],
     troubled: bool,
     empty: bool,
 ) -> Overview:
     """`troubled` says that the monitor has a problem, and `empty` that nothing is counted."""
     window = nearest_window(settings.windows, DAY)
-    of_model: dict[str, list[Event]] = {}
-    for event in events:
-        of_model.setdefault(event.leader.model, []).append(event)
+    of_model: dict[str, list[Incident]] = {}
+    for incident in incidents:
+        of_model.setdefault(incident.leader.model, []).append(incident)
     rows = [
         _row(model, report, of_model.get(model.name, []), format_duration(window))
         for model, report in zip(settings.models, reports, strict=True)
     ]
     rows.sort(key=_rank)
-    pages = [event for event in events if event.severity == "page" and not event.planned]
-    cards = pages[:_CARDS] or events[:1]
-    title, tone = ("No decisions yet", "") if empty else _headline(rows, events, pages, troubled)
+    pages = [
+        incident for incident in incidents if incident.severity == "page" and not incident.planned
+    ]
+    cards = pages[:_CARDS] or incidents[:1]
+    title, tone = ("No decisions yet", "") if empty else _headline(rows, incidents, pages, troubled)
     return Overview(
         title=title,
         tone=tone,
         summary=_summary(rows),
         cards=cards,
-        listed=events[len(cards) :],
+        listed=incidents[len(cards) :],
         rows=rows,
         window=window,
     )
@@ -79,7 +81,7 @@ def _rank(row: ModelRow) -> tuple[int, bool, float]:
     return _TONES.index(row.standing.tone), row.standing.judged, lowest
 
 
-def _row(model: Model, report: ModelReport, events: Sequence[Event], window: str) -> ModelRow:
+def _row(model: Model, report: ModelReport, incidents: Sequence[Incident], window: str) -> ModelRow:
     sizes = {
         labels: reading.value or 0
         for labels, reading in readings_of(report, GROUP_DECISIONS, window).items()
@@ -95,23 +97,26 @@ def _row(model: Model, report: ModelReport, events: Sequence[Event], window: str
     return ModelRow(
         name=model.name,
         owner=model.owner,
-        standing=standing_of(report, events),
+        standing=standing_of(report, incidents),
         failed=report.failure is not None,
         lowest=min(ratios, default=None),
-        event=events[0] if events else None,
+        incident=incidents[0] if incidents else None,
         decisions=decisions if sizes else None,
         last_decision=report.last_decision,
     )
 
 
 def _headline(
-    rows: Sequence[ModelRow], events: Sequence[Event], pages: Sequence[Event], troubled: bool
+    rows: Sequence[ModelRow],
+    incidents: Sequence[Incident],
+    pages: Sequence[Incident],
+    troubled: bool,
 ) -> tuple[str, str]:
     """The page's title and its tone: the gravest thing that is true."""
-    unseen = sum(not event.acknowledgement for event in pages)
+    unseen = sum(not incident.acknowledgement for incident in pages)
     failed = sum(row.failed for row in rows)
     unjudged = sum(not row.standing.judged for row in rows)
-    tickets = sum(not event.planned for event in events)
+    tickets = sum(not incident.planned for incident in incidents)
     if unseen:
         return f"{plural(unseen, 'incident')} {'needs' if unseen == 1 else 'need'} attention", "bad"
     if failed:
@@ -124,7 +129,7 @@ def _headline(
         return f"Nothing pages; {plural(tickets, 'ticket')} open", "warn"
     if unjudged:
         return f"Nothing is firing, but {plural(unjudged, 'model')} cannot be judged", "warn"
-    if events:
+    if incidents:
         return "Only a planned change is firing", ""
     if all(row.standing.tone == "good" for row in rows):
         return "Every group is in its band", "good"

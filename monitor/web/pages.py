@@ -20,7 +20,7 @@ from monitor.explaining.explanation import explain, unexplained
 from monitor.export.rendering.json import dumps
 from monitor.export.reports import runbook, status
 from monitor.incidents import actions
-from monitor.incidents.stored import event_of, events_between, events_of, find_alert
+from monitor.incidents.stored import find_alert, incident_of, incidents_between, incidents_of
 from monitor.signals.report import ModelReport
 from monitor.store import record
 from monitor.web import charts, model_view
@@ -37,7 +37,7 @@ MAX_FORM_BYTES = 64 << 10
 _OVERVIEW_CHARTS = 4
 _MODEL_CHARTS = 12
 _GROUP_ROWS = 100
-_EVENTS = 50
+_INCIDENTS = 50
 
 
 class Refusal(NamedTuple):
@@ -54,8 +54,8 @@ class Pages:
 
     def status(self, _: Request) -> Response:
         monitor = self._monitor
-        events = monitor.evaluation.events
-        return _json(status.status_of(monitor.settings, monitor.report, events, monitor.health))
+        incidents = monitor.evaluation.incidents
+        return _json(status.status_of(monitor.settings, monitor.report, incidents, monitor.health))
 
     def release(self, request: Request) -> Response:
         report = self._report_of(self._model_in(request))
@@ -75,16 +75,16 @@ class Pages:
 
     def overview(self, request: Request) -> Response:
         monitor, now = self._monitor, self._now()
-        settings, events = monitor.settings, monitor.evaluation.events
+        settings, incidents = monitor.settings, monitor.evaluation.incidents
         reports = self._reports_of(settings.models)
         is_empty, chart, group_charts = False, None, None
         with self._one_at_a_time:
             # Without the store, the page still says what is known, and that the store is down.
             with suppress(StoreUnavailableError):
-                if not events and not any(report.last_decision for report in reports):
+                if not incidents and not any(report.last_decision for report in reports):
                     is_empty = not any(map(monitor.store.span, settings.models))
-                if events:
-                    alert = events[0].foremost
+                if incidents:
+                    alert = incidents[0].foremost
                     drawn = charts.alert_charts(monitor, self._readable(alert.model), alert, now)
                     chart = drawn[0] if drawn else None
                 elif len(reports) == 1:
@@ -94,7 +94,7 @@ class Pages:
             return self._page(
                 request,
                 "overview.html",
-                view=overview_of(settings, reports, events, bool(self._problems()), is_empty),
+                view=overview_of(settings, reports, incidents, bool(self._problems()), is_empty),
                 chart=chart,
                 charts=group_charts,
                 first_steps=self._first_steps(request, settings.models[0]) if is_empty else None,
@@ -112,7 +112,7 @@ class Pages:
             )
             with monitor.store.reading() as connection:
                 entries = record.entries(connection, model.name)
-            events = events_of(monitor.store, view.alerts, {})
+            incidents = incidents_of(monitor.store, view.alerts, {})
             return self._page(
                 request,
                 "model.html",
@@ -120,7 +120,7 @@ class Pages:
                 model=model,
                 report=report,
                 view=view,
-                standing=standing_of(report, view.events),
+                standing=standing_of(report, view.incidents),
                 release_chart=partial(charts.release_chart, monitor),
                 releases=status.releases_of(report),
                 details=model_view.detail_tables(model, report, view.window),
@@ -129,7 +129,7 @@ class Pages:
                 most_rows=None if shows_all else _GROUP_ROWS,
                 first_steps=None if view.has_counts else self._first_steps(request, model),
                 joins=[join for join in monitor.health.joins if join.model == model.name],
-                ended=[event for event in reversed(events) if event.end is not None],
+                ended=[incident for incident in reversed(incidents) if incident.end is not None],
                 changes=[entry for entry in reversed(entries) if entry.incident is None],
                 planning="plan" in asked,
             )
@@ -139,20 +139,20 @@ class Pages:
         period = Period(asked.get("from") or None, asked.get("to") or None)
         skip = asked.get("skip", "")
         skipped = int(skip) if skip.isdecimal() and len(skip) < 10 else 0
-        live = {event.leader.id: event for event in monitor.evaluation.events}
+        live = {incident.leader.id: incident for incident in monitor.evaluation.incidents}
         only = asked.get("model") or None
         with self._one_at_a_time:
-            events = events_between(monitor.store, monitor.settings, only, period)
+            incidents = incidents_between(monitor.store, monitor.settings, only, period)
             names = [model.name for model in monitor.settings.models]
-            shown = events[::-1][skipped : skipped + _EVENTS]
+            shown = incidents[::-1][skipped : skipped + _INCIDENTS]
             return self._page(
                 request,
                 "incidents.html",
                 asked=asked,
-                names=sorted({*names, *(event.leader.model for event in events)}),
-                events=[live.get(event.leader.id, event) for event in shown],
+                names=sorted({*names, *(incident.leader.model for incident in incidents)}),
+                incidents=[live.get(incident.leader.id, incident) for incident in shown],
                 skipped=skipped,
-                total=len(events),
+                total=len(incidents),
             )
 
     def incident(self, request: Request, refusal: Refusal | None = None) -> Response:
@@ -171,7 +171,7 @@ class Pages:
                 refusal,
                 alert=alert,
                 model=model,
-                event=event_of(monitor.store, alert),
+                incident=incident_of(monitor.store, alert),
                 present=report.present.get(alert.id) if report and alert.end is None else None,
                 explanation=explanation,
                 charts=charts.alert_charts(monitor, self._readable(alert.model), alert, now),
@@ -187,12 +187,12 @@ class Pages:
     def _act(self, request: Request, form: Form) -> Response:
         monitor = self._monitor
         alert = find_alert(monitor.store, request.path_params["id"])
-        event, model = event_of(monitor.store, alert), self._named(alert.model)
-        present = self._report_of(model).present.get(event.leader.id) if model else None
+        incident, model = incident_of(monitor.store, alert), self._named(alert.model)
+        present = self._report_of(model).present.get(incident.leader.id) if model else None
         by, text, now = form.get("by", ""), form.get("text", ""), monitor.clock()
         try:
             action = _action_in(form)
-            actions.act(monitor.store, monitor.settings, event, action, by, text, now, present)
+            actions.act(monitor.store, monitor.settings, incident, action, by, text, now, present)
         except InputError as problem:
             return self.incident(request, Refusal(form, str(problem)))
         return self._done(request, f"incidents/{segment(alert.id)}#record")

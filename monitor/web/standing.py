@@ -8,7 +8,7 @@ from monitor.counting.counts import NO_GROUP
 from monitor.export.rendering import numbers
 from monitor.export.reports.alerts import headline, signal_name
 from monitor.export.reports.status import JUDGED, OF_CHANGE, is_judged, reason_of
-from monitor.incidents.events import Event
+from monitor.incidents.incident import Incident
 from monitor.signals.report import ModelReport, State, Verdict
 
 OF_GAPS = (*OF_CHANGE, "di_floor")
@@ -22,19 +22,19 @@ class Standing(NamedTuple):
     judged: bool = True
 
 
-def standing_of(report: ModelReport, events: Sequence[Event]) -> Standing:
-    """`events` are the model's open ones, the most urgent first."""
+def standing_of(report: ModelReport, incidents: Sequence[Incident]) -> Standing:
+    """`incidents` are the model's open ones, the most urgent first."""
     if report.failure:
         return Standing("Failed", "bad", report.failure, judged=False)
     judged, doubts = is_judged(report), doubts_among(report.verdicts)
     reason = _why_in_doubt(report, doubts, judged)
-    if events and judged:
-        reason = f"{headline(events[0].foremost)}."
-    if events and events[0].planned:
+    if incidents and judged:
+        reason = f"{headline(incidents[0].foremost)}."
+    if incidents and incidents[0].planned:
         return Standing("Planned change", "", reason, judged)
-    if events and events[0].severity == "page":
+    if incidents and incidents[0].severity == "page":
         return Standing("Paging", "bad", reason, judged)
-    if events:
+    if incidents:
         return Standing("Ticket open", "warn", reason, judged)
     if not judged:
         return Standing("Cannot tell", "warn", reason, judged=False)

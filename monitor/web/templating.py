@@ -18,7 +18,7 @@ from monitor.export.rendering import numbers
 from monitor.export.rendering.document import software
 from monitor.export.reports import alerts, band_charts, explanation
 from monitor.incidents.actions import LONGEST_NAME, LONGEST_TEXT
-from monitor.incidents.events import CLOSINGS
+from monitor.incidents.incident import CLOSINGS
 
 segment = partial(quote, safe="")
 """A name as one part of a path."""

@@ -15,7 +15,7 @@ from monitor.cli import app
 from monitor.config.load import load_settings
 from monitor.daemon.daemon import Daemon
 from monitor.export.reports.alerts import alert_json
-from monitor.signals.stored import incidents_of
+from monitor.signals.stored import alerts_between
 from tests.cases.logs import during
 
 MODEL = {
@@ -184,7 +184,7 @@ class ClockedDaemon:
         return [Alert.of(alert) for alert in self.status()["alerts"] if alert["end"] is None]
 
     def incidents(self):
-        found = incidents_of(self._daemon.store, None)
+        found = alerts_between(self._daemon.store, None)
         return [Alert.of(alert_json(incident)) for incident in found]
 
     def page(self, path="/"):

@@ -13,7 +13,7 @@ RARE_HARM = {"r": (0.5, 0.99), "a": (0.3, 0.99), "b": (0.2, 0.99)}
 
 @pytest.fixture
 def told(backtest):
-    """The signal and group of each page that leads an event, and whether it still fires."""
+    """The signal and group of each page that leads an incident, and whether it still fires."""
 
     def run(log, **settings):
         leaders = pages(backtest(log, **settings)["alerts"], part_of=None)
@@ -60,7 +60,7 @@ def test_a_fall_after_a_long_pause_is_held_against_the_time_before_it(told):
     assert found[1:] in ([("di_drift", "a", True)], [("di_trend", "a", True)])
 
 
-def test_two_faults_at_once_are_two_events(told):
+def test_two_faults_at_once_are_two_incidents(told):
     log = decisions(24)
     log = fallen(log, during(log, day(21), group="a"), 0.6)
     found = told(log[~some(during(log, day(21), group="b"), 0.9)])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from monitor.config.durations import HOUR
 from monitor.signals import stored
-from monitor.signals.report import Evidence, Incident
+from monitor.signals.report import Alert, Evidence
 from tests.pages.lender import VICTIM
 from tests.simulation import MONDAY
 
@@ -27,11 +27,11 @@ ALERT = {
 def alert(**fields):
     """Takes the fields of the alert, and those of its evidence."""
     figures = {name: fields.pop(name) for name in Evidence._fields if name in fields}
-    return Incident(**ALERT | fields, evidence=EVIDENCE._replace(**figures))
+    return Alert(**ALERT | fields, evidence=EVIDENCE._replace(**figures))
 
 
 def store_alerts(store, settings, *alerts):
     model = settings.models[0]
     saved = stored.load(store, model, MONDAY)
     alerts = tuple(replace(each, settings_hash=model.settings_hash) for each in alerts)
-    assert stored.save(store, saved, replace(saved.state, incidents=alerts))
+    assert stored.save(store, saved, replace(saved.state, alerts=alerts))

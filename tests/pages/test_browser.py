@@ -50,7 +50,7 @@ def signed_in(browser):
 
 
 def incident_path(daemon):
-    return f"/incidents/{daemon.evaluation.events[0].leader.id}"
+    return f"/incidents/{daemon.evaluation.incidents[0].leader.id}"
 
 
 def press(page, button, text):
@@ -92,15 +92,17 @@ def test_from_the_overview_to_closing_an_incident_on_a_phone(paging, page):
 
 def test_an_acknowledgement_by_command_holds_until_it_gets_worse(paging, fairmon, write):
     config = write("f.yaml", {"store": paging.settings.store, "models": [MODEL]})
-    name = paging.evaluation.events[0].leader.id
+    name = paging.evaluation.incidents[0].leader.id
     done = fairmon("incident", "ack", name, "-c", config, "--by", "on-call", "--text", "Seen")
     assert done.status == 0
 
-    def event():
-        return next(event for event in paging.evaluation.events if event.leader.id == name)
+    def incident():
+        return next(
+            incident for incident in paging.evaluation.incidents if incident.leader.id == name
+        )
 
     go_on(paging, 4, lost_income=0.48)
-    assert event().acknowledgement
+    assert incident().acknowledgement
     before = set(notifying(paging))
     go_on(paging, 12, lost_income=1)
     # Either its own escalation or the alert of the further fall notifies, and never both.
@@ -113,7 +115,7 @@ def test_a_slow_worsening_ends_the_acknowledgement(tmp_path):
         go_on(daemon, 10, lost_income=0.35)
         form = {"by": "on-call", "text": "Seen", "action": "ack"}
         daemon.request("POST", incident_path(daemon), data=form)
-        assert daemon.evaluation.events[0].acknowledgement
+        assert daemon.evaluation.incidents[0].acknowledgement
         for lost in (0.5, 0.6, 0.7, 0.75, 0.75):
             go_on(daemon, 6, lost_income=lost)
         pages = [line for line in notifying(daemon) if 'severity="page"' in line]
@@ -130,7 +132,7 @@ def test_a_change_that_was_planned_on_the_page_is_recorded_and_does_not_notify(t
         press(page, "Record the plan", "A new income feed")
         assert "A change is planned" in page.inner_text("main")
         go_on(daemon, 8, lost_income=0.48)
-        assert daemon.evaluation.events
+        assert daemon.evaluation.incidents
         assert notifying(daemon) == []
 
 
@@ -184,7 +186,7 @@ def test_a_form_needs_the_token_and_no_other_site_can_post_it(guarded, signed_in
     with signed_in.expect_navigation() as navigation:
         signed_in.click("button")
     assert navigation.value.status == 403
-    assert not guarded.evaluation.events[0].record
+    assert not guarded.evaluation.incidents[0].record
 
 
 def test_a_refused_form_keeps_what_was_typed(guarded):

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 from monitor.config.durations import DAY, HOUR
 from monitor.explaining.explanation import explain
-from monitor.incidents.stored import open_events
+from monitor.incidents.stored import open_incidents
 from monitor.signals.evaluator import Evaluator
 from monitor.store.store import Store
 from tests.simulation import MONDAY, load, settings_of
@@ -68,8 +68,8 @@ def test_the_broken_feature_is_named_first_in_at_least_18_of_20_incidents(tmp_pa
                     decided(model, patients, start, now, rng, feature, how, share),
                     now,
                 )
-                events = open_events(store, evaluator.evaluate(now))
-                new = [event for event in events if event.start > BROKEN_AT]
+                incidents = open_incidents(store, evaluator.evaluate(now))
+                new = [incident for incident in incidents if incident.start > BROKEN_AT]
                 if new:
                     cause = explain(SETTINGS, store, new[0].leader.id, now).causes[0]
                     named.append((feature, how, cause.field, cause.finding))

@@ -15,7 +15,7 @@ from monitor.explaining.cause import Cause
 from monitor.export.reports import runbook
 from monitor.export.reports.band_charts import band_plot
 from monitor.incidents import causes
-from monitor.incidents.events import Event
+from monitor.incidents.incident import Incident
 from monitor.incidents.monthly import months_of
 from monitor.signals.report import SIGNALS, ModelReport, State, Verdict
 from monitor.web.overview import overview_of
@@ -81,8 +81,8 @@ def test_the_overview_says_the_gravest_thing(tmp_path, states, alerts, troubled,
         ModelReport(model.name, {}, {}, (Verdict("di_drift", "sex", "F", State(state)),), [], 1)
         for model, state in zip(settings.models, states, strict=True)
     ]
-    events = [Event(alert(**fields), [alert(**fields)]) for fields in alerts]
-    view = overview_of(settings, reports, events, troubled, empty=False)
+    incidents = [Incident(alert(**fields), [alert(**fields)]) for fields in alerts]
+    view = overview_of(settings, reports, incidents, troubled, empty=False)
     assert (view.title, view.tone) == (title, tone)
 
 
@@ -96,9 +96,9 @@ def test_a_cause_is_kept_until_it_is_due_and_outlives_a_failure_to_renew_it(monk
         return SimpleNamespace(likeliest=found)
 
     monkeypatch.setattr(causes, "explain", explain)
-    known, event = causes.Causes(None, None), Event(alert(), [alert()])
+    known, incident = causes.Causes(None, None), Incident(alert(), [alert()])
     for now in (MONDAY, MONDAY + 15, MONDAY + MINUTE):
-        assert known.added_to([event], now)[0].cause == found
+        assert known.added_to([incident], now)[0].cause == found
     assert asked == [MONDAY, MONDAY + MINUTE]
 
 

@@ -9,7 +9,7 @@ from statsmodels.stats.weightstats import CompareMeans, DescrStatsW
 
 from monitor.config.durations import DAY, HOUR
 from monitor.incidents import actions, review
-from monitor.incidents.stored import event_of, find_alert
+from monitor.incidents.stored import find_alert, incident_of
 from tests.pages.alerts import alert, store_alerts
 from tests.pages.lender import MODEL, VICTIM, decisions, settings_in
 from tests.simulation import MONDAY, load
@@ -38,7 +38,7 @@ def run(fairmon, write, settings):
     return lambda *arguments: fairmon(*arguments, "-c", config)
 
 
-def test_a_note_on_any_alert_goes_to_its_event_with_who_and_why(run):
+def test_a_note_on_any_alert_goes_to_its_incident_with_who_and_why(run):
     link = "http://127.0.0.1:11980/incidents/part#record"
     assert run("incident", "note", link, "--by", "on-call", "--text", "[b]Seen").status == 0
     listed = run("incident", "list", "--model", "loans", *JSON).json["incidents"]
@@ -87,9 +87,9 @@ def test_the_report_gives_each_months_figures_and_what_was_decided(run, store, s
     february = decisions(FEBRUARY, FEBRUARY + 29 * DAY, lost_income=0.5, an_hour=20)
     lone = january[:1].assign(region="Island of one")
     load(store, settings, pd.concat([january, february, lone]), FEBRUARY + 90 * DAY)
-    event = event_of(store, find_alert(store, "over"))
-    actions.act(store, settings, event, "note", "on-call", "Looking", FEBRUARY + HOUR)
-    actions.act(store, settings, event, "fixed", "risk", "Feed mended", FEBRUARY + 2 * DAY)
+    incident = incident_of(store, find_alert(store, "over"))
+    actions.act(store, settings, incident, "note", "on-call", "Looking", FEBRUARY + HOUR)
+    actions.act(store, settings, incident, "fixed", "risk", "Feed mended", FEBRUARY + 2 * DAY)
 
     loans, retired = run("report", *QUARTER, "--html", tmp_path / "r.html", *JSON).json["models"]
     by_month = {(each["month"], each["group"]): each for each in loans["comparisons"]}

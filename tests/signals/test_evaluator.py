@@ -10,7 +10,7 @@ from monitor.export.metrics import render_report
 from monitor.signals.accepting import accept
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.report import DISPARATE_IMPACT, State
-from monitor.signals.stored import incidents_of
+from monitor.signals.stored import alerts_between
 from monitor.store.rollup import roll_up
 from tests.simulation import MONDAY, Traffic, alerts_of, load, settings_of
 
@@ -65,7 +65,7 @@ def test_the_daemon_and_the_backtest_raise_the_same_alerts(store, every, step, h
             (each.start, each.signal, each.group, each.end, each.evidence.n) for each in alerts
         )
 
-    live = incidents_of(store, "loans", 0)
+    live = alerts_between(store, "loans", 0)
     assert {each.signal for each in live} >= {"di_drift", "di_floor", "no_data", "sample_size"}
     assert facts(live) == facts(alerts_of(frame, settings))
 
@@ -114,7 +114,7 @@ def test_replicas_share_one_incident_and_a_restart_keeps_it(any_store):
         len({(tuple(sorted(a.id for a in each.firing)), each.baseline_version) for each in reports})
         == 1
     )
-    (drift,) = [each for each in incidents_of(any_store, "loans", 0) if each.signal == "di_drift"]
+    (drift,) = [each for each in alerts_between(any_store, "loans", 0) if each.signal == "di_drift"]
     assert (drift.noticed, drift.settings_hash) == (end - 9, settings.models[0].settings_hash)
     assert drift.baseline_version <= reports[0].baseline_version
 

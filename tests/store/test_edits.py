@@ -34,13 +34,13 @@ def open_incident(site):
     row |= {"id": "abc", "ledger": site.store.ledger_of(site.model), "model": "loans", "start": NOW}
     row |= {"evidence": "{}", "severity": "page", "planned": False}
     with site.store.transaction() as connection:
-        connection.execute(watches.incidents.insert(), row)
+        connection.execute(watches.alerts.insert(), row)
 
 
 def ending_and_record(site):
     with site.store.reading() as connection:
         texts = [entry.text for entry in record.entries(connection, "loans")]
-        return watches.incident(connection, "abc")["ended_as"], " ".join(texts)
+        return watches.alert(connection, "abc")["ended_as"], " ".join(texts)
 
 
 def post(daemon, records):

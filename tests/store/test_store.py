@@ -25,7 +25,7 @@ DECISION = {"ts": MONDAY, "group": "r", "approved": 1, "n": 1}
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(any_store):
-    assert watches.incidents.metadata is record.record.metadata is tables.metadata
+    assert watches.alerts.metadata is record.record.metadata is tables.metadata
     with any_store.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 

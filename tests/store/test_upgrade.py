@@ -113,7 +113,7 @@ def assert_whole(url):
         scores = Breakdown.of(store.read(LOANS, Facet.SCORE), "sex")
         assert scores.sum.sum() == pytest.approx(sum(record["score"] for record in DECISIONS))
         with store.reading() as connection:
-            assert watches.incident(connection, "0123456789ab")["ledger"] == store.ledger_of(LOANS)
+            assert watches.alert(connection, "0123456789ab")["ledger"] == store.ledger_of(LOANS)
 
 
 @pytest.mark.parametrize("store_format", RELEASES)
@@ -228,6 +228,6 @@ def test_the_store_that_was_kept_from_the_release(shared_data, tmp_path, monkeyp
             sum(rate.n for rate in true_outcomes(store, model).values()) == sum(before.values()) + 5
         )
         with store.reading() as connection:
-            assert all(watches.incident(connection, name) for name in expected["incidents"])
+            assert all(watches.alert(connection, name) for name in expected["incidents"])
             texts = {entry.text for entry in record.entries(connection)}
         assert {expected["accepted"], *expected.get("record", ())} <= texts

@@ -12,7 +12,7 @@ from monitor.counting.reasons import MEANINGS
 from monitor.explaining.alert_counts import AlertCounts
 from monitor.explaining.cause import SURE, Cause, rise
 from monitor.explaining.periods import When
-from monitor.signals.stored import incidents_of
+from monitor.signals.stored import alerts_between
 from monitor.stats.rates import Rate, weighted_quantile
 from monitor.store import positions
 
@@ -46,7 +46,7 @@ def lost_records(counts: AlertCounts) -> Cause:
         findings.append(f"Kafka lost unread records of {gap.topic} ({gap.kind}).")
         if alert.signal in _OF_ARRIVAL:
             weight = max(weight, 0.8)
-    others = incidents_of(counts.store, counts.model.name, start, end)
+    others = alerts_between(counts.store, counts.model.name, start, end)
     if any(other.signal == "no_data" and other.id != alert.id for other in others):
         findings.append("Decisions stopped for part of this period.")
     if alert.settings_hash != counts.model.settings_hash:

@@ -7,8 +7,8 @@ from monitor.config.durations import format_duration
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge, Cell, Document, Paragraph, Table
 from monitor.export.rendering.json import rfc3339
-from monitor.incidents.events import Event, departure, is_volume
-from monitor.signals.report import Evidence, Incident
+from monitor.incidents.incident import Incident, departure, is_volume
+from monitor.signals.report import Alert, Evidence
 from monitor.stats.rates import ratio
 
 if TYPE_CHECKING:  # The backtest uses this module, and need not import the store.
@@ -76,35 +76,37 @@ ENDINGS = ACTIONS | {
 }
 
 
-def alert_json(incident: Incident, record: Sequence["Entry"] = ()) -> dict[str, Any]:
-    """From `record`, it takes the entries of this alert and those of its event's leader."""
+def alert_json(alert: Alert, record: Sequence["Entry"] = ()) -> dict[str, Any]:
+    """From `record`, it takes the entries of this alert and those of its incident's leader."""
     return {
-        "model": incident.model,
-        "signal": incident.signal,
-        "attribute": incident.attribute or None,
-        "group": incident.group or None,
-        "start": rfc3339(incident.start),
-        "end": incident.end and rfc3339(incident.end),
-        "id": incident.id,
-        "evidence": evidence_json(incident.evidence),
-        "baseline_version": incident.baseline_version,
-        "settings_hash": incident.settings_hash,
-        "severity": incident.severity,
-        "part_of": incident.part_of,
-        "ended_as": incident.ended_as,
-        "planned": incident.planned,
-        "onset": incident.onset and rfc3339(incident.onset),
-        "noticed": incident.noticed and rfc3339(incident.noticed),
+        "model": alert.model,
+        "signal": alert.signal,
+        "attribute": alert.attribute or None,
+        "group": alert.group or None,
+        "start": rfc3339(alert.start),
+        "end": alert.end and rfc3339(alert.end),
+        "id": alert.id,
+        "evidence": evidence_json(alert.evidence),
+        "baseline_version": alert.baseline_version,
+        "settings_hash": alert.settings_hash,
+        "severity": alert.severity,
+        "part_of": alert.part_of,
+        "ended_as": alert.ended_as,
+        "planned": alert.planned,
+        "onset": alert.onset and rfc3339(alert.onset),
+        "noticed": alert.noticed and rfc3339(alert.noticed),
         "record": [
             _entry_json(entry)
             for entry in record
-            if entry.incident and entry.incident in (incident.id, incident.part_of)
+            if entry.incident and entry.incident in (alert.id, alert.part_of)
         ],
     }
 
 
-def alerts_json(events: Sequence[Event]) -> list[dict[str, Any]]:
-    return [alert_json(alert, event.record) for event in events for alert in event.alerts]
+def alerts_json(incidents: Sequence[Incident]) -> list[dict[str, Any]]:
+    return [
+        alert_json(alert, incident.record) for incident in incidents for alert in incident.alerts
+    ]
 
 
 def evidence_json(evidence: Evidence) -> dict[str, Any]:
@@ -121,38 +123,38 @@ def change_json(entry: "Entry") -> dict[str, Any]:
     return {"model": entry.model} | _entry_json(entry) | period
 
 
-def subject(incident: Incident) -> str:
-    if incident.attribute:
-        return f"{incident.attribute} = {incident.group}"
-    return incident.group or "all decisions"
+def subject(alert: Alert) -> str:
+    if alert.attribute:
+        return f"{alert.attribute} = {alert.group}"
+    return alert.group or "all decisions"
 
 
-def headline(incident: Incident) -> str:
+def headline(alert: Alert) -> str:
     """Who is affected and how, with no figure, so that it stays true while the alert lasts."""
-    evidence = incident.evidence
-    if incident.signal == "data_quality" and incident.group in _FAULTS:
-        return _FAULTS[incident.group]
-    pattern = _HEADLINES.get(incident.signal, "{signal} fired for {who}")
+    evidence = alert.evidence
+    if alert.signal == "data_quality" and alert.group in _FAULTS:
+        return _FAULTS[alert.group]
+    pattern = _HEADLINES.get(alert.signal, "{signal} fired for {who}")
     if evidence.measure == "adverse_ratio":
         pattern = "Unfavourable decisions are disproportionately common for {who}"
-    step = _step(incident)
+    step = _step(alert)
     told = pattern.format(
-        signal=incident.signal,
-        who=subject(incident) if incident.attribute else incident.group or "all groups",
+        signal=alert.signal,
+        who=subject(alert) if alert.attribute else alert.group or "all groups",
         reference=evidence.reference or "the reference",
         rate=f"chance of {step} for" if step else "favourable rate of",
         impact=f"DI of {step} for" if step else "DI of",
         detail=evidence.detail,
         moved="rose" if (departure(evidence) or 0) > 0 else "fell",
     )
-    if evidence.stratum not in (None, subject(incident)):
+    if evidence.stratum not in (None, subject(alert)):
         told += f", in {evidence.stratum}"
     return f"{told}, slowly over weeks" if evidence.slow else told
 
 
-def _step(incident: Incident) -> str | None:
+def _step(alert: Alert) -> str | None:
     """As in `'refer' or better`, for an alert about a step of an ordered outcome."""
-    step = incident.evidence.detail if incident.signal.startswith("di_") else None
+    step = alert.evidence.detail if alert.signal.startswith("di_") else None
     return step and f"'{step}' or better"
 
 
@@ -200,7 +202,7 @@ def finding(evidence: Evidence) -> str:
     return told if expected == "-" else f"{told}, expected {expected}"
 
 
-def rates_behind(alert: Incident, evidence: Evidence) -> str:
+def rates_behind(alert: Alert, evidence: Evidence) -> str:
     """The two rates that a ratio is made of, as a sentence. Empty for other measures."""
     rate = ratio(evidence.favorable, evidence.n)
     other = ratio(evidence.reference_favorable, evidence.reference_n)
@@ -219,28 +221,28 @@ def rates_behind(alert: Incident, evidence: Evidence) -> str:
     return told
 
 
-def severity_badge(event: Event) -> Badge:
-    if event.planned:
+def severity_badge(incident: Incident) -> Badge:
+    if incident.planned:
         return Badge("Planned")
-    return Badge("Page", "bad") if event.severity == "page" else Badge("Ticket", "warn")
+    return Badge("Page", "bad") if incident.severity == "page" else Badge("Ticket", "warn")
 
 
-def outcome(event: Event) -> str:
+def outcome(incident: Incident) -> str:
     """Where it stands, or how it ended and on whose word."""
-    if event.end is None:
-        seen = event.acknowledgement
+    if incident.end is None:
+        seen = incident.acknowledgement
         return f"Firing, acknowledged by {seen.by}" if seen else "Firing"
-    return f"{ending(event)} by {event.closing.by}" if event.closing else ending(event)
+    return f"{ending(incident)} by {incident.closing.by}" if incident.closing else ending(incident)
 
 
-def ending(event: Event) -> str:
-    """What a person made of an event that has ended, or else what ended it."""
-    how = event.closing.action if event.closing else event.leader.ended_as
+def ending(incident: Incident) -> str:
+    """What a person made of an incident that has ended, or else what ended it."""
+    how = incident.closing.action if incident.closing else incident.leader.ended_as
     return ENDINGS.get(how or "", "Ended")
 
 
-def lasted(event: Event) -> str:
-    return "still firing" if event.end is None else numbers.length(event.end - event.start)
+def lasted(incident: Incident) -> str:
+    return "still firing" if incident.end is None else numbers.length(incident.end - incident.start)
 
 
 def first_few(names: Sequence[str], most: int = 5) -> str:
@@ -258,41 +260,43 @@ def period_of(entry: "Entry") -> str:
     return f"{numbers.moment(entry.start)} to {numbers.moment(entry.end)}"
 
 
-def alerts_table(incidents: Sequence[Incident]) -> Table:
-    """A row for each event, or for an alert whose event's leader is not among them."""
-    names = {incident.id for incident in incidents}
-    members: dict[str, list[Incident]] = {}
-    for incident in sorted(incidents, key=lambda incident: incident.part_of in names):
-        leader = incident.part_of if incident.part_of in names else None
-        members.setdefault(leader or incident.id, []).append(incident)
+def alerts_table(alerts: Sequence[Alert]) -> Table:
+    """A row for each incident, or for an alert whose incident's leader is not among them."""
+    names = {alert.id for alert in alerts}
+    members: dict[str, list[Alert]] = {}
+    for alert in sorted(alerts, key=lambda alert: alert.part_of in names):
+        leader = alert.part_of if alert.part_of in names else None
+        members.setdefault(leader or alert.id, []).append(alert)
     rows: list[list[Cell]] = []
     for alerts in members.values():
-        event = Event(alerts[0], alerts)
-        start, figures = numbers.moment(event.start), finding(event.leader.evidence)
-        rows.append([_what_happened(event), severity_badge(event), start, lasted(event), figures])
+        incident = Incident(alerts[0], alerts)
+        start, figures = numbers.moment(incident.start), finding(incident.leader.evidence)
+        rows.append(
+            [_what_happened(incident), severity_badge(incident), start, lasted(incident), figures]
+        )
     return Table(["What happened", "Raised as", "Start", "Lasted", "At its start"], rows)
 
 
-def _what_happened(event: Event) -> str:
-    others = len(event.alerts) - 1
+def _what_happened(incident: Incident) -> str:
+    others = len(incident.alerts) - 1
     related = f", and {numbers.plural(others, 'related alert')}" if others else ""
-    return f"{headline(event.foremost)} ({event.foremost.signal}{related})"
+    return f"{headline(incident.foremost)} ({incident.foremost.signal}{related})"
 
 
-def listing(events: Sequence[Event]) -> Document:
+def listing(incidents: Sequence[Incident]) -> Document:
     headings = ["Id", "Model", "Raised as", "What happened", "Start", "Now", "Record"]
-    table = Table(headings, [_listed(event) for event in events])
-    return Document("Incidents", [table if events else Paragraph("None is recorded.")])
+    table = Table(headings, [_listed(incident) for incident in incidents])
+    return Document("Incidents", [table if incidents else Paragraph("None is recorded.")])
 
 
-def _listed(event: Event) -> list[Cell]:
-    record = [f"{ACTIONS[entry.action]}, {entry.by}: {entry.text}" for entry in event.record]
+def _listed(incident: Incident) -> list[Cell]:
+    record = [f"{ACTIONS[entry.action]}, {entry.by}: {entry.text}" for entry in incident.record]
     return [
-        event.leader.id,
-        event.leader.model,
-        severity_badge(event),
-        _what_happened(event),
-        numbers.moment(event.start),
-        outcome(event),
+        incident.leader.id,
+        incident.leader.model,
+        severity_badge(incident),
+        _what_happened(incident),
+        numbers.moment(incident.start),
+        outcome(incident),
         "\n".join(record),
     ]

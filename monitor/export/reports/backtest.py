@@ -30,7 +30,7 @@ from monitor.export.rendering.document import (
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports.alerts import alert_json, alerts_table, finding, headline, measure_name
 from monitor.export.reports.band_charts import band_charts, band_plot, chart_of, key
-from monitor.signals.report import Incident
+from monitor.signals.report import Alert
 
 _POINTS = 500
 _VERDICTS = {
@@ -111,10 +111,10 @@ def _model(tested: ModelBacktest, drawn: bool) -> Iterator[Part]:
     yield Terms(_TERMS)
     for injected in tested.injected:
         yield from _injected(injected, tested, drawn)
-    for title, events in (("Pages", tested.pages), ("Tickets", tested.tickets)):
-        if events:
+    for title, incidents in (("Pages", tested.pages), ("Tickets", tested.tickets)):
+        if incidents:
             yield Heading(title, 3)
-            yield alerts_table([alert for event in events for alert in event])
+            yield alerts_table([alert for incident in incidents for alert in incident])
     yield from _releases(tested)
     if tested.sensitivities:
         yield from _sensitivities(tested)
@@ -159,13 +159,13 @@ def _charts(tested: ModelBacktest) -> Iterator[Part]:
         curves = tested.replayed.curves(window, np.linspace(first, last, _POINTS))
         yield Heading(f"Each group's DI over the {name} before, through the whole log", 3)
         yield band_charts(curves, tested.model.floor, tested.alerts)
-    for noun, events in (("page", tested.pages), ("ticket", tested.tickets)):
-        if events:
+    for noun, incidents in (("page", tested.pages), ("ticket", tested.tickets)):
+        if incidents:
             yield Heading(f"What raised each {noun}", 3)
-            yield Charts([_alert_chart(event[0], tested.model.floor) for event in events])
+            yield Charts([_alert_chart(incident[0], tested.model.floor) for incident in incidents])
 
 
-def _alert_chart(alert: Incident, floor: float) -> tuple[str, Markup]:
+def _alert_chart(alert: Alert, floor: float) -> tuple[str, Markup]:
     """Over the window that raised it, in the band of that time. An outage has no line to draw."""
     caption = f"{numbers.moment(alert.start)}: {headline(alert)}"
     if not alert.chart or all(value is None for value in alert.chart.values):

@@ -17,7 +17,7 @@ from monitor.export.rendering import numbers
 from monitor.export.rendering.charts import Axis
 from monitor.export.rendering.document import Charts
 from monitor.export.reports.alerts import measure_name
-from monitor.signals.report import Chart, Incident
+from monitor.signals.report import Alert, Chart
 from monitor.stats.arrays import Floats
 
 if TYPE_CHECKING:  # It imports all the signals, which `fairmon explain` does not need.
@@ -36,7 +36,7 @@ _HIGHEST_BAND = 2
 """A chart of DI is not stretched beyond this for its band's sake."""
 
 
-def band_charts(curves: Sequence["Curve"], floor: float, alerts: Sequence[Incident]) -> Charts:
+def band_charts(curves: Sequence["Curve"], floor: float, alerts: Sequence[Alert]) -> Charts:
     """Each group's DI with a key. Groups with alerts come first."""
     spans = alert_spans(alerts)
     figures = []
@@ -48,7 +48,7 @@ def band_charts(curves: Sequence["Curve"], floor: float, alerts: Sequence[Incide
 
 
 def alert_spans(
-    alerts: Iterable[Incident],
+    alerts: Iterable[Alert],
 ) -> dict[tuple[str, str], list[tuple[float, float | None]]]:
     """By attribute and group, when DI was out of its band."""
     spans: dict[tuple[str, str], list[tuple[float, float | None]]] = {}
@@ -58,7 +58,7 @@ def alert_spans(
     return spans
 
 
-def chart_of(alert: Incident, until_now: Chart | None = None) -> tuple[str, Markup]:
+def chart_of(alert: Alert, until_now: Chart | None = None) -> tuple[str, Markup]:
     """The caption and the chart that raised it, in the band of that time; or the one given."""
     chart, evidence = until_now or alert.chart, alert.evidence
     assert chart

@@ -28,8 +28,8 @@ from monitor.export.reports.alerts import (
     rates_behind,
 )
 from monitor.export.reports.band_charts import chart_of
-from monitor.incidents.events import Event
-from monitor.signals.report import Incident
+from monitor.incidents.incident import Incident
+from monitor.signals.report import Alert
 
 
 def _number(value: float | None) -> str:
@@ -39,9 +39,9 @@ def _number(value: float | None) -> str:
 _WRITTEN = {"count": numbers.count, "share": numbers.percent, "number": _number}
 
 
-def as_json(explanation: Explanation, event: Event) -> dict[str, Any]:
+def as_json(explanation: Explanation, incident: Incident) -> dict[str, Any]:
     return {
-        "incident": alert_json(explanation.incident, event.record),
+        "incident": alert_json(explanation.alert, incident.record),
         "before": list(map(rfc3339, explanation.before)),
         "during": list(map(rfc3339, explanation.during)),
         "figures": explanation.figures,
@@ -49,8 +49,8 @@ def as_json(explanation: Explanation, event: Event) -> dict[str, Any]:
     }
 
 
-def document(explanation: Explanation, event: Event, drawn: bool) -> Document:
-    alert, cause = explanation.incident, explanation.likeliest
+def document(explanation: Explanation, incident: Incident, drawn: bool) -> Document:
+    alert, cause = explanation.alert, explanation.likeliest
     began = (
         f"It was raised at {numbers.moment(alert.start)}: {finding(alert.evidence)}."
         f" {rates_behind(alert, alert.evidence)}"
@@ -59,7 +59,7 @@ def document(explanation: Explanation, event: Event, drawn: bool) -> Document:
     if cause:
         lead = f"Likeliest cause: {lowered(cause.title)}."
     parts: list[Part] = [
-        Paragraph(began, "bad" if event.end is None else "note", f"{outcome(event)}."),
+        Paragraph(began, "bad" if incident.end is None else "note", f"{outcome(incident)}."),
         Paragraph(explanation.causes[0].finding, "note", lead),
     ]
     if drawn and alert.chart:
@@ -69,7 +69,7 @@ def document(explanation: Explanation, event: Event, drawn: bool) -> Document:
         parts += [Heading("The figures"), periods, figures_table(explanation)]
     record = [
         [numbers.moment(entry.time), entry.by, ACTIONS[entry.action], entry.text]
-        for entry in event.record
+        for entry in incident.record
     ]
     parts += [
         Heading("Causes, the likeliest first"),
@@ -118,7 +118,7 @@ def weight_badge(cause: Cause) -> Badge:
     return Badge("no sign") if cause.is_ruled_out else Badge("in part", "warn")
 
 
-def provenance(alert: Incident) -> str:
+def provenance(alert: Alert) -> str:
     return (
         f"Incident {alert.id}, signal {alert.signal}, baseline version"
         f" {alert.baseline_version or 'none'}, settings {alert.settings_hash}."

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from monitor.export.deployment import RUNBOOK
 from monitor.export.rendering.json import rfc3339
-from monitor.signals.report import Incident
+from monitor.signals.report import Alert
 
 _MARKDOWN = MarkdownIt("js-default")
 _PLACEHOLDER = re.compile(r"\b(INCIDENT|ID|MODEL|START|END)\b")
@@ -31,7 +31,7 @@ def whole() -> Markup:
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
 
 
-def steps_for(alert: Incident, during: tuple[float, float], root: str) -> Steps | None:
+def steps_for(alert: Alert, during: tuple[float, float], root: str) -> Steps | None:
     """The entry for the alert's signal, with the commands filled in. None if there is none."""
     if alert.signal not in _entries():
         return None

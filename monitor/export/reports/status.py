@@ -10,13 +10,13 @@ from monitor.config.settings import Settings
 from monitor.export.health import Health
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports.alerts import alert_json, evidence_json, headline
-from monitor.incidents.events import Event
+from monitor.incidents.incident import Incident
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
     GROUP_FAVORABLE,
+    Alert,
     Evidence,
-    Incident,
     Metric,
     ModelReport,
     Release,
@@ -56,7 +56,7 @@ class BandedValue(NamedTuple):
 
 
 def status_of(
-    settings: Settings, report: Report | None, events: Sequence[Event], health: Health
+    settings: Settings, report: Report | None, incidents: Sequence[Incident], health: Health
 ) -> Json:
     models = {model.name: model for model in settings.models}
     reports = [each for each in report.models if each.model in models] if report else []
@@ -65,9 +65,9 @@ def status_of(
         "time": report and rfc3339(report.time),
         "problems": problems_of(report, health),
         "alerts": [
-            _open_alert_json(alert, event, present.get(alert.id))
-            for event in events
-            for alert in event.alerts
+            _open_alert_json(alert, incident, present.get(alert.id))
+            for incident in incidents
+            for alert in incident.alerts
         ],
         "models": [_model_json(models[each.model], each) for each in reports],
         "decisions": {model: round(count) for model, count in health.decisions.items()},
@@ -76,12 +76,12 @@ def status_of(
     }
 
 
-def _open_alert_json(alert: Incident, event: Event, present: Evidence | None) -> Json:
-    return alert_json(alert, event.record) | {
+def _open_alert_json(alert: Alert, incident: Incident, present: Evidence | None) -> Json:
+    return alert_json(alert, incident.record) | {
         "headline": headline(alert),
         "present": evidence_json(present) if present else None,
-        "acknowledged": event.acknowledgement is not None,
-        "cause": event.cause,
+        "acknowledged": incident.acknowledgement is not None,
+        "cause": incident.cause,
     }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from monitor.export.rendering.document import software
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports.alerts import alert_json, change_json, headline
-from monitor.incidents.events import Event
+from monitor.incidents.incident import Incident
 from monitor.incidents.review import ModelReview
 
 
@@ -39,7 +39,7 @@ def _model_json(review: ModelReview) -> dict[str, Any]:
         "ungrouped": review.ungrouped,
         "comparisons": review.impacts,
         "measures": review.gaps,
-        "incidents": [_event_json(event) for event in review.events],
+        "incidents": [_incident_json(incident) for incident in review.incidents],
         "changes": [change_json(entry) for entry in review.changes],
         "versions": [
             seen._asdict() | {"first": rfc3339(seen.first), "last": rfc3339(seen.last)}
@@ -48,10 +48,10 @@ def _model_json(review: ModelReview) -> dict[str, Any]:
     }
 
 
-def _event_json(event: Event) -> dict[str, Any]:
-    return alert_json(event.leader, event.record) | {
-        "headline": headline(event.leader),
-        "alerts": [alert_json(alert) for alert in event.alerts],
-        "seconds_to_response": event.seconds_to_response,
-        "seconds_to_decision": event.seconds_to_decision,
+def _incident_json(incident: Incident) -> dict[str, Any]:
+    return alert_json(incident.leader, incident.record) | {
+        "headline": headline(incident.leader),
+        "alerts": [alert_json(alert) for alert in incident.alerts],
+        "seconds_to_response": incident.seconds_to_response,
+        "seconds_to_decision": incident.seconds_to_decision,
     }

@@ -8,7 +8,7 @@ from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Cell, Heading, Paragraph, Part, Table, facts, section
 from monitor.export.reports import alerts
 from monitor.export.reports.review.monthly import gap_parts, impact_parts, month_name
-from monitor.incidents.events import Event
+from monitor.incidents.incident import Incident
 from monitor.incidents.review import ModelReview
 
 _OF_INCIDENTS = ["What happened", "Raised", "Lasted", "First response", "Decided"]
@@ -25,7 +25,7 @@ def model_parts(review: ModelReview, drawn: bool) -> Iterator[Part]:
         yield from gap_parts(review, review.model)
 
     yield Heading("Incidents", 3)
-    incidents = [_incident_row(event) for event in review.events]
+    incidents = [_incident_row(incident) for incident in review.incidents]
     yield Table(_OF_INCIDENTS, incidents) if incidents else Paragraph("None was raised.", "muted")
     yield from section("What was recorded of them", _OF_RECORD, _record_rows(review))
 
@@ -63,28 +63,28 @@ def _facts(review: ModelReview, model: Model) -> Table:
     )
 
 
-def _incident_row(event: Event) -> list[Cell]:
-    leader, response = event.leader, event.seconds_to_response
+def _incident_row(incident: Incident) -> list[Cell]:
+    leader, response = incident.leader, incident.seconds_to_response
     what = (
         f"{alerts.headline(leader)}. {alerts.finding(leader.evidence)}."
-        f" Incident {leader.id}, of {numbers.plural(len(event.alerts), 'alert')}."
+        f" Incident {leader.id}, of {numbers.plural(len(incident.alerts), 'alert')}."
     )
-    raised = f"{alerts.severity_badge(event).text}, {numbers.moment(event.raised)}"
-    lasted = alerts.lasted(event)
-    if event.end is not None and event.end < event.raised:
-        lasted += f" from {numbers.moment(event.start)}; found once it was over"
+    raised = f"{alerts.severity_badge(incident).text}, {numbers.moment(incident.raised)}"
+    lasted = alerts.lasted(incident)
+    if incident.end is not None and incident.end < incident.raised:
+        lasted += f" from {numbers.moment(incident.start)}; found once it was over"
     responded = "none" if response is None else f"after {numbers.length(response)}"
-    decided = f"{alerts.outcome(event)}; not closed"
-    if event.closing:
-        decided = f"{alerts.outcome(event)} after {numbers.length(event.seconds_to_decision)}"
+    decided = f"{alerts.outcome(incident)}; not closed"
+    if incident.closing:
+        decided = f"{alerts.outcome(incident)} after {numbers.length(incident.seconds_to_decision)}"
     return [what, raised, lasted, responded, decided]
 
 
 def _record_rows(review: ModelReview) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
-    for event in review.events:
-        for entry in event.record:
-            what = f"{alerts.ACTIONS[entry.action]}: incident {event.leader.id}"
+    for incident in review.incidents:
+        for entry in incident.record:
+            what = f"{alerts.ACTIONS[entry.action]}: incident {incident.leader.id}"
             rows.append([numbers.moment(entry.time), entry.by, what, entry.text])
     return rows
 

@@ -19,7 +19,7 @@ from monitor.export.rendering.document import (
 from monitor.export.reports.alerts import ending, first_few
 from monitor.export.reports.review.models import model_parts
 from monitor.export.reports.review.monthly import VERDICTS, month_name
-from monitor.incidents.events import Event
+from monitor.incidents.incident import Incident
 from monitor.incidents.review import ModelReview
 
 _MOST_UNGROUPED = 0.1
@@ -48,13 +48,15 @@ def document(
     reviews: Sequence[ModelReview], period: Period, now: float, drawn: bool, whole: bool
 ) -> Document:
     """Unless it is to be `whole`, it ends after the summary."""
-    ordered = sorted(reviews, key=lambda review: (not _failing_groups(review), not review.events))
+    ordered = sorted(
+        reviews, key=lambda review: (not _failing_groups(review), not review.incidents)
+    )
     until = f"{period.end}, which is left out" if period.end else "now"
     parts: list[Part] = [
         Paragraph(f"From {period.start} to {until}. Made on {numbers.moment(now)}.", "muted"),
         _floor_answer(ordered),
         *_ungrouped_answer(ordered),
-        _incidents_answer([event for review in ordered for event in review.events]),
+        _incidents_answer([incident for review in ordered for incident in review.incidents]),
         *_judged_answer(ordered),
         Terms(_TERMS),
         Table(_HEADINGS, [_row(review) for review in ordered]),
@@ -111,20 +113,23 @@ def _ungrouped_answer(reviews: Sequence[ModelReview]) -> list[Paragraph]:
     return [Paragraph(f"{first_few(ungrouped)}.", "warn", lead)] if ungrouped else []
 
 
-def _incidents_answer(events: Sequence[Event]) -> Paragraph:
-    if not events:
+def _incidents_answer(incidents: Sequence[Incident]) -> Paragraph:
+    if not incidents:
         return Paragraph("", "note", "No incident was raised.")
-    pages = sum(event.severity == "page" and not event.planned for event in events)
-    lead = f"{numbers.plural(len(events), 'incident')} raised, of which {pages} paged."
+    pages = sum(incident.severity == "page" and not incident.planned for incident in incidents)
+    lead = f"{numbers.plural(len(incidents), 'incident')} raised, of which {pages} paged."
     endings = Counter(
-        "still firing" if event.end is None else ending(event).lower() for event in events
+        "still firing" if incident.end is None else ending(incident).lower()
+        for incident in incidents
     )
     told = "; ".join(f"{n} {how}" for how, n in endings.most_common()) + "."
-    waits = [event.seconds_to_response for event in events]
+    waits = [incident.seconds_to_response for incident in incidents]
     responses = [seconds for seconds in waits if seconds is not None]
     if responses:
         told += f" The first response took {numbers.length(median(responses))} at the median."
-    unanswered = sum(event.seconds_to_response is None and not event.planned for event in events)
+    unanswered = sum(
+        incident.seconds_to_response is None and not incident.planned for incident in incidents
+    )
     if unanswered:
         told += f" Nobody has responded to {unanswered}."
     return Paragraph(told, "warn" if unanswered or endings["still firing"] else "note", lead)
@@ -142,7 +147,7 @@ def _judged_answer(reviews: Sequence[ModelReview]) -> list[Paragraph]:
 
 
 def _row(review: ModelReview) -> list[Cell]:
-    incidents = numbers.count(len(review.events))
+    incidents = numbers.count(len(review.incidents))
     if review.model is None:
         return [review.name, "-", "-", "-", Badge("removed"), incidents]
     judged = [each for each in review.impacts if each.di is not None and each.verdict != "too_few"]

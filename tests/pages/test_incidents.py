@@ -1,4 +1,4 @@
-"""Events, acknowledgements, and the metrics that notifications are made of."""
+"""Incidents, acknowledgements, and the metrics that notifications are made of."""
 
 from dataclasses import replace
 
@@ -9,8 +9,8 @@ from monitor.config.durations import DAY, HOUR
 from monitor.explaining.cause import Cause
 from monitor.export.metrics import render_report
 from monitor.export.reports.status import release_json
-from monitor.incidents.events import Event, departure, each_fall_once
-from monitor.incidents.stored import events_of, open_events
+from monitor.incidents.incident import Incident, departure, each_fall_once
+from monitor.incidents.stored import incidents_of, open_incidents
 from monitor.signals import privacy
 from monitor.signals.report import ModelReport, Release, Report, State, Verdict
 from monitor.store.record import Entry
@@ -37,9 +37,9 @@ def model_report(firing=(), verdicts=JUDGED, **fields):
 
 @pytest.fixture
 def exported(tmp_path):
-    def samples(events, name, **fields):
+    def samples(incidents, name, **fields):
         report = Report(MONDAY, [model_report(**fields)])
-        text = render_report(report, events, settings_in(tmp_path)).decode()
+        text = render_report(report, incidents, settings_in(tmp_path)).decode()
         found = [each for family in text_string_to_metric_families(text) for each in family.samples]
         return [(each.labels, each.value) for each in found if each.name == f"fairmon_{name}"]
 
@@ -51,32 +51,32 @@ def exported(tmp_path):
 )
 def test_an_acknowledged_alert_is_worse_only_when_it_moves_much_further(now, worse):
     seen = entry("ack", EVIDENCE._replace(value=0.6))
-    assert Event(LEADER, [LEADER], [seen], EVIDENCE._replace(value=now)).has_got_worse() is worse
+    assert Incident(LEADER, [LEADER], [seen], EVIDENCE._replace(value=now)).has_got_worse() is worse
 
 
 def test_a_volume_is_not_worse_because_the_day_gets_busier():
     night = EVIDENCE._replace(measure="model_decisions", value=5, lower=8, upper=None, expected=10)
     noon = night._replace(value=500, lower=900, expected=1000)
-    event = Event(LEADER, [LEADER], [entry("ack", night)], noon)
-    assert not event.has_got_worse()
-    assert replace(event, present=noon._replace(value=100)).has_got_worse()
+    incident = Incident(LEADER, [LEADER], [entry("ack", night)], noon)
+    assert not incident.has_got_worse()
+    assert replace(incident, present=noon._replace(value=100)).has_got_worse()
 
 
 def test_a_tickets_acknowledgement_does_not_silence_the_page_that_takes_it_in():
     ticket, page = replace(LEADER, severity="ticket", part_of="a2"), alert(id="a2")
-    assert Event(page, [page, ticket], [entry("ack")]).acknowledgement is None
+    assert Incident(page, [page, ticket], [entry("ack")]).acknowledgement is None
 
 
 def test_two_replicas_that_both_see_it_get_worse_escalate_once():
-    event = Event(LEADER, [LEADER], list(map(entry, ["ack", "worse", "worse"])))
-    assert (event.escalation, event.acknowledgement) == (1, None)
+    incident = Incident(LEADER, [LEADER], list(map(entry, ["ack", "worse", "worse"])))
+    assert (incident.escalation, incident.acknowledgement) == (1, None)
 
 
 def falls(record, **second):
-    """The first event, now far worse than it was acknowledged at, and an alert of a later fall."""
-    first = Event(LEADER, [LEADER], record, EVIDENCE._replace(value=0.2))
+    """An incident, now far worse than it was acknowledged at, and an alert of a later fall."""
+    first = Incident(LEADER, [LEADER], record, EVIDENCE._replace(value=0.2))
     later = alert(**{"id": "a3", "onset": MONDAY + HOUR, "start": MONDAY + 2 * HOUR} | second)
-    return each_fall_once([first, Event(later, [later])])
+    return each_fall_once([first, Incident(later, [later])])
 
 
 def test_a_further_fall_that_raises_its_own_alert_first_does_not_escalate_too():
@@ -92,7 +92,7 @@ def test_an_alert_that_does_not_page_for_that_fall_leaves_the_escalation(other):
     assert first.has_got_worse()
 
 
-def test_a_further_fall_that_escalated_first_is_told_again_only_once_that_event_is_over():
+def test_a_further_fall_that_escalated_first_is_told_again_only_once_that_incident_is_over():
     first, second = falls([entry("ack", EVIDENCE), entry("worse"), entry("ack", EVIDENCE)])
     assert (first.notifies, first.has_got_worse(), second.notifies) == (True, True, False)
     assert each_fall_once([second])[0].notifies
@@ -103,23 +103,25 @@ def test_a_fall_long_after_an_escalation_is_news():
     assert third.notifies
 
 
-def test_an_event_keeps_its_id_when_its_leader_ends(store, tmp_path):
+def test_an_incident_keeps_its_id_when_its_leader_ends(store, tmp_path):
     store_alerts(store, settings_in(tmp_path), replace(LEADER, end=MONDAY + 1))
-    (event,) = events_of(store, [MEMBER], {})
-    assert (event.leader.id, event.foremost.id, event.severity) == ("a1", "a2", "ticket")
+    (incident,) = incidents_of(store, [MEMBER], {})
+    assert (incident.leader.id, incident.foremost.id, incident.severity) == ("a1", "a2", "ticket")
 
 
 def test_a_page_ranks_above_newer_tickets_and_planned_changes(store):
     ticket = alert(id="ticket", severity="ticket", start=MONDAY + 9)
     planned = alert(id="planned", planned=True, start=MONDAY + 9)
-    events = open_events(store, Report(MONDAY, [model_report([planned, ticket, MEMBER, LEADER])]))
-    assert [event.leader.id for event in events] == ["a1", "ticket", "planned"]
+    incidents = open_incidents(
+        store, Report(MONDAY, [model_report([planned, ticket, MEMBER, LEADER])])
+    )
+    assert [incident.leader.id for incident in incidents] == ["a1", "ticket", "planned"]
 
 
 def test_new_figures_a_cause_and_an_acknowledgement_leave_the_notifying_series_as_it_is(exported):
-    first = Event(LEADER, [LEADER])
+    first = Incident(LEADER, [LEADER])
     cause = Cause("feature", "A broken feature", 1, 'It is "gone".')
-    later = Event(LEADER, [LEADER, MEMBER], [entry("ack")], EVIDENCE._replace(value=0.35), cause)
+    later = Incident(LEADER, [LEADER, MEMBER], [entry("ack")], EVIDENCE._replace(value=0.35), cause)
     assert exported([first], "incident_open") == exported([later], "incident_open") != []
     assert exported([later], "incident_value")[0][1] == 0.35
     assert exported([later], "incident_acknowledged")[0][1] == 1
@@ -129,21 +131,21 @@ def test_new_figures_a_cause_and_an_acknowledgement_leave_the_notifying_series_a
 
 def test_a_planned_alert_is_exported_and_does_not_notify(exported):
     planned = alert(planned=True)
-    assert exported([Event(planned, [planned])], "incident_open") == []
-    assert exported([Event(planned, [planned])], "alert_info")[0][0]["planned"] == "true"
+    assert exported([Incident(planned, [planned])], "incident_open") == []
+    assert exported([Incident(planned, [planned])], "alert_info")[0][0]["planned"] == "true"
 
 
 def test_an_alert_of_a_tiny_group_exports_only_its_size(exported):
     tiny = privacy.of_alert(alert(n=3, favorable=0, value=0))
     names = ("alert_value", "alert_favorable", "incident_value", "alert_decisions")
-    assert [len(exported([Event(tiny, [tiny])], name)) for name in names] == [0, 0, 0, 1]
+    assert [len(exported([Incident(tiny, [tiny])], name)) for name in names] == [0, 0, 0, 1]
 
 
 def test_every_kind_of_series_passes_promtool(tmp_path, promtool):
     second_fall = alert(id="a3")
-    events = [Event(LEADER, [LEADER, MEMBER]), Event(second_fall, [second_fall])]
+    incidents = [Incident(LEADER, [LEADER, MEMBER]), Incident(second_fall, [second_fall])]
     report = Report(MONDAY, [model_report([LEADER, MEMBER, second_fall], releases=[RELEASE])])
-    text = render_report(report, events, settings_in(tmp_path)).decode()
+    text = render_report(report, incidents, settings_in(tmp_path)).decode()
     promtool("check", "metrics", input=text)
     series = [line.rpartition(" ")[0] for line in text.splitlines() if not line.startswith("#")]
     assert len(series) == len(set(series))

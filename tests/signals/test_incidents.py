@@ -1,4 +1,4 @@
-"""Which alerts are one event. Each row of a table is some alerts, and who leads each."""
+"""Which alerts are one incident. Each row of a table is some alerts, and who leads each."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from monitor.config.durations import DAY, HOUR
-from monitor.signals.incidents import follow, new_incident, recovered, review
+from monitor.signals.incidents import follow, new_alert, recovered, review
 from monitor.signals.report import Evidence, Key
 from monitor.signals.state import ModelState
 from tests.simulation import MONDAY, settings_of
@@ -19,7 +19,7 @@ def alert(signal, who="", hour=0, severity="page", value=0.5):
     evidence = Evidence(HOUR, value, 0.9, 1.1, 100, 30, least_change=value - 1, expected=1)
     start = float(MONDAY + hour * HOUR)
     facts = {"severity": severity, "onset": start - HOUR}
-    return new_incident(MODEL, signal, Key(attribute, group), start, evidence, **facts)
+    return new_alert(MODEL, signal, Key(attribute, group), start, evidence, **facts)
 
 
 def ticket(signal, who="", hour=0):
@@ -31,11 +31,11 @@ def situation(now=MONDAY, plans=()):
 
 
 def followed(alerts, plans=()):
-    incidents = []
+    known = []
     for start in sorted({each.start for each in alerts}):
         due = [each for each in alerts if each.start == start]
-        incidents = follow(incidents, due, situation(plans=plans))
-    by_id = {incident.id: incident for incident in incidents}
+        known = follow(known, due, situation(plans=plans))
+    by_id = {alert.id: alert for alert in known}
     return [by_id[each.id] for each in alerts]
 
 
@@ -54,16 +54,16 @@ def followed(alerts, plans=()):
         ([alert("di_drift", "sex=f"), alert("di_drift", "sex=f", 1)], [0, 1]),
     ],
 )
-def test_an_alert_joins_the_event_that_accounts_for_it(alerts, leaders):
-    found = [incident.part_of or incident.id for incident in followed(alerts)]
+def test_an_alert_joins_the_incident_that_accounts_for_it(alerts, leaders):
+    found = [alert.part_of or alert.id for alert in followed(alerts)]
     assert found == [alerts[leader].id for leader in leaders]
 
 
 def test_an_alert_that_outlasts_its_leader_leads():
     page, floor = followed([alert("di_drift", "sex=f"), ticket("di_floor", "sex=f")])
-    incidents = [recovered(page, MONDAY + DAY), floor]
-    assert review(incidents, situation(MONDAY + DAY))[1].part_of == page.id
-    assert review(incidents, situation(MONDAY + DAY + HOUR))[1].part_of is None
+    alerts = [recovered(page, MONDAY + DAY), floor]
+    assert review(alerts, situation(MONDAY + DAY))[1].part_of == page.id
+    assert review(alerts, situation(MONDAY + DAY + HOUR))[1].part_of is None
 
 
 def test_a_planned_alert_is_told_once_it_outlasts_the_plan():

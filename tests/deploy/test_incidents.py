@@ -110,7 +110,9 @@ def day(tmp_path_factory):
                     alone = settings.model_copy(update={"models": (model,)})
                     load(daemon.store, alone, made, until)
             daemon.move_to(until)
-            if any(event.leader.id not in told(webhook) for event in daemon.evaluation.events):
+            if any(
+                incident.leader.id not in told(webhook) for incident in daemon.evaluation.incidents
+            ):
                 wait_until_told(daemon, prometheus, webhook)
         wait_until_told(daemon, prometheus, webhook)
         yield SimpleNamespace(daemon=daemon, prometheus=prometheus, webhook=webhook)

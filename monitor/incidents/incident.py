@@ -1,4 +1,4 @@
-"""An event: the alerts of one fault, with what people have done about it. It needs no store."""
+"""An incident: the alerts of one fault, with what people have done about it. It needs no store."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from monitor.config.durations import HOUR
 from monitor.explaining.cause import Cause
 from monitor.signals.incidents import onset_of
-from monitor.signals.report import Evidence, Incident, Severity
+from monitor.signals.report import Alert, Evidence, Severity
 
 if TYPE_CHECKING:
     from monitor.store.record import Entry
@@ -22,23 +22,23 @@ _LEAST_NOISE = 0.05
 
 
 @dataclass(frozen=True)
-class Event:
-    leader: Incident
-    """It gives the event its id, even once it has ended and other alerts go on."""
-    alerts: Sequence[Incident]
+class Incident:
+    leader: Alert
+    """It gives the incident its id, even once it has ended and other alerts go on."""
+    alerts: Sequence[Alert]
     """The leader first, if it is among them, and then pages before tickets."""
     record: Sequence["Entry"] = ()
     present: Evidence | None = None
     """The figures of the first alert as they stand now."""
     cause: Cause | None = None
     fell_again: bool = False
-    """A later event notifies of its further fall, so this one need not."""
+    """A later incident notifies of its further fall, so this one need not."""
     told_already: bool = False
-    """It is the further fall of an open event, which has notified that it got worse."""
+    """It is the further fall of an open incident, which has notified that it got worse."""
 
     @property
-    def foremost(self) -> Incident:
-        """The alert that the event is described by."""
+    def foremost(self) -> Alert:
+        """The alert that the incident is described by."""
         return self.alerts[0]
 
     @property
@@ -64,7 +64,7 @@ class Event:
 
     @property
     def acknowledgement(self) -> "Entry | None":
-        """The latest acknowledgement, unless the event has got worse since."""
+        """The latest acknowledgement, unless the incident has got worse since."""
         changes = self.entries("ack", "worse")
         return changes[-1] if changes and changes[-1].action == "ack" else None
 
@@ -113,16 +113,16 @@ class Event:
         return abs(now) > max(_WORSE_BY * abs(then), abs(then) + _noise(self.present))
 
 
-def each_fall_once(events: Sequence[Event]) -> list[Event]:
-    """Marks open events, given oldest first, so that a further fall sends one notification.
+def each_fall_once(incidents: Sequence[Incident]) -> list[Incident]:
+    """Marks open incidents, given oldest first, so that a further fall sends one notification.
 
-    Such a fall both makes the first event worse and raises an alert of its own, in either order.
+    Such a fall both makes the first incident worse and raises an alert of its own, in either order.
     Whichever comes first notifies.
     """
-    by_subject: dict[tuple[object, ...], list[Event]] = {}
-    for event in events:
-        if event.end is None and not event.planned:
-            by_subject.setdefault(_subject(event.leader), []).append(event)
+    by_subject: dict[tuple[object, ...], list[Incident]] = {}
+    for incident in incidents:
+        if incident.end is None and not incident.planned:
+            by_subject.setdefault(_subject(incident.leader), []).append(incident)
     fell_again, told_already = set(), set()
     for alike in by_subject.values():
         for first, second in combinations(alike, 2):
@@ -132,15 +132,15 @@ def each_fall_once(events: Sequence[Event]) -> list[Event]:
                 fell_again.add(first.leader.id)
     return [
         replace(
-            event,
-            fell_again=event.leader.id in fell_again,
-            told_already=event.leader.id in told_already,
+            incident,
+            fell_again=incident.leader.id in fell_again,
+            told_already=incident.leader.id in told_already,
         )
-        for event in events
+        for incident in incidents
     ]
 
 
-def _subject(alert: Incident) -> tuple[object, ...]:
+def _subject(alert: Alert) -> tuple[object, ...]:
     """What two falls of one figure have in common."""
     evidence = alert.evidence
     figure = evidence.measure, evidence.detail, evidence.stratum
@@ -148,7 +148,7 @@ def _subject(alert: Incident) -> tuple[object, ...]:
     return alert.model, alert.signal, alert.attribute, alert.group, figure, fell
 
 
-def _has_told_of(first: Event, second: Event) -> bool:
+def _has_told_of(first: Incident, second: Incident) -> bool:
     """Whether `first` got worse between the time that `second` began and the time it was raised."""
     if first.severity == "ticket" and second.severity == "page":
         return False
