@@ -12,7 +12,8 @@ from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.counter import Counter, Rows
 from monitor.counting.inputs import OnProgress
-from monitor.counting.reasons import ALREADY_LOADED
+from monitor.counting.ledger import ledger_of
+from monitor.counting.reasons import ALREADY_LOADED, REPEATS
 from monitor.sources.files import File
 from monitor.store.loaded_files import NO_MARK, LoadedFile
 
@@ -32,6 +33,8 @@ class _Earlier(NamedTuple):
     deleted: tuple[tuple[int, int], ...]
     """The minutes that have been deleted since."""
     is_whole: bool
+    has_untried: bool
+    """Some of its rows were rejected, under settings that read records otherwise."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +64,27 @@ class _FileLoad:
         marks = self._marks_of(model)
         longest = max(marks, key=lambda mark: mark.records, default=NO_MARK)
         is_whole = any(mark.digest in self.content.whole for mark in marks)
-        return _Earlier(longest.records, tuple(longest.deleted_spans), is_whole)
+        scope, (rejected, tried) = self.loader.scope(model, self.kind), self._trial_digests(model)
+        found = {
+            one.digest for one in self.loader.find_marks([rejected, tried]) if one.ledger == scope
+        }
+        has_untried = is_whole and found == {rejected}
+        if has_untried and model.fields.id:  # its ids tell which rows have counted
+            return _Earlier(0, (), is_whole, has_untried)
+        return _Earlier(longest.records, tuple(longest.deleted_spans), is_whole, has_untried)
+
+    def _trial_digests(self, model: Model) -> tuple[str, str]:
+        """Of the marks that some rows were rejected, and that these settings have had them."""
+        return f"{self.content.digest} rejected", f"{self.content.digest} {ledger_of(model)}"
 
     def _load(self, earlier: _Earlier, models: list[Model]) -> Rows:
-        if earlier.is_whole and not earlier.deleted:
+        if earlier.is_whole and earlier.records and not earlier.deleted:
+            if earlier.has_untried:
+                self.loader.result.refusals.append(
+                    f"{self.file.name} was loaded under other settings, which rejected some of its"
+                    " rows. To count those, take its period out with `fairmon counts delete`, and"
+                    " load it again"
+                )
             return skipped(earlier.records)
         return self.loader.commit(self.file.name, models, partial(self._count, earlier)).rows
 
@@ -81,8 +101,16 @@ class _FileLoad:
             restored = [mark for mark in self._marks_of(model) if mark.deleted]
             draft.old_marks += restored
             draft.new_marks += [mark._replace(deleted=None) for mark in restored]
-            if is_loaded and not earlier.is_whole:
-                draft.new_marks.append(self._new_mark(draft, model, earlier))
+            mark = self._new_mark(draft, model, earlier)
+            rejected, tried = (
+                mark._replace(digest=one, size=0) for one in self._trial_digests(model)
+            )
+            if earlier.has_untried:
+                draft.keep_rejections(model, list(earlier.deleted))
+                draft.new_marks.append(tried)
+            elif is_loaded and not earlier.is_whole:
+                has_rejected = self.kind is Kind.DECISIONS and draft.rows.rejected.keys() - REPEATS
+                draft.new_marks += [mark, rejected, tried] if has_rejected else [mark]
         return draft
 
     def _new_mark(self, draft: Draft, model: Model, earlier: _Earlier) -> LoadedFile:

@@ -36,7 +36,7 @@ class BackfillResult:
     overlapping: set[str] = field(default_factory=set)
     """The models without ids that had decisions, before this run, at times that it added to."""
     refusals: list[str] = field(default_factory=list)
-    """Why some tables were not loaded."""
+    """Why some sources were not loaded."""
     buckets_filled: int | None = None
 
     def note_values(self, counter: Counter, examples: dict[str, str]) -> None:
@@ -126,9 +126,9 @@ class Loader:
         with self._store.reading() as connection:
             return loaded_files.find(connection, list(set(digests)))
 
-    def marks_of_database(self, database: str) -> list[LoadedFile]:
+    def marks_beginning_with(self, digest: str) -> list[LoadedFile]:
         with self._store.reading() as connection:
-            return loaded_files.beginning_with(connection, database)
+            return loaded_files.beginning_with(connection, digest)
 
     def scope(self, model: Model, kind: Kind) -> str:
         """The `ledger` of the model's marks for this kind of record."""

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.config.durations import MINUTE
 from monitor.counting.counts import KEYS, Counts, over_time, pack, unpack
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import key_of
-from monitor.counting.repeats import has_clock_time
 from monitor.sources.files import File, FileOrQuery, Location, blamed_on, partition_path
 
 _CHUNK_BYTES = 1 << 20
@@ -34,10 +34,8 @@ class Dataset(NamedTuple):
     former_keys: list[str]
     """Those from before it got a name, or from a store of format 0007. They get no new rows."""
     parts: list[FileOrQuery]
-    database: str = ""
-    """The keys of all queries on one database begin with this."""
     wording: str = ""
-    """And with this, those of the queries that seem to differ only in their order and times."""
+    """The keys of the queries that seem to differ only in their order and times begin with this."""
 
 
 def grouped_by_dataset(parts: Iterable[FileOrQuery]) -> list[File | Dataset]:
@@ -61,12 +59,11 @@ def grouped_by_dataset(parts: Iterable[FileOrQuery]) -> list[File | Dataset]:
 
 def _of_query(location: Location) -> Dataset:
     query = (location.query or "").strip(" \t\r\n;")
-    database = _digest(str(location), location.origin)
-    wording = database + _digest(_timeless(query), _quoted_words(query))
+    wording = _digest(str(location), location.origin, _timeless(query), _quoted_words(query))
     key = wording + _digest(query)
     former_keys = [key, _digest(str(location), _timeless(location.query or ""))]
     named = _digest("source", location.source) if location.source else key
-    return Dataset(str(location), named, former_keys, [location], database, wording)
+    return Dataset(str(location), named, former_keys, [location], wording)
 
 
 def _quoted_words(query: str) -> list[str]:
@@ -155,7 +152,8 @@ class Likeness:
         terms = milliseconds**2 * (decisions.favorable + np.uint64(1))
         self._sum_of_times += int(terms.sum())
         self._decisions += len(terms) if decisions.weight is None else decisions.weight.sum()
-        self._has_clock_times |= bool(has_clock_time(decisions.time).any())
+        # Every zone's midnight falls on a quarter of an hour.
+        self._has_clock_times |= bool((decisions.time % (15 * MINUTE)).any())
 
     def digest(self, facets: Iterable[Counts], part: FileOrQuery) -> str:
         """`facets` are the counts of the same decisions."""

@@ -161,7 +161,7 @@ class _TableLoad:
         for model in self.models:
             self._drop_known_rejections(draft, model)
             # A query that is cut short may be followed by another, which must find its rows.
-            if draft.spans and (is_last or self.table.database):
+            if draft.spans and (is_last or self.table.wording):
                 self._refuse_changes(draft, model)
                 self._renew_marks(draft, model)
         is_marked = any(self._mark(model) is not NO_MARK for model in self.models)
@@ -186,9 +186,9 @@ class _TableLoad:
     @cached_property
     def _other_queries(self) -> tuple[EarlierQuery, ...]:
         table = self.table
-        marks = self.loader.marks_of_database(table.database) if table.database else ()
+        marks = self.loader.marks_beginning_with(table.wording) if table.wording else ()
         found = {
-            EarlierQuery(mark.digest, mark.first, mark.last, mark.digest.startswith(table.wording))
+            EarlierQuery(mark.digest, mark.first, mark.last)
             for mark in marks
             if mark.first and mark.last and mark.digest != table.key
         }

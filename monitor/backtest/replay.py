@@ -15,6 +15,7 @@ from monitor.signals.curves import Curve, curves_of
 from monitor.signals.facets import TOTALS, CountRows, Source
 from monitor.signals.releases import VersionGap, has_versions
 from monitor.signals.report import Alert, Key, Release
+from monitor.signals.silence import NoData
 from monitor.signals.situation import Schedule, Situation
 from monitor.signals.state import ModelState, Progress
 from monitor.signals.timeline import Timeline, whole_of
@@ -126,6 +127,8 @@ def replay(
         runs.append(replace(evaluation.situation, state=state))
     # The last look comes after the last decision, where a file that just ends looks silent.
     alerts = [
-        alert for alert in state.alerts if alert.signal != "no_data" or alert.start <= end + MINUTE
+        alert
+        for alert in state.alerts
+        if alert.signal != NoData.signal or alert.start <= end + MINUTE
     ]
     return Replayed(alerts, runs)

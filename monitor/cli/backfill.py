@@ -103,15 +103,13 @@ def _warn(result: "BackfillResult") -> None:
     from monitor.export.rendering.terminal import messages, text
 
     if ALREADY_LOADED in result.rows.rejected:
-        messages.print(
-            "Some rows were loaded before. To count them for a new attribute, use --fill."
-        )
+        messages.print("Some rows were loaded before. If an attribute is new since, use --fill.")
     for name in sorted(result.overlapping):
         messages.print(
             text(
                 f"'{name}' had decisions at these times already, and these were added. If they are"
-                " the same ones, delete the period and load it once. Queries that overlap and"
-                " have only dates need `fields.id`, or the same --source."
+                " the same ones, delete the period and load it once. With `fields.id`, or for"
+                " queries with the same --source, each would have counted once."
             )
         )
     if result.refusals:

@@ -88,7 +88,7 @@ class OutcomeReader:
             raise InputError(
                 f"no record has {' or '.join(map(repr, self._outcome.favorable))} in"
                 f" '{self._outcome.field}'; the values seen are {seen}."
-                " Name the favourable ones among these instead"
+                " Add the favourable ones among these to `favorable`"
             )
 
     def _read_scores(self, columns: Columns, rows: Selection, threshold: float) -> NDArray[np.int8]:

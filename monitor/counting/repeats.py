@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.durations import HOUR, MINUTE
+from monitor.config.durations import HOUR
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.ids import (
@@ -119,8 +119,6 @@ class RepeatFinder:
             if (batch.table, query.table) not in self._same_records:
                 alike = mixed(facts, _seconds(times))
                 shared &= ~np.isin(alike + numbers + 1, alike + numbers)  # the last of each set
-                # Rows with only a date can agree by design, as in a trial of matched pairs.
-                shared &= query.is_alike | has_clock_time(times)
                 had_as_many = held_by(query.table, numbers) & ~held_by(query.table, numbers + 1)
                 if _chance_of(had_as_many[shared], numbers[shared] + 1) > _BY_CHANCE:
                     return False
@@ -168,11 +166,6 @@ class RepeatFinder:
         repeated = np.zeros(len(hashes), bool)
         repeated[rows] = self._state.ids.find_repeats(fingerprints, recent_only)
         screen.reject(DUPLICATE, repeated)
-
-
-def has_clock_time(times: Floats) -> Bools:
-    """Whether each is more than a date. Every zone's midnight falls on a quarter of an hour."""
-    return np.not_equal(times % (15 * MINUTE), 0)
 
 
 def _chance_of(had_as_many: Bools, sizes: Hashes) -> float:

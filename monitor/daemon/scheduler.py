@@ -1,5 +1,6 @@
 """Runs the daemon's periodic jobs."""
 
+import threading
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
@@ -18,7 +19,7 @@ class Scheduler:
     """
 
     def __init__(self, turns: Turns) -> None:
-        self._turns = turns
+        self._turns, self._stopping = turns, threading.Event()
         self._scheduler = BackgroundScheduler(
             timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
         )
@@ -38,7 +39,17 @@ class Scheduler:
 
     def start(self) -> None:
         self._scheduler.start()
+        threading.Thread(target=self._keep_time, name="clock", daemon=True).start()
 
     def stop(self) -> None:
         """Waits for the jobs that are running."""
+        self._stopping.set()
         self._scheduler.shutdown()
+
+    def _keep_time(self) -> None:
+        """APScheduler waits for the time of day, so a clock that steps back would hold it up."""
+        while not self._stopping.wait(1):
+            now = datetime.now(UTC)
+            for job in self._scheduler.get_jobs():
+                if job.next_run_time > now + 2 * job.trigger.interval:
+                    job.modify(next_run_time=now)

@@ -11,6 +11,7 @@ from monitor.signals import privacy
 from monitor.signals.census import Census
 from monitor.signals.report import Alert
 from monitor.signals.stored import pinned_references
+from monitor.signals.table import Topic, signal_named
 from monitor.stats.rates import Rate, Rates, disparate_impact
 from monitor.stats.significance import log_di
 from monitor.store.store import Store
@@ -30,14 +31,15 @@ class AlertCounts:
 
     def __init__(self, store: Store, model: Model, alert: Alert, now: float) -> None:
         self.store, self.model, self.alert, self.now = store, model, alert, now
+        self.topic = signal_named(alert.signal).topic
         self.attribute = alert.attribute or model.attributes[0].field
         self.group = alert.group if alert.attribute else None
         """None for an alert about the whole model."""
         self.pair = _group_and_reference(store, model, alert)
         """The group and its reference. It is empty unless the alert has both."""
-        self.step = _step_of(model, alert)
+        self.step = _step_of(model, alert) if self.topic is Topic.DI else None
         is_narrowed = alert.evidence.stratum or self.step
-        self.is_whole_di = bool(alert.signal.startswith("di_") and self.pair and not is_narrowed)
+        self.is_whole_di = bool(self.topic is Topic.DI and self.pair and not is_narrowed)
         """Whether it is about the DI of all of the group's decisions, as every facet counts it."""
         self._census = Census.of_store(store, model)
         di_pair = self.pair if self.is_whole_di else ()
@@ -125,6 +127,6 @@ def _group_and_reference(store: Store, model: Model, alert: Alert) -> tuple[str,
 def _step_of(model: Model, alert: Alert) -> str | None:
     """The step of an ordered outcome that the alert is about, unless it is the favourable one."""
     outcome, detail = model.outcome, alert.evidence.detail
-    if outcome is None or detail not in outcome.order or alert.signal == "version_gap":
+    if outcome is None or detail not in outcome.order:
         return None
     return None if detail == outcome.order[-len(outcome.favorable)] else detail

@@ -15,6 +15,7 @@ from monitor.explaining.figures import Figure, figures_of
 from monitor.signals import privacy
 from monitor.signals.report import Alert
 from monitor.signals.stored import load_alert
+from monitor.signals.table import Topic, signal_named
 from monitor.store.store import Store
 
 _BUSINESS = Cause(
@@ -28,8 +29,8 @@ _OTHER_SETTINGS = (
     "The present settings do not read the counts that raised this alert. To see its causes, run"
     " `fairmon explain` with the settings of that time."
 )
-_NOT_OF_OUTCOMES = ("sample_size", "group_mix", "measure_gap")
-"""What counts as favourable has no bearing on these signals."""
+_NOT_OF_OUTCOMES = (Topic.VOLUME, Topic.MIX, Topic.MEASURE)
+"""What counts as favourable has no bearing on these."""
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,10 @@ def explain(settings: Settings, store: Store, alert_id: str, now: float) -> Expl
 
 def unexplained(alert: Alert, now: float, why: str) -> Explanation:
     """Stands in for the explanation of an alert whose counts cannot be read."""
-    onset = alert.onset or alert.start - alert.evidence.window
     return Explanation(
         alert=alert,
-        before=(onset, onset),
-        during=(onset, alert.end or now),
+        before=(alert.onset, alert.onset),
+        during=(alert.onset, alert.end or now),
         figures=[],
         causes=[Cause("period", "Its counts cannot be read", None, why)],
     )
@@ -83,7 +83,7 @@ def unexplained(alert: Alert, now: float, why: str) -> Explanation:
 
 def _with_stratum_apart(alert: Alert) -> Alert:
     """An alert of `outcome_rate` names its stratum where other alerts name their group."""
-    if alert.signal != "outcome_rate" or not alert.attribute:
+    if signal_named(alert.signal).topic is not Topic.RATE or not alert.attribute:
         return alert
     evidence = alert.evidence._replace(stratum=f"{alert.attribute} = {alert.group}")
     return replace(alert, attribute="", group="", evidence=evidence)
@@ -95,14 +95,14 @@ def _rank(cause: Cause) -> tuple[bool, float]:
 
 
 def _causes(counts: AlertCounts, other_models: list[Model]) -> list[Cause]:
-    signal = counts.alert.signal
+    topic = counts.topic
     if no_change.is_standing(counts):
         gap, size = no_change.standing_gap(counts), no_change.sample_size(counts)
         return [gap, strata.standing_mix(counts), size]
     causes = [arrival.lost_records(counts), *arrival.clock(counts)]
-    if signal == "no_data":
+    if topic is Topic.OUTAGE:
         return [*causes, arrival.outage(counts, other_models)]
-    if signal == "data_quality":
+    if topic is Topic.RECORDS:
         return [*causes, model_version(counts)]
     causes += [groups.missing_groups(counts), model_version(counts), _BUSINESS]
     if counts.group == RARE or privacy.are_few(counts.alerted("during").total.n):
@@ -110,9 +110,9 @@ def _causes(counts: AlertCounts, other_models: list[Model]) -> list[Cause]:
     of_strata = strata.mix_and_rates(counts)
     mix_changed = any(cause.cause == "mix" and cause.is_likely for cause in of_strata)
     causes += [*features.changed_features(counts, mix_changed), *of_strata]
-    if counts.model.outcome and signal not in _NOT_OF_OUTCOMES:
+    if counts.model.outcome and topic not in _NOT_OF_OUTCOMES:
         causes += [outcomes.outcome_definition(counts), outcomes.threshold(counts)]
-    if signal == "group_mix":
+    if topic is Topic.MIX:
         causes.append(groups.influx(counts))
     if counts.is_whole_di:
         causes += [no_change.sample_size(counts), no_change.chance(counts)]

@@ -16,6 +16,7 @@ from monitor.explaining.alert_counts import AlertCounts, shown_di, shown_rate
 from monitor.explaining.causes.versions import versions_side_by_side
 from monitor.explaining.periods import When
 from monitor.signals import privacy
+from monitor.signals.table import Topic
 from monitor.stats.means import Moments
 from monitor.stats.paired import paired_icc
 from monitor.stats.rates import Rate, Rates, difference, ratio, weighted_quantile
@@ -34,9 +35,8 @@ class Figure:
 
 
 def figures_of(counts: AlertCounts) -> list[Figure]:
-    signal = counts.alert.signal
-    is_di = signal.startswith("di_") and counts.pair
-    rows_of = _BY_SIGNAL.get(signal, _rates if is_di else _volumes)
+    is_di = counts.topic is Topic.DI and counts.pair
+    rows_of = _BY_TOPIC.get(counts.topic, _rates if is_di else _volumes)
     before = {(name, unit): value for name, unit, value in rows_of(counts, "before")}
     during = {(name, unit): value for name, unit, value in rows_of(counts, "during")}
     return [
@@ -178,13 +178,13 @@ def _errors(counts: AlertCounts, when: When) -> _Rows:
         yield f"Base rate of {group}", "share", _shown(merited.n, merited.n + unmerited.n)
 
 
-_BY_SIGNAL = {
-    "score_drift": _scores,
-    "review_agreement": _reviews,
-    "error_rate_gap": _errors,
-    "data_quality": _faults,
-    "outcome_rate": _outcomes,
-    "version_gap": _versions,
-    "measure_gap": _means,
-    "no_data": _silence,
+_BY_TOPIC = {
+    Topic.SCORES: _scores,
+    Topic.REVIEWS: _reviews,
+    Topic.ERRORS: _errors,
+    Topic.RECORDS: _faults,
+    Topic.RATE: _outcomes,
+    Topic.RELEASE: _versions,
+    Topic.MEASURE: _means,
+    Topic.OUTAGE: _silence,
 }

@@ -13,6 +13,7 @@ from monitor.counting.counts import Counts, Facet
 from monitor.explaining.change_points import by_time, furthest_stretch
 from monitor.signals.report import Alert
 from monitor.signals.stored import alerts_between
+from monitor.signals.table import Topic, signal_named
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import disparate_impact
 from monitor.store import record
@@ -58,25 +59,25 @@ def find_periods(
     """`di_pair` is the group and its reference if the alert is about their whole DI."""
     attribute = alert.attribute or model.attributes[0].field
     # True outcomes come late, so the decisions that raised such an alert are that much older.
-    lag = model.outcomes_due if alert.signal == "error_rate_gap" else 0
+    signal = signal_named(alert.signal)
+    lag = model.outcomes_due if signal.topic is Topic.ERRORS else 0
     raised = alert.start - lag
     window = alert.evidence.window
-    onset = min(alert.onset or raised - window, raised - MINUTE) // MINUTE * MINUTE
+    onset = min(alert.onset, raised - MINUTE) // MINUTE * MINUTE
     # A fault that has been mended would be thinned by the healthy days before its alert ended.
     end = max(min((alert.end or now) - lag, raised + max(window, DAY)), raised)
     earliest, _ = _usual_period(store, model, alert, onset)
     totals = read(Facet.TOTAL, (earliest, end))
     times, decisions = by_time(totals, attribute, alert.group if alert.attribute else None)
 
-    if alert.signal == "no_data":
+    if signal.topic is Topic.OUTAGE:
         bucket = MINUTE if onset >= fine_since(Facet.TOTAL, now)[1] else HOUR
         before_silence = times[times < raised - window / 2]
         if len(before_silence):
             onset = float(before_silence[-1]) + bucket
         end = raised
-    elif alert.signal == "di_drift" and di_pair:
-        first, end = _stretch_of_drift(totals, alert, di_pair, (onset, end))
-        onset = onset if alert.onset else first
+    elif signal.sees_gaps and di_pair:
+        _, end = _stretch_of_drift(totals, alert, di_pair, (onset, end))
 
     start, stop = _usual_period(store, model, alert, onset)
     if len(times) and start < times[0] < stop:
@@ -107,7 +108,7 @@ def _level_accepted_from(store: Store, model: Model, alert: Alert) -> float | No
         (entry.time, entry.start or entry.time) for entry in entries if entry.action == "baseline"
     ]
     for other in alerts_between(store, model.name, end=alert.start):
-        is_intended = other.ended_as == "intended" and other.signal != "di_floor"
+        is_intended = other.ended_as == "intended" and signal_named(other.signal).has_level
         if is_intended and _figure_of(other) == _figure_of(alert):
             acceptances.append((other.end or other.start, other.start))
     if acceptances:

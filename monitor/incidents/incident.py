@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from monitor.config.durations import HOUR
 from monitor.explaining.cause import Cause
-from monitor.signals.incidents import onset_of
 from monitor.signals.report import Alert, Evidence, Severity
 
 if TYPE_CHECKING:
@@ -154,7 +153,7 @@ def _has_told_of(first: Incident, second: Incident) -> bool:
         return False
     alert = second.leader
     # An onset is only known to within the window that raised the alert.
-    began = onset_of(alert) - max(alert.evidence.window, HOUR)
+    began = alert.since - max(alert.evidence.window, HOUR)
     raised = alert.noticed or alert.start
     return any(began <= entry.time < raised for entry in first.entries("worse"))
 

@@ -34,6 +34,12 @@ def incident_of(store: Store, alert: Alert) -> Incident:
     return incidents_of(store, [leader, *members], {})[0]
 
 
+def follower_of(store: Store, alert: Alert) -> Alert | None:
+    """The alert that continues this one."""
+    later = alerts_between(store, alert.model, alert.end) if alert.end else ()
+    return next((other for other in later if other.follows == alert.id), None)
+
+
 def incidents_of(
     store: Store, alerts: Iterable[Alert], present: Mapping[str, Evidence]
 ) -> list[Incident]:

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
 
 from monitor.config.durations import HOUR
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.errors import InputError, StoreUnavailableError
-from monitor.signals import stored
+from monitor.signals import following, stored
 from monitor.signals.cache import CountsCache
 from monitor.signals.facets import TOTALS
-from monitor.signals.report import WITHOUT_LEVEL, Alert
+from monitor.signals.report import Alert
 from monitor.signals.situation import Schedule
 from monitor.signals.state import Acceptance, ModelState
-from monitor.signals.statistic import accepted_from
 from monitor.signals.timeline import whole_of
 from monitor.signals.watching import Watcher
 from monitor.store.record import Entry
@@ -38,21 +36,16 @@ def accept(
     """
 
     def decide(state: ModelState) -> tuple[ModelState, Entry]:
-        firing = [alert for alert in state.alerts if not alert.end]
-        firing = [alert for alert in firing if alert.signal not in WITHOUT_LEVEL]
+        firing = list(filter(following.has_open_level, state.alerts))
         start, end = period
         if start is None:
             latest = min(end or now, (store.span(model) or (0, now))[1] + HOUR)
-            start = max(map(accepted_from, firing), default=latest - model.history)
+            start = max((alert.level_from for alert in firing), default=latest - model.history)
         if period != (None, None) or not firing:
             _require_enough(store, model, start, min(end or now, now))
-        ended = {
-            alert.id: replace(alert, end=max(now, alert.start), ended_as="intended")
-            for alert in firing
-        }
         state = replace(
             state,
-            alerts=tuple(ended.get(alert.id, alert) for alert in state.alerts),
+            alerts=tuple(following.accept_all(state.alerts, now)),
             acceptances=(*state.acceptances, Acceptance(start, end, now, reason)),
             progress=replace(state.progress, origin=state.progress.origin or start // HOUR * HOUR),
         )
@@ -66,15 +59,12 @@ def close(
     store: Store,
     settings: Settings,
     alert: Alert,
-    ending: Literal["fixed", "intended", "false_alarm"],
+    ending: following.Closing,
     by: str,
     text: str,
     now: float,
 ) -> None:
-    """Ends the alert and those that are part of it, and adds that to the record.
-
-    A group that is below the floor stays so, whatever is said of the change that took it there.
-    """
+    """Closes the incident that the alert leads, and adds that to the record."""
     entry = Entry(now, alert.model, by, ending, text, alert.id)
     model = next((model for model in settings.models if model.name == alert.model), None)
     found = stored.load_alert(store, alert.id)
@@ -82,18 +72,8 @@ def close(
         stored.close_retired(store, entry)
         return
 
-    def closed(alert: Alert) -> Alert:
-        if alert.id != alert.id:
-            if alert.part_of != alert.id or alert.ended_as not in (None, "recovered"):
-                return alert
-            if alert.signal == "di_floor" and ending == "intended":
-                return alert if alert.end else replace(alert, part_of=None)
-        if alert.end and ending == "intended":
-            return alert  # it has recovered, so there is no new level to accept
-        return replace(alert, end=alert.end or max(now, alert.start), ended_as=ending)
-
     def decide(state: ModelState) -> tuple[ModelState, Entry]:
-        state = replace(state, alerts=tuple(map(closed, state.alerts)))
+        state = replace(state, alerts=tuple(following.close(state.alerts, alert, ending, now)))
         if ending == "intended":
             state = _relearned(store, settings, model, state, now)
         return state, entry

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.counting.counts import NO_GROUP
-from monitor.signals.catalog import statistics_of
+from monitor.signals.following import as_faults
 from monitor.signals.judging import Judge
 from monitor.signals.report import DISPARATE_IMPACT, Key
 from monitor.signals.situation import Situation
+from monitor.signals.table import statistics_of
 from monitor.stats.arrays import Floats
 
 
@@ -29,10 +30,11 @@ class Curve(NamedTuple):
 @np.errstate(all="ignore")
 def curves_of(situation: Situation, window: float) -> list[Curve]:
     """At the situation's looks, for the window of the ladder nearest to `window`."""
-    statistic = statistics_of(situation.model, {})[0]
-    if statistic.metric is not DISPARATE_IMPACT:
+    statistics = statistics_of(situation.model, {})
+    statistic = next((one for one in statistics if one.metric is DISPARATE_IMPACT), None)
+    if statistic is None:
         return []
-    judge = Judge(statistic, situation, situation.state.alerts)
+    judge = Judge(statistic, situation, as_faults(situation.state.alerts))
     length = float(judge.lengths[judge.nearest_rungs(np.array([window]))[0]])
     traced, references = judge.trace(situation.looks, length), situation.references
     return [

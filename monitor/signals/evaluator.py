@@ -12,22 +12,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE, YEAR
+from monitor.config.durations import HOUR
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.counting.buckets import fine_since
 from monitor.counting.counts import Facet
 from monitor.errors import StoreUnavailableError
-from monitor.signals import stored, watching
+from monitor.signals import progress, stored, watching
 from monitor.signals.cache import CacheFeed, CountsCache
 from monitor.signals.curves import Curve, curves_of
-from monitor.signals.facets import TOTALS
 from monitor.signals.report import ModelReport, Report
 from monitor.signals.reporting import failed, report_of, waiting
 from monitor.signals.scores import ScoreFigures
 from monitor.signals.situation import Schedule, Situation
 from monitor.signals.state import ModelState
-from monitor.signals.timeline import whole_of
 from monitor.signals.watching import Evaluation, Watcher
 from monitor.signals.windows import FINE
 from monitor.stats.arrays import Floats
@@ -36,8 +34,6 @@ from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
-REPLAYED_DAYS = 91
-"""Of the history that it finds, the daemon judges this many of the last days with decisions."""
 _FIRST_SECONDS = 45
 """After so long, an evaluation leaves the new models that are left to the next one."""
 _READERS = 2
@@ -52,6 +48,7 @@ class Evaluator:
         self._ledgers = {model.name: store.ledger_of(model) for model in settings.models}
         self._states: dict[str, tuple[stored.Saved, ModelState]] = {}
         """By model, its state as the store has it and as it is now."""
+        self._advanced: set[str] = set()
         self._reports: dict[str, ModelReport] = {}
         self._score_figures = ScoreFigures(settings.evaluate_every)
 
@@ -121,9 +118,10 @@ class Evaluator:
                 counts.drop(Facet.TOTAL, changes.get(Facet.TOTAL, math.inf))
         evaluation, state = None, stored.with_periods(state, periods)
         if current:
-            evaluation = _advance(watcher, counts, state, now)
+            evaluation = _advance(watcher, counts, state, now, model.name not in self._advanced)
             if now_saved := stored.save(self._store, saved, evaluation.state):
                 saved, state = now_saved, evaluation.state
+                self._advanced.add(model.name)
             else:  # another replica, or a person, was quicker
                 saved, evaluation = stored.load(self._store, model, now, saved), None
                 state = saved.state
@@ -135,10 +133,11 @@ class Evaluator:
         return report
 
 
-def _advance(watcher: Watcher, counts: CountsCache, state: ModelState, now: float) -> Evaluation:
+def _advance(
+    watcher: Watcher, counts: CountsCache, state: ModelState, now: float, is_first: bool
+) -> Evaluation:
     """Judges all that is new, by the decisions' own time."""
-    judged_until = min(state.progress.judged_until or now, now)
-    state, since = _resumed(watcher, counts, state, judged_until, now)
+    state, since = progress.resumed(watcher, counts, state, now, is_first)
     _, minutes_since = fine_since(Facet.TOTAL, now)
     looks = watching.looks_between(watcher.schedule, since, now, minutes_since)
     # The last looks run alone, so that catching up leaves no more in the cache than they need.
@@ -147,58 +146,6 @@ def _advance(watcher: Watcher, counts: CountsCache, state: ModelState, now: floa
         state = evaluation.state
         del evaluation
     counts.forget_requests()
-    *_, evaluation = watcher.advance(state, np.union1d(looks[~is_earlier], now))
-    state = watching.without_orphans(evaluation)
-    alerts = [alert if alert.noticed else replace(alert, noticed=now) for alert in state.alerts]
-    progress = replace(
-        state.progress,
-        judged_until=now,
-        counts_revision=counts.revision or 0,
-        last_decision=evaluation.situation.last_decision,
-        delays=_delays(evaluation, judged_until),
-    )
-    return replace(evaluation, state=replace(state, alerts=tuple(alerts), progress=progress))
-
-
-def _resumed(
-    watcher: Watcher, counts: CountsCache, state: ModelState, judged_until: float, now: float
-) -> tuple[ModelState, float]:
-    """The state to go on from, and the time from which the model must be judged."""
-    model, progress = watcher.model, state.progress
-    since = counts.take_earliest_change(judged_until)
-    if since < judged_until - HOUR:  # late decisions also settle the silence before them
-        since = min(since, progress.last_decision or since)
-    # Older history may still be loaded while the first accepted period grows.
-    origin = progress.origin
-    if origin is None or (
-        since < origin and now < origin + model.history and not state.acceptances
-    ):
-        origin = _origin(model, counts, now)
-        since = origin or since
-    progress = replace(progress, origin=origin, watching_since=progress.watching_since or now)
-    state = replace(state, progress=progress)
-    if state.baseline and state.baseline.settings_hash != model.settings_hash:
-        state = watcher.relearn(replace(state, progress=replace(progress, settings_since=now)), now)
-    return state, max(since, origin or now, now - 2 * YEAR)
-
-
-def _origin(model: Model, counts: CountsCache, now: float) -> float | None:
-    totals = counts.for_history().timeline(TOTALS, now - 2 * YEAR, now, math.inf)
-    decisions = whole_of(totals, model)
-    days = np.unique(decisions.times // DAY)[-REPLAYED_DAYS:]
-    return watching.origin_of(model, decisions.between(days[0] * DAY, now)) if len(days) else None
-
-
-def _delays(evaluation: Evaluation, judged_until: float) -> tuple[tuple[float, float], ...]:
-    """The last days' delays. Today's is raised if decisions have filled an apparent silence."""
-    situation, progress = evaluation.situation, evaluation.state.progress
-    if progress.last_decision is None:
-        return progress.delays
-    times = situation.decisions.times
-    newer = times[times >= progress.last_decision + MINUTE]
-    if not len(newer):
-        return progress.delays
-    delays, today = dict(progress.delays), situation.now // DAY
-    delay = max(judged_until - float(newer[0]) - MINUTE, 0) // MINUTE * MINUTE
-    delays[today] = max(delays.get(today, 0), delay)
-    return tuple(delays.items())[-7:]
+    *_, last = watcher.advance(state, np.union1d(looks[~is_earlier], now))
+    state = progress.advanced(last.situation, last.state, counts.revision, is_first)
+    return replace(last, state=state)

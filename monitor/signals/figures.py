@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from monitor.counting.counts import Facet
-from monitor.signals import catalog, quantities
+from monitor.signals import quantities, table
 from monitor.signals.facets import TOTALS, Source
 from monitor.signals.observing import window_labels
 from monitor.signals.report import (
@@ -55,7 +55,7 @@ def figures_of(situation: Situation, banded: Banded) -> Figures:
     if model.review and model.review.rating:
         yield from _of_ratings(situation, banded)
     if model.truth:
-        line = _in_windows(situation, quantities.TRUTHS, catalog.truth_lag(model))
+        line = _in_windows(situation, quantities.TRUTHS, table.truth_lag(model))
         yield TRUE_OUTCOMES, _series(situation, line.keys, line.sums[:2].sum(0), None)
         for metric, n, granted in zip(ERROR_RATES, line.sums[:2], line.sums[2:], strict=True):
             yield metric, _series(situation, line.keys, granted / n, n)
@@ -92,7 +92,7 @@ def _of_measures(situation: Situation, banded: Banded) -> Figures:
     fences = situation.state.baseline.fences if situation.state.baseline else {}
     for gap in banded.get(MEASURE_GAP, ()):
         _, field = gap.labels.others[0]
-        source = catalog.moments_of(Facet.measure(field), fences)
+        source = table.moments_of(Facet.measure(field), fences)
         line = _in_windows(situation, source, situation.model.groups_due)
         _, group, reference = _beside(situation, line)
         squares = sum((side[0] - 1) * deviation(side) ** 2 for side in (group, reference))
@@ -120,11 +120,16 @@ def _of_ratings(situation: Situation, banded: Banded) -> Figures:
     line = _in_windows(situation, quantities.RATINGS, situation.model.groups_due)
     line = with_whole(line, situation.model)
     absolute, consistent = paired_icc(*line.sums[:6])
-    series = _series(situation, line.keys, absolute, line.sums[0], "ICC(2,1)")
+
+    def with_error(values: Floats, form: str) -> Series:
+        series = _series(situation, line.keys, values, line.sums[0], form)
+        return series._replace(error=((1 - values**2) / np.sqrt(line.sums[0])).T.ravel())
+
+    series = with_error(absolute, "ICC(2,1)")
     for squared in banded.get(quantities.DISAGREEMENT, ()):
         if squared.band is not None:
             # At the window's spread of cases, ICC(2,1) falls as the squared difference rises.
             lower = np.maximum(1 - (1 - series.values) / squared.values * squared.band[1], -1)
             series = series._replace(band=np.array([lower, np.full(len(lower), np.nan)]))
     yield ICC, series
-    yield ICC, _series(situation, line.keys, consistent, line.sums[0], "ICC(3,1)")
+    yield ICC, with_error(consistent, "ICC(3,1)")

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
-from monitor.config.model import Grouping
+from monitor.config.model import Grouping, Model
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
 from monitor.signals.facets import Source
-from monitor.signals.incidents import new_alert, recovered
+from monitor.signals.findings import Breach, Check, Finding, Observation, Outlook, Status, absence
 from monitor.signals.observing import STILL_HELD
 from monitor.signals.quantities import reaching
 from monitor.signals.report import (
@@ -25,11 +25,12 @@ from monitor.signals.report import (
     State,
     Verdict,
 )
-from monitor.signals.situation import Check, Observation, Situation
+from monitor.signals.situation import Situation
 from monitor.signals.state import Learned
+from monitor.signals.timeline import Timeline
 from monitor.signals.windows import QUARTER, RunningSums, Windows
 from monitor.stats import bands
-from monitor.stats.arrays import Bools, Floats, defined
+from monitor.stats.arrays import Bools, Floats, Times, defined
 from monitor.stats.floor import RARE, FloorStanding, best_off, judge_floor, may_fail
 from monitor.stats.intervals import Z
 from monitor.stats.rates import Rates
@@ -51,13 +52,21 @@ class Floor:
     signal = "di_floor"
     heeds = ("di_floor",)
 
+    def watches(self, alert: Alert) -> bool:
+        return alert.signal == self.signal and alert.evidence.detail == self.step
+
     def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
         model, baseline = situation.model, situation.state.baseline
         line = situation.timeline(self.source, _LENGTHS[-1], model.groups_due)
+        mine = [alert for alert in alerts if self.watches(alert)]
+        absent = [
+            outlook
+            for alert in mine
+            if alert.end is None
+            for outlook in absence(alert, situation, _decided(alert, line, model), looks)
+        ]
         if not len(line.times):
-            return _FloorCheck([], looks)
-        mine = [alert for alert in alerts if alert.signal == self.signal]
-        mine = [alert for alert in mine if alert.evidence.detail == self.step]
+            return _FloorCheck([], absent, looks)
         learned = baseline.statistics.get(DISPARATE_IMPACT.name) if baseline else None
         discounts = _discounts(learned, situation.schedule.step, model.false_pages_per_year)
         attributes = []
@@ -75,7 +84,15 @@ class Floor:
                     step=self.step,
                 )
                 attributes.append(attribute)
-        return _FloorCheck(attributes, looks)
+        return _FloorCheck(attributes, absent, looks)
+
+
+def _decided(alert: Alert, line: Timeline, model: Model) -> list[Times]:
+    """When the group had decisions, and when any other of its attribute did."""
+    known = [key.attribute == alert.attribute and key.group not in NO_GROUP for key in line.keys]
+    own = np.array([key.group == alert.group for key in line.keys], bool)
+    sides = (line.sums[:, side & np.array(known, bool)].any((0, 1)) for side in (own, ~own))
+    return [line.times[side] + int(model.groups_due) for side in sides]
 
 
 @lru_cache(maxsize=1024)
@@ -95,10 +112,12 @@ def _discounts(learned: Learned | None, step: float, alerts: float) -> Floats:
 
 class _FloorCheck(NamedTuple):
     attributes: list["_Attribute"]
+    absent: list[Outlook]
     looks: Floats
 
-    def changes(self) -> list[Alert]:
-        return [change for attribute in self.attributes for change in attribute.changes(self.looks)]
+    def findings(self) -> list[Finding]:
+        found = (one for attribute in self.attributes for one in attribute.findings(self.looks))
+        return [*self.absent, *found]
 
     def observe(self) -> Observation:
         observation = Observation()
@@ -121,7 +140,7 @@ class _Attribute:
     alerts: Sequence[Alert]
     step: str | None
 
-    def changes(self, looks: Floats) -> Iterator[Alert]:
+    def findings(self, looks: Floats) -> Iterator[Finding]:
         windows = self._deciding(looks)
         if not len(windows.ends):
             return
@@ -136,7 +155,7 @@ class _Attribute:
             failing &= (windows.ends == windows.ends[failing.any(1).argmax()])[:, None]
             for group in np.flatnonzero(failing.any(0)).tolist():
                 longest = int(failing[:, group].nonzero()[0][-1])
-                yield self._opened(windows.take([longest]), group)
+                yield self._breach(windows.take([longest]), group)
         for alert in self.alerts:
             if alert.end is None and alert.group in self.groups:
                 yield from self._ended(alert, windows)
@@ -147,7 +166,7 @@ class _Attribute:
         windows = Windows.all_ending(self.situation.now - model.groups_due, _LENGTHS)
         counts = self._counts(windows)
         verdicts = [
-            Verdict("di_floor", self.grouping.name, self.groups[group], state, reason)
+            Verdict(Floor.signal, self.grouping.name, self.groups[group], state, reason)
             for group, (state, reason) in enumerate(self._states(windows, counts))
             if group != named
         ]
@@ -248,8 +267,8 @@ class _Attribute:
         )
         return standing._replace(adverse=standing.adverse & is_rare[:, None])
 
-    def _ended(self, alert: Alert, windows: Windows) -> Iterator[Alert]:
-        """Gives its end, once a window since its start is clear of the floor."""
+    def _ended(self, alert: Alert, windows: Windows) -> Iterator[Outlook]:
+        """It is clear once a window since its start is clear of the floor."""
         model, group = self.situation.model, self.groups.index(alert.group)
         start, reference = alert.start - model.groups_due, self._named_reference
         if reference is None and alert.evidence.reference in self.groups:
@@ -267,9 +286,11 @@ class _Attribute:
         # Near the floor no interval ever clears it, and twelve weeks on the right side must do.
         is_clear = is_clear | (is_within & enough & (windows.rungs == _LONGEST_RUNG))
         if is_clear.any():
-            yield recovered(alert, windows.ends[is_clear.argmax()] + model.groups_due)
+            yield Outlook(
+                alert.id, windows.ends[is_clear.argmax()] + model.groups_due, Status.CLEAR
+            )
 
-    def _opened(self, window: Windows, group: int) -> Alert:
+    def _breach(self, window: Windows, group: int) -> Breach:
         model, length = self.situation.model, float(_LENGTHS[window.rungs[0]])
         ends = window.ends[0] - min(4 * length, 4 * WEEK) * np.linspace(1, 0, 25)
         lead_up = Windows.ending(ends, window.rungs.repeat(len(ends)), _LENGTHS)
@@ -285,15 +306,10 @@ class _Attribute:
             lower=[evidence.lower] * len(ends),
             upper=[evidence.upper] * len(ends),
         )
-        return new_alert(
-            model,
-            "di_floor",
-            Key(self.grouping.name, self.groups[group]),
-            float(window.ends[0]) + model.groups_due,
-            evidence,
-            severity="ticket",
-            onset=float(max(window.starts[0], self.sums.times[0])),
-            chart=chart,
+        key, time = Key(self.grouping.name, self.groups[group]), float(window.ends[0])
+        since = float(max(window.starts[0], self.sums.times[0]))
+        return Breach(
+            Floor.signal, key, time + model.groups_due, evidence, since, since, "ticket", chart
         )
 
     def _evidence(

@@ -1,283 +1,246 @@
-"""When a statistic's alerts start and end."""
+"""An alert's life. Every alert starts and ends here, whatever its signal."""
 
+import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Literal
 
-import numpy as np
-
-from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Span
-from monitor.signals import observing
-from monitor.signals.incidents import new_alert, onset_of, recovered
-from monitor.signals.judging import Judge, Judged, counts_for, sure_change
-from monitor.signals.report import Alert, Chart
-from monitor.signals.situation import Check, Observation, Situation
-from monitor.signals.statistic import Statistic
-from monitor.signals.windows import FINE, Contrast, Level, Windows
+from monitor.config.durations import DAY, HOUR
+from monitor.signals import incidents
+from monitor.signals.findings import Breach, Finding, Outlook, Status
+from monitor.signals.report import Alert, Ending
+from monitor.signals.situation import Situation
+from monitor.signals.table import signal_named
+from monitor.signals.versions import loss_from
 from monitor.stats import tuning
-from monitor.stats.arrays import Bools, Floats, defined
 
-_CHART_POINTS = 48
-_CLOSED = ("fixed", "intended")
-_NEARLY_A_DAY = 22 * HOUR
-"""An alert whose evidence has faded ends before it has been a day."""
+Closing = Literal["fixed", "intended", "false_alarm"]
 
-
-@dataclass(frozen=True)
-class BandDetector:
-    """Raises an alert when one of a statistic's series leaves its band."""
-
-    statistic: Statistic
-
-    @property
-    def signal(self) -> str:
-        return self.statistic.signal
-
-    @property
-    def heeds(self) -> tuple[str, ...]:
-        return self.statistic.heeds
-
-    def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
-        statistic = self.statistic
-        if statistic.judged_every:
-            looks = looks[looks % statistic.judged_every == 0]
-        has_alert = any(alert.end is None and statistic.raised(alert) for alert in alerts)
-        if len(looks) or has_alert or statistic.has_states:
-            return _BandCheck(Judge(statistic, situation, alerts), looks)
-        counts_for(statistic, situation, signal_is_firing=False)  # or the cache would let them go
-        return _NothingDue()
+_ENDINGS: dict[Status, Ending] = {
+    Status.CLEAR: "recovered",
+    Status.UNKNOWN: "unjudged",
+    Status.VOID: "deleted",
+}
+_STILL_THERE = ("fixed", "false_alarm", "unjudged")
+"""These endings are no evidence that the subject is back."""
 
 
-def observe_all(checks: Sequence[Check]) -> list[Observation]:
-    """Each check's observation. It is quicker than asking each, as bands are solved together."""
-    banded = [check for check in checks if isinstance(check, _BandCheck) and check.is_shown]
-    observations = observing.observe([check.last_look for check in banded])
-    found = dict(zip(map(id, banded), observations, strict=True))
-    return [found.get(id(check)) or check.observe() for check in checks]
+def follow(
+    alerts: Sequence[Alert], findings: Sequence[Finding], situation: Situation
+) -> list[Alert]:
+    """The alerts after these findings, which are all of one time."""
+    known = {alert.id: alert for alert in alerts}
+    outlooks = [finding for finding in findings if isinstance(finding, Outlook)]
+    for outlook in sorted(outlooks, key=lambda outlook: outlook.status.value):
+        if known[outlook.alert].end is None:
+            known |= _by_id(_after(outlook, known))
+    raised = [_raised(finding, situation) for finding in findings if isinstance(finding, Breach)]
+    subjects = set()
+    for alert in sorted(raised, key=incidents.precedence):
+        if alert.subject not in subjects and alert.id not in known:
+            subjects.add(alert.subject)
+            known |= _by_id(_started(alert, list(known.values()), situation))
+    return sorted(known.values(), key=lambda alert: alert.start)
 
 
-class _NothingDue:
-    def changes(self) -> list[Alert]:
-        return []
+def _after(outlook: Outlook, known: dict[str, Alert]) -> list[Alert]:
+    alert, time = known[outlook.alert], outlook.time
+    if outlook.status in _ENDINGS:
+        return [_ended(alert, time, _ENDINGS[outlook.status])]
+    ticket = replace(alert, start=time, severity="ticket", follows=alert.id, noticed=None)
+    ticket = replace(ticket, id=_id_of(ticket))
+    members = [other for other in known.values() if other.part_of == alert.id and not other.end]
+    moved = [replace(other, part_of=ticket.id) for other in members if other.severity == "ticket"]
+    return [_ended(alert, time, "stepped_down"), ticket, *moved]
 
-    def observe(self) -> Observation:
-        return Observation()
+
+def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list[Alert]:
+    """The new alert, and those that change with it."""
+    of_subject = [other for other in known if other.subject == alert.subject]
+    for later in of_subject:
+        # Late decisions can show that an alert on record began earlier than was known.
+        if later.since <= alert.start < later.start and not later.follows:
+            return [replace(later, start=alert.start, since=alert.since, onset=alert.onset)]
+    last = max(of_subject, key=lambda other: other.start, default=None)
+    if last and last.ended_as in _STILL_THERE and _goes_on(last, alert, situation):
+        alert = replace(alert, follows=last.id, onset=last.onset)
+    elif accepted := _accepted_with(alert, known, situation):
+        return [replace(_ended(alert, alert.start, "intended"), part_of=accepted.id)]
+    alert = replace(alert, planned=_is_planned(situation, alert.since, alert.start))
+    return [alert, *incidents.joined(alert, known)]
 
 
-class _BandCheck:
-    def __init__(self, judge: Judge, looks: Floats) -> None:
-        self._judge, self._looks = judge, looks
-        self._statistic, self._situation = judge.statistic, judge.situation
-        self._firing = [
-            (alert, series)
-            for series, alerts in enumerate(judge.alerts)
-            for alert in alerts
-            if alert.end is None
-            and judge.statistic.raised(alert)
-            and judge.statistic.key_of(alert, judge.situation.references) == judge.keys[series]
-        ]
+def _goes_on(ended: Alert, alert: Alert, situation: Situation) -> bool:
+    """Whether too few decisions lie between the two to have shown that the subject was back."""
 
-    def changes(self) -> list[Alert]:
-        if not (self._firing or self._judge.can_alert):
-            return []
-        changes = [end for alert, _ in self._firing for end in self._settled(alert)]
-        _, decides = self._windows
-        if not decides.any():
-            return changes
-        for alert, series in self._firing:
-            changes += self._faded(alert, series)
-            changes += self._recovered_or_worse(alert, series)
-        return [*changes, *self._starts()]
+    def decisions(start: float, end: float) -> float:
+        return float(situation.decisions.total(start, end)[0, 0])
 
-    def observe(self) -> Observation:
-        return observing.observe([self.last_look])[0] if self.is_shown else Observation()
+    needed = max(decisions(each.since, each.start) for each in (ended, alert))
+    return decisions(ended.end or 0, alert.since) <= tuning.SAME_FAULT * needed
 
-    @property
-    def is_shown(self) -> bool:
-        return bool(self._judge.keys and (self._statistic.has_states or self._firing))
 
-    @property
-    def last_look(self) -> observing.LastLook:
-        latest, rungs = self._judged, len(self._judge.lengths)
-        if (count := len(latest.windows.ends)) > rungs:
-            latest = latest.take(np.arange(count - rungs, count))
-        return observing.LastLook(self._judge, latest, self._firing, self._covered_spans)
+def _accepted_with(alert: Alert, known: Sequence[Alert], situation: Situation) -> Alert | None:
+    """The leader of an incident that was closed as intended, if the alert is more of that."""
+    if not signal_named(alert.signal).has_level:
+        return None
+    for leader in known:
+        if leader.ended_as != "intended" or leader.part_of:
+            continue
+        members = [other for other in known if leader.id in (other.id, other.part_of)]
+        began = alert.onset if alert.severity == "page" else alert.since
+        is_news = any(member.subject == alert.subject for member in members)
+        if began < (leader.end or 0) and not is_news and incidents.is_one(leader, members, alert):
+            return leader
+        for member in members:
+            # An accepted version takes more of the traffic, and so lowers DI further.
+            loss = loss_from(member, alert, known, situation)
+            if loss and 2 * loss > -alert.evidence.least_change > 0:
+                return leader
+    return None
 
-    @cached_property
-    def _windows(self) -> tuple[Windows, Bools]:
-        """The windows to judge, and which of them may start or end an alert.
 
-        A window decides at a look if it has gained a bucket, and a long one only on the hour. The
-        last look has all its windows, since its state is shown.
-        """
-        statistic, times, lengths = self._statistic, self._judge.times, self._judge.lengths
-        now, step = self._situation.now, max(self._situation.schedule.step, statistic.judged_every)
-        last_look = now - now % statistic.judged_every if statistic.judged_every else now
-        looks = self._looks if len(self._looks) else np.array([last_look])
-        ends = looks - statistic.lag
-        buckets = times.searchsorted(ends)
-        long = (buckets > times.searchsorted(ends - max(step, HOUR))) & (looks % HOUR == 0)
-        short = long | (buckets > times.searchsorted(ends - step))
-        decides = np.where(lengths <= FINE, short[:, None], long[:, None])
-        decides &= (lengths >= statistic.shortest) & bool(len(self._looks))
-        wanted = decides.copy()
-        wanted[-1] = True
-        places, rungs = wanted.nonzero()
-        return Windows.ending(ends[places], rungs, lengths), decides[wanted]
+def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
+    """An alert that outlasts its plan or its incident's leader is told in its own right."""
+    known, now = _by_id(alerts), situation.now
+    firing = sorted((alert for alert in alerts if alert.end is None), key=incidents.precedence)
+    for name in [alert.id for alert in firing]:
+        alert = known[name]
+        since = now - max(alert.evidence.window, HOUR)  # it needs time to recover too
+        if alert.planned and not _is_planned(situation, since, now):
+            known[name] = alert = replace(alert, planned=False)
+        if not alert.part_of:
+            continue
+        leader = known.get(alert.part_of)
+        if not leader or (leader.end or math.inf) <= since or leader.planned > alert.planned:
+            for member in list(known.values()):
+                if member.part_of == alert.part_of and member.end is None:
+                    known[member.id] = replace(member, part_of=None if member.id == name else name)
+    return list(known.values())
 
-    @cached_property
-    def _judged(self) -> Judged:
-        return self._judge.judge(self._windows[0])
 
-    def _covered_spans(self) -> list[list[Span]]:
-        """For each series, the stretches that no window of a new alert may overlap."""
-        state, lag = self._situation.state, self._statistic.lag
-        common = [(accepted.start, accepted.start) for accepted in state.acceptances]
-        if self._statistic.severity == "ticket":  # an incident that a person closed needs no more
-            common += [
-                (onset_of(incident), incident.end)
-                for incident in state.alerts
-                if incident.end and incident.severity == "page" and incident.ended_as in _CLOSED
-            ]
-        return [
-            common + [(onset_of(alert), (alert.end or math.inf) - lag) for alert in alerts]
-            for alerts in self._judge.alerts
-        ]
+def close(alerts: Sequence[Alert], leader: Alert, closing: Closing, now: float) -> list[Alert]:
+    """A person closes an incident, and with it those that continue it. The last word stands."""
+    names = {leader.id}
+    for alert in sorted(alerts, key=lambda alert: alert.start):
+        if alert.follows in names:
+            names.add(alert.id)
 
-    def _starts(self) -> Iterator[Alert]:
-        """The alerts of the first look at which any window leaves its band."""
-        near = self._windows[1] & self._judge.near_limits(self._judged)
-        if not near.any():
-            return
-        judged = self._judged.take(near.nonzero()[0])
-        crossed = judged.windows.clear_of(self._covered_spans())
-        if not crossed.any():
-            return
-        crossed &= self._judge.outside(judged)
-        ends = judged.windows.ends
-        crossed &= ends == ends[crossed.any(0).argmax()]
-        for series in np.flatnonzero(crossed.any(1)).tolist():
-            yield self._opened(judged, crossed[series], series)
+    def closed(alert: Alert) -> Alert:
+        if alert.id not in names and alert.part_of not in names:
+            return alert
+        if alert.ended_as == "stepped_down":
+            return alert  # its ticket takes the closing
+        if closing == "intended":
+            if alert.end and alert.ended_as not in _STILL_THERE:
+                return alert  # there is no new level to accept
+            if signal_named(alert.signal).is_standing and alert.id not in names:
+                return alert if alert.end else replace(alert, part_of=None)
+        return _ended(alert, alert.end or now, closing)
 
-    def _opened(self, judged: Judged, crossed: Bools, series: int) -> Alert:
-        """The alert of the window that speaks most strongly, at the first look that has one."""
-        judge, statistic, windows = self._judge, self._statistic, judged.windows
-        crossed = crossed & (windows.ends == windows.ends[crossed.argmax()])
-        window = int(np.where(crossed, abs(judged.scores[series]), 0).argmax())
-        evidence = judge.evidence(judged, series, window)
-        start = float(windows.ends[window]) + statistic.lag
-        alert = new_alert(
-            self._situation.model,
-            statistic.signal,
-            judge.keys[series],
-            start,
-            evidence,
-            severity="page" if evidence.least_change <= -statistic.large else statistic.severity,
-            onset=float(windows.starts[window]),
-            chart=self._chart(series, evidence.window, start),
-        )
-        comparison = judged.comparison.take(np.array([window]))
-        sums, usual = comparison.sums[:, series, 0], comparison.level.sums[:, series, 0]
-        return statistic.worded(alert, sums, usual)
+    return list(map(closed, alerts))
 
-    def _chart(self, series: int, length: float, end: float) -> Chart:
-        step = MINUTE if length <= FINE else HOUR
-        times = end - min(8 * length, 14 * DAY) * np.linspace(1, 0, _CHART_POINTS)
-        times = np.unique(np.minimum(np.ceil(times / step) * step, end))
-        traced = self._judge.trace(times, length)[:3, series].tolist()
-        values, lower, upper = (list(map(defined, line)) for line in traced)
-        return Chart(times.tolist(), values, lower, upper)
 
-    def _side(self, alert: Alert) -> int:
-        """-1 for an alert about a fall, and 1 for a rise."""
-        return -1 if self._statistic.fell(alert, self._situation.references) else 1
+def accept_all(alerts: Sequence[Alert], now: float) -> list[Alert]:
+    """A person takes the model's present levels as its normal."""
+    return [_ended(alert, now, "intended") if has_open_level(alert) else alert for alert in alerts]
 
-    def _recovered_or_worse(self, alert: Alert, series: int) -> Iterator[Alert]:
-        """Holds each later window against the fault itself. Gives its end, or a further alert."""
-        statistic, family, side = self._statistic, self._statistic.family, self._side(alert)
-        start, (windows, decides) = alert.start - statistic.lag, self._windows
-        later = decides & (windows.starts >= start - MINUTE) & (windows.ends > start)
-        later &= np.isfinite(self._judged.scores[series])
-        if not later.any():
-            return
-        judged = self._judged.take(later.nonzero()[0])
-        windows, comparison = judged.windows, judged.comparison
-        running = self._judge.sums.everything.of_series(series)
-        sums = running.between(windows.starts, windows.ends)
-        limit = judged.limits_by_rung[:, series].min(0)[windows.rungs]
-        expected, usual = comparison.expected[series], comparison.level.sums[:, series]
-        away = side * (family.value(sums[:-1]) - expected)
 
-        def against_fault(since: float) -> tuple[Floats, Floats]:
-            """How much worse than the fault each window scores, and how far out the fault is."""
-            fault = running.between(np.full(len(away), since), windows.starts)
-            found = Contrast.of(family, sums, Level.of(family, fault))
-            return side * found.scores / judged.spread[series], side * (found.expected - expected)
+def has_open_level(alert: Alert) -> bool:
+    return alert.end is None and signal_named(alert.signal).has_level
 
-        worse, fault = against_fault(onset_of(alert))
-        least = np.broadcast_to(statistic.least_changes(comparison)[side > 0], judged.scores.shape)
-        is_back = away <= np.maximum(fault / 3, side * (least[series] - expected) / 2)
-        if (better := (-worse >= limit) & is_back).any():
-            yield recovered(alert, windows.ends[better.argmax()] + statistic.lag)
 
-        if any(other.start > alert.start and place == series for other, place in self._firing):
-            return
-        # A further alert needs a fall as far again as the first, or by a third.
-        worse, fault = against_fault(start)
-        needed = np.clip(fault / family.unit(expected, usual), statistic.min_change, 1 / 3)
-        further = (away - fault) / family.unit(expected + side * fault, usual)
-        outside = side * judged.scores[series] > limit
-        again = outside & (worse > limit) & (further * (1 - tuning.MARGIN / worse) >= needed)
-        again &= windows.starts - start >= np.maximum(windows.ends - windows.starts, HOUR)
-        if again.any():
-            yield self._opened(judged, again, series)
-        elif alert.severity == "ticket":
-            change = sure_change(statistic, comparison, judged.scores)[series]
-            if (grown := outside & (change <= -statistic.large)).any():
-                page = self._opened(judged, grown, series)
-                if page.severity == "page":
-                    yield page
+def under_settings(
+    alerts: Sequence[Alert], is_watched: Callable[[Alert], bool], now: float, are_new: bool
+) -> list[Alert]:
+    """Ends the alerts that are not watched. Settings that `are_new` bring back those that are."""
 
-    def _faded(self, alert: Alert, series: int) -> Iterator[Alert]:
-        """Gives the alert's end, once what has come since has undone the evidence for it.
+    def is_back(alert: Alert) -> bool:
+        if alert.ended_as != "settings" or now - (alert.end or 0) > tuning.UNJUDGED_AFTER:
+            return False
+        later = (other for other in alerts if other.start >= (alert.end or 0))
+        return is_watched(alert) and not any(other.subject == alert.subject for other in later)
 
-        A change that was barely beyond the limit can never be as surely unlike what follows it.
-        """
-        judge, side, length = self._judge, self._side(alert), alert.evidence.window
-        onset, start = onset_of(alert), alert.start - self._statistic.lag
-        windows, decides = self._windows
-        ends = np.unique(windows.ends[decides])
-        ends = ends[ends >= start + min(6 * length, _NEARLY_A_DAY)]
-        if not len(ends):
-            return
+    def kept(alert: Alert) -> Alert:
+        if alert.end is None:
+            return alert if is_watched(alert) else _ended(alert, now, "settings")
+        return replace(alert, end=None, ended_as=None) if are_new and is_back(alert) else alert
 
-        def since(time: float, ends: Floats) -> tuple[Bools, Floats, Floats]:
-            """Whether all since then is well inside its band, its score, and how far out it is."""
-            rungs = judge.nearest_rungs(ends - time)
-            judged = judge.judge(Windows(np.full(len(ends), time), ends, rungs))
-            found = judged.comparison
-            score = side * found.scores[series] / judged.spread[series]
-            away = side * (self._statistic.family.value(found.sums) - found.expected)[series]
-            limit = judged.limits_by_rung[int(side > 0), series, rungs]
-            return score < tuning.REVIEW * limit, score, away
+    return list(map(kept, alerts))
 
-        whole_is_weak, _, away_in_all = since(onset, np.append(start, ends))
-        rest_is_weak, score, away = since(start, ends)
-        whole_is_weak = whole_is_weak[1:] & (score < tuning.MARGIN)
-        first_distance = np.nan_to_num(away_in_all[0], nan=np.inf if onset > judge.times[0] else 0)
-        rest_is_weak &= ends - start >= max(length, _NEARLY_A_DAY)
-        has_halved, is_old = 2 * away <= first_distance, ends - start >= max(4 * length, WEEK)
-        if alert.severity == "page" and ends[-1] >= start + WEEK:
-            # After weeks that were luckily good, the accepted level itself looks like a fall.
-            from_accepted = away + side * judge.above_accepted(series, start)
-            has_halved |= (2 * from_accepted <= first_distance) & (ends >= start + WEEK)
-        faded = ((whole_is_weak | rest_is_weak) & has_halved) | (rest_is_weak & is_old)
-        if faded.any():
-            yield recovered(alert, ends[faded.argmax()] + self._statistic.lag)
 
-    def _settled(self, alert: Alert) -> Iterator[Alert]:
-        """Gives the alert's end, once its level has lasted long enough to be the new one."""
-        looks = self._situation.looks
-        for look in looks[looks >= alert.start + self._statistic.settles][:1].tolist():
-            yield replace(alert, end=look)
+def until(alerts: Sequence[Alert], now: float) -> list[Alert]:
+    """The alerts without what a clock that ran ahead has dated after `now`.
+
+    Harm that decisions have shown stays for up to a day, since the clock may be wrong now instead.
+    """
+
+    def stands(alert: Alert) -> bool:
+        grace = 0 if signal_named(alert.signal).is_of_traffic or alert.follows else DAY
+        return alert.start <= now + grace
+
+    def undone(alert: Alert) -> Alert:
+        alert = replace(alert, noticed=alert.noticed and min(alert.noticed, now))
+        if alert.end is None or alert.end <= now:
+            return alert
+        if alert.ended_as in ("recovered", "unjudged", "stepped_down"):
+            return replace(alert, end=None, ended_as=None)
+        return replace(alert, end=max(now, alert.start))
+
+    kept = _by_id(map(undone, filter(stands, alerts)))
+    withdrawn = {alert.id for alert in alerts} - kept.keys()
+    return [
+        replace(one, part_of=None) if one.part_of in withdrawn else one for one in kept.values()
+    ]
+
+
+def as_faults(alerts: Sequence[Alert]) -> list[Alert]:
+    """The alerts as rules see them: a page and the ticket that it stepped down to are one."""
+    pages = {alert.id: alert for alert in alerts if alert.ended_as == "stepped_down"}
+    return [
+        replace(alert, start=pages[alert.follows].start) if alert.follows in pages else alert
+        for alert in alerts
+        if alert.id not in pages
+    ]
+
+
+def _raised(breach: Breach, situation: Situation) -> Alert:
+    baseline = situation.state.baseline
+    alert = Alert(
+        id="",
+        model=situation.model.name,
+        signal=breach.signal,
+        attribute=breach.key.attribute,
+        group=breach.key.group,
+        start=breach.time,
+        end=None,
+        evidence=breach.evidence,
+        baseline_version=baseline.version if baseline else None,
+        settings_hash=situation.model.settings_hash,
+        severity=breach.severity,
+        since=breach.since,
+        onset=breach.onset,
+        chart=breach.chart,
+    )
+    return replace(alert, id=_id_of(alert))
+
+
+def _id_of(alert: Alert) -> str:
+    """Replicas that see the same alert give it the same id."""
+    evidence = alert.evidence
+    figure = evidence.stratum, evidence.measure, evidence.slow
+    identity = alert.model, alert.subject, figure, alert.severity, alert.start
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
+
+
+def _ended(alert: Alert, time: float, how: Ending) -> Alert:
+    return replace(alert, end=float(max(time, alert.start)), ended_as=how)
+
+
+def _is_planned(situation: Situation, first: float, last: float) -> bool:
+    return any(start <= last and first < end for start, end in situation.state.plans)
+
+
+def _by_id(alerts: Iterable[Alert]) -> dict[str, Alert]:
+    return {alert.id: alert for alert in alerts}

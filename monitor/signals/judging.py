@@ -12,13 +12,13 @@ from monitor.signals import privacy
 from monitor.signals.calendar import effects_at, slots_of
 from monitor.signals.edges import SIDES, Band
 from monitor.signals.limits import expectation_of
-from monitor.signals.report import Alert, Evidence
+from monitor.signals.report import Alert, Evidence, Key
 from monitor.signals.situation import Situation
-from monitor.signals.statistic import Statistic, alerts_about, past_of
+from monitor.signals.statistic import Compared, Statistic, alerts_about, past_of
 from monitor.signals.timeline import Timeline
 from monitor.signals.windows import LONGEST, Contrast, Level, SeriesSums, Windows
 from monitor.stats import bands, tuning
-from monitor.stats.arrays import Bools, Floats, Places, defined
+from monitor.stats.arrays import Bools, Floats, Places, Times, defined
 
 
 class Judged(NamedTuple):
@@ -101,19 +101,46 @@ class Judge:
         pasts = [past_of(alerts, lag, acceptances) for alerts in self.alerts]
         return SeriesSums.of(self._line, effects, pasts)
 
+    @cached_property
+    def _is_watched(self) -> Bools:
+        """A series that has got a new level waits until that is learned, if its level is fixed."""
+        level, learned, watched = (
+            self._expectation.level,
+            self._expectation.learned,
+            self._expectation.watched,
+        )
+        if not (level and learned and any(self.alerts)):
+            return watched
+        is_learned = [
+            not any(
+                one.ended_as == "intended" and (one.end or 0) > learned.time + HOUR
+                for one in alerts
+            )
+            for alerts in self.alerts
+        ]
+        still: Bools = watched & np.array(is_learned)[:, None]
+        return still
+
+    def decided(self, key: Key) -> list[Times]:
+        """For each side of a series, when its buckets with decisions were due."""
+        sums = self._line.of((key,))[:, 0]
+        sides = sums[:: len(sums) // 2] if isinstance(self.statistic, Compared) else sums[:1]
+        return [self.times[n > 0] + int(self.statistic.lag) for n in sides]
+
     def nearest_rungs(self, lengths: Floats) -> Places:
         rungs: Places = np.abs(np.log(self.lengths[:, None] / lengths)).argmin(0)
         return rungs
 
-    def judge(self, windows: Windows) -> Judged:
+    def judge(self, windows: Windows, level: Level | None = None) -> Judged:
+        """Against their usual levels, unless another is given."""
         statistic, expectation = self.statistic, self._expectation
         sums = self.sums.everything.between(windows.starts, windows.ends)
-        level = expectation.level or self._recent_level(windows.starts)
+        level = level or expectation.level or self._recent_level(windows.starts)
         comparison = Contrast.of(statistic.family, sums, level)
         excess = expectation.noise.excess.take(windows.rungs, -1)
         typical = expectation.noise.size.take(windows.rungs, -1)
         spread = np.sqrt(bands.variance_of(excess, comparison.size, typical))
-        usable = statistic.can_judge(comparison, self.situation.model) & expectation.watched
+        usable = statistic.can_judge(comparison, self.situation.model) & self._is_watched
         scores = np.where(usable, comparison.scores / spread, np.nan)
         return Judged(windows, comparison, spread, scores, expectation.limits)
 

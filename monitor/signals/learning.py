@@ -11,16 +11,17 @@ from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
 from monitor.signals.calendar import HOLIDAY, SLOTS, hours_between, slots_of
-from monitor.signals.catalog import SILENCE_SHARE, statistics_of
 from monitor.signals.facets import Binned, CountRows
-from monitor.signals.incidents import onset_of
+from monitor.signals.following import as_faults
 from monitor.signals.profiling import HISTORY_KEPT, learn_statistic
 from monitor.signals.references import FIRST_AGE
 from monitor.signals.report import Keys
 from monitor.signals.rhythm import TrafficClock, Volumes, learn_rhythm
+from monitor.signals.silence import NoData
 from monitor.signals.situation import Situation
 from monitor.signals.state import Baseline, Deciles, Learned, Traffic
 from monitor.signals.statistic import Statistic
+from monitor.signals.table import SILENCE_SHARE, statistics_of
 from monitor.signals.timeline import with_whole
 from monitor.signals.windows import Past, healthy_buckets
 from monitor.stats import bands, tuning
@@ -45,6 +46,9 @@ def times_around(since: float, now: float) -> tuple[float | None, float]:
 
 def learn(situation: Situation, version: int, only: str | None = None) -> Baseline:
     """A baseline from the decisions before the situation's one look, which is on the hour."""
+    situation = replace(
+        situation, state=replace(situation.state, alerts=tuple(as_faults(situation.state.alerts)))
+    )
     model, state, previous = situation.model, situation.state, situation.state.baseline
     accepted = state.acceptances[-1].start if state.acceptances else state.progress.origin
     accepted = accepted or situation.now
@@ -130,10 +134,10 @@ def _learn_traffic(situation: Situation) -> Traffic:
     times = decisions.times[decisions.sums[0, 0] > 0]
     if not len(times):
         return state.baseline.traffic if state.baseline else Traffic(np.zeros(SLOTS + 24))
-    outages = [alert for alert in state.alerts if alert.signal == "no_data"]
+    outages = [alert for alert in state.alerts if alert.signal == NoData.signal]
     outages = [alert for alert in outages if alert.ended_as != "false_alarm"]
     # The median day shrugs off a short outage, and a day off taken for one must be learned.
-    spans = ((onset_of(alert), alert.end or math.inf) for alert in outages)
+    spans = ((alert.since, alert.end or math.inf) for alert in outages)
     long_outages = Past(tuple((start, end) for start, end in spans if end - start > WEEK))
     since = max(times[0], times[-1] - 2 * tuning.VOLUME_WEEKS * WEEK)
     hours = hours_between(since, min(now, times[-1] + DAY))
@@ -148,13 +152,17 @@ def _learn_traffic(situation: Situation) -> Traffic:
     volumes = Volumes(decisions, TrafficClock.of(model, rhythm, times, times[0], now))
     missed = volumes.missed(starts, ends)
     alerts, years = model.false_pages_per_year * SILENCE_SHARE, (now - times[0]) / YEAR
-    pauses = (ends - starts)[ends - starts > WEEK]
+    pauses = (spacings - HOUR)[spacings - HOUR > WEEK]
     is_seldom = 4 * pauses.sum() > 3 * (times[-1] - times[0]) > 0
+    silence = bands.silence_limit(missed, decisions.sums[0].sum(), years, alerts)
+    longest = float(pauses.max()) if is_seldom else math.inf
+    if times[-1] - times[0] < DAY:  # it may be the first of monthly batches
+        longest = 31 * DAY
     return Traffic(
         rhythm=rhythm,
         spacing=float(np.median(spacings) / HOUR) if len(spacings) else 24,
-        silence=bands.silence_limit(missed, decisions.sums[0].sum(), years, alerts),
-        longest_pause=float(pauses.max()) * (1 + tuning.LATENESS) if is_seldom else math.inf,
+        silence=math.inf if is_seldom and len(pauses) > 1 else silence,
+        longest_pause=longest * (1 + tuning.LATENESS),
     )
 
 

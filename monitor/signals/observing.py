@@ -8,10 +8,9 @@ import numpy as np
 
 from monitor.config.durations import DAY, Span, format_duration
 from monitor.signals.edges import edges_of
-from monitor.signals.incidents import onset_of
+from monitor.signals.findings import Observation
 from monitor.signals.judging import Judge, Judged
 from monitor.signals.report import Alert, Keys, Labels, Series, State, Verdict
-from monitor.signals.situation import Observation
 from monitor.signals.statistic import Statistic
 from monitor.stats.arrays import Bools, Floats
 
@@ -61,7 +60,7 @@ def _observation(look: LastLook, exported: Series | None) -> Observation:
     judge, judged = look.judge, look.judged
     statistic, observation = judge.statistic, Observation()
     for alert, series in look.firing:
-        lasted = max(alert.evidence.window, min(judged.windows.ends[0] - onset_of(alert), DAY))
+        lasted = max(alert.evidence.window, min(judged.windows.ends[0] - alert.since, DAY))
         rung = max(int(judge.lengths.searchsorted(lasted, "right")) - 1, 0)
         evidence = judge.evidence(judged, series, rung)
         observation.present[alert.id] = statistic.evidence_for(alert, evidence)

@@ -8,7 +8,6 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK, Span
 from monitor.signals.calendar import PARTS, effects_at, slots_of
-from monitor.signals.incidents import onset_of
 from monitor.signals.report import Alert
 from monitor.signals.situation import Situation
 from monitor.signals.state import Learned
@@ -36,7 +35,7 @@ def learn_statistic(
     """`line` has its series by the hour. A frozen level stays while its meaning is the same."""
     state, end, count = situation.state, situation.now - statistic.lag, len(line.keys)
     alerts = alerts_about(statistic, line.keys, situation, state.alerts)
-    pasts = [past_of(alerts, statistic.lag, state.acceptances) for alerts in alerts]
+    pasts = [past_of(its, statistic.lag, state.acceptances) for its in alerts]
     healthy = healthy_buckets(line.times, pasts)
     effects, noise = np.zeros((count, 8 + PARTS)), bands.INDEPENDENT.of(np.zeros(count, int))
     sums = SeriesSums.of(line, 0.0, pasts)
@@ -45,9 +44,14 @@ def learn_statistic(
         effects = _learn_effects(statistic.family, line, slots, healthy, quiet_days)
         by_bucket = effects_at(effects, slots) if effects.any() else 0.0
         sums = SeriesSums.of(line, by_bucket, pasts)
+        if statistic.is_of_counts:  # one group's loss of volume moves every share of its attribute
+            heeded = [alert for alert in state.alerts if alert.signal in statistic.heeds]
+            alerts = [
+                [one for one in heeded if one.attribute == key.attribute] for key in line.keys
+            ]
         views = [
-            _for_noise(alerts, past, statistic.lag, end)
-            for alerts, past in zip(alerts, pasts, strict=True)
+            _for_noise(its, past_of(its, statistic.lag, state.acceptances), statistic.lag, end)
+            for its in alerts
         ]
         noise_pasts, left_out = zip(*views, strict=True)
         of_noise = (
@@ -162,7 +166,7 @@ def _for_noise(
     """
     faults, restarts, left_out = list(past.faults), list(past.restarts), []
     for alert in alerts:
-        onset = onset_of(alert)
+        onset = alert.since
         start, stop = alert.start - lag, (alert.end or math.inf) - lag
         if (onset, stop) in faults and min(stop, end) - start > WEEK:
             faults.remove((onset, stop))

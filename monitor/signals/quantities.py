@@ -11,6 +11,7 @@ from monitor.config.model import intersect
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.ratings import SUMS
 from monitor.signals.facets import Classes, CountRows, Source
+from monitor.signals.findings import Breach
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     LABELS,
@@ -26,8 +27,10 @@ from monitor.signals.report import (
 from monitor.signals.situation import Situation
 from monitor.signals.statistic import MISSED, Compared, Statistic
 from monitor.signals.timeline import Timeline, with_whole
-from monitor.signals.windows import Contrast, Windows
+from monitor.signals.windows import Contrast, RunningSums, Windows
+from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats
+from monitor.stats.families import Ratio
 
 MODEL_DECISIONS = Metric("model_decisions", "All of the model's decisions in the window.")
 GROUP_SHARE = Metric("group_share", "The group's part of the attribute's decisions.")
@@ -38,6 +41,7 @@ OVERRIDES = Metric("override_rate", "The share of reviews that override.", (*LAB
 OFFSET = Metric("review_offset", "The mean of the reviewer's rating minus the model's.")
 DISAGREEMENT = Metric("review_disagreement", "The mean squared difference of the two ratings.")
 
+_CLEARLY = 2 * tuning.MARGIN
 _LATE = 256
 """A decision that arrives more seconds after its time is late."""
 
@@ -72,26 +76,25 @@ class Impact(RateRatio):
         nobody = refused, State.UNDEFINED, "Its reference, {reference}, has no favourable decision."
         return [*super().unjudged(sums, usual), nobody]
 
-    def worded(self, alert: Alert, sums: Floats, usual: Floats) -> Alert:
+    def worded(self, breach: Breach, sums: Floats, usual: Floats) -> Breach:
         """It names the group that lost, which is the reference if that is why DI rose."""
         rates, usual_rates = sums[1::2] / sums[::2], usual[1::2] / usual[::2]
-        evidence = alert.evidence._replace(
+        evidence = breach.evidence._replace(
             usual_rate=float(usual_rates[0]), usual_reference_rate=float(usual_rates[1])
         )
         # Whether the two rates, taken together, went up. That says whose move the change is.
         gained, rose = (rates / usual_rates).prod() > 1, evidence.least_change > 0
         if rose and not gained:
-            return replace(
-                alert,
-                group=evidence.reference or "",
-                evidence=_turned(evidence, alert.group),
-                chart=alert.chart and _upside_down(alert.chart),
+            return breach._replace(
+                key=breach.key._replace(group=evidence.reference or ""),
+                evidence=_turned(evidence, breach.key.group),
+                chart=breach.chart and _upside_down(breach.chart),
             )
         # A gap that closes because those who were behind have gained wakes nobody.
         value = evidence.value or 0
         closes = gained and (value <= 1 if rose else value >= 1 - self.min_change)
-        severity = "ticket" if closes else alert.severity
-        return replace(alert, evidence=evidence, severity=severity)
+        severity = "ticket" if closes else breach.severity
+        return breach._replace(evidence=evidence, severity=severity)
 
     def key_of(self, alert: Alert, references: Mapping[str, str]) -> Key:
         key = super().key_of(alert, references)
@@ -153,6 +156,30 @@ class OutcomeRate(Statistic):
         """It or the unfavourable rate must have halved or doubled."""
         rate = comparison.expected
         return np.maximum(rate / 2, 2 * rate - 1), np.minimum(2 * rate, (1 + rate) / 2)
+
+    def excused(
+        self, comparison: Contrast, windows: Windows, situation: Situation
+    ) -> Floats | None:
+        """A fall that is clearly and mostly one group's is for DI to tell."""
+        if self.slow or not (comparison.scores < -_CLEARLY).any():
+            return None
+        totals, decisions, starts = situation.totals, situation.decisions, windows.starts
+        known = tuple(key for key in totals.keys if key.group not in NO_GROUP)
+        groups = RunningSums(totals.times, totals.of(known))
+        everyone = RunningSums(decisions.times, decisions.sums)
+
+        def beside_others(starts: Floats, ends: Floats) -> Floats:
+            sums = groups.between(starts, ends)
+            return np.concatenate([sums, everyone.between(starts, ends) - sums])
+
+        now = beside_others(starts, windows.ends)
+        usual = beside_others(starts - self.level_length, starts)
+        expected, (n, favorable) = Ratio().level(usual), comparison.sums
+        lost = (expected * now[0] * now[3] / now[2] - now[1]) / n
+        is_own = Ratio().score(now, expected, usual) < -_CLEARLY
+        is_own &= lost > 2 / 3 * (comparison.expected - favorable / n)
+        excused: Floats = comparison.expected - np.where(is_own, lost, 0).max(0, initial=0)
+        return excused
 
     def evidence_counts(self, sums: Floats) -> dict[str, float]:
         return {"n": float(sums[0]), "favorable": float(sums[1])}

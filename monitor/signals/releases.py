@@ -1,6 +1,5 @@
 """version_gap: a version is worse for a group than the one that runs beside it."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
-from monitor.signals.incidents import new_alert, onset_of, recovered
+from monitor.signals.findings import Breach, Finding, Observation, Outlook, Status, absence
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     Alert,
@@ -20,11 +19,11 @@ from monitor.signals.report import (
     State,
     Verdict,
 )
-from monitor.signals.situation import Observation, Situation
+from monitor.signals.situation import Situation
 from monitor.signals.statistic import MISSED
 from monitor.signals.versions import VersionPair, Versions, shared_of
 from monitor.signals.windows import RunningSums
-from monitor.stats.arrays import Floats, defined
+from monitor.stats.arrays import Bools, Floats, defined
 from monitor.stats.releases import (
     ERROR,
     ReleaseVerdict,
@@ -50,10 +49,13 @@ class VersionGap:
     signal = "version_gap"
     heeds = ("version_gap",)
 
+    def watches(self, alert: Alert) -> bool:
+        return alert.signal == self.signal
+
     def check(
         self, situation: Situation, alerts: Sequence[Alert], looks: Floats
     ) -> "_VersionCheck":
-        mine = [alert for alert in alerts if alert.signal == self.signal]
+        mine = [alert for alert in alerts if self.watches(alert)]
         return _VersionCheck(situation, mine, looks)
 
 
@@ -68,9 +70,9 @@ class _VersionCheck:
         self._error = ERROR * min(situation.model.false_pages_per_year, 1)
         self._groups = max(sum(key.group not in NO_GROUP for key in situation.totals.keys), 1)
 
-    def changes(self) -> list[Alert]:
+    def findings(self) -> list[Finding]:
         ends = [end for alert in self._alerts if not alert.end for end in self._ended(alert)]
-        return ends + [start for pair in self._pairs for start in self._starts(pair)]
+        return [*ends, *(start for pair in self._pairs for start in self._starts(pair))]
 
     def observe(self) -> Observation:
         observation = Observation()
@@ -81,11 +83,13 @@ class _VersionCheck:
                 for alert in self._alerts_of(pair, group):
                     if alert.end is None:
                         state, reason = State.OUT_OF_BAND, ""
-                        span = onset_of(alert), self._situation.now
+                        span = alert.onset, self._situation.now
                         observation.present[alert.id] = _evidence(pair, ratios, -1, group, span)
                         observation.charts[alert.id] = self._chart(pair, group, span)
                 if state is State.OUT_OF_BAND or pair.hours[-1] > self._situation.now - DAY:
-                    verdict = Verdict("version_gap", pair.attribute, release.group, state, reason)
+                    verdict = Verdict(
+                        VersionGap.signal, pair.attribute, release.group, state, reason
+                    )
                     observation.verdicts.append(verdict)
                     observation.releases.append(release)
         return observation
@@ -131,7 +135,7 @@ class _VersionCheck:
                 needed=None if more is None else int(more),
             )
 
-    def _starts(self, pair: VersionPair) -> Iterator[Alert]:
+    def _starts(self, pair: VersionPair) -> Iterator[Breach]:
         looks, step = self._looks, max(self._situation.schedule.step, HOUR)
         hours = pair.hours.searchsorted(looks) - 1
         is_fresh = (hours >= 0) & (pair.hours[hours] >= looks - step)
@@ -141,25 +145,49 @@ class _VersionCheck:
         all_worse = self._compared(pair, hours.tolist()).worse
         for group in np.flatnonzero(all_worse.any(0)).tolist():
             worse = all_worse[:, group]
-            for alert in self._alerts_of(pair, group):
-                # One that was withdrawn is told again if it comes back. A person's word stands.
-                withdrawn = alert.end if alert.ended_as == "recovered" else None
-                worse = worse & (pair.hours[hours] >= (withdrawn or math.inf))
+            earlier = self._alerts_of(pair, group)
+            if any(alert.end is None or alert.ended_as == "intended" for alert in earlier):
+                continue
+            onset = None
+            for alert in earlier[-1:]:
+                ended = alert.end or 0
+                if alert.ended_as in ("fixed", "false_alarm"):  # it takes new evidence
+                    worse, onset = self._worse_since(pair, ended, looks)[:, group], ended
+                else:  # one that was withdrawn is told again if it comes back
+                    worse = worse & (pair.hours[hours] >= ended)
             if worse.any():
                 first = worse.argmax()
-                yield self._opened(pair, int(hours[first]), group, float(looks[first]))
+                yield self._breach(pair, int(hours[first]), group, float(looks[first]), onset)
 
-    def _opened(self, pair: VersionPair, hour: int, group: int, start: float) -> Alert:
+    def _worse_since(self, pair: VersionPair, time: float, looks: Floats) -> Bools:
+        """Shaped (look, group): whether the decisions since that time alone show it."""
+        next_hour = (time // HOUR + 1) * HOUR
+        starts, ends = np.full(len(looks), time), np.clip(looks, time, next_hour)
+        sums = shared_of(*(side.between(starts, ends) for side in self._running(pair)))
+        over = np.concatenate([0 * pair.sums[:1], pair.sums])
+        later = pair.hours.searchsorted(np.maximum(looks, next_hour))
+        sums += np.maximum(over[later] - over[pair.hours.searchsorted(next_hour)], 0)
+        return compare_versions(sums, pair.reference, self._error, self._groups).worse
+
+    def _running(self, pair: VersionPair) -> list[RunningSums]:
+        """The old version's counts and the new one's, with the last hours by the minute."""
+        versions = pair.old, pair.new
+        lines = (self._versions.line_of(one, pair.attribute, pair.groups) for one in versions)
+        return [RunningSums(line.times, line.sums) for line in lines]
+
+    def _breach(
+        self, pair: VersionPair, hour: int, group: int, time: float, since: float | None
+    ) -> Breach:
         ratios, onset = self._compared(pair, [hour]), self._versions.onset_of(pair)
-        return new_alert(
-            self._situation.model,
-            "version_gap",
-            Key(pair.attribute, pair.groups[group]),
-            start,
-            _evidence(pair, ratios, hour, group, (onset, start)),
-            severity="ticket" if pair.new.is_shadow or ratios.slight[-1, group] else "page",
+        return Breach(
+            signal=VersionGap.signal,
+            key=Key(pair.attribute, pair.groups[group]),
+            time=time,
+            evidence=_evidence(pair, ratios, hour, group, (onset, time)),
+            since=since or onset,
             onset=onset,
-            chart=self._chart(pair, group, (onset, start)),
+            severity="ticket" if pair.new.is_shadow or ratios.slight[-1, group] else "page",
+            chart=self._chart(pair, group, (onset, time)),
         )
 
     def _chart(self, pair: VersionPair, group: int, span: Span) -> Chart:
@@ -167,9 +195,7 @@ class _VersionCheck:
         onset, end = span
         lead_up = max((end - onset) / 2, _LEAST_LEAD_UP)
         times = np.linspace(onset - lead_up, end, _CHART_POINTS)
-        versions = pair.old, pair.new
-        lines = (self._versions.line_of(one, pair.attribute, pair.groups) for one in versions)
-        old, new = (RunningSums(line.times, line.sums) for line in lines)
+        old, new = self._running(pair)
         # At each time, the comparison has the hours that are over and a part of the next.
         hours = (np.ceil(times / HOUR) - 1) * HOUR
         over = np.concatenate([0 * pair.sums[:1], pair.sums])[pair.hours.searchsorted(hours)]
@@ -190,7 +216,7 @@ class _VersionCheck:
             beside=list(map(defined, beside)),
         )
 
-    def _ended(self, alert: Alert) -> Iterator[Alert]:
+    def _ended(self, alert: Alert) -> Iterator[Outlook]:
         """Gives its end, once the version is withdrawn. If that takes over, its harm goes on."""
         hours = self._versions.hours
         of_version, of_all = np.zeros((2, len(hours)))
@@ -198,11 +224,12 @@ class _VersionCheck:
             of_version += volume * (version.name == alert.evidence.detail)
             of_all += volume * (not version.is_shadow)
         ran = (of_version > 0).nonzero()[0]
+        yield from absence(alert, self._situation, [hours[ran]], self._looks)
         looks = self._looks[self._looks > alert.start]
         past = hours.searchsorted(looks)
         if not len(ran):  # its counts were deleted, or many later versions have taken its place
             if len(looks) and of_all[hours >= alert.start].sum() >= MISSED:
-                yield recovered(alert, looks[-1])
+                yield Outlook(alert.id, looks[-1], Status.CLEAR)
             return
         if not (has_run := past > ran[0]).any():
             return
@@ -212,7 +239,7 @@ class _VersionCheck:
         share = of_version[last] / np.maximum(of_all[last], of_version[last])
         running = np.append(0, of_all.cumsum())
         if (is_withdrawn := (running[past] - running[last + 1]) * share >= MISSED).any():
-            yield recovered(alert, looks[is_withdrawn.argmax()])
+            yield Outlook(alert.id, looks[is_withdrawn.argmax()], Status.CLEAR)
 
 
 def _others(pair: VersionPair, counts: Floats, group: int) -> Floats:

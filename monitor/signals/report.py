@@ -6,19 +6,21 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from monitor.config.model import intersect
 from monitor.stats.arrays import Floats
 from monitor.stats.releases import ReleaseVerdict
 
-SIGNALS = (
-    *("di_drift", "sample_size", "no_data", "outcome_rate", "measure_gap", "version_gap"),
-    *("di_floor", "di_trend", "group_mix", "score_drift", "review_agreement", "error_rate_gap"),
-    "data_quality",
-)
-WITHOUT_LEVEL = ("di_floor", "no_data", "version_gap")
-"""These state facts. They have no level that could be accepted."""
-
 Severity = Literal["page", "ticket"]
-Ending = Literal["recovered", "fixed", "intended", "false_alarm", "settings", "deleted"]
+Ending = Literal[
+    "recovered",
+    "stepped_down",
+    "unjudged",
+    "fixed",
+    "intended",
+    "false_alarm",
+    "settings",
+    "deleted",
+]
 
 LABELS = ("attribute", "group", "window")
 
@@ -157,7 +159,12 @@ class Alert:
     signal: str
     attribute: str
     group: str
+    onset: float
+    """When the change most likely began."""
+    since: float
+    """Where the window of its evidence starts."""
     start: float
+    """When the decisions showed the change beyond doubt."""
     end: float | None
     evidence: Evidence
     """As it stood at `start`."""
@@ -169,12 +176,28 @@ class Alert:
     ended_as: Ending | None = None
     planned: bool = False
     """It began during a planned change, so it is recorded and does not page."""
-    onset: float | None = None
-    """When the change most likely began. `start` is when the decisions showed it beyond doubt."""
+    follows: str | None = None
+    """The id of the alert that it continues."""
     noticed: float | None = None
     """When the daemon raised it. That is long after `start` if the decisions came late."""
     chart: Chart | None = None
     """As it stood at `start`."""
+
+    @property
+    def subject(self) -> tuple[str, str, str, str | None]:
+        return self.signal, self.attribute, self.group, self.evidence.detail
+
+    @property
+    def parts(self) -> set[tuple[str, str]]:
+        """The groups that it is about: none, one, or for an intersection several."""
+        joiner = intersect("", "")
+        parts = zip(self.attribute.split(joiner), self.group.split(joiner), strict=False)
+        return set(parts) if self.attribute else set()
+
+    @property
+    def level_from(self) -> float:
+        """Where its level begins if it is accepted. The middle of its window is safely late."""
+        return max(self.onset, self.since + self.evidence.window / 2)
 
 
 class Release(NamedTuple):

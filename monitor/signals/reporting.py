@@ -8,8 +8,9 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
 from monitor.counting.counts import FEWEST, OVERFLOW, RARE
+from monitor.signals.bands import observe_all
 from monitor.signals.figures import figures_of
-from monitor.signals.following import observe_all
+from monitor.signals.releases import VersionGap
 from monitor.signals.report import (
     Alert,
     Chart,
@@ -22,9 +23,10 @@ from monitor.signals.report import (
     Verdict,
 )
 from monitor.signals.scores import ScoreFigures
-from monitor.signals.silence import WAITING
+from monitor.signals.silence import WAITING, NoData
 from monitor.signals.situation import Situation
-from monitor.signals.watching import Evaluation, detectors_of
+from monitor.signals.table import signal_named
+from monitor.signals.watching import Evaluation, rules_of
 
 _NOTIFIED_FOR = HOUR
 """An alert that was over when it was found is shown as active for this long."""
@@ -37,7 +39,6 @@ _UNNAMED = {
     OVERFLOW: "they have too many values",
     RARE: f"their values have each been seen under {FEWEST} times",
 }
-_OF_VOLUME = ("no_data", "sample_size", "group_mix")
 
 
 @np.errstate(all="ignore")
@@ -127,16 +128,16 @@ def _stale_where_stopped(verdicts: list[Verdict], model_stopped: str) -> list[Ve
     groups_stopped = {
         (verdict.attribute, verdict.group): verdict.reason
         for verdict in verdicts
-        if verdict.signal == "di_drift" and verdict.state is State.STALE
+        if verdict.state is State.STALE and signal_named(verdict.signal).sees_gaps
     }
     if not (model_stopped or groups_stopped):
         return verdicts
 
     def checked(verdict: Verdict) -> Verdict:
-        if verdict.signal == "no_data" or verdict.state is State.OUT_OF_BAND:
+        if verdict.signal == NoData.signal or verdict.state is State.OUT_OF_BAND:
             return verdict
         reason = model_stopped
-        if not reason and verdict.signal not in _OF_VOLUME:
+        if not reason and not signal_named(verdict.signal).is_of_volume:
             reason = groups_stopped.get((verdict.attribute, verdict.group), "")
         return _stale(verdict, reason) if reason else verdict
 
@@ -149,7 +150,7 @@ def _why_stopped(situation: Situation, firing: Sequence[Alert]) -> str:
     if last is None:
         return "Decisions stopped many weeks ago." if baseline else ""
     stopped = f"Decisions stopped at {datetime.fromtimestamp(last, UTC):%Y-%m-%d %H:%M} UTC."
-    if any(alert.signal == "no_data" for alert in firing):
+    if any(alert.signal == NoData.signal for alert in firing):
         return stopped
     if baseline and not situation.waiting:
         return ""
@@ -163,9 +164,9 @@ def _why_stopped(situation: Situation, firing: Sequence[Alert]) -> str:
 
 def _unmentioned(situation: Situation, judged: set[str]) -> Iterator[Verdict]:
     """A verdict for each signal that has nothing to judge, so that none is left out."""
-    detectors = detectors_of(situation.model, situation.state)
-    for signal in dict.fromkeys(detector.signal for detector in detectors):
-        if signal not in judged and signal != "version_gap":
+    rules = rules_of(situation.model, situation.state)
+    for signal in dict.fromkeys(rule.signal for rule in rules):
+        if signal not in judged and signal != VersionGap.signal:
             yield Verdict(signal, "", "", State.LEARNING, "It has nothing to compare yet.")
 
 

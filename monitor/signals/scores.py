@@ -124,6 +124,8 @@ def _percentiles(model: Model, attribute: str, scores: Breakdown, window: str) -
     labels = Labels(keys, tuple((window, str(percent)) for percent in _PERCENTS))
     sums = np.array([n.sum(1), *moments.sum(2)])
     people, error = np.tile([sums[0], deviation(sums) / np.sqrt(sums[0])], len(_PERCENTS))
+    # Each of a few people's percentiles would be one person's score.
+    people *= np.repeat([min(percent, 100 - percent) / 100 for percent in _PERCENTS], len(keys))
     return Series(labels, percentiles.ravel(), people, error=error)
 
 

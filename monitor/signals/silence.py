@@ -8,10 +8,10 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.signals.calendar import HOLIDAY, slots_of
-from monitor.signals.incidents import new_alert, onset_of, recovered
+from monitor.signals.findings import Breach, Check, Finding, Observation, Outlook, Status
 from monitor.signals.report import WHOLE, Alert, Evidence, State, Verdict
 from monitor.signals.rhythm import TrafficClock
-from monitor.signals.situation import Check, Observation, Situation
+from monitor.signals.situation import Situation
 from monitor.signals.windows import clear_of
 from monitor.stats.arrays import Bools, Floats, Times
 
@@ -24,8 +24,11 @@ class NoData:
     signal = "no_data"
     heeds = ("no_data",)
 
+    def watches(self, alert: Alert) -> bool:
+        return alert.signal == self.signal
+
     def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
-        outages = [alert for alert in alerts if alert.signal == self.signal]
+        outages = [alert for alert in alerts if self.watches(alert)]
         return _SilenceCheck(situation, outages, looks)
 
 
@@ -35,33 +38,33 @@ class _SilenceCheck:
     outages: Sequence[Alert]
     looks: Floats
 
-    def changes(self) -> list[Alert]:
+    def findings(self) -> list[Finding]:
         firing = [outage for outage in self.outages if outage.end is None]
-        return self._end(firing[0]) if firing else self._start()
+        return [*(self._end(firing[0]) if firing else self._start())]
 
     def observe(self) -> Observation:
         situation = self.situation
         state, reason, present = State.OK, "", {}
         if firing := [outage for outage in self.outages if outage.end is None]:
             state = State.OUT_OF_BAND
-            present = {alert.id: self._evidence(onset_of(alert), situation.now) for alert in firing}
+            present = {alert.id: self._evidence(alert.onset, situation.now) for alert in firing}
         elif not situation.state.baseline:
             state, reason = State.LEARNING, "It takes a day of decisions to learn when they come."
         elif situation.waiting:
             state, reason = State.LEARNING, WAITING
         elif slots_of(situation.model, np.array([int(situation.now)]))[0] >= HOLIDAY * 24:
             state, reason = State.UNDEFINED, "Today is a holiday, on which no decisions are owed."
-        return Observation([Verdict("no_data", "", "", state, reason)], present=present)
+        return Observation([Verdict(NoData.signal, "", "", state, reason)], present=present)
 
-    def _end(self, outage: Alert) -> list[Alert]:
+    def _end(self, outage: Alert) -> list[Outlook]:
         decided = self.situation.decided
-        resumed = decided[decided >= onset_of(outage)]
+        resumed = decided[decided >= outage.since]
         if not len(resumed):
             return []
         later = self.looks[self.looks > max(resumed[0], outage.start)]
-        return [recovered(outage, look) for look in later[:1]]
+        return [Outlook(outage.id, look, Status.CLEAR) for look in later[:1].tolist()]
 
-    def _start(self) -> list[Alert]:
+    def _start(self) -> list[Breach]:
         situation, decided = self.situation, self.situation.decided
         baseline, volumes = situation.state.baseline, situation.volumes
         if not baseline or not volumes or not len(decided):
@@ -72,7 +75,7 @@ class _SilenceCheck:
         starts, ends = self._silences(looks[looks <= max(decided[-1], situation.now - delay)])
         if not len(ends):
             return []
-        told = [(onset_of(outage), outage.end or math.inf) for outage in self.outages]
+        told = [(outage.since, outage.end or math.inf) for outage in self.outages]
         (untold,) = clear_of(starts, ends, [told])
         is_outage = untold & (volumes.missed(starts, ends) > baseline.traffic.silence)
         if is_outage.any():
@@ -82,8 +85,7 @@ class _SilenceCheck:
         if not is_outage.any():
             return []
         onset, start = float(starts[is_outage.argmax()]), float(ends[is_outage.argmax()])
-        evidence = self._evidence(onset, start)
-        return [new_alert(situation.model, "no_data", WHOLE, start, evidence, onset=onset)]
+        return [Breach(NoData.signal, WHOLE, start, self._evidence(onset, start), onset, onset)]
 
     def _silences(self, looks: Floats) -> tuple[Floats, Floats]:
         """The silences worth judging: when each began, and the look that it has lasted until."""
@@ -105,6 +107,13 @@ class _SilenceCheck:
             # Live traffic has a day to begin, wherever the history that was loaded ends.
             following = np.append(decided, math.inf)[last + 1]
             starts[(decided[last] < started) & (following >= started - HOUR)] = started + DAY
+        # No decisions are owed for a deleted period, and one that was closed is measured anew.
+        excused = [(start, end) for start, end, _ in self.situation.state.deletions]
+        excused += [
+            (one.since, one.end) for one in self.outages if one.end and one.ended_as != "intended"
+        ]
+        for start, end in sorted(excused):
+            starts = np.where((start < looks) & (starts < end), end, starts)
         return starts[looks > starts], looks[looks > starts]
 
     def _evidence(self, start: float, end: float) -> Evidence:

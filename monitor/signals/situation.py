@@ -1,12 +1,11 @@
-"""What a detector is given to judge a model, and what it gives back.
+"""What a rule is given to judge a model.
 
 A look is a time at which the model is judged. The daemon has one or two at each evaluation, and a
 backtest thousands at once.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple, Protocol
 
@@ -17,15 +16,8 @@ from monitor.counting.parsing.values import key_of
 from monitor.signals.facets import TOTALS, Source
 from monitor.signals.references import references_of
 from monitor.signals.report import (
-    Alert,
-    Chart,
-    Evidence,
     Key,
     Keys,
-    Metric,
-    Release,
-    Series,
-    Verdict,
 )
 from monitor.signals.rhythm import TrafficClock, Volumes
 from monitor.signals.state import ModelState
@@ -131,7 +123,7 @@ class Situation:
 
     @property
     def _usual_reach(self) -> float:
-        """As far back as any detector needs the totals."""
+        """As far back as any rule needs the totals."""
         level = max(self.model.history, tuning.VOLUME_WEEKS * WEEK)
         return max(LONGEST + level, QUARTER) + DAY
 
@@ -156,36 +148,3 @@ def _with_declared(model: Model, keys: Keys) -> Keys:
         if (attribute.field, key_of(group)) not in seen
     )
     return tuple(sorted({*keys, *declared})) if keys else keys
-
-
-@dataclass
-class Observation:
-    """What a detector says at the last look."""
-
-    verdicts: list[Verdict] = field(default_factory=list)
-    readings: list[tuple[Metric, Series]] = field(default_factory=list)
-    present: dict[str, Evidence] = field(default_factory=dict)
-    """By id, the figures of each firing alert."""
-    charts: dict[str, Chart] = field(default_factory=dict)
-    releases: list[Release] = field(default_factory=list)
-
-
-class Check(Protocol):
-    """A detector's findings in one situation, given the alerts so far."""
-
-    def changes(self) -> list[Alert]:
-        """The alerts that start or end next. It may list later ones too, which are not kept."""
-
-    def observe(self) -> Observation: ...
-
-
-class Detector(Protocol):
-    @property
-    def signal(self) -> str: ...
-
-    @property
-    def heeds(self) -> tuple[str, ...]:
-        """The signals whose alerts its checks depend on, its own included."""
-
-    def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
-        """Alerts start and end only at `looks`: those of the situation that are still to judge."""

@@ -13,7 +13,7 @@ from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
 from monitor.signals.facets import Source
-from monitor.signals.incidents import onset_of
+from monitor.signals.findings import Breach
 from monitor.signals.report import (
     Alert,
     Evidence,
@@ -39,12 +39,13 @@ _NO_PAST = Past()
 class Statistic:
     """Subclasses say how a facet's counts become a family's sums, and how the value is shown."""
 
-    signal: str
     metric: Metric
     source: Source
     family: Family
     budget: float
     """Its false alerts a year."""
+    signal: str = ""
+    """The table fills it in."""
     rises: float = 0.5
     """The share of those that is spent on rises."""
     min_change: float = 0
@@ -67,8 +68,8 @@ class Statistic:
     exported: bool = True
     learned_as: str | None = None
     """The statistic whose series it shares, and so its entry in the baseline."""
-    settles: float = math.inf
-    """After so long, a level that has stayed is the new one and its alert ends."""
+    steps_down: bool = False
+    """Its page becomes a ticket after a week, however strong the evidence."""
     large: float = math.inf
     """A fall of this much is a page, even where the statistic's alerts are tickets."""
     has_states: bool = True
@@ -135,9 +136,9 @@ class Statistic:
         """The counts of one window, as an alert's evidence gives them."""
         return {"n": float(sums[0])}
 
-    def worded(self, alert: Alert, sums: Floats, usual: Floats) -> Alert:
-        """A new alert as it is told, given its window's sums and its level's."""
-        return alert
+    def worded(self, breach: Breach, sums: Floats, usual: Floats) -> Breach:
+        """A breach as it is told, given its window's sums and its level's."""
+        return breach
 
     def evidence_for(self, alert: Alert, evidence: Evidence) -> Evidence:
         """Its series' evidence, from the side that the alert is told from."""
@@ -244,11 +245,6 @@ def _beside(keys: Keys, references: tuple[tuple[str, str], ...]) -> tuple[Keys, 
     return groups, tuple(key._replace(group=named.get(key.attribute, "\0")) for key in groups)
 
 
-def accepted_from(alert: Alert) -> float:
-    """Where its new level begins. The onset is a guess, and its window's middle safely late."""
-    return onset_of(alert) + alert.evidence.window / 2
-
-
 def alerts_about(
     statistic: Statistic, keys: Keys, situation: Situation, alerts: Sequence[Alert]
 ) -> list[list[Alert]]:
@@ -270,10 +266,10 @@ def past_of(alerts: Sequence[Alert], lag: float, acceptances: Sequence[Acceptanc
     faults = [(last.end, last.time)] if last.end else []
     restarts = [accepted.start for accepted in acceptances if accepted.start <= last.start]
     for alert in alerts:
-        has_settled = alert.end and not alert.ended_as
+        has_settled = alert.end and not alert.ended_as  # as earlier releases ended a lower volume
         if alert.ended_as == "intended" or has_settled:
             if last.time < (alert.end or 0):
-                restarts.append(accepted_from(alert))
+                restarts.append(alert.level_from)
         elif alert.ended_as != "false_alarm":
-            faults.append((onset_of(alert), (alert.end or math.inf) - lag))
+            faults.append((alert.since, (alert.end or math.inf) - lag))
     return Past(tuple(faults), tuple(sorted(restarts)))

@@ -51,17 +51,19 @@ def save(
     """
     before, known = saved.state, {alert.id: alert for alert in saved.state.alerts}
     alerts = [_row(alert) for alert in state.alerts if known.get(alert.id) != alert]
-    baseline = state.baseline if state.baseline is not before.baseline else None
+    is_relearned = state.baseline is not before.baseline
     acceptances = [accepted._asdict() for accepted in state.acceptances[len(before.acceptances) :]]
     has_moved = _gist(state.progress, saved.ledger) != _gist(before.progress, saved.ledger)
-    if not (alerts or baseline or acceptances or entries or has_moved):
+    withdrawn = known.keys() - {alert.id for alert in state.alerts}
+    if not (alerts or withdrawn or is_relearned or acceptances or entries or has_moved):
         return saved
     changes = watches.Watch(
         revision=saved.revision,
         state=msgspec.json.encode(state.progress).decode(),
-        baseline=msgspec.msgpack.encode(baseline, enc_hook=_packed) if baseline else None,
+        baseline=_encoded(state.baseline) if is_relearned else None,
         alerts=alerts,
         acceptances=acceptances,
+        withdrawn=withdrawn,
     )
     with store.transaction() as connection:
         if not watches.save(connection, saved.ledger, changes):
@@ -138,6 +140,7 @@ def _progress(text: str | None) -> Progress:
 
 def _alert(row: Row) -> Alert:
     values = {field.name: row[field.name] for field in fields(Alert)}
+    values["onset"], values["since"] = (row[name] or row["start"] for name in ("onset", "since"))
     values["evidence"] = Evidence(**msgspec.json.decode(row["evidence"]))
     values["chart"] = Chart(*msgspec.json.decode(row["chart"])) if row["chart"] else None
     return Alert(**values)
@@ -148,6 +151,10 @@ def _row(alert: Alert) -> Row:
         "evidence": msgspec.json.encode(alert.evidence._asdict()).decode(),
         "chart": msgspec.json.encode(alert.chart).decode() if alert.chart else None,
     }
+
+
+def _encoded(baseline: Baseline | None) -> bytes:
+    return msgspec.msgpack.encode(baseline, enc_hook=_packed) if baseline else b""
 
 
 def _packed(array: Any) -> Any:

@@ -99,6 +99,8 @@ class ModelVolume(Statistic):
         hole = np.convolve((counts == 0) & (expected >= 5), np.ones(3))[1:-1] > 0
         if started := situation.state.progress.watching_since:  # between history and live traffic
             hole |= abs(times + HOUR / 2 - started) < HOUR
+        for start, end, _ in situation.state.deletions:
+            hole |= (counts < expected / 2) & (times + HOUR > start) & (times < end)
         judged = ~hole & (slots_of(situation.model, times) < HOLIDAY * 24)
         judged &= (counts > 0) | (expected > 0)
         sums = np.array([expected[judged], counts[judged]])[:, None]

@@ -1,6 +1,6 @@
 """Which versions of a model ran side by side, and their counts in the hours that they share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import NamedTuple
@@ -10,13 +10,13 @@ import numpy as np
 from monitor.config.durations import HOUR
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.signals.facets import TOTALS, Source
-from monitor.signals.report import Key
+from monitor.signals.report import Alert, Key
 from monitor.signals.situation import Situation
 from monitor.signals.timeline import Timeline, whole_of
 from monitor.signals.windows import QUARTER
-from monitor.stats.arrays import Bools, Floats, Times
+from monitor.stats.arrays import Floats, Times
 from monitor.stats.rates import Rates
-from monitor.stats.releases import shared_sums
+from monitor.stats.releases import bucket_length, shared_sums
 
 _LIVE, _SHADOWS = Source(Facet.VERSION, by_level=True), Source(Facet.SHADOW, by_level=True)
 
@@ -76,7 +76,7 @@ class Versions:
             beside = volumes[:place, ran].sum(1)
             if beside.any():
                 old = live[beside.argmax()]
-                yield from self._by_attribute(old, new, ran & (self.volumes[old] > 0))
+                yield from self._by_attribute(old, new)
 
     def line_of(self, version: Version, attribute: str, groups: list[str]) -> Timeline:
         """One version's counts, with the last hours by the minute."""
@@ -100,28 +100,69 @@ class Versions:
         first = int((volume > 0).argmax())
         return version.is_shadow, first, -volume[first]
 
-    def _by_attribute(self, old: Version, new: Version, shared: Bools) -> Iterator[VersionPair]:
+    def _by_attribute(self, old: Version, new: Version) -> Iterator[VersionPair]:
+        ran = [self.hours[self.volumes[one] > 0] for one in (old, new)]
+        first, last = max(hours[0] for hours in ran), min(hours[-1] for hours in ran)
+        volume = self.volumes[old] + self.volumes[new]
+        within = (self.hours >= first) & (self.hours <= last) & (volume > 0)
+        hours = self.hours[within]
+        buckets = hours // bucket_length(hours, volume[within].sum())
+        has_old, has_new = (_within(buckets, self.volumes[one][within]) > 0 for one in (old, new))
+        shared = has_old & has_new
         for attribute, reference in self._situation.references.items():
             seen = {key.group for key in self._lines[0].keys if key.attribute == attribute}
             groups = sorted(seen.difference(NO_GROUP))
             both = np.array(
                 [self._by_hour(self.line_of(one, attribute, groups)) for one in (old, new)]
-            )
+            )[..., within]
             # A group that had stopped before the release could never get a verdict.
             came = both[:, 0][..., shared].any((0, 2)) | (np.array(groups) == reference)
-            groups, (before, after) = list(compress(groups, came)), both[:, :, came][..., shared]
-            if reference not in groups or len(groups) < 2:
-                continue
-            yield VersionPair(
-                old=old,
-                new=new,
-                attribute=attribute,
-                groups=groups,
-                reference=groups.index(reference),
-                hours=self.hours[shared],
-                sums=shared_of(before, after).cumsum(0),
-                counts=after.cumsum(-1),
-            )
+            groups, both = list(compress(groups, came)), both[:, :, came]
+            if reference in groups and len(groups) > 1:
+                yield VersionPair(
+                    old=old,
+                    new=new,
+                    attribute=attribute,
+                    groups=groups,
+                    reference=groups.index(reference),
+                    hours=hours[shared],
+                    sums=_running_sums(buckets, both)[shared],
+                    counts=(both[1] * has_old).cumsum(-1)[..., shared],
+                )
+
+
+def _within(buckets: Times, hourly: Floats) -> Floats:
+    """The running sums over the last axis, which start again with each bucket."""
+    running, firsts = hourly.cumsum(-1), buckets.searchsorted(buckets)
+    within: Floats = running - (running - hourly)[..., firsts]
+    return within
+
+
+def _running_sums(buckets: Times, both: Floats) -> Floats:
+    """The comparison after each hour: the buckets that are over, and the present one so far."""
+    so_far = shared_of(*_within(buckets, both))
+    over = so_far * np.append(np.diff(buckets) > 0, True)[:, None, None]
+    running: Floats = over.cumsum(0) - over + so_far
+    return running
+
+
+def loss_from(release: Alert, alert: Alert, alerts: Sequence[Alert], situation: Situation) -> float:
+    """The part of an alert's DI that a version's growing share costs, at that release's level."""
+    old, new, model = release.evidence.expected, release.evidence.value, situation.model
+    is_of_di = alert.evidence.measure == release.evidence.measure and not alert.evidence.detail
+    if not (is_of_di and release.parts <= alert.parts and old and new is not None):
+        return 0
+    line = situation.timeline(_LIVE, QUARTER)
+    keys = tuple(key for key in line.keys if key.level == release.evidence.detail)
+    of_version = whole_of(Timeline(line.times, keys, line.of(keys)), model)
+
+    def kept(start: float, end: float) -> float:
+        decisions = situation.decisions.total(start, end)[0, 0]
+        return float(1 - (1 - new / old) * of_version.total(start, end)[0, 0] / max(decisions, 1))
+
+    accepted = [one for one in alerts if (one.subject, one.ended_as) == (alert.subject, "intended")]
+    level_from = max([alert.since - model.history, *(one.level_from for one in accepted)])
+    return 1 - kept(alert.since, alert.start) / max(kept(level_from, alert.since), 1e-9)
 
 
 def shared_of(old: Floats, new: Floats) -> Floats:

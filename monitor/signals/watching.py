@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.config.durations import HOUR, WEEK, Span
+from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
-from monitor.signals import incidents, learning, references
-from monitor.signals.catalog import statistics_of, steps_of
+from monitor.signals import following, learning, references
+from monitor.signals.bands import BandRule
+from monitor.signals.findings import Check, Rule
 from monitor.signals.floor import Floor
-from monitor.signals.following import BandDetector
 from monitor.signals.judging import counts_for
 from monitor.signals.releases import VersionGap, has_versions
-from monitor.signals.report import WITHOUT_LEVEL, Alert
+from monitor.signals.report import Alert
 from monitor.signals.silence import NoData
-from monitor.signals.situation import Check, CountsReader, Detector, Schedule, Situation
+from monitor.signals.situation import CountsReader, Schedule, Situation
 from monitor.signals.state import ModelState
+from monitor.signals.table import signal_named, statistics_of, steps_of
 from monitor.signals.timeline import Timeline
 from monitor.stats.arrays import Floats
 
@@ -61,8 +62,10 @@ class Watcher:
     def observe(self, state: ModelState, now: float) -> Evaluation:
         """One look at which nothing is learned, and no alert starts or ends."""
         situation, no_looks = self.situation(state, np.array([now])), np.empty(0)
-        detectors = detectors_of(self.model, state)
-        checks = [detector.check(situation, state.alerts, no_looks) for detector in detectors]
+        rules = rules_of(self.model, state)
+        checks = [
+            rule.check(situation, following.as_faults(state.alerts), no_looks) for rule in rules
+        ]
         return Evaluation(situation, checks, state)
 
     @np.errstate(all="ignore")
@@ -106,106 +109,59 @@ class Watcher:
     def _judge(self, situation: Situation) -> Evaluation:
         """Alerts start and end in order of time, since each changes what is healthy after it."""
         state, looks = situation.state, situation.looks
-        detectors, alerts = detectors_of(self.model, state, self.only), list(state.alerts)
-        checks = [detector.check(situation, alerts, looks) for detector in detectors]
-        pending = [check.changes() for check in checks]
-        while changes := [change for found in pending for change in found]:
-            time = min(change.end or change.start for change in changes)
-            due = [change for change in changes if (change.end or change.start) == time]
-            alerts = incidents.follow(alerts, due, situation)
-            signals = {change.signal for change in due}
-            for place, detector in enumerate(detectors):
-                if not signals.isdisjoint(detector.heeds):
-                    checks[place] = detector.check(situation, alerts, looks[looks > time])
-                    pending[place] = checks[place].changes()
-        alerts = incidents.review(alerts, situation)
-        progress = replace(state.progress, judged=_judged_spans(situation, alerts))
-        state = replace(state, alerts=tuple(alerts), progress=progress)
+        rules, alerts = rules_of(self.model, state, self.only), list(state.alerts)
+        faults = following.as_faults(alerts)
+        checks = [rule.check(situation, faults, looks) for rule in rules]
+        pending = [check.findings() for check in checks]
+        while findings := [finding for found in pending for finding in found]:
+            time = min(finding.time for finding in findings)
+            due = [finding for finding in findings if finding.time == time]
+            alerts = following.follow(alerts, due, situation)
+            faults = following.as_faults(alerts)
+            touched = {
+                rule.signal
+                for rule, found in zip(rules, pending, strict=True)
+                if any(one.time == time for one in found)
+            }
+            for place, rule in enumerate(rules):
+                if not touched.isdisjoint(rule.heeds):
+                    checks[place] = rule.check(situation, faults, looks[looks > time])
+                    pending[place] = checks[place].findings()
+        state = replace(state, alerts=tuple(following.review(alerts, situation)))
         return Evaluation(situation, checks, state)
 
 
-def detectors_of(model: Model, state: ModelState, only: str | None = None) -> list[Detector]:
+def rules_of(model: Model, state: ModelState, only: str | None = None) -> list[Rule]:
     fences = state.baseline.fences if state.baseline else {}
-    detectors: list[Detector] = [NoData(), *map(BandDetector, statistics_of(model, fences))]
-    detectors += [Floor(source, step) for source, step in steps_of(model)]
+    rules: list[Rule] = [NoData(), *map(BandRule, statistics_of(model, fences))]
+    rules += [Floor(source, step) for source, step in steps_of(model)]
     if has_versions(model):
-        detectors.append(VersionGap())
-    return [detector for detector in detectors if only in (None, detector.signal)]
+        rules.append(VersionGap())
+    return [rule for rule in rules if only in (None, rule.signal)]
 
 
 def _most_looks(situation: Situation, only: str | None) -> int:
     series = len(situation.totals.keys)
-    for detector in detectors_of(situation.model, situation.state, only):
-        if isinstance(detector, BandDetector) and detector.statistic.source.by_level:
-            series = max(series, len(counts_for(detector.statistic, situation, False).keys))
+    for rule in rules_of(situation.model, situation.state, only):
+        if isinstance(rule, BandRule) and rule.statistic.source.by_level:
+            series = max(series, len(counts_for(rule.statistic, situation, False).keys))
     return max(_SERIES_LOOKS // max(series, 1), 1)
 
 
-def without_orphans(evaluation: Evaluation) -> ModelState:
-    """The evaluation's state, with those alerts ended that the settings no longer watch."""
-    situation, state = evaluation.situation, evaluation.state
-    alerts = tuple(
-        alert
-        if alert.end or _is_watched(alert, situation)
-        else replace(alert, end=max(situation.now, alert.start), ended_as="settings")
-        for alert in state.alerts
-    )
-    return replace(state, alerts=alerts)
-
-
-def _is_watched(alert: Alert, situation: Situation) -> bool:
+def is_watched(alert: Alert, situation: Situation) -> bool:
     model = situation.model
     attributes = {"", *(grouping.name for grouping in model.groupings), *model.strata}
-    detectors = detectors_of(model, situation.state, alert.signal)
-    if alert.attribute not in attributes or not detectors:
+    rules = rules_of(model, situation.state, alert.signal)
+    if alert.attribute not in attributes or not any(rule.watches(alert) for rule in rules):
         return False
-    if alert.signal in WITHOUT_LEVEL:
-        return True
+    # A band holds only against the reference that it was learned with.
     reference = situation.references.get(alert.attribute)
-    if alert.evidence.reference and reference not in (None, alert.evidence.reference, alert.group):
-        return False
-    return any(
-        isinstance(each, BandDetector) and each.statistic.raised(alert) for each in detectors
+    is_same = not alert.evidence.reference or reference in (
+        None,
+        alert.evidence.reference,
+        alert.group,
     )
-
-
-def _judged_spans(situation: Situation, alerts: Sequence[Alert]) -> tuple[Span, ...]:
-    """The stretches in which the model was judged, with this run of looks if it was."""
-    progress, baseline = situation.state.progress, situation.state.baseline
-    if not baseline or not situation.last_decision:
-        return progress.judged
-    has_enough = any(
-        (learned.recent[0] >= situation.model.min_sample).any()
-        for name, learned in baseline.statistics.items()
-        if name.startswith(("disparate_impact", "measure_gap"))
-    )
-    start = float(situation.looks[0]) - max(situation.schedule.step, HOUR)
-    start, end = max(start, progress.watching_since or start), situation.now
-    if situation.waiting:
-        end = min(end, situation.last_decision + HOUR)
-    if not has_enough or end <= start:
-        return progress.judged
-    spans = _including(progress.judged, start, end)
-    for alert in alerts:
-        if alert.signal == "no_data":
-            spans = _excluding(spans, incidents.onset_of(alert), alert.end or math.inf)
-    return tuple(sorted(spans))
-
-
-def _including(spans: Sequence[Span], start: float, end: float) -> list[Span]:
-    apart = []
-    for first, last in spans:
-        if first <= end and last >= start:
-            start, end = min(first, start), max(last, end)
-        else:
-            apart.append((first, last))
-    return [*apart, (start, end)]
-
-
-def _excluding(spans: Sequence[Span], start: float, end: float) -> list[Span]:
-    before = [(first, min(last, start)) for first, last in spans]
-    after = [(max(first, end), last) for first, last in spans]
-    return [(first, last) for first, last in before + after if first < last]
+    return is_same or not signal_named(alert.signal).has_level
 
 
 def looks_between(schedule: Schedule, start: float, end: float, minutes_since: float = 0) -> Floats:

@@ -24,8 +24,6 @@ class EarlierQuery(NamedTuple):
     table: str
     first: float
     last: float
-    is_alike: bool
-    """Whether it is worded like the present one, but for its order and its times."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Batch:
     former_tables: tuple[str, ...] = ()
     """Other names under which some of its rows have been loaded."""
     other_queries: tuple[EarlierQuery, ...] = ()
-    """Those on its database, which may or may not have read the same records."""
+    """Those that are worded like its own, and may or may not have read the same records."""
 
 
 def concatenate(parts: Sequence[Batch]) -> Batch:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.stats.arrays import Bools, Floats, Places
+from monitor.stats.arrays import Bools, Floats, Places, Times
 from monitor.stats.intervals import lowest_ratio
 from monitor.stats.rates import Rates
 
@@ -24,6 +24,9 @@ _LEAST_TOLERANCE = 0.005
 """but no sample has to resolve less than this share of DI."""
 _LIKELY_CHANGE = 0.25
 """The mixture's spread, on the scale of log DI. The sequence is tightest for such changes."""
+_BUCKETS = 3600, 86_400, 7 * 86_400
+_FILLED = 20
+"""The decisions in a typical bucket. In emptier ones, the versions would seldom meet."""
 _GROWTH = 1.2 ** np.arange(1, 39)
 """Sample sizes to try, up to a thousand times the present one."""
 
@@ -75,6 +78,14 @@ def shared_sums(old: Rates, new: Rates) -> Floats:
         new.n * (old.n > 0),
     )
     return np.stack(terms, axis=-1)
+
+
+def bucket_length(times: Floats | Times, decisions: float) -> int:
+    """The shortest of an hour, a day and a week that is well filled by these decisions."""
+    for length in _BUCKETS[:-1]:
+        if decisions >= _FILLED * len(np.unique(times // length)):
+            return length
+    return _BUCKETS[-1]
 
 
 def compare_versions(

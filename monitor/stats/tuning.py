@@ -38,3 +38,10 @@ LONGEST_SILENCES = 8
 """How many of history's longest silences the limit for an outage is fitted to."""
 VOLUME_WEEKS = 4
 """Volumes are held against so many weeks, since they move more than rates do."""
+
+STEPS_DOWN_AFTER = 7 * 86_400
+"""A page that lingers becomes a ticket after so many seconds."""
+UNJUDGED_AFTER = 28 * 86_400
+"""An alert about a gap ends after so many seconds without a decision."""
+SAME_FAULT = 3
+"""An alert follows a closed one if at most so many of their windows' decisions lie between."""

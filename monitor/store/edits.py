@@ -1,6 +1,7 @@
 """What an edit of the settings does to the stored history: told before, and recorded after."""
 
 import json
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -52,8 +53,10 @@ def to_correct(connection: Connection, models: Sequence[Model]) -> dict[str, str
                 start, end = (datetime.fromtimestamp(one, UTC) for one in (wrong.start, wrong.end))
                 found[model.name] = (
                     f"Decisions that were counted the old way, and stay so: {wrong.decisions:,}."
-                    f" To correct them, run `fairmon counts delete --from {start:%Y-%m-%dT%H:%MZ}"
-                    f" --to {end:%Y-%m-%dT%H:%MZ}`, and load that period again."
+                    " To correct them, run `fairmon counts delete -c FILE --model"
+                    f" {shlex.quote(model.name)} --from {start:%Y-%m-%dT%H:%MZ} --to"
+                    f" {end:%Y-%m-%dT%H:%MZ} --by WHO --reason WHY`. Then load that period"
+                    " again, with --fill if the file reaches beyond it."
                 )
     return found
 

@@ -1,6 +1,6 @@
 """What the signals remember of each ledger: baselines, alerts, and who accepted what."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -55,6 +55,8 @@ alerts = Table(
     Column("onset", Double),
     Column("noticed", Double),
     Column("chart", Text),
+    Column("since", Double),
+    Column("follows", Text),
 )
 
 
@@ -64,6 +66,8 @@ class Watch(NamedTuple):
     baseline: bytes | None
     alerts: list[Row]
     acceptances: list[Row]
+    withdrawn: Collection[str] = ()
+    """The ids of alerts to take out."""
 
 
 def revisions(connection: Connection) -> dict[str, int]:
@@ -100,10 +104,9 @@ def save(connection: Connection, ledger: str, changes: Watch) -> bool:
     if (connection.scalar(sa.select(watches.c.revision).where(watch)) or 0) != changes.revision:
         return False
     connection.execute(watches.delete().where(watch))
-    if changes.baseline:
+    if changes.baseline is not None:
         connection.execute(baselines.delete().where(baselines.c.ledger == ledger))
-    if changes.alerts:
-        names = [row["id"] for row in changes.alerts]
+    if names := [*(row["id"] for row in changes.alerts), *changes.withdrawn]:
         connection.execute(alerts.delete().where(alerts.c.id.in_(names)))
     for table, rows in (
         (watches, [{"revision": changes.revision + 1, "state": changes.state}]),

@@ -17,9 +17,9 @@ from monitor.export.reports.band_charts import alert_spans, chart_of, curve_plot
 from monitor.export.reports.status import nearest_window, readings_of
 from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
-from monitor.signals.incidents import onset_of
 from monitor.signals.report import GROUP_DECISIONS, Alert, ModelReport
 from monitor.signals.stored import alerts_between
+from monitor.signals.table import Topic, signal_named
 from monitor.stats.arrays import Floats
 from monitor.web.model_view import GroupRow, group_rows
 from monitor.web.monitor import Monitor
@@ -161,7 +161,7 @@ def alert_charts(
     if until_now := release_chart(monitor, alert):
         return [until_now, *charts]
     evidence = alert.evidence
-    is_of_di = alert.signal.startswith("di_") and not evidence.stratum
+    is_of_di = signal_named(alert.signal).topic is Topic.DI and not evidence.stratum
     if model is None or not is_of_di or (alert.chart and alert.end is not None):
         return charts
     end = min(now, alert.end + evidence.window) if alert.end else now
@@ -192,7 +192,7 @@ def _times(length: float, end: float) -> Floats:
 
 def _reach(alert: Alert, end: float) -> float:
     """How far back a chart must go to show what was usual before the alert."""
-    return max(3 * (end - onset_of(alert)), 6 * alert.evidence.window, HOUR / 2)
+    return max(3 * (end - alert.onset), 6 * alert.evidence.window, HOUR / 2)
 
 
 def _window(monitor: Monitor, model: Model, report: ModelReport, length: float) -> float:

@@ -23,6 +23,7 @@ from monitor.signals.report import (
     State,
     Verdict,
 )
+from monitor.signals.table import Topic, signal_named
 from monitor.stats.rates import ratio
 from monitor.web.standing import OF_GAPS, doubts_among
 
@@ -107,7 +108,9 @@ def _state_of(
     ]
     of_gaps = [each for each in verdicts if each.signal in OF_GAPS]
     # An open verdict on a release is about that version, and stands in the table of versions.
-    doubts = doubts_among(each for each in verdicts if each.signal != "version_gap")
+    doubts = doubts_among(
+        each for each in verdicts if signal_named(each.signal).topic is not Topic.RELEASE
+    )
     doubts = [each for each in doubts if each.state is not State.OUT_OF_BAND]
     doubts += [each for each in of_gaps if each.state is State.RECOVERED]
     if is_reference and not any(doubt.state is State.INCONCLUSIVE for doubt in doubts):

@@ -20,8 +20,15 @@ from monitor.explaining.explanation import explain, unexplained
 from monitor.export.rendering.json import dumps
 from monitor.export.reports import runbook, status
 from monitor.incidents import actions
-from monitor.incidents.stored import find_alert, incident_of, incidents_between, incidents_of
+from monitor.incidents.stored import (
+    find_alert,
+    follower_of,
+    incident_of,
+    incidents_between,
+    incidents_of,
+)
 from monitor.signals.report import ModelReport
+from monitor.signals.table import signal_named
 from monitor.store import record
 from monitor.web import charts, model_view
 from monitor.web.first_steps import FirstSteps, first_steps
@@ -170,6 +177,8 @@ class Pages:
                 "incident.html",
                 refusal,
                 alert=alert,
+                signal=signal_named(alert.signal),
+                follower=follower_of(monitor.store, alert),
                 model=model,
                 incident=incident_of(monitor.store, alert),
                 present=report.present.get(alert.id) if report and alert.end is None else None,

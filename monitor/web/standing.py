@@ -10,8 +10,9 @@ from monitor.export.reports.alerts import headline, signal_name
 from monitor.export.reports.status import JUDGED, OF_CHANGE, is_judged, reason_of
 from monitor.incidents.incident import Incident
 from monitor.signals.report import ModelReport, State, Verdict
+from monitor.signals.table import SIGNALS, Topic, signal_named
 
-OF_GAPS = (*OF_CHANGE, "di_floor")
+OF_GAPS = [signal.name for signal in SIGNALS if signal.sees_gaps or signal.is_standing]
 """The signals that compare groups. Nothing is green unless they are judged."""
 
 
@@ -62,8 +63,8 @@ def doubts_among(verdicts: Iterable[Verdict]) -> list[Verdict]:
 
 def _why_in_doubt(report: ModelReport, doubts: Sequence[Verdict], judged: bool) -> str:
     for alert in report.firing:
-        if alert.signal == "no_data":
-            return f"Decisions stopped at {numbers.moment(alert.onset or report.last_decision)}."
+        if signal_named(alert.signal).topic is Topic.OUTAGE:
+            return f"Decisions stopped at {numbers.moment(alert.onset)}."
     if not judged:
         reasons = Counter(reason_of(doubt) for doubt in doubts if doubt.signal in OF_CHANGE)
         return max(reasons, key=reasons.__getitem__, default="No group can be compared yet.")

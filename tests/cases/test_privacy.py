@@ -28,7 +28,7 @@ MODEL = model_with(
     strata=["band"],
     features=["debt", "channel"],
     truth={"field": "repaid", "favorable": [1], "due": "1h"},
-    review={"verdict": {"field": "verdict", "favorable": [1]}},
+    review={"verdict": {"field": "verdict", "favorable": [1]}, "rating": "rating"},
     **PRICED,
 )
 TEXT_FIELDS = ["group", "sex", "band", "channel", "version"]
@@ -50,6 +50,7 @@ def lending():
         band=rng.choice(["low", "high"], len(log)),
         channel=rng.choice(["web", "branch"], len(log)),
         score=rng.random(len(log)).round(3),
+        rating=rng.random(len(log)).round(3),
         debt=rng.integers(1000, size=len(log)),
         repaid=rng.integers(2, size=len(log)),
         verdict=rng.integers(2, size=len(log)),
@@ -62,7 +63,7 @@ def lending():
 
 def people(count, group, **fields):
     """So many decisions of the last minutes."""
-    usual = {"sex": "f", "band": "low", "channel": "web", "version": "2", "n": 1}
+    usual = {"sex": "f", "band": "low", "channel": "web", "version": "2", "n": 1, "rating": 0.5}
     usual |= {"approved": 1, "apr": 9.0, "score": 0.5, "debt": 500, "repaid": 1, "verdict": 1}
     ids = [f"{group}-{number}" for number in range(count)]
     return pd.DataFrame(usual | {"ts": NOW - 2 * MINUTE, "group": group, "id": ids} | fields)
@@ -110,7 +111,10 @@ def test_no_route_tells_what_a_few_people_got_or_a_rare_value_or_one_price(tmp_p
     def world(name, north, south, price):
         strays = people(4, "stray").assign(**dict.fromkeys(TEXT_FIELDS, f"{name}@example.org"))
         few = [people(4, "north", **north), people(4, "south", **south), strays]
-        return all_answers(tmp_path / name, pd.concat([lending(), *few, people(1, "r", apr=price)]))
+        return all_answers(
+            tmp_path / name,
+            pd.concat([lending(), *few, people(1, "r", apr=price, rating=price / 20)]),
+        )
 
     first, second = world("ann", lucky, unlucky, 12.47), world("bob", unlucky, lucky, 12.48)
     assert first.keys() == second.keys()
@@ -161,3 +165,18 @@ def test_two_scrapes_do_not_give_a_price(daemon_at):
         after, n = scrape()
         misses.append(abs(week.mean()["a"] + (after - before) * n - price))
     assert np.median(misses) > 1
+
+
+def test_a_percentile_has_five_people_on_either_side(daemon_at):
+    daemon = daemon_at(NOW, fields={"score": "score"})
+    sizes = {"a": 9, "b": 20, "r": 100}
+    daemon.post(pd.concat(people(n, name, score=np.linspace(0, 1, n)) for name, n in sizes.items()))
+    daemon.evaluate(NOW + 15)
+    shown = {
+        group: [
+            one.labels["percent"]
+            for one in daemon.samples("fairmon_score_percentile", group=group, window="1h")
+        ]
+        for group in sizes
+    }
+    assert shown == {"a": [], "b": ["25", "50", "75"], "r": ["5", "25", "50", "75", "95"]}

@@ -108,6 +108,7 @@ def test_a_new_spelling_keeps_the_history_and_the_record_says_what_to_correct(da
     week = log[during(log, NOW - 7 * 24 * HOUR, NOW, group="a")]
     wrong = during(log, 0, NOW, decision="approved").sum()
 
+    assert [alert.signal for alert in daemon.firing()] == ["outcome_rate"]
     daemon.configure(models=[spelled("approve", "approved")])
     checked = daemon.command("check")
     daemon.reload()
@@ -122,4 +123,4 @@ def test_a_new_spelling_keeps_the_history_and_the_record_says_what_to_correct(da
     daemon.backfill(log[during(log, NOW - 3 * HOUR, NOW)])
     daemon.evaluate(NOW)
     assert daemon.value("fairmon_group_favorable", group="a", window="7d") == week.approved.sum()
-    assert daemon.command("check")["to_correct"] == {}
+    assert (daemon.command("check")["to_correct"], daemon.firing()) == ({}, [])

@@ -11,7 +11,7 @@ import yaml
 
 from monitor.config.load import load_settings
 from monitor.config.schema import settings_schema
-from monitor.signals.report import SIGNALS
+from monitor.signals.table import SIGNALS
 from scripts import generate
 from tests.services.programs import require
 from tests.services.stack import DEPLOY, ROOT
@@ -42,7 +42,7 @@ def test_alerts_are_routed_by_owner_and_severity(amtool, labels, receiver):
     assert amtool("config", "routes", "test", config, *labels.split()).strip() == receiver
 
 
-@pytest.mark.parametrize("signal", SIGNALS)
+@pytest.mark.parametrize("signal", [signal.name for signal in SIGNALS])
 def test_each_signal_has_a_rule_a_panel_and_a_runbook_entry(signal):
     (rule,) = (rule for rule in ALERTS if f'signal="{signal}"' in rule["expr"])
     assert re.search(rf"### {rule['alert']}\n\n\w+, from `{signal}`", RUNBOOK)

@@ -352,18 +352,24 @@ def test_queries_that_only_look_like_conditions_on_time_all_count(
     assert audited() == recount(rows)
 
 
-def test_rows_with_clock_times_count_once_however_the_queries_are_worded(audited, loaded, table):
-    rows = add_products(table, ["card", "loan"], clock_times=True)
-    assert loaded(table.url, "--query", f"{ALL} WHERE income = 'card'") == 1000
-    assert loaded(table.url, "--query", "SELECT ts, sex, decision FROM decisions") == 1005
-    assert audited() == recount(rows)
+def test_other_queries_rows_count_even_where_their_times_and_groups_are_the_same(
+    audited, loaded, table
+):
+    cards = add_products(table, ["card"], clock_times=True)
+    loans = cards.assign(
+        income="loan", decision=cards.decision.sample(frac=1, random_state=0).values
+    )
+    table.add(loans)
+    for product in ("card", "loan"):
+        assert loaded(table.url, "--query", f"{ALL} WHERE income = '{product}'") == 1000
+    assert audited() == recount(pd.concat([cards, loans]))
 
 
 def test_queries_under_one_source_count_each_row_once(audited, loaded, table):
     rows = add_products(table, ["card"])
-    women = "--query", f"{ALL} WHERE sex = 'f'", "--source", "cards"
-    assert loaded(table.url, *women) == (rows.sex == "f").sum()
-    assert loaded(table.url, "--query", ALL, "--source", "cards") == (rows.sex == "m").sum()
+    first_days = "SELECT ts, sex, decision FROM decisions WHERE day < '2026-03-03'"
+    assert loaded(table.url, "--query", first_days, "--source", "cards") == 400
+    assert loaded(table.url, "--query", ALL, "--source", "cards") == 600
     assert audited() == recount(rows)
 
 

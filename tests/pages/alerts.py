@@ -27,7 +27,9 @@ ALERT = {
 def alert(**fields):
     """Takes the fields of the alert, and those of its evidence."""
     figures = {name: fields.pop(name) for name in Evidence._fields if name in fields}
-    return Alert(**ALERT | fields, evidence=EVIDENCE._replace(**figures))
+    fields, evidence = ALERT | fields, EVIDENCE._replace(**figures)
+    onset = fields.get("onset", fields["start"] - evidence.window)
+    return Alert(**{"onset": onset, "since": onset} | fields, evidence=evidence)
 
 
 def store_alerts(store, settings, *alerts):

@@ -17,7 +17,8 @@ from monitor.export.reports.band_charts import band_plot
 from monitor.incidents import causes
 from monitor.incidents.incident import Incident
 from monitor.incidents.monthly import months_of
-from monitor.signals.report import SIGNALS, ModelReport, State, Verdict
+from monitor.signals.report import ModelReport, State, Verdict
+from monitor.signals.table import SIGNALS
 from monitor.web.overview import overview_of
 from tests.pages.alerts import alert
 from tests.pages.lender import MODEL, settings_in
@@ -102,7 +103,7 @@ def test_a_cause_is_kept_until_it_is_due_and_outlives_a_failure_to_renew_it(monk
     assert asked == [MONDAY, MONDAY + MINUTE]
 
 
-@pytest.mark.parametrize("signal", SIGNALS)
+@pytest.mark.parametrize("signal", [signal.name for signal in SIGNALS])
 def test_an_incidents_steps_have_its_own_model_and_period_filled_in(signal):
     steps = runbook.steps_for(alert(signal=signal, model="a <b>"), (MONDAY, MONDAY + DAY), "../")
     assert f'id="{steps.anchor}"' in runbook.whole()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from monitor.export.metrics import render_report
-from monitor.signals import catalog
+from monitor.signals import table
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.facets import TOTALS
 from monitor.signals.report import Metric
@@ -24,13 +24,14 @@ class GroupRate(Statistic):
 
 @pytest.fixture
 def _new_signal(monkeypatch):
-    rate = GroupRate(
-        "rate_drift", Metric("group_rate", "Of each group."), TOTALS, Proportion(), 0.1
-    )
-    monkeypatch.setattr(catalog, "_of_records", lambda: [rate])
-    catalog._budgeted.cache_clear()
+    rate = GroupRate(Metric("group_rate", "Of each group."), TOTALS, Proportion(), 0.1)
+    row = table.Signal("rate_drift", "Rate", table.Topic.SCORES, "{who} {moved}", lambda *_: [rate])
+    monkeypatch.setattr(table, "SIGNALS", (*table.SIGNALS, row))
+    monkeypatch.setitem(table._BY_NAME, row.name, row)
+    monkeypatch.setattr("monitor.signals.incidents.SIGNALS", table.SIGNALS)
+    table._budgeted.cache_clear()
     yield
-    catalog._budgeted.cache_clear()
+    table._budgeted.cache_clear()
 
 
 @pytest.mark.usefixtures("_new_signal")

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from monitor.config.durations import DAY, HOUR
-from monitor.signals.incidents import follow, new_alert, recovered, review
+from monitor.signals.findings import Breach
+from monitor.signals.following import follow, review
 from monitor.signals.report import Evidence, Key
 from monitor.signals.state import ModelState
 from tests.simulation import MONDAY, settings_of
@@ -17,9 +18,8 @@ from tests.simulation import MONDAY, settings_of
 def alert(signal, who="", hour=0, severity="page", value=0.5):
     attribute, _, group = who.partition("=")
     evidence = Evidence(HOUR, value, 0.9, 1.1, 100, 30, least_change=value - 1, expected=1)
-    start = float(MONDAY + hour * HOUR)
-    facts = {"severity": severity, "onset": start - HOUR}
-    return new_alert(MODEL, signal, Key(attribute, group), start, evidence, **facts)
+    time = float(MONDAY + hour * HOUR)
+    return Breach(signal, Key(attribute, group), time, evidence, time - HOUR, time - HOUR, severity)
 
 
 def ticket(signal, who="", hour=0):
@@ -27,16 +27,17 @@ def ticket(signal, who="", hour=0):
 
 
 def situation(now=MONDAY, plans=()):
-    return SimpleNamespace(state=ModelState(plans=plans), now=now)
+    return SimpleNamespace(model=MODEL, state=ModelState(plans=plans), now=now)
 
 
-def followed(alerts, plans=()):
+def followed(breaches, plans=()):
+    """The alert of each."""
     known = []
-    for start in sorted({each.start for each in alerts}):
-        due = [each for each in alerts if each.start == start]
+    for time in sorted({breach.time for breach in breaches}):
+        due = [breach for breach in breaches if breach.time == time]
         known = follow(known, due, situation(plans=plans))
-    by_id = {alert.id: alert for alert in known}
-    return [by_id[each.id] for each in alerts]
+    raised = {(alert.signal, alert.group, alert.start): alert for alert in known}
+    return [raised[breach.signal, breach.key.group, breach.time] for breach in breaches]
 
 
 @pytest.mark.parametrize(
@@ -50,18 +51,23 @@ def followed(alerts, plans=()):
         ([alert("di_drift", "race=a"), alert("di_drift", "race=b", value=0.9)], [0, 1]),
         ([alert("di_drift", "sex=f"), alert("sample_size", "race=b")], [0, 1]),
         ([alert("sample_size", "race=b"), alert("no_data")], [1, 1]),
+        ([alert("no_data"), alert("di_drift", "sex=f", 1)], [0, 1]),
+        ([alert("no_data"), ticket("di_floor", "sex=f", 1)], [0, 1]),
+        ([ticket("data_quality", "=clock"), ticket("di_floor", "sex=f", 1)], [0, 1]),
         ([alert("di_drift", "sex=f"), ticket("group_mix", "race=b", 72)], [0, 1]),
         ([alert("di_drift", "sex=f"), alert("di_drift", "sex=f", 1)], [0, 1]),
     ],
 )
 def test_an_alert_joins_the_incident_that_accounts_for_it(alerts, leaders):
-    found = [alert.part_of or alert.id for alert in followed(alerts)]
-    assert found == [alerts[leader].id for leader in leaders]
+    alerts = followed(alerts)
+    assert [alert.part_of or alert.id for alert in alerts] == [
+        alerts[leader].id for leader in leaders
+    ]
 
 
 def test_an_alert_that_outlasts_its_leader_leads():
     page, floor = followed([alert("di_drift", "sex=f"), ticket("di_floor", "sex=f")])
-    alerts = [recovered(page, MONDAY + DAY), floor]
+    alerts = [replace(page, end=MONDAY + DAY), floor]
     assert review(alerts, situation(MONDAY + DAY))[1].part_of == page.id
     assert review(alerts, situation(MONDAY + DAY + HOUR))[1].part_of is None
 

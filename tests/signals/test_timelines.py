@@ -95,7 +95,8 @@ def test_a_group_that_vanishes_pages_by_name_until_it_is_back():
 
 def test_a_fall_in_every_group_is_one_alert_for_the_model():
     alerts = alerts_of(Traffic(12 * W).change(None, 9 * W + 10, volume=0.3).frame())
-    assert told(alerts) == [("sample_size", "")]
+    assert told(alerts) == [("sample_size", "")] * 2
+    assert [alert.follows for alert in alerts] == [None, alerts[0].id]
 
 
 def test_one_groups_rise_is_a_ticket_and_no_page_for_the_others():

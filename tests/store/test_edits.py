@@ -178,3 +178,20 @@ def test_the_daemon_is_healthy_throughout_a_reload(site, monkeypatch):
             while reload.is_alive():
                 statuses.add(client.get(f"{daemon.url}/healthz").status_code)
     assert (statuses, evaluating.is_set()) == ({200}, True)
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_rows_that_were_rejected_are_not_called_loaded_once_the_settings_take_them(site, has_ids):
+    records = [*decisions(200), *decisions(100, sex="M", decision="granted")]
+    fields = {"fields": {"time": "ts"} | ({"id": "id"} if has_ids else {})}
+    assert (
+        site.configure(**outcome(unfavorable=["no"]), **fields).backfill(records)["counted"] == 200
+    )
+    assert site.backfill(records)["counted"] == 0
+    site.configure(**outcome(favorable=["yes", "granted"], unfavorable=["no"]), **fields)
+    if not has_ids:
+        assert "counts delete" in site.run("backfill", site.config.with_name("log.csv")).error
+        site.delete("2024-01-01", "2024-01-04")
+    site.backfill(records)
+    assert site.backfill(records)["counted"] == 0
+    assert sum(n for n, _ in site.counts().values()) == 300

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from monitor.auditing.analyses.comparisons import Subject
 from monitor.auditing.analyses.references import choose_reference, known_groups
 from monitor.auditing.sample import VERSION_BY_TIME, Sample
-from monitor.config.durations import DAY, HOUR, WEEK
+from monitor.config.durations import HOUR
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Counts, text_of
 from monitor.counting.parsing.values import version_key
@@ -19,10 +19,14 @@ from monitor.errors import InputError
 from monitor.stats.arrays import Floats, defined
 from monitor.stats.intervals import Interval
 from monitor.stats.rates import Rates, whole
-from monitor.stats.releases import ReleaseVerdict, compare_versions, more_needed, shared_sums
+from monitor.stats.releases import (
+    ReleaseVerdict,
+    bucket_length,
+    compare_versions,
+    more_needed,
+    shared_sums,
+)
 
-_FILLED = 20
-"""The decisions in a typical bucket. In emptier ones, the versions would seldom meet."""
 _LARGE = 1 / 4
 """A reference has this share of the largest group's decisions: a canary sees few of a small one."""
 
@@ -134,13 +138,9 @@ def _spelling(sample: Sample, counts: Counts, version: str) -> str:
 
 
 def _bucket(sides: list[Counts], attribute: str) -> float:
-    """The shortest length of time that is well filled."""
     rows = [side.filter(pc.equal(side["attribute"], attribute)) for side in sides]
     times, n = (np.concatenate([part[name].to_numpy() for part in rows]) for name in ("time", "n"))
-    for length in (HOUR, DAY):
-        if n.sum() >= _FILLED * len(np.unique(times // length)):
-            return length
-    return WEEK
+    return bucket_length(times, n.sum())
 
 
 def _reference(old: Breakdown, wanted: str) -> str | None:

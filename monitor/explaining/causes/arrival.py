@@ -13,11 +13,12 @@ from monitor.explaining.alert_counts import AlertCounts
 from monitor.explaining.cause import SURE, Cause, rise
 from monitor.explaining.periods import When
 from monitor.signals.stored import alerts_between
+from monitor.signals.table import Topic, signal_named
 from monitor.stats.rates import Rate, weighted_quantile
 from monitor.store import positions
 
-_OF_ARRIVAL = ("no_data", "sample_size", "data_quality")
-"""The signals that a fault in arrival raises by itself."""
+_OF_ARRIVAL = (Topic.OUTAGE, Topic.VOLUME, Topic.RECORDS)
+"""What a fault in arrival raises by itself."""
 _OF_TIME = ("bad_time", "future_time")
 _LEAST_SHARE = 0.005
 _MOVES_DI = 0.03
@@ -44,10 +45,13 @@ def lost_records(counts: AlertCounts) -> Cause:
     gap = next((gap for gap in gaps if start <= gap.time <= end + DAY), None)
     if gap:
         findings.append(f"Kafka lost unread records of {gap.topic} ({gap.kind}).")
-        if alert.signal in _OF_ARRIVAL:
+        if counts.topic in _OF_ARRIVAL:
             weight = max(weight, 0.8)
     others = alerts_between(counts.store, counts.model.name, start, end)
-    if any(other.signal == "no_data" and other.id != alert.id for other in others):
+    if any(
+        signal_named(other.signal).topic is Topic.OUTAGE and other.id != alert.id
+        for other in others
+    ):
         findings.append("Decisions stopped for part of this period.")
     if alert.settings_hash != counts.model.settings_hash:
         findings.append("The model's settings have changed since the alert.")
@@ -60,7 +64,7 @@ def lost_records(counts: AlertCounts) -> Cause:
 def clock(counts: AlertCounts) -> list[Cause]:
     """Gives no cause if clocks are right and the alert is not about arrival."""
     cause = partial(Cause, "clock", "The producer's clock")
-    is_relevant = counts.alert.signal in _OF_ARRIVAL
+    is_relevant = counts.topic in _OF_ARRIVAL
     weight = 0.9 if is_relevant else 0.3
     ahead = _off_time(counts, late=False)
     if ahead:

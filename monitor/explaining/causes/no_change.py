@@ -4,6 +4,7 @@ from functools import partial
 
 from monitor.explaining.alert_counts import AlertCounts, shown_di
 from monitor.explaining.cause import Cause
+from monitor.signals.table import signal_named
 from monitor.stats.intervals import ratio_interval
 from monitor.stats.significance import change_p
 
@@ -39,7 +40,7 @@ def chance(counts: AlertCounts) -> Cause:
 
 def is_standing(counts: AlertCounts) -> bool:
     """Whether the alert is about a DI below the floor that shows no change."""
-    if counts.alert.signal != "di_floor" or not counts.pair:
+    if not signal_named(counts.alert.signal).is_standing or not counts.pair:
         return False
     p = change_p(counts.rates("before"), counts.rates("during"))
     return p is None or p > _CHANGED

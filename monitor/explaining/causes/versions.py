@@ -7,6 +7,7 @@ import numpy as np
 from monitor.counting.counts import RARE, Facet
 from monitor.explaining.alert_counts import AlertCounts, shown_di, shown_rate
 from monitor.explaining.cause import Cause
+from monitor.signals.table import Topic
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.rates import Rate
 
@@ -15,7 +16,7 @@ _FULLY_EXPLAINED = 0.6
 
 
 def model_version(counts: AlertCounts) -> Cause:
-    if counts.alert.signal == "version_gap":
+    if counts.topic is Topic.RELEASE:
         return _worse_than_another(counts)
     cause = partial(Cause, "model_version", "A changed model version")
     if not counts.model.fields.version:

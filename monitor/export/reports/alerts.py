@@ -9,33 +9,12 @@ from monitor.export.rendering.document import Badge, Cell, Document, Paragraph, 
 from monitor.export.rendering.json import rfc3339
 from monitor.incidents.incident import Incident, departure, is_volume
 from monitor.signals.report import Alert, Evidence
+from monitor.signals.table import Topic, signal_named
 from monitor.stats.rates import ratio
 
 if TYPE_CHECKING:  # The backtest uses this module, and need not import the store.
     from monitor.store.record import Entry
 
-_HEADLINES = {
-    "di_drift": "The {rate} {who} {moved} against {reference}",
-    "di_floor": "The {impact} {who} is below the floor",
-    "di_trend": "The {rate} {who} {moved} against {reference}",
-    "sample_size": "Decisions for {who} fell below the usual number",
-    "no_data": "Decisions stopped",
-    "group_mix": "The share of decisions for {who} {moved}",
-    "outcome_rate": "The {rate} {who} {moved}",
-    "measure_gap": "The {detail} of {who} {moved} against {reference}",
-    "version_gap": "Version {detail} is worse for {who}",
-    "score_drift": "The scores of {who} shifted",
-    "review_agreement": "Reviewers depart from the model differently for {who}",
-    "error_rate_gap": "The error rates of {who} moved against {reference}",
-}
-_SIGNALS = {
-    "di_drift": "DI drift",
-    "di_floor": "DI floor",
-    "di_trend": "DI trend",
-    "sample_size": "Volume",
-    "no_data": "Outage",
-    "review_agreement": "Reviews",
-}
 _FAULTS = {
     "rejected": "More records than usual were rejected",
     "repeated": "More records than usual were sent twice",
@@ -71,6 +50,8 @@ ACTIONS = {
 }
 ENDINGS = ACTIONS | {
     "recovered": "Recovered",
+    "stepped_down": "Stepped down to a ticket",
+    "unjudged": "Ended unjudged, after four weeks without decisions",
     "settings": "Ended by a change of settings",
     "deleted": "Ended by the deletion of its decisions",
 }
@@ -91,9 +72,10 @@ def alert_json(alert: Alert, record: Sequence["Entry"] = ()) -> dict[str, Any]:
         "settings_hash": alert.settings_hash,
         "severity": alert.severity,
         "part_of": alert.part_of,
+        "follows": alert.follows,
         "ended_as": alert.ended_as,
         "planned": alert.planned,
-        "onset": alert.onset and rfc3339(alert.onset),
+        "onset": rfc3339(alert.onset),
         "noticed": alert.noticed and rfc3339(alert.noticed),
         "record": [
             _entry_json(entry)
@@ -132,14 +114,12 @@ def subject(alert: Alert) -> str:
 def headline(alert: Alert) -> str:
     """Who is affected and how, with no figure, so that it stays true while the alert lasts."""
     evidence = alert.evidence
-    if alert.signal == "data_quality" and alert.group in _FAULTS:
-        return _FAULTS[alert.group]
-    pattern = _HEADLINES.get(alert.signal, "{signal} fired for {who}")
+    pattern = signal_named(alert.signal).headline
     if evidence.measure == "adverse_ratio":
         pattern = "Unfavourable decisions are disproportionately common for {who}"
     step = _step(alert)
     told = pattern.format(
-        signal=alert.signal,
+        fault=_FAULTS.get(alert.group, "More records than usual were faulty"),
         who=subject(alert) if alert.attribute else alert.group or "all groups",
         reference=evidence.reference or "the reference",
         rate=f"chance of {step} for" if step else "favourable rate of",
@@ -154,12 +134,12 @@ def headline(alert: Alert) -> str:
 
 def _step(alert: Alert) -> str | None:
     """As in `'refer' or better`, for an alert about a step of an ordered outcome."""
-    step = alert.evidence.detail if alert.signal.startswith("di_") else None
+    step = alert.evidence.detail if signal_named(alert.signal).topic is Topic.DI else None
     return step and f"'{step}' or better"
 
 
 def signal_name(signal: str) -> str:
-    return _SIGNALS.get(signal, signal.replace("_", " ").capitalize())
+    return signal_named(signal).title
 
 
 def measure_name(evidence: Evidence) -> str:

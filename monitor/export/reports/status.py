@@ -24,11 +24,12 @@ from monitor.signals.report import (
     State,
     Verdict,
 )
+from monitor.signals.table import SIGNALS
 from monitor.stats.arrays import defined
 
 Json = dict[str, Any]
 
-OF_CHANGE = ("di_drift", "measure_gap")
+OF_CHANGE = [signal.name for signal in SIGNALS if signal.sees_gaps]
 """The signals that see a gap between groups change."""
 JUDGED = (State.OK, State.RECOVERED, State.OUT_OF_BAND, State.INCONCLUSIVE)
 VERDICTS = ("worse", "inconclusive", "no_worse")

@@ -1,6 +1,7 @@
-"""A request may count again for a period that was deleted after it.
+"""An alert may follow another, and a request may count again for a period that was deleted.
 
 Earlier receipts have no revision and earlier deletions no end: only later deletions apply to them.
+An earlier alert's onset is the start of its window.
 """
 
 import sqlalchemy as sa
@@ -13,3 +14,6 @@ down_revision = "0007"
 def upgrade() -> None:
     op.add_column("deletions", sa.Column("end", sa.BigInteger))
     op.add_column("receipts", sa.Column("revision", sa.BigInteger))
+    op.add_column("incidents", sa.Column("follows", sa.Text))
+    op.add_column("incidents", sa.Column("since", sa.Double))
+    op.execute("UPDATE incidents SET since = onset")

@@ -1,7 +1,8 @@
-"""What is watched of a model: every statistic, and its share of the budget of false alerts."""
+"""The table of signals: what each one watches, its share of the budget, and its wording."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import lru_cache
 
 import numpy as np
@@ -37,6 +38,60 @@ _LEAST_SHIFT = 0.05
 """The least move of a mean that matters, in standard deviations."""
 
 
+class Topic(Enum):
+    """What a signal is about. Incidents are joined by it, and explained by it."""
+
+    OUTAGE = auto()
+    VOLUME = auto()
+    MIX = auto()
+    RECORDS = auto()
+    DI = auto()
+    RATE = auto()
+    MEASURE = auto()
+    RELEASE = auto()
+    SCORES = auto()
+    REVIEWS = auto()
+    ERRORS = auto()
+
+
+@dataclass(frozen=True)
+class Signal:
+    name: str
+    title: str
+    topic: Topic
+    headline: str
+    """It has no figure, so that it stays true while an alert lasts."""
+    statistics: Callable[[Model, Fences], Iterable[Statistic]] | None = None
+    """What it holds against bands. Without them, it has a rule of its own."""
+    against: str = "its history"
+    sees_gaps: bool = False
+    """It sees a gap between groups change. A model is not judged unless one such signal is."""
+    is_standing: bool = False
+    """It states a fact about groups, which no acceptance of a change takes away."""
+
+    @property
+    def has_level(self) -> bool:
+        """Whether it has a level that could be accepted."""
+        return self.statistics is not None
+
+    @property
+    def is_of_volume(self) -> bool:
+        return self.topic in (Topic.OUTAGE, Topic.VOLUME, Topic.MIX)
+
+    @property
+    def is_of_traffic(self) -> bool:
+        return self.is_of_volume or self.topic is Topic.RECORDS
+
+    @property
+    def guards_groups(self) -> bool:
+        """Whether it is about what people receive."""
+        return self.topic in (Topic.DI, Topic.RATE, Topic.MEASURE, Topic.RELEASE)
+
+
+def signal_named(name: str) -> Signal:
+    return _BY_NAME[name]
+
+
 def statistics_of(model: Model, fences: Fences) -> tuple[Statistic, ...]:
     """Pages share the model's budget by their weights, and tickets have as much again."""
     return _budgeted(model, tuple(fences.items()))
@@ -46,9 +101,12 @@ def statistics_of(model: Model, fences: Fences) -> tuple[Statistic, ...]:
 def _budgeted(
     model: Model, fenced: tuple[tuple[str, tuple[float, float]], ...]
 ) -> tuple[Statistic, ...]:
-    fences = dict(fenced)
-    weighted = [*_of_outcomes(model), *_of_traffic(model), *_of_measures(model, fences)]
-    weighted += [*_of_scores(model, fences), *_of_reviews(model), *_of_truth(model), *_of_records()]
+    weighted = [
+        replace(statistic, signal=signal.name)
+        for signal in SIGNALS
+        if signal.statistics
+        for statistic in signal.statistics(model, dict(fenced))
+    ]
     totals = {"page": SILENCE_SHARE, "ticket": 2 * _SECOND}
     for statistic in weighted:
         totals[statistic.severity] += statistic.budget
@@ -103,63 +161,66 @@ def _slow(statistic: Statistic, min_change: float, large: float) -> Statistic:
     )
 
 
-def _of_outcomes(model: Model) -> Iterator[Statistic]:
+def _in_strata(statistic: Statistic, model: Model) -> Statistic:
+    """It sees a fall that is confined to one stratum."""
+    return replace(
+        statistic,
+        source=quantities.Strata(Facet.STRATUM, by_level=True, fields=model.strata),
+        budget=2 * _MINOR,
+        rises=0,
+        min_change=max(model.min_change, 0.1),
+        level_length=min(model.history, 4 * WEEK),
+        shortest=HOUR,
+        longest=WEEK,
+        exported=False,
+        has_states=False,
+    )
+
+
+def _impacts(model: Model) -> Iterator[Statistic]:
+    """DI of the favourable outcome, and then of each other step."""
+    for source, step in steps_of(model):
+        impact = quantities.Impact(
+            STEP_IMPACT if step else DISPARATE_IMPACT,
+            source,
+            _RATIO,
+            budget=_MAIN,
+            rises=tuning.RISES,
+            min_change=model.min_change,
+            lag=model.groups_due,
+            detail=step,
+            labels=(step,) if step else (),
+        )
+        yield _paging(impact, model.history)
+
+
+def _drift(model: Model, _: Fences) -> Iterator[Statistic]:
+    yield from _impacts(model)
+    if model.outcome and model.strata:
+        yield _in_strata(next(_impacts(model)), model)
+
+
+def _trend(model: Model, _: Fences) -> Iterator[Statistic]:
+    for impact in _impacts(model):
+        trend = _slow(impact, max(model.min_change, 0.05), large=0.2)
+        yield replace(trend, has_states=True, yields_to=("di_drift",))
+
+
+def _rates(model: Model, _: Fences) -> Iterator[Statistic]:
     if not model.outcome:
         return
-    impact: Statistic = quantities.Impact(
-        "di_drift",
-        DISPARATE_IMPACT,
-        TOTALS,
-        _RATIO,
-        budget=_MAIN,
-        rises=tuning.RISES,
-        min_change=model.min_change,
-        lag=model.groups_due,
-    )
-    impact = _paging(impact, model.history)
-    for source, step in steps_of(model):
-        of_step = impact
-        if step:
-            of_step = replace(
-                impact, metric=STEP_IMPACT, source=source, detail=step, labels=(step,)
-            )
-        trend = _slow(of_step, max(model.min_change, 0.05), large=0.2)
-        yield of_step
-        yield replace(trend, signal="di_trend", has_states=True, yields_to=("di_drift",))
-    rate: Statistic = quantities.OutcomeRate(
-        "outcome_rate",
-        quantities.FAVORABLE_RATE,
-        TOTALS,
-        _PROPORTION,
-        budget=_MINOR,
-        fewest=model.min_sample,
-    )
-    rate = _paging(rate, model.history)
+    metric = quantities.FAVORABLE_RATE
+    whole = quantities.OutcomeRate(metric, TOTALS, _PROPORTION, _MINOR, fewest=model.min_sample)
+    rate = _paging(whole, model.history)
     yield from (rate, _slow(rate, 0, large=0.5))
     if model.strata:
-        strata = quantities.Strata(Facet.STRATUM, by_level=True, fields=model.strata)
-        of_rate = quantities.StratumRate(
-            "outcome_rate", quantities.FAVORABLE_RATE, strata, _RATIO, 0
-        )
-        for confined in (_paging(of_rate, model.history), impact):
-            yield replace(
-                confined,
-                source=strata,
-                budget=2 * _MINOR,
-                rises=0,
-                min_change=max(model.min_change, 0.1),
-                level_length=min(model.history, 4 * WEEK),
-                shortest=HOUR,
-                longest=WEEK,
-                exported=False,
-                has_states=False,
-            )
+        confined = quantities.StratumRate(metric, TOTALS, _RATIO, 0)
+        yield _in_strata(_paging(confined, model.history), model)
 
 
-def _of_traffic(model: Model) -> Iterator[Statistic]:
+def _volumes(model: Model, _: Fences) -> Iterator[Statistic]:
     weeks, lag = tuning.VOLUME_WEEKS * WEEK, model.groups_due
     group = GroupVolume(
-        "sample_size",
         GROUP_DECISIONS,
         TOTALS,
         _PROPORTION,
@@ -170,7 +231,6 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
     )
     yield _paging(group, weeks)
     yield ModelVolume(
-        "sample_size",
         quantities.MODEL_DECISIONS,
         TOTALS,
         Count(),
@@ -183,11 +243,14 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
         longest=WEEK,
         judged_every=HOUR,
         lag=HOUR,
-        settles=WEEK,
+        steps_down=True,
         yields_to=("no_data",),
     )
+
+
+def _mix(model: Model, _: Fences) -> Iterator[Statistic]:
+    weeks, lag = tuning.VOLUME_WEEKS * WEEK, model.groups_due
     yield GroupShare(
-        "group_mix",
         quantities.GROUP_SHARE,
         TOTALS,
         _PROPORTION,
@@ -202,7 +265,6 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
     )
     # Real mixes move, and the recent level follows them. A creeping loss of labels must not hide.
     unknown = UnknownShare(
-        "group_mix",
         quantities.GROUP_SHARE,
         TOTALS,
         _PROPORTION,
@@ -214,12 +276,11 @@ def _of_traffic(model: Model) -> Iterator[Statistic]:
     yield replace(_slow(unknown, 0.1, large=np.inf), budget=_MINOR, rises=1)
 
 
-def _of_measures(model: Model, fences: Fences) -> Iterator[Statistic]:
+def _gaps(model: Model, fences: Fences) -> Iterator[Statistic]:
     for measure in model.measures:
         source = moments_of(Facet.measure(measure.field), fences)
         rises = 0.8 if measure.better == "lower" else 0.2
         gap = quantities.MeasureGap(
-            "measure_gap",
             MEASURE_GAP,
             source,
             MeanDifference(),
@@ -235,10 +296,9 @@ def _of_measures(model: Model, fences: Fences) -> Iterator[Statistic]:
         yield from (paging, replace(_slow(paging, 2 * _LEAST_SHIFT, large=np.inf), rises=rises))
 
 
-def _of_scores(model: Model, fences: Fences) -> Iterator[Statistic]:
+def _scores(model: Model, fences: Fences) -> Iterator[Statistic]:
     if model.score_field:
         shift = quantities.Score(
-            "score_drift",
             quantities.SCORE_SHIFT,
             moments_of(Facet.SCORE, fences),
             _MEAN,
@@ -252,11 +312,10 @@ def _of_scores(model: Model, fences: Fences) -> Iterator[Statistic]:
         yield replace(shift, metric=quantities.SCORE_SPREAD, family=Spread(), budget=2 * _MINOR)
 
 
-def _of_reviews(model: Model) -> Iterator[Statistic]:
+def _reviews(model: Model, _: Fences) -> Iterator[Statistic]:
     if model.review and model.review.verdict:
         for direction in ("to_favorable", "to_unfavorable"):
             yield quantities.Overrides(
-                "review_agreement",
                 quantities.OVERRIDES,
                 quantities.VERDICTS,
                 _PROPORTION,
@@ -268,7 +327,6 @@ def _of_reviews(model: Model) -> Iterator[Statistic]:
             )
     if model.review and model.review.rating:
         offset = quantities.RatingDifference(
-            "review_agreement",
             quantities.OFFSET,
             quantities.RATINGS,
             _MEAN,
@@ -282,12 +340,11 @@ def _of_reviews(model: Model) -> Iterator[Statistic]:
         yield replace(offset, metric=quantities.DISAGREEMENT, budget=_MINOR, rises=1, fewest=200)
 
 
-def _of_truth(model: Model) -> Iterator[Statistic]:
+def _errors(model: Model, _: Fences) -> Iterator[Statistic]:
     names = ("false_positive_rate_gap", "true_positive_rate_gap") if model.truth else ()
     for merited, name in enumerate(names):
         metric = Metric(name, "The group's rate minus the reference's.")
         yield quantities.ErrorGap(
-            "error_rate_gap",
             metric,
             quantities.TRUTHS,
             _RATIO,
@@ -298,11 +355,10 @@ def _of_truth(model: Model) -> Iterator[Statistic]:
         )
 
 
-def _of_records() -> Iterator[Statistic]:
+def _records(model: Model, _: Fences) -> Iterator[Statistic]:
     rejections = quantities.Rejections(Facet.REJECTED, classes=("rejected", "repeated"))
     delays = quantities.Delays(Facet.DELAY, classes=("timely", "late", "clock"))
     rejected = quantities.Faults(
-        "data_quality",
         Metric("rejected_share", ""),
         rejections,
         _PROPORTION,
@@ -321,3 +377,62 @@ def _of_records() -> Iterator[Statistic]:
     yield replace(
         rejected, metric=Metric("clock_share", ""), source=delays, against=0.005, faults=("clock",)
     )
+
+
+_MOVED = "The {rate} {who} {moved} against {reference}"
+
+SIGNALS = (
+    Signal("no_data", "Outage", Topic.OUTAGE, "Decisions stopped"),
+    Signal(
+        "version_gap",
+        "Version gap",
+        Topic.RELEASE,
+        "Version {detail} is worse for {who}",
+        against="the other version",
+    ),
+    Signal("outcome_rate", "Outcome rate", Topic.RATE, "The {rate} {who} {moved}", _rates),
+    Signal("di_drift", "DI drift", Topic.DI, _MOVED, _drift, sees_gaps=True),
+    Signal(
+        "measure_gap",
+        "Measure gap",
+        Topic.MEASURE,
+        "The {detail} of {who} {moved} against {reference}",
+        _gaps,
+        sees_gaps=True,
+    ),
+    Signal(
+        "sample_size",
+        "Volume",
+        Topic.VOLUME,
+        "Decisions for {who} fell below the usual number",
+        _volumes,
+    ),
+    Signal("data_quality", "Data quality", Topic.RECORDS, "{fault}", _records),
+    Signal("group_mix", "Group mix", Topic.MIX, "The share of decisions for {who} {moved}", _mix),
+    Signal("di_trend", "DI trend", Topic.DI, _MOVED, _trend),
+    Signal("score_drift", "Score drift", Topic.SCORES, "The scores of {who} shifted", _scores),
+    Signal(
+        "error_rate_gap",
+        "Error rate gap",
+        Topic.ERRORS,
+        "The error rates of {who} moved against {reference}",
+        _errors,
+    ),
+    Signal(
+        "di_floor",
+        "DI floor",
+        Topic.DI,
+        "The {impact} {who} is below the floor",
+        against="the floor",
+        is_standing=True,
+    ),
+    Signal(
+        "review_agreement",
+        "Reviews",
+        Topic.REVIEWS,
+        "Reviewers depart from the model differently for {who}",
+        _reviews,
+    ),
+)
+"""Of alerts that start together, the one that stands first here leads their incident."""
+_BY_NAME = {signal.name: signal for signal in SIGNALS}

@@ -1,0 +1,321 @@
+"""How alerts go on, end and come back: by themselves, by people's word, and past edits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
+from tests.cases.logs import (
+    GROUPS,
+    counted,
+    day,
+    decided_at,
+    decisions,
+    during,
+    fallen,
+    hourly,
+    some,
+)
+from tests.cases.product import MODEL, having, model_with, pages
+
+ONSET = day(14)
+VERSIONED = {"fields": {"version": "version"}}
+
+
+def listed(daemon, **wanted):
+    """All alerts on record, as JSON."""
+    alerts = daemon.command("incident", "list")["incidents"]
+    return [alert for alert in alerts if wanted.items() <= alert.items()]
+
+
+def close(daemon, alert, how):
+    daemon.command("incident", "close", alert.id, "--as", how, "--by", "on-call", "--text", "why")
+    daemon.evaluate()
+
+
+def notifying(daemon, **labels):
+    found = daemon.samples("fairmon_incident_open", **labels)
+    return sorted((each.labels["signal"], each.labels["group"]) for each in found)
+
+
+def leading_page(daemon):
+    (page,) = pages(daemon.firing(), part_of=None)
+    return page
+
+
+def moment(time):
+    return pd.Timestamp(time, unit="s").strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def falling(days=16, since=ONSET, fall=0.4, per_day=6000):
+    log = decisions(days, per_day)
+    return fallen(log, during(log, since, group="a"), fall)
+
+
+@pytest.mark.parametrize("history", [7, 10])
+def test_a_group_that_vanishes_for_good_has_one_open_alert(backtest, history):
+    log = hourly(decisions(60))
+    alerts = backtest(log[~during(log, day(history), group="b")])["alerts"]
+    assert [alert.end for alert in having(alerts, signal="sample_size", group="b")] == [None]
+
+
+def test_a_lower_volume_steps_down_to_a_ticket_and_is_never_ok(daemon_at):
+    log = decisions(45)
+    log = hourly(log[~some(during(log, day(28)), 0.75)])
+    daemon = daemon_at(day(28), log)
+    daemon.run(log, day(44), 2 * DAY)
+    page, ticket = listed(daemon, signal="sample_size")
+    assert (page["severity"], page["ended_as"]) == ("page", "stepped_down")
+    assert (ticket["severity"], ticket["follows"], ticket["end"]) == ("ticket", page["id"], None)
+    assert (ticket["start"], ticket["onset"]) == (page["end"], page["onset"])
+    assert daemon.states("sample_size")[""] == "out_of_band"
+    assert notifying(daemon, severity="page") == []
+
+
+def with_canary(since, end, per_day=100_000, fall=0.55):
+    log = decisions((end - day(14)) / DAY, per_day, start=day(14)).assign(version="1")
+    log.loc[some(during(log, since), 0.2), "version"] = "2"
+    history = hourly(decisions(14, per_day).assign(version="1"))
+    return pd.concat([history, fallen(log, during(log, since, group="a", version="2"), fall)])
+
+
+@pytest.mark.parametrize("how", ["fixed", "false_alarm"])
+@pytest.mark.parametrize("is_withdrawn", [False, True])
+def test_a_closed_release_is_raised_again_if_it_keeps_running(daemon_at, how, is_withdrawn):
+    log, closed = with_canary(day(14), day(14, 8)), day(14, 2) + 20 * MINUTE
+    if is_withdrawn:
+        log = log[~during(log, closed + MINUTE, version="2")]
+    daemon = daemon_at(day(14), log, **VERSIONED)
+    daemon.run(log, closed, HOUR)
+    first = leading_page(daemon)
+    assert "has ended" not in daemon.page("/v1/status")
+    close(daemon, first, how)
+    daemon.run(log, day(14, 8), HOUR)
+    again = listed(daemon, signal="version_gap", end=None)
+    assert [alert["follows"] for alert in again] == ([] if is_withdrawn else [first.id])
+
+
+@pytest.mark.slow
+def test_a_release_that_was_intended_stays_silent_as_it_grows_but_a_further_fall_pages(daemon_at):
+    log = with_canary(day(14), day(14, 20))
+    grown = some(during(log, day(14, 8), version="1"), 0.7, seed=1)
+    log = fallen(log.assign(version=log.version.mask(grown, "2")), grown & (log.group == "a"), 0.55)
+    log = fallen(log, during(log, day(14, 16), group="a"), 0.6)
+    daemon = daemon_at(day(14), log, **VERSIONED)
+    while not daemon.firing():
+        daemon.deliver(log, daemon.now + 5 * MINUTE)
+    assert having(daemon.firing(), signal="di_drift") == []
+    close(daemon, leading_page(daemon), "intended")
+    for _ in daemon.follow(log, day(14, 16), 20 * MINUTE):
+        assert notifying(daemon, severity="page") == []
+    daemon.run(log, day(14, 17), 20 * MINUTE)
+    assert notifying(daemon, severity="page") == [("di_drift", "a")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("after", [0, 3, 20])
+def test_a_quick_acceptance_does_not_hide_the_next_fall(daemon_at, after):
+    rng, start = np.random.default_rng(after), day(14, 10) + 7 * MINUTE
+
+    def minutes(first, count, rate):
+        sizes = {"r": (2000, 0.6), "a": (1000, rate)}
+        return pd.concat(
+            counted(time, **{name: (rng.binomial(n, p), n) for name, (n, p) in sizes.items()})
+            for time in first + MINUTE * np.arange(count)
+        )
+
+    hours = [
+        counted(
+            day(0, hour),
+            r=(rng.binomial(120_000, 0.6), 120_000),
+            a=(rng.binomial(60_000, 0.6), 60_000),
+        )
+        for hour in range(14 * 24 + 10)
+    ]
+    daemon = daemon_at(start, pd.concat([*hours, minutes(day(14, 10), 7, 0.6)]))
+    first_fall = minutes(start, 60, 0.51)
+    while not daemon.firing():
+        daemon.deliver(first_fall, daemon.now + MINUTE)
+    close(daemon, leading_page(daemon), "intended")
+    daemon.run(first_fall, daemon.now + after * MINUTE, MINUTE)
+    assert daemon.firing() == []
+    daemon.run(minutes(daemon.now, 10, 0.42), daemon.now + 10 * MINUTE, MINUTE)
+    assert notifying(daemon, severity="page") == [("di_drift", "a")]
+
+
+@pytest.mark.parametrize("hours_between", [0, 12])
+def test_the_last_of_two_closings_stands(daemon_at, hours_between):
+    log = falling(18)
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(14, 12), 4 * HOUR)
+    page = leading_page(daemon)
+    close(daemon, page, "false_alarm")
+    daemon.run(log, daemon.now + hours_between * HOUR, 4 * HOUR)
+    close(daemon, page, "intended")
+    for _ in daemon.follow(log, day(17), 8 * HOUR):
+        assert pages(daemon.firing()) == []
+
+
+def test_a_drift_that_goes_on_after_its_closing_follows_the_first_with_its_onset(daemon_at):
+    onset = day(14, 9) + 37 * MINUTE
+    log = falling(15, onset, fall=0.9, per_day=50_000)
+    daemon = daemon_at(day(14, 9), log)
+    daemon.run(log, day(14, 11), 30 * MINUTE)
+    first = leading_page(daemon)
+    close(daemon, first, "fixed")
+    daemon.run(log, day(14, 12), 30 * MINUTE)
+    old, new = listed(daemon, signal="di_drift")
+    assert (new["follows"], new["onset"], old["onset"]) == (first.id, *[moment(onset)] * 2)
+    assert f"incidents/{old['id']}" in daemon.page(f"/incidents/{new['id']}")
+    assert f"incidents/{new['id']}" in daemon.page(f"/incidents/{old['id']}")
+
+
+def test_a_new_fault_long_after_a_closing_follows_nothing(daemon_at):
+    log = decisions(20, 6000)
+    log = fallen(
+        log, during(log, day(14), day(14, 8), group="a") | during(log, day(19), group="a"), 0.7
+    )
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(14, 8), 4 * HOUR)
+    close(daemon, leading_page(daemon), "fixed")
+    daemon.run(log, day(20), DAY)
+    assert [alert["follows"] for alert in listed(daemon, signal="di_drift")] == [None, None]
+
+
+def test_an_outage_that_goes_on_after_its_closing_is_raised_again(daemon_at):
+    log = decisions(15)
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(14, 6), 3 * HOUR)
+    daemon.evaluate(day(14, 10))
+    first = leading_page(daemon)
+    close(daemon, first, "fixed")
+    daemon.evaluate(day(14, 14))
+    assert [alert["follows"] for alert in listed(daemon, signal="no_data", end=None)] == [first.id]
+
+
+RENAMED = model_with(attributes=[{"field": "tier", "reference": "r"}], aliases={"tier": ["group"]})
+MISTYPED = model_with(outcome={"field": "approved", "favorable": [11]})
+
+
+@pytest.mark.parametrize(
+    "edits", [[RENAMED], [MISTYPED, MODEL], [model_with(attributes=["n"]), MODEL]]
+)
+def test_an_incident_goes_on_past_an_edit_that_keeps_its_subject_or_is_undone(daemon_at, edits):
+    log = falling()
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(14, 12), 4 * HOUR)
+    page = leading_page(daemon)
+    for model in edits:
+        daemon.configure(models=[model])
+        daemon.reload()
+        daemon.deliver(log, daemon.now + MINUTE)
+    for _ in daemon.follow(log, day(15), 3 * HOUR):
+        assert leading_page(daemon).id == page.id
+    assert "do not read the counts" not in daemon.page(f"/incidents/{page.id}")
+
+
+def test_a_steps_floor_ticket_ends_with_the_order(daemon_at):
+    log = decisions(15)
+    refers = np.random.default_rng(0).random(len(log)) < np.where(log.group == "a", 0, 0.9)
+    log["decision"] = np.select([log.approved == 1, refers], ["yes", "refer"], "no")
+    ordered = {"field": "decision", "order": ["no", "refer", "yes"]}
+    daemon = daemon_at(day(14), log, outcome=ordered)
+    assert notifying(daemon) == [("di_floor", "a")]
+    daemon.configure(models=[model_with(outcome={"field": "decision", "favorable": ["yes"]})])
+    daemon.reload()
+    daemon.deliver(log, day(14, 1))
+    assert [alert["ended_as"] for alert in listed(daemon)] == ["settings"]
+
+
+def test_a_gap_ends_unjudged_four_weeks_after_its_group_and_the_loss_stays_open(backtest):
+    log = hourly(falling(230, day(28), per_day=1000, fall=0.6))
+    alerts = backtest(log[~during(log, day(31), group="a")])["alerts"]
+    ends = {alert.signal: alert.end for alert in having(alerts, group="a")}
+    assert ends.pop("sample_size") is None
+    assert ends == pytest.approx(
+        dict.fromkeys(("di_drift", "di_floor"), day(31) + 4 * WEEK), abs=HOUR
+    )
+
+
+def test_a_thin_release_gets_one_verdict_from_the_audit_the_backtest_and_the_daemon(
+    daemon_at, backtest
+):
+    log = decisions(100, 30, {"r": (0.5, 0.6), "a": (0.5, 0.6)}).assign(version="1")
+    log.loc[some(during(log, day(58)), 0.4), "version"] = "2"
+    log = fallen(log, during(log, 0, group="a", version="2"), 0.7)
+    daemon = daemon_at(day(100), log, **VERSIONED)
+
+    def of_group(rows):
+        (row,) = [row for row in rows if row["group"] == "a"]
+        return row["verdict"], np.round([row["new_di"], *row["ci"]], 9).tolist()
+
+    audited = daemon.command("audit", "--from", "2024-01-01", "--versions", "1", "2")["versions"]
+    live = daemon.http.get("/v1/releases/loans").json()["versions"]
+    assert of_group(live)[0] == "worse"
+    assert of_group(live) == of_group(audited)
+    assert of_group(live) == of_group(backtest(log, **VERSIONED)["models"][0]["versions"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_groups_fall_is_one_incident_about_that_group(backtest, seed):
+    log = decisions(16, 20_000, {"r": (0.3, 0.6), "a": (0.7, 0.6)}, seed=seed)
+    log = fallen(log, during(log, day(14, 9), group="a"), 0.9)
+    alerts = backtest(log[log.ts < day(14, 20)], "--every", "1m")["alerts"]
+    assert [(page.signal, page.group) for page in pages(alerts, part_of=None)] == [
+        ("di_drift", "a")
+    ]
+
+
+def test_everybodys_fall_is_still_told_beside_one_groups(backtest):
+    log = falling(18, fall=0.9)
+    alerts = backtest(fallen(log, during(log, day(16)), 0.7))["alerts"]
+    assert {page.signal for page in pages(alerts, part_of=None)} == {"di_drift", "outcome_rate"}
+
+
+def test_deleted_hours_are_no_outage(daemon_at):
+    log = decisions(22)
+    daemon = daemon_at(day(20), log)
+    daemon.run(log, day(21, 12), 6 * HOUR)
+    period = "--from", moment(day(20, 20)), "--to", moment(day(21, 4))
+    daemon.command("counts", "delete", "--model", "loans", *period, "--by", "me", "--reason", "bad")
+    daemon.run(log, day(21, 18), 3 * HOUR)
+    assert listed(daemon) == []
+
+
+@pytest.mark.parametrize("ahead", [3 * HOUR, 30 * DAY])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_what_a_clock_that_ran_ahead_raised_is_withdrawn(daemon_at, ahead, restarts):
+    log = falling(since=day(14, 14))
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(14, 12), 6 * HOUR)
+    daemon.evaluate(day(14, 12) + ahead)
+    assert notifying(daemon) == [("no_data", "")]
+    daemon.restart(at=day(14, 12)) if restarts else daemon.evaluate(day(14, 12))
+    assert listed(daemon) == []
+    daemon.run(log, day(15, 6), 3 * HOUR)
+    assert notifying(daemon) == [("di_drift", "a")]
+    assert daemon.value("fairmon_evaluation_failures_total") == 0
+
+
+def test_a_week_without_a_daemon_was_not_judged(daemon_at):
+    log = decisions(29)
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(17), 12 * HOUR)
+    daemon.restart(at=day(24))
+    daemon.post(log[during(log, day(17), day(24))])
+    daemon.run(log, day(28), 12 * HOUR)
+    (model,) = daemon.command("report", "--from", "2024-01-15", "--to", "2024-01-29")["models"]
+    assert model["judged_share"] == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("hours", "signal", "most"), [(0, "di_drift", 1), (24, "no_data", 3)])
+def test_healthy_monthly_batches_keep_to_the_budget(backtest, hours, signal, most):
+    """It takes two pauses and a new baseline to learn that a batch which lasts a day is monthly."""
+    groups, false_pages = GROUPS | {"a": (0.3, 0.39)}, []
+    for seed in range(9):
+        months = pd.date_range("2024-01-01 02:00", periods=12, freq="MS").as_unit("s").asi8
+        times = months[:, None] + np.linspace(0, hours * HOUR, 9000)
+        log = hourly(decided_at(times.ravel(), groups, seed))
+        false_pages.append(len(pages(backtest(log)["alerts"], signal=signal, part_of=None)))
+    assert np.mean(false_pages) <= most, false_pages
