@@ -50,7 +50,7 @@ def learn_statistic(
                 [one for one in heeded if one.attribute == key.attribute] for key in line.keys
             ]
         views = [
-            _for_noise(its, past_of(its, statistic.lag, state.acceptances), statistic.lag, end)
+            _for_noise(its, past_of(its, statistic.lag, state.acceptances), statistic, end)
             for its in alerts
         ]
         noise_pasts, left_out = zip(*views, strict=True)
@@ -157,20 +157,22 @@ def _deviations(family: Family, sums: Floats, wholes: Places) -> tuple[Floats, F
 
 
 def _for_noise(
-    alerts: Sequence[Alert], past: Past, lag: float, end: float
+    alerts: Sequence[Alert], past: Past, statistic: Statistic, end: float
 ) -> tuple[Past, list[Span]]:
     """A series' past as its noise is learned, and the stretches that no window may overlap.
 
     The lead-up to a short alert that has ended counts, since it may be a healthy model's worst.
     Within an alert of over a week, windows are held against its own level: that is noise too.
     """
+    lag, is_volume = statistic.lag, statistic.steps_down
     faults, restarts, left_out = list(past.faults), list(past.restarts), []
     for alert in alerts:
         onset = alert.since
         start, stop = alert.start - lag, (alert.end or math.inf) - lag
         if (onset, stop) in faults and min(stop, end) - start > WEEK:
             faults.remove((onset, stop))
-            restarts += [start, stop]
+            # A volume that comes back by itself after weeks shows how far this traffic swings.
+            restarts += [start] if is_volume and alert.ended_as == "recovered" else [start, stop]
             left_out.append((onset, start))
         elif alert.ended_as != "false_alarm":
             left_out.append((start if alert.end else onset, stop))
