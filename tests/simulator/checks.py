@@ -1,0 +1,562 @@
+"""Holds what the product shows against the truth. Only clear cases are judged.
+
+Chance raises about a page a year, so no check fails on one alert that chance could have raised.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, parse_duration
+from tests.simulator.lives import REFERENCES
+from tests.simulator.truth import CLEAR
+
+CHECKS = {
+    "harm_is_open": "Clear harm has an open alert, unless a person accepted it.",
+    "raised_again": "So it has after it was closed as fixed or as a false alarm.",
+    "edit_undone": "So it has after a wrong edit was undone.",
+    "clock_corrected": "So it has after the daemon's clock was corrected.",
+    "counts_corrected": "So it has after a day's counts were deleted or loaded again.",
+    "floor_is_open": "A DI that is clearly under the floor has its alert, history or none.",
+    "page_below": "One that is clearly under a half pages.",
+    "wrong_clock_is_open": "Records that are dated ahead raise a ticket.",
+    "harm_notifies": "Clear harm notifies, unless it is acknowledged or planned.",
+    "names_the_loser": "Its notification names the group that lost.",
+    "two_notify_twice": "A separate fault has a notification of its own.",
+    "notifies_once": "One fault pages once.",
+    "ack_holds": "Acknowledged harm that is unchanged does not get worse.",
+    "intended_holds": "Harm that was closed as intended does not page again.",
+    "plan_holds": "What begins within a plan does not notify during it.",
+    "quiet_when_healthy": "A healthy model does not page far beyond its budget.",
+    "no_false_recovery": "Nothing ends as recovered while clear harm is unchanged.",
+    "mended_ends": "The alerts of mended harm end.",
+    "floor_ends": "So does the floor's.",
+    "follows": "An alert that is raised again follows the old one, and both pages say so.",
+    "steps_down": "After a week, the page for a lower volume steps down to a ticket.",
+    "unjudged": "A gap ends as unjudged after four weeks without decisions, and no sooner.",
+    "ending_is_named": "An alert that has ended says how.",
+    "edit_goes_on": "An edit ends an alert only if its subject is no longer watched.",
+    "fresh_daemon_agrees": "A fresh daemon finds the same clear faults open.",
+    "backtest_agrees": "So does the backtest.",
+    "range_excludes_figure": "An expected range excludes the figure that fires.",
+    "never_green": "Nothing is green while its subject fires, or outside its band.",
+    "screens_agree": "The status, the metrics and the list have the same open alerts.",
+    "nothing_fails": "No evaluation, reload, request or command fails.",
+    "counts_equal": "The stored and the reported counts equal a plain recount.",
+}
+
+OF_TRAFFIC = ("no_data", "sample_size", "group_mix", "data_quality")
+OF_RATES = ("di_drift", "di_trend", "di_floor", "outcome_rate")
+
+
+def is_about(alert, fault):
+    """Whether the alert tells of the fault, by any signal that may see it first."""
+    if fault.kind == "outage":
+        return alert.signal in ("no_data", "sample_size") and not alert.group
+    signals = {fault.signal, "measure_gap" if fault.moves == "price" else None}
+    if fault.moves in ("rate", "step") and fault.group:
+        signals |= {"di_drift", "di_trend", "di_floor"}
+    return alert.signal in signals and alert.group == fault.group
+
+
+def is_own(alert, fault):
+    """Whether it is of the very signal that is there for such faults."""
+    return (alert.signal, alert.group) == (fault.signal, fault.group)
+
+
+def may_cause(fault, alert):
+    if fault.moves == "volume":
+        return alert.signal in OF_TRAFFIC
+    signals = ("measure_gap",) if fault.moves == "price" else OF_RATES
+    is_near = None in (alert.group, fault.group) or fault.group in (alert.group, "r")
+    return is_near and alert.signal in (*signals, fault.signal)
+
+
+def still_open(alerts):
+    return [alert for alert in alerts if alert.end is None]
+
+
+@dataclass
+class Harm:
+    """What the product owes for one fault."""
+
+    fault: object
+    since: float
+    """Evidence counts from here: the onset, or the last closing."""
+    until: float = -math.inf
+    """And up to here, which the product has had time to judge."""
+    clear_at: float = math.inf
+    check: str = "harm_is_open"
+    accepted_at: float = math.inf
+    was_clear: bool = False
+    """When it was last closed."""
+    closed: list = field(default_factory=list)
+    pages: dict = field(default_factory=dict)
+    """The notifications that it may have caused since it became clear."""
+
+    @property
+    def is_clear(self):
+        return self.clear_at < math.inf
+
+    @property
+    def is_accepted(self):
+        return self.accepted_at < math.inf
+
+
+class Judge:
+    def __init__(self, life, truth):
+        self.life, self.truth = life, truth
+        self.harms = [Harm(fault, fault.start) for fault in life.faults]
+        self.failures, self.timeline, self.plans = [], [], []
+        self.notified, self.acks, self.known = {}, [], {}
+        self.now, self.waited, self.wrong_posts = life.start, 0, 0
+        self.is_prompt = life.delivery == "live" and not life.wrong_clock
+        """Decisions that come late may rightly raise alerts about the traffic."""
+
+    def note(self, text):
+        self.timeline.append((self.now, text))
+
+    def fail(self, check, text):
+        assert check in CHECKS
+        if check not in self.life.waiting and all(check != known for known, *_ in self.failures):
+            self.failures.append((check, self.now, text))
+            self.note(f"FAILED {check}: {text}")
+
+    def expect(self, holds, check, harm, text):
+        if not holds:
+            self.fail(check, f"{harm.fault.kind} of {harm.fault.group or 'all'}: {text}")
+
+    def about(self, harm, test=is_about):
+        return [alert for alert in self.seen.alerts if test(alert, harm.fault)]
+
+    def members(self, incident):
+        return [alert for alert in self.seen.alerts if incident in (alert.id, alert.part_of)]
+
+    def others(self, harm):
+        return [o for o in self.harms if o is not harm and o.fault.start <= self.now]
+
+    def is_firing(self, harm):
+        return harm.is_clear and not harm.is_accepted and self.now < harm.fault.end
+
+    # What people and machines did
+
+    def acted(self, action, alerts):
+        self.note(f"  on {', '.join(alert.name for alert in alerts)}")
+        if action == "ack":
+            windows = [a["present"]["window"] for a in self.seen.status["alerts"] if a["present"]]
+            window = min((parse_duration(one) for one in windows), default=0)
+            self.acks.append((self.now, {alert.id for alert in alerts}, window))
+            return
+        for harm in self.harms:
+            fault = harm.fault
+            if not any(may_cause(fault, alert) for alert in alerts):
+                continue
+            if fault.start > self.now:
+                # A relapse is at the level that was accepted, unless it is another version's.
+                is_same = any(is_about(alert, fault) for alert in alerts)
+                if action == "intended" and is_same and not (fault.deepens or fault.share):
+                    harm.accepted_at = self.now
+                continue
+            own = [alert for alert in still_open(alerts) if is_own(alert, fault)]
+            harm.was_clear = bool(own) and self.is_firing(harm) and harm.check != "edit_undone"
+            harm.closed, harm.pages = alerts, {}
+            harm.since, harm.clear_at, harm.check = self.now, math.inf, "raised_again"
+            if action == "intended":
+                harm.accepted_at = self.now
+                harm.was_clear &= len(own) == len(still_open(self.about(harm, is_own)))
+
+    def disturbed(self, check):
+        """Alerts may end and come back now, and notify again."""
+        self.is_prompt = False
+        for harm in self.harms:
+            harm.pages, harm.was_clear = {}, False
+            if harm.fault.start <= self.now or check == "clock_corrected":
+                harm.check = check
+
+    def deleted(self, end):
+        for harm in self.harms:
+            if harm.fault.start < end:
+                harm.since, harm.clear_at = max(self.now, harm.since), math.inf
+
+    def edited(self, before):
+        for harm in filter(self.is_firing, self.harms):
+            was = {a.id for a in still_open(before.alerts) if is_own(a, harm.fault)}
+            now = {alert.id for alert in still_open(self.seen.alerts)}
+            if harm.clear_at <= before.now:
+                self.expect(not was or was & now, "edit_goes_on", harm, "its alert ended")
+
+    def slipped(self, name):
+        for alert in still_open(self.seen.alerts):
+            is_unwatched = {
+                "name": alert.model == "loans",
+                "attribute": alert.attribute == "group",
+                "measure": alert.signal == "measure_gap",
+            }
+            if is_unwatched.get(name):
+                self.fail("edit_goes_on", f"{alert.name} is open, but no longer watched")
+
+    # What holds at every evaluation, whatever the truth
+
+    def glance(self, seen):
+        self.seen, self.now = seen, seen.now
+        for alert in seen.alerts:
+            state = alert.severity, alert.end and (alert.ended_as or "?"), alert.part_of
+            if self.known.get(alert.id) != state:
+                self.known[alert.id] = state
+                self.timeline.append((self.now, alert))
+            if alert.end and not alert.ended_as:
+                self.fail("ending_is_named", alert.name)
+            if is_inside(alert.evidence):
+                self.fail("range_excludes_figure", f"{alert.name} began at {alert.evidence}")
+        for notification, labels in seen.notifying.items():
+            if notification not in self.notified:
+                self.notified[notification] = self.now, labels
+                self.note(
+                    f"notifies: {' '.join(notification)} {labels['signal']} {labels['group']}"
+                )
+                self.check_plans(notification)
+        self.check_screens()
+
+    def labels(self, name, value=1):
+        name = f"fairmon_{name}"
+        return [s.labels for s in self.seen.samples if (s.name, s.value) == (name, value)]
+
+    def check_screens(self):
+        seen, firing = self.seen, still_open(self.seen.alerts)
+        failed = self.labels("model_evaluation_ok", 0) + self.labels("settings_reload_ok", 0)
+        if failed or not self.labels("evaluation_failures_total", 0):
+            self.fail("nothing_fails", str([model["failure"] for model in seen.status["models"]]))
+        listed = {alert.id for alert in firing}
+        shown = {alert["id"] for alert in seen.status["alerts"] if not alert["end"]}
+        exported = {one["incident"] for one in self.labels("alert_info") if one["missed"] != "true"}
+        if not listed == shown == exported:
+            self.fail("screens_agree", f"list {listed}, status {shown}, metrics {exported}")
+        green = [one for one in self.labels("state") if one["state"] == "ok"]
+        green += [
+            one | {"signal": "version_gap"}
+            for one in self.labels("version_verdict")
+            if one["verdict"] == "no_worse" and one["new"] in [a.evidence["detail"] for a in firing]
+        ]
+        for alert in firing:
+            if any(
+                (one["signal"], one["group"] or None) == (alert.signal, alert.group)
+                for one in green
+            ):
+                self.fail("never_green", f"{alert.name} fires, and is ok")
+        if outside := seen.daemon.ok_outside_band():
+            self.fail("never_green", f"ok outside its band: {outside[0]}")
+        if seen.is_news and firing:
+            seen.daemon.page(f"/incidents/{firing[-1].id}")
+            if any(mark in seen.daemon.page() for mark in ('"dot good"', '"badge good"')):
+                self.fail("never_green", f"{firing[0].name} fires, and the overview is green")
+
+    def check_plans(self, notification):
+        alerts = self.members(notification.incident)
+        for start, end, limit in self.plans:
+            # No plan holds back a DI that is under `page_below`.
+            within = [start <= (a.onset or a.start) and a.signal != "di_floor" for a in alerts]
+            if within and all(within) and not limit and self.seen.daemon.now < end > self.now:
+                self.fail("plan_holds", alerts[0].name)
+
+    # What the truth demands
+
+    def look(self, seen):
+        self.glance(seen)
+        self.waited = max(self.waited, seen.waited)
+        for harm in self.harms:
+            if harm.fault.start < self.now:
+                self.weigh(harm)
+                self.check_open(harm)
+                self.check_notified(harm)
+                self.check_once(harm)
+                self.check_endings(harm)
+                self.check_floor(harm)
+        self.check_model()
+
+    def weigh(self, harm):
+        fault, until = harm.fault, self.seen.complete
+        if fault.moves == "volume":
+            # The product waits for decisions that usually come late, and a day for the first.
+            until = min(until, self.now - 1.5 * self.waited - DAY * (self.life.rhythm == "nightly"))
+            until = until if self.now > self.life.start + DAY or fault.kind != "outage" else 0
+        is_short = until - harm.since < 3 * HOUR and self.life.grain == MINUTE and not fault.share
+        step = MINUTE if is_short and self.now - harm.since < DAY else HOUR
+        harm.until = max(harm.until, until // step * step)
+        if self.silence(harm) > 27 * DAY:
+            harm.since, harm.clear_at, harm.pages = self.now, math.inf, {}
+        elif not harm.is_clear and self.truth.harm(fault, harm.since, harm.until) >= CLEAR:
+            harm.clear_at = min(harm.until, fault.end)
+            self.note(f"clear: {fault.kind} of {fault.group or 'all'}")
+
+    def silence(self, harm):
+        """The longest that a gap has gone without decisions since the last look but one."""
+        for other in self.others(harm):
+            fault = other.fault
+            hides = fault.moves == "volume" and fault.group in (None, harm.fault.group)
+            if (
+                hides
+                and fault.size == 1
+                and harm.fault.moves != "volume"
+                and harm.since < fault.end
+            ):
+                # The last decision may have come a weekend before, and the next may come late.
+                return min(self.now, fault.end + self.waited + 3 * DAY) - fault.start + 3 * DAY
+        return 0
+
+    def check_open(self, harm):
+        if not self.is_firing(harm):
+            return
+        fault, firing = harm.fault, still_open(self.about(harm))
+        self.expect(firing, harm.check, harm, "no alert is open")
+        own = still_open(self.about(harm, is_own))
+        for shown in self.seen.status["alerts"]:
+            if shown["id"] in [alert.id for alert in own] and is_inside(shown["present"]):
+                window = parse_duration(shown["present"]["window"])
+                is_clear = self.truth.harm(fault, self.now - window, harm.until) >= CLEAR
+                is_alone = len(own) == 1 and not self.others(harm)
+                self.expect(
+                    not (is_clear and is_alone), "range_excludes_figure", harm, shown["present"]
+                )
+        if own and harm.was_clear and not self.others(harm):
+            old = {alert.id for alert in harm.closed}
+            since = [alert for alert in self.about(harm) if alert.follows in old]
+            self.expect(since, "follows", harm, f"{own[0].name} follows none of {old}")
+            for new in since[:1] if self.seen.is_news else []:
+                pages = [
+                    self.seen.daemon.page(f"/incidents/{one}") for one in (new.id, new.follows)
+                ]
+                linked = any(one in pages[0] for one in old)
+                linked &= new.id in pages[1] or new.incident in pages[1]
+                self.expect(linked, "follows", harm, "the pages do not name each other")
+
+    def is_planned(self, harm):
+        fault = harm.fault
+        # An alert notifies "well after" its plan, once it has had a window's time to recover.
+        grace = DAY + max((alert.window for alert in self.about(harm)), default=0)
+        scope = ("", f"group={fault.group}", fault.signal, "group=r")
+        scope += ("sample_size",) * (fault.moves == "volume")
+        return any(
+            start <= self.now and min(self.now, fault.end) < end + grace
+            for start, end, limit in self.plans
+            if "".join(limit[1:]) in scope
+        )
+
+    def check_notified(self, harm):
+        fault = harm.fault
+        if not harm.is_clear or harm.is_accepted or self.is_planned(harm):
+            return
+        about = self.about(harm)
+        if self.is_firing(harm) and still_open(about):
+            acked = {one["incident"] for one in self.labels("incident_acknowledged")}
+            seen = {name for time, names, _ in self.acks if time >= fault.start for name in names}
+            incidents = {alert.incident for alert in still_open(about)} - (acked - seen)
+            incidents &= {notification.incident for notification in self.seen.notifying}
+            self.expect(incidents, "harm_notifies", harm, "its incident is silent")
+        if fault.end <= self.life.start + DAY and fault.start < self.life.start:
+            return  # what was over before the first start notifies nobody
+        earlier = [a for a in about if a.start < fault.start <= (a.end or math.inf)]
+        if harm.closed or (earlier and not fault.deepens) or (self.is_firing(harm) and not about):
+            return
+        incidents = {name for alert in about for name in (alert.id, alert.incident)}
+        told = [
+            labels["group"] or None
+            for notification, (time, labels) in self.notified.items()
+            if time >= fault.start and notification.incident in incidents
+        ]
+        if not self.others(harm):
+            self.expect(told, "harm_notifies", harm, "nobody was told")
+            self.expect(not told or fault.group in told, "names_the_loser", harm, f"named {told}")
+        elif all(self.is_separate(harm, other) for other in self.others(harm)):
+            self.expect(fault.group in told, "two_notify_twice", harm, f"named {told}")
+
+    def is_separate(self, harm, other):
+        """Whether nobody could take the two for one event."""
+        one, two = harm.fault, other.fault
+        if one.deepens:
+            return other.clear_at <= one.start
+        if one.group and two.group and one.group != two.group and one.attribute == two.attribute:
+            return True
+        return one.start > two.end and not any(
+            alert.start < one.start <= (alert.end or math.inf) for alert in self.seen.alerts
+        )
+
+    def check_once(self, harm):
+        fault = harm.fault
+        if not (harm.is_clear or (harm.is_accepted and harm.was_clear)):
+            return
+        if fault.moves == "volume" and not self.is_prompt:
+            return
+        if fault.takes_over <= self.now or (harm.is_accepted and self.now >= fault.end):
+            return  # the harm has changed, or the accepted level has
+        for notification, labels in self.seen.notifying.items():
+            alerts = still_open(self.members(notification.incident))
+            # A page of the floor is for the level, and comes whatever was said of the change.
+            alerts = [a for a in alerts if a.severity == "page" and a.signal != "di_floor"]
+            if notification in harm.pages or not alerts or notification.severity != "page":
+                continue
+            alert = min(alerts, key=lambda alert: alert.start)
+            if not (
+                may_cause(fault, alert) and fault.start <= alert.start < fault.end + alert.window
+            ):
+                continue
+            if any(may_cause(other.fault, alert) for other in self.others(harm)):
+                continue
+            periods = [(alert.start - alert.window, alert.start), (harm.since, alert.start)]
+            periods += [(fault.start, min(harm.accepted_at, alert.start))]
+            is_lucky = any(self.truth.is_lucky(fault.moves, period) for period in periods)
+            text = f"{alert.name} pages after {[one.incident for one in harm.pages]}"
+            if harm.is_accepted:
+                is_new = alert.start >= harm.accepted_at - HOUR
+                self.expect(
+                    is_lucky or not is_new or not harm.was_clear, "intended_holds", harm, text
+                )
+            elif notification.escalation != "0":
+                self.check_escalation(harm, notification)
+            else:
+                self.expect(is_lucky or not harm.pages, "notifies_once", harm, text)
+            harm.pages[notification] = labels
+
+    def check_escalation(self, harm, notification):
+        """A figure that was noisy when it was acknowledged may rightly seem to get worse."""
+        told = self.notified[notification][0]
+        acks = [a for a in self.acks if notification.incident in a[1] and a[0] < told]
+        for time, _, window in acks[-1:]:
+            until = min(time - self.life.delay, harm.until) // HOUR * HOUR
+            was_plain = self.truth.harm(harm.fault, time - window, until) >= 2 * CLEAR
+            self.expect(not was_plain, "ack_holds", harm, f"{notification.incident} got worse")
+
+    def check_endings(self, harm):
+        fault, own = harm.fault, self.about(harm, is_own)
+        for alert in own:
+            # Of two alerts about one figure, the lesser may rightly end.
+            if alert.end and not any(o.start <= alert.end < (o.end or math.inf) for o in own):
+                is_unchanged = harm.clear_at <= alert.end < min(fault.end, self.now + HOUR)
+                if is_unchanged and not harm.is_accepted:
+                    self.expect(
+                        alert.ended_as != "recovered", "no_false_recovery", harm, alert.name
+                    )
+            if alert.ended_as == "unjudged" and harm.check != "clock_corrected":
+                self.expect(self.now - fault.start > 3 * WEEK, "unjudged", harm, "ended too soon")
+        left = self.unmended(harm, self.seen.alerts)
+        self.expect(not left, "mended_ends", harm, [alert.name for alert in left])
+        if fault.kind == "lower_volume" and self.is_firing(harm):
+            old = [a for a in own if a.severity == "page" and a.start >= fault.start]
+            for page in [a for a in old if harm.until > a.start + 9 * DAY and not harm.closed][-1:]:
+                tickets = [a for a in own if (a.follows, a.severity) == (page.id, "ticket")]
+                is_right = page.ended_as == "stepped_down" and tickets
+                is_excused = harm.check != "harm_is_open" or (page.end or math.inf) < harm.clear_at
+                self.expect(is_right or is_excused, "steps_down", harm, page.name)
+        for other in self.others(harm) if self.silence(harm) > 33 * DAY else []:
+            if self.now < other.fault.end and fault.group:
+                stale = [a.name for a in still_open(own) if a.start < other.fault.start]
+                self.expect(not stale, "unjudged", harm, f"{stale} is still open")
+
+    def is_mended(self, harm):
+        return self.now > harm.fault.end and not any(o.is_accepted for o in self.harms)
+
+    def unmended(self, harm, alerts):
+        """The fault's alerts that are open, although it is clearly over."""
+        fault = harm.fault
+        if not self.is_mended(harm) or harm.until < fault.end + 2 * HOUR:
+            return []
+        if self.truth.mending(fault, harm.until) < CLEAR:
+            return []
+        return [
+            alert
+            for alert in still_open(alerts)
+            if is_own(alert, fault)
+            and fault.start <= alert.start <= fault.end
+            and not alert.evidence["slow"]
+            and not any(may_cause(other.fault, alert) for other in self.others(harm))
+        ]
+
+    def check_floor(self, harm):
+        fault, hour = harm.fault, self.now // HOUR * HOUR
+        if fault.kind != "fall" or fault.group in REFERENCES.values() or harm.is_accepted:
+            return
+        firing = [a for a in still_open(self.about(harm)) if a.signal == "di_floor"]
+        firing = [alert for alert in firing if alert.evidence["detail"] in (None, "approve")]
+        for start in (hour - DAY, hour - WEEK, hour - 4 * WEEK):
+            periods = (start, harm.until), (max(start, harm.since), harm.until)
+            if self.now < fault.end:
+                if min(self.truth.under(0.8, fault, period) for period in periods) >= CLEAR:
+                    self.expect(firing, "floor_is_open", harm, "no alert of the floor is open")
+                if min(self.truth.under(0.5, fault, period) for period in periods) >= CLEAR:
+                    paging = [alert for alert in firing if alert.severity == "page"]
+                    self.expect(
+                        paging or harm.closed, "page_below", harm, "the floor does not page"
+                    )
+            elif start >= fault.end and self.truth.under(0.8, fault, periods[0]) <= -CLEAR:
+                old = [alert.name for alert in firing if alert.start <= start]
+                is_alone = all(other.fault.group != fault.group for other in self.others(harm))
+                self.expect(not (old and is_alone), "floor_ends", harm, old)
+
+    def check_model(self):
+        seen = self.seen
+        is_wrong = seen.ahead >= max(200, seen.posted / 4)
+        self.wrong_posts = (self.wrong_posts + 1) * is_wrong
+        if self.wrong_posts >= 3 and all(alert.group != "clock" for alert in seen.alerts):
+            self.fail("wrong_clock_is_open", f"{seen.ahead} of {seen.posted} are dated ahead")
+        pages = {
+            notification.incident
+            for notification, (_, labels) in self.notified.items()
+            if notification.severity == "page"
+        }
+        is_left_alone = self.is_prompt and all(event.what != "act" for event in self.life.events)
+        if is_left_alone and not self.harms and len(pages) > 3 + self.life.length / (3 * WEEK):
+            self.fail("quiet_when_healthy", f"{len(pages)} pages")
+
+    # At the end of a life
+
+    def counts(self, rows, stored, report):
+        rows = rows.assign(day=rows.ts // DAY, favorable=rows.n * (rows.decision == "approve"))
+        stored["day"] = (stored.time - pd.Timestamp(0, tz="UTC")).dt.days
+        for attribute in rows.columns.intersection([*REFERENCES]):
+            mine = rows.groupby(["day", attribute], observed=True)[["n", "favorable"]].sum()
+            theirs = stored[(stored.attribute == attribute) & (stored.model == "loans")]
+            theirs = theirs.groupby(["day", "group"])[["n", "favorable"]].sum()
+            if mine.to_dict() != theirs.to_dict():
+                self.fail("counts_equal", f"{theirs.n.sum()} are stored, of {mine.n.sum()}")
+        (model,) = [model for model in report["models"] if model["name"] == "loans"]
+        reported = sum(month["decisions"] for month in model["months"])
+        # The report may end on either side of the unfinished hour.
+        times = rows.ts[rows.ts >= self.life.first]
+        least, most = (
+            rows.n[rows.ts.between(times.min(), self.now + by)].sum() for by in (-HOUR, HOUR)
+        )
+        if not least <= reported <= most:
+            self.fail("counts_equal", f"the report has {reported}, not {least} to {most}")
+
+    def comparable(self):
+        # A log cannot show that it has stopped, and a fresh daemon judges only the last 91 days.
+        oldest = self.now - 85 * DAY if "old_harm" in self.life.waiting else -math.inf
+        if any(h.fault.kind == "outage" and h.fault.end > h.until for h in self.harms):
+            return []
+        return [harm for harm in self.harms if harm.is_clear and harm.fault.start > oldest]
+
+    def is_comparable(self):
+        deeds = ("act", "plan", "edit", "slip", "delete")
+        return self.comparable() and all(event.what not in deeds for event in self.life.events)
+
+    def agrees(self, check, alerts):
+        """Near a limit the three may differ, so only clear faults are compared."""
+        for harm in self.comparable():
+            if self.is_firing(harm):
+                mine, theirs = (
+                    any(is_own(alert, harm.fault) for alert in still_open(found))
+                    for found in (self.seen.alerts, alerts)
+                )
+            else:
+                mine, theirs = (
+                    bool(self.unmended(harm, one)) for one in (self.seen.alerts, alerts)
+                )
+            self.expect(mine == theirs, check, harm, f"open in the daemon: {mine}; here: {theirs}")
+
+
+def is_inside(evidence):
+    """Strictly, since a figure that is rounded may come to lie on an edge."""
+    value, lower, upper = ((evidence or {}).get(name) for name in ("value", "lower", "upper"))
+    if value is None or lower is upper is None:
+        return False
+    return (lower is None or lower < value) and (upper is None or value < upper)
