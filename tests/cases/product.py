@@ -10,6 +10,7 @@ from unittest import mock
 import httpx
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
+from typer.main import get_command
 
 from monitor.cli import app
 from monitor.config.load import load_settings
@@ -33,6 +34,9 @@ BANDED = {
     "measure_gap": "fairmon_measure_gap",
 }
 """The metric that each signal holds against a band."""
+
+_COMMANDS = get_command(app)
+"""Built once, since that takes longer than most commands do."""
 
 
 def model_with(**settings):
@@ -80,7 +84,7 @@ def pages(alerts, **wanted):
 def command(*arguments):
     """What the command prints as JSON."""
     with redirect_stdout(io.StringIO()) as output:
-        app([*map(str, arguments), "--format", "json"], standalone_mode=False)
+        _COMMANDS([*map(str, arguments), "--format", "json"], standalone_mode=False)
     return json.loads(output.getvalue())
 
 
@@ -210,9 +214,9 @@ class ClockedDaemon:
     def band(self, name="fairmon_disparate_impact", **labels):
         return tuple(self.value(f"{name}_band_{side}", **labels) for side in ("lower", "upper"))
 
-    def ok_outside_band(self):
+    def ok_outside_band(self, samples=None):
         """The exported values that lie outside their band while their state is `ok`."""
-        samples = self.samples()
+        samples = samples or self.samples()
         values = {(sample.name, *sample.labels.items()): sample.value for sample in samples}
 
         def subject(sample):

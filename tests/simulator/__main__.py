@@ -1,6 +1,7 @@
 """Runs the real daemon through seeded random lives, and checks it against the truth."""
 
 import argparse
+import gc
 import logging
 import math
 import sys
@@ -15,7 +16,7 @@ from tests.simulator.living import live, stamp
 
 
 def failures_of(seed, waiting):
-    logging.disable(logging.WARNING)
+    logging.disable()
     return live(draw(seed, waiting))[0]
 
 
@@ -35,6 +36,7 @@ def run_range(seeds, jobs, waiting):
 
 
 def replay(seed, waiting):
+    logging.disable(logging.WARNING)
     life = draw(seed, waiting)
     failures, timeline = live(life)
     print({name: value for name, value in vars(life).items() if name not in ("faults", "events")})
@@ -64,6 +66,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--waiting", action="store_true", help=f"also {', '.join(WAITING)}")
     arguments = parser.parse_args()
+    gc.set_threshold(200_000)  # as the `fairmon` command does
     waiting = () if arguments.waiting else WAITING
     if arguments.seed is not None:
         return replay(arguments.seed, waiting)

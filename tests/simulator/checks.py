@@ -244,7 +244,7 @@ class Judge:
                 for one in green
             ):
                 self.fail("never_green", f"{alert.name} fires, and is ok")
-        if outside := seen.daemon.ok_outside_band():
+        if outside := seen.daemon.ok_outside_band(seen.samples):
             self.fail("never_green", f"ok outside its band: {outside[0]}")
         if seen.is_news and firing:
             seen.daemon.page(f"/incidents/{firing[-1].id}")

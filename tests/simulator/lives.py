@@ -129,7 +129,7 @@ def draw(seed, waiting=WAITING):
         life.delay = rng.choice([d for d in (5 * MINUTE, HOUR, 6 * HOUR, DAY) if d < life.length])
     for _ in range(pick(rng, {0: 5, 1: 4, 2: 1})):
         pick(rng, MISHAPS)(rng, life)
-    for _ in range(pick(rng, {0: 3, 1: 4, 2: 2, 3: 1})):
+    for _ in range(pick(rng, {0: 3, 1: 4, 2: 3, 3: 2})):
         pick(rng, DEEDS)(rng, life)
     draw_looks(rng, life)
     life.events.sort(key=lambda event: event.time)
@@ -149,9 +149,9 @@ def draw_model(rng, seed, waiting):
     lengths = {(20 * MINUTE, DAY): 2, (DAY, WEEK): 3, (WEEK, 5 * WEEK): 3, (5 * WEEK, 130 * DAY): 2}
     length = between(rng, *pick(rng, lengths))
     # Most models are busy enough for their faults to become clear within their lives.
-    busy = min(max(1500, 30_000 * DAY / length), 90_000)
+    busy = min(max(3000, 50_000 * DAY / length), 90_000)
     per_day = round(between(rng, busy if rng.random() < 0.85 else 30, 100_000))
-    days = between(rng, *pick(rng, {(0.5, 14): 2, (15, 60): 14, (60, 365): 1}))
+    days = between(rng, *pick(rng, {(0.5, 14): 2, (15, 45): 20, (45, 365): 1}))
     start = day(366 + rng.randrange(7), rng.randrange(24))
     rhythms = {"round the clock": 6, "office hours": 2, "nightly": 1}
     rate, names = rng.uniform(0.3, 0.8), "rabc"[: rng.choice([2, 3, 3, 4])]
@@ -159,7 +159,7 @@ def draw_model(rng, seed, waiting):
     life = Life(
         seed,
         waiting,
-        first=start - round(days * 24) * HOUR if rng.random() < 0.9 else start,
+        first=start - round(days * 24) * HOUR if rng.random() < 0.93 else start,
         start=start,
         end=start + length // MINUTE * MINUTE,
         per_day=per_day,
@@ -275,7 +275,7 @@ def moment(rng, life):
     """Mostly a while after a fault began, where it matters."""
     if life.faults and rng.random() < 0.85:
         start = max(rng.choice(life.faults).start, life.start)
-        return start + (life.end - start) * between(rng, 0.02, 0.7)
+        return start + (life.end - start) * rng.uniform(0.1, 0.85) ** 2
     return life.start + life.length * rng.random()
 
 
@@ -356,11 +356,11 @@ DEEDS = {acknowledge: 4, close: 7, plan: 2, edit: 2, slip: 2, delete: 2}
 
 def draw_looks(rng, life):
     """Few, but close together after each change, and just past a week and four weeks."""
-    for part in range(8):
-        life.add(life.start + life.length * (part + rng.random()) / 8, "look")
+    for part in range(6):
+        life.add(life.start + life.length * (part + rng.random()) / 6, "look")
     changes = {time for fault in life.faults for time in (fault.start, fault.end)}
     for change in sorted(changes):
-        for part in (0.003, 0.015, 0.06):
+        for part in (0.005, 0.04):
             life.add(change + MINUTE + life.length * part * rng.uniform(0.5, 1.5), "look")
         life.add(change + 10 * DAY, "look")
         life.add(change + 31 * DAY, "look")

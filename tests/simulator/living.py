@@ -165,8 +165,8 @@ class Living:
         return [alert_of(alert) for alert in daemon.command("incident", "list")["incidents"]]
 
     def soon(self):
-        """Looks again at the daemon's next evaluation."""
-        self.now += 15
+        """Looks again, once a new minute has begun."""
+        self.now += MINUTE
         self.daemon.now, self.shown = self.now, None
         self.look()
 
@@ -185,7 +185,6 @@ class Living:
         self.judge.disturbed("clock_corrected")
         for later in (0, 15):  # counts are summed up one round behind
             self.glance(self.now + by + later)
-        self.now += 15
         self.soon()
 
     def post_strays(self, by):

@@ -99,22 +99,25 @@ class Truth:
         return pd.DataFrame(rows)
 
     def _delivered(self, log):
-        life, arrives = self.life, log.ts.to_numpy().copy()
+        life = self.life
+        log["arrives"] = log.ts
         if life.delivery == "batches":
-            arrives += life.delay - arrives % life.delay - 1
+            log["arrives"] += life.delay - log.ts % life.delay - 1
         elif life.delivery == "late":
-            arrives += life.delay
+            log["arrives"] += life.delay
         elif life.delivery == "stragglers":
-            arrives += self.rng.integers(life.delay, size=len(log)) * self._some(log, 0.1)
+            log = self._shifted(log, 0.1 * (log.ts >= life.start), life.delay)
         if life.wrong_clock:
             start, end, ahead = life.wrong_clock
-            wrong = (log.ts - ahead).between(start, end).to_numpy() & self._some(log, 0.5)
-            arrives[wrong] = log.ts[wrong] - ahead
-        log["arrives"] = np.where(log.ts < life.start, log.ts, arrives)
+            log = self._shifted(log, 0.5 * (log.ts - ahead).between(start, end), -ahead)
+        log["arrives"] = log.arrives.where(log.ts >= life.start, log.ts)
         return log.sort_values("arrives", kind="stable", ignore_index=True)
 
-    def _some(self, log, share):
-        return self.rng.random(len(log)) < share
+    def _shifted(self, log, chances, by):
+        """Rows are split, since whole rows that went astray would be a real change of the mix."""
+        moved = self.rng.binomial(log.n, chances)
+        log = pd.concat([log.assign(n=log.n - moved), log.assign(n=moved, arrives=log.ts + by)])
+        return log[log.n > 0].reset_index(drop=True)
 
     def delete(self, start, end):
         for array in (self.due, *self.seen.values(), *self.true.values()):
