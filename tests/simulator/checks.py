@@ -6,10 +6,9 @@ Chance raises about a page a year, so no check fails on one alert that chance co
 import math
 from dataclasses import dataclass, field
 
-import pandas as pd
-
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, parse_duration
 from tests.simulator.lives import REFERENCES
+from tests.simulator.screens import contradictions, is_inside, labels_of, still_open
 from tests.simulator.truth import CLEAR
 
 CHECKS = {
@@ -57,7 +56,9 @@ def is_about(alert, fault):
     signals = {fault.signal, "measure_gap" if fault.moves == "price" else None}
     if fault.moves in ("rate", "step") and fault.group:
         signals |= {"di_drift", "di_trend", "di_floor"}
-    return alert.signal in signals and alert.group == fault.group
+    # The reference's loss shows in the others' gaps too. Whom it names is another check.
+    is_in_gap = (fault.group, alert.attribute) == ("r", "group") and fault.moves != "volume"
+    return alert.signal in signals and (alert.group == fault.group or is_in_gap)
 
 
 def is_own(alert, fault):
@@ -71,10 +72,6 @@ def may_cause(fault, alert):
     signals = ("measure_gap",) if fault.moves == "price" else OF_RATES
     is_near = None in (alert.group, fault.group) or fault.group in (alert.group, "r")
     return is_near and alert.signal in (*signals, fault.signal)
-
-
-def still_open(alerts):
-    return [alert for alert in alerts if alert.end is None]
 
 
 @dataclass
@@ -92,7 +89,7 @@ class Harm:
     was_clear: bool = False
     """When it was last closed."""
     closed: list = field(default_factory=list)
-    pages: dict = field(default_factory=dict)
+    pages: set = field(default_factory=set)
     """The notifications that it may have caused since it became clear."""
 
     @property
@@ -111,6 +108,7 @@ class Judge:
         self.failures, self.timeline, self.plans = [], [], []
         self.notified, self.acks, self.known = {}, [], {}
         self.now, self.waited, self.wrong_posts = life.start, 0, 0
+        self.has_jumped = False
         self.is_prompt = life.delivery == "live" and not life.wrong_clock
         """Decisions that come late may rightly raise alerts about the traffic."""
 
@@ -146,7 +144,7 @@ class Judge:
         if action == "ack":
             windows = [a["present"]["window"] for a in self.seen.status["alerts"] if a["present"]]
             window = min((parse_duration(one) for one in windows), default=0)
-            self.acks.append((self.now, {alert.id for alert in alerts}, window))
+            self.acks.append((self.now, {alert.id: alert.severity for alert in alerts}, window))
             return
         for harm in self.harms:
             fault = harm.fault
@@ -154,23 +152,24 @@ class Judge:
                 continue
             if fault.start > self.now:
                 # A relapse is at the level that was accepted, unless it is another version's.
-                is_same = any(is_about(alert, fault) for alert in alerts)
+                is_same = fault.moves == "volume" or any(is_about(a, fault) for a in alerts)
                 if action == "intended" and is_same and not (fault.deepens or fault.share):
                     harm.accepted_at = self.now
                 continue
             own = [alert for alert in still_open(alerts) if is_own(alert, fault)]
-            harm.was_clear = bool(own) and self.is_firing(harm) and harm.check != "edit_undone"
-            harm.closed, harm.pages = alerts, {}
+            is_whole = 0 < len(own) == len(still_open(self.about(harm, is_own)))
+            harm.was_clear = is_whole and self.is_firing(harm)
+            harm.closed, harm.pages = alerts, set()
             harm.since, harm.clear_at, harm.check = self.now, math.inf, "raised_again"
             if action == "intended":
                 harm.accepted_at = self.now
-                harm.was_clear &= len(own) == len(still_open(self.about(harm, is_own)))
 
     def disturbed(self, check):
         """Alerts may end and come back now, and notify again."""
         self.is_prompt = False
+        self.has_jumped |= check == "clock_corrected"
         for harm in self.harms:
-            harm.pages, harm.was_clear = {}, False
+            harm.pages, harm.was_clear = set(), False
             if harm.fault.start <= self.now or check == "clock_corrected":
                 harm.check = check
 
@@ -205,10 +204,6 @@ class Judge:
             if self.known.get(alert.id) != state:
                 self.known[alert.id] = state
                 self.timeline.append((self.now, alert))
-            if alert.end and not alert.ended_as:
-                self.fail("ending_is_named", alert.name)
-            if is_inside(alert.evidence):
-                self.fail("range_excludes_figure", f"{alert.name} began at {alert.evidence}")
         for notification, labels in seen.notifying.items():
             if notification not in self.notified:
                 self.notified[notification] = self.now, labels
@@ -216,40 +211,8 @@ class Judge:
                     f"notifies: {' '.join(notification)} {labels['signal']} {labels['group']}"
                 )
                 self.check_plans(notification)
-        self.check_screens()
-
-    def labels(self, name, value=1):
-        name = f"fairmon_{name}"
-        return [s.labels for s in self.seen.samples if (s.name, s.value) == (name, value)]
-
-    def check_screens(self):
-        seen, firing = self.seen, still_open(self.seen.alerts)
-        failed = self.labels("model_evaluation_ok", 0) + self.labels("settings_reload_ok", 0)
-        if failed or not self.labels("evaluation_failures_total", 0):
-            self.fail("nothing_fails", str([model["failure"] for model in seen.status["models"]]))
-        listed = {alert.id for alert in firing}
-        shown = {alert["id"] for alert in seen.status["alerts"] if not alert["end"]}
-        exported = {one["incident"] for one in self.labels("alert_info") if one["missed"] != "true"}
-        if not listed == shown == exported:
-            self.fail("screens_agree", f"list {listed}, status {shown}, metrics {exported}")
-        green = [one for one in self.labels("state") if one["state"] == "ok"]
-        green += [
-            one | {"signal": "version_gap"}
-            for one in self.labels("version_verdict")
-            if one["verdict"] == "no_worse" and one["new"] in [a.evidence["detail"] for a in firing]
-        ]
-        for alert in firing:
-            if any(
-                (one["signal"], one["group"] or None) == (alert.signal, alert.group)
-                for one in green
-            ):
-                self.fail("never_green", f"{alert.name} fires, and is ok")
-        if outside := seen.daemon.ok_outside_band(seen.samples):
-            self.fail("never_green", f"ok outside its band: {outside[0]}")
-        if seen.is_news and firing:
-            seen.daemon.page(f"/incidents/{firing[-1].id}")
-            if any(mark in seen.daemon.page() for mark in ('"dot good"', '"badge good"')):
-                self.fail("never_green", f"{firing[0].name} fires, and the overview is green")
+        for check, text in contradictions(seen):
+            self.fail(check, text)
 
     def check_plans(self, notification):
         alerts = self.members(notification.incident)
@@ -283,14 +246,17 @@ class Judge:
         is_short = until - harm.since < 3 * HOUR and self.life.grain == MINUTE and not fault.share
         step = MINUTE if is_short and self.now - harm.since < DAY else HOUR
         harm.until = max(harm.until, until // step * step)
+        for other in self.life.faults:  # as another fault ends, this one's figure may move too
+            if other.shifts(fault) and harm.since < other.end <= self.now:
+                harm.since, harm.clear_at = other.end, math.inf
         if self.silence(harm) > 27 * DAY:
-            harm.since, harm.clear_at, harm.pages = self.now, math.inf, {}
+            harm.since, harm.clear_at, harm.pages = self.now, math.inf, set()
         elif not harm.is_clear and self.truth.harm(fault, harm.since, harm.until) >= CLEAR:
             harm.clear_at = min(harm.until, fault.end)
             self.note(f"clear: {fault.kind} of {fault.group or 'all'}")
 
     def silence(self, harm):
-        """The longest that a gap has gone without decisions since the last look but one."""
+        """At most, how long its group has had no decisions since its evidence began."""
         for other in self.others(harm):
             fault = other.fault
             hides = fault.moves == "volume" and fault.group in (None, harm.fault.group)
@@ -334,10 +300,11 @@ class Judge:
         fault = harm.fault
         # An alert notifies "well after" its plan, once it has had a window's time to recover.
         grace = DAY + max((alert.window for alert in self.about(harm)), default=0)
+        last = self.now if self.now < fault.end else fault.start
         scope = ("", f"group={fault.group}", fault.signal, "group=r")
         scope += ("sample_size",) * (fault.moves == "volume")
         return any(
-            start <= self.now and min(self.now, fault.end) < end + grace
+            start <= self.now and last < end + grace
             for start, end, limit in self.plans
             if "".join(limit[1:]) in scope
         )
@@ -348,7 +315,7 @@ class Judge:
             return
         about = self.about(harm)
         if self.is_firing(harm) and still_open(about):
-            acked = {one["incident"] for one in self.labels("incident_acknowledged")}
+            acked = {one["incident"] for one in labels_of(self.seen, "incident_acknowledged")}
             seen = {name for time, names, _ in self.acks if time >= fault.start for name in names}
             incidents = {alert.incident for alert in still_open(about)} - (acked - seen)
             incidents &= {notification.incident for notification in self.seen.notifying}
@@ -356,7 +323,7 @@ class Judge:
         if fault.end <= self.life.start + DAY and fault.start < self.life.start:
             return  # what was over before the first start notifies nobody
         earlier = [a for a in about if a.start < fault.start <= (a.end or math.inf)]
-        if harm.closed or (earlier and not fault.deepens) or (self.is_firing(harm) and not about):
+        if harm.closed or (earlier and not fault.deepens) or harm.check != "harm_is_open":
             return
         incidents = {name for alert in about for name in (alert.id, alert.incident)}
         told = [
@@ -366,6 +333,9 @@ class Judge:
         ]
         if not self.others(harm):
             self.expect(told, "harm_notifies", harm, "nobody was told")
+        if fault.moves == "volume" and not self.is_prompt:
+            return  # it may be taken for a part of the delay
+        if not self.others(harm):
             self.expect(not told or fault.group in told, "names_the_loser", harm, f"named {told}")
         elif all(self.is_separate(harm, other) for other in self.others(harm)):
             self.expect(fault.group in told, "two_notify_twice", harm, f"named {told}")
@@ -389,55 +359,53 @@ class Judge:
             return
         if fault.takes_over <= self.now or (harm.is_accepted and self.now >= fault.end):
             return  # the harm has changed, or the accepted level has
-        for notification, labels in self.seen.notifying.items():
-            alerts = still_open(self.members(notification.incident))
+        for notification in [one for one in self.seen.notifying if one not in harm.pages]:
+            members = self.members(notification.incident)
             # A page of the floor is for the level, and comes whatever was said of the change.
-            alerts = [a for a in alerts if a.severity == "page" and a.signal != "di_floor"]
-            if notification in harm.pages or not alerts or notification.severity != "page":
+            pages = [a for a in members if a.severity == "page" and a.signal != "di_floor"]
+            alert = min(still_open(pages), key=lambda alert: alert.start, default=None)
+            is_shared = any(may_cause(o.fault, a) for o in self.others(harm) for a in members)
+            if not alert or is_shared or not may_cause(fault, alert):
                 continue
-            alert = min(alerts, key=lambda alert: alert.start)
-            if not (
-                may_cause(fault, alert) and fault.start <= alert.start < fault.end + alert.window
-            ):
-                continue
-            if any(may_cause(other.fault, alert) for other in self.others(harm)):
-                continue
-            periods = [(alert.start - alert.window, alert.start), (harm.since, alert.start)]
-            periods += [(fault.start, min(harm.accepted_at, alert.start))]
-            is_lucky = any(self.truth.is_lucky(fault.moves, period) for period in periods)
-            text = f"{alert.name} pages after {[one.incident for one in harm.pages]}"
-            if harm.is_accepted:
-                is_new = alert.start >= harm.accepted_at - HOUR
-                self.expect(
-                    is_lucky or not is_new or not harm.was_clear, "intended_holds", harm, text
-                )
-            elif notification.escalation != "0":
-                self.check_escalation(harm, notification)
-            else:
-                self.expect(is_lucky or not harm.pages, "notifies_once", harm, text)
-            harm.pages[notification] = labels
+            if fault.start <= alert.start < fault.end + alert.window:
+                self.count_page(harm, notification, alert)
+
+    def count_page(self, harm, notification, alert):
+        fault, text = harm.fault, f"{alert.name} pages after {[n.incident for n in harm.pages]}"
+        # Chance may have moved its window, or any level that it was held against.
+        periods = [(start, alert.start) for start in (alert.start - alert.window, harm.since)]
+        periods += [(fault.start, min(harm.accepted_at, alert.start))]
+        periods += [(fault.start - 8 * WEEK, fault.start)] * (alert.start > fault.end)
+        is_lucky = any(self.truth.is_lucky(fault.moves, alert.group, one) for one in periods)
+        if harm.is_accepted:
+            is_old = alert.start < harm.accepted_at - HOUR or not harm.was_clear
+            self.expect(is_lucky or is_old, "intended_holds", harm, alert.name)
+        elif notification.escalation != "0":
+            self.check_escalation(harm, notification)
+        else:
+            self.expect(is_lucky or not harm.pages, "notifies_once", harm, text)
+        if is_about(alert, fault) or not is_lucky:
+            harm.pages.add(notification)
 
     def check_escalation(self, harm, notification):
         """A figure that was noisy when it was acknowledged may rightly seem to get worse."""
-        told = self.notified[notification][0]
-        acks = [a for a in self.acks if notification.incident in a[1] and a[0] < told]
-        for time, _, window in acks[-1:]:
+        told, alerts = self.notified[notification][0], self.members(notification.incident)
+        acks = [ack for ack in self.acks if notification.incident in ack[1] and ack[0] < told]
+        for time, severities, window in acks[-1:]:
             until = min(time - self.life.delay, harm.until) // HOUR * HOUR
             was_plain = self.truth.harm(harm.fault, time - window, until) >= 2 * CLEAR
-            self.expect(not was_plain, "ack_holds", harm, f"{notification.incident} got worse")
+            is_same = all(a.severity == "ticket" or severities.get(a.id) == "page" for a in alerts)
+            self.expect(not (was_plain and is_same), "ack_holds", harm, "it got worse")
 
     def check_endings(self, harm):
         fault, own = harm.fault, self.about(harm, is_own)
-        for alert in own:
+        for alert in [alert for alert in own if alert.end and not harm.is_accepted]:
             # Of two alerts about one figure, the lesser may rightly end.
-            if alert.end and not any(o.start <= alert.end < (o.end or math.inf) for o in own):
-                is_unchanged = harm.clear_at <= alert.end < min(fault.end, self.now + HOUR)
-                if is_unchanged and not harm.is_accepted:
-                    self.expect(
-                        alert.ended_as != "recovered", "no_false_recovery", harm, alert.name
-                    )
-            if alert.ended_as == "unjudged" and harm.check != "clock_corrected":
-                self.expect(self.now - fault.start > 3 * WEEK, "unjudged", harm, "ended too soon")
+            is_last = not any(o.start <= alert.end < (o.end or math.inf) for o in own)
+            if is_last and harm.clear_at <= alert.end < min(fault.end, self.now + HOUR):
+                self.expect(alert.ended_as != "recovered", "no_false_recovery", harm, alert.name)
+            if alert.ended_as == "unjudged" and not self.has_jumped:
+                self.expect(alert.end - alert.start > 3 * WEEK, "unjudged", harm, "ended too soon")
         left = self.unmended(harm, self.seen.alerts)
         self.expect(not left, "mended_ends", harm, [alert.name for alert in left])
         if fault.kind == "lower_volume" and self.is_firing(harm):
@@ -445,7 +413,7 @@ class Judge:
             for page in [a for a in old if harm.until > a.start + 9 * DAY and not harm.closed][-1:]:
                 tickets = [a for a in own if (a.follows, a.severity) == (page.id, "ticket")]
                 is_right = page.ended_as == "stepped_down" and tickets
-                is_excused = harm.check != "harm_is_open" or (page.end or math.inf) < harm.clear_at
+                is_excused = harm.check != "harm_is_open" or page.ended_as == "recovered"
                 self.expect(is_right or is_excused, "steps_down", harm, page.name)
         for other in self.others(harm) if self.silence(harm) > 33 * DAY else []:
             if self.now < other.fault.end and fault.group:
@@ -472,16 +440,16 @@ class Judge:
         ]
 
     def check_floor(self, harm):
-        fault, hour = harm.fault, self.now // HOUR * HOUR
+        fault, hour = harm.fault, harm.until // HOUR * HOUR
         if fault.kind != "fall" or fault.group in REFERENCES.values() or harm.is_accepted:
             return
         firing = [a for a in still_open(self.about(harm)) if a.signal == "di_floor"]
-        firing = [alert for alert in firing if alert.evidence["detail"] in (None, "approve")]
+        check = "floor_is_open" if harm.check == "harm_is_open" else harm.check
         for start in (hour - DAY, hour - WEEK, hour - 4 * WEEK):
             periods = (start, harm.until), (max(start, harm.since), harm.until)
             if self.now < fault.end:
                 if min(self.truth.under(0.8, fault, period) for period in periods) >= CLEAR:
-                    self.expect(firing, "floor_is_open", harm, "no alert of the floor is open")
+                    self.expect(firing, check, harm, "no alert of the floor is open")
                 if min(self.truth.under(0.5, fault, period) for period in periods) >= CLEAR:
                     paging = [alert for alert in firing if alert.severity == "page"]
                     self.expect(
@@ -509,25 +477,6 @@ class Judge:
 
     # At the end of a life
 
-    def counts(self, rows, stored, report):
-        rows = rows.assign(day=rows.ts // DAY, favorable=rows.n * (rows.decision == "approve"))
-        stored["day"] = (stored.time - pd.Timestamp(0, tz="UTC")).dt.days
-        for attribute in rows.columns.intersection([*REFERENCES]):
-            mine = rows.groupby(["day", attribute], observed=True)[["n", "favorable"]].sum()
-            theirs = stored[(stored.attribute == attribute) & (stored.model == "loans")]
-            theirs = theirs.groupby(["day", "group"])[["n", "favorable"]].sum()
-            if mine.to_dict() != theirs.to_dict():
-                self.fail("counts_equal", f"{theirs.n.sum()} are stored, of {mine.n.sum()}")
-        (model,) = [model for model in report["models"] if model["name"] == "loans"]
-        reported = sum(month["decisions"] for month in model["months"])
-        # The report may end on either side of the unfinished hour.
-        times = rows.ts[rows.ts >= self.life.first]
-        least, most = (
-            rows.n[rows.ts.between(times.min(), self.now + by)].sum() for by in (-HOUR, HOUR)
-        )
-        if not least <= reported <= most:
-            self.fail("counts_equal", f"the report has {reported}, not {least} to {most}")
-
     def comparable(self):
         # A log cannot show that it has stopped, and a fresh daemon judges only the last 91 days.
         oldest = self.now - 85 * DAY if "old_harm" in self.life.waiting else -math.inf
@@ -552,11 +501,3 @@ class Judge:
                     bool(self.unmended(harm, one)) for one in (self.seen.alerts, alerts)
                 )
             self.expect(mine == theirs, check, harm, f"open in the daemon: {mine}; here: {theirs}")
-
-
-def is_inside(evidence):
-    """Strictly, since a figure that is rounded may come to lie on an edge."""
-    value, lower, upper = ((evidence or {}).get(name) for name in ("value", "lower", "upper"))
-    if value is None or lower is upper is None:
-        return False
-    return (lower is None or lower < value) and (upper is None or value < upper)

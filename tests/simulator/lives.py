@@ -66,6 +66,15 @@ class Fault:
         self.moves, self.signal = KINDS[self.kind][:2]
         self.attribute = self.group and ("region" if self.group in ("north", "south") else "group")
 
+    def shifts(self, other):
+        """Whether it moves the figure that shows the other. A second fall is held apart anyway."""
+        if self is other or other.deepens is self or self.deepens is other or other.share:
+            return False
+        is_alike = self.moves == other.moves or {self.moves, other.moves} == {"rate", "step"}
+        return is_alike and (
+            self.group == other.group or (not self.group and other.moves == "step")
+        )
+
 
 class Event(NamedTuple):
     time: float

@@ -17,6 +17,7 @@ from tests.cases import product
 from tests.cases.logs import during
 from tests.simulator.checks import Judge
 from tests.simulator.lives import REFERENCES
+from tests.simulator.screens import miscounts
 from tests.simulator.truth import Truth
 
 ALIASES = {"alias_group": ("group", "segment"), "alias_outcome": ("decision", "verdict")}
@@ -267,7 +268,9 @@ class Living:
             path = self.folder / "counts.parquet"
             self.daemon.command("counts", "export", "-o", path)
             period = "--from", stamp(self.life.first // DAY * DAY), "--to", stamp(self.now)
-            self.judge.counts(rows, pd.read_parquet(path), self.daemon.command("report", *period))
+            stored, report = pd.read_parquet(path), self.daemon.command("report", *period)
+            for failure in miscounts(rows, stored, report, self.life.first, self.now):
+                self.judge.fail(*failure)
 
     def compare(self):
         self.judge.agrees("fresh_daemon_agrees", self.listed(self.new_daemon("fresh")))

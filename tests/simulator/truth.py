@@ -1,6 +1,7 @@
 """A life's decisions, and plain arithmetic on how far its faults stand out from the noise."""
 
 import math
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -165,6 +166,11 @@ class Truth:
             period = start, min(end, fault.takes_over)
             new = self.figure(fault, period, self.version(fault))
             return apart(self.figure(fault, period, 0), new)
+        for other in life.faults:  # its own harm counts, and not another's to the same figure
+            if other.start > fault.start and (other.shifts(fault) or other.deepens is fault):
+                end = min(end, other.start)
+            elif other.shifts(fault):
+                start = max(start, other.end)
         healthy = min(other.start for other in life.faults)
         usual = max(life.first, healthy - 4 * WEEK), healthy
         if fault.deepens:
@@ -180,8 +186,8 @@ class Truth:
     def mending(self, fault, end):
         """How surely the figure has come back, in standard errors."""
         since = max(fault.end, end - WEEK), end
-        if fault.share:
-            return math.sqrt(self.sum(self.n, since) * fault.share / 2)
+        if fault.share:  # versions are compared by the hour
+            return math.sqrt(self.sum(self.n, (since[0] + HOUR, end)) * fault.share / 2)
         harmed = max(fault.start, fault.end - WEEK), fault.end
         return apart(self.figure(fault, since), self.figure(fault, harmed))
 
@@ -190,12 +196,17 @@ class Truth:
         rate, variance = self.mean("rate", period, REFERENCES[fault.attribute])
         return apart((floor * rate, variance), self.mean("rate", period, fault.group))
 
-    def is_lucky(self, moves, period):
-        """Whether chance took any group far from its true level."""
-        for group in (*self.life.groups, *self.regions):
-            seen, true = (self.sum(sums[moves], period, group) for sums in (self.seen, self.true))
-            n = max(self.sum(self.n, period, group), 1)
-            variance = {"price": n * DEVIATION**2, "volume": true}.get(moves, true * (1 - true / n))
+    def is_lucky(self, moves, group, period):
+        """Whether chance took the group, or one that it is held against, far from its level."""
+        groups = (
+            [*self.life.groups] if group == "r" else [group, "south" if group == "north" else "r"]
+        )
+        for name, one in product(
+            ["rate", "step"] if moves in ("rate", "step") else [moves], groups
+        ):
+            seen, true = (self.sum(sums[name], period, one) for sums in (self.seen, self.true))
+            n = max(self.sum(self.n, period, one), 1)
+            variance = {"price": n * DEVIATION**2, "volume": true}.get(name, true * (1 - true / n))
             if (seen - true) ** 2 > LUCKY**2 * variance:
                 return True
         return False
