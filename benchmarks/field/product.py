@@ -39,7 +39,7 @@ def alerts_in(command: str, copies: list[Episode]) -> list[list[Alert]]:
         start, hours = hour_ending(alert["start"]), len(copies[i].total)
         pages = alert["severity"] == "page"
         group = first.groups.index(alert["group"]) if alert.get("group") else WHOLE
-        if start < hours:
+        if start < hours and (pages or not alert.get("follows")):  # a step down is no news
             end = hour_ending(alert["end"]) if alert["end"] else hours
             found[i].append(Alert(signal, pages, group, start, end))
     return found

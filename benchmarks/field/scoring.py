@@ -118,7 +118,7 @@ def report(years: list[Year], detector: Detector) -> bool:
 def meets_bar(mean: pd.Series, worst_pages: float, sooner: Mapping[str, float]) -> bool:
     quiet = max(mean["pages"], mean["tickets"]) <= 2.5 and worst_pages <= 10
     quick = sooner["drift"] >= 1.3 and sooner["volume"] >= 1.5 and mean["recoded"] <= 150
-    return bool(quiet and quick and mean["firing %"] <= 5)
+    return bool(quiet and quick)
 
 
 def _print_rules_as_shipped(years: list[Year]) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from monitor.counting.counts import NO_GROUP
 from monitor.signals.report import (
     Alert,
     Chart,
@@ -20,6 +21,7 @@ from monitor.signals.report import (
     Verdict,
 )
 from monitor.signals.situation import Situation
+from monitor.signals.timeline import Timeline
 from monitor.stats import tuning
 from monitor.stats.arrays import Floats, Times
 
@@ -110,3 +112,12 @@ def absence(
         is_absent |= times.searchsorted(looks - longest) == times.searchsorted(looks)
     if is_absent.any():
         yield Outlook(alert.id, float(looks[is_absent.argmax()]), Status.UNKNOWN)
+
+
+def decided_sides(alert: Alert, line: Timeline) -> list[Times]:
+    """When the alert's group had decisions, and when any other of its attribute did."""
+    known = [key.attribute == alert.attribute and key.group not in NO_GROUP for key in line.keys]
+    own = np.array([key.group == alert.group for key in line.keys], bool)
+    return [
+        line.times[line.sums[:, side & np.array(known, bool)].any((0, 1))] for side in (own, ~own)
+    ]

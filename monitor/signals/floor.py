@@ -9,11 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
-from monitor.config.model import Grouping, Model
+from monitor.config.model import Grouping
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
 from monitor.signals.facets import Source
-from monitor.signals.findings import Breach, Check, Finding, Observation, Outlook, Status, absence
+from monitor.signals.findings import (
+    Breach,
+    Check,
+    Finding,
+    Observation,
+    Outlook,
+    Status,
+    absence,
+    decided_sides,
+)
 from monitor.signals.observing import STILL_HELD
 from monitor.signals.quantities import reaching
 from monitor.signals.report import (
@@ -27,10 +36,9 @@ from monitor.signals.report import (
 )
 from monitor.signals.situation import Situation
 from monitor.signals.state import Learned
-from monitor.signals.timeline import Timeline
 from monitor.signals.windows import QUARTER, RunningSums, Windows
 from monitor.stats import bands
-from monitor.stats.arrays import Bools, Floats, Times, defined
+from monitor.stats.arrays import Bools, Floats, defined
 from monitor.stats.floor import RARE, FloorStanding, best_off, judge_floor, may_fail
 from monitor.stats.intervals import Z
 from monitor.stats.rates import Rates
@@ -63,7 +71,7 @@ class Floor:
             outlook
             for alert in mine
             if alert.end is None
-            for outlook in absence(alert, situation, _decided(alert, line, model), looks)
+            for outlook in absence(alert, situation, decided_sides(alert, line), looks)
         ]
         if not len(line.times):
             return _FloorCheck([], absent, looks)
@@ -85,14 +93,6 @@ class Floor:
                 )
                 attributes.append(attribute)
         return _FloorCheck(attributes, absent, looks)
-
-
-def _decided(alert: Alert, line: Timeline, model: Model) -> list[Times]:
-    """When the group had decisions, and when any other of its attribute did."""
-    known = [key.attribute == alert.attribute and key.group not in NO_GROUP for key in line.keys]
-    own = np.array([key.group == alert.group for key in line.keys], bool)
-    sides = (line.sums[:, side & np.array(known, bool)].any((0, 1)) for side in (own, ~own))
-    return [line.times[side] + int(model.groups_due) for side in sides]
 
 
 @lru_cache(maxsize=1024)

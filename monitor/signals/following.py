@@ -104,12 +104,15 @@ def _accepted_with(alert: Alert, known: Sequence[Alert], situation: Situation) -
 def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
     """An alert that outlasts its plan or its incident's leader is told in its own right."""
     known, now = _by_id(alerts), situation.now
-    firing = sorted((alert for alert in alerts if alert.end is None), key=incidents.precedence)
-    for name in [alert.id for alert in firing]:
-        alert = known[name]
+    firing = [alert for alert in alerts if alert.end is None and alert.start <= now]
+    for alert in firing:
         since = now - max(alert.evidence.window, HOUR)  # it needs time to recover too
         if alert.planned and not _is_planned(situation, since, now):
-            known[name] = alert = replace(alert, planned=False)
+            for name in {alert.id, alert.part_of or alert.id} & {one.id for one in firing}:
+                known[name] = replace(known[name], planned=False)
+    for name in [alert.id for alert in sorted(firing, key=incidents.precedence)]:
+        alert = known[name]
+        since = now - max(alert.evidence.window, HOUR)
         if not alert.part_of:
             continue
         leader = known.get(alert.part_of)

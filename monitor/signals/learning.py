@@ -150,7 +150,7 @@ def _learn_traffic(situation: Situation) -> Traffic:
     for alert in outages:  # all that is known of its length is that it reached the limit
         ends = np.where((starts < alert.start) & (alert.start < ends), alert.start, ends)
     volumes = Volumes(decisions, TrafficClock.of(model, rhythm, times, times[0], now))
-    missed = volumes.missed(starts, ends)
+    missed = volumes.missed(starts, ends, starts)
     alerts, years = model.false_pages_per_year * SILENCE_SHARE, (now - times[0]) / YEAR
     pauses = (spacings - HOUR)[spacings - HOUR > WEEK]
     is_seldom = 4 * pauses.sum() > 3 * (times[-1] - times[0]) > 0

@@ -16,8 +16,6 @@ from monitor.signals.report import (
     DISPARATE_IMPACT,
     LABELS,
     WHOLE,
-    Alert,
-    Chart,
     Evidence,
     Key,
     Keys,
@@ -41,7 +39,6 @@ OVERRIDES = Metric("override_rate", "The share of reviews that override.", (*LAB
 OFFSET = Metric("review_offset", "The mean of the reviewer's rating minus the model's.")
 DISAGREEMENT = Metric("review_disagreement", "The mean squared difference of the two ratings.")
 
-_CLEARLY = 2 * tuning.MARGIN
 _LATE = 256
 """A decision that arrives more seconds after its time is late."""
 
@@ -85,57 +82,36 @@ class Impact(RateRatio):
         # Whether the two rates, taken together, went up. That says whose move the change is.
         gained, rose = (rates / usual_rates).prod() > 1, evidence.least_change > 0
         if rose and not gained:
-            return breach._replace(
-                key=breach.key._replace(group=evidence.reference or ""),
-                evidence=_turned(evidence, breach.key.group),
-                chart=breach.chart and _upside_down(breach.chart),
-            )
+            return self.of_reference(breach._replace(evidence=evidence), _inverse)
         # A gap that closes because those who were behind have gained wakes nobody.
         value = evidence.value or 0
         closes = gained and (value <= 1 if rose else value >= 1 - self.min_change)
         severity = "ticket" if closes else breach.severity
         return breach._replace(evidence=evidence, severity=severity)
 
-    def key_of(self, alert: Alert, references: Mapping[str, str]) -> Key:
-        key = super().key_of(alert, references)
-        is_turned = alert.group == references.get(alert.attribute)
-        return key._replace(group=alert.evidence.reference or "") if is_turned else key
-
-    def evidence_for(self, alert: Alert, evidence: Evidence) -> Evidence:
-        if alert.group != evidence.reference:
-            return evidence
-        return _turned(evidence, alert.evidence.reference)
-
-    def fell(self, alert: Alert, references: Mapping[str, str]) -> bool:
-        is_turned = alert.group == references.get(alert.attribute)
-        return super().fell(alert, references) != is_turned
-
-
-def _turned(evidence: Evidence, group: str | None) -> Evidence:
-    """The reference's rate over the group's."""
-    return evidence._replace(
-        value=0 if evidence.reference_favorable == 0 else _inverse(evidence.value),
-        lower=_inverse(evidence.upper),
-        upper=_inverse(evidence.lower),
-        expected=_inverse(evidence.expected),
-        reference=group,
-        n=evidence.reference_n or 0,
-        favorable=evidence.reference_favorable,
-        reference_n=evidence.n,
-        reference_favorable=evidence.favorable,
-        usual_rate=evidence.usual_reference_rate,
-        usual_reference_rate=evidence.usual_rate,
-        least_change=1 / max(1 + evidence.least_change, 1e-9) - 1,
-    )
-
-
-def _upside_down(chart: Chart) -> Chart:
-    values, lower, upper = (list(map(_inverse, line)) for line in chart[1:4])
-    return Chart(chart.times, values, lower=upper, upper=lower)
+    def turned(self, evidence: Evidence, group: str | None) -> Evidence:
+        return evidence._replace(
+            value=0 if evidence.reference_favorable == 0 else _inverse(evidence.value),
+            lower=_inverse(evidence.upper),
+            upper=_inverse(evidence.lower),
+            expected=_inverse(evidence.expected),
+            reference=group,
+            n=evidence.reference_n or 0,
+            favorable=evidence.reference_favorable,
+            reference_n=evidence.n,
+            reference_favorable=evidence.favorable,
+            usual_rate=evidence.usual_reference_rate,
+            usual_reference_rate=evidence.usual_rate,
+            least_change=1 / max(1 + evidence.least_change, 1e-9) - 1,
+        )
 
 
 def _inverse(ratio: float | None) -> float | None:
     return 1 / ratio if ratio else None
+
+
+def _negated(gap: float | None) -> float | None:
+    return gap and -gap
 
 
 def reaching(source: Source, step: str | None, sums: Floats) -> Floats:
@@ -160,8 +136,8 @@ class OutcomeRate(Statistic):
     def excused(
         self, comparison: Contrast, windows: Windows, situation: Situation
     ) -> Floats | None:
-        """A fall that is clearly and mostly one group's is for DI to tell."""
-        if self.slow or not (comparison.scores < -_CLEARLY).any():
+        """A fall that may be one group's alone is for DI to tell."""
+        if self.slow or not (comparison.scores < -tuning.MARGIN).any():
             return None
         totals, decisions, starts = situation.totals, situation.decisions, windows.starts
         known = tuple(key for key in totals.keys if key.group not in NO_GROUP)
@@ -174,11 +150,13 @@ class OutcomeRate(Statistic):
 
         now = beside_others(starts, windows.ends)
         usual = beside_others(starts - self.level_length, starts)
-        expected, (n, favorable) = Ratio().level(usual), comparison.sums
-        lost = (expected * now[0] * now[3] / now[2] - now[1]) / n
-        is_own = Ratio().score(now, expected, usual) < -_CLEARLY
-        is_own &= lost > 2 / 3 * (comparison.expected - favorable / n)
-        excused: Floats = comparison.expected - np.where(is_own, lost, 0).max(0, initial=0)
+        others_fell = self.family.score(now[2:], self.family.level(usual[2:]), usual[2:])
+        stands_out = Ratio().score(now, Ratio().level(usual), usual) < -tuning.MARGIN
+        # Where the others are not few, a longer window will soon tell whether they fell too.
+        can_wait = (4 * (windows.ends - starts) <= self.longest) & (10 * usual[2] > usual[0])
+        is_own = (stands_out | can_wait) & (others_fell > -2 * tuning.MARGIN)
+        lost = np.where(is_own, now[0] * usual[1] / usual[0] - now[1], 0)
+        excused: Floats = comparison.expected - np.nanmax(lost, 0, initial=0) / comparison.sums[0]
         return excused
 
     def evidence_counts(self, sums: Floats) -> dict[str, float]:
@@ -248,6 +226,26 @@ def _strata(keys: Keys, attribute: str) -> tuple[Keys, Floats, Floats]:
 @dataclass(frozen=True)
 class MeasureGap(Compared):
     """A group's mean of a number, minus the reference's."""
+
+    worse: int = 1
+    """1 if more is worse for people, and -1 if less is."""
+
+    def worded(self, breach: Breach, sums: Floats, usual: Floats) -> Breach:
+        """It names the group that lost, which is the reference if that is why the gap moved."""
+        lost, reference_lost = self.worse * (sums[1::3] / sums[::3] - usual[1::3] / usual[::3])
+        return self.of_reference(breach, _negated) if reference_lost > abs(lost) else breach
+
+    def turned(self, evidence: Evidence, group: str | None) -> Evidence:
+        return evidence._replace(
+            value=_negated(evidence.value),
+            lower=_negated(evidence.upper),
+            upper=_negated(evidence.lower),
+            expected=_negated(evidence.expected),
+            reference=group,
+            n=evidence.reference_n or 0,
+            reference_n=evidence.n,
+            least_change=-evidence.least_change,
+        )
 
     def evidence_counts(self, sums: Floats) -> dict[str, float]:
         return {"n": float(sums[0]), "reference_n": float(sums[3])}

@@ -8,7 +8,15 @@ from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
-from monitor.signals.findings import Breach, Finding, Observation, Outlook, Status, absence
+from monitor.signals.findings import (
+    Breach,
+    Finding,
+    Observation,
+    Outlook,
+    Status,
+    absence,
+    decided_sides,
+)
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     Alert,
@@ -224,7 +232,8 @@ class _VersionCheck:
             of_version += volume * (version.name == alert.evidence.detail)
             of_all += volume * (not version.is_shadow)
         ran = (of_version > 0).nonzero()[0]
-        yield from absence(alert, self._situation, [hours[ran]], self._looks)
+        decided = decided_sides(alert, self._situation.totals)
+        yield from absence(alert, self._situation, decided, self._looks)
         looks = self._looks[self._looks > alert.start]
         past = hours.searchsorted(looks)
         if not len(ran):  # its counts were deleted, or many later versions have taken its place

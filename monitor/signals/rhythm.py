@@ -81,19 +81,19 @@ class Volumes:
         self.counted = RunningSums(decisions.times, decisions.sums[0, 0])
         self._first = decisions.times[0] if len(decisions.times) else 0
 
-    def usual(self, starts: Floats, ends: Floats) -> Floats:
-        """What the rhythm expects in these periods, at the volume of the weeks before each."""
-        levels = []
+    def usual(self, starts: Floats, ends: Floats, before: Floats | None = None) -> Floats:
+        """What the rhythm expects in these periods, at the volume of the weeks `before` each."""
+        levels, before = [], starts if before is None else before
         for length in (WEEK, tuning.VOLUME_WEEKS * WEEK):
-            since = np.maximum(starts - length, self._first)
-            levels.append(self.counted.between(since, starts) / self.clock.between(since, starts))
+            since = np.maximum(before - length, self._first)
+            levels.append(self.counted.between(since, before) / self.clock.between(since, before))
         level = np.fmin(*levels)
         if not np.isfinite(level).all():
             level = np.nan_to_num(level, posinf=1)
         usual: Floats = level * self.clock.between(starts, ends)
         return usual
 
-    def missed(self, starts: Floats, ends: Floats) -> Floats:
+    def missed(self, starts: Floats, ends: Floats, before: Floats) -> Floats:
         """The decisions that were due in these silences. A pause may begin early and end late."""
         slack = np.minimum((ends - starts) * tuning.LATENESS, _LATEST)
-        return self.usual(starts + slack, ends - slack)
+        return self.usual(starts + slack, ends - slack, before)

@@ -77,7 +77,8 @@ class _SilenceCheck:
             return []
         told = [(outage.since, outage.end or math.inf) for outage in self.outages]
         (untold,) = clear_of(starts, ends, [told])
-        is_outage = untold & (volumes.missed(starts, ends) > baseline.traffic.silence)
+        stopped = np.minimum(starts, decided[decided.searchsorted(starts) - 1] + float(HOUR))
+        is_outage = untold & (volumes.missed(starts, ends, stopped) > baseline.traffic.silence)
         if is_outage.any():
             is_usual = _is_usual(decided, volumes.clock, starts[is_outage], ends[is_outage])
             is_outage[is_outage] = ~is_usual

@@ -1,7 +1,7 @@
 """A quantity that is held against a band: what it is, and how it is shown."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Literal
@@ -16,6 +16,7 @@ from monitor.signals.facets import Source
 from monitor.signals.findings import Breach
 from monitor.signals.report import (
     Alert,
+    Chart,
     Evidence,
     Key,
     Keys,
@@ -214,6 +215,32 @@ class Compared(Statistic):
 
     def alerts_for(self, key: Key) -> bool:
         return key.group not in NO_GROUP
+
+    def turned(self, evidence: Evidence, group: str | None) -> Evidence:
+        """The same evidence from the reference's side, which is then held against the group."""
+        raise NotImplementedError
+
+    def of_reference(self, breach: Breach, turn: Callable[[float | None], float | None]) -> Breach:
+        """The breach as the reference's own. `turn` gives a figure from its side."""
+        if chart := breach.chart:
+            values, upper, lower = (list(map(turn, line)) for line in chart[1:4])
+            chart = Chart(chart.times, values, lower, upper)
+        key = breach.key._replace(group=breach.evidence.reference or "")
+        evidence = self.turned(breach.evidence, breach.key.group)
+        return breach._replace(key=key, evidence=evidence, chart=chart)
+
+    def key_of(self, alert: Alert, references: Mapping[str, str]) -> Key:
+        key = super().key_of(alert, references)
+        is_turned = alert.group == self.reference(key, references)
+        return key._replace(group=alert.evidence.reference or "") if is_turned else key
+
+    def evidence_for(self, alert: Alert, evidence: Evidence) -> Evidence:
+        is_turned = alert.group == evidence.reference
+        return self.turned(evidence, alert.evidence.reference) if is_turned else evidence
+
+    def fell(self, alert: Alert, references: Mapping[str, str]) -> bool:
+        is_turned = self.key_of(alert, references).group != alert.group
+        return super().fell(alert, references) != is_turned
 
     def decisions(self, sums: Floats) -> Floats:
         fewer: Floats = np.minimum(sums[0], sums[len(sums) // 2])

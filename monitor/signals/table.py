@@ -288,6 +288,7 @@ def _gaps(model: Model, fences: Fences) -> Iterator[Statistic]:
             rises=rises,
             min_change=_LEAST_SHIFT,
             fewest=_MANY / 2,
+            worse=1 if measure.better == "lower" else -1,
             lag=model.groups_due,
             detail=measure.field,
             labels=(measure.field,),

@@ -319,3 +319,11 @@ def test_healthy_monthly_batches_keep_to_the_budget(backtest, hours, signal, mos
         log = hourly(decided_at(times.ravel(), groups, seed))
         false_pages.append(len(pages(backtest(log)["alerts"], signal=signal, part_of=None)))
     assert np.mean(false_pages) <= most, false_pages
+
+
+def test_an_overcharged_reference_is_one_page_that_names_it(backtest):
+    log = decisions(16)
+    log["apr"] = np.random.default_rng(0).normal(9, 2, len(log)) + during(log, ONSET, group="r")
+    (page,) = pages(backtest(log, measures=[{"field": "apr", "better": "lower"}])["alerts"])
+    assert (page.group, page.end) == ("r", None)
+    assert page.evidence["value"] >= page.evidence["upper"] > 0

@@ -47,7 +47,7 @@ def test_a_silence_misses_only_the_decisions_of_working_hours(office):
     friday_evening = MONDAY + 4 * WEEK - 2 * DAY - 7 * HOUR
     starts = np.full(2, float(friday_evening))
     until_monday_at = friday_evening + 55 * HOUR + np.array([9.0, 17]) * HOUR
-    assert office.missed(starts, until_monday_at) == pytest.approx([0, 40])
+    assert office.missed(starts, until_monday_at, starts) == pytest.approx([0, 40])
 
 
 def test_baselines_are_due_daily_at_first_and_never_over_eight_weeks_apart():
