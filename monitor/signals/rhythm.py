@@ -37,7 +37,7 @@ def learn_rhythm(slots: Places, decisions: Floats, healthy: Bools) -> Floats:
         days = volumes[whole & (kinds == kind)]
         if len(days):
             usual = float(np.median(days))
-            shape = counted[kind] + any_day * usual / max(any_day.sum(), 1e-9)
+            shape = (counted[kind] + any_day * usual / max(any_day.sum(), 1e-9)) / (seen[kind] + 1)
             rhythm[kind] = shape * usual / max(shape.sum(), 1e-9)
     return rhythm.ravel()
 
