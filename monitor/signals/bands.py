@@ -14,7 +14,7 @@ from monitor.signals.judging import Judge, Judged, counts_for, sure_change
 from monitor.signals.report import Alert, Chart
 from monitor.signals.situation import Situation
 from monitor.signals.statistic import Statistic
-from monitor.signals.windows import FINE, Contrast, Level, Windows
+from monitor.signals.windows import FINE, LONGEST, Contrast, Level, Windows
 from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats, defined
 
@@ -174,7 +174,8 @@ class _BandCheck:
                 continue
             closed = alert.end - statistic.lag
             young = closed + tuning.SAME_FAULT * max(closed - alert.since, HOUR)
-            later = windows.take(decides & (windows.starts >= closed) & (windows.starts < young))
+            is_later = (windows.starts >= closed) & (windows.starts < young)
+            later = windows.take(decides & is_later & (windows.ends < alert.since + LONGEST))
             if not len(later.ends):
                 continue
             first = Windows(np.array([alert.since]), np.array([closed]), np.zeros(1, np.intp))
@@ -185,7 +186,9 @@ class _BandCheck:
             side = self._side(alert)
             crossed = side * spared.scores[series] > spared.limits[int(side > 0), series]
             if crossed.any():
-                yield self._breach(judge.judge(later, seen), crossed, series, math.inf)
+                judged = judge.judge(later, seen)
+                if (crossed := crossed & judge.outside(judged)[series]).any():
+                    yield self._breach(judged, crossed, series, math.inf)
 
     def _breach(self, judged: Judged, crossed: Bools, series: int, earliest: float) -> Breach:
         """That of the window that speaks most strongly, at the first look that has one."""

@@ -199,13 +199,20 @@ def until(alerts: Sequence[Alert], now: float) -> list[Alert]:
 
 
 def as_faults(alerts: Sequence[Alert]) -> list[Alert]:
-    """The alerts as rules see them: a page and the ticket that it stepped down to are one."""
+    """The alerts as rules see them.
+
+    A page and the ticket that it stepped down to are one. A false alarm that came back was none.
+    """
     pages = {alert.id: alert for alert in alerts if alert.ended_as == "stepped_down"}
-    return [
-        replace(alert, start=pages[alert.follows].start) if alert.follows in pages else alert
-        for alert in alerts
-        if alert.id not in pages
-    ]
+    followed = {alert.follows for alert in alerts}
+
+    def as_fault(alert: Alert) -> Alert:
+        if alert.follows in pages:
+            alert = replace(alert, start=pages[alert.follows].start)
+        came_back = alert.ended_as == "false_alarm" and alert.id in followed
+        return replace(alert, ended_as="fixed") if came_back else alert
+
+    return [as_fault(alert) for alert in alerts if alert.id not in pages]
 
 
 def _raised(breach: Breach, situation: Situation) -> Alert:

@@ -153,7 +153,7 @@ class OutcomeRate(Statistic):
         others_fell = self.family.score(now[2:], self.family.level(usual[2:]), usual[2:])
         stands_out = Ratio().score(now, Ratio().level(usual), usual) < -tuning.MARGIN
         # Where the others are not few, a longer window will soon tell whether they fell too.
-        can_wait = (4 * (windows.ends - starts) <= self.longest) & (10 * usual[2] > usual[0])
+        can_wait = (4 * (windows.ends - starts) <= self.longest) & (10 * now[2] > now[0])
         is_own = (stands_out | can_wait) & (others_fell > -2 * tuning.MARGIN)
         lost = np.where(is_own, now[0] * usual[1] / usual[0] - now[1], 0)
         excused: Floats = comparison.expected - np.nanmax(lost, 0, initial=0) / comparison.sums[0]
