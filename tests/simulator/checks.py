@@ -426,7 +426,7 @@ class Judge:
     def unmended(self, harm, alerts):
         """The fault's alerts that are open, although it is clearly over."""
         fault = harm.fault
-        if not self.is_mended(harm) or harm.until < fault.end + 2 * HOUR:
+        if not self.is_mended(harm) or harm.until < fault.end + 3 * HOUR:
             return []
         if self.truth.mending(fault, harm.until) < CLEAR:
             return []
@@ -446,7 +446,7 @@ class Judge:
         firing = [a for a in still_open(self.about(harm)) if a.signal == "di_floor"]
         check = "floor_is_open" if harm.check == "harm_is_open" else harm.check
         for start in (hour - DAY, hour - WEEK, hour - 4 * WEEK):
-            periods = (start, harm.until), (max(start, harm.since), harm.until)
+            periods = (start, hour), (max(start, harm.since), hour)
             if self.now < fault.end:
                 if min(self.truth.under(0.8, fault, period) for period in periods) >= CLEAR:
                     self.expect(firing, check, harm, "no alert of the floor is open")

@@ -32,6 +32,8 @@ class Kind(NamedTuple):
     """The part that is lost, or a price's rise in standard deviations. All pass the least
     change of their signal by far, so that only the noise can hide them."""
     of_a_group: bool = True
+    weeks: int = 1
+    """Of healthy history, with less of which the product's bands may rightly be too wide."""
 
 
 KINDS = {
@@ -43,9 +45,9 @@ KINDS = {
     "canary": Kind("rate", "version_gap", (0.4, 0.9)),
     "canary_price": Kind("price", "version_gap", (0.5, 2)),
     "canary_step": Kind("step", "version_gap", (0.7, 1)),
-    "vanishing": Kind("volume", "sample_size", (0.85, 1.15)),  # half the time, all of it
-    "lower_volume": Kind("volume", "sample_size", (0.65, 0.85), of_a_group=False),
-    "outage": Kind("volume", "no_data", (1, 1), of_a_group=False),
+    "vanishing": Kind("volume", "sample_size", (0.85, 1.15), weeks=2),  # half the time, all of it
+    "lower_volume": Kind("volume", "sample_size", (0.65, 0.85), of_a_group=False, weeks=5),
+    "outage": Kind("volume", "no_data", (1, 1), of_a_group=False, weeks=2),
 }
 
 
@@ -189,7 +191,9 @@ def draw_model(rng, seed, waiting):
 def draw_fault(rng, life, start, kinds=None, group=None, lasting=False):
     kinds = kinds or [*KINDS, "fall", "fall", "fall"]
     kind = rng.choice([kind for kind in kinds if kind not in life.waiting])
-    moves, signal, sizes, of_a_group = KINDS[kind]
+    moves, signal, sizes, of_a_group, weeks = KINDS[kind]
+    if moves == "volume" and life.start - life.first > 2 * WEEK:
+        life.first = min(life.first, life.start - (weeks + 1) * WEEK)
     life.measure |= moves == "price"
     life.steps |= moves == "step"
     group = group or rng.choice([*life.groups][1:] + ["north"] * life.regions)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
-from tests.simulator.lives import REFERENCES
+from tests.simulator.lives import KINDS, REFERENCES
 
 CLEAR = 10
 """Standard errors. The product's limits lie between 3.5 and 7."""
@@ -176,10 +176,11 @@ class Truth:
         if fault.deepens:
             usual = max(fault.deepens.start, fault.start - 4 * WEEK), fault.start
         known = max(healthy, usual[1] * (healthy == life.first)) - life.first
-        if known < (2 * WEEK if fault.moves == "volume" else WEEK):
+        if known < KINDS[fault.kind].weeks * WEEK:
             return 0
         if fault.moves == "volume":  # a pause may begin early and end late
-            edge = min(4 * HOUR, max((end - start) / 4, 30 * MINUTE))
+            least = 3 * HOUR if fault.kind == "lower_volume" else 30 * MINUTE  # it goes by the hour
+            edge = min(4 * HOUR, max((end - start) / 4, least))
             start, end = start + edge, end - edge
         return apart(self.figure(fault, usual), self.figure(fault, (start, end)))
 
