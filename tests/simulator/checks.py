@@ -480,9 +480,11 @@ class Judge:
     def comparable(self):
         # A log cannot show that it has stopped, and a fresh daemon judges only the last 91 days.
         oldest = self.now - 85 * DAY if "old_harm" in self.life.waiting else -math.inf
-        if any(h.fault.kind == "outage" and h.fault.end > h.until for h in self.harms):
-            return []
-        return [harm for harm in self.harms if harm.is_clear and harm.fault.start > oldest]
+        for harm in self.harms:
+            fault = harm.fault
+            if fault.start < oldest or (fault.kind == "outage" and fault.end > harm.until):
+                return []
+        return [harm for harm in self.harms if harm.is_clear]
 
     def is_comparable(self):
         deeds = ("act", "plan", "edit", "slip", "delete")
