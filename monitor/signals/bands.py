@@ -288,7 +288,7 @@ class _BandCheck:
         onset, start = alert.since, alert.start - self._statistic.lag
         windows, decides = self._windows
         ends = np.unique(windows.ends[decides])
-        ends = ends[ends >= start + min(6 * length, _NEARLY_A_DAY)]
+        ends = ends[ends >= start + min(tuning.WINDOWS_TO_FADE * length, _NEARLY_A_DAY)]
         if not len(ends):
             return
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, WEEK, format_duration
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, format_duration
 from monitor.config.model import Grouping
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
@@ -156,9 +156,23 @@ class _Attribute:
             for group in np.flatnonzero(failing.any(0)).tolist():
                 longest = int(failing[:, group].nonzero()[0][-1])
                 yield self._breach(windows.take([longest]), group)
+        for alert in {alert.group: alert for alert in self.alerts}.values():
+            if alert.group in self.groups and alert.ended_as in ("fixed", "false_alarm"):
+                yield from self._still_failing(alert, windows)
         for alert in self.alerts:
             if alert.end is None and alert.group in self.groups:
                 yield from self._ended(alert, windows)
+
+    def _still_failing(self, closed: Alert, windows: Windows) -> Iterator[Breach]:
+        """A window that holds the closing is judged from there on."""
+        group, end = self.groups.index(closed.group), closed.end or 0
+        windows = windows.take((windows.starts < end) & (windows.ends > end))
+        if len(windows.ends):
+            windows = windows._replace(starts=np.full(len(windows.ends), end))
+            counts = self._counts(windows)
+            failing = (self._failing(windows, counts) & ~privacy.are_few(counts.n))[:, group]
+            if failing.any():
+                yield self._breach(windows.take([int(failing.argmax())]), group)
 
     def observe(self) -> tuple[list[Verdict], dict[str, Evidence]]:
         """Each group's state, and by id the figures of each firing alert."""
@@ -291,9 +305,12 @@ class _Attribute:
             )
 
     def _breach(self, window: Windows, group: int) -> Breach:
-        model, length = self.situation.model, float(_LENGTHS[window.rungs[0]])
+        model, lasted = self.situation.model, float(window.ends[0] - window.starts[0])
+        step = MINUTE if lasted <= HOUR else HOUR
+        length = min(float(_LENGTHS[window.rungs[0]]), math.ceil(lasted / step) * step)
         ends = window.ends[0] - min(4 * length, 4 * WEEK) * np.linspace(1, 0, 25)
         lead_up = Windows.ending(ends, window.rungs.repeat(len(ends)), _LENGTHS)
+        lead_up.starts[-1] = window.starts[0]
         counts = self._counts(lead_up)
         standing = self._standing(lead_up, counts, self._named_reference)
         evidence = self._evidence(standing, counts, -1, group, length)

@@ -11,7 +11,7 @@ from monitor.signals import incidents
 from monitor.signals.findings import Breach, Finding, Outlook, Status
 from monitor.signals.report import Alert, Ending
 from monitor.signals.situation import Situation
-from monitor.signals.table import signal_named
+from monitor.signals.table import Topic, signal_named
 from monitor.signals.versions import loss_from
 from monitor.stats import tuning
 
@@ -68,7 +68,8 @@ def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list
     elif accepted := _accepted_with(alert, known, situation):
         return [replace(_ended(alert, alert.start, "intended"), part_of=accepted.id)]
     alert = replace(alert, planned=_is_planned(situation, alert.since, alert.start))
-    return [alert, *incidents.joined(alert, known)]
+    releases = [one for one in known if not one.end and _accounts_for(one, alert, known, situation)]
+    return [alert, *incidents.joined(alert, known, releases)]
 
 
 def _goes_on(ended: Alert, alert: Alert, situation: Situation) -> bool:
@@ -93,12 +94,18 @@ def _accepted_with(alert: Alert, known: Sequence[Alert], situation: Situation) -
         is_news = any(member.subject == alert.subject for member in members)
         if began < (leader.end or 0) and not is_news and incidents.is_one(leader, members, alert):
             return leader
-        for member in members:
-            # An accepted version takes more of the traffic, and so lowers DI further.
-            loss = loss_from(member, alert, known, situation)
-            if loss and 2 * loss > -alert.evidence.least_change > 0:
-                return leader
+        if any(_accounts_for(member, alert, known, situation) for member in members):
+            return leader
     return None
+
+
+def _accounts_for(
+    release: Alert, alert: Alert, known: Sequence[Alert], situation: Situation
+) -> bool:
+    """Whether a version that is known to be worse has caused most of the alert's fall in DI."""
+    if signal_named(release.signal).topic is not Topic.RELEASE:
+        return False
+    return 2 * loss_from(release, alert, known, situation) > -alert.evidence.least_change > 0
 
 
 def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
@@ -112,10 +119,12 @@ def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
                 known[name] = replace(known[name], planned=False)
     for name in [alert.id for alert in sorted(firing, key=incidents.precedence)]:
         alert = known[name]
-        since = now - max(alert.evidence.window, HOUR)
         if not alert.part_of:
             continue
         leader = known.get(alert.part_of)
+        # A weaker alert of a fault that was mended takes longer to show that.
+        windows = tuning.WINDOWS_TO_FADE if leader and leader.ended_as == "recovered" else 1
+        since = now - max(windows * alert.evidence.window, HOUR)
         if not leader or (leader.end or math.inf) <= since or leader.planned > alert.planned:
             for member in list(known.values()):
                 if member.part_of == alert.part_of and member.end is None:

@@ -23,19 +23,23 @@ def precedence(alert: Alert) -> tuple[Any, ...]:
     )
 
 
-def joined(alert: Alert, alerts: Sequence[Alert]) -> list[Alert]:
-    """The alerts that change as a new one joins the incident that explains it, if one does."""
+def joined(alert: Alert, alerts: Sequence[Alert], causes: Sequence[Alert]) -> list[Alert]:
+    """The alerts that change as a new one joins the incident that explains it, if one does.
+
+    `causes` are known to account for it, whenever they began.
+    """
     incidents: dict[str, list[Alert]] = {}
     for other in alerts:
         if other.end is None:
             incidents.setdefault(other.part_of or other.id, []).append(other)
+    causing = {cause.part_of or cause.id for cause in causes}
     fitting = [
         leader
         for leader in alerts
         if leader.id in incidents
         and leader.planned == alert.planned
         and not any(member.subject == alert.subject for member in incidents[leader.id])
-        and is_one(leader, incidents[leader.id], alert)
+        and (leader.id in causing or is_one(leader, incidents[leader.id], alert))
     ]
     if not fitting:
         return []

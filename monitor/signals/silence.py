@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE
+from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.signals.calendar import HOLIDAY, slots_of
 from monitor.signals.findings import Breach, Check, Finding, Observation, Outlook, Status
 from monitor.signals.report import WHOLE, Alert, Evidence, State, Verdict
@@ -18,6 +18,8 @@ from monitor.stats.arrays import Bools, Floats, Times
 WAITING = "It waits for the first live decision."
 _SELDOM = 15
 """A silence that came on no more than one in so many like days is not usual."""
+_LONG = DAY
+"""An outage that lasts longer silences the same hours on several days, which makes no habit."""
 
 
 class NoData:
@@ -80,7 +82,9 @@ class _SilenceCheck:
         stopped = np.minimum(starts, decided[decided.searchsorted(starts) - 1] + float(HOUR))
         is_outage = untold & (volumes.missed(starts, ends, stopped) > baseline.traffic.silence)
         if is_outage.any():
-            is_usual = _is_usual(decided, volumes.clock, starts[is_outage], ends[is_outage])
+            real = [one for one in self.outages if one.ended_as not in ("false_alarm", "intended")]
+            long = [(one.since, one.end) for one in real if one.end and one.end - one.since > _LONG]
+            is_usual = _is_usual(decided, volumes.clock, starts[is_outage], ends[is_outage], long)
             is_outage[is_outage] = ~is_usual
         is_outage |= untold & (ends - starts > baseline.traffic.longest_pause)
         if not is_outage.any():
@@ -134,7 +138,9 @@ class _SilenceCheck:
         )
 
 
-def _is_usual(decided: Times, clock: TrafficClock, starts: Floats, ends: Floats) -> Bools:
+def _is_usual(
+    decided: Times, clock: TrafficClock, starts: Floats, ends: Floats, outages: Sequence[Span]
+) -> Bools:
     """Whether about those hours were often silent on the last four weeks' like days.
 
     The rhythm is a mean, so it expects a batch at each of the hours at which one has come.
@@ -143,6 +149,8 @@ def _is_usual(decided: Times, clock: TrafficClock, starts: Floats, ends: Floats)
     alike = 2 * clock.between(starts - back, ends - back) >= clock.between(starts, ends)
     alike &= (starts - back > decided[0]) & (ends - back <= starts + DAY)
     alike &= starts - back < decided[decided.searchsorted(starts) - 1]  # not this silence itself
+    for start, end in outages:
+        alike &= (ends - back <= start) | (starts - back >= end)
     silent = np.zeros(alike.shape, bool)
     for shift in (-HOUR, 0, HOUR, 2 * HOUR):
         since = (starts - back + shift) // HOUR * HOUR

@@ -31,6 +31,8 @@ MARGIN = 1.5
 """The standard errors by which a change must pass the least one that matters."""
 REVIEW = 0.93
 """An alert's evidence has faded once it is under this share of its limit."""
+WINDOWS_TO_FADE = 6
+"""So many of its windows must have passed by then, or most of a day."""
 
 LATENESS = 1 / 6
 """The share of a silence by which traffic may have stopped early, or be late."""
