@@ -64,11 +64,8 @@ class _FileLoad:
         marks = self._marks_of(model)
         longest = max(marks, key=lambda mark: mark.records, default=NO_MARK)
         is_whole = any(mark.digest in self.content.whole for mark in marks)
-        scope, (rejected, tried) = self.loader.scope(model, self.kind), self._trial_digests(model)
-        found = {
-            one.digest for one in self.loader.find_marks([rejected, tried]) if one.ledger == scope
-        }
-        has_untried = is_whole and found == {rejected}
+        rejected, _ = self._trial_digests(model)
+        has_untried = is_whole and self._trials_of(model) == {rejected}
         if has_untried and model.fields.id:  # its ids tell which rows have counted
             return _Earlier(0, (), is_whole, has_untried)
         return _Earlier(longest.records, tuple(longest.deleted_spans), is_whole, has_untried)
@@ -76,6 +73,13 @@ class _FileLoad:
     def _trial_digests(self, model: Model) -> tuple[str, str]:
         """Of the marks that some rows were rejected, and that these settings have had them."""
         return f"{self.content.digest} rejected", f"{self.content.digest} {ledger_of(model)}"
+
+    def _trials_of(self, model: Model) -> set[str]:
+        scope, marks = (
+            self.loader.scope(model, self.kind),
+            self.loader.find_marks(self._trial_digests(model)),
+        )
+        return {mark.digest for mark in marks if mark.ledger == scope}
 
     def _load(self, earlier: _Earlier, models: list[Model]) -> Rows:
         if earlier.is_whole and earlier.records and not earlier.deleted:
@@ -102,15 +106,16 @@ class _FileLoad:
             draft.old_marks += restored
             draft.new_marks += [mark._replace(deleted=None) for mark in restored]
             mark = self._new_mark(draft, model, earlier)
-            rejected, tried = (
-                mark._replace(digest=one, size=0) for one in self._trial_digests(model)
-            )
+            if is_loaded and not earlier.is_whole:
+                draft.new_marks.append(mark)
             if earlier.has_untried:
                 draft.keep_rejections(model, list(earlier.deleted))
-                draft.new_marks.append(tried)
-            elif is_loaded and not earlier.is_whole:
-                has_rejected = self.kind is Kind.DECISIONS and draft.rows.rejected.keys() - REPEATS
-                draft.new_marks += [mark, rejected, tried] if has_rejected else [mark]
+            has_rejected = (
+                is_loaded and not earlier.is_whole and draft.rows.rejected.keys() - REPEATS
+            )
+            if self.kind is Kind.DECISIONS and (has_rejected or earlier.has_untried):
+                missing = set(self._trial_digests(model)) - self._trials_of(model)
+                draft.new_marks += [mark._replace(digest=one, size=0) for one in missing]
         return draft
 
     def _new_mark(self, draft: Draft, model: Model, earlier: _Earlier) -> LoadedFile:

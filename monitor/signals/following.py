@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, get_args
 
 from monitor.config.durations import DAY, HOUR
 from monitor.signals import incidents
@@ -91,8 +91,7 @@ def _accepted_with(alert: Alert, known: Sequence[Alert], situation: Situation) -
             continue
         members = [other for other in known if leader.id in (other.id, other.part_of)]
         began = alert.onset if alert.severity == "page" else alert.since
-        is_news = any(member.subject == alert.subject for member in members)
-        if began < (leader.end or 0) and not is_news and incidents.is_one(leader, members, alert):
+        if began < (leader.end or 0) and incidents.was_seen(leader, members, alert):
             return leader
         if any(_accounts_for(member, alert, known, situation) for member in members):
             return leader
@@ -185,12 +184,13 @@ def under_settings(
 def until(alerts: Sequence[Alert], now: float) -> list[Alert]:
     """The alerts without what a clock that ran ahead has dated after `now`.
 
-    Harm that decisions have shown stays for up to a day, since the clock may be wrong now instead.
+    The clock may be wrong now instead. So what people have closed stays, and so does harm that is
+    under a day ahead. The rest would be raised again from the counts.
     """
 
     def stands(alert: Alert) -> bool:
         grace = 0 if signal_named(alert.signal).is_of_traffic or alert.follows else DAY
-        return alert.start <= now + grace
+        return alert.start <= now + grace or alert.ended_as in get_args(Closing)
 
     def undone(alert: Alert) -> Alert:
         alert = replace(alert, noticed=alert.noticed and min(alert.noticed, now))

@@ -75,6 +75,22 @@ def is_one(leader: Alert, members: Sequence[Alert], alert: Alert) -> bool:
     )
 
 
+def was_seen(leader: Alert, members: Sequence[Alert], alert: Alert) -> bool:
+    """Whether a person who saw the incident has seen what the alert says, from another side."""
+    if any(one.subject == alert.subject for one in members) or not is_one(leader, members, alert):
+        return False
+    if alert.severity == "ticket":
+        return True
+
+    def shows(page: Alert) -> bool:
+        if _topic(page) is Topic.RELEASE and page.parts & alert.parts:
+            return False  # what a version costs its own group can be worked out
+        is_alike = page.evidence.measure == alert.evidence.measure
+        return _makes_up(page, alert) or (is_alike and _size(alert) <= 2 * _size(page))
+
+    return any(shows(one) for one in members if one.severity == "page")
+
+
 def _is_standing(alert: Alert) -> bool:
     return signal_named(alert.signal).is_standing
 

@@ -149,7 +149,7 @@ def _running_sums(buckets: Times, both: Floats) -> Floats:
 def loss_from(release: Alert, alert: Alert, alerts: Sequence[Alert], situation: Situation) -> float:
     """The part of an alert's DI that a version's growing share costs, at that release's level."""
     old, new, model = release.evidence.expected, release.evidence.value, situation.model
-    is_of_di = alert.evidence.measure == release.evidence.measure and not alert.evidence.detail
+    is_of_di = alert.evidence.measure == release.evidence.measure
     if not (is_of_di and release.parts <= alert.parts and old and new is not None):
         return 0
     line = situation.timeline(_LIVE, QUARTER)

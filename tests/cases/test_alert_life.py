@@ -327,3 +327,15 @@ def test_an_overcharged_reference_is_one_page_that_names_it(backtest):
     (page,) = pages(backtest(log, measures=[{"field": "apr", "better": "lower"}])["alerts"])
     assert (page.group, page.end) == ("r", None)
     assert page.evidence["value"] >= page.evidence["upper"] > 0
+
+
+def test_a_page_is_not_accepted_with_a_lesser_incident_that_was_closed_before_it_fired(daemon_at):
+    log = decisions(16, 6000)
+    log = log[~some(during(log, day(14), group="a"), 0.6)]
+    log = fallen(log, during(log, day(14, 4), group="a"), 0.35)
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(14, 6), 2 * HOUR)
+    assert {alert.signal for alert in daemon.firing()} == {"sample_size"}
+    close(daemon, leading_page(daemon), "intended")
+    daemon.run(log, day(15, 12), 6 * HOUR)
+    assert notifying(daemon, severity="page") == [("di_drift", "a")]
