@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE, Span
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Span
 from monitor.signals import observing
 from monitor.signals.findings import Breach, Check, Finding, Observation, Outlook, Status, absence
 from monitor.signals.judging import Judge, Judged, counts_for, sure_change
@@ -167,12 +168,10 @@ class _BandCheck:
         """
         statistic, judge, (windows, decides) = self._statistic, self._judge, self._windows
         for series, alerts in enumerate(judge.alerts if statistic.against == "recent" else ()):
-            alert = alerts[-1] if alerts else None
-            if not (
-                alert and alert.end and alert.ended_as == "intended" and statistic.raised(alert)
-            ):
+            if not (alerts and alerts[-1].ended_as == "intended" and statistic.raised(alerts[-1])):
                 continue
-            closed = alert.end - statistic.lag
+            alert = alerts[-1]
+            closed = (alert.end or 0) - statistic.lag
             young = closed + tuning.SAME_FAULT * max(closed - alert.since, HOUR)
             is_later = (windows.starts >= closed) & (windows.starts < young)
             later = windows.take(decides & is_later & (windows.ends < alert.since + LONGEST))
@@ -320,23 +319,18 @@ class _BandCheck:
                 yield Outlook(alert.id, ends[holds.argmax()] + self._statistic.lag, status)
 
     def _deleted(self) -> Iterator[Outlook]:
-        judge, lag = self._judge, self._statistic.lag
-        for alert, series in self._firing:
-            deletions = self._situation.state.deletions
-            times = [
-                at for start, end, at in deletions if start < alert.start and alert.since < end
-            ]
-            looks = self._looks[self._looks >= max(times, default=math.inf)][:1]
-            if len(looks) and max(times) > alert.start:
-                starts, side = np.array([alert.since]), self._side(alert)
-                left = judge.judge(
-                    Windows(starts, looks - lag, judge.nearest_rungs(looks - starts))
-                )
-                if (
-                    not side * left.comparison.scores[series, 0] / left.spread[series, 0]
-                    > tuning.MARGIN
-                ):
-                    yield Outlook(alert.id, float(looks[0]), Status.VOID)
+        """Judges an alert again in the week after some of its decisions were deleted."""
+        judge, looks = self._judge, self._looks
+        for (alert, series), (start, end, time) in product(
+            self._firing, self._situation.state.deletions
+        ):
+            look = looks[(looks >= time) & (looks < time + WEEK)][:1]
+            if len(look) and start < alert.start <= time and alert.since < end:
+                starts, ends = np.array([alert.since]), look - self._statistic.lag
+                left = judge.judge(Windows(starts, ends, judge.nearest_rungs(look - starts)))
+                score = left.comparison.scores[series, 0] / left.spread[series, 0]
+                if not self._side(alert) * score > tuning.MARGIN:
+                    yield Outlook(alert.id, float(look[0]), Status.VOID)
 
     def _by_time(self) -> Iterator[Finding]:
         """What holds of its alerts without any new decision."""

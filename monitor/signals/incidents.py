@@ -58,6 +58,10 @@ def joined(alert: Alert, alerts: Sequence[Alert], causes: Sequence[Alert]) -> li
 def is_one(leader: Alert, members: Sequence[Alert], alert: Alert) -> bool:
     """They began together, and one accounts for the other."""
     slack = max(leader.evidence.window, alert.evidence.window, HOUR)
+    if alert.severity == "page" and (_topic(alert) is Topic.MEASURE) != (
+        _topic(leader) is Topic.MEASURE
+    ):
+        slack = 0  # a price that moves after a rate's page, or the other way round, is news
     began, leader_began = (min(one.since, one.onset) for one in (alert, leader))
     together = began - slack <= leader.start and leader_began - slack <= alert.start
     share_a_group, is_standing = bool(leader.parts & alert.parts), _is_standing(alert)

@@ -104,22 +104,12 @@ class Judge:
     @cached_property
     def _is_watched(self) -> Bools:
         """A series that has got a new level waits until that is learned, if its level is fixed."""
-        level, learned, watched = (
-            self._expectation.level,
-            self._expectation.learned,
-            self._expectation.watched,
-        )
-        if not (level and learned and any(self.alerts)):
-            return watched
-        is_learned = [
-            not any(
-                one.ended_as == "intended" and (one.end or 0) > learned.time + HOUR
-                for one in alerts
-            )
-            for alerts in self.alerts
-        ]
-        still: Bools = watched & np.array(is_learned)[:, None]
-        return still
+        expectation, learned = self._expectation, self._expectation.learned
+        if self.statistic.against != "accepted" or not (learned and any(self.alerts)):
+            return expectation.watched
+        restarts = [max(past.restarts, default=0) for past in self.sums.pasts]
+        is_learned: Bools = learned.accepted_start[expectation.places] >= restarts
+        return expectation.watched & is_learned[:, None]
 
     def decided(self, key: Key) -> list[Times]:
         """For each side of a series, when its buckets with decisions were due."""

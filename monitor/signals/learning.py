@@ -46,10 +46,8 @@ def times_around(since: float, now: float) -> tuple[float | None, float]:
 
 def learn(situation: Situation, version: int, only: str | None = None) -> Baseline:
     """A baseline from the decisions before the situation's one look, which is on the hour."""
-    situation = replace(
-        situation, state=replace(situation.state, alerts=tuple(as_faults(situation.state.alerts)))
-    )
-    model, state, previous = situation.model, situation.state, situation.state.baseline
+    state = replace(situation.state, alerts=tuple(as_faults(situation.state.alerts)))
+    model, previous = situation.model, state.baseline
     accepted = state.acceptances[-1].start if state.acceptances else state.progress.origin
     accepted = accepted or situation.now
     references = situation.references
@@ -66,7 +64,7 @@ def learn(situation: Situation, version: int, only: str | None = None) -> Baseli
 
     # Once its sums are frozen, the accepted period need not be read again.
     needed = 0 if has_seen(model.history) and not state.deletions else situation.now - accepted
-    situation = replace(situation, past=max(HISTORY_KEPT, needed))
+    situation = replace(situation, state=state, past=max(HISTORY_KEPT, needed))
     if previous and previous.fences and has_seen(_NUMBERS_FROM):
         fences, deciles = previous.fences, previous.deciles
     else:

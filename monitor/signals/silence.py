@@ -113,7 +113,7 @@ class _SilenceCheck:
             following = np.append(decided, math.inf)[last + 1]
             starts[(decided[last] < started) & (following >= started - HOUR)] = started + DAY
         # No decisions are owed for a deleted period, and one that was closed is measured anew.
-        excused = [(start, end) for start, end, _ in self.situation.state.deletions]
+        excused = [(start, min(end, time)) for start, end, time in self.situation.state.deletions]
         excused += [
             (one.since, one.end) for one in self.outages if one.end and one.ended_as != "intended"
         ]

@@ -156,12 +156,9 @@ def is_watched(alert: Alert, situation: Situation) -> bool:
         return False
     # A band holds only against the reference that it was learned with.
     reference = situation.references.get(alert.attribute)
-    is_same = not alert.evidence.reference or reference in (
-        None,
-        alert.evidence.reference,
-        alert.group,
-    )
-    return is_same or not signal_named(alert.signal).has_level
+    if alert.evidence.reference and signal_named(alert.signal).has_level:
+        return reference in (None, alert.evidence.reference, alert.group)
+    return True
 
 
 def looks_between(schedule: Schedule, start: float, end: float, minutes_since: float = 0) -> Floats:

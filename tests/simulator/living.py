@@ -212,17 +212,8 @@ class Living:
         self.judge.plans.append((start, end, limit))
 
     def period(self, start, end):
-        return (
-            "--model",
-            "loans",
-            "--from",
-            stamp(start),
-            "--to",
-            stamp(end),
-            *WHO,
-            "--reason",
-            "So",
-        )
+        why = *WHO, "--reason", "So"
+        return "--model", "loans", "--from", stamp(start), "--to", stamp(end), *why
 
     def reload(self, *slips):
         self.daemon.configure(models=[self.model(*slips)])
