@@ -269,7 +269,7 @@ class _BandCheck:
         outside = side * judged.scores[series] > limit
         again = outside & (worse > limit) & (further * (1 - tuning.MARGIN / worse) >= needed)
         again &= windows.starts - start >= np.maximum(windows.ends - windows.starts, HOUR)
-        if again.any():
+        if again.any() and (again := again & self._judge.outside(judged)[series]).any():
             yield self._breach(judged, again, series, math.inf)
         elif alert.severity == "ticket":
             change = sure_change(statistic, comparison, judged.scores)[series]

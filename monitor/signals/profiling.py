@@ -44,11 +44,14 @@ def learn_statistic(
         effects = _learn_effects(statistic.family, line, slots, healthy, quiet_days)
         by_bucket = effects_at(effects, slots) if effects.any() else 0.0
         sums = SeriesSums.of(line, by_bucket, pasts)
-        if statistic.is_of_counts:  # one group's loss of volume moves every share of its attribute
-            heeded = [alert for alert in state.alerts if alert.signal in statistic.heeds]
-            alerts = [
-                [one for one in heeded if one.attribute == key.attribute] for key in line.keys
+        others = [alert for alert in state.alerts if alert.signal in statistic.disturbed_by]
+        alerts = [
+            [
+                *its,
+                *(one for one in others if key.attribute in ("", one.attribute) and one not in its),
             ]
+            for key, its in zip(line.keys, alerts, strict=True)
+        ]
         views = [
             _for_noise(its, past_of(its, statistic.lag, state.acceptances), statistic, end)
             for its in alerts

@@ -245,7 +245,8 @@ class _VersionCheck:
         looks, past = looks[has_run], past[has_run]
         last = ran[ran.searchsorted(past) - 1]
         # It is withdrawn when enough decisions that would have been its have gone to others.
-        share = of_version[last] / np.maximum(of_all[last], of_version[last])
+        shares = of_version / np.maximum(of_all, of_version)
+        share = np.fmax(shares[last], shares[np.maximum(last - 1, 0)])  # its last hour is a part
         running = np.append(0, of_all.cumsum())
         if (is_withdrawn := (running[past] - running[last + 1]) * share >= MISSED).any():
             yield Outlook(alert.id, looks[is_withdrawn.argmax()], Status.CLEAR)

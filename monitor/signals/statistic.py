@@ -79,6 +79,8 @@ class Statistic:
     """It is the twin of another statistic, with the same series and a level that moves less."""
     yields_to: tuple[str, ...] = ()
     """Signals whose alert about the same group says it already."""
+    disturbed_by: tuple[str, ...] = ()
+    """Signals whose alerts about other groups move it too. Its noise is learned without those."""
     is_of_counts: ClassVar[bool] = False
     """It says only how many decisions there were, and nothing of what people got."""
 

@@ -211,7 +211,7 @@ def _rates(model: Model, _: Fences) -> Iterator[Statistic]:
         return
     metric = quantities.FAVORABLE_RATE
     whole = quantities.OutcomeRate(metric, TOTALS, _PROPORTION, _MINOR, fewest=model.min_sample)
-    rate = _paging(whole, model.history)
+    rate = replace(_paging(whole, model.history), disturbed_by=("di_drift",))
     yield from (rate, _slow(rate, 0, large=0.5))
     if model.strata:
         confined = quantities.StratumRate(metric, TOTALS, _RATIO, 0)
@@ -229,7 +229,7 @@ def _volumes(model: Model, _: Fences) -> Iterator[Statistic]:
         min_change=0.25,
         lag=lag,
     )
-    yield _paging(group, weeks)
+    yield replace(_paging(group, weeks), disturbed_by=("sample_size",))
     yield ModelVolume(
         quantities.MODEL_DECISIONS,
         TOTALS,

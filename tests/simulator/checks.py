@@ -280,7 +280,8 @@ class Judge:
             if shown["id"] in [alert.id for alert in own] and is_inside(shown["present"]):
                 window = parse_duration(shown["present"]["window"])
                 is_clear = self.truth.harm(fault, self.now - window, harm.until) >= CLEAR
-                is_alone = len(own) == 1 and not self.others(harm)
+                # A clock that ran ahead has had the last minutes summed into hours.
+                is_alone = len(own) == 1 and not self.others(harm) and not self.has_jumped
                 self.expect(
                     not (is_clear and is_alone), "range_excludes_figure", harm, shown["present"]
                 )
