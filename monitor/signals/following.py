@@ -60,7 +60,8 @@ def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list
     of_subject = [other for other in known if other.subject == alert.subject]
     for later in of_subject:
         # Late decisions can show that an alert on record began earlier than was known.
-        if later.since <= alert.start < later.start and not later.follows:
+        slack = max(later.evidence.window, alert.evidence.window, HOUR)
+        if later.since - slack <= alert.start < later.start and not later.follows:
             return [replace(later, start=alert.start, since=alert.since, onset=alert.onset)]
     last = max(of_subject, key=lambda other: other.start, default=None)
     if last and last.ended_as in _STILL_THERE and _goes_on(last, alert, situation):

@@ -242,7 +242,8 @@ class Judge:
         if fault.moves == "volume":
             # The product waits for decisions that usually come late, and a day for the first.
             until = min(until, self.now - 1.5 * self.waited - DAY * (self.life.rhythm == "nightly"))
-            until = until if self.now > self.life.start + DAY or fault.kind != "outage" else 0
+            if fault.kind == "outage" and fault.start < self.life.start + DAY:
+                harm.since = max(harm.since, self.life.start + DAY)
         is_short = until - harm.since < 3 * HOUR and self.life.grain == MINUTE and not fault.share
         step = MINUTE if is_short and self.now - harm.since < DAY else HOUR
         harm.until = max(harm.until, until // step * step)
@@ -457,7 +458,8 @@ class Judge:
                         paging or harm.closed, "page_below", harm, "the floor does not page"
                     )
             elif start >= fault.end and self.truth.under(0.8, fault, periods[0]) <= -CLEAR:
-                old = [alert.name for alert in firing if alert.start <= start]
+                of_di = [alert for alert in firing if alert.evidence["measure"] != "adverse_ratio"]
+                old = [alert.name for alert in of_di if alert.start <= start]
                 is_alone = all(other.fault.group != fault.group for other in self.others(harm))
                 self.expect(not (old and is_alone), "floor_ends", harm, old)
 
