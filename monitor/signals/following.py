@@ -57,13 +57,8 @@ def _after(outlook: Outlook, known: dict[str, Alert]) -> list[Alert]:
 
 def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list[Alert]:
     """The new alert, and those that change with it."""
-    of_subject = [other for other in known if other.subject == alert.subject]
-    for later in of_subject:
-        # Late decisions can show that an alert on record began earlier than was known.
-        slack = max(later.evidence.window, alert.evidence.window, HOUR)
-        if later.since - slack <= alert.start < later.start and not later.follows:
-            return [replace(later, start=alert.start, since=alert.since, onset=alert.onset)]
-    last = max(of_subject, key=lambda other: other.start, default=None)
+    earlier = (one for one in known if one.subject == alert.subject and one.start <= alert.start)
+    last = max(earlier, key=lambda other: other.start, default=None)
     if last and last.ended_as in _STILL_THERE and _goes_on(last, alert, situation):
         alert = replace(alert, follows=last.id, onset=last.onset)
     elif accepted := _accepted_with(alert, known, situation):
@@ -110,8 +105,9 @@ def _accounts_for(
 
 def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
     """An alert that outlasts its plan or its incident's leader is told in its own right."""
-    known, now = _by_id(alerts), situation.now
-    firing = [alert for alert in alerts if alert.end is None and alert.start <= now]
+    now = situation.now
+    known = _by_id(_without_doubles(alerts, now))
+    firing = [alert for alert in known.values() if alert.end is None and alert.start <= now]
     for alert in firing:
         since = now - max(alert.evidence.window, HOUR)  # it needs time to recover too
         if alert.planned and not _is_planned(situation, since, now):
@@ -130,6 +126,24 @@ def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
                 if member.part_of == alert.part_of and member.end is None:
                     known[member.id] = replace(member, part_of=None if member.id == name else name)
     return list(known.values())
+
+
+def _without_doubles(alerts: Sequence[Alert], now: float) -> list[Alert]:
+    """Late decisions can show that an alert on record began earlier than was known."""
+    known, same_as = _by_id(alerts), {}
+    for new in (alert for alert in alerts if not alert.noticed):
+        lasted = min(new.end or now, now)
+        for old in alerts:
+            if old.noticed and old.subject == new.subject and new.start < old.start <= lasted:
+                known[old.id] = replace(old, start=new.start, since=new.since, onset=new.onset)
+                same_as[known.pop(new.id).id] = old.id
+                break
+
+    def relinked(alert: Alert) -> Alert:
+        leader, follows = (same_as.get(name or "", name) for name in (alert.part_of, alert.follows))
+        return replace(alert, part_of=None if leader == alert.id else leader, follows=follows)
+
+    return list(map(relinked, known.values())) if same_as else list(alerts)
 
 
 def close(alerts: Sequence[Alert], leader: Alert, closing: Closing, now: float) -> list[Alert]:

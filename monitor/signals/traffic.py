@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR
+from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.counting.counts import NO_GROUP
 from monitor.signals.calendar import HOLIDAY, hours_between, slots_of
 from monitor.signals.report import WHOLE, Alert, Key, Keys, State
@@ -88,9 +88,8 @@ class ModelVolume(Statistic):
     def series(self, line: Timeline, situation: Situation) -> Timeline:
         hours = situation.decisions.in_hours()
         baseline, origin = situation.state.baseline, situation.state.progress.origin or 0
-        # A rhythm from a single week fits that week too well to show any noise. The baseline
-        # that is in force at two weeks is learned late on the thirteenth day.
-        is_young = not baseline or baseline.time < origin + 12 * DAY
+        # A rhythm from a single week fits that week too well to show any noise.
+        is_young = not baseline or baseline.time < origin + 2 * WEEK - DAY
         if is_young or not len(hours.times) or not situation.volumes:
             return Timeline(hours.times[:0], (WHOLE,), np.zeros((2, 1, 0)))
         times = hours_between(hours.times[0], situation.now)
@@ -114,7 +113,7 @@ class ModelVolume(Statistic):
         return {"n": float(sums[1])}
 
     def unjudged(self, sums: Floats, usual: Floats) -> list[tuple[Bools, State, str]]:
-        reason = "It takes two weeks of decisions to learn their usual volume."
+        reason = "It takes nearly three weeks of decisions to learn their usual volume."
         return [(usual[0].max(1) <= 0, State.LEARNING, reason)]
 
     def decisions(self, sums: Floats) -> Floats:

@@ -102,8 +102,7 @@ def test_a_release_that_was_intended_stays_silent_as_it_grows_but_a_further_fall
     log = fallen(log.assign(version=log.version.mask(grown, "2")), grown & (log.group == "a"), 0.55)
     log = fallen(log, during(log, day(14, 16), group="a"), 0.6)
     daemon = daemon_at(day(14), log, **VERSIONED)
-    while not daemon.firing():
-        daemon.deliver(log, daemon.now + 5 * MINUTE)
+    assert any(daemon.firing() for _ in daemon.follow(log, day(14, 4), 5 * MINUTE))
     assert having(daemon.firing(), signal="di_drift") == []
     close(daemon, leading_page(daemon), "intended")
     for _ in daemon.follow(log, day(14, 16), 20 * MINUTE):
@@ -134,8 +133,7 @@ def test_a_quick_acceptance_does_not_hide_the_next_fall(daemon_at, after):
     ]
     daemon = daemon_at(start, pd.concat([*hours, minutes(day(14, 10), 7, 0.6)]))
     first_fall = minutes(start, 60, 0.51)
-    while not daemon.firing():
-        daemon.deliver(first_fall, daemon.now + MINUTE)
+    assert any(daemon.firing() for _ in daemon.follow(first_fall, start + 20 * MINUTE, MINUTE))
     close(daemon, leading_page(daemon), "intended")
     daemon.run(first_fall, daemon.now + after * MINUTE, MINUTE)
     assert daemon.firing() == []
