@@ -248,9 +248,14 @@ class _BandCheck:
         expected, usual = comparison.expected[series], comparison.level.sums[:, series]
         away = side * (family.value(sums[:-1]) - expected)
 
+        # A further fall is no part of it, or the end of that one would pass for its own.
+        raised = filter(statistic.raised, self._judge.alerts[series])
+        further = [(one.since, one.end or math.inf) for one in raised if one.start > alert.start]
+        until = max(min(further)[0], start) if further else math.inf
+
         def against_fault(since: float) -> tuple[Floats, Floats]:
             """How much worse than the fault each window scores, and how far out the fault is."""
-            fault = running.between(np.full(len(away), since), windows.starts)
+            fault = running.between(np.full(len(away), since), np.minimum(windows.starts, until))
             found = Contrast.of(family, sums, Level.of(family, fault))
             return side * found.scores / judged.spread[series], side * (found.expected - expected)
 
@@ -265,9 +270,9 @@ class _BandCheck:
         # A further alert needs a fall as far again as the first, or by a third.
         worse, fault = against_fault(start)
         needed = np.clip(fault / family.unit(expected, usual), statistic.min_change, 1 / 3)
-        further = (away - fault) / family.unit(expected + side * fault, usual)
-        outside = side * judged.scores[series] > limit
-        again = outside & (worse > limit) & (further * (1 - tuning.MARGIN / worse) >= needed)
+        deeper = (away - fault) / family.unit(expected + side * fault, usual)
+        outside = (side * judged.scores[series] > limit) & windows.clear_of([further])[0]
+        again = outside & (worse > limit) & (deeper * (1 - tuning.MARGIN / worse) >= needed)
         again &= windows.starts - start >= np.maximum(windows.ends - windows.starts, HOUR)
         if again.any() and (again := again & self._judge.outside(judged)[series]).any():
             yield self._breach(judged, again, series, math.inf)

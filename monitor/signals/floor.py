@@ -57,16 +57,25 @@ class Floor:
     source: Source
     step: str | None
     """The step of an ordered outcome that counts as favourable, if it is not the usual one."""
+    floor: float
     signal = "di_floor"
     heeds = ("di_floor",)
 
     def watches(self, alert: Alert) -> bool:
+        """Not if the floor has been lowered past its figure: that is no recovery."""
+        value = alert.evidence.value or 0
+        is_past = (
+            value * self.floor > 1 if alert.evidence.measure == _ADVERSE else value < self.floor
+        )
+        return self._raised(alert) and (is_past or alert.evidence.value is None)
+
+    def _raised(self, alert: Alert) -> bool:
         return alert.signal == self.signal and alert.evidence.detail == self.step
 
     def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
         model, baseline = situation.model, situation.state.baseline
         line = situation.timeline(self.source, _LENGTHS[-1], model.groups_due)
-        mine = [alert for alert in alerts if self.watches(alert)]
+        mine = [alert for alert in alerts if self._raised(alert)]
         absent = [
             outlook
             for alert in mine

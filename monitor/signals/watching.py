@@ -134,7 +134,7 @@ class Watcher:
 def rules_of(model: Model, state: ModelState, only: str | None = None) -> list[Rule]:
     fences = state.baseline.fences if state.baseline else {}
     rules: list[Rule] = [NoData(), *map(BandRule, statistics_of(model, fences))]
-    rules += [Floor(source, step) for source, step in steps_of(model)]
+    rules += [Floor(source, step, model.floor) for source, step in steps_of(model)]
     if has_versions(model):
         rules.append(VersionGap())
     return [rule for rule in rules if only in (None, rule.signal)]

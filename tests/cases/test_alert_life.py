@@ -212,6 +212,16 @@ def test_an_incident_goes_on_past_an_edit_that_keeps_its_subject_or_is_undone(da
     assert "do not read the counts" not in daemon.page(f"/incidents/{page.id}")
 
 
+def test_a_mistyped_floor_is_no_recovery(daemon_at):
+    log = falling(since=day(0))
+    daemon = daemon_at(day(14), log)
+    for floor, ending in ((0.08, "settings"), (0.8, None)):
+        daemon.configure(models=[model_with(floor=floor)])
+        daemon.reload()
+        daemon.deliver(log, daemon.now + 2 * HOUR)
+        assert [alert["ended_as"] for alert in listed(daemon)] == [ending]
+
+
 def test_a_steps_floor_ticket_ends_with_the_order(daemon_at):
     log = decisions(15)
     refers = np.random.default_rng(0).random(len(log)) < np.where(log.group == "a", 0, 0.9)
@@ -337,3 +347,9 @@ def test_a_page_is_not_accepted_with_a_lesser_incident_that_was_closed_before_it
     close(daemon, leading_page(daemon), "intended")
     daemon.run(log, day(15, 12), 6 * HOUR)
     assert notifying(daemon, severity="page") == [("di_drift", "a")]
+
+
+def test_the_first_fall_stays_open_when_a_deeper_one_is_mended(backtest):
+    log = falling(20, fall=0.25, per_day=20_000)
+    alerts = backtest(fallen(log, during(log, day(15), day(19), group="a"), 0.95))["alerts"]
+    assert [alert.end is None for alert in having(alerts, signal="di_drift")] == [True, False]
