@@ -18,7 +18,7 @@ from monitor.explaining.periods import When
 from monitor.signals import privacy
 from monitor.signals.table import Topic
 from monitor.stats.means import Moments
-from monitor.stats.paired import paired_icc
+from monitor.stats.paired import icc_error, paired_icc
 from monitor.stats.rates import Rate, Rates, difference, ratio, weighted_quantile
 
 FigureUnit = Literal["count", "share", "number"]
@@ -56,9 +56,10 @@ def _mean(moments: Moments) -> float | None:
 def _quantile(levels: list[str], rates: Rates, share: float) -> float | None:
     """The edge of the bin that holds it."""
     n = rates.n.sum()
-    return (
-        privacy.figure(weighted_quantile(np.array(levels, float), rates.n, share), n) if n else None
-    )
+    if not n:
+        return None
+    edge = weighted_quantile(np.array(levels, float), rates.n, share)
+    return privacy.figure(edge, n * min(share, 1 - share))
 
 
 def _rate_name(counts: AlertCounts) -> str:
@@ -163,8 +164,8 @@ def _reviews(counts: AlertCounts, when: When) -> _Rows:
     rated, x, y, xx, yy, xy = sums[:6].tolist()
     if rated:
         with np.errstate(all="ignore"):
-            icc = float(paired_icc(*sums[:6])[0])
-        yield "ICC(2,1)", "number", privacy.figure(icc, rated)
+            icc = paired_icc(*sums[:6])[0]
+        yield "ICC(2,1)", "number", privacy.figure(float(icc), rated, float(icc_error(icc, rated)))
         offset = _mean(Moments(rated, y - x, xx + yy - 2 * xy))
         yield "Reviewer's rating minus the model's", "number", offset
 

@@ -24,7 +24,7 @@ from monitor.signals.timeline import Timeline, with_whole
 from monitor.signals.windows import Windows
 from monitor.stats.arrays import Floats
 from monitor.stats.families import deviation
-from monitor.stats.paired import paired_icc, paired_kappa
+from monitor.stats.paired import icc_error, paired_icc, paired_kappa
 
 REVIEWS = Metric("reviews", "Reviewers' verdicts in the window.")
 KAPPA = Metric("review_kappa", "Cohen's kappa of the model's and the reviewers' verdicts.")
@@ -123,7 +123,7 @@ def _of_ratings(situation: Situation, banded: Banded) -> Figures:
 
     def with_error(values: Floats, form: str) -> Series:
         series = _series(situation, line.keys, values, line.sums[0], form)
-        return series._replace(error=((1 - values**2) / np.sqrt(line.sums[0])).T.ravel())
+        return series._replace(error=icc_error(values, line.sums[0]).T.ravel())
 
     series = with_error(absolute, "ICC(2,1)")
     for squared in banded.get(quantities.DISAGREEMENT, ()):

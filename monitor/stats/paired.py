@@ -22,3 +22,8 @@ def paired_icc(
     shared = 2 * (xy - x * y / n) / freedom
     of_raters = ((y - x) / n) ** 2 - (variances - shared) / n
     return shared / (variances + of_raters), shared / variances
+
+
+def icc_error(icc: Floats, n: Floats) -> Floats:
+    """Its standard error, taken as that of a correlation."""
+    return (1 - icc**2) / np.sqrt(n)

@@ -5,7 +5,9 @@ from sklearn.metrics import cohen_kappa_score
 
 from monitor import agreement
 from monitor.explaining.explanation import explain
+from monitor.explaining.figures import _quantile
 from monitor.signals.evaluator import Evaluator
+from monitor.stats.rates import Rates
 from tests.simulation import MONDAY, alerts_of, hour_of, load, settings_of
 
 pytestmark = pytest.mark.slow
@@ -157,3 +159,11 @@ def test_each_signals_incident_is_explained_with_its_own_figures(store):
             if found.name == name
         ]
         assert figure.during > 1.1 * figure.before
+
+    # The table keeps the rules of the metrics: an ICC is rounded, and a tail needs five people.
+    table = explain(SETTINGS, store, firing["review_agreement"], now).figures
+    (icc,) = [found.before for found in table if found.name == "ICC(2,1)"]
+    assert icc == pytest.approx(round(icc, 5), abs=1e-12)
+    levels, few = ["0.1", "0.9"], Rates(np.zeros(2), np.array([39.0, 1.0]))
+    assert _quantile(levels, few, 0.5) == 0.1
+    assert _quantile(levels, few, 0.95) is None
