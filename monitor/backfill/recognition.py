@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.durations import MINUTE
-from monitor.counting.counts import KEYS, Counts, over_time, pack, unpack
+from monitor.counting.count_rows import over_time
+from monitor.counting.counts import KEYS, Counts, pack, unpack
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import key_of
 from monitor.sources.files import File, FileOrQuery, Location, blamed_on, partition_path
@@ -159,7 +160,7 @@ class Likeness:
         """`facets` are the counts of the same decisions."""
         cells: list[list[str]] = []
         for counts in facets:
-            summed = over_time(unpack([piece]) for piece in pack(counts)).to_pydict()
+            summed = over_time(unpack([piece]) for piece in pack(counts)).as_counts().to_pydict()
             keys = [map(key_of, summed[key]) for key in KEYS[1:]]
             sums = map("{:.0f}/{:.0f}".format, summed["n"], summed["favorable"])
             cells += map(list, zip(*keys, sums, strict=True))

@@ -1,24 +1,26 @@
 """Takes a model through counts that are held in memory, as the daemon would have."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.config.model import Model
-from monitor.counting.counts import SCHEMA, Counts, Facet, over_time
+from monitor.counting.count_rows import CountRows, over_time
+from monitor.counting.counts import SCHEMA, Counts, Facet
 from monitor.errors import InputError
 from monitor.signals.census import Census
+from monitor.signals.cube import Cube, whole_of
 from monitor.signals.curves import Curve, curves_of
-from monitor.signals.facets import TOTALS, CountRows, Source
 from monitor.signals.releases import VersionGap, has_versions
 from monitor.signals.report import Alert, Key, Release
 from monitor.signals.silence import NoData
 from monitor.signals.situation import Schedule, Situation
+from monitor.signals.sources import TOTALS, Source
 from monitor.signals.state import ModelState, Progress
-from monitor.signals.timeline import Timeline, whole_of
 from monitor.signals.watching import Watcher, looks_between, origin_of
 from monitor.stats.arrays import Floats
 
@@ -32,24 +34,24 @@ class CountsInMemory:
         self._counts = defaultdict(SCHEMA.empty_table, counts)
         self._census = Census(model, lambda facet: [self._counts[facet]])
         self._rows: dict[Facet, CountRows] = {}
-        self._hours: dict[Source, Timeline] = {}
+        self._hours: dict[Source, Cube] = {}
+        self.kept: dict[Hashable, tuple[object, Any]] = {}
 
-    def timeline(self, source: Source, start: float, end: float, minutes_since: float) -> Timeline:
+    def cube(self, source: Source, start: float, end: float, minutes_since: float) -> Cube:
         rows = self._rows_of(source.facet)
         if source not in self._hours:
-            self._hours[source] = source.timeline(rows, np.inf)
+            self._hours[source] = source.cube(rows, np.inf)
         minutes_since = max(minutes_since, start)
         hours = self._hours[source].between(start, min(minutes_since, end))
         if minutes_since >= end:
             return hours
         first, last = rows.time.searchsorted(np.ceil([minutes_since, end]).astype(np.int64))
-        return Timeline.sum_of([hours, source.timeline(rows.take(slice(first, last)))])
+        return Cube.sum_of([hours, source.cube(rows.take(slice(first, last)))])
 
-    def summed(self, facet: Facet, start: float, end: float) -> Counts:
+    def summed(self, facet: Facet, start: float, end: float) -> CountRows:
         counts = self._counts[facet]
         time = counts["time"].to_numpy()
-        summed = over_time([counts.filter((time >= start) & (time < end))])
-        return self._census.named_counts(facet, summed)
+        return self._census.named(facet, over_time([counts.filter((time >= start) & (time < end))]))
 
     def for_history(self) -> "CountsInMemory":
         return self
@@ -113,7 +115,7 @@ def replay(
 ) -> Replayed:
     """Judges a model from its first decision to `end`, with every signal or `only` one."""
     schedule, reader = Schedule(every, (HOUR, DAY, WEEK)), CountsInMemory(model, counts)
-    totals = reader.timeline(TOTALS, start - DAY, end + HOUR, np.inf)
+    totals = reader.cube(TOTALS, start - DAY, end + HOUR, np.inf)
     origin = origin_of(model, whole_of(totals, model))
     start = max(start, origin or end)
     if (end - start) / schedule.step > MAX_LOOKS:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
+from monitor.counting.count_rows import CountRows
 from monitor.counting.counts import SUMS, Counts
 from monitor.counting.parsing.values import key_of
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Codes, Floats, compact
 from monitor.stats.rates import Rate, Rates
 
 
@@ -25,12 +26,19 @@ class Breakdown:
 
     @classmethod
     def of(cls, counts: Counts, attribute: str) -> "Breakdown":
-        rows = counts.filter(pc.equal(counts["attribute"], attribute))
-        groups, row = _encoded(rows, "group")
-        levels, column = _encoded(rows, "level")
+        its = counts.filter(pc.equal(counts["attribute"], attribute))
+        return cls.of_rows(CountRows.of(its), attribute)
+
+    @classmethod
+    def of_rows(cls, rows: CountRows, attribute: str) -> "Breakdown":
+        rows = rows.take(
+            np.array([name == attribute for name in rows.attributes], bool)[rows.attribute]
+        )
+        groups, row = _in_order(rows.group, rows.groups)
+        levels, column = _in_order(rows.level, rows.levels)
         shape = len(groups), len(levels)
         cell = row * len(levels) + column
-        sums = [np.bincount(cell, rows[name].to_numpy(), shape[0] * shape[1]) for name in SUMS]
+        sums = [np.bincount(cell, getattr(rows, name), shape[0] * shape[1]) for name in SUMS]
         tables = np.array(sums, float).reshape(len(SUMS), *shape)
         order = np.argsort(-tables[0].sum(axis=1), kind="stable")
         tables = tables[:, order]
@@ -79,6 +87,8 @@ class Breakdown:
         return next((name for name in self.groups if key_of(name) == key_of(group)), None)
 
 
-def _encoded(counts: Counts, column: str) -> tuple[list[str], np.ndarray]:
-    values = pc.unique(counts[column]).sort()
-    return values.to_pylist(), pc.index_in(counts[column], values).to_numpy().astype(np.intp)
+def _in_order(codes: Codes, names: list[str]) -> tuple[list[str], Codes]:
+    """The names that occur, sorted, and each row's place among them."""
+    codes, used = compact(codes, len(names))
+    ordered, places = np.unique(np.array(names, object)[used], return_inverse=True)
+    return ordered.tolist(), places[codes]

@@ -161,12 +161,6 @@ def add(tables: Iterable[Counts]) -> Counts:
     return unpack([add_packed(pa.concat_tables(list(tables) or [PACKED.empty_table()]))])
 
 
-def over_time(tables: Iterable[Counts]) -> Counts:
-    """Their sum as one bucket, at time zero. It holds one of them at a time."""
-    sums = [add_packed(part.set_column(0, "time", pa.repeat(0, len(part)))) for part in tables]
-    return add([pa.Table.from_batches(sums, PACKED)])
-
-
 def add_packed(counts: Counts) -> Packed:
     """Sums one table as `add` does, but gives it PACKED, with each series in order of time."""
     if not len(counts):

@@ -18,6 +18,7 @@ from monitor.daemon.ingest import Clock, Ingest
 from monitor.daemon.pipeline import Pipeline
 from monitor.daemon.posts import PostQueue, refuse_rest
 from monitor.errors import InputError, StoreUnavailableError
+from monitor.export.exposition import Text
 from monitor.export.health import Health
 from monitor.signals.curves import Curve
 from monitor.signals.report import Report
@@ -109,8 +110,8 @@ class Daemon:
     def report(self) -> Report | None:
         return self._pipeline.evaluation.shown()[0]
 
-    def metrics(self) -> list[bytes]:
-        return [self._pipeline.evaluation.shown()[1], self.health.render()]
+    def metrics(self) -> list[Text]:
+        return [*self._pipeline.evaluation.shown()[1], self.health.render()]
 
     def curves(self, model: str, times: Floats, window: float) -> list[Curve]:
         return self._pipeline.evaluation.evaluator.curves(model, times, window)

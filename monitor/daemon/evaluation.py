@@ -10,6 +10,7 @@ from monitor.config.durations import MINUTE
 from monitor.config.settings import Settings
 from monitor.daemon.ingest import Clock
 from monitor.errors import StoreUnavailableError
+from monitor.export.exposition import Text
 from monitor.export.health import Health
 from monitor.export.metrics import render_report
 from monitor.export.reports.alerts import finding
@@ -42,7 +43,7 @@ class EvaluationJob:
         self._settings, self._health, self._clock = settings, health, clock
         self._store, self._causes = store, Causes(settings, store)
         self._complete_through = complete_through
-        self._shown: tuple[Report | None, bytes] = None, render_report(None, (), settings)
+        self._shown: tuple[Report | None, list[Text]] = None, render_report(None, (), settings)
         self._started, self._expires = clock(), float("inf")
         self._running = threading.Lock()
 
@@ -60,7 +61,7 @@ class EvaluationJob:
                 health.evaluation_failures += 1
                 log.exception("The evaluation failed")
 
-    def shown(self) -> tuple[Report | None, bytes]:
+    def shown(self) -> tuple[Report | None, list[Text]]:
         """The last report and its metrics. Once evaluations stop, its states say so."""
         report, _ = self._shown
         if report and time.monotonic() > self._expires:

@@ -4,7 +4,6 @@ prometheus-client formats one sample at a time, which at 100,000 series takes lo
 evaluation, and holds the interpreter meanwhile.
 """
 
-import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,16 +14,17 @@ import pyarrow.compute as pc
 
 from monitor.stats.arrays import Floats
 
+Text = bytes | memoryview
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-def written(names: Sequence[str], series: Iterable[Sequence[str]]) -> pa.StringArray:
-    """The labels of each series, as they stand after its model's."""
-    return pa.array([_labels(names, values) for values in series], type=pa.string())
+def written(model: str, names: Sequence[str], series: Iterable[Sequence[str]]) -> pa.StringArray:
+    """The labels of each series, as they stand after its metric's name."""
+    return pa.array([_labels(model, names, values) for values in series], type=pa.string())
 
 
-def _labels(names: Iterable[str], values: Iterable[str]) -> str:
-    return "".join(map(_pair, names, values)) + "} "
+def _labels(model: str, names: Iterable[str], values: Iterable[str]) -> str:
+    return f"{{{_pair('model', model)[1:]}{''.join(map(_pair, names, values))}}} "
 
 
 def _pair(name: str, value: str) -> str:
@@ -34,7 +34,6 @@ def _pair(name: str, value: str) -> str:
 @dataclass
 class _Family:
     description: str
-    models: list[str] = field(default_factory=list)
     labels: list[pa.StringArray] = field(default_factory=list)
     values: list[Floats] = field(default_factory=list)
 
@@ -46,17 +45,9 @@ class Gauges:
         self._families: dict[str, _Family] = {}
         self._singles: dict[str, list[str]] = {}
 
-    def add(
-        self,
-        name: str,
-        description: str,
-        model: str,
-        labels: pa.StringArray,
-        values: Floats,
-    ) -> None:
+    def add(self, name: str, description: str, labels: pa.StringArray, values: Floats) -> None:
         """`labels` come from `written`."""
         family = self._families.get(name) or self._families.setdefault(name, _Family(description))
-        family.models.append(model)
         family.labels.append(labels)
         family.values.append(values)
 
@@ -71,36 +62,26 @@ class Gauges:
         """For a metric with a few series a model, which is not worth an array."""
         if value is not None and math.isfinite(value):
             lines = self._singles.setdefault(name, [_header(name, description)])
-            lines.append(f"{_start(name, model)}{_labels(labels, labels.values())}{value:.15g}\n")
+            lines.append(f"\nfairmon_{name}{_labels(model, labels, labels.values())}{value:.15g}")
 
-    def render(self) -> bytes:
-        text = io.BytesIO()  # so that the parts and the whole are never held together
-        for name, family in self._families.items():
-            text.writelines(_text(name, family))
-        for lines in self._singles.values():
-            text.write("".join(lines).encode())
-        return text.getvalue()
+    def render(self) -> list[Text]:
+        """In parts, since a copy of them all would take as long as writing them."""
+        parts = [part for name, family in self._families.items() for part in _text(name, family)]
+        singles = "".join("".join(lines) + "\n" for lines in self._singles.values())
+        return [*parts, singles.encode()]
 
 
 def _header(name: str, description: str) -> str:
-    return f"# HELP fairmon_{name} {description}\n# TYPE fairmon_{name} gauge\n"
+    return f"# HELP fairmon_{name} {description}\n# TYPE fairmon_{name} gauge"
 
 
-def _start(name: str, model: str) -> str:
-    return f"fairmon_{name}{{{_pair('model', model)[1:]}"
-
-
-def _text(name: str, family: _Family) -> list[bytes | pa.Buffer]:
-    values = np.concatenate([np.asarray(part, float) for part in family.values])
-    defined = np.flatnonzero(np.isfinite(values))
-    if not len(defined):
+def _text(name: str, family: _Family) -> list[Text]:
+    values = np.concatenate(family.values, axis=None)
+    numbers = pa.array(values, mask=~np.isfinite(values))
+    if numbers.null_count == len(values):
         return []
-    starts = pa.array([_start(name, model) for model in family.models])
-    owners = np.repeat(np.arange(len(starts)), [len(part) for part in family.values])
     labels = pa.concat_arrays(family.labels)
-    if len(defined) < len(values):
-        owners, labels, values = owners[defined], labels.take(defined), values[defined]
-    numbers = pa.array(values).cast(pa.string())
-    lines = pc.binary_join_element_wise(starts.take(owners), labels, numbers, "\n", "")
-    header = _header(name, family.description)
-    return [header.encode(), lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]]
+    lines = pc.binary_join_element_wise(f"\nfairmon_{name}", labels, numbers.cast(pa.string()), "")
+    _, ends, text = lines.buffers()
+    size = np.frombuffer(ends, np.int32)[len(lines)]
+    return [_header(name, family.description).encode(), memoryview(text)[:size], b"\n"]

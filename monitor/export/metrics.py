@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow as pa
 from monitor.config.durations import format_duration
 from monitor.config.model import Model
 from monitor.config.settings import Settings
-from monitor.export.exposition import Gauges, written
+from monitor.export.exposition import Gauges, Text, written
 from monitor.export.reports.alerts import headline, measure_name
 from monitor.export.reports.status import (
     VERDICTS,
@@ -19,10 +19,11 @@ from monitor.export.reports.status import (
     releases_of,
 )
 from monitor.incidents.incident import Incident
-from monitor.signals.report import Alert, Evidence, Keys, Labels, ModelReport, Report
+from monitor.signals.report import Alert, Evidence, Keys, Labels, Metric, ModelReport, Report
 from monitor.stats.arrays import Floats
 
 _ALERT = ("signal", "attribute", "group")
+_SIDES = ("lower", "upper")
 _EVIDENCE = {
     "value": "value",
     "band_lower": "lower",
@@ -36,7 +37,7 @@ _EVIDENCE = {
 
 def render_report(
     report: Report | None, incidents: Sequence[Incident], settings: Settings
-) -> bytes:
+) -> list[Text]:
     gauges = Gauges()
     for model in settings.models:
         _add_settings(gauges, model)
@@ -70,40 +71,46 @@ def _add_readings(gauges: Gauges, report: ModelReport) -> None:
         gauges.add_one(
             "reference_info", "The group that others are compared with.", model, named, 1
         )
-    for (name, description, names), parts in report.readings.items():
-        for series in parts:
-            labels = _of_series(names, series.labels)
-            gauges.add(name, description, model, labels, series.values)
-            if series.band is not None:
-                for side, edges in zip(("lower", "upper"), series.band, strict=True):
-                    edge = f"The {side} edge of the band."
-                    gauges.add(f"{name}_band_{side}", edge, model, labels, edges)
+    for metric, readings in report.readings.items():
+        for reading in readings:
+            labels = _of_reading(model, metric.labels, reading.labels)
+            for (name, description), values in zip(_gauges(metric), reading.figures, strict=False):
+                gauges.add(name, description, labels, values)
 
 
-@lru_cache(maxsize=16_384)
-def _of_series(names: tuple[str, ...], labels: Labels) -> pa.StringArray:
-    return written(names, labels.listed())
+@cache
+def _gauges(metric: Metric) -> list[tuple[str, str]]:
+    """The name and description of its values, and of their band's edges."""
+    edges = [(f"{metric.name}_band_{side}", f"The {side} edge of the band.") for side in _SIDES]
+    return [(metric.name, metric.description), *edges]
+
+
+@lru_cache(maxsize=65_536)
+def _of_reading(model: str, names: tuple[str, ...], labels: Labels) -> pa.StringArray:
+    return written(model, names, labels.listed())
 
 
 def _add_verdicts(gauges: Gauges, report: ModelReport) -> None:
     model = report.model
     firing = tuple((alert.signal, alert.attribute, alert.group) for alert in report.firing)
-    states, alerts, active = _of_verdicts(tuple(verdict[:4] for verdict in report.verdicts), firing)
-    gauges.add("state", "The present state of a comparison.", model, states, np.ones(len(states)))
-    gauges.add("alert_active", "Whether the alert fires.", model, alerts, active)
+    states, alerts, active = _of_verdicts(
+        model, tuple(verdict[:4] for verdict in report.verdicts), firing
+    )
+    gauges.add("state", "The present state of a comparison.", states, np.ones(len(states)))
+    gauges.add("alert_active", "Whether the alert fires.", alerts, active)
     judged = is_judged(report)
     gauges.add_one("model_judged", "Whether any DI or measure is judged now.", model, {}, judged)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def _of_verdicts(
-    states: tuple[tuple[str, ...], ...], firing: tuple[tuple[str, ...], ...]
+    model: str, states: tuple[tuple[str, ...], ...], firing: tuple[tuple[str, ...], ...]
 ) -> tuple[pa.StringArray, pa.StringArray, Floats]:
     """The labels of the states, and those of the alerts with their values."""
     active = dict.fromkeys((state[:3] for state in states), 0.0) | dict.fromkeys(firing, 1.0)
     return (
-        written((*_ALERT, "state"), states),
-        written(_ALERT, active),
+        written(model, (*_ALERT, "state"), states),
+        written(model, _ALERT, active),
         np.array([*active.values()]),
     )
 
@@ -139,16 +146,16 @@ def _add_patterns(gauges: Gauges, report: ModelReport) -> None:
     """Dashboards select by these, since no format of Grafana's escapes every character."""
     keys = frozenset(series.labels.keys for parts in report.readings.values() for series in parts)
     versions = frozenset(name for release in report.releases for name in (release.old, release.new))
-    labels = _of_patterns(keys, versions)
+    labels = _of_patterns(report.model, keys, versions)
     description = "A regular expression that matches only this name."
-    gauges.add("name_pattern_info", description, report.model, labels, np.ones(len(labels)))
+    gauges.add("name_pattern_info", description, labels, np.ones(len(labels)))
 
 
 @lru_cache(maxsize=2048)
-def _of_patterns(keys: frozenset[Keys], versions: frozenset[str]) -> pa.StringArray:
+def _of_patterns(model: str, keys: frozenset[Keys], versions: frozenset[str]) -> pa.StringArray:
     names = {key.group for its_keys in keys for key in its_keys} | versions
     pairs = [(name, re.sub(r"[^\w ]", _code_point, name)) for name in sorted(names) if name]
-    return written(("name", "pattern"), pairs)
+    return written(model, ("name", "pattern"), pairs)
 
 
 def _code_point(found: re.Match[str]) -> str:

@@ -9,11 +9,11 @@ from monitor.config.settings import Settings
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.signals import following, stored
 from monitor.signals.cache import CountsCache
-from monitor.signals.facets import TOTALS
+from monitor.signals.cube import whole_of
 from monitor.signals.report import Alert
 from monitor.signals.situation import Schedule
+from monitor.signals.sources import TOTALS
 from monitor.signals.state import Acceptance, ModelState
-from monitor.signals.timeline import whole_of
 from monitor.signals.watching import Watcher
 from monitor.store.record import Entry
 from monitor.store.store import Store
@@ -101,7 +101,7 @@ def _relearned(
 
 
 def _require_enough(store: Store, model: Model, start: float, end: float) -> None:
-    totals = CountsCache(store, model).timeline(TOTALS, start, end, start)
+    totals = CountsCache(store, model).cube(TOTALS, start, end, start)
     decisions = whole_of(totals, model).sums[0].sum()
     if decisions < model.min_sample:
         raise InputError(

@@ -7,18 +7,21 @@ dropped from that time on and read again.
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from monitor.config.durations import HOUR, MINUTE
 from monitor.config.model import Model
-from monitor.counting.counts import Counts, Facet, over_time
+from monitor.counting.count_rows import CountRows, over_time
+from monitor.counting.counts import Counts, Facet
 from monitor.counting.ledger import facets_of
 from monitor.errors import StoreUnavailableError
 from monitor.signals.census import Census
-from monitor.signals.facets import TOTALS, CountRows, Source
-from monitor.signals.timeline import Timeline, whole_of
+from monitor.signals.cube import Cube, RunningSums, whole_of
+from monitor.signals.sources import TOTALS, Source
+from monitor.stats.arrays import Times
 from monitor.store.news import news_since
 from monitor.store.segments import FOR_EVER
 from monitor.store.store import Store, shown_names
@@ -39,37 +42,42 @@ class _Held:
     They are changed in place, between evaluations. A copy at each would take a sixth of its time.
     """
 
-    def __init__(self, line: Timeline, start: float, minutes_since: float) -> None:
+    def __init__(self, cube: Cube, start: float, minutes_since: float) -> None:
         self.start, self.minutes_since = start, minutes_since
         self.end: float = FOR_EVER
-        self.line, self._room = line, np.empty((0, 0, 0))
-        self._keep(line)
+        self._keep(cube)
 
-    def add(self, added: Timeline) -> None:
+    def add(self, added: Cube, present_hour: float) -> None:
         if not len(added.times):
             return
-        line, kept = self.line, int(self.line.times.searchsorted(added.times[0]))
-        tail = Timeline.sum_of([line.between(added.times[0], FOR_EVER), added])
-        size = kept + len(tail.times)
-        if tail.keys != line.keys or size > self._room.shape[-1]:
-            self._keep(Timeline.sum_of([line, added]))
-            return
-        self._room[..., kept:size] = tail.sums
-        times = np.concatenate([line.times[:kept], tail.times])
-        self.line = Timeline(times, line.keys, self._room[..., :size])
+        cube, kept = self.cube, int(self.cube.times.searchsorted(added.times[0]))
+        tail = Cube.sum_of([cube.between(added.times[0], FOR_EVER), added])
+        if tail.keys != cube.keys or kept + len(tail.times) > self._sums.shape[-1]:
+            self._keep(Cube.sum_of([cube, added]))
+        else:
+            edition = cube.edition if added.times[0] >= present_hour else object()
+            self._write(np.concatenate([cube.times[:kept], tail.times]), tail, edition)
 
     def trim(self, start: float, minutes_since: float) -> None:
         if (start, minutes_since) != (self.start, self.minutes_since):
             self.start, self.minutes_since = start, minutes_since
-            self._keep(self.line.between(start, FOR_EVER).in_hours(minutes_since).occupied())
+            self._keep(self.cube.between(start, FOR_EVER).in_hours(minutes_since).occupied())
 
-    def _keep(self, line: Timeline) -> None:
-        *shape, size = line.sums.shape
-        *old_shape, room = self._room.shape
-        if shape != old_shape or not size + _SPARE // 2 <= room <= size + 2 * _SPARE:
-            self._room = np.empty((*shape, size + _SPARE))
-        self._room[..., :size] = line.sums
-        self.line = Timeline(line.times, line.keys, self._room[..., :size])
+    def _keep(self, cube: Cube) -> None:
+        *shape, size = cube.sums.shape
+        self._sums = np.empty((*shape, size + _SPARE))
+        # With each bucket's totals side by side in memory, a window's are read at once.
+        self._totals = np.zeros((size + _SPARE + 1, *shape)).transpose(1, 2, 0)
+        self._write(cube.times, cube, object())
+
+    def _write(self, times: Times, tail: Cube, edition: object) -> None:
+        """Replaces the last buckets, and carries the running sums on through them."""
+        size, kept = len(times), len(times) - len(tail.times)
+        self._sums[..., kept:size] = self._totals[..., kept + 1 : size + 1] = tail.sums
+        changed = self._totals[..., kept : size + 1]
+        changed.cumsum(-1, out=changed)
+        running = RunningSums(times, self._totals[..., : size + 1])
+        self.cube = Cube(times, tail.keys, self._sums[..., :size], running, edition)
 
 
 class CountsCache:
@@ -80,9 +88,11 @@ class CountsCache:
         self._census = Census(model, self._whole_history, live=True)
         self._store, self._model = store, model
         self._held: dict[Source, _Held] = {}
+        self.kept: dict[Hashable, tuple[object, Any]] = {}
+        self._present_hour = 0.0
         self._asked: dict[Source, tuple[float, float]] = {}
         """Since the last trim, each source's earliest start and its earliest minute."""
-        self._added: list[Timeline] = []
+        self._added: list[Cube] = []
         self._late: dict[int, float] = {}
         """By hour, the decisions that came after it was judged."""
         self._changed = math.inf
@@ -94,25 +104,26 @@ class CountsCache:
     def facets(self) -> set[Facet]:
         return {source.facet for source in self._held} | self._census.facets
 
-    def timeline(self, source: Source, start: float, end: float, minutes_since: float) -> Timeline:
+    def cube(self, source: Source, start: float, end: float, minutes_since: float) -> Cube:
         earliest, finest = self._asked.get(source, (math.inf, math.inf))
         self._asked[source] = min(start, earliest), min(minutes_since, finest)
+        self._present_hour = max(self._present_hour, end // HOUR * HOUR)
         held = self._held.get(source)
         if not held or start < held.start:
-            line = self._read(source, start, minutes_since)
-            held = self._held[source] = _Held(line, start, minutes_since)
+            cube = self._read(source, start, minutes_since)
+            held = self._held[source] = _Held(cube, start, minutes_since)
         elif minutes_since < held.minutes_since or held.end < FOR_EVER:
             again = min(held.end, minutes_since) if minutes_since < held.minutes_since else held.end
             again = max(again // HOUR * HOUR, held.start)
             minutes_since = min(minutes_since, held.minutes_since)
-            still_valid = held.line.between(held.start, again).occupied()
-            line = Timeline.sum_of([still_valid, self._read(source, again, minutes_since)])
-            held = self._held[source] = _Held(line, held.start, minutes_since)
-        return held.line.between(start, end)
+            still_valid = held.cube.between(held.start, again).occupied()
+            cube = Cube.sum_of([still_valid, self._read(source, again, minutes_since)])
+            held = self._held[source] = _Held(cube, held.start, minutes_since)
+        return held.cube.between(start, end)
 
-    def summed(self, facet: Facet, start: float, end: float) -> Counts:
+    def summed(self, facet: Facet, start: float, end: float) -> CountRows:
         parts = self._store.read_parts(self._model, facet, start, end, self.revision, end)
-        return self._census.named_counts(facet, over_time(parts))
+        return self._census.named(facet, over_time(parts))
 
     def for_history(self) -> "CountsCache":
         """The same one until the next trim, since catching up learns many baselines in a row."""
@@ -127,8 +138,8 @@ class CountsCache:
         for source, held in self._held.items():
             if source.facet in news:
                 rows = self._census.named(source.facet, news[source.facet])
-                added = source.timeline(rows, held.minutes_since)
-                held.add(added.between(held.start, held.end))
+                added = source.cube(rows, held.minutes_since)
+                held.add(added.between(held.start, held.end), self._present_hour)
                 if source == TOTALS:
                     self._added.append(whole_of(added, self._model))
         for facet in unknown_since.keys() & self.facets:
@@ -156,15 +167,15 @@ class CountsCache:
         Asking for it takes that as done.
         """
         since, self._changed = min(self._changed, judged_until), math.inf
-        for line in self._added:
-            for time, size in zip(line.times.tolist(), line.sums[0, 0].tolist(), strict=True):
+        for cube in self._added:
+            for time, size in zip(cube.times.tolist(), cube.sums[0, 0].tolist(), strict=True):
                 if size and time >= judged_until - 5 * MINUTE:
                     since = min(since, time)
                 elif size:
                     hour = time // HOUR * HOUR
                     self._late[hour] = self._late.get(hour, 0) + abs(size)
         if self._added and self._late and TOTALS in self._held:
-            totals = self._held[TOTALS].line.between(min(self._late), judged_until)
+            totals = self._held[TOTALS].cube.between(min(self._late), judged_until)
             hours = whole_of(totals, self._model).in_hours()
             sizes = dict(zip(hours.times.tolist(), hours.sums[0, 0].tolist(), strict=True))
             for hour, size in self._late.items():
@@ -191,12 +202,12 @@ class CountsCache:
         for held in self._held.values():
             held.end = held.start
 
-    def _read(self, source: Source, start: float, minutes_since: float) -> Timeline:
+    def _read(self, source: Source, start: float, minutes_since: float) -> Cube:
         parts = self._store.read_parts(
             self._model, source.facet, start, None, self.revision, minutes_since
         )
         named = (self._census.named(source.facet, CountRows.of(part)) for part in parts)
-        return Timeline.sum_of([source.timeline(rows, minutes_since) for rows in named])
+        return Cube.sum_of([source.cube(rows, minutes_since) for rows in named])
 
     def _whole_history(self, facet: Facet) -> Iterator[Counts]:
         return self._store.read_parts(self._model, facet, None, None, self.revision, FOR_EVER)

@@ -7,7 +7,7 @@ watch, before they become series or text.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -15,10 +15,10 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model, intersect
 from monitor.counting.bins import bins_of
+from monitor.counting.count_rows import CountRows, merged
 from monitor.counting.counts import FEWEST, NO_GROUP, OVERFLOW, RARE, Counts, Facet
 from monitor.counting.parsing.values import key_of
 from monitor.counting.shares import OTHER
-from monitor.signals.facets import CountRows
 from monitor.stats.arrays import Codes, compact
 from monitor.store.segments import FOR_EVER
 from monitor.store.store import Store
@@ -62,6 +62,8 @@ class Census:
         """By facet and attribute. A facet's own levels stand under no attribute."""
         self._summed: dict[Facet, dict[tuple[str, str], str]] = {}
         """By facet, attribute and value, the name of each value that has none of its own."""
+        self._named: set[tuple[str, str]] = set()
+        """The attributes and groups that have their own."""
 
     @classmethod
     def of_store(cls, store: Store, model: Model) -> "Census":
@@ -77,13 +79,12 @@ class Census:
         self._summed_in(Facet.TOTAL)
         summed = self._summed_for(facet, rows)
         pair, pairs = _pairs(rows, rows.group, rows.groups)
-        names = [summed.get(one) or self._group_name(*one) for one in pairs]
-        if names != [group for _, group in pairs]:
-            group, names = _merged(pair, names)
-            rows = replace(rows, group=group, groups=names)
+        if not self._named.issuperset(pairs):
+            group, names = merged(pair, [self._group_name(*one) for one in pairs])
+            rows = rows._replace(group=group, groups=names)
         if facet is not Facet.TOTAL and summed:
-            level, names = _merged(rows.level, [summed.get(("", one), one) for one in rows.levels])
-            rows = replace(rows, level=level, levels=names)
+            level, names = merged(rows.level, [summed.get(("", one), one) for one in rows.levels])
+            rows = rows._replace(level=level, levels=names)
         return rows
 
     def named_counts(self, facet: Facet, counts: Counts) -> Counts:
@@ -94,7 +95,7 @@ class Census:
         if facet not in self._seen:
             return False
         before, new = self._summed[facet], _note(self._seen[facet], facet, rows)
-        self._summed[facet] = self._summed_among(facet, self._seen[facet])
+        self._name(facet)
         return any(value not in new for value, _ in before.items() ^ self._summed[facet].items())
 
     def recount(self, facet: Facet) -> bool:
@@ -109,8 +110,16 @@ class Census:
             seen: dict[str, _Sightings] = {}
             for counts in self._history(facet):
                 _note(seen, facet, CountRows.of(counts))
-            self._seen[facet], self._summed[facet] = seen, self._summed_among(facet, seen)
+            self._seen[facet] = seen
+            self._name(facet)
         return self._summed[facet]
+
+    def _name(self, facet: Facet) -> None:
+        seen = self._seen[facet]
+        self._summed[facet] = self._summed_among(facet, seen)
+        if facet is Facet.TOTAL:
+            groups = {(attribute, group) for attribute in seen for group in seen[attribute]}
+            self._named = (groups - self._summed[facet].keys()) | {("", "")}
 
     def _group_name(self, attribute: str, group: str) -> str:
         """A group that no live decision has, such as a shadow's alone, is rare too."""
@@ -241,9 +250,3 @@ def _declared(model: Model, facet: Facet, attribute: str) -> set[str]:
     elif facet.kind == "feature":
         names = bins_of(model, facet).labels
     return set(map(key_of, names))
-
-
-def _merged(codes: Codes, names: list[str]) -> tuple[Codes, list[str]]:
-    """The codes of these names, with one code for each that stands several times."""
-    code_of = {name: code for code, name in enumerate(dict.fromkeys(names))}
-    return np.array([code_of[name] for name in names], np.intp)[codes], list(code_of)

@@ -6,8 +6,8 @@ import numpy as np
 
 from monitor.counting.counts import NO_GROUP
 from monitor.signals.following import as_faults
-from monitor.signals.judging import Judge
 from monitor.signals.report import DISPARATE_IMPACT, Key
+from monitor.signals.series import Series
 from monitor.signals.situation import Situation
 from monitor.signals.table import statistics_of
 from monitor.stats.arrays import Floats
@@ -34,13 +34,14 @@ def curves_of(situation: Situation, window: float) -> list[Curve]:
     statistic = next((one for one in statistics if one.metric is DISPARATE_IMPACT), None)
     if statistic is None:
         return []
-    judge = Judge(statistic, situation, as_faults(situation.state.alerts))
-    length = float(judge.lengths[judge.nearest_rungs(np.array([window]))[0]])
-    traced, references = judge.trace(situation.looks, length), situation.references
+    series = Series((statistic,), situation, as_faults(situation.state.alerts))
+    keys, lengths = series.rows.keys[statistic], series.rows.lengths
+    length = float(lengths[np.abs(np.log(lengths / window)).argmin()])
+    traced, references = series.trace(situation.looks, length), situation.references
     return [
         Curve(
             key, references[key.attribute], situation.looks, values, lower, upper, expected, length
         )
-        for key, values, lower, upper, expected in zip(judge.keys, *traced, strict=True)
+        for key, values, lower, upper, expected in zip(keys, *traced, strict=True)
         if key.attribute in references and key.group not in NO_GROUP
     ]

@@ -1,6 +1,5 @@
 """The edges of a band: the values at which a window would raise an alert."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,41 +24,25 @@ class Band(NamedTuple):
     limits: Floats
     least: Floats
     """For each side, the value up to which a change is too small to matter."""
-    allowance: Floats
-    """How much further a fall must go, since others' gains explain a part of it."""
+    excused: Floats
+    """The value to which others' gains would bring it. A fall must go so much further."""
 
     def widened(self, family: Family) -> Floats:
         """The limits, pushed out to where a change is surely larger than the least that matters."""
         possible = clipped(self.least, family.lowest, family.highest)
-        moved = family.moved_to(self._for_both_sides, possible)
-        needed = SIDES * family.score(moved, self.expected, self.usual[:, None]) / self.scale
-        limits = np.fmax(self.limits, needed + tuning.MARGIN)
-        limits[0] += self.allowance
+        values = np.concatenate([possible, self.excused[None]])
+        moved = family.moved_to(self._repeated(3), values)
+        scores = family.score(moved, self.expected, self.usual[:, None]) / self.scale
+        limits = np.fmax(self.limits, SIDES * scores[:2] + tuning.MARGIN)
+        limits[0] -= np.fmin(scores[2], 0) * (self.excused < self.expected)
         return np.where(abs(possible - self.least) <= 1e-9, limits, np.inf)
 
     def edges(self, family: Family) -> Floats:
         """The lower and the upper. A value beyond one has a score beyond its widened limit."""
         limits = self.widened(family)
         scores = SIDES * limits * self.scale
-        edges = family.value_at(scores, self._for_both_sides, self.expected, self.usual[:, None])
+        edges = family.value_at(scores, self._repeated(2), self.expected, self.usual[:, None])
         return np.where(np.isfinite(limits), edges, np.nan)
 
-    @property
-    def _for_both_sides(self) -> Floats:
-        return self.sums[:, None].repeat(2, axis=1)
-
-
-def edges_of(bands: Sequence[tuple[Family, Band]]) -> list[Floats]:
-    """The edges of bands that have equally many windows.
-
-    Those of one family are searched for at once, which takes hardly longer than one alone.
-    """
-    found: dict[int, Floats] = {}
-    for family in {family for family, _ in bands}:
-        alike = {place: band for place, (its, band) in enumerate(bands) if its is family}
-        joined = Band(*(np.concatenate(arrays, -2) for arrays in zip(*alike.values(), strict=True)))
-        edges, start = joined.edges(family), 0
-        for place, band in alike.items():
-            end = start + len(band.expected)
-            found[place], start = edges[:, start:end], end
-    return [found[place] for place in range(len(bands))]
+    def _repeated(self, times: int) -> Floats:
+        return self.sums[:, None].repeat(times, axis=1)

@@ -23,12 +23,12 @@ from monitor.signals.cache import CacheFeed, CountsCache
 from monitor.signals.curves import Curve, curves_of
 from monitor.signals.report import ModelReport, Report
 from monitor.signals.reporting import failed, report_of, waiting
-from monitor.signals.scores import ScoreFigures
+from monitor.signals.score_figures import ScoreFigures
 from monitor.signals.situation import Schedule, Situation
 from monitor.signals.state import ModelState
 from monitor.signals.watching import Evaluation, Watcher
 from monitor.signals.windows import FINE
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Floats, distinct
 from monitor.store import record, watches
 from monitor.store.store import Store
 
@@ -146,6 +146,6 @@ def _advance(
         state = evaluation.state
         del evaluation
     counts.forget_requests()
-    *_, last = watcher.advance(state, np.union1d(looks[~is_earlier], now))
+    *_, last = watcher.advance(state, distinct(looks[~is_earlier], np.array([now])))
     state = progress.advanced(last.situation, last.state, counts.revision, is_first)
     return replace(last, state=state)

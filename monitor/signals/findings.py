@@ -1,7 +1,7 @@
 """What a rule finds. Rules read the alerts so far, but only `follow` starts or ends one."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
@@ -9,19 +9,19 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from monitor.counting.counts import NO_GROUP
+from monitor.signals.cube import Cube
 from monitor.signals.report import (
     Alert,
     Chart,
     Evidence,
     Key,
     Metric,
+    Reading,
     Release,
-    Series,
     Severity,
     Verdict,
 )
 from monitor.signals.situation import Situation
-from monitor.signals.timeline import Timeline
 from monitor.stats import tuning
 from monitor.stats.arrays import Floats, Times
 
@@ -68,7 +68,7 @@ class Observation:
     """What a rule shows at the last look."""
 
     verdicts: list[Verdict] = field(default_factory=list)
-    readings: list[tuple[Metric, Series]] = field(default_factory=list)
+    readings: list[tuple[Metric, Reading]] = field(default_factory=list)
     present: dict[str, Evidence] = field(default_factory=dict)
     """By id, the figures of each firing alert."""
     charts: dict[str, Chart] = field(default_factory=dict)
@@ -86,7 +86,7 @@ class Check(Protocol):
 
 class Rule(Protocol):
     @property
-    def signal(self) -> str: ...
+    def signals(self) -> tuple[str, ...]: ...
 
     @property
     def heeds(self) -> tuple[str, ...]:
@@ -100,7 +100,7 @@ class Rule(Protocol):
 
 
 def absence(
-    alert: Alert, situation: Situation, decided: Sequence[Times], looks: Floats
+    alert: Alert, situation: Situation, decided: Iterable[Times], looks: Floats
 ) -> Iterator[Outlook]:
     """`decided` has the buckets with decisions, for each side of the alert's comparison."""
     baseline, longest = situation.state.baseline, float(tuning.UNJUDGED_AFTER)
@@ -108,16 +108,15 @@ def absence(
         longest = max(longest, baseline.traffic.longest_pause)
     looks = looks[looks >= alert.start + longest]
     is_absent = np.zeros(len(looks), bool)
-    for times in decided:
+    for times in decided if len(looks) else ():
         is_absent |= times.searchsorted(looks - longest) == times.searchsorted(looks)
     if is_absent.any():
         yield Outlook(alert.id, float(looks[is_absent.argmax()]), Status.UNKNOWN)
 
 
-def decided_sides(alert: Alert, line: Timeline) -> list[Times]:
+def decided_sides(alert: Alert, cube: Cube) -> Iterator[Times]:
     """When the alert's group had decisions, and when any other of its attribute did."""
-    known = [key.attribute == alert.attribute and key.group not in NO_GROUP for key in line.keys]
-    own = np.array([key.group == alert.group for key in line.keys], bool)
-    return [
-        line.times[line.sums[:, side & np.array(known, bool)].any((0, 1))] for side in (own, ~own)
-    ]
+    known = [key.attribute == alert.attribute and key.group not in NO_GROUP for key in cube.keys]
+    own = np.array([key.group == alert.group for key in cube.keys], bool)
+    for side in (own, ~own):
+        yield cube.times[cube.sums[:, side & np.array(known, bool)].any((0, 1))]

@@ -12,7 +12,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, format_duration
 from monitor.config.model import Grouping
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
-from monitor.signals.facets import Source
+from monitor.signals.cube import Cube, places_of
 from monitor.signals.findings import (
     Breach,
     Check,
@@ -23,7 +23,7 @@ from monitor.signals.findings import (
     absence,
     decided_sides,
 )
-from monitor.signals.observing import STILL_HELD
+from monitor.signals.last_look import STILL_HELD
 from monitor.signals.quantities import reaching
 from monitor.signals.report import (
     DISPARATE_IMPACT,
@@ -35,10 +35,11 @@ from monitor.signals.report import (
     Verdict,
 )
 from monitor.signals.situation import Situation
+from monitor.signals.sources import Source
 from monitor.signals.state import Learned
-from monitor.signals.windows import QUARTER, RunningSums, Windows
+from monitor.signals.windows import QUARTER, Windows
 from monitor.stats import bands
-from monitor.stats.arrays import Bools, Floats, defined
+from monitor.stats.arrays import Bools, Floats, Places, defined
 from monitor.stats.floor import RARE, FloorStanding, best_off, judge_floor, may_fail
 from monitor.stats.intervals import Z
 from monitor.stats.rates import Rates
@@ -59,7 +60,7 @@ class Floor:
     """The step of an ordered outcome that counts as favourable, if it is not the usual one."""
     floor: float
     signal = "di_floor"
-    heeds = ("di_floor",)
+    signals = heeds = (signal,)
 
     def watches(self, alert: Alert) -> bool:
         """Not if the floor has been lowered past its figure: that is no recovery."""
@@ -74,30 +75,31 @@ class Floor:
 
     def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
         model, baseline = situation.model, situation.state.baseline
-        line = situation.timeline(self.source, _LENGTHS[-1], model.groups_due)
+        cube = situation.cube(self.source, _LENGTHS[-1], model.groups_due)
         mine = [alert for alert in alerts if self._raised(alert)]
         absent = [
             outlook
             for alert in mine
             if alert.end is None
-            for outlook in absence(alert, situation, decided_sides(alert, line), looks)
+            for outlook in absence(alert, situation, decided_sides(alert, cube), looks)
         ]
-        if not len(line.times):
+        if not len(cube.times):
             return _FloorCheck([], absent, looks)
         learned = baseline.statistics.get(DISPARATE_IMPACT.name) if baseline else None
         discounts = _discounts(learned, situation.schedule.step, model.false_pages_per_year)
         attributes = []
         for grouping in model.groupings:
-            keys = [key for key in line.keys if key.attribute == grouping.name]
+            keys = [key for key in cube.keys if key.attribute == grouping.name]
             if keys := [key for key in keys if key.group not in NO_GROUP]:
-                counts = reaching(self.source, self.step, line.of(tuple(keys)))
                 attribute = _Attribute(
                     situation=situation,
                     grouping=grouping,
                     groups=[key.group for key in keys],
-                    sums=RunningSums(line.times, counts),
+                    cube=cube,
+                    places=places_of(cube.keys, tuple(keys)),
                     discounts=discounts,
                     alerts=[alert for alert in mine if alert.attribute == grouping.name],
+                    source=self.source,
                     step=self.step,
                 )
                 attributes.append(attribute)
@@ -144,9 +146,12 @@ class _Attribute:
     situation: Situation
     grouping: Grouping
     groups: list[str]
-    sums: RunningSums
+    cube: Cube
+    places: Places
+    """Those of its groups in the cube."""
     discounts: Floats
     alerts: Sequence[Alert]
+    source: Source
     step: str | None
 
     def findings(self, looks: Floats) -> Iterator[Finding]:
@@ -249,7 +254,7 @@ class _Attribute:
 
     def _deciding(self, looks: Floats) -> Windows:
         """At each look, the windows that are due and have gained a bucket."""
-        situation, times = self.situation, self.sums.times
+        situation, times = self.situation, self.cube.times
         looks, ends = looks[:, None], looks[:, None] - situation.model.groups_due
         steps = np.maximum(_STEPS, np.maximum(situation.schedule.step, HOUR * (looks % HOUR == 0)))
         has_gained = times.searchsorted(ends) > times.searchsorted(ends - steps)
@@ -260,7 +265,8 @@ class _Attribute:
         return Windows.ending(ends[places, 0], rungs, _LENGTHS)
 
     def _counts(self, windows: Windows) -> Rates:
-        n, favorable = self.sums.between(windows.starts, windows.ends).swapaxes(1, 2)
+        sums = self.cube.running.between(windows.starts, windows.ends)[:, self.places]
+        n, favorable = reaching(self.source, self.step, sums).swapaxes(1, 2)
         return Rates(favorable, n)
 
     def _discounted(self, windows: Windows, counts: Rates) -> tuple[Rates, Floats]:
@@ -333,7 +339,7 @@ class _Attribute:
             upper=[evidence.upper] * len(ends),
         )
         key, time = Key(self.grouping.name, self.groups[group]), float(window.ends[0])
-        since = float(max(window.starts[0], self.sums.times[0]))
+        since = float(max(window.starts[0], self.cube.times[0]))
         return Breach(
             Floor.signal, key, time + model.groups_due, evidence, since, since, "ticket", chart
         )

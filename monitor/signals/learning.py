@@ -8,22 +8,22 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK, YEAR
 from monitor.config.model import Model
+from monitor.counting.count_rows import CountRows
 from monitor.counting.counts import Facet
 from monitor.counting.ledger import attribute_meaning, facet_meaning, facets_of
 from monitor.signals.calendar import HOLIDAY, SLOTS, hours_between, slots_of
-from monitor.signals.facets import Binned, CountRows
+from monitor.signals.cube import with_whole
 from monitor.signals.following import as_faults
 from monitor.signals.profiling import HISTORY_KEPT, learn_statistic
-from monitor.signals.references import FIRST_AGE
 from monitor.signals.report import Keys
 from monitor.signals.rhythm import TrafficClock, Volumes, learn_rhythm
 from monitor.signals.silence import NoData
 from monitor.signals.situation import Situation
+from monitor.signals.sources import Binned
 from monitor.signals.state import Baseline, Deciles, Learned, Traffic
 from monitor.signals.statistic import Statistic
 from monitor.signals.table import SILENCE_SHARE, statistics_of
-from monitor.signals.timeline import with_whole
-from monitor.signals.windows import Past, healthy_buckets
+from monitor.signals.windows import healthy_buckets
 from monitor.stats import bands, tuning
 
 _OTHER_FACETS_KEPT = 13 * WEEK
@@ -37,7 +37,7 @@ def times_around(since: float, now: float) -> tuple[float | None, float]:
 
     After `since` they are due daily at first, and then ever more seldom, up to every eight weeks.
     """
-    last, age = None, float(FIRST_AGE)
+    last, age = None, float(tuning.NEARLY_A_DAY)
     while since + age <= now:
         days = round(age / (2 if age < 3 * WEEK else 3) / DAY)
         last, age = since + age, age + min(max(days, 1) * DAY, 8 * WEEK)
@@ -86,14 +86,15 @@ def learn(situation: Situation, version: int, only: str | None = None) -> Baseli
     learned: dict[str, Learned] = {}
     for statistic in _to_learn(statistics_of(model, fences), only):
         situation = of_totals if statistic.source.facet is Facet.TOTAL else of_others
-        line = situation.timeline(statistic.source, 0, statistic.lag).occupied()
+        cube = situation.cube(statistic.source, 0, statistic.lag).occupied()
         end = (situation.now - statistic.lag) // HOUR * HOUR
-        line = statistic.series(line, situation).between(0, end).in_hours()
+        cube = statistic.buckets(cube, situation) if statistic.buckets else cube
+        cube = statistic.series(cube, situation).between(0, end).in_hours()
         old = previous.statistics.get(statistic.name) if previous else None
-        if line.keys and len(line.times):
-            meanings = _meanings(statistic, line.keys, situation)
+        if cube.keys and len(cube.times):
+            meanings = _meanings(statistic, cube.keys, situation)
             learned[statistic.name] = learn_statistic(
-                statistic, line, situation, quiet_days, old, meanings
+                statistic, cube, situation, quiet_days, old, meanings
             )
         elif old and is_comparable:
             learned[statistic.name] = old
@@ -136,7 +137,7 @@ def _learn_traffic(situation: Situation) -> Traffic:
     outages = [alert for alert in outages if alert.ended_as != "false_alarm"]
     # The median day shrugs off a short outage, and a day off taken for one must be learned.
     spans = ((alert.since, alert.end or math.inf) for alert in outages)
-    long_outages = Past(tuple((start, end) for start, end in spans if end - start > WEEK))
+    long_outages = [(start, end) for start, end in spans if end - start > WEEK]
     since = max(times[0], times[-1] - 2 * tuning.VOLUME_WEEKS * WEEK)
     hours = hours_between(since, min(now, times[-1] + DAY))
     counts = decisions.between(hours[0], hours[-1] + HOUR).on(hours).sums[0, 0]
@@ -174,9 +175,9 @@ def _learn_numbers(
         if facet.kind not in ("score", "measure"):
             continue
         counts = situation.counts.summed(facet, start, min(start + _NUMBERS_FROM, situation.now))
-        if not len(counts):  # the field was added later
+        if not len(counts.time):  # the field was added later
             counts = situation.counts.summed(facet, situation.now - model.history, situation.now)
-        rows = CountRows.of(counts).with_number()
+        rows = counts.with_number()
         rows = rows.take(rows.n > 0)
         if len(rows.time):
             fences[str(facet)] = _fences(rows)
@@ -202,5 +203,5 @@ def _deciles(rows: CountRows, model: Model) -> Deciles:
     bins = np.array(rows.levels, float)[rows.level]
     shares = np.arange(1, 10) / 10
     edges = np.unique(np.quantile(bins, shares, weights=rows.n, method="inverted_cdf"))
-    line = with_whole(Binned(Facet.SCORE, edges=tuple(edges.tolist())).timeline(rows), model)
-    return Deciles(edges, line.keys, line.sums[..., 0].T)
+    cube = with_whole(Binned(Facet.SCORE, edges=tuple(edges.tolist())).cube(rows), model)
+    return Deciles(edges, cube.keys, cube.sums[..., 0].T)

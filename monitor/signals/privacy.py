@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monitor.counting.counts import FEWEST, RARE
-from monitor.signals.report import Alert, Evidence, ModelReport, Report, Series
+from monitor.signals.report import Alert, Evidence, ModelReport, Reading, Report
 from monitor.stats.arrays import Bools, Floats, defined
 
 _STEPS_AN_ERROR = 5
@@ -67,7 +67,7 @@ def _of_model(report: ModelReport) -> ModelReport:
     return replace(
         report,
         readings={
-            metric: list(map(_of_series, parts)) for metric, parts in report.readings.items()
+            metric: list(map(_of_reading, parts)) for metric, parts in report.readings.items()
         },
         firing=list(map(of_alert, report.firing)),
         missed=list(map(of_alert, report.missed)),
@@ -75,20 +75,19 @@ def _of_model(report: ModelReport) -> ModelReport:
     )
 
 
-def _of_series(series: Series) -> Series:
-    people = series.people
+def _of_reading(reading: Reading) -> Reading:
+    people = reading.people
     if people is None:
-        return series
-    if any(is_rare := [key.group == RARE for key in series.labels.keys]):
-        people = np.where(np.resize(is_rare, len(people)), 0, people)
-    band = None if series.band is None else figures(series.band, people, series.error)
-    return Series(series.labels, figures(series.values, people, series.error), people, band)
+        return reading
+    if RARE in (groups := [key.group for key in reading.labels.keys]):
+        people = people * np.not_equal(groups, RARE)[:, None]
+    return Reading(reading.labels, figures(reading.figures, people, reading.error), people)
 
 
 @np.errstate(all="ignore")
 def _rounded(values: Floats, step: Floats) -> Floats:
     """To the nearest round step, such as 0.02 or 50, which one more decision seldom changes."""
     scale = 10.0 ** -np.floor(np.log10(step))
-    digit = _DIGITS[_DIGIT_BOUNDS.searchsorted(np.nan_to_num(step * scale))]
-    rounded: Floats = np.round(values * scale / digit) * digit / scale + 0.0  # never -0
+    digit = _DIGITS[_DIGIT_BOUNDS.searchsorted(step * scale)]
+    rounded: Floats = np.rint(values * scale / digit) * digit / scale + 0.0  # never -0
     return np.where(step == 0, values, rounded)

@@ -8,12 +8,21 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK, Span
 from monitor.signals.calendar import PARTS, effects_at, slots_of
+from monitor.signals.cube import Cube, RunningSums, places_of
 from monitor.signals.report import Alert
+from monitor.signals.rows import can_judge
 from monitor.signals.situation import Situation
 from monitor.signals.state import Learned
 from monitor.signals.statistic import Statistic, alerts_about, past_of
-from monitor.signals.timeline import Timeline, places_of
-from monitor.signals.windows import Contrast, Level, Past, SeriesSums, Windows, healthy_buckets
+from monitor.signals.windows import (
+    Contrast,
+    Level,
+    Past,
+    Pasts,
+    SeriesSums,
+    Windows,
+    healthy_buckets,
+)
 from monitor.stats import bands
 from monitor.stats.arrays import Bools, Floats, Places, Times, clipped, run_starts
 from monitor.stats.families import Family
@@ -26,31 +35,31 @@ _STRIDES = np.maximum(bands.LEARNED_HOURS // 3, 1)
 
 def learn_statistic(
     statistic: Statistic,
-    line: Timeline,
+    cube: Cube,
     situation: Situation,
     quiet_days: Bools,
     previous: Learned | None,
     meanings: Sequence[str],
 ) -> Learned:
-    """`line` has its series by the hour. A frozen level stays while its meaning is the same."""
-    state, end, count = situation.state, situation.now - statistic.lag, len(line.keys)
-    alerts = alerts_about(statistic, line.keys, situation, state.alerts)
+    """`cube` has its series by the hour. A frozen level stays while its meaning is the same."""
+    state, end, count = situation.state, situation.now - statistic.lag, len(cube.keys)
+    alerts = alerts_about(statistic, cube.keys, situation, state.alerts)
     pasts = [past_of(its, statistic.lag, state.acceptances) for its in alerts]
-    healthy = healthy_buckets(line.times, pasts)
+    healthy = healthy_buckets(cube.times, [past.faults for past in pasts])
     effects, noise = np.zeros((count, 8 + PARTS)), bands.INDEPENDENT.of(np.zeros(count, int))
-    sums = SeriesSums.of(line, 0.0, pasts)
-    if line.sums[1].any():
-        slots = slots_of(situation.model, line.times)
-        effects = _learn_effects(statistic.family, line, slots, healthy, quiet_days)
-        by_bucket = effects_at(effects, slots) if effects.any() else 0.0
-        sums = SeriesSums.of(line, by_bucket, pasts)
+    sums = SeriesSums(_running(cube, 0), Pasts(pasts))
+    if cube.sums[1].any():
+        slots = slots_of(situation.model, cube.times)
+        effects = _learn_effects(statistic.family, cube, slots, healthy, quiet_days)
+        if effects.any():
+            sums = SeriesSums(_running(cube, effects_at(effects, slots)), Pasts(pasts))
         others = [alert for alert in state.alerts if alert.signal in statistic.disturbed_by]
         alerts = [
             [
                 *its,
                 *(one for one in others if key.attribute in ("", one.attribute) and one not in its),
             ]
-            for key, its in zip(line.keys, alerts, strict=True)
+            for key, its in zip(cube.keys, alerts, strict=True)
         ]
         views = [
             _for_noise(its, past_of(its, statistic.lag, state.acceptances), statistic, end)
@@ -58,13 +67,13 @@ def learn_statistic(
         ]
         noise_pasts, left_out = zip(*views, strict=True)
         of_noise = (
-            sums if list(noise_pasts) == pasts else SeriesSums.of(line, by_bucket, noise_pasts)
+            sums if list(noise_pasts) == pasts else SeriesSums(sums.everything, Pasts(noise_pasts))
         )
         noise = _learn_noise(statistic, of_noise, left_out, situation)
 
-    occupied = healthy & (line.sums[0] > 0)
+    occupied = healthy & (cube.sums[0] > 0)
     restarts = np.array([max(past.restarts, default=0) for past in pasts], float)
-    recent_end = np.where(occupied, line.times + HOUR, 0).max(1).astype(float)
+    recent_end = np.where(occupied, cube.times + HOUR, 0).max(1).astype(float)
     recent_start = clipped(restarts, recent_end - statistic.level_length, recent_end)
     since = np.where(restarts > 0, restarts, state.progress.origin or 0)
     start, stop = _accepted_period(sums, occupied, since, situation, end)
@@ -72,7 +81,7 @@ def learn_statistic(
     levels = sums.healthy.between(*periods)
     learned = Learned(
         time=situation.now,
-        keys=line.keys,
+        keys=cube.keys,
         effects=effects,
         noise=noise,
         recent=levels[..., 0],
@@ -84,6 +93,10 @@ def learn_statistic(
         meanings=tuple(map("{} {}".format, meanings, restarts.tolist())),
     )
     return _with_frozen_levels(learned, previous, state.deletions) if previous else learned
+
+
+def _running(cube: Cube, effects: Floats | float) -> RunningSums:
+    return RunningSums.of(cube.times, np.concatenate([cube.sums, cube.sums[:1] * effects]))
 
 
 def _with_frozen_levels(
@@ -125,16 +138,16 @@ def _accepted_period(
 
 
 def _learn_effects(
-    family: Family, line: Timeline, slots: Places, healthy: Bools, quiet_days: Bools
+    family: Family, cube: Cube, slots: Places, healthy: Bools, quiet_days: Bools
 ) -> Floats:
     """Kinds of day are compared within their weeks, and parts of the day within their days.
 
     Quiet days, such as a weekend and the holidays, first get one effect together.
     """
-    midnights = line.times // HOUR - slots % 24
+    midnights = cube.times // HOUR - slots % 24
     day = (midnights - midnights[0] + 12) // 24
     part = slots % 24 * PARTS // 24
-    parts, in_parts = _summed(line.sums * healthy, day * PARTS + part)
+    parts, in_parts = _summed(cube.sums * healthy, day * PARTS + part)
     days, in_days = _summed(parts, day[in_parts])
     of_parts, part_weights = _deviations(family, parts, day[in_parts])
     of_days, weights = _deviations(family, days, day[in_parts][in_days] // 7)
@@ -192,7 +205,9 @@ def _learn_noise(
     level = Level.of(statistic.family, sums.recent(distinct, statistic.level_length)).take(places)
     in_windows = sums.everything.between(windows.starts, windows.ends)
     found = Contrast.of(statistic.family, in_windows, level)
-    usable = statistic.can_judge(found, situation.model) & windows.clear_of(left_out)
+    sample = situation.model.min_sample
+    usable = can_judge(statistic.family, found, statistic.fewest, statistic.is_of_counts, sample)
+    usable &= windows.clear_of(left_out)
     scores, history = np.where(usable, found.scores, np.nan), []
     cuts = windows.rungs.searchsorted(np.arange(len(_STRIDES) + 1)).tolist()
     for rung, overlap in enumerate((bands.LEARNED_HOURS / _STRIDES).tolist()):
@@ -202,7 +217,7 @@ def _learn_noise(
     return bands.fit_noise(history, hours)
 
 
-def _past_windows(times: Times, now: float) -> tuple[Windows, float]:
+def _past_windows(times: Times | Floats, now: float) -> tuple[Windows, float]:
     """The windows of each learned length that hold a decision, and the hours that they span."""
     first, last = max(int(times[0]), int(now) - HISTORY_KEPT) // HOUR, int(now) // HOUR
     # The last days may hold a fault that is not raised yet. A long history can spare two weeks.

@@ -10,14 +10,14 @@ from monitor.config.durations import DAY, HOUR, MINUTE, YEAR, Span
 from monitor.config.model import Model, intersect
 from monitor.signals import following, watching
 from monitor.signals.cache import CountsCache
-from monitor.signals.facets import TOTALS
-from monitor.signals.references import FIRST_AGE
+from monitor.signals.cube import whole_of
 from monitor.signals.report import Alert
 from monitor.signals.situation import Situation
+from monitor.signals.sources import TOTALS
 from monitor.signals.state import ModelState
 from monitor.signals.table import Topic, signal_named
-from monitor.signals.timeline import whole_of
 from monitor.signals.watching import Watcher
+from monitor.stats import tuning
 
 REPLAYED_DAYS = 91
 """Of the history that it finds, the daemon judges this many of the last days with decisions."""
@@ -126,7 +126,7 @@ def _renamed(state: ModelState, model: Model) -> ModelState:
 
 
 def _origin(model: Model, counts: CountsCache, now: float) -> float | None:
-    totals = counts.for_history().timeline(TOTALS, now - 2 * YEAR, now, math.inf)
+    totals = counts.for_history().cube(TOTALS, now - 2 * YEAR, now, math.inf)
     decisions = whole_of(totals, model)
     days = np.unique(decisions.times // DAY)[-REPLAYED_DAYS:]
     return watching.origin_of(model, decisions.between(days[0] * DAY, now)) if len(days) else None
@@ -157,7 +157,7 @@ def _judged_spans(situation: Situation, alerts: Sequence[Alert], start: float) -
         for name, learned in baseline.statistics.items()
         if name.startswith(("disparate_impact", "measure_gap"))
     )
-    start, end = max(start, (progress.origin or 0) + FIRST_AGE), situation.now
+    start, end = max(start, (progress.origin or 0) + tuning.NEARLY_A_DAY), situation.now
     if situation.waiting:
         end = min(end, situation.last_decision + HOUR)
     if not has_enough or end <= start:

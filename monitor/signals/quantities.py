@@ -1,117 +1,121 @@
-"""The statistics of outcomes, scores, reviews and records: how each is summed and worded."""
+"""The arithmetic in which statistics differ. The table of signals says which has which."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from monitor.config.durations import HOUR
+from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.config.model import intersect
+from monitor.counting.count_rows import CountRows
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.ratings import SUMS
-from monitor.signals.facets import Classes, CountRows, Source
+from monitor.signals.calendar import HOLIDAY, hours_between, slots_of
+from monitor.signals.cube import Cube, whole_of, with_whole
 from monitor.signals.findings import Breach
-from monitor.signals.report import (
-    DISPARATE_IMPACT,
-    LABELS,
-    WHOLE,
-    Evidence,
-    Key,
-    Keys,
-    Metric,
-    State,
-)
+from monitor.signals.report import WHOLE, Key, Keys
 from monitor.signals.situation import Situation
-from monitor.signals.statistic import MISSED, Compared, Statistic
-from monitor.signals.timeline import Timeline, with_whole
-from monitor.signals.windows import Contrast, RunningSums, Windows
+from monitor.signals.sources import Classes, Source
+from monitor.signals.statistic import Statistic
+from monitor.signals.windows import Contrast, Windows
 from monitor.stats import tuning
-from monitor.stats.arrays import Bools, Floats
-from monitor.stats.families import Ratio
+from monitor.stats.arrays import Floats, Places
+from monitor.stats.families import PROPORTION, RATIO, Family
 
-MODEL_DECISIONS = Metric("model_decisions", "All of the model's decisions in the window.")
-GROUP_SHARE = Metric("group_share", "The group's part of the attribute's decisions.")
-FAVORABLE_RATE = Metric("favorable_rate", "The share of all decisions that are favourable.")
-SCORE_SHIFT = Metric("score_shift", "The move of the mean score, in standard deviations.")
-SCORE_SPREAD = Metric("score_spread", "The relative change of the scores' standard deviation.")
-OVERRIDES = Metric("override_rate", "The share of reviews that override.", (*LABELS, "direction"))
-OFFSET = Metric("review_offset", "The mean of the reviewer's rating minus the model's.")
-DISAGREEMENT = Metric("review_disagreement", "The mean squared difference of the two ratings.")
+# Sources
 
-_LATE = 256
-"""A decision that arrives more seconds after its time is late."""
+
+@dataclass(frozen=True)
+class Strata(Source):
+    """Each group in each value of each stratum field, which the store keeps joined."""
+
+    fields: tuple[str, ...] = ()
+
+    def cube(self, rows: CountRows, minutes_since: float = -np.inf) -> Cube:
+        joiner = intersect("", "")
+        single = np.array([joiner not in name for name in rows.attributes], bool)
+        rows = rows.take(single[rows.attribute])
+        values = [level.split(joiner, len(self.fields) - 1) for level in rows.levels]
+        cubes = []
+        for place, field in enumerate(self.fields):
+            names = [f"{field} = {parts[min(place, len(parts) - 1)]}" for parts in values]
+            levels, codes = np.unique(np.array(names, str), return_inverse=True)
+            of_field = rows._replace(level=codes[rows.level], levels=levels.tolist())
+            cubes.append(super().cube(of_field, minutes_since))
+        return Cube.sum_of(cubes)
+
+
+@dataclass(frozen=True)
+class _Ratings(Classes):
+    """A level names a running sum and a reviewer. All reviewers are taken together."""
+
+    def class_of(self, level: str) -> str:
+        return level.split(" ")[0]
+
+
+@dataclass(frozen=True)
+class _Rejections(Classes):
+    """Levels are reasons. A record that was loaded before is no fault."""
+
+    def class_of(self, level: str) -> str:
+        if level.endswith("duplicate"):
+            return "repeated"
+        return "" if level == "already_loaded" else "rejected"
+
+
+@dataclass(frozen=True)
+class _Delays(Classes):
+    """Levels are powers of two, in seconds. A delay of years is a time in the wrong unit."""
+
+    def class_of(self, level: str) -> str:
+        seconds = int(level)
+        if not -2 * tuning.LATE < seconds < 2**28:
+            return "clock"
+        return "late" if seconds > tuning.LATE else "timely"
+
 
 TRUTHS = Classes(Facet.TRUTH_DUE, classes=("0", "1"), with_favorable=True)
 VERDICTS = Classes(Facet.REVIEW, classes=("0", "1"), with_favorable=True)
 """Their terms: decisions at the level 0 and at 1, then the favourable ones among each."""
+RATINGS = _Ratings(Facet.RATING, classes=SUMS)
+REJECTIONS = _Rejections(Facet.REJECTED, classes=("rejected", "repeated"))
+DELAYS = _Delays(Facet.DELAY, classes=("timely", "late", "clock"))
+
+# Buckets
 
 
-@dataclass(frozen=True)
-class RateRatio(Compared):
-    """A group's rate over the reference's."""
-
-    def evidence_counts(self, sums: Floats) -> dict[str, float]:
-        names = "n", "favorable", "reference_n", "reference_favorable"
-        return dict(zip(names, sums.tolist(), strict=True))
-
-
-@dataclass(frozen=True)
-class Impact(RateRatio):
-    """DI. With a `detail`, of reaching that step of an ordered outcome or a better one."""
-
-    @property
-    def measure(self) -> str:
-        return DISPARATE_IMPACT.name
-
-    def terms(self, sums: Floats) -> Floats:
-        return reaching(self.source, self.detail, sums)
-
-    def unjudged(self, sums: Floats, usual: Floats) -> list[tuple[Bools, State, str]]:
-        due = sums[2] * usual[3] / usual[2] >= MISSED
-        refused = (sums[3, :, -1] <= 0) | ((sums[3] <= 0) & due).any(1)
-        nobody = refused, State.UNDEFINED, "Its reference, {reference}, has no favourable decision."
-        return [*super().unjudged(sums, usual), nobody]
-
-    def worded(self, breach: Breach, sums: Floats, usual: Floats) -> Breach:
-        """It names the group that lost, which is the reference if that is why DI rose."""
-        rates, usual_rates = sums[1::2] / sums[::2], usual[1::2] / usual[::2]
-        evidence = breach.evidence._replace(
-            usual_rate=float(usual_rates[0]), usual_reference_rate=float(usual_rates[1])
-        )
-        # Whether the two rates, taken together, went up. That says whose move the change is.
-        gained, rose = (rates / usual_rates).prod() > 1, evidence.least_change > 0
-        if rose and not gained:
-            return self.of_reference(breach._replace(evidence=evidence), _inverse)
-        # A gap that closes because those who were behind have gained wakes nobody.
-        value = evidence.value or 0
-        closes = gained and (value <= 1 if rose else value >= 1 - self.min_change)
-        severity = "ticket" if closes else breach.severity
-        return breach._replace(evidence=evidence, severity=severity)
-
-    def turned(self, evidence: Evidence, group: str | None) -> Evidence:
-        return evidence._replace(
-            value=0 if evidence.reference_favorable == 0 else _inverse(evidence.value),
-            lower=_inverse(evidence.upper),
-            upper=_inverse(evidence.lower),
-            expected=_inverse(evidence.expected),
-            reference=group,
-            n=evidence.reference_n or 0,
-            favorable=evidence.reference_favorable,
-            reference_n=evidence.n,
-            reference_favorable=evidence.favorable,
-            usual_rate=evidence.usual_reference_rate,
-            usual_reference_rate=evidence.usual_rate,
-            least_change=1 / max(1 + evidence.least_change, 1e-9) - 1,
-        )
+def beside_decisions(rejections: Cube, situation: Situation) -> Cube:
+    """A last term has the records that were counted."""
+    since = situation.looks[0] - max(WEEK, situation.past) - HOUR
+    decisions = situation.decisions.between(since, situation.now)
+    times = np.union1d(rejections.times, decisions.times) if rejections.keys else decisions.times
+    sums = np.concatenate([rejections.on(times).of((WHOLE,)), decisions.on(times).sums[:1]])
+    return Cube(times, (WHOLE,), sums)
 
 
-def _inverse(ratio: float | None) -> float | None:
-    return 1 / ratio if ratio else None
+def hourly_volume(totals: Cube, situation: Situation) -> Cube:
+    """For each hour that can be judged, the decisions that the rhythm expects and those seen."""
+    state, hours = situation.state, situation.decisions.in_hours()
+    # A rhythm from a single week fits that week too well to show any noise.
+    old_enough = (state.progress.origin or 0) + 2 * WEEK - DAY
+    is_young = not state.baseline or state.baseline.time < old_enough
+    if is_young or not len(hours.times) or not situation.volumes:
+        return Cube(hours.times[:0], (WHOLE,), np.zeros((2, 1, 0)))
+    times = hours_between(hours.times[0], situation.now)
+    counts = hours.on(times).sums[0, 0]
+    expected = situation.volumes.clock.between(times, times + HOUR)
+    # A hole is for no_data to judge, and so are the hours in which it begins and ends.
+    hole = np.convolve((counts == 0) & (expected >= tuning.HOLE), np.ones(3))[1:-1] > 0
+    if started := state.progress.watching_since:  # between history and live traffic
+        hole |= abs(times + HOUR / 2 - started) < HOUR
+    for start, end, _ in state.deletions:
+        hole |= (counts < expected / 2) & (times + HOUR > start) & (times < end)
+    judged = ~hole & (slots_of(situation.model, times) < HOLIDAY * 24)
+    judged &= (counts > 0) | (expected > 0)
+    return Cube(times[judged], (WHOLE,), np.array([expected[judged], counts[judged]])[:, None])
 
 
-def _negated(gap: float | None) -> float | None:
-    return gap and -gap
+# Terms
 
 
 def reaching(source: Source, step: str | None, sums: Floats) -> Floats:
@@ -121,88 +125,57 @@ def reaching(source: Source, step: str | None, sums: Floats) -> Floats:
     return np.array([sums.sum(0), sums[source.classes.index(step) :].sum(0)])
 
 
-@dataclass(frozen=True)
-class OutcomeRate(Statistic):
-    """The whole model's favourable rate."""
-
-    def series(self, line: Timeline, situation: Situation) -> Timeline:
-        return situation.decisions
-
-    def least_changes(self, comparison: Contrast) -> tuple[Floats, Floats]:
-        """It or the unfavourable rate must have halved or doubled."""
-        rate = comparison.expected
-        return np.maximum(rate / 2, 2 * rate - 1), np.minimum(2 * rate, (1 + rate) / 2)
-
-    def excused(
-        self, comparison: Contrast, windows: Windows, situation: Situation
-    ) -> Floats | None:
-        """A fall that may be one group's alone is for DI to tell."""
-        if self.slow or not (comparison.scores < -tuning.MARGIN).any():
-            return None
-        totals, decisions, starts = situation.totals, situation.decisions, windows.starts
-        known = tuple(key for key in totals.keys if key.group not in NO_GROUP)
-        groups = RunningSums(totals.times, totals.of(known))
-        everyone = RunningSums(decisions.times, decisions.sums)
-
-        def beside_others(starts: Floats, ends: Floats) -> Floats:
-            sums = groups.between(starts, ends)
-            return np.concatenate([sums, everyone.between(starts, ends) - sums])
-
-        now = beside_others(starts, windows.ends)
-        usual = beside_others(starts - self.level_length, starts)
-        others_fell = self.family.score(now[2:], self.family.level(usual[2:]), usual[2:])
-        stands_out = Ratio().score(now, Ratio().level(usual), usual) < -tuning.MARGIN
-        # Where the others are not few, a longer window will soon tell whether they fell too.
-        can_wait = (4 * (windows.ends - starts) <= self.longest) & (10 * now[2] > now[0])
-        is_own = (stands_out | can_wait) & (others_fell > -2 * tuning.MARGIN)
-        lost = np.where(is_own, now[0] * usual[1] / usual[0] - now[1], 0)
-        excused: Floats = comparison.expected - np.nanmax(lost, 0, initial=0) / comparison.sums[0]
-        return excused
-
-    def evidence_counts(self, sums: Floats) -> dict[str, float]:
-        return {"n": float(sums[0]), "favorable": float(sums[1])}
+def among_merited(merited: int, truths: Floats) -> Floats:
+    return truths[merited::2]
 
 
-@dataclass(frozen=True)
-class Strata(Source):
-    """Each group in each value of each stratum field, which the store keeps joined."""
-
-    fields: tuple[str, ...] = ()
-
-    def timeline(self, rows: CountRows, minutes_since: float = -np.inf) -> Timeline:
-        joiner = intersect("", "")
-        single = np.array([joiner not in name for name in rows.attributes], bool)
-        rows = rows.take(single[rows.attribute])
-        values = [level.split(joiner, len(self.fields) - 1) for level in rows.levels]
-        lines = []
-        for place, field in enumerate(self.fields):
-            names = [f"{field} = {parts[min(place, len(parts) - 1)]}" for parts in values]
-            levels, codes = np.unique(np.array(names, str), return_inverse=True)
-            of_field = replace(rows, level=codes[rows.level], levels=levels.tolist())
-            lines.append(super().timeline(of_field, minutes_since))
-        return Timeline.sum_of(lines)
+def overrides(direction: str, verdicts: Floats) -> Floats:
+    refused, granted, refused_favorable, granted_favorable = verdicts
+    lifted = granted - granted_favorable
+    return np.array(
+        [refused + granted, lifted if direction == "to_favorable" else refused_favorable]
+    )
 
 
-@dataclass(frozen=True)
-class StratumRate(RateRatio):
-    """A stratum's favourable rate, beside that of the other strata of its field."""
+def offsets(ratings: Floats) -> Floats:
+    """The moments of the reviewer's rating minus the model's."""
+    n, x, y, xx, yy, xy, _ = ratings
+    return np.array([n, y - x, xx + yy - 2 * xy])
 
-    def series(self, line: Timeline, situation: Situation) -> Timeline:
-        keys, members, others = _strata(line.keys, situation.model.attributes[0].field)
-        strata = members @ line.sums
-        return Timeline(line.times, keys, np.concatenate([strata, others @ strata]))
 
-    def reference(self, key: Key, references: Mapping[str, str]) -> str | None:
-        return None
+def squared_offsets(ratings: Floats) -> Floats:
+    n, _, _, xx, yy, xy, fourth = ratings
+    return np.array([n, xx + yy - 2 * xy, fourth])
 
-    def shown(self, values: Floats, comparison: Contrast) -> Floats:
-        shown: Floats = values * comparison.sums[3] / comparison.sums[2]
-        return shown
 
-    def excused(self, comparison: Contrast, windows: Windows, situation: Situation) -> Floats:
-        sums, usual = comparison.sums, comparison.level.sums
-        excused: Floats = comparison.expected / np.fmax(sums[3] / sums[2] * usual[2] / usual[3], 1)
-        return excused
+# Layouts, beside `statistic.beside_reference`
+
+
+def whole_model(cube: Cube, situation: Situation) -> Cube:
+    return whole_of(cube, situation.model)
+
+
+def groups_and_whole(cube: Cube, situation: Situation) -> Cube:
+    return with_whole(cube, situation.model)
+
+
+def shares(cube: Cube, situation: Situation) -> Cube:
+    """Each group's part of its attribute's decisions, which busy and quiet days leave alone."""
+    members, attributes = _by_attribute(cube.keys)
+    return cube.with_sums(np.array([(members @ cube.sums[0])[attributes], cube.sums[0]]))
+
+
+@lru_cache(maxsize=1024)
+def _by_attribute(keys: Keys) -> tuple[Floats, Places]:
+    """Shaped (attribute, key), 1 where the key is of that attribute; and each key's attribute."""
+    names, attributes = np.unique([key.attribute for key in keys], return_inverse=True)
+    return (np.arange(len(names))[:, None] == attributes).astype(float), attributes
+
+
+def beside_other_strata(cube: Cube, situation: Situation) -> Cube:
+    keys, members, others = _strata(cube.keys, situation.model.attributes[0].field)
+    strata = members @ cube.sums
+    return Cube(cube.times, keys, np.concatenate([strata, others @ strata]))
 
 
 @lru_cache(maxsize=1024)
@@ -223,153 +196,115 @@ def _strata(keys: Keys, attribute: str) -> tuple[Keys, Floats, Floats]:
     )
 
 
-@dataclass(frozen=True)
-class MeasureGap(Compared):
-    """A group's mean of a number, minus the reference's."""
-
-    worse: int = 1
-    """1 if more is worse for people, and -1 if less is."""
-
-    def worded(self, breach: Breach, sums: Floats, usual: Floats) -> Breach:
-        """It names the group that lost, which is the reference if that is why the gap moved."""
-        lost, reference_lost = self.worse * (sums[1::3] / sums[::3] - usual[1::3] / usual[::3])
-        return self.of_reference(breach, _negated) if reference_lost > abs(lost) else breach
-
-    def turned(self, evidence: Evidence, group: str | None) -> Evidence:
-        return evidence._replace(
-            value=_negated(evidence.value),
-            lower=_negated(evidence.upper),
-            upper=_negated(evidence.lower),
-            expected=_negated(evidence.expected),
-            reference=group,
-            n=evidence.reference_n or 0,
-            reference_n=evidence.n,
-            least_change=-evidence.least_change,
-        )
-
-    def evidence_counts(self, sums: Floats) -> dict[str, float]:
-        return {"n": float(sums[0]), "reference_n": float(sums[3])}
+def faults(source: Classes, names: tuple[str, ...], cube: Cube, situation: Situation) -> Cube:
+    """The share of records with each of these faults. Files have no delays, and so no series."""
+    keys = tuple(Key("", name) for name in names if cube.keys)
+    classes = cube.of((WHOLE,))[:, 0]
+    sums = np.empty((2, len(keys), len(cube.times)))
+    sums[0], sums[1] = classes.sum(0), classes[[source.classes.index(key.group) for key in keys]]
+    return Cube(cube.times, keys, sums)
 
 
-@dataclass(frozen=True)
-class ErrorGap(RateRatio):
-    """Judged by the ratio of the two rates, so that what moves both is no change."""
-
-    merited: int = 1
-
-    def terms(self, sums: Floats) -> Floats:
-        return sums[self.merited :: 2]
-
-    def shown(self, values: Floats, comparison: Contrast) -> Floats:
-        shown: Floats = (values - 1) * comparison.sums[3] / comparison.sums[2]
-        return shown
+# What others' gains or losses excuse
 
 
-@dataclass(frozen=True)
-class ForGroupsAndAll(Statistic):
-    """A series for each group, and one for the whole model."""
+def one_groups_loss(
+    rate: Statistic, contrast: Contrast, windows: Windows, situation: Situation
+) -> Floats | None:
+    """A fall of the whole model's rate that may be one group's alone is for DI to tell."""
+    if rate.slow or not (contrast.scores < -tuning.MARGIN).any():
+        return None
+    known = tuple(key for key in situation.totals.keys if key.group not in NO_GROUP)
 
-    def terms(self, sums: Floats) -> Floats:
-        return sums
+    def beside_others(starts: Floats, ends: Floats) -> Floats:
+        cube = situation.totals.in_windows(starts, ends)
+        groups = cube.of(known)
+        return np.concatenate([groups, whole_of(cube, situation.model).sums - groups])
 
-    def series(self, line: Timeline, situation: Situation) -> Timeline:
-        return with_whole(Timeline(line.times, line.keys, self.terms(line.sums)), situation.model)
-
-    def alerts_for(self, key: Key) -> bool:
-        return key.group not in NO_GROUP
-
-
-@dataclass(frozen=True)
-class Score(ForGroupsAndAll):
-    """Shown as a move from the accepted level, in the family's unit."""
-
-    def shown(self, values: Floats, comparison: Contrast) -> Floats:
-        level = comparison.level
-        shown: Floats = (values - level.value) / self.family.unit(level.value, level.sums)
-        return shown
-
-
-@dataclass(frozen=True)
-class Overrides(ForGroupsAndAll):
-    """The share of reviews that override the model, in the direction that its label names."""
-
-    @property
-    def measure(self) -> str:
-        return f"{self.metric.name}_{self.labels[0]}"
-
-    def terms(self, sums: Floats) -> Floats:
-        refused, granted, refused_favorable, granted_favorable = sums
-        lifted = granted - granted_favorable
-        overrides = lifted if self.labels == ("to_favorable",) else refused_favorable
-        return np.array([refused + granted, overrides])
+    starts, ends, _ = windows
+    now, usual = beside_others(starts, ends), beside_others(starts - rate.level_length, starts)
+    (n, favorable, others_n, _), (usual_n, usual_favorable, _, _) = now, usual
+    others_fell = PROPORTION.score(now[2:], PROPORTION.level(usual[2:]), usual[2:])
+    stands_out = RATIO.score(now, RATIO.level(usual), usual) < -tuning.MARGIN
+    # Where the others are not few, a longer window will soon tell whether they fell too.
+    can_wait = (4 * (ends - starts) <= rate.longest) & (10 * others_n > n)
+    is_own = (stands_out | can_wait) & (others_fell > -2 * tuning.MARGIN)
+    lost = np.where(is_own, n * usual_favorable / usual_n - favorable, 0)
+    excused: Floats = contrast.expected - np.fmax.reduce(lost, 0, initial=0) / contrast.sums[0]
+    return excused
 
 
-@dataclass(frozen=True)
-class Ratings(Classes):
-    """A level names a running sum and a reviewer. All reviewers are taken together."""
-
-    def class_of(self, level: str) -> str:
-        return level.split(" ")[0]
-
-
-RATINGS = Ratings(Facet.RATING, classes=SUMS)
+def other_strata_gained(
+    rate: Statistic, contrast: Contrast, windows: Windows, situation: Situation
+) -> Floats:
+    gain = _reference_rate(contrast.sums) / _reference_rate(contrast.level.sums)
+    excused: Floats = contrast.expected / np.fmax(gain, 1)
+    return excused
 
 
-@dataclass(frozen=True)
-class RatingDifference(ForGroupsAndAll):
-    """The reviewer's rating minus the model's, or the square of that."""
-
-    def terms(self, sums: Floats) -> Floats:
-        n, x, y, xx, yy, xy, fourth = sums
-        squares = xx + yy - 2 * xy
-        return np.array([n, y - x, squares] if self.metric is OFFSET else [n, squares, fourth])
-
-
-@dataclass(frozen=True)
-class Rejections(Classes):
-    """Levels are reasons. A record that was loaded before is no fault."""
-
-    def class_of(self, level: str) -> str:
-        if level.endswith("duplicate"):
-            return "repeated"
-        return "" if level == "already_loaded" else "rejected"
+def others_grew(
+    share: Statistic, contrast: Contrast, windows: Windows, situation: Situation
+) -> Floats | None:
+    """A group's share of the window, were its count the usual one."""
+    if not situation.volumes:
+        return None
+    usual = situation.volumes.usual(windows.starts, windows.ends)
+    return contrast.expected * np.where(usual > 0, np.fmin(usual / contrast.sums[0], 1), 1)
 
 
-@dataclass(frozen=True)
-class Delays(Classes):
-    """Levels are powers of two, in seconds. A delay of years is a time in the wrong unit."""
-
-    def class_of(self, level: str) -> str:
-        seconds = int(level)
-        if not -2 * _LATE < seconds < 2**28:
-            return "clock"
-        return "late" if seconds > _LATE else "timely"
+def _reference_rate(sums: Floats) -> Floats:
+    _, _, n, favorable = sums
+    rate: Floats = favorable / n
+    return rate
 
 
-@dataclass(frozen=True)
-class Faults(Statistic):
-    """The share of records with each of these faults."""
+# What people see
 
-    faults: tuple[str, ...] = ()
 
-    def series(self, line: Timeline, situation: Situation) -> Timeline:
-        assert isinstance(self.source, Classes)
-        if self.source.facet is Facet.DELAY and not line.keys:
-            return Timeline(line.times, (), np.zeros((2, 0, len(line.times))))  # files have none
-        counted = np.zeros(1)
-        if self.source.facet is Facet.REJECTED:
-            since = situation.looks[0] - max(self.longest, situation.past) - HOUR
-            decisions = situation.decisions.between(since, situation.now)
-            times = np.union1d(line.times, decisions.times) if line.keys else decisions.times
-            line, counted = line.on(times), decisions.on(times).sums[0, 0]
-        classes = line.of((WHOLE,))[:, 0]
-        sums = np.empty((2, len(self.faults), len(line.times)))
-        sums[0] = classes.sum(0) + counted
-        sums[1] = classes[[self.source.classes.index(fault) for fault in self.faults]]
-        keys = tuple(Key("", fault) for fault in self.faults)
-        return Timeline(line.times, keys, sums)
+def as_rate(ratios: Floats, family: Family, contrast: Contrast) -> Floats:
+    return ratios * _reference_rate(contrast.sums)
 
-    def least_changes(self, comparison: Contrast) -> tuple[Floats, Floats]:
-        """Under ten records, or under 0.5% of them, are not worth a ticket."""
-        lower, upper = super().least_changes(comparison)
-        return lower, np.maximum(upper, np.maximum(0.005, 10 / comparison.sums[0]))
+
+def as_gap(ratios: Floats, family: Family, contrast: Contrast) -> Floats:
+    """It is judged by the ratio of the two rates, so that what moves both is no change."""
+    return (ratios - 1) * _reference_rate(contrast.sums)
+
+
+def as_move(values: Floats, family: Family, contrast: Contrast) -> Floats:
+    """From the level, in the family's unit."""
+    level = contrast.level
+    moves: Floats = (values - level.value) / family.unit(level.value, level.sums)
+    return moves
+
+
+def as_counts(values: Floats, family: Family, contrast: Contrast) -> Floats:
+    """The count itself, and its band for so many in all."""
+    in_all, count = contrast.sums
+    counts: Floats = values * in_all
+    counts[0] = count
+    return counts
+
+
+# Who lost
+
+
+def loser_of_di(impact: Statistic, breach: Breach, sums: Floats, usual: Floats) -> Breach:
+    """It is the reference, if that is why DI rose."""
+    rates, usual_rates = sums[1::2] / sums[::2], usual[1::2] / usual[::2]
+    evidence = breach.evidence._replace(
+        usual_rate=float(usual_rates[0]), usual_reference_rate=float(usual_rates[1])
+    )
+    # Whether the two rates, taken together, went up. That says whose move the change is.
+    gained, rose = (rates / usual_rates).prod() > 1, evidence.least_change > 0
+    if rose and not gained:
+        return impact.of_reference(breach._replace(evidence=evidence))
+    # A gap that closes because those who were behind have gained wakes nobody.
+    value = evidence.value or 0
+    closes = gained and (value <= 1 if rose else value >= 1 - impact.min_change)
+    return breach._replace(evidence=evidence, severity="ticket" if closes else breach.severity)
+
+
+def loser_of_gap(worse: int, gap: Statistic, breach: Breach, sums: Floats, usual: Floats) -> Breach:
+    """`worse` is 1 if more is worse for people, and -1 if less is."""
+    lost, reference_lost = worse * (sums[1::3] / sums[::3] - usual[1::3] / usual[::3])
+    return gap.of_reference(breach) if reference_lost > abs(lost) else breach

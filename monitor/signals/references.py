@@ -1,18 +1,16 @@
 """Which group of each attribute the others' drift is measured against."""
 
-from monitor.config.durations import HOUR, WEEK
+from monitor.config.durations import WEEK
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.counting.ledger import attribute_meaning
 from monitor.counting.parsing.values import key_of
-from monitor.signals.timeline import Timeline
+from monitor.signals.cube import Cube
+from monitor.stats import tuning
 from monitor.stats.arrays import Floats
 
-FIRST_AGE = 22 * HOUR
-"""From so much history on, a model has a baseline and its references are pinned."""
 
-
-def references_of(model: Model, totals: Timeline, pins: dict[str, str]) -> dict[str, str]:
+def references_of(model: Model, totals: Cube, pins: dict[str, str]) -> dict[str, str]:
     """By attribute: the named group in the data's spelling, else the pinned one or the largest."""
     references = {}
     for grouping in model.groupings:
@@ -30,11 +28,11 @@ def references_of(model: Model, totals: Timeline, pins: dict[str, str]) -> dict[
     return references
 
 
-def pinned(model: Model, totals: Timeline, pins: dict[str, str], now: float) -> dict[str, str]:
+def pinned(model: Model, totals: Cube, pins: dict[str, str], now: float) -> dict[str, str]:
     """Pins the largest group where none is pinned, or that one has dwindled to a tenth of it."""
     pins = dict(pins)
     age = now - totals.times[0] if len(totals.times) else 0
-    recent = totals.total(now - max(min(age / 2, 2 * WEEK), FIRST_AGE), now)[0]
+    recent = totals.total(now - max(min(age / 2, 2 * WEEK), tuning.NEARLY_A_DAY), now)[0]
     for grouping in model.groupings:
         if grouping.reference is None:
             sizes, name = _sizes(totals, recent, grouping.name), attribute_meaning(grouping)
@@ -44,7 +42,7 @@ def pinned(model: Model, totals: Timeline, pins: dict[str, str], now: float) -> 
     return pins
 
 
-def _sizes(totals: Timeline, sizes: Floats, attribute: str) -> dict[str, float]:
+def _sizes(totals: Cube, sizes: Floats, attribute: str) -> dict[str, float]:
     return {
         key.group: size
         for key, size in zip(totals.keys, sizes.tolist(), strict=True)

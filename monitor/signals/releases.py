@@ -8,6 +8,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
+from monitor.signals.cube import RunningSums
 from monitor.signals.findings import (
     Breach,
     Finding,
@@ -28,9 +29,8 @@ from monitor.signals.report import (
     Verdict,
 )
 from monitor.signals.situation import Situation
-from monitor.signals.statistic import MISSED
 from monitor.signals.versions import VersionPair, Versions, shared_of
-from monitor.signals.windows import RunningSums
+from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats, defined
 from monitor.stats.releases import (
     ERROR,
@@ -55,7 +55,7 @@ def has_versions(model: Model) -> bool:
 
 class VersionGap:
     signal = "version_gap"
-    heeds = ("version_gap",)
+    signals = heeds = (signal,)
 
     def watches(self, alert: Alert) -> bool:
         return alert.signal == self.signal
@@ -180,8 +180,8 @@ class _VersionCheck:
     def _running(self, pair: VersionPair) -> list[RunningSums]:
         """The old version's counts and the new one's, with the last hours by the minute."""
         versions = pair.old, pair.new
-        lines = (self._versions.line_of(one, pair.attribute, pair.groups) for one in versions)
-        return [RunningSums(line.times, line.sums) for line in lines]
+        cubes = (self._versions.cube_of(one, pair.attribute, pair.groups) for one in versions)
+        return [cube.running for cube in cubes]
 
     def _breach(
         self, pair: VersionPair, hour: int, group: int, time: float, since: float | None
@@ -237,7 +237,7 @@ class _VersionCheck:
         looks = self._looks[self._looks > alert.start]
         past = hours.searchsorted(looks)
         if not len(ran):  # its counts were deleted, or many later versions have taken its place
-            if len(looks) and of_all[hours >= alert.start].sum() >= MISSED:
+            if len(looks) and of_all[hours >= alert.start].sum() >= tuning.MISSED:
                 yield Outlook(alert.id, looks[-1], Status.CLEAR)
             return
         if not (has_run := past > ran[0]).any():
@@ -248,7 +248,7 @@ class _VersionCheck:
         shares = of_version / np.maximum(of_all, of_version)
         share = np.fmax(shares[last], shares[np.maximum(last - 1, 0)])  # its last hour is a part
         running = np.append(0, of_all.cumsum())
-        if (is_withdrawn := (running[past] - running[last + 1]) * share >= MISSED).any():
+        if (is_withdrawn := (running[past] - running[last + 1]) * share >= tuning.MISSED).any():
             yield Outlook(alert.id, looks[is_withdrawn.argmax()], Status.CLEAR)
 
 

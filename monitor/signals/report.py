@@ -71,32 +71,32 @@ GROUP_FAVORABLE = Metric("group_favorable", "Favourable decisions in the window.
 
 
 class Labels(NamedTuple):
-    """The labels of a run of values: each key in turn, for each of the `others` in turn."""
+    """The labels of a table of values, which has a row for each key."""
 
     keys: Keys
     others: tuple[tuple[str, ...], ...]
+    """Those of each column, such as its window."""
 
     def listed(self) -> list[tuple[str, ...]]:
-        return [(key.attribute, key.group, *others) for others in self.others for key in self.keys]
+        return [(key.attribute, key.group, *others) for key in self.keys for others in self.others]
 
 
-class Series(NamedTuple):
-    """A metric's values. Only finite numbers are defined."""
+class Reading(NamedTuple):
+    """A metric's values, shaped (key, column). Only finite numbers are defined."""
 
     labels: Labels
-    values: Floats
+    figures: Floats
+    """Along a first axis the values, and then any band's lower and upper edge."""
     people: Floats | None
     """The decisions that each value tells of, for `privacy`. None if it is only their number."""
-    band: Floats | None = None
-    """The lower edges and the upper."""
     error: Floats | None = None
     """Each value's standard error, if it is a mean or the like."""
 
-    def by_labels(self) -> dict[tuple[str, ...], tuple[float, float, float]]:
+    def by_labels(self) -> dict[tuple[str, ...], tuple[float, ...]]:
         """Each value, with the lower and the upper edge of its band."""
-        edges = np.full((2, len(self.values)), np.nan) if self.band is None else self.band
-        numbers = zip(self.values.tolist(), *edges.tolist(), strict=True)
-        return dict(zip(self.labels.listed(), numbers, strict=True))
+        numbers = np.full((3, self.figures[0].size), np.nan)
+        numbers[: len(self.figures)] = self.figures.reshape(len(self.figures), -1)
+        return dict(zip(self.labels.listed(), zip(*numbers.tolist(), strict=True), strict=True))
 
 
 class Verdict(NamedTuple):
@@ -222,7 +222,7 @@ class ModelReport:
     model: str
     references: dict[str, str]
     """The reference group of each attribute that has one."""
-    readings: dict[Metric, list[Series]]
+    readings: dict[Metric, list[Reading]]
     verdicts: tuple[Verdict, ...]
     firing: list[Alert]
     baseline_version: int | None

@@ -8,7 +8,6 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
 from monitor.counting.counts import FEWEST, OVERFLOW, RARE
-from monitor.signals.bands import observe_all
 from monitor.signals.figures import figures_of
 from monitor.signals.releases import VersionGap
 from monitor.signals.report import (
@@ -17,12 +16,12 @@ from monitor.signals.report import (
     Evidence,
     Metric,
     ModelReport,
+    Reading,
     Release,
-    Series,
     State,
     Verdict,
 )
-from monitor.signals.scores import ScoreFigures
+from monitor.signals.score_figures import ScoreFigures
 from monitor.signals.silence import WAITING, NoData
 from monitor.signals.situation import Situation
 from monitor.signals.table import signal_named
@@ -45,20 +44,21 @@ _UNNAMED = {
 def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures) -> ModelReport:
     """Unless the counts are `current`, every state is stale."""
     situation, state = evaluation.situation, evaluation.state
-    readings: dict[Metric, list[Series]] = {}
+    readings: dict[Metric, list[Reading]] = {}
     verdicts: list[Verdict] = []
     present: dict[str, Evidence] = {}
     charts: dict[str, Chart] = {}
     releases: list[Release] = []
-    for observation in observe_all(evaluation.checks):
+    for check in evaluation.checks:
+        observation = check.observe()
         verdicts += observation.verdicts
         present |= observation.present
         charts |= observation.charts
         releases += observation.releases
-        for metric, series in observation.readings:
-            readings.setdefault(metric, []).append(series)
-    for metric, series in [*figures_of(situation, readings), *score_figures.of(situation)]:
-        readings.setdefault(metric, []).append(series)
+        for metric, reading in observation.readings:
+            readings.setdefault(metric, []).append(reading)
+    for metric, reading in [*figures_of(situation, readings), *score_figures.of(situation)]:
+        readings.setdefault(metric, []).append(reading)
     firing = [alert for alert in state.alerts if alert.end is None]
     for alert in firing:
         verdicts.append(Verdict(alert.signal, alert.attribute, alert.group, State.OUT_OF_BAND))
@@ -149,11 +149,12 @@ def _why_stopped(situation: Situation, firing: Sequence[Alert]) -> str:
     last, baseline = situation.last_decision, situation.state.baseline
     if last is None:
         return "Decisions stopped many weeks ago." if baseline else ""
-    stopped = f"Decisions stopped at {datetime.fromtimestamp(last, UTC):%Y-%m-%d %H:%M} UTC."
-    if any(alert.signal == NoData.signal for alert in firing):
-        return stopped
-    if baseline and not situation.waiting:
+    is_outage = any(alert.signal == NoData.signal for alert in firing)
+    if baseline and not (is_outage or situation.waiting):
         return ""
+    stopped = f"Decisions stopped at {datetime.fromtimestamp(last, UTC):%Y-%m-%d %H:%M} UTC."
+    if is_outage:
+        return stopped
     # no_data cannot judge yet, so the pause is held against the longest of the last week.
     times = situation.decisions.times
     longest = max(np.diff(times[times > last - 8 * DAY]).max(initial=0), HOUR / 2)
@@ -165,7 +166,7 @@ def _why_stopped(situation: Situation, firing: Sequence[Alert]) -> str:
 def _unmentioned(situation: Situation, judged: set[str]) -> Iterator[Verdict]:
     """A verdict for each signal that has nothing to judge, so that none is left out."""
     rules = rules_of(situation.model, situation.state)
-    for signal in dict.fromkeys(rule.signal for rule in rules):
+    for signal in dict.fromkeys(signal for rule in rules for signal in rule.signals):
         if signal not in judged and signal != VersionGap.signal:
             yield Verdict(signal, "", "", State.LEARNING, "It has nothing to compare yet.")
 

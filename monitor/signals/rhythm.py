@@ -7,13 +7,14 @@ import numpy as np
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.signals.calendar import HOLIDAY, SLOTS, hours_between, slots_of
-from monitor.signals.timeline import Timeline
-from monitor.signals.windows import RunningSums
+from monitor.signals.cube import Cube, RunningSums
 from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats, Places, Times
 
 _LATEST = 4 * HOUR
 """However long a pause usually is, its end is allowed to be no later than this."""
+_LEVELS_FROM = np.array([[WEEK], [tuning.VOLUME_WEEKS * WEEK]])
+"""The usual volume is the lower of those of so long before."""
 
 
 def learn_rhythm(slots: Places, decisions: Floats, healthy: Bools) -> Floats:
@@ -76,18 +77,18 @@ class TrafficClock:
 class Volumes:
     """A model's decisions over time, beside its rhythm."""
 
-    def __init__(self, decisions: Timeline, clock: TrafficClock) -> None:
+    def __init__(self, decisions: Cube, clock: TrafficClock) -> None:
         self.clock = clock
-        self.counted = RunningSums(decisions.times, decisions.sums[0, 0])
+        self.counted = RunningSums(decisions.times, decisions.running.totals[0, 0])
         self._first = decisions.times[0] if len(decisions.times) else 0
 
     def usual(self, starts: Floats, ends: Floats, before: Floats | None = None) -> Floats:
         """What the rhythm expects in these periods, at the volume of the weeks `before` each."""
-        levels, before = [], starts if before is None else before
-        for length in (WEEK, tuning.VOLUME_WEEKS * WEEK):
-            since = np.maximum(before - length, self._first)
-            levels.append(self.counted.between(since, before) / self.clock.between(since, before))
-        level = np.fmin(*levels)
+        before = starts if before is None else before
+        since = np.maximum(before - _LEVELS_FROM, self._first).ravel()
+        before = np.concatenate([before, before])
+        levels = self.counted.between(since, before) / self.clock.between(since, before)
+        level = np.fmin(*levels.reshape(2, -1))
         if not np.isfinite(level).all():
             level = np.nan_to_num(level, posinf=1)
         usual: Floats = level * self.clock.between(starts, ends)

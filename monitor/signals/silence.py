@@ -24,7 +24,7 @@ _LONG = DAY
 
 class NoData:
     signal = "no_data"
-    heeds = ("no_data",)
+    signals = heeds = (signal,)
 
     def watches(self, alert: Alert) -> bool:
         return alert.signal == self.signal
@@ -68,14 +68,14 @@ class _SilenceCheck:
 
     def _start(self) -> list[Breach]:
         situation, decided = self.situation, self.situation.decided
-        baseline, volumes = situation.state.baseline, situation.volumes
-        if not baseline or not volumes or not len(decided):
+        baseline = situation.state.baseline
+        if not baseline or not len(decided):
             return []
         # Late decisions may still fill a silence, unless some from after it have come already.
         delay = situation.state.progress.delay
         looks = np.union1d(self.looks, self.looks - delay) if delay else self.looks
         starts, ends = self._silences(looks[looks <= max(decided[-1], situation.now - delay)])
-        if not len(ends):
+        if not len(ends) or not (volumes := situation.volumes):
             return []
         told = [(outage.since, outage.end or math.inf) for outage in self.outages]
         (untold,) = clear_of(starts, ends, [told])

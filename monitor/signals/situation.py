@@ -5,35 +5,42 @@ backtest thousands at once.
 """
 
 import math
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.config.model import Model
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.count_rows import CountRows
+from monitor.counting.counts import Facet
 from monitor.counting.parsing.values import key_of
-from monitor.signals.facets import TOTALS, Source
+from monitor.signals.cube import Cube, whole_of
 from monitor.signals.references import references_of
 from monitor.signals.report import (
     Key,
     Keys,
 )
 from monitor.signals.rhythm import TrafficClock, Volumes
+from monitor.signals.sources import TOTALS, Source
 from monitor.signals.state import ModelState
-from monitor.signals.timeline import Timeline, whole_of
 from monitor.signals.windows import FINE, LONGEST, QUARTER
 from monitor.stats import tuning
 from monitor.stats.arrays import Floats, Times
+
+Value = TypeVar("Value")
 
 
 class CountsReader(Protocol):
     """One model's counts: from the store for the daemon, and from memory for a backtest."""
 
-    def timeline(self, source: Source, start: float, end: float, minutes_since: float) -> Timeline:
+    kept: dict[Hashable, tuple[object, Any]]
+    """For `Situation.kept`."""
+
+    def cube(self, source: Source, start: float, end: float, minutes_since: float) -> Cube:
         """The buckets that start in the period: hours, and from `minutes_since` minutes."""
 
-    def summed(self, facet: Facet, start: float, end: float) -> Counts:
+    def summed(self, facet: Facet, start: float, end: float) -> CountRows:
         """The period as one bucket."""
 
     def for_history(self) -> "CountsReader":
@@ -70,18 +77,25 @@ class Situation:
     def now(self) -> float:
         return float(self.looks[-1])
 
-    def timeline(self, source: Source, reach: float, lag: float = 0) -> Timeline:
+    def kept(self, slot: Hashable, inputs: object, make: Callable[[], Value]) -> Value:
+        """What `make` gave at an earlier evaluation, while all its `inputs` are equal."""
+        known = self.counts.kept.get(slot)
+        if known is None or known[0] != inputs:
+            known = self.counts.kept[slot] = inputs, make()
+        value: Value = known[1]
+        return value
+
+    def cube(self, source: Source, reach: float, lag: float = 0) -> Cube:
         """The counts for windows of up to `reach` that end `lag` before the looks."""
         if source == TOTALS:
             return self.totals
         return self._read(source, max(reach, self.past), lag)
 
     @cached_property
-    def totals(self) -> Timeline:
+    def totals(self) -> Cube:
         """Each group's decisions. Groups that the settings name are there even while absent."""
-        line = self._read(TOTALS, max(self._usual_reach, self.past), self.model.groups_due)
-        keys = _with_declared(self.model, line.keys)
-        return Timeline(line.times, keys, line.of(keys))
+        cube = self._read(TOTALS, max(self._usual_reach, self.past), self.model.groups_due)
+        return cube.select(_with_declared(self.model, cube.keys))
 
     @cached_property
     def references(self) -> dict[str, str]:
@@ -90,7 +104,7 @@ class Situation:
         return references_of(self.model, recent, self.state.progress.pins)
 
     @cached_property
-    def decisions(self) -> Timeline:
+    def decisions(self) -> Cube:
         """The whole model's totals."""
         return whole_of(self.totals, self.model)
 
@@ -117,8 +131,13 @@ class Situation:
         if not self.state.baseline:
             return None
         rhythm, times = self.state.baseline.traffic.rhythm, self.totals.times
-        start = min([self.looks[0] - LONGEST, *times[:1]])
-        clock = TrafficClock.of(self.model, rhythm, times, start, self.now + 2 * HOUR)
+        start, end = min([self.looks[0] - LONGEST, *times[:1]]), self.now + 2 * HOUR
+        hours = [time // HOUR for time in (start, end, *times[-1:])]
+        clock = self.kept(
+            TrafficClock,
+            (self.state.baseline, self.totals.edition, hours),
+            lambda: TrafficClock.of(self.model, rhythm, times, start, end),
+        )
         return Volumes(self.decisions, clock)
 
     @property
@@ -131,11 +150,11 @@ class Situation:
     def _needs_minutes(self) -> bool:
         return not self.in_hours and (self.schedule.step < HOUR or bool((self.looks % HOUR).any()))
 
-    def _read(self, source: Source, reach: float, lag: float) -> Timeline:
+    def _read(self, source: Source, reach: float, lag: float) -> Cube:
         first, minutes_since = float(self.looks[0]) - lag, math.inf
         if lag % HOUR or self._needs_minutes:
             minutes_since = (first - FINE - HOUR) // HOUR * HOUR
-        return self.counts.timeline(source, (first - reach) // HOUR * HOUR, self.now, minutes_since)
+        return self.counts.cube(source, (first - reach) // HOUR * HOUR, self.now, minutes_since)
 
 
 @lru_cache(maxsize=4096)

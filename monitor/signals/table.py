@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -12,30 +12,39 @@ from monitor.config.model import Model
 from monitor.counting.buckets import KEEP_HOURS
 from monitor.counting.counts import Facet
 from monitor.signals import quantities
-from monitor.signals.facets import TOTALS, Classes, Fenced, Source
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
+    LABELS,
     MEASURE_GAP,
     STEP_IMPACT,
     Metric,
 )
-from monitor.signals.statistic import Statistic
-from monitor.signals.traffic import GroupShare, GroupVolume, ModelVolume, UnknownShare
+from monitor.signals.sources import TOTALS, Classes, Fenced, Source
+from monitor.signals.statistic import Statistic, beside_reference
 from monitor.stats import tuning
-from monitor.stats.families import Count, Mean, MeanDifference, Proportion, Ratio, Spread
+from monitor.stats.families import COUNT, MEAN, MEAN_DIFFERENCE, PROPORTION, RATIO, SPREAD
 
 Fences = Mapping[str, tuple[float, float]]
+
+MODEL_DECISIONS = Metric("model_decisions", "All of the model's decisions in the window.")
+GROUP_SHARE = Metric("group_share", "The group's part of the attribute's decisions.")
+FAVORABLE_RATE = Metric("favorable_rate", "The share of all decisions that are favourable.")
+SCORE_SHIFT = Metric("score_shift", "The move of the mean score, in standard deviations.")
+SCORE_SPREAD = Metric("score_spread", "The relative change of the scores' standard deviation.")
+OVERRIDES = Metric("override_rate", "The share of reviews that override.", (*LABELS, "direction"))
+OFFSET = Metric("review_offset", "The mean of the reviewer's rating minus the model's.")
+DISAGREEMENT = Metric("review_disagreement", "The mean squared difference of the two ratings.")
 
 # Weights in the budget. A statistic whose least change is large seldom spends its share.
 _MAIN, _SECOND, _MINOR = 0.8, 0.1, 0.025
 SILENCE_SHARE = 2 * _MINOR
 
-_PROPORTION, _RATIO, _MEAN = Proportion(), Ratio(), Mean()
 _MANY = 30
 """From so many numbers on, their mean is about normal."""
 _LEAST_SHIFT = 0.05
 """The least move of a mean that matters, in standard deviations."""
+_TWO_RATES = ("n", "favorable", "reference_n", "reference_favorable")
 
 
 class Topic(Enum):
@@ -180,14 +189,19 @@ def _in_strata(statistic: Statistic, model: Model) -> Statistic:
 def _impacts(model: Model) -> Iterator[Statistic]:
     """DI of the favourable outcome, and then of each other step."""
     for source, step in steps_of(model):
-        impact = quantities.Impact(
+        impact = Statistic(
             STEP_IMPACT if step else DISPARATE_IMPACT,
             source,
-            _RATIO,
+            RATIO,
             budget=_MAIN,
+            terms=partial(quantities.reaching, source, step),
+            layout=beside_reference,
             rises=tuning.RISES,
             min_change=model.min_change,
             lag=model.groups_due,
+            told=quantities.loser_of_di,
+            counts=_TWO_RATES,
+            measure_name=DISPARATE_IMPACT.name,
             detail=step,
             labels=(step,) if step else (),
         )
@@ -209,87 +223,107 @@ def _trend(model: Model, _: Fences) -> Iterator[Statistic]:
 def _rates(model: Model, _: Fences) -> Iterator[Statistic]:
     if not model.outcome:
         return
-    metric = quantities.FAVORABLE_RATE
-    whole = quantities.OutcomeRate(metric, TOTALS, _PROPORTION, _MINOR, fewest=model.min_sample)
-    rate = replace(_paging(whole, model.history), disturbed_by=("di_drift",))
+    whole = Statistic(
+        FAVORABLE_RATE,
+        TOTALS,
+        PROPORTION,
+        budget=_MINOR,
+        layout=quantities.whole_model,
+        fewest=model.min_sample,
+        disturbed_by=("di_drift",),
+        must_double=True,
+        excused=quantities.one_groups_loss,
+        counts=("n", "favorable"),
+    )
+    rate = _paging(whole, model.history)
     yield from (rate, _slow(rate, 0, large=0.5))
     if model.strata:
-        confined = quantities.StratumRate(metric, TOTALS, _RATIO, 0)
+        confined = Statistic(
+            FAVORABLE_RATE,
+            TOTALS,
+            RATIO,
+            budget=0,
+            layout=quantities.beside_other_strata,
+            excused=quantities.other_strata_gained,
+            shown=quantities.as_rate,
+            counts=_TWO_RATES,
+        )
         yield _in_strata(_paging(confined, model.history), model)
 
 
-def _volumes(model: Model, _: Fences) -> Iterator[Statistic]:
-    weeks, lag = tuning.VOLUME_WEEKS * WEEK, model.groups_due
-    group = GroupVolume(
-        GROUP_DECISIONS,
+def _share(model: Model) -> Statistic:
+    """A group's part of its attribute's decisions."""
+    return Statistic(
+        GROUP_SHARE,
         TOTALS,
-        _PROPORTION,
+        PROPORTION,
+        budget=0,
+        layout=quantities.shares,
+        is_of_counts=True,
+        against="recent",
+        level_length=tuning.VOLUME_WEEKS * WEEK,
+        lag=model.groups_due,
+        min_rise=(0.01, 20),
+        counts=("", "n"),
+    )
+
+
+def _volumes(model: Model, _: Fences) -> Iterator[Statistic]:
+    share = _share(model)
+    yield replace(
+        _paging(share, share.level_length),
+        metric=GROUP_DECISIONS,
         budget=_SECOND,
+        disturbed_by=("sample_size",),
         rises=0,
         min_change=0.25,
-        lag=lag,
+        excused=quantities.others_grew,
+        shown=quantities.as_counts,
     )
-    yield replace(_paging(group, weeks), disturbed_by=("sample_size",))
-    yield ModelVolume(
-        quantities.MODEL_DECISIONS,
+    yield Statistic(
+        MODEL_DECISIONS,
         TOTALS,
-        Count(),
+        COUNT,
         budget=_MINOR,
-        rises=0,
-        min_change=0.4,
-        severity="page",
+        buckets=quantities.hourly_volume,
+        is_of_counts=True,
         against="recent",
-        level_length=weeks,
+        level_length=share.level_length,
         longest=WEEK,
         judged_every=HOUR,
         lag=HOUR,
+        severity="page",
+        rises=0,
+        min_change=0.4,
         steps_down=True,
         yields_to=("no_data",),
+        shown=quantities.as_counts,
+        counts=share.counts,
     )
 
 
 def _mix(model: Model, _: Fences) -> Iterator[Statistic]:
-    weeks, lag = tuning.VOLUME_WEEKS * WEEK, model.groups_due
-    yield GroupShare(
-        quantities.GROUP_SHARE,
-        TOTALS,
-        _PROPORTION,
-        budget=3 * _SECOND,
-        min_change=0.1,
-        shortest=DAY,
-        against="recent",
-        level_length=weeks,
-        lag=lag,
-        learned_as=GROUP_DECISIONS.name,
-        yields_to=("sample_size",),
-    )
+    share = replace(_share(model), learned_as=GROUP_DECISIONS.name, yields_to=("sample_size",))
+    yield replace(share, budget=3 * _SECOND, min_change=0.1, shortest=DAY, watches="all")
     # Real mixes move, and the recent level follows them. A creeping loss of labels must not hide.
-    unknown = UnknownShare(
-        quantities.GROUP_SHARE,
-        TOTALS,
-        _PROPORTION,
-        budget=0,
-        lag=lag,
-        learned_as=GROUP_DECISIONS.name,
-        yields_to=("sample_size",),
-    )
-    yield replace(_slow(unknown, 0.1, large=np.inf), budget=_MINOR, rises=1)
+    yield replace(_slow(share, 0.1, large=np.inf), budget=_MINOR, rises=1, watches="unknown")
 
 
 def _gaps(model: Model, fences: Fences) -> Iterator[Statistic]:
     for measure in model.measures:
-        source = moments_of(Facet.measure(measure.field), fences)
-        rises = 0.8 if measure.better == "lower" else 0.2
-        gap = quantities.MeasureGap(
+        worse, rises = (1, 0.8) if measure.better == "lower" else (-1, 0.2)
+        gap = Statistic(
             MEASURE_GAP,
-            source,
-            MeanDifference(),
+            moments_of(Facet.measure(measure.field), fences),
+            MEAN_DIFFERENCE,
             budget=_MAIN,
+            layout=beside_reference,
             rises=rises,
             min_change=_LEAST_SHIFT,
             fewest=_MANY / 2,
-            worse=1 if measure.better == "lower" else -1,
             lag=model.groups_due,
+            told=partial(quantities.loser_of_gap, worse),
+            counts=("n", "", "", "reference_n"),
             detail=measure.field,
             labels=(measure.field,),
         )
@@ -299,85 +333,96 @@ def _gaps(model: Model, fences: Fences) -> Iterator[Statistic]:
 
 def _scores(model: Model, fences: Fences) -> Iterator[Statistic]:
     if model.score_field:
-        shift = quantities.Score(
-            quantities.SCORE_SHIFT,
+        shift = Statistic(
+            SCORE_SHIFT,
             moments_of(Facet.SCORE, fences),
-            _MEAN,
+            MEAN,
             budget=3 * _SECOND,
+            layout=quantities.groups_and_whole,
             min_change=_LEAST_SHIFT,
             longest=WEEK,
             fewest=_MANY,
             lag=model.groups_due,
+            shown=quantities.as_move,
         )
         yield shift
-        yield replace(shift, metric=quantities.SCORE_SPREAD, family=Spread(), budget=2 * _MINOR)
+        yield replace(shift, metric=SCORE_SPREAD, family=SPREAD, budget=2 * _MINOR)
 
 
 def _reviews(model: Model, _: Fences) -> Iterator[Statistic]:
     if model.review and model.review.verdict:
         for direction in ("to_favorable", "to_unfavorable"):
-            yield quantities.Overrides(
-                quantities.OVERRIDES,
+            yield Statistic(
+                OVERRIDES,
                 quantities.VERDICTS,
-                _PROPORTION,
+                PROPORTION,
                 budget=_SECOND,
+                terms=partial(quantities.overrides, direction),
+                layout=quantities.groups_and_whole,
                 rises=0.8,
                 min_change=0.05,
                 lag=model.groups_due,
+                measure_name=f"{OVERRIDES.name}_{direction}",
                 labels=(direction,),
             )
     if model.review and model.review.rating:
-        offset = quantities.RatingDifference(
-            quantities.OFFSET,
+        offset = Statistic(
+            OFFSET,
             quantities.RATINGS,
-            _MEAN,
+            MEAN,
             budget=_SECOND,
+            terms=quantities.offsets,
+            layout=quantities.groups_and_whole,
             min_change=_LEAST_SHIFT,
             fewest=_MANY,
             lag=model.groups_due,
         )
         yield offset
         # A mean of squares has a long upper tail.
-        yield replace(offset, metric=quantities.DISAGREEMENT, budget=_MINOR, rises=1, fewest=200)
+        squared = replace(offset, metric=DISAGREEMENT, terms=quantities.squared_offsets)
+        yield replace(squared, budget=_MINOR, rises=1, fewest=200)
 
 
 def _errors(model: Model, _: Fences) -> Iterator[Statistic]:
     names = ("false_positive_rate_gap", "true_positive_rate_gap") if model.truth else ()
     for merited, name in enumerate(names):
-        metric = Metric(name, "The group's rate minus the reference's.")
-        yield quantities.ErrorGap(
-            metric,
+        yield Statistic(
+            Metric(name, "The group's rate minus the reference's."),
             quantities.TRUTHS,
-            _RATIO,
+            RATIO,
             budget=1.5 * _SECOND,
+            terms=partial(quantities.among_merited, merited),
+            layout=beside_reference,
             min_change=model.min_change,
             lag=truth_lag(model),
-            merited=merited,
+            shown=quantities.as_gap,
+            counts=_TWO_RATES,
         )
 
 
 def _records(model: Model, _: Fences) -> Iterator[Statistic]:
-    rejections = quantities.Rejections(Facet.REJECTED, classes=("rejected", "repeated"))
-    delays = quantities.Delays(Facet.DELAY, classes=("timely", "late", "clock"))
-    rejected = quantities.Faults(
-        Metric("rejected_share", ""),
-        rejections,
-        _PROPORTION,
-        budget=_MINOR,
-        rises=1,
-        min_change=0.25,
-        shortest=MINUTE,
-        longest=WEEK,
-        exported=False,
-        faults=rejections.classes,
-    )
-    yield rejected
-    yield replace(rejected, metric=Metric("late_share", ""), source=delays, faults=("late",))
+    def share_of(name: str, source: Classes, *faults: str) -> Statistic:
+        return Statistic(
+            Metric(name, ""),
+            source,
+            PROPORTION,
+            budget=_MINOR,
+            buckets=quantities.beside_decisions if source is quantities.REJECTIONS else None,
+            layout=partial(quantities.faults, source, faults),
+            rises=1,
+            min_change=0.25,
+            min_rise=(0.005, 10),
+            shortest=MINUTE,
+            longest=WEEK,
+            exported=False,
+        )
+
+    yield share_of("rejected_share", quantities.REJECTIONS, "rejected", "repeated")
+    yield share_of("late_share", quantities.DELAYS, "late")
     # These are wrong from the first day on, and must never be learned as normal.
-    yield replace(rejected, against=0.25, faults=("rejected",), slow=True, has_states=False)
-    yield replace(
-        rejected, metric=Metric("clock_share", ""), source=delays, against=0.005, faults=("clock",)
-    )
+    rejected = share_of("rejected_share", quantities.REJECTIONS, "rejected")
+    yield replace(rejected, against=0.25, slow=True, has_states=False)
+    yield replace(share_of("clock_share", quantities.DELAYS, "clock"), against=0.005)
 
 
 _MOVED = "The {rate} {who} {moved} against {reference}"

@@ -1,7 +1,7 @@
 """Which versions of a model ran side by side, and their counts in the hours that they share."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
 
@@ -9,10 +9,10 @@ import numpy as np
 
 from monitor.config.durations import HOUR
 from monitor.counting.counts import NO_GROUP, Facet
-from monitor.signals.facets import TOTALS, Source
+from monitor.signals.cube import Cube, whole_of
 from monitor.signals.report import Alert, Key
 from monitor.signals.situation import Situation
-from monitor.signals.timeline import Timeline, whole_of
+from monitor.signals.sources import TOTALS, Source
 from monitor.signals.windows import QUARTER
 from monitor.stats.arrays import Floats, Times
 from monitor.stats.rates import Rates
@@ -48,21 +48,23 @@ class Versions:
 
     def __init__(self, situation: Situation) -> None:
         model, self._situation = situation.model, situation
-        live = situation.timeline(_LIVE if model.fields.version else TOTALS, QUARTER)
+        live = situation.cube(_LIVE if model.fields.version else TOTALS, QUARTER)
         if not model.fields.version:
-            live = replace(live, keys=tuple(key._replace(level="live") for key in live.keys))
-        self._lines = [live, situation.timeline(_SHADOWS, QUARTER)] if model.shadow else [live]
+            live = Cube(
+                live.times, tuple(key._replace(level="live") for key in live.keys), live.sums
+            )
+        self._cubes = [live, situation.cube(_SHADOWS, QUARTER)] if model.shadow else [live]
         """The live versions' counts, and then the shadows'."""
-        self.hours = np.unique(np.concatenate([line.times // HOUR * HOUR for line in self._lines]))
+        self.hours = np.unique(np.concatenate([cube.times // HOUR * HOUR for cube in self._cubes]))
         self.volumes: dict[Version, Floats] = {}
         """Each version's decisions in each hour."""
-        for place, line in enumerate(self._lines):
+        for place, cube in enumerate(self._cubes):
             by_version: dict[str, list[Key]] = {}
-            for key in line.keys:
+            for key in cube.keys:
                 by_version.setdefault(key.level, []).append(key)
             for name in sorted(by_version.keys() - set(NO_GROUP)):
                 keys = tuple(by_version[name])
-                volume = self._by_hour(whole_of(Timeline(line.times, keys, line.of(keys)), model))
+                volume = self._by_hour(whole_of(cube.select(keys), model))
                 if volume[0].any():
                     self.volumes[Version(bool(place), name)] = volume[0, 0]
 
@@ -78,21 +80,21 @@ class Versions:
                 old = live[beside.argmax()]
                 yield from self._by_attribute(old, new)
 
-    def line_of(self, version: Version, attribute: str, groups: list[str]) -> Timeline:
+    def cube_of(self, version: Version, attribute: str, groups: list[str]) -> Cube:
         """One version's counts, with the last hours by the minute."""
-        line = self._lines[version.is_shadow]
+        cube = self._cubes[version.is_shadow]
         keys = tuple(Key(attribute, group, version.name) for group in groups)
-        return Timeline(line.times, keys, line.of(keys))
+        return cube.select(keys)
 
     def onset_of(self, pair: VersionPair) -> float:
         """The new version's first decision beside the old, to the minute where that is stored."""
         hour, source = float(pair.hours[0]), _SHADOWS if pair.new.is_shadow else _LIVE
-        line = self._situation.counts.for_history().timeline(source, hour, hour + HOUR, hour)
-        decided = line.sums[0, [key.level == pair.new.name for key in line.keys]].any(0)
-        return float(line.times[decided][0]) if decided.any() else hour
+        cube = self._situation.counts.for_history().cube(source, hour, hour + HOUR, hour)
+        decided = cube.sums[0, [key.level == pair.new.name for key in cube.keys]].any(0)
+        return float(cube.times[decided][0]) if decided.any() else hour
 
-    def _by_hour(self, line: Timeline) -> Floats:
-        return line.in_hours().on(self.hours).sums
+    def _by_hour(self, cube: Cube) -> Floats:
+        return cube.in_hours().on(self.hours).sums
 
     def _age(self, version: Version) -> tuple[bool, int, float]:
         """Sorts live versions first, then by their first hour, then the larger in that hour."""
@@ -110,10 +112,10 @@ class Versions:
         has_old, has_new = (_within(buckets, self.volumes[one][within]) > 0 for one in (old, new))
         shared = has_old & has_new
         for attribute, reference in self._situation.references.items():
-            seen = {key.group for key in self._lines[0].keys if key.attribute == attribute}
+            seen = {key.group for key in self._cubes[0].keys if key.attribute == attribute}
             groups = sorted(seen.difference(NO_GROUP))
             both = np.array(
-                [self._by_hour(self.line_of(one, attribute, groups)) for one in (old, new)]
+                [self._by_hour(self.cube_of(one, attribute, groups)) for one in (old, new)]
             )[..., within]
             # A group that had stopped before the release could never get a verdict.
             came = both[:, 0][..., shared].any((0, 2)) | (np.array(groups) == reference)
@@ -152,9 +154,9 @@ def loss_from(release: Alert, alert: Alert, alerts: Sequence[Alert], situation: 
     is_of_di = alert.evidence.measure == release.evidence.measure
     if not (is_of_di and release.parts <= alert.parts and old and new is not None):
         return 0
-    line = situation.timeline(_LIVE, QUARTER)
-    keys = tuple(key for key in line.keys if key.level == release.evidence.detail)
-    of_version = whole_of(Timeline(line.times, keys, line.of(keys)), model)
+    cube = situation.cube(_LIVE, QUARTER)
+    keys = tuple(key for key in cube.keys if key.level == release.evidence.detail)
+    of_version = whole_of(cube.select(keys), model)
 
     def kept(start: float, end: float) -> float:
         decisions = situation.decisions.total(start, end)[0, 0]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,20 +11,21 @@ from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.signals import following, learning, references
 from monitor.signals.bands import BandRule
+from monitor.signals.cube import Cube
 from monitor.signals.findings import Check, Rule
 from monitor.signals.floor import Floor
-from monitor.signals.judging import counts_for
 from monitor.signals.releases import VersionGap, has_versions
 from monitor.signals.report import Alert
+from monitor.signals.series import counts_for
 from monitor.signals.silence import NoData
 from monitor.signals.situation import CountsReader, Schedule, Situation
 from monitor.signals.state import ModelState
+from monitor.signals.statistic import Statistic
 from monitor.signals.table import signal_named, statistics_of, steps_of
-from monitor.signals.timeline import Timeline
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Floats, distinct
 
 _SERIES_LOOKS = 40_000
-"""A run of looks times a statistic's series stays under this, which bounds memory."""
+"""A run's looks times the series of one kind stay under this, which bounds memory."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,8 @@ class Watcher:
     def observe(self, state: ModelState, now: float) -> Evaluation:
         """One look at which nothing is learned, and no alert starts or ends."""
         situation, no_looks = self.situation(state, np.array([now])), np.empty(0)
-        rules = rules_of(self.model, state)
-        checks = [
-            rule.check(situation, following.as_faults(state.alerts), no_looks) for rule in rules
-        ]
+        faults = following.as_faults(state.alerts)
+        checks = [rule.check(situation, faults, no_looks) for rule in rules_of(self.model, state)]
         return Evaluation(situation, checks, state)
 
     @np.errstate(all="ignore")
@@ -119,9 +119,10 @@ class Watcher:
             alerts = following.follow(alerts, due, situation)
             faults = following.as_faults(alerts)
             touched = {
-                rule.signal
+                signal
                 for rule, found in zip(rules, pending, strict=True)
                 if any(one.time == time for one in found)
+                for signal in rule.signals
             }
             for place, rule in enumerate(rules):
                 if not touched.isdisjoint(rule.heeds):
@@ -132,26 +133,35 @@ class Watcher:
 
 
 def rules_of(model: Model, state: ModelState, only: str | None = None) -> list[Rule]:
-    fences = state.baseline.fences if state.baseline else {}
-    rules: list[Rule] = [NoData(), *map(BandRule, statistics_of(model, fences))]
+    return _rules(
+        model, statistics_of(model, state.baseline.fences if state.baseline else {}), only
+    )
+
+
+@lru_cache(maxsize=4096)
+def _rules(model: Model, statistics: tuple[Statistic, ...], only: str | None) -> list[Rule]:
+    bands = BandRule.all_for(one for one in statistics if only in (None, one.signal))
+    rules: list[Rule] = [NoData(), *bands]
     rules += [Floor(source, step, model.floor) for source, step in steps_of(model)]
     if has_versions(model):
         rules.append(VersionGap())
-    return [rule for rule in rules if only in (None, rule.signal)]
+    return [rule for rule in rules if only is None or only in rule.signals]
 
 
 def _most_looks(situation: Situation, only: str | None) -> int:
-    series = len(situation.totals.keys)
-    for rule in rules_of(situation.model, situation.state, only):
-        if isinstance(rule, BandRule) and rule.statistic.source.by_level:
-            series = max(series, len(counts_for(rule.statistic, situation, False).keys))
-    return max(_SERIES_LOOKS // max(series, 1), 1)
+    rules = rules_of(situation.model, situation.state, only)
+    series = [
+        sum(len(counts_for(statistic, situation).keys) for statistic in rule.statistics)
+        for rule in rules
+        if isinstance(rule, BandRule)
+    ]
+    return max(_SERIES_LOOKS // max(1, len(situation.totals.keys), *series), 1)
 
 
 def is_watched(alert: Alert, situation: Situation) -> bool:
     model = situation.model
     attributes = {"", *(grouping.name for grouping in model.groupings), *model.strata}
-    rules = rules_of(model, situation.state, alert.signal)
+    rules = rules_of(model, situation.state)
     if alert.attribute not in attributes or not any(rule.watches(alert) for rule in rules):
         return False
     # A band holds only against the reference that it was learned with.
@@ -169,10 +179,10 @@ def looks_between(schedule: Schedule, start: float, end: float, minutes_since: f
 
     if schedule.step >= HOUR:
         return multiples(schedule.step, start)
-    return np.union1d(multiples(HOUR, start), multiples(schedule.step, max(start, minutes_since)))
+    return distinct(multiples(HOUR, start), multiples(schedule.step, max(start, minutes_since)))
 
 
-def origin_of(model: Model, decisions: Timeline) -> float | None:
+def origin_of(model: Model, decisions: Cube) -> float | None:
     """The hour in which traffic began. A few stray records long before the rest do not count."""
     times, reached = decisions.times, decisions.sums[0, 0].cumsum()
     if not len(times):

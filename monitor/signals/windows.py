@@ -1,14 +1,14 @@
 """The ladder of windows, and each series' sums, expected value and score in them."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.config.durations import HOUR, MINUTE, WEEK, Span
-from monitor.signals.timeline import Timeline
+from monitor.signals.cube import RunningSums
 from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats, Places, Times, clipped
 from monitor.stats.families import Family
@@ -63,65 +63,6 @@ def clear_of(starts: Floats, ends: Floats, spans: Sequence[Sequence[Span]]) -> B
         for start, end in its_spans:
             clear[series] &= (ends <= start) | (starts >= end)
     return clear
-
-
-class RunningSums:
-    """Sums buckets over any stretches of time.
-
-    `rows` has the buckets on its last axis. With `effects`, the sums have one more term: the
-    first one, times those.
-    """
-
-    def __init__(self, times: Times, rows: Floats, effects: Floats | float | None = None) -> None:
-        self.times, self._rows, self._effects = times, rows, effects
-        self._weighted = rows[0] * effects if isinstance(effects, np.ndarray) else None
-        self._running: Floats | None = None
-
-    def between(self, starts: Floats, ends: Floats) -> Floats:
-        """Times are the same for all series, or shaped (series, window)."""
-        first, last = self._places(starts), self._places(ends)
-        # A backtest asks for thousands of windows. A daemon asks for twenty, and then it is many
-        # times quicker to add up the buckets between their edges than to accumulate them all.
-        is_few = 16 * first.shape[-1] < len(self.times) and self._rows.size > 5000
-        if is_few and self._running is None and first.size:
-            cuts = np.union1d(first, last)
-            running = self._accumulated(cuts)
-            first, last = cuts.searchsorted(first), cuts.searchsorted(last)
-        else:
-            if self._running is None:
-                self._running = self._accumulated()
-            running = self._running
-        return _at(running, last) - _at(running, first)
-
-    def of_series(self, series: int) -> "RunningSums":
-        effects = self._effects[series] if isinstance(self._effects, np.ndarray) else self._effects
-        return RunningSums(self.times, self._rows[:, series], effects)
-
-    def _places(self, times: Floats) -> Places:
-        return self.times.searchsorted(np.ceil(times).astype(np.int64))
-
-    def _accumulated(self, cuts: Places | None = None) -> Floats:
-        """What came before each bucket, or between the first of `cuts` and each."""
-
-        def accumulate(rows: Floats, out: Floats) -> None:
-            if cuts is not None:
-                rows = np.add.reduceat(rows[..., : cuts[-1]], cuts[:-1], axis=-1)
-            rows.cumsum(axis=-1, out=out[..., 1:])
-
-        shape = [*self._rows.shape[:-1], len(self.times) + 1 if cuts is None else len(cuts)]
-        if self._effects is not None:
-            shape[0] += 1
-        running = np.zeros(shape)
-        accumulate(self._rows, running if self._effects is None else running[:-1])
-        if self._weighted is not None:
-            accumulate(self._weighted, running[-1])
-        return running
-
-
-def _at(running: Floats, places: Places) -> Floats:
-    if places.ndim == 1:
-        return running.take(places, axis=-1)
-    return np.take_along_axis(running, places[None], axis=-1)
 
 
 class Level(NamedTuple):
@@ -180,6 +121,13 @@ class Contrast(NamedTuple):
         scores = family.score(plain, expected, level.sums) / widening
         return cls(plain, size, expected, level, scores, widening)
 
+    def of_rows(self, rows: slice | int) -> "Contrast":
+        sums, size, expected, (usual, value, usual_size), scores, widening = self
+        level = Level(usual[:, rows], value[rows], usual_size[rows])
+        return Contrast(
+            sums[:, rows], size[rows], expected[rows], level, scores[rows], widening[rows]
+        )
+
     def take(self, windows: Places) -> "Contrast":
         return Contrast(
             self.sums.take(windows, -1),
@@ -200,36 +148,47 @@ class Past(NamedTuple):
     """When a new level was accepted, in order. What came before is no guide to what follows."""
 
 
-@dataclass(frozen=True)
+class Pasts:
+    """Those of some series."""
+
+    def __init__(self, each: Sequence[Past]) -> None:
+        self.faults = [past.faults for past in each] if any(past.faults for past in each) else []
+        self.restarts = [(row, time) for row, past in enumerate(each) for time in past.restarts]
+        spans = {span for faults in self.faults for span in faults}
+        self.edges = {time for _, time in self.restarts}
+        """The times at which a healthy stretch begins or ends."""
+        self.edges |= {start // HOUR * HOUR for start, _ in spans}
+        self.edges |= {math.ceil(end / HOUR) * HOUR for _, end in spans if end < math.inf}
+
+
 class SeriesSums:
-    """The running sums of one statistic's series: of all buckets, and of the healthy ones."""
+    """The running sums of some series. Their last term is n times the rhythm's effect."""
 
-    everything: RunningSums
-    healthy: RunningSums
-    pasts: Sequence[Past]
+    def __init__(self, everything: RunningSums, pasts: Pasts) -> None:
+        self.everything, self._pasts = everything, pasts
 
-    @classmethod
-    def of(cls, line: Timeline, effects: Floats | float, pasts: Sequence[Past]) -> "SeriesSums":
-        """`effects` is what the rhythm adds to the value, for each series and bucket, or zero."""
-        everything = healthy = RunningSums(line.times, line.sums, effects)
-        if any(past.faults for past in pasts):
-            healthy = RunningSums(
-                line.times, line.sums * healthy_buckets(line.times, pasts), effects
-            )
-        return cls(everything, healthy, pasts)
+    @cached_property
+    def healthy(self) -> RunningSums:
+        times, totals = self.everything
+        if not self._pasts.faults:
+            return self.everything
+        return RunningSums.of(times, np.diff(totals) * healthy_buckets(times, self._pasts.faults))
 
-    def recent(self, before: Floats, length: float) -> Floats:
+    def recent(self, before: Floats, length: Floats | float) -> Floats:
         """The healthy sums of so long before each of these times, back to the last restart."""
-        starts = (before - length) // HOUR * HOUR
-        if any(past.restarts for past in self.pasts):
-            starts = np.tile(starts, (len(self.pasts), 1))
-            for series, past in enumerate(self.pasts):
-                for restart in past.restarts:
-                    starts[series, (before >= restart) & (starts[series] < restart)] = restart
+        starts = level_starts(before, length)
+        if self._pasts.restarts:
+            starts = starts * np.ones((self.everything.totals.shape[1], 1))
+            for series, restart in self._pasts.restarts:
+                starts[series, (before >= restart) & (starts[series] < restart)] = restart
         return self.healthy.between(starts, before)
 
 
-def healthy_buckets(times: Times, pasts: Sequence[Past]) -> Bools:
+def level_starts(before: Floats, length: Floats | float) -> Floats:
+    return np.floor((before - length) / HOUR) * HOUR
+
+
+def healthy_buckets(times: Times | Floats, faults: Sequence[Sequence[Span]]) -> Bools:
     """Faults are taken as whole hours, so that it is the same once minutes have been rolled up."""
     hours = (times // HOUR * HOUR).astype(float)
-    return clear_of(hours, hours + HOUR, [past.faults for past in pasts])
+    return clear_of(hours, hours + HOUR, faults)

@@ -1,6 +1,7 @@
 """The types of most arrays here, and a few small operations that numpy lacks."""
 
 import math
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ Codes = NDArray[np.intp]
 """For each value, its place in a list of labels."""
 Times = NDArray[np.int64]
 """Whole seconds since 1970."""
+Number = TypeVar("Number", np.float64, np.int64)
 
 
 def defined(number: float) -> float | None:
@@ -25,11 +27,19 @@ def clipped(values: Floats, lowest: Floats | float, highest: Floats | float) -> 
     return np.minimum(np.maximum(values, lowest), highest)
 
 
-def run_starts(values: Places | Floats) -> Places:
+def run_starts(values: NDArray[Any]) -> Places:
     """Where each run of equal values begins."""
-    begins = np.ones(len(values), bool)
+    begins = np.empty(len(values), bool)
+    begins[:1] = True
     np.not_equal(values[1:], values[:-1], out=begins[1:])
     return begins.nonzero()[0]
+
+
+def distinct(*arrays: NDArray[Number]) -> NDArray[Number]:
+    """`np.unique` of them all, which takes several times as long on small arrays."""
+    values = np.concatenate(arrays)
+    values.sort()
+    return values[run_starts(values)]
 
 
 def compact(codes: Codes, size: int) -> tuple[Codes, Codes]:

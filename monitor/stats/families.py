@@ -14,13 +14,16 @@ from monitor.stats.arrays import Floats
 
 _TINY = 1e-100
 _MOST_STEPS = 12
-_SETTLED = 0.01
+_SETTLED = 0.02
 """The search for an edge takes one more step once every score is within this share."""
 
 
 class Family(Protocol):
     lowest: float
     highest: float
+    terms: int
+    sides: int
+    """2 where a group is held against another. Each then has half of the terms."""
 
     def value(self, sums: Floats) -> Floats: ...
 
@@ -50,6 +53,7 @@ class _Share:
     """x for each n."""
 
     lowest, highest = 1e-9, np.inf
+    terms, sides = 2, 1
 
     def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
         raise NotImplementedError
@@ -71,17 +75,19 @@ class _Share:
         """Where no value would get that score, it gives the lowest or highest that is possible."""
         side = np.sign(score)
 
-        def value(step: Floats | float) -> Floats:
-            """Steps from 0 to 1 lead from the expected value to nothing, or to infinity."""
-            signed = side * step
-            return expected * (1 + signed) / (1 - signed)
+        def value(step: Floats) -> Floats:
+            """The score of a count rises about evenly with its power 2/3."""
+            power = 1 + side * step
+            value: Floats = expected * power * np.sqrt(power)
+            return value
 
-        def part_of_score(step: Floats | float) -> Floats:
+        def part_of_score(step: Floats) -> Floats:
             return self.score(self.moved_to(sums, value(step)), expected, usual) / score
 
         bound = np.where(side < 0, 0, self._most(sums, expected))
-        last_step = abs(bound - expected) / (bound + expected) * (1 - 1e-9)
-        step = _where_one(part_of_score, last_step)
+        last_step = abs(np.cbrt(bound / expected) ** 2 - 1) * (1 - 1e-9)
+        guess = abs(score) * np.sqrt(self._relative_variance(sums, expected)) * (2 / 3)
+        step = _where_one(part_of_score, guess, last_step)
         return np.where(step >= last_step, bound, value(step))
 
     def error(self, sums: Floats, expected: Floats, usual: Floats) -> None:
@@ -90,6 +96,11 @@ class _Share:
     def _most(self, sums: Floats, expected: Floats) -> Floats | float:
         """The highest value that is worth trying as an edge."""
         return 1000 * expected
+
+    def _relative_variance(self, sums: Floats, expected: Floats) -> Floats:
+        """Of the value over the expected one, for a first guess of an edge."""
+        variance: Floats = 1 / (sums[0] * expected)
+        return variance
 
 
 class Proportion(_Share):
@@ -108,9 +119,14 @@ class Proportion(_Share):
     def _most(self, sums: Floats, expected: Floats) -> float:
         return 1
 
+    def _relative_variance(self, sums: Floats, expected: Floats) -> Floats:
+        return (1 - expected) * super()._relative_variance(sums, expected)
+
 
 class Ratio(_Share):
     """x of n, over another x of n. The likelihood ratio leaves their common level free."""
+
+    terms, sides = 4, 2
 
     def value(self, sums: Floats) -> Floats:
         n, x, other_n, other_x = sums
@@ -146,6 +162,12 @@ class Ratio(_Share):
         most: Floats = np.maximum(sums[2], 2 * expected)
         return most
 
+    def _relative_variance(self, sums: Floats, expected: Floats) -> Floats:
+        n, _, other_n, other_x = sums
+        rate = np.minimum(expected * other_x / other_n, 0.99)
+        variance: Floats = (1 / rate - 1) / n + 1 / other_x - 1 / other_n
+        return variance
+
 
 class Count(_Share):
     """x events in an exposure of n. The score is the signed root of Poisson's likelihood ratio."""
@@ -167,6 +189,7 @@ class Mean:
     """
 
     lowest, highest = -np.inf, np.inf
+    terms, sides = 3, 1
 
     def value(self, sums: Floats) -> Floats:
         value: Floats = sums[1] / sums[0]
@@ -200,6 +223,8 @@ class Mean:
 
 class MeanDifference(Mean):
     """One mean minus another, from three terms of each."""
+
+    terms, sides = 6, 2
 
     def value(self, sums: Floats) -> Floats:
         value: Floats = sums[1] / sums[0] - sums[4] / sums[3]
@@ -241,6 +266,17 @@ class Spread(Mean):
         return super().error(sums, expected, usual) / math.sqrt(2)
 
 
+PROPORTION, RATIO, COUNT = Proportion(), Ratio(), Count()
+MEAN, MEAN_DIFFERENCE, SPREAD = Mean(), MeanDifference(), Spread()
+
+
+def decisions_in(family: Family, sums: Floats) -> Floats:
+    """Those behind a value: of two sides the smaller, and for a count those due or seen."""
+    if family.sides == 2:
+        return np.asarray(np.minimum(sums[0], sums[family.terms // 2]))
+    return np.asarray(sums.max(0) if family is COUNT else sums[0])
+
+
 def deviation(sums: Floats) -> Floats:
     """The standard deviation. For a constant it is what rounding can leave, and not zero."""
     n, total, squares = sums[:3]
@@ -249,22 +285,20 @@ def deviation(sums: Floats) -> Floats:
     return result
 
 
-def _where_one(rising: Callable[[Floats], Floats], limit: Floats) -> Floats:
+def _where_one(rising: Callable[[Floats], Floats], guess: Floats, limit: Floats) -> Floats:
     """Where each of some functions, rising from 0 at 0, reaches 1. At most `limit`.
 
     This is the secant method, which halves the bracket where it would leave it.
     """
-    low, high, tiny = np.zeros(limit.shape), 2 * limit, 1e-4 * limit
-    last, last_miss, at = low, low - 1, np.minimum(tiny / rising(tiny), limit)
+    low, high, at = np.zeros(limit.shape), 2 * limit, np.minimum(guess, limit)
+    last, last_miss = low, low - 1
     for _ in range(_MOST_STEPS):
         miss = rising(at) - 1
         is_short, error = miss < 0, abs(miss)
         low, high = np.where(is_short, at, low), np.where(is_short, high, at)
-        guess = np.minimum(at - miss * (at - last) / (miss - last_miss), limit)
-        guess = np.where(
-            (low <= guess) & (guess < high), guess, np.minimum((low + high) / 2, limit)
-        )
-        last, last_miss, at = at, miss, np.where(error > 1e-6, guess, at)
+        guess = at - miss * (at - last) / (miss - last_miss)
+        guess = np.where((low <= guess) & (guess < high), guess, (low + high) / 2)
+        last, last_miss, at = at, miss, np.where(error > 1e-6, np.minimum(guess, limit), at)
         if not ((error > _SETTLED) & (at != last)).any():
             break
     return at

@@ -33,7 +33,15 @@ REVIEW = 0.93
 """An alert's evidence has faded once it is under this share of its limit."""
 WINDOWS_TO_FADE = 6
 """So many of its windows must have passed by then, or most of a day."""
+NEARLY_A_DAY = 22 * 3600
+"""A first baseline takes so many seconds, and an alert whose evidence has faded ends by then."""
 
+MISSED = 20
+"""A group or a version has stopped when so many of its decisions are missing."""
+HOLE = 5
+"""An empty hour is for no_data to judge, if so many decisions were due in it."""
+LATE = 256
+"""A decision that arrives more seconds after its time is late."""
 LATENESS = 1 / 6
 """The share of a silence by which traffic may have stopped early, or be late."""
 LONGEST_SILENCES = 8

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 
 from monitor.config.joins import Kind
 from monitor.errors import InputError, StoreUnavailableError
+from monitor.export.exposition import Text
 from monitor.incidents.stored import UnknownIncidentError
 from monitor.sources.formats import TooLargeError
 from monitor.web.guard import Guard
@@ -31,7 +32,7 @@ def make_app(monitor: Monitor) -> ASGIApp:
     async def metrics(_: Request) -> Response:
         parts = monitor.metrics()
 
-        async def uncopied() -> AsyncIterator[bytes]:
+        async def uncopied() -> AsyncIterator[Text]:
             for part in parts:
                 yield part
 

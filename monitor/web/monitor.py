@@ -5,6 +5,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 
 from monitor.config.settings import Settings
+from monitor.export.exposition import Text
 from monitor.export.health import Health
 from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
@@ -50,7 +51,7 @@ class Monitor(Protocol):
     @property
     def evaluation(self) -> Evaluating: ...
 
-    def metrics(self) -> list[bytes]:
+    def metrics(self) -> list[Text]:
         """The exposition, in parts. It never waits for an evaluation or the store."""
 
     def curves(self, model: str, times: Floats, window: float) -> list[Curve]: ...

@@ -39,7 +39,7 @@ def model_report(firing=(), verdicts=JUDGED, **fields):
 def exported(tmp_path):
     def samples(incidents, name, **fields):
         report = Report(MONDAY, [model_report(**fields)])
-        text = render_report(report, incidents, settings_in(tmp_path)).decode()
+        text = b"".join(render_report(report, incidents, settings_in(tmp_path))).decode()
         found = [each for family in text_string_to_metric_families(text) for each in family.samples]
         return [(each.labels, each.value) for each in found if each.name == f"fairmon_{name}"]
 
@@ -145,7 +145,7 @@ def test_every_kind_of_series_passes_promtool(tmp_path, promtool):
     second_fall = alert(id="a3")
     incidents = [Incident(LEADER, [LEADER, MEMBER]), Incident(second_fall, [second_fall])]
     report = Report(MONDAY, [model_report([LEADER, MEMBER, second_fall], releases=[RELEASE])])
-    text = render_report(report, incidents, settings_in(tmp_path)).decode()
+    text = b"".join(render_report(report, incidents, settings_in(tmp_path))).decode()
     promtool("check", "metrics", input=text)
     series = [line.rpartition(" ")[0] for line in text.splitlines() if not line.startswith("#")]
     assert len(series) == len(set(series))

@@ -1,30 +1,22 @@
 """A new statistic is learned, stored, judged, exported and backtested from its definition."""
 
-from dataclasses import dataclass
-
 import pytest
 
 from monitor.export.metrics import render_report
 from monitor.signals import table
 from monitor.signals.evaluator import Evaluator
-from monitor.signals.facets import TOTALS
 from monitor.signals.report import Metric
+from monitor.signals.sources import TOTALS
 from monitor.signals.statistic import Statistic
-from monitor.stats.families import Proportion
+from monitor.stats.families import PROPORTION
 from tests.simulation import MONDAY, Traffic, alerts_of, load, settings_of
 
 W, HOUR = 168, 3600
 
 
-@dataclass(frozen=True)
-class GroupRate(Statistic):
-    def series(self, line, situation):
-        return line
-
-
 @pytest.fixture
 def _new_signal(monkeypatch):
-    rate = GroupRate(Metric("group_rate", "Of each group."), TOTALS, Proportion(), 0.1)
+    rate = Statistic(Metric("group_rate", "Of each group."), TOTALS, PROPORTION, 0.1)
     row = table.Signal("rate_drift", "Rate", table.Topic.SCORES, "{who} {moved}", lambda *_: [rate])
     monkeypatch.setattr(table, "SIGNALS", (*table.SIGNALS, row))
     monkeypatch.setitem(table._BY_NAME, row.name, row)
@@ -43,7 +35,7 @@ def test_a_signal_takes_one_definition(store):
     load(store, settings, frame, now)
     Evaluator(settings, store).evaluate(now)
     report = Evaluator(settings, store).evaluate(now, current=False)
-    metrics = render_report(report, (), settings).decode()
+    metrics = b"".join(render_report(report, (), settings)).decode()
     labels = 'model="loans",signal="rate_drift",attribute="group",group="a"'
     assert f"fairmon_alert_active{{{labels}}} 1\n" in metrics
     assert "fairmon_group_rate_band_lower{" in metrics

@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import signal, stats
 
-from monitor.signals.edges import Band, edges_of
+from monitor.signals.edges import Band
 from monitor.stats import bands, tuning
 from monitor.stats.families import Count, MeanDifference, Proportion, Ratio, Spread
 from monitor.stats.floor import judge_floor, may_fail
@@ -108,11 +108,13 @@ def test_rough_days_make_the_tail_heavier_and_one_wild_hour_does_not():
     assert limits[1] < 1.1 * limits[0] < 0.9 * limits[2]
 
 
+@pytest.mark.parametrize("rarity", [1, 1e-4])
 @pytest.mark.parametrize("family", [Proportion(), Ratio(), Count()])
-def test_edges_of_few_decisions_are_those_of_a_bisection(family):
+def test_edges_of_few_decisions_are_those_of_a_bisection(family, rarity):
     rng, size = np.random.default_rng(0), 300
     n, other_n = rng.integers(5, 200, (2, size)).astype(float)
     rate, score = rng.uniform(0.05, 0.9, size), rng.choice([-1, 1], size) * rng.uniform(3, 7, size)
+    rate *= rarity
     sums = np.array([n, n * rate, other_n, np.ceil(other_n * rate)])
     sums, expected = (sums, np.ones(size)) if isinstance(family, Ratio) else (sums[:2], rate)
     most = {Proportion: 1, Ratio: other_n, Count: 1000 * expected}[type(family)]
@@ -125,22 +127,11 @@ def test_edges_of_few_decisions_are_those_of_a_bisection(family):
     assert edges - expected == pytest.approx(low - expected, rel=0.01)
 
 
-def test_bands_that_are_solved_together_have_the_edges_that_they_have_alone():
-    def band(series, n, rate):
-        sums, ones = (
-            np.array([n, n * rate])[:, None, None] * np.ones((series, 3)),
-            np.ones((series, 3)),
-        )
-        least = np.array([0.9, 1.1])[:, None, None] * rate * ones
-        return Band(sums, sums, rate * ones, ones, np.array([4 * ones, 5 * ones]), least, 0 * ones)
-
-    shares, counts = Proportion(), Count()
-    asked = [(shares, band(2, 500, 0.3)), (counts, band(1, 80, 1)), (shares, band(4, 1e6, 0.5))]
-    together = edges_of(asked)
-    for edges, (family, alone) in zip(together, asked, strict=True):
-        assert edges == pytest.approx(alone.edges(family), rel=1e-3)
-    # With so many decisions, the least change that matters sets the edges.
-    assert together[2][:, 0, 0] == pytest.approx([0.45, 0.55], abs=0.001)
+def test_with_very_many_decisions_the_least_change_sets_the_edges():
+    sums, one = np.array([[[1e6]], [[5e5]]]), np.ones((1, 1))
+    least, limits = np.array([0.45 * one, 0.55 * one]), np.array([4 * one, 5 * one])
+    edges = Band(sums, sums, one / 2, one, limits, least, one / 2).edges(Proportion())
+    assert edges.ravel() == pytest.approx([0.45, 0.55], abs=0.001)
 
 
 def test_the_quick_test_of_the_floor_misses_no_failing_group():

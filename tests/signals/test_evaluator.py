@@ -144,7 +144,7 @@ def test_what_cannot_be_judged_is_never_ok(store):
     evaluator, _ = with_history(store, settings, Traffic(W, {"r": (300, 0.5), "a": (0.1, 0.5)}), W)
     report = evaluator.evaluate(MONDAY + W * HOUR)
     assert states(report) == {"a": State.TOO_FEW, "gone": State.UNDEFINED}
-    assert b"nan" not in render_report(report, (), settings).lower()
+    assert b"nan" not in b"".join(render_report(report, (), settings)).lower()
     waiting = evaluator.evaluate(MONDAY + (W + 12) * HOUR)
     assert (firing(waiting), set(states(waiting).values())) == ([], {State.STALE})
     assert firing(evaluator.evaluate(MONDAY + (W + 36) * HOUR)) == [("no_data", "")]

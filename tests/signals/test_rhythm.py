@@ -7,11 +7,11 @@ import pytest
 
 from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.signals.calendar import HOLIDAY, hours_between, slots_of, turn_of
+from monitor.signals.cube import Cube
 from monitor.signals.learning import times_around
 from monitor.signals.references import pinned, references_of
 from monitor.signals.report import WHOLE, Key
 from monitor.signals.rhythm import TrafficClock, Volumes, learn_rhythm
-from monitor.signals.timeline import Timeline
 from tests.simulation import MONDAY, settings_of
 
 
@@ -35,7 +35,7 @@ def office():
     counts[9:17] *= 5
     rhythm = learn_rhythm(slots, counts, np.ones(len(hours), bool))
     clock = TrafficClock.of(model, rhythm, hours, MONDAY, MONDAY + 5 * WEEK)
-    return Volumes(Timeline(hours, (WHOLE,), np.array([[counts]])), clock)
+    return Volumes(Cube(hours, (WHOLE,), np.array([[counts]])), clock)
 
 
 def test_one_rush_does_not_change_what_is_due(office):
@@ -69,9 +69,7 @@ def test_the_largest_group_stays_the_reference_until_it_dwindles():
 
     def totals(**sizes):
         keys = tuple(Key("group", name) for name in sizes)
-        return Timeline(
-            np.array([MONDAY]), keys, np.array([list(sizes.values())], float)[..., None]
-        )
+        return Cube(np.array([MONDAY]), keys, np.array([list(sizes.values())], float)[..., None])
 
     def reference(line, pins):
         return references_of(model, line, pinned(model, line, pins, MONDAY + HOUR))["group"]

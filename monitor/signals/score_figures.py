@@ -9,14 +9,15 @@ from monitor.config.durations import format_duration
 from monitor.config.model import Model
 from monitor.counting.bins import bins_of
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import NO_GROUP, Counts, Facet
+from monitor.counting.count_rows import CountRows
+from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.thresholds import FOLLOWS, scale_of
 from monitor.signals.calendar import turn_of
-from monitor.signals.facets import Binned, CountRows
+from monitor.signals.cube import places_of, with_whole
 from monitor.signals.figures import Figures
-from monitor.signals.report import LABELS, WHOLE, Key, Labels, Metric, Series
+from monitor.signals.report import LABELS, WHOLE, Key, Labels, Metric, Reading
 from monitor.signals.situation import Situation
-from monitor.signals.timeline import places_of, with_whole
+from monitor.signals.sources import Binned
 from monitor.signals.windows import Windows
 from monitor.stats.arrays import Floats
 from monitor.stats.families import deviation
@@ -43,7 +44,7 @@ class _Kept(NamedTuple):
     stamp: object
     start: float
     decisions: float
-    figures: list[tuple[Metric, Series]]
+    figures: list[tuple[Metric, Reading]]
 
 
 class ScoreFigures:
@@ -96,24 +97,27 @@ class ScoreFigures:
                 self._spent += time.thread_time() - began
 
 
-def _of_window(situation: Situation, counts: Counts, window: str) -> Figures:
+def _of_window(situation: Situation, counts: CountRows, window: str) -> Figures:
     model, baseline = situation.model, situation.state.baseline
     for grouping in model.groupings:
-        scores = Breakdown.of(counts, grouping.name)
+        scores = Breakdown.of_rows(counts, grouping.name)
         if scores.n.any():
             yield PERCENTILE, _percentiles(model, grouping.name, scores, window)
             yield from _at_thresholds(situation, grouping.name, scores, window)
     deciles = baseline.deciles if baseline else None
     # Scores that nearly all share one bin have no deciles to tell apart.
-    if deciles and len(deciles.edges) > 2 and len(counts):
+    if deciles and len(deciles.edges) > 2 and len(counts.time):
         source = Binned(Facet.SCORE, edges=tuple(deciles.edges.tolist()))
-        line = with_whole(source.timeline(CountRows.of(counts)), model)
-        now, places = line.sums[..., 0].T, places_of(deciles.keys, line.keys)
+        cube = with_whole(source.cube(counts), model)
+        now, places = cube.sums[..., 0].T, places_of(deciles.keys, cube.keys)
         index = np.where(places >= 0, _stability_index(now, deciles.counts[places]), np.nan)
-        yield PSI, Series(Labels(line.keys, ((window,),)), index, now.sum(1))
+        yield (
+            PSI,
+            Reading(Labels(cube.keys, ((window,),)), index[None, :, None], now.sum(1)[:, None]),
+        )
 
 
-def _percentiles(model: Model, attribute: str, scores: Breakdown, window: str) -> Series:
+def _percentiles(model: Model, attribute: str, scores: Breakdown, window: str) -> Reading:
     """Those of each group. The first attribute's also give those of the whole model."""
     keys = tuple(Key(attribute, group) for group in scores.groups)
     n, moments = scores.n, np.array([scores.sum, scores.squares])
@@ -123,10 +127,11 @@ def _percentiles(model: Model, attribute: str, scores: Breakdown, window: str) -
     percentiles = bins_of(model, Facet.SCORE).percentiles(scores.levels, n, moments, _PERCENTS)
     labels = Labels(keys, tuple((window, str(percent)) for percent in _PERCENTS))
     sums = np.array([n.sum(1), *moments.sum(2)])
-    people, error = np.tile([sums[0], deviation(sums) / np.sqrt(sums[0])], len(_PERCENTS))
     # Each of a few people's percentiles would be one person's score.
-    people *= np.repeat([min(percent, 100 - percent) / 100 for percent in _PERCENTS], len(keys))
-    return Series(labels, percentiles.ravel(), people, error=error)
+    people = np.outer(sums[0], [min(percent, 100 - percent) / 100 for percent in _PERCENTS])
+    return Reading(
+        labels, percentiles.T[None], people, (deviation(sums) / np.sqrt(sums[0]))[:, None]
+    )
 
 
 def _stability_index(now: Floats, then: Floats) -> Floats:
@@ -153,5 +158,5 @@ def _at_thresholds(situation: Situation, attribute: str, scores: Breakdown, wind
     rows = [row for row, group in enumerate(scores.groups) if group not in (reference, *NO_GROUP)]
     keys = tuple(Key(attribute, scores.groups[row]) for row in rows)
     others = tuple((window, f"{scale.thresholds[index]:g}") for index in near)
-    people = np.tile(np.minimum(sizes[rows, 0], sizes[scores.groups.index(reference)]), len(near))
-    yield AT_THRESHOLD, Series(Labels(keys, others), ratios[rows].T.ravel(), people)
+    people = np.minimum(sizes[rows], sizes[scores.groups.index(reference)])
+    yield AT_THRESHOLD, Reading(Labels(keys, others), ratios[None, rows], people)

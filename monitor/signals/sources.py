@@ -1,93 +1,16 @@
-"""The ways in which a facet's stored rows become a timeline."""
+"""The ways in which a facet's stored rows become a cube."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from monitor.config.durations import HOUR, MINUTE
-from monitor.counting.counts import PACKED, SUMS, UNKNOWN, Counts, Facet, packed_text, unpack
+from monitor.counting.count_rows import CountRows
+from monitor.counting.counts import UNKNOWN, Facet
+from monitor.signals.cube import Cube
 from monitor.signals.report import Key
-from monitor.signals.timeline import Timeline
-from monitor.stats.arrays import Bools, Codes, Floats, Places, Times, clipped, compact
-
-
-@dataclass(frozen=True)
-class CountRows:
-    """Rows of counts as plain arrays, with their text as codes."""
-
-    time: Times
-    attribute: Codes
-    group: Codes
-    level: Codes
-    n: Floats
-    favorable: Floats
-    sum: Floats
-    squares: Floats
-    attributes: list[str]
-    groups: list[str]
-    levels: list[str]
-
-    @classmethod
-    def of(cls, counts: Counts) -> "CountRows":
-        attributes, attribute = _encoded(counts["attribute"])
-        groups, group = _encoded(counts["group"])
-        levels, level = _encoded(counts["level"])
-        n, favorable, total, squares = (counts[name].to_numpy() for name in SUMS)
-        time = counts["time"].to_numpy()
-        return cls(
-            time, attribute, group, level, n, favorable, total, squares, attributes, groups, levels
-        )
-
-    def as_counts(self) -> Counts:
-        texts = (
-            (self.attribute, self.attributes),
-            (self.group, self.groups),
-            (self.level, self.levels),
-        )
-        keys = [
-            packed_text(codes.astype(np.int32), pa.array(names, pa.string()))
-            for codes, names in texts
-        ]
-        columns = [self.time, *keys, self.n, self.favorable, self.sum, self.squares]
-        return unpack([pa.RecordBatch.from_arrays(columns, schema=PACKED)])
-
-    def take(self, rows: slice | Places | Bools) -> "CountRows":
-        return CountRows(
-            self.time[rows],
-            self.attribute[rows],
-            self.group[rows],
-            self.level[rows],
-            self.n[rows],
-            self.favorable[rows],
-            self.sum[rows],
-            self.squares[rows],
-            self.attributes,
-            self.groups,
-            self.levels,
-        )
-
-    def renamed(self, names: Mapping[str, str]) -> "CountRows":
-        """Drops the attributes that `names` lacks. Counts of no attribute stay."""
-        known = np.array([not name or name in names for name in self.attributes])[self.attribute]
-        rows = self if known.all() else self.take(known)
-        shown = [names.get(name, "") for name in self.attributes]
-        distinct = list(dict.fromkeys(shown))  # an attribute may be stored under two names
-        codes = np.array([distinct.index(name) for name in shown], np.intp)
-        return replace(rows, attribute=codes[rows.attribute], attributes=distinct)
-
-    def with_number(self) -> "CountRows":
-        """Drops the rows of decisions that lacked the facet's number."""
-        if UNKNOWN not in self.levels:
-            return self
-        return self.take(self.level != self.levels.index(UNKNOWN))
-
-
-def _encoded(column: pa.ChunkedArray) -> tuple[list[Any], Codes]:
-    encoded = column.combine_chunks().dictionary_encode()
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.intp)
+from monitor.stats.arrays import Codes, Times, clipped, compact
 
 
 @dataclass(frozen=True)
@@ -98,14 +21,14 @@ class Source:
     by_level: bool = False
     """Each level is a key of its own."""
 
-    def timeline(self, rows: CountRows, minutes_since: float = -np.inf) -> Timeline:
+    def cube(self, rows: CountRows, minutes_since: float = -np.inf) -> Cube:
         """Buckets are hours, and from `minutes_since` on as fine as the rows are."""
         times, bucket = _buckets(rows.time, minutes_since)
         keys, key = self._keys(rows)
         sums = self.add_up(rows, key * len(times) + bucket, len(keys) * len(times))
         table = np.asarray(sums, float).reshape(len(sums), len(keys), len(times))
         order = sorted(range(len(keys)), key=keys.__getitem__)
-        return Timeline(times, tuple(sorted(keys)), table.take(order, axis=1))
+        return Cube(times, tuple(sorted(keys)), table.take(order, axis=1))
 
     def add_up(self, rows: CountRows, cell: Codes, cells: int) -> list[Any]:
         """Each term's sum in each cell, given each row's cell."""

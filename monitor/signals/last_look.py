@@ -1,0 +1,165 @@
+"""What series show at the last look: their values and bands, and each one's state."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.config.durations import DAY, format_duration
+from monitor.signals.findings import Observation
+from monitor.signals.report import DISPARATE_IMPACT, Labels, Reading, State, Verdict
+from monitor.signals.series import Judged, Series, Shown
+from monitor.signals.windows import Windows
+from monitor.stats import tuning
+from monitor.stats.arrays import Bools, Floats
+from monitor.stats.families import COUNT, RATIO, decisions_in
+
+STILL_HELD = "A longer window still holds an alert that has ended."
+
+_Case = tuple[Bools, State, str]
+"""The rows that a state applies to, and why."""
+
+
+class LastLook(NamedTuple):
+    judged: Judged
+    """One window for each rung."""
+    exported: Shown | None
+    outside: Bools
+    unjudged: list[_Case]
+
+    @classmethod
+    def of(cls, series: Series, judged: Judged) -> "LastLook":
+        exported = None
+        if any(statistic.exported for statistic in series.statistics):
+            rungs = series.rows.lengths.searchsorted(series.situation.schedule.exported)
+            exported = series.shown(judged.take(rungs))
+        return cls(judged, exported, series.outside(judged), _unjudged(series, judged))
+
+
+def observe(series: Series, look: LastLook) -> Observation:
+    rows, schedule, observation = series.rows, series.situation.schedule, Observation()
+    for alert, row in rows.firing:
+        lasted = max(alert.evidence.window, min(look.judged.windows.ends[0] - alert.since, DAY))
+        (rungs,) = rows.expected.on_ladder[row].nonzero()
+        rung = rungs[max(rows.lengths[rungs].searchsorted(lasted, "right") - 1, 0)]
+        evidence = series.evidence(look.judged, row, rung)
+        if alert.group == evidence.reference:
+            evidence = rows.all[row].statistic.turned(evidence, alert.evidence.reference)
+        observation.present[alert.id] = evidence
+    outside = look.outside
+    if look.exported:
+        figures, people, error = look.exported
+        figures = _until_now(series, figures) if series.family is COUNT else figures[:3]
+        for statistic, part in rows.parts.items():
+            if statistic.exported and rows.keys[statistic]:
+                columns = window_labels(schedule.exported, *statistic.labels)
+                reading = Reading(
+                    Labels(rows.keys[statistic], columns),
+                    figures[:, part],
+                    None if statistic.is_of_counts else people[part],
+                    None if error is None else error[part],
+                )
+                observation.readings.append((statistic.metric, reading))
+        # An edge that raises no alert counts too, where somebody can see it.
+        value, lower, upper = figures
+        if (is_out := (value < lower) | (value > upper)).any():
+            outside = outside.copy()
+            outside[:, rows.lengths.searchsorted(schedule.exported)] |= is_out
+    observation.verdicts = _verdicts(series, look, outside)
+    return observation
+
+
+@lru_cache(maxsize=1024)
+def window_labels(lengths: tuple[float, ...], *others: str) -> tuple[tuple[str, ...], ...]:
+    return tuple((format_duration(length), *others) for length in lengths)
+
+
+def _until_now(series: Series, figures: Floats) -> Floats:
+    """The whole model's volume is judged an hour behind, but exported up to now."""
+    situation, (_, lower, upper, middle) = series.situation, figures
+    starts, ends, _ = Windows.all_ending(situation.now, situation.schedule.exported)
+    usual = situation.volumes.usual(starts, ends) if situation.volumes else np.nan
+    counts = situation.decisions.running.between(starts, ends)[0]
+    return np.array([counts, lower / middle * usual, upper / middle * usual])
+
+
+def _unjudged(series: Series, judged: Judged) -> list[_Case]:
+    """Why rows cannot be judged. The first reason that applies is given."""
+    rows, family, usual = series.rows, series.family, judged.contrast.level.sums
+    sums, sample = judged.contrast.sums * rows.expected.on_ladder, series.situation.model.min_sample
+    cases: list[_Case] = []
+    if family.sides == 2:
+        sides, usual_sides = sums[:: family.terms // 2], usual[:: family.terms // 2]
+        in_all = sides.max(-1, keepdims=True)
+        odds = np.where(usual_sides[0] > 0, usual_sides / usual_sides[::-1], in_all / in_all[::-1])
+        absent = in_all[..., 0] <= 0
+        stopped = ((sides == 0) & (sides[::-1] * odds >= tuning.MISSED)).any(-1)
+        cases += [
+            (absent[0], State.UNDEFINED, "The group has no decisions."),
+            (absent[1], State.UNDEFINED, "Its reference, {reference}, has no decisions."),
+            (stopped[0], State.STALE, "The group's decisions have stopped, while others go on."),
+            (stopped[1], State.STALE, "Its reference, {reference}, has stopped coming."),
+        ]
+    if family is RATIO:
+        (_, _, n, favorable), (_, _, usual_n, usual_favorable) = sums, usual
+        due = n * usual_favorable / usual_n >= tuning.MISSED
+        refused = (favorable.max(1) <= 0) | ((favorable <= 0) & due).any(1)
+        is_di = np.array([one.measure == DISPARATE_IMPACT.name for one in series.statistics])
+        reason = "Its reference, {reference}, has no favourable decision."
+        cases.append((refused & is_di[rows.owners], State.UNDEFINED, reason))
+    if family is COUNT:
+        reason = "It takes nearly three weeks of decisions to learn their usual volume."
+        cases.append((usual[0].max(1) <= 0, State.LEARNING, reason))
+    too_few = decisions_in(family, sums).max(1) < sample
+    unscored = np.asarray(np.isnan(judged.scores).all(1))
+    return [
+        *cases,
+        (too_few, State.TOO_FEW, "It has under {sample} decisions in {longest}."),
+        (unscored, State.LEARNING, "It has too little history to be compared with yet."),
+    ]
+
+
+def _verdicts(series: Series, look: LastLook, outside: Bools) -> list[Verdict]:
+    rows, situation = series.rows, series.situation
+    is_outside = is_untold = outside.any(1)
+    if is_outside.any():
+        is_untold = (outside & look.judged.windows.clear_of([row.told for row in rows.all])).any(1)
+    cases = [
+        *look.unjudged,
+        (is_untold, State.INCONCLUSIVE, "It is outside its band, but has raised no alert."),
+        (is_outside, State.RECOVERED, STILL_HELD),
+        (np.ones(len(rows.all), bool), State.OK, ""),
+    ]
+    first = np.array([applies for applies, _, _ in cases]).argmax(0).tolist()
+    # Before a baseline, a statistic that has no counts says nothing.
+    has_begun = [
+        bool(situation.state.baseline or len(series.buckets[one].times))
+        for one in series.statistics
+    ]
+
+    def worded() -> list[Verdict]:
+        return [
+            _verdict(series, row, *cases[case][1:])
+            for row, (statistic, key, *_), case in zip(
+                range(len(first)), rows.all, first, strict=True
+            )
+            if statistic.has_states and statistic.alerts_for(key) and has_begun[rows.owners[row]]
+        ]
+
+    return situation.kept((series.slot, Verdict), (rows, first, has_begun), worded)
+
+
+def _verdict(series: Series, row: int, state: State, reason: str) -> Verdict:
+    situation, (statistic, key, alerts, _, _) = series.situation, series.rows.all[row]
+    firing = {alert.signal for alert in alerts if alert.end is None}
+    if statistic.signal in firing:
+        state, reason = State.OUT_OF_BAND, ""
+    elif firing:
+        state, reason = State.UNDEFINED, "Another alert about it stands for this one."
+    elif reason:
+        reason = reason.format(
+            reference=statistic.reference(key, situation.references) or "which is not chosen yet",
+            sample=situation.model.min_sample,
+            longest=format_duration(statistic.lengths(situation.schedule)[-1]),
+        )
+    return Verdict(statistic.signal, key.attribute, key.group, state, reason)
