@@ -19,7 +19,16 @@ from monitor.export.reports.status import (
     releases_of,
 )
 from monitor.incidents.incident import Incident
-from monitor.signals.report import Alert, Evidence, Keys, Labels, Metric, ModelReport, Report
+from monitor.signals.report import (
+    Alert,
+    Evidence,
+    Keys,
+    Labels,
+    Metric,
+    ModelReport,
+    Report,
+    Verdict,
+)
 from monitor.stats.arrays import Floats
 
 _ALERT = ("signal", "attribute", "group")
@@ -93,9 +102,7 @@ def _of_reading(model: str, names: tuple[str, ...], labels: Labels) -> pa.String
 def _add_verdicts(gauges: Gauges, report: ModelReport) -> None:
     model = report.model
     firing = tuple((alert.signal, alert.attribute, alert.group) for alert in report.firing)
-    states, alerts, active = _of_verdicts(
-        model, tuple(verdict[:4] for verdict in report.verdicts), firing
-    )
+    states, alerts, active = _of_verdicts(model, report.verdicts, firing)
     gauges.add("state", "The present state of a comparison.", states, np.ones(len(states)))
     gauges.add("alert_active", "Whether the alert fires.", alerts, active)
     judged = is_judged(report)
@@ -104,9 +111,10 @@ def _add_verdicts(gauges: Gauges, report: ModelReport) -> None:
 
 @lru_cache(maxsize=2048)
 def _of_verdicts(
-    model: str, states: tuple[tuple[str, ...], ...], firing: tuple[tuple[str, ...], ...]
+    model: str, verdicts: tuple[Verdict, ...], firing: tuple[tuple[str, ...], ...]
 ) -> tuple[pa.StringArray, pa.StringArray, Floats]:
     """The labels of the states, and those of the alerts with their values."""
+    states = [verdict[:4] for verdict in verdicts]
     active = dict.fromkeys((state[:3] for state in states), 0.0) | dict.fromkeys(firing, 1.0)
     return (
         written(model, (*_ALERT, "state"), states),

@@ -104,7 +104,7 @@ class _BandCheck:
         step = max(self._situation.schedule.step, every)
         looks = self._looks if len(self._looks) else np.array([now - now % every if every else now])
         ends = looks - self._lag
-        times = ends - np.array([[0], [step], [max(step, HOUR)]])
+        times = np.ceil(ends - np.array([[0], [step], [max(step, HOUR)]])).astype(np.int64)
         until_end, until_step, until_hour = np.array(
             [cube.times.searchsorted(times) for cube in self._series.buckets.values()]
         ).swapaxes(0, 1)[..., None]
@@ -142,7 +142,7 @@ class _BandCheck:
         So for a while, the figure that a person saw counts as exact, with half its fall to spare.
         """
         series, (windows, decides) = self._series, self._windows
-        for alert, row in self._rows.accepted:
+        for alert, row in self._rows.intended:
             closed = (alert.end or 0) - self._lag
             young = closed + tuning.SAME_FAULT * max(closed - alert.since, HOUR)
             is_later = (windows.starts >= closed) & (windows.starts < young)
@@ -289,10 +289,10 @@ class _BandCheck:
         first_distance = np.nan_to_num(away_in_all[0], nan=np.inf if is_held else 0)
         rest_is_weak &= ends - start >= max(length, tuning.NEARLY_A_DAY)
         has_halved, is_old = 2 * away <= first_distance, ends - start >= tuning.STEPS_DOWN_AFTER
-        accepted = Level.of(series.family, self._rows.expected.accepted[:, row])
-        if (alert.severity == "page" or alert.follows) and accepted.sums[0] > 0:
+        accepted = self._rows.accepted_level
+        if (alert.severity == "page" or alert.follows) and accepted.size[row] > 0:
             # After weeks that were luckily good, the accepted level itself looks like a fall.
-            from_accepted = away + side * (level.value - accepted.value)
+            from_accepted = away + side * (level.value - accepted.value[row])
             has_halved |= (2 * from_accepted <= first_distance) & is_old
         outlooks = {Status.CLEAR: (whole_is_weak | rest_is_weak) & has_halved}
         if alert.severity == "page":

@@ -138,7 +138,7 @@ class CountsCache:
         for source, held in self._held.items():
             if source.facet in news:
                 rows = self._census.named(source.facet, news[source.facet])
-                added = source.cube(rows, held.minutes_since)
+                added = source.cube(rows, held.minutes_since, held.cube.keys)
                 held.add(added.between(held.start, held.end), self._present_hour)
                 if source == TOTALS:
                     self._added.append(whole_of(added, self._model))

@@ -164,12 +164,13 @@ class Census:
                     yield (attribute, name), instead
 
     def _crowded_out(self, facet: Facet, values: _Sightings) -> set[str]:
-        if len(values) <= MOST_SMALL_VERSIONS or (facet in _VERSIONS and not self._live):
-            return set()
         most, most_small = MOST_VALUES, MOST_SMALL_VALUES
-        ranked = sorted(values, key=lambda name: (-values[name].n, name))
         if facet in _VERSIONS:
             most, most_small = MOST_VERSIONS, MOST_SMALL_VERSIONS
+        if len(values) <= most_small or (facet in _VERSIONS and not self._live):
+            return set()
+        ranked = sorted(values, key=lambda name: (-values[name].n, name))
+        if facet in _VERSIONS:
             ranked.sort(key=lambda name: -(values[name].last // HOUR))
         latest = max(one.last for one in values.values())
         age = latest - min(one.first for one in values.values())

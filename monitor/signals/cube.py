@@ -10,7 +10,7 @@ import numpy as np
 from monitor.config.durations import HOUR
 from monitor.config.model import Model
 from monitor.signals.report import WHOLE, Keys
-from monitor.stats.arrays import Floats, Places, Times, distinct, run_starts
+from monitor.stats.arrays import Bools, Floats, Places, Times, distinct, run_starts
 
 
 class RunningSums(NamedTuple):
@@ -26,7 +26,7 @@ class RunningSums(NamedTuple):
         sums.cumsum(-1, out=totals[..., 1:])
         return cls(times, totals)
 
-    def before(self, times: Floats) -> Floats:
+    def before(self, times: Times | Floats) -> Floats:
         """Times are the same for all keys, or shaped (key, time). Only differences mean much."""
         places = self.times.searchsorted(times)
         if places.ndim == 2:
@@ -82,12 +82,12 @@ class Cube:
 
     def stacked(self, *sides: Keys) -> Floats:
         """The terms of each side's keys, one side after the other. Sides are equally long."""
-        terms, places = _rows_of(self.keys, sides, len(self.sums))
+        terms, places, absent = _rows_of(self.keys, sides, len(self.sums))
         if not self.keys:
             return np.zeros((*places.shape, len(self.times)))
         chosen: Floats = self.sums[terms, places]
-        if places.min(initial=0) < 0:
-            chosen[places < 0] = 0
+        if absent is not None:
+            chosen[absent] = 0
         return chosen
 
     def between(self, start: float, end: float) -> "Cube":
@@ -123,7 +123,8 @@ class Cube:
         times = distinct(*(cube.times for cube in cubes))
         sums = np.zeros((len(cubes[0].sums), len(keys), len(times)))
         for cube in cubes:
-            sums[..., times.searchsorted(cube.times)] += cube.of(keys)
+            is_full = len(cube.times) == len(times)
+            sums[..., slice(None) if is_full else times.searchsorted(cube.times)] += cube.of(keys)
         return cls(times, keys, sums)
 
     def in_hours(self, until: float = np.inf) -> "Cube":
@@ -152,9 +153,12 @@ def places_of(keys: Keys, wanted: Keys) -> Places:
 
 
 @lru_cache(maxsize=16_384)
-def _rows_of(keys: Keys, sides: tuple[Keys, ...], terms: int) -> tuple[Places, Places]:
-    places = np.array([places_of(keys, side) for side in sides])
-    return np.tile(np.arange(terms), len(sides))[:, None], places.repeat(terms, axis=0)
+def _rows_of(
+    keys: Keys, sides: tuple[Keys, ...], terms: int
+) -> tuple[Places, Places, Bools | None]:
+    places = np.array([places_of(keys, side) for side in sides]).repeat(terms, axis=0)
+    absent = places < 0 if (places < 0).any() else None
+    return np.tile(np.arange(terms), len(sides))[:, None], places, absent
 
 
 def whole_of(cube: Cube, model: Model) -> Cube:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +84,7 @@ class Floor:
             for outlook in absence(alert, situation, decided_sides(alert, cube), looks)
         ]
         if not len(cube.times):
-            return _FloorCheck([], absent, looks)
+            return _FloorCheck([], absent)
         learned = baseline.statistics.get(DISPARATE_IMPACT.name) if baseline else None
         discounts = _discounts(learned, situation.schedule.step, model.false_pages_per_year)
         attributes = []
@@ -93,6 +93,7 @@ class Floor:
             if keys := [key for key in keys if key.group not in NO_GROUP]:
                 attribute = _Attribute(
                     situation=situation,
+                    looks=looks,
                     grouping=grouping,
                     groups=[key.group for key in keys],
                     cube=cube,
@@ -103,7 +104,7 @@ class Floor:
                     step=self.step,
                 )
                 attributes.append(attribute)
-        return _FloorCheck(attributes, absent, looks)
+        return _FloorCheck(attributes, absent)
 
 
 @lru_cache(maxsize=1024)
@@ -124,10 +125,9 @@ def _discounts(learned: Learned | None, step: float, alerts: float) -> Floats:
 class _FloorCheck(NamedTuple):
     attributes: list["_Attribute"]
     absent: list[Outlook]
-    looks: Floats
 
     def findings(self) -> list[Finding]:
-        found = (one for attribute in self.attributes for one in attribute.findings(self.looks))
+        found = (one for attribute in self.attributes for one in attribute.findings())
         return [*self.absent, *found]
 
     def observe(self) -> Observation:
@@ -144,6 +144,7 @@ class _Attribute:
     """One attribute's known groups. Arrays are shaped (window, group)."""
 
     situation: Situation
+    looks: Floats
     grouping: Grouping
     groups: list[str]
     cube: Cube
@@ -154,12 +155,21 @@ class _Attribute:
     source: Source
     step: str | None
 
-    def findings(self, looks: Floats) -> Iterator[Finding]:
-        windows = self._deciding(looks)
-        if not len(windows.ends):
-            return
+    @cached_property
+    def _judged(self) -> tuple[Windows, Rates, Bools]:
+        """The windows that decide, and then all of the last look."""
+        last = Windows.all_ending(self.situation.now - self.situation.model.groups_due, _LENGTHS)
+        windows = self._deciding().followed_by(last)
         counts = self._counts(windows)
-        failing = self._failing(windows, counts) & ~privacy.are_few(counts.n)
+        return windows, counts, self._failing(windows, counts)
+
+    def _part(self, part: slice) -> tuple[Windows, Rates, Bools]:
+        windows, counts, failing = self._judged
+        return windows.take(part), counts.where(part), failing[part]
+
+    def findings(self) -> Iterator[Finding]:
+        windows, counts, failing = self._part(slice(-len(_LENGTHS)))
+        failing = failing & ~privacy.are_few(counts.n)
         if failing.any():
             told = [
                 [(-math.inf, alert.end or math.inf) for alert in self._alerts_of(group)]
@@ -191,11 +201,10 @@ class _Attribute:
     def observe(self) -> tuple[list[Verdict], dict[str, Evidence]]:
         """Each group's state, and by id the figures of each firing alert."""
         model, named = self.situation.model, self._named_reference
-        windows = Windows.all_ending(self.situation.now - model.groups_due, _LENGTHS)
-        counts = self._counts(windows)
+        windows, counts, failing = self._part(slice(-len(_LENGTHS), None))
         verdicts = [
             Verdict(Floor.signal, self.grouping.name, self.groups[group], state, reason)
-            for group, (state, reason) in enumerate(self._states(windows, counts))
+            for group, (state, reason) in enumerate(self._states(windows, counts, failing.copy()))
             if group != named
         ]
         present = {}
@@ -208,9 +217,10 @@ class _Attribute:
                 present[alert.id] = self._evidence(standing, counts, rung, group, _LENGTHS[rung])
         return verdicts, present
 
-    def _states(self, windows: Windows, counts: Rates) -> Iterator[tuple[State, str]]:
+    def _states(
+        self, windows: Windows, counts: Rates, failing: Bools
+    ) -> Iterator[tuple[State, str]]:
         model, named = self.situation.model, self._named_reference
-        failing = self._failing(windows, counts)
         longest = Rates(counts.favorable[-1], counts.n[-1])
         reference = int(best_off(longest, model.min_sample)) if named is None else named
         rates = longest.favorable / longest.n
@@ -220,7 +230,7 @@ class _Attribute:
         too_few = f"It has under {model.min_sample} decisions in {format_duration(_LENGTHS[-1])}."
         sizes, is_low = longest.n.tolist(), np.asarray(failing.any(0)).tolist()
         for group, name in enumerate(self.groups):
-            ends = [alert.end for alert in self._alerts_of(name)]
+            ends = [alert.end for alert in self.alerts if alert.group == name]
             if None in ends:
                 yield State.OUT_OF_BAND, ""
             elif sizes[group] <= 0:
@@ -252,10 +262,11 @@ class _Attribute:
         reference = self.situation.references.get(self.grouping.name)
         return self.groups.index(reference) if reference in self.groups else _ABSENT
 
-    def _deciding(self, looks: Floats) -> Windows:
+    def _deciding(self) -> Windows:
         """At each look, the windows that are due and have gained a bucket."""
         situation, times = self.situation, self.cube.times
-        looks, ends = looks[:, None], looks[:, None] - situation.model.groups_due
+        looks = self.looks[:, None]
+        ends = looks - situation.model.groups_due
         steps = np.maximum(_STEPS, np.maximum(situation.schedule.step, HOUR * (looks % HOUR == 0)))
         has_gained = times.searchsorted(ends) > times.searchsorted(ends - steps)
         is_due = (_STEPS == 0) | (looks % np.maximum(_STEPS, 1) == 0)

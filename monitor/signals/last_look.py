@@ -112,25 +112,24 @@ def _unjudged(series: Series, judged: Judged) -> list[_Case]:
         cases.append((usual[0].max(1) <= 0, State.LEARNING, reason))
     too_few = decisions_in(family, sums).max(1) < sample
     unscored = np.asarray(np.isnan(judged.scores).all(1))
-    return [
-        *cases,
+    cases += [
         (too_few, State.TOO_FEW, "It has under {sample} decisions in {longest}."),
         (unscored, State.LEARNING, "It has too little history to be compared with yet."),
     ]
+    return cases
 
 
 def _verdicts(series: Series, look: LastLook, outside: Bools) -> list[Verdict]:
     rows, situation = series.rows, series.situation
-    is_outside = is_untold = outside.any(1)
-    if is_outside.any():
-        is_untold = (outside & look.judged.windows.clear_of([row.told for row in rows.all])).any(1)
-    cases = [
-        *look.unjudged,
-        (is_untold, State.INCONCLUSIVE, "It is outside its band, but has raised no alert."),
-        (is_outside, State.RECOVERED, STILL_HELD),
-        (np.ones(len(rows.all), bool), State.OK, ""),
-    ]
-    first = np.array([applies for applies, _, _ in cases]).argmax(0).tolist()
+    cases = look.unjudged
+    if outside.any():
+        untold = outside & look.judged.windows.clear_of([row.told for row in rows.all])
+        reason = "It is outside its band, but has raised no alert."
+        cases = [
+            *cases,
+            (np.asarray(untold.any(1)), State.INCONCLUSIVE, reason),
+            (np.asarray(outside.any(1)), State.RECOVERED, STILL_HELD),
+        ]
     # Before a baseline, a statistic that has no counts says nothing.
     has_begun = [
         bool(situation.state.baseline or len(series.buckets[one].times))
@@ -139,18 +138,18 @@ def _verdicts(series: Series, look: LastLook, outside: Bools) -> list[Verdict]:
 
     def worded() -> list[Verdict]:
         return [
-            _verdict(series, row, *cases[case][1:])
-            for row, (statistic, key, *_), case in zip(
-                range(len(first)), rows.all, first, strict=True
-            )
+            _verdict(series, row, cases)
+            for row, (statistic, key, *_) in enumerate(rows.all)
             if statistic.has_states and statistic.alerts_for(key) and has_begun[rows.owners[row]]
         ]
 
-    return situation.kept((series.slot, Verdict), (rows, first, has_begun), worded)
+    applying = [applies.tobytes() for applies, _, _ in cases]
+    return situation.kept((series.slot, Verdict), (rows, applying, has_begun), worded)
 
 
-def _verdict(series: Series, row: int, state: State, reason: str) -> Verdict:
+def _verdict(series: Series, row: int, cases: list[_Case]) -> Verdict:
     situation, (statistic, key, alerts, _, _) = series.situation, series.rows.all[row]
+    state, reason = next((case[1:] for case in cases if case[0][row]), (State.OK, ""))
     firing = {alert.signal for alert in alerts if alert.end is None}
     if statistic.signal in firing:
         state, reason = State.OUT_OF_BAND, ""

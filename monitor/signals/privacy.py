@@ -5,6 +5,7 @@ values are dealt with before anything is worked out: see `census`.
 """
 
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from monitor.counting.counts import FEWEST, RARE
 from monitor.signals.report import Alert, Evidence, ModelReport, Reading, Report
 from monitor.stats.arrays import Bools, Floats, defined
 
+_GROUP = attrgetter("group")
 _STEPS_AN_ERROR = 5
 _DIGITS = np.array([1, 2, 5, 10])
 _DIGIT_BOUNDS = np.sqrt(_DIGITS[:-1] * _DIGITS[1:])
@@ -79,8 +81,8 @@ def _of_reading(reading: Reading) -> Reading:
     people = reading.people
     if people is None:
         return reading
-    if RARE in (groups := [key.group for key in reading.labels.keys]):
-        people = people * np.not_equal(groups, RARE)[:, None]
+    if RARE in map(_GROUP, reading.labels.keys):
+        people = people * np.array([[key.group != RARE] for key in reading.labels.keys])
     return Reading(reading.labels, figures(reading.figures, people, reading.error), people)
 
 

@@ -31,7 +31,7 @@ class Strata(Source):
 
     fields: tuple[str, ...] = ()
 
-    def cube(self, rows: CountRows, minutes_since: float = -np.inf) -> Cube:
+    def cube(self, rows: CountRows, minutes_since: float = -np.inf, known: Keys = ()) -> Cube:
         joiner = intersect("", "")
         single = np.array([joiner not in name for name in rows.attributes], bool)
         rows = rows.take(single[rows.attribute])
@@ -41,7 +41,7 @@ class Strata(Source):
             names = [f"{field} = {parts[min(place, len(parts) - 1)]}" for parts in values]
             levels, codes = np.unique(np.array(names, str), return_inverse=True)
             of_field = rows._replace(level=codes[rows.level], levels=levels.tolist())
-            cubes.append(super().cube(of_field, minutes_since))
+            cubes.append(super().cube(of_field, minutes_since, known))
         return Cube.sum_of(cubes)
 
 

@@ -62,17 +62,16 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
     firing = [alert for alert in state.alerts if alert.end is None]
     for alert in firing:
         verdicts.append(Verdict(alert.signal, alert.attribute, alert.group, State.OUT_OF_BAND))
-    verdicts += _unmentioned(situation, {verdict.signal for verdict in verdicts})
-    verdicts = _worst_of_each([*verdicts, *_unnamed(situation)])
-    if current:
-        verdicts = _stale_where_stopped(verdicts, _why_stopped(situation, firing))
-    else:
-        verdicts = [_stale(verdict, "Counting is behind.") for verdict in verdicts]
+    verdicts += _unnamed(situation)
+    stopped = _why_stopped(situation, firing) if current else None
+    final = situation.kept(
+        Verdict, (verdicts, stopped), lambda: _final(situation, verdicts, stopped)
+    )
     return ModelReport(
         model=situation.model.name,
         references=situation.references,
         readings=readings,
-        verdicts=tuple(verdicts),
+        verdicts=final,
         firing=firing,
         baseline_version=state.baseline.version if state.baseline else None,
         present=present,
@@ -81,6 +80,15 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
         releases=releases,
         last_decision=situation.last_decision,
     )
+
+
+def _final(situation: Situation, found: list[Verdict], stopped: str | None) -> tuple[Verdict, ...]:
+    """One for each signal and group. `stopped` is None while counting is behind."""
+    judged = {verdict.signal for verdict in found if verdict.group not in _UNNAMED}
+    verdicts = _worst_of_each([*found, *_unmentioned(situation, judged)])
+    if stopped is None:
+        return tuple(_stale(verdict, "Counting is behind.") for verdict in verdicts)
+    return tuple(_stale_where_stopped(verdicts, stopped))
 
 
 def failed(

@@ -13,7 +13,7 @@ from monitor.signals.cube import places_of
 from monitor.signals.report import Alert, Key, Keys
 from monitor.signals.situation import Situation
 from monitor.signals.statistic import Statistic, alerts_about, past_of
-from monitor.signals.windows import FINE, Contrast, Past, Pasts
+from monitor.signals.windows import FINE, Contrast, Level, Past, Pasts
 from monitor.stats import bands
 from monitor.stats.arrays import Bools, Floats, Places
 from monitor.stats.families import Family, decisions_in
@@ -74,6 +74,7 @@ class Rows:
         self.expected = Expected(*(np.concatenate(one, -2) for one in zip(*each, strict=True)))
         self.raising: Floats = np.where(self.expected.raises, self.expected.limits, np.inf)
         """The limits that raise alerts."""
+        self.accepted_level = Level.of(next(iter(keys)).family, self.expected.accepted)
         self.deciding: Bools = np.array(
             [
                 np.isin(self.lengths, ladder) & (self.lengths >= statistic.shortest)
@@ -91,7 +92,7 @@ class Rows:
         self.level_length = lengths if len(self.level_lengths) > 1 else self.level_lengths.ravel()
         self.is_of_counts = self._column("is_of_counts") > 0
         self.must_double = self._column("must_double") > 0
-        self.accepted = [
+        self.intended = [
             (its_alerts[-1], place)
             for place, (statistic, _, its_alerts, _, _) in enumerate(self.all)
             if its_alerts

@@ -90,11 +90,11 @@ class ScoreFigures:
             stamp = baseline and baseline.version, turn_of(model.name, end, _FRESH * length)
             kept = by_length.get(length)
             if not kept or kept.stamp != stamp or has_grown(kept):
-                began = time.thread_time()
+                began = time.perf_counter()
                 counts = situation.counts.summed(Facet.SCORE, start, end)
                 figures = list(_of_window(situation, counts, format_duration(length)))
                 by_length[length] = _Kept(stamp, start, decisions_since(start), figures)
-                self._spent += time.thread_time() - began
+                self._spent += time.perf_counter() - began
 
 
 def _of_window(situation: Situation, counts: CountRows, window: str) -> Figures:

@@ -19,7 +19,7 @@ from monitor.signals.statistic import Statistic
 from monitor.signals.windows import LONGEST, Contrast, Level, SeriesSums, Windows, level_starts
 from monitor.stats import bands, tuning
 from monitor.stats.arrays import Bools, Floats, Places, Times, defined, distinct
-from monitor.stats.families import Family, decisions_in
+from monitor.stats.families import PROPORTION, Family, decisions_in
 
 
 class Judged(NamedTuple):
@@ -52,8 +52,8 @@ class _Rhythm(NamedTuple):
 def counts_for(statistic: Statistic, situation: Situation, alerts: Sequence[Alert] = ()) -> Cube:
     """Its source's counts, as far back as its windows and their levels reach."""
     # An alert's onset lies further back than any window, and has a level before it too.
-    is_firing = any(not alert.end and alert.signal == statistic.signal for alert in alerts)
-    reach = max(statistic.longest, *situation.schedule.exported, LONGEST * is_firing)
+    is_firing = statistic.signal in [alert.signal for alert in alerts if not alert.end]
+    reach = max(statistic.longest, situation.schedule.exported[-1], LONGEST * is_firing)
     reach += statistic.level_length if statistic.against == "recent" else 0
     return situation.cube(statistic.source, reach, statistic.lag)
 
@@ -131,9 +131,9 @@ class Series:
     def _totals_before(self, cuts: Floats) -> Floats:
         """Shaped (term, row, cut), with room for the rhythm's term."""
         totals = np.zeros((self.family.terms + 1, len(self.rows.all), len(cuts)))
-        times = cuts.astype(np.int64)
+        times = np.ceil(cuts).astype(np.int64)
         before = {
-            cube: Cube(times, cube.keys, cube.running.before(cuts))
+            cube: Cube(times, cube.keys, cube.running.before(times))
             for cube in set(self.buckets.values())
         }
         for statistic, part in self.rows.parts.items():
@@ -154,7 +154,7 @@ class Series:
         """The accepted one, or that of the healthy weeks before each window."""
         expected = self.rows.expected
         if not len(self.rows.level_lengths):
-            return Level.of(self.family, expected.accepted)
+            return self.rows.accepted_level
         recent = sums.recent(starts, self.rows.level_length)
         # After a long fault or pause, the last healthy weeks lie further back.
         if (is_thin := 4 * recent[0] < expected.earlier[0]).any():
@@ -197,9 +197,9 @@ class Series:
         rows, expected = self.rows, found.expected
         change = rows.min_change * self.family.unit(expected, found.level.sums)
         least: Floats = expected + SIDES * change
-        share, decisions = rows.min_rise
-        least[1] = np.fmax(least[1], np.fmax(share, decisions / found.sums[0]))
-        if rows.must_double.any():
+        if self.family is PROPORTION:
+            share, decisions = rows.min_rise
+            least[1] = np.maximum(least[1], np.maximum(share, decisions / found.sums[0]))
             halved = np.maximum(expected / 2, 2 * expected - 1)
             doubled = np.minimum(2 * expected, (1 + expected) / 2)
             least = np.where(rows.must_double, [halved, doubled], least)

@@ -6,7 +6,7 @@ backtest thousands at once.
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -72,6 +72,7 @@ class Situation:
     """How far back to read, if that is further than the windows need: for learning."""
     in_hours: bool = False
     """No minutes are read, since only long windows are asked for that end on the hour or now."""
+    _cubes: dict[tuple[Source, float, float], Cube] = field(default_factory=dict, init=False)
 
     @cached_property
     def now(self) -> float:
@@ -87,9 +88,12 @@ class Situation:
 
     def cube(self, source: Source, reach: float, lag: float = 0) -> Cube:
         """The counts for windows of up to `reach` that end `lag` before the looks."""
-        if source == TOTALS:
+        if source is TOTALS:
             return self.totals
-        return self._read(source, max(reach, self.past), lag)
+        asked = source, max(reach, self.past), lag
+        if asked not in self._cubes:
+            self._cubes[asked] = self._read(*asked)
+        return self._cubes[asked]
 
     @cached_property
     def totals(self) -> Cube:

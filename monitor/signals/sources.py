@@ -9,7 +9,7 @@ from monitor.config.durations import HOUR, MINUTE
 from monitor.counting.count_rows import CountRows
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.signals.cube import Cube
-from monitor.signals.report import Key
+from monitor.signals.report import Key, Keys
 from monitor.stats.arrays import Codes, Times, clipped, compact
 
 
@@ -21,31 +21,41 @@ class Source:
     by_level: bool = False
     """Each level is a key of its own."""
 
-    def cube(self, rows: CountRows, minutes_since: float = -np.inf) -> Cube:
-        """Buckets are hours, and from `minutes_since` on as fine as the rows are."""
+    def cube(self, rows: CountRows, minutes_since: float = -np.inf, known: Keys = ()) -> Cube:
+        """Buckets are hours, and from `minutes_since` on as fine as the rows are.
+
+        It has the `known` keys too, so that it is quickly added to a cube of those.
+        """
         times, bucket = _buckets(rows.time, minutes_since)
-        keys, key = self._keys(rows)
+        keys, key = self._keys(rows, known)
         sums = self.add_up(rows, key * len(times) + bucket, len(keys) * len(times))
-        table = np.asarray(sums, float).reshape(len(sums), len(keys), len(times))
-        order = sorted(range(len(keys)), key=keys.__getitem__)
-        return Cube(times, tuple(sorted(keys)), table.take(order, axis=1))
+        return Cube(times, keys, np.asarray(sums, float).reshape(len(sums), len(keys), len(times)))
 
     def add_up(self, rows: CountRows, cell: Codes, cells: int) -> list[Any]:
         """Each term's sum in each cell, given each row's cell."""
         return [np.bincount(cell, term, cells) for term in (rows.n, rows.favorable)]
 
-    def _keys(self, rows: CountRows) -> tuple[list[Key], Codes]:
-        levels = rows.levels if self.by_level else [""]
-        codes = rows.attribute * len(rows.groups) + rows.group
+    def _keys(self, rows: CountRows, known: Keys) -> tuple[Keys, Codes]:
+        """The keys in order, and each row's place among them."""
+        attributes, groups, levels = rows.attributes, rows.groups, [""]
+        codes = rows.attribute * len(groups) + rows.group
         if self.by_level:
-            codes = codes * len(levels) + rows.level
-        key, used = compact(codes, len(rows.attributes) * len(rows.groups) * len(levels))
-        keys = []
-        for code in used.tolist():
-            rest, level = divmod(code, len(levels))
-            attribute, group = divmod(rest, len(rows.groups))
-            keys.append(Key(rows.attributes[attribute], rows.groups[group], levels[level]))
-        return keys, key
+            codes, levels = codes * len(rows.levels) + rows.level, rows.levels
+        key, used = compact(codes, len(attributes) * len(groups) * len(levels))
+        width, depth = len(groups), len(levels)
+        found = [
+            (
+                attributes[code // depth // width],
+                groups[code // depth % width],
+                levels[code % depth],
+            )
+            for code in used.tolist()
+        ]
+        places: dict[tuple[str, ...], int] = {name: place for place, name in enumerate(known)}
+        if not all(map(places.__contains__, found)):
+            known = tuple(sorted({*known, *map(Key._make, found)}))
+            places = {name: place for place, name in enumerate(known)}
+        return known, np.array([places[name] for name in found], np.intp)[key]
 
 
 def _buckets(time: Times, minutes_since: float) -> tuple[Times, Codes]:

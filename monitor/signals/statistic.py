@@ -83,10 +83,10 @@ class Statistic:
     """The share of its budget that is spent on rises."""
     min_change: float = 0
     """In the family's unit."""
-    min_rise: tuple[float, float] = (math.nan, math.nan)
-    """A rise must also reach this share, and so many decisions."""
+    min_rise: tuple[float, float] = (0, 0)
+    """A proportion's rise must also reach this share, and so many decisions."""
     must_double: bool = False
-    """The rate, or its complement, must have halved or doubled."""
+    """A proportion, or its complement, must have halved or doubled."""
     excused: Callable[["Statistic", Contrast, Windows, Situation], Floats | None] | None = None
     """Gives the value to which others' gains would bring it, without any loss of its own."""
     large: float = math.inf

@@ -45,15 +45,24 @@ class Windows(NamedTuple):
     @classmethod
     def all_ending(cls, end: float, lengths: Sequence[float] | Floats) -> "Windows":
         """One window of each length."""
-        rungs = np.arange(len(lengths))
-        return cls.ending(np.full(len(lengths), end), rungs, np.asarray(lengths, float))
+        return _all_ending(end, tuple(lengths))
 
-    def take(self, chosen: Places | Bools | list[int]) -> "Windows":
+    def take(self, chosen: Places | Bools | list[int] | slice) -> "Windows":
         return Windows(self.starts[chosen], self.ends[chosen], self.rungs[chosen])
+
+    def followed_by(self, more: "Windows") -> "Windows":
+        starts, ends = np.concatenate([self[:2], more[:2]], axis=1)
+        return Windows(starts, ends, np.concatenate([self.rungs, more.rungs]))
 
     def clear_of(self, spans: Sequence[Sequence[Span]]) -> Bools:
         """For each series, the windows that overlap none of its spans."""
         return clear_of(self.starts, self.ends, spans)
+
+
+@lru_cache(maxsize=64)
+def _all_ending(end: float, lengths: tuple[float, ...]) -> Windows:
+    """All models ask for the same ones at an evaluation."""
+    return Windows.ending(np.full(len(lengths), end), np.arange(len(lengths)), np.array(lengths))
 
 
 def clear_of(starts: Floats, ends: Floats, spans: Sequence[Sequence[Span]]) -> Bools:

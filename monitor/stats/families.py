@@ -114,7 +114,8 @@ class Proportion(_Share):
 
     def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
         n, x = sums
-        return _signed_root(_binomial_deviance(n, x, expected), x - n * expected)
+        mean = n * expected
+        return _signed_root(_deviance([x, n - x], [mean, n - mean]), x - mean)
 
     def _most(self, sums: Floats, expected: Floats) -> float:
         return 1
@@ -147,8 +148,11 @@ class Ratio(_Share):
         linear = expected * (n + other_x) + x + other_n
         root = np.sqrt(np.maximum(linear * linear - 4 * expected * (n + other_n) * both, 0))
         rate = 2 * both / (linear + root + _TINY)
-        deviance = _binomial_deviance(n, x, expected * rate)
-        deviance += _binomial_deviance(other_n, other_x, rate)
+        mean, other_mean = n * expected * rate, other_n * rate
+        deviance = _deviance(
+            [x, n - x, other_x, other_n - other_x],
+            [mean, n - mean, other_mean, other_n - other_mean],
+        )
         return _signed_root(deviance, x * other_n - expected * other_x * n)
 
     def moved_to(self, sums: Floats, value: Floats) -> Floats:
@@ -178,7 +182,7 @@ class Count(_Share):
 
     def score(self, sums: Floats, expected: Floats, usual: Floats) -> Floats:
         x, mean = sums[1], sums[0] * expected
-        return _signed_root(2 * (_log_ratio_times(x, mean) - x + mean), x - mean)
+        return _signed_root(_deviance([x], [mean]) - 2 * (x - mean), x - mean)
 
 
 class Mean:
@@ -308,14 +312,11 @@ def _harmonic(n: Floats, other_n: Floats) -> Floats:
     return n * other_n / (n + other_n + _TINY)
 
 
-def _binomial_deviance(n: Floats, x: Floats, rate: Floats) -> Floats:
-    mean = n * rate
-    return 2 * (_log_ratio_times(x, mean) + _log_ratio_times(n - x, n - mean))
-
-
-def _log_ratio_times(x: Floats, mean: Floats) -> Floats:
-    product: Floats = x * np.log(np.maximum(x, _TINY) / np.maximum(mean, _TINY))
-    return product
+def _deviance(seen: list[Floats], means: list[Floats]) -> Floats:
+    """Twice the sum of x ln(x / mean)."""
+    counts = np.maximum(seen, _TINY)
+    deviance: Floats = 2 * np.add.reduce(counts * np.log(counts / np.maximum(means, _TINY)))
+    return deviance
 
 
 def _signed_root(deviance: Floats, sign: Floats) -> Floats:

@@ -87,7 +87,7 @@ def decode(payloads: Iterable[bytes]) -> Counts:
     """The segments' rows in the order given. Text stays packed, which is many times quicker."""
     # Opening a stream costs more than reading a small one, so those of one schema are spliced
     # into one: each without its schema, whose length it states, and without its end marker.
-    tables = [PACKED.empty_table()]
+    tables = []
     for header, alike in groupby(payloads, lambda p: p[: 8 + int.from_bytes(p[4:8], "little")]):
         bodies = (memoryview(payload)[len(header) : -8] for payload in alike)
         try:
@@ -96,7 +96,7 @@ def decode(payloads: Iterable[bytes]) -> Counts:
             raise DamagedCountsError from None
         version = (table.schema.metadata or {}).get(_VERSION, b"1")
         tables.append(with_moments(table) if version == b"1" else table.replace_schema_metadata())
-    return pa.concat_tables(tables[1:] or tables).combine_chunks()
+    return pa.concat_tables(tables or [PACKED.empty_table()]).combine_chunks()
 
 
 def relabelled(counts: Packed, column: str, label: Callable[[str], str | None]) -> Packed:
