@@ -7,8 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
-from monitor.signals.cube import RunningSums
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Span
 from monitor.signals.findings import Breach, Check, Finding, Observation, Outlook, Status, absence
 from monitor.signals.last_look import LastLook, observe
 from monitor.signals.report import Alert, Chart
@@ -72,7 +71,9 @@ class _BandCheck:
         if self._rows.all and self._windows[1].any():
             for alert, row in self._rows.firing:
                 findings += self._faded(alert, row)
-                findings += self._recovered_or_worse(alert, row)
+                findings += self._recovered(alert, row)
+            for alert, row in self._rows.covered:
+                findings += self._worse(alert, row)
             findings += self._starts()
             findings += self._beyond_accepted()
         return findings
@@ -120,9 +121,13 @@ class _BandCheck:
     def _judged(self) -> Judged:
         return self._series.judge(self._windows[0])
 
+    @cached_property
+    def _past(self) -> Bools:
+        return self._series.past_limits(self._judged)
+
     def _starts(self) -> Iterator[Breach]:
         """Those of the first look at which any window leaves its band."""
-        near = self._windows[1] & self._series.past_limits(self._judged)
+        near = self._windows[1] & self._past
         if not near.any():
             return
         near &= self._judged.windows.clear_of([row.told for row in self._rows.all])
@@ -202,63 +207,82 @@ class _BandCheck:
         return Chart(times.tolist(), values, lower, upper)
 
     def _side(self, alert: Alert, row: int) -> int:
-        return self._rows.all[row].statistic.side_of(alert, self._situation.references)
+        statistic, key, *_ = self._rows.all[row]
+        return statistic.side_of(alert, key, self._situation.references)
 
-    def _recovered_or_worse(self, alert: Alert, row: int) -> Iterator[Finding]:
-        """Holds each later window against the fault itself."""
-        series, (statistic, _, alerts, _, _) = self._series, self._rows.all[row]
-        family, side, start = series.family, self._side(alert, row), alert.start - self._lag
-        windows, decides = self._windows
-        later = decides[row] & (windows.starts >= start - MINUTE) & (windows.ends > start)
-        later &= np.isfinite(self._judged.scores[row])
-        if not later.any():
+    def _recovered(self, alert: Alert, row: int) -> Iterator[Outlook]:
+        """A later window is surely better than the fault, and most of the way back."""
+        series, side = self._series, self._side(alert, row)
+        if not (judged := self._later(alert, row)):
             return
-        judged = self._judged.take(later.nonzero()[0])
-        windows, found = judged.windows, judged.contrast.of_rows(row)
-        limit, expected, usual = (
-            series.limits(judged)[:, row].min(0),
-            found.expected,
-            found.level.sums,
+        worse, fault = self._against_fault(alert, row, judged, alert.since)
+        found, limit = judged.contrast.of_rows(row), series.limits(judged)[:, row].min(0)
+        away = side * (series.family.value(found.sums) - found.expected)
+        least = side * (series.least_changes(judged.contrast)[int(side > 0), row] - found.expected)
+        is_back = (-side * worse >= limit) & (away <= np.maximum(side * fault / 3, least / 2))
+        if is_back.any() and (is_back := is_back & ~self._outside(judged, row, side)).any():
+            yield Outlook(alert.id, judged.windows.ends[is_back.argmax()] + self._lag, Status.CLEAR)
+
+    def _worse(self, alert: Alert, row: int) -> Iterator[Breach]:
+        """A further alert needs a fall as far again as the first, or by a third."""
+        series, statistic, side = (
+            self._series,
+            self._rows.all[row].statistic,
+            self._side(alert, row),
         )
-        away = side * (family.value(found.sums) - expected)
-
-        # A further fall is no part of it, or the end of that one would pass for its own.
-        raised = filter(statistic.raised, alerts)
-        further = [(one.since, one.end or math.inf) for one in raised if one.start > alert.start]
-        until = np.minimum(windows.starts, max(min(further)[0], start) if further else math.inf)
-        edges = np.array([alert.since, start])
-        times, totals = series.sums_at(windows.starts, windows.ends, until, edges).everything
-        running = RunningSums(times, totals[:, row])
-        sums = running.between(windows.starts, windows.ends)
-
-        def against_fault(since: float) -> tuple[Floats, Floats]:
-            """How much worse than the fault each window scores, and how far out the fault is."""
-            fault = Level.of(family, running.between(np.array([since]), until))
-            found = Contrast.of(family, sums, fault)
-            return side * found.scores / judged.spread[row], side * (found.expected - expected)
-
-        worse, fault = against_fault(alert.since)
-        least = series.least_changes(judged.contrast)[int(side > 0), row]
-        is_back = away <= np.maximum(fault / 3, side * (least - expected) / 2)
-        if (better := (-worse >= limit) & is_back).any():
-            yield Outlook(alert.id, windows.ends[better.argmax()] + self._lag, Status.CLEAR)
-
-        if any(other.start > alert.start and place == row for other, place in self._rows.firing):
+        judged = self._later(alert, row, side * self._judged.scores[row] > 0, self._past[row])
+        if not judged:
             return
-        # A further alert needs a fall as far again as the first, or by a third.
-        worse, fault = against_fault(start)
-        needed = np.clip(fault / family.unit(expected, usual), statistic.min_change, 1 / 3)
-        deeper = (away - fault) / family.unit(expected + side * fault, usual)
-        outside = (side * judged.scores[row] > limit) & windows.clear_of([further])[0]
-        again = outside & (worse > limit) & (deeper * (1 - tuning.MARGIN / worse) >= needed)
+        family, found, windows = series.family, judged.contrast.of_rows(row), judged.windows
+        start, expected, usual = alert.start - self._lag, found.expected, found.level.sums
+        worse, fault = self._against_fault(alert, row, judged, start)
+        needed = np.clip(side * fault / family.unit(expected, usual), statistic.min_change, 1 / 3)
+        deeper = side * (family.value(found.sums) - expected - fault)
+        deeper /= family.unit(expected + fault, usual)
+        is_new = windows.clear_of([self._further(alert, row)])[0]
+        again = is_new & (side * worse > series.limits(judged)[:, row].min(0))
+        again &= deeper * (1 - tuning.MARGIN / abs(worse)) >= needed
         again &= windows.starts - start >= np.maximum(windows.ends - windows.starts, HOUR)
-        if again.any() and (again := again & series.outside(judged)[row]).any():
+        if again.any() and (again := again & self._outside(judged, row, side)).any():
             yield self._breach(judged, again, row, math.inf)
-        elif alert.severity == "ticket":
-            grown = outside & (sure_change(family, judged)[row] <= -statistic.large)
+        elif alert.severity == "ticket" and (alert, row) in self._rows.firing:
+            grown = is_new & (sure_change(family, judged)[row] <= -statistic.large)
             page = self._breach(judged, grown, row, math.inf) if grown.any() else None
             if page and page.severity == "page":
                 yield page
+
+    def _later(self, alert: Alert, row: int, *conditions: Bools) -> Judged | None:
+        """The windows that decide since the alert's start, if there are any."""
+        (windows, decides), start = self._windows, alert.start - self._lag
+        later = decides[row] & (windows.starts >= start - MINUTE) & (windows.ends > start)
+        later &= np.logical_and.reduce([np.isfinite(self._judged.scores[row]), *conditions])
+        return self._judged.take(later.nonzero()[0]) if later.any() else None
+
+    def _outside(self, judged: Judged, row: int, side: int) -> Bools:
+        outside: Bools = self._series.outside(judged)[row] & (side * judged.scores[row] > 0)
+        return outside
+
+    def _further(self, alert: Alert, row: int) -> list[Span]:
+        """The stretches of the falls that came on top of the alert's."""
+        later = (one for one in self._rows.all[row].alerts if one.start > alert.start)
+        return [(one.since, one.end or math.inf) for one in later if one.signal == alert.signal]
+
+    def _against_fault(
+        self, alert: Alert, row: int, judged: Judged, since: float
+    ) -> tuple[Floats, Floats]:
+        """Each window's score against the fault before it, and how far out that fault is."""
+        starts, ends, _ = judged.windows
+        until, first = starts, np.array([since])
+        # A further fall is no part of it, or the end of that one would pass for its own.
+        if further := self._further(alert, row):
+            until = np.minimum(starts, max(min(further)[0], alert.start - self._lag))
+        sums, family = (
+            self._series.sums_at(starts, ends, first, until).everything,
+            self._series.family,
+        )
+        fault = Level.of(family, sums.between(first, until)[:, row])
+        found = Contrast.of(family, sums.between(starts, ends)[:, row], fault)
+        return found.scores / judged.spread[row], found.expected - judged.contrast.expected[row]
 
     def _faded(self, alert: Alert, row: int) -> Iterator[Outlook]:
         """Whether what has come since has undone the evidence for the alert.
@@ -267,8 +291,11 @@ class _BandCheck:
         """
         series, side, length = self._series, self._side(alert, row), alert.evidence.window
         onset, start, (windows, decides) = alert.since, alert.start - self._lag, self._windows
-        ends = np.unique(windows.ends[decides[row]])
-        ends = ends[ends >= start + min(tuning.WINDOWS_TO_FADE * length, tuning.NEARLY_A_DAY)]
+        # Decisions that were deleted have undone nothing.
+        deletions = self._situation.state.deletions
+        gaps = [min(end, time) for first, end, time in deletions if first < start and onset < end]
+        ends, resumed = np.unique(windows.ends[decides[row]]), max([start, *gaps])
+        ends = ends[ends >= resumed + min(tuning.WINDOWS_TO_FADE * length, tuning.NEARLY_A_DAY)]
         if not len(ends):
             return
 
@@ -287,7 +314,7 @@ class _BandCheck:
         whole_is_weak = whole_is_weak[1:] & (score < tuning.MARGIN)
         is_held = onset > series.buckets[self._rows.all[row].statistic].times[0]
         first_distance = np.nan_to_num(away_in_all[0], nan=np.inf if is_held else 0)
-        rest_is_weak &= ends - start >= max(length, tuning.NEARLY_A_DAY)
+        rest_is_weak &= ends - resumed >= max(length, tuning.NEARLY_A_DAY)
         has_halved, is_old = 2 * away <= first_distance, ends - start >= tuning.STEPS_DOWN_AFTER
         accepted = self._rows.accepted_level
         if (alert.severity == "page" or alert.follows) and accepted.size[row] > 0:

@@ -123,7 +123,8 @@ def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
         since = now - max(windows * alert.evidence.window, HOUR)
         if not leader or (leader.end or math.inf) <= since or leader.planned > alert.planned:
             for member in list(known.values()):
-                if member.part_of == alert.part_of and member.end is None:
+                is_graver = (member.severity, alert.severity) == ("page", "ticket")
+                if member.part_of == alert.part_of and member.end is None and not is_graver:
                     known[member.id] = replace(member, part_of=None if member.id == name else name)
     return list(known.values())
 
@@ -222,10 +223,11 @@ def until(alerts: Sequence[Alert], now: float) -> list[Alert]:
     ]
 
 
-def as_faults(alerts: Sequence[Alert]) -> list[Alert]:
+def as_faults(alerts: Sequence[Alert], now: float) -> list[Alert]:
     """The alerts as rules see them.
 
-    A page and the ticket that it stepped down to are one. A false alarm that came back was none.
+    A page and the ticket that it stepped down to are one. A false alarm that came back was none,
+    and none is learned as normal until it has had time to come back.
     """
     pages = {alert.id: alert for alert in alerts if alert.ended_as == "stepped_down"}
     followed = {alert.follows for alert in alerts}
@@ -233,8 +235,11 @@ def as_faults(alerts: Sequence[Alert]) -> list[Alert]:
     def as_fault(alert: Alert) -> Alert:
         if alert.follows in pages:
             alert = replace(alert, start=pages[alert.follows].start)
-        came_back = alert.ended_as == "false_alarm" and alert.id in followed
-        return replace(alert, ended_as="fixed") if came_back else alert
+        if alert.ended_as != "false_alarm":
+            return alert
+        trial = tuning.SAME_FAULT * max(alert.evidence.window, DAY)
+        is_on_trial = signal_named(alert.signal).has_level and now < (alert.end or 0) + trial
+        return replace(alert, ended_as="fixed") if is_on_trial or alert.id in followed else alert
 
     return [as_fault(alert) for alert in alerts if alert.id not in pages]
 

@@ -46,7 +46,8 @@ def times_around(since: float, now: float) -> tuple[float | None, float]:
 
 def learn(situation: Situation, version: int, only: str | None = None) -> Baseline:
     """A baseline from the decisions before the situation's one look, which is on the hour."""
-    state = replace(situation.state, alerts=tuple(as_faults(situation.state.alerts)))
+    faults = as_faults(situation.state.alerts, situation.now)
+    state = replace(situation.state, alerts=tuple(faults))
     model, previous = situation.model, state.baseline
     accepted = state.acceptances[-1].start if state.acceptances else state.progress.origin
     accepted = accepted or situation.now

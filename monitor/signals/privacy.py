@@ -82,7 +82,7 @@ def _of_reading(reading: Reading) -> Reading:
     if people is None:
         return reading
     if RARE in map(_GROUP, reading.labels.keys):
-        people = people * np.array([[key.group != RARE] for key in reading.labels.keys])
+        people = np.where([[key.group == RARE] for key in reading.labels.keys], 0, people)
     return Reading(reading.labels, figures(reading.figures, people, reading.error), people)
 
 

@@ -207,7 +207,8 @@ class _VersionCheck:
         # At each time, the comparison has the hours that are over and a part of the next.
         hours = (np.ceil(times / HOUR) - 1) * HOUR
         over = np.concatenate([0 * pair.sums[:1], pair.sums])[pair.hours.searchsorted(hours)]
-        sums = over + shared_of(old.between(hours, times), new.between(hours, times))
+        since = np.clip(pair.began, hours, times)
+        sums = over + shared_of(old.between(since, times), new.between(since, times))
         ratios = compare_versions(sums, pair.reference, self._error, self._groups)
         figures = ratios.new_di[:, group], _lowest_tolerable(ratios)[:, group]
         values, lower = privacy.figures(figures, ratios.fewest[:, group] * (times >= onset))

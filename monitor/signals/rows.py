@@ -109,6 +109,14 @@ class Rows:
             and statistic.key_of(alert, situation.references) == key
         ]
         """Each firing alert, with the row that raised it."""
+        latest = {
+            place: alert
+            for place, row in enumerate(self.all)
+            for alert in row.alerts
+            if alert.end is None and alert.signal == row.statistic.signal
+        }
+        self.covered = [(alert, place) for place, alert in latest.items()]
+        """Each row that an alert of its own signal stands for, after the latest such alert."""
 
     def _column(self, name: str) -> Floats:
         values = np.array([getattr(statistic, name) for statistic in self.keys], float)

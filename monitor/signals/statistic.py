@@ -170,10 +170,11 @@ class Statistic:
         is_turned = alert.group == self.reference(key, references)
         return key._replace(group=alert.evidence.reference or "") if is_turned else key
 
-    def side_of(self, alert: Alert, references: References) -> int:
-        """-1 if its series fell to raise the alert, and 1 if it rose."""
+    def side_of(self, alert: Alert, key: Key, references: References) -> int:
+        """-1 if more of what the alert tells would be a fall of this series, and 1 for a rise."""
         side = -1 if alert.evidence.least_change < 0 else 1
-        return side if self.key_of(alert, references).group == alert.group else -side
+        is_turned = alert.group != key.group and self.key_of(alert, references).group == key.group
+        return -side if is_turned else side
 
     def of_reference(self, breach: Breach) -> Breach:
         """The breach as the reference's own."""

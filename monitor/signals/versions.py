@@ -36,6 +36,8 @@ class VersionPair:
     groups: list[str]
     reference: int
     """The reference's place in `groups`."""
+    began: float
+    """The new version's first bucket."""
     hours: Times
     sums: Floats
     """Shaped (hour, group, term): `shared_sums` up to and with each of those hours."""
@@ -93,6 +95,11 @@ class Versions:
         decided = cube.sums[0, [key.level == pair.new.name for key in cube.keys]].any(0)
         return float(cube.times[decided][0]) if decided.any() else hour
 
+    def _began(self, version: Version) -> float:
+        cube = self._cubes[version.is_shadow]
+        decided = cube.sums[0, [key.level == version.name for key in cube.keys]].any(0)
+        return float(cube.times[decided][0])
+
     def _by_hour(self, cube: Cube) -> Floats:
         return cube.in_hours().on(self.hours).sums
 
@@ -111,12 +118,16 @@ class Versions:
         buckets = hours // bucket_length(hours, volume[within].sum())
         has_old, has_new = (_within(buckets, self.volumes[one][within]) > 0 for one in (old, new))
         shared = has_old & has_new
+        # What befalls both versions as the new one begins is not that one's doing.
+        began = self._began(new)
         for attribute, reference in self._situation.references.items():
             seen = {key.group for key in self._cubes[0].keys if key.attribute == attribute}
             groups = sorted(seen.difference(NO_GROUP))
+            sides = (self.cube_of(one, attribute, groups) for one in (old, new))
             both = np.array(
-                [self._by_hour(self.cube_of(one, attribute, groups)) for one in (old, new)]
-            )[..., within]
+                [self._by_hour(one.between(began, self._situation.now)) for one in sides]
+            )
+            both = both[..., within]
             # A group that had stopped before the release could never get a verdict.
             came = both[:, 0][..., shared].any((0, 2)) | (np.array(groups) == reference)
             groups, both = list(compress(groups, came)), both[:, :, came]
@@ -127,6 +138,7 @@ class Versions:
                     attribute=attribute,
                     groups=groups,
                     reference=groups.index(reference),
+                    began=began,
                     hours=hours[shared],
                     sums=_running_sums(buckets, both)[shared],
                     counts=(both[1] * has_old).cumsum(-1)[..., shared],

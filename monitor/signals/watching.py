@@ -64,7 +64,7 @@ class Watcher:
     def observe(self, state: ModelState, now: float) -> Evaluation:
         """One look at which nothing is learned, and no alert starts or ends."""
         situation, no_looks = self.situation(state, np.array([now])), np.empty(0)
-        faults = following.as_faults(state.alerts)
+        faults = following.as_faults(state.alerts, now)
         checks = [rule.check(situation, faults, no_looks) for rule in rules_of(self.model, state)]
         return Evaluation(situation, checks, state)
 
@@ -110,14 +110,14 @@ class Watcher:
         """Alerts start and end in order of time, since each changes what is healthy after it."""
         state, looks = situation.state, situation.looks
         rules, alerts = rules_of(self.model, state, self.only), list(state.alerts)
-        faults = following.as_faults(alerts)
+        faults = following.as_faults(alerts, situation.now)
         checks = [rule.check(situation, faults, looks) for rule in rules]
         pending = [check.findings() for check in checks]
         while findings := [finding for found in pending for finding in found]:
             time = min(finding.time for finding in findings)
             due = [finding for finding in findings if finding.time == time]
             alerts = following.follow(alerts, due, situation)
-            faults = following.as_faults(alerts)
+            faults = following.as_faults(alerts, situation.now)
             touched = {
                 signal
                 for rule, found in zip(rules, pending, strict=True)

@@ -64,6 +64,8 @@ class Truth:
                 true["price"][hit] += fault.size * DEVIATION
             else:
                 true[fault.moves][hit] *= 1 - fault.size
+            if fault.moves == "rate" and not fault.group:  # or DI would move at the step below
+                true["step"][hit] *= 1 - fault.size
         self.n = rng.poisson(true["volume"])
         approved = rng.binomial(self.n, rate)
         referred = rng.binomial(self.n - approved, true["step"] / (1 - rate))
