@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from monitor.auditing.analyses.comparisons import favorable_step
-from monitor.auditing.analyses.references import Reference
 from monitor.auditing.sample import Sample
 from monitor.counting.counter import Rows
 from monitor.counting.counts import Facet
+from monitor.counting.references import Reference
 from monitor.counting.thresholds import FOLLOWS, Scale
 from monitor.stats.intervals import DRAWS
 from monitor.stats.rates import whole

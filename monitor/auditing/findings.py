@@ -8,7 +8,6 @@ from monitor.auditing.analyses.controls import Adjustment, adjust
 from monitor.auditing.analyses.features import FeatureGap, rank_features
 from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
 from monitor.auditing.analyses.measures import MeasureComparison, compare_measures
-from monitor.auditing.analyses.references import wanted_reference
 from monitor.auditing.analyses.reweighing import Weight, reweighing
 from monitor.auditing.analyses.strata import Stratified, stratify
 from monitor.auditing.analyses.thresholds import ThresholdCurve, threshold_curves
@@ -22,6 +21,7 @@ from monitor.auditing.question import Choices
 from monitor.auditing.sample import Gathered, Sample
 from monitor.counting.counter import Rows
 from monitor.counting.counts import NO_GROUP, Facet
+from monitor.counting.references import wanted_reference
 from monitor.counting.thresholds import Scale, scale_of
 from monitor.stats.releases import ReleaseVerdict
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.measures import MeasureComparison
-from monitor.auditing.analyses.references import known_groups
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import Sample
 from monitor.counting.counts import OVERFLOW, UNKNOWN, Facet
+from monitor.counting.references import known_groups
 from monitor.sources.names import folded
 from monitor.stats.floor import best_off, judge_floor
 from monitor.stats.rates import pooled

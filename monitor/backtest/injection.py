@@ -18,6 +18,7 @@ from monitor.counting.counts import NO_GROUP, Counts, Facet
 from monitor.errors import InputError
 from monitor.signals.curves import Curve
 from monitor.signals.report import Alert
+from monitor.signals.table import DRIFT
 from monitor.stats.arrays import defined
 
 HORIZON = 4 * WEEK
@@ -139,7 +140,7 @@ def inject(
 
     def replay_drift(counts: Counts, end: float) -> Replayed:
         past = counts.filter(counts["time"].to_numpy() <= end)
-        return replay(model, {Facet.TOTAL: past}, every, first, end, only="di_drift")
+        return replay(model, {Facet.TOTAL: past}, every, first, end, only=DRIFT.name)
 
     starts = _starts(model, span, injection.time)
     real = _pages(replay_drift(totals, min(starts[-1] + HORIZON, last)), target)

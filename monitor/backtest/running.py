@@ -25,6 +25,7 @@ from monitor.counting.totals import Tally, count_all
 from monitor.errors import InputError
 from monitor.signals.curves import Curve
 from monitor.signals.report import Alert
+from monitor.signals.table import DRIFT
 from monitor.sources.files import Location
 
 _SENSITIVITY_PERIOD = 4 * WEEK
@@ -82,7 +83,7 @@ class ModelBacktest:
         days, through = 0, -math.inf
         for alert in self.alerts:
             start, end = max(alert.start, through), alert.end or max(self.span[1], alert.start + 1)
-            if (alert.signal, alert.severity) == ("di_drift", "page") and end > start:
+            if (alert.signal, alert.severity) == (DRIFT.name, "page") and end > start:
                 more = math.ceil((end - start) / DAY)
                 days, through = days + more, start + more * DAY
         return days

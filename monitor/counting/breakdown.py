@@ -65,6 +65,10 @@ class Breakdown:
         return Rates(self.favorable.sum(axis=0), self.n.sum(axis=0))
 
     @property
+    def sizes(self) -> dict[str, float]:
+        return dict(zip(self.groups, self.n.sum(axis=1).tolist(), strict=True))
+
+    @property
     def totals(self) -> dict[str, Rate]:
         sums = Rates(self.favorable.sum(axis=1), self.n.sum(axis=1))
         return {group: sums.at(row) for row, group in enumerate(self.groups)}

@@ -7,22 +7,20 @@ from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from monitor.auditing.analyses.measures import measure_gaps
-from monitor.auditing.analyses.references import LARGEST, wanted_reference
 from monitor.auditing.published import published_gap
 from monitor.config.durations import Span
 from monitor.config.model import Grouping, Model
 from monitor.config.outcomes import Measure
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP
+from monitor.counting.references import fixed_reference, floor_reference, wanted_reference
 from monitor.signals import privacy
-from monitor.stats.floor import FloorStanding, judge_floor
+from monitor.stats.floor import ABSENT, FloorStanding, judge_floor
 from monitor.stats.rates import Rates
 
 MonthVerdict = Literal[
     "reference", "clear", "inconclusive", "below_floor", "adverse_gap", "too_few"
 ]
-_ABSENT = -1
-"""The place that `judge_floor` has for a reference which is not among the groups."""
 
 
 class Month(NamedTuple):
@@ -84,14 +82,10 @@ def impacts_of(
     }
     if not totals:
         return
-    groups, named = list(totals), None
-    if grouping.reference:
-        spelling = counts.spelling(grouping.reference)
-        named = groups.index(spelling) if spelling in groups else _ABSENT
-    elif grouping.reference_rule == LARGEST:
-        named = 0
+    groups, wanted = list(totals), wanted_reference(grouping)
+    named = floor_reference(groups, wanted, fixed_reference(counts.sizes, wanted))
     standing = judge_floor(Rates.of(totals.values()), model.floor, model.min_sample, named)
-    reference = None if standing.reference == _ABSENT else groups[int(standing.reference)]
+    reference = None if standing.reference == ABSENT else groups[int(standing.reference)]
     reference_n = totals[reference].n if reference else 0
     for place, group in enumerate(groups):
         di = privacy.figure(standing.di[place], min(totals[group].n, reference_n))

@@ -97,7 +97,7 @@ class Cube:
         running = self._running and RunningSums(times, self._running.totals[..., first : last + 1])
         return Cube(times, self.keys, sums, running, self.edition)
 
-    def total(self, start: float, end: float) -> Floats:
+    def total(self, start: float = 0, end: float = 2**62) -> Floats:
         """Shaped (term, key)."""
         first, last = self.times.searchsorted((math.ceil(start), math.ceil(max(start, end))))
         totals = self.running.totals

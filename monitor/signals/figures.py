@@ -23,8 +23,9 @@ from monitor.signals.sources import TOTALS, Source
 from monitor.signals.statistic import beside_reference
 from monitor.signals.windows import Windows
 from monitor.stats.arrays import Floats
-from monitor.stats.families import RATIO, deviation
+from monitor.stats.families import deviation
 from monitor.stats.paired import icc_error, paired_icc, paired_kappa
+from monitor.stats.rates import Rates, rate_ratio
 
 REVIEWS = Metric("reviews", "Reviewers' verdicts in the window.")
 KAPPA = Metric("review_kappa", "Cohen's kappa of the model's and the reviewers' verdicts.")
@@ -102,9 +103,8 @@ def _of_verdicts(situation: Situation) -> Figures:
     n, reference_n = group[:2].sum(0), reference[:2].sum(0)
     people = np.minimum(n, reference_n)
     for stage, favorable in (("before", slice(2, 4)), ("after", slice(1, 2))):
-        impact = RATIO.value(
-            np.array([n, group[favorable].sum(0), reference_n, reference[favorable].sum(0)])
-        )
+        granted, reference_granted = group[favorable].sum(0), reference[favorable].sum(0)
+        impact = rate_ratio(Rates(granted, n), Rates(reference_granted, reference_n))
         yield REVIEW_IMPACT, _reading(situation, compared.keys, impact, people, stage)
 
 

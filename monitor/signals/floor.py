@@ -11,6 +11,7 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, format_duration
 from monitor.config.model import Grouping
 from monitor.counting.counts import NO_GROUP
+from monitor.counting.references import floor_reference, wanted_reference
 from monitor.signals import privacy
 from monitor.signals.cube import Cube, places_of
 from monitor.signals.findings import (
@@ -40,7 +41,7 @@ from monitor.signals.state import Learned
 from monitor.signals.windows import QUARTER, Windows
 from monitor.stats import bands
 from monitor.stats.arrays import Bools, Floats, Places, defined
-from monitor.stats.floor import RARE, FloorStanding, best_off, judge_floor, may_fail
+from monitor.stats.floor import ABSENT, RARE, FloorStanding, best_off, judge_floor, may_fail
 from monitor.stats.intervals import Z
 from monitor.stats.rates import Rates
 
@@ -49,8 +50,6 @@ _STEPS = np.array([0, HOUR, 6 * HOUR, DAY, DAY])
 """Each window decides at multiples of this, and the shortest at every look."""
 _LONGEST_RUNG = len(_LENGTHS) - 1
 _ADVERSE = "adverse_ratio"
-_ABSENT = -1
-"""The place of a reference that has no decisions."""
 
 
 @dataclass(frozen=True)
@@ -224,7 +223,7 @@ class _Attribute:
         longest = Rates(counts.favorable[-1], counts.n[-1])
         reference = int(best_off(longest, model.min_sample)) if named is None else named
         rates = longest.favorable / longest.n
-        divisor = rates[reference] if reference != _ABSENT else math.nan
+        divisor = rates[reference] if reference != ABSENT else math.nan
         failing[-1] |= np.round(rates / divisor, 12) < model.floor
         has_favorable = longest.favorable.any() if named is None else divisor > 0
         too_few = f"It has under {model.min_sample} decisions in {format_duration(_LENGTHS[-1])}."
@@ -254,13 +253,11 @@ class _Attribute:
     def _alerts_of(self, group: str) -> list[Alert]:
         return [alert for alert in self.alerts if alert.group == group]
 
-    @property
+    @cached_property
     def _named_reference(self) -> int | None:
         """The reference's place, or None for the best-off group of each window."""
-        if self.grouping.reference is None and self.grouping.reference_rule != "largest":
-            return None
-        reference = self.situation.references.get(self.grouping.name)
-        return self.groups.index(reference) if reference in self.groups else _ABSENT
+        fixed = self.situation.references.get(self.grouping.name)
+        return floor_reference(self.groups, wanted_reference(self.grouping), fixed)
 
     def _deciding(self) -> Windows:
         """At each look, the windows that are due and have gained a bucket."""
@@ -372,7 +369,7 @@ class _Attribute:
         if standing.adverse[at] and not standing.below[at]:
             value = defined(standing.adverse_ratio[at])
             evidence = evidence._replace(value=value, lower=None, upper=1 / floor, measure=_ADVERSE)
-        if (reference := int(standing.reference[window])) != _ABSENT:
+        if (reference := int(standing.reference[window])) != ABSENT:
             evidence = evidence._replace(
                 reference=self.groups[reference],
                 reference_n=float(counts.n[window, reference]),

@@ -15,7 +15,7 @@ from monitor.signals.report import Alert
 from monitor.signals.situation import Situation
 from monitor.signals.sources import TOTALS
 from monitor.signals.state import ModelState
-from monitor.signals.table import Topic, signal_named
+from monitor.signals.table import Topic, signal_named, statistics_of
 from monitor.signals.watching import Watcher
 from monitor.stats import tuning
 
@@ -153,9 +153,9 @@ def _judged_spans(situation: Situation, alerts: Sequence[Alert], start: float) -
     if not baseline or not situation.last_decision:
         return progress.judged
     has_enough = any(
-        (learned.recent[0] >= situation.model.min_sample).any()
-        for name, learned in baseline.statistics.items()
-        if name.startswith(("disparate_impact", "measure_gap"))
+        (baseline.statistics[one.name].recent[0] >= situation.model.min_sample).any()
+        for one in statistics_of(situation.model, baseline.fences)
+        if signal_named(one.signal).sees_gaps and one.name in baseline.statistics
     )
     start, end = max(start, (progress.origin or 0) + tuning.NEARLY_A_DAY), situation.now
     if situation.waiting:

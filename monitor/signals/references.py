@@ -2,9 +2,8 @@
 
 from monitor.config.durations import WEEK
 from monitor.config.model import Model
-from monitor.counting.counts import NO_GROUP
 from monitor.counting.ledger import attribute_meaning
-from monitor.counting.parsing.values import key_of
+from monitor.counting.references import LARGEST, fixed_reference, wanted_reference
 from monitor.signals.cube import Cube
 from monitor.stats import tuning
 from monitor.stats.arrays import Floats
@@ -14,15 +13,10 @@ def references_of(model: Model, totals: Cube, pins: dict[str, str]) -> dict[str,
     """By attribute: the named group in the data's spelling, else the pinned one or the largest."""
     references = {}
     for grouping in model.groupings:
-        if grouping.reference:
-            named = key_of(grouping.reference)
-            spellings = (key.group for key in totals.keys if key.attribute == grouping.name)
-            found = next(
-                (group for group in spellings if key_of(group) == named), grouping.reference
-            )
-        else:
-            found = pins.get(attribute_meaning(grouping), "")
-            found = found or _largest(_sizes(totals, totals.sums[0].sum(-1), grouping.name))
+        found = None if grouping.reference else pins.get(attribute_meaning(grouping))
+        if not found:
+            sizes = _sizes(totals, totals.total()[0], grouping.name)
+            found = fixed_reference(sizes, wanted_reference(grouping))
         if found:
             references[grouping.name] = found
     return references
@@ -36,19 +30,15 @@ def pinned(model: Model, totals: Cube, pins: dict[str, str], now: float) -> dict
     for grouping in model.groupings:
         if grouping.reference is None:
             sizes, name = _sizes(totals, recent, grouping.name), attribute_meaning(grouping)
-            largest, of_pinned = _largest(sizes), sizes.get(pins.get(name, ""), 0)
+            largest, of_pinned = (
+                fixed_reference(sizes, LARGEST) or "",
+                sizes.get(pins.get(name, ""), 0),
+            )
             if sizes.get(largest, 0) >= max(model.min_sample, 10 * of_pinned):
                 pins[name] = largest
     return pins
 
 
 def _sizes(totals: Cube, sizes: Floats, attribute: str) -> dict[str, float]:
-    return {
-        key.group: size
-        for key, size in zip(totals.keys, sizes.tolist(), strict=True)
-        if key.attribute == attribute and key.group not in NO_GROUP and size > 0
-    }
-
-
-def _largest(sizes: dict[str, float]) -> str:
-    return max(sizes, key=sizes.__getitem__, default="")
+    by_key = zip(totals.keys, sizes.tolist(), strict=True)
+    return {key.group: size for key, size in by_key if key.attribute == attribute}

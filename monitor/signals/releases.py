@@ -29,9 +29,10 @@ from monitor.signals.report import (
     Verdict,
 )
 from monitor.signals.situation import Situation
-from monitor.signals.versions import VersionPair, Versions, shared_of
+from monitor.signals.versions import VersionPair, Versions, onset_of, shared_of
 from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats, defined
+from monitor.stats.families import RATIO, decisions_in
 from monitor.stats.releases import (
     ERROR,
     ReleaseVerdict,
@@ -72,8 +73,8 @@ class _VersionCheck:
         self._situation, self._alerts = situation, alerts
         # An hour is judged once it is over, and the unfinished one at the last look.
         self._looks = looks[(looks % HOUR == 0) | (looks == situation.now)]
-        self._versions = Versions(situation)
-        self._pairs = list(self._versions.pairs())
+        self._versions = Versions.of(situation)
+        self._pairs = list(self._versions.pairs(situation.references))
         # The chance that a release is wrongly called worse is shared among all known groups.
         self._error = ERROR * min(situation.model.false_pages_per_year, 1)
         self._groups = max(sum(key.group not in NO_GROUP for key in situation.totals.keys), 1)
@@ -186,7 +187,7 @@ class _VersionCheck:
     def _breach(
         self, pair: VersionPair, hour: int, group: int, time: float, since: float | None
     ) -> Breach:
-        ratios, onset = self._compared(pair, [hour]), self._versions.onset_of(pair)
+        ratios, onset = self._compared(pair, [hour]), onset_of(pair, self._situation)
         return Breach(
             signal=VersionGap.signal,
             key=Key(pair.attribute, pair.groups[group]),
@@ -214,9 +215,8 @@ class _VersionCheck:
         values, lower = privacy.figures(figures, ratios.fewest[:, group] * (times >= onset))
 
         counts = old.between(times - max(lead_up, HOUR), times)
-        (n, favorable), (other_n, other_favorable) = counts[:, group], _others(pair, counts, group)
-        beside = favorable * other_n / (n * other_favorable)
-        beside = privacy.figures(beside, np.minimum(n, other_n))
+        sides = np.concatenate([counts[:, group], _others(pair, counts, group)])
+        beside = privacy.figures(RATIO.value(sides), decisions_in(RATIO, sides))
         return Chart(
             times=times.tolist(),
             values=list(map(defined, values)),
@@ -229,7 +229,8 @@ class _VersionCheck:
         """Gives its end, once the version is withdrawn. If that takes over, its harm goes on."""
         hours = self._versions.hours
         of_version, of_all = np.zeros((2, len(hours)))
-        for version, volume in self._versions.volumes.items():
+        for version in self._versions.named:
+            volume = self._versions.volumes[version]
             of_version += volume * (version.name == alert.evidence.detail)
             of_all += volume * (not version.is_shadow)
         ran = (of_version > 0).nonzero()[0]

@@ -24,7 +24,7 @@ from monitor.signals.report import (
 from monitor.signals.score_figures import ScoreFigures
 from monitor.signals.silence import WAITING, NoData
 from monitor.signals.situation import Situation
-from monitor.signals.table import signal_named
+from monitor.signals.table import DRIFT, signal_named
 from monitor.signals.watching import Evaluation, rules_of
 
 _NOTIFIED_FOR = HOUR
@@ -96,14 +96,14 @@ def failed(
 ) -> ModelReport:
     """The report of a model whose evaluation failed. Its alerts go on, and nothing is fine."""
     failure = f"Its evaluation failed with {type(error).__name__}; the log says where."
-    verdicts = last.verdicts if last else (Verdict("di_drift", "", "", State.STALE),)
+    verdicts = last.verdicts if last else (Verdict(DRIFT.name, "", "", State.STALE),)
     verdicts = tuple(_stale(verdict, failure) for verdict in verdicts)
     references = last.references if last else {}
     return ModelReport(model.name, references, {}, verdicts, firing, None, failure=failure)
 
 
 def waiting(model: Model) -> ModelReport:
-    verdict = Verdict("di_drift", "", "", State.LEARNING, "Its history is waiting to be read.")
+    verdict = Verdict(DRIFT.name, "", "", State.LEARNING, "Its history is waiting to be read.")
     return ModelReport(model.name, {}, {}, (verdict,), [], None)
 
 
@@ -188,4 +188,4 @@ def _unnamed(situation: Situation) -> Iterator[Verdict]:
             of_attribute = sizes[[other.attribute == key.attribute for other in totals.keys]]
             if (share := sizes[place] / max(of_attribute.sum(), 1)) >= 0.01:
                 reason = f"{share:.0%} of the decisions are not judged: {_UNNAMED[key.group]}."
-                yield Verdict("di_drift", key.attribute, key.group, State.UNDEFINED, reason)
+                yield Verdict(DRIFT.name, key.attribute, key.group, State.UNDEFINED, reason)

@@ -21,6 +21,7 @@ from monitor.signals.sources import Binned
 from monitor.signals.windows import Windows
 from monitor.stats.arrays import Floats
 from monitor.stats.families import deviation
+from monitor.stats.rates import Rates, rate_ratio
 
 PERCENTILE = Metric(
     "score_percentile", "The score that this percent are under.", (*LABELS, "percent")
@@ -153,10 +154,10 @@ def _at_thresholds(situation: Situation, attribute: str, scores: Breakdown, wind
     shares = everyone.favorable / everyone.n
     nearest = abs(shares - (shares[scale.live] + _NEIGHBOURS)[:, None]).argmin(1)
     near, sizes = sorted({*nearest.tolist(), scale.live}), scores.n.sum(1, keepdims=True)
-    rates = scores.n.cumsum(1)[:, near] / sizes
-    ratios = rates / rates[scores.groups.index(reference)]
+    granted, place = scores.n.cumsum(1)[:, near], scores.groups.index(reference)
+    ratios = rate_ratio(Rates(granted, sizes), Rates(granted[place], sizes[place]))
     rows = [row for row, group in enumerate(scores.groups) if group not in (reference, *NO_GROUP)]
     keys = tuple(Key(attribute, scores.groups[row]) for row in rows)
     others = tuple((window, f"{scale.thresholds[index]:g}") for index in near)
-    people = np.minimum(sizes[rows], sizes[scores.groups.index(reference)])
+    people = np.minimum(sizes[rows], sizes[place])
     yield AT_THRESHOLD, Reading(Labels(keys, others), ratios[None, rows], people)

@@ -171,10 +171,14 @@ class Statistic:
         return key._replace(group=alert.evidence.reference or "") if is_turned else key
 
     def side_of(self, alert: Alert, key: Key, references: References) -> int:
-        """-1 if more of what the alert tells would be a fall of this series, and 1 for a rise."""
+        """-1 if the series fell to raise the alert, and 1 if it rose.
+
+        If the alert only stands for it, this is the side on which it would show harm of its own.
+        """
+        if not self.raised(alert) or self.key_of(alert, references) != key:
+            return 1 if self.rises > 1 / 2 else -1
         side = -1 if alert.evidence.least_change < 0 else 1
-        is_turned = alert.group != key.group and self.key_of(alert, references).group == key.group
-        return -side if is_turned else side
+        return side if key.group == alert.group else -side
 
     def of_reference(self, breach: Breach) -> Breach:
         """The breach as the reference's own."""

@@ -427,6 +427,9 @@ def _records(model: Model, _: Fences) -> Iterator[Statistic]:
 
 _MOVED = "The {rate} {who} {moved} against {reference}"
 
+DRIFT = Signal("di_drift", "DI drift", Topic.DI, _MOVED, _drift, sees_gaps=True)
+"""The signal that charts draw and backtests time. It speaks for a model that is not judged."""
+
 SIGNALS = (
     Signal("no_data", "Outage", Topic.OUTAGE, "Decisions stopped"),
     Signal(
@@ -437,7 +440,7 @@ SIGNALS = (
         against="the other version",
     ),
     Signal("outcome_rate", "Outcome rate", Topic.RATE, "The {rate} {who} {moved}", _rates),
-    Signal("di_drift", "DI drift", Topic.DI, _MOVED, _drift, sees_gaps=True),
+    DRIFT,
     Signal(
         "measure_gap",
         "Measure gap",

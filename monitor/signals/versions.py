@@ -1,24 +1,27 @@
 """Which versions of a model ran side by side, and their counts in the hours that they share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from monitor.config.durations import HOUR
+from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.signals.cube import Cube, whole_of
 from monitor.signals.report import Alert, Key
-from monitor.signals.situation import Situation
 from monitor.signals.sources import TOTALS, Source
 from monitor.signals.windows import QUARTER
 from monitor.stats.arrays import Floats, Times
 from monitor.stats.rates import Rates
 from monitor.stats.releases import bucket_length, shared_sums
 
-_LIVE, _SHADOWS = Source(Facet.VERSION, by_level=True), Source(Facet.SHADOW, by_level=True)
+if TYPE_CHECKING:  # the audit needs none of the daemon's state
+    from monitor.signals.situation import Situation
+
+LIVE, _SHADOWS = Source(Facet.VERSION, by_level=True), Source(Facet.SHADOW, by_level=True)
 
 
 class Version(NamedTuple):
@@ -46,17 +49,10 @@ class VersionPair:
 
 
 class Versions:
-    """A model's versions over the last twelve weeks."""
+    """A model's versions, from a cube of the live ones' counts and any of the shadows'."""
 
-    def __init__(self, situation: Situation) -> None:
-        model, self._situation = situation.model, situation
-        live = situation.cube(_LIVE if model.fields.version else TOTALS, QUARTER)
-        if not model.fields.version:
-            live = Cube(
-                live.times, tuple(key._replace(level="live") for key in live.keys), live.sums
-            )
-        self._cubes = [live, situation.cube(_SHADOWS, QUARTER)] if model.shadow else [live]
-        """The live versions' counts, and then the shadows'."""
+    def __init__(self, model: Model, *cubes: Cube) -> None:
+        self._cubes = cubes
         self.hours = np.unique(np.concatenate([cube.times // HOUR * HOUR for cube in self._cubes]))
         self.volumes: dict[Version, Floats] = {}
         """Each version's decisions in each hour."""
@@ -64,15 +60,29 @@ class Versions:
             by_version: dict[str, list[Key]] = {}
             for key in cube.keys:
                 by_version.setdefault(key.level, []).append(key)
-            for name in sorted(by_version.keys() - set(NO_GROUP)):
+            for name in sorted(by_version):
                 keys = tuple(by_version[name])
                 volume = self._by_hour(whole_of(cube.select(keys), model))
                 if volume[0].any():
                     self.volumes[Version(bool(place), name)] = volume[0, 0]
 
-    def pairs(self) -> Iterator[VersionPair]:
+    @classmethod
+    def of(cls, situation: "Situation") -> "Versions":
+        """Those of the last twelve weeks."""
+        model = situation.model
+        live = situation.cube(LIVE if model.fields.version else TOTALS, QUARTER)
+        if not model.fields.version:
+            keys = tuple(key._replace(level="live") for key in live.keys)
+            live = Cube(live.times, keys, live.sums)
+        return cls(model, live, *([situation.cube(_SHADOWS, QUARTER)] if model.shadow else []))
+
+    @property
+    def named(self) -> list[Version]:
+        return [version for version in self.volumes if version.name not in NO_GROUP]
+
+    def pairs(self, references: Mapping[str, str]) -> Iterator[VersionPair]:
         """Each version, beside the older live one that made most decisions while it ran."""
-        oldest_first = sorted(self.volumes, key=self._age)
+        oldest_first = sorted(self.named, key=self._age)
         live = [version for version in oldest_first if not version.is_shadow]
         volumes = np.reshape([self.volumes[one] for one in live], (len(live), len(self.hours)))
         for place, new in enumerate(oldest_first):
@@ -80,25 +90,13 @@ class Versions:
             beside = volumes[:place, ran].sum(1)
             if beside.any():
                 old = live[beside.argmax()]
-                yield from self._by_attribute(old, new)
+                yield from self.compared(old, new, references)
 
     def cube_of(self, version: Version, attribute: str, groups: list[str]) -> Cube:
         """One version's counts, with the last hours by the minute."""
         cube = self._cubes[version.is_shadow]
         keys = tuple(Key(attribute, group, version.name) for group in groups)
         return cube.select(keys)
-
-    def onset_of(self, pair: VersionPair) -> float:
-        """The new version's first decision beside the old, to the minute where that is stored."""
-        hour, source = float(pair.hours[0]), _SHADOWS if pair.new.is_shadow else _LIVE
-        cube = self._situation.counts.for_history().cube(source, hour, hour + HOUR, hour)
-        decided = cube.sums[0, [key.level == pair.new.name for key in cube.keys]].any(0)
-        return float(cube.times[decided][0]) if decided.any() else hour
-
-    def _began(self, version: Version) -> float:
-        cube = self._cubes[version.is_shadow]
-        decided = cube.sums[0, [key.level == version.name for key in cube.keys]].any(0)
-        return float(cube.times[decided][0])
 
     def _by_hour(self, cube: Cube) -> Floats:
         return cube.in_hours().on(self.hours).sums
@@ -109,7 +107,10 @@ class Versions:
         first = int((volume > 0).argmax())
         return version.is_shadow, first, -volume[first]
 
-    def _by_attribute(self, old: Version, new: Version) -> Iterator[VersionPair]:
+    def compared(
+        self, old: Version, new: Version, references: Mapping[str, str]
+    ) -> Iterator[VersionPair]:
+        """One for each attribute that has groups to compare."""
         ran = [self.hours[self.volumes[one] > 0] for one in (old, new)]
         first, last = max(hours[0] for hours in ran), min(hours[-1] for hours in ran)
         volume = self.volumes[old] + self.volumes[new]
@@ -119,13 +120,13 @@ class Versions:
         has_old, has_new = (_within(buckets, self.volumes[one][within]) > 0 for one in (old, new))
         shared = has_old & has_new
         # What befalls both versions as the new one begins is not that one's doing.
-        began = self._began(new)
-        for attribute, reference in self._situation.references.items():
+        began = _first_bucket(self._cubes[new.is_shadow], new) or 0
+        for attribute, reference in references.items():
             seen = {key.group for key in self._cubes[0].keys if key.attribute == attribute}
             groups = sorted(seen.difference(NO_GROUP))
             sides = (self.cube_of(one, attribute, groups) for one in (old, new))
             both = np.array(
-                [self._by_hour(one.between(began, self._situation.now)) for one in sides]
+                [self._by_hour(one.between(began, self.hours[-1] + HOUR)) for one in sides]
             )
             both = both[..., within]
             # A group that had stopped before the release could never get a verdict.
@@ -145,6 +146,18 @@ class Versions:
                 )
 
 
+def onset_of(pair: VersionPair, situation: "Situation") -> float:
+    """The new version's first decision beside the old, to the minute where that is stored."""
+    hour, source = float(pair.hours[0]), _SHADOWS if pair.new.is_shadow else LIVE
+    cube = situation.counts.for_history().cube(source, hour, hour + HOUR, hour)
+    return _first_bucket(cube, pair.new) or hour
+
+
+def _first_bucket(cube: Cube, version: Version) -> float | None:
+    decided = cube.sums[0, [key.level == version.name for key in cube.keys]].any(0)
+    return float(cube.times[decided][0]) if decided.any() else None
+
+
 def _within(buckets: Times, hourly: Floats) -> Floats:
     """The running sums over the last axis, which start again with each bucket."""
     running, firsts = hourly.cumsum(-1), buckets.searchsorted(buckets)
@@ -160,13 +173,15 @@ def _running_sums(buckets: Times, both: Floats) -> Floats:
     return running
 
 
-def loss_from(release: Alert, alert: Alert, alerts: Sequence[Alert], situation: Situation) -> float:
+def loss_from(
+    release: Alert, alert: Alert, alerts: Sequence[Alert], situation: "Situation"
+) -> float:
     """The part of an alert's DI that a version's growing share costs, at that release's level."""
     old, new, model = release.evidence.expected, release.evidence.value, situation.model
     is_of_di = alert.evidence.measure == release.evidence.measure
     if not (is_of_di and release.parts <= alert.parts and old and new is not None):
         return 0
-    cube = situation.cube(_LIVE, QUARTER)
+    cube = situation.cube(LIVE, QUARTER)
     keys = tuple(key for key in cube.keys if key.level == release.evidence.detail)
     of_version = whole_of(cube.select(keys), model)
 

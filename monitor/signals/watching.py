@@ -12,7 +12,7 @@ from monitor.config.model import Model
 from monitor.signals import following, learning, references
 from monitor.signals.bands import BandRule
 from monitor.signals.cube import Cube
-from monitor.signals.findings import Check, Rule
+from monitor.signals.findings import Check, Finding, Rule
 from monitor.signals.floor import Floor
 from monitor.signals.releases import VersionGap, has_versions
 from monitor.signals.report import Alert
@@ -26,6 +26,8 @@ from monitor.stats.arrays import Floats, distinct
 
 _SERIES_LOOKS = 40_000
 """A run's looks times the series of one kind stay under this, which bounds memory."""
+_FEW_LOOKS = 4
+"""So many always make one run."""
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,26 @@ class Watcher:
     """The one signal to watch, if not all."""
 
     def advance(self, state: ModelState, looks: Floats) -> Iterator[Evaluation]:
-        """Learns, judges and follows the alerts at each of these times, a run at a time."""
+        """Evaluates the model at each of these times, a run at a time."""
         while len(looks):
-            with np.errstate(all="ignore"):
-                state, until = self._with_due_baseline(state, float(looks[0]))
-                count = max(int(looks.searchsorted(until)), 1)
-                if count > 1:
-                    count = min(count, _most_looks(self.situation(state, looks[:1]), self.only))
-                evaluation = self._judge(self.situation(state, looks[:count]))
+            evaluation = self.evaluate(state, looks)
             yield evaluation
-            state, looks = evaluation.state, looks[count:]
+            state, looks = evaluation.state, looks[len(evaluation.situation.looks) :]
             del evaluation  # or two runs would be in memory at once
+
+    @np.errstate(all="ignore")
+    def evaluate(self, state: ModelState, looks: Floats) -> Evaluation:
+        """Judges as many of these looks as one baseline serves."""
+        state, until = self._with_due_baseline(state, float(looks[0]))
+        situation = self._run(state, looks, until)
+        alerts = list(state.alerts)
+        checks = Checks(rules_of(self.model, state, self.only), situation, alerts)
+        # Alerts start and end in order of time, since each changes what is healthy after it.
+        while findings := checks.earliest_findings():
+            alerts = following.follow(alerts, findings, situation)
+            checks.go_on(findings[0].time, alerts)
+        state = replace(state, alerts=tuple(following.review(alerts, situation)))
+        return Evaluation(situation, checks.latest, state)
 
     @np.errstate(all="ignore")
     def observe(self, state: ModelState, now: float) -> Evaluation:
@@ -106,30 +117,42 @@ class Watcher:
                 state = replace(state, progress=replace(progress, pins=pins, pinned_at=weekly))
         return state if is_current else self.relearn(state, due), until
 
-    def _judge(self, situation: Situation) -> Evaluation:
-        """Alerts start and end in order of time, since each changes what is healthy after it."""
-        state, looks = situation.state, situation.looks
-        rules, alerts = rules_of(self.model, state, self.only), list(state.alerts)
+    def _run(self, state: ModelState, looks: Floats, until: float) -> Situation:
+        count = max(int(looks.searchsorted(until)), 1)
+        if count > _FEW_LOOKS:
+            count = min(count, _most_looks(self.situation(state, looks[:1]), self.only))
+        return self.situation(state, looks[:count])
+
+
+class Checks:
+    """Each rule's check of a situation, made again whenever the alerts that it heeds change."""
+
+    def __init__(
+        self, rules: Sequence[Rule], situation: Situation, alerts: Sequence[Alert]
+    ) -> None:
+        self._rules, self._situation = rules, situation
         faults = following.as_faults(alerts, situation.now)
-        checks = [rule.check(situation, faults, looks) for rule in rules]
-        pending = [check.findings() for check in checks]
-        while findings := [finding for found in pending for finding in found]:
-            time = min(finding.time for finding in findings)
-            due = [finding for finding in findings if finding.time == time]
-            alerts = following.follow(alerts, due, situation)
-            faults = following.as_faults(alerts, situation.now)
-            touched = {
-                signal
-                for rule, found in zip(rules, pending, strict=True)
-                if any(one.time == time for one in found)
-                for signal in rule.signals
-            }
-            for place, rule in enumerate(rules):
-                if not touched.isdisjoint(rule.heeds):
-                    checks[place] = rule.check(situation, faults, looks[looks > time])
-                    pending[place] = checks[place].findings()
-        state = replace(state, alerts=tuple(following.review(alerts, situation)))
-        return Evaluation(situation, checks, state)
+        self.latest = [rule.check(situation, faults, situation.looks) for rule in rules]
+        self._found = [check.findings() for check in self.latest]
+
+    def earliest_findings(self) -> list[Finding]:
+        findings = [finding for found in self._found for finding in found]
+        earliest = min((finding.time for finding in findings), default=None)
+        return [finding for finding in findings if finding.time == earliest]
+
+    def go_on(self, time: float, alerts: Sequence[Alert]) -> None:
+        """The findings of this time have led to these alerts."""
+        touched = {
+            signal
+            for rule, found in zip(self._rules, self._found, strict=True)
+            if any(finding.time == time for finding in found)
+            for signal in rule.signals
+        }
+        faults, looks = following.as_faults(alerts, self._situation.now), self._situation.looks
+        for place, rule in enumerate(self._rules):
+            if not touched.isdisjoint(rule.heeds):
+                self.latest[place] = rule.check(self._situation, faults, looks[looks > time])
+                self._found[place] = self.latest[place].findings()
 
 
 def rules_of(model: Model, state: ModelState, only: str | None = None) -> list[Rule]:

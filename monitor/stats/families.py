@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from monitor.stats.arrays import Floats
+from monitor.stats.rates import Rates, rate_ratio
 
 _TINY = 1e-100
 _MOST_STEPS = 12
@@ -131,7 +132,7 @@ class Ratio(_Share):
 
     def value(self, sums: Floats) -> Floats:
         n, x, other_n, other_x = sums
-        return np.where(other_x > 0, x * other_n / (n * other_x), np.nan)
+        return rate_ratio(Rates(x, n), Rates(other_x, other_n))
 
     def level(self, sums: Floats) -> Floats:
         n, x, other_n, other_x = sums

@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.stats.arrays import Bools, Floats, Places
-from monitor.stats.intervals import TAIL, Z, rate_limit, rate_ratio, ratio_bounds
-from monitor.stats.rates import Rates
+from monitor.stats.intervals import TAIL, Z, rate_limit, ratio_bounds
+from monitor.stats.rates import Rates, rate_ratio
 from monitor.stats.significance import log_rates
 
 LEAST_PERCENT = 2
 """A smaller share of the decisions cannot be the best-off group (as in 6 RCNY 5-301)."""
+ABSENT = -1
+"""The place of a reference that is not among the groups."""
 RARE = 0.2
 """Where the reference's unfavourable rate is lower, DI can hardly reach the floor."""
 

@@ -14,7 +14,7 @@ from statistics import NormalDist
 import numpy as np
 
 from monitor.stats.arrays import Floats
-from monitor.stats.rates import Rate, Rates
+from monitor.stats.rates import Rate, Rates, rate_ratio
 
 DRAWS = 2000
 TAIL = 0.025
@@ -117,12 +117,6 @@ def ratio_bounds(
         )
     present = (group.n > 0) & (reference.n > 0)
     return np.where(present, low, np.nan), np.where(present, high, np.nan)
-
-
-def rate_ratio(group: Rates, reference: Rates) -> Floats:
-    """DI at many levels at once. NaN where undefined."""
-    divisor = group.n * reference.favorable
-    return group.favorable * reference.n / np.where(divisor > 0, divisor, np.nan)
 
 
 def ratio_estimates(group: Rates, reference: Rates) -> list[tuple[float | None, Interval | None]]:

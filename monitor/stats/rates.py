@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.stats.arrays import Bools, Floats, Places
+from monitor.stats.arrays import Bools, Floats, Places, defined
 
 
 class Rate(NamedTuple):
@@ -72,10 +72,17 @@ def pooled(rates: Iterable[Rate]) -> Rate:
     return Rate(sum(rate.favorable for rate in listed), sum(rate.n for rate in listed))
 
 
-def disparate_impact(group: Rate, reference: Rate) -> float | None:
-    """Undefined if the group is absent or the reference's rate is zero."""
+def rate_ratio(group: Rates | Rate, reference: Rates | Rate) -> Floats:
+    """DI, at any number of levels. NaN if a group is absent or the reference's rate is zero."""
     # One division rounds once: 60/100 against 75/100 is 0.8, not 0.7999999999999999.
-    return ratio(group.favorable * reference.n, group.n * reference.favorable)
+    divisor = np.multiply(group.n, reference.favorable, dtype=float)
+    dividend = np.multiply(group.favorable, reference.n, dtype=float)
+    ratio: Floats = dividend / np.where(divisor > 0, divisor, np.nan)
+    return ratio
+
+
+def disparate_impact(group: Rate, reference: Rate) -> float | None:
+    return defined(float(rate_ratio(group, reference)))
 
 
 def is_below(floor: float, group: Rate, reference: Rate) -> bool | None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from monitor.auditing.analyses.comparisons import Comparison, Subject, compare_groups
-from monitor.auditing.analyses.references import Reference
 from monitor.auditing.sample import Sample
 from monitor.counting.counts import NO_GROUP, Facet
+from monitor.counting.references import Reference
 from monitor.stats.significance import ALPHA, change_p, holm
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.auditing.analyses.references import Reference, choose_reference
 from monitor.auditing.sample import Sample
 from monitor.config.model import Grouping, Model
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
+from monitor.counting.references import Reference, choose_reference
 from monitor.stats.floor import FloorStanding, judge_floor
 from monitor.stats.intervals import (
     Interval,

@@ -9,11 +9,11 @@ from itertools import compress
 import numpy as np
 
 from monitor.auditing.analyses.comparisons import Subject
-from monitor.auditing.analyses.references import HIGHEST, choose_reference
 from monitor.auditing.sample import Sample
 from monitor.config.model import Measure, Model
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
+from monitor.counting.references import HIGHEST, choose_reference
 from monitor.stats.arrays import Bools
 from monitor.stats.floor import may_be_reference
 from monitor.stats.intervals import TAIL, Interval, Z

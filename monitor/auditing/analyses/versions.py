@@ -1,34 +1,29 @@
 """Two versions of a model, over the period that they share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-import numpy as np
 import pyarrow.compute as pc
 
 from monitor.auditing.analyses.comparisons import Subject
-from monitor.auditing.analyses.references import choose_reference, known_groups
 from monitor.auditing.sample import VERSION_BY_TIME, Sample
-from monitor.config.durations import HOUR
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import Counts, text_of
+from monitor.counting.count_rows import CountRows
+from monitor.counting.counts import Counts
 from monitor.counting.parsing.values import version_key
+from monitor.counting.references import fixed_reference, known_groups
 from monitor.errors import InputError
-from monitor.stats.arrays import Floats, defined
+from monitor.signals.versions import LIVE, Version, VersionPair, Versions
+from monitor.stats.arrays import defined
 from monitor.stats.intervals import Interval
-from monitor.stats.rates import Rates, whole
+from monitor.stats.rates import whole
 from monitor.stats.releases import (
     ReleaseVerdict,
-    bucket_length,
     compare_versions,
     more_needed,
-    shared_sums,
 )
-
-_LARGE = 1 / 4
-"""A reference has this share of the largest group's decisions: a canary sees few of a small one."""
 
 
 @dataclass(frozen=True)
@@ -61,61 +56,74 @@ class ReleaseComparison:
     new_n: float
     """The decisions of each in that period."""
     groups: list[VersionComparison]
+    absent: list[str]
+    """The groups that could not be compared while both ran, each as `attribute = group`."""
 
 
 def compare_release(
-    sample: Sample, versions: tuple[str, str], wanted: Mapping[str, str]
+    sample: Sample, names: tuple[str, str], wanted: Mapping[str, str]
 ) -> ReleaseComparison:
-    """`wanted` is each attribute's reference, or its rule."""
+    """As the daemon compares them. `wanted` is each attribute's reference, or its rule."""
     counts = sample.counts[VERSION_BY_TIME]
-    old, new = (_spelling(sample, counts, version) for version in versions)
-    sides = [counts.filter(pc.equal(counts["level"], version)) for version in (old, new)]
-    start = max(pc.min(side["time"]).as_py() for side in sides) // HOUR * HOUR
-    end = min(pc.max(side["time"]).as_py() for side in sides) // HOUR * HOUR
-    within = (pc.field("time") >= start) & (pc.field("time") < end + HOUR)
-    old_counts, new_counts = sides = [side.filter(within) for side in sides]
-    first_attribute = sample.model.attributes[0].field
-    bucket = _bucket(sides, first_attribute)
-    groups_of = {name: known_groups(Breakdown.of(counts, name))[0] for name in wanted}
-    comparisons = max(sum(map(len, groups_of.values())), 1)
-    gaps = []
-    for name, groups in groups_of.items():
-        if len(groups) < 2:
-            continue
-        reference = _reference(Breakdown.of(old_counts, name), wanted[name])
-        at = groups.index(reference) if reference in groups else -1
-        sums = _sums(sides, name, groups, bucket)
-        ratios = compare_versions(sums, at, comparisons=comparisons)
-        needed = more_needed(sums, at, comparisons=comparisons)
-        gaps += [
-            VersionComparison(
-                model=sample.model.name,
-                attribute=name,
-                group=group,
-                reference=None if index == at else reference,
-                old=old,
-                new=new,
-                old_di=defined(ratios.old_di[index]),
-                new_di=defined(ratios.new_di[index]),
-                ratio=defined(ratios.ratio[index]),
-                ci=_limits(ratios.low[index], ratios.high[index]),
-                verdict=ratios.verdict(index),
-                new_n=whole(ratios.new_n[index]),
-                more_needed=int(needed[index]) if needed[index] > 0 else None,
-            )
-            for index, group in enumerate(groups)
-        ]
-    dated = sample.span is not None and start <= end
+    old, new = (Version(False, _spelling(sample, counts, name)) for name in names)
+    rows = CountRows.of(counts.filter(pc.field("level").isin([old.name, new.name])))
+    versions = Versions(sample.model, LIVE.cube(rows))
+    totals = {name: Breakdown.of(counts, name) for name in wanted}
+    references = {name: fixed_reference(totals[name].sizes, wanted[name]) or "" for name in wanted}
+    known = {name: known_groups(totals[name])[0] for name in wanted}
+    comparisons = max(sum(map(len, known.values())), 1)
+    pairs = [pair for pair in versions.compared(old, new, references) if len(pair.hours)]
+    gaps = [
+        gap
+        for pair in pairs
+        for gap in _gaps(sample.model.name, pair, known[pair.attribute], comparisons)
+    ]
+    compared = {(gap.attribute, gap.group) for gap in gaps}
+    ran = [versions.hours[versions.volumes[one] > 0] for one in (old, new)]
+    start, end = max(int(hours[0]) for hours in ran), min(int(hours[-1]) for hours in ran)
+    within, dated = (
+        (versions.hours >= start) & (versions.hours <= end),
+        sample.span and start <= end,
+    )
     return ReleaseComparison(
-        old=old,
-        new=new,
+        old=old.name,
+        new=new.name,
         verdict=_overall({gap.verdict for gap in gaps}),
         start=datetime.fromtimestamp(start, UTC) if dated else None,
         end=datetime.fromtimestamp(end, UTC) if dated else None,
-        old_n=whole(Breakdown.of(old_counts, first_attribute).n.sum()),
-        new_n=whole(Breakdown.of(new_counts, first_attribute).n.sum()),
+        old_n=whole(versions.volumes[old][within].sum()),
+        new_n=whole(versions.volumes[new][within].sum()),
         groups=gaps,
+        absent=[
+            f"{name} = {group}"
+            for name, its in known.items()
+            for group in its
+            if (name, group) not in compared
+        ],
     )
+
+
+def _gaps(
+    model: str, pair: VersionPair, largest_first: list[str], comparisons: int
+) -> Iterator[VersionComparison]:
+    ratios = compare_versions(pair.sums[-1], pair.reference, comparisons=comparisons)
+    needed = more_needed(pair.sums[-1], pair.reference, comparisons=comparisons)
+    for index in [pair.groups.index(group) for group in largest_first if group in pair.groups]:
+        yield VersionComparison(
+            model=model,
+            attribute=pair.attribute,
+            group=pair.groups[index],
+            reference=None if index == pair.reference else pair.groups[pair.reference],
+            old=pair.old.name,
+            new=pair.new.name,
+            old_di=defined(ratios.old_di[index]),
+            new_di=defined(ratios.new_di[index]),
+            ratio=defined(ratios.ratio[index]),
+            ci=_limits(ratios.low[index], ratios.high[index]),
+            verdict=ratios.verdict(index),
+            new_n=whole(ratios.new_n[index]),
+            more_needed=int(needed[index]) if needed[index] > 0 else None,
+        )
 
 
 def _overall(verdicts: set[ReleaseVerdict]) -> ReleaseVerdict:
@@ -135,35 +143,6 @@ def _spelling(sample: Sample, counts: Counts, version: str) -> str:
         f"--versions: {sample.model.name} has no decision of version '{version}' in"
         f" {sample.source}; its versions are {', '.join(map(repr, seen[:20])) or 'none'}"
     )
-
-
-def _bucket(sides: list[Counts], attribute: str) -> float:
-    rows = [side.filter(pc.equal(side["attribute"], attribute)) for side in sides]
-    times, n = (np.concatenate([part[name].to_numpy() for part in rows]) for name in ("time", "n"))
-    return bucket_length(times, n.sum())
-
-
-def _reference(old: Breakdown, wanted: str) -> str | None:
-    """It is chosen by the old version alone, so that the new one's luck has no say."""
-    least = math.ceil(_LARGE * known_groups(old)[1].n.max(initial=0))
-    return choose_reference(old, wanted, least).group
-
-
-def _sums(sides: list[Counts], attribute: str, groups: list[str], bucket: float) -> Floats:
-    wanted = (pc.field("attribute") == attribute) & pc.field("group").isin(groups)
-    rows = [side.filter(wanted) for side in sides]
-    starts = [part["time"].to_numpy() // bucket for part in rows]
-    buckets = np.unique(np.concatenate(starts))
-    shape, rates = (len(buckets), len(groups)), []
-    for part, start in zip(rows, starts, strict=True):
-        group = pc.index_in(part["group"], text_of(tuple(groups))).to_numpy()
-        cell = np.searchsorted(buckets, start), group
-        favorable, n = np.zeros(shape), np.zeros(shape)
-        np.add.at(favorable, cell, part["favorable"].to_numpy())
-        np.add.at(n, cell, part["n"].to_numpy())
-        rates.append(Rates(favorable, n))
-    sums: Floats = shared_sums(rates[0], rates[1]).sum(axis=0)
-    return sums
 
 
 def _limits(low: float, high: float) -> Interval | None:

@@ -8,7 +8,7 @@ from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge, Cell, Document, Paragraph, Table
 from monitor.export.rendering.json import rfc3339
 from monitor.incidents.incident import Incident, departure, is_volume
-from monitor.signals.report import Alert, Evidence
+from monitor.signals.report import MEASURE_GAP, Alert, Evidence
 from monitor.signals.table import Topic, signal_named
 from monitor.stats.rates import ratio
 
@@ -143,7 +143,7 @@ def signal_name(signal: str) -> str:
 
 
 def measure_name(evidence: Evidence) -> str:
-    if evidence.measure == "measure_gap":
+    if evidence.measure == MEASURE_GAP.name:
         return f"Gap in {evidence.detail}"
     return _MEASURES.get(evidence.measure, evidence.measure.replace("_", " ").capitalize())
 

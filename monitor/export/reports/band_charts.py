@@ -18,6 +18,7 @@ from monitor.export.rendering.charts import Axis
 from monitor.export.rendering.document import Charts
 from monitor.export.reports.alerts import measure_name
 from monitor.signals.report import Alert, Chart
+from monitor.signals.table import DRIFT
 from monitor.stats.arrays import Floats
 
 if TYPE_CHECKING:  # It imports all the signals, which `fairmon explain` does not need.
@@ -53,7 +54,7 @@ def alert_spans(
     """By attribute and group, when DI was out of its band."""
     spans: dict[tuple[str, str], list[tuple[float, float | None]]] = {}
     for alert in alerts:
-        if alert.signal == "di_drift":
+        if alert.signal == DRIFT.name:
             spans.setdefault((alert.attribute, alert.group), []).append((alert.start, alert.end))
     return spans
 

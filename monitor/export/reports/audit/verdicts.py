@@ -169,6 +169,12 @@ def release(compared: ReleaseComparison, drawn: bool) -> Iterator[Part]:
         period = "They share no period."
     sizes = f"{count(compared.old_n)} decisions are by {old}, and {count(compared.new_n)} by {new}."
     yield Paragraph(f"{period} {sizes}", "muted")
+    if not compared.groups:
+        return
+    if compared.absent:
+        yield Paragraph(
+            f"Not compared, for lack of decisions: {', '.join(compared.absent)}.", "muted"
+        )
     rows = sorted(compared.groups, key=lambda gap: (gap.ratio is None, gap.ratio))
     names = [f"{gap.attribute} = {gap.group}" for gap in rows]
     if drawn and any(gap.ci for gap in rows):
