@@ -38,7 +38,7 @@ class LastLook(NamedTuple):
 
 def observe(series: Series, look: LastLook) -> Observation:
     rows, schedule, observation = series.rows, series.situation.schedule, Observation()
-    for alert, row in rows.firing:
+    for alert, row, _ in rows.firing:
         lasted = max(alert.evidence.window, min(look.judged.windows.ends[0] - alert.since, DAY))
         (rungs,) = rows.expected.on_ladder[row].nonzero()
         rung = rungs[max(rows.lengths[rungs].searchsorted(lasted, "right") - 1, 0)]

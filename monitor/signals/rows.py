@@ -12,7 +12,7 @@ from monitor.signals.calendar import PARTS
 from monitor.signals.cube import places_of
 from monitor.signals.report import Alert, Key, Keys
 from monitor.signals.situation import Situation
-from monitor.signals.statistic import Statistic, alerts_about, past_of
+from monitor.signals.statistic import References, Statistic, alerts_about, past_of
 from monitor.signals.windows import FINE, Contrast, Level, Past, Pasts
 from monitor.stats import bands
 from monitor.stats.arrays import Bools, Floats, Places
@@ -30,6 +30,13 @@ class Row(NamedTuple):
     past: Past
     told: list[Span]
     """The stretches that no window of a new alert may overlap."""
+
+
+class Alerted(NamedTuple):
+    alert: Alert
+    row: int
+    side: int
+    """-1 for a fall, and 1 for a rise."""
 
 
 class Expected(NamedTuple):
@@ -92,31 +99,7 @@ class Rows:
         self.level_length = lengths if len(self.level_lengths) > 1 else self.level_lengths.ravel()
         self.is_of_counts = self._column("is_of_counts") > 0
         self.must_double = self._column("must_double") > 0
-        self.intended = [
-            (its_alerts[-1], place)
-            for place, (statistic, _, its_alerts, _, _) in enumerate(self.all)
-            if its_alerts
-            and its_alerts[-1].ended_as == "intended"
-            and statistic.raised(its_alerts[-1])
-        ]
-        """The rows whose last alert was closed as intended, each after that alert."""
-        self.firing = [
-            (alert, place)
-            for place, (statistic, key, its_alerts, _, _) in enumerate(self.all)
-            for alert in its_alerts
-            if alert.end is None
-            and statistic.raised(alert)
-            and statistic.key_of(alert, situation.references) == key
-        ]
-        """Each firing alert, with the row that raised it."""
-        latest = {
-            place: alert
-            for place, row in enumerate(self.all)
-            for alert in row.alerts
-            if alert.end is None and alert.signal == row.statistic.signal
-        }
-        self.covered = [(alert, place) for place, alert in latest.items()]
-        """Each row that an alert of its own signal stands for, after the latest such alert."""
+        self.firing, self.covered, self.intended = _alerted(self.all, situation.references)
 
     def _column(self, name: str) -> Floats:
         values = np.array([getattr(statistic, name) for statistic in self.keys], float)
@@ -132,6 +115,28 @@ def can_judge(
     # An alert needs a figure and a level that may be shown.
     people = np.minimum(decisions_in(family, found.sums), decisions_in(family, level.sums))
     return enough & (is_of_counts | ~privacy.are_few(people)) & np.isfinite(found.scores)
+
+
+def _alerted(
+    rows: Sequence[Row], references: References
+) -> tuple[list[Alerted], list[Alerted], list[Alerted]]:
+    """Those that fire, the latest that covers each side of a row, and a last one if intended."""
+    firing, covered, intended = [], {}, []
+    for row, (statistic, key, alerts, _, _) in enumerate(rows):
+        for alert in alerts:
+            own = Alerted(alert, row, statistic.side_of(alert, references))
+            if alert is alerts[-1] and alert.ended_as == "intended" and statistic.raised(alert):
+                intended.append(own)
+            if alert.end or alert.signal != statistic.signal:
+                continue
+            is_own = statistic.raised(alert) and statistic.key_of(alert, references) == key
+            if is_own:
+                firing.append(own)
+                covered[row, own.side] = own
+            # Under an alert about another figure, or the reference, it is watched for harm.
+            if not is_own or alert.group != key.group:
+                covered[row, statistic.harmful_side] = own._replace(side=statistic.harmful_side)
+    return firing, list(covered.values()), intended
 
 
 def _rows_of(

@@ -125,9 +125,6 @@ class Series:
             totals[-1, rhythm.rows] = effects
         return SeriesSums(RunningSums(cuts[:-1], totals), self.rows.pasts)
 
-    def sums_of(self, row: int, starts: Floats, ends: Floats) -> Floats:
-        return self.sums_at(starts, ends).everything.between(starts, ends)[:, row]
-
     def _totals_before(self, cuts: Floats) -> Floats:
         """Shaped (term, row, cut), with room for the rhythm's term."""
         totals = np.zeros((self.family.terms + 1, len(self.rows.all), len(cuts)))

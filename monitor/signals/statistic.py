@@ -170,15 +170,14 @@ class Statistic:
         is_turned = alert.group == self.reference(key, references)
         return key._replace(group=alert.evidence.reference or "") if is_turned else key
 
-    def side_of(self, alert: Alert, key: Key, references: References) -> int:
-        """-1 if the series fell to raise the alert, and 1 if it rose.
-
-        If the alert only stands for it, this is the side on which it would show harm of its own.
-        """
-        if not self.raised(alert) or self.key_of(alert, references) != key:
-            return 1 if self.rises > 1 / 2 else -1
+    def side_of(self, alert: Alert, references: References) -> int:
+        """-1 if its series fell to raise the alert, and 1 if it rose."""
         side = -1 if alert.evidence.least_change < 0 else 1
-        return side if key.group == alert.group else -side
+        return side if self.key_of(alert, references).group == alert.group else -side
+
+    @property
+    def harmful_side(self) -> int:
+        return 1 if self.rises > 1 / 2 else -1
 
     def of_reference(self, breach: Breach) -> Breach:
         """The breach as the reference's own."""

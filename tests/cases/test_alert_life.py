@@ -353,3 +353,58 @@ def test_the_first_fall_stays_open_when_a_deeper_one_is_mended(backtest):
     log = falling(20, fall=0.25, per_day=20_000)
     alerts = backtest(fallen(log, during(log, day(15), day(19), group="a"), 0.95))["alerts"]
     assert [alert.end is None for alert in having(alerts, signal="di_drift")] == [True, False]
+
+
+def test_a_fall_at_one_step_is_raised_while_an_alert_about_the_group_is_open(backtest):
+    groups = {"r": (0.5, 0.1), "a": (0.5, 0.1)}
+    log = decisions(18, 20_000, groups)
+    log["decision"] = np.where(some(log.approved == 0, 0.9), "refer", "no")
+    log.loc[log.approved == 1, "decision"] = "yes"
+    log.loc[some(during(log, ONSET, group="a", decision="yes"), 0.5), "decision"] = "refer"
+    log.loc[some(during(log, day(17), group="a", decision="refer"), 0.5), "decision"] = "no"
+    outcome = {"field": "decision", "order": ["no", "refer", "yes"]}
+    first, second = having(backtest(hourly(log), outcome=outcome)["alerts"], signal="di_drift")
+    assert (first.evidence["detail"], first.end) == (None, None)
+    assert (second.evidence["detail"], second.part_of) == ("refer", None)
+    assert day(17) < second.start <= day(17, 3)
+
+
+def test_a_groups_fall_is_raised_while_an_alert_about_the_reference_is_open(backtest):
+    log = decisions(18, 20_000)
+    log = fallen(log, during(log, ONSET, group="r"), 0.3)
+    log = fallen(log, during(log, day(17), group="b"), 0.8)
+    raised = [(one.group, one.end, one.part_of) for one in pages(backtest(hourly(log))["alerts"])]
+    assert raised == [("r", None, None), ("b", None, None)]
+
+
+def test_harm_whose_first_day_is_deleted_and_loaded_again_has_not_recovered(daemon_at):
+    log = falling(days=16, since=day(14, 12), per_day=60_000)
+    daemon = daemon_at(day(14), pd.concat([hourly(log[log.ts < day(14)]), log[log.ts >= day(14)]]))
+    daemon.run(log, day(15, 20), 4 * HOUR)
+    period = "--model", "loans", "--from", moment(day(14)), "--to", moment(day(15))
+    page = leading_page(daemon)
+    daemon.command("counts", "delete", *period, "--by", "on-call", "--reason", "why")
+    daemon.evaluate()
+    daemon.backfill(log[during(log, day(14), day(15))])
+    daemon.evaluate(daemon.now + MINUTE)
+    assert [alert["ended_as"] for alert in listed(daemon, id=page.id)] == [None]
+
+
+def test_a_false_alarm_is_not_learned_as_normal_before_it_could_come_back(daemon_at):
+    log = decisions(41, 8000)
+    log = hourly(fallen(log, during(log, day(8)), 0.75))
+    daemon = daemon_at(day(40), log)
+    first = leading_page(daemon)
+    close(daemon, first, "false_alarm")
+    daemon.run(log, day(40, 6), HOUR)
+    assert [alert["follows"] for alert in listed(daemon, end=None)] == [first.id]
+
+
+def test_a_fall_in_both_versions_as_a_canary_begins_is_not_the_canarys(daemon_at):
+    began = day(14, 1) + 49 * MINUTE
+    log = with_canary(began, day(14, 3), per_day=400_000, fall=0)
+    log = fallen(log, during(log, began, group="b"), 0.8)
+    daemon = daemon_at(day(14), log, **VERSIONED)
+    daemon.run(log, day(14, 3), 10 * MINUTE)
+    assert listed(daemon, signal="version_gap") == []
+    assert leading_page(daemon).group == "b"

@@ -1,9 +1,11 @@
 """The manual's examples run, and its names and links exist."""
 
+import inspect
 import os
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import psycopg
@@ -13,6 +15,7 @@ import yaml
 from monitor.config.load import load_settings
 from monitor.config.model import Model
 from monitor.config.settings import Settings
+from monitor.signals.watching import Watcher
 from tests.services.programs import free_port
 
 ROOT = Path(__file__).parents[2]
@@ -91,3 +94,8 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
         ]
+
+
+def test_the_architecture_shows_the_evaluation_as_it_is():
+    source = textwrap.dedent(inspect.getsource(Watcher.evaluate))
+    assert source[source.index("def ") :] in PAGES["architecture.md"]

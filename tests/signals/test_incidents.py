@@ -72,6 +72,15 @@ def test_an_alert_that_outlasts_its_leader_leads():
     assert review(alerts, situation(MONDAY + DAY + HOUR))[1].part_of is None
 
 
+def test_a_ticket_that_outlasts_its_leader_takes_no_page_with_it():
+    leader, page = followed([alert("outcome_rate"), alert("di_drift", "sex=f")])
+    (clock,) = followed([ticket("data_quality", "=clock")])
+    page = replace(page, evidence=page.evidence._replace(window=DAY))
+    alerts = [replace(leader, end=MONDAY + DAY), page, replace(clock, part_of=leader.id)]
+    leaders = [one.part_of for one in review(alerts, situation(MONDAY + DAY + 2 * HOUR))]
+    assert leaders == [None, leader.id, None]
+
+
 def test_a_planned_alert_is_told_once_it_outlasts_the_plan():
     plans = ((MONDAY - DAY, MONDAY + DAY),)
     (planned,) = followed([alert("di_drift", "sex=f")], plans)
