@@ -72,7 +72,7 @@ class Situation:
     """How far back to read, if that is further than the windows need: for learning."""
     in_hours: bool = False
     """No minutes are read, since only long windows are asked for that end on the hour or now."""
-    _cubes: dict[tuple[Source, float, float], Cube] = field(default_factory=dict, init=False)
+    _cubes: dict[tuple[Source, float], tuple[float, Cube]] = field(default_factory=dict, init=False)
 
     @cached_property
     def now(self) -> float:
@@ -87,13 +87,14 @@ class Situation:
         return value
 
     def cube(self, source: Source, reach: float, lag: float = 0) -> Cube:
-        """The counts for windows of up to `reach` that end `lag` before the looks."""
+        """At least the counts for windows of up to `reach` that end `lag` before the looks."""
         if source is TOTALS:
             return self.totals
-        asked = source, max(reach, self.past), lag
-        if asked not in self._cubes:
-            self._cubes[asked] = self._read(*asked)
-        return self._cubes[asked]
+        reach, (held, cube) = max(reach, self.past), self._cubes.get((source, lag), (0, None))
+        if not cube or held < reach:
+            cube = self._read(source, reach, lag)
+            self._cubes[source, lag] = reach, cube
+        return cube
 
     @cached_property
     def totals(self) -> Cube:
