@@ -67,10 +67,8 @@ class _BandCheck:
     def findings(self) -> list[Finding]:
         if not len(self._looks):
             return []
-        findings: list[Finding] = [*self._by_time(), *self._endings()]
-        if self._windows[1].any():
-            findings += [*self._further_falls(), *self._starts(), *self._beyond_accepted()]
-        return findings
+        outlooks = [*self._by_time(), *self._endings()]
+        return [*outlooks, *self._further_falls(), *self._starts(), *self._beyond_accepted()]
 
     def observe(self) -> Observation:
         series = self._series
@@ -89,36 +87,55 @@ class _BandCheck:
         return LastLook.of(self._series, judged)
 
     @cached_property
-    def _windows(self) -> tuple[Windows, Bools]:
-        """The windows to judge, and for each row those that may start or end an alert.
+    def _judged(self) -> Judged:
+        """The windows that decide, and all of the last look, since its state is shown."""
+        ends, lengths = self._ends, self._rows.lengths
+        if len(ends) == 1:
+            return self._series.judge(Windows.all_ending(float(ends[0]), lengths))
+        places, rungs = self._wanted.nonzero()
+        return self._series.judge(Windows.ending(ends[places], rungs, lengths))
 
-        A window decides at a look if it has gained a bucket, and a long one only on the hour. The
-        last look has all its windows, since its state is shown.
-        """
-        rows, every, now = self._rows, self._series.judged_every, self._situation.now
-        step = max(self._situation.schedule.step, every)
+    @cached_property
+    def _ends(self) -> Floats:
+        every, now = self._series.judged_every, self._situation.now
         looks = self._looks if len(self._looks) else np.array([now - now % every if every else now])
-        ends = looks - self._lag
+        return looks - self._lag
+
+    @cached_property
+    def _due(self) -> Bools:
+        """Shaped (statistic, look, rung): the windows that may start or end an alert.
+
+        A window decides at a look if it has gained a bucket, and a long one only on the hour.
+        """
+        rows, ends = self._rows, self._ends
+        step = max(self._situation.schedule.step, self._series.judged_every)
         times = np.ceil(ends - np.array([[0], [step], [max(step, HOUR)]])).astype(np.int64)
         until_end, until_step, until_hour = np.array(
             [cube.times.searchsorted(times) for cube in self._series.buckets.values()]
         ).swapaxes(0, 1)[..., None]
-        long = (until_end > until_hour) & (looks % HOUR == 0)[:, None]
+        long = (until_end > until_hour) & ((ends + self._lag) % HOUR == 0)[:, None]
         short = (until_end > until_step) | long
-        decides = np.where(rows.lengths <= FINE, short, long) & rows.deciding[:, None]
-        wanted = decides.any(0)
-        wanted[-1] = True
-        places, rungs = wanted.nonzero()
-        return Windows.ending(ends[places], rungs, rows.lengths), decides[:, wanted][rows.owners]
+        due: Bools = np.where(rows.lengths <= FINE, short, long) & rows.deciding[:, None]
+        return due
 
     @cached_property
-    def _judged(self) -> Judged:
-        return self._series.judge(self._windows[0])
+    def _wanted(self) -> Bools:
+        """Shaped (look, rung): the windows that are judged."""
+        wanted = np.asarray(self._due.any(0))
+        wanted[-1] = True
+        return wanted
+
+    @cached_property
+    def _decides(self) -> Bools:
+        """Shaped (row, judged window)."""
+        decides: Bools = self._due[:, self._wanted][self._rows.owners]
+        return decides
 
     @cached_property
     def _past(self) -> Bools:
         """The windows that decide, and have passed a limit."""
-        return self._windows[1] & self._series.past_limits(self._judged)
+        past = self._series.past_limits(self._judged)
+        return past & self._decides if past.any() else past
 
     def _starts(self) -> Iterator[Breach]:
         """Those of the first look at which any window leaves its band."""
@@ -140,12 +157,13 @@ class _BandCheck:
 
         So for a while, the figure that a person saw counts as exact, with half its fall to spare.
         """
-        series, (windows, decides) = self._series, self._windows
+        series, windows = self._series, self._judged.windows
         for alert, row, side in self._rows.intended:
             closed = (alert.end or 0) - self._lag
             young = closed + tuning.SAME_FAULT * max(closed - alert.since, HOUR)
             is_later = (windows.starts >= closed) & (windows.starts < young)
-            later = windows.take(decides[row] & is_later & (windows.ends < alert.since + LONGEST))
+            is_later &= windows.ends < alert.since + LONGEST
+            later = windows.take(self._decides[row] & is_later)
             if not (len(later.ends) and self._rows.all[row].statistic.against == "recent"):
                 continue
             first = Windows(np.array([alert.since]), np.array([closed]), np.zeros(1, np.intp))
@@ -201,12 +219,11 @@ class _BandCheck:
         return Chart(times.tolist(), values, lower, upper)
 
     def _endings(self) -> Iterator[Outlook]:
-        windows, decides = self._windows
         for alert, row, side in self._rows.firing:
-            fault = Fault(self._series, alert, row, side)
+            fault, decides = Fault(self._series, alert, row, side), self._decides[row]
             yield from fault.voided(self._looks)
-            yield from fault.faded(distinct(windows.ends[decides[row]]))
-            if decides[row].any() and (later := fault.later(self._judged, decides[row])):
+            yield from fault.faded(distinct(self._judged.windows.ends[decides]))
+            if later := fault.later(self._judged, decides):
                 yield from fault.recovered(later)
 
     def _further_falls(self) -> Iterator[Breach]:

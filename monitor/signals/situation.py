@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.config.model import Model
 from monitor.counting.count_rows import CountRows
@@ -18,6 +20,7 @@ from monitor.counting.parsing.values import key_of
 from monitor.signals.cube import Cube, whole_of
 from monitor.signals.references import references_of
 from monitor.signals.report import (
+    WHOLE,
     Key,
     Keys,
 )
@@ -111,7 +114,12 @@ class Situation:
     @cached_property
     def decisions(self) -> Cube:
         """The whole model's totals."""
-        return whole_of(self.totals, self.model)
+        totals, hour = self.totals, self.now // HOUR * HOUR
+        over, present = totals.between(0, hour), totals.between(hour, self.now)
+        known = totals.edition, over.times[:1].tolist(), hour
+        sums = self.kept(whole_of, known, lambda: whole_of(over, self.model).sums)
+        sums = np.concatenate([sums, whole_of(present, self.model).sums], -1)
+        return Cube(totals.times, (WHOLE,), sums)
 
     @cached_property
     def decided(self) -> Times:

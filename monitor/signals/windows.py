@@ -45,7 +45,7 @@ class Windows(NamedTuple):
     @classmethod
     def all_ending(cls, end: float, lengths: Sequence[float] | Floats) -> "Windows":
         """One window of each length."""
-        return _all_ending(end, tuple(lengths))
+        return _all_ending(end, tuple(np.asarray(lengths).tolist()))
 
     def take(self, chosen: Places | Bools | list[int] | slice) -> "Windows":
         return Windows(self.starts[chosen], self.ends[chosen], self.rungs[chosen])
@@ -59,7 +59,7 @@ class Windows(NamedTuple):
         return clear_of(self.starts, self.ends, spans)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _all_ending(end: float, lengths: tuple[float, ...]) -> Windows:
     """All models ask for the same ones at an evaluation."""
     return Windows.ending(np.full(len(lengths), end), np.arange(len(lengths)), np.array(lengths))
