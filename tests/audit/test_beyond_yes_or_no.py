@@ -158,6 +158,17 @@ def test_a_shadow_is_compared_and_never_counted_as_live(both):
         assert [row["group"] for row in rows if row["verdict"] == "worse"] == ["A"]
 
 
+def test_a_group_that_stopped_before_the_release_is_named_as_not_compared(fairmon, write):
+    frame = released(loss=0)
+    frame.loc[:199, "group"] = "Gone"
+    log = write("l.csv", frame.to_csv(index=False))
+    asked = "--group", "group", "--outcome", "approved", "--favorable", "1", "--time", "ts"
+    asked += "--versions", "1.1", "1.10"
+    (model,) = json.loads(fairmon("audit", log, *asked, *JSON).out)["models"]
+    assert model["release"]["absent"] == ["group = Gone"]
+    assert "for lack of decisions: group = Gone" in fairmon("audit", log, *asked).out
+
+
 def test_versions_that_never_met_fail_the_gate_and_an_absent_one_is_named(fairmon, write):
     frame = released(share=1)
     log = write("l.csv", frame.to_csv(index=False))
