@@ -11,7 +11,7 @@ from monitor.incidents.incident import Incident, departure
 from monitor.signals import accepting
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.report import Evidence
-from monitor.store import record
+from monitor.store import record, watches
 from monitor.store.record import Entry
 from monitor.store.store import Store
 
@@ -66,7 +66,10 @@ def plan(store: Store, model: Model, period: Period, by: str, reason: str, now: 
     if not math.isfinite(end - start):
         raise InputError("a planned change needs both its start and its end")
     entry = Entry(now, model.name, by, "plan", reason, None, start, end)
-    _add(store, entry)
+    ledger = store.ledger_of(model)
+    with store.transaction() as connection:
+        watches.outdate(connection, ledger)
+        record.add(connection, entry)
     return entry
 
 

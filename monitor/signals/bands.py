@@ -208,7 +208,8 @@ class _BandCheck:
         starts = times[(times >= min(max(2 * start - ends[0], earliest), start)) & (times < ends)]
         sums = self._series.sums_at(starts, ends).everything.between(starts, ends)[:, row]
         scores = Contrast.of(self._series.family, sums, judged.contrast.of_rows(row).level).scores
-        return float(starts[np.nan_to_num(scores * judged.scores[row, 0]).argmax()])
+        # Buckets without any of its decisions tie with the first that has some.
+        return float(starts[::-1][np.nan_to_num(scores * judged.scores[row, 0])[::-1].argmax()])
 
     def _chart(self, row: int, length: float, end: float) -> Chart:
         step = MINUTE if length <= FINE else HOUR

@@ -29,7 +29,7 @@ from monitor.signals.state import ModelState
 from monitor.signals.watching import Evaluation, Watcher
 from monitor.signals.windows import FINE
 from monitor.stats.arrays import Floats, distinct
-from monitor.store import record, watches
+from monitor.store import watches
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -58,15 +58,14 @@ class Evaluator:
         self._feed.catch_up()
         self._score_figures.begin_evaluation()
         with self._store.reading() as connection:
-            revisions, periods = watches.revisions(connection), record.periods(connection)
+            revisions = watches.revisions(connection)
 
         def report_on(model: Model) -> ModelReport:
             revision = revisions.get(self._ledgers[model.name], 0)
             if not revision and time.monotonic() > deadline:
                 return waiting(model)
-            its_periods = [entry for entry in periods if entry.model == model.name]
             try:
-                return self._evaluate(model, revision, its_periods, now, current)
+                return self._evaluate(model, revision, now, current)
             except StoreUnavailableError:
                 raise
             except Exception as error:
@@ -104,9 +103,7 @@ class Evaluator:
         alerts = stored.alerts_between(self._store, model.name, now)
         return failed(model, last, [alert for alert in alerts if alert.end is None], error)
 
-    def _evaluate(
-        self, model: Model, revision: int, periods: list[record.Entry], now: float, current: bool
-    ) -> ModelReport:
+    def _evaluate(self, model: Model, revision: int, now: float, current: bool) -> ModelReport:
         saved, state = self._states.pop(model.name, (None, ModelState()))
         is_cached, counts = self._feed.has(model), self._feed.cache(model)
         watcher = Watcher(model, self._schedule, counts)
@@ -116,7 +113,7 @@ class Evaluator:
             if state.progress.judged_until:  # counts may have come since
                 changes = self._store.changes_of(model, state.progress.counts_revision)
                 counts.drop(Facet.TOTAL, changes.get(Facet.TOTAL, math.inf))
-        evaluation, state = None, stored.with_periods(state, periods)
+        evaluation = None
         if current:
             evaluation = _advance(watcher, counts, state, now, model.name not in self._advanced)
             if now_saved := stored.save(self._store, saved, evaluation.state):

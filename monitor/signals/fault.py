@@ -89,12 +89,16 @@ class Fault:
             yield from self._first(Status.LINGERS, rest, rest_is_weak & is_old)
 
     def voided(self, looks: Floats) -> Iterator[Outlook]:
-        """Judges the alert again in the week after some of its decisions were deleted."""
-        for _, time in self._deletions():
+        """Judges the alert again in the week after a deletion, or after its reference changed."""
+        situation = self._series.situation
+        changes = [(time, Status.VOID) for _, time in self._deletions()]
+        if not self._alert.is_against(self._statistic.reference(self._key, situation.references)):
+            changes.append((situation.state.progress.settings_since, Status.UNWATCHED))
+        for time, status in changes:
             look = looks[(looks >= time) & (looks < time + WEEK)][:1]
             if len(look) and self._alert.start <= time:
                 left = self._since(self._alert.since, look - self._series.lag)
-                yield from self._first(Status.VOID, left, ~(self._score(left) > tuning.MARGIN))
+                yield from self._first(status, left, ~(self._score(left) > tuning.MARGIN))
 
     def _deletions(self) -> list[tuple[float, float]]:
         """For each deletion among the alert's evidence, where its period ends and when it was."""
@@ -111,7 +115,9 @@ class Fault:
         first, until = np.array([since]), starts
         # A further fall is no part of it, or the end of that one would pass for its own.
         if self._further:
-            until = np.minimum(starts, max(min(self._further)[0], self._start))
+            times = self._series.buckets[self._statistic].times
+            held = times[times >= since][:1] + 1  # its first minutes may be an hour's bucket by now
+            until = np.minimum(starts, max(min(self._further)[0], self._start, *held))
         sums = self._series.sums_at(starts, ends, first, until).everything
         fault = Level.of(self._family, sums.between(first, until)[:, row])
         found = Contrast.of(self._family, sums.between(starts, ends)[:, row], fault)

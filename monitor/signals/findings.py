@@ -42,6 +42,8 @@ class Breach(NamedTuple):
 
 
 class Status(Enum):
+    UNWATCHED = auto()
+    """It was a gap to another reference, and the present one shows none."""
     CLEAR = auto()
     """It is surely back, or its evidence was weak and it is halfway back."""
     LINGERS = auto()

@@ -24,7 +24,7 @@ from monitor.signals.findings import (
     absence,
     decided_sides,
 )
-from monitor.signals.last_look import STILL_HELD
+from monitor.signals.last_look import NOT_SEEN_BACK, STILL_HELD
 from monitor.signals.quantities import reaching
 from monitor.signals.report import (
     DISPARATE_IMPACT,
@@ -121,6 +121,13 @@ def _discounts(learned: Learned | None, step: float, alerts: float) -> Floats:
     return np.append(((limits / Z) ** 2 * variance)[:-1], 1)
 
 
+def _length_of(window: Windows) -> float:
+    """That of its rung, unless it was cut short."""
+    lasted = max(float(window.ends[0] - window.starts[0]), MINUTE)
+    step = MINUTE if lasted <= HOUR else HOUR
+    return min(float(_LENGTHS[window.rungs[0]]), math.ceil(lasted / step) * step)
+
+
 class _FloorCheck(NamedTuple):
     attributes: list["_Attribute"]
     absent: list[Outlook]
@@ -208,12 +215,16 @@ class _Attribute:
         ]
         present = {}
         if firing := [a for a in self.alerts if a.end is None and a.group in self.groups]:
-            standing = self._standing(windows, counts, named)
             for alert in firing:
+                # What came before its own window would water the figure down.
+                lasted = windows._replace(starts=np.maximum(windows.starts, alert.since))
+                counts = self._counts(lasted)
+                standing = self._standing(lasted, counts, named)
                 group = self.groups.index(alert.group)
                 nearest = np.abs(_LENGTHS - max(alert.evidence.window, DAY)).argmin()
                 rung = int(max(nearest, (counts.n[:, group] >= model.min_sample).argmax()))
-                present[alert.id] = self._evidence(standing, counts, rung, group, _LENGTHS[rung])
+                length = _length_of(lasted.take([rung]))
+                present[alert.id] = self._evidence(standing, counts, rung, group, length)
         return verdicts, present
 
     def _states(
@@ -247,8 +258,18 @@ class _Attribute:
                 yield State.OK, ""
             elif (windows.starts[failing[:, group]] >= max(filter(None, ends), default=0)).any():
                 yield State.INCONCLUSIVE, "Its DI is under the floor, but that could be chance."
-            else:
+            elif self._is_seen_back(self._alerts_of(name)[-1], windows, counts, reference):
                 yield State.RECOVERED, STILL_HELD
+            else:
+                yield State.INCONCLUSIVE, NOT_SEEN_BACK
+
+    def _is_seen_back(self, alert: Alert, windows: Windows, counts: Rates, reference: int) -> bool:
+        """Whether it has recovered, or a window since its end is on the right side of the floor."""
+        model, group = self.situation.model, self.groups.index(alert.group)
+        rates = counts.favorable / counts.n
+        is_back = rates[:, group] >= model.floor * rates[:, reference]
+        is_back &= (windows.starts >= (alert.end or 0)) & (counts.n[:, group] >= model.min_sample)
+        return alert.ended_as == "recovered" or bool(is_back.any())
 
     def _alerts_of(self, group: str) -> list[Alert]:
         return [alert for alert in self.alerts if alert.group == group]
@@ -328,9 +349,7 @@ class _Attribute:
             )
 
     def _breach(self, window: Windows, group: int) -> Breach:
-        model, lasted = self.situation.model, float(window.ends[0] - window.starts[0])
-        step = MINUTE if lasted <= HOUR else HOUR
-        length = min(float(_LENGTHS[window.rungs[0]]), math.ceil(lasted / step) * step)
+        model, length = self.situation.model, _length_of(window)
         ends = window.ends[0] - min(4 * length, 4 * WEEK) * np.linspace(1, 0, 25)
         lead_up = Windows.ending(ends, window.rungs.repeat(len(ends)), _LENGTHS)
         lead_up.starts[-1] = window.starts[0]

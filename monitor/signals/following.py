@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from monitor.config.durations import DAY, HOUR
 from monitor.signals import incidents
 from monitor.signals.findings import Breach, Finding, Outlook, Status
-from monitor.signals.report import Alert, Ending
+from monitor.signals.report import Alert, Ending, Key
 from monitor.signals.situation import Situation
 from monitor.signals.table import Topic, signal_named
 from monitor.signals.versions import loss_from
@@ -21,6 +21,7 @@ _ENDINGS: dict[Status, Ending] = {
     Status.CLEAR: "recovered",
     Status.UNKNOWN: "unjudged",
     Status.VOID: "deleted",
+    Status.UNWATCHED: "settings",
 }
 _STILL_THERE = ("fixed", "false_alarm", "unjudged")
 """These endings are no evidence that the subject is back."""
@@ -59,7 +60,7 @@ def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list
     """The new alert, and those that change with it."""
     earlier = (one for one in known if one.subject == alert.subject and one.start <= alert.start)
     last = max(earlier, key=lambda other: other.start, default=None)
-    if last and last.ended_as in _STILL_THERE and _goes_on(last, alert, situation):
+    if last and _goes_on(last, alert, situation):
         alert = replace(alert, follows=last.id, onset=last.onset)
     elif accepted := _accepted_with(alert, known, situation):
         return [replace(_ended(alert, alert.start, "intended"), part_of=accepted.id)]
@@ -70,12 +71,22 @@ def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list
 
 def _goes_on(ended: Alert, alert: Alert, situation: Situation) -> bool:
     """Whether too few decisions lie between the two to have shown that the subject was back."""
+    signal, key = signal_named(alert.signal), Key(alert.attribute, alert.group)
+    # A repair of most of a fall looks like one of all of it, at first.
+    seemed_back = ended.ended_as == "recovered" and signal.has_level
+    is_alike = (ended.evidence.least_change < 0) == (alert.evidence.least_change < 0)
+    if not (is_alike and (seemed_back or ended.ended_as in _STILL_THERE)):
+        return False
+    is_of_gap = key in situation.totals.keys and not signal.is_of_traffic
+    cube = situation.totals.select((key,)) if is_of_gap else situation.decisions
 
     def decisions(start: float, end: float) -> float:
-        return float(situation.decisions.total(start, end)[0, 0])
+        return float(cube.total(start, end)[0, 0])
 
-    needed = max(decisions(each.since, each.start) for each in (ended, alert))
-    return decisions(ended.end or 0, alert.since) <= tuning.SAME_FAULT * needed
+    needed = decisions(alert.since, alert.start)
+    if not seemed_back:
+        needed = tuning.SAME_FAULT * max(needed, decisions(ended.since, ended.start))
+    return decisions(ended.end or 0, alert.since) <= needed
 
 
 def _accepted_with(alert: Alert, known: Sequence[Alert], situation: Situation) -> Alert | None:
@@ -149,9 +160,9 @@ def _without_doubles(alerts: Sequence[Alert], now: float) -> list[Alert]:
 
 def close(alerts: Sequence[Alert], leader: Alert, closing: Closing, now: float) -> list[Alert]:
     """A person closes an incident, and with it those that continue it. The last word stands."""
-    names = {leader.id}
+    names, recovered = {leader.id}, {one.id for one in alerts if one.ended_as == "recovered"}
     for alert in sorted(alerts, key=lambda alert: alert.start):
-        if alert.follows in names:
+        if alert.follows in names - recovered:
             names.add(alert.id)
 
     def closed(alert: Alert) -> Alert:

@@ -15,6 +15,7 @@ from monitor.stats.arrays import Bools, Floats
 from monitor.stats.families import COUNT, RATIO, decisions_in
 
 STILL_HELD = "A longer window still holds an alert that has ended."
+NOT_SEEN_BACK = "Its alert was ended, and the decisions since do not show yet that it is back."
 
 _Case = tuple[Bools, State, str]
 """The rows that a state applies to, and why."""
@@ -128,6 +129,7 @@ def _verdicts(series: Series, look: LastLook, outside: Bools) -> list[Verdict]:
         cases = [
             *cases,
             (np.asarray(untold.any(1)), State.INCONCLUSIVE, reason),
+            (outside.any(1) & _unproven(series, look.judged), State.INCONCLUSIVE, NOT_SEEN_BACK),
             (np.asarray(outside.any(1)), State.RECOVERED, STILL_HELD),
         ]
     # Before a baseline, a statistic that has no counts says nothing.
@@ -145,6 +147,19 @@ def _verdicts(series: Series, look: LastLook, outside: Bools) -> list[Verdict]:
 
     applying = [applies.tobytes() for applies, _, _ in cases]
     return situation.kept((series.slot, Verdict), (rows, applying, has_begun), worded)
+
+
+def _unproven(series: Series, judged: Judged) -> Bools:
+    """The rows whose last alert ended on somebody's word, which no window since bears out."""
+    unproven, starts = np.zeros(len(series.rows.all), bool), judged.windows.starts
+    for row, (statistic, _, alerts, _, _) in enumerate(series.rows.all):
+        for alert in alerts[-1:]:
+            if alert.end and alert.ended_as not in ("recovered", "intended"):
+                is_later = starts >= alert.end - series.lag
+                is_later &= series.rows.lengths >= alert.evidence.window
+                side = statistic.side_of(alert, series.situation.references)
+                unproven[row] = not (side * judged.scores[row, is_later] < tuning.MARGIN).any()
+    return unproven
 
 
 def _verdict(series: Series, row: int, cases: list[_Case]) -> Verdict:

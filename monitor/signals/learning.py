@@ -85,7 +85,8 @@ def learn(situation: Situation, version: int, only: str | None = None) -> Baseli
     volumes = np.nan_to_num(baseline.traffic.rhythm[:SLOTS].reshape(8, 24).sum(1))
     quiet_days = volumes < 0.8 * np.median(volumes[:HOLIDAY])
     learned: dict[str, Learned] = {}
-    for statistic in _to_learn(statistics_of(model, fences), only):
+    statistics = statistics_of(model, fences)
+    for statistic in _to_learn(statistics, only):
         situation = of_totals if statistic.source.facet is Facet.TOTAL else of_others
         cube = situation.cube(statistic.source, 0, statistic.lag).occupied()
         end = (situation.now - statistic.lag) // HOUR * HOUR
@@ -94,8 +95,9 @@ def learn(situation: Situation, version: int, only: str | None = None) -> Baseli
         old = previous.statistics.get(statistic.name) if previous else None
         if cube.keys and len(cube.times):
             meanings = _meanings(statistic, cube.keys, situation)
+            sharing = [one for one in statistics if one.learned_as == statistic.name]
             learned[statistic.name] = learn_statistic(
-                statistic, cube, situation, quiet_days, old, meanings
+                statistic, sharing, cube, situation, quiet_days, old, meanings
             )
         elif old and is_comparable:
             learned[statistic.name] = old

@@ -35,6 +35,7 @@ _STRIDES = np.maximum(bands.LEARNED_HOURS // 3, 1)
 
 def learn_statistic(
     statistic: Statistic,
+    sharing: Sequence[Statistic],
     cube: Cube,
     situation: Situation,
     quiet_days: Bools,
@@ -73,20 +74,25 @@ def learn_statistic(
 
     occupied = healthy & (cube.sums[0] > 0)
     restarts = np.array([max(past.restarts, default=0) for past in pasts], float)
-    recent_end = np.where(occupied, cube.times + HOUR, 0).max(1).astype(float)
-    recent_start = clipped(restarts, recent_end - statistic.level_length, recent_end)
     since = np.where(restarts > 0, restarts, state.progress.origin or 0)
     start, stop = _accepted_period(sums, occupied, since, situation, end)
-    periods = np.column_stack([recent_start, start]), np.column_stack([recent_end, stop])
-    levels = sums.healthy.between(*periods)
+    accepted = sums.healthy.between(start[:, None], stop[:, None])[..., 0]
+    # The latest healthy weeks serve those that share this entry too, after their own long faults.
+    for other in (one for one in sharing if one.against == "recent"):
+        theirs = alerts_about(other, cube.keys, situation, state.alerts)
+        pasts = [past_of(its, statistic.lag, state.acceptances) for its in theirs]
+        occupied &= healthy_buckets(cube.times, [past.faults for past in pasts])
+        sums = SeriesSums(sums.healthy, Pasts(pasts))
+    recent_end = np.where(occupied, cube.times + HOUR, 0).max(1).astype(float)
+    recent_start = clipped(restarts, recent_end - statistic.level_length, recent_end)
     learned = Learned(
         time=situation.now,
         keys=cube.keys,
         effects=effects,
         noise=noise,
-        recent=levels[..., 0],
+        recent=sums.healthy.between(recent_start[:, None], recent_end[:, None])[..., 0],
         recent_end=recent_end,
-        accepted=levels[..., 1],
+        accepted=accepted,
         accepted_start=start,
         accepted_end=stop,
         frozen=stop <= end,

@@ -16,7 +16,7 @@ from monitor.signals.findings import Breach
 from monitor.signals.report import WHOLE, Key, Keys
 from monitor.signals.situation import Situation
 from monitor.signals.sources import Classes, Source
-from monitor.signals.statistic import Statistic
+from monitor.signals.statistic import References, Statistic
 from monitor.signals.windows import Contrast, Windows
 from monitor.stats import tuning
 from monitor.stats.arrays import Floats, Places
@@ -167,8 +167,12 @@ def shares(cube: Cube, situation: Situation) -> Cube:
 
 @lru_cache(maxsize=1024)
 def _by_attribute(keys: Keys) -> tuple[Floats, Places]:
-    """Shaped (attribute, key), 1 where the key is of that attribute; and each key's attribute."""
-    names, attributes = np.unique([key.attribute for key in keys], return_inverse=True)
+    """Shaped (attribute, key), 1 where the key is of that attribute; and each key's attribute.
+
+    In each stratum, an attribute counts as another.
+    """
+    wholes = [repr((key.attribute, key.level)) for key in keys]
+    names, attributes = np.unique(wholes, return_inverse=True)
     return (np.arange(len(names))[:, None] == attributes).astype(float), attributes
 
 
@@ -214,12 +218,34 @@ def one_groups_loss(
     """A fall of the whole model's rate that may be one group's alone is for DI to tell."""
     if rate.slow or not (contrast.scores < -tuning.MARGIN).any():
         return None
-    known = tuple(key for key in situation.totals.keys if key.group not in NO_GROUP)
+    lost = _lost_by_one_group(rate, windows, situation, but={})
+    excused: Floats = contrast.expected - lost / contrast.sums[0]
+    return excused
+
+
+def not_of_the_stratum(
+    rate: Statistic, contrast: Contrast, windows: Windows, situation: Situation
+) -> Floats:
+    """Other strata may have gained, or one group alone may have lost."""
+    others = _reference_rate(contrast.sums)
+    excused: Floats = contrast.expected / np.fmax(others / _reference_rate(contrast.level.sums), 1)
+    if (contrast.scores < -tuning.MARGIN).any():
+        # DI in a stratum is watched only for falls, so it would not tell of the reference's.
+        lost = _lost_by_one_group(rate, windows, situation, but=situation.references)
+        excused = excused - np.nan_to_num(lost / contrast.sums[0] / others)
+    return excused
+
+
+def _lost_by_one_group(
+    rate: Statistic, windows: Windows, situation: Situation, but: References
+) -> Floats:
+    """Shaped (stratum, window): the most approvals that may be the loss of one group alone."""
+    cube = situation.cube(rate.source, rate.longest + rate.level_length, rate.lag)
+    members, attributes = _by_attribute(cube.keys)
 
     def beside_others(starts: Floats, ends: Floats) -> Floats:
-        cube = situation.totals.in_windows(starts, ends)
-        groups = cube.of(known)
-        return np.concatenate([groups, whole_of(cube, situation.model).sums - groups])
+        groups = cube.running.between(starts, ends)
+        return np.concatenate([groups, (members @ groups)[:, attributes] - groups])
 
     starts, ends, _ = windows
     now, usual = beside_others(starts, ends), beside_others(starts - rate.level_length, starts)
@@ -229,17 +255,10 @@ def one_groups_loss(
     # Where the others are not few, a longer window will soon tell whether they fell too.
     can_wait = (4 * (ends - starts) <= rate.longest) & (10 * others_n > n)
     is_own = (stands_out | can_wait) & (others_fell > -2 * tuning.MARGIN)
+    is_own[[key.group in (*NO_GROUP, but.get(key.attribute)) for key in cube.keys]] = False
     lost = np.where(is_own, n * usual_favorable / usual_n - favorable, 0)
-    excused: Floats = contrast.expected - np.fmax.reduce(lost, 0, initial=0) / contrast.sums[0]
-    return excused
-
-
-def other_strata_gained(
-    rate: Statistic, contrast: Contrast, windows: Windows, situation: Situation
-) -> Floats:
-    gain = _reference_rate(contrast.sums) / _reference_rate(contrast.level.sums)
-    excused: Floats = contrast.expected / np.fmax(gain, 1)
-    return excused
+    levels = np.array([key.level for key in cube.keys])
+    return np.array([np.fmax.reduce(lost[levels == one], initial=0) for one in np.unique(levels)])
 
 
 def others_grew(

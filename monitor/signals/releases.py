@@ -151,16 +151,16 @@ class _VersionCheck:
         looks, hours = looks[is_fresh], hours[is_fresh]
         if not len(looks):
             return
-        all_worse = self._compared(pair, hours.tolist()).worse
-        for group in np.flatnonzero(all_worse.any(0)).tolist():
-            worse = all_worse[:, group]
-            earlier = self._alerts_of(pair, group)
-            if any(alert.end is None or alert.ended_as == "intended" for alert in earlier):
-                continue
-            onset = None
-            for alert in earlier[-1:]:
+        ratios = self._compared(pair, hours.tolist())
+        for group in np.flatnonzero(ratios.worse.any(0)).tolist():
+            worse, onset = ratios.worse[:, group], None
+            for alert in self._alerts_of(pair, group)[-1:]:
                 ended = alert.end or 0
-                if alert.ended_as in ("fixed", "false_alarm"):  # it takes new evidence
+                if alert.end is None or alert.ended_as == "intended":
+                    # A loss that was slight pages once it is surely past the tolerance.
+                    is_slight = alert.severity == "ticket" and not pair.new.is_shadow
+                    worse = ratios.grave[:, group] & (looks > alert.start) & is_slight
+                elif alert.ended_as in ("fixed", "false_alarm"):  # it takes new evidence
                     worse, onset = self._worse_since(pair, ended, looks)[:, group], ended
                 else:  # one that was withdrawn is told again if it comes back
                     worse = worse & (pair.hours[hours] >= ended)

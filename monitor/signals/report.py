@@ -194,6 +194,14 @@ class Alert:
         parts = zip(self.attribute.split(joiner), self.group.split(joiner), strict=False)
         return set(parts) if self.attribute else set()
 
+    def is_against(self, reference: str | None) -> bool:
+        """Whether that group is a side of its comparison, if there is one."""
+        return not self.evidence.reference or reference in (
+            None,
+            self.evidence.reference,
+            self.group,
+        )
+
     @property
     def level_from(self) -> float:
         """Where its level begins if it is accepted. The middle of its window is safely late."""

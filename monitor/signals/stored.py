@@ -33,11 +33,15 @@ def load(store: Store, model: Model, now: float, known: Saved | None = None) -> 
     ledger = known.ledger if known else store.ledger_of(model)
     with store.reading() as connection:
         watch = watches.load(connection, ledger, now - YEAR - model.history)
+        periods = record.periods(connection, model.name)
+    spans = [(entry, entry.start or 0, entry.end or math.inf) for entry in periods]
     state = ModelState(
         _progress(watch.state),
         _BASELINES.decode(watch.baseline) if watch.baseline else None,
         tuple(map(_alert, watch.alerts)),
         tuple(Acceptance(*(row[name] for name in Acceptance._fields)) for row in watch.acceptances),
+        tuple((start, end) for entry, start, end in spans if entry.action == "plan"),
+        tuple((start, end, entry.time) for entry, start, end in spans if entry.action == "delete"),
     )
     return Saved(ledger, watch.revision, state)
 
@@ -78,18 +82,6 @@ def close_retired(store: Store, entry: record.Entry) -> None:
     with store.transaction() as connection:
         watches.end(connection, entry.incident or "", entry.time, entry.action)
         record.add(connection, entry)
-
-
-def with_periods(state: ModelState, entries: Sequence[record.Entry]) -> ModelState:
-    """Adds the plans and deletions that are among one model's entries."""
-    spans = [(entry, entry.start or 0, entry.end or math.inf) for entry in entries]
-    return replace(
-        state,
-        plans=tuple((start, end) for entry, start, end in spans if entry.action == "plan"),
-        deletions=tuple(
-            (start, end, entry.time) for entry, start, end in spans if entry.action == "delete"
-        ),
-    )
 
 
 def pinned_references(store: Store, model: Model) -> dict[str, str]:

@@ -244,7 +244,7 @@ def _rates(model: Model, _: Fences) -> Iterator[Statistic]:
             RATIO,
             budget=0,
             layout=quantities.beside_other_strata,
-            excused=quantities.other_strata_gained,
+            excused=quantities.not_of_the_stratum,
             shown=quantities.as_rate,
             counts=_TWO_RATES,
         )

@@ -61,7 +61,7 @@ class Watcher:
     def evaluate(self, state: ModelState, looks: Floats) -> Evaluation:
         """Judges as many of these looks as one baseline serves."""
         state, until = self._with_due_baseline(state, float(looks[0]))
-        situation = self._run(state, looks, until)
+        situation = self._served(state, looks, until)
         alerts = list(state.alerts)
         checks = Checks(rules_of(self.model, state, self.only), situation, alerts)
         # Alerts start and end in order of time, since each changes what is healthy after it.
@@ -117,7 +117,8 @@ class Watcher:
                 state = replace(state, progress=replace(progress, pins=pins, pinned_at=weekly))
         return state if is_current else self.relearn(state, due), until
 
-    def _run(self, state: ModelState, looks: Floats, until: float) -> Situation:
+    def _served(self, state: ModelState, looks: Floats, until: float) -> Situation:
+        """The first of these looks: those before `until`, and no more than memory allows."""
         count = max(int(looks.searchsorted(until)), 1)
         if count > _FEW_LOOKS:
             count = min(count, _most_looks(self.situation(state, looks[:1]), self.only))
@@ -187,11 +188,11 @@ def is_watched(alert: Alert, situation: Situation) -> bool:
     rules = rules_of(model, situation.state)
     if alert.attribute not in attributes or not any(rule.watches(alert) for rule in rules):
         return False
-    # A band holds only against the reference that it was learned with.
-    reference = situation.references.get(alert.attribute)
-    if alert.evidence.reference and signal_named(alert.signal).has_level:
-        return reference in (None, alert.evidence.reference, alert.group)
-    return True
+    # One that has ended comes back only with the reference that it was raised against.
+    is_of_band = signal_named(alert.signal).has_level
+    return not (alert.end and is_of_band) or alert.is_against(
+        situation.references.get(alert.attribute)
+    )
 
 
 def looks_between(schedule: Schedule, start: float, end: float, minutes_since: float = 0) -> Floats:

@@ -55,6 +55,8 @@ class VersionRatios(NamedTuple):
     no_worse: Bools
     slight: Bools
     """Worse, but surely by less than the tolerance."""
+    grave: Bools
+    """Worse, and surely by more."""
 
     def verdict(self, at: int | tuple[int, ...]) -> ReleaseVerdict:
         if self.worse[at]:
@@ -130,6 +132,7 @@ def compare_versions(
         worse=worse,
         no_worse=tolerated & ~worse,
         slight=tolerated & worse,
+        grave=worse & ~tolerated & (high < margin),
     )
 
 

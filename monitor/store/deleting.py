@@ -62,6 +62,7 @@ def delete_period(store: Store, entry: record.Entry) -> float:
                 seen_ids.free(connection, f"{key}/{kind}", 0, 1)
             joins.drop_decisions(connection, key, start, end, revision)
             loaded_files.free(connection, key, start, end)
+            watches.outdate(connection, key)
             has_erased |= _erase_values(connection, key, values, entry.time)
         connection.execute(tables.head.update(), {"ids_rewritten": revision})
         record.add(connection, entry)

@@ -68,7 +68,7 @@ def entries(
     return list(map(Entry._make, connection.execute(query)))
 
 
-def periods(connection: Connection) -> list[Entry]:
+def periods(connection: Connection, model: str) -> list[Entry]:
     """The plans and the deletions."""
-    query = _ENTRIES.where(record.c.action.in_(["plan", "delete"]))
+    query = _ENTRIES.where(record.c.model == model, record.c.action.in_(["plan", "delete"]))
     return list(map(Entry._make, connection.execute(query)))

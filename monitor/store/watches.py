@@ -125,7 +125,7 @@ def forget_baseline_with(connection: Connection, ledger: str, values: Iterable[s
     baseline = connection.scalar(sa.select(baselines.c.baseline).where(of_ledger)) or b""
     if any(msgspec.msgpack.encode(value) in baseline for value in values):
         connection.execute(baselines.delete().where(of_ledger))
-        _outdate(connection, ledger)
+        outdate(connection, ledger)
 
 
 def erase_from_alerts(connection: Connection, ledger: str, values: set[str], now: float) -> None:
@@ -145,13 +145,15 @@ def erase_from_alerts(connection: Connection, ledger: str, values: set[str], now
             ending = {} if row["end"] else {"end": max(now, row["start"]), "ended_as": "deleted"}
             this = alerts.c.id == row["id"]
             connection.execute(alerts.update().where(this).values(changes | ending))
-            _outdate(connection, ledger)
+            outdate(connection, ledger)
 
 
-def _outdate(connection: Connection, ledger: str) -> None:
-    """Has every daemon read the ledger's state again."""
+def outdate(connection: Connection, ledger: str) -> None:
+    """Has every daemon read the ledger's state again, and drop what it judged without that."""
+    connection.execute(sa.select(head).with_for_update())
     of_ledger = watches.update().where(watches.c.ledger == ledger)
-    connection.execute(of_ledger.values(revision=watches.c.revision + 1))
+    if not connection.execute(of_ledger.values(revision=watches.c.revision + 1)).rowcount:
+        connection.execute(watches.insert().values(ledger=ledger, revision=1, state="{}"))
 
 
 def end(connection: Connection, name: str, time: float, ended_as: str) -> None:

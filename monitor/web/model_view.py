@@ -78,7 +78,8 @@ def group_rows(model: Model, report: ModelReport, window: float) -> list[GroupRo
     favorable = readings_of(report, GROUP_FAVORABLE, length)
     verdicts = verdicts_by_group(report)
     counted = [(attribute, group) for attribute, group, _ in sizes]
-    judged = [(attribute, group) for attribute, group in verdicts if attribute and group]
+    attributes = {grouping.name for grouping in model.groupings}  # a stratum has a state too
+    judged = [(attribute, group) for attribute, group in verdicts if attribute in attributes]
     rows = []
     for attribute, group in dict.fromkeys([*counted, *judged]):
         labels = attribute, group, length

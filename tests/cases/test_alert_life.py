@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
+from monitor.signals import progress
 from tests.cases.logs import (
     GROUPS,
     counted,
@@ -408,3 +409,103 @@ def test_a_fall_in_both_versions_as_a_canary_begins_is_not_the_canarys(daemon_at
     daemon.run(log, day(14, 3), 10 * MINUTE)
     assert listed(daemon, signal="version_gap") == []
     assert leading_page(daemon).group == "b"
+
+
+def test_a_page_goes_on_under_another_reference_that_shows_its_gap_too(daemon_at):
+    log = falling()
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(14, 12), 4 * HOUR)
+    page = leading_page(daemon)
+    daemon.configure(models=[model_with(attributes=[{"field": "group", "reference": "b"}])])
+    daemon.reload()
+    for _ in daemon.follow(log, day(15), 3 * HOUR):
+        assert leading_page(daemon).id == page.id
+
+
+def test_a_gap_that_the_new_reference_shares_ends_with_the_settings_and_is_back_with_them(
+    daemon_at,
+):
+    log = falling()
+    log = fallen(log, during(log, ONSET, group="b"), 0.4)
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(15), 6 * HOUR)
+    (page,) = pages(daemon.firing(), signal="di_drift", group="a")
+    for reference, ending in (("b", "settings"), ("r", None)):
+        attributes = [{"field": "group", "reference": reference}]
+        daemon.configure(models=[model_with(attributes=attributes)])
+        daemon.reload()
+        daemon.deliver(log, daemon.now + 2 * MINUTE)
+        assert [alert["ended_as"] for alert in listed(daemon, id=page.id)] == [ending]
+
+
+def test_what_is_left_after_a_partial_repair_follows_the_page(daemon_at):
+    log = falling(19, fall=0.15, per_day=20_000)
+    log = hourly(fallen(log, during(log, ONSET, day(15), group="a"), 0.8))
+    first, rest = listed(daemon_at(day(19), log), signal="di_drift")
+    assert (first["ended_as"], rest["follows"], rest["end"]) == ("recovered", first["id"], None)
+
+
+def test_one_groups_fall_in_one_stratum_is_one_page(backtest):
+    log = decisions(16, 20_000)
+    log["region"] = np.random.default_rng(0).choice(["east", "west", "north"], len(log))
+    log = fallen(log, during(log, ONSET, group="a", region="east"), 0.9)
+    alerts = backtest(hourly(log), strata=["region"])["alerts"]
+    assert [(one.signal, one.group) for one in pages(alerts, part_of=None)] == [("di_drift", "a")]
+
+
+@pytest.mark.parametrize("how", ["fixed", "false_alarm"])
+def test_a_closing_is_no_recovery_until_decisions_show_one(daemon_at, how):
+    log = decisions(16, 6000)
+    log = fallen(log, during(log, ONSET, day(14, 12), group="a"), 0.95)
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(14, 12), 4 * HOUR)
+    close(daemon, leading_page(daemon), how)
+    signals = "di_drift", "di_floor"
+    assert [daemon.states(signal)["a"] for signal in signals] == ["inconclusive"] * 2
+    daemon.run(log, day(15, 13), 12 * HOUR)
+    assert {daemon.states(signal)["a"] for signal in signals} <= {"recovered", "ok"}
+
+
+def test_the_old_mix_is_no_change_when_a_group_is_back_after_five_weeks(backtest):
+    log = hourly(decisions(120, 6000))
+    alerts = backtest(log[~during(log, day(70), day(103), group="b")])["alerts"]
+    assert [one for one in having(alerts, signal="group_mix") if one.start > day(103)] == []
+
+
+def test_a_gap_that_is_still_there_when_its_group_returns_follows_the_unjudged_one(daemon_at):
+    log = falling(52, fall=0.6, per_day=3000)
+    log = hourly(log[~during(log, day(16), day(50), group="a")])
+    first, second = listed(daemon_at(day(52), log), signal="di_drift")
+    assert (first["ended_as"], second["follows"]) == ("unjudged", first["id"])
+
+
+def test_a_slight_release_pages_once_it_is_grave(backtest):
+    log = with_canary(day(14), day(16), per_day=600_000, fall=0.04)
+    log = fallen(log, during(log, day(15, 12), group="a", version="2"), 0.9)
+    alerts = having(backtest(hourly(log), **VERSIONED)["alerts"], signal="version_gap")
+    assert [alert.severity for alert in alerts if alert.group == "a"][-2:] == ["ticket", "page"]
+
+
+def test_a_floor_tickets_present_figure_is_under_the_floor(daemon_at):
+    log = falling(15, day(14, 12), fall=0.6, per_day=60_000)
+    daemon = daemon_at(day(14, 12), log)
+    daemon.run(log, day(14, 14), 30 * MINUTE)
+    (ticket,) = [one for one in daemon.status()["alerts"] if one["signal"] == "di_floor"]
+    assert ticket["present"]["value"] < 0.8
+
+
+def test_a_deletion_during_an_evaluation_is_no_outage(daemon_at, monkeypatch):
+    log = decisions(22)
+    daemon = daemon_at(day(21, 12), log)
+    period = "--model", "loans", "--from", moment(day(20, 20)), "--to", moment(day(21, 4))
+    resumed = progress.resumed
+
+    def deleting_first(*arguments):
+        monkeypatch.undo()
+        daemon.command("counts", "delete", *period, "--by", "me", "--reason", "bad")
+        return resumed(*arguments)
+
+    monkeypatch.setattr(progress, "resumed", deleting_first)
+    daemon.restart()
+    daemon.run(log, day(21, 18), 3 * HOUR)
+    assert listed(daemon) == []
