@@ -80,7 +80,7 @@ def judge_history(store, settings, until):
     """All models have the same past, so one is judged, and the others get copies of its state."""
     first, *others = settings.models
     Evaluator(settings.model_copy(update={"models": (first,)}), store).evaluate(until)
-    state = stored.load(store, first, until).state
+    state = stored.load(store, first).state
     for model in others:
         alerts = tuple(
             replace(
@@ -93,7 +93,7 @@ def judge_history(store, settings, until):
         )
         baseline = replace(state.baseline, settings_hash=model.settings_hash)
         copy = replace(state, alerts=alerts, baseline=baseline)
-        stored.save(store, stored.load(store, model, until), copy)
+        stored.save(store, stored.load(store, model), copy)
 
 
 def undated(size, models, groups=GROUPS):

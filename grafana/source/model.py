@@ -77,7 +77,7 @@ def releases():
             f" {named('group', 'version_di_ratio')}, {named('old')}, {named('new')}}})"
         ),
     )
-    labels = ["group", "old", "new", "shadow", "verdict"]
+    labels = ["group", "old", "new", "shadow", "verdict", "quantity"]
     verdicts = f"max by ({', '.join(labels)}) (fairmon_version_verdict{{{compared}}} == 1)"
     needed = f"max by (group, old, new) (fairmon_version_decisions_needed{{{compared}}})"
     columns = {

@@ -11,6 +11,7 @@ from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
 from monitor.auditing.analyses.strata import Pattern, Stratified
 from monitor.auditing.analyses.versions import ReleaseComparison
 from monitor.auditing.contract import Contract
+from monitor.signals.report import DI
 from monitor.stats.releases import TOLERANCE, ReleaseVerdict
 
 _GROUPS_NAMED = 4
@@ -369,20 +370,34 @@ def _release(release: ReleaseComparison) -> str:
             " groups. To compare one period with another, use --compare."
         )
     if release.verdict is ReleaseVerdict.NO_WORSE:
-        return (
-            f"{new} is no worse than {old}: for every group, a loss of {TOLERANCE:.0%} of its DI is"
-            " ruled out."
+        judged = release.groups[0].quantities
+        losses = [f"a loss of {TOLERANCE:.0%} of its DI"] * any(
+            not one.is_measure for one in judged
         )
+        losses += [
+            f"a change of {TOLERANCE} standard deviations in {one.quantity}"
+            for one in judged
+            if one.is_measure
+        ]
+        text = f"{new} is no worse than {old}: for every group, {' or '.join(losses)} is ruled out."
+        if missing := release.groups[0].not_counted:
+            text += f" These counts are too old to judge it on {', '.join(missing)}."
+        return text
     worse = [gap for gap in release.groups if gap.verdict is ReleaseVerdict.WORSE]
     if worse:
         # Where another group lost too, its DI says more than the reference's.
         gap = min(worse, key=lambda gap: (gap.reference is None, gap.ratio or 0))
         others = [other for other in worse if other is not gap]
         also = f" It is also worse for {_names(others)}." if others else ""
+        found = gap.deciding
+        figure = "DI" if found.quantity == DI else f"DI of '{found.quantity}' or better"
+        figure, moves = (
+            (f"gap in {found.quantity}", "goes") if found.is_measure else (figure, "falls")
+        )
         return (
-            f"{new} is worse than {old} for {_name(gap)}: its DI against"
-            f" {gap.reference or 'the other groups'} falls from {gap.old_di or 0:.3f} to"
-            f" {gap.new_di or 0:.3f}.{also}"
+            f"{new} is worse than {old} for {_name(gap)}: its {figure} against"
+            f" {gap.reference or 'the other groups'} {moves} from {found.old or 0:.3f} to"
+            f" {found.new or 0:.3f}.{also}"
         )
     unsettled = [gap for gap in release.groups if gap.verdict is ReleaseVerdict.INCONCLUSIVE]
     text = f"{new} may or may not be worse than {old}: cannot tell yet for {_names(unsettled)}."

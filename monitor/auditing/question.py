@@ -181,8 +181,6 @@ class Choices:
                 )
         if not self.versions:
             return
-        if not model.outcome:
-            raise InputError("--versions compares DI, which needs an outcome")
         if not model.fields.version:
             raise InputError(f"--versions: set `fields.version` for '{model.name}' in the settings")
         if len(set(map(version_key, self.versions))) < 2:

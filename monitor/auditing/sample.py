@@ -1,13 +1,13 @@
 """What an audit looks at: one model's counts over a period, from whichever source."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from monitor.config.model import Model
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Rows
-from monitor.counting.counts import SCHEMA, Counts, Facet
+from monitor.counting.counts import SCHEMA, Counts, Facet, add
 from monitor.counting.ledger import facets_of
 from monitor.counting.parsing.values import Categories
 from monitor.counting.reasons import MEANINGS
@@ -127,6 +127,22 @@ class Gathered(NamedTuple):
                 example = f" One is {self.examples[reason]!r}." if reason in self.examples else ""
                 lines.append(f"  {reason}: {MEANINGS[reason]}{example}")
         raise InputError("\n".join(lines))
+
+
+def by_time(facet: Facet) -> str:
+    """A sample's name for a facet by version, live or shadow, in buckets of time."""
+    return f"{VERSION_BY_TIME} {facet.field}".strip()
+
+
+def version_facets(model: Model) -> list[Facet]:
+    return [facet for facet in facets_of(model) if facet.kind in (Facet.VERSION, Facet.SHADOW)]
+
+
+def summed_by_time(counts: Iterable[tuple[Facet, Counts]]) -> dict[str, Counts]:
+    alike: dict[str, list[Counts]] = {VERSION_BY_TIME: []}
+    for facet, table in counts:
+        alike.setdefault(by_time(facet), []).append(table)
+    return {name: add(tables) for name, tables in alike.items()}
 
 
 def audited_facets(model: Model) -> list[Facet]:

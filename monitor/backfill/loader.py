@@ -100,7 +100,11 @@ class Loader:
         """Drops a model's decisions if another source held exactly these, and else marks them."""
         copied = set()
         for model, likeness in draft.likenesses.items():
-            facets = [facet for facet in facets_of(model) if facet.kind not in _NOT_IN_LIKENESS]
+            facets = [
+                facet
+                for facet in facets_of(model)
+                if not (facet.kind in _NOT_IN_LIKENESS or facet.inner)
+            ]
             counted = [facet for facet in facets if (model.name, facet) in draft.counts]
             if not (counted and likeness.is_telling):
                 continue

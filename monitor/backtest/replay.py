@@ -87,7 +87,7 @@ class Replayed:
         """The last verdict on each pair of versions that ran side by side."""
         latest: dict[tuple[str, ...], Release] = {}
         for run in self.runs if has_versions(self.runs[0].model) else ():
-            for release in VersionGap().check(run, run.state.alerts, run.looks).releases():
+            for release in VersionGap(run.model).check(run, run.state.alerts, run.looks).releases():
                 latest[release[:4]] = release
         return list(latest.values())
 

@@ -16,6 +16,7 @@ from monitor.cli.options import (
     OutputFormat,
     ToOption,
 )
+from monitor.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
@@ -114,11 +115,16 @@ def close(
 @app.command()
 def plan(
     config: ConfigOption,
-    model: Annotated[str, typer.Option("--model", help="The model that will change.")],
-    start: Annotated[str, typer.Option("--from", help="The start, as 2026-03-01T09:00.")],
-    end: Annotated[str, typer.Option("--to", help="The end, which is left out.")],
     by: ByOption,
     reason: Annotated[str, typer.Option("--reason", help="What will change, and why.")],
+    model: Annotated[str | None, typer.Option(help="The model that will change.")] = None,
+    start: Annotated[str | None, typer.Option("--from", help="As 2026-03-01T09:00.")] = None,
+    end: Annotated[str | None, typer.Option("--to", help="At most 31 days later.")] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="ATTRIBUTE=GROUP", help="Only alerts about it.")
+    ] = None,
+    signal: Annotated[list[str] | None, typer.Option(help="Only this signal's alerts.")] = None,
+    cancel: Annotated[str | None, typer.Option(metavar="ID", help="End this plan instead.")] = None,
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Announce a change or a closure. What it raises is recorded, and does not page."""
@@ -130,13 +136,32 @@ def plan(
     from monitor.incidents import actions
     from monitor.store.store import Store
 
-    settings = load_settings(config)
-    (chosen,) = settings.chosen(model)
+    if cancel is not None and (start or end or group or signal):
+        raise InputError("--cancel ends a whole plan now, so it takes no period, group or signal")
+    if cancel is None and not model:
+        raise InputError("give --model, --from and --to; or --cancel with a plan's id")
+    if len(group or ()) > 1 or len(signal or ()) > 1:
+        raise InputError("a plan takes one --group and one --signal: record a plan for each")
+    settings, now = load_settings(config), time.time()
     with closing(Store(settings.store, create=False)) as store:
-        entry = actions.plan(store, chosen, Period(start, end), by, reason, time.time())
-    told = f"Alerts that begin from {alerts.period_of(entry)} are recorded, and do not page."
-    document = Document(f"A change of {model} is planned", [Paragraph(told)])
-    emit(output, None, lambda: alerts.change_json(entry), lambda _: document)
+        if cancel is not None:
+            entry = actions.cancel_plan(store, cancel, by, reason, now)
+            title = f"Plan {entry.plan} of {entry.model} is cancelled"
+            told = "What it held back, and still fires, notifies at the next evaluation."
+        else:
+            (chosen,) = settings.chosen(model)
+            limits = (given[0] if given else None for given in (group, signal))
+            entry = actions.plan(store, chosen, Period(start, end), by, reason, now, *limits)
+            title = f"A change of {model} is planned, as plan {entry.id}"
+            told = (
+                f"Alerts that begin from {alerts.period_of(entry)} are recorded, and do not page."
+            )
+    emit(
+        output,
+        None,
+        lambda: alerts.change_json(entry),
+        lambda _: Document(title, [Paragraph(told)]),
+    )
 
 
 def _act(

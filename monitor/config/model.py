@@ -168,6 +168,8 @@ class Model(Section):
     """Days off: a country such as US, a region such as US-NY, dates, or a list of those."""
     floor: float = Field(0.8, gt=0, le=1)
     """The DI under which `di_floor` fires."""
+    page_below: float = Field(0.5, ge=0, le=1)
+    """The DI under which `di_floor` pages, whatever the history or a plan says. 0 turns it off."""
     history: Duration = Field(8 * WEEK, ge=DAY)
     """How much history the baseline grows to before it is frozen."""
     false_pages_per_year: float = Field(1, gt=0, le=365)
@@ -314,6 +316,10 @@ class Model(Section):
             if isinstance(join, DatedJoin):
                 names += join.time
         return set(filter(None, names))
+
+    @property
+    def paging_floor(self) -> float:
+        return min(self.page_below, self.floor)
 
     @property
     def settings_hash(self) -> str:

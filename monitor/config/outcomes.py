@@ -56,6 +56,14 @@ class DecisionOutcome(Outcome):
     unfavorable_count: Name | None = None
     """The field with the number of the others. Without it, `fields.count` is the total."""
 
+    @property
+    def other_steps(self) -> list[str]:
+        """Those that one can reach or miss, but for the one from which on it is favourable."""
+        order, favorable = self.order, set(self.favorable)
+        return [
+            step for place, step in enumerate(order) if place and set(order[place:]) != favorable
+        ]
+
     @model_validator(mode="before")
     @classmethod
     def _counted_field(cls, value: object) -> object:

@@ -91,7 +91,7 @@ class Bins:
 def bins_of(model: Model, facet: Facet) -> Bins:
     if facet is Facet.SCORE:
         return _bins(2, live_threshold(model), closed_above(model))
-    return _bins(1 if facet.kind == "feature" else 2)
+    return _bins(2 if facet.kind == "measure" else 1)
 
 
 def closed_above(model: Model) -> bool:

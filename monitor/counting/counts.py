@@ -37,6 +37,10 @@ FEWEST = 5
 NO_GROUP = (UNKNOWN, OVERFLOW, RARE)
 """Counted and shown, but never a reference and never judged."""
 
+BY = "\t"
+"""Stands between a level and the version that it is counted by."""
+_VERSIONS = ("version", "shadow")
+
 KEYS = ("time", "attribute", "group", "level")
 SUMS = ("n", "favorable", "sum", "squares")
 SCHEMA = pa.schema(
@@ -107,9 +111,18 @@ class Facet(StrEnum):
         """The facet whose level is the edge of a bin, a value that is no number, or UNKNOWN."""
         return cls(f"feature:{field}")
 
+    def by(self, versions: "Facet") -> "Facet":
+        """This facet by VERSION or by SHADOW. A level is its own, BY and then the version."""
+        return Facet(f"{versions}:{self}")
+
+    @property
+    def inner(self) -> "Facet | None":
+        """For a facet that is another one by version, that one."""
+        return Facet(self.field) if self.kind in _VERSIONS and self.field else None
+
     @property
     def kind(self) -> str:
-        """`measure`, `feature`, or for any other facet its name."""
+        """What stands before the first colon, such as `measure`, or else its name."""
         return self.partition(":")[0]
 
     @property
@@ -119,11 +132,12 @@ class Facet(StrEnum):
 
     @property
     def has_moments(self) -> bool:
-        return self.kind in ("score", "measure", "feature")
+        return (self.inner or self).kind in ("score", "measure", "feature")
 
     @classmethod
     def _missing_(cls, value: object) -> "Facet | None":
-        if not isinstance(value, str) or not value.startswith(("measure:", "feature:")):
+        kinds = "measure", "feature", *_VERSIONS
+        if not isinstance(value, str) or not value.startswith(tuple(f"{one}:" for one in kinds)):
             return None
         facet = str.__new__(cls, value)
         facet._name_ = facet._value_ = value

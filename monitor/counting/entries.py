@@ -7,14 +7,14 @@ import numpy as np
 
 from monitor.config.model import Attribute, Model
 from monitor.counting.bins import bins_of
-from monitor.counting.counts import UNKNOWN, Facet
+from monitor.counting.counts import BY, UNKNOWN, Facet
 from monitor.counting.decisions import Decisions, Shares
 from monitor.counting.facts import IS_FAVORABLE, REVIEW_TIME, TIME, WEIGHT, FactNames, Facts
 from monitor.counting.parsing.values import Categories, key_of
 from monitor.counting.parsing.vocabulary import Sightings, Vocabulary
 from monitor.counting.ratings import as_sums
 from monitor.counting.shares import OTHER, overlaps, shares_of
-from monitor.stats.arrays import Codes
+from monitor.stats.arrays import Codes, compact
 
 
 class EntryBuilder:
@@ -23,7 +23,7 @@ class EntryBuilder:
         self._names = names
         self._vocabulary = vocabulary
         self._ledger = ledger
-        self._bins = {facet: bins_of(model, facet) for facet in names.numbers}
+        self._bins = {facet: bins_of(model, facet) for facet in names.facets if facet.has_moments}
         self._intersections = [one for one in model.groupings if len(one.parts) > 1]
 
     def build(self, facts: Facts, rows: Codes, facets: Collection[Facet]) -> list[Decisions]:
@@ -34,7 +34,7 @@ class EntryBuilder:
             weight = np.nan_to_num(facts.numbers(WEIGHT), nan=1)
         groups, shares = self._groups(facts)
         levels = {facet: self._levels(facet, facts) for facet in wanted}
-        numbers = self._names.numbers
+        numbers = {one: self._names.numbers[one.inner or one] for one in wanted if one.has_moments}
         decisions = Decisions(
             model=self._model,
             rows=rows,
@@ -44,7 +44,7 @@ class EntryBuilder:
             groups=groups,
             levels={facet: found for facet, found in levels.items() if found is not None},
             shares=shares,
-            numbers={facet: facts.numbers(numbers[facet]) for facet in wanted if facet in numbers},
+            numbers={facet: facts.numbers(name) for facet, name in numbers.items()},
         )
         entries = [decisions]
         if Facet.OVERLAP in wanted:
@@ -103,6 +103,8 @@ class EntryBuilder:
     def _levels(self, facet: Facet, facts: Facts) -> Categories | None:
         """Each decision's level, or None for a facet that has entries of its own."""
         names = self._names
+        if facet.inner:
+            return self._by_version(facet, facet.inner, facts)
         if facet in self._bins:
             return self._binned(facet, facts)
         match facet:
@@ -123,9 +125,28 @@ class EntryBuilder:
                 return facts.categories(names.truth).where(delay <= self._model.outcomes_due)
         return None
 
+    def _by_version(self, facet: Facet, inner: Facet, facts: Facts) -> Categories:
+        names = self._names.facets
+        levels = self._binned(facet, facts) if facet.has_moments else facts.categories(names[inner])
+        versions = facts.categories(names[Facet(facet.kind)])
+        known = (np.minimum(levels.codes, versions.codes) >= 0) & (
+            facts.categories(names[facet]).codes >= 0
+        )
+        width = len(versions.labels)
+        codes, used = compact(
+            (levels.codes * width + versions.codes)[known], len(levels.labels) * width
+        )
+        labels = [
+            levels.labels[at // width] + BY + versions.labels[at % width] for at in used.tolist()
+        ]
+        placed = np.full(facts.size, -1)
+        placed[known] = codes
+        return Categories(placed, labels)
+
     def _binned(self, facet: Facet, facts: Facts) -> Categories:
         """Each number's bin. A measure or feature that is no number has a level all the same."""
-        binned = self._bins[facet].of(facts.numbers(self._names.numbers[facet]))
+        bins, facet = self._bins[facet], facet.inner or facet
+        binned = bins.of(facts.numbers(self._names.numbers[facet]))
         if facet is Facet.SCORE or binned.codes.min(initial=0) >= 0:
             return binned
         others = facts.categories(self._names.facets[facet])

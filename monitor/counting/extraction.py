@@ -56,7 +56,7 @@ class Extractor:
         if Kind.GROUPS in kinds:
             facts |= self._groups(columns, selection, seen)
         if Kind.DECISIONS in kinds:
-            facts |= self._decisions(columns, selection, seen)
+            facts |= self._decisions(columns, selection, seen, Facet.VERSION)
         if Kind.REVIEWS in kinds:
             facts |= self._reviews(columns, selection, seen)
         if Kind.OUTCOMES in kinds and self._outcomes.truth:
@@ -65,11 +65,10 @@ class Extractor:
         return Facts(size, facts)
 
     def read_shadow(self, columns: Columns, rows: Codes, seen: Sightings) -> Facts:
-        """Shadow records are counted by group and version alone."""
-        facts = self._groups(columns, rows, seen)
-        facts |= dict.fromkeys(self._names.intersections, Categories.all("", len(rows)))
-        if Facet.SHADOW in self._names.facets:
-            facts[self._names.facets[Facet.SHADOW]] = self._versions(columns, rows, seen)
+        """Shadow records are counted only by version."""
+        facts = self._groups(columns, rows, seen) | self._decisions(
+            columns, rows, seen, Facet.SHADOW
+        )
         return Facts(len(rows), facts)
 
     def _groups(self, columns: Columns, rows: Selection, seen: Sightings) -> FactColumns:
@@ -89,19 +88,25 @@ class Extractor:
             facts[name] = groups
         return facts
 
-    def _decisions(self, columns: Columns, rows: Selection, seen: Sightings) -> FactColumns:
+    def _decisions(
+        self, columns: Columns, rows: Selection, seen: Sightings, versions: Facet
+    ) -> FactColumns:
         model, facets = self._model, self._names.facets
+        if versions is Facet.SHADOW:
+            own = self._names.shadow_facets
+            facets = {one: facets[one] for facet in own for one in (facet, facet.inner or facet)}
         # Combinations are formed only when they are counted. These blank facts say which ones the
         # settings had when the decision came.
         blank = Categories.all("", len(seen.times))
         facts: FactColumns = dict.fromkeys(self._names.intersections, blank)
-        if Facet.STRATUM in facets:
-            facts[facets[Facet.STRATUM]] = blank
+        facts |= {name: blank for one, name in facets.items() if one.inner or one is Facet.STRATUM}
         if Facet.OUTCOME in facets and model.outcome:
             facts[facets[Facet.OUTCOME]] = self._outcome_values(model.outcome, columns, rows, seen)
-        if Facet.VERSION in facets:
-            facts[facets[Facet.VERSION]] = self._versions(columns, rows, seen)
+        if versions in facets:
+            facts[facets[versions]] = self._versions(columns, rows, seen)
         for facet, name in self._names.numbers.items():
+            if facet not in facets:
+                continue
             field = facet.field or str(model.score_field)
             numbers = columns.recorded_numbers(field, model.missing)[rows]
             facts[name] = numbers.clip(-LARGEST, LARGEST)

@@ -88,9 +88,12 @@ class FactNames:
             if facets is None or facet in facets
         }
         """By each facet that is counted, the fact that holds its level."""
-        self.live_facets = set(self.facets) - {Facet.SHADOW}
+        self.shadow_facets = {facet for facet in self.facets if facet.kind == Facet.SHADOW}
+        self.live_facets = set(self.facets) - self.shadow_facets
         self.numbers = {
-            facet: f"number {name}" for facet, name in self.facets.items() if facet.has_moments
+            facet: f"number {name}"
+            for facet, name in self.facets.items()
+            if facet.has_moments and not facet.inner
         }
         self.groupings = {group.name: attribute_meaning(group) for group in model.groupings}
         self.shares: dict[str, list[str]] = {}

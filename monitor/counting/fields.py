@@ -99,7 +99,9 @@ class ModelFields:
             Facet.SCORE: model.score_field,
             Facet.RATING: model.model_rating_field,
         }
-        fields += [stated.get(facet, facet.field) for facet in self._names.facets]
+        fields += [
+            stated.get(facet, facet.field) for facet in self._names.facets if not facet.inner
+        ]
         for kind in self._names.inline_kinds:
             fields += self._of_facts(kind)
         return fields

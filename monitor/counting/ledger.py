@@ -101,7 +101,20 @@ def facets_of(model: Model) -> Mapping[Facet, tuple[str, ...]]:
         **{Facet.feature(feature): [feature] for feature in model.features},
     }
     fields = {facet: tuple(filter(None, read)) for facet, read in optional.items()}
-    return {Facet.TOTAL: ()} | {facet: read for facet, read in fields.items() if read}
+    fields = {facet: read for facet, read in fields.items() if read}
+    by_version = {
+        received.by(versions): (*fields[versions], *fields[received])
+        for versions in (Facet.VERSION, Facet.SHADOW)
+        for received in received_facets(model)
+        if versions in fields
+    }
+    return {Facet.TOTAL: (), **fields, **by_version}
+
+
+def received_facets(model: Model) -> list[Facet]:
+    """What people receive beside a favourable decision: a step of the outcome, and each measure."""
+    steps = [Facet.OUTCOME] if model.outcome and model.outcome.other_steps else []
+    return [*steps, *(Facet.measure(measure.field) for measure in model.measures)]
 
 
 @lru_cache(maxsize=16_384)

@@ -196,7 +196,7 @@ class ModelReader:
         rows = screen.rows[shadow]
         checked = checked.filter(shadow)
         facts = self._extractor.read_shadow(screen.columns, rows, _seen(checked, now)) | checked
-        return self._build(facts, rows, [Facet.SHADOW])
+        return self._build(facts, rows, self._names.shadow_facets)
 
     def _build(self, facts: Facts, rows: Codes, facets: Collection[Facet]) -> list[Decisions]:
         if self.model.outcome and self.model.outcome.favorable_count:

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 STALE_AFTER = 5 * MINUTE
 """Counts further behind than this neither start nor end an alert."""
+_REPLAY_SECONDS = 3
+"""While history is replayed, all other models are evaluated after every so many seconds of it."""
 
 
 class EvaluationJob:
@@ -38,7 +40,7 @@ class EvaluationJob:
         clock: Clock,
         complete_through: Callable[[], float],
     ) -> None:
-        self.evaluator = Evaluator(settings, store)
+        self.evaluator = Evaluator(settings, store, _REPLAY_SECONDS)
         self.incidents: Sequence[Incident] = ()
         self._settings, self._health, self._clock = settings, health, clock
         self._store, self._causes = store, Causes(settings, store)
@@ -47,12 +49,15 @@ class EvaluationJob:
         self._started, self._expires = clock(), float("inf")
         self._running = threading.Lock()
 
-    def run(self) -> None:
-        """Any thread may call it. A failure is logged and counted, and the last report stays."""
+    def run(self) -> bool:
+        """Whether it should run again at once. Any thread may call it.
+
+        A failure is logged and counted, and the last report stays.
+        """
         health = self._health
         with self._running:
             try:
-                self._evaluate()
+                return any(model.is_replaying for model in self._evaluate().models)
             except StoreUnavailableError as error:
                 health.evaluation_failures += 1
                 health.note_store("evaluating", str(error))
@@ -60,6 +65,7 @@ class EvaluationJob:
             except Exception:
                 health.evaluation_failures += 1
                 log.exception("The evaluation failed")
+        return False
 
     def shown(self) -> tuple[Report | None, list[Text]]:
         """The last report and its metrics. Once evaluations stop, its states say so."""
@@ -70,7 +76,7 @@ class EvaluationJob:
             self._shown = report, render_report(report, self.incidents, self._settings)
         return self._shown
 
-    def _evaluate(self) -> None:
+    def _evaluate(self) -> Report:
         health, began = self._health, time.perf_counter()
         complete, now = self._complete_through(), self._clock()
         health.event_time_lag = max(now - (complete or self._started), 0)
@@ -88,6 +94,7 @@ class EvaluationJob:
         self._expires = time.monotonic() + 3 * self._settings.evaluate_every + MINUTE
         self._shown, self.incidents = shown, incidents
         health.last_evaluation, health.current = time.time(), current
+        return report
 
     def _escalated(self, incident: Incident, now: float) -> Incident:
         """Ends an acknowledgement on the record, where restarts and replicas find it."""

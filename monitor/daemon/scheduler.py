@@ -24,10 +24,14 @@ class Scheduler:
             timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
         )
 
-    def repeat(self, job: Callable[[], None], seconds: float, first_in: float) -> None:
+    def repeat(self, job: Callable[[], bool | None], seconds: float, first_in: float) -> None:
+        """A job that gives True has more to do, and runs again at once."""
+
         def run() -> None:
-            with self._turns.job():
-                job()
+            has_more: bool | None = True
+            while has_more and not self._stopping.is_set():
+                with self._turns.job():
+                    has_more = job()
             pa.default_memory_pool().release_unused()
 
         name = job.__qualname__

@@ -1,12 +1,16 @@
 """One possible cause of an alert, and the test by which most causes are weighed."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from monitor.stats.rates import Rate
 
 LIKELY = 0.5
 """A cause of at least this weight is called likely."""
+SUSPECTED = 0.45
+"""The most that a cause weighs where its own evidence could be chance."""
+CHANGED = 0.01
+"""Two DIs differ if their test gives a p-value of at most this."""
 SURE = 4
 """A `rise` of this many standard deviations is no chance."""
 
@@ -29,6 +33,13 @@ class Cause:
     @property
     def is_ruled_out(self) -> bool:
         return self.weight is not None and self.weight < LIKELY / 2
+
+    def if_shown(self, is_shown: bool) -> "Cause":
+        """It is not called likely unless the counts show it beyond chance."""
+        if is_shown or not self.is_likely:
+            return self
+        finding = f"{self.finding} On so few decisions, that could be chance."
+        return replace(self, weight=SUSPECTED, finding=finding)
 
 
 def rise(then: Rate, now: Rate) -> float:

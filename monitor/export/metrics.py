@@ -132,7 +132,7 @@ def _add_releases(gauges: Gauges, report: ModelReport) -> None:
                 "version_verdict",
                 "1 for the present verdict on the new version.",
                 report.model,
-                labels | {"verdict": verdict},
+                labels | {"verdict": verdict, "quantity": release.quantity},
                 verdict == release.verdict,
             )
         old, new = release.old_di, release.new_di

@@ -3,15 +3,21 @@
 import math
 from typing import Literal, get_args
 
+from monitor.config.durations import DAY, YEAR
 from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.config.settings import Settings
+from monitor.counting.parsing.values import key_of
 from monitor.errors import InputError
 from monitor.incidents.incident import Incident, departure
 from monitor.signals import accepting
+from monitor.signals.cache import CountsCache
 from monitor.signals.evaluator import Evaluator
-from monitor.signals.report import Evidence
-from monitor.store import record, watches
+from monitor.signals.plans import LONGEST_PLAN, plans_among
+from monitor.signals.report import Evidence, Key
+from monitor.signals.sources import TOTALS
+from monitor.signals.watching import signals_of
+from monitor.store import ledgers, record, watches
 from monitor.store.record import Entry
 from monitor.store.store import Store
 
@@ -59,18 +65,77 @@ def act(
         accepting.close(store, settings, leader, action, by, text, now)
 
 
-def plan(store: Store, model: Model, period: Period, by: str, reason: str, now: float) -> Entry:
-    """Records a planned change. Alerts that begin in its period do not page."""
+def plan(
+    store: Store,
+    model: Model,
+    period: Period,
+    by: str,
+    reason: str,
+    now: float,
+    group: str | None = None,
+    signal: str | None = None,
+) -> Entry:
+    """Records a planned change, perhaps for one signal or one group, as in `sex=female`."""
     by, reason = _who_and_why(by, reason)
     start, end = period.bounds(model.timezone)
     if not math.isfinite(end - start):
         raise InputError("a planned change needs both its start and its end")
-    entry = Entry(now, model.name, by, "plan", reason, None, start, end)
-    ledger = store.ledger_of(model)
+    if end <= now:
+        raise InputError("this period is over. To say what an incident was, close it")
+    if end - start > LONGEST_PLAN:
+        raise InputError(
+            f"a plan lasts {LONGEST_PLAN // DAY} days at most, and this one would last"
+            f" {math.ceil((end - start) / DAY):,}. If the change is to stay, close its incident"
+            " as intended"
+        )
+    signals = signals_of(model)
+    if signal and signal not in signals:
+        raise InputError(f"this model has no signal '{signal}'; it has {', '.join(signals)}")
+    entry = Entry(now, model.name, by, "plan", reason, start=start, end=end, signal=signal or None)
+    if group:
+        key = _group_named(store, model, group, now)
+        entry = entry._replace(attribute=key.attribute, group=key.group)
+    return _add_period(store, entry)
+
+
+def cancel_plan(store: Store, name: str, by: str, reason: str, now: float) -> Entry:
+    """What the plan held back, and still fires, then notifies."""
+    by, reason = _who_and_why(by, reason)
+    with store.reading() as connection:
+        plans = {str(plan.entry.id): plan for plan in plans_among(record.periods(connection))}
+    if not (found := plans.get(name.strip())):
+        raise InputError(f"no plan has the id '{name}'; the model's page and /v1/status show them")
+    if found.limit <= now:
+        raise InputError("this plan has been cancelled already, or is long over")
+    changes = found.entry._replace(time=now, by=by, action="cancel", text=reason)
+    return _add_period(store, changes._replace(plan=found.entry.id))
+
+
+def _group_named(store: Store, model: Model, text: str, now: float) -> Key:
+    """A mistyped group would leave the real one to page, so it must be one that is known."""
+    field, _, value = map(str.strip, text.partition("="))
+    attributes = {key_of(attribute.field): attribute for attribute in model.attributes}
+    if not (value and (attribute := attributes.get(key_of(field)))):
+        names = ", ".join(attribute.field for attribute in model.attributes)
+        raise InputError(
+            f"give the group as ATTRIBUTE=GROUP, with one of these attributes: {names}"
+        )
+    seen = CountsCache(store, model).cube(TOTALS, now - YEAR, now, math.inf).keys
+    groups = [key.group for key in seen if key.attribute == attribute.field]
+    for group in [*groups, *attribute.declared] or [value]:
+        if key_of(group) == key_of(value):
+            return Key(attribute.field, group)
+    raise InputError(
+        f"{attribute.field} has no group '{value}'. It has {', '.join((groups or attribute.declared)[:20])};"
+        " list one that is still to come under the attribute's `groups`"
+    )
+
+
+def _add_period(store: Store, entry: Entry) -> Entry:
     with store.transaction() as connection:
-        watches.outdate(connection, ledger)
-        record.add(connection, entry)
-    return entry
+        for ledger in ledgers.of_model(connection, entry.model):
+            watches.outdate(connection, ledger.ledger)
+        return record.add(connection, entry)
 
 
 def _who_and_why(by: str, text: str) -> tuple[str, str]:

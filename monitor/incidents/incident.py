@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from monitor.config.durations import HOUR
 from monitor.explaining.cause import Cause
 from monitor.signals.report import Alert, Evidence, Severity
+from monitor.signals.table import is_floor_page
 
 if TYPE_CHECKING:
     from monitor.store.record import Entry
@@ -103,6 +104,9 @@ class Incident:
         seen = self.acknowledgement
         if seen is None or self.end is not None or self.fell_again:
             return False
+        deep = [alert.noticed or alert.start for alert in self.alerts if is_floor_page(alert)]
+        if deep and min(deep) > seen.time:
+            return True
         if self.present is None or self.foremost.id != self.leader.id:
             return False
         then = departure(self.leader.evidence) if seen.value is None else seen.value

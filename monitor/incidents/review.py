@@ -28,6 +28,7 @@ from monitor.incidents.monthly import (
 )
 from monitor.incidents.stored import incidents_between
 from monitor.signals.census import Census
+from monitor.signals.plans import LONGEST_PLAN
 from monitor.signals.stored import judged_spans
 from monitor.store import record
 from monitor.store.record import Entry
@@ -121,6 +122,8 @@ def _touches(entry: Entry, span: Span) -> bool:
     """Whether the entry was made in the period, or plans or deletes a part of it."""
     start, end = span
     first, last = entry.start or -math.inf, entry.end or math.inf
+    if entry.action == "plan":
+        last = min(last, first + LONGEST_PLAN)
     covers = entry.action in ("plan", "delete") and first < end and last > start
     return covers or start <= entry.time < end
 

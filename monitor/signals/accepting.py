@@ -43,16 +43,21 @@ def accept(
             start = max((alert.level_from for alert in firing), default=latest - model.history)
         if period != (None, None) or not firing:
             _require_enough(store, model, start, min(end or now, now))
+        acceptance, progress = Acceptance(start, end, now, reason), state.progress
+        progress = replace(progress, origin=progress.origin or start // HOUR * HOUR)
+        if end and progress.judged_until:
+            latest = min(progress.judged_until, progress.last_decision or now)
+            progress = replace(progress, judged_until=latest - (now - acceptance.judged_from))
         state = replace(
             state,
-            alerts=tuple(following.accept_all(state.alerts, now)),
-            acceptances=(*state.acceptances, Acceptance(start, end, now, reason)),
-            progress=replace(state.progress, origin=state.progress.origin or start // HOUR * HOUR),
+            alerts=tuple(following.accept(state.alerts, acceptance)),
+            acceptances=(*state.acceptances, acceptance),
+            progress=progress,
         )
         entry = Entry(now, model.name, by, "baseline", reason, None, start, end)
         return _relearned(store, settings, model, state, now), entry
 
-    _record(store, model, now, decide)
+    _record(store, model, decide)
 
 
 def close(
@@ -78,15 +83,15 @@ def close(
             state = _relearned(store, settings, model, state, now)
         return state, entry
 
-    _record(store, model, now, decide)
+    _record(store, model, decide)
 
 
 def _record(
-    store: Store, model: Model, now: float, decide: Callable[[ModelState], tuple[ModelState, Entry]]
+    store: Store, model: Model, decide: Callable[[ModelState], tuple[ModelState, Entry]]
 ) -> None:
     """Decides again on the newer state, if a daemon has written meanwhile."""
     for _ in range(_TRIES):
-        saved = stored.load(store, model, now)
+        saved = stored.load(store, model)
         state, entry = decide(saved.state)
         if stored.save(store, saved, state, [entry]):
             return

@@ -65,9 +65,14 @@ class _BandCheck:
         self._rows, self._situation, self._lag = series.rows, series.situation, series.lag
 
     def findings(self) -> list[Finding]:
+        faults = (Fault(self._series, *one) for one in self._rows.firing)
+        accepted = [found for fault in faults for found in fault.accepted(self._situation.looks)]
         if not len(self._looks):
-            return []
-        outlooks = [*self._by_time(), *self._endings()]
+            return [*accepted]
+        # An acceptance has the day before it judged again, in which its author saw these open.
+        seen = max((one.time for one in self._situation.state.acceptances if one.end), default=0)
+        endings = [outlook for outlook in self._endings() if outlook.time > seen]
+        outlooks = [*accepted, *self._by_time(), *endings]
         return [*outlooks, *self._further_falls(), *self._starts(), *self._beyond_accepted()]
 
     def observe(self) -> Observation:

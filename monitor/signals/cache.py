@@ -161,15 +161,18 @@ class CountsCache:
             if source.facet == facet:
                 held.end = min(held.end, since)
 
-    def take_earliest_change(self, judged_until: float) -> float:
-        """The time from which the counts have changed enough to be judged again.
+    def take_earliest_change(self, judged_until: float, origin: float) -> tuple[float, bool]:
+        """From when the counts have changed enough to be judged again, and whether any are older.
 
-        Asking for it takes that as done.
+        Asking for it takes that as done. A stray from before the origin has nothing judged again.
         """
         since, self._changed = min(self._changed, judged_until), math.inf
+        has_older = since < origin
         for cube in self._added:
             for time, size in zip(cube.times.tolist(), cube.sums[0, 0].tolist(), strict=True):
-                if size and time >= judged_until - 5 * MINUTE:
+                if time < origin:
+                    has_older = True
+                elif size and time >= judged_until - 5 * MINUTE:
                     since = min(since, time)
                 elif size:
                     hour = time // HOUR * HOUR
@@ -183,7 +186,7 @@ class CountsCache:
                     since = min(since, hour)
         self._added = []
         self._late = {hour: size for hour, size in self._late.items() if hour < since}
-        return since
+        return since, has_older
 
     def trim(self) -> None:
         """Keeps only what was asked for since the last call, and no finer than that."""

@@ -16,7 +16,7 @@ from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model, intersect
 from monitor.counting.bins import bins_of
 from monitor.counting.count_rows import CountRows, merged
-from monitor.counting.counts import FEWEST, NO_GROUP, OVERFLOW, RARE, Counts, Facet
+from monitor.counting.counts import BY, FEWEST, NO_GROUP, OVERFLOW, RARE, Counts, Facet
 from monitor.counting.parsing.values import key_of
 from monitor.counting.shares import OTHER
 from monitor.stats.arrays import Codes, compact
@@ -130,6 +130,14 @@ class Census:
     def _summed_for(self, facet: Facet, rows: CountRows) -> dict[tuple[str, str], str]:
         if facet in SURVEYED:
             return self._summed_in(facet)
+        if facet.inner:
+            versions = self._summed_in(Facet(facet.kind))
+            levels = ((level, *level.partition(BY)[::2]) for level in rows.levels)
+            return {
+                ("", level): own + BY + versions["", version]
+                for level, own, version in levels
+                if ("", version) in versions
+            }
         if facet.kind not in _NAMED_BY_PERIOD:
             return {}
         seen: dict[str, _Sightings] = {}

@@ -34,7 +34,7 @@ def curves_of(situation: Situation, window: float) -> list[Curve]:
     statistic = next((one for one in statistics if one.metric is DISPARATE_IMPACT), None)
     if statistic is None:
         return []
-    series = Series((statistic,), situation, as_faults(situation.state.alerts, situation.now))
+    series = Series((statistic,), situation, as_faults(situation.state.alerts, situation))
     keys, lengths = series.rows.keys[statistic], series.rows.lengths
     length = float(lengths[np.abs(np.log(lengths / window)).argmin()])
     traced, references = series.trace(situation.looks, length), situation.references

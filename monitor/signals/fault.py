@@ -23,7 +23,7 @@ class Fault:
         self._family, self._start = series.family, alert.start - series.lag
         later = (one for one in alerts if one.start > alert.start and one.signal == alert.signal)
         self._further = [(one.since, one.end or math.inf) for one in later]
-        """The stretches of the falls that came on top of it."""
+        """The stretches of the later alerts: of further falls, or of its own in other figures."""
 
     def later(self, judged: Judged, chosen: Bools) -> Judged | None:
         """Those of the chosen windows that lie after the alert's start, if any do."""
@@ -100,6 +100,16 @@ class Fault:
                 left = self._since(self._alert.since, look - self._series.lag)
                 yield from self._first(status, left, ~(self._score(left) > tuning.MARGIN))
 
+    def accepted(self, looks: Floats) -> Iterator[Outlook]:
+        """A person has just accepted an earlier period. It may have been at this level too."""
+        situation = self._series.situation
+        for _, end, time, _ in situation.state.acceptances[-1:]:
+            look = looks[(looks >= time) & (looks <= time + max(situation.schedule.step, HOUR))][:1]
+            if end and len(look) and self._alert.start <= time:
+                since = self._since(max(self._alert.since, end), look - self._series.lag)
+                if self._is_weak(since)[0]:
+                    yield Outlook(self._alert.id, time, Status.ACCEPTED)
+
     def _deletions(self) -> list[tuple[float, float]]:
         """For each deletion among the alert's evidence, where its period ends and when it was."""
         alert, deletions = self._alert, self._series.situation.state.deletions
@@ -114,10 +124,10 @@ class Fault:
         (starts, ends, _), row = later.windows, self._row
         first, until = np.array([since]), starts
         # A further fall is no part of it, or the end of that one would pass for its own.
-        if self._further:
+        if further := [since for since, _ in self._further if since >= self._start - MINUTE]:
             times = self._series.buckets[self._statistic].times
             held = times[times >= since][:1] + 1  # its first minutes may be an hour's bucket by now
-            until = np.minimum(starts, max(min(self._further)[0], self._start, *held))
+            until = np.minimum(starts, max(min(further), self._start, *held))
         sums = self._series.sums_at(starts, ends, first, until).everything
         fault = Level.of(self._family, sums.between(first, until)[:, row])
         found = Contrast.of(self._family, sums.between(starts, ends)[:, row], fault)

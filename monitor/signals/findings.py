@@ -19,6 +19,7 @@ from monitor.signals.report import (
     Reading,
     Release,
     Severity,
+    Sight,
     Verdict,
 )
 from monitor.signals.situation import Situation
@@ -44,6 +45,8 @@ class Breach(NamedTuple):
 class Status(Enum):
     UNWATCHED = auto()
     """It was a gap to another reference, and the present one shows none."""
+    ACCEPTED = auto()
+    """It is inside the band of a period that a person has accepted."""
     CLEAR = auto()
     """It is surely back, or its evidence was weak and it is halfway back."""
     LINGERS = auto()
@@ -75,6 +78,7 @@ class Observation:
     """By id, the figures of each firing alert."""
     charts: dict[str, Chart] = field(default_factory=dict)
     releases: list[Release] = field(default_factory=list)
+    sights: list[Sight] = field(default_factory=list)
 
 
 class Check(Protocol):

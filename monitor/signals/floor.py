@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,25 +25,27 @@ from monitor.signals.findings import (
     decided_sides,
 )
 from monitor.signals.last_look import NOT_SEEN_BACK, STILL_HELD
-from monitor.signals.quantities import reaching
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     Alert,
     Chart,
     Evidence,
     Key,
+    Severity,
     State,
     Verdict,
 )
 from monitor.signals.situation import Situation
-from monitor.signals.sources import Source
+from monitor.signals.sources import Source, reaching
 from monitor.signals.state import Learned
+from monitor.signals.table import Topic, signal_named
 from monitor.signals.windows import QUARTER, Windows
 from monitor.stats import bands
 from monitor.stats.arrays import Bools, Floats, Places, defined
 from monitor.stats.floor import ABSENT, RARE, FloorStanding, best_off, judge_floor, may_fail
 from monitor.stats.intervals import Z
 from monitor.stats.rates import Rates
+from monitor.stats.releases import TOLERANCE
 
 _LENGTHS = np.array([HOUR, DAY, WEEK, 4 * WEEK, QUARTER], float)
 _STEPS = np.array([0, HOUR, 6 * HOUR, DAY, DAY])
@@ -86,6 +88,11 @@ class Floor:
             return _FloorCheck([], absent)
         learned = baseline.statistics.get(DISPARATE_IMPACT.name) if baseline else None
         discounts = _discounts(learned, situation.schedule.step, model.false_pages_per_year)
+        intended = [
+            alert
+            for alert in alerts
+            if alert.ended_as == "intended" and signal_named(alert.signal).topic is Topic.DI
+        ]
         attributes = []
         for grouping in model.groupings:
             keys = [key for key in cube.keys if key.attribute == grouping.name]
@@ -99,6 +106,7 @@ class Floor:
                     places=places_of(cube.keys, tuple(keys)),
                     discounts=discounts,
                     alerts=[alert for alert in mine if alert.attribute == grouping.name],
+                    intended=intended,
                     source=self.source,
                     step=self.step,
                 )
@@ -158,6 +166,8 @@ class _Attribute:
     """Those of its groups in the cube."""
     discounts: Floats
     alerts: Sequence[Alert]
+    intended: Sequence[Alert]
+    """The model's alerts about any DI that were closed as intended."""
     source: Source
     step: str | None
 
@@ -177,21 +187,71 @@ class _Attribute:
         windows, counts, failing = self._part(slice(-len(_LENGTHS)))
         failing = failing & ~privacy.are_few(counts.n)
         if failing.any():
-            told = [
-                [(-math.inf, alert.end or math.inf) for alert in self._alerts_of(group)]
-                for group in self.groups
-            ]
-            failing &= windows.clear_of(told).T
-            failing &= (windows.ends == windows.ends[failing.any(1).argmax()])[:, None]
-            for group in np.flatnonzero(failing.any(0)).tolist():
-                longest = int(failing[:, group].nonzero()[0][-1])
-                yield self._breach(windows.take([longest]), group)
+            yield from self._starts(windows, counts, failing)
         for alert in {alert.group: alert for alert in self.alerts}.values():
             if alert.group in self.groups and alert.ended_as in ("fixed", "false_alarm"):
                 yield from self._still_failing(alert, windows)
         for alert in self.alerts:
             if alert.end is None and alert.group in self.groups:
                 yield from self._ended(alert, windows)
+
+    def _starts(self, windows: Windows, counts: Rates, failing: Bools) -> Iterator[Breach]:
+        """Those of the first look at which a group is below the floor, or far enough for a page."""
+        deep, lag = failing & self._deep(windows, counts), self.situation.model.groups_due
+        for alert in self.alerts:
+            if alert.group in self.groups:
+                group, is_untold = (
+                    self.groups.index(alert.group),
+                    windows.starts >= (alert.end or math.inf),
+                )
+                failing[:, group] &= is_untold
+                may_step_up = alert.severity == "ticket" and alert.ended_as in (None, "stepped_up")
+                deep[:, group] &= windows.ends + lag > alert.start if may_step_up else is_untold
+        is_first = windows.ends == windows.ends[(failing | deep).any(1).argmax()]
+        for group in np.flatnonzero((failing | deep)[is_first].any(0)).tolist():
+            (paging,) = (deep[:, group] & is_first).nonzero()
+            (chosen,) = (failing[:, group] & is_first).nonzero()
+            longest = windows.take([int(paging[-1] if len(paging) else chosen[-1])])
+            yield self._breach(longest, group, is_deep=len(paging) > 0)
+
+    def _deep(self, windows: Windows, counts: Rates) -> Bools:
+        """Whether a group's whole interval is under the DI at which it pages."""
+        rates, min_sample = self._discounted(windows, counts)
+        deep = np.zeros(counts.n.shape, bool)
+        if (suspect := may_fail(rates, self.situation.model.paging_floor, min_sample)).any():
+            limits = np.array([self._paging_limit(group) for group in range(len(self.groups))])
+            chosen = rates.where(suspect)
+            deep[suspect] = judge_floor(
+                chosen, limits, min_sample[suspect], self._named_reference
+            ).below
+        return deep
+
+    def _paging_limit(self, group: int) -> float:
+        """`page_below`, or a tenth under the level that a person has accepted for the group."""
+        key, alerts = (
+            Key(self.grouping.name, self.groups[group]),
+            self._alerts_of(self.groups[group]),
+        )
+        back = max((one.end or 0 for one in alerts if one.ended_as == "recovered"), default=0)
+        limit = self.situation.model.paging_floor
+        for alert in self.intended:
+            if alert.parts <= key.parts and (alert.end or 0) > back:
+                slot = Floor, self.step, key, alert.id
+                seen = self.situation.kept(slot, alert.end, partial(self._seen, alert, group))
+                limit = min(limit, (1 - TOLERANCE) * seen)
+        return limit
+
+    def _seen(self, closed: Alert, group: int) -> float:
+        """The lower limit of the group's DI when the alert was closed."""
+        end = (closed.end or 0) - self.situation.model.groups_due
+        start = min(closed.level_from, (closed.since + end) / 2)
+        start = max(start, end - max(closed.evidence.window, DAY))
+        cube = self.situation.counts.for_history().cube(self.source, start, end + WEEK, start)
+        cube = cube.select(tuple(Key(self.grouping.name, name) for name in self.groups))
+        end = max([end, *(cube.times[:1] + 1)])  # its minutes may be a longer bucket by now
+        n, favorable = reaching(self.source, self.step, cube.total(start, end))
+        standing = judge_floor(Rates(favorable, n), 0, 1, self._named_reference)
+        return float(np.nan_to_num(standing.low[group], nan=1))
 
     def _still_failing(self, closed: Alert, windows: Windows) -> Iterator[Breach]:
         """A window that holds the closing is judged from there on."""
@@ -202,7 +262,9 @@ class _Attribute:
             counts = self._counts(windows)
             failing = (self._failing(windows, counts) & ~privacy.are_few(counts.n))[:, group]
             if failing.any():
-                yield self._breach(windows.take([int(failing.argmax())]), group)
+                first = int(failing.argmax())
+                is_deep = bool(self._deep(windows, counts)[first, group])
+                yield self._breach(windows.take([first]), group, is_deep)
 
     def observe(self) -> tuple[list[Verdict], dict[str, Evidence]]:
         """Each group's state, and by id the figures of each firing alert."""
@@ -331,6 +393,9 @@ class _Attribute:
         start, reference = alert.start - model.groups_due, self._named_reference
         if reference is None and alert.evidence.reference in self.groups:
             reference = self.groups.index(alert.evidence.reference)
+        if alert.severity == "page" and (alert.evidence.value or 0) >= model.paging_floor:
+            for look in self.looks[:1].tolist():  # the settings have changed
+                yield Outlook(alert.id, look, Status.LINGERS)
         windows = windows.take((windows.starts >= start) & (windows.ends > start))
         if not len(windows.ends):
             return
@@ -343,12 +408,14 @@ class _Attribute:
             is_clear, is_within = standing.clear[:, group], standing.di[:, group] >= model.floor
         # Near the floor no interval ever clears it, and twelve weeks on the right side must do.
         is_clear = is_clear | (is_within & enough & (windows.rungs == _LONGEST_RUNG))
-        if is_clear.any():
-            yield Outlook(
-                alert.id, windows.ends[is_clear.argmax()] + model.groups_due, Status.CLEAR
-            )
+        # It takes weeks, so that a DI that wavers around `page_below` pages only once.
+        has_eased = (standing.low[:, group] >= model.paging_floor) & (alert.severity == "page")
+        has_eased &= _LENGTHS[windows.rungs] >= 4 * WEEK
+        for status, holds in ((Status.CLEAR, is_clear), (Status.LINGERS, has_eased)):
+            for end in windows.ends[holds][:1].tolist():
+                yield Outlook(alert.id, end + model.groups_due, status)
 
-    def _breach(self, window: Windows, group: int) -> Breach:
+    def _breach(self, window: Windows, group: int, is_deep: bool) -> Breach:
         model, length = self.situation.model, _length_of(window)
         ends = window.ends[0] - min(4 * length, 4 * WEEK) * np.linspace(1, 0, 25)
         lead_up = Windows.ending(ends, window.rungs.repeat(len(ends)), _LENGTHS)
@@ -367,8 +434,9 @@ class _Attribute:
         )
         key, time = Key(self.grouping.name, self.groups[group]), float(window.ends[0])
         since = float(max(window.starts[0], self.cube.times[0]))
+        severity: Severity = "page" if is_deep else "ticket"
         return Breach(
-            Floor.signal, key, time + model.groups_due, evidence, since, since, "ticket", chart
+            Floor.signal, key, time + model.groups_due, evidence, since, since, severity, chart
         )
 
     def _evidence(

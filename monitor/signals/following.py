@@ -11,8 +11,9 @@ from monitor.signals import incidents
 from monitor.signals.findings import Breach, Finding, Outlook, Status
 from monitor.signals.report import Alert, Ending, Key
 from monitor.signals.situation import Situation
-from monitor.signals.table import Topic, signal_named
-from monitor.signals.versions import loss_from
+from monitor.signals.state import Acceptance
+from monitor.signals.table import Topic, is_floor_page, signal_named
+from monitor.signals.versions import has_caused
 from monitor.stats import tuning
 
 Closing = Literal["fixed", "intended", "false_alarm"]
@@ -22,6 +23,7 @@ _ENDINGS: dict[Status, Ending] = {
     Status.UNKNOWN: "unjudged",
     Status.VOID: "deleted",
     Status.UNWATCHED: "settings",
+    Status.ACCEPTED: "intended",
 }
 _STILL_THERE = ("fixed", "false_alarm", "unjudged")
 """These endings are no evidence that the subject is back."""
@@ -49,24 +51,33 @@ def _after(outlook: Outlook, known: dict[str, Alert]) -> list[Alert]:
     alert, time = known[outlook.alert], outlook.time
     if outlook.status in _ENDINGS:
         return [_ended(alert, time, _ENDINGS[outlook.status])]
-    ticket = replace(alert, start=time, severity="ticket", follows=alert.id, noticed=None)
-    ticket = replace(ticket, id=_id_of(ticket))
+    ticket = _ticket_after(alert, time)
     members = [other for other in known.values() if other.part_of == alert.id and not other.end]
     moved = [replace(other, part_of=ticket.id) for other in members if other.severity == "ticket"]
     return [_ended(alert, time, "stepped_down"), ticket, *moved]
+
+
+def _ticket_after(page: Alert, time: float) -> Alert:
+    ticket = replace(page, start=time, severity="ticket", follows=page.id, noticed=None)
+    return replace(ticket, id=_id_of(ticket))
 
 
 def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list[Alert]:
     """The new alert, and those that change with it."""
     earlier = (one for one in known if one.subject == alert.subject and one.start <= alert.start)
     last = max(earlier, key=lambda other: other.start, default=None)
-    if last and _goes_on(last, alert, situation):
+    replaced = []
+    if last and not last.end and not signal_named(alert.signal).has_level:
+        alert = replace(alert, follows=last.id)
+        replaced = [_ended(last, alert.start, "stepped_up")]
+        known = list((_by_id(known) | _by_id(replaced)).values())
+    elif last and _goes_on(last, alert, situation):
         alert = replace(alert, follows=last.id, onset=last.onset)
     elif accepted := _accepted_with(alert, known, situation):
         return [replace(_ended(alert, alert.start, "intended"), part_of=accepted.id)]
-    alert = replace(alert, planned=_is_planned(situation, alert.since, alert.start))
+    alert = replace(alert, planned=_is_planned(alert, alert.start, situation))
     releases = [one for one in known if not one.end and _accounts_for(one, alert, known, situation)]
-    return [alert, *incidents.joined(alert, known, releases)]
+    return [*replaced, alert, *incidents.joined(alert, known, releases)]
 
 
 def _goes_on(ended: Alert, alert: Alert, situation: Situation) -> bool:
@@ -94,7 +105,7 @@ def _accepted_with(alert: Alert, known: Sequence[Alert], situation: Situation) -
     if not signal_named(alert.signal).has_level:
         return None
     for leader in known:
-        if leader.ended_as != "intended" or leader.part_of:
+        if leader.ended_as != "intended" or leader.part_of or _is_overruled(leader, situation):
             continue
         members = [other for other in known if leader.id in (other.id, other.part_of)]
         began = alert.onset if alert.severity == "page" else alert.since
@@ -108,25 +119,23 @@ def _accepted_with(alert: Alert, known: Sequence[Alert], situation: Situation) -
 def _accounts_for(
     release: Alert, alert: Alert, known: Sequence[Alert], situation: Situation
 ) -> bool:
-    """Whether a version that is known to be worse has caused most of the alert's fall in DI."""
-    if signal_named(release.signal).topic is not Topic.RELEASE:
-        return False
-    return 2 * loss_from(release, alert, known, situation) > -alert.evidence.least_change > 0
+    is_release = signal_named(release.signal).topic is Topic.RELEASE
+    return is_release and has_caused(release, alert, known, situation)
 
 
 def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
     """An alert that outlasts its plan or its incident's leader is told in its own right."""
     now = situation.now
-    known = _by_id(_without_doubles(alerts, now))
+    known = _by_id(_without_doubles(_beside_record(alerts, situation), situation))
     firing = [alert for alert in known.values() if alert.end is None and alert.start <= now]
     for alert in firing:
-        since = now - max(alert.evidence.window, HOUR)  # it needs time to recover too
-        if alert.planned and not _is_planned(situation, since, now):
+        if alert.planned and not _is_planned(alert, now, situation):
             for name in {alert.id, alert.part_of or alert.id} & {one.id for one in firing}:
                 known[name] = replace(known[name], planned=False)
     for name in [alert.id for alert in sorted(firing, key=incidents.precedence)]:
         alert = known[name]
-        if not alert.part_of:
+        # The floor is slow to clear, and its incident goes on notifying without a leader.
+        if not alert.part_of or (is_floor_page(alert) and alert.part_of in known):
             continue
         leader = known.get(alert.part_of)
         # A weaker alert of a fault that was mended takes longer to show that.
@@ -140,13 +149,35 @@ def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
     return list(known.values())
 
 
-def _without_doubles(alerts: Sequence[Alert], now: float) -> list[Alert]:
+def _beside_record(alerts: Sequence[Alert], situation: Situation) -> Sequence[Alert]:
+    """A replay leaves the record as it is. What it finds earlier shares a recorded alert's fate."""
+    now, replayed_at = situation.now, situation.state.progress.replayed_at
+    for new in [alert for alert in alerts if not (alert.noticed or alert.end)]:
+        for old in alerts:
+            is_recorded = old.noticed and old.noticed < replayed_at
+            if not (is_recorded and old.subject == new.subject and new.start < old.start <= now):
+                continue
+            if old.ended_as == "intended" and old.end and old.end <= now:
+                alerts = close(alerts, new, "intended", old.end)
+            elif not (old.end or new.part_of) and old.severity in ("page", new.severity):
+                leader = old.part_of or old.id
+                alerts = [
+                    replace(one, part_of=leader)
+                    if new.id in (one.id, one.part_of) and one.id != leader
+                    else one
+                    for one in alerts
+                ]
+    return alerts
+
+
+def _without_doubles(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
     """Late decisions can show that an alert on record began earlier than was known."""
-    known, same_as = _by_id(alerts), {}
+    known, same_as, now = _by_id(alerts), {}, situation.now
     for new in (alert for alert in alerts if not alert.noticed):
         lasted = min(new.end or now, now)
         for old in alerts:
-            if old.noticed and old.subject == new.subject and new.start < old.start <= lasted:
+            is_live = old.noticed and old.noticed >= situation.state.progress.replayed_at
+            if is_live and old.subject == new.subject and new.start < old.start <= lasted:
                 known[old.id] = replace(old, start=new.start, since=new.since, onset=new.onset)
                 same_as[known.pop(new.id).id] = old.id
                 break
@@ -168,21 +199,43 @@ def close(alerts: Sequence[Alert], leader: Alert, closing: Closing, now: float) 
     def closed(alert: Alert) -> Alert:
         if alert.id not in names and alert.part_of not in names:
             return alert
-        if alert.ended_as == "stepped_down":
-            return alert  # its ticket takes the closing
+        if alert.ended_as in ("stepped_down", "stepped_up"):
+            return alert  # the one that follows it takes the closing
         if closing == "intended":
             if alert.end and alert.ended_as not in _STILL_THERE:
                 return alert  # there is no new level to accept
-            if signal_named(alert.signal).is_standing and alert.id not in names:
+            is_fact = signal_named(alert.signal).is_standing and alert.severity == "ticket"
+            if is_fact and alert.id not in names:
                 return alert if alert.end else replace(alert, part_of=None)
         return _ended(alert, alert.end or now, closing)
 
-    return list(map(closed, alerts))
+    after = list(map(closed, alerts))
+    # The floor states a fact, so its page leaves a ticket.
+    tickets = [
+        replace(_ticket_after(was, alert.end), part_of=None)
+        for was, alert in zip(alerts, after, strict=True)
+        if closing == "intended" and is_floor_page(was) and alert.end and not was.end
+    ]
+    return [*after, *tickets]
 
 
-def accept_all(alerts: Sequence[Alert], now: float) -> list[Alert]:
-    """A person takes the model's present levels as its normal."""
-    return [_ended(alert, now, "intended") if has_open_level(alert) else alert for alert in alerts]
+def accept(alerts: Sequence[Alert], acceptance: Acceptance) -> list[Alert]:
+    """A person takes a period as the normal."""
+    return [
+        _ended(alert, acceptance.time, "intended")
+        if has_open_level(alert) and acceptance.covers(alert)
+        else alert
+        for alert in alerts
+    ]
+
+
+def _is_overruled(alert: Alert, situation: Situation) -> bool:
+    """Whether its level was accepted, and then an earlier one in its place."""
+    is_accepted = alert.ended_as == "intended" and signal_named(alert.signal).has_level
+    return is_accepted and any(
+        (alert.end or 0) < last.time and not last.covers(alert)
+        for last in situation.state.acceptances[-1:]
+    )
 
 
 def has_open_level(alert: Alert) -> bool:
@@ -223,7 +276,7 @@ def until(alerts: Sequence[Alert], now: float) -> list[Alert]:
         alert = replace(alert, noticed=alert.noticed and min(alert.noticed, now))
         if alert.end is None or alert.end <= now:
             return alert
-        if alert.ended_as in ("recovered", "unjudged", "stepped_down"):
+        if alert.ended_as in ("recovered", "unjudged", "stepped_down", "stepped_up"):
             return replace(alert, end=None, ended_as=None)
         return replace(alert, end=max(now, alert.start))
 
@@ -234,14 +287,15 @@ def until(alerts: Sequence[Alert], now: float) -> list[Alert]:
     ]
 
 
-def as_faults(alerts: Sequence[Alert], now: float) -> list[Alert]:
+def as_faults(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
     """The alerts as rules see them.
 
-    A page and the ticket that it stepped down to are one. A false alarm that came back was none,
-    and none is learned as normal until it has had time to come back.
+    A band's page and the ticket that it stepped down to are one. A false alarm that came back was
+    none, and none is learned as normal until it has had time to come back.
     """
-    pages = {alert.id: alert for alert in alerts if alert.ended_as == "stepped_down"}
-    followed = {alert.follows for alert in alerts}
+    stepped = (alert for alert in alerts if alert.ended_as == "stepped_down")
+    pages = {alert.id: alert for alert in stepped if signal_named(alert.signal).has_level}
+    followed, now = {alert.follows for alert in alerts}, situation.now
 
     def as_fault(alert: Alert) -> Alert:
         if alert.follows in pages:
@@ -252,7 +306,11 @@ def as_faults(alerts: Sequence[Alert], now: float) -> list[Alert]:
         is_on_trial = signal_named(alert.signal).has_level and now < (alert.end or 0) + trial
         return replace(alert, ended_as="fixed") if is_on_trial or alert.id in followed else alert
 
-    return [as_fault(alert) for alert in alerts if alert.id not in pages]
+    return [
+        as_fault(alert)
+        for alert in alerts
+        if alert.id not in pages and not _is_overruled(alert, situation)
+    ]
 
 
 def _raised(breach: Breach, situation: Situation) -> Alert:
@@ -288,8 +346,9 @@ def _ended(alert: Alert, time: float, how: Ending) -> Alert:
     return replace(alert, end=float(max(time, alert.start)), ended_as=how)
 
 
-def _is_planned(situation: Situation, first: float, last: float) -> bool:
-    return any(start <= last and first < end for start, end in situation.state.plans)
+def _is_planned(alert: Alert, time: float, situation: Situation) -> bool:
+    plans = () if is_floor_page(alert) else situation.state.plans
+    return any(plan.holds_back(alert, time) for plan in plans)
 
 
 def _by_id(alerts: Iterable[Alert]) -> dict[str, Alert]:

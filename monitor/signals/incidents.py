@@ -6,7 +6,7 @@ from typing import Any
 
 from monitor.config.durations import HOUR
 from monitor.signals.report import Alert, Evidence
-from monitor.signals.table import SIGNALS, Topic, signal_named
+from monitor.signals.table import SIGNALS, Topic, is_floor_page, signal_named
 
 
 def precedence(alert: Alert) -> tuple[Any, ...]:
@@ -58,15 +58,16 @@ def joined(alert: Alert, alerts: Sequence[Alert], causes: Sequence[Alert]) -> li
 def is_one(leader: Alert, members: Sequence[Alert], alert: Alert) -> bool:
     """They began together, and one accounts for the other."""
     slack = max(leader.evidence.window, alert.evidence.window, HOUR)
-    if alert.severity == "page" and (_topic(alert) is Topic.MEASURE) != (
-        _topic(leader) is Topic.MEASURE
-    ):
+    if alert.severity == "page" and alert.is_of_measure != leader.is_of_measure:
         slack = 0  # a price that moves after a rate's page, or the other way round, is news
     began, leader_began = (min(one.since, one.onset) for one in (alert, leader))
     together = began - slack <= leader.start and leader_began - slack <= alert.start
     share_a_group, is_standing = bool(leader.parts & alert.parts), _is_standing(alert)
     if is_standing and _is_standing(leader):  # each is about its own groups
-        return share_a_group and leader.evidence.detail == alert.evidence.detail
+        are_pages = together and leader.severity == alert.severity == "page"
+        return share_a_group and (are_pages or leader.evidence.detail == alert.evidence.detail)
+    if is_floor_page(alert):
+        is_standing = _topic(leader) in (Topic.DI, Topic.RELEASE)
     follows_slowly = (is_standing or alert.evidence.slow) and share_a_group
     if not (together or follows_slowly or _makes_up(leader, alert)):
         return False
@@ -141,8 +142,8 @@ def _accounts_for(first: Alert, second: Alert, surely: bool) -> bool:
 
 
 def _size(alert: Alert) -> float:
-    value, expected = alert.evidence.value, alert.evidence.expected
-    if _topic(alert) is Topic.MEASURE or value is None or not expected:
+    value, expected = alert.evidence.value, 1 if _is_standing(alert) else alert.evidence.expected
+    if alert.is_of_measure or value is None or not expected:
         return abs(alert.evidence.least_change)
     return abs(value / expected - 1)
 

@@ -1,17 +1,17 @@
 """What series show at the last look: their values and bands, and each one's state."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config.durations import DAY, format_duration
+from monitor.config.durations import DAY, WEEK, format_duration
 from monitor.signals.findings import Observation
-from monitor.signals.report import DISPARATE_IMPACT, Labels, Reading, State, Verdict
+from monitor.signals.report import DISPARATE_IMPACT, Labels, Reading, Sight, State, Verdict
 from monitor.signals.series import Judged, Series, Shown
 from monitor.signals.windows import Windows
 from monitor.stats import tuning
-from monitor.stats.arrays import Bools, Floats
+from monitor.stats.arrays import Bools, Floats, defined
 from monitor.stats.families import COUNT, RATIO, decisions_in
 
 STILL_HELD = "A longer window still holds an alert that has ended."
@@ -67,6 +67,9 @@ def observe(series: Series, look: LastLook) -> Observation:
             outside = outside.copy()
             outside[:, rows.lengths.searchsorted(schedule.exported)] |= is_out
     observation.verdicts = _verdicts(series, look, outside)
+    if any(statistic.quantity for statistic in series.statistics):
+        sights = partial(_sights, series, look.judged)
+        observation.sights = series.situation.kept((series.slot, Sight), series.settled, sights)
     return observation
 
 
@@ -82,6 +85,36 @@ def _until_now(series: Series, figures: Floats) -> Floats:
     usual = situation.volumes.usual(starts, ends) if situation.volumes else np.nan
     counts = situation.decisions.running.between(starts, ends)[0]
     return np.array([counts, lower / middle * usual, upper / middle * usual])
+
+
+def _sights(series: Series, judged: Judged) -> list[Sight]:
+    """For each group, the distance to its band's edge on the side that is worse for it."""
+    rows, is_share = series.rows, series.family is RATIO
+    judged = judged.take(rows.lengths.searchsorted([DAY, WEEK]))
+    (lower, upper), expected = series.band(judged).edges(series.family), judged.contrast.expected
+    falls, rises = expected - lower, upper - expected
+    if is_share:
+        falls, rises = falls / expected, rises / upper
+    losses: dict[tuple[str, str, str], Floats] = {}
+    for row, (statistic, key, *_) in enumerate(rows.all):
+        if statistic.quantity and statistic.alerts_for(key):
+            reference = statistic.reference(key, series.situation.references) or ""
+            # The reference's loss shows as the others' gain.
+            sides = (falls[row], rises[row])[:: -statistic.harmful_side]
+            for group, loss in zip((key.group, reference), sides, strict=True):
+                name = key.attribute, group, statistic.quantity
+                loss = np.where(np.isfinite(judged.scores[row]), loss, np.nan)
+                losses[name] = np.fmin(losses.get(name, loss), loss)
+
+    def shown(loss: float) -> float | None:
+        rounded = defined(float(f"{loss:.2g}"))
+        return None if is_share and rounded == 1 else rounded
+
+    return [
+        Sight(*name, is_share, shown(day), shown(week))
+        for name, (day, week) in losses.items()
+        if name[1]
+    ]
 
 
 def _unjudged(series: Series, judged: Judged) -> list[_Case]:

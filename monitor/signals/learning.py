@@ -19,7 +19,7 @@ from monitor.signals.report import Keys
 from monitor.signals.rhythm import TrafficClock, Volumes, learn_rhythm
 from monitor.signals.silence import NoData
 from monitor.signals.situation import Situation
-from monitor.signals.sources import Binned
+from monitor.signals.sources import Binned, fences_of
 from monitor.signals.state import Baseline, Deciles, Learned, Traffic
 from monitor.signals.statistic import Statistic
 from monitor.signals.table import SILENCE_SHARE, statistics_of
@@ -46,7 +46,7 @@ def times_around(since: float, now: float) -> tuple[float | None, float]:
 
 def learn(situation: Situation, version: int, only: str | None = None) -> Baseline:
     """A baseline from the decisions before the situation's one look, which is on the hour."""
-    faults = as_faults(situation.state.alerts, situation.now)
+    faults = as_faults(situation.state.alerts, situation)
     state = replace(situation.state, alerts=tuple(faults))
     model, previous = situation.model, state.baseline
     accepted = state.acceptances[-1].start if state.acceptances else state.progress.origin
@@ -183,23 +183,9 @@ def _learn_numbers(
         rows = counts.with_number()
         rows = rows.take(rows.n > 0)
         if len(rows.time):
-            fences[str(facet)] = _fences(rows)
+            fences[str(facet)] = fences_of(rows)
             deciles = _deciles(rows, model) if facet is Facet.SCORE else deciles
     return fences, deciles
-
-
-def _fences(rows: CountRows) -> tuple[float, float]:
-    """The range of the middle 98%, and three times as much on each side."""
-    means = rows.sum / rows.n
-    spreads = 3 * np.sqrt(np.maximum(rows.squares / rows.n - means**2, 0))
-    low = np.quantile(means - spreads, 0.01, weights=rows.n, method="inverted_cdf")
-    high = np.quantile(means + spreads, 0.99, weights=rows.n, method="inverted_cdf")
-    # Where nearly all numbers are one value, the others are not absurd for differing.
-    width = 3 * (high - low) or max(abs(high), np.median(abs(means - high)))
-    # Rounded outwards, so that they seldom change: counts are read again when they do.
-    unit = 2.0 ** np.ceil(np.log2(width or 1) - 1)
-    lowest, highest = np.floor((low - width) / unit), np.ceil((high + width) / unit)
-    return float(lowest * unit), float(highest * unit)
 
 
 def _deciles(rows: CountRows, model: Model) -> Deciles:

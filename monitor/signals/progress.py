@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE, YEAR, Span
+from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.config.model import Model, intersect
 from monitor.signals import following, watching
 from monitor.signals.cache import CountsCache
@@ -19,8 +19,8 @@ from monitor.signals.table import Topic, signal_named, statistics_of
 from monitor.signals.watching import Watcher
 from monitor.stats import tuning
 
-REPLAYED_DAYS = 91
-"""Of the history that it finds, the daemon judges this many of the last days with decisions."""
+_MORE_HISTORY = 1.05
+"""History is replayed again once it has grown by this factor."""
 _CLOCKS_DIFFER = 10 * MINUTE
 """By so much may one replica's time be behind another's, without any clock being wrong."""
 _SAVED_EVERY = HOUR
@@ -39,17 +39,15 @@ def resumed(
         state = _without_future(state, now + _CLOCKS_DIFFER, now)
     progress = state.progress
     judged_until = min(progress.judged_until or now, now)
-    since = counts.take_earliest_change(judged_until)
+    origin, watching_since = progress.origin, progress.watching_since or now
+    since, has_older = counts.take_earliest_change(judged_until, origin or 0)
+    progress = replace(progress, watching_since=watching_since)
+    if has_older or since < min(judged_until - DAY, watching_since):
+        first, loaded = _history(model, counts, watching_since, now)
+        if (first or now) < (origin or 0) or loaded > _MORE_HISTORY * (progress.loaded or 0):
+            progress = replace(progress, loaded=None)
     if since < judged_until - HOUR:  # late decisions also settle the silence before them
         since = min(since, progress.last_decision or since)
-    # Older history may still be loaded while the first accepted period grows.
-    origin = progress.origin
-    if origin is None or (
-        since < origin and now < origin + model.history and not state.acceptances
-    ):
-        origin = _origin(model, counts, now)
-        since = origin or since
-    progress = replace(progress, origin=origin, watching_since=progress.watching_since or now)
     state = replace(state, progress=progress)
     if is_first:
         state = _renamed(state, model)
@@ -59,7 +57,29 @@ def resumed(
     alerts = following.under_settings(
         state.alerts, lambda alert: watching.is_watched(alert, situation), now, is_first
     )
-    return replace(state, alerts=tuple(alerts)), max(since, origin or now, now - 2 * YEAR)
+    return replace(state, alerts=tuple(alerts)), max(since, origin or now)
+
+
+def is_replay_due(state: ModelState) -> bool:
+    return state.progress.loaded is None or state.progress.origin is None
+
+
+def rewound(
+    model: Model, counts: CountsCache, state: ModelState, now: float
+) -> tuple[ModelState, float]:
+    """The state from which all of the model's history is judged again, and from when."""
+    progress = state.progress
+    first, loaded = _history(model, counts, progress.watching_since or now, now)
+    if first is None:
+        return state, now
+    origin = min(first, progress.origin or first)
+    state = replace(
+        state, progress=replace(progress, origin=origin, loaded=loaded, replayed_at=now)
+    )
+    if state.acceptances:  # a person has answered for what came before
+        return state, max(first, min(state.acceptances[-1].judged_from, now))
+    # A frozen level whose counts have expired cannot be learned again.
+    return replace(state, baseline=None if first == origin else state.baseline), first
 
 
 def advanced(
@@ -93,6 +113,7 @@ def _without_future(state: ModelState, limit: float, now: float) -> ModelState:
         judged_until=now,
         pinned_at=0,
         watching_since=min(progress.watching_since or now, now),
+        replayed_at=min(progress.replayed_at, now),
         settings_since=min(progress.settings_since, now),
         last_decision=None,
         delays=(),
@@ -120,16 +141,20 @@ def _renamed(state: ModelState, model: Model) -> ModelState:
             evidence = evidence._replace(stratum=attribute(field) + is_equal + value)
         if signal_named(alert.signal).topic is Topic.MEASURE:
             evidence = evidence._replace(detail=attribute(evidence.detail or ""))
+        if evidence.quantity:
+            evidence = evidence._replace(quantity=attribute(evidence.quantity))
         return replace(alert, attribute=attribute(alert.attribute), evidence=evidence)
 
     return replace(state, alerts=tuple(map(renamed, state.alerts))) if names else state
 
 
-def _origin(model: Model, counts: CountsCache, now: float) -> float | None:
-    totals = counts.for_history().cube(TOTALS, now - 2 * YEAR, now, math.inf)
-    decisions = whole_of(totals, model)
-    days = np.unique(decisions.times // DAY)[-REPLAYED_DAYS:]
-    return watching.origin_of(model, decisions.between(days[0] * DAY, now)) if len(days) else None
+def _history(
+    model: Model, counts: CountsCache, until: float, now: float
+) -> tuple[float | None, float]:
+    """When traffic began, and the decisions from then to the day before `until`."""
+    decisions = whole_of(counts.for_history().cube(TOTALS, 0, now, math.inf), model)
+    origin = watching.origin_of(model, decisions)
+    return origin, float(decisions.total(origin or now, until - DAY)[0, 0])
 
 
 def _delays(situation: Situation, judged_until: float) -> tuple[tuple[float, float], ...]:

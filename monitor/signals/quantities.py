@@ -118,23 +118,17 @@ def hourly_volume(totals: Cube, situation: Situation) -> Cube:
 # Terms
 
 
-def reaching(source: Source, step: str | None, sums: Floats) -> Floats:
-    """n and favourable, where favourable is reaching this step if there is one."""
-    if step is None or not isinstance(source, Classes):
-        return sums
-    return np.array([sums.sum(0), sums[source.classes.index(step) :].sum(0)])
-
-
 def among_merited(merited: int, truths: Floats) -> Floats:
     return truths[merited::2]
 
 
 def overrides(direction: str, verdicts: Floats) -> Floats:
     refused, granted, refused_favorable, granted_favorable = verdicts
-    lifted = granted - granted_favorable
-    return np.array(
-        [refused + granted, lifted if direction == "to_favorable" else refused_favorable]
+    lifted, lowered = granted - granted_favorable, refused_favorable
+    overridden = {"to_favorable": lifted, "to_unfavorable": lowered}.get(
+        direction, lifted + lowered
     )
+    return np.array([refused + granted, overridden])
 
 
 def offsets(ratings: Floats) -> Floats:

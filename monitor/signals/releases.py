@@ -1,6 +1,8 @@
 """version_gap: a version is worse for a group than the one that runs beside it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -19,26 +21,35 @@ from monitor.signals.findings import (
     decided_sides,
 )
 from monitor.signals.report import (
+    DI,
     DISPARATE_IMPACT,
+    MEASURE_GAP,
     Alert,
     Chart,
     Evidence,
+    Judgement,
     Key,
     Release,
     State,
     Verdict,
 )
 from monitor.signals.situation import Situation
-from monitor.signals.versions import VersionPair, Versions, onset_of, shared_of
+from monitor.signals.sources import TOTALS
+from monitor.signals.versions import (
+    VersionPair,
+    Versions,
+    gravest,
+    onset_of,
+    quantities_of,
+    shared_of,
+)
 from monitor.stats import tuning
 from monitor.stats.arrays import Bools, Floats, defined
-from monitor.stats.families import RATIO, decisions_in
+from monitor.stats.families import MEAN_DIFFERENCE, RATIO, decisions_in
 from monitor.stats.releases import (
     ERROR,
     ReleaseVerdict,
-    VersionRatios,
-    compare_versions,
-    more_needed,
+    VersionChanges,
 )
 
 _CHART_POINTS = 96
@@ -51,15 +62,18 @@ _STATES = {
 
 
 def has_versions(model: Model) -> bool:
-    return bool(model.outcome and (model.fields.version or model.shadow))
+    return bool(model.fields.version or model.shadow)
 
 
 class VersionGap:
     signal = "version_gap"
     signals = heeds = (signal,)
 
+    def __init__(self, model: Model) -> None:
+        self._quantities = [quantity.name for quantity in quantities_of(model, {})]
+
     def watches(self, alert: Alert) -> bool:
-        return alert.signal == self.signal
+        return alert.signal == self.signal and (alert.evidence.quantity or DI) in self._quantities
 
     def check(
         self, situation: Situation, alerts: Sequence[Alert], looks: Floats
@@ -75,74 +89,101 @@ class _VersionCheck:
         self._looks = looks[(looks % HOUR == 0) | (looks == situation.now)]
         self._versions = Versions.of(situation)
         self._pairs = list(self._versions.pairs(situation.references))
-        # The chance that a release is wrongly called worse is shared among all known groups.
+        # The chance that a release is wrongly called worse is shared among groups and quantities.
         self._error = ERROR * min(situation.model.false_pages_per_year, 1)
-        self._groups = max(sum(key.group not in NO_GROUP for key in situation.totals.keys), 1)
+        groups = max(sum(key.group not in NO_GROUP for key in situation.totals.keys), 1)
+        self._comparisons = groups * len(self._versions.quantities)
 
     def findings(self) -> list[Finding]:
         ends = [end for alert in self._alerts if not alert.end for end in self._ended(alert)]
         return [*ends, *(start for pair in self._pairs for start in self._starts(pair))]
 
     def observe(self) -> Observation:
-        observation = Observation()
+        observation, now = Observation(), self._situation.now
         for pair in self._pairs:
-            ratios = self._compared(pair, [-1])
-            for group, release in enumerate(self._releases_of(pair, ratios)):
-                state, reason = _STATES[release.verdict]
-                for alert in self._alerts_of(pair, group):
-                    if alert.end is None:
-                        state, reason = State.OUT_OF_BAND, ""
-                        span = alert.onset, self._situation.now
-                        observation.present[alert.id] = _evidence(pair, ratios, -1, group, span)
-                        observation.charts[alert.id] = self._chart(pair, group, span)
-                if state is State.OUT_OF_BAND or pair.hours[-1] > self._situation.now - DAY:
-                    verdict = Verdict(
-                        VersionGap.signal, pair.attribute, release.group, state, reason
-                    )
+            for group, alert in self._firing(pair):
+                span, changes = (alert.onset, now), self._compared(pair, [-1])
+                observation.present[alert.id] = _evidence(pair, changes, -1, group, span)
+                observation.charts[alert.id] = self._chart(pair, group, span)
+        for pairs in self._by_attribute():
+            firing = {group for pair in pairs for group, _ in self._firing(pair)}
+            is_running = pairs[0].hours[-1] > now - DAY
+            for group, release in enumerate(
+                self._releases_of(pairs) if firing or is_running else ()
+            ):
+                state, reason = (
+                    (State.OUT_OF_BAND, "") if group in firing else _STATES[release.verdict]
+                )
+                if group in firing or is_running:
+                    verdict = Verdict(VersionGap.signal, *release[:2], state, reason)
                     observation.verdicts.append(verdict)
                     observation.releases.append(release)
         return observation
 
     def releases(self) -> list[Release]:
         """The verdicts on every pair that has run side by side, also if it no longer does."""
-        return [
-            release
-            for pair in self._pairs
-            for release in self._releases_of(pair, self._compared(pair, [-1]))
-        ]
+        return [release for pairs in self._by_attribute() for release in self._releases_of(pairs)]
 
-    def _compared(self, pair: VersionPair, hours: Sequence[int]) -> VersionRatios:
+    def _by_attribute(self) -> Iterator[list[VersionPair]]:
+        """The pairs that differ only in their quantity."""
+        for _, pairs in groupby(self._pairs, lambda pair: (pair.new, pair.attribute)):
+            yield list(pairs)
+
+    def _compared(self, pair: VersionPair, hours: Sequence[int]) -> VersionChanges:
         """Shaped (hour, group): the comparison up to and with each of the pair's hours."""
-        sums = pair.sums.take(hours, axis=0)
-        return compare_versions(sums, pair.reference, self._error, self._groups)
+        return pair.compare(pair.sums.take(hours, axis=0), self._error, self._comparisons)
 
     def _alerts_of(self, pair: VersionPair, group: int) -> list[Alert]:
+        """An alert about a rate stands for all steps, and each measure has its own."""
         subject = pair.attribute, pair.groups[group], pair.new.name
-        return [a for a in self._alerts if (a.attribute, a.group, a.evidence.detail) == subject]
+        measure = pair.quantity.name if pair.quantity.worse_side else None
+        return [
+            alert
+            for alert in self._alerts
+            if (alert.attribute, alert.group, alert.evidence.detail) == subject
+            and (alert.evidence.quantity if alert.is_of_measure else None) == measure
+        ]
 
-    def _releases_of(self, pair: VersionPair, ratios: VersionRatios) -> Iterator[Release]:
-        needed = more_needed(pair.sums[-1], pair.reference, self._error, self._groups)
-        figures = [ratios.old_di, ratios.new_di, ratios.low, ratios.high]
-        shown = privacy.figures(figures, ratios.fewest)[:, -1]
-        for group, name in enumerate(pair.groups):
-            old_di, new_di, low, high = map(defined, shown[:, group])
-            verdict, more = ratios.verdict((-1, group)), defined(needed[group])
-            # A verdict that was reached once stands, since it was valid at every look.
-            for alert in self._alerts_of(pair, group):
-                if alert.start > pair.hours[0] and alert.ended_as != "false_alarm":
-                    verdict, more = ReleaseVerdict.WORSE, 0
-            yield Release(
-                attribute=pair.attribute,
-                group=name,
-                old=pair.old.name,
-                new=pair.new.name,
-                shadow=pair.new.is_shadow,
-                old_di=old_di,
-                new_di=new_di,
-                ci=None if low is None or high is None else (low, high),
-                verdict=verdict,
-                needed=None if more is None else int(more),
+    def _raised_by(self, pair: VersionPair, group: int) -> list[Alert]:
+        alerts = self._alerts_of(pair, group)
+        return [alert for alert in alerts if (alert.evidence.quantity or DI) == pair.quantity.name]
+
+    def _firing(self, pair: VersionPair) -> Iterator[tuple[int, Alert]]:
+        for group in range(len(pair.groups)) if self._alerts else ():
+            yield from ((group, alert) for alert in self._raised_by(pair, group) if not alert.end)
+
+    def _releases_of(self, pairs: Sequence[VersionPair]) -> Iterator[Release]:
+        first, judged = pairs[0], [pair.quantity for pair in pairs]
+        not_counted = [one.name for one in self._versions.quantities if one not in judged]
+        for name, *judgements in zip(first.groups, *map(self._judgements, pairs), strict=True):
+            deciding, di = (
+                gravest(judgements),
+                judgements[0] if judged[0].source is TOTALS else None,
             )
+            yield Release(
+                attribute=first.attribute,
+                group=name,
+                old=first.old.name,
+                new=first.new.name,
+                shadow=first.new.is_shadow,
+                old_di=di.old if di else None,
+                new_di=di.new if di else None,
+                ci=di.ci if di and di.ci and di.ci[1] < np.inf else None,
+                verdict=deciding.verdict,
+                needed=deciding.needed,
+                quantity=deciding.quantity,
+                quantities=judgements,
+                not_counted=not_counted,
+            )
+
+    def _judgements(self, pair: VersionPair) -> list[Judgement]:
+        judgements = pair.judgements(self._error, self._comparisons, privacy.figures)
+        for group, found in enumerate(judgements):
+            # A verdict that was reached once stands, since it was valid at every look.
+            for alert in self._raised_by(pair, group):
+                if alert.start > pair.hours[0] and alert.ended_as != "false_alarm":
+                    judgements[group] = replace(found, verdict=ReleaseVerdict.WORSE, needed=0)
+        return judgements
 
     def _starts(self, pair: VersionPair) -> Iterator[Breach]:
         looks, step = self._looks, max(self._situation.schedule.step, HOUR)
@@ -151,15 +192,15 @@ class _VersionCheck:
         looks, hours = looks[is_fresh], hours[is_fresh]
         if not len(looks):
             return
-        ratios = self._compared(pair, hours.tolist())
-        for group in np.flatnonzero(ratios.worse.any(0)).tolist():
-            worse, onset = ratios.worse[:, group], None
+        changes = self._compared(pair, hours.tolist())
+        for group in np.flatnonzero(changes.worse.any(0)).tolist():
+            worse, onset = changes.worse[:, group], None
             for alert in self._alerts_of(pair, group)[-1:]:
                 ended = alert.end or 0
                 if alert.end is None or alert.ended_as == "intended":
                     # A loss that was slight pages once it is surely past the tolerance.
                     is_slight = alert.severity == "ticket" and not pair.new.is_shadow
-                    worse = ratios.grave[:, group] & (looks > alert.start) & is_slight
+                    worse = changes.grave[:, group] & (looks > alert.start) & is_slight
                 elif alert.ended_as in ("fixed", "false_alarm"):  # it takes new evidence
                     worse, onset = self._worse_since(pair, ended, looks)[:, group], ended
                 else:  # one that was withdrawn is told again if it comes back
@@ -176,31 +217,34 @@ class _VersionCheck:
         over = np.concatenate([0 * pair.sums[:1], pair.sums])
         later = pair.hours.searchsorted(np.maximum(looks, next_hour))
         sums += np.maximum(over[later] - over[pair.hours.searchsorted(next_hour)], 0)
-        return compare_versions(sums, pair.reference, self._error, self._groups).worse
+        return pair.compare(sums, self._error, self._comparisons).worse
 
     def _running(self, pair: VersionPair) -> list[RunningSums]:
         """The old version's counts and the new one's, with the last hours by the minute."""
         versions = pair.old, pair.new
-        cubes = (self._versions.cube_of(one, pair.attribute, pair.groups) for one in versions)
+        cubes = (
+            self._versions.cube_of(one, pair.quantity, pair.attribute, pair.groups)
+            for one in versions
+        )
         return [cube.running for cube in cubes]
 
     def _breach(
         self, pair: VersionPair, hour: int, group: int, time: float, since: float | None
     ) -> Breach:
-        ratios, onset = self._compared(pair, [hour]), onset_of(pair, self._situation)
+        changes, onset = self._compared(pair, [hour]), onset_of(pair, self._situation)
         return Breach(
             signal=VersionGap.signal,
             key=Key(pair.attribute, pair.groups[group]),
             time=time,
-            evidence=_evidence(pair, ratios, hour, group, (onset, time)),
+            evidence=_evidence(pair, changes, hour, group, (onset, time)),
             since=since or onset,
             onset=onset,
-            severity="ticket" if pair.new.is_shadow or ratios.slight[-1, group] else "page",
+            severity="ticket" if pair.new.is_shadow or changes.slight[-1, group] else "page",
             chart=self._chart(pair, group, (onset, time)),
         )
 
     def _chart(self, pair: VersionPair, group: int, span: Span) -> Chart:
-        """The new version's DI since its onset, beside the old one's from well before that."""
+        """The new version's figure since its onset, beside the old one's from well before that."""
         onset, end = span
         lead_up = max((end - onset) / 2, _LEAST_LEAD_UP)
         times = np.linspace(onset - lead_up, end, _CHART_POINTS)
@@ -210,18 +254,25 @@ class _VersionCheck:
         over = np.concatenate([0 * pair.sums[:1], pair.sums])[pair.hours.searchsorted(hours)]
         since = np.clip(pair.began, hours, times)
         sums = over + shared_of(old.between(since, times), new.between(since, times))
-        ratios = compare_versions(sums, pair.reference, self._error, self._groups)
-        figures = ratios.new_di[:, group], _lowest_tolerable(ratios)[:, group]
-        values, lower = privacy.figures(figures, ratios.fewest[:, group] * (times >= onset))
+        changes = pair.compare(sums, self._error, self._comparisons)
+        figures = changes.new, changes.edge
+        shown = privacy.figures(figures, changes.fewest * (times >= onset)[:, None], changes.error)
+        values, edge = (list(map(defined, line)) for line in shown[..., group])
+        open_side: list[float | None] = [None] * len(times)
+        lower, upper = (open_side, edge) if pair.quantity.worse_side > 0 else (edge, open_side)
 
         counts = old.between(times - max(lead_up, HOUR), times)
         sides = np.concatenate([counts[:, group], _others(pair, counts, group)])
-        beside = privacy.figures(RATIO.value(sides), decisions_in(RATIO, sides))
+        family = MEAN_DIFFERENCE if pair.quantity.worse_side else RATIO
+        value = family.value(sides)
+        beside = privacy.figures(
+            value, decisions_in(family, sides), family.error(sides, value, sides)
+        )
         return Chart(
             times=times.tolist(),
-            values=list(map(defined, values)),
-            lower=list(map(defined, lower)),
-            upper=[None] * len(times),
+            values=values,
+            lower=lower,
+            upper=upper,
             beside=list(map(defined, beside)),
         )
 
@@ -262,34 +313,31 @@ def _others(pair: VersionPair, counts: Floats, group: int) -> Floats:
     return others
 
 
-def _lowest_tolerable(ratios: VersionRatios) -> Floats:
-    """The new DI under which the version would be called worse."""
-    return ratios.old_di * ratios.ratio / ratios.high
-
-
 def _evidence(
-    pair: VersionPair, ratios: VersionRatios, hour: int, group: int, span: Span
+    pair: VersionPair, changes: VersionChanges, hour: int, group: int, span: Span
 ) -> Evidence:
-    """The new version's DI, where the old one's was expected. `hour` is the last of `ratios`."""
+    """The new version's figure beside the old one's. `hour` is the last of `changes`."""
     counts = pair.counts[..., hour]
     reference = "all other groups" if group == pair.reference else pair.groups[pair.reference]
     others, (onset, end) = _others(pair, counts, group), span
-    figures = ratios.new_di, _lowest_tolerable(ratios), ratios.old_di, ratios.high - 1
-    value, lower, expected, change = map(
-        defined, privacy.figures(figures, ratios.fewest)[:, -1, group]
-    )
+    side, figures = pair.quantity.worse_side, (changes.new, changes.edge, changes.old)
+    shown = privacy.figures(figures, changes.fewest, changes.error)
+    value, edge, expected = map(defined, shown[:, -1, group])
+    error = changes.fewest**-0.5 if side else None  # in deviations
+    change = defined(privacy.figures(changes.least_change, changes.fewest, error)[-1, group])
     lasted = min(end, pair.hours[hour] + HOUR) - onset
     return Evidence(
         window=float(max(round(lasted / MINUTE), 1) * MINUTE),
         value=value,
-        lower=lower,
-        upper=None,
+        lower=None if side > 0 else edge,
+        upper=edge if side > 0 else None,
         n=float(counts[0, group]),
-        favorable=float(counts[1, group]),
+        favorable=None if side else float(counts[1, group]),
         reference=reference,
         reference_n=float(others[0]),
-        reference_favorable=float(others[1]),
-        measure=DISPARATE_IMPACT.name,
+        reference_favorable=None if side else float(others[1]),
+        measure=(MEASURE_GAP if side else DISPARATE_IMPACT).name,
+        quantity=pair.quantity.name,
         least_change=change or 0,
         expected=expected,
         detail=pair.new.name,

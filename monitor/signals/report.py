@@ -1,5 +1,6 @@
 """What one evaluation found. Immutable, so that any thread may read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.config.model import intersect
+from monitor.signals.plans import Plan
 from monitor.stats.arrays import Floats
 from monitor.stats.releases import ReleaseVerdict
 
@@ -14,6 +16,7 @@ Severity = Literal["page", "ticket"]
 Ending = Literal[
     "recovered",
     "stepped_down",
+    "stepped_up",
     "unjudged",
     "fixed",
     "intended",
@@ -22,6 +25,8 @@ Ending = Literal[
     "deleted",
 ]
 
+DI = "di"
+"""The quantity that is neither a step nor a measure."""
 LABELS = ("attribute", "group", "window")
 
 
@@ -32,6 +37,13 @@ class Key(NamedTuple):
     group: str
     level: str = ""
     """The stratum or the version, for series that are split by one."""
+
+    @property
+    def parts(self) -> set[tuple[str, str]]:
+        """The groups that it is about: none, one, or for an intersection several."""
+        joiner = intersect("", "")
+        parts = zip(self.attribute.split(joiner), self.group.split(joiner), strict=False)
+        return set(parts) if self.attribute else set()
 
 
 WHOLE = Key("", "")
@@ -137,6 +149,8 @@ class Evidence(NamedTuple):
     """For DI, the two favourable rates before the change."""
     slow: bool = False
     """It is a move from a level that does not follow the last weeks, such as the accepted one."""
+    quantity: str | None = None
+    """What a version is worse in: `di`, a step, or a measure's field."""
 
 
 class Chart(NamedTuple):
@@ -185,14 +199,18 @@ class Alert:
 
     @property
     def subject(self) -> tuple[str, str, str, str | None]:
-        return self.signal, self.attribute, self.group, self.evidence.detail
+        detail = self.evidence.detail
+        if self.is_of_measure and self.evidence.quantity:  # a price is news beside any rate
+            detail = f"{detail} {self.evidence.quantity}"
+        return self.signal, self.attribute, self.group, detail
+
+    @property
+    def is_of_measure(self) -> bool:
+        return self.evidence.measure == MEASURE_GAP.name
 
     @property
     def parts(self) -> set[tuple[str, str]]:
-        """The groups that it is about: none, one, or for an intersection several."""
-        joiner = intersect("", "")
-        parts = zip(self.attribute.split(joiner), self.group.split(joiner), strict=False)
-        return set(parts) if self.attribute else set()
+        return Key(self.attribute, self.group).parts
 
     def is_against(self, reference: str | None) -> bool:
         """Whether that group is a side of its comparison, if there is one."""
@@ -208,8 +226,25 @@ class Alert:
         return max(self.onset, self.since + self.evidence.window / 2)
 
 
+@dataclass(frozen=True)
+class Judgement:
+    """One quantity that a group receives, under two versions."""
+
+    quantity: str
+    is_measure: bool
+    """Its figures are gaps to the reference's mean. Otherwise they are DIs."""
+    verdict: ReleaseVerdict
+    old: float | None
+    new: float | None
+    change: float | None
+    """The new DI over the old, or the new gap minus the old."""
+    ci: tuple[float, float] | None
+    """Of that change. It holds however often it is looked at."""
+    needed: int | None
+
+
 class Release(NamedTuple):
-    """One group's DI under a new version and under the one that runs beside it."""
+    """One group under a new version and under the one that runs beside it."""
 
     attribute: str
     group: str
@@ -223,6 +258,24 @@ class Release(NamedTuple):
     verdict: ReleaseVerdict
     needed: int | None
     """About how many more decisions of the new version would settle it."""
+    quantity: str = DI
+    """The one that gives the verdict."""
+    quantities: Sequence[Judgement] = ()
+    not_counted: Sequence[str] = ()
+    """The quantities that were not yet kept by version when these ran, and so are not judged."""
+
+
+class Sight(NamedTuple):
+    """The smallest loss of a group that would show, about half of the time. None if none would."""
+
+    attribute: str
+    group: str
+    quantity: str
+    """`di`, a step, or a measure's field."""
+    is_share: bool
+    """The losses are shares of its DI. Otherwise they are in the measure's units."""
+    day: float | None
+    week: float | None
 
 
 @dataclass(frozen=True)
@@ -241,7 +294,12 @@ class ModelReport:
     missed: list[Alert] = field(default_factory=list)
     """Alerts that were over before their decisions arrived. They notify for an hour."""
     releases: list[Release] = field(default_factory=list)
+    plans: list[Plan] = field(default_factory=list)
+    """Those that hold now, or are still to come."""
+    sights: list[Sight] = field(default_factory=list)
     last_decision: float | None = None
+    is_replaying: bool = False
+    """Its history is still being judged, so another evaluation is due at once."""
     failure: str | None = None
     """Why this model could not be evaluated. Its states are then all stale."""
 

@@ -18,6 +18,7 @@ from monitor.signals.report import (
     ModelReport,
     Reading,
     Release,
+    Sight,
     State,
     Verdict,
 )
@@ -25,7 +26,7 @@ from monitor.signals.score_figures import ScoreFigures
 from monitor.signals.silence import WAITING, NoData
 from monitor.signals.situation import Situation
 from monitor.signals.table import DRIFT, signal_named
-from monitor.signals.watching import Evaluation, rules_of
+from monitor.signals.watching import Evaluation, signals_of
 
 _NOTIFIED_FOR = HOUR
 """An alert that was over when it was found is shown as active for this long."""
@@ -49,12 +50,14 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
     present: dict[str, Evidence] = {}
     charts: dict[str, Chart] = {}
     releases: list[Release] = []
+    sights: list[Sight] = []
     for check in evaluation.checks:
         observation = check.observe()
         verdicts += observation.verdicts
         present |= observation.present
         charts |= observation.charts
         releases += observation.releases
+        sights += observation.sights
         for metric, reading in observation.readings:
             readings.setdefault(metric, []).append(reading)
     for metric, reading in [*figures_of(situation, readings), *score_figures.of(situation)]:
@@ -78,6 +81,8 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
         charts=charts,
         missed=[alert for alert in state.alerts if _is_missed(alert, situation)],
         releases=releases,
+        plans=[plan for plan in state.plans if max(plan.start, situation.now) < plan.end],
+        sights=sights,
         last_decision=situation.last_decision,
     )
 
@@ -102,16 +107,18 @@ def failed(
     return ModelReport(model.name, references, {}, verdicts, firing, None, failure=failure)
 
 
-def waiting(model: Model) -> ModelReport:
-    verdict = Verdict(DRIFT.name, "", "", State.LEARNING, "Its history is waiting to be read.")
-    return ModelReport(model.name, {}, {}, (verdict,), [], None)
+def replaying(model: Model, firing: list[Alert]) -> ModelReport:
+    """What was open stays so, until the replay has reached the present."""
+    verdict = Verdict(DRIFT.name, "", "", State.LEARNING, "Its history is being replayed.")
+    return ModelReport(model.name, {}, {}, (verdict,), firing, None, is_replaying=True)
 
 
 def _is_missed(alert: Alert, situation: Situation) -> bool:
-    started = situation.state.progress.watching_since or situation.now
+    progress = situation.state.progress
     return (
         alert.ended_as == "recovered"
-        and started < alert.start
+        and (progress.watching_since or situation.now) < alert.start
+        and progress.replayed_at < (alert.noticed or 0)
         and (alert.end or 0) <= (alert.noticed or 0)
         and situation.now - (alert.noticed or 0) < _NOTIFIED_FOR
     )
@@ -173,8 +180,7 @@ def _why_stopped(situation: Situation, firing: Sequence[Alert]) -> str:
 
 def _unmentioned(situation: Situation, judged: set[str]) -> Iterator[Verdict]:
     """A verdict for each signal that has nothing to judge, so that none is left out."""
-    rules = rules_of(situation.model, situation.state)
-    for signal in dict.fromkeys(signal for rule in rules for signal in rule.signals):
+    for signal in signals_of(situation.model):
         if signal not in judged and signal != VersionGap.signal:
             yield Verdict(signal, "", "", State.LEARNING, "It has nothing to compare yet.")
 

@@ -197,8 +197,7 @@ class Series:
         if self.family is PROPORTION:
             share, decisions = rows.min_rise
             least[1] = np.maximum(least[1], np.maximum(share, decisions / found.sums[0]))
-            halved = np.maximum(expected / 2, 2 * expected - 1)
-            doubled = np.minimum(2 * expected, (1 + expected) / 2)
+            halved, doubled = expected / (2 - expected), 2 * expected / (1 + expected)
             least = np.where(rows.must_double, [halved, doubled], least)
         return least
 

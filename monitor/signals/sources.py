@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from monitor.config.durations import HOUR, MINUTE
-from monitor.counting.count_rows import CountRows
-from monitor.counting.counts import UNKNOWN, Facet
+from monitor.config.model import Model
+from monitor.counting.count_rows import CountRows, merged
+from monitor.counting.counts import BY, UNKNOWN, Facet
 from monitor.signals.cube import Cube
 from monitor.signals.report import Key, Keys
-from monitor.stats.arrays import Codes, Times, clipped, compact
+from monitor.stats.arrays import Codes, Floats, Times, clipped, compact
 
 
 @dataclass(frozen=True)
@@ -131,3 +132,52 @@ class Binned(Source):
 
 
 TOTALS = Source(Facet.TOTAL)
+ONLY_VERSION = "live"
+"""That of live decisions, where the settings name no field for it."""
+
+
+@dataclass(frozen=True)
+class ByVersion(Source):
+    """Another source's terms for each version, and then all of that version's decisions."""
+
+    by_level: bool = True
+    inner: Source = TOTALS
+
+    def add_up(self, rows: CountRows, cell: Codes, cells: int) -> list[Any]:
+        level, levels = merged(rows.level, [one.partition(BY)[0] for one in rows.levels])
+        terms = self.inner.add_up(rows._replace(level=level, levels=levels), cell, cells)
+        return [*terms, np.bincount(cell, rows.n, cells)]
+
+    def _keys(self, rows: CountRows, known: Keys) -> tuple[Keys, Codes]:
+        versions = [one.partition(BY)[2] or ONLY_VERSION for one in rows.levels]
+        level, levels = merged(rows.level, versions)
+        return super()._keys(rows._replace(level=level, levels=levels), known)
+
+
+def steps_of(model: Model) -> list[tuple[Source, str | None]]:
+    """The favourable outcome, and then each other step of an ordered one."""
+    if not model.outcome:
+        return []
+    steps = Classes(Facet.OUTCOME, classes=model.outcome.order)
+    return [(TOTALS, None), *((steps, step) for step in model.outcome.other_steps)]
+
+
+def reaching(source: Source, step: str | None, sums: Floats) -> Floats:
+    """n and favourable, where favourable is reaching this step if there is one."""
+    if step is None or not isinstance(source, Classes):
+        return sums
+    return np.array([sums.sum(0), sums[source.classes.index(step) :].sum(0)])
+
+
+def fences_of(rows: CountRows) -> tuple[float, float]:
+    """The range of the middle 98%, and three times as much on each side."""
+    means = rows.sum / rows.n
+    spreads = 3 * np.sqrt(np.maximum(rows.squares / rows.n - means**2, 0))
+    low = np.quantile(means - spreads, 0.01, weights=rows.n, method="inverted_cdf")
+    high = np.quantile(means + spreads, 0.99, weights=rows.n, method="inverted_cdf")
+    # Where nearly all numbers are one value, the others are not absurd for differing.
+    width = 3 * (high - low) or max(abs(high), np.median(abs(means - high)))
+    # Rounded outwards, so that they seldom change: counts are read again when they do.
+    unit = 2.0 ** np.ceil(np.log2(width or 1) - 1)
+    lowest, highest = np.floor((low - width) / unit), np.ceil((high + width) / unit)
+    return float(lowest * unit), float(highest * unit)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
-from monitor.config.durations import Span
+from monitor.config.durations import DAY, HOUR, Span
+from monitor.signals.plans import Plan
 from monitor.signals.report import Alert, Keys
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.bands import Noise
@@ -18,6 +19,16 @@ class Acceptance(NamedTuple):
     end: float | None
     time: float
     reason: str
+
+    @property
+    def judged_from(self) -> float:
+        """A period that is over is held against the present at once: the last day is judged."""
+        return self.time - DAY * bool(self.end)
+
+    def covers(self, alert: Alert) -> bool:
+        """Not if the alert came after most of a period that is over."""
+        is_over = self.end and self.end < self.time - HOUR
+        return not is_over or 2 * alert.level_from <= self.start + (self.end or 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +106,10 @@ class Progress:
     last_version: int = 0
     watching_since: float | None = None
     """The daemon's first evaluation. What ended before it is history, and notifies nobody."""
+    loaded: float | None = None
+    """The decisions from before that, when they were last replayed. None while a replay is due."""
+    replayed_at: float = 0
+    """What that replay found, and had ended, notifies nobody either."""
     settings_since: float = 0
     """When its settings last changed."""
     last_decision: float | None = None
@@ -117,6 +132,6 @@ class ModelState:
     baseline: Baseline | None = None
     alerts: tuple[Alert, ...] = ()
     acceptances: tuple[Acceptance, ...] = ()
-    plans: tuple[Span, ...] = ()
+    plans: tuple[Plan, ...] = ()
     deletions: tuple[tuple[float, float, float], ...] = ()
     """The start and end of each period that was deleted, and when that was."""

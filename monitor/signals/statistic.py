@@ -86,7 +86,7 @@ class Statistic:
     min_rise: tuple[float, float] = (0, 0)
     """A proportion's rise must also reach this share, and so many decisions."""
     must_double: bool = False
-    """A proportion, or its complement, must have halved or doubled."""
+    """A proportion's odds must have halved or doubled."""
     excused: Callable[["Statistic", Contrast, Windows, Situation], Floats | None] | None = None
     """Gives the value to which others' gains would bring it, without any loss of its own."""
     large: float = math.inf
@@ -106,6 +106,8 @@ class Statistic:
     measure_name: str | None = None
     """What an alert's evidence calls it, if not as its metric is called."""
     detail: str | None = None
+    quantity: str | None = None
+    """What people receive, if the pages say how small a loss of it would show."""
     labels: tuple[str, ...] = ()
     """The values of its metric's labels after `window`."""
     exported: bool = True

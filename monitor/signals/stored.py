@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from monitor.config.durations import HOUR, YEAR, Span
+from monitor.config.durations import HOUR, Span
 from monitor.config.model import Model
 from monitor.counting.ledger import attribute_meaning
 from monitor.signals import privacy
 from monitor.signals.calendar import turn_of
+from monitor.signals.plans import plans_among
 from monitor.signals.report import Alert, Chart, Evidence
 from monitor.signals.state import Acceptance, Baseline, ModelState, Progress
 from monitor.store import record, watches
@@ -28,20 +29,18 @@ class Saved(NamedTuple):
     state: ModelState
 
 
-def load(store: Store, model: Model, now: float, known: Saved | None = None) -> Saved:
-    """Loads the alerts of over a year, since a baseline may have to leave them out."""
+def load(store: Store, model: Model, known: Saved | None = None) -> Saved:
     ledger = known.ledger if known else store.ledger_of(model)
     with store.reading() as connection:
-        watch = watches.load(connection, ledger, now - YEAR - model.history)
-        periods = record.periods(connection, model.name)
-    spans = [(entry, entry.start or 0, entry.end or math.inf) for entry in periods]
+        watch, periods = watches.load(connection, ledger), record.periods(connection, model.name)
+    deletions = (entry for entry in periods if entry.action == "delete")
     state = ModelState(
         _progress(watch.state),
         _BASELINES.decode(watch.baseline) if watch.baseline else None,
         tuple(map(_alert, watch.alerts)),
         tuple(Acceptance(*(row[name] for name in Acceptance._fields)) for row in watch.acceptances),
-        tuple((start, end) for entry, start, end in spans if entry.action == "plan"),
-        tuple((start, end, entry.time) for entry, start, end in spans if entry.action == "delete"),
+        plans_among(periods),
+        tuple((entry.start or 0, entry.end or math.inf, entry.time) for entry in deletions),
     )
     return Saved(ledger, watch.revision, state)
 

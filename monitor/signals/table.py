@@ -13,14 +13,16 @@ from monitor.counting.buckets import KEEP_HOURS
 from monitor.counting.counts import Facet
 from monitor.signals import quantities
 from monitor.signals.report import (
+    DI,
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
     LABELS,
     MEASURE_GAP,
     STEP_IMPACT,
+    Alert,
     Metric,
 )
-from monitor.signals.sources import TOTALS, Classes, Fenced, Source
+from monitor.signals.sources import TOTALS, Classes, Fenced, reaching, steps_of
 from monitor.signals.statistic import Statistic, beside_reference
 from monitor.stats import tuning
 from monitor.stats.families import COUNT, MEAN, MEAN_DIFFERENCE, PROPORTION, RATIO, SPREAD
@@ -101,6 +103,11 @@ def signal_named(name: str) -> Signal:
     return _BY_NAME[name]
 
 
+def is_floor_page(alert: Alert) -> bool:
+    """It is for a level that is never fine, whatever was said of the change that led to it."""
+    return alert.severity == "page" and signal_named(alert.signal).is_standing
+
+
 def statistics_of(model: Model, fences: Fences) -> tuple[Statistic, ...]:
     """Pages share the model's budget by their weights, and tickets have as much again."""
     return _budgeted(model, tuple(fences.items()))
@@ -123,15 +130,6 @@ def _budgeted(
         severity: model.false_pages_per_year / max(total, 1) for severity, total in totals.items()
     }
     return tuple(replace(each, budget=each.budget * scales[each.severity]) for each in weighted)
-
-
-def steps_of(model: Model) -> list[tuple[Source, str | None]]:
-    """The favourable outcome, and then each other step of an ordered one."""
-    if not model.outcome:
-        return []
-    order, favorable = model.outcome.order, set(model.outcome.favorable)
-    others = [step for place, step in enumerate(order) if place and set(order[place:]) != favorable]
-    return [(TOTALS, None), *((Classes(Facet.OUTCOME, classes=order), step) for step in others)]
 
 
 def moments_of(facet: Facet, fences: Fences) -> Fenced:
@@ -165,6 +163,7 @@ def _slow(statistic: Statistic, min_change: float, large: float) -> Statistic:
         judged_every=6 * HOUR,
         min_change=min_change,
         large=large,
+        quantity=None,
         exported=False,
         has_states=False,
     )
@@ -181,6 +180,7 @@ def _in_strata(statistic: Statistic, model: Model) -> Statistic:
         level_length=min(model.history, 4 * WEEK),
         shortest=HOUR,
         longest=WEEK,
+        quantity=None,
         exported=False,
         has_states=False,
     )
@@ -194,7 +194,7 @@ def _impacts(model: Model) -> Iterator[Statistic]:
             source,
             RATIO,
             budget=_MAIN,
-            terms=partial(quantities.reaching, source, step),
+            terms=partial(reaching, source, step),
             layout=beside_reference,
             rises=tuning.RISES,
             min_change=model.min_change,
@@ -205,7 +205,7 @@ def _impacts(model: Model) -> Iterator[Statistic]:
             detail=step,
             labels=(step,) if step else (),
         )
-        yield _paging(impact, model.history)
+        yield replace(_paging(impact, model.history), quantity=step or DI)
 
 
 def _drift(model: Model, _: Fences) -> Iterator[Statistic]:
@@ -328,6 +328,7 @@ def _gaps(model: Model, fences: Fences) -> Iterator[Statistic]:
             labels=(measure.field,),
         )
         paging = _paging(gap, model.history)
+        paging = replace(paging, quantity=measure.field)
         yield from (paging, replace(_slow(paging, 2 * _LEAST_SHIFT, large=np.inf), rises=rises))
 
 
@@ -351,7 +352,8 @@ def _scores(model: Model, fences: Fences) -> Iterator[Statistic]:
 
 def _reviews(model: Model, _: Fences) -> Iterator[Statistic]:
     if model.review and model.review.verdict:
-        for direction in ("to_favorable", "to_unfavorable"):
+        # More overrides in both directions show sooner together than in either alone.
+        for direction in ("to_favorable", "to_unfavorable", "in_all"):
             yield Statistic(
                 OVERRIDES,
                 quantities.VERDICTS,
@@ -364,6 +366,7 @@ def _reviews(model: Model, _: Fences) -> Iterator[Statistic]:
                 lag=model.groups_due,
                 measure_name=f"{OVERRIDES.name}_{direction}",
                 labels=(direction,),
+                exported=direction != "in_all",
             )
     if model.review and model.review.rating:
         offset = Statistic(

@@ -1,7 +1,9 @@
 """Which versions of a model ran side by side, and their counts in the hours that they share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,12 +13,27 @@ from monitor.config.durations import HOUR
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.signals.cube import Cube, whole_of
-from monitor.signals.report import Alert, Key
-from monitor.signals.sources import TOTALS, Source
+from monitor.signals.report import DI, MEASURE_GAP, Alert, Judgement, Key
+from monitor.signals.sources import (
+    ONLY_VERSION,
+    TOTALS,
+    ByVersion,
+    Fenced,
+    Source,
+    reaching,
+    steps_of,
+)
 from monitor.signals.windows import QUARTER
-from monitor.stats.arrays import Floats, Times
-from monitor.stats.rates import Rates
-from monitor.stats.releases import bucket_length, shared_sums
+from monitor.stats.arrays import Floats, Times, defined
+from monitor.stats.releases import (
+    ReleaseVerdict,
+    VersionChanges,
+    bucket_length,
+    compare_means,
+    compare_versions,
+    more_needed,
+    shared_sums,
+)
 
 if TYPE_CHECKING:  # the audit needs none of the daemon's state
     from monitor.signals.situation import Situation
@@ -29,12 +46,31 @@ class Version(NamedTuple):
     name: str
 
 
+class Quantity(NamedTuple):
+    """Something that people receive: a favourable decision, a step towards it, or a measure."""
+
+    name: str
+    source: Source
+    worse_side: int = 0
+    """For a measure, 1 if more is worse and -1 if less is."""
+
+
+def quantities_of(model: Model, fences: Mapping[str, tuple[float, float]]) -> list[Quantity]:
+    quantities = [Quantity(step or DI, source) for source, step in steps_of(model)]
+    for measure in model.measures:
+        facet = Facet.measure(measure.field)
+        source = Fenced(facet, fences=fences.get(facet, (-np.inf, np.inf)))
+        quantities.append(Quantity(measure.field, source, 1 if measure.better == "lower" else -1))
+    return quantities
+
+
 @dataclass(frozen=True)
 class VersionPair:
-    """One attribute under two versions, in the hours that they share."""
+    """One quantity of one attribute under two versions, in the hours that they share."""
 
     old: Version
     new: Version
+    quantity: Quantity
     attribute: str
     groups: list[str]
     reference: int
@@ -45,15 +81,61 @@ class VersionPair:
     sums: Floats
     """Shaped (hour, group, term): `shared_sums` up to and with each of those hours."""
     counts: Floats
-    """Shaped (2, group, hour): the new version's decisions and favourable ones, likewise."""
+    """Shaped (term, group, hour): the new version's sums, likewise."""
+
+    def compare(self, sums: Floats, error: float, comparisons: int) -> VersionChanges:
+        if side := self.quantity.worse_side:
+            return compare_means(sums, self.reference, error, comparisons, side)
+        return compare_versions(sums, self.reference, error, comparisons)
+
+    def judgements(
+        self, error: float, comparisons: int, shown: Callable[..., Floats] | None = None
+    ) -> list[Judgement]:
+        """One for each group. `shown` takes from the figures what must not be shown."""
+        compare = partial(self.compare, error=error, comparisons=comparisons)
+        found, needed = compare(self.sums[-1]), more_needed(self.sums[-1], compare)
+        figures = np.array([found.old, found.new, found.change, found.low, found.high])
+        if shown:
+            figures = shown(figures, found.fewest, found.error)
+        return [
+            Judgement(
+                quantity=self.quantity.name,
+                is_measure=bool(self.quantity.worse_side),
+                verdict=found.verdict(group),
+                old=defined(old),
+                new=defined(new),
+                change=defined(change),
+                ci=None if math.isnan(low) else (low, math.inf if math.isnan(high) else high),
+                needed=None if math.isnan(needed[group]) else int(needed[group]),
+            )
+            for group, (old, new, change, low, high) in enumerate(figures.T.tolist())
+        ]
+
+
+def gravest(judgements: Sequence[Judgement]) -> Judgement:
+    """The one that gives a group's verdict. Of those that are open, it is the last to settle."""
+
+    def gravity(one: Judgement) -> tuple[bool, bool, float]:
+        needed = math.inf if one.needed is None else one.needed
+        is_open = one.verdict is ReleaseVerdict.INCONCLUSIVE
+        return one.verdict is ReleaseVerdict.WORSE, is_open, needed if is_open else 0
+
+    return max(judgements, key=gravity)
 
 
 class Versions:
     """A model's versions, from a cube of the live ones' counts and any of the shadows'."""
 
-    def __init__(self, model: Model, *cubes: Cube) -> None:
-        self._cubes = cubes
-        self.hours = np.unique(np.concatenate([cube.times // HOUR * HOUR for cube in self._cubes]))
+    def __init__(
+        self,
+        model: Model,
+        quantities: Sequence[Quantity],
+        read: Callable[[Source, bool], Cube],
+        *cubes: Cube,
+    ) -> None:
+        """`read` gives a source by version: of the live ones, or else of the shadows."""
+        self.quantities, self._read, self._cubes = quantities, cache(read), cubes
+        self.hours = np.unique(np.concatenate([cube.times // HOUR * HOUR for cube in cubes]))
         self.volumes: dict[Version, Floats] = {}
         """Each version's decisions in each hour."""
         for place, cube in enumerate(self._cubes):
@@ -72,9 +154,19 @@ class Versions:
         model = situation.model
         live = situation.cube(LIVE if model.fields.version else TOTALS, QUARTER)
         if not model.fields.version:
-            keys = tuple(key._replace(level="live") for key in live.keys)
+            keys = tuple(key._replace(level=ONLY_VERSION) for key in live.keys)
             live = Cube(live.times, keys, live.sums)
-        return cls(model, live, *([situation.cube(_SHADOWS, QUARTER)] if model.shadow else []))
+        shadows = [situation.cube(_SHADOWS, QUARTER)] if model.shadow else []
+
+        def read(source: Source, is_shadow: bool) -> Cube:
+            facet = source.facet
+            if is_shadow or model.fields.version:
+                facet = facet.by(Facet.SHADOW if is_shadow else Facet.VERSION)
+            return situation.cube(ByVersion(facet, inner=source), QUARTER)
+
+        baseline = situation.state.baseline
+        quantities = quantities_of(model, baseline.fences if baseline else {})
+        return cls(model, quantities, read, live, *shadows)
 
     @property
     def named(self) -> list[Version]:
@@ -92,14 +184,27 @@ class Versions:
                 old = live[beside.argmax()]
                 yield from self.compared(old, new, references)
 
-    def cube_of(self, version: Version, attribute: str, groups: list[str]) -> Cube:
-        """One version's counts, with the last hours by the minute."""
-        cube = self._cubes[version.is_shadow]
+    def cube_of(
+        self, version: Version, quantity: Quantity, attribute: str, groups: list[str]
+    ) -> Cube:
+        """One version's sums of a quantity, with the last hours by the minute."""
         keys = tuple(Key(attribute, group, version.name) for group in groups)
-        return cube.select(keys)
+        if quantity.source is TOTALS:
+            return self._cubes[version.is_shadow].select(keys)
+        cube = self._read(quantity.source, version.is_shadow).select(keys)
+        return cube.with_sums(reaching(quantity.source, quantity.name, cube.sums[:-1]))
+
+    def _is_counted(self, quantity: Quantity, version: Version, hours: Times) -> bool:
+        """Earlier releases kept only the favourable decisions by version."""
+        if quantity.source is TOTALS or not len(hours):
+            return True
+        cube = self._read(quantity.source, version.is_shadow).between(hours[0], hours[-1] + HOUR)
+        return bool(cube.sums[-1, [key.level == version.name for key in cube.keys]].any())
 
     def _by_hour(self, cube: Cube) -> Floats:
-        return cube.in_hours().on(self.hours).sums
+        hours = cube.in_hours()
+        known = np.isin(hours.times, self.hours)  # other facets may be summed into days sooner
+        return Cube(hours.times[known], cube.keys, hours.sums[..., known]).on(self.hours).sums
 
     def _age(self, version: Version) -> tuple[bool, int, float]:
         """Sorts live versions first, then by their first hour, then the larger in that hour."""
@@ -110,7 +215,7 @@ class Versions:
     def compared(
         self, old: Version, new: Version, references: Mapping[str, str]
     ) -> Iterator[VersionPair]:
-        """One for each attribute that has groups to compare."""
+        """One for each quantity that is counted, and each attribute that has groups to compare."""
         ran = [self.hours[self.volumes[one] > 0] for one in (old, new)]
         first, last = max(hours[0] for hours in ran), min(hours[-1] for hours in ran)
         volume = self.volumes[old] + self.volumes[new]
@@ -121,21 +226,31 @@ class Versions:
         shared = has_old & has_new
         # What befalls both versions as the new one begins is not that one's doing.
         began = _first_bucket(self._cubes[new.is_shadow], new) or 0
+        counted = [
+            quantity
+            for quantity in self.quantities
+            if all(self._is_counted(quantity, one, hours[shared]) for one in (old, new))
+        ]
+
+        def sums_of(quantity: Quantity, attribute: str, groups: list[str]) -> Floats:
+            """Shaped (version, term, group, hour)."""
+            sides = (self.cube_of(one, quantity, attribute, groups) for one in (old, new))
+            since = (one.between(began, self.hours[-1] + HOUR) for one in sides)
+            both: Floats = np.array(list(map(self._by_hour, since)))[..., within]
+            return both
+
         for attribute, reference in references.items():
             seen = {key.group for key in self._cubes[0].keys if key.attribute == attribute}
             groups = sorted(seen.difference(NO_GROUP))
-            sides = (self.cube_of(one, attribute, groups) for one in (old, new))
-            both = np.array(
-                [self._by_hour(one.between(began, self.hours[-1] + HOUR)) for one in sides]
-            )
-            both = both[..., within]
             # A group that had stopped before the release could never get a verdict.
-            came = both[:, 0][..., shared].any((0, 2)) | (np.array(groups) == reference)
-            groups, both = list(compress(groups, came)), both[:, :, came]
-            if reference in groups and len(groups) > 1:
+            decided = sums_of(Quantity(DI, TOTALS), attribute, groups)[:, 0][..., shared]
+            groups = list(compress(groups, decided.any((0, 2)) | (np.array(groups) == reference)))
+            for quantity in counted if reference in groups and len(groups) > 1 else ():
+                both = sums_of(quantity, attribute, groups)
                 yield VersionPair(
                     old=old,
                     new=new,
+                    quantity=quantity,
                     attribute=attribute,
                     groups=groups,
                     reference=groups.index(reference),
@@ -173,27 +288,33 @@ def _running_sums(buckets: Times, both: Floats) -> Floats:
     return running
 
 
-def loss_from(
+def has_caused(
     release: Alert, alert: Alert, alerts: Sequence[Alert], situation: "Situation"
-) -> float:
-    """The part of an alert's DI that a version's growing share costs, at that release's level."""
+) -> bool:
+    """Whether a version's growing share, at that release's level, makes most of an alert's loss."""
     old, new, model = release.evidence.expected, release.evidence.value, situation.model
-    is_of_di = alert.evidence.measure == release.evidence.measure
-    if not (is_of_di and release.parts <= alert.parts and old and new is not None):
-        return 0
+    is_alike = alert.evidence.measure == release.evidence.measure
+    is_alike &= release.evidence.quantity in (None, DI, alert.evidence.detail)
+    if not (is_alike and release.parts <= alert.parts and old is not None and new is not None):
+        return False
     cube = situation.cube(LIVE, QUARTER)
     keys = tuple(key for key in cube.keys if key.level == release.evidence.detail)
     of_version = whole_of(cube.select(keys), model)
 
-    def kept(start: float, end: float) -> float:
+    def share(start: float, end: float) -> float:
         decisions = situation.decisions.total(start, end)[0, 0]
-        return float(1 - (1 - new / old) * of_version.total(start, end)[0, 0] / max(decisions, 1))
+        return float(of_version.total(start, end)[0, 0] / max(decisions, 1))
 
     accepted = [one for one in alerts if (one.subject, one.ended_as) == (alert.subject, "intended")]
     level_from = max([alert.since - model.history, *(one.level_from for one in accepted)])
-    return 1 - kept(alert.since, alert.start) / max(kept(level_from, alert.since), 1e-9)
+    before, during = share(level_from, alert.since), share(alert.since, alert.start)
+    moved = (new - old) * (during - before)
+    if alert.evidence.measure == MEASURE_GAP.name:
+        seen = (alert.evidence.value or 0) - (alert.evidence.expected or 0)
+        return 2 * moved * seen > seen**2
+    return -2 * moved / max(old + (new - old) * before, 1e-9) > -alert.evidence.least_change > 0
 
 
 def shared_of(old: Floats, new: Floats) -> Floats:
-    """`shared_sums` of two versions' counts, which are shaped (2, group, bucket)."""
-    return shared_sums(Rates(old[1].T, old[0].T), Rates(new[1].T, new[0].T))
+    """`shared_sums` of two versions' sums, which are shaped (term, group, bucket)."""
+    return shared_sums(old.swapaxes(1, 2), new.swapaxes(1, 2))

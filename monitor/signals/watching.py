@@ -19,9 +19,10 @@ from monitor.signals.report import Alert
 from monitor.signals.series import counts_for
 from monitor.signals.silence import NoData
 from monitor.signals.situation import CountsReader, Schedule, Situation
+from monitor.signals.sources import steps_of
 from monitor.signals.state import ModelState
 from monitor.signals.statistic import Statistic
-from monitor.signals.table import signal_named, statistics_of, steps_of
+from monitor.signals.table import signal_named, statistics_of
 from monitor.stats.arrays import Floats, distinct
 
 _SERIES_LOOKS = 40_000
@@ -75,7 +76,7 @@ class Watcher:
     def observe(self, state: ModelState, now: float) -> Evaluation:
         """One look at which nothing is learned, and no alert starts or ends."""
         situation, no_looks = self.situation(state, np.array([now])), np.empty(0)
-        faults = following.as_faults(state.alerts, now)
+        faults = following.as_faults(state.alerts, situation)
         checks = [rule.check(situation, faults, no_looks) for rule in rules_of(self.model, state)]
         return Evaluation(situation, checks, state)
 
@@ -109,7 +110,7 @@ class Watcher:
         if any(grouping.reference is None for grouping in self.model.groupings):
             weekly = now - (now - due) % WEEK
             until = min(until, weekly + WEEK)
-            if weekly != progress.pinned_at:
+            if weekly > progress.pinned_at:  # a replay keeps the reference that people know
                 totals = self.situation(state, np.array([weekly])).totals
                 pins = references.pinned(self.model, totals, progress.pins, weekly)
                 if pins != progress.pins:
@@ -132,7 +133,7 @@ class Checks:
         self, rules: Sequence[Rule], situation: Situation, alerts: Sequence[Alert]
     ) -> None:
         self._rules, self._situation = rules, situation
-        faults = following.as_faults(alerts, situation.now)
+        faults = following.as_faults(alerts, situation)
         self.latest = [rule.check(situation, faults, situation.looks) for rule in rules]
         self._found = [check.findings() for check in self.latest]
 
@@ -149,7 +150,7 @@ class Checks:
             if any(finding.time == time for finding in found)
             for signal in rule.signals
         }
-        faults, looks = following.as_faults(alerts, self._situation.now), self._situation.looks
+        faults, looks = following.as_faults(alerts, self._situation), self._situation.looks
         for place, rule in enumerate(self._rules):
             if not touched.isdisjoint(rule.heeds):
                 self.latest[place] = rule.check(self._situation, faults, looks[looks > time])
@@ -162,13 +163,18 @@ def rules_of(model: Model, state: ModelState, only: str | None = None) -> list[R
     )
 
 
+def signals_of(model: Model) -> list[str]:
+    rules = rules_of(model, ModelState())
+    return list(dict.fromkeys(signal for rule in rules for signal in rule.signals))
+
+
 @lru_cache(maxsize=4096)
 def _rules(model: Model, statistics: tuple[Statistic, ...], only: str | None) -> list[Rule]:
     bands = BandRule.all_for(one for one in statistics if only in (None, one.signal))
     rules: list[Rule] = [NoData(), *bands]
     rules += [Floor(source, step, model.floor) for source, step in steps_of(model)]
     if has_versions(model):
-        rules.append(VersionGap())
+        rules.append(VersionGap(model))
     return [rule for rule in rules if only is None or only in rule.signals]
 
 

@@ -75,7 +75,7 @@ def contenders(rates: Rates, min_sample: float | Floats) -> Bools:
     return reaching
 
 
-def may_fail(rates: Rates, floor: float, min_sample: float | Floats) -> Bools:
+def may_fail(rates: Rates, floor: float | Floats, min_sample: float | Floats) -> Bools:
     """Without the last axis: whether `judge_floor` could find any group below or adverse.
 
     It takes each possible reference's rate as exact, so it is quick and errs only towards yes.
@@ -91,7 +91,7 @@ def may_fail(rates: Rates, floor: float, min_sample: float | Floats) -> Bools:
 
 def judge_floor(
     rates: Rates,
-    floor: float,
+    floor: float | Floats,
     min_sample: float | Floats,
     reference: Places | int | None = None,
     tail: float = TAIL,

@@ -18,7 +18,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.config.joins import Kind
 from monitor.config.model import intersect
 from monitor.counting.buckets import day_starts
-from monitor.counting.counts import NO_GROUP, Counts, Facet
+from monitor.counting.counts import BY, NO_GROUP, Counts, Facet
 from monitor.counting.parsing.numbers import to_numbers
 from monitor.errors import InputError
 from monitor.store import (
@@ -208,7 +208,9 @@ def _rows_where(connection: Connection, *conditions: Any) -> Iterator[dict[str, 
 def _values_in(facet: str, counts: Counts) -> set[str]:
     """The text that came from records: groups, and levels but for the names of bins."""
     levels = counts["level"].unique().to_pylist()
-    if Facet(facet).has_moments:
+    if Facet(facet).inner:  # a bin or a step of the settings, and a version
+        levels = [level.partition(BY)[2] for level in levels]
+    elif Facet(facet).has_moments:
         numbers = to_numbers(pa.array(levels, pa.string()))
         levels = list(compress(levels, np.isnan(numbers)))
     elif facet == Facet.RATING:  # the name of a sum, and a reviewer

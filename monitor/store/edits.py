@@ -145,7 +145,7 @@ def _afresh(connection: Connection, model: Model) -> Iterator[str]:
             with suppress(segments.DamagedCountsError):
                 yield from _attributes_afresh(model, row.counts)
         elif row and row.meaning not in meanings_of(model, facet):
-            settings.append(_SETTING_OF[facet])
+            settings.append(_SETTING_OF[Facet(facet.kind)])
     for setting in dict.fromkeys(settings):
         yield f"The counts by `{setting}` start afresh. `backfill --fill` adds their past."
 

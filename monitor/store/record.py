@@ -4,7 +4,7 @@ import math
 from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy import Column, Connection, Double, Table, Text
+from sqlalchemy import BigInteger, Column, Connection, Double, Table, Text
 
 from monitor.store.tables import ROW_ID, metadata
 
@@ -16,6 +16,7 @@ Action = Literal[
     "intended",
     "false_alarm",
     "plan",
+    "cancel",
     "baseline",
     "settings",
     "delete",
@@ -34,6 +35,8 @@ record = Table(
     Column("start", Double),
     Column("end", Double),
     Column("value", Double),
+    *(Column(name, Text) for name in ("attribute", "group", "signal")),
+    Column("plan", BigInteger),
 )
 
 
@@ -49,13 +52,24 @@ class Entry(NamedTuple):
     """`start` and `end` are the period that was planned, accepted or deleted."""
     value: float | None = None
     """The alert's value at an `ack`, so that a worse one can be told from it."""
+    attribute: str | None = None
+    group: str | None = None
+    signal: str | None = None
+    """These three limit what a plan covers."""
+    plan: int | None = None
+    """The id of the plan that is cancelled."""
+    id: int | None = None
+    """The store gives it."""
 
 
 _ENTRIES = sa.select(*(record.c[name] for name in Entry._fields))
 
 
-def add(connection: Connection, entry: Entry) -> None:
-    connection.execute(record.insert().values(entry._asdict()))
+def add(connection: Connection, entry: Entry) -> Entry:
+    """Gives the entry with its id."""
+    values = {name: value for name, value in entry._asdict().items() if name != "id"}
+    added = connection.execute(record.insert().values(values)).inserted_primary_key
+    return entry._replace(id=added[0] if added else None)
 
 
 def entries(
@@ -68,7 +82,9 @@ def entries(
     return list(map(Entry._make, connection.execute(query)))
 
 
-def periods(connection: Connection, model: str) -> list[Entry]:
-    """The plans and the deletions."""
-    query = _ENTRIES.where(record.c.model == model, record.c.action.in_(["plan", "delete"]))
+def periods(connection: Connection, model: str | None = None) -> list[Entry]:
+    """The plans, their cancellations and the deletions, oldest first."""
+    query = _ENTRIES.where(record.c.action.in_(["plan", "cancel", "delete"])).order_by(record.c.id)
+    if model is not None:
+        query = query.where(record.c.model == model)
     return list(map(Entry._make, connection.execute(query)))

@@ -81,18 +81,16 @@ def state(connection: Connection, ledger: str) -> str | None:
     return found
 
 
-def load(connection: Connection, ledger: str, since: float) -> Watch:
-    """With the alerts that lasted until `since` or later."""
+def load(connection: Connection, ledger: str) -> Watch:
     watch = connection.execute(watches.select().where(watches.c.ledger == ledger)).first()
     if watch is None:
         return Watch(0, None, None, [], [])
-    lasted = sa.or_(alerts.c.end.is_(None), alerts.c.end >= since)
-    recent = alerts.select().where(alerts.c.ledger == ledger, lasted)
+    its_alerts = alerts.select().where(alerts.c.ledger == ledger)
     return Watch(
         watch.revision,
         watch.state,
         connection.scalar(sa.select(baselines.c.baseline).where(baselines.c.ledger == ledger)),
-        _rows(connection, recent.order_by(alerts.c.start, alerts.c.id)),
+        _rows(connection, its_alerts.order_by(alerts.c.start, alerts.c.id)),
         accepted(connection, ledger),
     )
 

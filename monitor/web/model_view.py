@@ -13,6 +13,7 @@ from monitor.export.rendering.document import Badge
 from monitor.export.reports.alerts import first_few, signal_name
 from monitor.export.reports.status import BandedValue, readings_of, reason_of, verdicts_by_group
 from monitor.signals.report import (
+    DI,
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
     GROUP_FAVORABLE,
@@ -20,6 +21,7 @@ from monitor.signals.report import (
     MEASURE_SMD,
     STEP_IMPACT,
     ModelReport,
+    Sight,
     State,
     Verdict,
 )
@@ -148,6 +150,56 @@ def detail_tables(model: Model, report: ModelReport, window: float) -> list[Deta
     tables = [_measure_table(measure, report, length) for measure in model.measures]
     steps = _steps_table(report, length)
     return [*tables, steps] if steps.rows else tables
+
+
+def sight_table(report: ModelReport) -> DetailTable:
+    """The groups in which most could hide come first."""
+    by_group: dict[tuple[str, str], dict[str, Sight]] = {}
+    for sight in sorted(report.sights, key=_blindness, reverse=True):
+        by_group.setdefault(sight[:2], {})[sight.quantity] = sight
+    quantities = {sight.quantity: sight.is_share for sight in report.sights}
+    names = {
+        one: "DI" if one == DI else f"{one} or better" if is_share else one
+        for one, is_share in quantities.items()
+    }
+    return DetailTable(
+        title="The smallest loss that would show",
+        headings=[
+            f"{name}, in a {period}" for name in names.values() for period in ("day", "week")
+        ],
+        rows=[
+            (*key, [loss for one in quantities for loss in _losses(sights.get(one))])
+            for key, sights in by_group.items()
+        ],
+        note="At the last day's and week's volume, a loss of this size pages in that time about"
+        " half of the time, and one of twice the size nearly always. A dash means that none would.",
+    )
+
+
+def sight_note(report: ModelReport) -> str:
+    """What OK can vouch for, in the group in which most could hide."""
+    first = [sight for sight in report.sights if sight.quantity == report.sights[0].quantity]
+    if not first:
+        return ""
+    sight = max(first, key=_blindness)
+    day, week = _losses(sight)
+    what = "a fall in DI" if sight.is_share else f"a change of the gap in {sight.quantity}"
+    whom = f"For {sight.attribute} = {sight.group}, the hardest group to judge,"
+    if sight.week is None:
+        return f"{whom} there are too few decisions for {what} to show within a week."
+    in_a_day = "and none would in a day" if sight.day is None else f"and {day} in a day"
+    return f"{whom} it would take {what} of about {week} to show in a week, {in_a_day}."
+
+
+def _blindness(sight: Sight) -> tuple[bool, float]:
+    return sight.quantity == DI, math.inf if sight.week is None else sight.week
+
+
+def _losses(sight: Sight | None) -> list[str]:
+    if sight is None:
+        return ["-", "-"]
+    written = "{:.0%}".format if sight.is_share else numbers.figure
+    return ["-" if loss is None else written(loss) for loss in (sight.day, sight.week)]
 
 
 def _measure_table(measure: Measure, report: ModelReport, window: str) -> DetailTable:

@@ -29,7 +29,7 @@ class Evaluating(Protocol):
     incidents: Sequence[Incident]
     """The open incidents, the most urgent first."""
 
-    def run(self) -> None:
+    def run(self) -> object:
         """Evaluates now, and returns when the report shows it."""
 
 

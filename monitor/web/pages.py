@@ -29,6 +29,7 @@ from monitor.incidents.stored import (
 )
 from monitor.signals.report import ModelReport
 from monitor.signals.table import signal_named
+from monitor.signals.watching import signals_of
 from monitor.store import record
 from monitor.web import charts, model_view
 from monitor.web.first_steps import FirstSteps, first_steps
@@ -102,6 +103,7 @@ class Pages:
                 request,
                 "overview.html",
                 view=overview_of(settings, reports, incidents, bool(self._problems()), is_empty),
+                plans=[plan for report in reports for plan in report.plans if plan.start <= now],
                 chart=chart,
                 charts=group_charts,
                 first_steps=self._first_steps(request, settings.models[0]) if is_empty else None,
@@ -131,6 +133,8 @@ class Pages:
                 release_chart=partial(charts.release_chart, monitor),
                 releases=status.releases_of(report),
                 details=model_view.detail_tables(model, report, view.window),
+                sights=model_view.sight_table(report),
+                sight_note=model_view.sight_note(report),
                 signals=model_view.signal_states(report),
                 periods=charts.PERIODS,
                 most_rows=None if shows_all else _GROUP_ROWS,
@@ -139,6 +143,8 @@ class Pages:
                 ended=[incident for incident in reversed(incidents) if incident.end is not None],
                 changes=[entry for entry in reversed(entries) if entry.incident is None],
                 planning="plan" in asked,
+                cancelling=asked.get("cancel"),
+                plannable=signals_of(model),
             )
 
     def incidents(self, request: Request) -> Response:
@@ -209,9 +215,13 @@ class Pages:
     def _plan(self, request: Request, form: Form) -> Response:
         monitor, model = self._monitor, self._model_in(request)
         period = Period(form.get("from") or None, form.get("to") or None)
-        by, text = form.get("by", ""), form.get("text", "")
+        by, text, now = form.get("by", ""), form.get("text", ""), monitor.clock()
         try:
-            actions.plan(monitor.store, model, period, by, text, monitor.clock())
+            if "cancel" in form:
+                actions.cancel_plan(monitor.store, form["cancel"], by, text, now)
+            else:
+                limits = form.get("group"), form.get("signal")
+                actions.plan(monitor.store, model, period, by, text, now, *limits)
         except InputError as problem:
             return self.model(request, Refusal(form, str(problem)))
         return self._done(request, f"models/{segment(model.name)}#changes")

@@ -163,7 +163,8 @@ class ClockedDaemon:
     def evaluate(self, at=None):
         self.now = at or self.now
         for job in self._jobs:
-            job()
+            while job():
+                pass
 
     def deliver(self, log, at):
         """Posts the decisions made since the clock last moved, and evaluates."""

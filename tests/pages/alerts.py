@@ -34,6 +34,6 @@ def alert(**fields):
 
 def store_alerts(store, settings, *alerts):
     model = settings.models[0]
-    saved = stored.load(store, model, MONDAY)
+    saved = stored.load(store, model)
     alerts = tuple(replace(each, settings_hash=model.settings_hash) for each in alerts)
     assert stored.save(store, saved, replace(saved.state, alerts=alerts))

@@ -87,6 +87,31 @@ def test_the_true_cause_is_named_first(tmp_path):
     assert len(wrong) <= 0.1 * len(named)
 
 
+@pytest.mark.slow
+def test_no_cause_is_called_likely_for_approvals_that_are_lost_at_random(tmp_path):
+    """Beside a harmless canary. Only `all_strata` is true of such a fault."""
+    settings, wrong, faults = settings_of(**MODEL), [], 0
+    for seed, (share, fall) in enumerate([(0.01, 0.5), (0.01, 0.9), (0.05, 0.5), (0.3, 0.3)] * 5):
+        rng, size = np.random.default_rng(seed), 200_000
+        hour, band = rng.integers(HEALTHY + 96, size=size), rng.integers(4, size=size)
+        group = np.where(rng.random(size) < share, "a", "r")
+        score = rng.normal(0.5 + 0.06 * band, 0.15).round(1)
+        lost = (group == "a") & (hour >= HEALTHY) & (rng.random(size) < fall)
+        version = np.where((hour >= HEALTHY) & (rng.random(size) < 0.3), "2", "1")
+        log = pd.DataFrame({"ts": MONDAY + hour * HOUR, "group": group, "band": band, "n": 1})
+        log = log.assign(score=score, version=version, approved=((score >= 0.5) & ~lost) * 1)
+        with closing(Store(f"sqlite:///{tmp_path}/{seed}.db")) as store:
+            load(store, settings, log, now := MONDAY + (HEALTHY + 96) * HOUR)
+            firing = Evaluator(settings, store).evaluate(now).models[0].firing
+            for alert in [alert for alert in firing if alert.signal == "di_drift"][:1]:
+                faults += 1
+                causes = explain(settings, store, alert.id, alert.start).causes
+                wrong += [one for one in causes if one.is_likely and one.cause != "all_strata"]
+    print(f"{len(wrong)} causes were wrongly called likely, in {faults} incidents")
+    assert faults >= 15
+    assert len(wrong) <= 1, wrong
+
+
 def test_the_command_lists_incidents_and_takes_an_alerts_link(
     store, fairmon, write, tmp_path, page
 ):

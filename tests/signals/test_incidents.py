@@ -8,8 +8,10 @@ import pytest
 from monitor.config.durations import DAY, HOUR
 from monitor.signals.findings import Breach
 from monitor.signals.following import follow, review
+from monitor.signals.plans import plans_among
 from monitor.signals.report import Evidence, Key
 from monitor.signals.state import ModelState
+from monitor.store.record import Entry
 from tests.simulation import MONDAY, settings_of
 
 (MODEL,) = settings_of().models
@@ -82,7 +84,7 @@ def test_a_ticket_that_outlasts_its_leader_takes_no_page_with_it():
 
 
 def test_a_planned_alert_is_told_once_it_outlasts_the_plan():
-    plans = ((MONDAY - DAY, MONDAY + DAY),)
+    plans = plans_among([Entry(0, "m", "me", "plan", "why", None, MONDAY - DAY, MONDAY + DAY)])
     (planned,) = followed([alert("di_drift", "sex=f")], plans)
     assert planned.planned
     assert review([planned], situation(MONDAY + DAY, plans)) == [planned]

@@ -8,22 +8,21 @@ import sys
 import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 
 from tests.simulator.checks import CHECKS
-from tests.simulator.lives import WAITING, draw
+from tests.simulator.lives import draw
 from tests.simulator.living import live, stamp
 
 
-def failures_of(seed, waiting):
+def failures_of(seed):
     logging.disable()
-    return live(draw(seed, waiting))[0]
+    return live(draw(seed))[0]
 
 
-def run_range(seeds, jobs, waiting):
+def run_range(seeds, jobs):
     began, failing = time.monotonic(), defaultdict(list)
     with ProcessPoolExecutor(jobs) as pool:
-        results = pool.map(partial(failures_of, waiting=waiting), seeds)
+        results = pool.map(failures_of, seeds)
         for seed, failures in zip(seeds, results, strict=True):
             for check, when, text in failures:
                 failing[check].append(seed)
@@ -35,9 +34,9 @@ def run_range(seeds, jobs, waiting):
     return failed
 
 
-def replay(seed, waiting):
+def replay(seed):
     logging.disable(logging.WARNING)
-    life = draw(seed, waiting)
+    life = draw(seed)
     failures, timeline = live(life)
     print({name: value for name, value in vars(life).items() if name not in ("faults", "events")})
     truth = [(life.first, "the first decision"), (life.start, "the daemon starts")]
@@ -64,13 +63,11 @@ def main():
     parser.add_argument("--seeds", default="0:100", help="a range, whose end is left out")
     parser.add_argument("--seed", type=int, help="replay this one, and print its timeline")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--waiting", action="store_true", help=f"also {', '.join(WAITING)}")
     arguments = parser.parse_args()
     gc.set_threshold(200_000)  # as the `fairmon` command does
-    waiting = () if arguments.waiting else WAITING
     if arguments.seed is not None:
-        return replay(arguments.seed, waiting)
-    return run_range(range(*map(int, arguments.seeds.split(":"))), arguments.jobs, waiting)
+        return replay(arguments.seed)
+    return run_range(range(*map(int, arguments.seeds.split(":"))), arguments.jobs)
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ class Judge:
 
     def fail(self, check, text):
         assert check in CHECKS
-        if check not in self.life.waiting and all(check != known for known, *_ in self.failures):
+        if all(check != known for known, *_ in self.failures):
             self.failures.append((check, self.now, text))
             self.note(f"FAILED {check}: {text}")
 
@@ -457,6 +457,10 @@ class Judge:
                     self.expect(
                         paging or harm.closed, "page_below", harm, "the floor does not page"
                     )
+                    is_told = any(one.severity == "page" for one in self.seen.notifying)
+                    self.expect(
+                        is_told or not paging or self.acks, "page_below", harm, "it is silent"
+                    )
             elif start >= fault.end and self.truth.under(0.8, fault, periods[0]) <= -CLEAR:
                 of_di = [alert for alert in firing if alert.evidence["measure"] != "adverse_ratio"]
                 old = [alert.name for alert in of_di if alert.start <= start]
@@ -481,11 +485,8 @@ class Judge:
     # At the end of a life
 
     def comparable(self):
-        # A log cannot show that it has stopped, and a fresh daemon judges only the last 91 days.
-        oldest = self.now - 85 * DAY if "old_harm" in self.life.waiting else -math.inf
-        for harm in self.harms:
-            fault = harm.fault
-            if fault.start < oldest or (fault.kind == "outage" and fault.end > harm.until):
+        for harm in self.harms:  # a log cannot show that it has stopped
+            if harm.fault.kind == "outage" and harm.fault.end > harm.until:
                 return []
         return [harm for harm in self.harms if harm.is_clear]
 

@@ -11,16 +11,6 @@ from typing import NamedTuple
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from tests.cases.logs import day
 
-WAITING = (
-    "old_harm",  # harm older than 91 days at a daemon's first start
-    "page_below",
-    "limited_plan",  # a plan for one group or signal
-    "canary_price",  # a canary that is worse only in a measure
-    "canary_step",  # or only at a step
-    "odds",  # outcome_rate by the odds
-)
-"""Checks and draws that the product does not meet yet. They are skipped without `--waiting`."""
-
 REFERENCES = {"group": "r", "region": "south"}
 
 
@@ -88,7 +78,6 @@ class Event(NamedTuple):
 @dataclass
 class Life:
     seed: int
-    waiting: tuple
     first: float
     """The first decision of its history."""
     start: float
@@ -129,9 +118,9 @@ class Life:
             self.events.append(Event(int(time), what, details))
 
 
-def draw(seed, waiting=WAITING):
+def draw(seed):
     rng = random.Random(seed)
-    life = draw_model(rng, seed, waiting)
+    life = draw_model(rng, seed)
     life.faults = pick(rng, STORIES)(rng, life)
     if not any(fault.share for fault in life.faults) and rng.random() < 0.25:
         life.release = life.at(rng.uniform(0, 0.5)), life.at(rng.uniform(0.5, 1.5))
@@ -156,7 +145,7 @@ def between(rng, low, high):
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
-def draw_model(rng, seed, waiting):
+def draw_model(rng, seed):
     lengths = {(20 * MINUTE, DAY): 2, (DAY, WEEK): 3, (WEEK, 5 * WEEK): 3, (5 * WEEK, 130 * DAY): 2}
     length = between(rng, *pick(rng, lengths))
     # Most models are busy enough for their faults to become clear within their lives.
@@ -169,7 +158,6 @@ def draw_model(rng, seed, waiting):
     sizes = [rng.uniform(1, 2), *(rng.uniform(0.3, 1) for _ in names[1:])]
     life = Life(
         seed,
-        waiting,
         first=start - round(days * 24) * HOUR if rng.random() < 0.93 else start,
         start=start,
         end=start + length // MINUTE * MINUTE,
@@ -190,7 +178,7 @@ def draw_model(rng, seed, waiting):
 
 def draw_fault(rng, life, start, kinds=None, group=None, lasting=False):
     kinds = kinds or [*KINDS, "fall", "fall", "fall"]
-    kind = rng.choice([kind for kind in kinds if kind not in life.waiting])
+    kind = rng.choice(kinds)
     moves, signal, sizes, of_a_group, weeks = KINDS[kind]
     if moves == "volume" and life.start - life.first > 2 * WEEK:
         life.first = min(life.first, life.start - (weeks + 1) * WEEK)
@@ -226,7 +214,7 @@ def the_reference_loses(rng, life):
 
 def before_the_start(rng, life):
     """It began in the history that is loaded, or has always been so."""
-    if "old_harm" not in life.waiting and rng.random() < 0.3:
+    if rng.random() < 0.3:
         life.first = life.start - 30 * WEEK
         return [draw_fault(rng, life, life.start - 15 * WEEK, ["fall", "overcharge"], lasting=True)]
     if rng.random() < 0.4:
@@ -339,8 +327,7 @@ def plan(rng, life):
     start = max(start - life.length * rng.uniform(0, 0.1), life.start + MINUTE)
     end = start + min(life.length * between(rng, 0.05, 0.6), 30 * DAY)
     limits = [(), ("--group", f"group={rng.choice([*life.groups])}"), ("--signal", "sample_size")]
-    limit = () if "limited_plan" in life.waiting else rng.choice(limits)
-    life.add(start - 1, "plan", int(start), int(end), limit)
+    life.add(start - 1, "plan", int(start), int(end), rng.choice(limits))
 
 
 def edit(rng, life):

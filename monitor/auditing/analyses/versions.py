@@ -1,29 +1,28 @@
 """Two versions of a model, over the period that they share."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import groupby
 
 import pyarrow.compute as pc
 
 from monitor.auditing.analyses.comparisons import Subject
-from monitor.auditing.sample import VERSION_BY_TIME, Sample
+from monitor.auditing.sample import VERSION_BY_TIME, Sample, by_time
+from monitor.config.model import Model
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.count_rows import CountRows
-from monitor.counting.counts import Counts
+from monitor.counting.counts import SCHEMA, Counts, Facet
 from monitor.counting.parsing.values import version_key
 from monitor.counting.references import fixed_reference, known_groups
 from monitor.errors import InputError
-from monitor.signals.versions import LIVE, Version, VersionPair, Versions
-from monitor.stats.arrays import defined
+from monitor.signals.cube import Cube
+from monitor.signals.report import Judgement
+from monitor.signals.sources import ByVersion, Source, fences_of
+from monitor.signals.versions import LIVE, Version, VersionPair, Versions, gravest, quantities_of
 from monitor.stats.intervals import Interval
 from monitor.stats.rates import whole
-from monitor.stats.releases import (
-    ReleaseVerdict,
-    compare_versions,
-    more_needed,
-)
+from monitor.stats.releases import ERROR, ReleaseVerdict
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,15 @@ class VersionComparison(Subject):
     new_n: float
     more_needed: int | None
     """About how many more of the group's decisions the new version must make for a verdict."""
+    quantity: str
+    """The one that gives the verdict: `di`, a step, or a measure's field."""
+    quantities: list[Judgement]
+    not_counted: list[str]
+    """The quantities that a store did not yet keep by version, and so are not judged."""
+
+    @property
+    def deciding(self) -> Judgement:
+        return gravest(self.quantities)
 
 
 @dataclass(frozen=True)
@@ -67,16 +75,22 @@ def compare_release(
     counts = sample.counts[VERSION_BY_TIME]
     old, new = (Version(False, _spelling(sample, counts, name)) for name in names)
     rows = CountRows.of(counts.filter(pc.field("level").isin([old.name, new.name])))
-    versions = Versions(sample.model, LIVE.cube(rows))
+    quantities = quantities_of(sample.model, dict(_fences(sample)))
+
+    def read(source: Source, _: bool) -> Cube:
+        facet = source.facet.by(Facet.VERSION)
+        return ByVersion(facet, inner=source).cube(_rows_of(sample, facet))
+
+    versions = Versions(sample.model, quantities, read, LIVE.cube(rows))
     totals = {name: Breakdown.of(counts, name) for name in wanted}
     references = {name: fixed_reference(totals[name].sizes, wanted[name]) or "" for name in wanted}
     known = {name: known_groups(totals[name])[0] for name in wanted}
-    comparisons = max(sum(map(len, known.values())), 1)
+    comparisons = max(sum(map(len, known.values())), 1) * len(quantities)
     pairs = [pair for pair in versions.compared(old, new, references) if len(pair.hours)]
     gaps = [
         gap
-        for pair in pairs
-        for gap in _gaps(sample.model.name, pair, known[pair.attribute], comparisons)
+        for attribute, its in groupby(pairs, lambda pair: pair.attribute)
+        for gap in _gaps(sample.model, list(its), known[attribute], comparisons)
     ]
     compared = {(gap.attribute, gap.group) for gap in gaps}
     ran = [versions.hours[versions.volumes[one] > 0] for one in (old, new)]
@@ -103,26 +117,46 @@ def compare_release(
     )
 
 
+def _rows_of(sample: Sample, facet: Facet) -> CountRows:
+    return CountRows.of(sample.counts.get(by_time(facet), SCHEMA.empty_table()))
+
+
+def _fences(sample: Sample) -> Iterator[tuple[str, tuple[float, float]]]:
+    """One absurd number would widen the spread so far that any overcharge seemed slight."""
+    for measure in sample.model.measures:
+        facet = Facet.measure(measure.field)
+        rows = CountRows.of(sample.counts.get(facet, SCHEMA.empty_table())).with_number()
+        if (rows.n > 0).any():
+            yield facet, fences_of(rows.take(rows.n > 0))
+
+
 def _gaps(
-    model: str, pair: VersionPair, largest_first: list[str], comparisons: int
+    model: Model, pairs: list[VersionPair], largest_first: list[str], comparisons: int
 ) -> Iterator[VersionComparison]:
-    ratios = compare_versions(pair.sums[-1], pair.reference, comparisons=comparisons)
-    needed = more_needed(pair.sums[-1], pair.reference, comparisons=comparisons)
+    """`pairs` differ only in their quantity."""
+    pair, judged = pairs[0], [one.judgements(ERROR, comparisons) for one in pairs]
+    counted = [one.quantity.name for one in pairs]
+    not_counted = [one.name for one in quantities_of(model, {}) if one.name not in counted]
     for index in [pair.groups.index(group) for group in largest_first if group in pair.groups]:
+        judgements = [of_groups[index] for of_groups in judged]
+        deciding, di = gravest(judgements), judgements[0] if model.outcome else None
         yield VersionComparison(
-            model=model,
+            model=model.name,
             attribute=pair.attribute,
             group=pair.groups[index],
             reference=None if index == pair.reference else pair.groups[pair.reference],
             old=pair.old.name,
             new=pair.new.name,
-            old_di=defined(ratios.old_di[index]),
-            new_di=defined(ratios.new_di[index]),
-            ratio=defined(ratios.ratio[index]),
-            ci=_limits(ratios.low[index], ratios.high[index]),
-            verdict=ratios.verdict(index),
-            new_n=whole(ratios.new_n[index]),
-            more_needed=int(needed[index]) if needed[index] > 0 else None,
+            old_di=di.old if di else None,
+            new_di=di.new if di else None,
+            ratio=di.change if di else None,
+            ci=di.ci if di else None,
+            verdict=deciding.verdict,
+            new_n=whole(pair.sums[-1, index, -1]),
+            more_needed=deciding.needed or None,
+            quantity=deciding.quantity,
+            quantities=judgements,
+            not_counted=not_counted,
         )
 
 
@@ -143,9 +177,3 @@ def _spelling(sample: Sample, counts: Counts, version: str) -> str:
         f"--versions: {sample.model.name} has no decision of version '{version}' in"
         f" {sample.source}; its versions are {', '.join(map(repr, seen[:20])) or 'none'}"
     )
-
-
-def _limits(low: float, high: float) -> Interval | None:
-    if math.isnan(low):
-        return None
-    return float(low), math.inf if math.isnan(high) else float(high)

@@ -7,7 +7,14 @@ from itertools import chain, islice
 import numpy as np
 
 from monitor.auditing.question import Choices
-from monitor.auditing.sample import SCORE_TRUTH, VERSION_BY_TIME, Gathered, Sample, audited_facets
+from monitor.auditing.sample import (
+    SCORE_TRUTH,
+    Gathered,
+    Sample,
+    audited_facets,
+    summed_by_time,
+    version_facets,
+)
 from monitor.auditing.sampling.binned_strata import StrataBinner, will_bin
 from monitor.auditing.sampling.columns import ColumnReader
 from monitor.auditing.sampling.controlled_rows import ControlKeeper
@@ -24,7 +31,7 @@ from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.counting.buckets import every
 from monitor.counting.counter import Counter, Rows
-from monitor.counting.counts import Counts, Facet, add
+from monitor.counting.counts import Counts, Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.model_reader import Screened
 from monitor.counting.totals import Totals
@@ -77,6 +84,8 @@ def _gather(
     notes: list[str],
 ) -> Gathered:
     facets = {facet for model in models for facet in audited_facets(model)}
+    if choices.versions:
+        facets |= {facet for model in models for facet in version_facets(model)}
     besides = {*(choices.features or ()), *choices.controls}
     batches = iter(source.read(Counter(models, facets), besides))
     first = list(islice(batches, 1))
@@ -157,7 +166,8 @@ class _Sampler:
         }
         counts[SCORE_TRUTH] = self._score_truth.result()
         if self._versions:
-            counts[VERSION_BY_TIME] = add(self._versions.counts().values())
+            versioned = self._versions.counts().items()
+            counts |= summed_by_time((facet, table) for (_, facet), table in versioned)
         binned = self._strata.result(already_counted=Facet.STRATUM in counts)
         if binned:
             counts[Facet.STRATUM] = binned.counts
@@ -182,7 +192,7 @@ class _Sampler:
         return decisions.take((decisions.time >= start) & (decisions.time < end))
 
     def _add_versions(self, decisions: Decisions) -> None:
-        facets = [facet for facet in (Facet.VERSION, Facet.SHADOW) if facet in decisions.levels]
+        facets = [facet for facet in version_facets(self._model) if facet in decisions.levels]
         if self._versions and facets:
             levels = {facet: decisions.levels[facet] for facet in facets}
             self._versions.add_decisions(replace(decisions, levels=levels))

@@ -7,19 +7,20 @@ import pyarrow.compute as pc
 
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import (
-    VERSION_BY_TIME,
     Column,
     ControlledRows,
     Gathered,
     Sample,
     audited_facets,
+    summed_by_time,
+    version_facets,
 )
 from monitor.config.durations import HOUR
 from monitor.config.model import Model, intersect
 from monitor.config.periods import Period
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Rows
-from monitor.counting.counts import OVERFLOW, RARE, UNKNOWN, Counts, Facet, add, text_of
+from monitor.counting.counts import OVERFLOW, RARE, UNKNOWN, Counts, Facet, text_of
 from monitor.counting.parsing.numbers import to_numbers
 from monitor.counting.parsing.values import Categories
 from monitor.errors import InputError
@@ -68,8 +69,7 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices, named:
     facets = audited_facets(model)
     counts: dict[str, Counts] = {facet: read(facet) for facet in facets}
     if choices.versions:
-        versioned = [facet for facet in (Facet.VERSION, Facet.SHADOW) if facet in counts]
-        counts[VERSION_BY_TIME] = add(counts[facet] for facet in versioned)
+        counts |= summed_by_time((facet, read(facet)) for facet in version_facets(model))
     has_details = bool(set(facets) - {Facet.TOTAL, Facet.OUTCOME})
     may_cut_a_bucket = any(has_details or time % HOUR for time in (start, end) if time)
     notes = [_BUCKETS] if may_cut_a_bucket else []

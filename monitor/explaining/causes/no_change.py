@@ -3,13 +3,10 @@
 from functools import partial
 
 from monitor.explaining.alert_counts import AlertCounts, shown_di
-from monitor.explaining.cause import Cause
+from monitor.explaining.cause import CHANGED, SUSPECTED, Cause
 from monitor.signals.table import signal_named
 from monitor.stats.intervals import ratio_interval
 from monitor.stats.significance import change_p
-
-_CHANGED = 0.01
-"""DI has changed if its test gives a p-value of at most this."""
 
 
 def sample_size(counts: AlertCounts) -> Cause:
@@ -17,7 +14,7 @@ def sample_size(counts: AlertCounts) -> Cause:
     n = min(rate.n for rate in counts.rates("during"))
     finding = f"{n:,.0f} decisions in the smaller of the two groups"
     if n < counts.model.min_sample:
-        return cause(0.55, f"{finding}: too few to say much.")
+        return cause(SUSPECTED, f"{finding}: too few to say much.")
     return cause(0.0, f"{finding}.")
 
 
@@ -33,8 +30,10 @@ def chance(counts: AlertCounts) -> Cause:
         f"DI went from {usual:.3f} to {now:.3f}"
         f" (95% interval {limits[0]:.3f} to {limits[1]:.3f}; p {shown_p})."
     )
-    if p > _CHANGED:
-        return cause(0.99, f"{finding} No change is shown: run `fairmon audit` for the level.")
+    if p > CHANGED:
+        has_enough = min(rate.n for rate in (*before, *during)) >= counts.model.min_sample
+        told = f"{finding} No change is shown: run `fairmon audit` for the level."
+        return cause(0.99 if has_enough else SUSPECTED, told)
     return cause(0, f"{finding} The period was chosen for its extreme, which flatters p.")
 
 
@@ -43,15 +42,17 @@ def is_standing(counts: AlertCounts) -> bool:
     if not signal_named(counts.alert.signal).is_standing or not counts.pair:
         return False
     p = change_p(counts.rates("before"), counts.rates("during"))
-    return p is None or p > _CHANGED
+    return p is None or p > CHANGED
 
 
 def standing_gap(counts: AlertCounts) -> Cause:
     usual, now = shown_di(*counts.rates("before")), shown_di(*counts.rates("during"))
-    finding = "It was there in the first decisions that were counted."
+    title, finding = "A gap that is not new", "No earlier decisions show this model without it."
+    if usual is None:
+        title = "A gap from the first decisions on"
     if usual is not None and now is not None:
         finding = f"DI was {now:.2f} when this was raised, and {usual:.2f} in the weeks before."
     elif usual is not None:
         finding = f"DI was {usual:.2f} in the weeks before."
     advice = "`fairmon audit` shows what the gap is made of."
-    return Cause("standing_gap", "A gap that is not new", 0.9, f"{finding} {advice}")
+    return Cause("standing_gap", title, 0.9, f"{finding} {advice}")

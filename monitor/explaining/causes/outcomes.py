@@ -10,7 +10,7 @@ from monitor.counting.counts import Facet
 from monitor.counting.thresholds import FOLLOWS, errors_by_threshold, scale_of
 from monitor.explaining.alert_counts import AlertCounts, shown_rate
 from monitor.explaining.cause import SURE, Cause, rise
-from monitor.stats.rates import Rate
+from monitor.stats.rates import Rate, Rates
 from monitor.stats.significance import log_rate
 from monitor.store import record
 
@@ -78,7 +78,7 @@ def threshold(counts: AlertCounts) -> Cause:
     before, during = before.onto(scale.levels), during.onto(scale.levels)
     sides = {group: (before[group], during[group]) for group in counts.pair}
     sides = sides or {"all": (before.everyone, during.everyone)}
-    moves, at_old_threshold = {}, []
+    moves, at_old_threshold, is_shown = {}, [], False
     for group, (then, now) in sides.items():
         errors = errors_by_threshold(now)[: len(scale.thresholds)]
         old = int(errors_by_threshold(then)[: len(scale.thresholds)].argmin())
@@ -90,6 +90,7 @@ def threshold(counts: AlertCounts) -> Cause:
         # Scores that have left a bin empty make several thresholds fit alike.
         if errors[old] - errors[new] > _LEAST_SHARE * total.n:
             moves[group] = f"{scale.rule(old)} to {scale.rule(new)}"
+            is_shown |= _divides(now, old, new)
     if not moves:
         return cause(0, f"Decisions still follow a score {scale.rule(scale.live)}.")
 
@@ -98,7 +99,18 @@ def threshold(counts: AlertCounts) -> Cause:
         (told,) = set(moves.values())
     finding = f"The threshold that decisions follow went from {told}."
     if not counts.is_whole_di:
-        return cause(0.7, finding)
+        return cause(0.7, finding).if_shown(is_shown)
     share = counts.share_explained(*at_old_threshold)
     weight = 0.95 * min(share / _FULLY_EXPLAINED, 1)
-    return cause(weight, f"{finding} That is {share:.0%} of the change.")
+    return cause(weight, f"{finding} That is {share:.0%} of the change.").if_shown(is_shown)
+
+
+def _divides(rates: Rates, old: int, new: int) -> bool:
+    """Whether the scores between two thresholds surely fare otherwise than those past the new one.
+
+    Approvals that are lost at random fit some higher threshold too, but are lost on both its sides.
+    """
+    places = np.arange(len(rates.n))
+    between = (places > min(old, new)) & (places <= max(old, new))
+    beyond = places <= new if new < old else places > new
+    return abs(rise(rates.where(between).total, rates.where(beyond).total)) > SURE

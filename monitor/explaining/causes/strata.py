@@ -8,10 +8,10 @@ import numpy as np
 
 from monitor.counting.counts import Facet
 from monitor.explaining.alert_counts import AlertCounts, shown_rate
-from monitor.explaining.cause import Cause
+from monitor.explaining.cause import SURE, SUSPECTED, Cause, rise
 from monitor.signals import privacy
 from monitor.stats.arrays import Floats
-from monitor.stats.rates import Rates
+from monitor.stats.rates import Rate, Rates
 from monitor.stats.significance import log_rates
 from monitor.stats.stratified import homogeneity_p, mantel_haenszel, split_difference
 
@@ -20,6 +20,8 @@ _FULLY_EXPLAINED = 0.75
 """A cause that accounts for this share of the change gets the full weight."""
 _LARGE_MOVE = 0.1
 """A stratum whose share of the decisions gained this much has changed the mix."""
+_STANDS_OUT = 0.001
+"""The p-value under which strata surely differ."""
 _TOO_FEW = "A period has too few decisions."
 _mix = partial(Cause, "mix", "A changed mix of applicants")
 _one_stratum = partial(Cause, "one_stratum", "The rate in one stratum")
@@ -46,22 +48,25 @@ def mix_and_rates(counts: AlertCounts) -> list[Cause]:
         finding = _whose_rate(counts)
         if not counts.model.strata:
             finding += " Set `strata` to tell a changed mix from changed treatment."
-        return [Cause("all_strata", "The group's rate", 0.45, finding.strip() or _TOO_FEW)]
+        return [Cause("all_strata", "The group's rate", SUSPECTED, finding.strip() or _TOO_FEW)]
 
     by_mix, by_rates = _relative_change(group) - _relative_change(reference)
     change = by_mix + by_rates or 1
     mix_share = float(np.clip(by_mix / change, 0, 1))
     rates_share = 1 - mix_share
-    told = f"{mix_share:.0%} of the change comes of the mix. {_largest_move(counts)[1]}"
-    mix = _mix(_weight(mix_share), told)
+    _, has_moved, move = _largest_move(counts)
+    told = f"{mix_share:.0%} of the change comes of the mix. {move}"
+    mix = _mix(_weight(mix_share), told).if_shown(has_moved)
     in_rates = f"{rates_share:.0%} of the change is in rates within strata"
-    lone = _lone_stratum(group, reference, direction=np.sign(change))
+    lone, p = _lone_stratum(group, reference, direction=np.sign(change))
     if lone is None:
         told = f"{in_rates}, with no stratum standing out. {_whose_rate(counts)}"
-        alike = _all_strata(_weight(rates_share), told)
+        # With few decisions, no stratum could stand out.
+        fewest = np.median(np.minimum(group.during.n, reference.during.n)[before.everyone.n > 0])
+        alike = _all_strata(_weight(rates_share), told).if_shown(fewest >= counts.model.min_sample)
         return [mix, _one_stratum(0.0, "No stratum stands out."), alike]
     one = _one_stratum(_weight(rates_share), f"{in_rates}, nearly all in {during.levels[lone]}.")
-    return [mix, one, _all_strata(0.0, "One stratum stands out.")]
+    return [mix, one.if_shown(p < _STANDS_OUT), _all_strata(0.0, "One stratum stands out.")]
 
 
 def standing_mix(counts: AlertCounts) -> Cause:
@@ -96,8 +101,10 @@ def _relative_change(side: _ByStratum) -> Floats:
     return np.array([by_mix.sum() / usual, by_rates.sum() / usual])
 
 
-def _lone_stratum(group: _ByStratum, reference: _ByStratum, direction: float) -> int | None:
-    """The stratum in which DI moved that way, if it hardly did in the others together."""
+def _lone_stratum(
+    group: _ByStratum, reference: _ByStratum, direction: float
+) -> tuple[int | None, float]:
+    """The stratum in which DI moved that way, if it hardly did in the others, with a p-value."""
     tables: Sequence[Rates] = (*group, *reference)
     logs, log_variances = np.array([log_rates(rates) for rates in tables]).swapaxes(0, 1)
     group_before, group_during, reference_before, reference_during = logs
@@ -106,25 +113,25 @@ def _lone_stratum(group: _ByStratum, reference: _ByStratum, direction: float) ->
     seen = np.all([rates.n > 0 for rates in tables], axis=0)
     p = homogeneity_p(effects[seen], variances[seen])
     if p is None or p > 0.05:
-        return None
+        return None, 1
     top = int(np.where(seen, effects / np.sqrt(variances), -np.inf).argmax())
     rest = seen & (np.arange(len(seen)) != top)
     in_the_rest = np.average(effects[rest], weights=1 / variances[rest])
-    return top if in_the_rest < effects[top] / 4 else None
+    return top if in_the_rest < effects[top] / 4 else None, p
 
 
 def _mix_alone(counts: AlertCounts) -> Cause:
     """Where there is no DI to split, a large move of the mix is only reported."""
     if not counts.model.strata:
         return _mix(None, "Set `strata` to see this.")
-    gain, finding = _largest_move(counts)
+    gain, has_moved, finding = _largest_move(counts)
     if not finding:
         return _mix(None, _TOO_FEW)
-    return _mix(0.6 if gain > _LARGE_MOVE else 0.0, finding)
+    return _mix(0.6 if gain > _LARGE_MOVE else 0.0, finding).if_shown(has_moved)
 
 
-def _largest_move(counts: AlertCounts) -> tuple[float, str]:
-    """The most that a stratum gained of a group's decisions, and a sentence that says so."""
+def _largest_move(counts: AlertCounts) -> tuple[float, bool, str]:
+    """The most that a stratum gained of a group's decisions, whether that is sure, and in words."""
     before, during = counts.both(Facet.STRATUM)
     sides = {"all": (before.everyone, during.everyone)}
     if counts.group is not None:
@@ -135,8 +142,9 @@ def _largest_move(counts: AlertCounts) -> tuple[float, str]:
             was, shares = then.n / then.n.sum(), now.n / now.n.sum()
             top = int((shares - was).argmax())
             told = f"{during.levels[top]} went from {was[top]:.0%} to {shares[top]:.0%} of {whom}"
-            moves.append((float(shares[top] - was[top]), f"The largest move: {told}."))
-    return max(moves, default=(0.0, ""))
+            is_sure = rise(*(Rate(side.n[top], side.n.sum()) for side in (then, now))) > SURE
+            moves.append((float(shares[top] - was[top]), is_sure, f"The largest move: {told}."))
+    return max(moves, key=lambda move: (move[1], move[0]), default=(0.0, False, ""))
 
 
 def _whose_rate(counts: AlertCounts) -> str:

@@ -6,10 +6,12 @@ import numpy as np
 
 from monitor.counting.counts import RARE, Facet
 from monitor.explaining.alert_counts import AlertCounts, shown_di, shown_rate
-from monitor.explaining.cause import Cause
+from monitor.explaining.cause import CHANGED, Cause
+from monitor.signals.report import DI
 from monitor.signals.table import Topic
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.rates import Rate
+from monitor.stats.significance import change_p
 
 _FULLY_EXPLAINED = 0.6
 """A version that accounts for this share of the change in DI gets its full weight."""
@@ -38,11 +40,14 @@ def model_version(counts: AlertCounts) -> Cause:
     old_rates = [during[group].where(~new).total for group in counts.pair]
     new_rates = [during[group].where(new).total for group in counts.pair]
     old_di, new_di = shown_di(*old_rates), shown_di(*new_rates)
-    old_still_run = share < 0.9 and min(rate.n for rate in old_rates) >= 4 * counts.model.min_sample
-    if not old_still_run or old_di is None or new_di is None:
+    if share >= 0.9:
         return cause(0.97, finding)
+    if old_di is None or new_di is None:
+        return cause(0.97, finding).if_shown(False)
     finding += f" Its DI is {new_di:.3f}; beside it, the older ones' is {old_di:.3f}."
-    return cause(0.97 * min(counts.share_explained(*old_rates) / _FULLY_EXPLAINED, 1), finding)
+    p = change_p((old_rates[0], old_rates[1]), (new_rates[0], new_rates[1]))
+    weight = 0.97 * min(counts.share_explained(*old_rates) / _FULLY_EXPLAINED, 1)
+    return cause(weight, finding).if_shown(p is not None and p <= CHANGED)
 
 
 def _has_arrived(earlier: Floats, shares: Floats) -> Bools:
@@ -70,7 +75,13 @@ def _worse_than_another(counts: AlertCounts) -> Cause:
     rates = {version: group for version, (group, _) in versions_side_by_side(counts).items()}
     old = max(rates.keys() - {new}, key=lambda version: rates[version].n, default=None)
     finding = f"Version {new} is worse than the one that runs beside it, on the same days."
-    if old and new in rates:
+    evidence = counts.alert.evidence
+    if evidence.quantity and evidence.quantity != DI:
+        what = (
+            evidence.quantity if counts.alert.is_of_measure else f"'{evidence.quantity}' or better"
+        )
+        finding = f"In {what}, version {new} is worse than the one that runs beside it."
+    elif old and new in rates:
         finding = (
             f"Version {new} gives {rates[new].value:.0%} of this group a favourable decision."
             f" On the same days, version {old} gives {rates[old].value:.0%}."

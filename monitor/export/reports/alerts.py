@@ -8,7 +8,7 @@ from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge, Cell, Document, Paragraph, Table
 from monitor.export.rendering.json import rfc3339
 from monitor.incidents.incident import Incident, departure, is_volume
-from monitor.signals.report import MEASURE_GAP, Alert, Evidence
+from monitor.signals.report import DI, MEASURE_GAP, Alert, Evidence, Judgement
 from monitor.signals.table import Topic, signal_named
 from monitor.stats.rates import ratio
 
@@ -32,6 +32,7 @@ _MEASURES = {
     "score_spread": "Change of the scores' spread",
     "override_rate_to_favorable": "Overrides to favourable",
     "override_rate_to_unfavorable": "Overrides to unfavourable",
+    "override_rate_in_all": "Overrides",
     "clock_share": "Records with a wrong time",
     "late_share": "Late records",
     "rejected_share": "Share of records",
@@ -44,6 +45,7 @@ ACTIONS = {
     "intended": "Closed as intended",
     "false_alarm": "Closed as a false alarm",
     "plan": "Planned change",
+    "cancel": "Plan cancelled",
     "baseline": "New baseline accepted",
     "settings": "Settings changed",
     "delete": "Counts deleted",
@@ -51,6 +53,7 @@ ACTIONS = {
 ENDINGS = ACTIONS | {
     "recovered": "Recovered",
     "stepped_down": "Stepped down to a ticket",
+    "stepped_up": "Became a page",
     "unjudged": "Ended unjudged, after four weeks without decisions",
     "settings": "Ended by a change of settings",
     "deleted": "Ended by the deletion of its decisions",
@@ -102,7 +105,11 @@ def _entry_json(entry: "Entry") -> dict[str, Any]:
 def change_json(entry: "Entry") -> dict[str, Any]:
     """An entry about a model, with the period that was planned, accepted or deleted."""
     period = {"from": entry.start and rfc3339(entry.start), "to": entry.end and rfc3339(entry.end)}
-    return {"model": entry.model} | _entry_json(entry) | period
+    change = {"model": entry.model} | _entry_json(entry) | period
+    if entry.action in ("plan", "cancel"):
+        scope = {name: getattr(entry, name) for name in ("attribute", "group", "signal")}
+        change |= {"id": str(entry.plan or entry.id), **scope}
+    return change
 
 
 def subject(alert: Alert) -> str:
@@ -129,13 +136,28 @@ def headline(alert: Alert) -> str:
     )
     if evidence.stratum not in (None, subject(alert)):
         told += f", in {evidence.stratum}"
+    if evidence.quantity and evidence.quantity != DI:
+        told += f", in {quantity_name(evidence.quantity, alert.is_of_measure)}"
     return f"{told}, slowly over weeks" if evidence.slow else told
 
 
 def _step(alert: Alert) -> str | None:
     """As in `'refer' or better`, for an alert about a step of an ordered outcome."""
     step = alert.evidence.detail if signal_named(alert.signal).topic is Topic.DI else None
+    if alert.evidence.quantity not in (None, DI) and not alert.is_of_measure:
+        step = alert.evidence.quantity
     return step and f"'{step}' or better"
+
+
+def quantity_name(quantity: str, is_measure: bool) -> str:
+    """As in `DI`, `DI of 'refer' or better` or `the gap in apr`."""
+    if is_measure:
+        return f"the gap in {quantity}"
+    return "DI" if quantity == DI else f"DI of '{quantity}' or better"
+
+
+def judged_figure(judgement: Judgement, value: float | None) -> str:
+    return numbers.figure(value) if judgement.is_measure else numbers.ratio(value, 2)
 
 
 def signal_name(signal: str) -> str:
@@ -144,7 +166,7 @@ def signal_name(signal: str) -> str:
 
 def measure_name(evidence: Evidence) -> str:
     if evidence.measure == MEASURE_GAP.name:
-        return f"Gap in {evidence.detail}"
+        return f"Gap in {evidence.quantity or evidence.detail}"
     return _MEASURES.get(evidence.measure, evidence.measure.replace("_", " ").capitalize())
 
 
@@ -237,7 +259,17 @@ def period_of(entry: "Entry") -> str:
         return "" if entry.end is None else f"until {numbers.moment(entry.end)}"
     if entry.end is None:
         return f"from {numbers.moment(entry.start)}"
-    return f"{numbers.moment(entry.start)} to {numbers.moment(entry.end)}"
+    period = f"{numbers.moment(entry.start)} to {numbers.moment(entry.end)}"
+    return f"{period} (only alerts {scope})" if (scope := scope_of(entry)) else period
+
+
+def scope_of(plan: "Entry") -> str:
+    """As in `of sample_size about sex = female`. Empty if it covers the whole model."""
+    limits = (
+        plan.signal and f"of {plan.signal}",
+        plan.group and f"about {plan.attribute} = {plan.group}",
+    )
+    return " ".join(filter(None, limits))
 
 
 def alerts_table(alerts: Sequence[Alert]) -> Table:

@@ -28,9 +28,11 @@ from monitor.export.rendering.document import (
     software,
 )
 from monitor.export.rendering.json import rfc3339
+from monitor.export.reports import alerts
 from monitor.export.reports.alerts import alert_json, alerts_table, finding, headline, measure_name
 from monitor.export.reports.band_charts import band_charts, band_plot, chart_of, key
 from monitor.signals.report import Alert
+from monitor.signals.versions import gravest
 
 _POINTS = 500
 _VERDICTS = {
@@ -238,12 +240,13 @@ def _releases(tested: ModelBacktest) -> list[Part]:
             f"{release.attribute} = {release.group}",
             f"{release.new}{' (shadow)' * release.shadow} beside {release.old}",
             _VERDICTS[release.verdict],
-            numbers.ratio(release.old_di, 2),
-            numbers.ratio(release.new_di, 2),
+            alerts.quantity_name(found.quantity, found.is_measure),
+            *(alerts.judged_figure(found, value) for value in (found.old, found.new)),
         ]
         for release in tested.replayed.releases
+        for found in [gravest(release.quantities)]
     ]
-    headings = ["Group", "Versions", "The new one is", *numeric("Old DI", "New DI")]
+    headings = ["Group", "Versions", "The new one is", "In", *numeric("Old", "New")]
     return section("Versions that ran side by side", headings, rows)
 
 

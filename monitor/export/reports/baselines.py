@@ -19,7 +19,7 @@ from monitor.store.store import Store
 
 
 def summary(store: Store, model: Model, now: float) -> Json:
-    state = stored.load(store, model, now).state
+    state = stored.load(store, model).state
     baseline = state.baseline
     statistics = baseline.statistics if baseline else {}
     impact = statistics.get(DISPARATE_IMPACT.name)

@@ -9,7 +9,7 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export.health import Health
 from monitor.export.rendering.json import rfc3339
-from monitor.export.reports.alerts import alert_json, evidence_json, headline
+from monitor.export.reports.alerts import alert_json, change_json, evidence_json, headline
 from monitor.incidents.incident import Incident
 from monitor.signals.report import (
     DISPARATE_IMPACT,
@@ -137,6 +137,7 @@ def release_json(report: ModelReport, version: str | None = None) -> Json:
     return {
         "model": report.model,
         "verdict": releases[0].verdict if releases else "inconclusive",
+        "quantity": releases[0].quantity if releases else None,
         "needed": max(needed, default=None),
         "versions": [release._asdict() for release in releases],
     }
@@ -180,6 +181,10 @@ def _model_json(model: Model, report: ModelReport) -> Json:
             "n_band": size.band,
             "favorable": favorable.get(labels, absent).value,
         }
+    sights: dict[tuple[str, str], list[Json]] = {}
+    for sight in report.sights:
+        seen = {"quantity": sight.quantity, "day": sight.day, "week": sight.week}
+        sights.setdefault(sight[:2], []).append(seen)
     groups = [
         {
             "attribute": attribute,
@@ -187,6 +192,7 @@ def _model_json(model: Model, report: ModelReport) -> Json:
             "reference": report.references.get(attribute),
             **_states_json(verdicts.get((attribute, group), [])),
             "windows": by_window,
+            "smallest_fall": sights.get((attribute, group), []),
         }
         for (attribute, group), by_window in windows.items()
     ]
@@ -194,12 +200,14 @@ def _model_json(model: Model, report: ModelReport) -> Json:
         "name": model.name,
         "owner": model.owner,
         "floor": model.floor,
+        "page_below": model.paging_floor,
         "baseline_version": report.baseline_version,
         "failure": report.failure,
         "last_decision": report.last_decision and rfc3339(report.last_decision),
         **_states_json(verdicts.get(("", ""), [])),
         "groups": groups,
         "release": release_json(report),
+        "plans": [change_json(one.entry._replace(end=one.end)) for one in report.plans],
     }
 
 

@@ -23,7 +23,16 @@ from monitor.export.rendering.document import (
     Terms,
     numeric,
 )
-from monitor.export.rendering.numbers import count, interval, moment, p_value, percent, ratio
+from monitor.export.rendering.numbers import (
+    count,
+    figure,
+    interval,
+    moment,
+    p_value,
+    percent,
+    ratio,
+)
+from monitor.export.reports.alerts import quantity_name
 from monitor.stats.releases import TOLERANCE
 
 TONES: dict[str, Colour] = {
@@ -179,27 +188,36 @@ def release(compared: ReleaseComparison, drawn: bool) -> Iterator[Part]:
     names = [f"{gap.attribute} = {gap.group}" for gap in rows]
     if drawn and any(gap.ci for gap in rows):
         yield _release_chart(names, rows)
-    cells: list[list[Cell]] = [
-        [
-            name,
-            gap.reference or "all others",
-            ratio(gap.old_di),
-            ratio(gap.new_di),
-            ratio(gap.ratio),
-            interval(gap.ci),
-            _badge(gap.verdict),
-            f"about {gap.more_needed:,} more of its decisions needed" if gap.more_needed else "",
+    for place, quantity in enumerate(rows[0].quantities):
+        if len(rows[0].quantities) > 1 or quantity.is_measure:
+            yield Heading(f"In {quantity_name(quantity.quantity, quantity.is_measure)}", 3)
+        cells: list[list[Cell]] = [
+            [
+                name,
+                gap.reference or "all others",
+                *map(figure if found.is_measure else ratio, (found.old, found.new, found.change)),
+                interval(found.ci),
+                _badge(found.verdict),
+                f"about {found.needed:,} more of its decisions needed" if found.needed else "",
+            ]
+            for name, gap in zip(names, rows, strict=True)
+            for found in [gap.quantities[place]]
         ]
-        for name, gap in zip(names, rows, strict=True)
-    ]
-    figures = numeric("Old DI", "New DI", "New over old", "Interval")
-    yield Table(["Group", "Against", *figures, "Verdict", "Note"], cells)
+        figures = numeric("Old DI", "New DI", "New over old", "Interval")
+        if quantity.is_measure:
+            figures = numeric("Old gap", "New gap", "New minus old", "Interval")
+        yield Table(["Group", "Against", *figures, "Verdict", "Note"], cells)
+    if missing := rows[0].not_counted:
+        yield Paragraph(
+            f"Not judged, since these counts are too old: {', '.join(missing)}.", "muted"
+        )
     yield Terms(
         {
             "Interval": "holds however often this is looked at while the release runs.",
-            "Worse": "the group's DI is lower under the new version, beyond chance.",
+            "Worse": "the group is worse off under the new version, beyond chance.",
             "No worse": f"a loss of {TOLERANCE:.0%} of its DI is ruled out, or of less where"
-            " unfavourable decisions are rare.",
+            f" unfavourable decisions are rare. For a measure it is {TOLERANCE} standard"
+            " deviations.",
         }
     )
 
@@ -248,10 +266,10 @@ def _measure_chart(rows: Sequence[MeasureComparison], decimals: int) -> Charts:
 
 def _release_chart(names: Sequence[str], rows: Sequence[VersionComparison]) -> Charts:
     estimates = [
-        Estimate(name, gap.ratio, gap.ci, _colour(gap.verdict), ratio(gap.ratio, 2))
+        Estimate(name, gap.ratio, gap.ci, _colour(gap.quantities[0].verdict), ratio(gap.ratio, 2))
         for name, gap in zip(names, rows, strict=True)
     ]
-    key = _key([gap.verdict for gap in rows])
+    key = _key([gap.quantities[0].verdict for gap in rows])
     chart = forest(estimates, [Mark(1, "No change")], key, (0, math.inf))
     return Charts([("New DI over old DI (dot), and its interval (line). Left is worse.", chart)])
 
