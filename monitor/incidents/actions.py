@@ -125,8 +125,9 @@ def _group_named(store: Store, model: Model, text: str, now: float) -> Key:
     for group in [*groups, *attribute.declared] or [value]:
         if key_of(group) == key_of(value):
             return Key(attribute.field, group)
+    names = ", ".join((groups or attribute.declared)[:20])
     raise InputError(
-        f"{attribute.field} has no group '{value}'. It has {', '.join((groups or attribute.declared)[:20])};"
+        f"{attribute.field} has no group '{value}'. It has {names};"
         " list one that is still to come under the attribute's `groups`"
     )
 

@@ -198,6 +198,9 @@ class _Attribute:
     def _starts(self, windows: Windows, counts: Rates, failing: Bools) -> Iterator[Breach]:
         """Those of the first look at which a group is below the floor, or far enough for a page."""
         deep, lag = failing & self._deep(windows, counts), self.situation.model.groups_due
+        if deep.any():  # it takes a new decision of the group's own, and not just a window's move
+            steps = np.maximum(_STEPS[windows.rungs], max(self.situation.schedule.step, HOUR))
+            deep &= self._counts(windows._replace(starts=windows.ends - steps)).n > 0
         for alert in self.alerts:
             if alert.group in self.groups:
                 group, is_untold = (

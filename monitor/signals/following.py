@@ -76,8 +76,8 @@ def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list
     elif accepted := _accepted_with(alert, known, situation):
         return [replace(_ended(alert, alert.start, "intended"), part_of=accepted.id)]
     alert = replace(alert, planned=_is_planned(alert, alert.start, situation))
-    releases = [one for one in known if not one.end and _accounts_for(one, alert, known, situation)]
-    return [*replaced, alert, *incidents.joined(alert, known, releases)]
+    causes = _causes(alert, [one for one in known if not one.end], known, situation)
+    return [*replaced, alert, *incidents.joined(alert, known, causes)]
 
 
 def _goes_on(ended: Alert, alert: Alert, situation: Situation) -> bool:
@@ -111,16 +111,18 @@ def _accepted_with(alert: Alert, known: Sequence[Alert], situation: Situation) -
         began = alert.onset if alert.severity == "page" else alert.since
         if began < (leader.end or 0) and incidents.was_seen(leader, members, alert):
             return leader
-        if any(_accounts_for(member, alert, known, situation) for member in members):
+        if _causes(alert, members, known, situation):
             return leader
     return None
 
 
-def _accounts_for(
-    release: Alert, alert: Alert, known: Sequence[Alert], situation: Situation
-) -> bool:
-    is_release = signal_named(release.signal).topic is Topic.RELEASE
-    return is_release and has_caused(release, alert, known, situation)
+def _causes(
+    alert: Alert, among: Sequence[Alert], known: Sequence[Alert], situation: Situation
+) -> list[Alert]:
+    """Those that account for most of it by the numbers: a worse version, or groups' own falls."""
+    releases = (one for one in among if signal_named(one.signal).topic is Topic.RELEASE)
+    caused = [release for release in releases if has_caused(release, alert, known, situation)]
+    return [*caused, *incidents.making_up(alert, among, situation)]
 
 
 def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:

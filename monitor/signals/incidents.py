@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from monitor.config.durations import HOUR
-from monitor.signals.report import Alert, Evidence
+from monitor.signals.report import Alert, Key
+from monitor.signals.situation import Situation
 from monitor.signals.table import SIGNALS, Topic, is_floor_page, signal_named
 
 
@@ -69,7 +70,7 @@ def is_one(leader: Alert, members: Sequence[Alert], alert: Alert) -> bool:
     if is_floor_page(alert):
         is_standing = _topic(leader) in (Topic.DI, Topic.RELEASE)
     follows_slowly = (is_standing or alert.evidence.slow) and share_a_group
-    if not (together or follows_slowly or _makes_up(leader, alert)):
+    if not (together or follows_slowly):
         return False
     if leader.severity != alert.severity:
         return _accounts_for(leader, alert, surely=False)
@@ -91,7 +92,7 @@ def was_seen(leader: Alert, members: Sequence[Alert], alert: Alert) -> bool:
         if _topic(page) is Topic.RELEASE and page.parts & alert.parts:
             return False  # what a version costs its own group can be worked out
         is_alike = page.evidence.measure == alert.evidence.measure
-        return _makes_up(page, alert) or (is_alike and _size(alert) <= 2 * _size(page))
+        return is_alike and _size(alert) <= 2 * _size(page)
 
     return any(shows(one) for one in members if one.severity == "page")
 
@@ -104,17 +105,31 @@ def _topic(alert: Alert) -> Topic:
     return signal_named(alert.signal).topic
 
 
-def _makes_up(group: Alert, whole: Alert) -> bool:
-    """Whether one group's lost approvals are most of those that the whole model has lost."""
-    if _topic(whole) is not Topic.RATE or whole.attribute or not group.evidence.usual_rate:
-        return False
-    lost = _approvals_lost(group.evidence, group.evidence.usual_rate)
-    return 2 * lost > _approvals_lost(whole.evidence, whole.evidence.expected or 0) > 0
-
-
-def _approvals_lost(evidence: Evidence, usual_rate: float) -> float:
-    """For each second of its window."""
-    return (usual_rate * evidence.n - (evidence.favorable or 0)) / evidence.window
+def making_up(whole: Alert, alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
+    """The pages about one attribute's groups that have lost most of what the whole model has."""
+    if _topic(whole) is not Topic.RATE or whole.attribute:
+        return []
+    by_attribute: dict[str, dict[str, tuple[float, Alert]]] = {}
+    for alert in alerts:
+        evidence = alert.evidence
+        is_of_all = not (evidence.detail or evidence.stratum)
+        if evidence.usual_rate and is_of_all and alert.severity == "page":
+            cubes = (
+                situation.totals.select((Key(alert.attribute, alert.group),)),
+                situation.decisions,
+            )
+            own, in_all = (cube.total(whole.since, whole.start)[0, 0] for cube in cubes)
+            lost = (
+                (evidence.usual_rate - (evidence.favorable or 0) / evidence.n)
+                * own
+                / max(in_all, 1)
+            )
+            by_attribute.setdefault(alert.attribute, {})[alert.group] = lost, alert
+    fall = (whole.evidence.expected or 0) - (whole.evidence.value or 0)
+    for groups in by_attribute.values():
+        if 2 * sum(lost for lost, _ in groups.values()) > fall > 0:
+            return [alert for _, alert in groups.values()]
+    return []
 
 
 def _accounts_for(first: Alert, second: Alert, surely: bool) -> bool:

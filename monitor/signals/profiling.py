@@ -67,6 +67,8 @@ def learn_statistic(
             for its in alerts
         ]
         noise_pasts, left_out = zip(*views, strict=True)
+        # What came between an accepted period and its acceptance may be a fault.
+        left_out = tuple([*spans, *past_of([], 0, state.acceptances).faults] for spans in left_out)
         of_noise = (
             sums if list(noise_pasts) == pasts else SeriesSums(sums.everything, Pasts(noise_pasts))
         )

@@ -374,8 +374,8 @@ def test_a_groups_fall_is_raised_while_an_alert_about_the_reference_is_open(back
     log = decisions(18, 20_000)
     log = fallen(log, during(log, ONSET, group="r"), 0.3)
     log = fallen(log, during(log, day(17), group="b"), 0.8)
-    raised = [(one.group, one.end, one.part_of) for one in pages(backtest(hourly(log))["alerts"])]
-    assert raised == [("r", None, None), ("b", None, None)]
+    leaders = pages(backtest(hourly(log))["alerts"], part_of=None)
+    assert [(one.group, one.end) for one in leaders] == [("r", None), ("b", None)]
 
 
 def test_harm_whose_first_day_is_deleted_and_loaded_again_has_not_recovered(daemon_at):

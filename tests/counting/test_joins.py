@@ -6,7 +6,8 @@ import pyarrow.compute as pc
 import pytest
 
 from monitor.config.joins import Kind
-from monitor.counting.counts import Facet, over_time
+from monitor.counting.count_rows import over_time
+from monitor.counting.counts import Facet
 from tests.simulation import settings_of
 from tests.store.ingesting import DAY, LOANS, NOW, Stream, decisions
 
@@ -39,7 +40,7 @@ def sums(store, model):
     return {
         (facet, row["group"], row["level"], column): row[column]
         for facet in FACETS
-        for row in over_time([store.read(model, facet)]).to_pylist()
+        for row in over_time([store.read(model, facet)]).as_counts().to_pylist()
         for column in ("n", "favorable", "sum", "squares")
     }
 

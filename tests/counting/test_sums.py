@@ -12,7 +12,8 @@ import pytest
 from monitor.counting import totals
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.buckets import day_starts
-from monitor.counting.counts import KEYS, PACKED, SCHEMA, SUMS, Facet, add, over_time
+from monitor.counting.count_rows import over_time
+from monitor.counting.counts import KEYS, PACKED, SCHEMA, SUMS, Facet, add
 from monitor.counting.thresholds import scale_of
 from monitor.counting.totals import count_all
 from monitor.sources.batch import Batch
@@ -42,7 +43,10 @@ def test_tables_add_up_as_in_pandas(size, groups, schema):
     tables = [random_counts(rng, size, groups) for _ in range(3)]
     stacked = pa.concat_tables(tables).to_pandas()
     tables = [table.cast(schema) for table in tables]
-    for summed, rows in ((add(tables), stacked), (over_time(tables), stacked.assign(time=0))):
+    for summed, rows in (
+        (add(tables), stacked),
+        (over_time(tables).as_counts(), stacked.assign(time=0)),
+    ):
         expected = rows.groupby(list(KEYS)).sum()
         assert as_frame(summed).to_dict("index") == expected.to_dict("index")
 

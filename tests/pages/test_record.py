@@ -75,9 +75,11 @@ def test_a_removed_models_incident_is_listed_explained_and_can_be_closed(run):
     assert closed["record"][0]["action"] == "fixed"
 
 
-def test_a_plan_is_in_the_report_of_the_period_that_it_covers(run):
+def test_a_plan_is_in_the_report_of_the_period_that_it_covers(run, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: MONDAY - 1)
     period = "--from", "2024-03-01", "--to", "2024-03-02T12:00"
     planned = run("plan", "--model", "loans", *period, "--by", "risk", "--reason", "Move", *JSON)
+    monkeypatch.undo()
     assert planned.json["to"] == "2024-03-02T12:00:00Z"
     assert run("report", *QUARTER, *JSON).json["models"][0]["changes"] == [planned.json]
 

@@ -31,7 +31,7 @@ def test_a_wrong_day_is_deleted_and_its_corrected_file_counts(any_site, fields):
     assert any_site.counts() == recount(RIGHT)
     with any_site.store.reading() as connection:
         (entry,) = record.entries(connection)
-    assert entry[1:] == (
+    assert entry[1:9] == (
         "loans",
         "risk",
         "delete",
