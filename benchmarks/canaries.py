@@ -4,6 +4,8 @@
 
 A model makes 6,000 decisions a day in three groups. After four weeks a new version takes 5% of
 them, for four more. The bad version takes a third of the approvals of a group of 30%.
+Harmless releases are also tried on a model with three outcomes and two measures, one of them
+skewed, at 1,000 decisions a day: a fifth of them, for two weeks.
 """
 
 import argparse
@@ -53,6 +55,29 @@ def called_worse(folder, releases, seed=0):
     return sum(bool(having(alerts, signal="version_gap")) for alerts in found)
 
 
+def priced_release(seed):
+    log, rng = decisions(14, 1000, seed=seed), np.random.default_rng([seed, 3])
+    refers = rng.random(len(log)) < 0.5
+    return log.assign(
+        version=np.where(some(during(log, day(0, 2)), 0.2, seed), "2", "1"),
+        decision=np.select([log.approved == 1, refers], ["approve", "refer"], "decline"),
+        apr=rng.normal(9, 2, len(log)) + (log.group == "a"),
+        limit=rng.lognormal(8, 1, len(log)),
+    )
+
+
+def called_worse_in_anything(folder, releases, seed=0):
+    settings = {
+        "fields": {"version": "version"},
+        "outcome": {"field": "decision", "order": ["decline", "refer", "approve"]},
+        "measures": [{"field": "apr", "better": "lower"}, {"field": "limit", "better": "higher"}],
+    }
+    found = (
+        alerts_of_each(folder, [priced_release(seed + i)], **settings) for i in range(releases)
+    )
+    return sum(bool(having(alerts, signal="version_gap")) for (alerts,) in found)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--releases", type=int, default=200)
@@ -66,6 +91,8 @@ def main():
             print(f"A bad canary pages by {signal} after {delay} at the median.")
         worse = called_worse(Path(folder), releases, seed)
         print(f"Of {releases} harmless releases, {worse} were ever called worse.")
+        worse = called_worse_in_anything(Path(folder), 2 * releases, 2 * seed)
+        print(f"Of {2 * releases} with steps and measures, {worse} were.")
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def model():
         ],
         "Everybody's outcomes": [
             _whole("Favourable rate", "Of all decisions.", "favorable_rate", "percentunit", 16),
-            _states("outcome_rate", "Whether the rate has halved or doubled.", 8),
+            _states("outcome_rate", "Whether the odds have halved or doubled.", 8),
         ],
         "Volume": [
             _each_group("Decisions", "In the window, with the band.", "group_decisions"),
