@@ -145,7 +145,7 @@ def plan(
     settings, now = load_settings(config), time.time()
     with closing(Store(settings.store, create=False)) as store:
         if cancel is not None:
-            entry = actions.cancel_plan(store, cancel, by, reason, now)
+            entry = actions.cancel_plan(store, model, cancel, by, reason, now)
             title = f"Plan {entry.plan} of {entry.model} is cancelled"
             told = "What it held back, and still fires, notifies at the next evaluation."
         else:

@@ -95,16 +95,28 @@ def plan(
     if group:
         key = _group_named(store, model, group, now)
         entry = entry._replace(attribute=key.attribute, group=key.group)
+    with store.reading() as connection:
+        known = plans_among(record.periods(connection, model.name))
+    # A form that is sent twice must not leave a twin that outlives a cancellation.
+    for twin in known:
+        if twin.end == end and twin.entry._replace(time=now, id=None) == entry:
+            return twin.entry
     return _add_period(store, entry)
 
 
-def cancel_plan(store: Store, name: str, by: str, reason: str, now: float) -> Entry:
+def cancel_plan(
+    store: Store, model: str | None, name: str, by: str, reason: str, now: float
+) -> Entry:
     """What the plan held back, and still fires, then notifies."""
     by, reason = _who_and_why(by, reason)
     with store.reading() as connection:
-        plans = {str(plan.entry.id): plan for plan in plans_among(record.periods(connection))}
+        plans = {
+            str(plan.entry.id): plan for plan in plans_among(record.periods(connection, model))
+        }
     if not (found := plans.get(name.strip())):
-        raise InputError(f"no plan has the id '{name}'; the model's page and /v1/status show them")
+        raise InputError(
+            f"{model or 'the store'} has no plan '{name}'; a model's page lists its plans"
+        )
     if found.limit <= now:
         raise InputError("this plan has been cancelled already, or is long over")
     changes = found.entry._replace(time=now, by=by, action="cancel", text=reason)

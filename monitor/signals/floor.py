@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -24,8 +24,10 @@ from monitor.signals.findings import (
     absence,
     decided_sides,
 )
+from monitor.signals.following import Closing
 from monitor.signals.last_look import NOT_SEEN_BACK, STILL_HELD
 from monitor.signals.report import (
+    ALL_OTHERS,
     DISPARATE_IMPACT,
     Alert,
     Chart,
@@ -111,6 +113,7 @@ class Floor:
                     step=self.step,
                 )
                 attributes.append(attribute)
+        attributes += [found for one in attributes if (found := one.of_reference())]
         return _FloorCheck(attributes, absent)
 
 
@@ -170,6 +173,22 @@ class _Attribute:
     """The model's alerts about any DI that were closed as intended."""
     source: Source
     step: str | None
+    pooling: Floats | None = None
+    """Shaped (key, 2), if the groups are a named reference and all the others together."""
+
+    def of_reference(self) -> "_Attribute | None":
+        """A named reference has no DI of its own, but must be able to page too."""
+        reference = self._named_reference
+        if reference is None or reference == ABSENT or len(self.groups) < 2:
+            return None
+        _, counts, _ = self._judged
+        rates, name = counts.favorable / counts.n, self.groups[reference]
+        may_be_deep = (rates[:, reference, None] < self.situation.model.paging_floor * rates).any()
+        if not (may_be_deep or any(one.evidence.reference == ALL_OTHERS for one in self.alerts)):
+            return None
+        is_own = np.arange(len(self.groups)) == reference
+        pooling = np.column_stack([is_own, ~is_own]).astype(float)
+        return replace(self, groups=[name, ALL_OTHERS], pooling=pooling)
 
     @cached_property
     def _judged(self) -> tuple[Windows, Rates, Bools]:
@@ -188,12 +207,17 @@ class _Attribute:
         failing = failing & ~privacy.are_few(counts.n)
         if failing.any():
             yield from self._starts(windows, counts, failing)
-        for alert in {alert.group: alert for alert in self.alerts}.values():
-            if alert.group in self.groups and alert.ended_as in ("fixed", "false_alarm"):
-                yield from self._still_failing(alert, windows)
-        for alert in self.alerts:
-            if alert.end is None and alert.group in self.groups:
+        for group in {alert.group for alert in self._own_alerts}:
+            yield from self._still_failing(self._alerts_of(group), windows)
+        for alert in self._own_alerts:
+            if alert.end is None:
                 yield from self._ended(alert, windows)
+
+    @cached_property
+    def _own_alerts(self) -> list[Alert]:
+        is_pooled = self.pooling is not None
+        mine = (alert for alert in self.alerts if alert.group in self.groups)
+        return [alert for alert in mine if (alert.evidence.reference == ALL_OTHERS) == is_pooled]
 
     def _starts(self, windows: Windows, counts: Rates, failing: Bools) -> Iterator[Breach]:
         """Those of the first look at which a group is below the floor, or far enough for a page."""
@@ -201,15 +225,13 @@ class _Attribute:
         if deep.any():  # it takes a new decision of the group's own, and not just a window's move
             steps = np.maximum(_STEPS[windows.rungs], max(self.situation.schedule.step, HOUR))
             deep &= self._counts(windows._replace(starts=windows.ends - steps)).n > 0
-        for alert in self.alerts:
-            if alert.group in self.groups:
-                group, is_untold = (
-                    self.groups.index(alert.group),
-                    windows.starts >= (alert.end or math.inf),
-                )
-                failing[:, group] &= is_untold
-                may_step_up = alert.severity == "ticket" and alert.ended_as in (None, "stepped_up")
-                deep[:, group] &= windows.ends + lag > alert.start if may_step_up else is_untold
+        failing = failing & (self.pooling is None)  # a reference gets no ticket for being behind
+        for alert in self._own_alerts:
+            group = self.groups.index(alert.group)
+            is_untold = windows.starts >= (alert.end or math.inf)
+            failing[:, group] &= is_untold
+            may_step_up = alert.severity == "ticket" and alert.ended_as in (None, "stepped_up")
+            deep[:, group] &= windows.ends + lag > alert.start if may_step_up else is_untold
         is_first = windows.ends == windows.ends[(failing | deep).any(1).argmax()]
         for group in np.flatnonzero((failing | deep)[is_first].any(0)).tolist():
             (paging,) = (deep[:, group] & is_first).nonzero()
@@ -231,43 +253,47 @@ class _Attribute:
 
     def _paging_limit(self, group: int) -> float:
         """`page_below`, or a tenth under the level that a person has accepted for the group."""
-        key, alerts = (
-            Key(self.grouping.name, self.groups[group]),
-            self._alerts_of(self.groups[group]),
-        )
+        key = Key(self.grouping.name, self.groups[group])
+        alerts = self._alerts_of(key.group)
         back = max((one.end or 0 for one in alerts if one.ended_as == "recovered"), default=0)
         limit = self.situation.model.paging_floor
         for alert in self.intended:
             if alert.parts <= key.parts and (alert.end or 0) > back:
-                slot = Floor, self.step, key, alert.id
+                slot = Floor, self.step, key, alert.id, self.pooling is None
                 seen = self.situation.kept(slot, alert.end, partial(self._seen, alert, group))
                 limit = min(limit, (1 - TOLERANCE) * seen)
         return limit
 
     def _seen(self, closed: Alert, group: int) -> float:
         """The lower limit of the group's DI when the alert was closed."""
-        end = (closed.end or 0) - self.situation.model.groups_due
+        end = ((closed.end or 0) - self.situation.model.groups_due) // MINUTE * MINUTE
         start = min(closed.level_from, (closed.since + end) / 2)
         start = max(start, end - max(closed.evidence.window, DAY))
         cube = self.situation.counts.for_history().cube(self.source, start, end + WEEK, start)
-        cube = cube.select(tuple(Key(self.grouping.name, name) for name in self.groups))
+        cube = cube.select(tuple(self.cube.keys[place] for place in self.places))
         end = max([end, *(cube.times[:1] + 1)])  # its minutes may be a longer bucket by now
-        n, favorable = reaching(self.source, self.step, cube.total(start, end))
-        standing = judge_floor(Rates(favorable, n), 0, 1, self._named_reference)
-        return float(np.nan_to_num(standing.low[group], nan=1))
+        rates = self._rates(cube.total(start, end)[..., None])
+        standing = judge_floor(rates, 0, 1, self._named_reference)
+        return float(np.nan_to_num(standing.low[0, group], nan=1))
 
-    def _still_failing(self, closed: Alert, windows: Windows) -> Iterator[Breach]:
-        """A window that holds the closing is judged from there on."""
-        group, end = self.groups.index(closed.group), closed.end or 0
-        windows = windows.take((windows.starts < end) & (windows.ends > end))
+    def _still_failing(self, alerts: Sequence[Alert], windows: Windows) -> Iterator[Breach]:
+        """A window that holds the closing of a group's last alert is judged from there on."""
+        last = alerts[-1]
+        is_ticket_left = not last.end and last.severity == "ticket" and len(alerts) > 1
+        closed = alerts[-2] if is_ticket_left else last
+        if closed.ended_as not in get_args(Closing) or not closed.end:
+            return
+        group, end = self.groups.index(closed.group), closed.end
+        windows = windows.take((windows.starts < end) & (windows.ends > max(end, last.start)))
         if len(windows.ends):
             windows = windows._replace(starts=np.full(len(windows.ends), end))
             counts = self._counts(windows)
             failing = (self._failing(windows, counts) & ~privacy.are_few(counts.n))[:, group]
-            if failing.any():
-                first = int(failing.argmax())
-                is_deep = bool(self._deep(windows, counts)[first, group])
-                yield self._breach(windows.take([first]), group, is_deep)
+            deep = failing & self._deep(windows, counts)[:, group]
+            if is_ticket_left or closed.ended_as == "intended" or self.pooling is not None:
+                failing = deep
+            for first in np.flatnonzero(failing)[:1].tolist():
+                yield self._breach(windows.take([first]), group, bool(deep[first]))
 
     def observe(self) -> tuple[list[Verdict], dict[str, Evidence]]:
         """Each group's state, and by id the figures of each firing alert."""
@@ -276,20 +302,18 @@ class _Attribute:
         verdicts = [
             Verdict(Floor.signal, self.grouping.name, self.groups[group], state, reason)
             for group, (state, reason) in enumerate(self._states(windows, counts, failing.copy()))
-            if group != named
+            if group != named and self.pooling is None
         ]
         present = {}
-        if firing := [a for a in self.alerts if a.end is None and a.group in self.groups]:
-            for alert in firing:
-                # What came before its own window would water the figure down.
-                lasted = windows._replace(starts=np.maximum(windows.starts, alert.since))
-                counts = self._counts(lasted)
-                standing = self._standing(lasted, counts, named)
-                group = self.groups.index(alert.group)
-                nearest = np.abs(_LENGTHS - max(alert.evidence.window, DAY)).argmin()
-                rung = int(max(nearest, (counts.n[:, group] >= model.min_sample).argmax()))
-                length = _length_of(lasted.take([rung]))
-                present[alert.id] = self._evidence(standing, counts, rung, group, length)
+        for alert in [alert for alert in self._own_alerts if alert.end is None]:
+            # What came before its own window would water the figure down.
+            lasted = windows._replace(starts=np.maximum(windows.starts, alert.since))
+            counts, group = self._counts(lasted), self.groups.index(alert.group)
+            standing = self._standing(lasted, counts, named)
+            nearest = np.abs(_LENGTHS - max(alert.evidence.window, DAY)).argmin()
+            rung = int(max(nearest, (counts.n[:, group] >= model.min_sample).argmax()))
+            length = _length_of(lasted.take([rung]))
+            present[alert.id] = self._evidence(standing, counts, rung, group, length)
         return verdicts, present
 
     def _states(
@@ -305,7 +329,7 @@ class _Attribute:
         too_few = f"It has under {model.min_sample} decisions in {format_duration(_LENGTHS[-1])}."
         sizes, is_low = longest.n.tolist(), np.asarray(failing.any(0)).tolist()
         for group, name in enumerate(self.groups):
-            ends = [alert.end for alert in self.alerts if alert.group == name]
+            ends = [alert.end for alert in self._alerts_of(name)]
             if None in ends:
                 yield State.OUT_OF_BAND, ""
             elif sizes[group] <= 0:
@@ -337,11 +361,13 @@ class _Attribute:
         return alert.ended_as == "recovered" or bool(is_back.any())
 
     def _alerts_of(self, group: str) -> list[Alert]:
-        return [alert for alert in self.alerts if alert.group == group]
+        return [alert for alert in self._own_alerts if alert.group == group]
 
     @cached_property
     def _named_reference(self) -> int | None:
         """The reference's place, or None for the best-off group of each window."""
+        if self.pooling is not None:
+            return 1
         fixed = self.situation.references.get(self.grouping.name)
         return floor_reference(self.groups, wanted_reference(self.grouping), fixed)
 
@@ -359,8 +385,12 @@ class _Attribute:
         return Windows.ending(ends[places, 0], rungs, _LENGTHS)
 
     def _counts(self, windows: Windows) -> Rates:
-        sums = self.cube.running.between(windows.starts, windows.ends)[:, self.places]
-        n, favorable = reaching(self.source, self.step, sums).swapaxes(1, 2)
+        return self._rates(self.cube.running.between(windows.starts, windows.ends)[:, self.places])
+
+    def _rates(self, sums: Floats) -> Rates:
+        """From sums that are shaped (term, key, window)."""
+        counts = reaching(self.source, self.step, sums).swapaxes(1, 2)
+        n, favorable = counts if self.pooling is None else counts @ self.pooling
         return Rates(favorable, n)
 
     def _discounted(self, windows: Windows, counts: Rates) -> tuple[Rates, Floats]:

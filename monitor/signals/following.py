@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from monitor.config.durations import DAY, HOUR
 from monitor.signals import incidents
 from monitor.signals.findings import Breach, Finding, Outlook, Status
+from monitor.signals.plans import Plan
 from monitor.signals.report import Alert, Ending, Key
 from monitor.signals.situation import Situation
 from monitor.signals.state import Acceptance
@@ -75,7 +76,7 @@ def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list
         alert = replace(alert, follows=last.id, onset=last.onset)
     elif accepted := _accepted_with(alert, known, situation):
         return [replace(_ended(alert, alert.start, "intended"), part_of=accepted.id)]
-    alert = replace(alert, planned=_is_planned(alert, alert.start, situation))
+    alert = replace(alert, planned=_is_planned(alert, alert.start, situation.state.plans))
     causes = _causes(alert, [one for one in known if not one.end], known, situation)
     return [*replaced, alert, *incidents.joined(alert, known, causes)]
 
@@ -131,7 +132,7 @@ def review(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
     known = _by_id(_without_doubles(_beside_record(alerts, situation), situation))
     firing = [alert for alert in known.values() if alert.end is None and alert.start <= now]
     for alert in firing:
-        if alert.planned and not _is_planned(alert, now, situation):
+        if alert.planned and not _is_planned(alert, now, situation.state.plans):
             for name in {alert.id, alert.part_of or alert.id} & {one.id for one in firing}:
                 known[name] = replace(known[name], planned=False)
     for name in [alert.id for alert in sorted(firing, key=incidents.precedence)]:
@@ -211,30 +212,33 @@ def close(alerts: Sequence[Alert], leader: Alert, closing: Closing, now: float) 
                 return alert if alert.end else replace(alert, part_of=None)
         return _ended(alert, alert.end or now, closing)
 
-    after = list(map(closed, alerts))
-    # The floor states a fact, so its page leaves a ticket.
-    tickets = [
-        replace(_ticket_after(was, alert.end), part_of=None)
-        for was, alert in zip(alerts, after, strict=True)
-        if closing == "intended" and is_floor_page(was) and alert.end and not was.end
-    ]
-    return [*after, *tickets]
+    return _with_floor_tickets(alerts, list(map(closed, alerts)))
 
 
 def accept(alerts: Sequence[Alert], acceptance: Acceptance) -> list[Alert]:
     """A person takes a period as the normal."""
-    return [
-        _ended(alert, acceptance.time, "intended")
-        if has_open_level(alert) and acceptance.covers(alert)
-        else alert
-        for alert in alerts
+
+    def accepted(alert: Alert) -> Alert:
+        is_open = has_open_level(alert) or (is_floor_page(alert) and alert.end is None)
+        is_covered = is_open and acceptance.covers(alert)
+        return _ended(alert, acceptance.time, "intended") if is_covered else alert
+
+    return _with_floor_tickets(alerts, list(map(accepted, alerts)))
+
+
+def _with_floor_tickets(before: Sequence[Alert], after: Sequence[Alert]) -> list[Alert]:
+    """The floor states a fact, so a page of its that is accepted leaves a ticket."""
+    tickets = [
+        replace(_ticket_after(was, alert.end), part_of=None)
+        for was, alert in zip(before, after, strict=True)
+        if is_floor_page(was) and not was.end and alert.end and alert.ended_as == "intended"
     ]
+    return [*after, *tickets]
 
 
 def _is_overruled(alert: Alert, situation: Situation) -> bool:
     """Whether its level was accepted, and then an earlier one in its place."""
-    is_accepted = alert.ended_as == "intended" and signal_named(alert.signal).has_level
-    return is_accepted and any(
+    return alert.ended_as == "intended" and any(
         (alert.end or 0) < last.time and not last.covers(alert)
         for last in situation.state.acceptances[-1:]
     )
@@ -263,7 +267,7 @@ def under_settings(
     return list(map(kept, alerts))
 
 
-def until(alerts: Sequence[Alert], now: float) -> list[Alert]:
+def until(alerts: Sequence[Alert], now: float, plans: Sequence[Plan]) -> list[Alert]:
     """The alerts without what a clock that ran ahead has dated after `now`.
 
     The clock may be wrong now instead. So what people have closed stays, and so does harm that is
@@ -276,6 +280,8 @@ def until(alerts: Sequence[Alert], now: float) -> list[Alert]:
 
     def undone(alert: Alert) -> Alert:
         alert = replace(alert, noticed=alert.noticed and min(alert.noticed, now))
+        if (alert.end or math.inf) > now:  # its plan may have seemed to be over
+            alert = replace(alert, planned=_is_planned(alert, alert.start, plans))
         if alert.end is None or alert.end <= now:
             return alert
         if alert.ended_as in ("recovered", "unjudged", "stepped_down", "stepped_up"):
@@ -348,9 +354,8 @@ def _ended(alert: Alert, time: float, how: Ending) -> Alert:
     return replace(alert, end=float(max(time, alert.start)), ended_as=how)
 
 
-def _is_planned(alert: Alert, time: float, situation: Situation) -> bool:
-    plans = () if is_floor_page(alert) else situation.state.plans
-    return any(plan.holds_back(alert, time) for plan in plans)
+def _is_planned(alert: Alert, time: float, plans: Sequence[Plan]) -> bool:
+    return not is_floor_page(alert) and any(plan.holds_back(alert, time) for plan in plans)
 
 
 def _by_id(alerts: Iterable[Alert]) -> dict[str, Alert]:

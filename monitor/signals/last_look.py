@@ -90,7 +90,7 @@ def _until_now(series: Series, figures: Floats) -> Floats:
 def _sights(series: Series, judged: Judged) -> list[Sight]:
     """For each group, the distance to its band's edge on the side that is worse for it."""
     rows, is_share = series.rows, series.family is RATIO
-    judged = judged.take(rows.lengths.searchsorted([DAY, WEEK]))
+    fits = rows.lengths <= np.array([[DAY], [WEEK]])
     (lower, upper), expected = series.band(judged).edges(series.family), judged.contrast.expected
     falls, rises = expected - lower, upper - expected
     if is_share:
@@ -103,7 +103,9 @@ def _sights(series: Series, judged: Judged) -> list[Sight]:
             sides = (falls[row], rises[row])[:: -statistic.harmful_side]
             for group, loss in zip((key.group, reference), sides, strict=True):
                 name = key.attribute, group, statistic.quantity
-                loss = np.where(np.isfinite(judged.scores[row]), loss, np.nan)
+                loss = np.fmin.reduce(
+                    np.where(fits & np.isfinite(judged.scores[row]), loss, np.nan), 1
+                )
                 losses[name] = np.fmin(losses.get(name, loss), loss)
 
     def shown(loss: float) -> float | None:

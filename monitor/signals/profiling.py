@@ -100,29 +100,42 @@ def learn_statistic(
         frozen=stop <= end,
         meanings=tuple(map("{} {}".format, meanings, restarts.tolist())),
     )
-    return _with_frozen_levels(learned, previous, state.deletions) if previous else learned
+    return (
+        _with_kept_levels(learned, previous, statistic.level_length, situation)
+        if previous
+        else learned
+    )
 
 
 def _running(cube: Cube, effects: Floats | float) -> RunningSums:
     return RunningSums.of(cube.times, np.concatenate([cube.sums, cube.sums[:1] * effects]))
 
 
-def _with_frozen_levels(
-    learned: Learned, previous: Learned, deletions: Sequence[tuple[float, float, float]]
+def _with_kept_levels(
+    learned: Learned, previous: Learned, length: float, situation: Situation
 ) -> Learned:
+    """`length` is that of the recent level."""
+    read_since, deletions = situation.now - situation.past, situation.state.deletions
     places = places_of(previous.keys, learned.keys)
     start, end = previous.accepted_start[places], previous.accepted_end[places]
-    stays = (places >= 0) & previous.frozen[places]
-    stays &= [
+    is_same = places >= 0
+    is_same &= [
         previous.meanings[place] == meaning
         for place, meaning in zip(places.tolist(), learned.meanings, strict=True)
     ]
+    stays = is_same & previous.frozen[places]
+    # After a fault of many months, the last healthy weeks are older than the counts that are read.
+    recent, recent_end = previous.recent[:, places], previous.recent_end[places]
+    has_aged = is_same & (recent_end >= learned.recent_end) & (recent_end < read_since + length)
     # Counts that a person took out were wrong, and a week is left to load the right ones.
     for first, last, time in deletions:
         if previous.time <= time + WEEK:
             stays &= (last <= start) | (end <= first)
+            has_aged &= (last <= recent_end - length) | (recent_end <= first)
     return replace(
         learned,
+        recent=np.where(has_aged, recent, learned.recent),
+        recent_end=np.where(has_aged, recent_end, learned.recent_end),
         accepted=np.where(stays, previous.accepted[:, places], learned.accepted),
         accepted_start=np.where(stays, start, learned.accepted_start),
         accepted_end=np.where(stays, end, learned.accepted_end),

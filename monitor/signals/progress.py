@@ -122,7 +122,7 @@ def _without_future(state: ModelState, limit: float, now: float) -> ModelState:
     # A frozen level stays, so the baseline is only marked as due.
     if baseline and baseline.time > now:
         baseline = replace(baseline, time=0)
-    alerts = tuple(following.until(state.alerts, now))
+    alerts = tuple(following.until(state.alerts, now, state.plans))
     return replace(state, progress=progress, baseline=baseline, alerts=alerts)
 
 

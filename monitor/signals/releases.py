@@ -21,6 +21,7 @@ from monitor.signals.findings import (
     decided_sides,
 )
 from monitor.signals.report import (
+    ALL_OTHERS,
     DI,
     DISPARATE_IMPACT,
     MEASURE_GAP,
@@ -318,7 +319,7 @@ def _evidence(
 ) -> Evidence:
     """The new version's figure beside the old one's. `hour` is the last of `changes`."""
     counts = pair.counts[..., hour]
-    reference = "all other groups" if group == pair.reference else pair.groups[pair.reference]
+    reference = ALL_OTHERS if group == pair.reference else pair.groups[pair.reference]
     others, (onset, end) = _others(pair, counts, group), span
     side, figures = pair.quantity.worse_side, (changes.new, changes.edge, changes.old)
     shown = privacy.figures(figures, changes.fewest, changes.error)

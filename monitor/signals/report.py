@@ -27,6 +27,8 @@ Ending = Literal[
 
 DI = "di"
 """The quantity that is neither a step nor a measure."""
+ALL_OTHERS = "all other groups"
+"""What a reference is held against."""
 LABELS = ("attribute", "group", "window")
 
 

@@ -1,6 +1,7 @@
 """Which versions of a model ran side by side, and their counts in the hours that they share."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -206,11 +207,13 @@ class Versions:
         known = np.isin(hours.times, self.hours)  # other facets may be summed into days sooner
         return Cube(hours.times[known], cube.keys, hours.sums[..., known]).on(self.hours).sums
 
-    def _age(self, version: Version) -> tuple[bool, int, float]:
-        """Sorts live versions first, then by their first hour, then the larger in that hour."""
+    def _age(self, version: Version) -> tuple[bool, int, list[int], float]:
+        """Sorts live versions first, then by their first hour, their number, and their size."""
         volume = self.volumes[version]
         first = int((volume > 0).argmax())
-        return version.is_shadow, first, -volume[first]
+        is_numbered = re.fullmatch(r"[vV]?\d{1,20}(\.\d{1,20})*", version.name)
+        numbers = list(map(int, re.findall(r"\d+", version.name))) if is_numbered else []
+        return version.is_shadow, first, numbers, -volume[first]
 
     def compared(
         self, old: Version, new: Version, references: Mapping[str, str]

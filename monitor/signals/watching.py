@@ -9,13 +9,14 @@ import numpy as np
 
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
+from monitor.counting.references import HIGHEST, wanted_reference
 from monitor.signals import following, learning, references
 from monitor.signals.bands import BandRule
 from monitor.signals.cube import Cube
 from monitor.signals.findings import Check, Finding, Rule
 from monitor.signals.floor import Floor
 from monitor.signals.releases import VersionGap, has_versions
-from monitor.signals.report import Alert
+from monitor.signals.report import ALL_OTHERS, Alert
 from monitor.signals.series import counts_for
 from monitor.signals.silence import NoData
 from monitor.signals.situation import CountsReader, Schedule, Situation
@@ -194,6 +195,10 @@ def is_watched(alert: Alert, situation: Situation) -> bool:
     rules = rules_of(model, situation.state)
     if alert.attribute not in attributes or not any(rule.watches(alert) for rule in rules):
         return False
+    if signal_named(alert.signal).is_standing and alert.evidence.reference == ALL_OTHERS:
+        named = [one.name for one in model.groupings if wanted_reference(one) != HIGHEST]
+        reference = situation.references.get(alert.attribute, alert.group)
+        return alert.attribute in named and reference == alert.group
     # One that has ended comes back only with the reference that it was raised against.
     is_of_band = signal_named(alert.signal).has_level
     return not (alert.end and is_of_band) or alert.is_against(

@@ -186,7 +186,7 @@ def sight_note(report: ModelReport) -> str:
     what = "a fall in DI" if sight.is_share else f"a change of the gap in {sight.quantity}"
     whom = f"For {sight.attribute} = {sight.group}, the hardest group to judge,"
     if sight.week is None:
-        return f"{whom} there are too few decisions for {what} to show within a week."
+        return f"{whom} the decisions or their history are too few for {what} to show in a week."
     in_a_day = "and none would in a day" if sight.day is None else f"and {day} in a day"
     return f"{whom} it would take {what} of about {week} to show in a week, {in_a_day}."
 

@@ -218,7 +218,7 @@ class Pages:
         by, text, now = form.get("by", ""), form.get("text", ""), monitor.clock()
         try:
             if "cancel" in form:
-                actions.cancel_plan(monitor.store, form["cancel"], by, text, now)
+                actions.cancel_plan(monitor.store, model.name, form["cancel"], by, text, now)
             else:
                 limits = form.get("group"), form.get("signal")
                 actions.plan(monitor.store, model, period, by, text, now, *limits)

@@ -31,6 +31,8 @@ def standing_of(report: ModelReport, incidents: Sequence[Incident]) -> Standing:
     reason = _why_in_doubt(report, doubts, judged)
     if incidents and judged:
         reason = f"{headline(incidents[0].foremost)}."
+    elif incidents and signal_named(incidents[0].foremost.signal).guards_groups:
+        reason = f"{headline(incidents[0].foremost)}. Drift is not judged: {reason}"
     if incidents and incidents[0].planned:
         return Standing("Planned change", "", reason, judged)
     if incidents and incidents[0].severity == "page":

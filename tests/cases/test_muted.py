@@ -121,6 +121,46 @@ def test_a_new_model_that_refuses_a_group_pages_in_its_first_hour(daemon_at, set
     assert "not new" not in daemon.page(f"/incidents/{daemon.firing()[0].id}")
 
 
+def test_a_new_model_that_refuses_its_named_reference_pages_until_that_is_mended(daemon_at):
+    log = decisions(2, 20_000)
+    log = fallen(log, during(log, 0, day(0, 10), group="r"), 1)
+    daemon = daemon_at(day(0, 9))
+    daemon.run(log, day(0, 10), 20 * MINUTE)
+    assert notifying(daemon) == notifying(daemon, severity="page") == [("di_floor", "r")]
+    assert "all other groups" in daemon.page(f"/incidents/{daemon.firing()[0].id}")
+    daemon.run(log, day(1, 12), 12 * HOUR)
+    assert having(daemon.firing(), signal="di_floor") == []
+
+
+def test_a_further_fall_pages_minutes_after_a_floor_page_was_intended(daemon_at):
+    log = refusing(1, day(0), 0.65, per_day=400_000)
+    log = fallen(log, during(log, day(0, 10), group="b"), 0.95)
+    daemon = daemon_at(day(0, 9))
+    daemon.run(log, day(0, 10), 30 * MINUTE)
+    close(daemon, leading_page(daemon), "intended")
+    daemon.run(log, day(0, 10) + 10 * MINUTE, 5 * MINUTE)
+    assert notifying(daemon, severity="page") == [("di_floor", "b")]
+
+
+def test_an_overcharge_of_months_is_raised_again_after_its_closing(daemon_at):
+    log = decisions(201, 1000)
+    log["apr"] = np.random.default_rng(0).normal(9, 1, len(log)) + 2 * during(
+        log, day(60), group="a"
+    )
+    daemon = daemon_at(day(200), log, measures=APR)
+    close(daemon, leading_page(daemon), "fixed")
+    daemon.run(log, day(201), 12 * HOUR)
+    assert notifying(daemon, severity="page") == [("measure_gap", "a")]
+
+
+def test_of_two_versions_that_begin_together_the_higher_number_is_the_new_one(backtest):
+    log = decisions(1, 20_000).assign(version="2.10")
+    log.loc[some(during(log, 0), 0.3), "version"] = "2.9"
+    log = fallen(log, during(log, 0, group="a", version="2.10"), 0.4)
+    alerts = having(backtest(log, **VERSIONED)["alerts"], signal="version_gap", group="a")
+    assert [alert.evidence["detail"] for alert in alerts] == ["2.10"]
+
+
 def test_a_di_that_wavers_around_a_half_pages_once(backtest):
     log = decisions(20, 20_000)
     log = fallen(log, during(log, 0, group="b"), 0.35)
@@ -177,6 +217,7 @@ def test_a_plan_shows_while_it_holds_and_can_be_cancelled(daemon_at):
     log = refusing(15, day(14, 2), 0.3)
     daemon = daemon_at(day(14), hourly(log))
     first, second = plan(daemon, 3), plan(daemon, 2, "--group", "group=b")
+    assert plan(daemon, 3)["id"] == first["id"]
     daemon.run(log, day(14, 12), 6 * HOUR)
     assert "new alerts about group = b do not page" in daemon.page()
     daemon.command("plan", "--cancel", first["id"], *WHY)

@@ -264,9 +264,9 @@ def period_of(entry: "Entry") -> str:
 
 
 def scope_of(plan: "Entry") -> str:
-    """As in `of sample_size about sex = female`. Empty if it covers the whole model."""
+    """As in `of Volume about sex = female`. Empty if it covers the whole model."""
     limits = (
-        plan.signal and f"of {plan.signal}",
+        plan.signal and f"of {signal_name(plan.signal)}",
         plan.group and f"about {plan.attribute} = {plan.group}",
     )
     return " ".join(filter(None, limits))
