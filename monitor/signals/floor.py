@@ -432,7 +432,10 @@ class _Attribute:
         windows = windows.take((windows.starts >= start) & (windows.ends > start))
         if not len(windows.ends):
             return
-        standing = self._standing(windows, self._counts(windows), reference)
+        # A young model's noise may be little else than this very fault.
+        discounts = _discounts(None, self.situation.schedule.step, model.false_pages_per_year)
+        plain = replace(self, discounts=discounts)
+        standing = plain._standing(windows, self._counts(windows), reference)
         enough = standing.enough[:, group]
         if alert.evidence.measure == _ADVERSE:
             is_clear = enough & (standing.adverse_high[:, group] * model.floor <= 1)

@@ -212,7 +212,7 @@ def one_groups_loss(
     """A fall of the whole model's rate that may be one group's alone is for DI to tell."""
     if rate.slow or not (contrast.scores < -tuning.MARGIN).any():
         return None
-    lost = _lost_by_one_group(rate, windows, situation, but={})
+    lost = _lost_by_groups(rate, windows, situation, but={})
     excused: Floats = contrast.expected - lost / contrast.sums[0]
     return excused
 
@@ -225,15 +225,15 @@ def not_of_the_stratum(
     excused: Floats = contrast.expected / np.fmax(others / _reference_rate(contrast.level.sums), 1)
     if (contrast.scores < -tuning.MARGIN).any():
         # DI in a stratum is watched only for falls, so it would not tell of the reference's.
-        lost = _lost_by_one_group(rate, windows, situation, but=situation.references)
+        lost = _lost_by_groups(rate, windows, situation, but=situation.references)
         excused = excused - np.nan_to_num(lost / contrast.sums[0] / others)
     return excused
 
 
-def _lost_by_one_group(
+def _lost_by_groups(
     rate: Statistic, windows: Windows, situation: Situation, but: References
 ) -> Floats:
-    """Shaped (stratum, window): the most approvals that may be the loss of one group alone."""
+    """Shaped (stratum, window): the most approvals whose loss is for DI to tell."""
     cube = situation.cube(rate.source, rate.longest + rate.level_length, rate.lag)
     members, attributes = _by_attribute(cube.keys)
 
@@ -251,6 +251,13 @@ def _lost_by_one_group(
     is_own = (stands_out | can_wait) & (others_fell > -2 * tuning.MARGIN)
     is_own[[key.group in (*NO_GROUP, but.get(key.attribute)) for key in cube.keys]] = False
     lost = np.where(is_own, n * usual_favorable / usual_n - favorable, 0)
+    # Several groups may have fallen at once, beside a reference that has not.
+    is_steady = (
+        PROPORTION.score(now[:2], PROPORTION.level(usual[:2]), usual[:2]) > -2 * tuning.MARGIN
+    )
+    is_steady &= RATIO.score(now, RATIO.level(usual), usual) > 2 * tuning.MARGIN
+    is_steady[[key.group != situation.references.get(key.attribute) for key in cube.keys]] = False
+    lost = np.where(is_steady, others_n * usual[3] / usual[2] - now[3], lost)
     levels = np.array([key.level for key in cube.keys])
     return np.array([np.fmax.reduce(lost[levels == one], initial=0) for one in np.unique(levels)])
 
