@@ -109,27 +109,27 @@ def making_up(whole: Alert, alerts: Sequence[Alert], situation: Situation) -> li
     """The pages about one attribute's groups that have lost most of what the whole model has."""
     if _topic(whole) is not Topic.RATE or whole.attribute:
         return []
-    by_attribute: dict[str, dict[str, tuple[float, Alert]]] = {}
+    by_attribute: dict[str, dict[str, Alert]] = {}
     for alert in alerts:
         evidence = alert.evidence
         is_of_all = not (evidence.detail or evidence.stratum)
         if evidence.usual_rate and is_of_all and alert.severity == "page":
-            cubes = (
-                situation.totals.select((Key(alert.attribute, alert.group),)),
-                situation.decisions,
-            )
-            own, in_all = (cube.total(whole.since, whole.start)[0, 0] for cube in cubes)
-            lost = (
-                (evidence.usual_rate - (evidence.favorable or 0) / evidence.n)
-                * own
-                / max(in_all, 1)
-            )
-            by_attribute.setdefault(alert.attribute, {})[alert.group] = lost, alert
+            by_attribute.setdefault(alert.attribute, {})[alert.group] = alert
     fall = (whole.evidence.expected or 0) - (whole.evidence.value or 0)
     for groups in by_attribute.values():
-        if 2 * sum(lost for lost, _ in groups.values()) > fall > 0:
-            return [alert for _, alert in groups.values()]
+        if 2 * sum(_part_of(whole, alert, situation) for alert in groups.values()) > fall > 0:
+            return list(groups.values())
     return []
+
+
+def _part_of(whole: Alert, group: Alert, situation: Situation) -> float:
+    """How far a group's loss lowers the whole model's rate, against a level that takes it in."""
+    evidence, key = group.evidence, Key(group.attribute, group.group)
+    own = situation.totals.select((key,)).total(whole.since, whole.start)[0, 0]
+    in_all = situation.decisions.total(whole.since, whole.start)[0, 0]
+    lost = (evidence.usual_rate or 0) - (evidence.favorable or 0) / evidence.n
+    age = 0 if whole.evidence.slow else (whole.since - group.onset) / situation.model.history
+    return float(lost * own / max(in_all, 1) * min(max(1 - age, 0), 1))
 
 
 def _accounts_for(first: Alert, second: Alert, surely: bool) -> bool:

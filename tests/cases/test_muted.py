@@ -347,3 +347,13 @@ def test_ok_says_how_small_a_fall_would_show(daemon_at, backtest):
         return bool(pages(alerts, signal="di_drift"))
 
     assert [is_paged(factor * seen["week"]) for factor in (0.3, 2)] == [False, True]
+
+
+def test_everybodys_fall_pages_months_after_a_groups_was_accepted(daemon_at):
+    log = decisions(101, 3000, {"r": (0.4, 0.8), "a": (0.6, 0.8)})
+    log = fallen(log, during(log, day(14), group="a"), 0.35)
+    log = hourly(fallen(log, during(log, day(100)), 0.42))
+    daemon = daemon_at(day(15), log)
+    close(daemon, leading_page(daemon), "intended")
+    daemon.run(log, day(101), 30 * DAY)
+    assert ("outcome_rate", "") in notifying(daemon, severity="page")
