@@ -299,7 +299,8 @@ def as_faults(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
     """The alerts as rules see them.
 
     A band's page and the ticket that it stepped down to are one. A false alarm that came back was
-    none, and none is learned as normal until it has had time to come back.
+    none, and none is learned as normal until it has had time to come back. Nor is one that lasted
+    longer than chance does: it would blind the band to the next fault.
     """
     stepped = (alert for alert in alerts if alert.ended_as == "stepped_down")
     pages = {alert.id: alert for alert in stepped if signal_named(alert.signal).has_level}
@@ -311,8 +312,11 @@ def as_faults(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
         if alert.ended_as != "false_alarm":
             return alert
         trial = tuning.SAME_FAULT * max(alert.evidence.window, DAY)
-        is_on_trial = signal_named(alert.signal).has_level and now < (alert.end or 0) + trial
-        return replace(alert, ended_as="fixed") if is_on_trial or alert.id in followed else alert
+        is_long = (alert.end or 0) - alert.start > tuning.STEPS_DOWN_AFTER
+        is_doubted = signal_named(alert.signal).has_level and (
+            is_long or now < (alert.end or 0) + trial
+        )
+        return replace(alert, ended_as="fixed") if is_doubted or alert.id in followed else alert
 
     return [
         as_fault(alert)

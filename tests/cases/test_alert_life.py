@@ -509,3 +509,13 @@ def test_a_deletion_during_an_evaluation_is_no_outage(daemon_at, monkeypatch):
     daemon.restart()
     daemon.run(log, day(21, 18), 3 * HOUR)
     assert listed(daemon) == []
+
+
+def test_weeks_that_were_closed_as_a_false_alarm_do_not_hide_the_next_fault(daemon_at):
+    log = hourly(decisions(82, 6000))
+    log = log[~(during(log, day(30), day(47), group="b") | during(log, day(80), group="b"))]
+    daemon = daemon_at(day(49), log)
+    (first,) = pages(daemon.incidents(), signal="sample_size")
+    close(daemon, first, "false_alarm")
+    daemon.run(log, day(82), 11 * DAY)
+    assert notifying(daemon) == [("sample_size", "b")]
