@@ -24,6 +24,7 @@ class Fault:
         later = (one for one in alerts if one.start > alert.start and one.signal == alert.signal)
         self._further = [(one.since, one.end or math.inf) for one in later]
         """The stretches of the later alerts: of further falls, or of its own in other figures."""
+        self._on_top = [span for span in self._further if span[0] >= self._start - MINUTE]
 
     def later(self, judged: Judged, chosen: Bools) -> Judged | None:
         """Those of the chosen windows that lie after the alert's start, if any do."""
@@ -66,12 +67,16 @@ class Fault:
         A change that was barely beyond the limit can never be as surely unlike what follows it.
         """
         alert, row, start, length = self._alert, self._row, self._start, self._alert.evidence.window
+        # What follows a further fall says more of this one than that fall does.
+        rest_from = max(
+            [start, *(end - self._series.lag for _, end in self._on_top if end < math.inf)]
+        )
         # Decisions that were deleted have undone nothing.
-        resumed = max([start, *(min(end, time) for end, time in self._deletions())])
+        resumed = max([rest_from, *(min(end, time) for end, time in self._deletions())])
         ends = ends[ends >= resumed + min(tuning.WINDOWS_TO_FADE * length, tuning.NEARLY_A_DAY)]
         if not len(ends):
             return
-        whole, rest = self._since(alert.since, np.append(start, ends)), self._since(start, ends)
+        whole, rest = self._since(alert.since, np.append(start, ends)), self._since(rest_from, ends)
         whole_is_weak = self._is_weak(whole)[1:] & (self._score(rest) < tuning.MARGIN)
         rest_is_weak = self._is_weak(rest) & (ends - resumed >= max(length, tuning.NEARLY_A_DAY))
         is_held = alert.since > self._series.buckets[self._statistic].times[0]
@@ -124,10 +129,10 @@ class Fault:
         (starts, ends, _), row = later.windows, self._row
         first, until = np.array([since]), starts
         # A further fall is no part of it, or the end of that one would pass for its own.
-        if further := [since for since, _ in self._further if since >= self._start - MINUTE]:
+        if self._on_top:
             times = self._series.buckets[self._statistic].times
             held = times[times >= since][:1] + 1  # its first minutes may be an hour's bucket by now
-            until = np.minimum(starts, max(min(further), self._start, *held))
+            until = np.minimum(starts, max(min(self._on_top)[0], self._start, *held))
         sums = self._series.sums_at(starts, ends, first, until).everything
         fault = Level.of(self._family, sums.between(first, until)[:, row])
         found = Contrast.of(self._family, sums.between(starts, ends)[:, row], fault)

@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Literal, get_args
 
 from monitor.config.durations import DAY, HOUR
+from monitor.counting.buckets import KEEP_BAND_HOURS
 from monitor.signals import incidents
 from monitor.signals.findings import Breach, Finding, Outlook, Status
-from monitor.signals.plans import Plan
-from monitor.signals.report import Alert, Ending, Key
+from monitor.signals.plans import holds_back
+from monitor.signals.report import Alert, Ending, Key, Plan
 from monitor.signals.situation import Situation
 from monitor.signals.state import Acceptance
 from monitor.signals.table import Topic, is_floor_page, signal_named
@@ -78,7 +79,9 @@ def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list
         return [replace(_ended(alert, alert.start, "intended"), part_of=accepted.id)]
     alert = replace(alert, planned=_is_planned(alert, alert.start, situation.state.plans))
     causes = _causes(alert, [one for one in known if not one.end], known, situation)
-    return [*replaced, alert, *incidents.joined(alert, known, causes)]
+    # A replay meets some facets by the day.
+    grain = DAY if situation.state.progress.replayed_at - alert.start > KEEP_BAND_HOURS else HOUR
+    return [*replaced, alert, *incidents.joined(alert, known, causes, grain)]
 
 
 def _goes_on(ended: Alert, alert: Alert, situation: Situation) -> bool:
@@ -359,7 +362,7 @@ def _ended(alert: Alert, time: float, how: Ending) -> Alert:
 
 
 def _is_planned(alert: Alert, time: float, plans: Sequence[Plan]) -> bool:
-    return not is_floor_page(alert) and any(plan.holds_back(alert, time) for plan in plans)
+    return not is_floor_page(alert) and any(holds_back(plan, alert, time) for plan in plans)
 
 
 def _by_id(alerts: Iterable[Alert]) -> dict[str, Alert]:

@@ -24,10 +24,12 @@ def precedence(alert: Alert) -> tuple[Any, ...]:
     )
 
 
-def joined(alert: Alert, alerts: Sequence[Alert], causes: Sequence[Alert]) -> list[Alert]:
+def joined(
+    alert: Alert, alerts: Sequence[Alert], causes: Sequence[Alert], grain: float
+) -> list[Alert]:
     """The alerts that change as a new one joins the incident that explains it, if one does.
 
-    `causes` are known to account for it, whenever they began.
+    `causes` are known to account for it, whenever they began. Starts are known to `grain`.
     """
     incidents: dict[str, list[Alert]] = {}
     for other in alerts:
@@ -40,7 +42,7 @@ def joined(alert: Alert, alerts: Sequence[Alert], causes: Sequence[Alert]) -> li
         if leader.id in incidents
         and leader.planned == alert.planned
         and not any(member.subject == alert.subject for member in incidents[leader.id])
-        and (leader.id in causing or is_one(leader, incidents[leader.id], alert))
+        and (leader.id in causing or is_one(leader, incidents[leader.id], alert, grain))
     ]
     if not fitting:
         return []
@@ -56,9 +58,9 @@ def joined(alert: Alert, alerts: Sequence[Alert], causes: Sequence[Alert]) -> li
     return changed
 
 
-def is_one(leader: Alert, members: Sequence[Alert], alert: Alert) -> bool:
+def is_one(leader: Alert, members: Sequence[Alert], alert: Alert, grain: float = HOUR) -> bool:
     """They began together, and one accounts for the other."""
-    slack = max(leader.evidence.window, alert.evidence.window, HOUR)
+    slack = max(leader.evidence.window, alert.evidence.window, grain)
     if alert.severity == "page" and alert.is_of_measure != leader.is_of_measure:
         slack = 0  # a price that moves after a rate's page, or the other way round, is news
     began, leader_began = (min(one.since, one.onset) for one in (alert, leader))
@@ -147,6 +149,9 @@ def _accounts_for(first: Alert, second: Alert, surely: bool) -> bool:
         return not _is_standing(floor) or floor.start >= other.since
     if any(of_traffic):
         return False
+    is_later = not second.parts and second.since >= first.start
+    if (_topic(first), _topic(second)) == (Topic.DI, Topic.RATE) and is_later:
+        return False  # it takes the numbers of `making_up`
     if not first.parts or not second.parts or all(map(_reference_rose, both)):
         return True
     if all(_topic(one) is Topic.RELEASE for one in both):

@@ -1,33 +1,25 @@
 """A planned change: which alerts it holds back, and until when."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from monitor.config.durations import DAY, HOUR
+from monitor.signals.report import Alert, Plan
 
 if TYPE_CHECKING:  # a backtest has no store
-    from monitor.signals.report import Alert
     from monitor.store.record import Entry
 
 LONGEST_PLAN = 31 * DAY
 
 
-class Plan(NamedTuple):
-    entry: "Entry"
-    start: float
-    end: float
-    """Alerts that begin before this are held back,"""
-    limit: float
-    """and none is held back after this."""
-
-    def holds_back(self, alert: "Alert", time: float) -> bool:
-        entry = self.entry
-        is_covered = entry.signal in (None, alert.signal) and (
-            entry.group is None or (entry.attribute, entry.group) in alert.parts
-        )
-        # It needs time to recover too.
-        until = min(self.end + max(alert.evidence.window, HOUR), self.limit)
-        return is_covered and self.start <= time < until and alert.since < self.end
+def holds_back(plan: Plan, alert: Alert, time: float) -> bool:
+    entry = plan.entry
+    is_covered = entry.signal in (None, alert.signal) and (
+        entry.group is None or (entry.attribute, entry.group) in alert.parts
+    )
+    # It needs time to recover too.
+    until = min(plan.end + max(alert.evidence.window, HOUR), plan.limit)
+    return is_covered and plan.start <= time < until and alert.since < plan.end
 
 
 def plans_among(entries: Sequence["Entry"]) -> tuple[Plan, ...]:

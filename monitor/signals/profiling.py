@@ -1,7 +1,7 @@
 """Learns one statistic from its history: its rhythm, its noise and its levels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +9,12 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, WEEK, Span
 from monitor.signals.calendar import PARTS, effects_at, slots_of
 from monitor.signals.cube import Cube, RunningSums, places_of
-from monitor.signals.report import Alert
+from monitor.signals.report import Alert, Key
 from monitor.signals.rows import can_judge
 from monitor.signals.situation import Situation
 from monitor.signals.state import Learned
 from monitor.signals.statistic import Statistic, alerts_about, past_of
+from monitor.signals.table import is_floor_page
 from monitor.signals.windows import (
     Contrast,
     Level,
@@ -68,7 +69,11 @@ def learn_statistic(
         ]
         noise_pasts, left_out = zip(*views, strict=True)
         # What came between an accepted period and its acceptance may be a fault.
-        left_out = tuple([*spans, *past_of([], 0, state.acceptances).faults] for spans in left_out)
+        unaccepted = past_of([], 0, state.acceptances).faults
+        left_out = tuple(
+            [*spans, *unaccepted, *(_collapses(key, state.alerts) if statistic.quantity else ())]
+            for key, spans in zip(cube.keys, left_out, strict=True)
+        )
         of_noise = (
             sums if list(noise_pasts) == pasts else SeriesSums(sums.everything, Pasts(noise_pasts))
         )
@@ -105,6 +110,13 @@ def learn_statistic(
         if previous
         else learned
     )
+
+
+def _collapses(key: Key, alerts: Sequence[Alert]) -> Iterator[Span]:
+    """A DI that was under `page_below` and came back is no noise, nor is the lead-up to that."""
+    for page in filter(is_floor_page, alerts):
+        if page.end and page.ended_as == "recovered" and page.parts == key.parts:
+            yield min(one.since for one in alerts if one.id in (page.id, page.follows)), page.end
 
 
 def _running(cube: Cube, effects: Floats | float) -> RunningSums:

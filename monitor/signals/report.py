@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from monitor.config.model import intersect
-from monitor.signals.plans import Plan
 from monitor.stats.arrays import Floats
 from monitor.stats.releases import ReleaseVerdict
+
+if TYPE_CHECKING:  # a backtest has no store
+    from monitor.store.record import Entry
 
 Severity = Literal["page", "ticket"]
 Ending = Literal[
@@ -265,6 +267,15 @@ class Release(NamedTuple):
     quantities: Sequence[Judgement] = ()
     not_counted: Sequence[str] = ()
     """The quantities that were not yet kept by version when these ran, and so are not judged."""
+
+
+class Plan(NamedTuple):
+    entry: "Entry"
+    start: float
+    end: float
+    """Alerts that begin before this are held back,"""
+    limit: float
+    """and none is held back after this."""
 
 
 class Sight(NamedTuple):

@@ -6,8 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from monitor.config.durations import DAY, HOUR, Span
-from monitor.signals.plans import Plan
-from monitor.signals.report import Alert, Keys
+from monitor.signals.report import Alert, Keys, Plan
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.bands import Noise
 

@@ -244,5 +244,6 @@ def shrunk_effects(deviations: Floats, weights: Floats, classes: Places, count: 
     # Without an effect, the ratio of the two stays under 1 plus two of its standard deviations.
     chance = (1 + 2 * np.sqrt(2 / freedom)) * within / np.maximum(between, 1e-100)
     kept = np.maximum(1 - chance, 0) * (cells >= 2 * seen)
-    effects: Floats = np.where(weight > 0, centred, 0) * kept[:, None]
+    # What was seen once is no rhythm.
+    effects: Floats = np.where((weights > 0) @ member > 1, centred, 0) * kept[:, None]
     return effects
