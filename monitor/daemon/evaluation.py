@@ -29,6 +29,8 @@ STALE_AFTER = 5 * MINUTE
 """Counts further behind than this neither start nor end an alert."""
 _REPLAY_SECONDS = 3
 """While history is replayed, all other models are evaluated after every so many seconds of it."""
+_ALONE_SECONDS = 30
+"""The same where no other model waits. Each pause costs the replay its cache."""
 
 
 class EvaluationJob:
@@ -40,7 +42,8 @@ class EvaluationJob:
         clock: Clock,
         complete_through: Callable[[], float],
     ) -> None:
-        self.evaluator = Evaluator(settings, store, _REPLAY_SECONDS)
+        patience = _REPLAY_SECONDS if len(settings.models) > 1 else _ALONE_SECONDS
+        self.evaluator = Evaluator(settings, store, patience)
         self.incidents: Sequence[Incident] = ()
         self._settings, self._health, self._clock = settings, health, clock
         self._store, self._causes = store, Causes(settings, store)

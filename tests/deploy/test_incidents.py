@@ -101,6 +101,7 @@ def day(tmp_path_factory):
         ClockedDaemon(settings, start) as daemon,
         alerting(folder, daemon.address, webhook, rules=[TICKETS_WAIT]) as prometheus,
     ):
+        daemon.move_to(start)
         live = {"ts": start, "decision": "approved", "gender": "male", "tier": "tier_1"}
         assert daemon.request("POST", "/v1/decisions", json=[live]).is_success
         for since, until in pairwise(start + step for step in STEPS):
@@ -152,9 +153,10 @@ def test_each_fault_sends_one_notification_whose_links_lead_to_it(day, model, at
     ]
     for alert in sent:
         labels, annotations = alert["labels"], alert["annotations"]
-        assert re.search(
-            rf"^Now, over the last .* Likeliest cause: .*{cause}", annotations["description"]
-        )
+        # One of the two faults pages on under 60 decisions, which single out no stratum.
+        unknown = "|No likely cause is known yet" * (model == "two_faults")
+        told = rf"^Now, over the last .* (Likeliest cause: .*{cause}{unknown})"
+        assert re.search(told, annotations["description"])
         incident = annotations["incident_url"].removeprefix("http://127.0.0.1:11980")
         page = unescape(day.daemon.request("GET", incident).text)
         assert incident.endswith(labels["incident"])

@@ -31,8 +31,8 @@ class ClockedDaemon(Daemon):
         assert [model.failure for model in self.report.models if model.failure] == []
 
     def _evaluates_the_present(self):
-        self.evaluation.run()
-        return self.health.current and self.report.time >= self.now - 30
+        is_replaying = self.evaluation.run()
+        return not is_replaying and self.health.current and self.report.time >= self.now - 30
 
     def request(self, method, path, **options):
         token = self.settings.token
