@@ -88,7 +88,9 @@ class Floor:
         ]
         if not len(cube.times):
             return _FloorCheck([], absent)
-        learned = baseline.statistics.get(DISPARATE_IMPACT.name) if baseline else None
+        # In its first days, a model's noise cannot be told from a fall that came early.
+        is_mature = baseline and baseline.time - (situation.state.progress.origin or 0) >= WEEK
+        learned = baseline.statistics.get(DISPARATE_IMPACT.name) if baseline and is_mature else None
         discounts = _discounts(learned, situation.schedule.step, model.false_pages_per_year)
         intended = [
             alert

@@ -40,7 +40,7 @@ def joined(
         leader
         for leader in alerts
         if leader.id in incidents
-        and leader.planned == alert.planned
+        and (leader.planned == alert.planned or (alert.planned and leader.severity == "page"))
         and not any(member.subject == alert.subject for member in incidents[leader.id])
         and (leader.id in causing or is_one(leader, incidents[leader.id], alert, grain))
     ]
@@ -130,7 +130,7 @@ def _part_of(whole: Alert, group: Alert, situation: Situation) -> float:
     own = situation.totals.select((key,)).total(whole.since, whole.start)[0, 0]
     in_all = situation.decisions.total(whole.since, whole.start)[0, 0]
     lost = (evidence.usual_rate or 0) - (evidence.favorable or 0) / evidence.n
-    age = 0 if whole.evidence.slow else (whole.since - group.onset) / situation.model.history
+    age = 0 if whole.evidence.slow else (whole.since - group.since) / situation.model.history
     return float(lost * own / max(in_all, 1) * min(max(1 - age, 0), 1))
 
 
