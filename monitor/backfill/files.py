@@ -99,6 +99,9 @@ class _FileLoad:
         draft.finish()
         if earlier.deleted or not earlier.records:
             self.loader.drop_copies(draft, self.file)
+        # Equal counts in two partitions are different decisions.
+        if not earlier.records and not self.file.folder_values:
+            self.loader.refuse_repeats(draft, self.file.name)
         # A file of which nothing counted may be loaded again once the settings are right.
         is_loaded = draft.rows.counted or ALREADY_LOADED in draft.rows.rejected
         for model in counter.models:

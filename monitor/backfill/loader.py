@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from monitor.backfill.draft import Draft, skipped
-from monitor.config.durations import MINUTE
+from monitor.backfill.recognition import are_same_decisions
+from monitor.config.durations import HOUR, MINUTE
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.settings import Settings
@@ -14,6 +15,7 @@ from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import Facet
 from monitor.counting.inputs import OnProgress, read_kind
 from monitor.counting.ledger import facets_of
+from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.files import FileOrQuery, Location, read_files
 from monitor.store import loaded_files, rejections
@@ -23,6 +25,10 @@ from monitor.store.writer import Delta, Writer
 
 _NOT_IN_LIKENESS = ("outcome", "feature")
 """A stored likeness must still match once the settings have added facets of these kinds."""
+
+
+class RefusedSourceError(InputError):
+    """Loading this source would count decisions twice. Other sources can still be loaded."""
 
 
 @dataclass
@@ -119,6 +125,21 @@ class Loader:
         draft.counts = {key: counts for key, counts in draft.counts.items() if key[0] not in copied}
         if copied and all(facet is not Facet.TOTAL for _, facet in draft.counts):
             draft.rows, draft.rejected = skipped(draft.rows.read), {}
+
+    def refuse_repeats(self, draft: Draft, name: str) -> None:
+        """Raises if the draft's counts show that the store has some of these very decisions."""
+        for model in draft.likenesses:
+            if (counts := draft.counts.get((model.name, Facet.TOTAL))) is None:
+                continue
+            first, last = draft.new_spans[model.name]
+            held = self._store.read(model, Facet.TOTAL, first // HOUR * HOUR, last + HOUR)
+            if len(held) and are_same_decisions(counts, held):
+                raise RefusedSourceError(
+                    f"{name} repeats decisions that '{model.name}' has: where their times overlap,"
+                    " the counts agree far beyond chance. Nothing more was loaded from it. Take"
+                    " its period out with `fairmon counts delete`, and load it again. With"
+                    " `fields.id`, or one --source for all such queries, each row counts once"
+                )
 
     def known_sizes(self) -> list[int]:
         """The sizes, in ascending order, of the files that are marked by their bytes."""

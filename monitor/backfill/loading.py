@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from monitor.backfill.files import load_file
-from monitor.backfill.loader import BackfillResult, Loader, progress_of_part
+from monitor.backfill.loader import BackfillResult, Loader, RefusedSourceError, progress_of_part
 from monitor.backfill.recognition import Dataset, grouped_by_dataset
-from monitor.backfill.tables import ChangedTableError, load_table
+from monitor.backfill.tables import load_table
 from monitor.config.joins import Kind
 from monitor.config.settings import Settings
 from monitor.counting.counter import Rows
@@ -33,14 +33,16 @@ def load(
     result = loader.result
     for done, (kind, unit) in enumerate(work):
         show = progress_of_part(progress, done, len(work))
-        if isinstance(unit, Dataset):
-            try:
-                result.rows += load_table(loader, unit, show)
-            except ChangedTableError as error:
-                result.refusals.append(str(error))
-        elif kind is Kind.DECISIONS:
-            result.rows += load_file(loader, unit, kind, show)
+        try:
+            if isinstance(unit, Dataset):
+                rows = load_table(loader, unit, show)
+            else:
+                rows = load_file(loader, unit, kind, show)
+        except RefusedSourceError as error:
+            result.refusals.append(str(error))
+            continue
+        if kind is Kind.DECISIONS:
+            result.rows += rows
         else:
-            rows = load_file(loader, unit, kind, show)
             result.joined_rows[kind.value] = result.joined_rows.get(kind.value, Rows()) + rows
     return result

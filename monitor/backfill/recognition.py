@@ -11,13 +11,17 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from monitor.config.durations import MINUTE
+from monitor.config.durations import HOUR, MINUTE
 from monitor.counting.count_rows import over_time
-from monitor.counting.counts import KEYS, Counts, pack, unpack
+from monitor.counting.counts import KEYS, Counts, add, pack, unpack
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import key_of
 from monitor.sources.files import File, FileOrQuery, Location, blamed_on, partition_path
+from monitor.stats.arrays import Floats
+from monitor.stats.significance import match_beyond_chance
 
 _CHUNK_BYTES = 1 << 20
 _ENDING_BYTES = 1 << 16
@@ -168,3 +172,30 @@ class Likeness:
         # What a query selects by tells rows with only a date apart, as a partition's folder does.
         words = _quoted_words(part.query or "") if isinstance(part, Location) else None
         return _digest(digest, words) if words and not self._has_clock_times else digest
+
+
+def are_same_decisions(new: Counts, held: Counts) -> bool:
+    """Whether two tables of totals agree far beyond chance, in the hours that both have."""
+    of_one_attribute = pc.field("attribute") == new["attribute"][0].as_py()
+    new, held = (_by_hour(counts).filter(of_one_attribute) for counts in (new, held))
+    shared = new.filter(pc.is_in(new["time"], held["time"].unique()))
+    both = shared.join(held, list(KEYS), right_suffix=" held")
+    sizes, held_sizes = _outcomes(both), _outcomes(both, " held")
+    return match_beyond_chance((sizes == held_sizes)[sizes > 0], sizes[sizes > 0], _regularity(new))
+
+
+def _regularity(by_hour: Counts) -> float:
+    """How often a count equals the one before it, if that is beyond chance, as under a quota."""
+    sizes = _outcomes(by_hour)
+    is_repeated = (sizes == np.roll(sizes, 1))[sizes > 0]
+    return float(is_repeated.mean()) if match_beyond_chance(is_repeated, sizes[sizes > 0]) else 0
+
+
+def _by_hour(counts: Counts) -> Counts:
+    return add([counts.set_column(0, "time", pa.array(counts["time"].to_numpy() // HOUR))])
+
+
+def _outcomes(counts: Counts, suffix: str = "") -> Floats:
+    """Each row's favourable decisions, and then each one's unfavourable."""
+    favorable, n = (counts[name + suffix].to_numpy() for name in ("favorable", "n"))
+    return np.concatenate([favorable, n - favorable])

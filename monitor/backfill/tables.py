@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from monitor.backfill.draft import Draft, skipped
 from monitor.backfill.files import load_file
-from monitor.backfill.loader import Loader, progress_of_part
+from monitor.backfill.loader import Loader, RefusedSourceError, progress_of_part
 from monitor.backfill.recognition import Dataset, content_digests, ending_digest, stamp_digest
 from monitor.config.durations import MINUTE
 from monitor.config.joins import Kind
@@ -18,7 +18,6 @@ from monitor.counting.counter import Counter, Rows
 from monitor.counting.ids import joined
 from monitor.counting.inputs import OnProgress
 from monitor.counting.reasons import ALREADY_LOADED, DUPLICATE
-from monitor.errors import InputError
 from monitor.sources.batch import Batch, EarlierQuery
 from monitor.sources.files import File, FileOrQuery
 from monitor.store.loaded_files import NO_MARK, LoadedFile
@@ -28,10 +27,6 @@ PIECE_ROWS = 250_000
 _LAST_MINUTE = 2**31 - 1
 
 _PartBatch = tuple[FileOrQuery, Batch]
-
-
-class ChangedTableError(InputError):
-    """Rows that were counted have been changed in their table. Other tables can still be loaded."""
 
 
 class _FileDigests(NamedTuple):
@@ -171,6 +166,8 @@ class _TableLoad:
             draft.rows += Rows(rejected={ALREADY_LOADED: repeated})
         elif is_last and not previous:
             self.loader.drop_copies(draft, self.table.parts[0])
+        if self._other_queries:
+            self.loader.refuse_repeats(draft, self.table.name)
         return draft
 
     def _mark(self, model: Model) -> LoadedFile:
@@ -214,7 +211,7 @@ class _TableLoad:
         gone = mark.records - still_there
         first_new, _ = draft.new_spans.get(name, (math.inf, math.inf))
         if self._can_show_changes(model) and gone > 0 and first_new <= (mark.last or 0):
-            raise ChangedTableError(
+            raise RefusedSourceError(
                 f"{self.table.name}: {gone:,} rows that were counted have been changed or removed"
                 " since, so nothing more was loaded from here. Take their period out with"
                 f" `fairmon counts delete --model {name}`, and load it again"

@@ -30,6 +30,7 @@ from monitor.counting.screening import Screen
 from monitor.counting.state import CounterState
 from monitor.sources.batch import Batch, EarlierQuery
 from monitor.stats.arrays import Bools, Floats
+from monitor.stats.significance import match_beyond_chance
 
 RETRY_WITHIN = 8 * HOUR
 """A decision without a time is a repeat if it comes this soon after its like.
@@ -37,8 +38,6 @@ RETRY_WITHIN = 8 * HOUR
 Arrivals are cut into slots of this length, and two slots are searched. So one that comes twice as
 late is never a repeat.
 """
-_BY_CHANCE = 1e-4
-"""Two queries read the same records if chance makes different ones agree so well this seldom."""
 
 
 class RepeatFinder:
@@ -120,7 +119,7 @@ class RepeatFinder:
                 alike = mixed(facts, _seconds(times))
                 shared &= ~np.isin(alike + numbers + 1, alike + numbers)  # the last of each set
                 had_as_many = held_by(query.table, numbers) & ~held_by(query.table, numbers + 1)
-                if _chance_of(had_as_many[shared], numbers[shared] + 1) > _BY_CHANCE:
+                if not match_beyond_chance(had_as_many[shared], numbers[shared] + 1):
                     return False
                 self._same_records.add((batch.table, query.table))
             return True
@@ -166,19 +165,6 @@ class RepeatFinder:
         repeated = np.zeros(len(hashes), bool)
         repeated[rows] = self._state.ids.find_repeats(fingerprints, recent_only)
         screen.reject(DUPLICATE, repeated)
-
-
-def _chance_of(had_as_many: Bools, sizes: Hashes) -> float:
-    """At most how often other records would match so many sets of identical rows in their size.
-
-    Whatever its mean, a Poisson count is exactly k with a chance below 1 / sqrt(2 pi k).
-    """
-    from scipy.special import bdtrc  # slow to import, and few loads overlap
-
-    if not had_as_many.any():
-        return 1
-    each = np.mean((2 * np.pi * sizes) ** -0.5)
-    return float(bdtrc(had_as_many.sum() - 1, len(sizes), each))
 
 
 def _seconds(times: Floats) -> Hashes:

@@ -4,11 +4,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from monitor.stats.arrays import Floats
+from monitor.stats.arrays import Bools, Floats
 from monitor.stats.rates import Rate, Rates
 
 ALPHA = 0.05
+_COINCIDENCE = 1e-4
+"""Two sources hold the same records if chance makes different ones agree so well this seldom."""
 _EXACT_UP_TO_SPREAD = 10_000
 """A wider distribution takes 400 million decisions, and is normal to the digits shown."""
 
@@ -52,6 +55,20 @@ def chi_square_p(statistic: float, freedom: int) -> float:
     from scipy.special import chdtrc  # Slow to import, and most audits have no strata.
 
     return float(chdtrc(freedom, max(statistic, 0)))
+
+
+def match_beyond_chance(matches: Bools, sizes: ArrayLike, regularity: float = 0) -> bool:
+    """Whether too many counts of these sizes equal another source's for that to be chance.
+
+    Whatever its mean, a Poisson count is exactly k with a chance below 1 / sqrt(2 pi k). Counts
+    that vary less agree as often as their `regularity` says.
+    """
+    if not matches.any():
+        return False
+    from scipy.special import bdtrc  # Slow to import, and few loads overlap.
+
+    each = max(float(np.mean(np.multiply(2 * np.pi, sizes) ** -0.5)), regularity)
+    return bool(bdtrc(matches.sum() - 1, len(matches), each) <= _COINCIDENCE)
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

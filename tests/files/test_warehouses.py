@@ -365,6 +365,52 @@ def test_other_queries_rows_count_even_where_their_times_and_groups_are_the_same
     assert audited() == recount(pd.concat([cards, loans]))
 
 
+@pytest.mark.parametrize("name", ["export.parquet", "later.parquet"])
+@pytest.mark.parametrize("unit", ["h", "D"])
+def test_an_export_that_was_written_anew_waits_for_its_period_to_be_deleted(
+    audited, loaded, fairmon, config, tmp_path, name, unit
+):
+    rows = WEEK.assign(ts=WEEK.ts.dt.floor(unit))
+    rows[:700].to_parquet(tmp_path / "export.parquet")
+    assert loaded(tmp_path / "export.parquet") == 700
+    rows.to_parquet(tmp_path / name)
+    done = fairmon("backfill", tmp_path / name, "-c", config)
+    assert (done.status, "repeats decisions" in done.error) == (2, True)
+    assert audited() == recount(rows[:700])
+    delete(fairmon, config, "2026-03-01", "2026-03-08")
+    assert loaded(tmp_path / name) == len(rows)
+    assert audited() == recount(rows)
+
+
+@pytest.mark.parametrize("hourly", [1, 3, 50])
+def test_two_regions_files_are_added_even_if_their_traffic_is_regular(
+    audited, loaded, tmp_path, hourly
+):
+    times = pd.date_range("2026-03-01", periods=500, freq="h", tz="UTC").repeat(hourly)
+    regions = []
+    for seed in range(2):
+        rng = np.random.default_rng(seed)
+        sex = rng.choice(["f", "m"], len(times), p=[0.1, 0.9])
+        decision = rng.choice(["denied", "approved"], len(times), p=[0.05, 0.95])
+        regions.append(pd.DataFrame({"ts": times, "sex": sex, "decision": decision}))
+        regions[-1].to_parquet(tmp_path / f"{seed}.parquet")
+        assert loaded(tmp_path / f"{seed}.parquet") == len(times)
+    assert audited() == recount(pd.concat(regions))
+
+
+def test_a_query_whose_totals_repeat_a_day_asks_for_a_source(fairmon, write, table, tmp_path):
+    model = MODEL | {"fields": {"time": "day", "count": "n"}}
+    config = write("n.yaml", {"store": f"sqlite:///{tmp_path}/store.db", "models": [model]})
+    table.add(WEEK)
+    totals = "SELECT day, sex, decision, count(*) AS n FROM decisions WHERE day {} GROUP BY 1, 2, 3"
+    first, second = (
+        fairmon("backfill", table.url, "--query", totals.format(days), "-c", config)
+        for days in ("<= '2026-03-03'", ">= '2026-03-03'")
+    )
+    assert (first.status, second.status, "--source" in second.error) == (0, 2, True)
+    assert fairmon("audit", "-c", config, "--format", "json").json["rows"]["counted"] == 600
+
+
 def test_queries_under_one_source_count_each_row_once(audited, loaded, table):
     rows = add_products(table, ["card"])
     first_days = "SELECT ts, sex, decision FROM decisions WHERE day < '2026-03-03'"
