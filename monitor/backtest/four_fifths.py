@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Grouping, Model
 from monitor.counting.counts import NO_GROUP, Counts, text_of
-from monitor.counting.parsing.values import key_of
+from monitor.counting.parsing.values import group_key
 from monitor.stats.arrays import Floats
 from monitor.stats.floor import best_off
 from monitor.stats.rates import Rates
@@ -44,9 +44,9 @@ def _firing_hours(model: Model, grouping: Grouping, totals: Counts) -> Floats:
         return sums
 
     day = Rates(last_day("favorable"), last_day("n"))
-    rates, names = day.favorable / day.n, [key_of(group) for group in groups.to_pylist()]
-    if key_of(grouping.reference or "") in names:
-        reference = np.full(len(hours), names.index(key_of(grouping.reference or "")))
+    rates, names = day.favorable / day.n, [group_key(group) for group in groups.to_pylist()]
+    if group_key(grouping.reference or "") in names:
+        reference = np.full(len(hours), names.index(group_key(grouping.reference or "")))
     else:
         reference = best_off(day, model.min_sample)
     ratios = np.round(rates / np.take_along_axis(rates, reference[:, None], axis=1), 12)

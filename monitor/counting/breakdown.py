@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from monitor.counting.count_rows import CountRows
 from monitor.counting.counts import SUMS, Counts
-from monitor.counting.parsing.values import key_of
+from monitor.counting.parsing.values import group_key
 from monitor.stats.arrays import Codes, Floats, compact
 from monitor.stats.rates import Rate, Rates
 
@@ -88,7 +88,7 @@ class Breakdown:
 
     def spelling(self, group: str) -> str | None:
         """The data's spelling of a group that the settings name."""
-        return next((name for name in self.groups if key_of(name) == key_of(group)), None)
+        return next((name for name in self.groups if group_key(name) == group_key(group)), None)
 
 
 def _in_order(codes: Codes, names: list[str]) -> tuple[list[str], Codes]:

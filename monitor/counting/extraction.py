@@ -16,10 +16,11 @@ from monitor.counting.parsing.numbers import is_numeric
 from monitor.counting.parsing.values import (
     Categories,
     Columns,
+    NoAnswers,
     Selection,
     categorize,
+    group_key,
     key_of,
-    missing_keys,
 )
 from monitor.counting.parsing.vocabulary import Sightings, Vocabulary
 from monitor.counting.ratings import read_ratings
@@ -43,8 +44,8 @@ class Extractor:
         self._outcomes = outcomes
         self._vocabulary = vocabulary
         self._ledger = ledger
-        self._missing = missing_keys(model.missing)
-        self._declared = {one.field: set(map(key_of, one.declared)) for one in model.attributes}
+        self._missing = NoAnswers.with_marks(model.missing)
+        self._declared = {one.field: set(map(group_key, one.declared)) for one in model.attributes}
 
     def read(self, columns: Columns, rows: Codes, seen: Sightings) -> Facts:
         """All facts but the time, the outcome and the weight, which screening has read."""
@@ -74,7 +75,7 @@ class Extractor:
     def _groups(self, columns: Columns, rows: Selection, seen: Sightings) -> FactColumns:
         facts: FactColumns = {}
         for field, name in self._names.strata.items():
-            facts[name] = self._admit(field, columns.categories(field).take(rows), seen)
+            facts[name] = self._admit(field, columns.groups(field).take(rows), seen)
         for attribute in self._model.attributes:
             name = self._names.groupings[attribute.field]
             values = _values_of(attribute, columns, self._model.missing).take(rows)
@@ -190,7 +191,7 @@ def _zero_or_one(reader: OutcomeReader, columns: Columns, rows: Selection) -> Ca
 
 def _values_of(attribute: Attribute, columns: Columns, missing: tuple[str, ...]) -> Categories:
     if not attribute.bins:
-        return columns.categories(attribute.field)
+        return columns.groups(attribute.field)
 
     def binned() -> Categories:
         numbers = columns.recorded_numbers(attribute.field, missing)

@@ -30,7 +30,10 @@ MEANINGS = {
     ),
     "future_time": "It is dated over a day ahead.",
     "too_old": "It is older than `retention`.",
-    "bad_count": "The count is not a whole number of zero or more.",
+    "bad_count": (
+        "The count is not a whole number of zero or more. Survey weights are no counts: intervals"
+        " would take them for so many decisions."
+    ),
     DUPLICATE: "The same record, with the same id, was counted before.",
     ALREADY_LOADED: "An earlier backfill counted it.",
     ALREADY_STREAMED: (

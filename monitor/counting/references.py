@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from monitor.config.model import Grouping, ReferenceRule
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP
-from monitor.counting.parsing.values import key_of
+from monitor.counting.parsing.values import group_key
 from monitor.stats.floor import ABSENT, LEAST_PERCENT, best_off, contenders
 from monitor.stats.rates import Rates
 
@@ -31,8 +31,8 @@ def fixed_reference(sizes: Mapping[str, float], wanted: str) -> str | None:
     if wanted in (HIGHEST, LARGEST):
         known = [group for group, size in sizes.items() if size > 0 and group not in NO_GROUP]
         return max(known, key=sizes.__getitem__, default=None)
-    named = key_of(wanted)
-    return next((group for group in sizes if key_of(group) == named), wanted)
+    named = group_key(wanted)
+    return next((group for group in sizes if group_key(group) == named), wanted)
 
 
 def floor_reference(groups: Sequence[str], wanted: str, fixed: str | None) -> int | None:

@@ -24,7 +24,7 @@ from monitor.counting.ids import (
     within,
 )
 from monitor.counting.ledger import Trait
-from monitor.counting.parsing.values import MISSING, Columns, version_key
+from monitor.counting.parsing.values import MISSING, Columns, key_of, version_key
 from monitor.counting.reasons import ALREADY_STREAMED, DUPLICATE
 from monitor.counting.screening import Screen
 from monitor.counting.state import CounterState
@@ -178,7 +178,7 @@ def _trait_as_numbers(columns: Columns, field: str, trait: Trait) -> Hashes:
         narrow = columns.numbers(field).clip(-1e38, 1e38).astype(np.float32) + np.float32(0)
         numbers = np.where(np.isnan(narrow), 0, narrow.view(np.uint32)).astype(np.uint64)
         return numbers * (salt_of(trait.field) | np.uint64(1))
-    values = columns.as_written(field) if trait.kind == "version" else columns.categories(field)
-    keys = map(version_key, values.labels)
+    values = columns.as_written(field) if trait.kind == "version" else columns.groups(field)
+    keys = map(version_key if trait.kind == "version" else key_of, values.labels)
     by_code = [NO_ID if key in MISSING else salt_of(f"{trait.field}={key}") for key in keys]
     return np.array(by_code, np.uint64)[values.codes]

@@ -7,7 +7,7 @@ from monitor.config.durations import DAY, YEAR
 from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.config.settings import Settings
-from monitor.counting.parsing.values import key_of
+from monitor.counting.parsing.values import group_key, key_of
 from monitor.errors import InputError
 from monitor.incidents.incident import Incident, departure
 from monitor.signals import accepting
@@ -135,7 +135,7 @@ def _group_named(store: Store, model: Model, text: str, now: float) -> Key:
     seen = CountsCache(store, model).cube(TOTALS, now - YEAR, now, math.inf).keys
     groups = [key.group for key in seen if key.attribute == attribute.field]
     for group in [*groups, *attribute.declared] or [value]:
-        if key_of(group) == key_of(value):
+        if group_key(group) == group_key(value):
             return Key(attribute.field, group)
     names = ", ".join((groups or attribute.declared)[:20])
     raise InputError(

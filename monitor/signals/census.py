@@ -17,7 +17,7 @@ from monitor.config.model import Model, intersect
 from monitor.counting.bins import bins_of
 from monitor.counting.count_rows import CountRows, merged
 from monitor.counting.counts import BY, FEWEST, NO_GROUP, OVERFLOW, RARE, Counts, Facet
-from monitor.counting.parsing.values import key_of
+from monitor.counting.parsing.values import group_key
 from monitor.counting.shares import OTHER
 from monitor.stats.arrays import Codes, compact
 from monitor.store.segments import FOR_EVER
@@ -168,7 +168,7 @@ class Census:
             summed |= dict.fromkeys(self._crowded_out(facet, common), OVERFLOW)
             declared = _declared(self._model, facet, attribute) if summed else ()
             for name, instead in summed.items():
-                if name not in NO_GROUP and key_of(name) not in declared:
+                if name not in NO_GROUP and group_key(name) not in declared:
                     yield (attribute, name), instead
 
     def _crowded_out(self, facet: Facet, values: _Sightings) -> set[str]:
@@ -258,4 +258,4 @@ def _declared(model: Model, facet: Facet, attribute: str) -> set[str]:
         names = (*model.outcome.favorable, *model.outcome.unfavorable)
     elif facet.kind == "feature":
         names = bins_of(model, facet).labels
-    return set(map(key_of, names))
+    return set(map(group_key, names))

@@ -16,7 +16,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.config.model import Model
 from monitor.counting.count_rows import CountRows
 from monitor.counting.counts import Facet
-from monitor.counting.parsing.values import key_of
+from monitor.counting.parsing.values import group_key
 from monitor.signals.cube import Cube, whole_of
 from monitor.signals.references import references_of
 from monitor.signals.report import (
@@ -172,11 +172,11 @@ class Situation:
 
 @lru_cache(maxsize=4096)
 def _with_declared(model: Model, keys: Keys) -> Keys:
-    seen = {(key.attribute, key_of(key.group)) for key in keys}
+    seen = {(key.attribute, group_key(key.group)) for key in keys}
     declared = (
         Key(attribute.field, group)
         for attribute in model.attributes
         for group in attribute.declared
-        if (attribute.field, key_of(group)) not in seen
+        if (attribute.field, group_key(group)) not in seen
     )
     return tuple(sorted({*keys, *declared})) if keys else keys

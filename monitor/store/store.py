@@ -1,7 +1,7 @@
 """Reads counts from the store."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -18,7 +18,7 @@ from monitor.counting.ledger import (
     facets_of,
     renamings,
 )
-from monitor.counting.parsing.values import key_of, missing_keys
+from monitor.counting.parsing.values import NoAnswers, group_key
 from monitor.store import ledgers, segments
 from monitor.store.database import Database
 from monitor.store.segments import FOR_EVER, SeriesKey, relabelled
@@ -180,17 +180,20 @@ def shown_names(model: Model) -> dict[str, str]:
 
 
 @lru_cache(maxsize=4096)
-def _no_group_keys(model: Model) -> frozenset[str]:
-    declared = {key_of(group) for attribute in model.attributes for group in attribute.declared}
-    return missing_keys(model.missing) - declared
+def _regrouping(model: Model) -> Callable[[str], str]:
+    """A value may have come to mean "not recorded" since it was stored."""
+    declared = {group_key(group) for attribute in model.attributes for group in attribute.declared}
+    missing = NoAnswers.with_marks(model.missing)
+
+    def group_of(stored: str) -> str:
+        keys = set(map(group_key, stored.split(" & "))) - declared
+        return UNKNOWN if stored and any(key in missing for key in keys) else stored
+
+    return group_of
 
 
 def _unpacked(payloads: list[bytes], model: Model, first: int, limit: int) -> Counts:
-    names, missing = shown_names(model), _no_group_keys(model)
-
-    def group_of(stored: str) -> str:
-        """A value may have come to mean "not recorded" since it was stored."""
-        return UNKNOWN if stored and missing & set(map(key_of, stored.split(" & "))) else stored
+    names, group_of = shown_names(model), _regrouping(model)
 
     pieces = segments.decode(payloads).to_batches()
     pieces = [

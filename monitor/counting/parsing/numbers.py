@@ -6,14 +6,16 @@ import pyarrow.compute as pc
 
 from monitor.stats.arrays import Floats
 
-_UNITS = "%$€£ \xa0\u202f"
+UNIT = r"[%\p{Sc}]"
+"""A percent or currency sign."""
+_AROUND = rf"^([-+]?)(?:{UNIT}|\pZ)+|(?:{UNIT}|\pZ)+$"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 def to_numbers(column: pa.Array, units: bool = False) -> Floats:
     """NaN where a cell is not a finite number. The result is the caller's to change.
 
-    With `units`, a percent or currency sign is passed over: 83.7% is 83.7.
+    With `units`, a percent or currency sign is passed over: 83.7% is 83.7, and -$5 is -5.
     """
     if pa.types.is_dictionary(column.type):
         return by_entry(column, to_numbers(column.dictionary, units))
@@ -54,5 +56,5 @@ def _parsed(text: pa.Array, units: bool) -> pa.Array:
         if wide.true_count:
             text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
         text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
-        text = pc.utf8_trim(text, _UNITS) if units else text
+        text = pc.replace_substring_regex(text, _AROUND, r"\1") if units else text
         return pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None).cast(pa.float64())

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -39,7 +40,14 @@ _PHRASES = [
     *("-", "--", "---", ".", "\N{EN DASH}", "\N{EM DASH}"),
 ]
 MISSING = BLANKS | {phrase.replace(" ", space) for phrase in _PHRASES for space in " _-"}
-"""Keys that mean "no value", unless the settings name them."""
+"""Keys that mean "no value", unless the settings name them. Fingerprints depend on this set."""
+_UNKNOWN = "(unknown|unspecified|undisclosed|unreported)"
+_NO_ANSWER = re.compile(
+    # After a comma, a dash or a bracket, the words qualify a real group: "Asian, not specified".
+    rf"([^,(:-]*[ /])?(not ({'|'.join(_NOT_ASKED)})|no (answer|response)|(don.t|do not) know)"
+    rf"|.*\b({'|'.join(_REFUSALS)}) ({'|'.join(_ANSWERS)})\b.*"
+    rf"|information not provided\b.*|\w+ {_UNKNOWN}|{_UNKNOWN} \w+"
+)
 
 _PADDED_DECIMAL = re.compile(r"(-?\d+)(?:[.]0*|([.]\d*[1-9])0+)")
 _CLOSING_MARKS = re.compile(r"(?<=\w)[.,;!]+$")
@@ -103,6 +111,18 @@ def key_of(text: str) -> str:
 
 
 @lru_cache(maxsize=8192)
+def group_label(text: str) -> str:
+    """As `label_of`, but the codes `1.1` and `1.10` are two groups."""
+    label = _printable(text)
+    decimal = _PADDED_DECIMAL.fullmatch(label)
+    return decimal[1] if decimal and not decimal[2] else label
+
+
+def group_key(text: str) -> str:
+    return version_key(group_label(text))
+
+
+@lru_cache(maxsize=8192)
 def version_key(text: str) -> str:
     """A key under which `1.1` and `1.10` differ. `2` and `2.0` do not: writers vary in that."""
     label = _printable(text)
@@ -112,6 +132,28 @@ def version_key(text: str) -> str:
 def missing_keys(further: Iterable[str]) -> frozenset[str]:
     """The keys in MISSING, and those of a model's `missing`."""
     return MISSING | set(map(key_of, further))
+
+
+@dataclass(frozen=True)
+class NoAnswers:
+    """The keys that name no group: those of `missing_keys`, and phrases such as "Sex Not Known".
+
+    An outcome takes only the first, since "loan not provided" is an answer.
+    """
+
+    marks: frozenset[str]
+
+    @classmethod
+    def with_marks(cls, further: Iterable[str]) -> "NoAnswers":
+        return cls(missing_keys(further))
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.marks or _says_no_answer(str(key))
+
+
+@lru_cache(maxsize=8192)
+def _says_no_answer(key: str) -> bool:
+    return bool(_NO_ANSWER.fullmatch(key.replace("_", " ")))
 
 
 def _printable(text: str) -> str:
@@ -133,16 +175,14 @@ def first_present(columns: Sequence[pa.Array]) -> pa.Array:
     return pc.coalesce(*used)
 
 
-def categorize(column: pa.Array, *, as_written: bool = False) -> Categories:
+def categorize(column: pa.Array, label: Callable[[str], str] = label_of) -> Categories:
     """One category a key, under its commonest spelling. Null reads as empty text.
 
-    `as_written` is for versions, whose trailing zeros matter.
+    `label` says which of a number's trailing zeros matter.
     """
-    key = version_key if as_written else key_of
-    label = _printable if as_written else label_of
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     texts = [*((text or "")[:MAX_LENGTH] for text in as_text(encoded.dictionary).to_pylist()), ""]
-    if as_written and pa.types.is_floating(encoded.dictionary.type):
+    if label is _printable and pa.types.is_floating(encoded.dictionary.type):
         texts = [f"{text}.0" if text.isdecimal() else text for text in texts]
     indices = encoded.indices
     if indices.null_count:
@@ -155,10 +195,10 @@ def categorize(column: pa.Array, *, as_written: bool = False) -> Categories:
     by_key: dict[str, int] = {}
     labels: list[str] = []
     for index in commonest_first.tolist():
-        code = by_key.setdefault(key(texts[index]), len(labels))
-        merged[index] = code
+        shown = label(texts[index])
+        code = merged[index] = by_key.setdefault(version_key(shown), len(labels))
         if code == len(labels):
-            labels.append(label(texts[index]))
+            labels.append(shown)
     return Categories(merged[codes], labels)
 
 
@@ -194,10 +234,14 @@ class Columns:
         return pa.nulls(self.batch.size, pa.string()) if column is None else column
 
     def categories(self, field: str) -> Categories:
-        return self.once(("categories", field), lambda: categorize(self._encoded(field)))
+        return self.once(("categories", field), lambda: categorize(self.encoded(field)))
+
+    def groups(self, field: str) -> Categories:
+        return self.once(("groups", field), lambda: categorize(self.encoded(field), group_label))
 
     def as_written(self, field: str) -> Categories:
-        return self.once(("written", field), lambda: categorize(self.raw(field), as_written=True))
+        """For versions."""
+        return self.once(("written", field), lambda: categorize(self.raw(field), _printable))
 
     def numbers(self, field: str, units: bool = True) -> Floats:
         """Each cell as a number, or NaN. With `units`, 83.7% is 83.7 and $1200 is 1200."""
@@ -205,7 +249,7 @@ class Columns:
         def read() -> Floats:
             column = self.raw(field)
             if is_text(column.type) and np.isnan(to_numbers(column[:_SAMPLE], units)).any():
-                column = self._encoded(field)  # words repeat, and each is slow to refuse
+                column = self.encoded(field)  # words repeat, and each is slow to refuse
             return to_numbers(column, units)
 
         return self.once(("numbers", field, units), read)
@@ -232,7 +276,7 @@ class Columns:
             rows = found if rows is self.rows else np.intersect1d(rows, found, assume_unique=True)
         return rows
 
-    def _encoded(self, field: str) -> pa.Array:
+    def encoded(self, field: str) -> pa.Array:
         column = self.raw(field)
         if pa.types.is_dictionary(column.type):
             return column

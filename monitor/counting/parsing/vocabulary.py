@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +91,7 @@ class Vocabulary:
         values: Categories,
         sightings: Sightings,
         declared: Collection[str] = (),
-        missing: Collection[str] = MISSING,
+        missing: Container[str] = MISSING,
         enough: float = math.inf,
     ) -> Categories:
         """The values that occur, under their standing spellings or as one of NO_GROUP.

@@ -8,13 +8,14 @@ import pyarrow.compute as pc
 from monitor.errors import InputError
 
 _SPACE = "[ '\u2019\xa0\u202f]"
-_UNITS = "[%$€£ \xa0\u202f]*"
+_UNITS = r"[%\p{Sc}\pZ]*"
+_SIGN = "[-+\N{MINUS SIGN}]?"
 _FIRST_GROUP = r"[1-9]\d{0,2}"
 _SPACED_DIGITS = rf"{_FIRST_GROUP}(?:{_SPACE}\d{{3}})+"
 
 
 def _whole_cell(number: str) -> str:
-    return f"^{_UNITS}[-+\N{MINUS SIGN}]?(?:{number}){_UNITS}$"
+    return f"^{_SIGN}{_UNITS}{_SIGN}(?:{number}){_UNITS}$"
 
 
 def _written_with(mark: str, thousands: str) -> str:
@@ -68,6 +69,7 @@ class DecimalMarks:
         if characters.count(b":", 0, 200) > 4:  # times, which are slow to rule out one by one
             return False
         doubts_points = self._doubt_points or "comma" in (self._stated, *self._marks.values())
+        doubts_points |= "€".encode() in characters  # € 1.150 is seldom little more than one euro
         if b"," in characters or (b"." in characters and doubts_points):
             return True
         if characters.isascii() and b" " not in characters and b"'" not in characters:
