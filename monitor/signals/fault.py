@@ -11,7 +11,7 @@ from monitor.signals.report import Alert
 from monitor.signals.series import Judged, Series, sure_change
 from monitor.signals.windows import Contrast, Level, Windows
 from monitor.stats import tuning
-from monitor.stats.arrays import Bools, Floats
+from monitor.stats.arrays import Bools, Floats, Times
 
 
 class Fault:
@@ -73,14 +73,16 @@ class Fault:
         )
         # Decisions that were deleted have undone nothing.
         resumed = max([rest_from, *(min(end, time) for end, time in self._deletions())])
-        ends = ends[ends >= resumed + min(tuning.WINDOWS_TO_FADE * length, tuning.NEARLY_A_DAY)]
+        # What had stood for days before a further fall is not undone by one lucky day after it.
+        stood = min(min(self._on_top)[0] - start, WEEK) if rest_from > start else 0
+        wait = max(min(tuning.WINDOWS_TO_FADE * length, tuning.NEARLY_A_DAY), stood)
+        ends = ends[ends >= resumed + wait]
         if not len(ends):
             return
-        whole, rest = self._since(alert.since, np.append(start, ends)), self._since(rest_from, ends)
-        whole_is_weak = self._is_weak(whole)[1:] & (self._score(rest) < tuning.MARGIN)
+        whole, rest = self._since(alert.since, ends), self._since(rest_from, ends)
+        whole_is_weak = self._is_weak(whole) & (self._score(rest) < tuning.MARGIN)
         rest_is_weak = self._is_weak(rest) & (ends - resumed >= max(length, tuning.NEARLY_A_DAY))
-        is_held = alert.since > self._series.buckets[self._statistic].times[0]
-        at_first = np.nan_to_num(self._distance(whole)[row, 0], nan=np.inf if is_held else 0)
+        at_first = self._first_distance()
         distance, is_old = self._distance(rest)[row], ends - start >= tuning.STEPS_DOWN_AFTER
         has_halved = 2 * distance <= at_first
         accepted = self._series.rows.accepted_level
@@ -115,6 +117,14 @@ class Fault:
                 if self._is_weak(since)[0]:
                     yield Outlook(self._alert.id, time, Status.ACCEPTED)
 
+    def _first_distance(self) -> float:
+        """How far out it was when it was raised. Its minutes may be an hour's bucket by now."""
+        for since in (self._alert.since, self._alert.since // HOUR * HOUR):
+            distance = self._distance(self._since(since, np.array([self._start])))[self._row, 0]
+            if np.isfinite(distance):
+                return float(distance)
+        return math.inf if self._deletions() else 0
+
     def _deletions(self) -> list[tuple[float, float]]:
         """For each deletion among the alert's evidence, where its period ends and when it was."""
         alert, deletions = self._alert, self._series.situation.state.deletions
@@ -131,8 +141,9 @@ class Fault:
         # A further fall is no part of it, or the end of that one would pass for its own.
         if self._on_top:
             times = self._series.buckets[self._statistic].times
-            held = times[times >= since][:1] + 1  # its first minutes may be an hour's bucket by now
-            until = np.minimum(starts, max(min(self._on_top)[0], self._start, *held))
+            first = np.array([_bucket_of(since, times)])
+            further = _bucket_of(max(min(self._on_top)[0], self._start), times)
+            until = np.minimum(starts, np.max([further, *(times[times >= first][:1] + 1)]))
         sums = self._series.sums_at(starts, ends, first, until).everything
         fault = Level.of(self._family, sums.between(first, until)[:, row])
         found = Contrast.of(self._family, sums.between(starts, ends)[:, row], fault)
@@ -196,3 +207,10 @@ class Fault:
     def _first(self, status: Status, judged: Judged, holds: Bools) -> Iterator[Outlook]:
         for end in judged.windows.ends[holds][:1].tolist():
             yield Outlook(self._alert.id, end + self._series.lag, status)
+
+
+def _bucket_of(time: float, starts: Times) -> float:
+    """The start of the bucket that holds this time, which may be an hour's by now."""
+    hour = time // HOUR * HOUR
+    within = starts[(starts >= hour) & (starts < hour + HOUR)]
+    return hour if within.tolist() == [hour] else time

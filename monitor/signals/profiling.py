@@ -211,14 +211,16 @@ def _for_noise(
     """A series' past as its noise is learned, and the stretches that no window may overlap.
 
     The lead-up to a short alert that has ended counts, since it may be a healthy model's worst.
-    Within an alert of over a week, windows are held against its own level: that is noise too.
+    Within an alert of over a week, windows are held against its own level: that is noise too,
+    unless the figure fell twice, and so had no one level.
     """
     lag, is_volume = statistic.lag, statistic.steps_down
     faults, restarts, left_out = list(past.faults), list(past.restarts), []
     for alert in alerts:
         onset = alert.since
         start, stop = alert.start - lag, (alert.end or math.inf) - lag
-        if (onset, stop) in faults and min(stop, end) - start > WEEK:
+        is_long = (onset, stop) in faults and min(stop, end) - start > WEEK
+        if is_long and (is_volume or not _overlaps_its_like(alert, alerts)):
             faults.remove((onset, stop))
             # A volume that comes back by itself after weeks shows how far this traffic swings.
             restarts += [start] if is_volume and alert.ended_as == "recovered" else [start, stop]
@@ -227,6 +229,14 @@ def _for_noise(
             left_out.append((start if alert.end else onset, stop))
     left_out += [(restart, restart) for restart in restarts]
     return Past(tuple(faults), tuple(sorted(restarts))), left_out
+
+
+def _overlaps_its_like(alert: Alert, alerts: Sequence[Alert]) -> bool:
+    others = (one for one in alerts if one.subject == alert.subject and one is not alert)
+    return any(
+        one.start < (alert.end or math.inf) and alert.start < (one.end or math.inf)
+        for one in others
+    )
 
 
 def _learn_noise(

@@ -126,7 +126,7 @@ class _SilenceCheck:
         if volumes := self.situation.volumes:
             expected = float(volumes.usual(np.array([start]), np.array([end]))[0])
         return Evidence(
-            window=math.ceil((end - start) / MINUTE) * MINUTE,
+            window=max(math.ceil((end - start) / MINUTE), 1) * MINUTE,  # a clock may go back
             value=0,
             lower=1,
             upper=None,

@@ -13,6 +13,7 @@ from unittest import mock
 import pandas as pd
 
 from monitor.config.durations import DAY, HOUR, MINUTE, parse_duration
+from monitor.counting.counts import FEWEST
 from tests.cases import product
 from tests.cases.logs import during
 from tests.simulator.checks import Judge
@@ -208,6 +209,9 @@ class Living:
         self.soon()
 
     def plan(self, start, end, limit):
+        sent = self.log[: self.sent].groupby("group", observed=False).n.sum()
+        if any(f"group={group}" in limit for group in sent.index[sent < FEWEST]):
+            return  # a group that has not come yet is refused as a slip
         self.daemon.command("plan", *self.period(start, end), *limit)
         self.judge.plans.append((start, end, limit))
 
