@@ -12,7 +12,7 @@ from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.measures import MeasureComparison
 from monitor.auditing.analyses.versions import VersionComparison
 from monitor.auditing.counterfactual import PREDICTION, Flips, GroupFlips, flip_groups
-from monitor.auditing.findings import Findings, investigate
+from monitor.auditing.investigation import Findings, investigate
 from monitor.auditing.question import Choices, Question
 from monitor.auditing.sampling.from_rows import from_rows
 from monitor.auditing.sampling.inputs import Files, Frame
@@ -22,6 +22,7 @@ from monitor.config.model import Outcome
 from monitor.config.periods import Moment, Period
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
+from monitor.export.rendering.document import Document
 from monitor.export.rendering.json import dumps
 from monitor.export.reports.audit.data import as_json
 from monitor.sources.files import Location
@@ -63,11 +64,14 @@ class Audit:
         plain: dict[str, Any] = json.loads(dumps(as_json(self.findings)))
         return plain
 
-    def to_html(self, local_law_144: bool = False) -> str:
+    def to_html(self, local_law_144: bool = False, about: Names = ()) -> str:
+        """The report; or the summary that the law asks for, with the paragraphs in `about`."""
         from monitor.export.rendering.html import page
-        from monitor.export.reports.audit.report import document
+        from monitor.export.reports.audit.report import document, local_law_document
 
-        return page(document(self.findings, drawn=True, local_law_144=local_law_144))
+        if local_law_144:
+            return page(local_law_document(self.findings, texts(about)))
+        return page(document(self.findings))
 
     def card(self) -> str:
         """The model card, in YAML."""
@@ -77,15 +81,15 @@ class Audit:
 
     def __repr__(self) -> str:
         answers, notes = self.findings.models[0].answers, self.findings.models[0].notes
-        lines = [answers.release, answers.headline, answers.besides, answers.difference]
+        lines = [answers.headline, answers.besides, answers.difference]
         lines += [answers.size, *answers.measures.values(), answers.accounted_for, *notes]
         return "\n".join(dict.fromkeys(filter(None, lines)))
 
     def _repr_html_(self) -> str:
-        from monitor.export.rendering.html import fragment
+        from monitor.export.rendering.html import page
         from monitor.export.reports.audit.report import document
 
-        return fragment(document(self.findings, drawn=True))
+        return page(document(self.findings), "fragment.html")
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,10 +112,9 @@ class Counterfactual:
         return "\n".join([self.flips.answer, *self.flips.notes])
 
     def _repr_html_(self) -> str:
-        from monitor.export.rendering.html import fragment
-        from monitor.export.reports.audit.report import counterfactual_document
+        from monitor.export.rendering.html import page
 
-        return fragment(counterfactual_document(self.flips))
+        return page(Document("audit/counterfactual.html", {"flips": self.flips}), "fragment.html")
 
 
 def counterfactual(
@@ -159,6 +162,8 @@ def audit(
     better: Names = (),
     control: Names = (),
     categorical: Names = (),
+    numeric: Names = (),
+    latest_per: str | None = None,
     versions: Sequence[Value] = (),
     version_field: str | None = None,
     reference: Value | Sequence[Value] = (),
@@ -178,6 +183,7 @@ def audit(
     timezone: str = "UTC",
     floor: float = 0.8,
     min_sample: int = 50,
+    local_law_144: bool = False,
     exclude_small: bool = False,
     seed: int = 0,
     name: str = "model",
@@ -227,7 +233,10 @@ def audit(
         features=None if features is None else texts(features),
         controls=texts(control),
         categorical=texts(categorical),
+        numeric=texts(numeric),
+        latest_per=text(latest_per),
         versions=_pair(texts(versions)),
+        local_law_144=local_law_144 or exclude_small,
         exclude_small=exclude_small,
         seed=seed,
     )

@@ -1,16 +1,19 @@
-"""The audit's answers in plain words: who is worst off, by how much, and what accounts for it."""
+"""The findings in plain words: who is worst off, by how much, and what accounts for it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
-from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, Subject, worst_first
-from monitor.auditing.analyses.controls import CAVEAT
+from monitor.auditing.analyses.changes import Change
+from monitor.auditing.analyses.comparisons import Comparison, Subject
 from monitor.auditing.analyses.features import FeatureGap
-from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
+from monitor.auditing.analyses.like_for_like import CAVEAT
+from monitor.auditing.analyses.measures import MeasureComparison, decimals_for
 from monitor.auditing.analyses.strata import Pattern, Stratified
 from monitor.auditing.analyses.versions import ReleaseComparison
 from monitor.auditing.contract import Contract
+from monitor.auditing.findings import FINE, UNJUDGED, UNSETTLED, Basis, Finding
 from monitor.signals.report import DI
 from monitor.stats.releases import TOLERANCE, ReleaseVerdict
 
@@ -30,8 +33,10 @@ _ACCOUNTED = {Pattern.MIX: "Yes. ", Pattern.EVERY_STRATUM: "No. ", Pattern.FEW_S
 
 @dataclass(frozen=True)
 class Answers:
-    conclusion: FloorVerdict
-    """The gravest of the groups' verdicts on DI."""
+    conclusion: str
+    """The verdict of the gravest finding."""
+    tone: str
+    """Its colour. It is green only where nothing qualifies the headline."""
     headline: str
     besides: str
     """What the headline must be read with."""
@@ -46,72 +51,346 @@ class Answers:
     release: str | None
 
 
+class Evidence(NamedTuple):
+    """The figures behind the findings. The mappings are by attribute."""
+
+    comparisons: Sequence[Comparison]
+    gaps: Sequence[MeasureComparison]
+    strata: Mapping[str, Sequence[Stratified]] = {}
+    features: Mapping[str, Sequence[FeatureGap]] = {}
+    release: ReleaseComparison | None = None
+    changes: Sequence[Change] = ()
+
+
 def answers_for(
-    contract: Contract,
-    comparisons: Sequence[Comparison],
-    gaps: Sequence[MeasureComparison],
-    release: ReleaseComparison | None,
-    strata: Mapping[str, Sequence[Stratified]],
-    features: Mapping[str, Sequence[FeatureGap]],
+    contract: Contract, findings: Sequence[Finding], evidence: Evidence, has_notes: bool
 ) -> Answers:
-    verdicts = {comparison.verdict for comparison in comparisons} - {FloorVerdict.NOT_A_GROUP}
-    conclusion = min(verdicts, key=list(FloorVerdict).index, default=FloorVerdict.UNDEFINED)
-    measures = {
-        field: _measure(contract, [gap for gap in gaps if gap.field == field])
-        for field in contract.measures
-    }
-    of_release = _release(release) if release else None
-    ranked = worst_first(comparisons, contract.min_sample)
-    if contract.favorable is None:
-        headline = _measures_headline(gaps)
-        return Answers(
-            conclusion=conclusion,
-            headline=headline,
-            besides="",
-            difference=headline,
-            size=" ".join(measures.values()),
-            accounted_for=CAVEAT if contract.controls else "Cannot tell without controls.",
-            measures=measures,
-            release=of_release,
-        )
-    if not ranked or not ranked[0].judged:
-        headline = _cannot_tell(contract, comparisons)
-        return Answers(
-            conclusion=conclusion,
-            headline=headline,
-            besides=" ".join(_lowest_unjudged(contract, ranked)),
-            difference=headline,
-            size="Cannot tell.",
-            accounted_for="Cannot tell.",
-            measures=measures,
-            release=of_release,
-        )
-    worst = ranked[0]
-    # Strata, features and controls are studied at the favourable outcome, not at other steps.
-    studied = next((row for row in ranked if row.judged and row.step == contract.step), worst)
-    pooled = next((part for part in strata[studied.attribute] if part.group == studied.group), None)
-    leading = [gap for gap in features[studied.attribute] if gap.group == studied.group]
-    accounted = " ".join(_accounted_for(contract, studied, pooled, leading))
-    if studied is not worst:
-        accounted = f"For {_name(studied)}, where {contract.favorable}: {accounted}"
+    words = _Words(contract, findings, evidence)
+    headline, *besides = words.summary()
+    tone: str = findings[0].tone if findings else "warn"
+    if tone == "good" and (has_notes or words.uneven):
+        tone = "note"
+    measures = {field: words.measure(field) for field in contract.measures}
+    difference, size = headline, " ".join(measures.values()) or "Cannot tell."
+    accounted = CAVEAT if contract.controls else "Cannot tell without controls."
+    if contract.favorable:
+        size = accounted = "Cannot tell."
+    if row := words.studied():
+        difference, size = words.difference(), words.size(row)
+        accounted = " ".join(words.accounted_for(words.studied(contract.step or DI) or row))
     return Answers(
-        conclusion=conclusion,
-        headline=_headline(contract, ranked),
-        besides=" ".join([*_mix(contract, studied, strata), *_others(contract, ranked)]),
-        difference=_difference(ranked),
-        size=_size(contract, worst),
+        conclusion=findings[0].verdict if findings else "undefined",
+        tone=tone,
+        headline=headline,
+        besides=" ".join(besides),
+        difference=difference,
+        size=size,
         accounted_for=accounted,
         measures=measures,
-        release=of_release,
+        release=_release(evidence.release) if evidence.release else None,
     )
 
 
-def outcome_words(contract: Contract, comparison: Comparison) -> str:
-    """What the comparison counts as favourable."""
-    if comparison.step is None:
+def outcome_words(contract: Contract, step: str | None) -> str:
+    """What counts as favourable at this step."""
+    if step not in contract.order:
         return "a favourable decision"
-    is_best = comparison.step == contract.order[-1]
-    return f"'{comparison.step}'" if is_best else f"'{comparison.step}' or better"
+    return f"'{step}'" if step == contract.order[-1] else f"'{step}' or better"
+
+
+def digits_to_tell(di: float, floor: float, least: int) -> int:
+    """Enough that a DI of 0.798 does not read as the floor."""
+    return next((n for n in range(least, 6) if round(di, n) != floor or di == floor), 6)
+
+
+class _Words:
+    def __init__(self, contract: Contract, findings: Sequence[Finding], evidence: Evidence) -> None:
+        self._contract, self._findings, self._evidence = contract, findings, evidence
+        self._floor = f"the floor of {contract.floor:g}"
+        self._raw = {_key(one): one for one in reversed(findings) if one.basis is Basis.RAW}
+        self._adjusted = [one for one in findings if one.basis is Basis.LIKE_FOR_LIKE]
+        self._raw_di = "raw DI" if self._adjusted else "DI"
+        self._of_di = [one for one in findings if not one.better and _is_between_groups(one)]
+        self.uneven = [
+            one for one in self._adjusted if one.verdict == "clear" and self._is_news(one)
+        ]
+        """Gaps above the floor that only show like for like."""
+
+    def summary(self) -> Iterator[str]:
+        """The headline, and then a sentence for each other kind of thing that was found."""
+        told = [one for one in self._findings if one.verdict not in (*FINE, *UNJUDGED)]
+        has_harm = any(one.is_harm for one in told)
+        kinds: dict[object, list[Finding]] = {}
+        for one in told:
+            if one.is_harm or not has_harm or one.basis is Basis.VERSIONS:
+                is_release = one.basis is Basis.VERSIONS
+                kind = is_release or (
+                    one.basis,
+                    one.better and one.quantity,
+                    one.is_harm or one.verdict,
+                )
+                kinds.setdefault(kind, []).append(one)
+        for place, (first, *others) in enumerate(kinds.values()):
+            if first.basis is Basis.VERSIONS and self._evidence.release:
+                yield _release(self._evidence.release)
+            elif first.verdict in UNSETTLED:
+                yield self._unsettled([first, *others])
+            else:
+                yield self._harm(first, is_worst=not place)
+                yield from self._seen_otherwise(first)
+                if others := [one for one in others if _name(one) != _name(first)]:
+                    how = " like for like" if first.held_equal else ""
+                    yield f"Also flagged{how}: {_names(others)}."
+        if not told:
+            yield from self._nothing_found()
+        for one in self.uneven[:1]:
+            behind, ahead, di = _loser(one)
+            yield (
+                f"But {_alike(one)}, {behind} gets a favourable decision {di:.0%} as often as"
+                f" {ahead}, which is beyond chance."
+            )
+        yield from self._lowest()
+
+    def studied(self, quantity: str | None = None) -> Comparison | None:
+        """The row behind the gravest finding on DI, or else behind the first real difference."""
+        rows = {
+            (row.attribute, row.group, row.step or DI): row for row in self._evidence.comparisons
+        }
+        judged = [one for one in self._of_di if one.is_judged and quantity in (None, one.quantity)]
+        for one in sorted(judged, key=lambda one: (not one.is_harm, not one.differs)):
+            return rows.get(_key(one)) or rows.get(
+                (one.attribute, one.reference or "", one.quantity)
+            )
+        return None
+
+    def difference(self) -> str:
+        raw = [one for one in self._of_di if one.basis is Basis.RAW]
+        judged = _count([one for one in raw if one.verdict not in UNJUDGED])
+        sentences = []
+        for side in ("worse", "better"):
+            if rows := [one for one in raw if one.differs and _is_behind(one) == (side == "worse")]:
+                count = f"{_count(rows):,} of {judged:,} groups" if judged > 1 else "The group"
+                verb = "fares" if _count(rows) == 1 else "fare"
+                sentences.append(
+                    f"{count} {verb} {side} than the reference beyond chance: {_names(rows)}."
+                )
+        if hidden := [one for one in self._adjusted if not one.better and self._is_news(one)]:
+            losers = "; ".join(
+                dict.fromkeys(f"{_loser(one)[0]} ({one.attribute})" for one in hidden)
+            )
+            sentences.append(f"Like for like, a gap that the raw rates hide is against {losers}.")
+        told = f"Yes. {' '.join(sentences)}"
+        if not sentences:
+            told = f"None is shown beyond chance, in {judged:,} compared."
+        left = _count([one for one in raw if one.verdict in UNJUDGED])
+        return f"{told} {left:,} more could not be judged." if left else told
+
+    def size(self, row: Comparison) -> str:
+        assert row.ci
+        (low, high), floor = row.ci, self._contract.floor
+        side = (
+            "is below"
+            if high < floor
+            else "is above"
+            if low >= floor
+            else "could lie on either side of"
+        )
+        text = (
+            f"{_name(row)} gets {outcome_words(self._contract, row.step)} in {row.rate:.1%} of"
+            f" cases, against {row.reference_rate:.1%} for {row.reference}. The first rate divided"
+            f" by the second is a {self._raw_di} of {self._di(row.di)} (95% interval"
+            f" {self._di(low)} to {self._di(high)}), which {side} {self._floor}."
+        )
+        if row.adverse and row.adverse_ci and high >= floor:
+            text += (
+                f" But DI hides a rare harm: it gets {self._harm_words(row.step)} in"
+                f" {1 - (row.rate or 0):.1%} of cases against {1 - (row.reference_rate or 0):.1%},"
+                f" which is at least {row.adverse_ci[0]:.2f} times as often."
+            )
+        return text
+
+    def accounted_for(self, row: Comparison) -> Iterator[str]:
+        contract, evidence, name = self._contract, self._evidence, _name(row)
+        pooled = [one for one in evidence.strata.get(row.attribute, ()) if one.group == row.group]
+        if stratified := bool(pooled and pooled[0].di is not None):
+            yield from _within_strata(contract, row, pooled[0])
+        if contract.controls:
+            yield _with_controls(contract, row)
+            yield CAVEAT
+        elif not stratified and not row.differs and not row.harmed:
+            yield f"For {name}, no difference beyond chance is there to account for."
+        elif not stratified:
+            yield (
+                f"Cannot tell for {name}: name the fields that may fairly explain a gap, as strata"
+                " or controls."
+            )
+            its = [
+                gap for gap in evidence.features.get(row.attribute, ()) if gap.group == row.group
+            ]
+            first = its[:_LEADING_FEATURES]
+            if leading := [gap.feature for gap in first if (gap.gap_share or 0) >= _LEADING_SHARE]:
+                yield f"The columns that go with most of the gap are {', '.join(leading)}."
+        low, high = row.unknown_range or (None, None)
+        if low is not None and high is not None:
+            side = "which crosses" if low < contract.floor <= high else "on the same side of"
+            reach = f"from {low:.3f} to {high:.3f}"
+            yield f"Decisions of unknown group could put DI {reach}, {side} the floor."
+
+    def measure(self, field: str) -> str:
+        """The gravest raw gap, and the gravest like for like."""
+        its = [one for one in self._findings if one.better and one.quantity == field]
+        raw = next((one for one in its if one.basis is Basis.RAW and one.is_judged), None)
+        if raw is None:
+            least = self._contract.min_sample
+            return f"Cannot tell: a group and its reference need {least:,} numbers each."
+        gap = next(
+            one for one in self._evidence.gaps if (one.attribute, one.group, one.field) == _key(raw)
+        )
+        adjusted = [one for one in its if one.basis is Basis.LIKE_FOR_LIKE]
+        means = f"{gap.mean:z,.{gap.decimals}f} against {gap.reference_mean:z,.{gap.decimals}f}"
+        text = f"{'Raw, for' if adjusted else 'For'} {_gap_in_full(raw)}. The means are {means}."
+        if gap.smd is not None:
+            text += f" That is {abs(gap.smd):.2f} of the usual spread between people."
+        for one in adjusted[:1]:
+            figure = (
+                _gap_in_full(one)
+                if one.ci
+                else f"{_name(one)} there is no figure; the notes say why"
+            )
+            text += f" Like for like, {_alike(one)}, for {figure}."
+        return text
+
+    def _is_news(self, adjusted: Finding) -> bool:
+        """Whether it is beyond chance, and the raw figure does not show that group behind."""
+        behind, ahead, _ = _loser(adjusted)
+        raw = self._raw.get((adjusted.attribute, behind, adjusted.quantity))
+        other = self._raw.get((adjusted.attribute, ahead, adjusted.quantity))
+        is_shown = (raw and raw.differs and _is_behind(raw)) or (
+            not raw and other and other.differs and not _is_behind(other)
+        )
+        return adjusted.differs and not is_shown
+
+    def _harm(self, one: Finding, is_worst: bool) -> str:
+        name, value = _name(one), one.value or 0
+        if one.basis is Basis.OTHER_DATA:
+            change = next(c for c in self._evidence.changes if _name(c) == name)
+            there = f"{change.other_di:.3f} in the other data"
+            return f"DI has changed for {name}: it is {value:.3f} here, and {there}."
+        who = f"{name} is {'the worst off' if is_worst else 'worse off'}"
+        if one.held_equal:
+            who = f"Like for like, {who} {_alike(one)}"
+        elif self._adjusted:
+            who += " in the raw figures"
+        if one.better:
+            return f"{who}: its {_gap(one)}."
+        if one.verdict == "adverse_gap":
+            often = f"{value:.1f} times as often as" if value else "unlike"
+            return f"{who}: it gets {self._harm_words(one.quantity)} {often} {one.reference}."
+        percent = f"{value:.{digits_to_tell(value, self._contract.floor, 2) - 2}%}"
+        reached = outcome_words(self._contract, one.quantity)
+        often = f"{percent} as often as {one.reference}"
+        return f"{who}, and below {self._floor}: it gets {reached} {often}."
+
+    def _seen_otherwise(self, harm: Finding) -> Iterator[str]:
+        """Where the raw and the adjusted figure tell different stories, one alone would mislead."""
+        raw = self._raw.get(_key(harm))
+        if harm.held_equal and not (raw and raw.is_harm):
+            yield "The raw figures do not show that."
+        adjusted = [one for one in self._adjusted if _key(one) == _key(harm)]
+        is_ahead = [
+            one
+            for one in self._adjusted
+            if (one.attribute, one.reference, one.quantity) == _key(harm)
+        ]
+        if harm.basis is not Basis.RAW or any(one.is_harm for one in adjusted):
+            return
+        for one in adjusted or is_ahead[:1]:
+            reading = "the gap is reversed" if one not in adjusted else "a smaller gap remains"
+            if one in adjusted and not (one.differs and _is_behind(one)):
+                is_open = one.verdict in ("inconclusive", "withheld")
+                reading = "the data cannot tell" if is_open else "little or none of the gap remains"
+            yield f"But {_alike(one)}, {reading}."
+
+    def _unsettled(self, alike: Sequence[Finding]) -> str:
+        first, names = alike[0], _names(alike)
+        how = f" {_alike(first)}" if first.held_equal else ""
+        if first.verdict == "withheld":
+            return f"Cannot tell{how} for {names}; the notes say why."
+        if first.verdict == "better":
+            where = f"In {first.quantity}{how}"
+            return f"{where}, the reference is worse off than these, beyond chance: {names}."
+        return f"Cannot tell yet which side of {self._floor} these are on{how}: {names}."
+
+    def _nothing_found(self) -> Iterator[str]:
+        contract, release = self._contract, self._evidence.release
+        if release:
+            yield _release(release)
+        if any(one.is_judged for one in self._of_di):
+            yield f"Every group that could be judged is clear of {self._floor}."
+        elif contract.favorable:
+            rows = self._evidence.comparisons
+            reasons = sorted({row.advice for row in rows if row.verdict == "undefined"})
+            if any(row.verdict == "too_few" for row in rows):
+                reasons.append(
+                    f"a group and its reference need {contract.min_sample:,} decisions each"
+                )
+            yield f"Cannot tell: {'; '.join(reasons) or 'there is no second group to compare'}."
+        judged = (one.quantity for one in self._findings if one.better and one.is_judged)
+        if fields := ", ".join(field for field, _ in groupby(sorted(judged))):
+            yield f"No group that could be judged is worse off in {fields} beyond chance."
+        elif contract.measures:
+            yield "Cannot tell: no group and its reference have enough numbers to compare."
+
+    def _lowest(self) -> Iterator[str]:
+        """The lowest DI, where the sentences before have not given it."""
+        rows = [
+            row
+            for row in self._evidence.comparisons
+            if (row.attribute, row.group, row.step or DI) in self._raw
+        ]
+        rows = sorted((row for row in rows if row.di is not None), key=lambda row: row.di or 0)
+        named = next((one for one in self._of_di if one.is_harm and one.basis is Basis.RAW), None)
+        if not any(one.is_harm for one in self._findings):
+            for row in [row for row in rows if row.judged][:1]:
+                pair = f"{_name(row)} against {row.reference}"
+                yield f"The lowest {self._raw_di} is {self._di(row.di)}, for {pair}."
+        for row in rows[:1]:
+            is_passed_over = _name(row) != _name(named) if named else not row.judged
+            if row.below_floor and is_passed_over:
+                yield (
+                    f"{_name(row)} has the lowest DI, {self._di(row.di)}, but is passed over:"
+                    f" {min(row.n, row.reference_n):,.0f} decisions are too few to be sure of it."
+                )
+
+    def _di(self, value: float | None) -> str:
+        return f"{value or 0:.{digits_to_tell(value or 0, self._contract.floor, 3)}f}"
+
+    def _harm_words(self, step: str | None) -> str:
+        return f"less than '{step}'" if step in self._contract.order else "an unfavourable decision"
+
+
+def _key(one: Finding) -> tuple[str, str, str]:
+    return one.attribute, one.group, one.quantity
+
+
+def _is_between_groups(one: Finding) -> bool:
+    return one.basis in (Basis.RAW, Basis.LIKE_FOR_LIKE)
+
+
+def _is_behind(one: Finding) -> bool:
+    if one.better:
+        return ((one.value or 0) > 0) == (one.better == "lower")
+    return one.verdict == "adverse_gap" or (one.value or 0) < 1
+
+
+def _loser(one: Finding) -> tuple[str, str, float]:
+    """Of a finding on DI: who is behind, who is ahead, and the first's rate over the second's."""
+    group, reference, di = one.group, one.reference or "", one.value or 1
+    return (group, reference, di) if _is_behind(one) else (reference, group, 1 / di)
+
+
+def _alike(one: Finding) -> str:
+    return f"among cases with the same {' and '.join(one.held_equal)}"
 
 
 def _name(subject: Subject) -> str:
@@ -125,153 +404,39 @@ def _names(subjects: Sequence[Subject]) -> str:
     return "; ".join(names)
 
 
-def _count_groups(subjects: Sequence[Subject]) -> int:
-    """Each once, though an ordered outcome compares it at every step."""
+def _count(subjects: Sequence[Subject]) -> int:
+    """Each group once, though an ordered outcome compares it at every step."""
     return len(set(map(_name, subjects)))
 
 
-def _cannot_tell(contract: Contract, comparisons: Sequence[Comparison]) -> str:
-    reasons = sorted({row.advice for row in comparisons if row.verdict is FloorVerdict.UNDEFINED})
-    if any(row.verdict is FloorVerdict.TOO_FEW for row in comparisons):
-        reasons.append(f"a group and its reference need {contract.min_sample:,} decisions each")
-    return f"Cannot tell: {'; '.join(reasons) or 'there is no second group to compare'}."
+def _gap(one: Finding) -> str:
+    value = one.value or 0
+    amount = f"{abs(value):,.{decimals_for(one.ci, value)}f} {'higher' if value > 0 else 'lower'}"
+    return f"{one.quantity} is {amount} than {one.reference}'s on average"
 
 
-def _headline(contract: Contract, ranked: Sequence[Comparison]) -> str:
-    worst, floor = ranked[0], f"the floor of {contract.floor:g}"
-    if worst.verdict is FloorVerdict.BELOW_FLOOR:
-        return (
-            f"{_name(worst)} is the worst off, and below {floor}: it gets"
-            f" {outcome_words(contract, worst)} {worst.di:.0%} as often as {worst.reference}."
-        )
-    if worst.adverse:
-        often = f"{worst.adverse_ratio:.1f} times as often as" if worst.adverse_ratio else "unlike"
-        harm = _harm_words(worst)
-        return f"{_name(worst)} is the worst off: it gets {harm} {often} {worst.reference}."
-    unsettled = [row for row in ranked if row.verdict is FloorVerdict.INCONCLUSIVE]
-    if unsettled:
-        return f"Cannot tell yet which side of {floor} these are on: {_names(unsettled)}."
-    return f"Every group that could be judged is clear of {floor}."
-
-
-def _others(contract: Contract, ranked: Sequence[Comparison]) -> Iterator[str]:
-    worst = ranked[0]
-    harmed = [row for row in ranked if row.harmed and _name(row) != _name(worst)]
-    if harmed:
-        yield f"Also flagged: {_names(harmed)}."
-    if not worst.harmed:
-        yield f"The lowest DI is {worst.di:.3f}, for {_name(worst)} against {worst.reference}."
-        yield from _lowest_unjudged(contract, ranked)
-
-
-def _lowest_unjudged(contract: Contract, ranked: Sequence[Comparison]) -> Iterator[str]:
-    row = next((row for row in ranked if row.verdict is FloorVerdict.TOO_FEW), None)
-    if row and row.below_floor:
-        yield (
-            f"{_name(row)} has a DI of {row.di:.3f}, under the floor of {contract.floor:g}, but on"
-            f" too few decisions to tell ({min(row.n, row.reference_n):,.0f})."
-        )
-
-
-def _mix(
-    contract: Contract, row: Comparison, strata: Mapping[str, Sequence[Stratified]]
-) -> Iterator[str]:
-    """Where like for like tells another story, the headline alone would mislead."""
-    alike = f"among cases with the same {' and '.join(contract.strata)}"
-    patterns = {
-        Subject(row.model, attribute, pooled.group): pooled.pattern
-        for attribute, groups in strata.items()
-        for pooled in groups
-    }
-    if patterns.get(Subject(row.model, row.attribute, row.group)) is Pattern.MIX:
-        yield f"But {alike}, little or none of the gap remains."
-    hidden = [subject for subject in patterns if patterns[subject] is Pattern.HIDDEN_BY_MIX]
-    if hidden:
-        yield f"But {alike}, a gap appears for {_names(hidden)}."
-
-
-def _harm_words(comparison: Comparison) -> str:
-    return f"less than '{comparison.step}'" if comparison.step else "an unfavourable decision"
-
-
-def _difference(ranked: Sequence[Comparison]) -> str:
-    unjudged = FloorVerdict.TOO_FEW, FloorVerdict.UNDEFINED
-    judged = _count_groups([row for row in ranked if row.judged])
-    left = _count_groups([row for row in ranked if row.verdict in unjudged])
-    rest = f" {left:,} more could not be judged." if left else ""
-    lower = [row for row in ranked if row.differs and (row.di or 0) < 1]
-    higher = [row for row in ranked if row.differs and (row.di or 0) > 1]
-    if not lower and not higher:
-        return f"None is shown beyond chance, in {judged:,} compared.{rest}"
-    sentences = []
-    for rows, side in ((lower, "worse"), (higher, "better")):
-        if rows:
-            count = f"{_count_groups(rows):,} of {judged:,} groups" if judged > 1 else "The group"
-            verb = "fares" if _count_groups(rows) == 1 else "fare"
-            sentences.append(
-                f"{count} {verb} {side} than the reference beyond chance: {_names(rows)}."
-            )
-    return f"Yes. {' '.join(sentences)}{rest}"
-
-
-def _size(contract: Contract, row: Comparison) -> str:
-    assert row.ci
-    standing = "could lie on either side of"
-    if row.ci[1] < contract.floor:
-        standing = "is below"
-    elif row.ci[0] >= contract.floor:
-        standing = "is above"
-    text = (
-        f"{_name(row)} gets {outcome_words(contract, row)} in {row.rate:.1%} of cases, against"
-        f" {row.reference_rate:.1%} for {row.reference}. The first rate divided by the second is a"
-        f" DI of {row.di:.3f} (95% interval {row.ci[0]:.3f} to {row.ci[1]:.3f}), which {standing}"
-        f" the floor of {contract.floor:g}."
+def _gap_in_full(one: Finding) -> str:
+    assert one.ci
+    limits = " to ".join(f"{limit:z,.{decimals_for(one.ci, one.value)}f}" for limit in one.ci)
+    reading = {"worse": "is worse for the group", "better": "is worse for the reference"}
+    return (
+        f"{_name(one)}, {_gap(one)} (95% interval {limits}), which"
+        f" {reading.get(one.verdict, 'could be chance')}"
     )
-    if row.adverse and row.adverse_ci and row.verdict is not FloorVerdict.BELOW_FLOOR:
-        text += (
-            f" But DI hides a rare harm: it gets {_harm_words(row)} in {1 - (row.rate or 0):.1%} of"
-            f" cases against {1 - (row.reference_rate or 0):.1%}, which is at least"
-            f" {row.adverse_ci[0]:.2f} times as often."
-        )
-    return text
 
 
-def _accounted_for(
-    contract: Contract, row: Comparison, pooled: Stratified | None, gaps: Sequence[FeatureGap]
-) -> Iterator[str]:
-    stratified = pooled is not None and pooled.di is not None
-    if pooled and stratified:
-        yield from _like_for_like(contract, row, pooled)
-    if contract.controls:
-        yield _adjusted(contract, row)
-        yield CAVEAT
-    elif not stratified and not row.differs and not row.harmed:
-        yield "No difference beyond chance is there to account for."
-    elif not stratified:
-        yield "Cannot tell: name the fields that may fairly explain a gap, as strata or controls."
-        first = gaps[:_LEADING_FEATURES]
-        leading = [gap.feature for gap in first if (gap.gap_share or 0) >= _LEADING_SHARE]
-        if leading:
-            yield f"The columns that go with most of the gap are {', '.join(leading)}."
-    low, high = row.unknown_range or (None, None)
-    if low is not None and high is not None:
-        side = "which crosses" if low < contract.floor <= high else "on the same side of"
-        yield (
-            f"Decisions of unknown group could put DI from {low:.3f} to {high:.3f}, {side} the"
-            " floor."
-        )
-
-
-def _like_for_like(contract: Contract, row: Comparison, pooled: Stratified) -> Iterator[str]:
+def _within_strata(contract: Contract, row: Comparison, pooled: Stratified) -> Iterator[str]:
     fields = " and ".join(contract.strata)
     kinds = "combinations" if len(contract.strata) > 1 else "values"
     limits = f" ({pooled.ci[0]:.3f} to {pooled.ci[1]:.3f})" if pooled.ci else ""
     where = f": {', '.join(pooled.strata_with_gap)}" if pooled.pattern is Pattern.FEW_STRATA else ""
+    if pooled.pattern is Pattern.HIDDEN_BY_MIX:
+        where = f", against {row.group if (pooled.di or 0) < 1 else row.reference}"
     answer = _ACCOUNTED.get(pooled.pattern, "")
     if contract.controls and pooled.pattern is not Pattern.MIX:
         answer = ""  # the controls may account for what the strata do not
     yield (
-        f"{answer}Among cases with the same {fields}, DI is"
+        f"{answer}Among cases with the same {fields}, DI of {_name(row)} is"
         f" {pooled.di:.3f}{limits}, so {PATTERNS[pooled.pattern]}{where}."
     )
     if pooled.pattern is Pattern.MIX or pooled.shared <= _FEW_STRATA:
@@ -288,78 +453,23 @@ def _like_for_like(contract: Contract, row: Comparison, pooled: Stratified) -> I
         )
 
 
-def _adjusted(contract: Contract, row: Comparison) -> str:
+def _with_controls(contract: Contract, row: Comparison) -> str:
     held = f"With {', '.join(contract.controls)} held equal"
     if row.adjusted_di is None or row.adjusted_ci is None:
         return f"{held}, there is no figure for {_name(row)}; the notes say why."
     low, high = row.adjusted_ci
     if high < 1:
-        reading = "a gap remains"
+        reading = "a gap remains" if (row.di or 0) < 1 and row.differs else "a gap appears"
     elif low > 1:
-        reading = "it is the reference that fares worse"
+        reading = f"it is {row.reference} that fares worse"
     elif low < contract.floor:
         reading = "it is too uncertain to tell"
     else:
         reading = "no gap is shown beyond chance"
     return (
-        f"{held}, DI is {row.adjusted_di:.3f} ({low:.3f} to {high:.3f}) in place of {row.di:.3f},"
-        f" so {reading}."
+        f"{held}, DI of {_name(row)} is {row.adjusted_di:.3f} ({low:.3f} to {high:.3f}) in place of"
+        f" {row.di:.3f}, so {reading}."
     )
-
-
-def _measures_headline(gaps: Sequence[MeasureComparison]) -> str:
-    worse = sorted((gap for gap in gaps if gap.verdict is GapVerdict.WORSE), key=lambda g: -g.harm)
-    if worse:
-        worst = worse[0]
-        others = [gap for gap in worse if _name(gap) != _name(worst)]
-        also = f" Also worse off: {_names(others)}." if others else ""
-        return f"{_name(worst)} is the worst off: its {worst.field} is {_against(worst)}.{also}"
-    better = [gap for gap in gaps if gap.verdict is GapVerdict.BETTER]
-    if better:
-        return f"The reference is worse off than other groups, beyond chance: {_names(better)}."
-    if any(gap.judged for gap in gaps):
-        return "No group that could be judged is worse off than the reference beyond chance."
-    return "Cannot tell: no group and its reference have enough numbers to compare."
-
-
-def _amount(gap: MeasureComparison, value: float | None) -> str:
-    return f"{value:z,.{gap.decimals}f}"
-
-
-def _against(gap: MeasureComparison) -> str:
-    difference = gap.difference or 0
-    side = "higher" if difference > 0 else "lower"
-    return f"{_amount(gap, abs(difference))} {side} than {gap.reference}'s on average"
-
-
-def _measure(contract: Contract, gaps: Sequence[MeasureComparison]) -> str:
-    judged = [gap for gap in gaps if gap.judged]
-    if not judged:
-        return f"Cannot tell: a group and its reference need {contract.min_sample:,} numbers each."
-    gap = max(judged, key=lambda gap: (gap.verdict is GapVerdict.WORSE, gap.harm))
-    assert gap.ci
-    amount = partial(_amount, gap)
-    reading = {
-        GapVerdict.WORSE: "which is worse for the group",
-        GapVerdict.BETTER: "which is better for the group, and worse for the reference",
-        GapVerdict.NONE_SHOWN: "which could be chance",
-    }[gap.verdict]
-    text = (
-        f"For {_name(gap)}, {gap.field} is {_against(gap)}, {reading}: {amount(gap.mean)} against"
-        f" {amount(gap.reference_mean)} (the gap's 95% interval is {amount(gap.ci[0])} to"
-        f" {amount(gap.ci[1])})."
-    )
-    if gap.smd is not None:
-        text += f" That is {abs(gap.smd):.2f} of the usual spread between people."
-    if gap.adjusted_ci:
-        text += (
-            f" With {', '.join(contract.controls)} held equal, the gap is"
-            f" {amount(gap.adjusted_difference)} ({amount(gap.adjusted_ci[0])} to"
-            f" {amount(gap.adjusted_ci[1])})."
-        )
-    elif contract.controls:
-        text += " It has no adjusted figure; the notes say why."
-    return text
 
 
 def _release(release: ReleaseComparison) -> str:
@@ -367,26 +477,31 @@ def _release(release: ReleaseComparison) -> str:
     if not any(gap.new_n for gap in release.groups):
         return (
             f"Cannot tell: version {release.new} and {old} never decided side by side for two"
-            " groups. To compare one period with another, use --compare."
+            " groups, and waiting will not help. To compare one period with another, use --compare."
         )
     if release.verdict is ReleaseVerdict.NO_WORSE:
         judged = release.groups[0].quantities
-        losses = [f"a loss of {TOLERANCE:.0%} of its DI"] * any(
-            not one.is_measure for one in judged
-        )
-        losses += [
+        losses = [
             f"a change of {TOLERANCE} standard deviations in {one.quantity}"
             for one in judged
             if one.is_measure
         ]
+        if len(losses) < len(judged):
+            losses.insert(0, f"a loss of {TOLERANCE:.0%} of its DI")
         text = f"{new} is no worse than {old}: for every group, {' or '.join(losses)} is ruled out."
         if missing := release.groups[0].not_counted:
             text += f" These counts are too old to judge it on {', '.join(missing)}."
         return text
     worse = [gap for gap in release.groups if gap.verdict is ReleaseVerdict.WORSE]
     if worse:
-        # Where another group lost too, its DI says more than the reference's.
-        gap = min(worse, key=lambda gap: (gap.reference is None, gap.ratio or 0))
+        gap = min(
+            worse,
+            key=lambda gap: (
+                gap.deciding.is_measure,
+                gap.reference is None,
+                gap.deciding.change or 0,
+            ),
+        )
         others = [other for other in worse if other is not gap]
         also = f" It is also worse for {_names(others)}." if others else ""
         found = gap.deciding

@@ -1,10 +1,12 @@
 """What an audit took as given: everything that someone would need to repeat it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
 from monitor.auditing.analyses.comparisons import favorable_step
+from monitor.auditing.question import Choices
 from monitor.auditing.sample import Sample
 from monitor.counting.counter import Rows
 from monitor.counting.counts import Facet
@@ -42,6 +44,9 @@ class Contract:
     controls: dict[str, Literal["number", "category"]]
     missing: list[str]
     """Beside the usual marks, the values that mean "not recorded"."""
+    spellings: Mapping[str, Mapping[str, Sequence[str]]]
+    """By attribute and group, the different values that were read as that one group."""
+    latest_per: str | None
     merited: str | None
     floor: float
     min_sample: int
@@ -50,7 +55,7 @@ class Contract:
 
 
 def contract_of(
-    sample: Sample, references: dict[str, Reference], scale: Scale | None, seed: int
+    sample: Sample, references: dict[str, Reference], scale: Scale | None, choices: Choices
 ) -> Contract:
     model, versions = sample.model, {}
     if model.fields.version:
@@ -86,8 +91,10 @@ def contract_of(
         strata_bins={field: list(cuts) for field, cuts in sample.strata_bins.items()},
         controls=sample.controls,
         missing=list(model.missing),
+        spellings=sample.spellings,
+        latest_per=choices.latest_per,
         merited=model.truth.in_words if model.truth else None,
         floor=model.floor,
         min_sample=model.min_sample,
-        seed=seed,
+        seed=choices.seed,
     )

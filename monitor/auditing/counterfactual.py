@@ -10,7 +10,7 @@ import pandas as pd
 from monitor.config.model import Outcome
 from monitor.counting.counts import UNKNOWN
 from monitor.counting.outcomes import FAVORABLE, UNFAVORABLE, OutcomeReader
-from monitor.counting.parsing.values import MISSING, Categories, Columns, key_of
+from monitor.counting.parsing.values import MISSING, Categories, Columns, NoAnswers, group_key
 from monitor.errors import InputError
 from monitor.sources.batch import concatenate
 from monitor.sources.frames import read_frame
@@ -18,6 +18,8 @@ from monitor.stats.arrays import Bools
 
 PREDICTION, _GROUP = "predict", "group"
 """The field that `outcome` must name, and the one that groups are read under."""
+_SURELY_ALIKE = 20
+"""In more rows than this, a column does not follow the group by chance."""
 PROXIES = (
     "This cannot see proxies. Only the group was changed, and other inputs, such as a postcode or"
     " an income, can stand in for it. A model that changes no decision here can still have a"
@@ -58,21 +60,23 @@ def flip_groups(
 ) -> tuple[Flips, pd.DataFrame]:
     """Returns the counts, and the people whose decision changes, with a column `change`."""
     frame = _as_frame(frame, column)
-    groups = _read(frame[column], _GROUP).categories(_GROUP)
-    keys = [key_of(label) for label in groups.labels]
-    wanted = key_of(_read(pd.Series([reference]), _GROUP).categories(_GROUP).labels[0])
+    groups = _read(frame[column], _GROUP).groups(_GROUP)
+    keys = [group_key(label) for label in groups.labels]
+    wanted = group_key(_read(pd.Series([reference]), _GROUP).groups(_GROUP).labels[0])
     if wanted not in keys:
         listed = ", ".join(map(repr, groups.labels[:20]))
         raise InputError(f"reference: nobody has {column} = {reference!r}; its values are {listed}")
     in_reference = groups.codes == keys.index(wanted)
-    moved = frame.copy()
-    # The frame's own commonest value keeps the type and spelling that the model knows.
-    spelling = frame[column][in_reference].mode().iloc[0]
-    moved[column] = frame[column].where(in_reference, spelling)
+    moved, twins = frame.copy(), _twins(frame, column, groups, in_reference)
+    for name in (column, *twins):
+        # The frame's own commonest value keeps the type and spelling that the model knows.
+        moved[name] = frame[name].where(in_reference, frame[name][in_reference].mode().iloc[0])
     reader = OutcomeReader(outcome)
     actual, otherwise = (_decide(predict, people, reader) for people in (frame.copy(), moved))
     reader.check()
     notes = [PROXIES]
+    if twins:
+        notes.append(f"These columns say the group too, and changed with it: {_listed(twins)}.")
     unsteady = int((actual != otherwise)[in_reference].sum())
     if unsteady:
         notes.append(
@@ -81,7 +85,9 @@ def flip_groups(
             " in other groups are not the group's doing."
         )
     gain, lose = ~actual & otherwise & ~in_reference, actual & ~otherwise & ~in_reference
-    names = [UNKNOWN if key_of(label) in MISSING else label for label in groups.labels]
+    names = [
+        UNKNOWN if group_key(label) in NoAnswers(MISSING) else label for label in groups.labels
+    ]
     named = Categories(groups.codes, names).under(list(dict.fromkeys(names)))
 
     def by_group(rows: Bools) -> list[int]:
@@ -95,6 +101,38 @@ def flip_groups(
     changes = gain | lose
     changed = frame[changes].assign(change=np.where(gain[changes], "gain", "lose"))
     return Flips(str(column), groups.labels[keys.index(wanted)], rows, notes), changed
+
+
+def _twins(frame: pd.DataFrame, column: Any, groups: Categories, in_reference: Bools) -> list[Any]:
+    """The columns that code the group again: its other dummies, or the same in other words."""
+    stem, marked = str(column).rpartition("_")[0], frame[column].isin([1])
+    is_dummy = bool(stem) and frame[column].isin([0, 1]).all()
+    first_rows = frame.groupby(groups.codes).head(_SURELY_ALIKE)
+    twins = []
+    for name in frame.columns.drop(column):
+        values = frame[name]
+        is_sibling = is_dummy and str(name).startswith(f"{stem}_") and values.isin([0, 1]).all()
+        if is_sibling and not (values.isin([1]) & marked).any():
+            if values[in_reference].nunique() > 1:
+                raise InputError(
+                    f"{column!r} and {name!r} are dummies of one attribute. Give the reference's"
+                    " own dummy as `group`, with reference=True"
+                )
+            twins.append(name)
+        elif len(first_rows) > _SURELY_ALIKE and _follows(first_rows[name], first_rows[column]):
+            twins += [name] if _follows(values, frame[column]) else []
+    return twins
+
+
+def _follows(values: "pd.Series[Any]", groups: "pd.Series[Any]") -> bool:
+    """Whether it varies, but never within a group."""
+    codes = pd.Series(pd.factorize(values.astype(str))[0])
+    by_group = codes.groupby(pd.factorize(groups)[0])
+    return bool(codes.any() and values.notna().all() and by_group.nunique().max() == 1)
+
+
+def _listed(names: list[Any]) -> str:
+    return ", ".join(map(str, names))
 
 
 def _as_frame(frame: Any, column: Any) -> pd.DataFrame:

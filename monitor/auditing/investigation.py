@@ -1,27 +1,42 @@
-"""Runs every analysis on a sample, and holds what they found."""
+"""Runs the analyses on each model's sample, and ranks what they find."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from monitor.auditing.analyses.changes import Change, Match, changes_in, match_groups
-from monitor.auditing.analyses.comparisons import Comparison, GroupComparisons, compare_all
-from monitor.auditing.analyses.controls import Adjustment, adjust
+from monitor.auditing import findings
+from monitor.auditing.analyses.changes import Change, changes_in, match_groups
+from monitor.auditing.analyses.comparisons import (
+    Comparison,
+    FloorVerdict,
+    GroupComparisons,
+    compare_all,
+)
 from monitor.auditing.analyses.features import FeatureGap, rank_features
+from monitor.auditing.analyses.like_for_like import (
+    Adjustment,
+    Figure,
+    Figures,
+    Method,
+    Regressions,
+    within_strata,
+)
 from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
-from monitor.auditing.analyses.measures import MeasureComparison, compare_measures
+from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison, compare_measures
 from monitor.auditing.analyses.reweighing import Weight, reweighing
-from monitor.auditing.analyses.strata import Stratified, stratify
+from monitor.auditing.analyses.strata import Stratified, known_strata, stratify
 from monitor.auditing.analyses.thresholds import ThresholdCurve, threshold_curves
 from monitor.auditing.analyses.truth import ErrorRates, error_rates
 from monitor.auditing.analyses.versions import ReleaseComparison, VersionComparison, compare_release
 from monitor.auditing.analyses.what_ifs import WhatIf, what_ifs
-from monitor.auditing.answers import Answers, answers_for
+from monitor.auditing.answers import Answers, Evidence, answers_for
 from monitor.auditing.contract import Contract, contract_of
+from monitor.auditing.findings import Finding, LikeForLike, gravest_verdict
 from monitor.auditing.notes import notes_on
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import Gathered, Sample
 from monitor.counting.counter import Rows
 from monitor.counting.counts import NO_GROUP, Facet
-from monitor.counting.references import wanted_reference
+from monitor.counting.references import HIGHEST, wanted_reference
 from monitor.counting.thresholds import Scale, scale_of
 from monitor.stats.releases import ReleaseVerdict
 
@@ -44,14 +59,16 @@ class AttributeFindings:
 @dataclass(frozen=True)
 class ModelFindings:
     contract: Contract
+    findings: list[Finding]
     answers: Answers
     comparisons: list[Comparison]
     steps: list[Comparison]
     """Of an ordered outcome, the comparisons at every step; those above are among them."""
     measures: list[MeasureComparison]
-    release: ReleaseComparison | None
-    attributes: list[AttributeFindings]
     notes: list[str]
+    attributes: Sequence[AttributeFindings] = ()
+    release: ReleaseComparison | None = None
+    changes: Sequence[Change] = ()
 
 
 @dataclass(frozen=True)
@@ -59,7 +76,6 @@ class Findings:
     rows: Rows
     models: list[ModelFindings]
     compared_with: str | None = None
-    changes: tuple[Change, ...] = ()
 
     @property
     def comparisons(self) -> list[Comparison]:
@@ -85,78 +101,149 @@ class Findings:
         ]
 
 
-def investigate(gathered: Gathered, choices: Choices) -> Findings:
+def investigate(
+    gathered: Gathered,
+    choices: Choices,
+    other: Gathered | None = None,
+    other_name: str | None = None,
+) -> Findings:
+    """`other` is the data of `--compare`."""
     gathered.require_decisions()
-    return Findings(gathered.rows, [_model(sample, choices) for sample in gathered.samples])
+    if other:
+        other.require_decisions()
+    beside = other.samples if other else [None] * len(gathered.samples)
+    pairs = zip(gathered.samples, beside, strict=True)
+    return Findings(gathered.rows, [_model(*pair, choices) for pair in pairs], other_name)
 
 
-def set_beside(findings: Findings, other: Gathered, name: str, seed: int) -> Findings:
-    """Adds how each DI differs from that in other data, for `--compare`."""
-    other.require_decisions()
-    matches: list[Match] = []
-    for model, sample in zip(findings.models, other.samples, strict=True):
-        if sample.model.outcome:
-            matches += match_groups(model.comparisons, model.contract.references, sample, seed)
-    return replace(findings, compared_with=name, changes=tuple(changes_in(matches)))
-
-
-def _model(sample: Sample, choices: Choices) -> ModelFindings:
+def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindings:
     model, seed = sample.model, choices.seed
     wanted = {part.name: wanted_reference(part, choices.reference) for part in model.groupings}
     compared = compare_all(sample, wanted, seed) if model.outcome else GroupComparisons({}, [])
-    raw_gaps, measure_notes = compare_measures(sample, wanted)
+    raw_gaps, notes = compare_measures(sample, wanted)
     scale = None
     if model.outcome and model.score_field:
         scale = scale_of(model, sample.breakdown(Facet.SCORE))
+    contract = contract_of(sample, compared.references, scale, choices)
 
-    attributes, comparisons, gaps, control_notes = [], [], [], []
+    attributes, comparisons, gaps, adjusted = [], [], [], []
     for name in wanted:
-        its_rows = [row for row in compared.comparisons if row.attribute == name]
-        its_gaps = [gap for gap in raw_gaps if gap.attribute == name]
+        rows = [row for row in compared.comparisons if row.attribute == name]
         attribute = AttributeFindings(name)
         if model.outcome:
-            reference = compared.references[name].group
-            attribute = _attribute(sample, name, reference, its_rows, scale, choices)
-        like_for_like = {pooled.group: pooled.di for pooled in attribute.strata}
-        its_rows = [replace(row, stratified_di=like_for_like.get(row.group)) for row in its_rows]
-        if name in sample.controlled:
-            its_rows, its_gaps, adjustment = adjust(sample.controlled[name], its_rows, its_gaps)
-            attribute = replace(attribute, adjustment=adjustment)
-            control_notes += adjustment.notes
-        attributes.append(attribute)
-        comparisons += its_rows
-        gaps += its_gaps
+            attribute = _details(
+                sample, name, compared.references[name].group, rows, scale, choices
+            )
+        adjusting = _Adjusting(sample, name, wanted[name], sum(gap.judged for gap in raw_gaps))
+        comparisons += adjusting.comparisons(rows)
+        for measure in contract.measures:
+            gaps += adjusting.gaps(
+                [g for g in raw_gaps if (g.attribute, g.field) == (name, measure)]
+            )
+        attributes.append(replace(attribute, adjustment=adjusting.adjustment))
+        adjusted += adjusting.findings
+        notes += adjusting.notes
 
-    contract = contract_of(sample, compared.references, scale, seed)
     steps: list[Comparison] = []
     for step in contract.order[1:]:
-        if step == contract.step:
-            steps += comparisons
-        else:
-            steps += compare_all(sample, wanted, seed, step).comparisons
+        is_studied = step == contract.step
+        steps += comparisons if is_studied else compare_all(sample, wanted, seed, step).comparisons
     release = compare_release(sample, choices.versions, wanted) if choices.versions else None
-    answers = answers_for(
-        contract,
-        comparisons=steps or comparisons,
-        gaps=gaps,
-        release=release,
-        strata={attribute.attribute: attribute.strata for attribute in attributes},
-        features={attribute.attribute: attribute.features for attribute in attributes},
+    changes = []
+    if other and model.outcome:
+        changes = changes_in(list(match_groups(comparisons, contract.references, other, seed)))
+    found = findings.ranked(
+        [
+            *findings.of_comparisons(steps or comparisons, model),
+            *findings.of_measures(gaps),
+            *adjusted,
+            *(findings.of_release(model.name, release) if release else ()),
+            *findings.of_changes(changes),
+        ]
     )
-    general_notes = notes_on(sample, choices, comparisons, gaps)
+    notes = [*notes_on(sample, choices, comparisons, gaps), *notes, *sample.notes]
+    strata = {attribute.attribute: attribute.strata for attribute in attributes}
+    features = {attribute.attribute: attribute.features for attribute in attributes}
+    evidence = Evidence(steps or comparisons, gaps, strata, features, release, changes)
+
+    def settled(row: Comparison) -> Comparison:
+        return replace(row, verdict=FloorVerdict(gravest_verdict(row, adjusted)))
+
     return ModelFindings(
         contract=contract,
-        answers=answers,
-        comparisons=comparisons,
-        steps=steps,
-        measures=gaps,
-        release=release,
+        findings=found,
+        answers=answers_for(contract, found, evidence, has_notes=bool(notes)),
+        comparisons=list(map(settled, comparisons)),
+        steps=list(map(settled, steps)),
+        measures=[replace(gap, verdict=GapVerdict(gravest_verdict(gap, adjusted))) for gap in gaps],
+        notes=list(dict.fromkeys(notes)),
         attributes=attributes,
-        notes=list(dict.fromkeys([*general_notes, *measure_notes, *control_notes, *sample.notes])),
+        release=release,
+        changes=changes,
     )
 
 
-def _attribute(
+class _Adjusting:
+    """Fills in one attribute's adjusted figures, and gathers their findings."""
+
+    def __init__(self, sample: Sample, attribute: str, wanted: str, measure_tests: int) -> None:
+        self.findings: list[Finding] = []
+        self._sample, self._attribute, self._wanted = sample, attribute, wanted
+        self._rules = LikeForLike(sample.model, measure_tests)
+        self._rows = sample.controlled.get(attribute)
+        self._regressions = self._rows and Regressions(self._rows, sample.strata_bins)
+        self.adjustment = self._regressions.adjustment if self._regressions else None
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self.adjustment.notes if self.adjustment else ())
+        for one in self.findings:
+            if one.why:
+                figure = f"gap in {one.quantity}" if one.better else "DI"
+                notes.append(f"{one.group} has no adjusted {figure}: {one.why}.")
+        return notes
+
+    def comparisons(self, rows: list[Comparison]) -> list[Comparison]:
+        if rows and self._sample.model.strata:
+            strata = known_strata(self._sample, self._attribute)
+            figures = self._figures(rows, within_strata(strata), self._sample.model.strata)
+            rows = [replace(row, stratified_di=_of(figures, row.group)[0]) for row in rows]
+        if rows and self._regressions and self._sample.controls:
+            method = self._regressions.of_outcome(rows)
+            figures = self._figures(rows, method, list(self._sample.controls))
+            for place, row in enumerate(rows):
+                di, ci = _of(figures, row.group)
+                rows[place] = replace(row, adjusted_di=di, adjusted_ci=ci)
+        return rows
+
+    def gaps(self, gaps: list[MeasureComparison]) -> list[MeasureComparison]:
+        """They must all be in one measure."""
+        if gaps and self._rows and self._regressions:
+            held_equal = list({**self._rows.controls, **self._rows.strata})
+            figures = self._figures(gaps, self._regressions.of_measure(gaps), held_equal)
+            for place, gap in enumerate(gaps):
+                difference, ci = _of(figures, gap.group)
+                gaps[place] = replace(gap, adjusted_difference=difference, adjusted_ci=ci)
+        return gaps
+
+    def _figures(
+        self,
+        rows: Sequence[Comparison] | Sequence[MeasureComparison],
+        method: Method,
+        held_equal: Sequence[str],
+    ) -> Figures:
+        figures = method(rows[0].reference or "")
+        to_choose = method if self._wanted == HIGHEST else None
+        self.findings += self._rules.findings(rows, figures, to_choose, held_equal)
+        return figures
+
+
+def _of(figures: Figures, group: str) -> tuple[float | None, tuple[float, float] | None]:
+    figure = figures.get(group)
+    return (figure.value, figure.ci) if isinstance(figure, Figure) else (None, None)
+
+
+def _details(
     sample: Sample,
     name: str,
     reference: str | None,
@@ -166,7 +253,7 @@ def _attribute(
 ) -> AttributeFindings:
     model = sample.model
     groups = [row for row in comparisons if row.group not in NO_GROUP and row.n]
-    strata = sample.breakdown(Facet.STRATUM, name) if model.strata else None
+    strata = known_strata(sample, name) if model.strata else None
     errors = error_rates(sample, name, reference, choices.seed) if model.truth and reference else []
     return AttributeFindings(
         attribute=name,

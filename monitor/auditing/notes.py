@@ -42,6 +42,8 @@ def notes_on(
             )
         if choices.controls and grouping.estimated:
             yield f"{name} is not adjusted for the controls: its groups are probabilities."
+        if model.strata and model.measures and name not in sample.controlled:
+            yield f"Measures by {name} are not compared within strata: that takes their rows."
         yield from _hidden_by_reference(sample, name, comparisons)
     yield from _empty_fields(sample)
     typed = set(map(folded, [*choices.controls, *model.strata, *sample.features]))
@@ -98,7 +100,5 @@ def _empty_fields(sample: Sample) -> Iterator[str]:
     strata = sample.breakdown(Facet.STRATUM)
     for level, cause in ((UNKNOWN, "lack a stratum"), (OVERFLOW, "are in rare strata")):
         if level in strata.levels:
-            yield (
-                f"{strata.onto([level]).n.sum():,.0f} decisions {cause}. They are compared with"
-                f" each other as the one stratum {level}, which is not like for like."
-            )
+            size = strata.onto([level]).n.sum()
+            yield f"{size:,.0f} decisions {cause}. DI like for like is without them."

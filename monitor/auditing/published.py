@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict
 from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
-from monitor.auditing.answers import answers_for
-from monitor.auditing.findings import ModelFindings
+from monitor.auditing.answers import Evidence, answers_for
+from monitor.auditing.findings import of_comparisons, of_measures, ranked
+from monitor.auditing.investigation import ModelFindings
 from monitor.auditing.notes import notes_on
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import Sample
@@ -28,19 +29,17 @@ def published(findings: ModelFindings, sample: Sample) -> ModelFindings:
     steps = list(map(_published_row, findings.steps))
     gaps = list(map(published_gap, findings.measures))
     strata = {attribute.attribute: attribute.strata for attribute in findings.attributes}
-    no_features: dict[str, Any] = dict.fromkeys(strata, ())
-    return ModelFindings(
-        contract=findings.contract,
-        answers=answers_for(
-            findings.contract, steps or comparisons, gaps, None, strata, no_features
-        ),
-        comparisons=comparisons,
-        steps=steps,
-        measures=gaps,
-        release=None,
-        attributes=[],
-        notes=[*notes_on(sample, Choices(), comparisons, gaps), *sample.notes],
-    )
+    # The raw findings on DI stay as they were, since a row's verdict may be the adjusted one.
+    shown = {(row.attribute, row.group) for row in comparisons if row.di is not None}
+    of_di = [
+        one for one in findings.findings if not one.better and (one.attribute, one.group) in shown
+    ]
+    hidden = [row for row in steps or comparisons if (row.attribute, row.group) not in shown]
+    found = ranked([*of_di, *of_comparisons(hidden, sample.model), *of_measures(gaps)])
+    notes = [*notes_on(sample, Choices(), comparisons, gaps), *sample.notes]
+    evidence = Evidence(steps or comparisons, gaps, strata)
+    answers = answers_for(findings.contract, found, evidence, bool(notes))
+    return ModelFindings(findings.contract, found, answers, comparisons, steps, gaps, notes)
 
 
 def published_gap(gap: MeasureComparison) -> MeasureComparison:

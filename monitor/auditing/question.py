@@ -62,16 +62,18 @@ class Question:
     def added_to(self, model: Model) -> Model:
         """A model of the settings, with the measures that are asked for here."""
         given = {name for name, value in vars(self).items() if value not in (None, (), [], {})}
-        if given - {"measures", "better", "references"} or (self.references and not self.rule):
+        given -= {"measures", "better", "references", "missing"}
+        if given or (self.references and not self.rule):
             raise InputError(
-                "with -c the settings say what to compare; only --measure, --control, --versions"
-                " and --reference highest or largest may be added"
+                "with -c the settings say what to compare; only --measure, --control,"
+                " --versions, --missing and --reference highest or largest may be added"
             )
         measures = {measure.field: measure for measure in model.measures}
         if self.better or not measures.keys() >= set(self.measures):
             asked = [validate(Measure, values) for values in self._measures()]
             measures |= {measure.field: measure for measure in asked}
-        return model.model_copy(update={"measures": tuple(measures.values())})
+        missing = (*model.missing, *self.missing)
+        return model.model_copy(update={"measures": tuple(measures.values()), "missing": missing})
 
     def model(self, name: str) -> Model:
         """The settings that it stands for. Several groups are also intersected."""
@@ -162,11 +164,22 @@ class Choices:
     controls: Sequence[str] = ()
     categorical: Sequence[str] = ()
     """Controls, strata and features whose numbers are only codes."""
+    numeric: Sequence[str] = ()
+    """Columns whose numbers are all amounts in one unit, however odd they look."""
+    latest_per: str | None = None
+    """The column that names the person, of whose rows only the latest counts."""
     versions: tuple[str, str] | None = None
     """The old and the new."""
+    local_law_144: bool = False
     exclude_small: bool = False
     """From Local Law 144's ratios, the categories under 2%."""
     seed: int = 0
+
+    def is_categorical(self, field: str) -> bool:
+        return folded(field) in map(folded, self.categorical)
+
+    def is_numeric(self, field: str) -> bool:
+        return folded(field) in map(folded, self.numeric)
 
     def check(self, model: Model) -> None:
         """Raise if they do not fit the model."""

@@ -1,18 +1,21 @@
 """What an audit looks at: one model's counts over a period, from whichever source."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from monitor.config.model import Model
+import numpy as np
+
+from monitor.config.model import Model, intersect
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Rows
-from monitor.counting.counts import SCHEMA, Counts, Facet, add
+from monitor.counting.counts import OVERFLOW, SCHEMA, UNKNOWN, Counts, Facet, add
 from monitor.counting.ledger import facets_of
 from monitor.counting.parsing.values import Categories
 from monitor.counting.reasons import MEANINGS
 from monitor.errors import InputError
-from monitor.stats.arrays import Bools, Floats
+from monitor.stats.arrays import Floats, compact
 
 SCORE_TRUTH = "score_truth"
 """The counts by score bin and true outcome together, which only files and frames give."""
@@ -54,19 +57,9 @@ class ControlledRows(NamedTuple):
     n: Floats
     favorable: Floats
     controls: Mapping[str, Column]
-    measures: Mapping[str, Floats]
-
-    def take(self, rows: Bools) -> "ControlledRows":
-        if rows.all():
-            return self
-        controls: dict[str, Column] = {
-            name: column.take(rows) if isinstance(column, Categories) else column[rows]
-            for name, column in self.controls.items()
-        }
-        measures = {name: numbers[rows] for name, numbers in self.measures.items()}
-        return ControlledRows(
-            self.groups.take(rows), self.n[rows], self.favorable[rows], controls, measures
-        )
+    measures: Mapping[str, Floats] = {}
+    strata: Mapping[str, Column] = {}
+    """They are kept only for the measures."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +81,8 @@ class Sample:
     """By attribute, where there are controls."""
     strata_bins: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """The cuts of each stratum that is a number with many values."""
+    spellings: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
+    """By attribute and group, the different values that were read as that one group."""
     notes: Sequence[str] = ()
     _breakdowns: dict[tuple[str, str], Breakdown] = field(
         default_factory=dict, init=False, repr=False, compare=False
@@ -127,6 +122,26 @@ class Gathered(NamedTuple):
                 example = f" One is {self.examples[reason]!r}." if reason in self.examples else ""
                 lines.append(f"  {reason}: {MEANINGS[reason]}{example}")
         raise InputError("\n".join(lines))
+
+
+def as_categories(column: Column) -> Categories:
+    if isinstance(column, Categories):
+        return column
+    values, codes = np.unique(column, return_inverse=True)
+    return Categories(codes, [UNKNOWN if math.isnan(v) else f"{v:.12g}" for v in values.tolist()])
+
+
+def combined(parts: Sequence[Categories]) -> Categories:
+    """Named as the counter names strata, but without its limit on their number."""
+    shape = [len(part.labels) for part in parts]
+    cell = np.ravel_multi_index([part.codes for part in parts], shape)
+    codes, cells = compact(cell, math.prod(shape))
+    labels = []
+    for levels in zip(*np.unravel_index(cells, shape), strict=True):
+        names = [part.labels[level] for part, level in zip(parts, levels, strict=True)]
+        special = [name for name in (UNKNOWN, OVERFLOW) if name in names]
+        labels.append(special[0] if special else intersect(*names))
+    return Categories(codes, labels)
 
 
 def by_time(facet: Facet) -> str:

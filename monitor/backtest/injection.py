@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from monitor.backtest.replay import Replayed, replay
-from monitor.config.durations import HOUR, WEEK
+from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.config.model import Model
 from monitor.config.periods import parse_moment
 from monitor.counting.breakdown import Breakdown
@@ -132,6 +132,7 @@ def inject(
     totals: Counts,
     every: float,
     span: tuple[float, float],
+    outages: Sequence[tuple[float, float]],
     target: Target,
     injection: Injection,
 ) -> Injected:
@@ -144,11 +145,9 @@ def inject(
 
     starts = _starts(model, span, injection.time)
     real = _pages(replay_drift(totals, min(starts[-1] + HORIZON, last)), target)
-    calm = [
-        start
-        for start in starts
-        if not any(page.start - WEEK <= start < (page.end or np.inf) for page in real)
-    ]
+    # A fall shows nothing where the log pages anyway, or has no decisions to take away.
+    busy = [*((page.start, page.end or np.inf) for page in real), *_long(outages)]
+    calm = [one for one in starts if not any(start - WEEK <= one < end for start, end in busy)]
     trials = []
     for start in calm or starts:
         end = min(start + HORIZON, last)
@@ -159,6 +158,10 @@ def inject(
         page = next((page for page in added if _owes_to(page, injection.fall)), None)
         trials.append(Trial(start, end, page, bool(anyway), replayed))
     return Injected(target, injection.fall, trials)
+
+
+def _long(outages: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    return [(start, end) for start, end in outages if end - start > DAY]
 
 
 def added_pages(raised: Sequence[Alert], anyway: Sequence[Alert], start: float) -> list[Alert]:

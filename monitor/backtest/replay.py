@@ -21,6 +21,7 @@ from monitor.signals.silence import NoData
 from monitor.signals.situation import Schedule, Situation
 from monitor.signals.sources import TOTALS, Source
 from monitor.signals.state import ModelState, Progress
+from monitor.signals.table import Topic, signal_named
 from monitor.signals.watching import Watcher, looks_between, origin_of
 from monitor.stats.arrays import Floats
 
@@ -69,6 +70,12 @@ class Replayed:
     """In the order that they began."""
     runs: list[Situation]
     """Each run of looks, with the baseline that was in force."""
+
+    @property
+    def outages(self) -> list[tuple[float, float]]:
+        """When decisions were due and none came. One that goes on has no end."""
+        silent = (one for one in self.alerts if signal_named(one.signal).topic is Topic.OUTAGE)
+        return [(alert.onset, alert.end or np.inf) for alert in silent]
 
     def curves(self, window: float, times: Floats) -> list[Curve]:
         """Each group's DI in its band, at the first look from each of these times on."""

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from monitor.backtest import four_fifths
 from monitor.backtest.injection import Injected, Injection, find_targets, inject
 from monitor.backtest.replay import Replayed, bucket_for, replay
-from monitor.config.durations import DAY, HOUR, WEEK
+from monitor.config.durations import DAY, HOUR, WEEK, YEAR
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.settings import Settings
@@ -76,6 +76,16 @@ class ModelBacktest:
         return [
             incident for incident in self.incidents if all(a.severity == "ticket" for a in incident)
         ]
+
+    @property
+    def pages_per_year(self) -> float | None:
+        """None for a log that is too short for a rate to mean much."""
+        length = self.span[1] - self.span[0]
+        return len(self.pages) * YEAR / length if length >= 4 * WEEK else None
+
+    @property
+    def can_page(self) -> bool:
+        return any(row.day or row.week for row in self.sensitivities)
 
     @property
     def drift_days(self) -> int:
@@ -185,11 +195,11 @@ def backtest(
     results = []
     for model in models:
         span, totals = log.tally.spans[model.name], counts[model.name][Facet.TOTAL]
+        replayed = replay(model, counts[model.name], every, span[0], end)
         injected = [
-            inject(model, totals, every, span, target, injection)
+            inject(model, totals, every, span, replayed.outages, target, injection)
             for injection, target in targets[model]
         ]
-        replayed = replay(model, counts[model.name], every, span[0], end)
         values = log.outcome_values[model.name]
         results.append(ModelBacktest(model, span, totals, values, replayed, injected))
         progress(len(results) / len(models))

@@ -93,7 +93,7 @@ def agreement(
         categories=categories,
         counts=counts,
     )
-    emit(output, html, lambda: result, lambda _: document(result, source.name, options))
+    emit(output, html, lambda: result, lambda: document(result, source.name, options))
 
 
 def _as_typed(**options: object) -> str:

@@ -25,7 +25,7 @@ from monitor.cli.reading import FileFlags, QueryOption, SourcesArgument, locatio
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.auditing.findings import Findings
+    from monitor.auditing.investigation import Findings
     from monitor.auditing.question import Choices, Question
     from monitor.auditing.sample import Gathered
     from monitor.auditing.sampling.inputs import Files
@@ -96,6 +96,12 @@ def audit(
     categorical: Annotated[
         list[str] | None, _option("A control or stratum whose numbers are only codes.")
     ] = None,
+    numeric: Annotated[
+        list[str] | None, _option("A column whose numbers are all amounts, however odd they look.")
+    ] = None,
+    latest_per: Annotated[
+        str | None, _option("The column that names the person. Only their latest row counts.")
+    ] = None,
     versions: Annotated[
         tuple[str, str] | None, _option("Two versions to compare, while both ran.", "OLD NEW")
     ] = None,
@@ -127,12 +133,15 @@ def audit(
         list[Finding] | None, _option("Exit with 1 on this, or if no group can be judged.")
     ] = None,
     local_law_144: Annotated[
-        bool, typer.Option("--local-law-144", help="Show the tables of NYC Local Law 144.")
+        bool, typer.Option("--local-law-144", help="Give the summary of NYC Local Law 144 instead.")
     ] = False,
     exclude_small: Annotated[
         bool,
-        typer.Option("--exclude-small", help="Show them, with categories under 2% excluded."),
+        typer.Option("--exclude-small", help="Give it, with categories under 2% excluded."),
     ] = False,
+    about: Annotated[
+        list[str] | None, _option("A paragraph for that summary, on the tool or the data.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
     join: JoinOption = None,
     query: QueryOption = None,
@@ -150,7 +159,8 @@ def audit(
     file_flags: FileFlags,
 ) -> None:
     """Investigate differences between groups, in files or, with -c alone, in the store."""
-    from monitor.auditing.findings import investigate, set_beside
+    from monitor.auditing.findings import failure
+    from monitor.auditing.investigation import investigate
     from monitor.auditing.question import Choices, Question
     from monitor.auditing.sampling.inputs import Files
     from monitor.config.load import load_settings
@@ -193,7 +203,10 @@ def audit(
         features=features,
         controls=control or (),
         categorical=categorical or (),
+        numeric=numeric or (),
+        latest_per=latest_per,
         versions=versions,
+        local_law_144=local_law_144 or exclude_small,
         exclude_small=exclude_small,
         seed=seed,
     )
@@ -215,15 +228,18 @@ def audit(
         choices.check(each)
     if compare and not any(model.outcome for model in models):
         raise InputError("--compare sets DI beside DI, which needs an outcome")
-    findings = investigate(_gather(source, settings, models, Period(start, end), choices), choices)
+    gathered, beside = _gather(source, settings, models, Period(start, end), choices), None
     if compare:
-        beside = _gather(other, settings, models, other_period or Period(), Choices(features=()))
-        findings = set_beside(findings, beside, compare if other_period else other.name, seed)
-    _write(findings, output, html, card, weights, local_law_144 or exclude_small)
-    reason = _failure(findings, fail_on) if fail_on else None
-    if reason:
-        typer.echo(f"fairmon: --fail-on: {reason}", err=True)
-        raise typer.Exit(1)
+        plainly = replace(choices, features=(), controls=(), versions=None)
+        beside = _gather(other, settings, models, other_period or Period(), plainly)
+    findings = investigate(
+        gathered, choices, beside, compare if other_period else beside and other.name
+    )
+    _write(findings, output, html, card, weights, (about or []) if choices.local_law_144 else None)
+    for each_model in findings.models if fail_on else ():
+        if reason := failure(each_model.findings, fail_on or ()):
+            typer.echo(f"fairmon: --fail-on: {reason}", err=True)
+            raise typer.Exit(1)
 
 
 def _steps(order: list[str]) -> list[str]:
@@ -251,6 +267,8 @@ def _models(
         if choices.versions and not question.version_field:
             question = question.with_version_field(source.columns())
         return (question.model(name or model_named_after(source.locations[0].name)),)
+    if question.missing and not source.locations:
+        raise InputError("--missing: the store is counted already. Add the value to the settings")
     for model in settings.chosen(name):
         stored = {measure.field for measure in model.measures}
         lacking = [field for field in question.measures if field not in stored]
@@ -277,13 +295,19 @@ def _gather(
 
         with reading_progress() as progress:
             return from_rows(replace(source, progress=progress), models, period, choices)
-    if choices.features or source.joins:
-        raise InputError("--features and --join need files: the store holds only counts")
+    if choices.features or source.joins or choices.latest_per:
+        raise InputError(
+            "--features, --join and --latest-per need files: the store has only counts"
+        )
     from monitor.auditing.sampling.from_store import from_store
+    from monitor.auditing.sampling.understanding import check_stored
     from monitor.store.store import Store
 
     with closing(Store(settings.store, create=False)) as store:
-        return from_store(store, models, period, choices)
+        gathered = from_store(store, models, period, choices)
+    for sample in gathered.samples:
+        check_stored(sample, choices)
+    return gathered
 
 
 def _write(
@@ -292,15 +316,17 @@ def _write(
     html: Path | None,
     card: Path | None,
     weights: Path | None,
-    local_law_144: bool,
+    about_local_law: list[str] | None,
 ) -> None:
     from monitor.export.rendering.output import emit, save
     from monitor.export.reports.audit import data
 
-    def document(drawn: bool) -> "Document":
+    def document() -> "Document":
         from monitor.export.reports.audit import report
 
-        return report.document(findings, drawn, local_law_144)
+        if about_local_law is None:
+            return report.document(findings)
+        return report.local_law_document(findings, about_local_law)
 
     if card:
         from monitor.export.reports.audit.card import card as card_of
@@ -309,29 +335,3 @@ def _write(
     if weights:
         save(weights, data.weights_csv(findings))
     emit(output, html, lambda: data.as_json(findings), document)
-
-
-def _failure(findings: "Findings", fail_on: list[Finding]) -> str | None:
-    """Why a gate fails. It also does when it cannot tell."""
-    comparisons = [*findings.comparisons, *findings.steps]
-    releases = [model.release for model in findings.models if model.release]
-    found: set[str] = {row.verdict for row in comparisons}
-    found |= {release.verdict for release in releases}
-    found |= {Finding.ADVERSE_GAP for row in comparisons if row.adverse}
-    found |= {Finding.CHANGED for change in findings.changes if change.differs}
-    found |= {Finding.MEASURE_GAP for gap in findings.measures if gap.verdict == "worse"}
-    hits = [finding for finding in fail_on if finding in found]
-    if hits:
-        return f"found {', '.join(hits)}"
-    asks_about_di = any(finding is not Finding.MEASURE_GAP for finding in fail_on)
-    compared = {change.model for change in findings.changes if change.compared}
-    for model in findings.models:
-        if Finding.MEASURE_GAP in fail_on and not any(gap.judged for gap in model.measures):
-            return "no group's measure could be judged"
-        if asks_about_di and not any(row.judged for row in model.comparisons):
-            return "no group could be judged"
-        if Finding.CHANGED in fail_on and model.contract.model not in compared:
-            return f"no group's DI could be compared with {findings.compared_with}"
-    if Finding.WORSE in fail_on and not all(any(g.ci for g in r.groups) for r in releases):
-        return "the versions could not be compared for any group"
-    return None

@@ -57,4 +57,4 @@ def backtest(
         result = running.backtest(
             settings, log, seconds, injections, lambda share: bar.update(task, completed=share)
         )
-    emit(output, html, lambda: as_json(result), lambda drawn: document(result, config, drawn))
+    emit(output, html, lambda: as_json(result), lambda: document(result, config))

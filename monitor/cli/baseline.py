@@ -30,6 +30,7 @@ def show(
 ) -> None:
     """Show the baselines in use, and each acceptance with its reason."""
     from monitor.config.load import load_settings
+    from monitor.export.rendering.document import Document
     from monitor.export.rendering.output import emit
     from monitor.export.reports import baselines
     from monitor.store.store import Store
@@ -37,7 +38,12 @@ def show(
     settings = load_settings(config)
     with closing(Store(settings.store, create=False)) as store:
         found = [baselines.summary(store, each, time.time()) for each in settings.chosen(model)]
-    emit(output, None, lambda: {"models": found}, lambda _: baselines.document(found))
+    emit(
+        output,
+        None,
+        lambda: {"models": found},
+        lambda: Document("baselines.html", {"models": found}),
+    )
 
 
 @app.command()

@@ -35,9 +35,7 @@ def check(
         connect(settings.source.kafka).close()  # checks its options, and asks no broker
     trial = None if sample is None else _try_out(settings, sample, query)
     found = preview(settings)
-    emit(
-        output, None, lambda: report.as_json(found, trial), lambda _: report.document(found, trial)
-    )
+    emit(output, None, lambda: report.as_json(found, trial), lambda: report.document(found, trial))
 
 
 def _try_out(settings: "Settings", sample: str, query: str | None) -> "SampleTrial":

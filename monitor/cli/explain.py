@@ -44,5 +44,5 @@ def explain(
         output,
         html,
         lambda: export.as_json(found, whole),
-        lambda drawn: export.document(found, whole, drawn),
+        lambda: export.document(found, whole),
     )

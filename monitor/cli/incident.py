@@ -71,7 +71,7 @@ def show_incidents(
         output,
         html,
         lambda: {"incidents": alerts.alerts_json(incidents)},
-        lambda _: alerts.listing(incidents),
+        lambda: alerts.listing(incidents),
     )
 
 
@@ -130,7 +130,7 @@ def plan(
     """Announce a change or a closure. What it raises is recorded, and does not page."""
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
-    from monitor.export.rendering.document import Document, Paragraph
+    from monitor.export.rendering.document import Document
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents import actions
@@ -146,21 +146,15 @@ def plan(
     with closing(Store(settings.store, create=False)) as store:
         if cancel is not None:
             entry = actions.cancel_plan(store, model, cancel, by, reason, now)
-            title = f"Plan {entry.plan} of {entry.model} is cancelled"
-            told = "What it held back, and still fires, notifies at the next evaluation."
         else:
             (chosen,) = settings.chosen(model)
             limits = (given[0] if given else None for given in (group, signal))
             entry = actions.plan(store, chosen, Period(start, end), by, reason, now, *limits)
-            title = f"A change of {model} is planned, as plan {entry.id}"
-            told = (
-                f"Alerts that begin from {alerts.period_of(entry)} are recorded, and do not page."
-            )
     emit(
         output,
         None,
         lambda: alerts.change_json(entry),
-        lambda _: Document(title, [Paragraph(told)]),
+        lambda: Document("plan.html", {"entry": entry, "alerts": alerts}),
     )
 
 
@@ -188,5 +182,5 @@ def _act(
         output,
         None,
         lambda: {"incident": alerts.alert_json(alert, incident.record)},
-        lambda _: alerts.listing([incident]),
+        lambda: alerts.listing([incident]),
     )

@@ -23,6 +23,11 @@ def init(
         Path | None,
         typer.Option("--output", "-o", help="The file to write. Default: standard output."),
     ] = None,
+    group: Annotated[list[str] | None, typer.Option(help="A field of groups.")] = None,
+    outcome: Annotated[str | None, typer.Option(help="The field of the decision.")] = None,
+    measure: Annotated[
+        list[str] | None, typer.Option(help="A field with a number that people receive.")
+    ] = None,
     favorable: Annotated[
         list[str] | None, typer.Option(help="A value of the outcome that is good for the person.")
     ] = None,
@@ -36,7 +41,7 @@ def init(
     *,
     file_flags: FileFlags,
 ) -> None:
-    """Propose settings from a sample of decisions."""
+    """Propose settings from a sample of decisions. What you name is not guessed."""
     from monitor.export.rendering.output import save
     from monitor.export.rendering.terminal import reading_progress
     from monitor.onboarding import sample as samples
@@ -49,7 +54,7 @@ def init(
     kafka = samples.topic_of(sample, wire_format, schema_registry)
     (source,) = locations([sample], query)
     batch = samples.from_topic(kafka) if kafka else samples.from_files(source, options)
-    guesses = guess(batch)
+    guesses = guess(batch, group or (), outcome, measure or ())
     holidays = None
     if not kafka:
         with reading_progress() as show:

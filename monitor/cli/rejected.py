@@ -19,6 +19,7 @@ def rejected(
 ) -> None:
     """List the latest rejected records by position and reason, and any gaps in Kafka."""
     from monitor.config.load import load_settings
+    from monitor.export.rendering.document import Document
     from monitor.export.rendering.output import emit
     from monitor.export.reports import rejected as report
     from monitor.store import positions, rejections
@@ -29,4 +30,4 @@ def rejected(
         records = rejections.latest(connection, limit, reason)
         gaps = positions.latest_gaps(connection, limit)
     found = report.as_json(records, gaps)
-    emit(output, None, lambda: found, lambda _: report.document(found))
+    emit(output, None, lambda: found, lambda: Document("rejected.html", {"listing": found}))

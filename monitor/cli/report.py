@@ -47,5 +47,5 @@ def report(
         output,
         html,
         lambda: as_json(reviews, now),
-        lambda drawn: document(reviews, period, now, drawn, whole=drawn or not html),
+        lambda: document(reviews, period, now, whole=not html),
     )

@@ -14,6 +14,7 @@ from monitor.counting.parsing.values import key_of
 from monitor.errors import InputError
 from monitor.onboarding.profile import Field
 from monitor.sources.batch import Batch
+from monitor.sources.names import folded
 
 _TIME = r"ts|time|timestamp|date|datetime|at|when|day|hour|created|decided|epoch|datum|dt"
 _NOT_THE_TIME = r"birth|dob|born|expiry|expires|due|wait\w*"
@@ -80,7 +81,8 @@ class Guesses:
     probabilities: dict[str, dict[str, Field]]
     """By attribute and group, the field with the probability of belonging to it."""
     measures: dict[Field, str]
-    """By field, whether `lower` or `higher` is better for the person."""
+    """By field, whether `lower` or `higher` is better for the person. Empty if that is unknown."""
+    is_outcome_named: bool
     features: list[Field]
 
 
@@ -93,6 +95,17 @@ class _Unassigned:
     def remove(self, assigned: Collection[Field]) -> None:
         self.fields = [field for field in self.fields if field not in assigned]
 
+    def take_named(self, names: Sequence[str]) -> list[Field]:
+        """Removes the fields that the user has named."""
+        by_name = {folded(field.name): field for field in self.fields}
+        for name in names:
+            if folded(name) not in by_name:
+                listed = ", ".join(repr(field.name) for field in self.fields)
+                raise InputError(f"the sample has no further field '{name}' with values: {listed}")
+        chosen = [by_name[key] for key in dict.fromkeys(map(folded, names))]
+        self.remove(chosen)
+        return chosen
+
     def take(self, words: str, fits: Callable[[Field], bool]) -> Field | None:
         """Removes the field with the shortest name that has one of these words, and fits."""
         found = [field for field in self.fields if field.named(words) and fits(field)]
@@ -103,9 +116,20 @@ class _Unassigned:
         return chosen
 
 
-def guess(batch: Batch) -> Guesses:
+def guess(
+    batch: Batch,
+    groups: Sequence[str] = (),
+    outcome: str | None = None,
+    measures: Sequence[str] = (),
+) -> Guesses:
+    """A role that the user has named fields for is not guessed."""
     fields = [Field(name, column) for name, column in batch.columns.items()]
     left = _Unassigned([field for field in fields if field.values])
+    named_groups, named_measures = left.take_named(groups), left.take_named(measures)
+    named_outcomes = left.take_named([outcome] if outcome else [])
+    for field in named_measures:
+        if field.numbers is None:
+            raise InputError(f"--measure {field.name}: it holds text, such as '{field.commonest}'")
 
     time, problem = _time(left.fields, batch)
     left.remove(time)
@@ -117,17 +141,18 @@ def guess(batch: Batch) -> Guesses:
     model = left.take(r"model", _names_models)
     count = left.take(r"n|count|freq|frequency|decisions", _counts_decisions)
 
-    probabilities, measures = _probabilities(left.fields), _measures(left.fields)
-    left.remove([field for groups in probabilities.values() for field in groups.values()])
-    left.remove(measures)
-    tallies = _tallies(left.fields)
+    probabilities = {} if groups else _probabilities(left.fields)
+    left.remove([field for family in probabilities.values() for field in family.values()])
+    received = dict.fromkeys(named_measures, "") | _measures(named_measures or left.fields)
+    left.remove(received)
+    tallies = None if outcome else _tallies(left.fields)
     left.remove(tallies or ())
     score = left.take(_SCORE, lambda field: field.numbers is not None and len(field.values) > 2)
 
-    attributes = _attributes(left.fields)
+    attributes = named_groups or _attributes(left.fields)
     left.remove(attributes)
     has_groups = bool(attributes or probabilities)
-    outcomes = _outcomes(left.fields, only_if_named=bool(measures) or not has_groups)
+    outcomes = named_outcomes or _outcomes(left.fields, bool(received) or not has_groups)
     if not has_groups:  # no name tells, so the first other field of a few values must do
         attributes = [field for field in left.fields if field in outcomes[1:]][:1]
     left.remove(attributes + outcomes[:1])
@@ -145,7 +170,8 @@ def guess(batch: Batch) -> Guesses:
         tallies=tallies,
         attributes=attributes,
         probabilities=probabilities,
-        measures=measures,
+        measures=received,
+        is_outcome_named=bool(outcome),
         features=[] if tallies or count else _features(left.fields),
     )
 

@@ -69,17 +69,19 @@ def _require_group_and_outcome(guesses: Guesses) -> None:
     if has_group and not has_outcome:
         raise InputError(
             "no field looks like an outcome, with a few values: the sample must hold both"
-            " favourable and unfavourable decisions"
+            " favourable and unfavourable decisions. Name one with --outcome, or a number that"
+            " people receive with --measure"
         )
     if has_outcome and not has_group:
         raise InputError(
             "no field looks like a group, with a few values: the sample must hold the decisions"
-            " of at least two groups"
+            " of at least two groups. Name one with --group"
         )
     if not has_outcome:
         raise InputError(
-            "no field looks like a group and none like an outcome, each with a few values. For"
-            " a table of ratings, use `fairmon agreement`"
+            "no field looks like a group and none like an outcome, each with a few values. Name"
+            " them with --group, and --outcome or --measure. For a table of ratings, use"
+            " `fairmon agreement`"
         )
 
 
@@ -108,7 +110,8 @@ def _model(
     if guesses.measures:
         yield "measures:  # CHECK that people receive these numbers, and which way is better."
     for field, better in guesses.measures.items():
-        yield f"  - {{field: {_text(field.name)}, better: {better}}}  # {_seen(field)}"
+        seen = _seen(field) if better else f"CHOOSE lower or higher: {_seen(field)}"
+        yield f"  - {{field: {_text(field.name)}, better: {better or 'null'}}}  # {seen}"
     yield from _attributes(guesses)
     if guesses.features:
         yield "# CHECK that these are inputs of the model. They explain an alert, and never page."
@@ -138,6 +141,8 @@ def _attributes(guesses: Guesses) -> Iterator[str]:
             more = f", probabilities: {{{', '.join(pairs)}}}"
         elif field and field.is_age and len(field.values) > 10:
             more = ", bins: [25, 62]"
+        elif field and field.numbers is not None and not field.is_categorical:
+            yield f"  # CHOOSE `bins` for {_comment(name)}, or each number is a group."
         yield f"  - {{field: {_text(name)}{more}}}  # {_seen(field) if field else 'estimated'}"
 
 
@@ -160,20 +165,25 @@ def _fields(guesses: Guesses) -> Iterator[str]:
 
 def _outcome(guesses: Guesses, favorable: Sequence[str]) -> Iterator[str]:
     named = guesses.outcomes and is_named_outcome(guesses.outcomes[0])
+    score = None if named or guesses.measures else guesses.score
+    if guesses.is_outcome_named:
+        (field,) = guesses.outcomes
+        score = field if field.numbers is not None and not field.is_categorical else None
     if guesses.tallies:
         good, bad = (_text(field.name) for field in guesses.tallies)
         yield f"outcome: {{favorable_count: {good}, unfavorable_count: {bad}}}  # CHECK"
-    elif guesses.score and not named and not guesses.measures:
-        name, seen = _text(guesses.score.name), _seen(guesses.score)
+    elif score:
+        name, seen = _text(score.name), _seen(score)
         yield f"# CHOOSE the threshold, and whether at_least or at_most it is good: {seen}"
         yield f"outcome: {{field: {name}, threshold: null, favorable_if: at_least}}"
     elif guesses.outcomes:
-        yield from _outcome_values(guesses.outcomes[0], favorable)
+        field = guesses.outcomes[0]
+        if not (guesses.is_outcome_named or is_plainly_outcome(field)):
+            yield f"# CHECK that {_comment(field.name)} is the right field: its name leaves doubt."
+        yield from _outcome_values(field, favorable)
 
 
 def _outcome_values(field: Field, favorable: Sequence[str]) -> Iterator[str]:
-    if not is_plainly_outcome(field):
-        yield f"# CHECK that {_comment(field.name)} is the right field: its name leaves doubt."
     chosen, order = list(favorable) or likely_favorable(field), likely_order(field)
     if order and chosen == order[-1:]:
         yield f"# CHECK that these run from worst to best for the person. Seen: {_seen(field)}"

@@ -11,8 +11,11 @@ from monitor.counting.parsing.numbers import is_numeric, is_text, to_numbers
 from monitor.counting.parsing.values import BLANKS, MISSING, categorize, key_of, label_of
 from monitor.errors import InputError
 from monitor.stats.arrays import Codes, Floats
+from monitor.stats.oddities import is_written_like_a_code
 
 MAX_CATEGORIES = 1000
+_CODE_LEAP = 2
+"""A code lies this many times the other ratings' range away from them."""
 _NO_RATING = (BLANKS - {"unknown"}) | {mark for mark in MISSING if mark.startswith(tuple("([<#"))}
 """The blanks that programs write. A rater may well answer "unknown" or "not stated"."""
 _NO_NAME = _NO_RATING - {"na", "nat"}
@@ -61,6 +64,21 @@ def read_cells(
                 " name the raters with --raters, or give --rater and --score for a row a rating"
             )
     return RatingCells(list(numbers.values()))
+
+
+def refuse_codes(ratings: Floats) -> None:
+    """Raises InputError at a value such as 99 among ratings from 1 to 5."""
+    if not len(ratings):
+        return
+    ends = [end for end in (ratings.min(), ratings.max()) if is_written_like_a_code(end)]
+    rest = np.unique(ratings) if ends else ratings[:0]
+    rest = rest[[not is_written_like_a_code(value) for value in rest.tolist()]]
+    for end in ends if len(rest) > 1 else ():
+        if max(end - rest[-1], rest[0] - end) > _CODE_LEAP * (rest[-1] - rest[0]):
+            raise InputError(
+                f"{end:g} stands among ratings from {rest[0]:g} to {rest[-1]:g}. If it is a code"
+                " for no rating, leave those cells empty; if it is a category, add --categories"
+            )
 
 
 def first_text(column: pa.Array, numbers: Floats) -> int | None:

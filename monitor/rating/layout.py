@@ -18,6 +18,7 @@ from monitor.rating.roles import (
     NamedColumns,
     check_categories_are_shared,
     counts_warning,
+    crossing_column,
     is_summary,
     only_subject,
     subject_column,
@@ -72,7 +73,7 @@ class RatingsLayout:
             aside = [name for name in columns if name != subject and is_summary(name)]
             notes = [f"{quoted(name)} is taken for no rater, and left out." for name in aside]
             columns = {name: column for name, column in columns.items() if name not in aside}
-            subject = subject or subject_column(columns)
+            subject = subject or crossing_column(columns) or subject_column(columns)
         last_subject = str(columns[subject][-1].as_py()) if subject else ""
         if is_summary(last_subject):
             notes.append(
@@ -85,10 +86,10 @@ class RatingsLayout:
                 "there is no column of ratings. If one is named like an id or a summary, name the"
                 " raters with --raters"
             )
-        if self.counts:
-            values, categories = read_cells(rated, categorical=False, order=())
-        else:
-            values, categories = read_cells(rated, self.categories, self.order)
+        if not self.raters and subject and crossing_column(columns) == subject:
+            return self._crossed(subject, columns)
+        as_ratings = (False, ()) if self.counts else (self.categories, self.order)
+        values, categories = read_cells(rated, *as_ratings)
         if categories and not (self.raters or self.order or self.counts):
             check_categories_are_shared(dict(zip(rated, values, strict=True)))
         table = np.column_stack(values)
@@ -103,6 +104,27 @@ class RatingsLayout:
                 notes += counts_warning(table)
             ratings = replace(from_table(table, list(rated)), categories=categories)
         return ratings.with_notes_first([*self._subject_note(subject), *notes])
+
+    def _crossed(self, first: str, columns: NamedColumns) -> RatingSet:
+        """Each cell counts the subjects to whom two raters gave its row's and its column's name."""
+        if not self.counts:
+            raise InputError(
+                "the rows and the columns have the same names: if each cell counts the subjects"
+                " that two raters put there, add --counts; if the columns are raters, name them"
+                " with --raters"
+            )
+        rated = {name: column for name, column in columns.items() if name != first}
+        table, categories = read_cells(rated, categorical=False, order=())
+        if categories:
+            raise InputError("--counts needs a number of subjects in each cell, not text")
+        row, column = np.indices((len(rated), len(rated))).reshape(2, -1)
+        cells = _whole_counts(np.column_stack(table)).ravel()
+        raters = {
+            "the rows": columns[first].take(row.repeat(cells)),
+            "the columns": pa.array(list(rated)).take(column.repeat(cells)),
+        }
+        values, categories = read_cells(raters, categorical=True, order=self.order)
+        return replace(from_table(np.column_stack(values), list(raters)), categories=categories)
 
     def _long(self, columns: NamedColumns, rater: str, score: str) -> RatingSet:
         subject = self.subject or only_subject([n for n in columns if n not in (rater, score)])
@@ -161,15 +183,19 @@ def _from_counts(table: Floats, categories: list[str], order: Sequence[str]) -> 
         if sorted(map(key_of, order)) != sorted(places):
             raise InputError("with --counts, --order lists each column of counts once")
         table, categories = table[:, [places[key_of(name)] for name in order]], list(order)
-    counts = np.nan_to_num(table)
-    if counts.min() < 0 or (counts % 1).any() or counts.sum() > MAX_COUNTED:
-        raise InputError(f"--counts takes whole numbers from 0, and at most {MAX_COUNTED:,} in all")
-    cells = counts.astype(np.intp)
+    cells = _whole_counts(table)
     sizes = cells.sum(axis=1)[cells.any(axis=1)]
     values = np.tile(np.arange(len(categories), dtype=float), len(cells)).repeat(cells.ravel())
     # Each rating gets the next free seat of its subject, in place of a rater.
     seats = np.arange(len(values)) - (sizes.cumsum() - sizes).repeat(sizes)
     return RatingSet(Design(sizes, seats, int(sizes.max(initial=0))), values, [], categories)
+
+
+def _whole_counts(table: Floats) -> Codes:
+    counts = np.nan_to_num(table)
+    if counts.min() < 0 or (counts % 1).any() or counts.sum() > MAX_COUNTED:
+        raise InputError(f"--counts takes whole numbers from 0, and at most {MAX_COUNTED:,} in all")
+    return counts.astype(np.intp)
 
 
 def _named_in(name: str, column: pa.Array, rows: Codes) -> Codes:

@@ -39,6 +39,17 @@ def is_summary(name: str) -> bool:
     return bool(_SUMMARY.fullmatch(key_of(name)))
 
 
+def crossing_column(columns: NamedColumns) -> str | None:
+    """The first column, if it names the rows as the header names the others: a cross-table."""
+    first, *others = columns or [""]
+    if not others:
+        return None
+    rows = [key_of(str(cell)) for cell in columns[first][: len(others) + 2].to_pylist()]
+    names = [name for name in rows if not is_summary(name)]
+    is_square = len(others) > 1 and sorted(names) == sorted(map(key_of, others))
+    return first if is_square else None
+
+
 def subject_column(columns: NamedColumns) -> str | None:
     """The column that names the subjects, if any. Ids taken for ratings would ruin the result."""
     named = [name for name in columns if _SUBJECT_NAME.fullmatch(key_of(name))]

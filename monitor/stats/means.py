@@ -7,14 +7,13 @@ import numpy as np
 
 from monitor.stats.arrays import Bools, Floats, Places
 from monitor.stats.intervals import TAIL, Interval, Z
+from monitor.stats.oddities import stray_few
 from monitor.stats.rates import weighted_quantile
 
 _ROUNDING = 1e-9
 """A difference under this share of the mean is the rounding error of a long sum, and no gap."""
 _LEAP = 5
 """An absurd value is this many times as far from the median as any ordinary one."""
-_FEW, _FEW_SHARE = 2, 0.005
-"""More such values than both of these are a pattern in a group, and no slip."""
 
 
 class Moments(NamedTuple):
@@ -104,7 +103,7 @@ def absurd_values(values: Floats, n: Floats, group: Places) -> Bools:
         return absurd
     median = weighted_quantile(values, n, 0.5)
     distance = np.abs(values - median)
-    most_absurd = min(max(_FEW, 2 * _FEW_SHARE * total), total / 10)
+    most_absurd = min(float(stray_few(2 * total)), total / 10)
     # Only the farthest values need sorting: those that could be absurd, and as many again.
     far_from = weighted_quantile(distance, n, 1 - 2 * most_absurd / total)
     farthest = np.flatnonzero(distance >= far_from)
@@ -113,9 +112,9 @@ def absurd_values(values: Floats, n: Floats, group: Places) -> Bools:
     beyond = np.cumsum(n[farthest[:-1]])
     leaps = (outer / _LEAP > inner) & (beyond <= most_absurd)
     # Where all others are equal, any value is a leap away.
-    leaps &= (inner > _ROUNDING * abs(median)) | (beyond <= _FEW)
+    leaps &= (inner > _ROUNDING * abs(median)) | (beyond <= stray_few(0))
     for last in np.flatnonzero(leaps):
-        allowed = np.maximum(_FEW, _FEW_SHARE * np.bincount(group, n))
+        allowed = stray_few(np.bincount(group, n).astype(float))
         far = farthest[: last + 1]
         few = np.bincount(group[far], n[far], len(allowed)) <= allowed
         absurd[far[few[group[far]]]] = True

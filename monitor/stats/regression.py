@@ -2,12 +2,14 @@
 
 One model is fitted to all groups, with a term for each group but the reference and terms for the
 controls. Each row stands for `n` decisions, and intervals take decisions to be independent.
+A number enters as a straight line, unless letting it bend would move a group's term.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, pairwise
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +28,11 @@ _CERTAIN = 1e-6
 """A decision is predicted with certainty when the variance of its outcome is smaller."""
 _USELESS_VARIANCE = 100
 """Of a term, in log odds. Only a fit that separates gives so large a one."""
+_MOVED = 0.5
+"""Standard errors. An interval that is off by no more still covers 92% of the time."""
+_FEWEST_BENDS, _MOST_BENDS = 3, 12
+_TAIL_ROWS, _TAIL_SHARE = 20, 0.002
+"""At least so much lies beyond the outermost bend."""
 
 NarrowArray = NDArray[Any]
 """A number for each row, in a type that may be narrow to save memory."""
@@ -43,33 +50,25 @@ class _Factor(NamedTuple):
 
 
 class _Number(NamedTuple):
-    """A missing number stands at the mean, with a column of its own: nobody is dropped."""
+    """A number, with a column for each straight stretch between its `edges`."""
 
     values: Floats
-    mean: float
-    spread: float
-    has_missing: bool
+    edges: Floats
 
-    @classmethod
-    def of(cls, values: Floats) -> "_Number":
-        missing = np.isnan(values)
-        known = values[~missing] if missing.any() else values
-        if not len(known) or known.min() == known.max():
-            return cls(values, 0, math.inf, bool(missing.any()))
-        return cls(values, float(known.mean()), float(known.std()), bool(missing.any()))
-
-    def columns(self, rows: slice) -> list[NarrowArray]:
-        standardized = (self.values[rows] - self.mean) / self.spread
-        if not self.has_missing:
-            return [standardized]
-        missing = np.isnan(standardized)
-        return [np.where(missing, 0, standardized), missing]
+    def bent(self, sample: Places) -> "_Number":
+        """The bends are even in normal scores, since a skewed number curves most in its tail."""
+        size, normal = len(self.values), NormalDist()
+        reach = normal.inv_cdf(min(max(_TAIL_ROWS / size, _TAIL_SHARE), 1 / 4))
+        bends = int(np.clip(size ** (1 / 3) / 1.5, _FEWEST_BENDS, _MOST_BENDS))
+        shares = [normal.cdf(score) for score in np.linspace(reach, -reach, bends)]
+        inner = np.quantile(self.values[sample], shares, method="nearest")
+        return self._replace(edges=np.union1d(self.edges, inner))
 
 
 class _Part(NamedTuple):
     """Some rows of a design matrix X. Counting by level spares multiplying its many zeros."""
 
-    rows: slice
+    rows: slice | Places
     factors: list[_Factor]
     numbers: Floats
     """The last columns of X, each as a row."""
@@ -110,24 +109,38 @@ class DesignMatrix:
 
     factors: list[_Factor]
     numbers: list[_Number]
-    used: Bools
-    """By column. The intercept stands for the reference and each category's commonest level."""
+    unused: list[int]
+    """The columns of the reference and each category's commonest level: the intercept's."""
 
     @classmethod
     def of(
         cls, group: NarrowArray, groups: int, reference: int, controls: Sequence[NarrowArray]
     ) -> "DesignMatrix":
-        """A control is floats, with NaN for a missing number, or the codes of a category."""
+        """A control is finite floats, or the codes of a category."""
         factors, numbers, unused = [_Factor(group, slice(0, groups))], [], [reference]
         for control in controls:
             if control.dtype.kind == "f":
-                numbers.append(_Number.of(control))
+                numbers.append(_Number(control, np.unique([control.min(), control.max()])))
                 continue
             sizes, start = np.bincount(control), factors[-1].columns.stop
             factors.append(_Factor(control, slice(start, start + len(sizes))))
             unused.append(start + sizes.argmax())
-        width = factors[-1].columns.stop + 1 + sum(1 + number.has_missing for number in numbers)
-        return cls(factors, numbers, ~np.isin(np.arange(width), unused))
+        return cls(factors, numbers, unused)
+
+    @property
+    def used(self) -> Bools:
+        """By column."""
+        stretches = sum(len(number.edges) - 1 for number in self.numbers)
+        return ~np.isin(np.arange(self.factors[-1].columns.stop + 1 + stretches), self.unused)
+
+    @property
+    def levels(self) -> int:
+        """Of all categories together."""
+        return sum(factor.levels for factor in self.factors[1:])
+
+    @property
+    def size(self) -> int:
+        return len(self.factors[0].codes)
 
     @property
     def groups(self) -> int:
@@ -141,13 +154,19 @@ class DesignMatrix:
             numbers=[number._replace(values=number.values[::step]) for number in self.numbers],
         )
 
-    def parts(self) -> Iterator[_Part]:
-        for start in range(0, len(self.factors[0].codes), _PART_ROWS):
-            rows = slice(start, start + _PART_ROWS)
+    def parts(self, sample: Places | None = None) -> Iterator[_Part]:
+        """Of all rows, or of these."""
+        stretches = [(one.values, *ends) for one in self.numbers for ends in pairwise(one.edges)]
+        for start in range(0, self.size if sample is None else len(sample), _PART_ROWS):
+            places = slice(start, start + _PART_ROWS)
+            rows = places if sample is None else sample[places]
             factors = [_Factor(codes[rows].astype(np.intp), at) for codes, at in self.factors]
-            intercept = np.ones(len(factors[0].codes))
-            columns = [column for number in self.numbers for column in number.columns(rows)]
-            yield _Part(rows, factors, np.array([intercept, *columns]))
+            numbers = np.empty((1 + len(stretches), len(factors[0].codes)))
+            numbers[0] = 1
+            for column, (values, low, high) in zip(numbers[1:], stretches, strict=True):
+                np.clip(values[rows], low, high, out=column)
+                column -= low
+            yield _Part(rows, factors, numbers)
 
     def products(self, weight: NarrowArray) -> Floats:
         """X'WX."""
@@ -158,28 +177,42 @@ class DesignMatrix:
 
     def completed(self, upper: Floats) -> Floats:
         """X'WX from what the parts added, with zeros for the columns that are not used."""
-        products: Floats = (np.triu(upper) + np.triu(upper, 1).T) * np.outer(self.used, self.used)
+        used = self.used
+        products: Floats = (np.triu(upper) + np.triu(upper, 1).T) * np.outer(used, used)
         return products
 
 
 class AdjustedRatio(NamedTuple):
     """A group's mean predicted rate, over the same people's in the reference group."""
 
-    di: float
-    ci: Interval
+    ratio: float
+    error: float
+    """The standard error of its logarithm."""
+
+    @property
+    def z(self) -> float:
+        return math.log(self.ratio) / max(self.error, 1e-12)
+
+    @property
+    def ci(self) -> Interval:
+        reach = math.exp(min(Z * self.error, 700))
+        return self.ratio / reach, self.ratio * reach
 
 
 class LogisticFit(NamedTuple):
-    ratios: list[AdjustedRatio | None]
-    """By group. None for the reference, and where nothing is left to compare."""
+    ratios: dict[int, tuple[AdjustedRatio, AdjustedRatio]]
+    """By group, of the favourable and the unfavourable rate, where some are left to compare."""
     certain: float
     """Where the fit separates, the decisions that it predicts with certainty."""
+    kept: Floats
+    """By group, the share of its contrast with the reference that the controls leave."""
 
 
-class AdjustedGap(NamedTuple):
-    difference: float
-    error: float
-    """The standard error."""
+class LeastSquaresFit(NamedTuple):
+    differences: Floats
+    errors: Floats
+    kept: Floats
+    """As in LogisticFit. The others mean nothing where it is zero."""
 
 
 class _Likelihood(NamedTuple):
@@ -194,50 +227,97 @@ class _Likelihood(NamedTuple):
 def fit_logistic(design: DesignMatrix, favorable: NarrowArray, n: NarrowArray) -> LogisticFit:
     """By maximum likelihood, with intervals by the delta method."""
     fit = _maximize(design, favorable, n)
-    covariance = _inverse(fit.information)
-    estimable, certain = _left_to_compare(design, fit.terms, n)
+
+    def residuals(part: _Part) -> tuple[Floats, Floats]:
+        rate = 1 / (1 + np.exp(-np.maximum(part.predict(fit.terms), -700)))
+        predicted = n[part.rows] * rate
+        return favorable[part.rows] - predicted, predicted * (1 - rate)
+
+    if bent := _bent(design, residuals, np.diag(_inverse(fit.information))):
+        design, fit = bent, _maximize(bent, favorable, n)
+    covariance, products = _inverse(fit.information), design.products(n)
+    estimable, certain = _left_to_compare(design, fit.terms, n, products)
     as_reference = fit.terms.copy()
     as_reference[: design.groups] = 0
     otherwise = _likelihood(design, as_reference, favorable, n)
     granted = np.bincount(design.factors[0].codes, favorable, design.groups)
-    ratios: list[AdjustedRatio | None] = []
-    for group in range(design.groups):
-        # A group's score is its favourable decisions less the predicted ones.
-        top, bottom = granted[group] - fit.score[group], granted[group] - otherwise.score[group]
-        useful = 0 < covariance[group, group] < _USELESS_VARIANCE
-        if not estimable[group] or not useful or min(top, bottom) < _CERTAIN:
-            ratios.append(None)
-            continue
-        # Its row of the information is the gradient of the predicted ones.
+
+    def ratio(group: int, top: float, bottom: float) -> AdjustedRatio:
+        # A group's row of the information is the gradient of its predicted decisions.
         gradient = fit.information[group] / top - otherwise.information[group] / bottom
         gradient[group] = fit.information[group, group] / top
-        error = math.sqrt(max(gradient @ covariance @ gradient, 0))
-        di, reach = float(top / bottom), math.exp(min(Z * error, 700))
-        ratios.append(AdjustedRatio(di, (di / reach, di * reach)))
-    return LogisticFit(ratios, certain)
+        return AdjustedRatio(top / bottom, math.sqrt(max(gradient @ covariance @ gradient, 0)))
+
+    ratios = {}
+    for group, size in enumerate(np.diag(products)[: design.groups].tolist()):
+        # A group's score is its favourable decisions less the predicted ones.
+        top, bottom = (float(granted[group] - one.score[group]) for one in (fit, otherwise))
+        is_useful = estimable[group] and 0 < covariance[group, group] < _USELESS_VARIANCE
+        if is_useful and min(top, bottom, size - top, size - bottom) >= _CERTAIN:
+            ratios[group] = ratio(group, top, bottom), ratio(group, size - top, size - bottom)
+    return LogisticFit(ratios, certain, _kept(design, products, n))
 
 
-def fit_least_squares(
-    design: DesignMatrix, values: Floats, n: NarrowArray
-) -> list[AdjustedGap | None]:
-    """By group, its term, with an error that is robust to unequal variances (HC1)."""
-    products, decisions = design.products(n), float(n.sum())
-    inverse, free = _inverse(products), _free_directions(products)
-    freedom = decisions - (len(products) - free.shape[1])
-    if freedom < 1:
-        return [None] * design.groups
-    centred = values - values.mean()
-    terms = inverse @ sum(part.sums(n[part.rows] * centred[part.rows]) for part in design.parts())
-    scatter = np.zeros_like(products)
-    for part in design.parts():
-        residuals = centred[part.rows] - part.predict(terms)
-        part.add_products(scatter, n[part.rows] * residuals**2)
-    variances = np.diag(inverse @ design.completed(scatter) @ inverse) * decisions / freedom
-    errors, estimable = np.sqrt(np.maximum(variances, 0)), _estimable(free)
-    return [
-        AdjustedGap(float(terms[group]), float(errors[group])) if estimable[group] else None
-        for group in range(design.groups)
-    ]
+def fit_least_squares(design: DesignMatrix, values: Floats, n: NarrowArray) -> LeastSquaresFit:
+    """Each group's term, with an error that is robust to unequal variances (HC1)."""
+    centred, decisions = values - values.mean(), float(n.sum())
+
+    def solved(design: DesignMatrix) -> tuple[Floats, Floats, Floats]:
+        products = design.products(n)
+        inverse = _inverse(products)
+        terms = inverse @ sum(one.sums(n[one.rows] * centred[one.rows]) for one in design.parts())
+        scatter = np.zeros_like(products)
+        for part in design.parts():
+            misses = centred[part.rows] - part.predict(terms)
+            part.add_products(scatter, n[part.rows] * misses**2)
+        freedom = decisions - (len(products) - _free_directions(products).shape[1])
+        variances = ((inverse @ design.completed(scatter)) * inverse).sum(1).clip(0)
+        kept = _kept(design, products, n) * (freedom >= 1)
+        return terms, variances * decisions / max(freedom, 1), kept
+
+    terms, variances, kept = solved(design)
+
+    def residuals(part: _Part) -> tuple[Floats, Floats]:
+        return n[part.rows] * (centred[part.rows] - part.predict(terms)), n[part.rows]
+
+    if bent := _bent(design, residuals, variances):
+        terms, variances, kept = solved(bent)
+    return LeastSquaresFit(terms[: design.groups], np.sqrt(variances[: design.groups]), kept)
+
+
+def _bent(
+    design: DesignMatrix, residuals: Callable[[_Part], tuple[Floats, Floats]], variances: Floats
+) -> DesignMatrix | None:
+    """The design with bends, if one Newton step from the straight fit moves a group's term.
+
+    `residuals` gives each row's residual and weight. A sample is enough for the curvature.
+    """
+    sample = np.arange(design.size)
+    if design.size > _PILOT_ROWS:
+        sample = np.sort(np.random.default_rng(0).integers(design.size, size=_PILOT_ROWS))
+    bent = replace(design, numbers=[number.bent(sample) for number in design.numbers])
+    width = len(bent.used)
+    if width == len(design.used):
+        return None
+    score, upper = np.zeros(width), np.zeros((width, width))
+    for straight, part in zip(design.parts(), bent.parts(), strict=True):
+        score += part.sums(residuals(straight)[0])
+    for straight, part in zip(design.parts(sample), bent.parts(sample), strict=True):
+        part.add_products(upper, residuals(straight)[1])
+    step = _inverse(bent.completed(upper)) @ score * len(sample) / design.size
+    moved = step[: design.groups] ** 2 > _MOVED**2 * variances[: design.groups]
+    return bent if moved.any() else None
+
+
+def _kept(design: DesignMatrix, products: Floats, n: NarrowArray) -> Floats:
+    """One over each group's variance inflation factor, and zero where the controls name it."""
+    groups = slice(design.groups)
+    sizes = np.diag(products)[groups]
+    alone = 1 / np.maximum(sizes, 1e-9) + 1 / (n.sum() - sizes.sum())
+    adjusted = np.diag(_inverse(products))[groups]
+    is_known = _estimable(_free_directions(products))[groups] & (adjusted > 0)
+    kept: Floats = np.divide(alone, adjusted, out=np.zeros(design.groups), where=is_known)
+    return kept
 
 
 def _maximize(design: DesignMatrix, favorable: NarrowArray, n: NarrowArray) -> _Likelihood:
@@ -261,6 +341,7 @@ def _start(design: DesignMatrix, favorable: NarrowArray, n: NarrowArray) -> _Lik
     if stride > 2:
         pilot = _maximize(design.every(stride), favorable[::stride], n[::stride])
         known = np.diag(_inverse(pilot.information)) < _USELESS_VARIANCE
+        known[design.factors[-1].columns.stop :] = True  # a slope's variance depends on its unit
         start = _likelihood(design, pilot.terms * known, favorable, n)
         if start.loss < math.log(2) * n.sum():  # the loss where all terms are zero
             return start
@@ -283,15 +364,17 @@ def _likelihood(
     return _Likelihood(terms, loss, score * design.used, design.completed(information))
 
 
-def _left_to_compare(design: DesignMatrix, terms: Floats, n: NarrowArray) -> tuple[Bools, float]:
+def _left_to_compare(
+    design: DesignMatrix, terms: Floats, n: NarrowArray, products: Floats
+) -> tuple[Bools, float]:
     """Which terms the uncertain decisions pin down and, if the fit separates, the certain ones.
 
     It separates if some terms rest on certain decisions alone. Otherwise those are just extreme.
     """
     limit = -math.log(_CERTAIN)
     uncertain = np.concatenate([np.abs(part.predict(terms)) < limit for part in design.parts()])
-    free = _free_directions(design.products(n * uncertain))
-    if uncertain.all() or free.shape[1] == _free_directions(design.products(n)).shape[1]:
+    free = _free_directions(products if uncertain.all() else design.products(n * uncertain))
+    if uncertain.all() or free.shape[1] == _free_directions(products).shape[1]:
         return _estimable(free), 0
     return _estimable(free), float(n[~uncertain].sum())
 

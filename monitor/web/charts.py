@@ -12,6 +12,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, YEAR, format_durat
 from monitor.config.model import Model
 from monitor.errors import InputError
 from monitor.export.rendering import numbers
+from monitor.export.rendering.charts import Shade
 from monitor.export.rendering.document import Badge
 from monitor.export.reports.band_charts import alert_spans, chart_of, curve_plot, key
 from monitor.export.reports.status import nearest_window, readings_of
@@ -171,7 +172,7 @@ def alert_charts(
     compared = alert.attribute, alert.group, evidence.reference
     for curve in monitor.curves(model.name, _times(length, end), window):
         if (curve.key.attribute, curve.key.group, curve.reference) == compared:
-            plot = curve_plot(curve, model.floor, [(alert.start, alert.end)])
+            plot = curve_plot(curve, model.floor, [Shade(alert.start, alert.end)])
             what = "DI of the favourable outcome" if evidence.detail else "DI"
             caption = f"Until now: {what} over {numbers.length(curve.window)}"
             charts.insert(0, (caption, plot + key("DI")))

@@ -10,7 +10,7 @@ from monitor.config.outcomes import Measure
 from monitor.counting.counts import NO_GROUP
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge
-from monitor.export.reports.alerts import first_few, signal_name
+from monitor.export.reports.alerts import signal_name
 from monitor.export.reports.status import BandedValue, readings_of, reason_of, verdicts_by_group
 from monitor.signals.report import (
     DI,
@@ -137,7 +137,7 @@ def signal_states(report: ModelReport) -> dict[str, list[SignalState]]:
         by_state.setdefault((verdict.state, reason_of(verdict)), []).append(name)
     return {
         signal: [
-            SignalState(_BADGES[state], first_few(by_state[state, reason], 3), reason)
+            SignalState(_BADGES[state], numbers.first_few(by_state[state, reason], 3), reason)
             for state, reason in sorted(by_state, key=lambda key: _GRAVITY[key[0]])
         ]
         for signal, by_state in groups.items()

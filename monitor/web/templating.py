@@ -6,7 +6,6 @@ from functools import partial
 from http import HTTPStatus
 from urllib.parse import quote
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from starlette.datastructures import Headers
 from starlette.responses import HTMLResponse, JSONResponse, Response
@@ -15,7 +14,7 @@ from starlette.types import Scope
 from monitor.config.durations import DAY, MINUTE
 from monitor.counting.counts import FEWEST
 from monitor.export.rendering import numbers
-from monitor.export.rendering.document import software
+from monitor.export.rendering.html import environment, render
 from monitor.export.reports import alerts, band_charts, explanation
 from monitor.incidents.actions import LONGEST_NAME, LONGEST_TEXT
 from monitor.incidents.incident import CLOSINGS
@@ -47,21 +46,12 @@ def _code(text: str) -> Markup:
     return Markup().join(code.format(piece) if i % 2 else piece for i, piece in enumerate(pieces))
 
 
-_environment = Environment(
-    loader=ChoiceLoader([PackageLoader("monitor.web"), PackageLoader("monitor.export.rendering")]),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_environment.filters |= {"ago": _ago, "when": _when, "code": _code, "segment": segment}
-_environment.globals.update(
+environment.filters |= {"ago": _ago, "when": _when, "code": _code, "segment": segment}
+environment.globals.update(
     alerts=alerts,
     explanations=explanation,
     key=band_charts.key,
     numbers=numbers,
-    software=software,
     CLOSINGS=CLOSINGS,
     LONGEST_NAME=LONGEST_NAME,
     LONGEST_TEXT=LONGEST_TEXT,
@@ -76,12 +66,11 @@ def root_of(scope: Scope) -> str:
 
 
 def html(scope: Scope, template: str, status: int = 200, **context: object) -> Response:
-    text = _environment.get_template(template).render(context, root=root_of(scope))
-    return HTMLResponse(text, status)
+    return HTMLResponse(str(render(template, **context, root=root_of(scope))), status)
 
 
 def script() -> Response:
-    return Response(_environment.get_template("live.js").render(), media_type="text/javascript")
+    return Response(str(render("live.js")), media_type="text/javascript")
 
 
 def error(

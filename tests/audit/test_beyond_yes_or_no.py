@@ -166,7 +166,8 @@ def test_a_group_that_stopped_before_the_release_is_named_as_not_compared(fairmo
     asked += "--versions", "1.1", "1.10"
     (model,) = json.loads(fairmon("audit", log, *asked, *JSON).out)["models"]
     assert model["release"]["absent"] == ["group = Gone"]
-    assert "for lack of decisions: group = Gone" in fairmon("audit", log, *asked).out
+    shown = " ".join(fairmon("audit", log, *asked).out.split())
+    assert "for lack of decisions: group = Gone" in shown
 
 
 def test_versions_that_never_met_fail_the_gate_and_an_absent_one_is_named(fairmon, write):

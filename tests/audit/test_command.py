@@ -149,13 +149,18 @@ def test_a_mistake_is_named(fairmon, log, flags, message):
     ("flags", "notes"),
     [
         ([], []),
-        (["--score", "grade"], ["No decision has a number in grade, so no threshold is tried."]),
+        (
+            ["--score", "grade"],
+            [
+                "No decision has a number in grade, so no threshold is tried.",
+                "grade is no number in 2 rows, such as 'A', 'B'. They count as not recorded.",
+            ],
+        ),
         (
             ["--bins", "sex=1"],
             [
                 "No decision's sex has a number to put in its bins.",
-                "sex is no number in 2 rows, such as 'f'. They fall in no bin, and are counted as"
-                " unknown.",
+                "sex is no number in 2 rows, such as 'f', 'm'. They count as not recorded.",
             ],
         ),
         (

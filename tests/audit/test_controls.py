@@ -59,8 +59,8 @@ def test_adjusted_intervals_cover():
         design = DesignMatrix.of(
             group, 3, 0, [frame.income.to_numpy(), pd.factorize(frame.region)[0]]
         )
-        low, high = fit_logistic(design, frame.approved.to_numpy(float), n).ratios[1].ci
-        gap, error = fit_least_squares(design, frame.apr.to_numpy(), n)[1]
+        low, high = fit_logistic(design, frame.approved.to_numpy(float), n).ratios[1][0].ci
+        gap, error, _ = (one[1] for one in fit_least_squares(design, frame.apr.to_numpy(), n))
         truth = frame.chance[group == 1].sum() / frame.fair[group == 1].sum()
         covered += [low <= truth <= high, abs(gap - 0.5) <= 1.97 * error]
     assert covered / runs == pytest.approx([0.95, 0.95], abs=0.02)
@@ -141,7 +141,7 @@ def test_a_missing_control_is_noted_once_for_all_attributes():
     frame.loc[:9, "income"], frame.loc[:4, "sex"] = np.nan, None
     result = audit(frame, **ASKED | {"group": ["group", "sex"]}, control="income")
     assert [note for note in result.findings.models[0].notes if "missing" in note] == [
-        "income is missing in 10 decisions, which are compared with each other."
+        "income is missing in 10 decisions. The adjusted figures are without them."
     ]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monitor import audit
-from monitor.export.rendering.charts import Axis, Dot, Estimate, Line, Mark, forest, line_chart
+from monitor.export.rendering.charts import Axis, Estimate, Line, Mark, forest, plot
 from monitor.export.rendering.document import software
 from tests.audit.test_beyond_yes_or_no import released
 from tests.audit.test_cases import table
@@ -49,8 +49,8 @@ def test_a_chart_of_intervals_takes_any_scale(scale):
 
 def test_a_line_chart_places_its_points_and_lets_a_high_one_leave():
     line = Line([300, 550, 800], [0, 1, 4], [0, 0, 0], [1, 2, np.inf], "accent")
-    chart = line_chart([line], Axis(300, 800, "<b>"), Axis(0, 2), [], dots=[Dot(550, 1, "ink")])
-    assert '<polyline points="0,100 50,50 100,-100"' in chart
+    chart = plot([line], Axis(300, 800, "<b>"), Axis(0, 2), dots=[(550, 1, "ink")])
+    assert 'd="M0.0,100.0 50.0,50.0 100.0,-100.0' in chart
     assert '<circle cx="50.0%" cy="50.0%"' in chart
     assert ("<b>" in chart, "inf" in chart) == (False, False)
 
@@ -78,8 +78,9 @@ def test_the_strata_do_not_answer_no_for_the_controls():
     assert both.findings.models[0].answers.accounted_for.startswith("Among")
 
 
+@pytest.mark.parametrize("local_law_144", [False, True])
 @pytest.mark.parametrize(("media", "width"), [("screen", 390), ("print", A4_TEXT_WIDTH)])
-def test_nothing_runs_off_a_phone_or_a_page(page, media, width):
+def test_nothing_runs_off_a_phone_or_a_page(page, media, width, local_law_144):
     frame, rng = released(days=3), np.random.default_rng(0)
     frame["group"] = frame.group.replace({"A": LONG, "B": "x" * 90, "R": f"{LONG} 2"})
     frame["income"], frame["score"] = rng.normal(5e4, 1e4, len(frame)), rng.random(len(frame))
@@ -88,7 +89,7 @@ def test_nothing_runs_off_a_phone_or_a_page(page, media, width):
     parts |= {"merited": 1, "measure": "limit", "better": "higher", "versions": ("1.1", "1.10")}
     page.set_viewport_size({"width": width, "height": 900})
     page.emulate_media(media=media)
-    page.set_content(audit(frame, **ASKED, **parts).to_html(local_law_144=True))
+    page.set_content(audit(frame, **ASKED, **parts).to_html(local_law_144))
     beyond = """width => [...document.querySelectorAll('main *')]
         .filter(element => element.getBoundingClientRect().right > width + 1)
         .map(element => element.outerHTML.slice(0, 200))"""

@@ -12,6 +12,7 @@ import pytest
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.demo.traffic import VICTIM, applicants
 from monitor.explaining.cause import Cause
+from monitor.export.rendering.charts import Shade
 from monitor.export.reports import runbook
 from monitor.export.reports.band_charts import band_plot
 from monitor.incidents import causes
@@ -59,7 +60,7 @@ def test_a_vast_band_does_not_flatten_the_line():
 
 def test_only_alerts_within_the_period_are_shaded_and_an_open_one_to_its_end():
     spans = [(MONDAY - DAY, MONDAY - HOUR), (HOURS[3], None), (HOURS[-1] + DAY, None)]
-    (stripe,) = chart([1] * 5, spans=spans).iter("rect")
+    (stripe,) = chart([1] * 5, spans=[Shade(*span) for span in spans]).iter("rect")
     assert (stripe.get("x"), stripe.get("width")) == ("75.0%", "25.0%")
 
 

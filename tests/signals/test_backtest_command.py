@@ -99,7 +99,7 @@ def test_the_report_is_whole_on_a_phone_and_keeps_names_as_text(backtest, tmp_pa
     text = page.inner_text("main")
     for told in ("group = <script> fell", "log.csv", "approved is 1", software(), "It pages after"):
         assert told in text
-    assert page.locator("figure", has_text="The fall begins").locator("path.beside").count() == 1
+    assert page.locator("figure", has_text="The fall begins").locator("path.value").count() == 2
 
 
 @pytest.mark.parametrize(

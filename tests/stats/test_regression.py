@@ -13,12 +13,11 @@ REFERENCE = 1
 
 
 def rows(size=4000, seed=0):
-    """Three groups, two categories, and two numbers of which one has gaps."""
+    """Three groups, two categories, and two numbers."""
     rng = np.random.default_rng(seed)
     group, region, channel = rng.integers(3, size=size), *rng.integers([[5], [2]], size=(2, size))
     income, age = rng.normal(50 - 5 * group, 10), rng.uniform(18, 80, size)
     odds = (income - 45) / 10 + age / 100 - region / 4 + channel / 2 - 0.4 * (group == 0)
-    age[rng.random(size) < 0.1] = np.nan
     dense = np.column_stack(
         [
             group == 0,
@@ -27,8 +26,7 @@ def rows(size=4000, seed=0):
             pd.get_dummies(region, drop_first=True),
             channel,
             income,
-            np.nan_to_num(age),
-            np.isnan(age),
+            age,
         ]
     ).astype(float)
     return group, [region, income, channel, age], dense, odds, rng
@@ -57,12 +55,12 @@ def test_adjusted_ratios_of_rows_of_counts(monkeypatch, pilot_rows):
 
     fit = fit_logistic(DesignMatrix.of(group, 3, REFERENCE, controls), favorable, n)
 
-    assert fit.ratios[REFERENCE] is None
+    assert REFERENCE not in fit.ratios
     assert fit.certain == 0
     for code in (0, 2):
-        di, (low, high) = fit.ratios[code]
+        di, _ = fit.ratios[code]
         members = group == code
-        assert [di, low, high] == pytest.approx(
+        assert [di.ratio, *di.ci] == pytest.approx(
             expected_ratio(expected, dense[members], n[members]), rel=1e-5
         )
 
@@ -74,11 +72,11 @@ def test_adjusted_gaps_with_unequal_variances(monkeypatch):
     expected = sm.OLS(price, dense).fit(cov_type="HC1")
 
     design = DesignMatrix.of(group, 3, REFERENCE, controls)
-    first, reference, last = fit_least_squares(design, price, np.ones(len(price), np.uint8))
+    fit = fit_least_squares(design, price, np.ones(len(price), np.uint8))
 
-    assert reference is None
-    assert [first.difference, last.difference] == pytest.approx(expected.params[:2])
-    assert [first.error, last.error] == pytest.approx(expected.bse[:2])
+    assert fit.kept[REFERENCE] == 0
+    assert fit.differences[[0, 2]] == pytest.approx(expected.params[:2])
+    assert fit.errors[[0, 2]] == pytest.approx(expected.bse[:2])
 
 
 @pytest.mark.parametrize("pilot_rows", [100_000, 400])
@@ -99,7 +97,7 @@ def test_a_level_with_one_outcome_is_as_good_as_absent(monkeypatch, pilot_rows, 
     fit = fit_logistic(design, favorable, np.ones(len(group)))
 
     assert fit.certain == barred.sum()
-    assert fit.ratios[0].di == pytest.approx((actual + settled) / (otherwise + settled))
+    assert fit.ratios[0][0].ratio == pytest.approx((actual + settled) / (otherwise + settled))
 
 
 def test_a_group_that_a_control_identifies_has_no_figure():
@@ -108,8 +106,7 @@ def test_a_group_that_a_control_identifies_has_no_figure():
     n = np.ones(len(group))
     ratios = fit_logistic(design, 1.0 * (rng.random(len(n)) < expit(odds)), n).ratios
     gaps = fit_least_squares(design, rng.normal(odds), n)
-    assert [figure is None for figure in ratios] == [False, True, True]
-    assert [figure is None for figure in gaps] == [False, True, True]
+    assert list(ratios) == np.flatnonzero(gaps.kept).tolist() == [0]
 
 
 @pytest.mark.parametrize("size", [200, 20_000])
@@ -117,7 +114,7 @@ def test_a_threshold_on_a_control_leaves_nothing_to_compare(size):
     group, (_, income, *_), *_ = rows(size)
     design = DesignMatrix.of(group, 3, REFERENCE, [income])
     fit = fit_logistic(design, 1.0 * (income > 45), np.ones(size))
-    assert fit.ratios == [None] * 3
+    assert fit.ratios == {}
     assert fit.certain >= 0.99 * size
 
 
@@ -127,4 +124,4 @@ def test_an_extreme_control_is_no_separation():
     income[0], favorable[0] = 500, 1
     fit = fit_logistic(DesignMatrix.of(group, 3, REFERENCE, [income]), favorable, np.ones(4000))
     assert fit.certain == 0
-    assert fit.ratios[0] is not None
+    assert 0 in fit.ratios

@@ -1,7 +1,7 @@
 """Each group against its reference, and what the evidence allows one to say."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
@@ -190,24 +190,6 @@ def compare_groups(
         for pair in pairs
         if pair.group != reference.group
     ]
-
-
-def worst_first(comparisons: Iterable[Comparison], min_sample: int) -> list[Comparison]:
-    """The harmed, then the others that were judged, then the rest; each by their ratio."""
-
-    def rank(comparison: Comparison) -> tuple[int, float]:
-        if comparison.verdict is FloorVerdict.BELOW_FLOOR:
-            # A handful of decisions ranks by what is sure of it, and not by its luck.
-            if comparison.n < min_sample and comparison.ci:
-                return 0, comparison.ci[1]
-            return 0, comparison.di or 0
-        if comparison.adverse:
-            return 1, -(comparison.adverse_ratio or math.inf)
-        if comparison.di is None or comparison.verdict is FloorVerdict.NOT_A_GROUP:
-            return 4, 0
-        return 2 if comparison.judged else 3, comparison.di
-
-    return sorted(comparisons, key=rank)
 
 
 class _Evidence(NamedTuple):

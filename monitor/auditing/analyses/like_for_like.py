@@ -1,181 +1,240 @@
-"""DI and gaps in measures with other fields held equal, and when that cannot be done."""
+"""Gaps with other fields held equal. A figure is sound, or it is withheld with the reason."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.measures import MeasureComparison
-from monitor.auditing.sample import Column, ControlledRows
-from monitor.counting.counts import NO_GROUP, OVERFLOW, UNKNOWN
+from monitor.auditing.sample import Column, ControlledRows, as_categories, combined
+from monitor.counting.breakdown import Breakdown
+from monitor.counting.counts import NO_GROUP
 from monitor.counting.parsing.values import Categories
-from monitor.stats.arrays import Bools, Floats, Places
+from monitor.stats.arrays import Bools, Floats, Places, compact
 from monitor.stats.intervals import Interval
-from monitor.stats.means import absurd_values, t_interval
+from monitor.stats.means import MeanGap, absurd_values
 from monitor.stats.regression import DesignMatrix, fit_least_squares, fit_logistic
+from monitor.stats.significance import ALPHA, normal_p
+from monitor.stats.stratified import mantel_haenszel
 
 CAVEAT = (
     "A control can itself carry the disparity: if it is unfair, or stands in for the group,"
     " adjusting for it hides a gap and does not explain it."
 )
-_GOOD_OVERLAP = 0.9
-"""With less, an adjusted figure needs a warning."""
-_LEAST_OVERLAP = 0.5
-"""With less, it would be invented."""
+_GOOD_OVERLAP, _LEAST_OVERLAP = 0.9, 0.5
+"""With less than the first, a note says whom a figure is about. With less than the second, it
+would be invented."""
+_LEAST_KEPT = 0.1
+"""A variance inflation factor of ten: the controls all but name the group."""
+_MOST_LEVELS = 2000
+"""The fit's time grows with the cube of the categories."""
+_FEW_LEVELS, _DECISIONS_A_LEVEL = 20, 20
+"""With more categories, and fewer decisions in each, a logistic fit's interval is too narrow."""
 
 
-@dataclass(frozen=True)
+class Figure(NamedTuple):
+    """A DI, or a gap in a measure."""
+
+    value: float
+    ci: Interval
+    p_value: float
+    adverse_ratio: float | None = None
+    adverse_ci: Interval | None = None
+
+    def is_ahead(self, better: str | None) -> bool:
+        """Whether the group is better off than the reference beyond chance."""
+        lead = self.value - 1 if better is None else self.value * (-1 if better == "lower" else 1)
+        return lead > 0 and self.p_value < ALPHA
+
+
+Figures = dict[str, Figure | str]
+"""By group, its figure or why there is none."""
+Method = Callable[[str], Figures]
+"""Compares the other groups with this one."""
+
+
+@dataclass
 class Adjustment:
     """How one attribute's adjusted figures came about."""
 
-    overlap: dict[str, float]
+    overlap: dict[str, float] = field(default_factory=dict)
     """By group, the share of its decisions whose every control is within the reference's range."""
-    separates: bool
-    notes: list[str]
+    separates: bool = False
+    notes: list[str] = field(default_factory=list)
 
 
-class Adjusted(NamedTuple):
-    comparisons: list[Comparison]
-    gaps: list[MeasureComparison]
-    adjustment: Adjustment
+def within_strata(strata: Breakdown) -> Method:
+    def against(reference: str) -> Figures:
+        figures: Figures = {}
+        for group in set(strata.groups) - {reference, *NO_GROUP}:
+            mine, theirs = strata[group], strata[reference]
+            pooled = mantel_haenszel(mine, theirs)
+            adverse = mantel_haenszel(mine.flipped(), theirs.flipped())
+            figures[group] = f"it and {reference} have no favourable decisions in the same stratum"
+            if pooled.di and pooled.ci:
+                p = 1 if pooled.p_value is None else pooled.p_value
+                figures[group] = Figure(pooled.di, pooled.ci, p, adverse.di, adverse.ci)
+            elif pooled.di == 1:  # all were favourable
+                figures[group] = Figure(1, (1, 1), 1)
+        return figures
+
+    return against
 
 
-def adjust(
-    rows: ControlledRows, comparisons: Sequence[Comparison], gaps: Sequence[MeasureComparison]
-) -> Adjusted:
-    """One attribute's comparisons and gaps, with their adjusted figures filled in."""
-    controls, notes = {}, []
-    for field, column in rows.controls.items():
-        controls[field], said = _cleaned(field, column, rows.n)
-        notes += said
-    rows = rows._replace(controls=controls)
-    rows = rows.take(~_among(rows.groups, NO_GROUP) & (rows.n > 0))
+class Regressions:
+    """One attribute's rows. Those that lack a control cannot be held equal, and are left out."""
 
-    adjusted, overlap, certain = list(comparisons), dict[str, float](), 0.0
-    if comparisons:
+    def __init__(self, rows: ControlledRows, binned: Collection[str]) -> None:
+        """The strata that are `binned` for DI are numbers here, since a bin leaves them unequal."""
+        self.adjustment = Adjustment()
+        self._rows = rows
+        self._is_known = ~_among(rows.groups, NO_GROUP) & (rows.n > 0)
+        self._controls = list(rows.controls.values())
+        self._has_controls = self._complete(rows.controls)
+        self._strata = [column for name, column in rows.strata.items() if name in binned]
+        if kept := [as_categories(one) for name, one in rows.strata.items() if name not in binned]:
+            self._strata.append(combined(kept))
+        self._has_strata = self._complete(rows.strata)
+
+    def of_outcome(self, comparisons: Sequence[Comparison]) -> Method:
+        rows = self._rows
         # A few decisions that all went one way say nothing of the controls, and separate the fit.
         alike = [row.group for row in comparisons if not row.judged and row.favorable in (0, row.n)]
-        regression = _Regression(rows.take(~_among(rows.groups, alike)), comparisons[0].reference)
-        adjusted, certain = regression.adjust_ratios(comparisons)
-        if certain:
-            notes.append(
-                f"The fit separates: the groups and controls settle {certain:,.0f} of"
-                f" {rows.n.sum():,.0f} decisions with certainty, and those say nothing about a gap."
-            )
-        notes += regression.warnings({row.group: row.adjusted_ci for row in adjusted if row.judged})
-        overlap = regression.overlap
+        chosen = self._is_known & ~_among(rows.groups, alike)
 
-    adjusted_gaps: list[MeasureComparison] = []
-    for field in dict.fromkeys(gap.field for gap in gaps):
-        of_field = [gap for gap in gaps if gap.field == field]
-        if field in rows.measures:
-            measured = rows.take(_ordinary(rows.measures[field], rows.n, rows.groups.codes))
-            regression = _Regression(measured, of_field[0].reference)
-            of_field = regression.adjust_gaps(of_field)
-            notes += regression.warnings({g.group: g.adjusted_ci for g in of_field if g.judged})
-            overlap = regression.overlap | overlap
-        else:
-            notes.append(f"The store cannot adjust {field}: audit a file of the decisions.")
-        adjusted_gaps += of_field
-    adjustment = Adjustment(overlap, bool(certain), list(dict.fromkeys(notes)))
-    return Adjusted(adjusted, adjusted_gaps, adjustment)
+        def fit(
+            design: DesignMatrix, used: Bools | slice
+        ) -> tuple[dict[int, Figure | str], Floats]:
+            n = rows.n[used]
+            if _FEW_LEVELS < design.levels > n.sum() / _DECISIONS_A_LEVEL:
+                reason = (
+                    f"{design.levels:,} categories are too many for a regression on {n.sum():,.0f}"
+                    " decisions. Give that column as --strata instead"
+                )
+                return dict.fromkeys(range(design.groups), reason), np.ones(design.groups)
+            fitted = fit_logistic(design, rows.favorable[used], n)
+            if fitted.certain:
+                self.adjustment.separates = True
+                self._note(
+                    f"The fit separates: the groups and controls settle {fitted.certain:,.0f} of"
+                    f" {n.sum():,.0f} decisions with certainty, and those say nothing about a gap."
+                )
+            figures: dict[int, Figure | str] = {
+                group: Figure(di.ratio, di.ci, normal_p(di.z), adverse.ratio, adverse.ci)
+                for group, (di, adverse) in fitted.ratios.items()
+            }
+            return figures, fitted.kept
 
+        return self._method(self._controls, chosen, self._has_controls, fit)
 
-class _Regression:
-    """Fits the rows, and gives a figure to each group that overlaps enough with the reference."""
-
-    def __init__(self, rows: ControlledRows, reference: str | None) -> None:
-        self._rows, self._reference = rows, reference or ""
-        self.overlap = _overlap(rows, self._reference)
-        self._comparable = {
-            group: rows.groups.labels.index(group)
-            for group, share in self.overlap.items()
-            if share >= _LEAST_OVERLAP
-        }
-
-    def adjust_ratios(self, comparisons: Sequence[Comparison]) -> tuple[list[Comparison], float]:
-        """Also returns how many decisions are certain, if the fit separates."""
-        if not self._comparable:
-            return list(comparisons), 0
-        fit = fit_logistic(self._design(), self._rows.favorable, self._rows.n)
-        ratios = {group: fit.ratios[code] for group, code in self._comparable.items()}
-        adjusted = []
-        for comparison in comparisons:
-            di, ci = ratios.get(comparison.group) or (None, None)
-            adjusted.append(replace(comparison, adjusted_di=di, adjusted_ci=ci))
-        return adjusted, fit.certain
-
-    def adjust_gaps(self, gaps: Sequence[MeasureComparison]) -> list[MeasureComparison]:
+    def of_measure(self, gaps: Sequence[MeasureComparison]) -> Method:
         """The gaps must all be in one measure."""
-        if not self._comparable:
-            return list(gaps)
-        fit = fit_least_squares(self._design(), self._rows.measures[gaps[0].field], self._rows.n)
-        terms = {group: fit[code] for group, code in self._comparable.items()}
-        adjusted = []
-        for gap in gaps:
-            term = terms.get(gap.group)
-            if term and gap.freedom:
-                # A small group limits what is known of its variance, however large the others are.
-                ci = t_interval(term.difference, term.error, gap.freedom)
-                adjusted.append(replace(gap, adjusted_difference=term.difference, adjusted_ci=ci))
-            else:
-                adjusted.append(gap)
-        return adjusted
+        rows, measure = self._rows, gaps[0].field
+        if measure not in rows.measures:
+            return lambda _: {gap.group: "the store cannot adjust it: audit a file" for gap in gaps}
+        values = rows.measures[measure]
+        chosen = self._is_known & _ordinary(values, rows.n, rows.groups.codes)
+        # A small group limits what is known of its variance, however large the others are.
+        freedoms = {gap.group: gap.freedom or 1 for gap in gaps}
 
-    def warnings(self, intervals: Mapping[str, Interval | None]) -> Iterator[str]:
-        """Takes the adjusted interval of each group that is judged."""
-        for group, interval in intervals.items():
-            share, pair = self.overlap.get(group, 0), f"{group} and {self._reference}"
-            extent = (
-                f"only {share:.0%} of {group}'s decisions have controls within the range of"
-                f" {self._reference}'s"
-            )
-            if share < _LEAST_OVERLAP:
-                yield f"{pair} do not overlap: {extent}, so there is no adjusted figure."
-                continue
-            if share < _GOOD_OVERLAP:
-                yield (
-                    f"{pair} do not overlap well: {extent}, so the adjusted figure rests partly on"
-                    " extrapolation."
-                )
-            if interval is None:
-                yield (
-                    f"{group} has no adjusted figure: the fit separates, or the controls tell it"
-                    f" from {self._reference} exactly, so that the two do not overlap."
-                )
+        def fit(
+            design: DesignMatrix, used: Bools | slice
+        ) -> tuple[dict[int, Figure | str], Floats]:
+            fitted, figures = fit_least_squares(design, values[used], rows.n[used]), {}
+            for code, group in enumerate(rows.groups.labels):
+                freedom = freedoms.get(group, max(freedoms.values())) * fitted.kept[code]
+                difference, error = float(fitted.differences[code]), float(fitted.errors[code])
+                gap = MeanGap(difference, error, max(freedom, 1), None, None)
+                figures[code] = Figure(difference, gap.interval(), gap.p_value)
+            return dict(figures), fitted.kept
 
-    def _design(self) -> DesignMatrix:
+        complete = self._has_controls & self._has_strata
+        return self._method([*self._controls, *self._strata], chosen, complete, fit)
+
+    def _method(
+        self,
+        columns: Sequence[Column],
+        chosen: Bools,
+        complete: Bools,
+        fit: Callable[[DesignMatrix, Bools | slice], tuple[dict[int, Figure | str], Floats]],
+    ) -> Method:
+        """Fits the `chosen` rows that are `complete`, and withholds what that cannot support."""
+        (all_codes, labels), all_n = self._rows.groups, self._rows.n
+        sizes = np.bincount(all_codes, all_n * chosen, len(labels))
+        used = slice(None) if (chosen & complete).all() else chosen & complete
+        codes, n = all_codes[used], all_n[used]
         controls = [
-            column.codes if isinstance(column, Categories) else column
-            for column in self._rows.controls.values()
+            compact(one.codes[used], len(one.labels))[0]
+            if isinstance(one, Categories)
+            else one[used]
+            for one in columns
         ]
-        codes, labels = self._rows.groups
-        return DesignMatrix.of(codes, len(labels), labels.index(self._reference), controls)
+
+        def against(reference: str) -> Figures:
+            others = [c for c, group in enumerate(labels) if sizes[c] and group != reference]
+            is_reference = Categories(codes, labels).equals(reference)
+            if not is_reference.any():
+                return {labels[code]: f"{reference} lacks the controls" for code in others}
+            inside = np.logical_and.reduce([_within_range(one, is_reference) for one in controls])
+            overlap = np.bincount(codes, n * inside, len(labels)) / np.maximum(sizes, 1e-9)
+            design = DesignMatrix.of(codes, len(labels), labels.index(reference), controls)
+            if design.levels > _MOST_LEVELS:
+                reason = (
+                    f"the controls have {design.levels:,} categories, of {_MOST_LEVELS:,} at most"
+                )
+                return {labels[code]: reason for code in others}
+            fitted, kept = fit(design, used)
+            return {
+                labels[code]: self._sound(
+                    labels[code], reference, fitted.get(code), float(overlap[code]), kept[code]
+                )
+                for code in others
+            }
+
+        return against
+
+    def _sound(
+        self, group: str, reference: str, figure: Figure | str | None, overlap: float, kept: float
+    ) -> Figure | str:
+        self.adjustment.overlap.setdefault(group, overlap)
+        extent = (
+            f"only {overlap:.0%} of {group}'s decisions have all controls, and within the range of"
+            f" {reference}'s"
+        )
+        if overlap < _LEAST_OVERLAP:
+            return f"{group} and {reference} do not overlap: {extent}"
+        if kept < _LEAST_KEPT:
+            return f"the controls all but tell it from {reference}, and stand in for the group"
+        if isinstance(figure, Figure) and overlap < _GOOD_OVERLAP:
+            self._note(f"The adjusted figure says little of some in {group}: {extent}.")
+        return figure or "the fit separates, and leaves none of its decisions to compare"
+
+    def _complete(self, columns: Mapping[str, Column]) -> Bools:
+        n = self._rows.n
+        complete = np.ones(len(n), bool)
+        for name, column in columns.items():
+            if isinstance(column, Categories):
+                given, absurd = ~_among(column, NO_GROUP), 0.0
+            else:
+                given = _ordinary(column, n, np.zeros(len(n), np.int8))
+                absurd = n[~given & ~np.isnan(column)].sum()
+            if not given.all():
+                complete &= given
+                self._note(
+                    f"{name} is missing{f' or absurd ({absurd:,.0f})' if absurd else ''} in"
+                    f" {n[~given].sum():,.0f} decisions. The adjusted figures are without them."
+                )
+        return complete
+
+    def _note(self, text: str) -> None:
+        if text not in self.adjustment.notes:
+            self.adjustment.notes.append(text)
 
 
 def _among(values: Categories, labels: Sequence[str]) -> Bools:
     return np.array([label in labels for label in values.labels], bool)[values.codes]
-
-
-def _cleaned(field: str, column: Column, n: Floats) -> tuple[Column, list[str]]:
-    """A control without its absurd values, and what the reader should know of it."""
-
-    def note(cause: str, rows: Bools) -> str:
-        size = n[rows].sum()
-        return f"{field} {cause} in {size:,.0f} decisions, which are compared with each other."
-
-    if isinstance(column, Categories):
-        causes = {UNKNOWN: "is missing", OVERFLOW: "has one of too many rare values"}
-        found = [label for label in causes if label in column.labels and column.equals(label).any()]
-        return column, [note(causes[label], column.equals(label)) for label in found]
-    ordinary = _ordinary(column, n, np.zeros(len(n), np.intp))
-    if ordinary.all():
-        return column, []
-    absurd = n[~ordinary & ~np.isnan(column)].sum()
-    cause = f"is missing or absurd ({absurd:,.0f})" if absurd else "is missing"
-    return np.where(ordinary, column, np.nan), [note(cause, ~ordinary)]
 
 
 def _ordinary(numbers: Floats, n: Floats, group: Places) -> Bools:
@@ -186,29 +245,9 @@ def _ordinary(numbers: Floats, n: Floats, group: Places) -> Bools:
     return ordinary
 
 
-def _overlap(rows: ControlledRows, reference: str) -> dict[str, float]:
-    """For each other group that has rows; for none if the reference has no rows."""
-    is_reference = rows.groups.equals(reference)
-    if not is_reference.any():
-        return {}
-    inside = np.ones(len(rows.n), bool)
-    for column in rows.controls.values():
-        inside &= _within_range(column, is_reference)
-    codes, labels = rows.groups
-    sizes = np.bincount(codes, rows.n, len(labels))
-    outside = np.bincount(codes[~inside], rows.n[~inside], len(labels))
-    return {
-        group: float(1 - outside[code] / sizes[code])
-        for code, group in enumerate(labels)
-        if sizes[code] and group != reference
-    }
-
-
-def _within_range(column: Column, is_reference: Bools) -> Bools:
-    if isinstance(column, Categories):
-        occurs = np.zeros(len(column.labels), bool)
-        occurs[column.codes[is_reference]] = True
-        return occurs[column.codes]
-    theirs = column[is_reference]
-    inside: Bools = (np.fmin.reduce(theirs) <= column) & (column <= np.fmax.reduce(theirs))
-    return inside | np.isnan(column) if np.isnan(theirs).any() else inside
+def _within_range(control: Floats | Places, is_reference: Bools) -> Bools:
+    theirs = control[is_reference]
+    if control.dtype.kind != "f":
+        return np.isin(control, theirs, kind="table")
+    inside: Bools = (theirs.min() <= control) & (control <= theirs.max())
+    return inside

@@ -1,12 +1,14 @@
 """The tables of a bias audit under New York City's Local Law 144 (6 RCNY 5-301)."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from monitor.auditing.sample import Sample
+from monitor.config.model import Model, intersect
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, OVERFLOW, UNKNOWN, Facet
 from monitor.counting.thresholds import Scale
@@ -14,6 +16,7 @@ from monitor.stats.floor import LEAST_PERCENT
 from monitor.stats.rates import Rate, disparate_impact, pooled
 
 RateKind = Literal["selection_rate", "scoring_rate"]
+_SEX, _RACE, _AGE = "sex|gender", "race|ethnic[a-z]*", "age"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,35 @@ class ImpactTable:
     total: float
     """All who were assessed, the unknown too. The 2% is of these."""
     categories: list[Category]
+
+
+def with_required_tables(model: Model) -> Model:
+    """The same model, with sex and race intersected if it has both."""
+    both = _sex_and_race([attribute.field for attribute in model.attributes])
+    if not both or set(both) in map(set, model.intersections):
+        return model
+    return model.model_copy(update={"intersections": (*model.intersections, both)})
+
+
+def published_tables(attributes: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The attributes whose tables are published, and the required tables that none of them is."""
+    singles = [name for name in attributes if intersect("", "") not in name]
+    sex, race, both = _named(_SEX, singles), _named(_RACE, singles), _sex_and_race(singles)
+    together = [name for name in attributes if set(name.split(intersect("", ""))) == set(both)]
+    required = {"sex": sex, "race or ethnicity": race, "sex by race or ethnicity": together}
+    # A column whose name does not say what it holds may be a required one.
+    shown = [*sex, *race, *together] if both else [n for n in attributes if not _named(_AGE, [n])]
+    return shown, [table for table, found in required.items() if not found]
+
+
+def _sex_and_race(fields: Sequence[str]) -> tuple[str, ...]:
+    sex, race = _named(_SEX, fields), _named(_RACE, fields)
+    return (sex[0], *race) if sex and race and sex[0] not in race else ()
+
+
+def _named(words: str, names: Sequence[str]) -> list[str]:
+    spaced = {name: re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in names}
+    return [name for name in names if re.search(f"(?<![a-z])({words})(?![a-z])", spaced[name])]
 
 
 def impact_tables(

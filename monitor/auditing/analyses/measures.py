@@ -67,10 +67,7 @@ class MeasureComparison(Subject):
 
     @property
     def decimals(self) -> int:
-        """Enough to show the interval's width to two digits, on any scale."""
-        width = self.ci[1] - self.ci[0] if self.ci else 0
-        size = width or abs(self.difference or 0) or abs(self.mean or 0) / 100 or 1
-        return min(max(1 - math.floor(math.log10(size)), 0), 12)
+        return decimals_for(self.ci, self.difference or (self.mean or 0) / 100)
 
     @property
     def harm(self) -> float:
@@ -79,6 +76,12 @@ class MeasureComparison(Subject):
         if self.smd is None and self.difference:  # where nothing varies, any gap is a vast one
             size = self.difference * 1e300
         return size if self.better == "lower" else -size
+
+
+def decimals_for(ci: Interval | None, value: float | None) -> int:
+    """Enough to show the interval's width to two digits, on any scale."""
+    size = (ci[1] - ci[0] if ci else 0) or abs(value or 0) or 1
+    return min(max(1 - math.floor(math.log10(size)), 0), 12)
 
 
 def compare_measures(

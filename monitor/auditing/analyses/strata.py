@@ -9,7 +9,9 @@ from itertools import compress
 import numpy as np
 
 from monitor.auditing.analyses.comparisons import Comparison, RateComparison
+from monitor.auditing.sample import Sample
 from monitor.counting.breakdown import Breakdown
+from monitor.counting.counts import NO_GROUP, Facet
 from monitor.stats.arrays import Bools
 from monitor.stats.intervals import Interval, ratio_estimates
 from monitor.stats.rates import Rates, ratio
@@ -60,6 +62,12 @@ class Stratified:
     in_hard_strata: tuple[float | None, float | None]
     """The group's and the reference's share of decisions in strata with an under-average rate."""
     strata: list[Stratum]
+
+
+def known_strata(sample: Sample, attribute: str) -> Breakdown:
+    """Decisions without a stratum, or in one of too many, are not alike."""
+    strata = sample.breakdown(Facet.STRATUM, attribute)
+    return strata.onto([level for level in strata.levels if level not in NO_GROUP])
 
 
 def stratify(comparison: Comparison, strata: Breakdown) -> Stratified:

@@ -64,6 +64,8 @@ class ReleaseComparison:
     new_n: float
     """The decisions of each in that period."""
     groups: list[VersionComparison]
+    measures: dict[str, str]
+    """By field, whether `lower` or `higher` is better."""
     absent: list[str]
     """The groups that could not be compared while both ran, each as `attribute = group`."""
 
@@ -108,6 +110,7 @@ def compare_release(
         old_n=whole(versions.volumes[old][within].sum()),
         new_n=whole(versions.volumes[new][within].sum()),
         groups=gaps,
+        measures={measure.field: measure.better for measure in sample.model.measures},
         absent=[
             f"{name} = {group}"
             for name, its in known.items()

@@ -14,11 +14,6 @@ from monitor.counting.counts import Facet
 from monitor.counting.thresholds import Scale
 from monitor.stats.rates import Rate, difference, disparate_impact, ratio, whole
 
-GROUP_THRESHOLD_RISK = (
-    "Thresholds by group treat two people with the same score differently because of their group."
-    " The law forbids that in many places and uses, among them credit and hiring in the United"
-    " States. They are shown to size the gap: take legal advice before going further."
-)
 _NEIGHBOURS = (-0.1, 0.1)
 """Other common thresholds worth showing, as changes in the share of favourable decisions."""
 

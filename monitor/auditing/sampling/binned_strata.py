@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.auditing.sample import Column
+from monitor.auditing.question import Choices
+from monitor.auditing.sample import Column, as_categories, combined
 from monitor.auditing.sampling.columns import ColumnReader, KeptColumn, narrowed, weights_of
-from monitor.config.model import Attribute, Model, intersect
-from monitor.counting.counts import OVERFLOW, UNKNOWN, Counts, add
+from monitor.config.model import Attribute, Model
+from monitor.counting.counts import UNKNOWN, Counts, add
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import Categories, Columns
 from monitor.counting.totals import count
 from monitor.sources.batch import Batch
-from monitor.stats.arrays import Floats, compact
+from monitor.stats.arrays import Floats
 from monitor.stats.rates import weighted_quantiles
 
 _FEW_STRATA = 50
@@ -63,16 +64,16 @@ class StrataBinner:
         for batch in self._batches:
             rows = slice(start, start + len(batch.rows))
             parts = [_labelled(name, columns[name], rows, cuts.get(name)) for name in columns]
-            tables.append(count(batch, _combined(parts)))
+            tables.append(count(batch, combined(parts)))
             start = rows.stop
         return BinnedStrata(add(tables), cuts)
 
 
-def will_bin(model: Model, categorical: Sequence[str], first: Batch) -> bool:
+def will_bin(model: Model, choices: Choices, first: Batch) -> bool:
     """Whether the first batch already shows a stratum to be a number with a great many values."""
     if model.joins.by_kind or model.aliases:
         return False
-    columns, reader = Columns(first), ColumnReader(model, categorical)
+    columns, reader = Columns(first), ColumnReader(model, choices)
     return any(
         reader.is_numeric(field, columns) and len(np.unique(columns.numbers(field))) > _COUNTLESS
         for field in model.strata
@@ -117,20 +118,6 @@ def _labelled(field: str, column: Column, rows: slice, cuts: Sequence[float] | N
         return column.take(rows)
     numbers = column[rows]
     if cuts is None:
-        values, codes = np.unique(numbers, return_inverse=True)
-        return Categories(codes, [UNKNOWN if np.isnan(v) else f"{v:.12g}" for v in values])
+        return as_categories(numbers)
     codes = np.where(np.isnan(numbers), len(cuts) + 1, np.searchsorted(cuts, numbers, side="right"))
     return Categories(codes, [*Attribute(field=field, bins=tuple(cuts)).bin_names, UNKNOWN])
-
-
-def _combined(parts: Sequence[Categories]) -> Categories:
-    """Named as the counter names strata, but without its limit on their number."""
-    shape = [len(part.labels) for part in parts]
-    cell = np.ravel_multi_index([part.codes for part in parts], shape)
-    codes, cells = compact(cell, math.prod(shape))
-    labels = []
-    for levels in zip(*np.unravel_index(cells, shape), strict=True):
-        names = [part.labels[level] for part, level in zip(parts, levels, strict=True)]
-        special = [name for name in (UNKNOWN, OVERFLOW) if name in names]
-        labels.append(special[0] if special else intersect(*names))
-    return Categories(codes, labels)

@@ -1,53 +1,105 @@
 """Columns that have no type in the settings: controls, strata and features."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.auditing.sample import Column
+from monitor.auditing.question import Choices
+from monitor.auditing.sample import Column, ControlledRows
 from monitor.config.model import Model
+from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.parsing.values import Categories, Columns, key_of, missing_keys
+from monitor.counting.parsing.values import Categories, Columns, NoAnswers, key_of
 from monitor.counting.parsing.vocabulary import Sightings, Vocabulary
-from monitor.sources.names import folded
 from monitor.stats.arrays import Floats
+from monitor.stats.oddities import stray_few
 
-_MOSTLY = 0.9
+MOST_CODES = 20
+"""So many numbers beside text are categories, as in 0, 1, 2 and 3+. More are amounts."""
 _CELLS_TRIED = 5000
 
 
 class ColumnReader:
     """Reads any column as numbers or as categories, as the first batch that has a value shows."""
 
-    def __init__(self, model: Model, categorical: Collection[str]) -> None:
+    def __init__(self, model: Model, choices: Choices) -> None:
         self.numeric: dict[str, bool] = {}
         """By field, once that is decided."""
-        self._categorical = set(map(folded, categorical))
-        self._missing_keys = missing_keys(model.missing)
+        self._choices = choices
+        self._missing = NoAnswers.with_marks(model.missing)
         self._missing_codes = model.missing
         self._vocabulary = Vocabulary()
 
-    def read(self, field: str, columns: Columns, decisions: Decisions) -> Column:
+    def read(
+        self, field: str, columns: Columns, decisions: Decisions, pooled: bool = False
+    ) -> Column:
+        """Rare categories are `pooled` only to describe a column, never to hold it equal."""
         if self.is_numeric(field, columns):
-            numbers = columns.recorded_numbers(field, self._missing_codes)[decisions.rows]
-            return np.where(np.isinf(numbers), np.nan, numbers)
-        values = columns.categories(field).take(decisions.rows)
-        sightings = Sightings(decisions.time, decisions.weight)
-        return self._vocabulary.admit(field, values, sightings, missing=self._missing_keys)
+            return columns.recorded_numbers(field, self._missing_codes)[decisions.rows]
+        return self._vocabulary.admit(
+            f"{pooled}/{field}",
+            columns.groups(field).take(decisions.rows),
+            Sightings(decisions.time, decisions.weight),
+            missing=self._missing,
+            enough=math.inf if pooled else 0,
+        )
 
     def is_numeric(self, field: str, columns: Columns) -> bool:
-        if folded(field) in self._categorical:
+        if self._choices.is_categorical(field):
             self.numeric[field] = False
         if field in self.numeric:
             return self.numeric[field]
-        is_number = np.isfinite(columns.numbers(field))
-        numbers, others = int(is_number.sum()), np.flatnonzero(~is_number)
+        read = columns.numbers(field)
+        numbers, others = read[np.isfinite(read)], np.flatnonzero(np.isnan(read))
         tried = columns.raw(field).take(others[:: len(others) // _CELLS_TRIED + 1]).to_pylist()
-        written = sum(key_of(str(c)) not in self._missing_keys for c in tried if c is not None)
+        written = sum(key_of(str(cell)) not in self._missing for cell in tried if cell is not None)
         texts = len(others) * written / max(len(tried), 1)
-        if numbers or texts:
-            self.numeric[field] = numbers >= _MOSTLY * (numbers + texts)
+        if len(numbers) or texts:
+            self.numeric[field] = len(numbers) > texts and bool(
+                texts <= stray_few(len(read)) or len(np.unique(numbers)) > MOST_CODES
+            )
         return self.numeric.get(field, False)
+
+
+class ControlKeeper:
+    """The rows for a regression, which reads them several times."""
+
+    def __init__(self, model: Model, controls: Sequence[str], reader: ColumnReader) -> None:
+        self._reader = reader
+        self._controls = {field: KeptColumn() for field in controls}
+        has_strata = model.measures and not model.joins.groups
+        self._strata = {field: KeptColumn() for field in (model.strata if has_strata else ())}
+        self._measures: dict[str, list[Floats]] = {measure.field: [] for measure in model.measures}
+        self._groups: dict[str, list[Categories]] = defaultdict(list)
+        self._n: list[Floats] = []
+        self._favorable: list[Floats] = []
+
+    def add(self, decisions: Decisions, columns: Columns) -> None:
+        if not (self._controls or self._strata):
+            return
+        for field, column in (*self._controls.items(), *self._strata.items()):
+            column.add(self._reader.read(field, columns, decisions))
+        for field, parts in self._measures.items():
+            parts.append(decisions.numbers[Facet.measure(field)])
+        for attribute, groups in decisions.groups.items():
+            self._groups[attribute].append(narrowed(groups))
+        self._n.append(weights_of(decisions))
+        self._favorable.append(self._n[-1] * decisions.favorable)
+
+    def result(self) -> dict[str, ControlledRows]:
+        """By attribute. Those whose groups are probabilities have none."""
+        if not self._n:
+            return {}
+        n, favorable = np.concatenate(self._n), np.concatenate(self._favorable)
+        controls = {field: column.whole() for field, column in self._controls.items()}
+        strata = {field: column.whole() for field, column in self._strata.items()}
+        measures = {field: np.concatenate(parts) for field, parts in self._measures.items()}
+        return {
+            attribute: ControlledRows(joined(parts), n, favorable, controls, measures, strata)
+            for attribute, parts in self._groups.items()
+        }
 
 
 class KeptColumn:
@@ -72,8 +124,8 @@ class KeptColumn:
 
 
 def narrowed(values: Categories) -> Categories:
-    """In two bytes a row. A vocabulary admits far fewer values than those can number."""
-    return Categories(values.codes.astype(np.int16), values.labels)
+    """Mostly in a byte a row."""
+    return values._replace(codes=values.codes.astype(np.min_scalar_type(-1 - len(values.labels))))
 
 
 def joined(parts: Sequence[Categories]) -> Categories:

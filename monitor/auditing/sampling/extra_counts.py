@@ -3,21 +3,18 @@
 Each counter is given every batch's decisions with `add`, and then asked for its `result`.
 """
 
-import math
-from collections import Counter as Multiset
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from monitor.auditing.sample import Column, Feature, MedianSplit
+from monitor.auditing.sample import Column, Feature, MedianSplit, as_categories
 from monitor.auditing.sampling.columns import ColumnReader, weights_of
-from monitor.config.model import Model
-from monitor.counting.counts import OVERFLOW, UNKNOWN, Counts, Facet, add
+from monitor.counting.counts import OVERFLOW, Counts, Facet, add
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.numbers import to_numbers
-from monitor.counting.parsing.values import Categories, Columns, categorize, key_of, missing_keys
+from monitor.counting.parsing.values import Categories, Columns
 from monitor.counting.totals import count
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import weighted_quantile
@@ -40,8 +37,8 @@ class FeatureCounter:
     def add(self, decisions: Decisions, columns: Columns) -> None:
         for field, counts in self._counts.items():
             levels: Column = Categories.all(OVERFLOW, len(decisions.rows))
-            if not _differs_in_every_row(columns.raw(field)):
-                levels = self._reader.read(field, columns, decisions)
+            if not _names_the_rows(columns.raw(field)):
+                levels = self._reader.read(field, columns, decisions, pooled=True)
             if not isinstance(levels, Categories):
                 weight = np.nan_to_num(levels) * weights_of(decisions)
                 sums = _count_by_group(replace(decisions, weight=weight))
@@ -104,36 +101,16 @@ class ScoreTruthCounter:
         return add(self._tables)
 
 
-class UnbinnedCounter:
-    """Counts the text in attributes that are cut into bins, to say that it fell in none."""
-
-    def __init__(self, model: Model) -> None:
-        self._missing = missing_keys(model.missing)
-        self._texts: dict[str, Multiset[str]] = {
-            attribute.field: Multiset() for attribute in model.attributes if attribute.bins
-        }
-
-    def add(self, decisions: Decisions, columns: Columns) -> None:
-        for field, texts in self._texts.items():
-            rows = decisions.rows[np.isnan(columns.numbers(field)[decisions.rows])]
-            codes, labels = categorize(columns.raw(field).take(rows))
-            sizes = zip(labels, np.bincount(codes).tolist(), strict=True)
-            texts.update({label: n for label, n in sizes if key_of(label) not in self._missing})
-
-    def result(self) -> list[str]:
-        """Notes for the reader."""
-        return [
-            f"{field} is no number in {texts.total():,} rows, such as"
-            f" '{texts.most_common(1)[0][0]}'. They fall in no bin, and are counted as unknown."
-            for field, texts in self._texts.items()
-            if texts
-        ]
-
-
-def _differs_in_every_row(column: pa.Array) -> bool:
-    """Whether it is text such as ids or comments, whose values are slow to read and all rare."""
+def _names_the_rows(column: pa.Array) -> bool:
+    """Whether it holds ids, comments or the rows' numbers, which can go with any gap."""
     first = column[:_CELLS_TRIED]
-    return len(first.unique()) == _CELLS_TRIED and bool(np.isnan(to_numbers(first, True)).all())
+    if len(first.unique()) < len(first):
+        return False
+    if np.isnan(to_numbers(first, True)).all():
+        return len(first) == _CELLS_TRIED
+    numbers = to_numbers(column)
+    are_serial = not (numbers % 1).any() and np.ptp(numbers) < 2 * len(numbers)
+    return bool(are_serial and len(np.unique(numbers)) == len(numbers))
 
 
 def _count_by_group(decisions: Decisions) -> Counts:
@@ -146,5 +123,4 @@ def _rounded(numbers: Floats) -> Categories:
     power = np.floor(np.log10(np.clip(size, 1e-12, None))) + 1 - _DIGITS
     step = 10.0 ** np.where(size < _WHOLE_BELOW, np.minimum(power, 0), power)
     # Adding zero turns -0.0 into 0.
-    values, codes = np.unique(np.round(numbers / step) * step + 0.0, return_inverse=True)
-    return Categories(codes, [UNKNOWN if math.isnan(v) else f"{v:.6g}" for v in values.tolist()])
+    return as_categories(np.round(numbers / step) * step + 0.0)

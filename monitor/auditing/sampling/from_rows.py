@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from monitor.auditing.analyses.local_law_144 import with_required_tables
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import (
     SCORE_TRUTH,
@@ -16,15 +17,11 @@ from monitor.auditing.sample import (
     version_facets,
 )
 from monitor.auditing.sampling.binned_strata import StrataBinner, will_bin
-from monitor.auditing.sampling.columns import ColumnReader
-from monitor.auditing.sampling.controlled_rows import ControlKeeper
-from monitor.auditing.sampling.extra_counts import (
-    FeatureCounter,
-    MedianCounter,
-    ScoreTruthCounter,
-    UnbinnedCounter,
-)
+from monitor.auditing.sampling.columns import ColumnReader, ControlKeeper
+from monitor.auditing.sampling.extra_counts import FeatureCounter, MedianCounter, ScoreTruthCounter
 from monitor.auditing.sampling.inputs import Files, Frame
+from monitor.auditing.sampling.people import People
+from monitor.auditing.sampling.understanding import Understanding
 from monitor.config.durations import HOUR
 from monitor.config.joins import Kind
 from monitor.config.model import Model
@@ -36,10 +33,14 @@ from monitor.counting.decisions import Decisions
 from monitor.counting.model_reader import Screened
 from monitor.counting.totals import Totals
 from monitor.errors import InputError
+from monitor.sources.batch import Batch
 from monitor.sources.names import folded
-from monitor.stats.arrays import Places
+from monitor.stats.arrays import Bools, Places
 
-OUTSIDE_PERIOD = "outside_period"
+LEFT_OUT = {
+    "outside_period": "It is dated outside the period that was asked for.",
+    "superseded": "The same person has a later row.",
+}
 """Why a row is left out, beside the counter's reasons."""
 _MOST_FEATURES = 40
 _NAME_THEM = "name those to compare with --features"
@@ -49,6 +50,7 @@ def from_rows(
     source: Files | Frame, models: Sequence[Model], period: Period, choices: Choices
 ) -> Gathered:
     """Unless features are chosen, they are the settings', or a small input's other columns."""
+    models = [_as_asked(model, choices) for model in models]
 
     def gather(features: Sequence[str], note: str | None = None) -> Gathered:
         notes = [note] if note else []
@@ -60,7 +62,9 @@ def from_rows(
         return gather(models[0].features)
     try:
         if source.is_small():
-            others = _other_columns(source.columns(), models)
+            others = [
+                c for c in _other_columns(source.columns(), models) if c != choices.latest_per
+            ]
             if len(others) <= _MOST_FEATURES:
                 return gather(others)
             note = f"Only the first {_MOST_FEATURES} other columns are read: {_NAME_THEM}."
@@ -68,6 +72,12 @@ def from_rows(
     except InputError as error:  # a column that nobody asked for must not stop the audit
         return gather((), f"The other columns could not be read ({error}): {_NAME_THEM}.")
     return gather((), f"The other columns of so large an input are not read: {_NAME_THEM}.")
+
+
+def _as_asked(model: Model, choices: Choices) -> Model:
+    if choices.latest_per and not model.joins.by_kind:  # or a last row could pass for a repeat
+        model = model.model_copy(update={"fields": model.fields.model_copy(update={"id": None})})
+    return with_required_tables(model) if choices.local_law_144 else model
 
 
 def _other_columns(columns: list[str], models: Sequence[Model]) -> list[str]:
@@ -86,25 +96,23 @@ def _gather(
     facets = {facet for model in models for facet in audited_facets(model)}
     if choices.versions:
         facets |= {facet for model in models for facet in version_facets(model)}
-    besides = {*(choices.features or ()), *choices.controls}
+    besides = {*(choices.features or ()), *choices.controls, *filter(None, [choices.latest_per])}
     batches = iter(source.read(Counter(models, facets), besides))
-    first = list(islice(batches, 1))
+    counts_people = choices.latest_per or choices.local_law_144
+    first = list(islice(batches, None if counts_people else 1))
     stratified = [model for model in models if model.strata]
-    if first and all(will_bin(model, choices.categorical, first[0]) for model in stratified):
+    if first and all(will_bin(model, choices, first[0]) for model in stratified):
         facets.discard(Facet.STRATUM)  # naming each number as a stratum would take most of the time
     counter = Counter(models, facets)
-    samplers = {model.name: _Sampler(model, counter, period, choices) for model in models}
+    samplers = {model.name: _Sampler(model, counter, period, choices, first) for model in models}
     rows, examples = Rows(), dict[str, str]()
     for batch in chain(first, batches):
         intake = counter.read(batch)
         if batch.kind is not Kind.DECISIONS:
             continue
-        inside = [samplers[screened.model.name].add(screened) for screened in intake.models]
-        rows += intake.rows
+        left = [samplers[one.model.name].add(one, rows.read) for one in intake.models]
+        rows += intake.rows + _left_out_by_all(intake.models, left)
         examples = intake.examples | examples
-        if period.is_bounded and inside:
-            outside = intake.rows.counted - len(np.unique(np.concatenate(inside)))
-            rows += Rows(read=0, counted=-outside, rejected={OUTSIDE_PERIOD: outside})
     if not rows.read:
         raise InputError(f"{source.name} holds no records")
     counter.check_outcomes()
@@ -114,10 +122,27 @@ def _gather(
     return Gathered(rows, samples, examples)
 
 
+def _left_out_by_all(models: Sequence[Screened], left: Sequence[dict[str, Places]]) -> Rows:
+    """A row still counts if any model keeps it."""
+    if not any(len(rows) for by_reason in left for rows in by_reason.values()):
+        return Rows()
+    reasons = np.full(models[0].columns.batch.size, -1)
+    for by_reason in left:
+        for place, rows in enumerate(by_reason.values()):
+            reasons[rows] = place
+    for screened, by_reason in zip(models, left, strict=True):
+        reasons[np.setdiff1d(screened.accepted, np.concatenate([*by_reason.values()]))] = -1
+    rejected = {reason: int((reasons == place).sum()) for place, reason in enumerate(LEFT_OUT)}
+    return Rows(read=0, counted=-sum(rejected.values()), rejected=rejected)
+
+
 class _Sampler:
     """Counts one model's decisions within the period, batch by batch."""
 
-    def __init__(self, model: Model, counter: Counter, period: Period, choices: Choices) -> None:
+    def __init__(
+        self, model: Model, counter: Counter, period: Period, choices: Choices, held: list[Batch]
+    ) -> None:
+        """Where people are counted, all batches are `held`."""
         if period.is_bounded and not model.fields.time:
             raise InputError(
                 f"a period needs the time of each of {model.name}'s decisions: name its column"
@@ -125,28 +150,40 @@ class _Sampler:
             )
         self._model, self._counter = model, counter
         self._bounds = period.bounds(model.timezone) if period.is_bounded else None
+        self._superseded: Bools | None = None
+        if choices.latest_per:
+            self._superseded = People(model, choices.latest_per, held, period).superseded
+        elif choices.local_law_144 and model.fields.id:
+            People(model, model.fields.id, held, period).require_one_row_each()
         self._rows = Rows()
         self._totals = Totals(counter, None)
         self._versions = Totals(counter, every(HOUR)) if choices.versions else None
-        reader = ColumnReader(model, choices.categorical)
+        reader = ColumnReader(model, choices)
         self._features = FeatureCounter(choices.features or (), reader)
         self._controls = ControlKeeper(model, choices.controls, reader)
         self._strata = StrataBinner(model, reader)
         self._median = MedianCounter(model.score_field)
         self._score_truth = ScoreTruthCounter()
-        self._unbinned = UnbinnedCounter(model)
+        self._understanding = Understanding(model, choices, reader)
 
-    def add(self, screened: Screened) -> Places:
-        """Returns the rows that lie in the period."""
-        entries = [self._inside(entry) for entry in screened.entries]
-        live, rows = entries[0], screened.accepted
-        rejected = {reason: len(faulty) for reason, faulty in screened.rejected.items()}
-        if self._bounds is not None:
-            shadows = [entry.rows for entry in entries if Facet.SHADOW in entry.levels]
-            rows = np.unique(np.concatenate([live.rows, *shadows]))
-        if len(rows) < len(screened.accepted):
-            rejected[OUTSIDE_PERIOD] = len(screened.accepted) - len(rows)
-        self._rows += Rows(len(rows) + sum(rejected.values()), len(rows), rejected)
+    def add(self, screened: Screened, rows_before: int) -> dict[str, Places]:
+        """Returns the accepted rows that it leaves out, for each reason of LEFT_OUT."""
+        accepted, is_left_out = screened.accepted, np.zeros(screened.columns.batch.size, bool)
+        outside = superseded = accepted[:0]
+        if self._bounds:
+            times = screened.batch_time[accepted]
+            outside = accepted[(times < self._bounds[0]) | (times >= self._bounds[1])]
+        if self._superseded is not None:
+            superseded = accepted[self._superseded[rows_before + accepted]]
+        left_out = dict(zip(LEFT_OUT, (outside, superseded), strict=True))
+        entries = screened.entries
+        if self._bounds or len(superseded):
+            is_left_out[outside] = is_left_out[superseded] = True
+            entries = [entry.take(~is_left_out[entry.rows]) for entry in entries]
+        rejected = {why: len(rows) for why, rows in (screened.rejected | left_out).items()}
+        counted, live = len(accepted) - len(outside) - len(superseded), entries[0]
+        self._rows += Rows(counted + sum(rejected.values()), counted, rejected)
+        self._understanding.add(screened, live.rows)
         for entry in entries:
             self._totals.add_decisions(entry)
             self._add_versions(entry)
@@ -156,11 +193,10 @@ class _Sampler:
             self._strata.add(live, screened.columns)
             self._median.add(live, screened.columns)
             self._score_truth.add(live)
-            self._unbinned.add(live, screened.columns)
-        return rows
+        return left_out
 
     def sample(self, source: str, notes: list[str]) -> Sample:
-        model = self._model
+        model, strays = self._model, self._understanding.check()
         counts: dict[str, Counts] = {
             facet: table for (_, facet), table in self._totals.counts().items()
         }
@@ -182,14 +218,9 @@ class _Sampler:
             median_split=self._median.result(),
             controlled=self._controls.result(),
             strata_bins=binned.cuts if binned else {},
-            notes=[*self._unbinned.result(), *notes],
+            spellings=self._understanding.merged_spellings(),
+            notes=[*strays, *notes],
         )
-
-    def _inside(self, decisions: Decisions) -> Decisions:
-        if self._bounds is None:
-            return decisions
-        start, end = self._bounds
-        return decisions.take((decisions.time >= start) & (decisions.time < end))
 
     def _add_versions(self, decisions: Decisions) -> None:
         facets = [facet for facet in version_facets(self._model) if facet in decisions.levels]

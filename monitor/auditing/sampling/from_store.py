@@ -77,7 +77,7 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices, named:
     if choices.controls:
         name, facet = _control_facet(model, choices.controls)
         by_control = counts[facet] if facet in counts else read(facet)
-        as_numbers = facet.has_moments and folded(name) not in map(folded, choices.categorical)
+        as_numbers = facet.has_moments and not choices.is_categorical(name)
         controlled = {
             grouping.name: _controlled(Breakdown.of(by_control, grouping.name), name, as_numbers)
             for grouping in model.groupings
@@ -140,10 +140,5 @@ def _controlled(counts: Breakdown, control: str, as_numbers: bool) -> Controlled
     is_number = np.isfinite(to_numbers(text_of(tuple(counts.levels))))[level]
     if as_numbers and n[is_number].sum() > n[~is_number & ~levels.equals(UNKNOWN)].sum():
         column = np.where(is_number, counts.sum[group, level] / n, np.nan)
-    return ControlledRows(
-        groups=Categories(group, counts.groups),
-        n=n,
-        favorable=counts.favorable[group, level],
-        controls={control: column},
-        measures={},
-    )
+    favorable = counts.favorable[group, level]
+    return ControlledRows(Categories(group, counts.groups), n, favorable, {control: column})

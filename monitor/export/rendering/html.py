@@ -1,28 +1,79 @@
-"""Renders pages that need no network and no scripts."""
+"""The one environment and the one table, for the reports and the daemon's pages."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from pathlib import Path
+from typing import NamedTuple
 
-from monitor.export.rendering.document import Document, software
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Undefined
+from markupsafe import Markup, escape
 
-_environment = Environment(
-    loader=PackageLoader("monitor.export.rendering"),
+from monitor.export.rendering import numbers
+from monitor.export.rendering.document import Badge, Document, software
+
+_PACKAGE = Path(__file__).parents[2]
+_LONG = 24
+"""Longer text may break anywhere."""
+_STACKED_FROM, _WIDE_FROM = 4, 8
+"""So many columns do not fit a phone, or paper in the usual type."""
+
+
+class Heading(NamedTuple):
+    text: str
+    kind: str = ""
+    """`number` is set to the right. `text` needs no label where a phone stacks the cells."""
+
+
+def table(body: str, *columns: str | Heading | list[Heading] | Undefined, kind: str = "") -> Markup:
+    """Completes rows that are written as `<tr><td>one<td>two`. Without any, it gives nothing.
+
+    Under empty headings, it is a list of names and values, without those that have no value.
+    """
+    given = [one for part in columns for one in (part if isinstance(part, list) else [part])]
+    defined = [one for one in given if not isinstance(one, Undefined)]
+    headings = [Heading(one) if isinstance(one, str) else one for one in defined]
+    rows = [[cell.strip() for cell in row.split("<td>")[1:]] for row in str(body).split("<tr>")[1:]]
+    is_headed = any(heading.text for heading in headings)
+    if not (rows := [row for row in rows if is_headed or row[-1]]):
+        return Markup()
+
+    def cell(tag: str, heading: Heading, content: str) -> str:
+        style = heading.kind or "long" * (len(content) > _LONG and "<" not in content)
+        label = f' data-label="{escape(heading.text)}"' if tag == "td" else ""
+        label += f' class="{style}"' if style else ""
+        return f"<{tag}{label}>{content}</{tag}>"
+
+    head = "".join(cell("th", heading, escape(heading.text)) for heading in headings)
+    head = f"<thead><tr>{head}</tr></thead>" if is_headed else ""
+    lines = ("".join(map(cell, ["td"] * len(row), headings, row)) for row in rows)
+    kind += " stacks" if len(headings) >= _STACKED_FROM else "" if is_headed or kind else "facts"
+    kind += " wide" * (len(headings) >= _WIDE_FROM)
+    rendered = "".join(f"<tr>{line}</tr>\n" for line in lines)
+    return Markup(f'<div class="scrolls"><table class="{kind}">{head}{rendered}</table></div>')
+
+
+environment = Environment(
+    loader=FileSystemLoader([_PACKAGE / "export/templates", _PACKAGE / "web/templates"]),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    auto_reload=False,
+    finalize=lambda value: "" if value is None else value,
 )
-_environment.filters["kind"] = lambda part: type(part).__name__
-_environment.globals["software"] = software
+environment.filters |= numbers.FILTERS | {"table": table}
+environment.globals.update(
+    badge=Badge,
+    numeric=lambda *texts: [Heading(text, "number") for text in texts],
+    prose=lambda text: Heading(text, "text"),
+    software=software,
+)
 
 
-def render(template: str, **context: object) -> str:
-    return _environment.get_template(template).render(context)
+def render(template: str, **context: object) -> Markup:
+    return Markup(environment.get_template(template).render(context))
 
 
-def page(document: Document) -> str:
-    return render("document.html", document=document)
-
-
-def fragment(document: Document) -> str:
-    """The report without a page around it, for a notebook."""
-    return render("fragment.html", document=document)
+def page(document: Document, frame: str = "document.html") -> str:
+    """One file that needs no network and no scripts. `fragment.html` frames it for a notebook."""
+    body = render(document.template, **document.context, drawn=True)
+    title = Markup(str(body).partition("<h1>")[2].partition("</h1>")[0])
+    return str(render(frame, title=title, body=body))

@@ -1,6 +1,7 @@
 """Numbers and times as people read them. What is undefined is a dash."""
 
 import math
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 _UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
@@ -12,6 +13,15 @@ def _written(value: float | None, pattern: str) -> str:
 
 def ratio(value: float | None, digits: int = 3) -> str:
     return _written(value, f"z,.{digits}f")
+
+
+def signed(value: float | None, digits: int = 0) -> str:
+    return _written(value, f"+z,.{digits}f")
+
+
+def exact(value: float | None) -> str:
+    """As someone would type it."""
+    return _written(value, ".12g")
 
 
 def count(value: float | None) -> str:
@@ -26,9 +36,9 @@ def moment(time: float | None) -> str:
     return "-" if time is None else datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
-def figure(value: float | None) -> str:
-    """A value of any size: whole from 100, and to three significant digits below that."""
-    return _written(value, ",.0f" if value is not None and abs(value) >= 100 else ".3g")
+def figure(value: float | None, digits: int = 3) -> str:
+    """A value of any size: whole from 100, and to so many significant digits below that."""
+    return _written(value, ",.0f" if value is not None and abs(value) >= 100 else f".{digits}g")
 
 
 def points(difference: float | None) -> str:
@@ -37,6 +47,8 @@ def points(difference: float | None) -> str:
 
 
 def interval(limits: tuple[float | None, float | None] | None, digits: int = 3) -> str:
+    if limits and limits[0] is None and limits[1] is not None:
+        return f"up to {ratio(limits[1], digits)}"
     return "-" if limits is None else " to ".join(ratio(limit, digits) for limit in limits)
 
 
@@ -56,3 +68,14 @@ def length(seconds: float | None) -> str:
 
 def plural(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """As in `a, b and 7 more`."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+_NAMED_ALIKE = ratio, signed, exact, count, percent, moment, figure, points, interval, p_value
+FILTERS: dict[str, Callable[..., str]] = {one.__name__: one for one in _NAMED_ALIKE}
+FILTERS |= {"duration": length, "plural": plural, "first_few": first_few}

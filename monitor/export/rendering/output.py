@@ -12,19 +12,18 @@ def emit(
     form: str,
     html: Path | None,
     as_json: Callable[[], object],
-    document: Callable[[bool], Document],
+    document: Callable[[], Document],
 ) -> None:
-    """`document` is told whether it is for a page, which has charts and room for detail."""
     if html:
         from monitor.export.rendering.html import page
 
-        save(html, page(document(True)))
+        save(html, page(document()))
     if form == "json":
         print(dumps(as_json()))
     else:
         from monitor.export.rendering.terminal import show
 
-        show(document(False))
+        show(document())
 
 
 def save(path: Path, text: str) -> None:

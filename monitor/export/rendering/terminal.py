@@ -1,8 +1,10 @@
-"""Tables and progress for a terminal. Markup is off, so users' text stays text."""
+"""Reports and progress for a terminal. Markup is off, so users' text stays text."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from html.parser import HTMLParser
 
 from rich import box
 from rich.console import Console, JustifyMethod
@@ -10,19 +12,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from monitor.export.rendering import document as document_parts
-from monitor.export.rendering.document import (
-    Badge,
-    Cell,
-    Document,
-    Heading,
-    Link,
-    Numeric,
-    Paragraph,
-)
+from monitor.export.rendering.document import Document
 
 _PIPED_WIDTH = 200
 _STYLES = {"muted": "dim", "good": "green", "warn": "yellow", "bad": "red"}
+_STYLES |= {"h1": "bold", "h2": "bold underline", "h3": "bold", "strong": "bold"}
+_FOR_PAGES = "aside", "figure", "footer"
 
 
 def _console(stderr: bool) -> Console:
@@ -42,33 +37,60 @@ def text(value: object, style: str = "") -> Text:
 
 
 def show(document: Document) -> None:
-    console.print(text(document.title, "bold"))
-    for part in document.parts:
-        match part:
-            case Heading():
-                style = "bold underline" if part.level < 3 else "bold"
-                console.print(text(f"\n{part.text}", style))
-            case Paragraph():
-                lead = text(f"{part.lead} " if part.lead else "", "bold")
-                console.print(Text.assemble(lead, text(part.text, _STYLES.get(part.tone, ""))))
-            case document_parts.Table():
-                console.print(_table(part))
+    from monitor.export.rendering.html import render  # slow to import, and progress needs none
+
+    _Printer().feed(render(document.template, **document.context, drawn=False))
 
 
-def _table(part: document_parts.Table) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_header=any(part.headings), collapse_padding=True)
-    for heading in part.headings:
-        side: JustifyMethod = "right" if isinstance(heading, Numeric) else "left"
-        table.add_column(text(heading), justify=side, overflow="fold")
-    for row in part.rows:
-        table.add_row(*map(_cell, row))
-    return table
+class _Printer(HTMLParser):
+    """Prints a report's headings, paragraphs and tables."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._text, self._styles, self._hidden = Text(), [""], 0
+        self._table, self._row = Table(), list[Text]()
+        self._side: JustifyMethod = "left"
 
-def _cell(cell: Cell) -> Text:
-    if isinstance(cell, Badge):
-        return text(cell.text, _STYLES.get(cell.tone, ""))
-    return text(cell.text if isinstance(cell, Link) else cell)
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        kinds = [*(dict(attrs).get("class") or "").split(), tag]
+        style = next((_STYLES[kind] for kind in kinds if kind in _STYLES), "")
+        self._hidden += tag in _FOR_PAGES
+        if tag in ("h1", "h2", "h3", "p", "th", "td"):
+            self._text, self._styles = Text("\n" * (tag in ("h2", "h3"))), [style]
+            self._side = "right" if "number" in kinds else "left"
+        elif tag in ("strong", "span"):
+            self._styles.append(style)
+        elif tag == "br":
+            self._text.append("\n")
+        elif tag == "table":
+            self._table = Table(box=box.SIMPLE_HEAD, show_header=False, collapse_padding=True)
+
+    def handle_data(self, data: str) -> None:
+        words = re.sub("[ \n]+", " ", data)
+        follows_space = self._text.plain[-1:] in " \n"
+        self._text.append(text(words.lstrip() if follows_space else words, self._styles[-1]))
+
+    def handle_endtag(self, tag: str) -> None:
+        self._hidden -= tag in _FOR_PAGES
+        if tag in ("strong", "span"):
+            self._styles.pop()
+        elif tag in ("h1", "h2", "h3", "p", "th", "td"):
+            done, self._text = self._text, Text()
+            done.rstrip()
+            if tag == "th":
+                self._table.add_column(done, justify=self._side, overflow="fold")
+                self._table.show_header = True
+            elif tag == "td":
+                self._row.append(done)
+            elif not self._hidden:
+                console.print(done)
+        elif tag == "tr" and self._row:
+            while len(self._table.columns) < len(self._row):
+                self._table.add_column(overflow="fold")
+            self._table.add_row(*self._row)
+            self._row = []
+        elif tag == "table":
+            console.print(self._table)
 
 
 def progress() -> Progress:

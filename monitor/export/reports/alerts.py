@@ -1,11 +1,12 @@
 """Alerts and their record, in the words and the JSON that every page and report uses."""
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from monitor.config.durations import format_duration
 from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Badge, Cell, Document, Paragraph, Table
+from monitor.export.rendering.document import Badge, Document
 from monitor.export.rendering.json import rfc3339
 from monitor.incidents.incident import Incident, departure, is_volume
 from monitor.signals.report import DI, MEASURE_GAP, Alert, Evidence, Judgement
@@ -15,6 +16,7 @@ from monitor.stats.rates import ratio
 if TYPE_CHECKING:  # The backtest uses this module, and need not import the store.
     from monitor.store.record import Entry
 
+_MOST_DIGITS = 6
 _FAULTS = {
     "rejected": "More records than usual were rejected",
     "repeated": "More records than usual were sent twice",
@@ -58,6 +60,12 @@ ENDINGS = ACTIONS | {
     "settings": "Ended by a change of settings",
     "deleted": "Ended by the deletion of its decisions",
 }
+VERDICTS = {
+    "worse": Badge("Worse", "bad"),
+    "no_worse": Badge("No worse", "good"),
+    "inconclusive": Badge("Inconclusive", "warn"),
+}
+"""On a release."""
 
 
 def alert_json(alert: Alert, record: Sequence["Entry"] = ()) -> dict[str, Any]:
@@ -171,12 +179,20 @@ def measure_name(evidence: Evidence) -> str:
 
 
 def written(evidence: Evidence, value: float | None) -> str:
-    """A value of the evidence's measure, in its unit."""
+    """A value of the evidence's measure, in its unit, and never rounded onto its band's edge."""
     if is_volume(evidence):
         return numbers.count(value)
+    write, digits = numbers.figure, 3
     if evidence.measure.endswith("_share") or "_rate" in evidence.measure:
-        return numbers.percent(value)
-    return numbers.ratio(value, 2) if measure_name(evidence) == "DI" else numbers.figure(value)
+        write, digits = numbers.percent, 1
+    elif measure_name(evidence) == "DI":
+        write, digits = numbers.ratio, 2
+    edges = [edge for edge in (evidence.lower, evidence.upper) if edge != evidence.value]
+    while digits < _MOST_DIGITS and write(evidence.value, digits) in (
+        write(e, digits) for e in edges
+    ):
+        digits += 1
+    return write(value, digits)
 
 
 def expectation(evidence: Evidence) -> str:
@@ -247,12 +263,6 @@ def lasted(incident: Incident) -> str:
     return "still firing" if incident.end is None else numbers.length(incident.end - incident.start)
 
 
-def first_few(names: Sequence[str], most: int = 5) -> str:
-    """As in `a, b and 7 more`."""
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
-
-
 def period_of(entry: "Entry") -> str:
     """What a plan, an acceptance or a deletion covers. Empty for other entries."""
     if entry.start is None:
@@ -272,43 +282,11 @@ def scope_of(plan: "Entry") -> str:
     return " ".join(filter(None, limits))
 
 
-def alerts_table(alerts: Sequence[Alert]) -> Table:
-    """A row for each incident, or for an alert whose incident's leader is not among them."""
-    names = {alert.id for alert in alerts}
-    members: dict[str, list[Alert]] = {}
-    for alert in sorted(alerts, key=lambda alert: alert.part_of in names):
-        leader = alert.part_of if alert.part_of in names else None
-        members.setdefault(leader or alert.id, []).append(alert)
-    rows: list[list[Cell]] = []
-    for alerts in members.values():
-        incident = Incident(alerts[0], alerts)
-        start, figures = numbers.moment(incident.start), finding(incident.leader.evidence)
-        rows.append(
-            [_what_happened(incident), severity_badge(incident), start, lasted(incident), figures]
-        )
-    return Table(["What happened", "Raised as", "Start", "Lasted", "At its start"], rows)
-
-
-def _what_happened(incident: Incident) -> str:
+def what_happened(incident: Incident) -> str:
     others = len(incident.alerts) - 1
     related = f", and {numbers.plural(others, 'related alert')}" if others else ""
     return f"{headline(incident.foremost)} ({incident.foremost.signal}{related})"
 
 
 def listing(incidents: Sequence[Incident]) -> Document:
-    headings = ["Id", "Model", "Raised as", "What happened", "Start", "Now", "Record"]
-    table = Table(headings, [_listed(incident) for incident in incidents])
-    return Document("Incidents", [table if incidents else Paragraph("None is recorded.")])
-
-
-def _listed(incident: Incident) -> list[Cell]:
-    record = [f"{ACTIONS[entry.action]}, {entry.by}: {entry.text}" for entry in incident.record]
-    return [
-        incident.leader.id,
-        incident.leader.model,
-        severity_badge(incident),
-        _what_happened(incident),
-        numbers.moment(incident.start),
-        outcome(incident),
-        "\n".join(record),
-    ]
+    return Document("listing.html", {"incidents": incidents, "alerts": sys.modules[__name__]})

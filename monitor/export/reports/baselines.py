@@ -1,13 +1,9 @@
 """The baselines in use."""
 
-from collections.abc import Iterator, Sequence
-
 import numpy as np
 
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
-from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Document, Heading, Paragraph, Part, numeric, section
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports.status import Json
 from monitor.signals import stored
@@ -65,35 +61,3 @@ def _groups(learned: Learned) -> list[Json]:
         for place, key in enumerate(learned.keys)
         if key.group not in NO_GROUP
     ]
-
-
-def document(models: Sequence[Json]) -> Document:
-    return Document("Baselines", [part for model in models for part in _of_model(model)])
-
-
-def _of_model(model: Json) -> Iterator[Part]:
-    yield Heading(model["model"])
-    if not model["baselines"]:
-        yield Paragraph("None yet: the daemon learns one from a day of decisions.", "warn")
-    groups = [
-        [
-            row["attribute"],
-            row["group"],
-            numbers.ratio(row["di"]),
-            numbers.count(row["decisions"]),
-            "frozen" if row["frozen"] else "growing",
-        ]
-        for row in model["disparate_impact"]
-    ]
-    in_use = [
-        [row["of"], str(row["version"]), row["start"], row["end"], "yes" if row["frozen"] else "no"]
-        for row in model["baselines"]
-    ]
-    accepted = [
-        [row["time"], row["start"], row["end"] or "-", row["reason"]] for row in model["accepted"]
-    ]
-    yield from section(
-        "Usual DI", ["Attribute", "Group", *numeric("DI", "Decisions"), "State"], groups
-    )
-    yield from section("In use", ["Of", *numeric("Version"), "From", "To", "Frozen"], in_use)
-    yield from section("Accepted", ["When", "From", "To", "Reason"], accepted)

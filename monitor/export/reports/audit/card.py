@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 import yaml
 
-from monitor.auditing.findings import Findings, ModelFindings, investigate
+from monitor.auditing.investigation import Findings, ModelFindings, investigate
 from monitor.auditing.published import published
 from monitor.auditing.question import Choices
 from monitor.auditing.sampling.from_store import from_store

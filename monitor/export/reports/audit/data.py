@@ -4,7 +4,8 @@ import csv
 import io
 from typing import Any
 
-from monitor.auditing.findings import Findings
+from monitor.auditing.findings import Finding
+from monitor.auditing.investigation import Findings
 from monitor.export.rendering.document import software
 
 
@@ -21,6 +22,7 @@ def as_json(findings: Findings) -> dict[str, Any]:
     ]
     result = {
         "rows": findings.rows,
+        "findings": [_finding(one) for model in findings.models for one in model.findings],
         "comparisons": findings.comparisons,
         "steps": findings.steps,
         "measures": findings.measures,
@@ -29,8 +31,13 @@ def as_json(findings: Findings) -> dict[str, Any]:
         "software": software(),
     }
     if findings.compared_with:
-        result |= {"compared_with": findings.compared_with, "changes": findings.changes}
+        changes = [change for model in findings.models for change in model.changes]
+        result |= {"compared_with": findings.compared_with, "changes": changes}
     return result
+
+
+def _finding(one: Finding) -> dict[str, Any]:
+    return {name: value for name, value in vars(one).items() if name != "size"}
 
 
 def weights_csv(findings: Findings) -> str:

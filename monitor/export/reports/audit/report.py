@@ -1,229 +1,152 @@
-"""An audit as people read it: the answer first, then the evidence, then what was measured."""
+"""What the audit's templates show of its findings: their order, badges and charts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import sys
+import time
+from collections.abc import Sequence
+from typing import TypeVar
 
-from monitor.auditing.analyses.comparisons import FloorVerdict
-from monitor.auditing.analyses.measures import GapVerdict
-from monitor.auditing.analyses.strata import Pattern
-from monitor.auditing.contract import Contract
-from monitor.auditing.counterfactual import Flips
-from monitor.auditing.findings import Findings, ModelFindings
-from monitor.auditing.sampling.from_rows import OUTSIDE_PERIOD
-from monitor.counting.counter import Rows
+import numpy as np
+from markupsafe import Markup
+
+from monitor.auditing.analyses.comparisons import Subject
+from monitor.auditing.analyses.like_for_like import CAVEAT
+from monitor.auditing.analyses.local_law_144 import published_tables
+from monitor.auditing.analyses.measures import decimals_for
+from monitor.auditing.analyses.thresholds import ThresholdCurve
+from monitor.auditing.analyses.truth import ErrorRates
+from monitor.auditing.answers import PATTERNS, digits_to_tell, outcome_words
+from monitor.auditing.findings import Basis, Finding
+from monitor.auditing.investigation import Findings, ModelFindings
+from monitor.auditing.sampling.from_rows import LEFT_OUT
 from monitor.counting.reasons import MEANINGS
-from monitor.export.rendering import numbers
-from monitor.export.rendering.document import (
-    Document,
-    Heading,
-    Paragraph,
-    Part,
-    Table,
-    Terms,
-    facts,
-    numeric,
-    software,
+from monitor.export.rendering.charts import (
+    Axis,
+    Colour,
+    Estimate,
+    Line,
+    Mark,
+    Symbol,
+    forest,
+    key,
+    plot,
 )
-from monitor.export.reports.audit import details, local_law, verdicts
+from monitor.export.rendering.document import Badge, Document
+from monitor.export.rendering.numbers import ratio
+from monitor.stats.releases import TOLERANCE
 
-_REASONS = MEANINGS | {OUTSIDE_PERIOD: "It is dated outside the period that was asked for."}
-_TAKEN_AS = {
-    "favorable": "Counted as favourable",
-    "unfavorable": "Counted as unfavourable",
-    "missing": "Taken as missing, and left out",
-    "unexpected": "In neither list, and left out",
+COLOURS: tuple[Colour, ...] = "ink", "accent", "warn", "good"
+_WORDS = {
+    "below_floor": "below the floor",
+    "adverse_gap": "more often harmed",
+    "inconclusive": "cannot tell yet",
+    "withheld": "cannot tell",
+    "clear": "clear of the floor",
+    "none_shown": "no gap shown",
+    "unchanged": "none shown",
 }
-_METHOD = (
-    "Intervals of DI are 95%, from a Bayesian bootstrap of the counts. Where the reference was"
-    " chosen as the best off, they allow for that choice. p is the exact two-sided permutation"
-    " test, adjusted by Holm's method over all groups. Intervals and tests take decisions to be"
-    " independent of each other."
-)
+_Row = TypeVar("_Row", bound=Subject)
 
 
-def document(findings: Findings, drawn: bool, local_law_144: bool = False) -> Document:
-    """It is `drawn` for a page, which gets charts and more detail than a terminal."""
-    several = len(findings.models) > 1
-    parts: list[Part] = []
-    if several:
-        rows = [[model.contract.model, _finding(model)] for model in findings.models]
-        parts.append(Table(["Model", "Finding"], rows))
-    for model in findings.models:
-        if several:
-            parts.append(Heading(f"Model {model.contract.model}", 1))
-        parts += _answers(model)
-        parts += _evidence(model, findings, drawn)
-        if local_law_144:
-            parts += local_law.parts(model)
-        parts += _measured(model.contract)
-    subject = "" if several else f": {findings.models[0].contract.model}"
-    return Document(f"Disparate Impact audit{subject}", parts)
+def document(findings: Findings) -> Document:
+    words = {"caveat": CAVEAT, "patterns": PATTERNS, "reasons": MEANINGS | LEFT_OUT}
+    view = {"view": sys.modules[__name__], "outcome_words": outcome_words, "tolerance": TOLERANCE}
+    return Document("audit/report.html", {"audit": findings, **words, **view})
 
 
-def counterfactual_document(flips: Flips) -> Document:
-    def with_share(n: int, of: int) -> str:
-        return f"{numbers.count(n)} ({numbers.percent(n / of)})"
+def local_law_document(findings: Findings, about: Sequence[str] = ()) -> Document:
+    context = {"audit": findings, "about": about, "now": time.time(), "tables": published_tables}
+    return Document("audit/local_law.html", context)
 
-    rows = [
-        [
-            row.group,
-            numbers.count(row.n),
-            with_share(row.would_gain, row.n),
-            with_share(row.would_lose, row.n),
-        ]
-        for row in flips.groups
+
+def between_groups(model: ModelFindings, attribute: str, quantity: str) -> list[Finding]:
+    return [
+        one
+        for one in model.findings
+        if (one.attribute, one.quantity) == (attribute, quantity)
+        and one.basis in (Basis.RAW, Basis.LIKE_FOR_LIKE)
     ]
-    parts: list[Part] = [
-        Paragraph(flips.answer, "note"),
-        Table(["Group", *numeric("People", "Would gain", "Would lose")], rows),
-        *(Paragraph(note, "warn") for note in flips.notes),
-    ]
-    return Document(f"If everyone had {flips.attribute} = {flips.reference}", parts)
 
 
-def _finding(model: ModelFindings) -> str:
-    answers = model.answers
-    measures = answers.measures.values() if model.contract.favorable else ()
-    return " ".join(filter(None, [answers.release, answers.headline, answers.besides, *measures]))
+def worst_first(rows: Sequence[_Row], findings: Sequence[Finding]) -> list[_Row]:
+    places = {(one.attribute, one.group): -place for place, one in enumerate(reversed(findings))}
+    return sorted(rows, key=lambda row: places.get((row.attribute, row.group), 1))
 
 
-def _answers(model: ModelFindings) -> Iterator[Part]:
-    answers, contract = model.answers, model.contract
-    yield Paragraph(", ".join(filter(None, [_data(contract), _period(contract)])), "muted")
-    if model.release and answers.release:
-        yield Paragraph(answers.release, verdicts.TONES[model.release.verdict], "The release.")
-    if contract.favorable:
-        yield Paragraph(answers.besides, _tone(model), answers.headline)
-        yield Paragraph(answers.difference, lead="Is there a difference?")
-        yield Paragraph(answers.size, lead="How large is it?")
-        yield Paragraph(answers.accounted_for, lead="Does anything account for it?")
-    for field, answer in answers.measures.items():
-        yield Paragraph(answer, _measure_tone(model, field), f"{field}.")
-    for note in model.notes:
-        yield Paragraph(note, "warn")
-    counted = [f"Favourable means: {contract.favorable}."] if contract.favorable else []
-    counted += [
-        f"{_TAKEN_AS[kind]}: {_listed(values)}."
-        for kind, values in contract.outcome_values.items()
-        if values and kind != "favorable"
-    ]
-    yield Paragraph(" ".join([*counted, _rows(contract.rows)]), "muted")
-    if contract.favorable:
-        yield Terms(
-            {
-                "DI": "Disparate Impact, a group's rate of favourable decisions divided by the"
-                " reference group's. At 1 the rates are equal; at 0.5 the group's is half.",
-                "Floor": f"{contract.floor:g}, the DI under which a gap calls for a closer look.",
-                "95% interval": "the range in which the true figure very probably lies, given how"
-                " many decisions there are.",
-            }
+def words(verdict: str) -> str:
+    return _WORDS.get(verdict, verdict.replace("_", " "))
+
+
+def badges(findings: Sequence[Finding], attribute: str, group: str | None) -> Markup:
+    """One for each finding about the group. Where figures are adjusted, each says which it is."""
+    its = [one for one in findings if (one.attribute, one.group) == (attribute, group)]
+    shown = (Badge(f"{_basis(one, findings, ': ')}{words(one.verdict)}", one.tone) for one in its)
+    return Markup(" ").join(shown)
+
+
+def findings_chart(findings: Sequence[Finding], floor: float) -> Markup:
+    """They must be of one quantity. A group's raw figure stands above its adjusted one."""
+    drawn = [one for one in findings if one.verdict != "adverse_gap" and one.value is not None]
+    if not any(one.ci for one in drawn):
+        return Markup()
+    drawn = worst_first(sorted(drawn, key=lambda one: bool(one.held_equal)), findings)
+    first, references = drawn[0], {one.reference for one in drawn}
+    estimates, meanings = [], dict[Colour, dict[str, None]]()
+    for one in drawn:
+        name = one.group + "".join(filter(None, [", " * bool(basis := _basis(one, drawn)), basis]))
+        if one.basis is Basis.VERSIONS:
+            name = f"{one.attribute} = {one.group}"
+        elif len(references) > 1:
+            name += f", against {one.reference}"
+        digits = (
+            decimals_for(first.ci, first.value)
+            if one.better
+            else digits_to_tell(one.value or 0, floor, 2)
         )
+        estimates.append(Estimate(name, one.value, one.ci, one.tone, ratio(one.value, digits)))
+        meanings.setdefault(one.tone, {})[words(one.verdict)] = None
+    symbols = [
+        Symbol("dot", tone, ", or ".join(told).capitalize()) for tone, told in meanings.items()
+    ]
+    same = f"The same as {first.reference}" if len(references) == 1 else "No gap"
+    marks = [Mark(0 if first.better else 1, "No change" if first.basis is Basis.VERSIONS else same)]
+    if not first.better and first.basis is not Basis.VERSIONS:
+        marks.insert(0, Mark(floor, f"The floor, {floor:g}", "warn", dashed=True))
+    return forest(estimates, marks, symbols, (-math.inf if first.better else 0, math.inf))
 
 
-def _tone(model: ModelFindings) -> str:
-    """Green only where nothing qualifies the headline."""
-    if any(row.harmed for row in model.steps or model.comparisons):
-        return "bad"
-    patterns = {pooled.pattern for attribute in model.attributes for pooled in attribute.strata}
-    if model.answers.conclusion is not FloorVerdict.CLEAR or Pattern.HIDDEN_BY_MIX in patterns:
-        return "warn"
-    return "note" if model.notes else "good"
+def _basis(one: Finding, among: Sequence[Finding], after: str = "") -> str:
+    kinds = {tuple(other.held_equal) for other in among if other.held_equal}
+    if not one.held_equal:
+        return f"raw{after}" * bool(kinds)
+    return f"like for like{f' by {one.held_equal[0]}' * (len(kinds) > 1)}{after}"
 
 
-def _measure_tone(model: ModelFindings, field: str) -> str:
-    found = {gap.verdict for gap in model.measures if gap.field == field}
-    if GapVerdict.WORSE in found:
-        return "bad"
-    return "good" if found - {GapVerdict.NOT_A_GROUP} == {GapVerdict.NONE_SHOWN} else "warn"
+def threshold_chart(curve: ThresholdCurve, floor: float) -> Markup:
+    points = [point for point in curve.points if point.ci]
+    thresholds, ratios = [point.threshold for point in points], [point.di or 0 for point in points]
+    low, high = np.array([point.ci for point in points], float).reshape(-1, 2).T
+    live = [(point.threshold, point.di or 0, COLOURS[0]) for point in points if point.live]
+    # At the strictest thresholds DI rests on a few decisions, and can be vast.
+    top = 1.15 * max([1, float(np.quantile(ratios or [1], 0.9)), *(di for _, di, _ in live)])
+    title = f"Favourable if the score is {curve.favorable_if}"
+    x = Axis(min(thresholds, default=0), max(thresholds, default=1), title)
+    symbols = [Symbol("line", "accent", "DI"), Symbol("shade", "accent", "95% interval")]
+    symbols += [Symbol("dot", "ink", "The threshold in use" * bool(live))]
+    chart = plot([Line(thresholds, ratios, low, high)], x, Axis(0, top, "DI"), floor, dots=live)
+    return chart + key([*symbols, Symbol("dashed", "warn", "The floor")])
 
 
-def _evidence(model: ModelFindings, findings: Findings, drawn: bool) -> Iterator[Part]:
-    contract = model.contract
-    if model.release:
-        yield from verdicts.release(model.release, drawn)
-    if findings.compared_with:
-        changes = [change for change in findings.changes if change.model == contract.model]
-        yield from verdicts.changes(changes, findings.compared_with)
-    for attribute in model.attributes:
-        name = attribute.attribute
-        comparisons = [row for row in model.comparisons if row.attribute == name]
-        if contract.favorable:
-            reference = contract.references[name]
-            yield Heading(f"{name}, against {reference.group or 'no reference'}")
-            if comparisons:
-                yield Paragraph(f"The reference is {reference.group}, {reference.why}.", "muted")
-                yield from verdicts.comparisons(comparisons, contract, drawn)
-                steps = [row for row in model.steps if row.attribute == name]
-                yield from verdicts.other_steps(steps, contract, drawn)
-                yield from verdicts.adjusted(comparisons, attribute.adjustment, contract)
-                yield from details.parts(attribute, comparisons, contract, drawn)
-            else:
-                yield Paragraph("There is no second group to compare.", "warn")
-        for field in contract.measures:
-            rows = [gap for gap in model.measures if (gap.attribute, gap.field) == (name, field)]
-            yield Heading(f"{field} by {name}")
-            yield from verdicts.measure(rows, contract, drawn)
-
-
-def _measured(contract: Contract) -> Iterator[Part]:
-    references = (
-        f"{name}: {reference.group} ({reference.why})"
-        for name, reference in contract.references.items()
-    )
-    cuts = {field: f", cut at {details.cuts(at)}" for field, at in contract.strata_bins.items()}
-    strata = [field + cuts.get(field, "") for field in contract.strata]
-    left_out = {
-        f"Left out: {reason.replace('_', ' ')}": f"{n:,}. {_REASONS.get(reason, '')}"
-        for reason, n in contract.rows.rejected.items()
-    }
-    values = {_TAKEN_AS[kind]: _listed(seen) for kind, seen in contract.outcome_values.items()}
-    yield Heading("What was measured")
-    yield facts(
-        {
-            "Model": contract.model,
-            "Versions": _each({name: numbers.count(n) for name, n in contract.versions.items()}),
-            "Data": _data(contract),
-            "Period": _period(contract) or "Not known: no column of times was named",
-            **left_out,
-            "Favourable": contract.favorable,
-            **values,
-            "Outcomes, worst first": ", ".join(contract.order),
-            "Also read as not recorded": _listed(contract.missing),
-            "Threshold": contract.threshold,
-            "Measures": _each({f: f"{side} is better" for f, side in contract.measures.items()}),
-            "References": "; ".join(references),
-            "Strata": "; ".join(strata),
-            "Controls": _each({f: f"as a {kind}" for f, kind in contract.controls.items()}),
-            "Merited a favourable decision": contract.merited,
-            "Floor": f"{contract.floor:g}",
-            "Minimum sample": numbers.count(contract.min_sample),
-            "Seed": f"{contract.seed}, for {contract.draws:,} draws",
-            "Software": software(),
-        }
-    )
-    if contract.favorable:
-        yield Paragraph(_METHOD, "muted")
-
-
-def _data(contract: Contract) -> str:
-    return f"{numbers.plural(contract.decisions, 'decision')} in {contract.data}"
-
-
-def _period(contract: Contract) -> str:
-    times = filter(None, (contract.start, contract.end))
-    return " to ".join(numbers.moment(time.timestamp()) for time in times)
-
-
-def _rows(rows: Rows) -> str:
-    reasons = ", ".join(
-        f"{n:,} ({reason.replace('_', ' ')})" for reason, n in rows.rejected.items()
-    )
-    left_out = f"; left out: {reasons}" if reasons else ""
-    return f"{rows.read:,} rows read, {rows.counted:,} counted{left_out}."
-
-
-def _listed(values: Sequence[str]) -> str:
-    return ", ".join(value or "(empty)" for value in values)
-
-
-def _each(remarks: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} ({remark})" for name, remark in remarks.items())
+def calibration_chart(groups: Sequence[ErrorRates]) -> Markup:
+    """Takes at most as many groups as there are `COLOURS`."""
+    lines, symbols, dots = [], [], []
+    for group, colour in zip(groups, COLOURS, strict=False):
+        scores, merited, low, high = np.array(
+            [(b.score, b.merited, *b.ci) for b in group.calibration]
+        ).T
+        lines.append(Line(scores, merited, low, high, colour))
+        symbols.append(Symbol("line", colour, group.group))
+        dots += [(band.score, band.merited, colour) for band in group.calibration]
+    x = Axis(min(dots)[0], max(dots)[0], "Score")
+    chart = plot(lines, x, Axis(0, 1, "Merited it", "percent"), dots=dots)
+    return chart + key([*symbols, Symbol("shade", "muted", "95% intervals")])

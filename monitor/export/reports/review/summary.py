@@ -1,168 +1,85 @@
-"""The monitoring record as a document: its answers, a row for each model, and then each model."""
+"""What the monitoring record's templates show: answers over all models, and each model's rows."""
 
+import math
+import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import date
 from statistics import median
+from typing import TypeVar
 
+from monitor.auditing.analyses.measures import decimals_for as decimals_for
+from monitor.config.durations import HOUR
 from monitor.config.periods import Period
-from monitor.export.rendering import numbers
-from monitor.export.rendering.document import (
-    Badge,
-    Cell,
-    Document,
-    Paragraph,
-    Part,
-    Table,
-    Terms,
-    numeric,
-)
-from monitor.export.reports.alerts import ending, first_few
-from monitor.export.reports.review.models import model_parts
-from monitor.export.reports.review.monthly import VERDICTS, month_name
-from monitor.incidents.incident import Incident
+from monitor.export.rendering.charts import Axis
+from monitor.export.rendering.document import Badge, Document
+from monitor.export.rendering.numbers import moment
+from monitor.export.reports import alerts
+from monitor.incidents.monthly import MonthlyGap, MonthlyImpact
 from monitor.incidents.review import ModelReview
 
-_MOST_UNGROUPED = 0.1
-_LEAST_JUDGED = 0.99
-_TERMS = {
-    "DI": "a group's rate of favourable outcomes over the reference group's. At 1 they are equal.",
-    "Reference": "the group that the settings name, or else each month's best-off group.",
-    "Floor": "the DI under which the model's owner wants to investigate.",
-    "Interval": "the range in brackets holds the true figure with 95% confidence.",
-    "Below the floor": "the whole interval is under it.",
-    "Inconclusive": "the floor lies inside the interval.",
-    "Adverse gap": "unfavourable outcomes are rare, but far more common for this group.",
-    "Judged": "the time in which fairmon had a band and enough decisions to raise an alert.",
-    "Page, ticket": "a page calls the engineer on duty at once; a ticket waits for working hours.",
+VERDICTS = {
+    "below_floor": Badge("below the floor", "bad"),
+    "adverse_gap": Badge("adverse gap", "bad"),
+    "inconclusive": Badge("inconclusive", "warn"),
+    "too_few": Badge("too few", "muted"),
+    "clear": Badge("", "accent"),
 }
-_HEADINGS = [
-    "Model",
-    *numeric("Decisions", "Time judged"),
-    "Lowest DI of a month",
-    "Against the floor",
-    *numeric("Incidents"),
-]
+"""The words and the colour of each, the gravest first."""
+BAR = Axis(0.4, 1.3)
+LEAST_JUDGED = 0.99
+_MOST_UNGROUPED = 0.1
+_Figure = TypeVar("_Figure", MonthlyImpact, MonthlyGap)
 
 
-def document(
-    reviews: Sequence[ModelReview], period: Period, now: float, drawn: bool, whole: bool
-) -> Document:
-    """Unless it is to be `whole`, it ends after the summary."""
-    ordered = sorted(
-        reviews, key=lambda review: (not _failing_groups(review), not review.incidents)
-    )
-    until = f"{period.end}, which is left out" if period.end else "now"
-    parts: list[Part] = [
-        Paragraph(f"From {period.start} to {until}. Made on {numbers.moment(now)}.", "muted"),
-        _floor_answer(ordered),
-        *_ungrouped_answer(ordered),
-        _incidents_answer([incident for review in ordered for incident in review.incidents]),
-        *_judged_answer(ordered),
-        Terms(_TERMS),
-        Table(_HEADINGS, [_row(review) for review in ordered]),
-    ]
-    if whole:
-        parts += [part for review in ordered for part in model_parts(review, drawn)]
-    return Document("Monitoring record", parts)
-
-
-def _failing_groups(review: ModelReview) -> list[str]:
-    failing = (impact for impact in review.impacts if impact.is_failing)
-    return list(dict.fromkeys(f"{impact.attribute} = {impact.group}" for impact in failing))
-
-
-def _floor_answer(reviews: Sequence[ModelReview]) -> Paragraph:
-    failing = [f"{group} in {each.name}" for each in reviews for group in _failing_groups(each)]
-    verdicts = Counter(impact.verdict for review in reviews for impact in review.impacts)
-    compared = verdicts.total() - verdicts["reference"]
-    unsettled = verdicts["inconclusive"] + verdicts["too_few"]
-    doubts = []
-    if unsettled:
-        doubts.append(
-            f"Of {compared:,} monthly figures, {unsettled:,} could not be settled: the group was"
-            " too small, or too near the floor."
+class Summary:
+    def __init__(self, reviews: Sequence[ModelReview]) -> None:
+        self.failing = [f"{group} in {one.name}" for one in reviews for group in _failing(one)]
+        self.verdicts = Counter(impact.verdict for one in reviews for impact in one.impacts)
+        self.without_di = [
+            one.name
+            for one in reviews
+            if one.model
+            and one.model.outcome
+            and all(i.verdict == "reference" for i in one.impacts)
+        ]
+        self.ungrouped = [
+            f"{attribute} in {one.name} ({n / one.total_decisions:.0%})"
+            for one in reviews
+            for attribute, n in one.ungrouped.items()
+            if n > _MOST_UNGROUPED * one.total_decisions
+        ]
+        self.incidents = [incident for one in reviews for incident in one.incidents]
+        self.endings = Counter(
+            "still firing" if one.end is None else alerts.ending(one).lower()
+            for one in self.incidents
         )
-    without_di = [review.name for review in reviews if _lacks_di(review)]
-    if without_di:
-        doubts.append(f"No DI could be worked out for {first_few(without_di)}.")
-    if failing:
-        how = "floor, or with an adverse gap," if verdicts["adverse_gap"] else "floor"
-        lead = f"{numbers.plural(len(failing), 'group')} below the {how} in at least one month:"
-        return Paragraph(" ".join([f"{first_few(failing)}.", *doubts]), "bad", lead)
-    if not compared:
-        return Paragraph("The period has no decisions that give a DI.", "warn", "Cannot tell.")
-    if doubts:
-        return Paragraph(" ".join(doubts), "warn", "No group was shown to be below the floor.")
-    return Paragraph("", "good", "Every group that had decisions was clear of the floor.")
+        waits = [incident.seconds_to_response for incident in self.incidents]
+        responses = [seconds for seconds in waits if seconds is not None]
+        self.response = median(responses) if responses else None
+        shares = sorted((one.judged_share(*one.span), one.name) for one in reviews if one.model)
+        self.partly_judged = [
+            f"{name} ({part:.0%})" for part, name in shares if part < LEAST_JUDGED
+        ]
 
 
-def _lacks_di(review: ModelReview) -> bool:
-    """Whether a model that has an outcome gave no group to compare in any month."""
-    has_outcome = review.model is not None and review.model.outcome is not None
-    return has_outcome and all(impact.verdict == "reference" for impact in review.impacts)
+def document(reviews: Sequence[ModelReview], period: Period, now: float, whole: bool) -> Document:
+    """Unless it is to be `whole`, a terminal gets only the summary."""
+    ordered = sorted(reviews, key=lambda review: (not _failing(review), not review.incidents))
+    context = {"reviews": ordered, "summary": Summary(ordered), "period": period, "now": now}
+    view = {"whole": whole, "view": sys.modules[__name__], "alerts": alerts}
+    return Document("review/summary.html", context | view)
 
 
-def _ungrouped_answer(reviews: Sequence[ModelReview]) -> list[Paragraph]:
-    ungrouped = [
-        f"{attribute} in {review.name} ({n / review.total_decisions:.0%})"
-        for review in reviews
-        for attribute, n in review.ungrouped.items()
-        if n > _MOST_UNGROUPED * review.total_decisions
-    ]
-    lead = "Many decisions have no known group, and are in no DI:"
-    return [Paragraph(f"{first_few(ungrouped)}.", "warn", lead)] if ungrouped else []
+def month_name(month: str) -> str:
+    return f"{date.fromisoformat(f'{month}-01'):%b %Y}"
 
 
-def _incidents_answer(incidents: Sequence[Incident]) -> Paragraph:
-    if not incidents:
-        return Paragraph("", "note", "No incident was raised.")
-    pages = sum(incident.severity == "page" and not incident.planned for incident in incidents)
-    lead = f"{numbers.plural(len(incidents), 'incident')} raised, of which {pages} paged."
-    endings = Counter(
-        "still firing" if incident.end is None else ending(incident).lower()
-        for incident in incidents
-    )
-    told = "; ".join(f"{n} {how}" for how, n in endings.most_common()) + "."
-    waits = [incident.seconds_to_response for incident in incidents]
-    responses = [seconds for seconds in waits if seconds is not None]
-    if responses:
-        told += f" The first response took {numbers.length(median(responses))} at the median."
-    unanswered = sum(
-        incident.seconds_to_response is None and not incident.planned for incident in incidents
-    )
-    if unanswered:
-        told += f" Nobody has responded to {unanswered}."
-    return Paragraph(told, "warn" if unanswered or endings["still firing"] else "note", lead)
+def month_names(months: Iterable[str]) -> list[str]:
+    return list(map(month_name, months))
 
 
-def _judged_answer(reviews: Sequence[ModelReview]) -> list[Paragraph]:
-    shares = sorted((each.judged_share(*each.span), each.name) for each in reviews if each.model)
-    partly = [f"{name} ({share:.0%})" for share, name in shares if share < _LEAST_JUDGED]
-    if partly:
-        lead = f"{numbers.plural(len(partly), 'model')} went unjudged at times."
-        told = f"No alert could be raised then. The time judged: {first_few(partly)}."
-        return [Paragraph(told, "warn", lead)]
-    lead = f"Every model was judged for at least {_LEAST_JUDGED:.0%} of the time."
-    return [Paragraph("", "good", lead)] if shares else []
-
-
-def _row(review: ModelReview) -> list[Cell]:
-    incidents = numbers.count(len(review.incidents))
-    if review.model is None:
-        return [review.name, "-", "-", "-", Badge("removed"), incidents]
-    judged = [each for each in review.impacts if each.di is not None and each.verdict != "too_few"]
-    lowest = min(judged, key=lambda impact: impact.di or 0, default=None)
-    return [
-        review.name,
-        numbers.count(review.total_decisions),
-        numbers.percent(review.judged_share(*review.span)),
-        f"{lowest.di:.2f}: {lowest.group}, {month_name(lowest.month)}" if lowest else "-",
-        _gravest_verdict(review),
-        incidents,
-    ]
-
-
-def _gravest_verdict(review: ModelReview) -> Badge:
+def gravest_verdict(review: ModelReview) -> Badge:
     verdicts = {impact.verdict for impact in review.impacts} - {"reference"}
     if verdicts == {"clear"}:
         return Badge("clear", "good")
@@ -170,3 +87,46 @@ def _gravest_verdict(review: ModelReview) -> Badge:
         return Badge("clear where judged")
     gravest = (badge for verdict, badge in VERDICTS.items() if verdict in verdicts)
     return next(gravest, Badge("cannot tell", "warn"))
+
+
+def worst_first(impacts: Iterable[MonthlyImpact]) -> list[MonthlyImpact]:
+    def gravity(impact: MonthlyImpact) -> tuple[bool, bool, float]:
+        di = math.inf if impact.di is None else impact.di
+        return not impact.is_failing, impact.verdict == "too_few", di
+
+    return sorted(impacts, key=gravity)
+
+
+def by_group(figures: Iterable[_Figure]) -> dict[str, dict[str, _Figure]]:
+    """And by month. Groups stand in the order in which they first come."""
+    groups: dict[str, dict[str, _Figure]] = {}
+    for figure in figures:
+        groups.setdefault(f"{figure.attribute} = {figure.group}", {})[figure.month] = figure
+    return groups
+
+
+def longest_unjudged(review: ModelReview) -> list[str]:
+    spans = sorted(review.unjudged, key=lambda span: span[0] - span[1])
+    return [f"{moment(start)} to {moment(end)}" for start, end in spans if end - start >= HOUR]
+
+
+def changes(review: ModelReview) -> list[tuple[float, str, str, str]]:
+    """When, who, what and why."""
+    rows = [
+        (
+            entry.time,
+            entry.by,
+            f"{alerts.ACTIONS[entry.action]} {alerts.period_of(entry)}",
+            entry.text,
+        )
+        for entry in review.changes
+    ]
+    for seen in review.versions:
+        if seen.went_live:
+            told = f"It made {seen.n:,.0f} decisions, the last at {moment(seen.last)}."
+            rows.append((seen.first, "-", f"Version {seen.version} went live", told))
+    return sorted(rows)
+
+
+def _failing(review: ModelReview) -> list[str]:
+    return list(by_group(impact for impact in review.impacts if impact.is_failing))

@@ -1,0 +1,267 @@
+"""The audit's one list of findings, the gravest first, and the gate that reads it."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Literal
+
+from monitor.auditing.analyses.changes import Change
+from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, Subject
+from monitor.auditing.analyses.like_for_like import Figure, Method
+from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
+from monitor.auditing.analyses.versions import ReleaseComparison
+from monitor.config.model import Model
+from monitor.signals.report import DI
+from monitor.stats.floor import RARE
+from monitor.stats.intervals import Interval
+from monitor.stats.significance import ALPHA
+
+Tone = Literal["bad", "warn", "good", "muted"]
+HARMS = "below_floor", "adverse_gap", "worse", "changed"
+UNSETTLED = "inconclusive", "withheld", "better"
+UNJUDGED = "too_few", "undefined"
+FINE = "clear", "none_shown", "no_worse", "unchanged"
+_RANKS = {
+    name: rank for rank, kind in enumerate((HARMS, UNSETTLED, UNJUDGED, FINE)) for name in kind
+}
+_VERDICTS = list(_RANKS)
+
+
+class Basis(StrEnum):
+    """What is compared. Of two findings that are equally grave, the first of these leads."""
+
+    VERSIONS = "versions"
+    LIKE_FOR_LIKE = "like_for_like"
+    RAW = "raw"
+    OTHER_DATA = "other_data"
+
+
+@dataclass(frozen=True)
+class Finding(Subject):
+    reference: str | None
+    quantity: str
+    """`di`, a step, or a measure's field."""
+    basis: Basis
+    verdict: str
+    value: float | None
+    """DI, the ratio of unfavourable rates for `adverse_gap`, or a gap in a measure. Between
+    versions it is the change, as a ratio of DIs or a difference of gaps."""
+    ci: Interval | None
+    better: str | None = None
+    """For a measure, `lower` or `higher`."""
+    differs: bool = False
+    """Whether the gap is beyond chance."""
+    held_equal: Sequence[str] = ()
+    why: str = ""
+    """Why a figure is `withheld`."""
+    size: float = 0
+    """It orders findings of one kind: the lower, the worse."""
+    tone: Tone = "muted"
+
+    @property
+    def is_harm(self) -> bool:
+        return self.verdict in HARMS
+
+    @property
+    def is_judged(self) -> bool:
+        return self.verdict not in (*UNJUDGED, "withheld") and self.ci is not None
+
+    @property
+    def gate(self) -> str | None:
+        """The value of `--fail-on` that it fails."""
+        if self.verdict == "withheld":
+            return "inconclusive"
+        if self.better and self.basis is not Basis.VERSIONS:
+            return "measure_gap" if self.is_harm else None
+        return self.verdict
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """The gravest first, each in its colour. Nothing about a group is green while anything else
+    about it is not fine, and no figure that pools two versions while their comparison is not."""
+
+    def gravity(one: Finding) -> tuple[object, ...]:
+        kind = list(Basis).index(one.basis), bool(one.better), _VERDICTS.index(one.verdict)
+        return _RANKS[one.verdict], *kind, one.size
+
+    ordered = sorted(findings, key=gravity)
+    doubtful = [one for one in ordered if one.verdict not in FINE]
+    groups = {(one.attribute, one.group) for one in doubtful}
+    is_release_fine = not any(one.basis is Basis.VERSIONS for one in doubtful)
+
+    def tone(one: Finding) -> Tone:
+        if one.verdict not in FINE:
+            return "bad" if one.is_harm else "warn"
+        is_alone = (one.attribute, one.group) not in groups
+        return "good" if is_alone and (is_release_fine or one.basis is Basis.VERSIONS) else "muted"
+
+    return [replace(one, tone=tone(one)) for one in ordered]
+
+
+def gravest_verdict(row: Comparison | MeasureComparison, adjusted: Iterable[Finding]) -> str:
+    """A row's own verdict, unless it is graver like for like."""
+    quantity = row.field if isinstance(row, MeasureComparison) else row.step or DI
+    verdicts = [
+        one.verdict
+        for one in adjusted
+        if (one.attribute, one.group, one.quantity) == (row.attribute, row.group, quantity)
+        and one.is_judged
+    ]
+    return min([row.verdict, *verdicts], key=_VERDICTS.index) if verdicts else row.verdict
+
+
+def of_comparisons(rows: Iterable[Comparison], model: Model) -> Iterator[Finding]:
+    for row in rows:
+        if row.verdict is FloorVerdict.NOT_A_GROUP:
+            continue
+        # A handful of decisions ranks by what is sure of it, and not by its luck.
+        is_small = row.n < model.min_sample
+        size = row.ci[1] if row.ci and is_small and row.harmed else row.di or 0
+        raw = _about(row, Basis.RAW, row.verdict, row.di, row.ci)
+        if row.verdict is FloorVerdict.ADVERSE_GAP:  # which is a finding of its own
+            raw = replace(raw, verdict="too_few" if is_small else "clear")
+        yield replace(raw, differs=row.differs, size=size)
+        if row.adverse:
+            yield _adverse(raw, row.adverse_ratio, row.adverse_ci)
+
+
+def of_measures(gaps: Iterable[MeasureComparison]) -> Iterator[Finding]:
+    for gap in gaps:
+        if gap.verdict is not GapVerdict.NOT_A_GROUP:
+            found = _about(gap, Basis.RAW, gap.verdict, gap.difference, gap.ci)
+            differs = gap.verdict in (GapVerdict.WORSE, GapVerdict.BETTER)
+            yield replace(found, differs=differs, size=-gap.harm)
+
+
+def of_release(model: str, release: ReleaseComparison) -> Iterator[Finding]:
+    for gap in release.groups:
+        for one in gap.quantities:
+            yield Finding(
+                *(model, gap.attribute, gap.group, gap.reference, one.quantity, Basis.VERSIONS),
+                *(one.verdict, one.change, one.ci, release.measures.get(one.quantity)),
+                # Where another group lost too, its figure says more than the reference's.
+                size=math.inf if gap.reference is None or one.is_measure else one.change or 0,
+            )
+    if not release.groups:
+        yield Finding(model, "", "", None, DI, Basis.VERSIONS, "inconclusive", None, None)
+
+
+def of_changes(changes: Iterable[Change]) -> Iterator[Finding]:
+    for one in changes:
+        if one.compared:
+            verdict = "changed" if one.differs else "unchanged"
+            who = one.model, one.attribute, one.group, None
+            yield Finding(*who, DI, Basis.OTHER_DATA, verdict, one.di, None, size=one.di or 0)
+
+
+@dataclass(frozen=True)
+class LikeForLike:
+    """Judges adjusted figures by the rules of the raw ones."""
+
+    model: Model
+    measure_tests: int
+    """All of a model's adjusted gaps share one chance of a false finding."""
+
+    def findings(
+        self,
+        rows: Sequence[Comparison] | Sequence[MeasureComparison],
+        figures: dict[str, Figure | str],
+        method: Method | None,
+        held_equal: Sequence[str],
+    ) -> list[Finding]:
+        """`figures` are against the rows' reference. Where that was chosen as the best off, give
+        their `method`: like for like, another group may be."""
+        judged = {row.group: row for row in rows if row.judged}
+        if not judged:
+            return []
+        first = next(iter(judged.values()))
+        like = replace(_about(first, Basis.LIKE_FOR_LIKE, "withheld"), held_equal=held_equal)
+        ahead = {
+            group: abs(figure.value - (like.better is None))
+            for group, figure in figures.items()
+            if group in judged and isinstance(figure, Figure) and figure.is_ahead(like.better)
+        }
+        groups, tests = [*judged, first.reference or ""], float(self.measure_tests)
+        if method and ahead:
+            like = replace(like, reference=max(ahead, key=ahead.__getitem__))
+            figures = method(like.reference or "")
+        if method:
+            tests *= max(len(groups) / 2, 1)
+        rates = {}
+        if isinstance(first, Comparison):
+            rates = {row.group: row.rate for row in rows if isinstance(row, Comparison)}
+            rates[first.reference or ""] = first.reference_rate
+        is_rare = 1 - (rates.get(like.reference or "") or 0) < RARE
+        return [
+            finding
+            for group in groups
+            if group != like.reference
+            for finding in self._judged(
+                replace(like, group=group), figures.get(group), tests, is_rare
+            )
+        ]
+
+    def _judged(
+        self, about: Finding, figure: Figure | str | None, tests: float, is_rare: bool
+    ) -> Iterator[Finding]:
+        if not isinstance(figure, Figure):
+            yield replace(about, why=figure or "none of its decisions can be held equal")
+            return
+        found, floor = replace(about, value=figure.value, ci=figure.ci), self.model.floor
+        if about.better:
+            harm = figure.value * (1 if about.better == "lower" else -1)
+            differs = figure.p_value * tests < ALPHA
+            verdict = "none_shown" if not differs else "worse" if harm > 0 else "better"
+            yield replace(found, verdict=verdict, differs=differs, size=-harm)
+            return
+        low, high = figure.ci
+        verdict = "below_floor" if high < floor else "clear" if low >= floor else "inconclusive"
+        found = replace(found, verdict=verdict, differs=figure.p_value < ALPHA, size=figure.value)
+        yield found
+        if is_rare and figure.adverse_ci and figure.adverse_ci[0] > 1 / floor:
+            yield _adverse(found, figure.adverse_ratio, figure.adverse_ci)
+
+
+def failure(findings: Sequence[Finding], fail_on: Collection[str]) -> str | None:
+    """Why one model fails a gate. It also does when the findings cannot tell."""
+    if hits := [name for name in fail_on if any(one.gate == name for one in findings)]:
+        return f"found {', '.join(hits)}"
+    of = {basis: [one for one in findings if one.basis is basis] for basis in Basis}
+    of_others = {"measure_gap", "worse", *(["inconclusive"] if of[Basis.VERSIONS] else [])}
+    asks_about_di = bool(set(fail_on) - of_others)
+    for is_asked, is_measure, whom in (
+        ("measure_gap" in fail_on, True, "no group's measure"),
+        (asks_about_di, False, "no group"),
+    ):
+        raw, adjusted = (
+            [one.is_judged for one in of[basis] if bool(one.better) == is_measure]
+            for basis in (Basis.RAW, Basis.LIKE_FOR_LIKE)
+        )
+        if is_asked and not any(raw):
+            return f"{whom} could be judged"
+        if is_asked and adjusted and not any(adjusted):
+            return f"{whom} could be judged like for like"
+    if "changed" in fail_on and not of[Basis.OTHER_DATA]:
+        return "no group's DI could be compared with the other data"
+    if "worse" in fail_on and not any(one.is_judged for one in of[Basis.VERSIONS]):
+        return "the versions could not be compared for any group"
+    return None
+
+
+def _about(
+    row: Comparison | MeasureComparison,
+    basis: Basis,
+    verdict: str,
+    value: float | None = None,
+    ci: Interval | None = None,
+) -> Finding:
+    who = row.model, row.attribute, row.group, row.reference
+    if isinstance(row, MeasureComparison):
+        return Finding(*who, row.field, basis, verdict, value, ci, row.better)
+    return Finding(*who, row.step or DI, basis, verdict, value, ci)
+
+
+def _adverse(of_di: Finding, ratio: float | None, ci: Interval | None) -> Finding:
+    size = -(ratio or math.inf)
+    return replace(of_di, verdict="adverse_gap", value=ratio, ci=ci, differs=True, size=size)
