@@ -8,13 +8,14 @@ from typing import Literal
 
 from monitor.auditing.analyses.changes import Change
 from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, Subject
-from monitor.auditing.analyses.like_for_like import Figure, Method
+from monitor.auditing.analyses.like_for_like import Figure, Figures
 from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
 from monitor.auditing.analyses.versions import ReleaseComparison
 from monitor.config.model import Model
 from monitor.signals.report import DI
 from monitor.stats.floor import RARE
 from monitor.stats.intervals import Interval
+from monitor.stats.rates import ratio
 from monitor.stats.significance import ALPHA
 
 Tone = Literal["bad", "warn", "good", "muted"]
@@ -52,6 +53,8 @@ class Finding(Subject):
     """For a measure, `lower` or `higher`."""
     differs: bool = False
     """Whether the gap is beyond chance."""
+    hidden: bool = False
+    """Whether DI like for like shows a gap that is surely wider than the raw one."""
     held_equal: Sequence[str] = ()
     why: str = ""
     """Why a figure is `withheld`."""
@@ -62,6 +65,17 @@ class Finding(Subject):
     @property
     def is_harm(self) -> bool:
         return self.verdict in HARMS
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the group is worse off than its reference, if only by chance."""
+        if self.better:
+            return ((self.value or 0) > 0) == (self.better == "lower")
+        return self.verdict == "adverse_gap" or (self.value or 0) < 1
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.attribute, self.group, self.quantity
 
     @property
     def is_judged(self) -> bool:
@@ -105,8 +119,7 @@ def gravest_verdict(row: Comparison | MeasureComparison, adjusted: Iterable[Find
     verdicts = [
         one.verdict
         for one in adjusted
-        if (one.attribute, one.group, one.quantity) == (row.attribute, row.group, quantity)
-        and one.is_judged
+        if one.key == (row.attribute, row.group, quantity) and one.is_judged
     ]
     return min([row.verdict, *verdicts], key=_VERDICTS.index) if verdicts else row.verdict
 
@@ -155,72 +168,50 @@ def of_changes(changes: Iterable[Change]) -> Iterator[Finding]:
             yield Finding(*who, DI, Basis.OTHER_DATA, verdict, one.di, None, size=one.di or 0)
 
 
-@dataclass(frozen=True)
-class LikeForLike:
-    """Judges adjusted figures by the rules of the raw ones."""
+def of_adjusted(
+    model: Model,
+    rows: Sequence[Comparison] | Sequence[MeasureComparison],
+    figures: Figures,
+    reference: str,
+    held_equal: Sequence[str],
+    tests: float,
+) -> Iterator[Finding]:
+    """Judges figures like for like by the rules of the raw ones.
 
-    model: Model
-    measure_tests: int
-    """All of a model's adjusted gaps share one chance of a false finding."""
+    Their `reference` may be another than the rows'. So many `tests` share one chance of a false
+    difference.
+    """
+    groups = [row.group for row in rows if row.judged] + [rows[0].reference or ""]
+    rates = {row.group: row.rate for row in rows if isinstance(row, Comparison)}
+    if isinstance(rows[0], Comparison):
+        rates[groups[-1]] = rows[0].reference_rate
+    about = _about(rows[0], Basis.LIKE_FOR_LIKE, "withheld")
+    for group in [group for group in groups if group != reference]:
+        found = replace(about, group=group, reference=reference, held_equal=held_equal)
+        figure = figures.get(group, "none of its decisions can be held equal")
+        if isinstance(figure, str):
+            yield replace(found, why=figure)
+            continue
+        differs = figure.p_value * tests < ALPHA
+        found = replace(found, value=figure.value, ci=figure.ci, differs=differs)
+        if found.better:
+            verdict = "worse" if found.is_behind else "better"
+            size = -abs(figure.value) if found.is_behind else abs(figure.value)
+            yield replace(found, verdict=verdict if differs else "none_shown", size=size)
+        else:
+            yield from _against_floor(found, figure, model.floor, rates[group], rates[reference])
 
-    def findings(
-        self,
-        rows: Sequence[Comparison] | Sequence[MeasureComparison],
-        figures: dict[str, Figure | str],
-        method: Method | None,
-        held_equal: Sequence[str],
-    ) -> list[Finding]:
-        """`figures` are against the rows' reference. Where that was chosen as the best off, give
-        their `method`: like for like, another group may be."""
-        judged = {row.group: row for row in rows if row.judged}
-        if not judged:
-            return []
-        first = next(iter(judged.values()))
-        like = replace(_about(first, Basis.LIKE_FOR_LIKE, "withheld"), held_equal=held_equal)
-        ahead = {
-            group: abs(figure.value - (like.better is None))
-            for group, figure in figures.items()
-            if group in judged and isinstance(figure, Figure) and figure.is_ahead(like.better)
-        }
-        groups, tests = [*judged, first.reference or ""], float(self.measure_tests)
-        if method and ahead:
-            like = replace(like, reference=max(ahead, key=ahead.__getitem__))
-            figures = method(like.reference or "")
-        if method:
-            tests *= max(len(groups) / 2, 1)
-        rates = {}
-        if isinstance(first, Comparison):
-            rates = {row.group: row.rate for row in rows if isinstance(row, Comparison)}
-            rates[first.reference or ""] = first.reference_rate
-        is_rare = 1 - (rates.get(like.reference or "") or 0) < RARE
-        return [
-            finding
-            for group in groups
-            if group != like.reference
-            for finding in self._judged(
-                replace(like, group=group), figures.get(group), tests, is_rare
-            )
-        ]
 
-    def _judged(
-        self, about: Finding, figure: Figure | str | None, tests: float, is_rare: bool
-    ) -> Iterator[Finding]:
-        if not isinstance(figure, Figure):
-            yield replace(about, why=figure or "none of its decisions can be held equal")
-            return
-        found, floor = replace(about, value=figure.value, ci=figure.ci), self.model.floor
-        if about.better:
-            harm = figure.value * (1 if about.better == "lower" else -1)
-            differs = figure.p_value * tests < ALPHA
-            verdict = "none_shown" if not differs else "worse" if harm > 0 else "better"
-            yield replace(found, verdict=verdict, differs=differs, size=-harm)
-            return
-        low, high = figure.ci
-        verdict = "below_floor" if high < floor else "clear" if low >= floor else "inconclusive"
-        found = replace(found, verdict=verdict, differs=figure.p_value < ALPHA, size=figure.value)
-        yield found
-        if is_rare and figure.adverse_ci and figure.adverse_ci[0] > 1 / floor:
-            yield _adverse(found, figure.adverse_ratio, figure.adverse_ci)
+def _against_floor(
+    found: Finding, figure: Figure, floor: float, rate: float | None, reference_rate: float | None
+) -> Iterator[Finding]:
+    (low, high), raw_di = figure.ci, ratio(rate, reference_rate) or 0
+    verdict = "below_floor" if high < floor else "clear" if low >= floor else "inconclusive"
+    is_wider = high < raw_di if found.is_behind else low > raw_di
+    yield replace(found, verdict=verdict, size=figure.value, hidden=found.differs and is_wider)
+    is_rare = 1 - (reference_rate or 0) < RARE
+    if is_rare and figure.adverse_ci and figure.adverse_ci[0] > 1 / floor:
+        yield _adverse(found, figure.adverse_ratio, figure.adverse_ci)
 
 
 def failure(findings: Sequence[Finding], fail_on: Collection[str]) -> str | None:

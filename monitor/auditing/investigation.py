@@ -18,6 +18,7 @@ from monitor.auditing.analyses.like_for_like import (
     Figures,
     Method,
     Regressions,
+    best_off,
     within_strata,
 )
 from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
@@ -30,7 +31,7 @@ from monitor.auditing.analyses.versions import ReleaseComparison, VersionCompari
 from monitor.auditing.analyses.what_ifs import WhatIf, what_ifs
 from monitor.auditing.answers import Answers, Evidence, answers_for
 from monitor.auditing.contract import Contract, contract_of
-from monitor.auditing.findings import Finding, LikeForLike, gravest_verdict
+from monitor.auditing.findings import Finding, gravest_verdict
 from monitor.auditing.notes import notes_on
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import Gathered, Sample
@@ -126,6 +127,7 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
         scale = scale_of(model, sample.breakdown(Facet.SCORE))
     contract = contract_of(sample, compared.references, scale, choices)
 
+    tests = sum(row.judged for row in compared.comparisons), sum(gap.judged for gap in raw_gaps)
     attributes, comparisons, gaps, adjusted = [], [], [], []
     for name in wanted:
         rows = [row for row in compared.comparisons if row.attribute == name]
@@ -134,7 +136,7 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
             attribute = _details(
                 sample, name, compared.references[name].group, rows, scale, choices
             )
-        adjusting = _Adjusting(sample, name, wanted[name], sum(gap.judged for gap in raw_gaps))
+        adjusting = _Adjusting(sample, name, wanted[name], tests)
         comparisons += adjusting.comparisons(rows)
         for measure in contract.measures:
             gaps += adjusting.gaps(
@@ -164,7 +166,7 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
     notes = [*notes_on(sample, choices, comparisons, gaps), *notes, *sample.notes]
     strata = {attribute.attribute: attribute.strata for attribute in attributes}
     features = {attribute.attribute: attribute.features for attribute in attributes}
-    evidence = Evidence(steps or comparisons, gaps, strata, features, release, changes)
+    evidence = Evidence(steps or comparisons, gaps, strata, features, release)
 
     def settled(row: Comparison) -> Comparison:
         return replace(row, verdict=FloorVerdict(gravest_verdict(row, adjusted)))
@@ -186,10 +188,11 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
 class _Adjusting:
     """Fills in one attribute's adjusted figures, and gathers their findings."""
 
-    def __init__(self, sample: Sample, attribute: str, wanted: str, measure_tests: int) -> None:
+    def __init__(self, sample: Sample, attribute: str, wanted: str, tests: tuple[int, int]) -> None:
+        """`tests` are the model's comparisons of DI, and those of measures."""
         self.findings: list[Finding] = []
         self._sample, self._attribute, self._wanted = sample, attribute, wanted
-        self._rules = LikeForLike(sample.model, measure_tests)
+        self._tests = tests
         self._rows = sample.controlled.get(attribute)
         self._regressions = self._rows and Regressions(self._rows, sample.strata_bins)
         self.adjustment = self._regressions.adjustment if self._regressions else None
@@ -232,9 +235,20 @@ class _Adjusting:
         method: Method,
         held_equal: Sequence[str],
     ) -> Figures:
-        figures = method(rows[0].reference or "")
-        to_choose = method if self._wanted == HIGHEST else None
-        self.findings += self._rules.findings(rows, figures, to_choose, held_equal)
+        reference, judged = rows[0].reference or "", [row.group for row in rows if row.judged]
+        figures = against = method(reference)
+        better = rows[0].better if isinstance(rows[0], MeasureComparison) else None
+        tests = float(self._tests[better is not None])
+        # Where the reference is the best off, another group may be that like for like.
+        if self._wanted == HIGHEST:
+            tests *= max((len(judged) + 1) / 2, 1)
+            if ahead := best_off(figures, judged, better):
+                reference, against = ahead, method(ahead)
+        if judged:
+            model = self._sample.model
+            self.findings += findings.of_adjusted(
+                model, rows, against, reference, held_equal, tests
+            )
         return figures
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -14,7 +15,7 @@ from monitor.errors import InputError
 from monitor.rating.cells import refuse_codes
 from monitor.rating.layout import RatingsLayout, from_table
 from monitor.rating.ratings import RatingSet
-from monitor.rating.roles import counts_warning
+from monitor.rating.roles import counts_warning, crossing_column
 from monitor.sources.batch import Batch
 from monitor.sources.files import Location, column_names, read_files
 from monitor.sources.frames import read_frame
@@ -29,6 +30,7 @@ RatingsSource: TypeAlias = (
     | Sequence[Any]
 )
 
+_ROWS = "the rows' names"
 _CAUSES = {
     "short_row": "has too few cells: if the last ones are empty, pass --short-rows pad",
     "long_row": "has more cells than the header",
@@ -48,7 +50,11 @@ def _read(source: RatingsSource, layout: RatingsLayout, options: FileOptions) ->
         source = Location(os.fspath(source))
     if isinstance(source, Location):
         fields = layout.fields(column_names(source, options))
-        return _ratings(read_files([source], fields, options), fields, layout)
+        batches = list(read_files([source], fields, options))
+        is_square = 0 <= sum(batch.size for batch in batches) - len(fields) <= 1
+        if is_square and not layout.named and (crossed := _crossed(source, fields, options)):
+            batches, fields = [crossed], list(crossed.columns)
+        return _ratings(batches, fields, layout)
     if _is_plain_table(source) and layout == RatingsLayout():
         table = np.ma.filled(np.ma.asarray(source, np.float64), np.nan)
         ratings = from_table(np.asarray(table), _numbered(table.shape[1]))
@@ -56,6 +62,16 @@ def _read(source: RatingsSource, layout: RatingsLayout, options: FileOptions) ->
     frame = _frame(source)
     fields = layout.fields(frame.columns.tolist())
     return _ratings(read_frame(frame, fields), fields, layout)
+
+
+def _crossed(source: Location, fields: list[str], options: FileOptions) -> Batch | None:
+    """A cross-table, if the column that has no name holds the header's names again."""
+    with suppress(InputError):  # as where several columns have no name
+        for batch in read_files([source], fields, options, optional=[""]):
+            columns = {_ROWS: batch.columns.get("", pa.nulls(batch.size))}
+            columns |= {field: batch.columns[field] for field in fields}
+            return replace(batch, columns=columns) if crossing_column(columns) else None
+    return None
 
 
 def _is_plain_table(source: object) -> bool:
@@ -73,6 +89,8 @@ def _frame(source: Any) -> pd.DataFrame:
         frame: pd.DataFrame = pa.table(source).to_pandas() if foreign else pd.DataFrame(source)
     except (ValueError, TypeError) as error:
         raise InputError(f"ratings need a row a subject and a column a rater: {error}") from None
+    if not isinstance(frame.index, pd.RangeIndex) and frame.index.equals(frame.columns):
+        frame = frame.rename_axis(_ROWS).reset_index()  # as `pandas.crosstab` gives
     given = frame.columns.tolist()
     unnamed = isinstance(frame.columns, pd.RangeIndex)
     names = _numbered(len(given)) if unnamed else list(map(str, given))

@@ -41,13 +41,13 @@ def is_summary(name: str) -> bool:
 
 def crossing_column(columns: NamedColumns) -> str | None:
     """The first column, if it names the rows as the header names the others: a cross-table."""
-    first, *others = columns or [""]
-    if not others:
+    if len(columns) < 3:
         return None
+    first, *others = columns
     rows = [key_of(str(cell)) for cell in columns[first][: len(others) + 2].to_pylist()]
     names = [name for name in rows if not is_summary(name)]
-    is_square = len(others) > 1 and sorted(names) == sorted(map(key_of, others))
-    return first if is_square else None
+    header = [key_of(name) for name in others if not is_summary(name)]
+    return first if sorted(names) == sorted(header) else None
 
 
 def subject_column(columns: NamedColumns) -> str | None:

@@ -120,7 +120,18 @@ def test_a_figure_that_cannot_be_sound_is_withheld_and_the_gate_does_not_pass(
     flags = [f"--{name}={value}" for name, value in asked.items()]
     gate = "measure_gap" if asked is PRICE else "below_floor"
     log = write("l.csv", frame.to_csv(index=False))
-    done = fairmon("audit", log, "--group", "group", *flags, "--control", "x", "--fail-on", gate)
+    done = fairmon(
+        "audit",
+        log,
+        "--group",
+        "group",
+        "--reference=R",
+        *flags,
+        "--control",
+        "x",
+        "--fail-on",
+        gate,
+    )
     shown = " ".join(done.out.split())
     assert (done.status, "could be judged like for like" in done.error) == (1, True)
     assert "Cannot tell among cases with the same x" in shown

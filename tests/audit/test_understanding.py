@@ -195,6 +195,8 @@ def test_a_cross_table_stops_the_agreement_and_with_counts_gives_cohens_kappa(wr
     log = write("t.csv", pd.DataFrame(cells, names, names).to_csv())
     with pytest.raises(InputError, match="add --counts"):
         agreement(log)
+    with pytest.raises(InputError, match="add --counts"):
+        agreement(pd.DataFrame(cells, names, names))
     by_chance = cells.sum(0) @ cells.sum(1) / 100**2
     kappa = agreement(log, counts=True).kappa
     assert (kappa.method, kappa.value) == (

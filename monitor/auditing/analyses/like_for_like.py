@@ -43,11 +43,6 @@ class Figure(NamedTuple):
     adverse_ratio: float | None = None
     adverse_ci: Interval | None = None
 
-    def is_ahead(self, better: str | None) -> bool:
-        """Whether the group is better off than the reference beyond chance."""
-        lead = self.value - 1 if better is None else self.value * (-1 if better == "lower" else 1)
-        return lead > 0 and self.p_value < ALPHA
-
 
 Figures = dict[str, Figure | str]
 """By group, its figure or why there is none."""
@@ -63,6 +58,17 @@ class Adjustment:
     """By group, the share of its decisions whose every control is within the reference's range."""
     separates: bool = False
     notes: list[str] = field(default_factory=list)
+
+
+def best_off(figures: Figures, groups: Collection[str], better: str | None) -> str | None:
+    """Of these groups, the one that is furthest ahead of the reference beyond chance, if any is."""
+    level, side = (1, 1) if better is None else (0, -1 if better == "lower" else 1)
+    leads = {
+        group: side * (figure.value - level)
+        for group, figure in figures.items()
+        if group in groups and isinstance(figure, Figure) and figure.p_value < ALPHA
+    }
+    return max((group for group in leads if leads[group] > 0), key=leads.__getitem__, default=None)
 
 
 def within_strata(strata: Breakdown) -> Method:

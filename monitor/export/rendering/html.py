@@ -36,7 +36,8 @@ def table(body: str, *columns: str | Heading | list[Heading] | Undefined, kind: 
         return Markup()
 
     def cell(tag: str, heading: Heading, content: str) -> str:
-        style = heading.kind or "long" * (len(content) > _LONG and "<" not in content)
+        is_long = len(content) > _LONG and "<" not in content
+        style = f"{heading.kind} long".strip() if is_long else heading.kind
         label = f' data-label="{escape(heading.text)}"' if tag == "td" else ""
         label += f' class="{style}"' if style else ""
         return f"<{tag}{label}>{content}</{tag}>"

@@ -15,8 +15,9 @@ from monitor.auditing.analyses.local_law_144 import published_tables
 from monitor.auditing.analyses.measures import decimals_for
 from monitor.auditing.analyses.thresholds import ThresholdCurve
 from monitor.auditing.analyses.truth import ErrorRates
-from monitor.auditing.answers import PATTERNS, digits_to_tell, outcome_words
+from monitor.auditing.answers import PATTERNS
 from monitor.auditing.findings import Basis, Finding
+from monitor.auditing.headline import digits_to_tell, outcome_words
 from monitor.auditing.investigation import Findings, ModelFindings
 from monitor.auditing.sampling.from_rows import LEFT_OUT
 from monitor.counting.reasons import MEANINGS
@@ -78,10 +79,14 @@ def words(verdict: str) -> str:
 
 
 def badges(findings: Sequence[Finding], attribute: str, group: str | None) -> Markup:
-    """One for each finding about the group. Where figures are adjusted, each says which it is."""
+    """One for each verdict on the group. Where they differ, each says which figure it is of."""
     its = [one for one in findings if (one.attribute, one.group) == (attribute, group)]
-    shown = (Badge(f"{_basis(one, findings, ': ')}{words(one.verdict)}", one.tone) for one in its)
-    return Markup(" ").join(shown)
+    everything, shown = {_basis(one, findings) for one in findings}, []
+    for verdict, tone in dict.fromkeys((one.verdict, one.tone) for one in its):
+        bases = sorted({_basis(one, findings) for one in its if one.verdict == verdict})
+        which = "" if set(bases) == everything else f"{', '.join(bases)}: "
+        shown.append(Badge(which + words(verdict), tone))
+    return Markup("<br>").join(shown)
 
 
 def findings_chart(findings: Sequence[Finding], floor: float) -> Markup:
@@ -93,7 +98,7 @@ def findings_chart(findings: Sequence[Finding], floor: float) -> Markup:
     first, references = drawn[0], {one.reference for one in drawn}
     estimates, meanings = [], dict[Colour, dict[str, None]]()
     for one in drawn:
-        name = one.group + "".join(filter(None, [", " * bool(basis := _basis(one, drawn)), basis]))
+        name = ", ".join(filter(None, [one.group, _basis(one, drawn)]))
         if one.basis is Basis.VERSIONS:
             name = f"{one.attribute} = {one.group}"
         elif len(references) > 1:
@@ -115,11 +120,12 @@ def findings_chart(findings: Sequence[Finding], floor: float) -> Markup:
     return forest(estimates, marks, symbols, (-math.inf if first.better else 0, math.inf))
 
 
-def _basis(one: Finding, among: Sequence[Finding], after: str = "") -> str:
+def _basis(one: Finding, among: Sequence[Finding]) -> str:
+    """Empty where nothing is adjusted."""
     kinds = {tuple(other.held_equal) for other in among if other.held_equal}
     if not one.held_equal:
-        return f"raw{after}" * bool(kinds)
-    return f"like for like{f' by {one.held_equal[0]}' * (len(kinds) > 1)}{after}"
+        return "raw" if kinds else ""
+    return "like for like" if len(kinds) == 1 else f"same {' and '.join(one.held_equal)}"
 
 
 def threshold_chart(curve: ThresholdCurve, floor: float) -> Markup:
