@@ -14,8 +14,7 @@ from monitor.auditing.analyses.versions import VersionComparison
 from monitor.auditing.counterfactual import PREDICTION, Flips, GroupFlips, flip_groups
 from monitor.auditing.investigation import Findings, investigate
 from monitor.auditing.question import Choices, Question
-from monitor.auditing.sampling.from_rows import from_rows
-from monitor.auditing.sampling.inputs import Files, Frame
+from monitor.auditing.sampling.from_rows import Files, Frame, from_rows
 from monitor.config.arguments import check_seed, text, texts
 from monitor.config.load import validate
 from monitor.config.model import Outcome

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from monitor.auditing import findings
-from monitor.auditing.analyses.changes import Change, changes_in, match_groups
+from monitor.auditing.analyses.changes import Change, changes_in
 from monitor.auditing.analyses.comparisons import (
     Comparison,
     FloorVerdict,
@@ -23,12 +23,17 @@ from monitor.auditing.analyses.like_for_like import (
 )
 from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
 from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison, compare_measures
-from monitor.auditing.analyses.reweighing import Weight, reweighing
 from monitor.auditing.analyses.strata import Stratified, known_strata, stratify
-from monitor.auditing.analyses.thresholds import ThresholdCurve, threshold_curves
 from monitor.auditing.analyses.truth import ErrorRates, error_rates
 from monitor.auditing.analyses.versions import ReleaseComparison, VersionComparison, compare_release
-from monitor.auditing.analyses.what_ifs import WhatIf, what_ifs
+from monitor.auditing.analyses.what_ifs import (
+    ThresholdCurve,
+    Weight,
+    WhatIf,
+    reweighing,
+    threshold_curves,
+    what_ifs,
+)
 from monitor.auditing.answers import Answers, Evidence, answers_for
 from monitor.auditing.contract import Contract, contract_of
 from monitor.auditing.findings import Finding, gravest_verdict
@@ -153,7 +158,7 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
     release = compare_release(sample, choices.versions, wanted) if choices.versions else None
     changes = []
     if other and model.outcome:
-        changes = changes_in(list(match_groups(comparisons, contract.references, other, seed)))
+        changes = changes_in(comparisons, contract.references, other, seed)
     found = findings.ranked(
         [
             *findings.of_comparisons(steps or comparisons, model),

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from monitor.auditing.investigation import Findings
     from monitor.auditing.question import Choices, Question
     from monitor.auditing.sample import Gathered
-    from monitor.auditing.sampling.inputs import Files
+    from monitor.auditing.sampling.from_rows import Files
     from monitor.config.model import Model
     from monitor.config.periods import Period
     from monitor.config.settings import Settings
@@ -162,7 +162,7 @@ def audit(
     from monitor.auditing.findings import failure
     from monitor.auditing.investigation import investigate
     from monitor.auditing.question import Choices, Question
-    from monitor.auditing.sampling.inputs import Files
+    from monitor.auditing.sampling.from_rows import Files
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
     from monitor.counting.inputs import parse_joins
@@ -318,7 +318,7 @@ def _write(
     weights: Path | None,
     about_local_law: list[str] | None,
 ) -> None:
-    from monitor.export.rendering.output import emit, save
+    from monitor.export.rendering.document import emit, save
     from monitor.export.reports.audit import data
 
     def document() -> "Document":

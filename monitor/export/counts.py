@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 
 from monitor.config.durations import WEEK
@@ -16,11 +14,10 @@ from monitor.config.periods import Period
 from monitor.counting.counts import KEYS, Facet, add
 from monitor.counting.ledger import facets_of
 from monitor.errors import InputError
+from monitor.export.rendering.spreadsheet import write_csv
 from monitor.store.store import Store
 
 _AT_ONCE = 4 * WEEK
-_NUMBER = r"^-?\d+(\.\d+)?(e[-+]?\d+)?$"
-_FORMULA = r"^\s*[-=+@\t\r\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
 
 
 def facet_named(name: str, models: Sequence[Model]) -> Facet:
@@ -38,7 +35,7 @@ def export(store: Store, models: Sequence[Model], facet: Facet, period: Period, 
     schema = _schema_of(facet)
     parts = (part for model in models for part in _read(store, model, facet, period))
     tables = (part.select(schema.names).cast(schema) for part in parts)
-    write = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
+    write = write_csv if path.suffix.lower() == ".csv" else _write_parquet
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with unfinished.open("xb") as file:
@@ -79,30 +76,3 @@ def _write_parquet(file: object, schema: pa.Schema, tables: Iterable[pa.Table]) 
             writer.write_table(table)
             rows += len(table)
     return rows
-
-
-def _write_csv(file: object, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
-    rows = 0
-    with pyarrow.csv.CSVWriter(file, schema.set(0, pa.field("time", pa.string()))) as writer:
-        for table in tables:
-            writer.write_table(pa.table(list(map(_for_csv, table.columns)), schema.names))
-            rows += len(table)
-    return rows
-
-
-def _for_csv(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_floating(column.type):
-        return column
-    distinct = column.unique()  # they are few, and each is slow to write
-    if pa.types.is_timestamp(column.type):
-        written = pc.strftime(distinct, "%Y-%m-%dT%H:%M:%SZ")
-    else:
-        written = _never_formulas(distinct)
-    return pc.take(written, pc.index_in(column, distinct))
-
-
-def _never_formulas(column: pa.Array) -> pa.Array:
-    """Puts an apostrophe before each name that a spreadsheet would run as a formula."""
-    starts_like_one = pc.match_substring_regex(column, _FORMULA)
-    is_formula = pc.and_not(starts_like_one, pc.match_substring_regex(column, _NUMBER))
-    return pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)

@@ -1,22 +1,13 @@
 """Each group's DI, in the audited data and in other data that is set beside it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from monitor.auditing.analyses.comparisons import Comparison, Subject, compare_groups
 from monitor.auditing.sample import Sample
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.references import Reference
 from monitor.stats.significance import ALPHA, change_p, holm
-
-
-class Match(NamedTuple):
-    """A group's comparison here and there. Either side may lack the group."""
-
-    subject: Subject
-    here: Comparison | None
-    there: Comparison | None
 
 
 @dataclass(frozen=True)
@@ -38,10 +29,11 @@ class Change(Subject):
         return self.p_adjusted is not None and self.p_adjusted < ALPHA
 
 
-def match_groups(
+def changes_in(
     comparisons: Sequence[Comparison], references: Mapping[str, Reference], other: Sample, seed: int
-) -> Iterator[Match]:
+) -> list[Change]:
     """The other data is divided by the same references, however it spells them."""
+    changes = []
     for grouping in other.model.groupings:
         here = {row.group: row for row in comparisons if row.attribute == grouping.name}
         totals = other.breakdown(Facet.TOTAL, grouping.name)
@@ -53,25 +45,14 @@ def match_groups(
         }
         for group in here | there:
             subject = Subject(other.model.name, grouping.name, group)
-            yield Match(subject, here.get(group), there.get(group))
+            changes.append(_change(subject, here.get(group), there.get(group)))
+    adjusted = holm([change.p_adjusted for change in changes])
+    return [replace(change, p_adjusted=p) for change, p in zip(changes, adjusted, strict=True)]
 
 
-def changes_in(matches: Sequence[Match]) -> list[Change]:
-    adjusted = holm([_p_value(here, there) for _, here, there in matches])
-    return [
-        Change(
-            **vars(subject),
-            di=here.di if here else None,
-            n=here.n if here else 0,
-            other_di=there.di if there else None,
-            other_n=there.n if there else 0,
-            p_adjusted=p,
-        )
-        for (subject, here, there), p in zip(matches, adjusted, strict=True)
-    ]
-
-
-def _p_value(here: Comparison | None, there: Comparison | None) -> float | None:
-    if here is None or there is None or here.di is None or there.di is None:
-        return None
-    return change_p(here.rates, there.rates)
+def _change(subject: Subject, here: Comparison | None, there: Comparison | None) -> Change:
+    """Either side may lack the group."""
+    di, n = (here.di, here.n) if here else (None, 0)
+    other_di, other_n = (there.di, there.n) if there else (None, 0)
+    p = change_p(here.rates, there.rates) if here and there and None not in (di, other_di) else None
+    return Change(**vars(subject), di=di, n=n, other_di=other_di, other_n=other_n, p_adjusted=p)

@@ -1,4 +1,4 @@
-"""What other thresholds would have cost. Nothing is applied to a model."""
+"""What other thresholds or training weights would do. Nothing is applied to a model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,14 +10,64 @@ from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.truth import by_truth
 from monitor.auditing.sample import SCORE_TRUTH, Sample
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import Facet
-from monitor.counting.thresholds import Scale
-from monitor.stats.rates import Rate, difference, disparate_impact, ratio, whole
+from monitor.counting.counts import NO_GROUP, Facet
+from monitor.counting.thresholds import FOLLOWS, Scale
+from monitor.stats.intervals import Interval, ratio_estimates
+from monitor.stats.rates import Rate, difference, disparate_impact, pooled, ratio, whole
 
 _NEIGHBOURS = (-0.1, 0.1)
 """Other common thresholds worth showing, as changes in the share of favourable decisions."""
 
 Policy = Literal["as_decided", "common_threshold", "thresholds_by_group"]
+
+
+@dataclass(frozen=True)
+class ThresholdPoint:
+    threshold: float
+    live: bool
+    favorable: float
+    reference_favorable: float
+    di: float | None
+    ci: Interval | None
+
+
+@dataclass(frozen=True)
+class ThresholdCurve:
+    group: str
+    favorable_if: str
+    """How a favourable score compares with the threshold: `>=`, `<=`, `>` or `<`."""
+    n: float
+    reference_n: float
+    points: list[ThresholdPoint]
+
+
+def threshold_curves(
+    sample: Sample, attribute: str, reference: str, scale: Scale
+) -> list[ThresholdCurve]:
+    scores = sample.breakdown(Facet.SCORE, attribute).onto(scale.levels)
+    other = scale.granted(scores[reference])
+    live = scale.live if scale.agreement >= FOLLOWS else None
+    curves = []
+    for group in scores.groups:
+        if group in (reference, *NO_GROUP):
+            continue
+        granted = scale.granted(scores[group])
+        points = [
+            ThresholdPoint(
+                threshold=scale.thresholds[index],
+                live=index == live,
+                favorable=whole(granted.favorable[index]),
+                reference_favorable=whole(other.favorable[index]),
+                di=di,
+                ci=ci,
+            )
+            for index, (di, ci) in enumerate(ratio_estimates(granted, other))
+        ]
+        points.sort(key=lambda point: point.threshold)
+        curves.append(
+            ThresholdCurve(group, scale.operator, whole(granted.n[0]), whole(other.n[0]), points)
+        )
+    return curves
 
 
 @dataclass(frozen=True)
@@ -153,3 +203,35 @@ class _Replay:
 
     def _recall(self, chosen: Mapping[str, int]) -> float | None:
         return ratio(self._merited.total(chosen), self._merited.n)
+
+
+@dataclass(frozen=True)
+class Weight:
+    group: str
+    label: Literal["favorable", "unfavorable"]
+    of: Literal["truth", "decision"]
+    """Which outcome the label is."""
+    n: float
+    weight: float | None
+
+
+def reweighing(sample: Sample, attribute: str) -> list[Weight]:
+    """Kamiran and Calders' (2012) weights, under which the label is independent of the group.
+
+    A model is trained on true outcomes, so they are the label where there are any.
+    """
+    truth = sample.breakdown(Facet.TRUTH, attribute).onto(["0", "1"])
+    rates = {group: Rate(truth[group].at(1).n, truth[group].total.n) for group in truth.groups}
+    of: Literal["truth", "decision"] = "truth" if rates else "decision"
+    rates = rates or sample.breakdown(Facet.TOTAL, attribute).totals
+    share = pooled(rates.values()).value
+    if share is None:
+        return []
+    weights = []
+    for group, rate in rates.items():
+        granted, refused = rate.favorable, whole(rate.unfavorable)
+        weights += [
+            Weight(group, "favorable", of, granted, ratio(rate.n * share, granted)),
+            Weight(group, "unfavorable", of, refused, ratio(rate.n * (1 - share), refused)),
+        ]
+    return weights

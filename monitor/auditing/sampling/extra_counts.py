@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.auditing.sample import Column, Feature, MedianSplit, as_categories
-from monitor.auditing.sampling.columns import ColumnReader, weights_of
+from monitor.auditing.sampling.held_rows import weights_of
+from monitor.auditing.sampling.understanding import ColumnReader
 from monitor.counting.counts import OVERFLOW, Counts, Facet, add
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.numbers import to_numbers

@@ -1,8 +1,9 @@
 """Samples from files and frames, counted by the daemon's own code."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
@@ -16,27 +17,31 @@ from monitor.auditing.sample import (
     summed_by_time,
     version_facets,
 )
-from monitor.auditing.sampling.binned_strata import StrataBinner, will_bin
-from monitor.auditing.sampling.columns import ColumnReader, ControlKeeper
 from monitor.auditing.sampling.extra_counts import FeatureCounter, MedianCounter, ScoreTruthCounter
-from monitor.auditing.sampling.inputs import Files, Frame
+from monitor.auditing.sampling.held_rows import HeldRows, will_bin
 from monitor.auditing.sampling.people import People
-from monitor.auditing.sampling.understanding import Understanding
+from monitor.auditing.sampling.understanding import ColumnReader, Understanding
 from monitor.config.durations import HOUR
 from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.config.periods import Period
+from monitor.config.reading import FileOptions
 from monitor.counting.buckets import every
 from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.decisions import Decisions
+from monitor.counting.inputs import OnProgress, read_inputs
 from monitor.counting.model_reader import Screened
 from monitor.counting.totals import Totals
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
+from monitor.sources.files import Location, column_names, total_bytes
+from monitor.sources.frames import frame_names, read_frame
 from monitor.sources.names import folded
 from monitor.stats.arrays import Bools, Places
 
+_SMALL_BYTES, _SMALL_ROWS = 10 << 20, 100_000
+"""All columns of so small an input are read, whether or not they were asked for."""
 LEFT_OUT = {
     "outside_period": "It is dated outside the period that was asked for.",
     "superseded": "The same person has a later row.",
@@ -44,6 +49,48 @@ LEFT_OUT = {
 """Why a row is left out, beside the counter's reasons."""
 _MOST_FEATURES = 40
 _NAME_THEM = "name those to compare with --features"
+
+
+@dataclass(frozen=True)
+class Files:
+    locations: Sequence[Location]
+    options: FileOptions
+    joins: Sequence[tuple[Kind, Location]] = ()
+    progress: OnProgress | None = None
+
+    @property
+    def name(self) -> str:
+        names = [location.name for location in self.locations]
+        return ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
+
+    def read(self, counter: Counter, besides: Collection[str]) -> Iterable[Batch]:
+        """The records, with the fields that the counter takes and these `besides`."""
+        return read_inputs(
+            counter, self.locations, self.joins, self.options, self.progress, besides
+        )
+
+    def columns(self) -> list[str]:
+        return column_names(self.locations[0], self.options)
+
+    def is_small(self) -> bool:
+        size = total_bytes(self.locations)
+        return size is not None and size <= _SMALL_BYTES
+
+
+@dataclass(frozen=True)
+class Frame:
+    frame: Any = field(repr=False)
+    name = "a data frame"
+
+    def read(self, counter: Counter, besides: Collection[str]) -> Iterable[Batch]:
+        optional = counter.optional_fields_of(Kind.DECISIONS)
+        return read_frame(self.frame, (counter.fields - optional).union(besides), optional=optional)
+
+    def columns(self) -> list[str]:
+        return frame_names(self.frame)[0]
+
+    def is_small(self) -> bool:
+        return frame_names(self.frame)[1] <= _SMALL_ROWS
 
 
 def from_rows(
@@ -160,8 +207,7 @@ class _Sampler:
         self._versions = Totals(counter, every(HOUR)) if choices.versions else None
         reader = ColumnReader(model, choices)
         self._features = FeatureCounter(choices.features or (), reader)
-        self._controls = ControlKeeper(model, choices.controls, reader)
-        self._strata = StrataBinner(model, reader)
+        self._held = HeldRows(model, choices.controls, reader)
         self._median = MedianCounter(model.score_field)
         self._score_truth = ScoreTruthCounter()
         self._understanding = Understanding(model, choices, reader)
@@ -189,8 +235,7 @@ class _Sampler:
             self._add_versions(entry)
         if len(live.rows):
             self._features.add(live, screened.columns)
-            self._controls.add(live, screened.columns)
-            self._strata.add(live, screened.columns)
+            self._held.add(live, screened.columns)
             self._median.add(live, screened.columns)
             self._score_truth.add(live)
         return left_out
@@ -204,9 +249,9 @@ class _Sampler:
         if self._versions:
             versioned = self._versions.counts().items()
             counts |= summed_by_time((facet, table) for (_, facet), table in versioned)
-        binned = self._strata.result(already_counted=Facet.STRATUM in counts)
-        if binned:
-            counts[Facet.STRATUM] = binned.counts
+        binned, cuts = self._held.binned_strata(already_counted=Facet.STRATUM in counts)
+        if binned is not None:
+            counts[Facet.STRATUM] = binned
         return Sample(
             model=model,
             source=source,
@@ -216,8 +261,8 @@ class _Sampler:
             outcome_values=self._counter.outcome_values(model),
             features=self._features.result(),
             median_split=self._median.result(),
-            controlled=self._controls.result(),
-            strata_bins=binned.cuts if binned else {},
+            controlled=self._held.controlled(),
+            strata_bins=cuts,
             spellings=self._understanding.merged_spellings(),
             notes=[*strays, *notes],
         )

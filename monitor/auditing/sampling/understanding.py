@@ -4,6 +4,7 @@ A stray few values that cannot be read are left out, with a note. More stop the 
 mixed units and codes among numbers.
 """
 
+import math
 from collections import Counter as Multiset
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.auditing.question import Choices
-from monitor.auditing.sample import Sample
-from monitor.auditing.sampling.columns import MOST_CODES, ColumnReader
+from monitor.auditing.sample import Column, Sample
 from monitor.config.model import Model
 from monitor.counting.counts import UNKNOWN, Facet
+from monitor.counting.decisions import Decisions
 from monitor.counting.model_reader import Screened
 from monitor.counting.parsing.numbers import UNIT, is_numeric
 from monitor.counting.parsing.values import (
@@ -27,16 +28,62 @@ from monitor.counting.parsing.values import (
     group_key,
     key_of,
 )
+from monitor.counting.parsing.vocabulary import Sightings, Vocabulary
 from monitor.counting.reasons import MEANINGS
 from monitor.errors import InputError
 from monitor.stats.arrays import Floats, Places
 from monitor.stats.oddities import codes_among, stray_few, two_scales
 
+_MOST_CODES = 20
+"""So many numbers beside text are categories, as in 0, 1, 2 and 3+. More are amounts."""
+_CELLS_TRIED = 5000
 _SAMPLE = 4000
 """The rows of a batch that are searched for units and codes."""
 _UNITS_APART = 50
 _SHOWN = 4
 _MOST_SPELLINGS = 1000
+
+
+class ColumnReader:
+    """Reads a control, stratum or feature as numbers or categories, as its first values show."""
+
+    def __init__(self, model: Model, choices: Choices) -> None:
+        self.numeric: dict[str, bool] = {}
+        """By field, once that is decided."""
+        self._choices = choices
+        self._missing = NoAnswers.with_marks(model.missing)
+        self._missing_codes = model.missing
+        self._vocabulary = Vocabulary()
+
+    def read(
+        self, field: str, columns: Columns, decisions: Decisions, pooled: bool = False
+    ) -> Column:
+        """Rare categories are `pooled` only to describe a column, never to hold it equal."""
+        if self.is_numeric(field, columns):
+            return columns.recorded_numbers(field, self._missing_codes)[decisions.rows]
+        return self._vocabulary.admit(
+            f"{pooled}/{field}",
+            columns.groups(field).take(decisions.rows),
+            Sightings(decisions.time, decisions.weight),
+            missing=self._missing,
+            enough=math.inf if pooled else 0,
+        )
+
+    def is_numeric(self, field: str, columns: Columns) -> bool:
+        if self._choices.is_categorical(field):
+            self.numeric[field] = False
+        if field in self.numeric:
+            return self.numeric[field]
+        read = columns.numbers(field)
+        numbers, others = read[np.isfinite(read)], np.flatnonzero(np.isnan(read))
+        tried = columns.raw(field).take(others[:: len(others) // _CELLS_TRIED + 1]).to_pylist()
+        written = sum(key_of(str(cell)) not in self._missing for cell in tried if cell is not None)
+        texts = len(others) * written / max(len(tried), 1)
+        if len(numbers) or texts:
+            self.numeric[field] = len(numbers) > texts and bool(
+                texts <= stray_few(len(read)) or len(np.unique(numbers)) > _MOST_CODES
+            )
+        return self.numeric.get(field, False)
 
 
 class Understanding:
@@ -90,7 +137,7 @@ class Understanding:
                 check_amounts(
                     field, values, np.bincount(place, n[given]).astype(float), self._choices
                 )
-            elif len(values) > MOST_CODES:
+            elif len(values) > _MOST_CODES:
                 cells = pa.concat_arrays([as_text(cells) for cells, _, _ in parts])
                 raise InputError(self._unreadable(field, "", self._written(cells.filter(~given))))
         return [

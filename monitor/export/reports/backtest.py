@@ -14,12 +14,10 @@ from monitor.config.durations import DAY, HOUR, WEEK, format_duration
 from monitor.counting.reasons import MEANINGS
 from monitor.export.rendering import numbers
 from monitor.export.rendering.charts import Mark, Shade
-from monitor.export.rendering.document import (
-    Document,
-)
+from monitor.export.rendering.document import Document
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports import alerts
-from monitor.export.reports.alerts import alert_json, finding, headline, measure_name
+from monitor.export.reports.alerts import alert_json, finding, headline
 from monitor.export.reports.band_charts import alert_spans, band_plot, chart_of, curve_plot, key
 from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
@@ -122,16 +120,7 @@ def _alert_chart(alert: Alert, floor: float) -> tuple[str, Markup]:
     caption = f"{numbers.moment(alert.start)}: {headline(alert)}"
     if not alert.chart or not _is_a_line(np.array(alert.chart.values, float)):
         return caption, Markup("<p>{}.</p>").format(finding(alert.evidence))
-    if alert.chart.beside:
-        return caption, chart_of(alert)[1]
-    name = measure_name(alert.evidence)
-    times, values, lower, upper = np.array(alert.chart[:4], float)
-    of_di = name == "DI"
-    plot = band_plot(
-        times, values, lower, upper, floor if of_di else None, [Shade(alert.start, None)]
-    )
-    line = f"{name} over the {numbers.length(alert.evidence.window)} before"
-    return caption, plot + key(line, floor=of_di)
+    return caption, chart_of(alert, floor=floor)[1]
 
 
 def fall_chart(injected: Injected, tested: ModelBacktest) -> Iterator[tuple[str, Markup]]:

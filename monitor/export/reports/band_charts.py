@@ -32,19 +32,22 @@ def alert_spans(alerts: Iterable[Alert]) -> dict[tuple[str, str], list[Shade]]:
     return spans
 
 
-def chart_of(alert: Alert, until_now: Chart | None = None) -> tuple[str, Markup]:
+def chart_of(
+    alert: Alert, until_now: Chart | None = None, floor: float | None = None
+) -> tuple[str, Markup]:
     """The caption and the chart that raised it, in the band of that time; or the one given."""
     chart, evidence = until_now or alert.chart, alert.evidence
     assert chart
     when, measure = "Until now" if until_now else "When it was raised", measure_name(evidence)
     times, values, lower, upper = np.array(chart[:4], float)
     beside = np.array(chart.beside, float) if chart.beside else None
-    plot = band_plot(times, values, lower, upper, None, [Shade(alert.start, alert.end)], beside)
+    floor = floor if measure == "DI" and beside is None else None
+    plot = band_plot(times, values, lower, upper, floor, [Shade(alert.start, alert.end)], beside)
     if chart.beside:
         names = key(f"Version {evidence.detail}, since it began", False, "The older version")
         return f"{when}: {measure} of {alert.group}, by version", plot + names
-    caption = f"{when}: {measure} over {numbers.length(evidence.window)}"
-    return caption, plot + key(measure, floor=False)
+    line = f"{measure} over {numbers.length(evidence.window)}"
+    return f"{when}: {line}", plot + key(line, floor is not None)
 
 
 def curve_plot(curve: "Curve", floor: float, spans: Iterable[Shade]) -> Markup:

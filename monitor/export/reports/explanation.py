@@ -7,10 +7,7 @@ from monitor.explaining.cause import Cause
 from monitor.explaining.explanation import Explanation
 from monitor.explaining.figures import Figure
 from monitor.export.rendering import numbers
-from monitor.export.rendering.document import (
-    Badge,
-    Document,
-)
+from monitor.export.rendering.document import Badge, Document
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports import alerts
 from monitor.export.reports.band_charts import chart_of

@@ -1,12 +1,14 @@
 """An audit for programs: JSON, and the reweighing weights as CSV."""
 
-import csv
 import io
 from typing import Any
+
+import pyarrow as pa
 
 from monitor.auditing.findings import Finding
 from monitor.auditing.investigation import Findings
 from monitor.export.rendering.document import software
+from monitor.export.rendering.spreadsheet import write_csv
 
 
 def as_json(findings: Findings) -> dict[str, Any]:
@@ -41,17 +43,13 @@ def _finding(one: Finding) -> dict[str, Any]:
 
 
 def weights_csv(findings: Findings) -> str:
-    output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(["model", "attribute", "group", "label", "of", "n", "weight"])
-    for model in findings.models:
-        for attribute in model.attributes:
-            for row in attribute.reweighing:
-                names = model.contract.model, attribute.attribute, row.group
-                writer.writerow([*map(_not_a_formula, names), row.label, row.of, row.n, row.weight])
-    return output.getvalue()
-
-
-def _not_a_formula(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+    rows = [
+        {"model": model.contract.model, "attribute": attribute.attribute} | vars(weight)
+        for model in findings.models
+        for attribute in model.attributes
+        for weight in attribute.reweighing
+    ]
+    names = dict.fromkeys(["model", "attribute", "group", "label", "of"], pa.string())
+    schema, output = pa.schema(names | {"n": pa.float64(), "weight": pa.float64()}), io.BytesIO()
+    write_csv(output, schema, [pa.Table.from_pylist(rows, schema)])
+    return output.getvalue().decode()

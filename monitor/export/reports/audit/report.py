@@ -13,8 +13,8 @@ from monitor.auditing.analyses.comparisons import Subject
 from monitor.auditing.analyses.like_for_like import CAVEAT
 from monitor.auditing.analyses.local_law_144 import published_tables
 from monitor.auditing.analyses.measures import decimals_for
-from monitor.auditing.analyses.thresholds import ThresholdCurve
 from monitor.auditing.analyses.truth import ErrorRates
+from monitor.auditing.analyses.what_ifs import ThresholdCurve
 from monitor.auditing.answers import PATTERNS
 from monitor.auditing.findings import Basis, Finding
 from monitor.auditing.headline import digits_to_tell, outcome_words

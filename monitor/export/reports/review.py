@@ -1,4 +1,4 @@
-"""What the monitoring record's templates show: answers over all models, and each model's rows."""
+"""The monitoring record, as JSON and for its templates."""
 
 import math
 import sys
@@ -6,15 +6,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date
 from statistics import median
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from monitor.auditing.analyses.measures import decimals_for as decimals_for
 from monitor.config.durations import HOUR
 from monitor.config.periods import Period
 from monitor.export.rendering.charts import Axis
-from monitor.export.rendering.document import Badge, Document
+from monitor.export.rendering.document import Badge, Document, software
+from monitor.export.rendering.json import rfc3339
 from monitor.export.rendering.numbers import moment
 from monitor.export.reports import alerts
+from monitor.export.reports.alerts import alert_json, change_json, headline
+from monitor.incidents.incident import Incident
 from monitor.incidents.monthly import MonthlyGap, MonthlyImpact
 from monitor.incidents.review import ModelReview
 
@@ -30,6 +33,53 @@ BAR = Axis(0.4, 1.3)
 LEAST_JUDGED = 0.99
 _MOST_UNGROUPED = 0.1
 _Figure = TypeVar("_Figure", MonthlyImpact, MonthlyGap)
+
+
+def as_json(reviews: Sequence[ModelReview], now: float) -> dict[str, Any]:
+    models = [_model_json(review) for review in reviews]
+    return {"software": software(), "made": rfc3339(now), "models": models}
+
+
+def _model_json(review: ModelReview) -> dict[str, Any]:
+    model, (start, end) = review.model, review.span
+    unjudged = [[rfc3339(first), rfc3339(last)] for first, last in review.unjudged]
+    return {
+        "name": review.name,
+        "removed": model is None,
+        "owner": model and model.owner,
+        "floor": model and model.floor,
+        "settings_hash": model and model.settings_hash,
+        "from": rfc3339(start),
+        "to": rfc3339(end),
+        "judged_share": model and review.judged_share(start, end),
+        "unjudged": unjudged if model else [],
+        "months": [
+            {
+                "month": month.name,
+                "decisions": review.decisions[month.name],
+                "judged_share": review.judged_share(month.start, month.end),
+            }
+            for month in review.months
+        ],
+        "ungrouped": review.ungrouped,
+        "comparisons": review.impacts,
+        "measures": review.gaps,
+        "incidents": [_incident_json(incident) for incident in review.incidents],
+        "changes": [change_json(entry) for entry in review.changes],
+        "versions": [
+            seen._asdict() | {"first": rfc3339(seen.first), "last": rfc3339(seen.last)}
+            for seen in review.versions
+        ],
+    }
+
+
+def _incident_json(incident: Incident) -> dict[str, Any]:
+    return alert_json(incident.leader, incident.record) | {
+        "headline": headline(incident.leader),
+        "alerts": [alert_json(alert) for alert in incident.alerts],
+        "seconds_to_response": incident.seconds_to_response,
+        "seconds_to_decision": incident.seconds_to_decision,
+    }
 
 
 class Summary:

@@ -1,0 +1,177 @@
+"""Decisions that are held, since a regression or a quantile must read them again."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from monitor.auditing.question import Choices
+from monitor.auditing.sample import Column, ControlledRows, as_categories, combined
+from monitor.auditing.sampling.understanding import ColumnReader
+from monitor.config.model import Attribute, Model
+from monitor.counting.counts import UNKNOWN, Counts, Facet, add
+from monitor.counting.decisions import Decisions
+from monitor.counting.parsing.values import Categories, Columns
+from monitor.counting.totals import count
+from monitor.sources.batch import Batch
+from monitor.stats.arrays import Floats
+from monitor.stats.rates import weighted_quantiles
+
+_FEW_STRATA = 50
+"""Up to this many strata are used as they are: their numbers may well be codes."""
+_MOST_STRATA, _LEAST_IN_STRATUM = 100, 20
+_LEAST_BINS, _MOST_BINS = 3, 10
+_COUNTLESS = 5000
+
+
+class HeldRows:
+    """For controls, the strata of a measure, and strata that may be numbers."""
+
+    def __init__(self, model: Model, controls: Sequence[str], reader: ColumnReader) -> None:
+        self._model, self._controls, self._reader = model, controls, reader
+        # Strata that are joined from other records are not in the decisions' columns.
+        self._strata = () if model.joins.groups else model.strata
+        self._is_fitted = bool(controls or (self._strata and model.measures))
+        self._parts: dict[str, list[Column]] = {field: [] for field in (*controls, *self._strata)}
+        self._batches: list[Decisions] = []
+
+    def add(self, decisions: Decisions, columns: Columns) -> None:
+        if not (self._is_fitted or any(self._reader.numeric.get(f, True) for f in self._strata)):
+            return
+        for field, parts in self._parts.items():
+            part = self._reader.read(field, columns, decisions)
+            parts.append(_narrowed(part) if isinstance(part, Categories) else part)
+        unused = np.broadcast_to(0, decisions.rows.shape)
+        groups = {attribute: _narrowed(groups) for attribute, groups in decisions.groups.items()}
+        numbers = {
+            facet: one for facet, one in decisions.numbers.items() if facet.kind == "measure"
+        }
+        self._batches.append(
+            replace(decisions, rows=unused, time=unused, groups=groups, levels={}, numbers=numbers)
+        )
+
+    @cached_property
+    def _columns(self) -> dict[str, Column]:
+        return {field: _whole(self._parts.pop(field)) for field in list(self._parts)}
+
+    def controlled(self) -> dict[str, ControlledRows]:
+        """By attribute. Those whose groups are probabilities have none."""
+        if not (self._is_fitted and (batches := self._batches)):
+            return {}
+        n = np.concatenate([weights_of(batch) for batch in batches])
+        favorable = n * np.concatenate([batch.favorable for batch in batches])
+        controls = {field: self._columns[field] for field in self._controls}
+        measures = {
+            one.field: np.concatenate(
+                [batch.numbers[Facet.measure(one.field)] for batch in batches]
+            )
+            for one in self._model.measures
+        }
+        strata = {field: self._columns[field] for field in self._strata if measures}
+        groups = {
+            name: _joined([one.groups[name] for one in batches]) for name in batches[0].groups
+        }
+        return {
+            name: ControlledRows(its, n, favorable, controls, measures, strata)
+            for name, its in groups.items()
+        }
+
+    def binned_strata(self, already_counted: bool) -> tuple[Counts | None, dict[str, list[float]]]:
+        """The counts, unless they are `already_counted` and need no bins; and each field's cuts."""
+        if not any(self._reader.numeric.get(field) for field in self._strata):
+            return None, {}
+        columns = {field: self._columns[field] for field in self._strata}
+        cuts = _cuts(columns, np.concatenate([weights_of(batch) for batch in self._batches]))
+        if already_counted and not cuts:
+            return None, {}
+        tables, start = [], 0
+        for batch in self._batches:
+            rows = slice(start, start + len(batch.rows))
+            parts = [_labelled(name, columns[name], rows, cuts.get(name)) for name in columns]
+            tables.append(count(batch, combined(parts)))
+            start = rows.stop
+        return add(tables), cuts
+
+
+def _whole(parts: Sequence[Column]) -> Column:
+    categories = [part for part in parts if isinstance(part, Categories)]
+    if len(categories) == len(parts):
+        return _joined(categories)
+    # A batch without any value was read before the column was known to hold numbers.
+    return np.concatenate(
+        [np.full(len(p.codes), np.nan) if isinstance(p, Categories) else p for p in parts]
+    )
+
+
+def _narrowed(values: Categories) -> Categories:
+    """Mostly in a byte a row."""
+    return values._replace(codes=values.codes.astype(np.min_scalar_type(-1 - len(values.labels))))
+
+
+def _joined(parts: Sequence[Categories]) -> Categories:
+    labels = list(dict.fromkeys(label for part in parts for label in part.labels))
+    codes = [_narrowed(part.under(labels)).codes for part in parts]
+    return Categories(np.concatenate(codes), labels)
+
+
+def weights_of(decisions: Decisions) -> Floats:
+    """How many decisions each row stands for. Where that is one, it takes a byte a row."""
+    if decisions.weight is None:
+        return np.ones(len(decisions.rows), np.uint8)
+    return decisions.weight
+
+
+def will_bin(model: Model, choices: Choices, first: Batch) -> bool:
+    """Whether the first batch already shows a stratum to be a number with a great many values."""
+    if model.joins.by_kind or model.aliases:
+        return False
+    columns, reader = Columns(first), ColumnReader(model, choices)
+    return any(
+        reader.is_numeric(field, columns) and len(np.unique(columns.numbers(field))) > _COUNTLESS
+        for field in model.strata
+    )
+
+
+def _cuts(columns: Mapping[str, Column], n: Floats) -> dict[str, list[float]]:
+    """Quantiles of the numbers with many values: as many as leave the strata well filled."""
+    sizes, to_bin = {}, {}
+    for field, column in columns.items():
+        if isinstance(column, Categories):
+            sizes[field] = len(column.labels)
+            continue
+        values = np.unique(column)
+        sizes[field] = len(values)
+        if len(values) > _MOST_BINS:
+            to_bin[field] = column, values[~np.isnan(values)]
+    if not to_bin or math.prod(sizes.values()) <= _FEW_STRATA:
+        return {}
+    unbinned = math.prod(size for field, size in sizes.items() if field not in to_bin)
+    room = min(_MOST_STRATA, float(n.sum()) / _LEAST_IN_STRATUM) / unbinned
+    bins = int(np.clip(room ** (1 / len(to_bin)) + 1e-9, _LEAST_BINS, _MOST_BINS))
+    return {
+        field: _quantiles(numbers, values, n, bins) for field, (numbers, values) in to_bin.items()
+    }
+
+
+def _quantiles(numbers: Floats, values: Floats, n: Floats, bins: int) -> list[float]:
+    """Each is one of the distinct `values`, rounded. A very common value gets a bin of its own."""
+    given = ~np.isnan(numbers)
+    shares = [step / bins for step in range(1, bins)]
+    starts = np.searchsorted(values, weighted_quantiles(numbers[given], n[given], shares))
+    starts[1:] += starts[1:] == starts[:-1]
+    cuts = values[np.clip(starts, 1, len(values) - 1)]
+    # As few digits as leave the bins nearly as they are.
+    digits = 2 - math.floor(math.log10(np.ptp(cuts) or np.ptp(values)))
+    return sorted({round(cut, digits) for cut in cuts.tolist()})
+
+
+def _labelled(field: str, column: Column, rows: slice, cuts: Sequence[float] | None) -> Categories:
+    if isinstance(column, Categories):
+        return column.take(rows)
+    numbers = column[rows]
+    if cuts is None:
+        return as_categories(numbers)
+    codes = np.where(np.isnan(numbers), len(cuts) + 1, np.searchsorted(cuts, numbers, side="right"))
+    return Categories(codes, [*Attribute(field=field, bins=tuple(cuts)).bin_names, UNKNOWN])

@@ -1,1 +1,0 @@
-"""A period's monitoring record, for the risk officer and the examiner."""
