@@ -1,3 +1,4 @@
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -7,6 +8,9 @@ from hypothesis import settings
 from monitor.store.store import Store
 
 pytest_plugins = ["tests.services"]
+
+# For the workers, as the command does: on busy cores, BLAS's threads mostly wait for each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -206,7 +206,8 @@ def _in_full(gap: Finding) -> str:
 
 
 def _within_strata(contract: Contract, row: Comparison, pooled: Stratified) -> Iterator[str]:
-    fields = " and ".join(contract.strata)
+    binned = contract.strata_bins
+    fields = " and ".join(f"band of {one}" if one in binned else one for one in contract.strata)
     kinds = "combinations" if len(contract.strata) > 1 else "values"
     limits = f" ({pooled.ci[0]:.3f} to {pooled.ci[1]:.3f})" if pooled.ci else ""
     where = f": {', '.join(pooled.strata_with_gap)}" if pooled.pattern is Pattern.FEW_STRATA else ""

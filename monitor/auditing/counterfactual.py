@@ -15,6 +15,7 @@ from monitor.errors import InputError
 from monitor.sources.batch import concatenate
 from monitor.sources.frames import read_frame
 from monitor.stats.arrays import Bools
+from monitor.stats.oddities import stray_few
 
 PREDICTION, _GROUP = "predict", "group"
 """The field that `outcome` must name, and the one that groups are read under."""
@@ -107,7 +108,8 @@ def _twins(frame: pd.DataFrame, column: Any, groups: Categories, in_reference: B
     """The columns that code the group again: its other dummies, or the same in other words."""
     stem, marked = str(column).rpartition("_")[0], frame[column].isin([1])
     is_dummy = bool(stem) and frame[column].isin([0, 1]).all()
-    first_rows = frame.groupby(groups.codes).head(_SURELY_ALIKE)
+    known = frame[frame[column].notna()]
+    first_rows = known.groupby(column, observed=True, sort=False).head(_SURELY_ALIKE)
     twins = []
     for name in frame.columns.drop(column):
         values = frame[name]
@@ -120,15 +122,18 @@ def _twins(frame: pd.DataFrame, column: Any, groups: Categories, in_reference: B
                 )
             twins.append(name)
         elif len(first_rows) > _SURELY_ALIKE and _follows(first_rows[name], first_rows[column]):
-            twins += [name] if _follows(values, frame[column]) else []
+            twins += [name] if _follows(known[name], known[column]) else []
     return twins
 
 
 def _follows(values: "pd.Series[Any]", groups: "pd.Series[Any]") -> bool:
-    """Whether it varies, but never within a group."""
-    codes = pd.Series(pd.factorize(values.astype(str))[0])
-    by_group = codes.groupby(pd.factorize(groups)[0])
-    return bool(codes.any() and values.notna().all() and by_group.nunique().max() == 1)
+    """Whether it differs between the groups, and within them only by a stray few slips."""
+    cells = pd.DataFrame(
+        {"group": pd.factorize(groups)[0], "value": pd.factorize(values.astype(str))[0]}
+    )
+    usual = cells.value_counts().reset_index(name="n").drop_duplicates("group")
+    settled = usual[usual.n > stray_few(0)]
+    return bool(settled.value.nunique() > 1 and len(cells) - usual.n.sum() <= stray_few(len(cells)))
 
 
 def _listed(names: list[Any]) -> str:

@@ -1,6 +1,7 @@
 """The audit's one list of findings, the gravest first, and the gate that reads it."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -10,12 +11,16 @@ from monitor.auditing.analyses.changes import Change
 from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, Subject
 from monitor.auditing.analyses.like_for_like import Figure, Figures
 from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
+from monitor.auditing.analyses.strata import Stratified
 from monitor.auditing.analyses.versions import ReleaseComparison
+from monitor.auditing.sample import Sample
 from monitor.config.model import Model
+from monitor.counting.counts import Facet
 from monitor.signals.report import DI
 from monitor.stats.floor import RARE
-from monitor.stats.intervals import Interval
-from monitor.stats.rates import ratio
+from monitor.stats.intervals import Interval, ratio_interval
+from monitor.stats.rates import Rate, ratio
+from monitor.stats.releases import TOLERANCE
 from monitor.stats.significance import ALPHA
 
 Tone = Literal["bad", "warn", "good", "muted"]
@@ -56,6 +61,8 @@ class Finding(Subject):
     hidden: bool = False
     """Whether DI like for like shows a gap that is surely wider than the raw one."""
     held_equal: Sequence[str] = ()
+    stratum: str | None = None
+    """The one stratum that it is about, where they differ."""
     why: str = ""
     """Why a figure is `withheld`."""
     size: float = 0
@@ -137,6 +144,46 @@ def of_comparisons(rows: Iterable[Comparison], model: Model) -> Iterator[Finding
         yield replace(raw, differs=row.differs, size=size)
         if row.adverse:
             yield _adverse(raw, row.adverse_ratio, row.adverse_ci)
+
+
+def of_undecided(rows: Sequence[Comparison], sample: Sample) -> Iterator[Finding]:
+    """Where one group lacks outcomes far more often than another, those may be its refusals."""
+    for row in [row for row in rows if row.judged and row.attribute in sample.undecided]:
+        totals, blank = sample.breakdown(Facet.TOTAL, row.attribute), Counter[str | None]()
+        for value, size in sample.undecided[row.attribute].items():
+            blank[totals.spelling(value)] += round(size)
+        decided = {row.group: row.n, row.reference or "": row.reference_n}
+        shares = {group: Rate(n, n + blank[group]) for group, n in decided.items()}
+        fewer, more = sorted(shares, key=lambda group: shares[group].value or 0)
+        limits = ratio_interval(shares[fewer], shares[more], seed=0)
+        if limits and limits[1] < 1 - TOLERANCE:
+            its, theirs = (1 - (shares[group].value or 0) for group in (fewer, more))
+            why = f"{its:.0%} of its rows have no outcome, against {theirs:.0%} for {more}"
+            yield replace(_about(row, Basis.RAW, "withheld"), group=fewer, reference=more, why=why)
+
+
+def of_strata(
+    model: Model, row: Comparison, pooled: Stratified, held_equal: Sequence[str], is_best_off: bool
+) -> Iterator[Finding]:
+    """Where the strata differ, pooling them could hide one that is far below the floor.
+
+    A reference that `is_best_off` only overall may be the one that is behind there.
+    """
+    if not row.judged or pooled.homogeneity_p is None or pooled.homogeneity_p >= ALPHA:
+        return
+    about = replace(_about(row, Basis.LIKE_FOR_LIKE, "below_floor"), held_equal=held_equal)
+    found = []
+    for one in pooled.strata:
+        if one.di is None or not one.ci or min(one.n, one.reference_n) < model.min_sample:
+            continue
+        finding = replace(about, stratum=one.stratum, differs=True)
+        if one.ci[1] < model.floor:
+            found.append(replace(finding, value=one.di, ci=one.ci))
+        elif is_best_off and one.ci[0] > 1 / model.floor:
+            finding = replace(finding, group=row.reference or "", reference=row.group)
+            found.append(replace(finding, value=1 / one.di, ci=(1 / one.ci[1], 1 / one.ci[0])))
+    if worst := min(found, key=lambda one: one.value or 0, default=None):
+        yield replace(worst, size=worst.value or 0)
 
 
 def of_measures(gaps: Iterable[MeasureComparison]) -> Iterator[Finding]:
@@ -221,6 +268,9 @@ def failure(findings: Sequence[Finding], fail_on: Collection[str]) -> str | None
     of = {basis: [one for one in findings if one.basis is basis] for basis in Basis}
     of_others = {"measure_gap", "worse", *(["inconclusive"] if of[Basis.VERSIONS] else [])}
     asks_about_di = bool(set(fail_on) - of_others)
+    for one in of[Basis.RAW] if asks_about_di or "worse" in fail_on else ():
+        if one.verdict == "withheld":
+            return f"{one.group} could not be judged: {one.why}"
     for is_asked, is_measure, whom in (
         ("measure_gap" in fail_on, True, "no group's measure"),
         (asks_about_di, False, "no group"),

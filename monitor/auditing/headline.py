@@ -84,6 +84,8 @@ def sides_of(one: Finding) -> tuple[str, str]:
 
 
 def among(one: Finding) -> str:
+    if one.stratum:
+        return f"among cases whose {' & '.join(one.held_equal)} is {one.stratum}"
     return f"among cases with the same {' and '.join(one.held_equal)}"
 
 

@@ -153,8 +153,18 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
 
     steps: list[Comparison] = []
     for step in contract.order[1:]:
-        is_studied = step == contract.step
-        steps += comparisons if is_studied else compare_all(sample, wanted, seed, step).comparisons
+        if step == contract.step:
+            steps += comparisons
+            continue
+        rows = compare_all(sample, wanted, seed, step).comparisons
+        for name in wanted:
+            adjusting = _Adjusting(sample.at_steps.get(step, sample), name, wanted[name], tests)
+            its = [row for row in rows if row.attribute == name]
+            steps += adjusting.comparisons(its) if step in sample.at_steps else its
+            adjusted += adjusting.findings
+            notes += adjusting.notes
+    undecided = list({one.key: one for one in findings.of_undecided(comparisons, sample)}.values())
+    notes += [f"The figures of {one.group} may mislead: {one.why}." for one in undecided]
     release = compare_release(sample, choices.versions, wanted) if choices.versions else None
     changes = []
     if other and model.outcome:
@@ -164,6 +174,7 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
             *findings.of_comparisons(steps or comparisons, model),
             *findings.of_measures(gaps),
             *adjusted,
+            *undecided,
             *(findings.of_release(model.name, release) if release else ()),
             *findings.of_changes(changes),
         ]
@@ -212,9 +223,20 @@ class _Adjusting:
         return notes
 
     def comparisons(self, rows: list[Comparison]) -> list[Comparison]:
-        if rows and self._sample.model.strata:
+        model, binned = self._sample.model, self._sample.strata_bins
+        if rows and model.strata:
             strata = known_strata(self._sample, self._attribute)
-            figures = self._figures(rows, within_strata(strata), self._sample.model.strata)
+            held_equal = [f"band of {name}" if name in binned else name for name in model.strata]
+            figures = self._figures(rows, within_strata(strata), held_equal)
+            harmed = {one.group for one in self.findings if one.is_harm}
+            self.findings += [
+                one
+                for row in rows
+                for one in findings.of_strata(
+                    model, row, stratify(row, strata), held_equal, self._wanted == HIGHEST
+                )
+                if one.group not in harmed
+            ]
             rows = [replace(row, stratified_di=_of(figures, row.group)[0]) for row in rows]
         if rows and self._regressions and self._sample.controls:
             method = self._regressions.of_outcome(rows)

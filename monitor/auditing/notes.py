@@ -45,6 +45,9 @@ def notes_on(
         if model.strata and model.measures and name not in sample.controlled:
             yield f"Measures by {name} are not compared within strata: that takes their rows."
         yield from _hidden_by_reference(sample, name, comparisons)
+    has_steps = model.outcome and len(model.outcome.order) > 2
+    if has_steps and (model.strata or choices.controls) and not sample.at_steps:
+        yield "Only the favourable step is compared like for like: the others take the rows."
     yield from _empty_fields(sample)
     typed = set(map(folded, [*choices.controls, *model.strata, *sample.features]))
     for field in choices.categorical:

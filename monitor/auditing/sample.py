@@ -15,7 +15,7 @@ from monitor.counting.ledger import facets_of
 from monitor.counting.parsing.values import Categories
 from monitor.counting.reasons import MEANINGS
 from monitor.errors import InputError
-from monitor.stats.arrays import Floats, compact
+from monitor.stats.arrays import Bools, Floats, compact
 
 SCORE_TRUTH = "score_truth"
 """The counts by score bin and true outcome together, which only files and frames give."""
@@ -83,6 +83,10 @@ class Sample:
     """The cuts of each stratum that is a number with many values."""
     spellings: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
     """By attribute and group, the different values that were read as that one group."""
+    undecided: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """By attribute and value, the rows that were left out for having no outcome."""
+    at_steps: Mapping[str, "Sample"] = field(default_factory=dict)
+    """Of an ordered outcome, the strata and the controlled rows at each of the other steps."""
     notes: Sequence[str] = ()
     _breakdowns: dict[tuple[str, str], Breakdown] = field(
         default_factory=dict, init=False, repr=False, compare=False
@@ -129,6 +133,10 @@ def as_categories(column: Column) -> Categories:
         return column
     values, codes = np.unique(column, return_inverse=True)
     return Categories(codes, [UNKNOWN if math.isnan(v) else f"{v:.12g}" for v in values.tolist()])
+
+
+def among(values: Categories, labels: Sequence[str]) -> Bools:
+    return np.array([label in labels for label in values.labels], bool)[values.codes]
 
 
 def combined(parts: Sequence[Categories]) -> Categories:

@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from monitor.config.model import Model, Outcome
 from monitor.counting.parsing.numbers import to_numbers
-from monitor.counting.parsing.values import MISSING, Columns, Selection, key_of, missing_keys
+from monitor.counting.parsing.values import (
+    MISSING,
+    Columns,
+    Selection,
+    codes_in,
+    key_of,
+    missing_keys,
+)
 from monitor.errors import InputError
 
 UNFAVORABLE, FAVORABLE, ABSENT, UNEXPECTED = range(4)
@@ -125,6 +132,8 @@ class OutcomeReaders(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> "OutcomeReaders":
-        missing = missing_keys(model.missing)
         outcomes = model.outcome, model.truth, model.review.verdict if model.review else None
-        return cls._make(OutcomeReader(one, missing) if one else None for one in outcomes)
+        return cls._make(
+            one and OutcomeReader(one, missing_keys(codes_in(one.field, model.missing)))
+            for one in outcomes
+        )

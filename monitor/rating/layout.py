@@ -117,7 +117,7 @@ class RatingsLayout:
         table, categories = read_cells(rated, categorical=False, order=())
         if categories:
             raise InputError("--counts needs a number of subjects in each cell, not text")
-        row, column = np.indices((len(rated), len(rated))).reshape(2, -1)
+        row, column = np.indices((len(columns[first]), len(rated))).reshape(2, -1)
         cells = _whole_counts(np.column_stack(table)).ravel()
         raters = {
             "the rows": columns[first].take(row.repeat(cells)),

@@ -51,8 +51,8 @@ def _read(source: RatingsSource, layout: RatingsLayout, options: FileOptions) ->
     if isinstance(source, Location):
         fields = layout.fields(column_names(source, options))
         batches = list(read_files([source], fields, options))
-        is_square = 0 <= sum(batch.size for batch in batches) - len(fields) <= 1
-        if is_square and not layout.named and (crossed := _crossed(source, fields, options)):
+        is_short = sum(batch.size for batch in batches) <= 2 * len(fields)
+        if is_short and not layout.named and (crossed := _crossed(source, fields, options)):
             batches, fields = [crossed], list(crossed.columns)
         return _ratings(batches, fields, layout)
     if _is_plain_table(source) and layout == RatingsLayout():
@@ -89,12 +89,17 @@ def _frame(source: Any) -> pd.DataFrame:
         frame: pd.DataFrame = pa.table(source).to_pandas() if foreign else pd.DataFrame(source)
     except (ValueError, TypeError) as error:
         raise InputError(f"ratings need a row a subject and a column a rater: {error}") from None
-    if not isinstance(frame.index, pd.RangeIndex) and frame.index.equals(frame.columns):
+    if not isinstance(frame.index, pd.RangeIndex) and _share_names(frame):
         frame = frame.rename_axis(_ROWS).reset_index()  # as `pandas.crosstab` gives
     given = frame.columns.tolist()
     unnamed = isinstance(frame.columns, pd.RangeIndex)
     names = _numbered(len(given)) if unnamed else list(map(str, given))
     return frame if names == given else frame.set_axis(names, axis="columns")
+
+
+def _share_names(frame: pd.DataFrame) -> bool:
+    names = pa.array(list(map(str, frame.index[: 2 * frame.shape[1] + 2])))
+    return bool(crossing_column({_ROWS: names} | dict.fromkeys(map(str, frame.columns), names)))
 
 
 def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: RatingsLayout) -> RatingSet:

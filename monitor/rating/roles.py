@@ -17,7 +17,7 @@ from monitor.stats.arrays import Floats
 NamedColumns = Mapping[str, pa.Array]
 
 _SUMMARY = re.compile(
-    r"(mean|average|avg|median|total|sum|sd|diff(erence)?|comment|note|remark)s?:?"
+    r"(all|mean|average|avg|median|total|sum|sd|diff(erence)?|comment|note|remark)s?:?"
 )
 _SUBJECT_NAME = re.compile(
     r"(subject|target|item|case|patient|participant|person|applicant|application|candidate|student"
@@ -40,14 +40,23 @@ def is_summary(name: str) -> bool:
 
 
 def crossing_column(columns: NamedColumns) -> str | None:
-    """The first column, if it names the rows as the header names the others: a cross-table."""
+    """The first column, if it names the rows as the header names the others: a cross-table.
+
+    One of the raters may never have chosen some of the categories.
+    """
     if len(columns) < 3:
         return None
     first, *others = columns
-    rows = [key_of(str(cell)) for cell in columns[first][: len(others) + 2].to_pylist()]
+    rows = [key_of(str(cell)) for cell in columns[first][: 2 * len(others) + 2].to_pylist()]
     names = [name for name in rows if not is_summary(name)]
     header = [key_of(name) for name in others if not is_summary(name)]
-    return first if sorted(names) == sorted(header) else None
+    fewer, more = sorted((set(names), set(header)), key=len)
+    # Subjects and raters may both be numbered.
+    is_numbered = fewer != more and all(name.isdigit() for name in fewer)
+    is_crossed = (
+        len(fewer) > 1 and fewer <= more and len(set(names)) == len(names) < 2 * len(header)
+    )
+    return first if is_crossed and not is_numbered else None
 
 
 def subject_column(columns: NamedColumns) -> str | None:

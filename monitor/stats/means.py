@@ -12,6 +12,8 @@ from monitor.stats.rates import weighted_quantile
 
 _ROUNDING = 1e-9
 """A difference under this share of the mean is the rounding error of a long sum, and no gap."""
+_CHANCE = 3
+"""Standard deviations, of a group's share of the slips."""
 _LEAP = 5
 """An absurd value is this many times as far from the median as any ordinary one."""
 
@@ -95,7 +97,7 @@ def absurd_values(values: Floats, n: Floats, group: Places) -> Bools:
     """Which values to set aside, where each stands for `n` decisions of one group.
 
     Absurd values are few, and are cut off from all others by a leap. So a long tail stays whole,
-    and so does a high price that many in one group pay.
+    and so does a high price that many in one group pay, or that falls on it beyond chance.
     """
     absurd = np.zeros(len(values), bool)
     total = float(n.sum())
@@ -114,8 +116,9 @@ def absurd_values(values: Floats, n: Floats, group: Places) -> Bools:
     # Where all others are equal, any value is a leap away.
     leaps &= (inner > _ROUNDING * abs(median)) | (beyond <= stray_few(0))
     for last in np.flatnonzero(leaps):
-        allowed = stray_few(np.bincount(group, n).astype(float))
-        far = farthest[: last + 1]
-        few = np.bincount(group[far], n[far], len(allowed)) <= allowed
+        sizes, far = np.bincount(group, n).astype(float), farthest[: last + 1]
+        due = beyond[last] * sizes / total
+        by_chance = stray_few(0) + due + _CHANCE * np.sqrt(due * (1 - sizes / total).clip(0))
+        few = np.bincount(group[far], n[far], len(sizes)) <= np.minimum(stray_few(sizes), by_chance)
         absurd[far[few[group[far]]]] = True
     return absurd

@@ -34,11 +34,21 @@ def codes_among(values: Floats, n: Floats) -> list[float]:
     suspects = [(at, values[first : last + 1]) for at in range(first)]
     suspects += [(at, values[first : last + 1]) for at in range(last + 1, len(values))]
     suspects += [(first, values[first + 1 : last + 1]), (last, values[first:last])]
-    return [
+    return _neighbouring_codes(values, n) or [
         float(values[at])
         for at, rest in suspects
         if len(rest) > 1 and n[at] > stray_few(n.sum()) and _stands_apart(values[at], rest)
     ]
+
+
+def _neighbouring_codes(values: Floats, n: Floats) -> list[float]:
+    """A few values at one end, a leap away from all others, as 9001, 9002 and 9003 are."""
+    for size in range(min(_SPREAD_OUT - 1, len(values) - _SPREAD_OUT), 1, -1):
+        for end, rest in (np.s_[-size:], values[:-size]), (np.s_[:size], values[size:]):
+            gap = max(rest[0] - values[end][-1], values[end][0] - rest[-1])
+            if gap > _LEAP * np.ptp(rest) and n[end].sum() > max(stray_few(n.sum()), _FEW * size):
+                return list(map(float, values[end]))
+    return []
 
 
 def _stands_apart(value: float, rest: Floats) -> bool:

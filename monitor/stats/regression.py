@@ -2,7 +2,8 @@
 
 One model is fitted to all groups, with a term for each group but the reference and terms for the
 controls. Each row stands for `n` decisions, and intervals take decisions to be independent.
-A number enters as a straight line, unless letting it bend would move a group's term.
+A number enters as a straight line, unless it would move a group's term to let the line bend, and
+its slope depend on the other controls.
 """
 
 import math
@@ -33,6 +34,8 @@ _MOVED = 0.5
 _FEWEST_BENDS, _MOST_BENDS = 3, 12
 _TAIL_ROWS, _TAIL_SHARE = 20, 0.002
 """At least so much lies beyond the outermost bend."""
+_MOST_SLOPES = 30
+"""Of products between the controls."""
 
 NarrowArray = NDArray[Any]
 """A number for each row, in a type that may be narrow to save memory."""
@@ -49,15 +52,31 @@ class _Factor(NamedTuple):
         return int(self.columns.stop - self.columns.start)
 
 
+class _Product:
+    """A number times another, or times 1 within one level of a category. Made as it is read."""
+
+    def __init__(self, number: "_Number", other: "_Number | tuple[NarrowArray, int]") -> None:
+        self._number, self._other = number, other
+
+    def __getitem__(self, rows: slice | Places) -> Floats:
+        values, edges = self._number
+        if isinstance(self._other, _Number):
+            factor = self._other.values[rows] - self._other.edges[0]
+        else:
+            factor = self._other[0][rows] == self._other[1]
+        product: Floats = (values[rows] - edges[0]) * factor
+        return product
+
+
 class _Number(NamedTuple):
     """A number, with a column for each straight stretch between its `edges`."""
 
-    values: Floats
+    values: Floats | _Product
     edges: Floats
 
-    def bent(self, sample: Places) -> "_Number":
+    def bent(self, sample: Places, size: int) -> "_Number":
         """The bends are even in normal scores, since a skewed number curves most in its tail."""
-        size, normal = len(self.values), NormalDist()
+        normal = NormalDist()
         reach = normal.inv_cdf(min(max(_TAIL_ROWS / size, _TAIL_SHARE), 1 / 4))
         bends = int(np.clip(size ** (1 / 3) / 1.5, _FEWEST_BENDS, _MOST_BENDS))
         shares = [normal.cdf(score) for score in np.linspace(reach, -reach, bends)]
@@ -145,6 +164,16 @@ class DesignMatrix:
     @property
     def groups(self) -> int:
         return self.factors[0].levels
+
+    def bent(self, sample: Places) -> "DesignMatrix":
+        """With bends, and with slopes that depend on the other controls, as a loan's cost does."""
+        products = [_Product(*pair) for pair in combinations(self.numbers, 2)]
+        for factor in sorted(self.factors[1:], key=lambda factor: factor.levels):
+            levels = [(factor.codes, level) for level in range(1, factor.levels)]
+            if len(products) + len(levels) * len(self.numbers) <= _MOST_SLOPES:
+                products += [_Product(number, level) for number in self.numbers for level in levels]
+        slopes = [_Number(product, np.array([0, np.inf])) for product in products[:_MOST_SLOPES]]
+        return replace(self, numbers=[one.bent(sample, self.size) for one in self.numbers] + slopes)
 
     def every(self, step: int) -> "DesignMatrix":
         """The same columns, for every so many rows."""
@@ -295,7 +324,7 @@ def _bent(
     sample = np.arange(design.size)
     if design.size > _PILOT_ROWS:
         sample = np.sort(np.random.default_rng(0).integers(design.size, size=_PILOT_ROWS))
-    bent = replace(design, numbers=[number.bent(sample) for number in design.numbers])
+    bent = design.bent(sample)
     width = len(bent.used)
     if width == len(design.used):
         return None

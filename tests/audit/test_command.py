@@ -42,7 +42,7 @@ def test_names_stay_text_in_every_output(fairmon, log, tmp_path, page):
     assert (page.locator("script").count(), requests) == (0, [html.as_uri()])
     assert NAMES[0] in page.inner_text("table")
     written = yaml.safe_load(card.read_text())
-    assert list(written) == ["model", "evaluation", "disparate_impact", "review"]
+    assert list(written) == ["model", "evaluation", "disparate_impact", "findings", "review"]
     assert {row["group"] for row in written["disparate_impact"]} >= set(NAMES[:2])
     assert (written["review"]["conclusion"], written["review"]["owner"]) == (
         "below_floor",

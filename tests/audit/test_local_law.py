@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monitor import audit
+from monitor import InputError, audit
 
 GROUPS = "--group", "sex", "--group", "race", "--group", "age"
 OUTCOME = "--outcome", "passed", "--favorable", "1"
@@ -100,3 +100,20 @@ def test_a_required_table_that_is_missing_is_named(fairmon, write, funnel):
     shown = " ".join(fairmon("audit", log, *GROUPS[:2], *OUTCOME, "--local-law-144").out.split())
     assert "This summary is incomplete." in shown
     assert "race or ethnicity; sex by race or ethnicity." in shown
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (
+            lambda rows: rows.assign(applicant=rows.applicant.mask(rows.index < 900, "0")),
+            "applicant=0",
+        ),
+        (lambda rows: rows.assign(applicant=rows.applicant.str.replace("a1", "A2")), "letter case"),
+        (lambda rows: rows.replace("2026-03-02", "2026-03-01")[::-1], "same time and different"),
+    ],
+)
+def test_it_stops_where_it_cannot_tell_people_or_their_latest_rows(funnel, spoil, message):
+    asked = {"group": "sex", "outcome": "passed", "favorable": 1, "time": "day"}
+    with pytest.raises(InputError, match=message):
+        audit(spoil(funnel), **asked, latest_per="applicant")

@@ -146,3 +146,68 @@ def test_decisions_without_a_stratum_do_not_carry_the_raw_gap_into_di():
         for rows in (frame, frame.dropna())
     )
     assert with_blanks.stratified_di == pytest.approx(without.stratified_di)
+
+
+@pytest.mark.parametrize("product", ["control", "strata"])
+def test_a_cost_that_is_an_amount_times_a_products_rate_shows_no_gap(product):
+    rng = np.random.default_rng(0)
+    behind = rng.random(10_000) < 0.5
+    card = rng.random(len(behind)) < 0.3 + 0.4 * behind
+    amount = rng.lognormal(8.5 - 0.5 * behind, 0.5)
+    frame = pd.DataFrame({"group": np.where(behind, "A", "R"), "amount": amount})
+    frame["product"] = np.where(card, "card", "car")
+    frame["price"] = rng.normal(amount * np.where(card, 0.2, 0.05), 20)
+    held = {"control": ["amount"], "strata": []}
+    held[product].append("product")
+    (gap,) = audit(frame, **ASKED, **PRICE, **held).measures
+    assert -2 < gap.adjusted_ci[0] < 0 < gap.adjusted_ci[1] < 2
+
+
+def counted(rows, *names):
+    return pd.DataFrame(rows, columns=["group", *names, "n"])
+
+
+@pytest.mark.parametrize("held", ["control", "strata"])
+def test_every_step_is_judged_like_for_like(held):
+    shares = {
+        ("A", "hi"): (40, 65),
+        ("A", "lo"): (10, 34),
+        ("R", "hi"): (10, 95),
+        ("R", "lo"): (40, 50),
+    }
+    rows = [
+        (*cell, outcome, size * percent)
+        for cell, (size, kept) in shares.items()
+        for outcome, percent in (("decline", 100 - kept), ("refer", kept - 20), ("approve", 20))
+    ]
+    asked = {"outcome": "won", "order": ["decline", "refer", "approve"], "count": "n", held: "band"}
+    result = audit(counted(rows, "band", "won"), **ASKED, **asked)
+    first = result.to_dict()["findings"][0]
+    assert (first["quantity"], first["basis"], first["verdict"]) == (
+        "refer",
+        "like_for_like",
+        "below_floor",
+    )
+    assert 0.67 < first["value"] < 0.75
+    assert [row.verdict for row in result.steps] == ["below_floor", "clear"]
+
+
+def test_one_stratum_far_below_the_floor_is_not_pooled_away():
+    rows = [
+        ("A", "card", 1, 7300),
+        ("A", "card", 0, 700),
+        ("R", "card", 1, 6800),
+        ("R", "card", 0, 1200),
+    ]
+    rows += [
+        ("A", "home", 1, 400),
+        ("A", "home", 0, 1600),
+        ("R", "home", 1, 1000),
+        ("R", "home", 0, 1000),
+    ]
+    result = audit(counted(rows, "loan", "won"), **ASKED, **OUTCOME, count="n", strata="loan")
+    answers = result.to_dict()["models"][0]["answers"]
+    assert (result.comparisons[0].verdict, answers["tone"]) == ("below_floor", "bad")
+    assert "whose loan is home" in answers["headline"]
+    assert "40% as often" in answers["headline"]
+    assert "basis: like_for_like" in result.card()

@@ -46,10 +46,10 @@ def test_the_shared_cases_hold(shared_data):
         (lambda x: "Exempt", "'Exempt'"),
         (lambda x: f"({x:g})", r"'\(\d+\)'"),
         (lambda x: f"{x / 1000}k", r"'0\.\d+k'"),
-        (lambda x: "8888", "--missing=8888"),
-        (lambda x: "999", "--missing=999"),
-        (lambda x: "-1", "--missing=-1"),
-        (lambda x: "0", "--missing=0"),
+        (lambda x: "8888", "--missing x=8888"),
+        (lambda x: "999", "--missing x=999"),
+        (lambda x: "-1", "--missing x=-1"),
+        (lambda x: "0", "--missing x=0"),
         (lambda x: f"{x / 100}", "two units"),
     ],
 )
@@ -220,3 +220,63 @@ def test_a_counterfactual_changes_every_column_that_codes_the_group():
         predict, frame.assign(race=race), group="race", reference="w", favorable=True
     )
     assert (len(result.changed), "race_a, race_b, race_w" in result.flips.notes[1]) == (6, True)
+
+
+def test_a_code_in_one_column_leaves_the_same_number_in_the_others():
+    frame = spoiled(lambda x: "0")
+    result = audit(frame, group="sex", **ROLES["strata"], missing="x=0")
+    assert result.to_dict()["rows"]["counted"] == SIZE
+    scored = audit(frame, group="sex", **ROLES["threshold"], missing="X=0")
+    assert scored.to_dict()["rows"]["counted"] == 0.9 * SIZE
+
+
+def test_neighbouring_codes_stop_the_audit():
+    with pytest.raises(InputError, match="9001 or 9002 or 9003"):
+        audit(spoiled(lambda x: f"{9001 + x % 3:g}"), group="sex", **ROLES["measure"])
+
+
+@pytest.mark.parametrize(("blank_for", "status"), [(["F"], 1), (["F", "M"], 0)])
+def test_refusals_that_went_blank_for_one_group_fail_the_gate(fairmon, write, blank_for, status):
+    frame = pd.DataFrame({"sex": SEX.repeat(4), "won": np.resize(["y", "n", "y", "n"], 4 * SIZE)})
+    frame.loc[frame.sex.isin(blank_for) & (frame.index % 4 == 1), "won"] = ""
+    log = write("log.csv", frame.to_csv(index=False))
+    asked = "--group", "sex", "--reference", "M", "--outcome", "won", "--favorable", "y"
+    done = fairmon("audit", log, *asked, "--fail-on", "below_floor")
+    assert done.status == status
+    assert ("25% of its rows have no outcome" in done.out) == bool(status)
+
+
+@pytest.mark.parametrize(
+    ("payers", "verdict"), [(np.s_[:40], "worse"), (np.s_[::499], "none_shown")]
+)
+def test_rare_high_prices_are_slips_only_if_they_fall_on_all_groups(payers, verdict):
+    frame = pd.DataFrame({"sex": SEX.repeat(20), "fee": np.resize(AMOUNTS, 20 * SIZE)})
+    frame.iloc[payers, 1] = 50_000
+    (gap,) = audit(frame, group="sex", reference="M", measure="fee", better="lower").measures
+    assert (gap.verdict, gap.absurd) == (verdict, 0 if verdict == "worse" else 21)
+
+
+@pytest.mark.parametrize("fault", ["blanks", "slip"])
+def test_dummies_change_with_the_group_despite_blanks_and_slips(fault):
+    frame = pd.DataFrame({"race": np.resize(["b", "w"], SIZE), "is_b": np.resize([1, 0], SIZE)})
+    if fault == "blanks":
+        frame.loc[100:130, "race"] = None
+    else:
+        frame.loc[0, "is_b"] = 0
+    result = counterfactual(
+        lambda p: p.is_b == 0, frame, group="race", reference="w", favorable=True
+    )
+    assert result.to_frame().would_gain.sum() == frame.is_b.sum()
+
+
+@pytest.mark.parametrize(
+    ("text", "kappa"),
+    [
+        ("first,no,yes,All\nno,40,10,50\nyes,5,45,50\nAll,45,55,100\n", 0.7),
+        ("a,low,mid\nlow,20,5\nmid,4,30\nhigh,0,28\n", 0.3331),
+    ],
+)
+def test_a_cross_table_may_have_margins_or_lack_a_category(write, text, kappa):
+    path = write("table.csv", text)
+    for source in (path, pd.read_csv(path, index_col=0)):
+        assert agreement(source, counts=True).kappa.value == pytest.approx(kappa, abs=1e-4)

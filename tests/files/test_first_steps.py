@@ -256,3 +256,24 @@ def test_init_never_overwrites_its_sample(fairmon, write):
     sample = write("s.csv", content := lender().to_csv(index=False))
     assert fairmon("init", sample, "-o", sample).status == 2
     assert sample.read_text() == content
+
+
+@pytest.mark.parametrize(
+    ("flags", "outcome", "measures"),
+    [
+        (["--outcome", "refused", "--favorable", "0"], "refused", []),
+        (["--measure", "tokens"], None, ["tokens"]),
+    ],
+)
+def test_fields_that_are_named_are_not_guessed(fairmon, write, flags, outcome, measures):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"ts": pd.date_range("2026-01-01", periods=500, freq="h")})
+    log["lang"], log["model"] = rng.choice(["en", "sw"], 500), rng.choice(["small", "large"], 500)
+    log["refused"], log["tokens"] = rng.integers(0, 2, 500), rng.integers(5, 900, 500)
+    sample = write("log.csv", log.to_csv(index=False))
+    text = fairmon("init", sample, "--group", "lang", *flags).out
+    config = write("f.yaml", re.sub(r"better: \S*", "better: higher}", text))
+    model = load_settings(config).models[0]
+    assert [attribute.field for attribute in model.attributes] == ["lang"]
+    assert (model.outcome and model.outcome.field) == outcome
+    assert [measure.field for measure in model.measures] == measures

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 from types import SimpleNamespace
@@ -175,3 +176,20 @@ def test_the_london_log(fairmon, write, shared_data):
     large, slight = result["models"][0]["injected"]
     assert large["median_hours"] <= 168
     assert slight["median_hours"] is None
+    assert not any("2022-12-11" < trial["start"] < "2023-01-01" for trial in large["trials"])
+
+
+@pytest.mark.slow
+def test_the_london_report_reads_as_one(fairmon, write, shared_data, tmp_path, page):
+    config, log = write("f.yaml", {"models": [LONDON]}), shared_data / "london_stop_search.csv.gz"
+    fairmon("backtest", log, "-c", config, "--inject", "Black:50%", "--html", tmp_path / "r.html")
+    page.goto((tmp_path / "r.html").as_uri())
+    text = page.inner_text("main")
+    assert re.search(r"pages a year, real changes included, beside a budget of 1 a year", text)
+    assert page.locator(".key", has_text="No decisions").count() == 3
+    assert "White against Black" not in text
+    for value, *edges in re.findall(r"DI ([\d.]+) over [^,]+, expected ([\d.]+) to ([\d.]+)", text):
+        assert value not in edges
+    listed = set(re.findall(r"\d{4}-\d\d-\d\d \d\d:\d\d UTC", page.inner_text("table:has(.badge)")))
+    charted = page.locator("h3:text('What raised each page') + .grid figcaption").all_inner_texts()
+    assert {caption.partition(": ")[0] for caption in charted} == listed

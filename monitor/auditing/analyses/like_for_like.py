@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.measures import MeasureComparison
-from monitor.auditing.sample import Column, ControlledRows, as_categories, combined
+from monitor.auditing.sample import Column, ControlledRows, among, as_categories, combined
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP
 from monitor.counting.parsing.values import Categories
@@ -96,7 +96,7 @@ class Regressions:
         """The strata that are `binned` for DI are numbers here, since a bin leaves them unequal."""
         self.adjustment = Adjustment()
         self._rows = rows
-        self._is_known = ~_among(rows.groups, NO_GROUP) & (rows.n > 0)
+        self._is_known = ~among(rows.groups, NO_GROUP) & (rows.n > 0)
         self._controls = list(rows.controls.values())
         self._has_controls = self._complete(rows.controls)
         self._strata = [column for name, column in rows.strata.items() if name in binned]
@@ -108,7 +108,7 @@ class Regressions:
         rows = self._rows
         # A few decisions that all went one way say nothing of the controls, and separate the fit.
         alike = [row.group for row in comparisons if not row.judged and row.favorable in (0, row.n)]
-        chosen = self._is_known & ~_among(rows.groups, alike)
+        chosen = self._is_known & ~among(rows.groups, alike)
 
         def fit(
             design: DesignMatrix, used: Bools | slice
@@ -222,7 +222,7 @@ class Regressions:
         complete = np.ones(len(n), bool)
         for name, column in columns.items():
             if isinstance(column, Categories):
-                given, absurd = ~_among(column, NO_GROUP), 0.0
+                given, absurd = ~among(column, NO_GROUP), 0.0
             else:
                 given = _ordinary(column, n, np.zeros(len(n), np.int8))
                 absurd = n[~given & ~np.isnan(column)].sum()
@@ -237,10 +237,6 @@ class Regressions:
     def _note(self, text: str) -> None:
         if text not in self.adjustment.notes:
             self.adjustment.notes.append(text)
-
-
-def _among(values: Categories, labels: Sequence[str]) -> Bools:
-    return np.array([label in labels for label in values.labels], bool)[values.codes]
 
 
 def _ordinary(numbers: Floats, n: Floats, group: Places) -> Bools:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from monitor.auditing.analyses.comparisons import favorable_step
 from monitor.auditing.analyses.local_law_144 import with_required_tables
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import (
@@ -249,10 +250,10 @@ class _Sampler:
         if self._versions:
             versioned = self._versions.counts().items()
             counts |= summed_by_time((facet, table) for (_, facet), table in versioned)
-        binned, cuts = self._held.binned_strata(already_counted=Facet.STRATUM in counts)
-        if binned is not None:
-            counts[Facet.STRATUM] = binned
-        return Sample(
+        held = self._held
+        if held.cuts or (self._rows.counted and model.strata and Facet.STRATUM not in counts):
+            counts[Facet.STRATUM] = held.strata()
+        sample = Sample(
             model=model,
             source=source,
             rows=self._rows,
@@ -261,11 +262,20 @@ class _Sampler:
             outcome_values=self._counter.outcome_values(model),
             features=self._features.result(),
             median_split=self._median.result(),
-            controlled=self._held.controlled(),
-            strata_bins=cuts,
+            controlled=held.controlled(),
+            strata_bins=held.cuts,
+            undecided=self._understanding.undecided,
             spellings=self._understanding.merged_spellings(),
             notes=[*strays, *notes],
         )
+        at_steps = {
+            step: replace(
+                sample, counts={Facet.STRATUM: held.strata(step)}, controlled=held.controlled(step)
+            )
+            for step in held.order[1:]
+            if step != favorable_step(model) and self._rows.counted
+        }
+        return replace(sample, at_steps=at_steps)
 
     def _add_versions(self, decisions: Decisions) -> None:
         facets = [facet for facet in version_facets(self._model) if facet in decisions.levels]

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from monitor.auditing.question import Choices
-from monitor.auditing.sample import Column, ControlledRows, as_categories, combined
+from monitor.auditing.sample import Column, ControlledRows, among, as_categories, combined
 from monitor.auditing.sampling.understanding import ColumnReader
 from monitor.config.model import Attribute, Model
 from monitor.counting.counts import UNKNOWN, Counts, Facet, add
@@ -27,18 +27,20 @@ _COUNTLESS = 5000
 
 
 class HeldRows:
-    """For controls, the strata of a measure, and strata that may be numbers."""
+    """For controls, the strata of a measure or of steps, and strata that may be numbers."""
 
     def __init__(self, model: Model, controls: Sequence[str], reader: ColumnReader) -> None:
         self._model, self._controls, self._reader = model, controls, reader
         # Strata that are joined from other records are not in the decisions' columns.
         self._strata = () if model.joins.groups else model.strata
         self._is_fitted = bool(controls or (self._strata and model.measures))
+        self.order = model.outcome.order if model.outcome and (controls or self._strata) else ()
         self._parts: dict[str, list[Column]] = {field: [] for field in (*controls, *self._strata)}
         self._batches: list[Decisions] = []
 
     def add(self, decisions: Decisions, columns: Columns) -> None:
-        if not (self._is_fitted or any(self._reader.numeric.get(f, True) for f in self._strata)):
+        may_be_binned = any(self._reader.numeric.get(field, True) for field in self._strata)
+        if not (self._is_fitted or self.order or may_be_binned):
             return
         for field, parts in self._parts.items():
             part = self._reader.read(field, columns, decisions)
@@ -48,17 +50,27 @@ class HeldRows:
         numbers = {
             facet: one for facet, one in decisions.numbers.items() if facet.kind == "measure"
         }
-        self._batches.append(
-            replace(decisions, rows=unused, time=unused, groups=groups, levels={}, numbers=numbers)
-        )
+        levels = {Facet.OUTCOME: _narrowed(decisions.levels[Facet.OUTCOME])} if self.order else {}
+        held = replace(decisions, groups=groups, levels=levels, numbers=numbers)
+        self._batches.append(replace(held, rows=unused, time=unused))
+
+    def _at(self, step: str | None) -> list[Decisions]:
+        """With that step of an ordered outcome, and all better ones, as favourable."""
+        if step is None:
+            return self._batches
+        reached = self.order[self.order.index(step) :]
+        return [
+            replace(batch, favorable=among(batch.levels[Facet.OUTCOME], reached))
+            for batch in self._batches
+        ]
 
     @cached_property
     def _columns(self) -> dict[str, Column]:
         return {field: _whole(self._parts.pop(field)) for field in list(self._parts)}
 
-    def controlled(self) -> dict[str, ControlledRows]:
+    def controlled(self, step: str | None = None) -> dict[str, ControlledRows]:
         """By attribute. Those whose groups are probabilities have none."""
-        if not (self._is_fitted and (batches := self._batches)):
+        if not (self._is_fitted and (batches := self._at(step))):
             return {}
         n = np.concatenate([weights_of(batch) for batch in batches])
         favorable = n * np.concatenate([batch.favorable for batch in batches])
@@ -78,21 +90,23 @@ class HeldRows:
             for name, its in groups.items()
         }
 
-    def binned_strata(self, already_counted: bool) -> tuple[Counts | None, dict[str, list[float]]]:
-        """The counts, unless they are `already_counted` and need no bins; and each field's cuts."""
+    @cached_property
+    def cuts(self) -> dict[str, list[float]]:
+        """Of each stratum that is a number with many values. Each cut starts a bin."""
         if not any(self._reader.numeric.get(field) for field in self._strata):
-            return None, {}
+            return {}
         columns = {field: self._columns[field] for field in self._strata}
-        cuts = _cuts(columns, np.concatenate([weights_of(batch) for batch in self._batches]))
-        if already_counted and not cuts:
-            return None, {}
+        return _cuts(columns, np.concatenate([weights_of(batch) for batch in self._batches]))
+
+    def strata(self, step: str | None = None) -> Counts:
+        columns, cuts = {field: self._columns[field] for field in self._strata}, self.cuts
         tables, start = [], 0
-        for batch in self._batches:
+        for batch in self._at(step) if columns else ():
             rows = slice(start, start + len(batch.rows))
             parts = [_labelled(name, columns[name], rows, cuts.get(name)) for name in columns]
             tables.append(count(batch, combined(parts)))
             start = rows.stop
-        return add(tables), cuts
+        return add(tables)
 
 
 def _whole(parts: Sequence[Column]) -> Column:

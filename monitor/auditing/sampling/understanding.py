@@ -5,6 +5,7 @@ mixed units and codes among numbers.
 """
 
 import math
+import shlex
 from collections import Counter as Multiset
 from collections import defaultdict
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from monitor.counting.parsing.values import (
     NoAnswers,
     as_text,
     categorize,
+    codes_in,
     group_key,
     key_of,
 )
@@ -103,6 +105,8 @@ class Understanding:
         self._samples: dict[str, list[tuple[pa.Array, Floats, int]]] = defaultdict(list)
         """By field: some cells, their numbers, and how many rows each stands for."""
         self._spellings: dict[str, set[str]] = defaultdict(set)
+        self.undecided: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        """By attribute and value, the rows that have no outcome."""
 
     def add(self, screened: Screened, rows: Places) -> None:
         """`rows` are the live decisions that count."""
@@ -121,6 +125,8 @@ class Understanding:
         for field in (one.field for one in self._model.attributes if not one.bins):
             written = columns.encoded(field).dictionary[:_MOST_SPELLINGS]
             self._spellings[field].update(filter(None, as_text(written).to_pylist()))
+            if "missing_outcome" in screened.rejected:
+                self._note_undecided(field, columns, screened.rejected["missing_outcome"])
 
     def check(self) -> list[str]:
         """Raises InputError unless all was understood. Returns notes on the stray values."""
@@ -139,7 +145,9 @@ class Understanding:
                 )
             elif len(values) > _MOST_CODES:
                 cells = pa.concat_arrays([as_text(cells) for cells, _, _ in parts])
-                raise InputError(self._unreadable(field, "", self._written(cells.filter(~given))))
+                raise InputError(
+                    self._unreadable(field, "", self._written(field, cells.filter(~given)))
+                )
         return [
             f"{field} is no number in {texts.total():,} rows, such as {_listed(texts)}. They count"
             " as not recorded."
@@ -177,14 +185,20 @@ class Understanding:
         self, field: str, reason: str, columns: Columns, rows: Places | list[int]
     ) -> None:
         if len(rows):
-            self._unread[field, reason] += self._written(columns.raw(field).take(rows))
+            self._unread[field, reason] += self._written(field, columns.raw(field).take(rows))
 
-    def _written(self, cells: pa.Array) -> Multiset[str]:
+    def _note_undecided(self, field: str, columns: Columns, rows: Places) -> None:
+        (codes, labels), count = columns.groups(field).take(rows), self._model.fields.count
+        n = np.nan_to_num(columns.numbers(count)[rows]) if count else None
+        for label, size in zip(labels, np.bincount(codes, n, len(labels)).tolist(), strict=True):
+            self.undecided[field][label] += size
+
+    def _written(self, field: str, cells: pa.Array) -> Multiset[str]:
         """How often each value stands, but for the marks that nothing was recorded."""
         codes, labels = categorize(cells)
         sizes = zip(labels, np.bincount(codes).tolist(), strict=True)
-        is_blank = self._missing.__contains__
-        return Multiset({text: n for text, n in sizes if not is_blank(key_of(text))})
+        missing = NoAnswers.with_marks(codes_in(field, self._model.missing))
+        return Multiset({text: n for text, n in sizes if key_of(text) not in missing})
 
     def _unreadable(self, field: str, reason: str, texts: Multiset[str]) -> str:
         told = f"{field}: {texts.total():,} values cannot be read, such as {_listed(texts)}."
@@ -196,7 +210,9 @@ class Understanding:
         return f"{told} {remedy}"
 
 
-def check_amounts(field: str, values: Floats, n: Floats, choices: Choices) -> None:
+def check_amounts(
+    field: str, values: Floats, n: Floats, choices: Choices, stored: bool = False
+) -> None:
     """Raises InputError if these distinct values hold a code, or are on two scales."""
     if choices.is_numeric(field) or not len(values):
         return
@@ -204,10 +220,14 @@ def check_amounts(field: str, values: Floats, n: Floats, choices: Choices) -> No
     if codes := codes_among(values, n):
         rest = values[~np.isin(values, codes)]
         shown = [f"{code:.12g}" for code in codes]
+        marks = [f"{field}={code}" for code in shown]
+        remedy = f"give {' '.join(f'--missing {shlex.quote(mark)}' for mark in marks)}"
+        if stored:
+            remedy = f"add {marks} to the settings' `missing`, and backfill the period anew"
         raise InputError(
             f"{field}: {n[np.isin(values, codes)].sum() / n.sum():.1%} of the values are"
             f" {' or '.join(shown)}, and the others lie from {rest[0]:.6g} to {rest[-1]:.6g}. If"
-            f" that is a code, give {' '.join(f'--missing={code}' for code in shown)}. {otherwise}"
+            f" that is a code for 'not recorded', {remedy}. {otherwise}"
         )
     # A control may rightly be many times larger in one group. Then its figure is withheld.
     scales = two_scales(values, n)
@@ -225,7 +245,9 @@ def check_stored(sample: Sample, choices: Choices) -> None:
         counts = sample.breakdown(Facet.measure(measure.field))
         n = counts.everyone.n * (np.array(counts.levels, str) != UNKNOWN)
         means = counts.sum.sum(axis=0)[n > 0] / n[n > 0]
-        check_amounts(measure.field, np.sort(means), n[n > 0][means.argsort()], choices)
+        check_amounts(
+            measure.field, np.sort(means), n[n > 0][means.argsort()], choices, stored=True
+        )
 
 
 def _check_units(

@@ -129,6 +129,12 @@ def version_key(text: str) -> str:
     return label if _PADDED_DECIMAL.fullmatch(label) and label[-2:] != ".0" else key_of(label)
 
 
+def codes_in(field: str, missing: tuple[str, ...]) -> tuple[str, ...]:
+    """The marks for a field of numbers. One written like `fico=0` is for that field alone."""
+    scoped = (mark.rpartition("=") for mark in missing)
+    return (*missing, *(code for name, _, code in scoped if name and key_of(name) == key_of(field)))
+
+
 def missing_keys(further: Iterable[str]) -> frozenset[str]:
     """The keys in MISSING, and those of a model's `missing`."""
     return MISSING | set(map(key_of, further))
@@ -261,7 +267,8 @@ class Columns:
             return numbers
 
         def read() -> Floats:
-            return np.where(np.isin(numbers, to_numbers(pa.array(missing))), np.nan, numbers)
+            codes = [to_numbers(pa.array([code]))[0] for code in codes_in(field, missing)]
+            return np.where(np.isin(numbers, codes), np.nan, numbers)
 
         return self.once(("recorded", field, missing), read)
 

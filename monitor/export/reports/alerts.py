@@ -188,6 +188,8 @@ def written(evidence: Evidence, value: float | None) -> str:
     elif measure_name(evidence) == "DI":
         write, digits = numbers.ratio, 2
     edges = [edge for edge in (evidence.lower, evidence.upper) if edge != evidence.value]
+    if evidence.expected is not None and None in edges:  # then the edge is not shown
+        edges = []
     while digits < _MOST_DIGITS and write(evidence.value, digits) in (
         write(e, digits) for e in edges
     ):

@@ -95,12 +95,13 @@ def charts_of(tested: ModelBacktest) -> Iterator[tuple[str, list[tuple[str, Mark
 
 def _group_charts(curves: Sequence[Curve], tested: ModelBacktest) -> Iterator[tuple[str, Markup]]:
     """Groups with alerts come first."""
-    spans, outages = (
-        alert_spans(tested.alerts),
-        [Shade(start, end, "muted") for start, end in tested.replayed.outages],
-    )
+    spans = alert_spans(tested.alerts)
+    outages = [Shade(start, end, "muted") for start, end in tested.replayed.outages]
+    references = {(curve.key[0], curve.reference) for curve in curves if _is_a_line(curve.values)}
     for curve in sorted(curves, key=lambda curve: curve.key[:2] not in spans):
         attribute, group = curve.key[:2]
+        if (attribute, group) in references and not _is_a_line(curve.values):
+            continue  # It was compared only until it became the reference.
         chart = Markup('<p class="muted">It has too few decisions for a line.</p>')
         if _is_a_line(curve.values):
             chart = curve_plot(

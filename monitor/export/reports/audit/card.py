@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 import yaml
 
+from monitor.auditing.findings import FINE
 from monitor.auditing.investigation import Findings, ModelFindings, investigate
 from monitor.auditing.published import published
 from monitor.auditing.question import Choices
@@ -23,6 +24,7 @@ _SHOWN = (
     "di", "ci", "p_adjusted", "below_floor", "verdict", "stratified_di",
     "adverse_ratio", "adverse_ci", "adjusted_di", "adjusted_ci", "step",
 )  # fmt: skip
+_OF_A_FINDING = "attribute", "group", "reference", "quantity", "basis", "verdict"
 
 
 def card(findings: Findings) -> str:
@@ -53,6 +55,11 @@ def _card(findings: ModelFindings) -> dict[str, object]:
         "evaluation": evaluation | {"software": software()},
         "disparate_impact": [{name: getattr(row, name) for name in _SHOWN} for row in rows],
     }
+    sections["findings"] = [
+        {name: getattr(one, name) for name in _OF_A_FINDING}
+        for one in findings.findings
+        if one.verdict not in FINE
+    ]
     if findings.measures:
         sections["measures"] = findings.measures
     sections["review"] = vars(findings.answers) | {"owner": contract.owner, "notes": findings.notes}

@@ -123,6 +123,8 @@ def findings_chart(findings: Sequence[Finding], floor: float) -> Markup:
 def _basis(one: Finding, among: Sequence[Finding]) -> str:
     """Empty where nothing is adjusted."""
     kinds = {tuple(other.held_equal) for other in among if other.held_equal}
+    if one.stratum:
+        return f"in {one.stratum}"
     if not one.held_equal:
         return "raw" if kinds else ""
     return "like for like" if len(kinds) == 1 else f"same {' and '.join(one.held_equal)}"
