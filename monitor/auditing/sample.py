@@ -136,7 +136,7 @@ def as_categories(column: Column) -> Categories:
 
 
 def among(values: Categories, labels: Sequence[str]) -> Bools:
-    return np.array([label in labels for label in values.labels], bool)[values.codes]
+    return np.array([label in labels for label in values.labels], bool).take(values.codes)
 
 
 def combined(parts: Sequence[Categories]) -> Categories:

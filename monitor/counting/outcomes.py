@@ -65,7 +65,7 @@ class OutcomeReader:
             kind = kinds[code] = self.kind_of(key)
             if len(self._seen) < _VALUES_SHOWN or kind == FAVORABLE:
                 self._seen.setdefault(key, (labels[code], kind))
-        return kinds[codes]
+        return kinds.take(codes)
 
     def kind_of(self, key: str) -> int:
         if key in self._kinds:

@@ -68,7 +68,7 @@ class Memberships:
             attribute_of += [attribute] * len(groups.labels)
             label_of += [labels.setdefault(label, len(labels)) for label in groups.labels]
             by_code = np.array([*range(2 * first, 2 * len(label_of), 2), _NO_GROUP])
-            slots.append(by_code[np.atleast_2d(groups.codes)])
+            slots.append(by_code.take(np.atleast_2d(groups.codes)))
         self._attribute_of, self._label_of = np.array([attribute_of, label_of], np.int32)
         self._attributes = text_of(tuple(by_attribute))
         self._labels = text_of(tuple(labels))

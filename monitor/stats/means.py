@@ -12,6 +12,8 @@ from monitor.stats.rates import weighted_quantile
 
 _ROUNDING = 1e-9
 """A difference under this share of the mean is the rounding error of a long sum, and no gap."""
+_ENOUGH = 200_000
+"""So many values tell where the middle and the tail of all lie."""
 _CHANCE = 3
 """Standard deviations, of a group's share of the slips."""
 _LEAP = 5
@@ -103,11 +105,12 @@ def absurd_values(values: Floats, n: Floats, group: Places) -> Bools:
     total = float(n.sum())
     if not total:
         return absurd
-    median = weighted_quantile(values, n, 0.5)
+    some = slice(None, None, len(values) // _ENOUGH | 1)
+    median = weighted_quantile(values[some], n[some], 0.5)
     distance = np.abs(values - median)
     most_absurd = min(float(stray_few(2 * total)), total / 10)
     # Only the farthest values need sorting: those that could be absurd, and as many again.
-    far_from = weighted_quantile(distance, n, 1 - 2 * most_absurd / total)
+    far_from = weighted_quantile(distance[some], n[some], 1 - 2 * most_absurd / total)
     farthest = np.flatnonzero(distance >= far_from)
     farthest = farthest[np.argsort(-distance[farthest])]
     outer, inner = distance[farthest[:-1]], distance[farthest[1:]]

@@ -20,7 +20,7 @@ from monitor.config.model import Model
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.model_reader import Screened
-from monitor.counting.parsing.numbers import UNIT, is_numeric
+from monitor.counting.parsing.numbers import UNIT, is_numeric, to_numbers
 from monitor.counting.parsing.values import (
     Columns,
     NoAnswers,
@@ -114,12 +114,14 @@ class Understanding:
         self._rows += len(rows) + sum(map(len, screened.rejected.values()))
         for field in dict.fromkeys([*self._amounts, *self._held_equal]):
             step = len(rows) // _SAMPLE | 1  # an odd one, since groups may alternate
-            numbers = columns.recorded_numbers(field, self._model.missing)
-            some = rows[::step]
-            self._samples[field].append((columns.raw(field).take(some), numbers[some], step))
+            cells = columns.raw(field).take(rows[::step])
             if field in self._amounts or self._reader.is_numeric(field, columns):
+                numbers = columns.recorded_numbers(field, self._model.missing)[rows[::step]]
                 lacking = np.isnan(columns.numbers(field))
                 self._note_unread(field, "", columns, rows[lacking[rows]] if lacking.any() else [])
+            else:
+                numbers = to_numbers(cells, True)
+            self._samples[field].append((cells, numbers, step))
         for reason, field in self._rejecting():
             self._note_unread(field, reason, columns, screened.rejected.get(reason, []))
         for field in (one.field for one in self._model.attributes if not one.bins):

@@ -205,7 +205,7 @@ def categorize(column: pa.Array, label: Callable[[str], str] = label_of) -> Cate
         code = merged[index] = by_key.setdefault(version_key(shown), len(labels))
         if code == len(labels):
             labels.append(shown)
-    return Categories(merged[codes], labels)
+    return Categories(merged.take(codes), labels)
 
 
 T = TypeVar("T")

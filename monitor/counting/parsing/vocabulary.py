@@ -122,7 +122,7 @@ class Vocabulary:
                     label = RARE if self._watched and seen < FEWEST else OVERFLOW
             recoded[code] = labels.setdefault(label, len(labels))
         keeps_codes = (recoded == np.arange(len(recoded))).all()  # as it mostly does
-        return Categories(values.codes if keeps_codes else recoded[values.codes], list(labels))
+        return Categories(values.codes if keeps_codes else recoded.take(values.codes), list(labels))
 
     def combine(self, scope: str, parts: Sequence[Categories], sightings: Sightings) -> Categories:
         """The intersection of admitted values. It is unknown where any part is."""

@@ -58,6 +58,7 @@ environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    optimized=False,  # it costs a command more than it saves
     finalize=lambda value: "" if value is None else value,
 )
 environment.filters |= numbers.FILTERS | {"table": table}
