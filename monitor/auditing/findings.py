@@ -16,6 +16,7 @@ from monitor.auditing.analyses.versions import ReleaseComparison
 from monitor.auditing.sample import Sample
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
+from monitor.signals import privacy
 from monitor.signals.report import DI
 from monitor.stats.floor import RARE
 from monitor.stats.intervals import Interval, ratio_interval
@@ -174,7 +175,8 @@ def of_strata(
     about = replace(_about(row, Basis.LIKE_FOR_LIKE, "below_floor"), held_equal=held_equal)
     found = []
     for one in pooled.strata:
-        if one.di is None or not one.ci or min(one.n, one.reference_n) < model.min_sample:
+        people = min(one.n, one.reference_n)
+        if one.di is None or not one.ci or people < model.min_sample or privacy.are_few(people):
             continue
         finding = replace(about, stratum=one.stratum, differs=True)
         if one.ci[1] < model.floor:
