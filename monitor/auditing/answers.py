@@ -78,10 +78,7 @@ def answers_for(
         accounted = CAVEAT if contract.controls else "Cannot tell without controls."
     elif worst := _studied(of_di, evidence.comparisons):
         difference, size = _difference(of_di), _size(contract, worst)
-        # Strata, features and controls are studied at the favourable outcome, not at other steps.
-        at_outcome = [one for one in of_di if one.quantity == (contract.step or DI)]
-        studied = _studied(at_outcome, evidence.comparisons) or worst
-        accounted = " ".join(_accounted_for(contract, studied, evidence))
+        accounted = " ".join(_accounted_for(contract, worst, evidence))
     return Answers(
         conclusion=findings[0].verdict if findings else "undefined",
         tone=tone,
@@ -152,16 +149,22 @@ def _size(contract: Contract, row: Comparison) -> str:
 
 
 def _accounted_for(contract: Contract, row: Comparison, evidence: Evidence) -> Iterator[str]:
+    if row.step != contract.step:  # Only the favourable step has details by stratum and feature.
+        yield f"This is about {headline.outcome_words(contract, row.step)}."
+        if row.stratified_di is not None:
+            yield f"Within strata, DI of {name_of(row)} is {row.stratified_di:.3f}."
+        evidence = evidence._replace(strata={}, features={})
     strata = evidence.strata.get(row.attribute, ())
     pooled = next((one for one in strata if one.group == row.group and one.di is not None), None)
+    is_pooled = pooled or row.stratified_di is not None
     if pooled:
         yield from _within_strata(contract, row, pooled)
     if contract.controls:
         yield _with_controls(contract, row)
         yield CAVEAT
-    elif not pooled and not row.differs and not row.harmed:
+    elif not is_pooled and not row.differs and not row.harmed:
         yield f"For {name_of(row)}, no difference beyond chance is there to account for."
-    elif not pooled:
+    elif not is_pooled:
         yield (
             f"Cannot tell for {name_of(row)}: name the fields that may fairly explain a gap, as"
             " strata or controls."

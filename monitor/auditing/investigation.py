@@ -169,9 +169,11 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
     changes = []
     if other and model.outcome:
         changes = changes_in(comparisons, contract.references, other, seed)
+    doubted = {(one.attribute, one.group) for one in undecided}
+    raw = findings.of_comparisons(steps or comparisons, model)
     found = findings.ranked(
         [
-            *findings.of_comparisons(steps or comparisons, model),
+            *(one for one in raw if one.verdict != "clear" or one.key[:2] not in doubted),
             *findings.of_measures(gaps),
             *adjusted,
             *undecided,
@@ -185,7 +187,9 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
     evidence = Evidence(steps or comparisons, gaps, strata, features, release)
 
     def settled(row: Comparison) -> Comparison:
-        return replace(row, verdict=FloorVerdict(gravest_verdict(row, adjusted)))
+        verdict = FloorVerdict(gravest_verdict(row, adjusted))
+        is_doubted = verdict is FloorVerdict.CLEAR and (row.attribute, row.group) in doubted
+        return replace(row, verdict=FloorVerdict.INCONCLUSIVE if is_doubted else verdict)
 
     return ModelFindings(
         contract=contract,

@@ -60,7 +60,7 @@ def agreement(
     file_flags: FileFlags,
 ) -> None:
     """Measure how well raters agree: ICC and kappa."""
-    from monitor.export.rendering.document import emit
+    from monitor.export.rendering.output import emit
     from monitor.export.reports.agreement import document
     from monitor.rating.agreement import agreement as measure
 

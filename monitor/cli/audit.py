@@ -318,7 +318,7 @@ def _write(
     weights: Path | None,
     about_local_law: list[str] | None,
 ) -> None:
-    from monitor.export.rendering.document import emit, save
+    from monitor.export.rendering.output import emit, save
     from monitor.export.reports.audit import data
 
     def document() -> "Document":

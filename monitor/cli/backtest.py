@@ -36,7 +36,7 @@ def backtest(
     from monitor.config.durations import parse_duration
     from monitor.config.load import load_settings
     from monitor.counting.inputs import parse_joins
-    from monitor.export.rendering.document import emit
+    from monitor.export.rendering.output import emit
     from monitor.export.rendering.terminal import progress, reading_progress
     from monitor.export.reports.backtest import as_json, document
 

@@ -30,7 +30,8 @@ def show(
 ) -> None:
     """Show the baselines in use, and each acceptance with its reason."""
     from monitor.config.load import load_settings
-    from monitor.export.rendering.document import Document, emit
+    from monitor.export.rendering.document import Document
+    from monitor.export.rendering.output import emit
     from monitor.export.reports import baselines
     from monitor.store.store import Store
 

@@ -25,7 +25,7 @@ def check(
 ) -> None:
     """Validate the settings, say what they would start afresh, and show how they read a sample."""
     from monitor.config.load import load_settings
-    from monitor.export.rendering.document import emit
+    from monitor.export.rendering.output import emit
     from monitor.export.reports import check as report
     from monitor.onboarding.trial import preview
     from monitor.sources.kafka import connect

@@ -26,7 +26,7 @@ def explain(
     from monitor.cli.overwriting import refuse_overwriting
     from monitor.config.load import load_settings
     from monitor.explaining import explanation
-    from monitor.export.rendering.document import emit
+    from monitor.export.rendering.output import emit
     from monitor.export.reports import explanation as export
     from monitor.incidents.stored import find_alert, incident_of
     from monitor.store.store import Store

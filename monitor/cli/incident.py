@@ -60,7 +60,7 @@ def show_incidents(
     end: str | None = None,
 ) -> None:
     from monitor.config.periods import Period
-    from monitor.export.rendering.document import emit
+    from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents.stored import incidents_between
     from monitor.store.store import Store
@@ -130,7 +130,8 @@ def plan(
     """Announce a change or a closure. What it raises is recorded, and does not page."""
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
-    from monitor.export.rendering.document import Document, emit
+    from monitor.export.rendering.document import Document
+    from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents import actions
     from monitor.store.store import Store
@@ -161,7 +162,7 @@ def _act(
     config: Path, name: str, action: "IncidentAction", by: str, text: str, output: OutputFormat
 ) -> None:
     from monitor.config.load import load_settings
-    from monitor.export.rendering.document import emit
+    from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents import actions
     from monitor.incidents.stored import find_alert, incident_of

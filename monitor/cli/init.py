@@ -42,7 +42,7 @@ def init(
     file_flags: FileFlags,
 ) -> None:
     """Propose settings from a sample of decisions. What you name is not guessed."""
-    from monitor.export.rendering.document import save
+    from monitor.export.rendering.output import save
     from monitor.export.rendering.terminal import reading_progress
     from monitor.onboarding import sample as samples
     from monitor.onboarding.guesses import guess

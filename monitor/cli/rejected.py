@@ -19,7 +19,8 @@ def rejected(
 ) -> None:
     """List the latest rejected records by position and reason, and any gaps in Kafka."""
     from monitor.config.load import load_settings
-    from monitor.export.rendering.document import Document, emit
+    from monitor.export.rendering.document import Document
+    from monitor.export.rendering.output import emit
     from monitor.export.reports import rejected as report
     from monitor.store import positions, rejections
     from monitor.store.store import Store

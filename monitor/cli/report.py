@@ -32,7 +32,7 @@ def report(
     from monitor.cli.overwriting import refuse_overwriting
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
-    from monitor.export.rendering.document import emit
+    from monitor.export.rendering.output import emit
     from monitor.export.reports.review import as_json, document
     from monitor.incidents.review import last_quarter, review
     from monitor.store.store import Store

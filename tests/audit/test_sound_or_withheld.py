@@ -190,6 +190,7 @@ def test_every_step_is_judged_like_for_like(held):
     )
     assert 0.67 < first["value"] < 0.75
     assert [row.verdict for row in result.steps] == ["below_floor", "clear"]
+    assert f"{first['value']:.3f}" in result.to_dict()["models"][0]["answers"]["accounted_for"]
 
 
 def test_one_stratum_far_below_the_floor_is_not_pooled_away():
