@@ -35,9 +35,8 @@ def test_the_canary_began_when_it_began(paging):
 def test_each_page_draws_the_canary_under_its_band_and_under_the_older_version(paging, link):
     paging.get_by_role("link", name=link).first.click()
     chart = paging.locator("figure", has_text="Until now: DI of a, by version")
-    new, old, band = (
-        chart.locator(f"path.{part}").evaluate("path => path.getBoundingClientRect().toJSON()")
-        for part in ("value", "beside", "band")
+    band, old, new = chart.locator("path").evaluate_all(
+        "paths => paths.map(path => path.getBoundingClientRect().toJSON())"
     )
     assert min(new["width"], band["width"]) > old["width"] / 5 > 0
     assert new["bottom"] > band["bottom"] > old["bottom"]

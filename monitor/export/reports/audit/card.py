@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 import yaml
 
-from monitor.auditing.findings import FINE
+from monitor.auditing.findings import HARMS, UNSETTLED
 from monitor.auditing.investigation import Findings, ModelFindings, investigate
 from monitor.auditing.published import published
 from monitor.auditing.question import Choices
@@ -58,7 +58,7 @@ def _card(findings: ModelFindings) -> dict[str, object]:
     sections["findings"] = [
         {name: getattr(one, name) for name in _OF_A_FINDING}
         for one in findings.findings
-        if one.verdict not in FINE
+        if one.verdict in (*HARMS, *UNSETTLED)
     ]
     if findings.measures:
         sections["measures"] = findings.measures
