@@ -1,9 +1,11 @@
 """The one environment and the one table, for the reports and the daemon's pages."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Undefined
+from jinja2.bccache import Bucket, FileSystemBytecodeCache
 from markupsafe import Markup, escape
 
 from monitor.export.rendering import numbers
@@ -51,6 +53,14 @@ def table(body: str, *columns: str | Heading | list[Heading] | Undefined, kind: 
     return Markup(f'<div class="scrolls"><table class="{kind}">{head}{rendered}</table></div>')
 
 
+class _Compiled(FileSystemBytecodeCache):
+    """Compiling takes a tenth of a short command. It is kept where Python keeps its own."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):  # the package may be read-only
+            super().dump_bytecode(bucket)
+
+
 environment = Environment(
     loader=FileSystemLoader([_PACKAGE / "export/templates", _PACKAGE / "web/templates"]),
     autoescape=True,
@@ -58,7 +68,7 @@ environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
-    optimized=False,  # it costs a command more than it saves
+    bytecode_cache=_Compiled(str(Path(__file__).with_name("__pycache__"))),
     finalize=lambda value: "" if value is None else value,
 )
 environment.filters |= numbers.FILTERS | {"table": table}
