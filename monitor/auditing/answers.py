@@ -9,7 +9,7 @@ from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.features import FeatureGap
 from monitor.auditing.analyses.like_for_like import CAVEAT
 from monitor.auditing.analyses.measures import MeasureComparison, decimals_for
-from monitor.auditing.analyses.strata import Pattern, Stratified
+from monitor.auditing.analyses.strata import Pattern, Stratified, strata_names
 from monitor.auditing.analyses.versions import ReleaseComparison
 from monitor.auditing.contract import Contract
 from monitor.auditing.findings import UNJUDGED, Basis, Finding
@@ -78,7 +78,7 @@ def answers_for(
         accounted = CAVEAT if contract.controls else "Cannot tell without controls."
     elif worst := _studied(of_di, evidence.comparisons):
         difference, size = _difference(of_di), _size(contract, worst)
-        accounted = " ".join(_accounted_for(contract, worst, evidence))
+        accounted = " ".join(_accounted_for(contract, worst, of_di, evidence))
     return Answers(
         conclusion=findings[0].verdict if findings else "undefined",
         tone=tone,
@@ -148,7 +148,9 @@ def _size(contract: Contract, row: Comparison) -> str:
     return text
 
 
-def _accounted_for(contract: Contract, row: Comparison, evidence: Evidence) -> Iterator[str]:
+def _accounted_for(
+    contract: Contract, row: Comparison, findings: Sequence[Finding], evidence: Evidence
+) -> Iterator[str]:
     if row.step != contract.step:  # Only the favourable step has details by stratum and feature.
         yield f"This is about {headline.outcome_words(contract, row.step)}."
         if row.stratified_di is not None:
@@ -160,7 +162,7 @@ def _accounted_for(contract: Contract, row: Comparison, evidence: Evidence) -> I
     if pooled:
         yield from _within_strata(contract, row, pooled)
     if contract.controls:
-        yield _with_controls(contract, row)
+        yield _with_controls(contract, row, findings)
         yield CAVEAT
     elif not is_pooled and not row.differs and not row.harmed:
         yield f"For {name_of(row)}, no difference beyond chance is there to account for."
@@ -209,8 +211,7 @@ def _in_full(gap: Finding) -> str:
 
 
 def _within_strata(contract: Contract, row: Comparison, pooled: Stratified) -> Iterator[str]:
-    binned = contract.strata_bins
-    fields = " and ".join(f"band of {one}" if one in binned else one for one in contract.strata)
+    fields = " and ".join(strata_names(contract.strata, contract.strata_bins))
     kinds = "combinations" if len(contract.strata) > 1 else "values"
     limits = f" ({pooled.ci[0]:.3f} to {pooled.ci[1]:.3f})" if pooled.ci else ""
     where = f": {', '.join(pooled.strata_with_gap)}" if pooled.pattern is Pattern.FEW_STRATA else ""
@@ -237,20 +238,16 @@ def _within_strata(contract: Contract, row: Comparison, pooled: Stratified) -> I
         )
 
 
-def _with_controls(contract: Contract, row: Comparison) -> str:
+def _with_controls(contract: Contract, row: Comparison, findings: Sequence[Finding]) -> str:
     held = f"With {', '.join(contract.controls)} held equal"
     if row.adjusted_di is None or row.adjusted_ci is None:
         return f"{held}, there is no figure for {name_of(row)}; the notes say why."
-    low, high = row.adjusted_ci
-    if high < 1:
-        reading = "a gap remains" if (row.di or 0) < 1 and row.differs else "a gap appears"
-    elif low > 1:
-        reading = f"it is {row.reference} that fares worse"
-    elif low < contract.floor:
-        reading = "it is too uncertain to tell"
-    else:
-        reading = "no gap is shown beyond chance"
+    its = [one for one in findings if list(one.held_equal) == list(contract.controls)]
+    readings = headline.like_for_like(
+        (row.attribute, row.group, row.step or DI), row.reference, its
+    )
+    reading, (low, high) = next((f", so {text}" for _, text in readings), ""), row.adjusted_ci
     return (
         f"{held}, DI of {name_of(row)} is {row.adjusted_di:.3f} ({low:.3f} to {high:.3f})"
-        f" in place of {row.di:.3f}, so {reading}."
+        f" in place of {row.di:.3f}{reading}."
     )

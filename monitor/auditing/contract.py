@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from monitor.auditing.analyses.comparisons import favorable_step
 from monitor.auditing.question import Choices
-from monitor.auditing.sample import Sample
+from monitor.auditing.sample import Sample, favorable_step
 from monitor.counting.counter import Rows
 from monitor.counting.counts import Facet
 from monitor.counting.references import Reference

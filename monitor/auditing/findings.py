@@ -1,7 +1,6 @@
 """The audit's one list of findings, the gravest first, and the gate that reads it."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -13,15 +12,12 @@ from monitor.auditing.analyses.like_for_like import Figure, Figures
 from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
 from monitor.auditing.analyses.strata import Stratified
 from monitor.auditing.analyses.versions import ReleaseComparison
-from monitor.auditing.sample import Sample
 from monitor.config.model import Model
-from monitor.counting.counts import Facet
 from monitor.signals import privacy
 from monitor.signals.report import DI
 from monitor.stats.floor import RARE
-from monitor.stats.intervals import Interval, ratio_interval
-from monitor.stats.rates import Rate, ratio
-from monitor.stats.releases import TOLERANCE
+from monitor.stats.intervals import Interval
+from monitor.stats.rates import ratio
 from monitor.stats.significance import ALPHA
 
 Tone = Literal["bad", "warn", "good", "muted"]
@@ -65,7 +61,7 @@ class Finding(Subject):
     stratum: str | None = None
     """The one stratum that it is about, where they differ."""
     why: str = ""
-    """Why a figure is `withheld`."""
+    """Why a figure is `withheld`, or may mislead."""
     size: float = 0
     """It orders findings of one kind: the lower, the worse."""
     tone: Tone = "muted"
@@ -142,25 +138,11 @@ def of_comparisons(rows: Iterable[Comparison], model: Model) -> Iterator[Finding
         raw = _about(row, Basis.RAW, row.verdict, row.di, row.ci)
         if row.verdict is FloorVerdict.ADVERSE_GAP:  # which is a finding of its own
             raw = replace(raw, verdict="too_few" if is_small else "clear")
+        if row.doubt:
+            raw = replace(raw, verdict=raw.verdict if raw.is_harm else "withheld", why=row.doubt)
         yield replace(raw, differs=row.differs, size=size)
         if row.adverse:
             yield _adverse(raw, row.adverse_ratio, row.adverse_ci)
-
-
-def of_undecided(rows: Sequence[Comparison], sample: Sample) -> Iterator[Finding]:
-    """Where one group lacks outcomes far more often than another, those may be its refusals."""
-    for row in [row for row in rows if row.judged and row.attribute in sample.undecided]:
-        totals, blank = sample.breakdown(Facet.TOTAL, row.attribute), Counter[str | None]()
-        for value, size in sample.undecided[row.attribute].items():
-            blank[totals.spelling(value)] += round(size)
-        decided = {row.group: row.n, row.reference or "": row.reference_n}
-        shares = {group: Rate(n, n + blank[group]) for group, n in decided.items()}
-        fewer, more = sorted(shares, key=lambda group: shares[group].value or 0)
-        limits = ratio_interval(shares[fewer], shares[more], seed=0)
-        if limits and limits[1] < 1 - TOLERANCE:
-            its, theirs = (1 - (shares[group].value or 0) for group in (fewer, more))
-            why = f"{its:.0%} of its rows have no outcome, against {theirs:.0%} for {more}"
-            yield replace(_about(row, Basis.RAW, "withheld"), group=fewer, reference=more, why=why)
 
 
 def of_strata(
@@ -271,7 +253,7 @@ def failure(findings: Sequence[Finding], fail_on: Collection[str]) -> str | None
     of_others = {"measure_gap", "worse", *(["inconclusive"] if of[Basis.VERSIONS] else [])}
     asks_about_di = bool(set(fail_on) - of_others)
     for one in of[Basis.RAW] if asks_about_di or "worse" in fail_on else ():
-        if one.verdict == "withheld":
+        if one.why:
             return f"{one.group} could not be judged: {one.why}"
     for is_asked, is_measure, whom in (
         ("measure_gap" in fail_on, True, "no group's measure"),

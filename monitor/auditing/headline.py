@@ -134,19 +134,28 @@ def _seen_otherwise(harm: Finding, findings: Sequence[Finding]) -> Iterator[str]
         verb = "show that too" if any(one.is_harm for one in raw) else "do not show that"
         yield f"The raw figures {verb}."
         return
+    for one, reading in like_for_like(harm.key, harm.reference, findings):
+        yield f"But {among(one)}, {reading}."
+
+
+def like_for_like(
+    key: tuple[str, str, str], reference: str | None, findings: Sequence[Finding]
+) -> Iterator[tuple[Finding, str]]:
+    """The adjusted findings on a raw comparison, each with how it reads."""
     for one in [one for one in findings if one.held_equal]:
-        is_its_reference = (one.attribute, one.reference, one.quantity) == harm.key
-        if is_its_reference and one.group == harm.reference:
-            reading = "the gap is reversed"
-        elif one.key != harm.key:
+        if (one.attribute, one.reference, one.quantity) == key and one.group == reference:
+            yield one, f"it is {reference} that fares worse"
+        elif one.key != key:
             continue
         elif one.differs:
-            reading = "a smaller gap remains" if one.is_behind else "the gap is reversed"
+            yield (
+                one,
+                "a gap remains" if one.is_behind else f"it is {one.reference} that fares worse",
+            )
         elif one.verdict in UNSETTLED:
-            reading = "the data cannot tell"
+            yield one, "the data cannot tell"
         else:
-            reading = "little or none of the gap remains"
-        yield f"But {among(one)}, {reading}."
+            yield one, "little or none of the gap remains"
 
 
 def _of_unsettled(contract: Contract, alike: Sequence[Finding]) -> str:

@@ -1,7 +1,8 @@
 """Runs the analyses on each model's sample, and ranks what they find."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 from monitor.auditing import findings
 from monitor.auditing.analyses.changes import Change, changes_in
@@ -23,7 +24,7 @@ from monitor.auditing.analyses.like_for_like import (
 )
 from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
 from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison, compare_measures
-from monitor.auditing.analyses.strata import Stratified, known_strata, stratify
+from monitor.auditing.analyses.strata import Stratified, known_strata, strata_names, stratify
 from monitor.auditing.analyses.truth import ErrorRates, error_rates
 from monitor.auditing.analyses.versions import ReleaseComparison, VersionComparison, compare_release
 from monitor.auditing.analyses.what_ifs import (
@@ -37,9 +38,9 @@ from monitor.auditing.analyses.what_ifs import (
 from monitor.auditing.answers import Answers, Evidence, answers_for
 from monitor.auditing.contract import Contract, contract_of
 from monitor.auditing.findings import Finding, gravest_verdict
-from monitor.auditing.notes import notes_on
+from monitor.auditing.notes import notes_on, on_withheld
 from monitor.auditing.question import Choices
-from monitor.auditing.sample import Gathered, Sample
+from monitor.auditing.sample import Gathered, Sample, favorable_step
 from monitor.counting.counter import Rows
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.references import HIGHEST, wanted_reference
@@ -133,70 +134,47 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
     contract = contract_of(sample, compared.references, scale, choices)
 
     tests = sum(row.judged for row in compared.comparisons), sum(gap.judged for gap in raw_gaps)
-    attributes, comparisons, gaps, adjusted = [], [], [], []
-    for name in wanted:
-        rows = [row for row in compared.comparisons if row.attribute == name]
-        attribute = AttributeFindings(name)
-        if model.outcome:
-            attribute = _details(
-                sample, name, compared.references[name].group, rows, scale, choices
-            )
-        adjusting = _Adjusting(sample, name, wanted[name], tests)
-        comparisons += adjusting.comparisons(rows)
-        for measure in contract.measures:
-            gaps += adjusting.gaps(
-                [g for g in raw_gaps if (g.attribute, g.field) == (name, measure)]
-            )
-        attributes.append(replace(attribute, adjustment=adjusting.adjustment))
-        adjusted += adjusting.findings
-        notes += adjusting.notes
-
-    steps: list[Comparison] = []
-    for step in contract.order[1:]:
-        if step == contract.step:
-            steps += comparisons
-            continue
-        rows = compare_all(sample, wanted, seed, step).comparisons
-        for name in wanted:
-            adjusting = _Adjusting(sample.at_steps.get(step, sample), name, wanted[name], tests)
-            its = [row for row in rows if row.attribute == name]
-            steps += adjusting.comparisons(its) if step in sample.at_steps else its
-            adjusted += adjusting.findings
-            notes += adjusting.notes
-    undecided = list({one.key: one for one in findings.of_undecided(comparisons, sample)}.values())
-    notes += [f"The figures of {one.group} may mislead: {one.why}." for one in undecided]
+    adjusting = _Adjusting(sample, wanted, tests)
+    rows: list[Comparison] = []
+    for step in contract.order[1:] if contract.order else (None,):
+        at_step = compared if step == contract.step else compare_all(sample, wanted, seed, step)
+        rows += adjusting.comparisons(at_step.comparisons)
+    gaps = adjusting.gaps(raw_gaps)
+    comparisons = [row for row in rows if row.step == contract.step]
+    attributes = [AttributeFindings(name) for name in wanted]
+    if model.outcome:
+        attributes = [
+            _details(sample, name, compared.references[name].group, comparisons, scale, choices)
+            for name in wanted
+        ]
+    attributes = list(map(adjusting.added_to, attributes))
     release = compare_release(sample, choices.versions, wanted) if choices.versions else None
     changes = []
     if other and model.outcome:
         changes = changes_in(comparisons, contract.references, other, seed)
-    doubted = {(one.attribute, one.group) for one in undecided}
-    raw = findings.of_comparisons(steps or comparisons, model)
     found = findings.ranked(
         [
-            *(one for one in raw if one.verdict != "clear" or one.key[:2] not in doubted),
+            *findings.of_comparisons(rows, model),
             *findings.of_measures(gaps),
-            *adjusted,
-            *undecided,
+            *adjusting.findings,
             *(findings.of_release(model.name, release) if release else ()),
             *findings.of_changes(changes),
         ]
     )
+    notes += [note for one in attributes if one.adjustment for note in one.adjustment.notes]
+    notes += on_withheld(found)
     notes = [*notes_on(sample, choices, comparisons, gaps), *notes, *sample.notes]
     strata = {attribute.attribute: attribute.strata for attribute in attributes}
     features = {attribute.attribute: attribute.features for attribute in attributes}
-    evidence = Evidence(steps or comparisons, gaps, strata, features, release)
-
-    def settled(row: Comparison) -> Comparison:
-        verdict = FloorVerdict(gravest_verdict(row, adjusted))
-        is_doubted = verdict is FloorVerdict.CLEAR and (row.attribute, row.group) in doubted
-        return replace(row, verdict=FloorVerdict.INCONCLUSIVE if is_doubted else verdict)
-
+    evidence = Evidence(rows, gaps, strata, features, release)
+    adjusted = adjusting.findings
+    rows = [replace(row, verdict=FloorVerdict(gravest_verdict(row, adjusted))) for row in rows]
     return ModelFindings(
         contract=contract,
         findings=found,
         answers=answers_for(contract, found, evidence, has_notes=bool(notes)),
-        comparisons=list(map(settled, comparisons)),
-        steps=list(map(settled, steps)),
+        comparisons=[row for row in rows if row.step == contract.step],
+        steps=rows if contract.order else [],
         measures=[replace(gap, verdict=GapVerdict(gravest_verdict(gap, adjusted))) for gap in gaps],
         notes=list(dict.fromkeys(notes)),
         attributes=attributes,
@@ -206,59 +184,62 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
 
 
 class _Adjusting:
-    """Fills in one attribute's adjusted figures, and gathers their findings."""
+    """Fills in the figures like for like, and gathers their findings."""
 
-    def __init__(self, sample: Sample, attribute: str, wanted: str, tests: tuple[int, int]) -> None:
+    def __init__(self, sample: Sample, wanted: Mapping[str, str], tests: tuple[int, int]) -> None:
         """`tests` are the model's comparisons of DI, and those of measures."""
         self.findings: list[Finding] = []
-        self._sample, self._attribute, self._wanted = sample, attribute, wanted
-        self._tests = tests
-        self._rows = sample.controlled.get(attribute)
-        self._regressions = self._rows and Regressions(self._rows, sample.strata_bins)
-        self.adjustment = self._regressions.adjustment if self._regressions else None
+        self._sample, self._wanted, self._tests = sample, wanted, tests
+        self._regressions = {
+            attribute: Regressions(rows, sample.strata_bins)
+            for attribute, rows in sample.controlled.items()
+        }
+        self._strata: dict[tuple[str, str | None], list[Stratified]] = {}
 
-    @property
-    def notes(self) -> list[str]:
-        notes = list(self.adjustment.notes if self.adjustment else ())
-        for one in self.findings:
-            if one.why:
-                figure = f"gap in {one.quantity}" if one.better else "DI"
-                notes.append(f"{one.group} has no adjusted {figure}: {one.why}.")
-        return notes
-
-    def comparisons(self, rows: list[Comparison]) -> list[Comparison]:
-        model, binned = self._sample.model, self._sample.strata_bins
-        if rows and model.strata:
-            strata = known_strata(self._sample, self._attribute)
-            held_equal = [f"band of {name}" if name in binned else name for name in model.strata]
-            figures = self._figures(rows, within_strata(strata), held_equal)
-            harmed = {one.group for one in self.findings if one.is_harm}
-            self.findings += [
-                one
-                for row in rows
-                for one in findings.of_strata(
-                    model, row, stratify(row, strata), held_equal, self._wanted == HIGHEST
-                )
-                if one.group not in harmed
-            ]
-            rows = [replace(row, stratified_di=_of(figures, row.group)[0]) for row in rows]
-        if rows and self._regressions and self._sample.controls:
-            method = self._regressions.of_outcome(rows)
-            figures = self._figures(rows, method, list(self._sample.controls))
-            for place, row in enumerate(rows):
-                di, ci = _of(figures, row.group)
-                rows[place] = replace(row, adjusted_di=di, adjusted_ci=ci)
-        return rows
+    def comparisons(self, rows: list[Comparison]) -> Iterator[Comparison]:
+        """They must all be at one step."""
+        for attribute, its in groupby(rows, lambda row: row.attribute):
+            yield from self._with_controls(attribute, self._within_strata(attribute, list(its)))
 
     def gaps(self, gaps: list[MeasureComparison]) -> list[MeasureComparison]:
-        """They must all be in one measure."""
-        if gaps and self._rows and self._regressions:
-            held_equal = list({**self._rows.controls, **self._rows.strata})
-            figures = self._figures(gaps, self._regressions.of_measure(gaps), held_equal)
-            for place, gap in enumerate(gaps):
+        adjusted = []
+        for (attribute, _), alike in groupby(gaps, lambda gap: (gap.attribute, gap.field)):
+            its, figures = list(alike), Figures()
+            if regressions := self._regressions.get(attribute):
+                figures = self._figures(its, regressions.of_measure(its), regressions.held_equal)
+            for gap in its:
                 difference, ci = _of(figures, gap.group)
-                gaps[place] = replace(gap, adjusted_difference=difference, adjusted_ci=ci)
-        return gaps
+                adjusted.append(replace(gap, adjusted_difference=difference, adjusted_ci=ci))
+        return adjusted
+
+    def added_to(self, details: AttributeFindings) -> AttributeFindings:
+        regressions = self._regressions.get(details.attribute)
+        strata = self._strata.get((details.attribute, favorable_step(self._sample.model)), [])
+        adjustment = regressions.adjustment if regressions else None
+        return replace(details, strata=strata, adjustment=adjustment)
+
+    def _within_strata(self, attribute: str, rows: list[Comparison]) -> list[Comparison]:
+        model, strata = self._sample.model, known_strata(self._sample, attribute, rows[0].step)
+        if strata is None:
+            return rows
+        held_equal = strata_names(model.strata, self._sample.strata_bins)
+        figures = self._figures(rows, within_strata(strata), held_equal)
+        harmed = {one.key for one in self.findings if one.is_harm}
+        self._strata[attribute, rows[0].step] = []
+        for row in [row for row in rows if row.group not in NO_GROUP and row.n]:
+            pooled, is_best_off = stratify(row, strata), self._wanted[attribute] == HIGHEST
+            self._strata[attribute, row.step].append(pooled)
+            found = findings.of_strata(model, row, pooled, held_equal, is_best_off)
+            self.findings += [one for one in found if one.key not in harmed]
+        return [replace(row, stratified_di=_of(figures, row.group)[0]) for row in rows]
+
+    def _with_controls(self, attribute: str, rows: list[Comparison]) -> Iterator[Comparison]:
+        regressions, figures = self._regressions.get(attribute), Figures()
+        if regressions and (method := regressions.of_outcome(rows)):
+            figures = self._figures(rows, method, list(self._sample.controls))
+        for row in rows:
+            di, ci = _of(figures, row.group)
+            yield replace(row, adjusted_di=di, adjusted_ci=ci)
 
     def _figures(
         self,
@@ -271,7 +252,7 @@ class _Adjusting:
         better = rows[0].better if isinstance(rows[0], MeasureComparison) else None
         tests = float(self._tests[better is not None])
         # Where the reference is the best off, another group may be that like for like.
-        if self._wanted == HIGHEST:
+        if self._wanted[rows[0].attribute] == HIGHEST:
             tests *= max((len(judged) + 1) / 2, 1)
             if ahead := best_off(figures, judged, better):
                 reference, against = ahead, method(ahead)
@@ -296,17 +277,15 @@ def _details(
     scale: Scale | None,
     choices: Choices,
 ) -> AttributeFindings:
-    model = sample.model
-    groups = [row for row in comparisons if row.group not in NO_GROUP and row.n]
-    strata = known_strata(sample, name) if model.strata else None
-    errors = error_rates(sample, name, reference, choices.seed) if model.truth and reference else []
+    rows, has_truth = [row for row in comparisons if row.attribute == name], sample.model.truth
     return AttributeFindings(
         attribute=name,
-        strata=[stratify(comparison, strata) for comparison in groups] if strata else [],
         thresholds=threshold_curves(sample, name, reference, scale) if scale and reference else [],
-        features=rank_features(sample, comparisons),
-        error_rates=errors,
-        what_ifs=what_ifs(sample, comparisons, scale) if scale else [],
+        features=rank_features(sample, rows),
+        error_rates=error_rates(sample, name, reference, choices.seed)
+        if has_truth and reference
+        else [],
+        what_ifs=what_ifs(sample, rows, scale) if scale else [],
         reweighing=reweighing(sample, name),
         local_law_144=impact_tables(sample, name, scale, choices.exclude_small),
     )

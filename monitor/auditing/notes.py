@@ -6,8 +6,9 @@ import numpy as np
 
 from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.measures import MeasureComparison
+from monitor.auditing.findings import Finding
 from monitor.auditing.question import Choices
-from monitor.auditing.sample import Sample
+from monitor.auditing.sample import STORE, Sample
 from monitor.counting.counts import OVERFLOW, UNKNOWN, Facet
 from monitor.counting.references import known_groups
 from monitor.sources.names import folded
@@ -46,13 +47,22 @@ def notes_on(
             yield f"Measures by {name} are not compared within strata: that takes their rows."
         yield from _hidden_by_reference(sample, name, comparisons)
     has_steps = model.outcome and len(model.outcome.order) > 2
-    if has_steps and (model.strata or choices.controls) and not sample.at_steps:
+    if has_steps and (model.strata or choices.controls) and sample.source == STORE:
         yield "Only the favourable step is compared like for like: the others take the rows."
     yield from _empty_fields(sample)
     typed = set(map(folded, [*choices.controls, *model.strata, *sample.features]))
     for field in choices.categorical:
         if folded(field) not in typed:
             yield f"--categorical {field} changes nothing: it is no control, stratum or feature."
+
+
+def on_withheld(findings: Sequence[Finding]) -> Iterator[str]:
+    for one in findings:
+        if one.why and one.held_equal:
+            figure = f"gap in {one.quantity}" if one.better else "DI"
+            yield f"{one.group} has no adjusted {figure}: {one.why}."
+        elif one.why:
+            yield f"The figures of {one.group} may mislead: {one.why}."
 
 
 def _hidden_by_reference(

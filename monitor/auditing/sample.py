@@ -17,6 +17,7 @@ from monitor.counting.reasons import MEANINGS
 from monitor.errors import InputError
 from monitor.stats.arrays import Bools, Floats, compact
 
+STORE = "the store"
 SCORE_TRUTH = "score_truth"
 """The counts by score bin and true outcome together, which only files and frames give."""
 VERSION_BY_TIME = "version_by_time"
@@ -55,7 +56,8 @@ class ControlledRows(NamedTuple):
 
     groups: Categories
     n: Floats
-    favorable: Floats
+    favorable: Mapping[str | None, Floats]
+    """By step of an ordered outcome, or else under None."""
     controls: Mapping[str, Column]
     measures: Mapping[str, Floats] = {}
     strata: Mapping[str, Column] = {}
@@ -72,7 +74,7 @@ class Sample:
     span: tuple[float, float] | None
     """The times of the first and the last decision."""
     counts: Mapping[str, Counts]
-    """By facet, with SCORE_TRUTH and VERSION_BY_TIME beside them."""
+    """By facet, with SCORE_TRUTH and those of `by_time` and `strata_at` beside them."""
     outcome_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The values that were taken as `favorable`, `unfavorable`, `missing` and `unexpected`."""
     features: Mapping[str, Feature] = field(default_factory=dict)
@@ -84,9 +86,7 @@ class Sample:
     spellings: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
     """By attribute and group, the different values that were read as that one group."""
     undecided: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """By attribute and value, the rows that were left out for having no outcome."""
-    at_steps: Mapping[str, "Sample"] = field(default_factory=dict)
-    """Of an ordered outcome, the strata and the controlled rows at each of the other steps."""
+    """By attribute and a group's key, the rows that were left out for having no outcome."""
     notes: Sequence[str] = ()
     _breakdowns: dict[tuple[str, str], Breakdown] = field(
         default_factory=dict, init=False, repr=False, compare=False
@@ -150,6 +150,17 @@ def combined(parts: Sequence[Categories]) -> Categories:
         special = [name for name in (UNKNOWN, OVERFLOW) if name in names]
         labels.append(special[0] if special else intersect(*names))
     return Categories(codes, labels)
+
+
+def favorable_step(model: Model) -> str | None:
+    """Of an ordered outcome, the worst value that the settings count as favourable."""
+    outcome = model.outcome
+    return outcome.order[-len(outcome.favorable)] if outcome and outcome.order else None
+
+
+def strata_at(model: Model, step: str | None) -> str:
+    """A sample's name for the counts by stratum, with that step or better as favourable."""
+    return Facet.STRATUM if step == favorable_step(model) else f"{Facet.STRATUM} {step}"
 
 
 def by_time(facet: Facet) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.counting.parsing.numbers import to_numbers
-from monitor.counting.parsing.values import MISSING, NoAnswers, as_text, categorize, key_of
+from monitor.counting.parsing.values import MISSING, as_text, categorize, key_of
 from monitor.stats.arrays import Floats
 
 _FEW = 30
@@ -44,7 +44,7 @@ class Field:
             keys = pc.utf8_lower(texts).to_pylist()
         present: Counter[str] = Counter()
         for label, key, count in zip(labels, keys, counts, strict=True):
-            if count and key not in NoAnswers(MISSING):
+            if count and key not in MISSING:
                 present[label] += count
         return dict(present.most_common())
 

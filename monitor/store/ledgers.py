@@ -21,8 +21,8 @@ from monitor.counting.ledger import (
     local_times,
     traits_of,
 )
-from monitor.counting.outcomes import FAVORABLE, UNFAVORABLE, OutcomeReader
-from monitor.counting.parsing.values import codes_in, key_of, missing_keys
+from monitor.counting.outcomes import FAVORABLE, UNFAVORABLE, OutcomeReader, OutcomeReaders
+from monitor.counting.parsing.values import key_of
 from monitor.store import segments, tables
 
 _ledger, _definition, _segment = tables.ledgers.c, tables.definitions.c, tables.segments.c
@@ -231,8 +231,9 @@ def miscounted(connection: Connection, ledger: str, model: Model) -> Miscounted 
 
 
 def _reader_of(model: Model) -> OutcomeReader:
-    assert model.outcome
-    return OutcomeReader(model.outcome, missing_keys(codes_in(model.outcome.field, model.missing)))
+    reader = OutcomeReaders.of(model).decision
+    assert reader
+    return reader
 
 
 def _outcomes(connection: Connection, ledger: str) -> pd.DataFrame:

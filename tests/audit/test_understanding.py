@@ -243,7 +243,7 @@ def test_refusals_that_went_blank_for_one_group_fail_the_gate(fairmon, write, bl
     asked = "--group", "sex", "--reference", "M", "--outcome", "won", "--favorable", "y"
     done = fairmon("audit", log, *asked, "--fail-on", "below_floor")
     assert done.status == status
-    assert ("25% of its rows have no outcome" in done.out) == bool(status)
+    assert ("25% of the rows of F have no outcome" in done.out) == bool(status)
     assert ("clear of the floor" in done.out) != bool(status)
 
 

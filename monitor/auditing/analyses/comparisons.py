@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.auditing.sample import Sample
+from monitor.auditing.sample import Sample, favorable_step
 from monitor.config.model import Grouping, Model
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
+from monitor.counting.parsing.values import group_key
 from monitor.counting.references import Reference, choose_reference
 from monitor.stats.floor import FloorStanding, judge_floor
 from monitor.stats.intervals import (
@@ -31,6 +32,7 @@ from monitor.stats.rates import (
     is_below,
     range_with_unknowns,
 )
+from monitor.stats.releases import TOLERANCE
 from monitor.stats.significance import ALPHA, holm, permutation_p
 
 _NOBODY = Rate(0, 0)
@@ -115,6 +117,8 @@ class Comparison(RateComparison, _Pair):
     adjusted_ci: Interval | None = None
     step: str | None = None
     """Of an ordered outcome, the worst that counts as favourable here."""
+    doubt: str | None = None
+    """Why the figures may mislead."""
 
     @property
     def judged(self) -> bool:
@@ -153,14 +157,27 @@ def compare_all(
         comparisons += compare_groups(model, grouping, totals, references[name], seed, overlap)
     adjusted = holm([_p_of_any_pair(row, references[row.attribute]) for row in comparisons])
     step = step or favorable_step(model)
-    rows = zip(comparisons, adjusted, strict=True)
+    rows = zip((_doubted(row, sample) for row in comparisons), adjusted, strict=True)
     return GroupComparisons(references, [replace(row, p_adjusted=p, step=step) for row, p in rows])
 
 
-def favorable_step(model: Model) -> str | None:
-    """Of an ordered outcome, the worst value that the settings count as favourable."""
-    outcome = model.outcome
-    return outcome.order[-len(outcome.favorable)] if outcome and outcome.order else None
+def _doubted(row: Comparison, sample: Sample) -> Comparison:
+    """Where one side lacks outcomes far more often than the other, those may be its refusals."""
+    if not (row.judged and row.attribute in sample.undecided):
+        return row
+    blank = sample.undecided[row.attribute]
+    decided = {row.group: row.n, row.reference or "": row.reference_n}
+    shares = {
+        group: Rate(n, n + round(blank.get(group_key(group), 0))) for group, n in decided.items()
+    }
+    fewer, more = sorted(shares, key=lambda group: shares[group].value or 0)
+    limits = ratio_interval(shares[fewer], shares[more], seed=0)
+    if not limits or limits[1] >= 1 - TOLERANCE:
+        return row
+    its, theirs = (1 - (shares[group].value or 0) for group in (fewer, more))
+    doubt = f"{its:.0%} of the rows of {fewer} have no outcome, against {theirs:.0%} for {more}"
+    verdict = FloorVerdict.INCONCLUSIVE if row.verdict is FloorVerdict.CLEAR else row.verdict
+    return replace(row, verdict=verdict, doubt=doubt)
 
 
 def compare_groups(

@@ -95,6 +95,7 @@ class Regressions:
     def __init__(self, rows: ControlledRows, binned: Collection[str]) -> None:
         """The strata that are `binned` for DI are numbers here, since a bin leaves them unequal."""
         self.adjustment = Adjustment()
+        self.held_equal = list({**rows.controls, **rows.strata})
         self._rows = rows
         self._is_known = ~among(rows.groups, NO_GROUP) & (rows.n > 0)
         self._controls = list(rows.controls.values())
@@ -104,8 +105,11 @@ class Regressions:
             self._strata.append(combined(kept))
         self._has_strata = self._complete(rows.strata)
 
-    def of_outcome(self, comparisons: Sequence[Comparison]) -> Method:
-        rows = self._rows
+    def of_outcome(self, comparisons: Sequence[Comparison]) -> Method | None:
+        """They must all be at one step. None without controls, or if that step was not counted."""
+        rows, step = self._rows, comparisons[0].step
+        if not (self._controls and step in rows.favorable):
+            return None
         # A few decisions that all went one way say nothing of the controls, and separate the fit.
         alike = [row.group for row in comparisons if not row.judged and row.favorable in (0, row.n)]
         chosen = self._is_known & ~among(rows.groups, alike)
@@ -120,7 +124,7 @@ class Regressions:
                     " decisions. Give that column as --strata instead"
                 )
                 return dict.fromkeys(range(design.groups), reason), np.ones(design.groups)
-            fitted = fit_logistic(design, rows.favorable[used], n)
+            fitted = fit_logistic(design, rows.favorable[step][used], n)
             if fitted.certain:
                 self.adjustment.separates = True
                 self._note(

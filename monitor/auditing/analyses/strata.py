@@ -1,7 +1,7 @@
 """A gap like for like: is it in every stratum, in a few, or an effect of the mix?"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import compress
@@ -9,9 +9,9 @@ from itertools import compress
 import numpy as np
 
 from monitor.auditing.analyses.comparisons import Comparison, RateComparison
-from monitor.auditing.sample import Sample
+from monitor.auditing.sample import Sample, strata_at
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import NO_GROUP, Facet
+from monitor.counting.counts import NO_GROUP
 from monitor.stats.arrays import Bools
 from monitor.stats.intervals import Interval, ratio_estimates
 from monitor.stats.rates import Rates, ratio
@@ -64,9 +64,15 @@ class Stratified:
     strata: list[Stratum]
 
 
-def known_strata(sample: Sample, attribute: str) -> Breakdown:
+def strata_names(strata: Sequence[str], binned: Collection[str]) -> list[str]:
+    return [f"band of {name}" if name in binned else name for name in strata]
+
+
+def known_strata(sample: Sample, attribute: str, step: str | None) -> Breakdown | None:
     """Decisions without a stratum, or in one of too many, are not alike."""
-    strata = sample.breakdown(Facet.STRATUM, attribute)
+    if (facet := strata_at(sample.model, step)) not in sample.counts:
+        return None
+    strata = sample.breakdown(facet, attribute)
     return strata.onto([level for level in strata.levels if level not in NO_GROUP])
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from monitor.auditing.analyses.comparisons import favorable_step
 from monitor.auditing.analyses.local_law_144 import with_required_tables
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import (
@@ -15,6 +14,7 @@ from monitor.auditing.sample import (
     Gathered,
     Sample,
     audited_facets,
+    strata_at,
     summed_by_time,
     version_facets,
 )
@@ -251,9 +251,10 @@ class _Sampler:
             versioned = self._versions.counts().items()
             counts |= summed_by_time((facet, table) for (_, facet), table in versioned)
         held = self._held
-        if held.cuts or (self._rows.counted and model.strata and Facet.STRATUM not in counts):
-            counts[Facet.STRATUM] = held.strata()
-        sample = Sample(
+        for step in held.steps if model.strata and self._rows.counted else ():
+            if held.cuts or strata_at(model, step) not in counts:
+                counts[strata_at(model, step)] = held.strata(step)
+        return Sample(
             model=model,
             source=source,
             rows=self._rows,
@@ -268,14 +269,6 @@ class _Sampler:
             spellings=self._understanding.merged_spellings(),
             notes=[*strays, *notes],
         )
-        at_steps = {
-            step: replace(
-                sample, counts={Facet.STRATUM: held.strata(step)}, controlled=held.controlled(step)
-            )
-            for step in held.order[1:]
-            if step != favorable_step(model) and self._rows.counted
-        }
-        return replace(sample, at_steps=at_steps)
 
     def _add_versions(self, decisions: Decisions) -> None:
         facets = [facet for facet in version_facets(self._model) if facet in decisions.levels]

@@ -7,11 +7,13 @@ import pyarrow.compute as pc
 
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import (
+    STORE,
     Column,
     ControlledRows,
     Gathered,
     Sample,
     audited_facets,
+    favorable_step,
     summed_by_time,
     version_facets,
 )
@@ -79,7 +81,9 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices, named:
         by_control = counts[facet] if facet in counts else read(facet)
         as_numbers = facet.has_moments and not choices.is_categorical(name)
         controlled = {
-            grouping.name: _controlled(Breakdown.of(by_control, grouping.name), name, as_numbers)
+            grouping.name: _controlled(
+                model, Breakdown.of(by_control, grouping.name), name, as_numbers
+            )
             for grouping in model.groupings
             if not grouping.estimated
         }
@@ -88,7 +92,7 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices, named:
     times = counts[Facet.TOTAL]["time"].to_numpy()
     return Sample(
         model=model,
-        source="the store",
+        source=STORE,
         rows=_rows(model, counts[Facet.TOTAL], read(Facet.REJECTED)),
         span=(float(times.min()), float(times.max())) if len(times) else None,
         counts=counts,
@@ -131,7 +135,7 @@ def _control_facet(model: Model, controls: Sequence[str]) -> tuple[str, Facet]:
     )
 
 
-def _controlled(counts: Breakdown, control: str, as_numbers: bool) -> ControlledRows:
+def _controlled(model: Model, counts: Breakdown, control: str, as_numbers: bool) -> ControlledRows:
     """A row for each group and level."""
     group, level = np.nonzero(counts.n > 0)
     n = counts.n[group, level]
@@ -140,5 +144,5 @@ def _controlled(counts: Breakdown, control: str, as_numbers: bool) -> Controlled
     is_number = np.isfinite(to_numbers(text_of(tuple(counts.levels))))[level]
     if as_numbers and n[is_number].sum() > n[~is_number & ~levels.equals(UNKNOWN)].sum():
         column = np.where(is_number, counts.sum[group, level] / n, np.nan)
-    favorable = counts.favorable[group, level]
+    favorable = {favorable_step(model): counts.favorable[group, level]}
     return ControlledRows(Categories(group, counts.groups), n, favorable, {control: column})

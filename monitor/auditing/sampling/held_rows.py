@@ -8,7 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from monitor.auditing.question import Choices
-from monitor.auditing.sample import Column, ControlledRows, among, as_categories, combined
+from monitor.auditing.sample import (
+    Column,
+    ControlledRows,
+    among,
+    as_categories,
+    combined,
+    favorable_step,
+)
 from monitor.auditing.sampling.understanding import ColumnReader
 from monitor.config.model import Attribute, Model
 from monitor.counting.counts import UNKNOWN, Counts, Facet, add
@@ -34,13 +41,14 @@ class HeldRows:
         # Strata that are joined from other records are not in the decisions' columns.
         self._strata = () if model.joins.groups else model.strata
         self._is_fitted = bool(controls or (self._strata and model.measures))
-        self.order = model.outcome.order if model.outcome and (controls or self._strata) else ()
+        self._order = model.outcome.order if model.outcome and (controls or self._strata) else ()
+        self.steps = self._order[1:] or [favorable_step(model)]
         self._parts: dict[str, list[Column]] = {field: [] for field in (*controls, *self._strata)}
         self._batches: list[Decisions] = []
 
     def add(self, decisions: Decisions, columns: Columns) -> None:
         may_be_binned = any(self._reader.numeric.get(field, True) for field in self._strata)
-        if not (self._is_fitted or self.order or may_be_binned):
+        if not (self._is_fitted or self._order or may_be_binned):
             return
         for field, parts in self._parts.items():
             part = self._reader.read(field, columns, decisions)
@@ -50,15 +58,15 @@ class HeldRows:
         numbers = {
             facet: one for facet, one in decisions.numbers.items() if facet.kind == "measure"
         }
-        levels = {Facet.OUTCOME: _narrowed(decisions.levels[Facet.OUTCOME])} if self.order else {}
+        levels = {Facet.OUTCOME: _narrowed(decisions.levels[Facet.OUTCOME])} if self._order else {}
         held = replace(decisions, groups=groups, levels=levels, numbers=numbers)
         self._batches.append(replace(held, rows=unused, time=unused))
 
     def _at(self, step: str | None) -> list[Decisions]:
         """With that step of an ordered outcome, and all better ones, as favourable."""
-        if step is None:
+        if not (step and self._order):
             return self._batches
-        reached = self.order[self.order.index(step) :]
+        reached = self._order[self._order.index(step) :]
         return [
             replace(batch, favorable=among(batch.levels[Facet.OUTCOME], reached))
             for batch in self._batches
@@ -68,12 +76,15 @@ class HeldRows:
     def _columns(self) -> dict[str, Column]:
         return {field: _whole(self._parts.pop(field)) for field in list(self._parts)}
 
-    def controlled(self, step: str | None = None) -> dict[str, ControlledRows]:
+    def controlled(self) -> dict[str, ControlledRows]:
         """By attribute. Those whose groups are probabilities have none."""
-        if not (self._is_fitted and (batches := self._at(step))):
+        if not (self._is_fitted and (batches := self._batches)):
             return {}
         n = np.concatenate([weights_of(batch) for batch in batches])
-        favorable = n * np.concatenate([batch.favorable for batch in batches])
+        favorable = {
+            step: n * np.concatenate([batch.favorable for batch in self._at(step)])
+            for step in self.steps
+        }
         controls = {field: self._columns[field] for field in self._controls}
         measures = {
             one.field: np.concatenate(
@@ -98,7 +109,7 @@ class HeldRows:
         columns = {field: self._columns[field] for field in self._strata}
         return _cuts(columns, np.concatenate([weights_of(batch) for batch in self._batches]))
 
-    def strata(self, step: str | None = None) -> Counts:
+    def strata(self, step: str | None) -> Counts:
         columns, cuts = {field: self._columns[field] for field in self._strata}, self.cuts
         tables, start = [], 0
         for batch in self._at(step) if columns else ():

@@ -106,7 +106,6 @@ class Understanding:
         """By field: some cells, their numbers, and how many rows each stands for."""
         self._spellings: dict[str, set[str]] = defaultdict(set)
         self.undecided: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        """By attribute and value, the rows that have no outcome."""
 
     def add(self, screened: Screened, rows: Places) -> None:
         """`rows` are the live decisions that count."""
@@ -193,7 +192,7 @@ class Understanding:
         (codes, labels), count = columns.groups(field).take(rows), self._model.fields.count
         n = np.nan_to_num(columns.numbers(count)[rows]) if count else None
         for label, size in zip(labels, np.bincount(codes, n, len(labels)).tolist(), strict=True):
-            self.undecided[field][label] += size
+            self.undecided[field][group_key(label)] += size
 
     def _written(self, field: str, cells: pa.Array) -> Multiset[str]:
         """How often each value stands, but for the marks that nothing was recorded."""
