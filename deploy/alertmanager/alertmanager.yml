@@ -6,8 +6,8 @@ templates:
 route:
   # What no route below takes: the monitor's health, and models whose owner has no route.
   receiver: operators-page
-  # One notification for each incident of each install.
-  group_by: [alertname, job, namespace, model, incident]
+  # One notification for each incident of each install. Other alerts go together, by their name.
+  group_by: [alertname, job, namespace, incident]
   group_wait: 10s
   group_interval: 1m
   repeat_interval: 4h
@@ -15,7 +15,7 @@ route:
     - matchers: [alertname="FairmonRemindersOff"]
       receiver: nobody
 
-    # One such block for each `owner` in fairmon's settings.
+    # One such block for each `owner` in fairmon's settings. `fairmon deploy -c` writes them.
     - matchers: [owner="ml_platform_team"]
       receiver: ml_platform_team-page
       routes:

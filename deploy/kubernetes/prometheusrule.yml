@@ -21,10 +21,29 @@ spec:
 
         # One alert stands for each event, however many replicas report it. A new `incident` or
         # `escalation` makes a new alert, so Alertmanager notifies at once.
+        # Where one cause hits many of an owner's models, the first one's alert stands for all.
         - record: fairmon:incident_open
           expr: |
             group by (job, namespace, model, signal, attribute, group, incident, severity, escalation) (
               fairmon_incident_open{job=~"fairmon.*"}
+            )
+            unless on (job, namespace, incident) (
+              fairmon_incident_shared{job=~"fairmon.*"} and on (job, namespace, told_by, severity) label_replace(
+                fairmon_incident_open{job=~"fairmon.*"} or fairmon:alert_firing{job=~"fairmon.*"},
+                "told_by", "$1", "incident", "(.*)"
+              )
+            )
+
+        # For such an alert, whether all the other models' incidents are acknowledged.
+        - record: fairmon:shared_acknowledged
+          expr: |
+            label_replace(
+              min by (job, namespace, told_by, severity) (
+                max by (job, namespace, incident, told_by, severity) (fairmon_incident_shared{job=~"fairmon.*"})
+                  * on (job, namespace, incident) group_left ()
+                min by (job, namespace, incident) (fairmon_incident_acknowledged{job=~"fairmon.*"})
+              ),
+              "incident", "$1", "told_by", "(.*)"
             )
 
         # A monitor that dies, or a model that fails, must not read as "resolved".
@@ -39,6 +58,7 @@ spec:
               and on (job, namespace, model) fairmon_model_evaluation_ok{job=~"fairmon.*"} == 0
 
         # A ticket that has become a page, or that one has taken over, is not resolved either.
+        # Nor is an alert while it stands for another model's incident.
         - record: fairmon:alert_firing
           expr: |
             fairmon:incident_open{job=~"fairmon.*"}
@@ -53,10 +73,15 @@ spec:
             or on (job, namespace, incident)
             fairmon:alert_firing{job=~"fairmon.*"}
               and on (job, namespace, incident) fairmon_alert_info{job=~"fairmon.*", part_of!=""}
+            or on (job, namespace, incident, severity)
+            fairmon:alert_firing{job=~"fairmon.*"}
+              and on (job, namespace, incident, severity) fairmon:shared_acknowledged{job=~"fairmon.*"}
 
         - record: fairmon:reminders_off
           expr: |
-            min by (job, namespace, incident) (fairmon_incident_acknowledged{job=~"fairmon.*"}) == 1
+            min by (job, namespace, incident) (
+              fairmon_incident_acknowledged{job=~"fairmon.*"} or fairmon:shared_acknowledged{job=~"fairmon.*"}
+            ) == 1
             or
             group by (job, namespace, incident) (fairmon_alert_info{job=~"fairmon.*", part_of!=""})
             or
@@ -65,10 +90,12 @@ spec:
 
         # It is sent to nobody. Alertmanager uses it to inhibit the alert of the same incident.
         # It comes first, so that it has ended by the time that alert is sent as resolved.
+        # An incident that merely left the settings is never sent as resolved.
         - alert: FairmonRemindersOff
           expr: |
             fairmon:reminders_off{job=~"fairmon.*"}
               and on (job, namespace, incident) fairmon:alert_firing{job=~"fairmon.*"}
+            or group by (job, namespace, incident) (fairmon_incident_unwatched{job=~"fairmon.*"})
           labels:
             severity: none
           annotations:
@@ -98,9 +125,20 @@ spec:
                   {{- with $upper }} to {{ template "number" (first . | value) }}{{ end }}
                 {{- else }}{{ with $upper }}, upper limit {{ template "number" (first . | value) }}{{ end }}{{ end }}
                 {{- with print "fairmon_incident_decisions" $of " > 0" | query }}, from {{ first . | value | printf "%.0f" }} decisions{{ end }}.
+                {{- with print "fairmon_incident_lost" $of | query }}{{ $field := first . | label "field" }}
+                  {{- if $field }} In all, {{ $field }} is about {{ template "number" (first . | value) }} worse than expected
+                  {{- else }} So far about {{ template "number" (first . | value) }} favourable outcomes are lost{{ end }}
+                  {{- with print "fairmon_incident_lost_ci_lower" $of | query }} ({{ template "number" (first . | value) }}{{ end }}
+                  {{- with print "fairmon_incident_lost_ci_upper" $of | query }} to {{ template "number" (first . | value) }}){{ end }}
+                  {{- with print "fairmon_incident_candidates" $of | query }}, among {{ first . | value | printf "%.0f" }} {{ if $field }}decisions{{ else }}that fell short{{ end }}{{ end }}.
+                {{- end }}
+                {{- with print "fairmon_incident_worst" $of | query }} At its worst: {{ template "number" (first . | value) }}.{{ end }}
                 {{- with print "fairmon_incident_cause" $of | query }} Likeliest cause: {{ first . | label "text" }}{{ else }} No likely cause is known yet.{{ end }}
                 {{- with print "fairmon_incident_alerts" $of " > 1" | query }} This event has {{ first . | value }} alerts.{{ end }}
               {{- else }}fairmon gives no present figures for this alert. See the incident.{{ end }}
+              {{- with printf "group by (model) (fairmon_incident_shared{job=%q,namespace=%q,told_by=%q})" $labels.job $labels.namespace $labels.incident | query }} This also stands for the same fault in {{ len . }} more of your models:
+                {{- range $place, $one := sortByLabel "model" . }}{{ if $place }},{{ end }} {{ label "model" $one }}{{ end }}.
+              {{- end }}
             incident_url: &incident http://127.0.0.1:11980/incidents/{{ $labels.incident | urlquery }}
             runbook_url: http://127.0.0.1:11980/runbook#fairmondisparateimpactdrift
 
@@ -199,6 +237,34 @@ spec:
             description: *description
             incident_url: *incident
             runbook_url: http://127.0.0.1:11980/runbook#fairmondataquality
+
+        # Its label is `ended`, so that one edit sends one ticket. The model may be gone too.
+        - alert: FairmonNoLongerWatched
+          expr: |
+            group by (job, namespace, model, ended, headline) (
+              label_replace(fairmon_incident_unwatched{job=~"fairmon.*"}, "ended", "$1", "incident", "(.*)")
+            )
+              * on (job, namespace, model) group_left (owner) topk by (job, namespace, model) (1,
+                last_over_time(fairmon:model_owner{job=~"fairmon.*"}[3h])
+              )
+          labels:
+            severity: ticket
+          annotations:
+            summary: "{{ $labels.model }}: an open incident is no longer watched"
+            description: '"{{ $labels.headline }}" ended by a change of settings. It has not been seen to recover.'
+            incident_url: http://127.0.0.1:11980/incidents/{{ $labels.ended | urlquery }}
+            runbook_url: http://127.0.0.1:11980/runbook#fairmonnolongerwatched
+
+        - alert: FairmonDrill
+          expr: |
+            group by (job, namespace, model, incident, sender) (fairmon_drill{job=~"fairmon.*"})
+              * on (job, namespace, model) group_left (owner) fairmon:model_owner{job=~"fairmon.*"}
+          labels:
+            severity: page
+          annotations:
+            summary: "TEST: a drill for {{ $labels.model }}. Nothing is wrong"
+            description: "{{ $labels.sender }} is testing that its pages reach {{ $labels.owner }}."
+            runbook_url: http://127.0.0.1:11980/runbook#fairmondrill
 
         - record: fairmon:groups_judged
           expr: |

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli import (
+    affected,
     agreement,
     audit,
     backfill,
@@ -23,6 +24,7 @@ from monitor.cli import (
     explain,
     incident,
     init,
+    record,
     rejected,
     report,
     run,
@@ -39,8 +41,8 @@ app = typer.Typer(
 )
 
 for _module in (
-    demo, init, check, run, backfill, backtest, audit, explain, incident, baseline, report,
-    agreement, counts, rejected, backup, deploy, simulate,
+    demo, init, check, run, backfill, backtest, audit, explain, affected, incident, baseline,
+    report, record, agreement, counts, rejected, backup, deploy, simulate,
 ):  # fmt: skip
     app.add_typer(_module.app)
 

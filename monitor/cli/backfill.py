@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from monitor.cli.options import ConfigOption, FormatOption, JoinOption, OutputFormat
+from monitor.cli.options import ConfigOption, FormatOption, JoinOption, ModelsOption, OutputFormat
 from monitor.cli.reading import QueryOption, SourcesArgument, locations
 from monitor.errors import InputError
 
@@ -34,6 +34,7 @@ def backfill(
         typer.Option(metavar="NAME", help="Queries under one name read the same records."),
     ] = None,
     join: JoinOption = None,
+    model: ModelsOption = None,
     fill: Annotated[
         bool, typer.Option("--fill", help="Add only the times and attributes that the store lacks.")
     ] = False,
@@ -45,9 +46,10 @@ def backfill(
     from monitor.counting.inputs import parse_joins
     from monitor.export.rendering.json import dumps
     from monitor.export.rendering.terminal import reading_progress
+    from monitor.store import history
     from monitor.store.store import Store
 
-    settings = load_settings(config)
+    settings = load_settings(config).with_only(model)
     sources, joins = locations(files, query), parse_joins(join)
     if not sources and not joins:
         raise InputError("name the files to load")
@@ -63,6 +65,9 @@ def backfill(
             result = filling.fill(store, settings, sources, time.time(), show)
         else:
             result = loading.load(store, settings, sources, joins, time.time(), show)
+        loaded = list(filter(store.span, settings.models))
+        with store.transaction() as connection:
+            history.note_loading(connection, loaded, time.time())
     if output is OutputFormat.JSON:
         print(dumps(_as_json(result)))
     else:

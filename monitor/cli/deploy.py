@@ -11,6 +11,9 @@ app = typer.Typer()
 @app.command()
 def deploy(
     folder: Annotated[Path, typer.Argument(help="Where to write the files.")],
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", help="Write a route for each of its owners.")
+    ] = None,
     url: Annotated[
         str, typer.Option(help="Where a browser reaches fairmon. Alerts link to it.")
     ] = "http://127.0.0.1:11980",
@@ -27,9 +30,11 @@ def deploy(
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
     """Write out alert rules, routes, dashboards, a Helm chart, manifests and a systemd unit."""
+    from monitor.config.load import load_settings
     from monitor.export.deployment import deployment_files, write_files
 
-    files = deployment_files(url, runbook_url, namespace, prometheus_release)
+    owners = list(dict.fromkeys(load_settings(config).owners.values())) if config else None
+    files = deployment_files(url, runbook_url, namespace, prometheus_release, owners)
     write_files(files, folder, force)
     for name in files:
         print(folder / name)

@@ -28,6 +28,7 @@ def explain(
     from monitor.explaining import explanation
     from monitor.export.rendering.output import emit
     from monitor.export.reports import explanation as export
+    from monitor.incidents.impact import with_tolls
     from monitor.incidents.stored import find_alert, incident_of
     from monitor.store.store import Store
 
@@ -38,7 +39,7 @@ def explain(
         return
     with closing(Store(settings.store, create=False)) as store:
         alert = find_alert(store, incident)
-        whole = incident_of(store, alert)
+        (whole,) = with_tolls(store, settings, [incident_of(store, alert)], time.time())
         found = explanation.explain(settings, store, alert.id, time.time())
     emit(
         output,

@@ -31,6 +31,11 @@ ByOption = Annotated[str, typer.Option("--by", help="Who you are. It is recorded
 TextOption = Annotated[str, typer.Option("--text", help="What you saw or did, and why.")]
 
 
+SharedOption = Annotated[
+    bool, typer.Option("--shared", help="Also in its owner's other models that have this fault.")
+]
+
+
 class Closing(StrEnum):
     FIXED = "fixed"
     INTENDED = "intended"
@@ -62,11 +67,13 @@ def show_incidents(
     from monitor.config.periods import Period
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
+    from monitor.incidents.impact import with_tolls
     from monitor.incidents.stored import incidents_between
     from monitor.store.store import Store
 
     with closing(Store(settings.store, create=False)) as store:
         incidents = incidents_between(store, settings, model, Period(start, end))
+        incidents = with_tolls(store, settings, incidents, time.time())
     emit(
         output,
         html,
@@ -81,10 +88,11 @@ def note(
     config: ConfigOption,
     by: ByOption,
     text: TextOption,
+    shared: SharedOption = False,
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Add a note to an incident's record."""
-    _act(config, name, "note", by, text, output)
+    _act(config, name, "note", by, text, shared, output)
 
 
 @incident.command()
@@ -93,10 +101,11 @@ def ack(
     config: ConfigOption,
     by: ByOption,
     text: TextOption,
+    shared: SharedOption = False,
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Say that you have seen it. Reminders stop until it gets worse."""
-    _act(config, name, "ack", by, text, output)
+    _act(config, name, "ack", by, text, shared, output)
 
 
 @incident.command()
@@ -106,10 +115,11 @@ def close(
     by: ByOption,
     ending: Annotated[Closing, typer.Option("--as", help="What it turned out to be.")],
     text: TextOption,
+    shared: SharedOption = False,
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """End an incident. As `intended`, its new level becomes the normal at once."""
-    _act(config, name, ending.value, by, text, output)
+    _act(config, name, ending.value, by, text, shared, output)
 
 
 @app.command()
@@ -158,29 +168,68 @@ def plan(
     )
 
 
+@app.command()
+def drill(
+    config: ConfigOption,
+    model: Annotated[str, typer.Option(help="The model whose owner is to be paged.")],
+    by: ByOption,
+    output: FormatOption = OutputFormat.TABLE,
+) -> None:
+    """Send a model's owner a page that is marked as a test."""
+    from monitor.config.load import load_settings
+    from monitor.export.rendering.document import Document
+    from monitor.export.rendering.output import emit
+    from monitor.export.reports import alerts
+    from monitor.incidents import actions
+    from monitor.store import replicas
+    from monitor.store.store import Store
+
+    settings = load_settings(config)
+    (chosen,) = settings.chosen(model)
+    with closing(Store(settings.store, create=False)) as store:
+        entry = actions.drill(store, chosen, by, time.time())
+        with store.reading() as connection:
+            told = {"owner": chosen.owner, "daemon_runs": replicas.any_running(connection)}
+    emit(
+        output,
+        None,
+        lambda: alerts.change_json(entry) | told,
+        lambda: Document("drill.html", {"entry": entry, **told}),
+    )
+
+
 def _act(
-    config: Path, name: str, action: "IncidentAction", by: str, text: str, output: OutputFormat
+    config: Path,
+    name: str,
+    action: "IncidentAction",
+    by: str,
+    text: str,
+    shared: bool,
+    output: OutputFormat,
 ) -> None:
     from monitor.config.load import load_settings
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents import actions
-    from monitor.incidents.stored import find_alert, incident_of
+    from monitor.incidents.impact import with_tolls
+    from monitor.incidents.sharing import shared_with
+    from monitor.incidents.stored import find_alert, firing_incidents, incident_of
     from monitor.store.store import Store
 
-    settings = load_settings(config)
+    settings, now = load_settings(config), time.time()
     with closing(Store(settings.store, create=False)) as store:
-        incident = incident_of(store, find_alert(store, name))
-        now = time.time()
-        present = (
-            actions.present_figures(store, settings, incident, now) if action == "ack" else None
-        )
-        actions.act(store, settings, incident, action, by, text, now, present)
-        alert = find_alert(store, name)
-        incident = incident_of(store, alert)
+        incidents = [incident_of(store, find_alert(store, name))]
+        if shared:
+            incidents += shared_with(incidents[0], firing_incidents(store, now), settings.owners)
+        for one in actions.open_to(action, incidents):
+            seen = actions.present_figures(store, settings, one, now) if action == "ack" else None
+            actions.act(store, settings, one, action, by, text, now, seen)
+        alert, leaders = find_alert(store, name), [one.leader.id for one in incidents]
+        incidents = [incident_of(store, find_alert(store, leader)) for leader in leaders]
+        incidents = with_tolls(store, settings, incidents, now)
     emit(
         output,
         None,
-        lambda: {"incident": alerts.alert_json(alert, incident.record)},
-        lambda: alerts.listing([incident]),
+        lambda: {"incident": alerts.incident_json(incidents[0], alert), "shared": leaders[1:]},
+        lambda: alerts.listing(incidents),
     )

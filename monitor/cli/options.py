@@ -18,6 +18,9 @@ ConfigOption = Annotated[Path, CONFIG]
 FormatOption = Annotated[OutputFormat, typer.Option("--format", help="How to print the result.")]
 HtmlOption = Annotated[Path | None, typer.Option("--html", help="Write a report to this file.")]
 ModelOption = Annotated[str | None, typer.Option("--model", help="Only the model of this name.")]
+ModelsOption = Annotated[
+    list[str] | None, typer.Option("--model", help="Only this model. Repeat it for several.")
+]
 FromOption = Annotated[
     str | None, typer.Option("--from", help="The period's start, as 2026-03-01.")
 ]

@@ -24,6 +24,7 @@ def refuse_overwriting(
     wanted = {option: path for option, path in outputs.items() if path and not _is_stream(path)}
     if not wanted:
         return
+    inputs = [*inputs, *map(Path, settings.include if settings else ())]
     taken = [(path, "which this command reads") for path in _files_read(inputs)]
     if settings and settings.sqlite_path:
         store = settings.sqlite_path.resolve()

@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from typing import Annotated
 
 import typer
 
@@ -25,6 +26,9 @@ def report(
     start: FromOption = None,
     end: ToOption = None,
     model: ModelOption = None,
+    owner: Annotated[
+        list[str] | None, typer.Option(help="Only this owner's models, on one screen.")
+    ] = None,
     output: FormatOption = OutputFormat.TABLE,
     html: HtmlOption = None,
 ) -> None:
@@ -41,10 +45,5 @@ def report(
     refuse_overwriting({"--html": html}, [config], settings)
     period = Period(start, end) if start or end else last_quarter(datetime.now(UTC).date())
     with closing(Store(settings.store, create=False)) as store:
-        reviews = review(store, settings, model, period, now)
-    emit(
-        output,
-        html,
-        lambda: as_json(reviews, now),
-        lambda: document(reviews, period, now, whole=not html),
-    )
+        found = review(store, settings, period, now, model, owner or ())
+    emit(output, html, lambda: as_json(found), lambda: document(found, whole=not (html or owner)))

@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
+from glob import glob
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -11,8 +13,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from monitor.config.base import Section
-from monitor.config.settings import Settings
+from monitor.config.base import Section, listed
+from monitor.config.settings import Included, Settings
 from monitor.errors import InputError
 
 MAX_BYTES = 4 << 20
@@ -28,16 +30,52 @@ SectionT = TypeVar("SectionT", bound=Section)
 
 
 def load_settings(path: Path) -> Settings:
+    """In the result, `include` lists the files that were found, and `models` holds theirs too."""
+    with _blamed_on(path):
+        values = _values_in(path)
+        if not (isinstance(values, dict) and values.get("include")):
+            return validate(Settings, values)
+        files = _included(path, values["include"])
+        models = list(validate(Included, {"models": values.get("models", ())}).models)
+    homes = {model.name: path for model in models}
+    for file in files:
+        with _blamed_on(file):
+            for model in validate(Included, _values_in(file)).models:
+                if model.name in homes:
+                    raise InputError(
+                        f"models: '{model.name}' stands in {homes[model.name]} already"
+                    )
+                models.append(model)
+                homes[model.name] = file
+    with _blamed_on(path):
+        return validate(Settings, values | {"include": list(map(str, files)), "models": models})
+
+
+def _included(path: Path, patterns: object) -> list[Path]:
+    """A pattern that finds nothing would leave a team's models unwatched."""
+    files: dict[Path, Path] = {}
+    for pattern in map(str, listed(patterns)):
+        found = [path.parent / name for name in glob(pattern, root_dir=path.parent, recursive=True)]  # noqa: PTH207
+        if not found:
+            raise InputError(f"include: no file is at '{pattern}', seen from this file's folder")
+        files |= {file.resolve(): file for file in sorted(found) if not file.samefile(path)}
+    return list(files.values())
+
+
+def _values_in(path: Path) -> Any:
+    with path.open("rb") as file:
+        text = file.read(MAX_BYTES + 1)
+    if len(text) > MAX_BYTES:
+        raise InputError(f"settings are limited to {MAX_BYTES >> 20} MiB")
+    # Braces would end a value inside [...] or {...}, where YAML keeps `$<NAME>$` whole.
+    document = _document(re.sub(rb"\$\{(\w+)\}", rb"$<\1>$", text))
+    return _plain(document, iter(range(MAX_VALUES))) if document else {}
+
+
+@contextmanager
+def _blamed_on(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise InputError(f"settings are limited to {MAX_BYTES >> 20} MiB")
-        # Braces would end a value inside [...] or {...}, where YAML keeps `$<NAME>$` whole.
-        text = re.sub(rb"\$\{(\w+)\}", rb"$<\1>$", text)
-        document = _document(text)
-        values = _plain(document, iter(range(MAX_VALUES))) if document else {}
-        return validate(Settings, values)
+        yield
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except RecursionError:
@@ -187,8 +225,8 @@ def _explain(section: type[Section], problem: ErrorDetails) -> str:
         close = get_close_matches(str(place[-1]).lower(), known, 1)
         fix = f"did you mean '{close[0]}'?" if close else f"the keys here are {', '.join(known)}"
         return f"{key}: unknown key; {fix}"
-    if problem["type"] == "too_short" and place == ("token",):
-        return "token: use at least 16 characters"
+    if problem["type"] == "too_short" and place[-1:] in (("token",), ("secret",)):
+        return f"{key}: use at least 16 characters"
     message = _WORDING.get(problem["type"], problem["msg"].removeprefix("Value error, "))
     return f"{key}: {message}" if key else message
 

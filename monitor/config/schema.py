@@ -17,6 +17,7 @@ def settings_schema() -> dict[str, Any]:
     _describe(Section, definitions | {"Settings": schema}, inherited={})
     definitions["Attribute"] = {"anyOf": [definitions["Attribute"], {"type": "string"}]}
     del definitions["DecisionOutcome"]["required"]  # `favorable_count` may stand for `field`
+    schema["anyOf"] = [{"required": [key]} for key in (*schema.pop("required"), "include")]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 

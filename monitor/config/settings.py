@@ -1,8 +1,9 @@
 """The settings file as a whole."""
 
+from collections.abc import Collection
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
@@ -11,6 +12,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Duration
 from monitor.config.joins import Kind
 from monitor.config.kafka import Kafka
 from monitor.config.model import Model, topic_kinds
+from monitor.config.outcomes import Name, Values
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 
@@ -21,15 +23,41 @@ class SourceSection(Section):
     kafka: Kafka
 
 
+Right = Literal["send", "read", "act"]
+
+
+class Token(Section):
+    """A token that may do one kind of thing."""
+
+    name: Name
+    """The record names it as the author of what it writes."""
+    token: SecretStr = Field(min_length=16)
+    may: Right
+    """`send` posts records. `read` gets pages, metrics and JSON. `act` also writes the record."""
+    name_from: str | None = Field(None, pattern=r"^[\w-]+$")
+    """The header in which a sign-on proxy names the person, such as X-Forwarded-User."""
+
+    def allows(self, right: Right) -> bool:
+        return right == self.may or (right, self.may) == ("read", "act")
+
+
+class Included(Section):
+    """A file that `include` names."""
+
+    models: tuple[Model, ...] = ()
+
+
 class Settings(Section):
     source: SourceSection | None = None
     """Without it, decisions come by HTTP alone."""
     store: str = Field("sqlite:///fairmon.db", repr=False)
     """`sqlite:///path`, or `postgresql://...` for replicas."""
     listen: str = "127.0.0.1:11980"
-    """`host:port`. Any host but loopback needs `token`."""
+    """`host:port`. Any host but loopback needs `token` or `tokens`."""
     token: SecretStr | None = Field(None, min_length=16)
-    """What HTTP clients must send, as a bearer token or as the password of basic auth."""
+    """What HTTP clients send, as a bearer token or as a password. It may do everything."""
+    tokens: tuple[Token, ...] = ()
+    """Further tokens, each with a name and a right."""
     secret: SecretStr | None = Field(None, min_length=16)
     """What ids are hashed with. Default: a file that is made on first use. Replicas share it."""
     evaluate_every: Duration = 15
@@ -40,6 +68,8 @@ class Settings(Section):
     retention: Duration | None = Field(None, ge=12 * WEEK)
     """Counts older than this are deleted, and such records rejected. Default: kept."""
     files: FileOptions = FileOptions()
+    include: Values = ()
+    """Files that hold more `models`, relative to this one, as in teams/*.yaml."""
     models: tuple[Model, ...] = Field(min_length=1)
 
     @field_validator("store")
@@ -75,7 +105,10 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _guarded(self) -> Self:
-        if self.token is None and not is_loopback(self.address[0]):
+        secrets = [self.token, *(one.token for one in self.tokens)]
+        if first_repeated(one.get_secret_value() for one in secrets if one):
+            raise ValueError("tokens: two are the same, so neither could be told; make each anew")
+        if not any(secrets) and not is_loopback(self.address[0]):
             raise ValueError(
                 "listen: beyond loopback a token is needed; add `token: ${FAIRMON_TOKEN}`"
             )
@@ -95,6 +128,20 @@ class Settings(Section):
             raise InputError(
                 f"set `fields.time` for '{timeless[0]}': history needs each decision's time"
             )
+
+    def with_only(self, names: Collection[str] | None) -> Self:
+        """The same settings with just the models of these names, if any are given."""
+        models = [model for name in dict.fromkeys(names or ()) for model in self.chosen(name)]
+        return self.model_copy(update={"models": tuple(models)}) if models else self
+
+    @property
+    def owners(self) -> dict[str, str]:
+        """By model."""
+        return {model.name: model.owner for model in self.models}
+
+    def token_to_send(self) -> str | None:
+        tokens = [self.token, *(one.token for one in self.tokens if one.allows("send"))]
+        return next((token.get_secret_value() for token in tokens if token), None)
 
     def chosen(self, name: str | None) -> tuple[Model, ...]:
         """The model of this name, or all models if none is named."""

@@ -34,14 +34,18 @@ def read_inputs(
     options: FileOptions,
     progress: OnProgress | None = None,
     besides: Collection[str] = (),
+    optional: Collection[str] = (),
 ) -> Iterator[Batch]:
-    """Reads the joined files first, so that each decision is counted once, with all that it has."""
+    """Reads the joined files first, so that each decision is counted once, with all that it has.
+
+    Decisions also get the columns `besides`, and as they are written any `optional` ones.
+    """
     for kind in Kind:
         sources = [source for joined, source in joins if joined is kind]
         if sources:
             yield from read_kind(counter, kind, sources, options)
     if paths:
-        yield from read_kind(counter, Kind.DECISIONS, paths, options, progress, besides)
+        yield from read_kind(counter, Kind.DECISIONS, paths, options, progress, besides, optional)
 
 
 def read_kind(
@@ -51,14 +55,15 @@ def read_kind(
     options: FileOptions,
     progress: OnProgress | None = None,
     besides: Collection[str] = (),
+    optional: Collection[str] = (),
 ) -> Iterator[Batch]:
     if kind not in counter.kinds:
         raise InputError(
             f"--join {kind}: no model takes them; add `joins: {{{kind}: {{}}}}` to one"
         )
-    optional = counter.optional_fields_of(kind)
-    required = (counter.fields_of(kind) - optional).union(besides)
-    verbatim = verbatim_fields(counter.models)
+    required = (counter.fields_of(kind) - counter.optional_fields_of(kind)).union(besides)
+    verbatim = {*verbatim_fields(counter.models), *optional}
+    optional = counter.optional_fields_of(kind) | (set(optional) - required)
     for batch in read_files(
         paths, required, options, optional=optional, verbatim=verbatim, progress=progress
     ):

@@ -24,7 +24,7 @@ from monitor.signals.curves import Curve
 from monitor.signals.report import Report
 from monitor.sources.kafka import connect
 from monitor.stats.arrays import Floats
-from monitor.store import edits, secret
+from monitor.store import edits, history, secret
 from monitor.store.replicas import Replica, ReplicaAgreement
 from monitor.store.store import Store
 from monitor.web.app import make_app
@@ -164,7 +164,8 @@ class Daemon:
             by = f"the daemon on {socket.gethostname()}"
             entries = edits.put_in_force(connection, models, by, self.clock(), agreement.foreign)
         for entry in entries:
-            log.warning("New settings: %s", entry.text, extra={"model": entry.model})
+            level = logging.WARNING if history.is_edit(entry) else logging.INFO
+            log.log(level, "New settings: %s", entry.text, extra={"model": entry.model})
         ingest = Ingest(settings, self.store, self.health, self.clock, is_current)
         return Pipeline(settings, ingest, self._posts)
 

@@ -6,27 +6,32 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from monitor.config.durations import MINUTE
+from monitor.config.durations import HOUR, MINUTE
 from monitor.config.settings import Settings
 from monitor.daemon.ingest import Clock
 from monitor.errors import StoreUnavailableError
 from monitor.export.exposition import Text
 from monitor.export.health import Health
-from monitor.export.metrics import render_report
+from monitor.export.metrics import Notices, render_report
 from monitor.export.reports.alerts import finding
 from monitor.incidents.causes import Causes
 from monitor.incidents.incident import Incident
+from monitor.incidents.sharing import Tellers
 from monitor.incidents.stored import open_incidents
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.privacy import publish
 from monitor.signals.report import Report, State
-from monitor.store import joins, record
+from monitor.signals.stored import ended_unwatched
+from monitor.store import chain, joins, record
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
 STALE_AFTER = 5 * MINUTE
 """Counts further behind than this neither start nor end an alert."""
+_DRILL_LASTS = 5 * MINUTE
+_UNWATCHED_LASTS = 2 * HOUR
+"""Well over the time that a ticket waits in Alertmanager."""
 _REPLAY_SECONDS = 3
 """While history is replayed, all other models are evaluated after every so many seconds of it."""
 _ALONE_SECONDS = 30
@@ -48,7 +53,9 @@ class EvaluationJob:
         self._settings, self._health, self._clock = settings, health, clock
         self._store, self._causes = store, Causes(settings, store)
         self._complete_through = complete_through
-        self._shown: tuple[Report | None, list[Text]] = None, render_report(None, (), settings)
+        self._tellers, self._notices, self._seal = Tellers(settings.owners), Notices(), ""
+        metrics = render_report(None, (), settings, self._notices)
+        self._shown: tuple[Report | None, list[Text]] = None, metrics
         self._started, self._expires = clock(), float("inf")
         self._running = threading.Lock()
 
@@ -76,7 +83,8 @@ class EvaluationJob:
         if report and time.monotonic() > self._expires:
             self._expires, self._health.current = float("inf"), False
             report = _stale(report)
-            self._shown = report, render_report(report, self.incidents, self._settings)
+            metrics = render_report(report, self.incidents, self._settings, self._notices)
+            self._shown = report, metrics
         return self._shown
 
     def _evaluate(self) -> Report:
@@ -90,14 +98,28 @@ class EvaluationJob:
         incidents = [
             self._escalated(incident, now) for incident in open_incidents(self._store, report)
         ]
-        incidents = self._causes.added_to(incidents, report.time)
-        shown = report, render_report(report, incidents, self._settings)
+        incidents = self._tellers.marked(self._causes.added_to(incidents, report.time))
+        self._notices = self._read_record(incidents, now)
+        shown = report, render_report(report, incidents, self._settings, self._notices)
         health.note_store("evaluating", None)
         health.evaluation_seconds = time.perf_counter() - began
         self._expires = time.monotonic() + 3 * self._settings.evaluate_every + MINUTE
         self._shown, self.incidents = shown, incidents
         health.last_evaluation, health.current = time.time(), current
         return report
+
+    def _read_record(self, incidents: Sequence[Incident], now: float) -> Notices:
+        """It also logs each new seal, which so leaves the reach of whoever can write the store."""
+        with self._store.reading() as connection:
+            seal = chain.seal(connection)
+            entries = record.entries(connection, start=now - _DRILL_LASTS)
+        if seal != self._seal:
+            self._seal = seal
+            log.info("The record's seal", extra={"seal": seal})
+        drills = [entry for entry in entries if entry.action == "drill"]
+        going_on = {incident.leader.id for incident in incidents}
+        ended = ended_unwatched(self._store, now - _UNWATCHED_LASTS)
+        return Notices(drills, [alert for alert in ended if alert.id not in going_on])
 
     def _escalated(self, incident: Incident, now: float) -> Incident:
         """Ends an acknowledgement on the record, where restarts and replicas find it."""

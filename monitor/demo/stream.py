@@ -47,8 +47,7 @@ class Applications:
 def sender(settings: Settings, url: str) -> Iterator[Send]:
     """Sends to the settings' first Kafka topic or, without one, to the daemon at `url`."""
     if settings.source is None:
-        token = settings.token.get_secret_value() if settings.token else None
-        with DecisionLog(url, token=token) as logger:
+        with DecisionLog(url, token=settings.token_to_send()) as logger:
 
             def log(records: list[Record]) -> None:
                 for record in records:

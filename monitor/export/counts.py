@@ -1,12 +1,10 @@
 """The stored counts as a file for a spreadsheet or a warehouse."""
 
 import math
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet
 
 from monitor.config.durations import WEEK
 from monitor.config.model import Model
@@ -14,7 +12,7 @@ from monitor.config.periods import Period
 from monitor.counting.counts import KEYS, Facet, add
 from monitor.counting.ledger import facets_of
 from monitor.errors import InputError
-from monitor.export.rendering.spreadsheet import write_csv
+from monitor.export.tables import write_table
 from monitor.store.store import Store
 
 _AT_ONCE = 4 * WEEK
@@ -29,23 +27,10 @@ def facet_named(name: str, models: Sequence[Model]) -> Facet:
 
 
 def export(store: Store, models: Sequence[Model], facet: Facet, period: Period, path: Path) -> int:
-    """Writes the whole file or none, and gives the number of rows."""
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"-o {path}: the name must end in .csv or .parquet")
+    """Gives the number of rows."""
     schema = _schema_of(facet)
     parts = (part for model in models for part in _read(store, model, facet, period))
-    tables = (part.select(schema.names).cast(schema) for part in parts)
-    write = write_csv if path.suffix.lower() == ".csv" else _write_parquet
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with unfinished.open("xb") as file:
-            rows = write(file, schema, tables)
-        unfinished.replace(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}") from None
-    finally:
-        unfinished.unlink(missing_ok=True)
-    return rows
+    return write_table(path, schema, (part.select(schema.names).cast(schema) for part in parts))
 
 
 def _schema_of(facet: Facet) -> pa.Schema:
@@ -67,12 +52,3 @@ def _read(store: Store, model: Model, facet: Facet, period: Period) -> Iterator[
         counts = add([store.read_packed(model, facet, part, min(part + _AT_ONCE, end))])
         counts = counts.sort_by([(key, "ascending") for key in KEYS])
         yield counts.append_column("model", pa.repeat(model.name, len(counts)))
-
-
-def _write_parquet(file: object, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
-    rows = 0
-    with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
-        for table in filter(len, tables):
-            writer.write_table(table)
-            rows += len(table)
-    return rows

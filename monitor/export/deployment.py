@@ -1,7 +1,10 @@
 """The rules, routes, dashboards and manifests that the package ships."""
 
+import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from monitor.errors import InputError
 
@@ -23,6 +26,9 @@ _FOLDERS = (
     "grafana/dashboards",
     "grafana/provisioning",
 )
+_ROUTES, _OWNER = Path("alertmanager/alertmanager.yml"), "ml_platform_team"
+_OWNERS_PART = re.compile(rf"^( +)- .*{_OWNER}.*\n(\1 .*\n)*\n?", re.MULTILINE)
+"""An item of a list that names the example's owner, with its indented lines."""
 # Nothing that YAML or an alert's template would read as its own, and no password.
 _PLAIN_URL = re.compile(r"https?://[\w.:\[\]-]+(?<!:)(/[\w./~%+-]*)?", re.ASCII)
 _KUBERNETES_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
@@ -33,6 +39,7 @@ def deployment_files(
     runbook_url: str | None = None,
     namespace: str | None = None,
     prometheus_release: str = DEFAULT_RELEASE,
+    owners: Sequence[str] | None = None,
 ) -> dict[Path, str]:
     """Each file's text by its relative path, with alerts linking to fairmon at `url`."""
     url = _checked_url("--url", url).rstrip("/")
@@ -61,7 +68,27 @@ def deployment_files(
             elif folder != "deploy/helm":  # the chart puts its values into its other files itself
                 text = _replaced(text, links)
             files[Path(name)] = text
+    if owners is not None:
+        files[_ROUTES] = _for_each_owner(files[_ROUTES], owners)
     return files
+
+
+def _for_each_owner(routes: str, owners: Sequence[str]) -> str:
+    """Repeats the example's route and its receivers. Models without an owner are the operators'."""
+
+    def for_owner(part: str, owner: str) -> str:
+        matcher = f"owner={_quoted(owner)}"
+        names = {f'owner="{_OWNER}"': _quoted(matcher), f"/{_OWNER}/": f"/{quote(owner, safe='')}/"}
+        names |= {f"{_OWNER}-{kind}": _quoted(f"{owner}-{kind}") for kind in ("page", "ticket")}
+        return _replaced(part, names)
+
+    own = [owner for owner in owners if owner not in ("unowned", "operators")]
+    return _OWNERS_PART.sub(lambda part: "".join(for_owner(part[0], one) for one in own), routes)
+
+
+def _quoted(text: str) -> str:
+    """For YAML, and for Alertmanager's matchers."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 def write_files(files: dict[Path, str], folder: Path, force: bool) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,9 @@ from monitor.signals.report import (
     Report,
     Verdict,
 )
+from monitor.signals.scope import Scope
 from monitor.stats.arrays import Floats
+from monitor.store.record import Entry
 
 _ALERT = ("signal", "attribute", "group")
 _SIDES = ("lower", "upper")
@@ -44,10 +47,30 @@ _EVIDENCE = {
 }
 
 
+class Notices(NamedTuple):
+    """What an owner is to hear of, beside open incidents."""
+
+    drills: Sequence[Entry] = ()
+    unwatched: Sequence[Alert] = ()
+    """They have just ended by an edit of the settings, which is no recovery."""
+
+
+_NO_NOTICES = Notices()
+
+
 def render_report(
-    report: Report | None, incidents: Sequence[Incident], settings: Settings
+    report: Report | None,
+    incidents: Sequence[Incident],
+    settings: Settings,
+    notices: Notices = _NO_NOTICES,
 ) -> list[Text]:
     gauges = Gauges()
+    for drill in notices.drills:
+        labels = {"incident": f"drill-{drill.id}", "sender": drill.by}
+        gauges.add_one("drill", "A test of the pager.", drill.model, labels, 1)
+    for alert in notices.unwatched:
+        labels = {"incident": alert.id, "headline": headline(alert)}
+        gauges.add_one("incident_unwatched", "It ended by an edit.", alert.model, labels, 1)
     for model in settings.models:
         _add_settings(gauges, model)
     for model_report in report.models if report else ():
@@ -187,6 +210,20 @@ def _add_incident(gauges: Gauges, incident: Incident, windows: Sequence[float]) 
     add("acknowledged", "Whether reminders are stopped.", incident.acknowledgement is not None)
     add("alerts", "The alerts that it consists of.", len(incident.alerts))
     add("start_timestamp_seconds", "When its first alert began.", incident.start)
+    if incident.told_by:
+        teller = {"told_by": incident.told_by, "severity": incident.severity}
+        add("shared", "Another's notification stands for it.", 1, **teller)
+    if impact := incident.impact:
+        unit = Scope.of(incident.harms[0]).quantity if impact.unfavorable is None else ""
+        add(
+            "lost", "The favourable decisions lost, or a measure's excess.", impact.lost, field=unit
+        )
+        for side, limit in zip(_SIDES, impact.lost_ci, strict=True):
+            add(f"lost_ci_{side}", f"The {side} limit of that.", limit)
+        among = impact.decisions if impact.unfavorable is None else impact.unfavorable
+        add("candidates", "The decisions among which it was lost.", among)
+    if worst := incident.worst(incident.foremost):
+        add("worst", "Its figure at the worst.", worst.value)
     if incident.cause:
         add(
             "cause",

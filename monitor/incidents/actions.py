@@ -1,6 +1,7 @@
 """What people do about an incident. The commands and the pages' forms both come here."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 from monitor.config.durations import DAY, YEAR
@@ -63,6 +64,16 @@ def act(
         _add(store, Entry(now, leader.model, by, action, text, leader.id, value=seen))
     else:
         accepting.close(store, settings, leader, action, by, text, now)
+
+
+def open_to(action: IncidentAction, incidents: Sequence[Incident]) -> Sequence[Incident]:
+    """The one that notified for others may have ended, while they still need acknowledging."""
+    return [one for one in incidents if action != "ack" or one.end is None] or incidents
+
+
+def drill(store: Store, model: Model, by: str, now: float) -> Entry:
+    by, text = _who_and_why(by, f"A test page for {model.owner}.")
+    return _add(store, Entry(now, model.name, by, "drill", text))
 
 
 def plan(
@@ -166,6 +177,6 @@ def _who_and_why(by: str, text: str) -> tuple[str, str]:
     return by, text
 
 
-def _add(store: Store, entry: Entry) -> None:
+def _add(store: Store, entry: Entry) -> Entry:
     with store.transaction() as connection:
-        record.add(connection, entry)
+        return record.add(connection, entry)

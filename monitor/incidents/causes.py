@@ -1,63 +1,66 @@
-"""The likeliest cause of each open incident, kept between evaluations."""
+"""Each open incident's likeliest cause and its toll, kept between evaluations."""
 
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Generic, TypeVar
 
 from monitor.config.durations import HOUR, MINUTE
 from monitor.config.settings import Settings
-from monitor.explaining.cause import Cause
 from monitor.explaining.explanation import explain
+from monitor.incidents.impact import tolls_of
 from monitor.incidents.incident import Incident
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
 _SECONDS_FOR_OLD_INCIDENTS = 0.25
-"""No further incident is explained again after this long. The rest wait for the next evaluation."""
+"""No further incident is looked at again after this long. The rest wait for the next evaluation."""
 _SECONDS_FOR_NEW_INCIDENTS = 5
-"""A new incident gets longer, since its one notification should carry its cause."""
+"""A new incident gets longer, since its one notification should carry all that is known."""
 
-
-class _Known(NamedTuple):
-    cause: Cause | None = None
-    due: float = -math.inf
-    """When it is to be explained again."""
-
-
-_NEW = _Known()
+_Found = TypeVar("_Found")
 
 
 class Causes:
     def __init__(self, settings: Settings, store: Store) -> None:
-        self._settings, self._store = settings, store
-        self._known: dict[str, _Known] = {}
+        self._causes = _Kept(
+            lambda one, now: explain(settings, store, one.foremost.id, now).likeliest, 1 / 4
+        )
+        self._tolls = _Kept(lambda one, now: tolls_of(store, settings, one.telling, now), 1 / 50)
 
     def added_to(self, incidents: Sequence[Incident], now: float) -> list[Incident]:
-        """New incidents are explained first, in their order, and old ones ever less often."""
-        known = {
-            incident.foremost.id: self._known.get(incident.foremost.id, _NEW)
-            for incident in incidents
-        }
-        began = time.monotonic()
-        for incident in sorted(incidents, key=lambda incident: known[incident.foremost.id].due):
-            name = incident.foremost.id
-            allowed = (
-                _SECONDS_FOR_NEW_INCIDENTS if known[name] is _NEW else _SECONDS_FOR_OLD_INCIDENTS
-            )
-            if known[name].due > now or time.monotonic() - began > allowed:
-                break
-            cause = known[name].cause
-            try:
-                cause = explain(self._settings, self._store, name, now).likeliest
-            except Exception:  # The notification must go out, even without its cause.
-                log.exception("An incident could not be explained", extra={"incident": name})
-            pause = min(max((now - incident.start) / 4, MINUTE), 6 * HOUR)
-            known[name] = _Known(cause, due=now + pause)
-        self._known = known
+        causes, tolls = self._causes.of(incidents, now), self._tolls.of(incidents, now)
         return [
-            replace(incident, cause=known[incident.foremost.id].cause) for incident in incidents
+            replace(one, cause=causes.get(one.foremost.id), tolls=tolls.get(one.foremost.id, {}))
+            for one in incidents
         ]
+
+
+class _Kept(Generic[_Found]):
+    """It is worked out again once the incident has aged by this `share`."""
+
+    def __init__(self, work_out: Callable[[Incident, float], _Found], share: float) -> None:
+        self._work_out, self._share = work_out, share
+        self._found: dict[str, _Found] = {}
+        self._due: dict[str, float] = {}
+
+    def of(self, incidents: Sequence[Incident], now: float) -> dict[str, _Found]:
+        """By the id of each one's foremost alert. New incidents come first, in their order."""
+        named = {incident.foremost.id: incident for incident in incidents}
+        self._found = {name: found for name, found in self._found.items() if name in named}
+        self._due = due = {name: self._due.get(name, -math.inf) for name in named}
+        began = time.monotonic()
+        for name in sorted(named, key=due.__getitem__):
+            is_new = due[name] == -math.inf
+            allowed = _SECONDS_FOR_NEW_INCIDENTS if is_new else _SECONDS_FOR_OLD_INCIDENTS
+            if due[name] > now or time.monotonic() - began > allowed:
+                break
+            try:
+                self._found[name] = self._work_out(named[name], now)
+            except Exception:  # The notification must go out all the same.
+                log.exception("An incident could not be explained", extra={"incident": name})
+            due[name] = now + min(max((now - named[name].start) * self._share, MINUTE), 6 * HOUR)
+        return self._found

@@ -1,14 +1,15 @@
 """An incident: the alerts of one fault, with what people have done about it. It needs no store."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations, pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from monitor.config.durations import HOUR
 from monitor.explaining.cause import Cause
 from monitor.signals.report import Alert, Evidence, Severity
-from monitor.signals.table import is_floor_page
+from monitor.signals.scope import Scope
+from monitor.signals.table import is_floor_page, signal_named
 
 if TYPE_CHECKING:
     from monitor.store.record import Entry
@@ -19,6 +20,23 @@ _WORSE_BY = 1.5
 """An acknowledged alert is worse once it is this many times as far from what was expected."""
 _LEAST_NOISE = 0.05
 """This share of the expected value is taken for noise, however narrow the band."""
+
+
+class Impact(NamedTuple):
+    """From the onset to the end, or to now."""
+
+    decisions: int
+    unfavorable: int | None
+    """None for a measure."""
+    lost: float
+    """The favourable decisions that were due and not given, or the sum of a measure's excess."""
+    lost_ci: tuple[float, float]
+
+
+class Toll(NamedTuple):
+    worst: Evidence
+    impact: Impact | None
+    """None unless people lost by it."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +53,49 @@ class Incident:
     """A later incident notifies of its further fall, so this one need not."""
     told_already: bool = False
     """It is the further fall of an open incident, which has notified that it got worse."""
+    told_by: str | None = None
+    """The incident of another model whose notification stands for this one too."""
+    tolls: Mapping[str, Toll] = field(default_factory=dict)
+    """By alert, where they have been worked out."""
 
     @property
     def foremost(self) -> Alert:
         """The alert that the incident is described by."""
         return self.alerts[0]
+
+    @property
+    def harms(self) -> list[Alert]:
+        """The alerts whose people it counts: one for each group of one attribute, so none twice."""
+        of_people = [
+            one for one in (self.leader, *self.alerts) if signal_named(one.signal).guards_groups
+        ]
+        by_group: dict[str, Alert] = {}
+        for alert in of_people:
+            scope, known = Scope.of(alert), by_group.get(Scope.of(alert).group)
+            is_alike = scope._replace(group="") == Scope.of(of_people[0])._replace(group="")
+            # The floor does not know the level from which a group fell.
+            if is_alike and (not known or _is_floor(known) > _is_floor(alert)):
+                by_group[scope.group] = alert
+        return list(by_group.values())
+
+    @property
+    def telling(self) -> list[Alert]:
+        """The alerts that its impact and its worst level come from."""
+        return [self.leader, self.foremost, *self.harms]
+
+    @property
+    def impact(self) -> Impact | None:
+        tolls = (self.tolls.get(alert.id) for alert in self.harms)
+        impacts = [toll.impact for toll in tolls if toll and toll.impact]
+        if not impacts:
+            return None
+        decisions, unfavorable, lost, limits = zip(*impacts, strict=True)
+        low, high = map(sum, zip(*limits, strict=True))
+        refused = None if None in unfavorable else sum(unfavorable)
+        return Impact(sum(decisions), refused, sum(lost), (low, high))
+
+    def worst(self, alert: Alert) -> Evidence | None:
+        return self.tolls[alert.id].worst if alert.id in self.tolls else None
 
     @property
     def severity(self) -> Severity:
@@ -114,6 +170,10 @@ class Incident:
         if then is None or now is None or now * then < 0:
             return False
         return abs(now) > max(_WORSE_BY * abs(then), abs(then) + _noise(self.present))
+
+
+def _is_floor(alert: Alert) -> bool:
+    return signal_named(alert.signal).is_standing
 
 
 def each_fall_once(incidents: Sequence[Incident]) -> list[Incident]:

@@ -41,6 +41,7 @@ class MonthlyImpact:
     di: float | None
     ci: tuple[float, float] | None
     verdict: MonthVerdict
+    floor: float
 
     @property
     def is_failing(self) -> bool:
@@ -100,6 +101,7 @@ def impacts_of(
             di=di,
             ci=None if di is None else ci,
             verdict="reference" if group == reference else verdict,
+            floor=model.floor,
         )
 
 

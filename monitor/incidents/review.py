@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, RARE, Counts, Facet
 from monitor.errors import InputError
+from monitor.incidents.impact import with_tolls
 from monitor.incidents.incident import Incident
 from monitor.incidents.monthly import (
     Month,
@@ -30,7 +32,9 @@ from monitor.incidents.stored import incidents_between
 from monitor.signals.census import Census
 from monitor.signals.plans import LONGEST_PLAN
 from monitor.signals.stored import judged_spans
-from monitor.store import record
+from monitor.store import chain, history, record
+from monitor.store.chain import Verification
+from monitor.store.history import InForce
 from monitor.store.record import Entry
 from monitor.store.store import Store
 
@@ -51,11 +55,14 @@ class VersionSeen(NamedTuple):
 class ModelReview:
     name: str
     model: Model | None
-    """None once it has left the settings. Only its incidents and its record are known then."""
+    """Its settings at the period's end. Without any, only its incidents and record are known."""
     span: Span
     incidents: list[Incident]
     changes: list[Entry]
+    is_removed: bool = False
     months: list[Month] = field(default_factory=list)
+    in_force: dict[str, Model] = field(default_factory=dict)
+    """By month, the settings at its end."""
     decisions: dict[str, float] = field(default_factory=dict)
     """By month."""
     ungrouped: dict[str, float] = field(default_factory=dict)
@@ -81,6 +88,15 @@ class ModelReview:
         return [(start, end) for start, end in zip(starts, ends, strict=True) if end > start]
 
 
+class Review(NamedTuple):
+    period: Period
+    made: float
+    owners: Sequence[str]
+    """Empty for all."""
+    models: list[ModelReview]
+    record: Verification
+
+
 def last_quarter(today: date) -> Period:
     """The latest calendar quarter that is over."""
     end = np.datetime64(today, "M") - (today.month - 1) % 3
@@ -88,34 +104,50 @@ def last_quarter(today: date) -> Period:
 
 
 def review(
-    store: Store, settings: Settings, only: str | None, period: Period, now: float
-) -> list[ModelReview]:
-    """Reviews each model, and each removed one that has an incident or a change in the period."""
+    store: Store,
+    settings: Settings,
+    period: Period,
+    now: float,
+    only: str | None = None,
+    owners: Sequence[str] = (),
+) -> Review:
+    """Reviews each model, and each removed one that has anything to tell of the period."""
     if period.start is None:
         raise InputError("--from: say when the period starts, as in 2026-01-01")
+    with store.reading() as connection:
+        verified, entries = chain.verify(connection), record.entries(connection, only)
     incidents: dict[str, list[Incident]] = defaultdict(list)
     for incident in incidents_between(store, settings, only, period):
         incidents[incident.leader.model].append(incident)
     changes: dict[str, list[Entry]] = defaultdict(list)
-    with store.reading() as connection:
-        for entry in record.entries(connection, only):
-            if entry.incident is None:
-                changes[entry.model].append(entry)
-    models = {model.name: model for model in settings.models if only in (None, model.name)}
-    reviews = []
-    for name in dict.fromkeys([*models, *incidents, *changes]):
-        model = models.get(name)
-        start, end = period.bounds(model.timezone if model else "UTC")
+    for entry in entries:
+        if entry.incident is None:
+            changes[entry.model].append(entry)
+    today = {model.name: model for model in settings.models if only in (None, model.name)}
+    reviews, known_owners = [], set(settings.owners.values())
+    for name in dict.fromkeys([*today, *incidents, *changes]):
+        with store.reading() as connection:
+            past = history.of_model(connection, name)
+        past += [InForce(math.inf, today[name])] if name in today else []
+        start, end = period.bounds(past[-1].model.timezone if past else "UTC")
         if start >= now:
             raise InputError(f"the period from {period.start} has not begun")
         span = start, min(end, now)
+        model = history.at(past, span[1]) if past else None
+        its_owners = {one.owner for one in (model, today.get(name)) if one}
+        known_owners |= its_owners
+        if owners and its_owners.isdisjoint(owners):
+            continue
         in_period = [entry for entry in changes[name] if _touches(entry, span)]
-        found = ModelReview(name, model, span, incidents[name], in_period)
-        if model:
-            reviews.append(_with_counts(found, store, model))
-        elif found.incidents or found.changes:
+        its = with_tolls(store, settings, incidents[name], now)
+        found = ModelReview(name, model, span, its, in_period, is_removed=name not in today)
+        found = _with_counts(found, store, past) if past else found
+        if name in today or found.incidents or found.changes or found.total_decisions:
             reviews.append(found)
-    return reviews
+    for owner in set(owners) - known_owners:
+        known = ", ".join(sorted(known_owners))
+        raise InputError(f"no model's owner is '{owner}'; the owners are {known}")
+    return Review(period, now, owners, reviews, verified)
 
 
 def _touches(entry: Entry, span: Span) -> bool:
@@ -128,47 +160,73 @@ def _touches(entry: Entry, span: Span) -> bool:
     return covers or start <= entry.time < end
 
 
-def _with_counts(found: ModelReview, store: Store, model: Model) -> ModelReview:
+def _with_counts(found: ModelReview, store: Store, past: Sequence[InForce]) -> ModelReview:
     """Reads a month at a time, so that a long period takes no more memory."""
     start, end = found.span
-    census = Census.of_store(store, model)
+    census_of = cache(partial(Census.of_store, store))
 
-    def read(facet: Facet, start: float, end: float) -> Counts:
-        return census.named_counts(facet, store.read(model, facet, start, end))
+    def read(model: Model, facet: Facet, start: float, end: float) -> Counts:
+        return census_of(model).named_counts(facet, store.read(model, facet, start, end))
 
-    months = list(months_of(found.span, model.timezone))
+    months = list(months_of(found.span, history.at(past, end).timezone))
+    in_force = {month.name: history.at(past, month.end) for month in months}
     decisions: dict[str, float] = {}
-    ungrouped = {grouping.name: 0.0 for grouping in model.groupings}
+    ungrouped: dict[str, float] = defaultdict(float)
     impacts: list[MonthlyImpact] = []
     gaps: list[MonthlyGap] = []
     for month in months:
-        totals = read(Facet.TOTAL, month.start, month.end)
+        model = _with_all_counted(in_force[month.name], [one.model for one in past])
+        totals = read(model, Facet.TOTAL, month.start, month.end)
         for grouping in model.groupings:
             counts = Breakdown.of(totals, grouping.name)
             # An attribute that was added later has fewer decisions than the model.
             decisions[month.name] = max(decisions.get(month.name, 0.0), float(counts.n.sum()))
-            ungrouped[grouping.name] += sum(counts[group].total.n for group in NO_GROUP)
+            if counts.groups or grouping in in_force[month.name].groupings:
+                ungrouped[grouping.name] += sum(counts[group].total.n for group in NO_GROUP)
             if model.outcome:
                 impacts += impacts_of(model, grouping, month.name, counts)
         for measure in model.measures:
-            rows = read(Facet.measure(measure.field), month.start, month.end)
+            rows = read(model, Facet.measure(measure.field), month.start, month.end)
             for grouping in model.groupings:
                 values = Breakdown.of(rows, grouping.name)
                 gaps += gaps_of(model, grouping, month.name, measure, values)
-    judged = [
-        (max(first, start), min(last, end))
-        for first, last in judged_spans(store, model)
-        if max(first, start) < min(last, end)
-    ]
+    by_ledger = {store.ledger_of(one.model): one.model for one in past}
+    spans = sorted(span for one in by_ledger.values() for span in judged_spans(store, one))
+    judged, reached = [], start
+    for first, last in spans:  # two ledgers may each have judged the same time
+        if max(first, reached) < min(last, end):
+            judged.append((max(first, reached), min(last, end)))
+            reached = last
     return replace(
         found,
         months=months,
+        in_force=in_force,
         decisions=decisions,
         ungrouped=ungrouped,
         impacts=impacts,
         gaps=gaps,
         judged=judged,
-        versions=_versions(read, model, found.span) if model.fields.version else [],
+        versions=_versions(partial(read, model), model, found.span) if model.fields.version else [],
+    )
+
+
+def _with_all_counted(model: Model, others: Sequence[Model]) -> Model:
+    """With the attributes and measures that it had before or since, whose counts may be there."""
+    attributes = {one.field: one for other in (*others, model) for one in other.attributes}
+    measures = {one.field: one for other in (*others, model) for one in other.measures}
+    renamed = {name for names in model.aliases.values() for name in names} - model.named_fields
+    kept = [*(one.field for one in model.attributes), *attributes]
+    crossed = (one for other in (model, *others) for one in other.intersections)
+    return model.model_copy(
+        update={
+            "attributes": tuple(
+                attributes[one] for one in dict.fromkeys(kept) if one not in renamed
+            ),
+            "intersections": tuple(
+                dict.fromkeys(one for one in crossed if renamed.isdisjoint(one))
+            ),
+            "measures": tuple(one for one in measures.values() if one.field not in renamed),
+        }
     )
 
 

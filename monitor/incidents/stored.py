@@ -1,13 +1,17 @@
 """Reads alerts and their record from the store, as incidents."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
+from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.config.settings import Settings
 from monitor.errors import InputError
 from monitor.incidents.incident import Incident, each_fall_once
 from monitor.signals.report import Alert, Evidence, Report
+from monitor.signals.scope import Scope
 from monitor.signals.stored import alerts_between, load_alert
+from monitor.store import history, watches
 from monitor.store.record import Entry, entries
 from monitor.store.store import Store
 
@@ -28,10 +32,33 @@ def find_alert(store: Store, name: str) -> Alert:
 
 def incident_of(store: Store, alert: Alert) -> Incident:
     """The incident that the alert belongs to, with all of its alerts, those that have ended too."""
-    leader = find_alert(store, alert.part_of) if alert.part_of else alert
+    leader = _leader_of(store, alert)
     nearby = alerts_between(store, alert.model, min(alert.start, leader.start))
     members = [other for other in nearby if other.part_of == leader.id]
     return incidents_of(store, [leader, *members], {})[0]
+
+
+def _leader_of(store: Store, alert: Alert) -> Alert:
+    """One that was deleted behind fairmon's back must not stop all reports and evaluations."""
+    found = load_alert(store, alert.part_of) if alert.part_of else None
+    return found[0] if found else alert
+
+
+def models_of(store: Store, settings: Settings, alerts: Sequence[Alert]) -> dict[str, Model]:
+    """By id, the latest settings that read each alert's counts, where any are known."""
+    with store.reading() as connection:
+        ledgers = watches.ledgers_of(connection, [alert.id for alert in alerts])
+    found = {}
+    for name, its in groupby(alerts, lambda alert: alert.model):
+        known = [model for model in settings.models if model.name == name]
+        with store.reading() as connection:
+            known += [one.model for one in reversed(history.of_model(connection, name))]
+        for alert in its:
+            for model in filter(Scope.of(alert).is_counted_by, known):
+                if store.ledger_of(model) == ledgers.get(alert.id):
+                    found[alert.id] = model
+                    break
+    return found
 
 
 def follower_of(store: Store, alert: Alert) -> Alert | None:
@@ -51,7 +78,7 @@ def incidents_of(
     incidents = []
     for name, members in by_leader.items():
         members.sort(key=lambda alert: (alert.id != name, alert.severity != "page", alert.start))
-        leader = members[0] if members[0].id == name else find_alert(store, name)
+        leader = _leader_of(store, members[0])
         incidents.append(
             Incident(leader, members, records.get(name, ()), present.get(members[0].id))
         )
@@ -86,6 +113,12 @@ def incidents_between(
         return incident.start < end and (incident.end is None or incident.end >= start)
 
     return [incident for incident in incidents if overlaps(incident)]
+
+
+def firing_incidents(store: Store, now: float) -> list[Incident]:
+    """The open ones, for a command that has no daemon to ask."""
+    alerts = [alert for alert in alerts_between(store, None, now) if alert.end is None]
+    return incidents_of(store, alerts, {})
 
 
 def open_incidents(store: Store, report: Report) -> list[Incident]:

@@ -111,6 +111,11 @@ def alerts_between(
     return [privacy.of_alert(_alert(row)) for row in rows]
 
 
+def ended_unwatched(store: Store, since: float) -> list[Alert]:
+    with store.reading() as connection:
+        return [privacy.of_alert(_alert(row)) for row in watches.ended_unwatched(connection, since)]
+
+
 def _gist(progress: Progress, ledger: str) -> Progress:
     """Leaves out what changes at every evaluation, and keeps of the time only its hour."""
     hour = turn_of(ledger, progress.judged_until or 0, HOUR)

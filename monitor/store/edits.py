@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.counting.ledger import facets_of
-from monitor.store import ledgers, record, segments, tables, watches
+from monitor.store import history, ledgers, record, segments, tables, watches
 from monitor.store.store import lock, meanings_of, shown_names
 
 _segment, _model, _alert = tables.segments.c, tables.models.c, watches.alerts.c
@@ -74,11 +74,14 @@ def put_in_force(
     entries, rows = [], []
     for model in models:
         settings = model.model_dump(mode="json")
-        text = _described(before.get(model.name), settings, effects.pop(model.name, []))
-        if _reads_outcomes_anew(before.get(model.name), settings):
-            text = " ".join([text, *to_correct(connection, [model]).values()]).strip()
-        if text:
-            entries.append(record.Entry(now, model.name, by, "settings", text))
+        old, told = before.get(model.name), effects.pop(model.name, [])
+        changed = history.changes(history.last_on_record(connection, model.name), model)
+        if old is None or changed:
+            told = [changed, *(told or ["The history is kept."] * bool(old))]
+            if _reads_outcomes_anew(old, settings):
+                told += to_correct(connection, [model]).values()
+            text = " ".join(filter(None, told if old else [history.WATCHED, *told]))
+            entries.append(history.entry_of(model, by, text, now))
         ledger = ledgers.open_for(connection, model, revision, now).key
         rows.append({"name": model.name, "ledger": ledger, "settings": json.dumps(settings)})
     retired = effects.keys() - spare
@@ -97,16 +100,6 @@ def _reads_outcomes_anew(old: dict[str, object] | None, new: dict[str, object]) 
     return old is None or any(old.get(key) != new[key] for key in ("outcome", "missing"))
 
 
-def _described(old: dict[str, object] | None, new: dict[str, object], effects: list[str]) -> str:
-    """The record's entry for one model, which is empty if nothing has changed."""
-    if old is None:
-        return " ".join(effects)
-    changed = [f"`{key}`" for key in new if key in old and old[key] != new[key]]
-    if not changed:
-        return ""
-    return f"Changed: {', '.join(changed)}. {' '.join(effects) or 'The history is kept.'}"
-
-
 def _in_force(connection: Connection) -> dict[str, dict[str, object]]:
     rows = connection.execute(sa.select(_model.name, _model.settings))
     return {name: json.loads(settings) for name, settings in rows}
@@ -115,12 +108,10 @@ def _in_force(connection: Connection) -> dict[str, dict[str, object]]:
 def end_orphans(connection: Connection, now: float) -> None:
     """Ends the alerts that were raised under settings which are no longer in force."""
     orphaned = _alert.end.is_(None), _alert.ledger.not_in(sa.select(_model.ledger))
-    watch = watches.watches.c
     # So that a replica which has not yet seen the new settings cannot save them as open.
-    outdated = watch.ledger.in_(sa.select(_alert.ledger).where(*orphaned))
-    connection.execute(watches.watches.update().where(outdated).values(revision=watch.revision + 1))
-    ending = {"end": now, "ended_as": "settings"}
-    connection.execute(watches.alerts.update().where(*orphaned), ending)
+    for ledger in connection.scalars(sa.select(_alert.ledger).where(*orphaned).distinct()).all():
+        watches.outdate(connection, ledger)
+    watches.amend(connection, {"end": now, "ended_as": "settings"}, *orphaned)
 
 
 def _afresh(connection: Connection, model: Model) -> Iterator[str]:

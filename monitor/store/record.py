@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Table, Text
 
+from monitor.config.durations import MINUTE
+from monitor.store import chain
 from monitor.store.tables import ROW_ID, metadata
 
 Action = Literal[
@@ -20,6 +22,7 @@ Action = Literal[
     "baseline",
     "settings",
     "delete",
+    "drill",
 ]
 
 record = Table(
@@ -37,6 +40,7 @@ record = Table(
     Column("value", Double),
     *(Column(name, Text) for name in ("attribute", "group", "signal")),
     Column("plan", BigInteger),
+    Column("settings", Text),
 )
 
 
@@ -58,6 +62,8 @@ class Entry(NamedTuple):
     """These three limit what a plan covers."""
     plan: int | None = None
     """The id of the plan that is cancelled."""
+    settings: str | None = None
+    """All of the model's settings from now on, as JSON."""
     id: int | None = None
     """The store gives it."""
 
@@ -66,10 +72,18 @@ _ENTRIES = sa.select(*(record.c[name] for name in Entry._fields))
 
 
 def add(connection: Connection, entry: Entry) -> Entry:
-    """Gives the entry with its id."""
+    """Gives the entry with its id. What is said of an incident twice in a row stands once."""
+    chain.lock(connection)
+    if entry.incident:
+        latest = _ENTRIES.where(record.c.model == entry.model, record.c.incident == entry.incident)
+        for last in connection.execute(latest.order_by(record.c.id.desc()).limit(1)):
+            is_alike = (last.by, last.action, last.text) == (entry.by, entry.action, entry.text)
+            if is_alike and abs(entry.time - last.time) < MINUTE:
+                return Entry._make(last)
     values = {name: value for name, value in entry._asdict().items() if name != "id"}
-    added = connection.execute(record.insert().values(values)).inserted_primary_key
-    return entry._replace(id=added[0] if added else None)
+    (name,) = connection.execute(record.insert().values(values)).inserted_primary_key or (None,)
+    chain.add(connection, "entry", [name])
+    return entry._replace(id=name)
 
 
 def entries(

@@ -7,7 +7,8 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBinary, Table, Text
 
-from monitor.store.tables import head, metadata
+from monitor.store import chain
+from monitor.store.tables import metadata
 
 Row = dict[str, Any]
 
@@ -97,7 +98,7 @@ def load(connection: Connection, ledger: str) -> Watch:
 
 def save(connection: Connection, ledger: str, changes: Watch) -> bool:
     """False, with nothing written, unless the stored revision is still that of `changes`."""
-    connection.execute(sa.select(head).with_for_update())
+    chain.lock(connection)
     watch = watches.c.ledger == ledger
     if (connection.scalar(sa.select(watches.c.revision).where(watch)) or 0) != changes.revision:
         return False
@@ -105,11 +106,13 @@ def save(connection: Connection, ledger: str, changes: Watch) -> bool:
     if changes.baseline is not None:
         connection.execute(baselines.delete().where(baselines.c.ledger == ledger))
     if names := [*(row["id"] for row in changes.alerts), *changes.withdrawn]:
-        connection.execute(alerts.delete().where(alerts.c.id.in_(names)))
+        with chain.amending(connection, names):
+            connection.execute(alerts.delete().where(alerts.c.id.in_(names)))
+            if changes.alerts:
+                connection.execute(alerts.insert().values(ledger=ledger), changes.alerts)
     for table, rows in (
         (watches, [{"revision": changes.revision + 1, "state": changes.state}]),
         (baselines, [{"baseline": changes.baseline}] if changes.baseline else []),
-        (alerts, changes.alerts),
         (acceptances, changes.acceptances),
     ):
         if rows:
@@ -141,14 +144,13 @@ def erase_from_alerts(connection: Connection, ledger: str, values: set[str], now
         if new != old or row["group"] in values:
             changes = {"group": erased(row["group"]), "evidence": msgspec.json.encode(new).decode()}
             ending = {} if row["end"] else {"end": max(now, row["start"]), "ended_as": "deleted"}
-            this = alerts.c.id == row["id"]
-            connection.execute(alerts.update().where(this).values(changes | ending))
+            amend(connection, changes | ending, alerts.c.id == row["id"])
             outdate(connection, ledger)
 
 
 def outdate(connection: Connection, ledger: str) -> None:
     """Has every daemon read the ledger's state again, and drop what it judged without that."""
-    connection.execute(sa.select(head).with_for_update())
+    chain.lock(connection)
     of_ledger = watches.update().where(watches.c.ledger == ledger)
     if not connection.execute(of_ledger.values(revision=watches.c.revision + 1)).rowcount:
         connection.execute(watches.insert().values(ledger=ledger, revision=1, state="{}"))
@@ -157,8 +159,14 @@ def outdate(connection: Connection, ledger: str) -> None:
 def end(connection: Connection, name: str, time: float, ended_as: str) -> None:
     """Ends an alert and its parts, where they still fire."""
     incident = sa.or_(alerts.c.id == name, alerts.c.part_of == name)
-    firing = alerts.update().where(incident, alerts.c.end.is_(None))
-    connection.execute(firing.values(end=time, ended_as=ended_as))
+    amend(connection, {"end": time, "ended_as": ended_as}, incident, alerts.c.end.is_(None))
+
+
+def amend(connection: Connection, values: Row, *where: sa.ColumnElement[bool]) -> None:
+    names = connection.scalars(sa.select(alerts.c.id).where(*where)).all()
+    if names:
+        with chain.amending(connection, names):
+            connection.execute(alerts.update().where(alerts.c.id.in_(names), *where).values(values))
 
 
 def accepted(connection: Connection, ledger: str) -> list[Row]:
@@ -175,6 +183,19 @@ def alerts_between(
     if model is not None:
         query = query.where(alerts.c.model == model)
     return _rows(connection, query.order_by(alerts.c.start, alerts.c.id))
+
+
+def ledgers_of(connection: Connection, names: Collection[str]) -> dict[str, str]:
+    """By id, the ledger whose counts raised each of these alerts."""
+    query = sa.select(alerts.c.id, alerts.c.ledger).where(alerts.c.id.in_(names))
+    return dict(connection.execute(query).all())
+
+
+def ended_unwatched(connection: Connection, since: float) -> list[Row]:
+    """The leaders that notified, and have ended by an edit of the settings since then."""
+    notified = alerts.c.part_of.is_(None), ~alerts.c.planned
+    ended = alerts.c.ended_as == "settings", alerts.c.end >= since
+    return _rows(connection, alerts.select().where(*notified, *ended))
 
 
 def alert(connection: Connection, name: str) -> Row | None:

@@ -71,7 +71,7 @@ def make_app(monitor: Monitor) -> ASGIApp:
     ]
     failures = (HTTPException, InputError, StoreUnavailableError, ClientDisconnect, Exception)
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _answer_failure))
-    return Guard(app, lambda: monitor.settings.token)
+    return Guard(app, lambda: monitor.settings)
 
 
 async def _answer_failure(request: Request, failure: Exception) -> Response:

@@ -1,4 +1,4 @@
-"""Who may ask: holders of the token, or programs on this machine; never another site's page."""
+"""Who may ask what: holders of a token, or programs on this machine; never another site's page."""
 
 import binascii
 import hmac
@@ -6,13 +6,14 @@ import logging
 import time
 from base64 import b64decode
 from collections.abc import Callable
+from typing import NamedTuple
 
 from pydantic import SecretStr
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from monitor.config.durations import MINUTE
-from monitor.config.settings import is_loopback
+from monitor.config.settings import Right, Settings, is_loopback
 from monitor.web.templating import error
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,8 @@ _KSERVE_REFUSED = (
 )
 _OPEN = ("/healthz", "/readyz")
 _ANOTHER_SITE = "pages of other sites may not call fairmon"
+_OTHER_NAME = "ask for localhost or 127.0.0.1, or set `token` to use other names"
+_NO_TOKEN = "send the token, as a bearer token or as a password"
 _PROTECTIONS = [
     (b"cache-control", b"no-store"),
     (b"content-security-policy", b"frame-ancestors 'none'"),
@@ -32,9 +35,20 @@ _PROTECTIONS = [
 ]
 
 
+_RIGHTS = {"send": "send records", "read": "read", "act": "read, and write the record"}
+
+
+class Visitor(NamedTuple):
+    """It stands in the request's scope, under `user`."""
+
+    name: str | None = None
+    """What the record calls them. Without one, they say it themselves."""
+    may_act: bool = True
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, token: Callable[[], SecretStr | None]) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, settings: Callable[[], Settings]) -> None:
+        self._app, self._settings = app, settings
         self._next_warning = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -43,12 +57,12 @@ class Guard:
                 message["headers"] = [*message["headers"], *_PROTECTIONS]
             await send(message)
 
-        refusal = _refusal(scope, self._token())
-        if refusal is None:
-            await self._app(scope, receive, send_protected)
+        found = _admitted(scope, self._settings())
+        if isinstance(found, Visitor):
+            await self._app({**scope, "user": found}, receive, send_protected)
             return
-        status, message = refusal
-        if scope["path"].endswith("/v1/kserve") and message != _ANOTHER_SITE:
+        status, message = found
+        if scope["path"].endswith("/v1/kserve") and message in (_NO_TOKEN, _OTHER_NAME):
             message = _KSERVE_REFUSED
             if time.monotonic() >= self._next_warning:
                 self._next_warning = time.monotonic() + MINUTE
@@ -57,20 +71,37 @@ class Guard:
         await error(scope, status, message, challenge)(scope, receive, send_protected)
 
 
-def _refusal(scope: Scope, token: SecretStr | None) -> tuple[int, str] | None:
-    """The status and the message with which the request is refused, if it is."""
+def _admitted(scope: Scope, settings: Settings) -> Visitor | tuple[int, str]:
+    """Who asks, or else the status and the message with which they are refused."""
     headers = Headers(scope=scope)
     if _from_another_site(scope["method"], headers):
         return 403, _ANOTHER_SITE
-    if token is None:
+    if not (settings.token or settings.tokens):
         # A site can point its own name at loopback, and would then be its own origin.
-        if not is_loopback(_host_name(headers.get("host", "localhost"))):
-            return 403, "ask for localhost or 127.0.0.1, or set `token` to use other names"
-        return None
-    has_token = hmac.compare_digest(_credential(headers), token.get_secret_value().encode())
-    if not has_token and scope["path"] not in _OPEN:
-        return 401, "send the token, as a bearer token or as a password"
-    return None
+        is_local = is_loopback(_host_name(headers.get("host", "localhost")))
+        return Visitor() if is_local else (403, _OTHER_NAME)
+    sent = _credential(headers)
+
+    def is_sent(token: SecretStr | None) -> bool:
+        return token is not None and hmac.compare_digest(sent, token.get_secret_value().encode())
+
+    if scope["path"] in _OPEN or is_sent(settings.token):
+        return Visitor()
+    token = next((one for one in settings.tokens if is_sent(one.token)), None)
+    if token is None:
+        return 401, _NO_TOKEN
+    if not token.allows(_right_for(scope)):
+        return 403, f"the token of {token.name} may only {_RIGHTS[token.may]}"
+    # A proxy that adds its header, and does not replace it, puts it last.
+    named = ["", *headers.getlist(token.name_from or "")][-1]
+    name = named.encode("latin-1").decode(errors="replace").strip()
+    return Visitor(name or token.name, token.allows("act"))
+
+
+def _right_for(scope: Scope) -> Right:
+    if scope["method"] in ("GET", "HEAD"):
+        return "read"
+    return "send" if scope["path"].startswith("/v1/") else "act"
 
 
 def _from_another_site(method: str, headers: Headers) -> bool:

@@ -10,6 +10,7 @@ from monitor.config.settings import Settings
 from monitor.export.rendering.numbers import plural
 from monitor.export.reports.status import nearest_window, readings_of
 from monitor.incidents.incident import Incident
+from monitor.incidents.sharing import by_cause
 from monitor.signals.report import DISPARATE_IMPACT, GROUP_DECISIONS, ModelReport
 from monitor.web.standing import Standing, standing_of
 
@@ -38,6 +39,8 @@ class Overview(NamedTuple):
     cards: Sequence[Incident]
     """The most urgent incidents, which are shown in full."""
     listed: Sequence[Incident]
+    alike: dict[str, list[Incident]]
+    """By id, the incidents of other models that one of those stands for."""
     rows: list[ModelRow]
     window: float
 
@@ -62,14 +65,18 @@ def overview_of(
     pages = [
         incident for incident in incidents if incident.severity == "page" and not incident.planned
     ]
-    cards = pages[:_CARDS] or incidents[:1]
+    causes = by_cause(incidents)
+    firsts = [first for first, *_ in causes]
+    paging = [one for one in firsts if one.severity == "page" and not one.planned]
+    cards = paging[:_CARDS] or firsts[:1]
     title, tone = ("No decisions yet", "") if empty else _headline(rows, incidents, pages, troubled)
     return Overview(
         title=title,
         tone=tone,
         summary=_summary(rows),
         cards=cards,
-        listed=incidents[len(cards) :],
+        listed=firsts[len(cards) :],
+        alike={first.leader.id: others for first, *others in causes},
         rows=rows,
         window=window,
     )

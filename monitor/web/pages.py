@@ -20,6 +20,9 @@ from monitor.explaining.explanation import explain, unexplained
 from monitor.export.rendering.json import dumps
 from monitor.export.reports import runbook, status
 from monitor.incidents import actions
+from monitor.incidents.impact import with_tolls
+from monitor.incidents.incident import Incident
+from monitor.incidents.sharing import shared_with
 from monitor.incidents.stored import (
     find_alert,
     follower_of,
@@ -30,7 +33,7 @@ from monitor.incidents.stored import (
 from monitor.signals.report import ModelReport
 from monitor.signals.table import signal_named
 from monitor.signals.watching import signals_of
-from monitor.store import record
+from monitor.store import history, record
 from monitor.web import charts, model_view
 from monitor.web.first_steps import FirstSteps, first_steps
 from monitor.web.monitor import Monitor
@@ -46,6 +49,7 @@ _OVERVIEW_CHARTS = 4
 _MODEL_CHARTS = 12
 _GROUP_ROWS = 100
 _INCIDENTS = 50
+_ENDED = 10
 
 
 class Refusal(NamedTuple):
@@ -122,6 +126,7 @@ class Pages:
             with monitor.store.reading() as connection:
                 entries = record.entries(connection, model.name)
             incidents = incidents_of(monitor.store, view.alerts, {})
+            ended = [incident for incident in reversed(incidents) if incident.end is not None]
             return self._page(
                 request,
                 "model.html",
@@ -140,7 +145,9 @@ class Pages:
                 most_rows=None if shows_all else _GROUP_ROWS,
                 first_steps=None if view.has_counts else self._first_steps(request, model),
                 joins=[join for join in monitor.health.joins if join.model == model.name],
-                ended=[incident for incident in reversed(incidents) if incident.end is not None],
+                ended=self._with_tolls(ended[:_ENDED]),
+                ended_in_all=len(ended),
+                is_edit=history.is_edit,
                 changes=[entry for entry in reversed(entries) if entry.incident is None],
                 planning="plan" in asked,
                 cancelling=asked.get("cancel"),
@@ -157,7 +164,7 @@ class Pages:
         with self._one_at_a_time:
             incidents = incidents_between(monitor.store, monitor.settings, only, period)
             names = [model.name for model in monitor.settings.models]
-            shown = incidents[::-1][skipped : skipped + _INCIDENTS]
+            shown = self._with_tolls(incidents[::-1][skipped : skipped + _INCIDENTS])
             return self._page(
                 request,
                 "incidents.html",
@@ -178,6 +185,8 @@ class Pages:
                 explanation = unexplained(alert, now, report.failure)
             else:
                 explanation = explain(monitor.settings, monitor.store, alert.id, now)
+            (incident,) = self._with_tolls([incident_of(monitor.store, alert)])
+            period = min(one.onset for one in incident.alerts), incident.end or now
             return self._page(
                 request,
                 "incident.html",
@@ -186,11 +195,12 @@ class Pages:
                 signal=signal_named(alert.signal),
                 follower=follower_of(monitor.store, alert),
                 model=model,
-                incident=incident_of(monitor.store, alert),
+                incident=incident,
+                shared=self._shared_with(incident),
                 present=report.present.get(alert.id) if report and alert.end is None else None,
                 explanation=explanation,
                 charts=charts.alert_charts(monitor, self._readable(alert.model), alert, now),
-                steps=runbook.steps_for(alert, explanation.during, root_of(request.scope)),
+                steps=runbook.steps_for(alert, period, root_of(request.scope)),
             )
 
     async def post_action(self, request: Request) -> Response:
@@ -202,12 +212,16 @@ class Pages:
     def _act(self, request: Request, form: Form) -> Response:
         monitor = self._monitor
         alert = find_alert(monitor.store, request.path_params["id"])
-        incident, model = incident_of(monitor.store, alert), self._named(alert.model)
-        present = self._report_of(model).present.get(incident.leader.id) if model else None
-        by, text, now = form.get("by", ""), form.get("text", ""), monitor.clock()
+        incidents = [incident_of(monitor.store, alert)]
+        incidents += self._shared_with(incidents[0]) if form.get("shared") else []
+        reports = self._reports_of(monitor.settings.models)
+        present = {name: now for report in reports for name, now in report.present.items()}
+        by, text, now = _author(request, form), form.get("text", ""), monitor.clock()
         try:
             action = _action_in(form)
-            actions.act(monitor.store, monitor.settings, incident, action, by, text, now, present)
+            for one in actions.open_to(action, incidents):
+                seen = present.get(one.leader.id)
+                actions.act(monitor.store, monitor.settings, one, action, by, text, now, seen)
         except InputError as problem:
             return self.incident(request, Refusal(form, str(problem)))
         return self._done(request, f"incidents/{segment(alert.id)}#record")
@@ -215,7 +229,7 @@ class Pages:
     def _plan(self, request: Request, form: Form) -> Response:
         monitor, model = self._monitor, self._model_in(request)
         period = Period(form.get("from") or None, form.get("to") or None)
-        by, text, now = form.get("by", ""), form.get("text", ""), monitor.clock()
+        by, text, now = _author(request, form), form.get("text", ""), monitor.clock()
         try:
             if "cancel" in form:
                 actions.cancel_plan(monitor.store, model.name, form["cancel"], by, text, now)
@@ -240,14 +254,22 @@ class Pages:
             400 if refusal else 200,
             typed=refusal.typed if refusal else {},
             problem=refusal.problem if refusal else "",
+            visitor=request.user,
             problems=self._problems(),
             now=self._now(),
             refresh=min(max(round(self._monitor.settings.evaluate_every), 5), 60),
             **context,
         )
 
+    def _shared_with(self, incident: Incident) -> list[Incident]:
+        monitor = self._monitor
+        return shared_with(incident, monitor.evaluation.incidents, monitor.settings.owners)
+
+    def _with_tolls(self, incidents: Sequence[Incident]) -> list[Incident]:
+        return with_tolls(self._monitor.store, self._monitor.settings, incidents, self._now())
+
     def _first_steps(self, request: Request, model: Model) -> FirstSteps:
-        needs_token = self._monitor.settings.token is not None
+        needs_token = bool(self._monitor.settings.token or self._monitor.settings.tokens)
         return first_steps(model, str(request.base_url), needs_token, self._now())
 
     def _problems(self) -> list[str]:
@@ -289,6 +311,11 @@ def _unevaluated(model: Model) -> ModelReport:
     return ModelReport(
         model.name, references={}, readings={}, verdicts=(), firing=[], baseline_version=None
     )
+
+
+def _author(request: Request, form: Form) -> str:
+    name: str | None = request.user.name
+    return name or form.get("by", "")
 
 
 def _action_in(form: Form) -> actions.IncidentAction:

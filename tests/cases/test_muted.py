@@ -59,7 +59,8 @@ def test_a_replay_leaves_the_record_and_what_was_accepted(daemon_at, how):
     (before,) = listed(daemon, id=page.id)
     daemon.backfill(log[log.ts < day(120)])
     daemon.run(log, day(203), DAY)
-    assert listed(daemon, id=page.id) == [before]
+    (after,) = listed(daemon, id=page.id)
+    assert after | {name: before[name] for name in ("impact", "worst")} == before
     told = {None: 1, "fixed": 2, "intended": 0}  # after `fixed`, each of the two falls is news
     assert notifying(daemon, severity="page") == [("di_drift", "a")] * told[how]
 

@@ -1,5 +1,7 @@
 """Which values get a name, and what a deletion or a new spelling does to them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,7 +119,7 @@ def test_a_new_spelling_keeps_the_history_and_the_record_says_what_to_correct(da
     advice = checked["to_correct"]["loans"]
     assert f"stay so: {wrong}." in advice
     assert "--from 2024-01-11T09:00Z --to 2024-01-11T12:00Z" in advice
-    assert advice in daemon.page("/models/loans")
+    assert advice in re.sub("</?code>", "`", daemon.page("/models/loans"))
 
     delete(daemon, NOW - 3 * HOUR, NOW)
     daemon.backfill(log[during(log, NOW - 3 * HOUR, NOW)])

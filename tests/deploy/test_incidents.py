@@ -29,7 +29,6 @@ pytestmark = pytest.mark.slow
 PER_MINUTE = 8
 VICTIM = 'tier "3" (it\'s `a\\b` | é)'
 MODEL = {
-    "owner": "ml_platform_team",
     "fields": {"time": "ts", "version": "version", "score": "score"},
     "outcome": {"field": "decision", "favorable": ["approved"]},
     "attributes": [
@@ -90,7 +89,8 @@ def day(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("day"), np.random.default_rng(0)
     start = time.time() // DAY * DAY - DAY
     models = [
-        MODEL | {"name": name} | (EVERY_SIGNAL if name == "release" else {}) for name in FAULTS
+        MODEL | {"name": name, "owner": name} | (EVERY_SIGNAL if name == "release" else {})
+        for name in FAULTS
     ]
     settings = settings_in(folder, {"models": models})
     with closing(Store(settings.store)) as store:

@@ -56,7 +56,7 @@ def test_commands_and_python_run(page, tmp_path):
 def test_settings_load(page, write, monkeypatch):
     """A fragment is laid over the smallest settings, or their model. Lists are Prometheus's."""
     for name in re.findall(r"\$\{(\w+)\}", PAGES[page]):
-        monkeypatch.setenv(name, "x" * 44)
+        monkeypatch.setenv(name, name.ljust(44, "x"))
     model = {"name": "m", "outcome": {"field": "y", "favorable": [1]}, "attributes": ["sex"]}
     for block in blocks(page, "yaml"):
         stated = yaml.load(block, yaml.BaseLoader)

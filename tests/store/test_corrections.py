@@ -30,7 +30,7 @@ def test_a_wrong_day_is_deleted_and_its_corrected_file_counts(any_site, fields):
     assert any_site.backfill(SECOND_DAY, name="corrected.csv")["counted"] == 100
     assert any_site.counts() == recount(RIGHT)
     with any_site.store.reading() as connection:
-        (entry,) = record.entries(connection)
+        (entry,) = record.periods(connection)
     assert entry[1:9] == (
         "loans",
         "risk",

@@ -128,7 +128,11 @@ def test_a_value_that_comes_to_mean_missing_leaves_the_past_groups_too(site):
 @pytest.mark.parametrize(
     ("edit", "ended_as", "told"),
     [
-        (outcome(unfavorable=["no"]), None, "Changed: `outcome`. The history is kept."),
+        (
+            outcome(unfavorable=["no"]),
+            None,
+            "Changed: `outcome.unfavorable` from nothing to [no]. The history is kept.",
+        ),
         (outcome(favorable=["no"]), "settings", "start afresh: '"),
         ({"name": "cards"}, "settings", "no longer in the settings"),
     ],

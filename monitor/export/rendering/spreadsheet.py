@@ -13,9 +13,10 @@ _FORMULA = r"^\s*[-=+@\t\r\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
 def write_csv(file: object, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
     rows = 0
     written = [_for_csv(column).type for column in schema.empty_table().columns]
-    with pyarrow.csv.CSVWriter(file, pa.schema(zip(schema.names, written, strict=True))) as writer:
+    names = _never_formulas(pa.array(schema.names)).to_pylist()
+    with pyarrow.csv.CSVWriter(file, pa.schema(zip(names, written, strict=True))) as writer:
         for table in tables:
-            writer.write_table(pa.table(list(map(_for_csv, table.columns)), schema.names))
+            writer.write_table(pa.table(list(map(_for_csv, table.columns)), names))
             rows += len(table)
     return rows
 

@@ -10,10 +10,12 @@ from monitor.export.rendering.document import Badge, Document
 from monitor.export.rendering.json import rfc3339
 from monitor.incidents.incident import Incident, departure, is_volume
 from monitor.signals.report import DI, MEASURE_GAP, Alert, Evidence, Judgement
+from monitor.signals.scope import Scope
 from monitor.signals.table import Topic, signal_named
 from monitor.stats.rates import ratio
 
 if TYPE_CHECKING:  # The backtest uses this module, and need not import the store.
+    from monitor.store.chain import Verification
     from monitor.store.record import Entry
 
 _MOST_DIGITS = 6
@@ -49,8 +51,9 @@ ACTIONS = {
     "plan": "Planned change",
     "cancel": "Plan cancelled",
     "baseline": "New baseline accepted",
-    "settings": "Settings changed",
+    "settings": "Settings",
     "delete": "Counts deleted",
+    "drill": "Pager tested",
 }
 ENDINGS = ACTIONS | {
     "recovered": "Recovered",
@@ -96,10 +99,16 @@ def alert_json(alert: Alert, record: Sequence["Entry"] = ()) -> dict[str, Any]:
     }
 
 
+def incident_json(incident: Incident, alert: Alert) -> dict[str, Any]:
+    """One of its alerts. The leader's impact is the whole incident's."""
+    worst, impact = incident.tolls.get(alert.id, (None, None))
+    impact = incident.impact if alert.id == incident.leader.id else impact
+    toll = {"worst": worst and worst.value, "impact": impact and impact._asdict()}
+    return alert_json(alert, incident.record) | toll
+
+
 def alerts_json(incidents: Sequence[Incident]) -> list[dict[str, Any]]:
-    return [
-        alert_json(alert, incident.record) for incident in incidents for alert in incident.alerts
-    ]
+    return [incident_json(incident, alert) for incident in incidents for alert in incident.alerts]
 
 
 def evidence_json(evidence: Evidence) -> dict[str, Any]:
@@ -118,6 +127,14 @@ def change_json(entry: "Entry") -> dict[str, Any]:
         scope = {name: getattr(entry, name) for name in ("attribute", "group", "signal")}
         change |= {"id": str(entry.plan or entry.id), **scope}
     return change
+
+
+def verification_json(found: "Verification") -> dict[str, Any]:
+    amendments = [
+        {"link": link.place, "id": link.name, "model": link.state.model, "event": link.event}
+        for link in found.amendments
+    ]
+    return found._asdict() | {"ok": not found.problems, "amendments": amendments}
 
 
 def subject(alert: Alert) -> str:
@@ -239,6 +256,37 @@ def rates_behind(alert: Alert, evidence: Evidence) -> str:
     if usual and usual_other:
         return f"{told} Usually it is {usual:.0%} against {usual_other:.0%}."
     return told
+
+
+def impact_of(incident: Incident) -> str:
+    """As a sentence. It is empty unless people lost by the incident."""
+    if not (impact := incident.impact):
+        return ""
+    first, groups = incident.harms[0], [Scope.of(alert).group for alert in incident.harms]
+    lost, low, high = (
+        numbers.figure(float(f"{one:.2g}")) for one in (impact.lost, *impact.lost_ci)
+    )
+    whose = f" for {numbers.first_few(groups)}" if all(groups) else ""
+    if impact.unfavorable is None:
+        return (
+            f"In all, {Scope.of(first).quantity} was about {lost} worse than expected ({low} to"
+            f" {high}), over {numbers.plural(impact.decisions, 'decision')}{whose}."
+        )
+    what = f"outcomes of {step}" if (step := _step(first)) else "favourable outcomes"
+    how = (
+        "are lacking to reach the floor" if signal_named(first.signal).is_standing else "were lost"
+    )
+    among = f"{impact.unfavorable:,} {'worse' if step else 'unfavourable'} ones{whose}"
+    return f"About {lost} {what} {how} ({low} to {high}), among {among}."
+
+
+def level_of(incident: Incident, alert: Alert) -> str:
+    """Its figure now, or else at its worst, as in `Now: DI 0.35 over 2 hours, expected ...`."""
+    if incident.present and alert.id == incident.foremost.id:
+        return f"Now: {finding(incident.present)}"
+    if not (worst := incident.worst(alert)):
+        return f"At its start: {finding(alert.evidence)}"
+    return f"At its worst: {finding(worst)}"
 
 
 def severity_badge(incident: Incident) -> Badge:

@@ -23,7 +23,7 @@ def written(figure: Figure, value: float | None) -> str:
 
 def as_json(explanation: Explanation, incident: Incident) -> dict[str, Any]:
     return {
-        "incident": alerts.alert_json(explanation.alert, incident.record),
+        "incident": alerts.incident_json(incident, explanation.alert),
         "before": list(map(rfc3339, explanation.before)),
         "during": list(map(rfc3339, explanation.during)),
         "figures": explanation.figures,

@@ -10,16 +10,15 @@ from typing import Any, TypeVar
 
 from monitor.auditing.analyses.measures import decimals_for as decimals_for
 from monitor.config.durations import HOUR
-from monitor.config.periods import Period
 from monitor.export.rendering.charts import Axis
 from monitor.export.rendering.document import Badge, Document, software
 from monitor.export.rendering.json import rfc3339
 from monitor.export.rendering.numbers import moment
 from monitor.export.reports import alerts
-from monitor.export.reports.alerts import alert_json, change_json, headline
+from monitor.export.reports.alerts import alert_json, change_json, headline, incident_json
 from monitor.incidents.incident import Incident
 from monitor.incidents.monthly import MonthlyGap, MonthlyImpact
-from monitor.incidents.review import ModelReview
+from monitor.incidents.review import ModelReview, Review
 
 VERDICTS = {
     "below_floor": Badge("below the floor", "bad"),
@@ -35,9 +34,14 @@ _MOST_UNGROUPED = 0.1
 _Figure = TypeVar("_Figure", MonthlyImpact, MonthlyGap)
 
 
-def as_json(reviews: Sequence[ModelReview], now: float) -> dict[str, Any]:
-    models = [_model_json(review) for review in reviews]
-    return {"software": software(), "made": rfc3339(now), "models": models}
+def as_json(review: Review) -> dict[str, Any]:
+    return {
+        "software": software(),
+        "made": rfc3339(review.made),
+        "seal": review.record.seal,
+        "record_problems": review.record.problems,
+        "models": list(map(_model_json, review.models)),
+    }
 
 
 def _model_json(review: ModelReview) -> dict[str, Any]:
@@ -45,7 +49,7 @@ def _model_json(review: ModelReview) -> dict[str, Any]:
     unjudged = [[rfc3339(first), rfc3339(last)] for first, last in review.unjudged]
     return {
         "name": review.name,
-        "removed": model is None,
+        "removed": review.is_removed,
         "owner": model and model.owner,
         "floor": model and model.floor,
         "settings_hash": model and model.settings_hash,
@@ -58,13 +62,15 @@ def _model_json(review: ModelReview) -> dict[str, Any]:
                 "month": month.name,
                 "decisions": review.decisions[month.name],
                 "judged_share": review.judged_share(month.start, month.end),
+                "floor": review.in_force[month.name].floor,
+                "settings_hash": review.in_force[month.name].settings_hash,
             }
             for month in review.months
         ],
         "ungrouped": review.ungrouped,
         "comparisons": review.impacts,
         "measures": review.gaps,
-        "incidents": [_incident_json(incident) for incident in review.incidents],
+        "incidents": [_incident_json(incident, start) for incident in review.incidents],
         "changes": [change_json(entry) for entry in review.changes],
         "versions": [
             seen._asdict() | {"first": rfc3339(seen.first), "last": rfc3339(seen.last)}
@@ -73,8 +79,9 @@ def _model_json(review: ModelReview) -> dict[str, Any]:
     }
 
 
-def _incident_json(incident: Incident) -> dict[str, Any]:
-    return alert_json(incident.leader, incident.record) | {
+def _incident_json(incident: Incident, start: float) -> dict[str, Any]:
+    return incident_json(incident, incident.leader) | {
+        "raised_before": incident.start < start,
         "headline": headline(incident.leader),
         "alerts": [alert_json(alert) for alert in incident.alerts],
         "seconds_to_response": incident.seconds_to_response,
@@ -84,7 +91,9 @@ def _incident_json(incident: Incident) -> dict[str, Any]:
 
 class Summary:
     def __init__(self, reviews: Sequence[ModelReview]) -> None:
-        self.failing = [f"{group} in {one.name}" for one in reviews for group in _failing(one)]
+        failing = [(one.name, months) for one in reviews for months in _failing(one)]
+        self.failing = sorted(failing, key=lambda one: _gravity(one[1][0]))
+        """Each group's model, and the months in which it failed. The worst come first."""
         self.verdicts = Counter(impact.verdict for one in reviews for impact in one.impacts)
         self.without_di = [
             one.name
@@ -99,7 +108,14 @@ class Summary:
             for attribute, n in one.ungrouped.items()
             if n > _MOST_UNGROUPED * one.total_decisions
         ]
-        self.incidents = [incident for one in reviews for incident in one.incidents]
+        firing = [(its, its.start >= one.span[0]) for one in reviews for its in one.incidents]
+        self.incidents = [incident for incident, is_new in firing if is_new]
+        self.earlier = [incident for incident, is_new in firing if not is_new]
+        unanswered = (one for one, _ in firing if one.seconds_to_response is None)
+        self.unanswered = sorted(
+            (one for one in unanswered if not one.planned),
+            key=lambda one: (one.end is not None, one.severity != "page", one.start),
+        )
         self.endings = Counter(
             "still firing" if one.end is None else alerts.ending(one).lower()
             for one in self.incidents
@@ -107,16 +123,17 @@ class Summary:
         waits = [incident.seconds_to_response for incident in self.incidents]
         responses = [seconds for seconds in waits if seconds is not None]
         self.response = median(responses) if responses else None
-        shares = sorted((one.judged_share(*one.span), one.name) for one in reviews if one.model)
+        watched = [one for one in reviews if one.model and not one.is_removed]
+        shares = sorted((one.judged_share(*one.span), one.name) for one in watched)
         self.partly_judged = [
             f"{name} ({part:.0%})" for part, name in shares if part < LEAST_JUDGED
         ]
 
 
-def document(reviews: Sequence[ModelReview], period: Period, now: float, whole: bool) -> Document:
+def document(review: Review, whole: bool) -> Document:
     """Unless it is to be `whole`, a terminal gets only the summary."""
-    ordered = sorted(reviews, key=lambda review: (not _failing(review), not review.incidents))
-    context = {"reviews": ordered, "summary": Summary(ordered), "period": period, "now": now}
+    ordered = sorted(review.models, key=lambda one: (not _failing(one), not one.incidents))
+    context = review._asdict() | {"reviews": ordered, "summary": Summary(ordered)}
     view = {"whole": whole, "view": sys.modules[__name__], "alerts": alerts}
     return Document("review/summary.html", context | view)
 
@@ -140,11 +157,12 @@ def gravest_verdict(review: ModelReview) -> Badge:
 
 
 def worst_first(impacts: Iterable[MonthlyImpact]) -> list[MonthlyImpact]:
-    def gravity(impact: MonthlyImpact) -> tuple[bool, bool, float]:
-        di = math.inf if impact.di is None else impact.di
-        return not impact.is_failing, impact.verdict == "too_few", di
+    return sorted(impacts, key=_gravity)
 
-    return sorted(impacts, key=gravity)
+
+def _gravity(impact: MonthlyImpact) -> tuple[bool, bool, float]:
+    di = math.inf if impact.di is None else impact.di
+    return not impact.is_failing, impact.verdict == "too_few", di
 
 
 def by_group(figures: Iterable[_Figure]) -> dict[str, dict[str, _Figure]]:
@@ -178,5 +196,6 @@ def changes(review: ModelReview) -> list[tuple[float, str, str, str]]:
     return sorted(rows)
 
 
-def _failing(review: ModelReview) -> list[str]:
-    return list(by_group(impact for impact in review.impacts if impact.is_failing))
+def _failing(review: ModelReview) -> list[list[MonthlyImpact]]:
+    failing = worst_first(impact for impact in review.impacts if impact.is_failing)
+    return [list(months.values()) for months in by_group(failing).values()]

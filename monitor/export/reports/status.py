@@ -9,7 +9,7 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export.health import Health
 from monitor.export.rendering.json import rfc3339
-from monitor.export.reports.alerts import alert_json, change_json, evidence_json, headline
+from monitor.export.reports.alerts import change_json, evidence_json, headline, incident_json
 from monitor.incidents.incident import Incident
 from monitor.signals.report import (
     DISPARATE_IMPACT,
@@ -78,7 +78,7 @@ def status_of(
 
 
 def _open_alert_json(alert: Alert, incident: Incident, present: Evidence | None) -> Json:
-    return alert_json(alert, incident.record) | {
+    return incident_json(incident, alert) | {
         "headline": headline(alert),
         "present": evidence_json(present) if present else None,
         "acknowledged": incident.acknowledgement is not None,

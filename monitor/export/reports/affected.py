@@ -1,0 +1,31 @@
+"""What `fairmon affected` wrote."""
+
+from pathlib import Path
+from typing import Any
+
+from monitor.export.rendering.document import Document
+from monitor.export.rendering.json import rfc3339
+from monitor.export.reports import alerts
+from monitor.incidents.affected import Search
+
+
+def as_json(search: Search, file: Path, listed: int) -> dict[str, Any]:
+    scope, (start, end) = search.scope, search.span
+    return {
+        "incident": alerts.incident_json(search.incident, search.alert),
+        "file": str(file),
+        "candidates": listed,
+        "from": rfc3339(start),
+        "to": rfc3339(end),
+        "attribute": scope.attribute or None,
+        "groups": list(filter(None, search.periods)),
+        "quantity": scope.quantity,
+        "stratum": scope.stratum,
+        "version": scope.version,
+        "rows": search.rows,
+    }
+
+
+def document(search: Search, file: Path, listed: int) -> Document:
+    context = {"search": search, "file": file, "listed": listed, "alerts": alerts}
+    return Document("affected.html", context)
