@@ -208,7 +208,9 @@ def test_check_reads_the_old_format_and_leaves_it(old_store, fairmon, write):
 
 
 @pytest.mark.parametrize("store_format", RELEASES)
-def test_the_store_that_was_kept_from_the_release(shared_data, tmp_path, monkeypatch, store_format):
+def test_the_store_that_was_kept_from_the_release(
+    shared_data, tmp_path, monkeypatch, store_format, fairmon
+):
     folder = shared_data.with_name("released") / store_format
     (tmp_path / "fairmon.db").write_bytes(gzip.decompress((folder / "fairmon.db.gz").read_bytes()))
     monkeypatch.chdir(tmp_path)
@@ -231,3 +233,4 @@ def test_the_store_that_was_kept_from_the_release(shared_data, tmp_path, monkeyp
             assert all(watches.alert(connection, name) for name in expected["incidents"])
             texts = {entry.text for entry in record.entries(connection)}
         assert {expected["accepted"], *expected.get("record", ())} <= texts
+    assert fairmon("record", "verify", "-c", folder / "fairmon.yaml").status == 0

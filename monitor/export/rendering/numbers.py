@@ -52,6 +52,13 @@ def interval(limits: tuple[float | None, float | None] | None, digits: int = 3) 
     return "-" if limits is None else " to ".join(ratio(limit, digits) for limit in limits)
 
 
+def to_their_doubt(value: float, low: float, high: float) -> list[str]:
+    """A figure and its limits, with no more digits than the distance of those bears out."""
+    digits = -math.floor(math.log10((high - low) / 5 or abs(value) / 100 or 1))
+    digits = min(digits, 0) if all(one == round(one) for one in (value, low, high)) else digits
+    return [ratio(round(one, digits), max(digits, 0)) for one in (value, low, high)]
+
+
 def p_value(value: float | None) -> str:
     if value is not None and value < 0.001:
         return "<\N{NO-BREAK SPACE}0.001"

@@ -263,9 +263,7 @@ def impact_of(incident: Incident) -> str:
     if not (impact := incident.impact):
         return ""
     first, groups = incident.harms[0], [Scope.of(alert).group for alert in incident.harms]
-    lost, low, high = (
-        numbers.figure(float(f"{one:.2g}")) for one in (impact.lost, *impact.lost_ci)
-    )
+    lost, low, high = numbers.to_their_doubt(impact.lost, *impact.lost_ci)
     whose = f" for {numbers.first_few(groups)}" if all(groups) else ""
     if impact.unfavorable is None:
         return (
