@@ -58,6 +58,23 @@ services:
     depends_on:
       topic: {condition: service_completed_successfully}
 
+  # These two give a new Prometheus the same past, so that the dashboards do not open empty.
+  past:
+    <<: *fairmon
+    command: history --config /etc/fairmon/fairmon.yml --from 4w --to now -o history.om
+    depends_on:
+      history: {condition: service_completed_successfully}
+
+  past-blocks:
+    image: prom/prometheus:v3.13.2
+    entrypoint: /bin/sh
+    command: >-
+      -c "test -e /prometheus/wal || promtool tsdb create-blocks-from openmetrics
+      --max-block-duration=744h /fairmon/history.om /prometheus"
+    volumes: [fairmon:/fairmon:ro, prometheus:/prometheus]
+    depends_on:
+      past: {condition: service_completed_successfully}
+
   # It goes on from where the history ends, so fairmon finds no gap between the two.
   traffic:
     <<: *fairmon
@@ -95,6 +112,7 @@ services:
     # Or it would page that fairmon is down, if Kafka were slow to start.
     depends_on:
       fairmon: {condition: service_healthy}
+      past-blocks: {condition: service_completed_successfully}
     healthcheck:
       <<: *probe
       test: wget -q -O /dev/null http://127.0.0.1:9090/-/ready

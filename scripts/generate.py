@@ -32,6 +32,8 @@ def dashboards() -> dict[Path, str]:
             del control["placement"]  # the SDK always folds them into a menu
         path = ROOT / f"grafana/dashboards/{builder.__name__}.json"
         files[path] = json.dumps(dashboard, indent=1, sort_keys=True) + "\n"
+        compact = json.dumps(dashboard, separators=(",", ":"), sort_keys=True)
+        files[CHART / "files/dashboards" / path.name] = compact + "\n"
     return files
 
 
@@ -42,10 +44,15 @@ def chart_rules() -> dict[Path, str]:
 
 def manifests() -> dict[Path, str]:
     """Their namespace is not known until they are applied, so their rules watch every install."""
-    rendered = subprocess.check_output(
-        ["helm", "template", "fairmon", CHART, "--set", "prometheus.thisInstallOnly=false"],
-        text=True,
-    )
+    values = [
+        "prometheus.thisInstallOnly=false",
+        "dashboards.enabled=false",
+        # `fairmon deploy` fills these links in, or takes them out.
+        "grafanaUrl=http://127.0.0.1:3000",
+        "runbookUrl=http://127.0.0.1:11980/runbook",
+    ]
+    command = ["helm", "template", "fairmon", CHART, "--set", ",".join(values)]
+    rendered = subprocess.check_output(command, text=True)
     files = {}
     for document in rendered.split("---\n# Source: ")[1:]:
         source, _, text = document.partition("\n")
@@ -58,4 +65,5 @@ def manifests() -> dict[Path, str]:
 if __name__ == "__main__":
     for generator in (schema, dashboards, chart_rules, manifests):
         for path, text in generator().items():
+            path.parent.mkdir(exist_ok=True)
             path.write_text(text)

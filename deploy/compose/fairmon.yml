@@ -6,6 +6,7 @@ source:
     client: confluent
 listen: 0.0.0.0:11980
 token: ${FAIRMON_TOKEN}
+grafana_url: http://127.0.0.1:3000
 windows: [5m, 1h, 1d, 7d]
 models:
   - name: credit_score_v2

@@ -131,6 +131,7 @@ groups:
               {{- range $place, $one := sortByLabel "model" . }}{{ if $place }},{{ end }} {{ label "model" $one }}{{ end }}.
             {{- end }}
           incident_url: &incident http://127.0.0.1:11980/incidents/{{ $labels.incident | urlquery }}
+          dashboard_url: &dashboard '{{ with printf "fairmon_incident_info{job=%q,namespace=%q,incident=%q}" $labels.job $labels.namespace $labels.incident | query }}http://127.0.0.1:3000/d/{{ first . | label "charts" }}&var-job={{ $labels.job | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}{{ end }}'
           runbook_url: http://127.0.0.1:11980/runbook#fairmondisparateimpactdrift
 
       - alert: FairmonVersionGap
@@ -139,6 +140,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmonversiongap
 
       - alert: FairmonOutcomeRate
@@ -147,6 +149,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmonoutcomerate
 
       - alert: FairmonMeasureGap
@@ -155,6 +158,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmonmeasuregap
 
       - alert: FairmonGroupVolumeLow
@@ -163,6 +167,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmongroupvolumelow
 
       - alert: FairmonNoData
@@ -171,6 +176,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmonnodata
 
       - alert: FairmonBelowFloor
@@ -179,6 +185,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmonbelowfloor
 
       - alert: FairmonDisparateImpactTrend
@@ -187,6 +194,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmondisparateimpacttrend
 
       - alert: FairmonGroupMixShift
@@ -195,6 +203,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmongroupmixshift
 
       - alert: FairmonScoreDrift
@@ -203,6 +212,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmonscoredrift
 
       - alert: FairmonReviewersDiverge
@@ -211,6 +221,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmonreviewersdiverge
 
       - alert: FairmonErrorRateGap
@@ -219,6 +230,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmonerrorrategap
 
       - alert: FairmonDataQuality
@@ -227,6 +239,7 @@ groups:
           summary: *summary
           description: *description
           incident_url: *incident
+          dashboard_url: *dashboard
           runbook_url: http://127.0.0.1:11980/runbook#fairmondataquality
 
       # Its label is `ended`, so that one edit sends one ticket. The model may be gone too.
@@ -294,6 +307,7 @@ groups:
             Prometheus can scrape no replica. Its Targets page gives the error: 401 is a wrong
             token; otherwise read fairmon's log and start it again. It resumes from its stored
             offsets.
+          # Only your own copy of the runbook can be read while fairmon is down.
           runbook_url: http://127.0.0.1:11980/runbook#fairmondown
 
       - alert: FairmonStuck

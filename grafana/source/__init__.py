@@ -1,7 +1,7 @@
 """The dashboards as code. scripts/generate.py writes them to grafana/dashboards."""
 
 from grafana.source.health import health
-from grafana.source.model import measures, model, outcomes, releases, reviews, scores, steps
+from grafana.source.model import evidence, model
 from grafana.source.overview import overview
 
-DASHBOARDS = (overview, model, releases, measures, steps, scores, reviews, outcomes, health)
+DASHBOARDS = (overview, model, evidence, health)

@@ -63,7 +63,7 @@ def _replicas():
 
 def _records():
     return [
-        graph("Counted", "Decisions a second.", {"{{model}}": _rate("decisions_total", "model")}),
+        graph("Counted", "Decisions a second.", {"all models": _rate("decisions_total", "job")}),
         graph(
             "Rejected",
             "Records a second. `fairmon rejected` lists their positions.",
@@ -119,7 +119,7 @@ def _joins():
 def health():
     alerts = f'ALERTS{{{JOB}, alertname=~"Fairmon.*", incident=""}}'
     dashboard = (
-        board("health", "The monitor")
+        board("health", "The monitor", since="now-6h")
         .with_panel(replicas())
         .with_panel(evaluation_age())
         .with_panel(_flag("Store up", "For every replica.", "store_up"))

@@ -1,19 +1,20 @@
-"""All models at a glance."""
+"""All models at a glance. No panel draws a line for each, since there may be hundreds."""
 
-from grafana.source.panels import board, graph, hidden, link, number, states, table
-from grafana.source.variables import JOB, fired_first
+from grafana.source.panels import (
+    board,
+    during_step,
+    graph,
+    hidden,
+    link,
+    number,
+    table,
+    timeline,
+)
+from grafana.source.variables import JOB, one_of, with_past
 
-_INSTALL = "${datasource:queryparam}&${job:queryparam}&${namespace:queryparam}&${__url_time_range}"
-_UNJUDGED = 'signal=~"di_drift|measure_gap", state=~"learning|too_few|undefined|stale"'
-_PAGING = "di_drift|version_gap|outcome_rate|measure_gap|sample_size|no_data"
-# The signals whose panels are not on the dashboard "model".
-_DASHBOARD_OF = {
-    "version_gap": "releases",
-    "measure_gap": "measures",
-    "score_drift": "scores",
-    "review_agreement": "reviews",
-    "error_rate_gap": "outcomes",
-}
+_INSTALL = "${datasource:queryparam}&${job:queryparam}&${namespace:queryparam}"
+_TROUBLES = {"cannot tell": "orange", "ticket": "yellow", "page": "red"}
+_WORST_OFF = 5
 
 
 def replicas():
@@ -23,110 +24,150 @@ def replicas():
 
 def evaluation_age():
     return number(
-        "Since the last evaluation",
-        "Of the replica that is furthest behind. What is shown is this old.",
-        f"time() - min(fairmon_last_evaluation_timestamp_seconds{{{JOB}}})",
-        {0: "green", 180: "red"},
+        "Evaluation overdue by",
+        "Beyond three times `evaluate_every`, in the replica that is furthest behind.",
+        f"max(clamp_min(time() - fairmon_last_evaluation_timestamp_seconds{{{JOB}}}"
+        f" - 3 * fairmon_evaluate_every_seconds{{{JOB}}}, 0))",
+        {0: "green", 1: "red"},
         unit="s",
     )
 
 
+def _open(selector):
+    """While fairmon is down, the rules hold what was firing."""
+    either = (
+        f"fairmon_incident_open{{{selector}}} or on (incident) fairmon:alert_firing{{{selector}}}"
+    )
+    return f"max by (model, severity, incident) ({either})"
+
+
 def incidents(selector, width=24):
-    """A row for each incident, with links to its page and its charts on the window that fired."""
-    rows = f"max by (model, signal, severity, incident) (fairmon_incident_open{{{selector}}})"
-    for metric, label in (("incident_info", "headline"), ("alert_info", "shown_window")):
-        facts = f"max by (incident, {label}) (fairmon_{metric}{{{selector}}})"
-        rows = f"({rows} * on (incident) group_left ({label}) topk by (incident) (1, {facts}))"
-    rows = f'label_replace({rows}, "dashboard", "model", "", "")'
-    for signal, name in _DASHBOARD_OF.items():
-        rows = f'label_replace({rows}, "dashboard", "{name}", "signal", "{signal}")'
-    figures = {"now": "value", "lower": "band_lower", "upper": "band_upper", "alerts": "alerts"}
-    columns = {
+    """A row for each incident, with links to its page and to its own charts."""
+    info = f"fairmon_incident_info{{{selector}}}"
+    facts = (
+        f"max by (incident, headline, charts) ({info} or on (incident) last_over_time({info}[1d]))"
+    )
+    rows = (
+        f"({_open(selector)} * on (incident) group_left (headline, charts)"
+        f" topk by (incident) (1, {facts}) or on (incident) {_open(selector)})"
+    )
+    figures = {"now": "value", "lower": "band_lower", "upper": "band_upper", "lost": "lost"}
+    columns = {"": rows} | {
         heading: f"{rows} * on (incident) group_left ()"
         f" max by (incident) (fairmon_incident_{name}{{{selector}}})"
         for heading, name in figures.items()
     }
     page = "http://127.0.0.1:11980/incidents/${__value.text:percentencode}"
-    charts = (
-        "/d/fairmon-${__data.fields.dashboard}?var-model=${__data.fields.model:percentencode}"
-        "&var-window=${__data.fields.shown_window}&var-incident=${__data.fields.incident}&"
-    )
     return (
         table(
             "Open incidents",
-            "Each event that notifies, with its present figures. None shows while fairmon is down.",
-            ["model", "headline", "severity", "incident", "signal", "shown_window", "dashboard"],
+            "Each event that notifies. While fairmon is down, they stay, without figures.",
+            ["model", "headline", "severity", "incident", "charts"],
             columns,
-            empty="none",
+            empty="-",
             width=width,
         )
         .override_by_name("incident", link("Its cause and next steps", page))
-        .override_by_name("headline", link("Its charts", charts + _INSTALL))
-        .override_by_name("shown_window", hidden())
-        .override_by_name("dashboard", hidden())
+        .override_by_name(
+            "headline", link("Its charts", "/d/${__data.fields.charts:raw}&" + _INSTALL)
+        )
+        .override_by_name("charts", hidden())
     )
+
+
+def _models(window):
+    reported = f"0 * max by (model) (fairmon_model_info{{{JOB}}})"
+
+    def incidents_of(severity):
+        severe = _open(f'{JOB}, severity="{severity}"')
+        return f"(count by (model) ({severe}) or {reported})"
+
+    unjudged = f"(1 - max by (model) (fairmon_model_judged{{{JOB}}}) or {reported} + 1)"
+    pages, tickets = incidents_of("page"), incidents_of("ticket")
+    opened = "var-model=${__value.text:percentencode}&var-group=%24__all&var-incident="
+    return (
+        table(
+            "Models",
+            "Those that need attention come first. Follow a name to its dashboard.",
+            ["model"],
+            {
+                "pages": pages,
+                "cannot tell": unjudged,
+                "tickets": tickets,
+                "lowest DI": f"min by (model) (fairmon_disparate_impact{{{window}}})",
+                "decisions": f"max by (model) (fairmon_model_decisions{{{window}}})",
+                "attention": f"100 * {pages} + 10 * {unjudged} + {tickets}",
+            },
+            empty="-",
+            worst="attention",
+        )
+        .override_by_name(
+            "model", link("Open", f"/d/fairmon-model?{opened}&{_INSTALL}&${{__url_time_range}}")
+        )
+        .override_by_name("attention", hidden())
+    )
+
+
+def _troubles():
+    unjudged = f"min_over_time(fairmon_model_judged{{{JOB}}}[$__rate_interval]) == 0"
+    ranked = [
+        f"{rank} * " + during_step(f'fairmon_incident_open{{{JOB}, severity="{severity}"}}')
+        for rank, severity in ((1, "ticket"), (2, "page"))
+    ]
+    return timeline(
+        "Models that needed attention",
+        "The worst of each step. A model without an incident, which was always judged, has no row.",
+        {"{{model}}": f"max by (model) ({' or '.join([*ranked, unjudged])})"},
+        _TROUBLES,
+    ).no_value("nothing reported")
 
 
 def overview():
-    window = f'{JOB}, window="$window"'
-    alerts = f"max by (model, signal, attribute, group) (fairmon_alert_active{{{JOB}}})"
-    comparisons = f"max by (model, attribute, group, state) (fairmon_state{{{JOB}, {_UNJUDGED}}})"
-    counted = f"rate(fairmon_decisions_total{{{JOB}}}[$__rate_interval])"
-    reported = f"0 * fairmon_model_info{{{JOB}}}"
-    models = table(
-        "Models",
-        "Follow a name to its dashboard.",
-        ["model"],
-        {
-            "alerts": f"sum by (model) ({alerts})",
-            "lowest DI": f"min by (model) (fairmon_disparate_impact{{{window}}})",
-            "floor": f"max by (model) (fairmon_floor{{{JOB}}})",
-            "groups not judged": f"sum by (model) ({comparisons} or {reported})",
-        },
-        empty="undefined",
-    ).override_by_name(
-        "model",
-        link("Open", "/d/fairmon-model?var-model=${__value.text:percentencode}&" + _INSTALL),
-    )
+    window, group = f'{JOB}, window="$window"', "model, attribute, group"
+    latest = f"last_over_time(fairmon_disparate_impact{{{window}}}[4h] @ end())"
+    worst_off = f"bottomk({_WORST_OFF}, min by ({group}) ({latest}))"
     return (
         board("overview", "All models")
-        .with_variable(fired_first("window", f"fairmon_group_decisions{{{JOB}}}", JOB))
+        .with_variable(one_of("window", f"fairmon_model_decisions{{{JOB}}}"))
         .with_panel(
-            number("Alerts firing", "Over all models.", f"sum({alerts})", {0: "green", 1: "red"})
+            number(
+                "Incidents",
+                "Pages and tickets, over all models.",
+                f"count({_open(JOB)}) or 0 * count(fairmon_model_judged{{{JOB}}})",
+                {0: "green", 1: "red"},
+            )
         )
         .with_panel(
             number(
-                "Groups not judged",
-                "Groups that are learning, too few, undefined or stale. They cannot page.",
-                f"sum({comparisons} or {reported})",
-                {0: "green", 1: "blue"},
+                "Models not judged",
+                "All their groups are learning, too few, undefined or stale. No drift would page.",
+                f"sum(1 - max by (model) (fairmon_model_judged{{{JOB}}}))",
+                {0: "green", 1: "orange"},
             )
         )
         .with_panel(replicas())
         .with_panel(evaluation_age())
         .with_panel(incidents(JOB))
-        .with_panel(models)
-        .with_panel(
-            states(
-                "Paging signals",
-                "Each model's worst state over the signals that can page.",
-                f'{JOB}, signal=~"{_PAGING}"',
-                ["model"],
-            )
-        )
+        .with_panel(_models(window))
+        .with_panel(_troubles())
         .with_panel(
             graph(
-                "Lowest DI",
-                "Over each model's groups. A small group swings widely: its own band tells more.",
-                {"{{model}}": f"min by (model) (fairmon_disparate_impact{{{window}}})"},
+                f"The {_WORST_OFF} lowest DIs",
+                "At the range's end. A small group swings widely: its band tells more.",
+                {
+                    "{{model}}: {{attribute}} = {{group}}": with_past(
+                        "disparate_impact", window, group
+                    )
+                    + f" and {worst_off}"
+                },
                 width=12,
             )
         )
         .with_panel(
             graph(
-                "Decisions a second",
-                "As they are counted.",
-                {"{{model}}": f"sum by (model) ({counted})"},
+                "Decisions",
+                "In the window, over all models.",
+                {"all models": f"sum({with_past('model_decisions', window, 'model')})"},
                 width=12,
             )
         )

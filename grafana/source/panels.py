@@ -24,7 +24,10 @@ STATES = {
 }
 
 
-def board(name, title):
+_INSTALLS = '__name__=~"up|fairmon_model_info"'
+
+
+def board(name, title, since="now-7d"):
     others = dashboard.DashboardLink("fairmon").type(parts.DashboardLinkType.DASHBOARDS)
     linked_incident = dashboard.TextBoxVariable("incident").hide(parts.VariableHide.HIDE_VARIABLE)
     return (
@@ -32,12 +35,12 @@ def board(name, title):
         .uid(f"fairmon-{name}")
         .tags(["fairmon"])
         .refresh("30s")
-        .time("now-6h", "now")
+        .time(since, "now")
         .tooltip(parts.DashboardCursorSync.CROSSHAIR)
         .link(others.tags(["fairmon"]).keep_time(True).include_vars(True).as_dropdown(True))
         .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
-        .with_variable(one_of("job", 'up{job=~"fairmon.*"}'))
-        .with_variable(one_of("namespace", 'up{job="$job"}'))
+        .with_variable(one_of("job", f'{{{_INSTALLS}, job=~"fairmon.*"}}'))
+        .with_variable(one_of("namespace", f'{{{_INSTALLS}, job="$job"}}'))
         .with_variable(linked_incident)
     )
 
@@ -93,8 +96,11 @@ def number(title, description, query, colours, unit="none", width=6):
     )
 
 
-def table(title, description, labels, columns, empty, width=24):
-    """A row for each set of `labels`. `columns` maps each heading to its query."""
+def table(title, description, labels, columns, empty, width=24, worst=None):
+    """A row for each set of `labels`. `columns` maps each heading to its query.
+
+    The rows with the most in the column `worst` come first.
+    """
     queries = [query.instant().format(PromQueryFormat.TABLE) for query in _queries(columns)]
     # Grafana adds the query's letter only where there are several.
     values = [f"Value #{letter}" for letter in ascii_uppercase] if len(columns) > 1 else ["Value"]
@@ -109,6 +115,7 @@ def table(title, description, labels, columns, empty, width=24):
         _titled(tables.Panel(), title, description, width)
         .targets(queries)
         .no_value(empty)
+        .sort_by([common.TableSortByFieldState().display_name(worst).desc(True)] if worst else [])
         .with_transformation(parts.DataTransformerConfig("merge", options={}))
         .with_transformation(parts.DataTransformerConfig("organize", options=arrangement))
     )
@@ -127,20 +134,30 @@ def hidden():
 def states(title, description, selector, by, width=24):
     """The worst state over time, a line for each value of the labels `by`."""
     ranked = " or ".join(
-        f'{rank} * fairmon_state{{{selector}, state="{state}"}}'
+        f"{rank} * " + during_step(f'fairmon_state{{{selector}, state="{state}"}}')
         for rank, state in enumerate(STATES)
     )
-    names = {
-        str(rank): parts.ValueMappingResult(text=state, color=colour, index=rank)
-        for rank, (state, colour) in enumerate(STATES.items())
-    }
     # A legend shows the name of a label that is missing, as those of a whole model are.
     sources = ", ".join(f'"{label}"' for label in by)
     named = f'label_join(max by ({", ".join(by)}) ({ranked}), "name", " ", {sources})'
     named = f'label_replace({named}, "name", "whole model", "name", " ")'
+    return timeline(title, description, {"{{name}}": named}, STATES, width)
+
+
+def during_step(series):
+    """A chart of 30 days has a point every 40 minutes or so, and nothing may fall between two."""
+    return f"max_over_time({series}[$__rate_interval])"
+
+
+def timeline(title, description, series, colours, width=24):
+    """The values of `series` are places in `colours`, which maps each state's name to its own."""
+    names = {
+        str(rank): parts.ValueMappingResult(text=state, color=colour, index=rank)
+        for rank, (state, colour) in enumerate(colours.items())
+    }
     return (
         _titled(statetimeline.Panel(), title, description, width)
-        .targets(_queries({"{{name}}": named}))
+        .targets(_queries(series))
         .mappings([parts.ValueMap(options=names)])
         .color_scheme(dashboard.FieldColor().mode(parts.FieldColorModeId.FIXED).fixed_color("gray"))
         .legend(common.VizLegendOptions().show_legend(True))

@@ -22,6 +22,7 @@ from monitor.cli import (
     demo,
     deploy,
     explain,
+    history,
     incident,
     init,
     record,
@@ -42,7 +43,7 @@ app = typer.Typer(
 
 for _module in (
     demo, init, check, run, backfill, backtest, audit, explain, affected, incident, baseline,
-    report, record, agreement, counts, rejected, backup, deploy, simulate,
+    report, record, agreement, counts, rejected, backup, deploy, history, simulate,
 ):  # fmt: skip
     app.add_typer(_module.app)
 

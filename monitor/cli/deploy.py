@@ -20,6 +20,9 @@ def deploy(
     runbook_url: Annotated[
         str | None, typer.Option(help="Your own copy of the runbook. Default: fairmon's /runbook.")
     ] = None,
+    grafana_url: Annotated[
+        str | None, typer.Option(help="Where a browser reaches Grafana. Alerts link to it too.")
+    ] = None,
     namespace: Annotated[
         str | None,
         typer.Option(help="Where the manifests will be applied. Their rules watch it alone."),
@@ -33,8 +36,11 @@ def deploy(
     from monitor.config.load import load_settings
     from monitor.export.deployment import deployment_files, write_files
 
-    owners = list(dict.fromkeys(load_settings(config).owners.values())) if config else None
-    files = deployment_files(url, runbook_url, namespace, prometheus_release, owners)
+    settings = load_settings(config) if config else None
+    owners = list(dict.fromkeys(settings.owners.values())) if settings else None
+    if settings and settings.grafana_url and not grafana_url:
+        grafana_url = settings.grafana_url.partition("?")[0]
+    files = deployment_files(url, runbook_url, namespace, prometheus_release, owners, grafana_url)
     write_files(files, folder, force)
     for name in files:
         print(folder / name)

@@ -213,7 +213,7 @@ def _act(
     from monitor.incidents import actions
     from monitor.incidents.impact import with_tolls
     from monitor.incidents.sharing import shared_with
-    from monitor.incidents.stored import find_alert, firing_incidents, incident_of
+    from monitor.incidents.stored import find_alert, firing_incidents, incident_of, tickets_left
     from monitor.store.store import Store
 
     settings, now = load_settings(config), time.time()
@@ -227,9 +227,10 @@ def _act(
         alert, leaders = find_alert(store, name), [one.leader.id for one in incidents]
         incidents = [incident_of(store, find_alert(store, leader)) for leader in leaders]
         incidents = with_tolls(store, settings, incidents, now)
+        left = [ticket for one in incidents for ticket in tickets_left(store, one)]
     emit(
         output,
         None,
         lambda: {"incident": alerts.incident_json(incidents[0], alert), "shared": leaders[1:]},
-        lambda: alerts.listing(incidents),
+        lambda: alerts.listing(incidents, left),
     )

@@ -1,5 +1,6 @@
 """A model's days off. The `holidays` package is slow to import, so only its users pay for it."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import date
 from functools import lru_cache
@@ -22,7 +23,14 @@ def _days(entry: str, year: int) -> tuple[date, ...]:
     from holidays import country_holidays
 
     country, _, region = entry.upper().partition("-")
-    return tuple(country_holidays(country, subdiv=region or None, years=year))
+    nationwide = country_holidays(country, years=year)
+    regions = nationwide.subdivisions
+    names = {name.upper(): name for name in (*regions, *nationwide.subdivisions_aliases)}
+    if region:
+        return tuple(country_holidays(country, subdiv=names.get(region, region), years=year))
+    # Easter Monday is not kept in all of GB, nor Thanksgiving in all of CA.
+    kept = Counter(day for one in regions for day in country_holidays(country, one, year))
+    return (*nationwide, *(day for day, count in kept.items() if 2 * count > len(regions)))
 
 
 def _known(entries: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
 """The stretch of time that a person asks for."""
 
 import math
+import re
 from datetime import date, datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from monitor.config.durations import parse_duration
 from monitor.errors import InputError
 
 Moment = str | date | None
@@ -37,6 +39,14 @@ class Period(NamedTuple):
                 " time, so for one day give the next as the end"
             )
         return start, end
+
+
+def moment_or_age(text: str, timezone: str, now: float) -> float:
+    """A time, `now`, or how long before now, as in `4w`."""
+    if text.strip().lower() == "now":
+        return now
+    is_age = re.fullmatch(r"\d+ *[a-z]+", text.strip(), re.IGNORECASE)
+    return now - parse_duration(text) if is_age else parse_moment(text, timezone)
 
 
 def parse_moment(moment: str | date, timezone: str) -> float:

@@ -60,6 +60,8 @@ class Settings(Section):
     """Further tokens, each with a name and a right."""
     secret: SecretStr | None = Field(None, min_length=16)
     """What ids are hashed with. Default: a file that is made on first use. Replicas share it."""
+    grafana_url: str | None = Field(None, pattern=r"^https?://[^\s#]+$")
+    """Where a browser reaches Grafana. The pages then link to their dashboards."""
     evaluate_every: Duration = 15
     windows: tuple[Duration, ...] = Field((HOUR, DAY, WEEK), min_length=1)
     """The windows that are exported as metrics."""

@@ -105,7 +105,7 @@ class Counter:
         self._readers = [ModelReader(model, facets, self.state, stream) for model in self.models]
         self._pairing = halves.Pairing(
             fields=self._value_names(Kind.DECISIONS),
-            id_fields=self._id_names(Kind.DECISIONS),
+            id_fields=self.id_names(Kind.DECISIONS),
             waiting=self.state.waiting[halves.SCOPE],
             hasher=self.state.hasher,
         )
@@ -146,7 +146,7 @@ class Counter:
 
     def fields_of(self, kind: Kind) -> set[str]:
         """Every name that is read, aliases included."""
-        return self._value_names(kind) | self._id_names(kind)
+        return self._value_names(kind) | self.id_names(kind)
 
     def optional_fields_of(self, kind: Kind) -> set[str]:
         """The names that a file may lack. `require_names` checks the fields with aliases."""
@@ -187,7 +187,7 @@ class Counter:
     def _value_names(self, kind: Kind) -> set[str]:
         return {name for one in self._readers_of(kind) for name in one.fields.value_names(kind)}
 
-    def _id_names(self, kind: Kind) -> set[str]:
+    def id_names(self, kind: Kind) -> set[str]:
         return {name for one in self._readers_of(kind) for name in one.fields.id_names(kind)}
 
 

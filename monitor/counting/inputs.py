@@ -34,18 +34,19 @@ def read_inputs(
     options: FileOptions,
     progress: OnProgress | None = None,
     besides: Collection[str] = (),
-    optional: Collection[str] = (),
+    texts: Collection[str] = (),
 ) -> Iterator[Batch]:
     """Reads the joined files first, so that each decision is counted once, with all that it has.
 
-    Decisions also get the columns `besides`, and as they are written any `optional` ones.
+    Decisions also get the columns `besides`, and any `texts` that they have. With `texts`,
+    those and the ids stay as they are written, also where they look like numbers.
     """
     for kind in Kind:
         sources = [source for joined, source in joins if joined is kind]
         if sources:
-            yield from read_kind(counter, kind, sources, options)
+            yield from read_kind(counter, kind, sources, options, texts=texts)
     if paths:
-        yield from read_kind(counter, Kind.DECISIONS, paths, options, progress, besides, optional)
+        yield from read_kind(counter, Kind.DECISIONS, paths, options, progress, besides, texts)
 
 
 def read_kind(
@@ -55,15 +56,17 @@ def read_kind(
     options: FileOptions,
     progress: OnProgress | None = None,
     besides: Collection[str] = (),
-    optional: Collection[str] = (),
+    texts: Collection[str] = (),
 ) -> Iterator[Batch]:
     if kind not in counter.kinds:
         raise InputError(
             f"--join {kind}: no model takes them; add `joins: {{{kind}: {{}}}}` to one"
         )
     required = (counter.fields_of(kind) - counter.optional_fields_of(kind)).union(besides)
-    verbatim = {*verbatim_fields(counter.models), *optional}
-    optional = counter.optional_fields_of(kind) | (set(optional) - required)
+    verbatim, optional = verbatim_fields(counter.models), counter.optional_fields_of(kind)
+    if texts:
+        verbatim |= (set(texts) - counter.fields_of(kind)) | counter.id_names(kind)
+        optional = optional | (set(texts if kind is Kind.DECISIONS else ()) - required)
     for batch in read_files(
         paths, required, options, optional=optional, verbatim=verbatim, progress=progress
     ):

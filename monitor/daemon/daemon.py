@@ -20,10 +20,8 @@ from monitor.daemon.posts import PostQueue, refuse_rest
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.export.exposition import Text
 from monitor.export.health import Health
-from monitor.signals.curves import Curve
 from monitor.signals.report import Report
 from monitor.sources.kafka import connect
-from monitor.stats.arrays import Floats
 from monitor.store import edits, history, secret
 from monitor.store.replicas import Replica, ReplicaAgreement
 from monitor.store.store import Store
@@ -111,10 +109,7 @@ class Daemon:
         return self._pipeline.evaluation.shown()[0]
 
     def metrics(self) -> list[Text]:
-        return [*self._pipeline.evaluation.shown()[1], self.health.render()]
-
-    def curves(self, model: str, times: Floats, window: float) -> list[Curve]:
-        return self._pipeline.evaluation.evaluator.curves(model, times, window)
+        return self._pipeline.evaluation.shown()[1]
 
     def submit(self, post: Post) -> Future[bytes]:
         answer: Future[bytes] = Future()

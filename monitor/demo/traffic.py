@@ -13,7 +13,7 @@ MODEL = "credit_score_v2"
 VICTIM = "tier_3"
 PER_SECOND = 50
 SOUND_VERSION, FAULTY_VERSION = "2.0.3", "2.1.0"
-CANARY_SHARE = 0.2
+CANARY_SHARE = 0.4
 
 # Each value's share of applicants, and what it adds to their merit.
 _TRAITS: dict[str, dict[Any, tuple[float, float]]] = {

@@ -9,6 +9,9 @@ from urllib.parse import quote
 from monitor.errors import InputError
 
 DEFAULT_URL = "http://127.0.0.1:11980"
+_GRAFANA_URL = "http://127.0.0.1:3000"
+_GRAFANA_LINKS = re.compile(r"^ *dashboard_url: .*\n", re.MULTILINE)
+_LINK_WHILE_DOWN = re.compile(r"^ *#.*\n *runbook_url: .*#fairmondown\n", re.MULTILINE)
 DEFAULT_RELEASE = "kube-prometheus-stack"
 
 _PACKAGE = Path(__file__).parents[1]
@@ -40,12 +43,14 @@ def deployment_files(
     namespace: str | None = None,
     prometheus_release: str = DEFAULT_RELEASE,
     owners: Sequence[str] | None = None,
+    grafana_url: str | None = None,
 ) -> dict[Path, str]:
     """Each file's text by its relative path, with alerts linking to fairmon at `url`."""
     url = _checked_url("--url", url).rstrip("/")
     runbook = _checked_url("--runbook-url", runbook_url or f"{url}/runbook")
     release = _checked_name("--prometheus-release", prometheus_release)
-    links = {f"{DEFAULT_URL}/runbook": runbook, DEFAULT_URL: url}
+    grafana = _checked_url("--grafana-url", grafana_url).rstrip("/") if grafana_url else ""
+    links = {f"{DEFAULT_URL}/runbook": runbook, DEFAULT_URL: url, _GRAFANA_URL: grafana}
     manifests = links | {f'release: "{DEFAULT_RELEASE}"': f'release: "{release}"'}
     if namespace is not None:
         install = f'job="fairmon", namespace="{_checked_name("--namespace", namespace)}"'
@@ -53,6 +58,7 @@ def deployment_files(
     values = {
         DEFAULT_URL: url,
         'runbookUrl: ""': f'runbookUrl: "{runbook_url or ""}"',
+        'grafanaUrl: ""': f'grafanaUrl: "{grafana}"',
         f"release: {DEFAULT_RELEASE}": f'release: "{release}"',
     }
 
@@ -61,6 +67,9 @@ def deployment_files(
         for source in sorted(filter(Path.is_file, (SHIPPED / folder).rglob("*"))):
             name = source.relative_to(SHIPPED).as_posix().removeprefix("deploy/")
             text = source.read_text("utf-8")
+            if folder != "deploy/helm":
+                text = text if grafana else _GRAFANA_LINKS.sub("", text)
+                text = text if runbook_url else _LINK_WHILE_DOWN.sub("", text)
             if folder == "deploy/kubernetes":
                 text = _replaced(text, manifests)
             elif source.name == "values.yaml":

@@ -77,11 +77,19 @@ def _header(name: str, description: str) -> str:
 
 def _text(name: str, family: _Family) -> list[Text]:
     values = np.concatenate(family.values, axis=None)
+    lines = lines_of(name, pa.concat_arrays(family.labels), values)
+    return [_header(name, family.description).encode(), lines, b"\n"] if lines else []
+
+
+def lines_of(
+    name: str, labels: pa.StringArray, values: Floats, times: pa.Array | None = None
+) -> Text:
+    """Each begins with its line break."""
     numbers = pa.array(values, mask=~np.isfinite(values))
     if numbers.null_count == len(values):
-        return []
-    labels = pa.concat_arrays(family.labels)
-    lines = pc.binary_join_element_wise(f"\nfairmon_{name}", labels, numbers.cast(pa.string()), "")
+        return b""
+    stamps = () if times is None else (" ", times.cast(pa.string()))
+    parts = f"\nfairmon_{name}", labels, numbers.cast(pa.string()), *stamps
+    lines = pc.binary_join_element_wise(*parts, "")
     _, ends, text = lines.buffers()
-    size = np.frombuffer(ends, np.int32)[len(lines)]
-    return [_header(name, family.description).encode(), memoryview(text)[:size], b"\n"]
+    return memoryview(text)[: np.frombuffer(ends, np.int32)[len(lines)]]

@@ -1,6 +1,5 @@
 """A Report as metrics. Labels rarely change, so each set is written once and kept."""
 
-import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -8,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from monitor.config.durations import format_duration
+from monitor.config.durations import HOUR, format_duration
 from monitor.config.model import Model
 from monitor.config.settings import Settings
+from monitor.export import links
 from monitor.export.exposition import Gauges, Text, written
 from monitor.export.reports.alerts import headline, measure_name
 from monitor.export.reports.status import (
@@ -31,6 +31,7 @@ from monitor.signals.report import (
     Verdict,
 )
 from monitor.signals.scope import Scope
+from monitor.signals.windows import FINE
 from monitor.stats.arrays import Floats
 from monitor.store.record import Entry
 
@@ -78,8 +79,9 @@ def render_report(
         _add_verdicts(gauges, model_report)
         _add_releases(gauges, model_report)
         _add_patterns(gauges, model_report)
+    reports = {one.model: one for one in report.models} if report else {}
     for incident in incidents:
-        _add_incident(gauges, incident, settings.windows)
+        _add_incident(gauges, incident, reports.get(incident.leader.model), settings.windows)
         for alert in incident.alerts:
             _add_alert(gauges, alert, incident, settings.windows)
     return gauges.render()
@@ -106,12 +108,14 @@ def _add_readings(gauges: Gauges, report: ModelReport) -> None:
     for metric, readings in report.readings.items():
         for reading in readings:
             labels = _of_reading(model, metric.labels, reading.labels)
-            for (name, description), values in zip(_gauges(metric), reading.figures, strict=False):
+            for (name, description), values in zip(
+                gauges_of(metric), reading.figures, strict=False
+            ):
                 gauges.add(name, description, labels, values)
 
 
 @cache
-def _gauges(metric: Metric) -> list[tuple[str, str]]:
+def gauges_of(metric: Metric) -> list[tuple[str, str]]:
     """The name and description of its values, and of their band's edges."""
     edges = [(f"{metric.name}_band_{side}", f"The {side} edge of the band.") for side in _SIDES]
     return [(metric.name, metric.description), *edges]
@@ -185,15 +189,13 @@ def _add_patterns(gauges: Gauges, report: ModelReport) -> None:
 @lru_cache(maxsize=2048)
 def _of_patterns(model: str, keys: frozenset[Keys], versions: frozenset[str]) -> pa.StringArray:
     names = {key.group for its_keys in keys for key in its_keys} | versions
-    pairs = [(name, re.sub(r"[^\w ]", _code_point, name)) for name in sorted(names) if name]
+    pairs = [(name, links.pattern_of(name)) for name in sorted(names) if name]
     return written(model, ("name", "pattern"), pairs)
 
 
-def _code_point(found: re.Match[str]) -> str:
-    return rf"\x{{{ord(found[0]):x}}}"
-
-
-def _add_incident(gauges: Gauges, incident: Incident, windows: Sequence[float]) -> None:
+def _add_incident(
+    gauges: Gauges, incident: Incident, report: ModelReport | None, windows: Sequence[float]
+) -> None:
     """`incident_open` has only labels that last, since Alertmanager notifies when one changes."""
     leader, evidence = incident.leader, incident.present or incident.foremost.evidence
 
@@ -206,6 +208,7 @@ def _add_incident(gauges: Gauges, incident: Incident, windows: Sequence[float]) 
         add("open", "An event that notifies.", 1, escalation=str(incident.escalation), **lasting)
     words = {"headline": headline(incident.foremost), "measure": measure_name(evidence)}
     words |= _context(evidence, windows) | {"missed": _flag(incident.end is not None)}
+    words["charts"] = links.of_alert(incident.foremost, report, windows)
     add("info", "What an event is about.", 1, **words)
     add("acknowledged", "Whether reminders are stopped.", incident.acknowledgement is not None)
     add("alerts", "The alerts that it consists of.", len(incident.alerts))
@@ -256,8 +259,9 @@ def _identity(alert: Alert) -> dict[str, str]:
 
 
 def _context(evidence: Evidence, windows: Sequence[float]) -> dict[str, str]:
+    window = evidence.window if evidence.window <= FINE else round(evidence.window / HOUR) * HOUR
     return {
-        "window": format_duration(evidence.window),
+        "window": format_duration(window),
         "shown_window": format_duration(nearest_window(windows, evidence.window)),
         "reference": evidence.reference or "",
     }

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -26,16 +26,21 @@ def write_table(path: Path, schema: pa.Schema, parts: Iterable[pa.Table], mode: 
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"-o {path}: the name must end in .csv or .parquet")
     write = write_csv if path.suffix.lower() == ".csv" else _write_parquet
+    with whole_or_not_at_all(path, mode) as file:
+        return write(file, schema, parts)
+
+
+@contextmanager
+def whole_or_not_at_all(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with open(unfinished, "xb", opener=partial(os.open, mode=mode)) as file:
-            rows = write(file, schema, parts)
+            yield file
         unfinished.replace(path)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}") from None
     finally:
         unfinished.unlink(missing_ok=True)
-    return rows
 
 
 def in_order(

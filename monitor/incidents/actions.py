@@ -121,13 +121,15 @@ def cancel_plan(
     """What the plan held back, and still fires, then notifies."""
     by, reason = _who_and_why(by, reason)
     with store.reading() as connection:
-        plans = {
-            str(plan.entry.id): plan for plan in plans_among(record.periods(connection, model))
-        }
+        periods = record.periods(connection, model)
+    plans = {str(plan.entry.id): plan for plan in plans_among(periods)}
     if not (found := plans.get(name.strip())):
         raise InputError(
             f"{model or 'the store'} has no plan '{name}'; a model's page lists its plans"
         )
+    for twin in periods:  # as when a form is sent twice
+        if (twin.action, twin.plan, twin.by, twin.text) == ("cancel", found.entry.id, by, reason):
+            return twin
     if found.limit <= now:
         raise InputError("this plan has been cancelled already, or is long over")
     changes = found.entry._replace(time=now, by=by, action="cancel", text=reason)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow as pa
 from monitor.auditing.sample import among
 from monitor.config.durations import HOUR, MINUTE, WEEK, Span
 from monitor.config.joins import Kind
-from monitor.config.model import Model
+from monitor.config.model import Attribute, Model
 from monitor.config.periods import parse_moment
 from monitor.config.reading import FileOptions
 from monitor.config.settings import Settings
@@ -22,10 +23,10 @@ from monitor.counting.parsing.values import Categories, Columns, as_text, group_
 from monitor.counting.reasons import ALREADY_LOADED
 from monitor.counting.thresholds import scale_of
 from monitor.errors import InputError
-from monitor.incidents.impact import with_tolls
+from monitor.incidents.impact import tolls_of, with_tolls
 from monitor.incidents.incident import Incident
 from monitor.incidents.stored import find_alert, incident_of, models_of
-from monitor.signals.report import DI, Key
+from monitor.signals.report import DI, Alert, Key
 from monitor.signals.scope import Scope
 from monitor.signals.table import signal_named
 from monitor.sources.batch import Batch
@@ -37,7 +38,7 @@ OUTSIDE = "outside_period"
 
 
 class Search:
-    """`rows` and `decisions` are filled in while the log is read."""
+    """`rows`, `listed` and `decisions` are filled in while the log is read."""
 
     def __init__(
         self, store: Store, settings: Settings, name: str, now: float, start: str | None
@@ -67,9 +68,19 @@ class Search:
         self.span: Span = min(starts), max(ends)
         self.ranked_by = _ranking(store, model, scope, self.span)
         self.rows = Rows()
+        self.listed = 0.0
+        """The decisions that the rows stand for."""
         self.decisions = 0.0
         """Those in scope in the period's whole hours. Older counts are no finer."""
+        self.counted = _counted(store, settings, alerts, self.periods, now)
+        """The same by the store."""
+        self.joins_groups = Kind.GROUPS in model.joins.by_kind
+        self.is_probable = any(one.probabilities for one in _attributes_of(model, scope))
         self._model = _narrowed(model, scope, self.periods)
+
+    @property
+    def lacking(self) -> int:
+        return max(round(self.counted - self.decisions), 0)
 
     def read(
         self,
@@ -86,7 +97,7 @@ class Search:
         counter = Counter(
             [self._model], facets | ({Facet.VERSION} if self.scope.version else set())
         )
-        batches = read_inputs(counter, sources, joins, options, progress, optional=columns)
+        batches = read_inputs(counter, sources, joins, options, progress, texts=columns)
         return columns, self._ranked(counter, batches, columns)
 
     def _ranked(
@@ -107,6 +118,7 @@ class Search:
                 ranks = np.zeros(len(rows))
                 if self.ranked_by:
                     ranks = self.ranked_by[1] * found.numbers[self.ranked_by[0]][places]
+                self.listed += len(found.rows) if found.weight is None else found.weight.sum()
                 cells = Columns(batch).raw
                 yield (
                     pa.table([as_text(cells(name).take(rows)) for name in columns], columns),
@@ -115,6 +127,25 @@ class Search:
         counter.check_outcomes()
         if ALREADY_LOADED in self.rows.rejected:
             self.rows.rejected[OUTSIDE] = self.rows.rejected.pop(ALREADY_LOADED)
+
+
+def _counted(
+    store: Store, settings: Settings, alerts: Sequence[Alert], spans: Mapping[str, Span], now: float
+) -> float:
+    hours = (_whole_hours(spans[Scope.of(alert).group]) for alert in alerts)
+    widened = [
+        replace(alert, onset=start, start=start, end=end)
+        for alert, (start, end) in zip(alerts, hours, strict=True)
+    ]
+    impacts = [toll.impact for toll in tolls_of(store, settings, widened, now).values()]
+    return sum(
+        one.decisions if one.unfavorable is None else one.unfavorable for one in impacts if one
+    )
+
+
+def _attributes_of(model: Model, scope: Scope) -> list[Attribute]:
+    fields = dict(Key(scope.attribute, scope.group).parts)
+    return [one for one in model.attributes if one.field in fields]
 
 
 def _whole_hours(span: Span) -> Span:
@@ -138,8 +169,7 @@ def _narrowed(model: Model, scope: Scope, groups: Iterable[str]) -> Model:
     parts = [part for group in groups for part in Key(scope.attribute, group).parts]
     attributes = [
         one.model_copy(update={"groups": (*one.groups, *(g for f, g in parts if f == one.field))})
-        for one in model.attributes
-        if one.field in dict(parts)
+        for one in _attributes_of(model, scope)
     ]
     strata = (scope.stratum.partition(" = ")[0],) if scope.stratum else ()
     kept = {"attributes": tuple(attributes) or model.attributes[:1], "strata": strata}

@@ -93,13 +93,25 @@ def _toll(situation: Situation, alert: Alert) -> Toll:
         favorable=None,
         reference_n=float(sums[3]),
         reference_favorable=None,
+        mean=None,
+        reference_mean=None,
         value=privacy.figure(value, sums[::3].min(), error),
         window=float(counts.times[run.stop] - counts.times[run.start]),
     )
-    impact = _impact(alert, comparison, counts) if side == counts.worse_side else None
+    is_known = side == counts.worse_side and not _has_hole(situation, alert)
+    impact = _impact(alert, comparison, counts) if is_known else None
     if worst.expected is not None:  # its band was that of another window
         worst = worst._replace(lower=None, upper=None)
     return Toll(_worse_of(evidence, worst), impact)
+
+
+def _has_hole(situation: Situation, alert: Alert) -> bool:
+    """Whether a part of its time was deleted, and not loaded again."""
+    deleted = situation.state.deletions
+    spans = [
+        (max(start, alert.onset), min(end, time, situation.now)) for start, end, time in deleted
+    ]
+    return any(start < end and not situation.totals.total(start, end).any() for start, end in spans)
 
 
 def _worse_of(first: Evidence, later: Evidence | None) -> Evidence:
@@ -166,7 +178,9 @@ def _counts_of(situation: Situation, alert: Alert) -> _Counts:
     attribute, level = scope.attribute or model.attributes[0].field, scope.version or scope.stratum
     keys = [(place, key) for place, key in enumerate(cube.keys) if key.attribute == attribute]
     usual = its = sides(one for one in keys if one[1].level == (level or ""))
-    first = _first_bucket(cube.times, alert.onset, HOUR if read.facet is Facet.TOTAL else DAY)
+    # Old counts are kept by the day, which shows in that no other hour of it has any.
+    is_daily = read.facet is not Facet.TOTAL and len(cube.between(hour - DAY, hour).times) <= 1
+    first = _first_bucket(cube.times, alert.onset, DAY if is_daily else HOUR)
     is_usual = _was_healthy(cube.times, alert, situation)
     if scope.version:
         usual = sides(one for one in keys if one[1].level != level)

@@ -76,7 +76,9 @@ class Incident:
             # The floor does not know the level from which a group fell.
             if is_alike and (not known or _is_floor(known) > _is_floor(alert)):
                 by_group[scope.group] = alert
-        return list(by_group.values())
+        # What is lacking to the floor cannot be added to what was lost.
+        found = list(by_group.values())
+        return [alert for alert in found if _is_floor(alert) == _is_floor(found[0])]
 
     @property
     def telling(self) -> list[Alert]:

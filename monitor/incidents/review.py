@@ -129,7 +129,8 @@ def review(
         with store.reading() as connection:
             past = history.of_model(connection, name)
         past += [InForce(math.inf, today[name])] if name in today else []
-        start, end = period.bounds(past[-1].model.timezone if past else "UTC")
+        zone = history.at(past, period.bounds("UTC")[1]).timezone if past else "UTC"
+        start, end = period.bounds(zone)
         if start >= now:
             raise InputError(f"the period from {period.start} has not begun")
         span = start, min(end, now)
@@ -144,10 +145,18 @@ def review(
         found = _with_counts(found, store, past) if past else found
         if name in today or found.incidents or found.changes or found.total_decisions:
             reviews.append(found)
-    for owner in set(owners) - known_owners:
-        known = ", ".join(sorted(known_owners))
-        raise InputError(f"no model's owner is '{owner}'; the owners are {known}")
+    _require_owned(owners, known_owners, None if reviews else only)
     return Review(period, now, owners, reviews, verified)
+
+
+def _require_owned(owners: Sequence[str], known: set[str], missing: str | None) -> None:
+    """An empty report must not read as "nothing happened"."""
+    for owner in set(owners) - known:
+        raise InputError(
+            f"no model's owner is '{owner}'; the owners are {', '.join(sorted(known))}"
+        )
+    if owners and missing:
+        raise InputError(f"the model '{missing}' has another owner")
 
 
 def _touches(entry: Entry, span: Span) -> bool:

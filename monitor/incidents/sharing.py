@@ -75,13 +75,13 @@ def _kind(incident: Incident) -> object:
     alert = incident.foremost
     signal, fell = signal_named(alert.signal), (departure(alert.evidence) or -1) < 0
     topic = "volume" if signal.is_of_volume else signal.topic
-    return incident.severity, incident.planned, topic, fell, alert.evidence.detail
+    people = alert.attribute, alert.group, alert.evidence.stratum
+    return incident.severity, incident.planned, topic, fell, alert.evidence.detail, people
 
 
 def _fits(incident: Incident, others: Sequence[Incident]) -> bool:
-    """They are about the same people, and began together."""
+    """They began together."""
     one, first = incident.foremost, others[0].foremost
-    is_same = bool(one.parts & first.parts) or (one.attribute, one.group) == first.subject[1:3]
     began = max(min(alert.since, alert.onset) for alert in (one, first))
     is_together = began <= min(one.start, first.start) + HOUR
-    return is_same and is_together and all(other.leader.model != one.model for other in others)
+    return is_together and all(other.leader.model != one.model for other in others)

@@ -11,6 +11,7 @@ from monitor.incidents.incident import Incident, each_fall_once
 from monitor.signals.report import Alert, Evidence, Report
 from monitor.signals.scope import Scope
 from monitor.signals.stored import alerts_between, load_alert
+from monitor.signals.table import signal_named
 from monitor.store import history, watches
 from monitor.store.record import Entry, entries
 from monitor.store.store import Store
@@ -52,12 +53,16 @@ def models_of(store: Store, settings: Settings, alerts: Sequence[Alert]) -> dict
     for name, its in groupby(alerts, lambda alert: alert.model):
         known = [model for model in settings.models if model.name == name]
         with store.reading() as connection:
-            known += [one.model for one in reversed(history.of_model(connection, name))]
+            past = history.of_model(connection, name)
+        known += [one.model for one in reversed(past)]
         for alert in its:
-            for model in filter(Scope.of(alert).is_counted_by, known):
-                if store.ledger_of(model) == ledgers.get(alert.id):
-                    found[alert.id] = model
-                    break
+            scope = Scope.of(alert)
+            fitting = [one for one in known if scope.is_counted_by(one)]
+            fitting = [one for one in fitting if store.ledger_of(one) == ledgers.get(alert.id)]
+            then = [history.at(past, alert.noticed or alert.start)] if past else []
+            meant = [scope.meaning(one) for one in then if one in fitting]
+            if alike := [one for one in fitting if scope.meaning(one) in meant] or fitting:
+                found[alert.id] = alike[0]
     return found
 
 
@@ -65,6 +70,16 @@ def follower_of(store: Store, alert: Alert) -> Alert | None:
     """The alert that continues this one."""
     later = alerts_between(store, alert.model, alert.end) if alert.end else ()
     return next((other for other in later if other.follows == alert.id), None)
+
+
+def tickets_left(store: Store, incident: Incident) -> list[Alert]:
+    """The floor's open alerts about the groups of an incident that was closed as intended."""
+    if not (closing := incident.closing) or closing.action != "intended":
+        return []
+    groups = [alert.parts for alert in incident.alerts]
+    later = alerts_between(store, incident.leader.model, closing.time)
+    standing = (one for one in later if one.end is None and signal_named(one.signal).is_standing)
+    return [alert for alert in standing if alert.parts in groups]
 
 
 def incidents_of(

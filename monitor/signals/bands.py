@@ -16,7 +16,7 @@ from monitor.signals.situation import Situation
 from monitor.signals.statistic import Statistic
 from monitor.signals.windows import FINE, LONGEST, Contrast, Level, Windows
 from monitor.stats import tuning
-from monitor.stats.arrays import Bools, Floats, defined, distinct
+from monitor.stats.arrays import Bools, Floats, distinct
 
 _CHART_POINTS = 48
 
@@ -220,9 +220,7 @@ class _BandCheck:
         step = MINUTE if length <= FINE else HOUR
         times = end - min(8 * length, 14 * DAY) * np.linspace(1, 0, _CHART_POINTS)
         times = np.unique(np.minimum(np.ceil(times / step) * step, end))
-        traced = self._series.trace(times, length)[:3, row].tolist()
-        values, lower, upper = (list(map(defined, line)) for line in traced)
-        return Chart(times.tolist(), values, lower, upper)
+        return self._series.chart(row, times, length)
 
     def _endings(self) -> Iterator[Outlook]:
         for alert, row, side in self._rows.firing:

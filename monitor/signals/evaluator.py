@@ -20,8 +20,8 @@ from monitor.counting.counts import Facet
 from monitor.errors import StoreUnavailableError
 from monitor.signals import progress, stored, watching
 from monitor.signals.cache import CacheFeed, CountsCache
-from monitor.signals.curves import Curve, curves_of
-from monitor.signals.report import ModelReport, Report
+from monitor.signals.curves import Curve, chart_of, curves_of
+from monitor.signals.report import Alert, Chart, ModelReport, Report
 from monitor.signals.reporting import failed, replaying, report_of
 from monitor.signals.score_figures import ScoreFigures
 from monitor.signals.situation import Schedule, Situation
@@ -86,6 +86,13 @@ class Evaluator:
 
     def curves(self, name: str, times: Floats, window: float) -> list[Curve]:
         """Each group's DI in its band, with today's noise. Any thread may ask."""
+        return curves_of(self._past(name, times, window), window)
+
+    def chart(self, alert: Alert, times: Floats, window: float) -> Chart | None:
+        """The same for an alert's own figure."""
+        return chart_of(self._past(alert.model, times, window), alert, window)
+
+    def _past(self, name: str, times: Floats, window: float) -> Situation:
         (model,) = self._settings.chosen(name)
         known = self._states.get(name)
         state = known[1] if known else stored.load(self._store, model).state
@@ -94,8 +101,7 @@ class Evaluator:
         if in_hours := bool(ends_now and window >= 2 * FINE):
             times = np.union1d(times // HOUR * HOUR, times[-1])
         counts = CountsCache(self._store, model)
-        situation = Situation(model, self._schedule, counts, state, times, in_hours=in_hours)
-        return curves_of(situation, window)
+        return Situation(model, self._schedule, counts, state, times, in_hours=in_hours)
 
     def _failed(self, model: Model, now: float, error: Exception) -> ModelReport:
         last = self._reports.get(model.name)

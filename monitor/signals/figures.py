@@ -12,6 +12,7 @@ from monitor.signals.report import (
     GROUP_FAVORABLE,
     LABELS,
     MEASURE_GAP,
+    MEASURE_MEAN,
     MEASURE_SMD,
     Keys,
     Labels,
@@ -77,12 +78,15 @@ def _reading(
 
 
 def _of_measures(situation: Situation, banded: Banded) -> Figures:
-    """Each gap and its band again, over the window's pooled standard deviation."""
+    """Each group's mean, and each gap and its band over the pooled standard deviation."""
     fences = situation.state.baseline.fences if situation.state.baseline else {}
     for gap in banded.get(MEASURE_GAP, ()):
         _, field = gap.labels.others[0]
         source = table.moments_of(Facet.measure(field), fences)
         cube = _in_windows(situation, source, situation.model.groups_due)
+        n, total, _ = cube.sums
+        means = _reading(situation, cube.keys, total / n, n, field)
+        yield MEASURE_MEAN, means._replace(error=deviation(cube.sums) / np.sqrt(n))
         group, reference = np.split(beside_reference(cube, situation).sums, 2)
         squares = sum((side[0] - 1) * deviation(side) ** 2 for side in (group, reference))
         pooled = np.sqrt(squares / (group[0] + reference[0] - 2))

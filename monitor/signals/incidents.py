@@ -152,7 +152,7 @@ def _accounts_for(first: Alert, second: Alert, surely: bool) -> bool:
     is_later = not second.parts and second.since >= first.start
     if (_topic(first), _topic(second)) == (Topic.DI, Topic.RATE) and is_later:
         return False  # it takes the numbers of `making_up`
-    if not first.parts or not second.parts or all(map(_reference_rose, both)):
+    if not first.parts or not second.parts or all(map(reference_rose, both)):
         return True
     if all(_topic(one) is Topic.RELEASE for one in both):
         return first.evidence.detail == second.evidence.detail
@@ -168,7 +168,7 @@ def _size(alert: Alert) -> float:
     return abs(value / expected - 1)
 
 
-def _reference_rose(alert: Alert) -> bool:
+def reference_rose(alert: Alert) -> bool:
     """Whether DI fell more by the reference's gain than by the group's loss."""
     evidence = alert.evidence
     if not (evidence.usual_rate and evidence.usual_reference_rate and evidence.reference_n):

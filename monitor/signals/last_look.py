@@ -15,6 +15,7 @@ from monitor.stats.arrays import Bools, Floats, defined
 from monitor.stats.families import COUNT, RATIO, decisions_in
 
 STILL_HELD = "A longer window still holds an alert that has ended."
+ACCEPTED = "Its new level was accepted, and a longer window still holds the change."
 NOT_SEEN_BACK = "Its alert was ended, and the decisions since do not show yet that it is back."
 
 _Case = tuple[Bools, State, str]
@@ -39,10 +40,13 @@ class LastLook(NamedTuple):
 
 def observe(series: Series, look: LastLook) -> Observation:
     rows, schedule, observation = series.rows, series.situation.schedule, Observation()
-    for alert, row, _ in rows.firing:
+    for alert, row, side in rows.firing:
         lasted = max(alert.evidence.window, min(look.judged.windows.ends[0] - alert.since, DAY))
         (rungs,) = rows.expected.on_ladder[row].nonzero()
-        rung = rungs[max(rows.lengths[rungs].searchsorted(lasted, "right") - 1, 0)]
+        rungs = rungs[max(rows.lengths[rungs].searchsorted(lasted, "right") - 1, 0) :]
+        # A window that has just begun holds little, so a longer one may show the fault better.
+        is_out = look.outside[row, rungs] & (side * look.judged.scores[row, rungs] > 0)
+        rung = rungs[(is_out & (rows.lengths[rungs] <= 4 * lasted)).argmax()]
         evidence = series.evidence(look.judged, row, rung)
         if alert.group == evidence.reference:
             evidence = rows.all[row].statistic.turned(evidence, alert.evidence.reference)
@@ -50,7 +54,8 @@ def observe(series: Series, look: LastLook) -> Observation:
     outside = look.outside
     if look.exported:
         figures, people, error = look.exported
-        figures = _until_now(series, figures) if series.family is COUNT else figures[:3]
+        windows = Windows.all_ending(series.situation.now, schedule.exported)
+        figures = as_exported(series, figures, windows)
         for statistic, part in rows.parts.items():
             if statistic.exported and rows.keys[statistic]:
                 columns = window_labels(schedule.exported, *statistic.labels)
@@ -78,10 +83,11 @@ def window_labels(lengths: tuple[float, ...], *others: str) -> tuple[tuple[str, 
     return tuple((format_duration(length), *others) for length in lengths)
 
 
-def _until_now(series: Series, figures: Floats) -> Floats:
-    """The whole model's volume is judged an hour behind, but exported up to now."""
-    situation, (_, lower, upper, middle) = series.situation, figures
-    starts, ends, _ = Windows.all_ending(situation.now, situation.schedule.exported)
+def as_exported(series: Series, figures: Floats, windows: Windows) -> Floats:
+    """The whole model's volume is judged an hour behind, but exported for these very windows."""
+    if series.family is not COUNT:
+        return figures[:3]
+    situation, (_, lower, upper, middle), (starts, ends, _) = series.situation, figures, windows
     usual = situation.volumes.usual(starts, ends) if situation.volumes else np.nan
     counts = situation.decisions.running.between(starts, ends)[0]
     return np.array([counts, lower / middle * usual, upper / middle * usual])
@@ -129,7 +135,8 @@ def _unjudged(series: Series, judged: Judged) -> list[_Case]:
         in_all = sides.max(-1, keepdims=True)
         odds = np.where(usual_sides[0] > 0, usual_sides / usual_sides[::-1], in_all / in_all[::-1])
         absent = in_all[..., 0] <= 0
-        stopped = ((sides == 0) & (sides[::-1] * odds >= tuning.MISSED)).any(-1)
+        # One decision of a rare group does not make many of the other side due.
+        stopped = ((sides == 0) & (sides[::-1] * np.minimum(odds, 1) >= tuning.MISSED)).any(-1)
         cases += [
             (absent[0], State.UNDEFINED, "The group has no decisions."),
             (absent[1], State.UNDEFINED, "Its reference, {reference}, has no decisions."),
@@ -205,6 +212,8 @@ def _verdict(series: Series, row: int, cases: list[_Case]) -> Verdict:
         state, reason = State.OUT_OF_BAND, ""
     elif firing:
         state, reason = State.UNDEFINED, "Another alert about it stands for this one."
+    elif state is State.RECOVERED and alerts and alerts[-1].ended_as == "intended":
+        reason = ACCEPTED
     elif reason:
         reason = reason.format(
             reference=statistic.reference(key, situation.references) or "which is not chosen yet",

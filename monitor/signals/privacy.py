@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from monitor.counting.counts import FEWEST, RARE
 from monitor.signals.report import Alert, Evidence, ModelReport, Reading, Report
 from monitor.stats.arrays import Bools, Floats, defined
+from monitor.stats.families import deviation
 
 _GROUP = attrgetter("group")
 _STEPS_AN_ERROR = 5
@@ -45,6 +46,15 @@ def figure(value: float | None, people: float, error: float | None = None) -> fl
     return None if value is None else defined(float(figures(value, people, error)))
 
 
+def with_means(evidence: Evidence, own: Floats, other: Floats) -> Evidence:
+    """Given each side's count, sum and sum of squares."""
+    mean, reference_mean = (
+        figure(sums[1] / sums[0], sums[0], deviation(sums) / np.sqrt(sums[0]))
+        for sums in (own, other)
+    )
+    return evidence._replace(mean=mean, reference_mean=reference_mean)
+
+
 def publish(report: Report) -> Report:
     """The report that metrics, JSON and pages are made from."""
     return replace(report, models=list(map(_of_model, report.models)))
@@ -69,7 +79,7 @@ def _of_model(report: ModelReport) -> ModelReport:
     return replace(
         report,
         readings={
-            metric: list(map(_of_reading, parts)) for metric, parts in report.readings.items()
+            metric: list(map(of_reading, parts)) for metric, parts in report.readings.items()
         },
         firing=list(map(of_alert, report.firing)),
         missed=list(map(of_alert, report.missed)),
@@ -77,7 +87,7 @@ def _of_model(report: ModelReport) -> ModelReport:
     )
 
 
-def _of_reading(reading: Reading) -> Reading:
+def of_reading(reading: Reading) -> Reading:
     people = reading.people
     if people is None:
         return reading

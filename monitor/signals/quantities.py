@@ -97,7 +97,11 @@ def hourly_volume(totals: Cube, situation: Situation) -> Cube:
     """For each hour that can be judged, the decisions that the rhythm expects and those seen."""
     state, hours = situation.state, situation.decisions.in_hours()
     # A rhythm from a single week fits that week too well to show any noise.
-    old_enough = (state.progress.origin or 0) + 2 * WEEK - DAY
+    began = state.progress.origin or 0
+    for start, end, time in sorted(state.deletions):
+        if start <= began < end and not hours.total(start, min(end, time)).any():
+            began = min(end, time)
+    old_enough = began + 2 * WEEK - DAY
     is_young = not state.baseline or state.baseline.time < old_enough
     if is_young or not len(hours.times) or not situation.volumes:
         return Cube(hours.times[:0], (WHOLE,), np.zeros((2, 1, 0)))

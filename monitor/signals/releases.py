@@ -327,7 +327,7 @@ def _evidence(
     error = changes.fewest**-0.5 if side else None  # in deviations
     change = defined(privacy.figures(changes.least_change, changes.fewest, error)[-1, group])
     lasted = min(end, pair.hours[hour] + HOUR) - onset
-    return Evidence(
+    evidence = Evidence(
         window=float(max(round(lasted / MINUTE), 1) * MINUTE),
         value=value,
         lower=None if side > 0 else edge,
@@ -343,3 +343,4 @@ def _evidence(
         expected=expected,
         detail=pair.new.name,
     )
+    return privacy.with_means(evidence, counts[:, group], others) if side else evidence

@@ -81,6 +81,7 @@ STEP_IMPACT = Metric(
     "disparate_impact_at_step", "DI of reaching this step or a better one.", (*LABELS, "step")
 )
 MEASURE_GAP = Metric("measure_gap", "The group's mean minus the reference's.", (*LABELS, "field"))
+MEASURE_MEAN = Metric("measure_mean", "The group's mean.", (*LABELS, "field"))
 MEASURE_SMD = Metric("measure_smd", "That gap in standard deviations.", (*LABELS, "field"))
 GROUP_DECISIONS = Metric("group_decisions", "Decisions in the window.")
 GROUP_FAVORABLE = Metric("group_favorable", "Favourable decisions in the window.")
@@ -155,6 +156,17 @@ class Evidence(NamedTuple):
     """It is a move from a level that does not follow the last weeks, such as the accepted one."""
     quantity: str | None = None
     """What a version is worse in: `di`, a step, or a measure's field."""
+    mean: float | None = None
+    reference_mean: float | None = None
+    """For a measure, the two sides of the gap."""
+
+    @property
+    def is_outside(self) -> bool:
+        """A figure that is rounded may come to lie on an edge."""
+        if self.value is None:
+            return False
+        is_low = self.lower is not None and self.value <= self.lower
+        return is_low or (self.upper is not None and self.value >= self.upper)
 
 
 class Chart(NamedTuple):
@@ -165,7 +177,9 @@ class Chart(NamedTuple):
     lower: list[float | None]
     upper: list[float | None]
     beside: list[float | None] | None = None
-    """For a release, the same figure under the older version."""
+    """For a release, the same figure under the older version. For an outage, what is usual."""
+    window: float | None = None
+    """If it is not that of the alert's evidence."""
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,9 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
         verdicts.append(Verdict(alert.signal, alert.attribute, alert.group, State.OUT_OF_BAND))
     verdicts += _unnamed(situation)
     stopped = _why_stopped(situation, firing) if current else None
+    if stopped:  # what is left in the windows is not "now"
+        of_volume = (alert.id for alert in firing if signal_named(alert.signal).is_of_volume)
+        present = {name: present[name] for name in of_volume if name in present}
     final = situation.kept(
         Verdict, (verdicts, stopped), lambda: _final(situation, verdicts, stopped)
     )
@@ -164,11 +167,12 @@ def _why_stopped(situation: Situation, firing: Sequence[Alert]) -> str:
     last, baseline = situation.last_decision, situation.state.baseline
     if last is None:
         return "Decisions stopped many weeks ago." if baseline else ""
-    is_outage = any(alert.signal == NoData.signal for alert in firing)
-    if baseline and not (is_outage or situation.waiting):
+    outages = [alert.onset for alert in firing if alert.signal == NoData.signal]
+    if baseline and not (outages or situation.waiting):
         return ""
-    stopped = f"Decisions stopped at {datetime.fromtimestamp(last, UTC):%Y-%m-%d %H:%M} UTC."
-    if is_outage:
+    time = datetime.fromtimestamp(max(outages, default=last), UTC)
+    stopped = f"Decisions stopped at {time:%Y-%m-%d %H:%M} UTC."
+    if outages:
         return stopped
     # no_data cannot judge yet, so the pause is held against the longest of the last week.
     times = situation.decisions.times

@@ -26,6 +26,13 @@ class Scope(NamedTuple):
             return cls("", "", DI, f"{alert.attribute} = {alert.group}", None)
         return cls(alert.attribute, alert.group, evidence.detail or DI, evidence.stratum, None)
 
+    def meaning(self, model: Model) -> object:
+        """What these settings take its group and its measure to be."""
+        bins = [
+            part.bins for one in model.groupings if one.name == self.attribute for part in one.parts
+        ]
+        return bins, [one.better for one in model.measures if one.field == self.quantity]
+
     def is_counted_by(self, model: Model) -> bool:
         steps = (DI, *model.outcome.order) if model.outcome else (DI,)
         return (

@@ -12,14 +12,14 @@ from monitor.signals import privacy
 from monitor.signals.calendar import effects_at, slots_of
 from monitor.signals.cube import Cube, RunningSums
 from monitor.signals.edges import SIDES, Band
-from monitor.signals.report import Alert, Evidence, Key
+from monitor.signals.report import Alert, Chart, Evidence, Key
 from monitor.signals.rows import Rows, can_judge
 from monitor.signals.situation import Situation
 from monitor.signals.statistic import Statistic
 from monitor.signals.windows import LONGEST, Contrast, Level, SeriesSums, Windows, level_starts
 from monitor.stats import bands, tuning
 from monitor.stats.arrays import Bools, Floats, Places, Times, defined, distinct
-from monitor.stats.families import PROPORTION, Family, decisions_in
+from monitor.stats.families import MEAN_DIFFERENCE, PROPORTION, Family, decisions_in
 
 
 class Judged(NamedTuple):
@@ -224,6 +224,11 @@ class Series:
         windows = Windows.ending(times - self.lag, rungs, lengths)
         return privacy.figures(*self.shown(self.judge(windows)))
 
+    def chart(self, row: int, times: Floats, length: float) -> Chart:
+        traced = self.trace(times, length)[:3, row].tolist()
+        values, lower, upper = (list(map(defined, line)) for line in traced)
+        return Chart(times.tolist(), values, lower, upper)
+
     def evidence(self, judged: Judged, row: int, window: int) -> Evidence:
         judged, (statistic, key, *_) = judged.take(np.array([window])), self.rows.all[row]
         found, (figures, people, error) = judged.contrast, self.shown(judged)
@@ -237,7 +242,7 @@ class Series:
             change = 1e6 * float(np.nan_to_num(np.sign(judged.scores[row, 0])))
         terms = zip(statistic.counts, found.sums[:, row, 0].tolist(), strict=False)
         counts: dict[str, Any] = {"favorable": None} | {name: n for name, n in terms if name}
-        return Evidence(
+        evidence = Evidence(
             window=float(self.rows.lengths[judged.windows.rungs[0]]),
             value=value,
             lower=lower,
@@ -251,6 +256,9 @@ class Series:
             slow=statistic.slow,
             **counts,
         )
+        if self.family is MEAN_DIFFERENCE:
+            return privacy.with_means(evidence, *np.split(found.sums[:6, row, 0], 2))
+        return evidence
 
     def nearest_rungs(self, row: int, lengths: Floats) -> Places:
         (rungs,) = self.rows.expected.on_ladder[row].nonzero()

@@ -9,12 +9,13 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.signals.calendar import HOLIDAY, slots_of
 from monitor.signals.findings import Breach, Check, Finding, Observation, Outlook, Status
-from monitor.signals.report import WHOLE, Alert, Evidence, State, Verdict
+from monitor.signals.report import WHOLE, Alert, Chart, Evidence, State, Verdict
 from monitor.signals.rhythm import TrafficClock
 from monitor.signals.situation import Situation
 from monitor.signals.windows import clear_of
-from monitor.stats.arrays import Bools, Floats, Times
+from monitor.stats.arrays import Bools, Floats, Times, defined
 
+_CHART_POINTS = 48
 WAITING = "It waits for the first live decision."
 _SELDOM = 15
 """A silence that came on no more than one in so many like days is not usual."""
@@ -90,7 +91,8 @@ class _SilenceCheck:
         if not is_outage.any():
             return []
         onset, start = float(starts[is_outage.argmax()]), float(ends[is_outage.argmax()])
-        return [Breach(NoData.signal, WHOLE, start, self._evidence(onset, start), onset, onset)]
+        evidence, chart = self._evidence(onset, start), outage_chart(situation, onset, start)
+        return [Breach(NoData.signal, WHOLE, start, evidence, onset, onset, chart=chart)]
 
     def _silences(self, looks: Floats) -> tuple[Floats, Floats]:
         """The silences worth judging: when each began, and the look that it has lasted until."""
@@ -136,6 +138,20 @@ class _SilenceCheck:
             least_change=-1,
             expected=expected,
         )
+
+
+def outage_chart(situation: Situation, onset: float, end: float) -> Chart | None:
+    """The decisions beside the usual number, from well before the silence."""
+    if not situation.volumes:
+        return None
+    grain = MINUTE if end - onset < HOUR else HOUR
+    step = math.ceil((end - onset) / (_CHART_POINTS / 3) / grain) * grain
+    ends = np.minimum(math.ceil(end / grain) * grain - step * np.arange(_CHART_POINTS)[::-1], end)
+    starts = np.ceil(ends / grain) * grain - step
+    counted = situation.decisions.running.between(starts, ends)[0, 0].tolist()
+    usual = situation.volumes.usual(starts, starts + step, np.minimum(starts, onset))
+    no_edge: list[float | None] = [None] * len(ends)
+    return Chart(ends.tolist(), counted, no_edge, no_edge, list(map(defined, usual)), step)
 
 
 def _is_usual(

@@ -183,12 +183,14 @@ class Statistic:
 
     def of_reference(self, breach: Breach) -> Breach:
         """The breach as the reference's own."""
-        if chart := breach.chart:
-            values, upper, lower = (list(map(self._opposite, line)) for line in chart[1:4])
-            chart = Chart(chart.times, values, lower, upper)
         key = breach.key._replace(group=breach.evidence.reference or "")
         evidence = self.turned(breach.evidence, breach.key.group)
+        chart = breach.chart and self.turned_chart(breach.chart)
         return breach._replace(key=key, evidence=evidence, chart=chart)
+
+    def turned_chart(self, chart: Chart) -> Chart:
+        values, upper, lower = (list(map(self._opposite, line)) for line in chart[1:4])
+        return chart._replace(values=values, lower=lower, upper=upper)
 
     def turned(self, evidence: Evidence, group: str | None) -> Evidence:
         """The same evidence from the reference's side, which is then held against the group."""
@@ -207,6 +209,8 @@ class Statistic:
             reference_favorable=evidence.favorable,
             usual_rate=evidence.usual_reference_rate,
             usual_reference_rate=evidence.usual_rate,
+            mean=evidence.reference_mean,
+            reference_mean=evidence.mean,
             least_change=change,
         )
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
+from monitor.counting.counts import NO_GROUP
 from monitor.counting.references import HIGHEST, wanted_reference
 from monitor.signals import following, learning, references
 from monitor.signals.bands import BandRule
@@ -194,6 +195,13 @@ def is_watched(alert: Alert, situation: Situation) -> bool:
     attributes = {"", *(grouping.name for grouping in model.groupings), *model.strata}
     rules = rules_of(model, situation.state)
     if alert.attribute not in attributes or not any(rule.watches(alert) for rule in rules):
+        return False
+    bins = {
+        one.field: (*one.bin_names, *one.declared, *NO_GROUP)
+        for one in model.attributes
+        if one.bins
+    }
+    if any(group not in bins.get(field, (group,)) for field, group in alert.parts):
         return False
     if signal_named(alert.signal).is_standing and alert.evidence.reference == ALL_OTHERS:
         named = [one.name for one in model.groupings if wanted_reference(one) != HIGHEST]

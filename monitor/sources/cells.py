@@ -10,6 +10,8 @@ import pyarrow as pa
 Cells = dict[str, list[Any]]
 """By field, its value in each record."""
 
+BITS = {b"\0": b"0", b"\1": b"1"}
+"""MySQL's BIT(1) comes as one byte."""
 _NUMBERS = list[int | float | None]
 # Arrow would cut 1.5 to 1 and read true as 1.0, so msgspec vouches for the values first.
 _TYPED: dict[type, list[tuple[Any, pa.DataType]]] = {
@@ -129,6 +131,8 @@ def _text(value: Any) -> bytes | None:
     value = _unwrapped(value)
     if value is None or isinstance(value, dict):
         return None
+    if isinstance(value, bytes) and value in BITS:
+        return BITS[value]
     if isinstance(value, bytes):
         try:
             value = value.decode()

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
-from monitor.sources.cells import to_column
+from monitor.sources.cells import BITS, to_column
 from monitor.sources.names import locate, one_column, paths_in, require
 from monitor.sources.records import from_mappings
 from monitor.sources.total_rows import without_totals
@@ -120,7 +120,10 @@ def _plain(column: pa.Array) -> pa.Array:
         return pa.DictionaryArray.from_arrays(column.indices, _plain(column.dictionary))
     if pa.types.is_float16(column.type):
         return column.cast(pa.float32())
-    if "binary" in str(column.type) or column.type in (pa.null(), pa.string_view()):
+    is_binary = "binary" in str(column.type)
+    if is_binary and any(first in BITS for first in column.drop_null()[:1].to_pylist()):
+        return to_column(column.to_pylist())
+    if is_binary or column.type in (pa.null(), pa.string_view()):
         try:
             return column.cast(pa.string())
         except pa.ArrowInvalid:  # such as an id of 16 raw bytes

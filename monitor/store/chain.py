@@ -120,9 +120,10 @@ def verify(connection: Connection, since: str | None = None) -> Verification:
     while True:  # until no writer came between the reads
         links = _links(connection)
         rows = {kind: _states(connection, kind) for kind in _SEALED}
+        strays = list(_unrecorded_acceptances(connection))
         if (last := links[-1].hash if links else _EMPTY) == seal(connection):
             break
-    problems = [*_breaks(links), *_differences(links, rows)]
+    problems = [*_breaks(links), *_differences(links, rows), *strays]
     sealed = 0 if since is None else _links_under(since, links)
     if sealed is None:
         problems.append(
@@ -165,6 +166,19 @@ def _differences(links: Iterable[Link], rows: Mapping[Kind, dict[str, State]]) -
         for name, state in states.items():
             if (kind, name) not in linked:
                 yield f"No link has {_subject(kind, name, state)}: fairmon did not write it."
+
+
+def _unrecorded_acceptances(connection: Connection) -> Iterator[str]:
+    """The engine reads accepted baselines from a table of its own, which must match the record."""
+    accepted = sa.table("acceptances", *map(sa.column, ("time", "start", "end", "reason")))
+    entry = _SEALED["entry"].c
+    recorded = sa.select(entry.time, entry.start, entry.end, entry.text)
+    in_force = set(connection.execute(sa.select(accepted)))
+    on_record = set(connection.execute(recorded.where(entry.action == "baseline")))
+    for *_, reason in in_force - on_record:
+        yield f"The baseline that was accepted as '{reason}' is not on record."
+    for *_, reason in on_record - in_force:
+        yield f"The baseline that is on record as '{reason}' was changed or removed."
 
 
 def _links_under(seal: str, links: Iterable[Link]) -> int | None:

@@ -1,43 +1,31 @@
 """The routes."""
 
 import time
-from collections.abc import AsyncIterator
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from monitor.config.joins import Kind
 from monitor.errors import InputError, StoreUnavailableError
-from monitor.export.exposition import Text
 from monitor.incidents.stored import UnknownIncidentError
 from monitor.sources.formats import TooLargeError
 from monitor.web.guard import Guard
 from monitor.web.intake import PostRoutes
 from monitor.web.monitor import Monitor
 from monitor.web.pages import Pages
+from monitor.web.scrapes import Scrapes
 from monitor.web.templating import error, script
 
-_EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 _FIRST_EVALUATION_SECONDS = 2.5
 """Records are taken without waiting longer than this for the first evaluation."""
 
 
 def make_app(monitor: Monitor) -> ASGIApp:
     intake, pages = PostRoutes(monitor), Pages(monitor)
-
-    async def metrics(_: Request) -> Response:
-        parts = monitor.metrics()
-
-        async def uncopied() -> AsyncIterator[Text]:
-            for part in parts:
-                yield part
-
-        length = {"content-length": str(sum(map(len, parts)))}
-        return StreamingResponse(uncopied(), headers=length, media_type=_EXPOSITION)
 
     async def healthz(request: Request) -> Response:
         if not monitor.alive:
@@ -54,7 +42,7 @@ def make_app(monitor: Monitor) -> ASGIApp:
 
     routes = [
         *(Route(f"/v1/{route}", intake.post, methods=["POST"]) for route in (*Kind, "kserve")),
-        Route("/metrics", metrics),
+        Route("/metrics", Scrapes(monitor).get),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
         Route("/", pages.overview),

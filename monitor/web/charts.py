@@ -1,7 +1,8 @@
 """Which period, window and groups the pages draw."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from statistics import median
 from typing import NamedTuple
 
@@ -11,19 +12,21 @@ from markupsafe import Markup
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, YEAR, format_duration
 from monitor.config.model import Model
 from monitor.errors import InputError
-from monitor.export.rendering import numbers
-from monitor.export.rendering.charts import Shade
 from monitor.export.rendering.document import Badge
-from monitor.export.reports.band_charts import alert_spans, chart_of, curve_plot, key
+from monitor.export.reports.alerts import signal_name
+from monitor.export.reports.band_charts import alert_spans, chart_of, curve_plot
 from monitor.export.reports.status import nearest_window, readings_of
 from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
-from monitor.signals.report import GROUP_DECISIONS, Alert, ModelReport
+from monitor.signals.report import GROUP_DECISIONS, Alert, Chart, ModelReport
 from monitor.signals.stored import alerts_between
-from monitor.signals.table import Topic, signal_named
+from monitor.signals.table import DRIFT, Topic, signal_named
 from monitor.stats.arrays import Floats
-from monitor.web.model_view import GroupRow, group_rows
+from monitor.web.model_view import GroupRow, group_rows, start_of
 from monitor.web.monitor import Monitor
+
+Figure = tuple[str, Markup]
+"""A caption and its chart."""
 
 _POINTS = 120
 _WINDOWS: tuple[float, ...] = (MINUTE, 4 * MINUTE, 15 * MINUTE, HOUR, 4 * HOUR, DAY, WEEK, 4 * WEEK)
@@ -53,6 +56,8 @@ class GroupChart(NamedTuple):
     row: GroupRow
     reference: str
     plot: Markup
+    badge: Badge | None
+    """The state of this very figure. A group may have alerts about others."""
 
 
 class GroupCharts(NamedTuple):
@@ -68,6 +73,8 @@ class PeriodView(NamedTuple):
     period: ChartPeriod
     window: float
     """The exported window that `groups` is of."""
+    since: float
+    """Where that window begins."""
     groups: list[GroupRow]
     charts: GroupCharts
     alerts: list[Alert]
@@ -93,15 +100,16 @@ def period_view(
         _named_period(period_name, age) if period_name else _default_period(incidents, age, now)
     )
     window = nearest_window(monitor.settings.windows, period.length)
-    rows = group_rows(model, report, window)
+    rows = group_rows(model, report, window, incidents)
     alerts = alerts_between(monitor.store, model.name, now - period.length)
     charts = GroupCharts(window, [])
     if counted and model.outcome and not report.failure:
         drawn_window = _window(monitor, model, report, period.length)
-        curves = monitor.curves(model.name, _times(period.length, now), drawn_window)
-        if curves:
+        times = _times(period.length, now)
+        if curves := monitor.evaluation.evaluator.curves(model.name, times, drawn_window):
             charts = _group_charts(curves, rows, alerts, model.floor, most_charts)
-    return PeriodView(period, window, rows, charts, alerts, incidents, has_counts=bool(counted))
+    since = start_of(window, now - model.groups_due)
+    return PeriodView(period, window, since, rows, charts, alerts, incidents, bool(counted))
 
 
 def _named_period(name: str, age: float) -> ChartPeriod:
@@ -142,7 +150,10 @@ def _group_charts(
     drawn = []
     for group, row in list(by_group.items())[:most]:
         plot = curve_plot(drawable[group], floor, spans.get(group, ()))
-        drawn.append(GroupChart(row, drawable[group].reference, plot))
+        firing = [one for one in alerts if not one.end and (one.attribute, one.group) == group]
+        badges = [Badge(signal_name(one.signal), "bad") for one in firing if _is_of_di(one)]
+        badges += [] if firing else row.badges
+        drawn.append(GroupChart(row, drawable[group].reference, plot, next(iter(badges), None)))
     return GroupCharts(
         window=curves[0].window,
         drawn=drawn,
@@ -151,49 +162,60 @@ def _group_charts(
     )
 
 
-def alert_charts(
-    monitor: Monitor, model: Model | None, alert: Alert, now: float
-) -> list[tuple[str, Markup]]:
-    """Captions and charts: the alert's DI until now while it fires, and the chart that raised it.
-
-    Without a `model`, no counts are read.
-    """
-    charts = [chart_of(alert)] if alert.chart else []
-    if until_now := release_chart(monitor, alert):
-        return [until_now, *charts]
+def _is_of_di(alert: Alert) -> bool:
     evidence = alert.evidence
-    is_of_di = signal_named(alert.signal).topic is Topic.DI and not evidence.stratum
-    if model is None or not is_of_di or (alert.chart and alert.end is not None):
-        return charts
-    end = min(now, alert.end + evidence.window) if alert.end else now
+    is_part = evidence.detail or evidence.stratum
+    return signal_named(alert.signal).topic is Topic.DI and not is_part
+
+
+def alert_charts(
+    monitor: Monitor, report: ModelReport | None, alert: Alert, now: float
+) -> Iterator[Figure]:
+    """Its figure until now, and as it was raised. In the first, it is outside its range.
+
+    Without a `report`, no counts are read.
+    """
+    present = report.present.get(alert.id) if report else None
+    raised = [chart_of(alert)] if alert.chart else []
+    if not (present and present.is_outside):
+        yield from raised
+        raised = []
+    if report and (chart := report.charts.get(alert.id) or _until_now(monitor, alert, now)):
+        (model,) = monitor.settings.chosen(alert.model)
+        yield chart_of(alert, chart, model.floor)
+    yield from raised
+
+
+def card_charts(
+    monitor: Monitor, report: ModelReport | None, incident: Incident, now: float
+) -> list[Figure]:
+    """One chart, and beside a release's that of the group's DI if it has left its band too."""
+    first = incident.foremost
+    shown = [first]
+    if signal_named(first.signal).topic is Topic.RELEASE:
+        drifting = (one for one in incident.alerts if one.signal == DRIFT.name and not one.end)
+        shown += islice((one for one in drifting if one.parts == first.parts), 1)
+    return [one for alert in shown for one in islice(alert_charts(monitor, report, alert, now), 1)]
+
+
+def _until_now(monitor: Monitor, alert: Alert, now: float) -> Chart | None:
+    end = min(now, alert.end + alert.evidence.window) if alert.end else now
     length = _reach(alert, end)
     window = next((size for size in _WINDOWS if size >= length / _MOST_WINDOWS), _WINDOWS[-1])
-    window = max(window, min(evidence.window, WEEK))
-    compared = alert.attribute, alert.group, evidence.reference
-    for curve in monitor.curves(model.name, _times(length, end), window):
-        if (curve.key.attribute, curve.key.group, curve.reference) == compared:
-            plot = curve_plot(curve, model.floor, [Shade(alert.start, alert.end)])
-            what = "DI of the favourable outcome" if evidence.detail else "DI"
-            caption = f"Until now: {what} over {numbers.length(curve.window)}"
-            charts.insert(0, (caption, plot + key("DI")))
-    return charts
-
-
-def release_chart(monitor: Monitor, alert: Alert) -> tuple[str, Markup] | None:
-    """While an alert about a release fires, its caption and chart until now."""
-    for report in monitor.report.models if monitor.report else ():
-        if alert.id in report.charts:
-            return chart_of(alert, report.charts[alert.id])
-    return None
+    if signal_named(alert.signal).topic is not Topic.OUTAGE:  # whose window is its whole length
+        window = max(window, alert.evidence.window)
+    return monitor.evaluation.evaluator.chart(alert, _times(length, end), window)
 
 
 def _times(length: float, end: float) -> Floats:
-    return np.linspace(end - length, end, _POINTS + 1)
+    """Counts are kept by the minute."""
+    times = np.linspace(end - length, end, _POINTS + 1)
+    return np.unique(np.minimum(np.ceil(times / MINUTE) * MINUTE, end))
 
 
 def _reach(alert: Alert, end: float) -> float:
     """How far back a chart must go to show what was usual before the alert."""
-    return max(3 * (end - alert.onset), 6 * alert.evidence.window, HOUR / 2)
+    return max(3 * (end - alert.onset), 6 * min(alert.evidence.window, 2 * WEEK), HOUR / 2)
 
 
 def _window(monitor: Monitor, model: Model, report: ModelReport, length: float) -> float:

@@ -30,7 +30,9 @@ def _example(model: Model, now: float) -> dict[str, object]:
         example[model.fields.count] = 1
     for measure in model.measures:
         example[measure.field] = 1
-    if model.outcome:
-        outcome = model.outcome
-        example[outcome.field] = next(iter(outcome.favorable), outcome.threshold or 1)
+    if outcome := model.outcome:
+        threshold = 1 if outcome.threshold is None else outcome.threshold
+        example[outcome.field] = next(iter(outcome.favorable), threshold)
+        if outcome.unfavorable_count:
+            example[outcome.unfavorable_count] = 0
     return example

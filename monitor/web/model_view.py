@@ -10,22 +10,27 @@ from monitor.config.outcomes import Measure
 from monitor.counting.counts import NO_GROUP
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge
-from monitor.export.reports.alerts import signal_name
+from monitor.export.reports.alerts import headline, signal_name
 from monitor.export.reports.status import BandedValue, readings_of, reason_of, verdicts_by_group
+from monitor.incidents.incident import Incident
+from monitor.signals.last_look import ACCEPTED
 from monitor.signals.report import (
     DI,
     DISPARATE_IMPACT,
     GROUP_DECISIONS,
     GROUP_FAVORABLE,
     MEASURE_GAP,
+    MEASURE_MEAN,
     MEASURE_SMD,
     STEP_IMPACT,
+    Evidence,
     ModelReport,
     Sight,
     State,
     Verdict,
 )
 from monitor.signals.table import Topic, signal_named
+from monitor.signals.windows import Windows
 from monitor.stats.rates import ratio
 from monitor.web.standing import OF_GAPS, doubts_among
 
@@ -52,17 +57,24 @@ class GroupRow(NamedTuple):
     di: BandedValue = _ABSENT
     rate: float | None = None
     n: float = 0
+    note: str = ""
 
     @property
     def key(self) -> tuple[str, str]:
         return self.attribute, self.group
 
 
+class DetailRow(NamedTuple):
+    attribute: str
+    group: str
+    cells: list[str]
+    note: str = ""
+
+
 class DetailTable(NamedTuple):
     title: str
     headings: list[str]
-    rows: list[tuple[str, str, list[str]]]
-    """An attribute, a group and its cells."""
+    rows: list[DetailRow]
     note: str
 
 
@@ -72,9 +84,44 @@ class SignalState(NamedTuple):
     reason: str
 
 
-def group_rows(model: Model, report: ModelReport, window: float) -> list[GroupRow]:
+def start_of(window: float, end: float) -> float:
+    """A long window moves by whole hours."""
+    return float(Windows.all_ending(end, [window]).starts[0])
+
+
+class _Firing(NamedTuple):
+    """A table shows the figure that fires, since the table's own window may well be in band."""
+
+    evidence: Evidence
+    note: str
+
+    @property
+    def figure(self) -> BandedValue:
+        return BandedValue(self.evidence.value, self.evidence.lower, self.evidence.upper)
+
+
+def _firing(
+    report: ModelReport, incidents: Sequence[Incident], measure: str
+) -> dict[tuple[str, str, str | None], _Firing]:
+    """By attribute, group, and step or field."""
+    found = {}
+    for incident in reversed(incidents):
+        for alert in reversed(incident.alerts):
+            is_banded = signal_named(alert.signal).has_level and not alert.evidence.stratum
+            if is_banded and alert.evidence.measure == measure and not alert.end:
+                present = report.present.get(alert.id)
+                shown = present if present and present.is_outside else alert.evidence
+                when = "the last" if shown is present else "the alert's first"
+                note = f"Over {when} {numbers.length(shown.window)}, against {shown.reference}."
+                found[alert.attribute, alert.group, shown.detail] = _Firing(shown, note)
+    return found
+
+
+def group_rows(
+    model: Model, report: ModelReport, window: float, incidents: Sequence[Incident]
+) -> list[GroupRow]:
     """Groups with an alert first, then by DI, and last those with too few decisions for one."""
-    length = format_duration(window)
+    length, firing = format_duration(window), _firing(report, incidents, DISPARATE_IMPACT.name)
     ratios = readings_of(report, DISPARATE_IMPACT, length)
     sizes = readings_of(report, GROUP_DECISIONS, length)
     favorable = readings_of(report, GROUP_FAVORABLE, length)
@@ -82,15 +129,26 @@ def group_rows(model: Model, report: ModelReport, window: float) -> list[GroupRo
     counted = [(attribute, group) for attribute, group, _ in sizes]
     attributes = {grouping.name for grouping in model.groupings}  # a stratum has a state too
     judged = [(attribute, group) for attribute, group in verdicts if attribute in attributes]
+    elsewhere = {
+        (alert.attribute, alert.group): f"{headline(alert)}."
+        for incident in reversed(incidents)
+        for alert in reversed(incident.alerts)
+    }
     rows = []
     for attribute, group in dict.fromkeys([*counted, *judged]):
         labels = attribute, group, length
         n, granted = sizes.get(labels, _ABSENT).value or 0, favorable.get(labels, _ABSENT).value
-        rate = ratio(granted, n)
+        di, note = ratios.get(labels, _ABSENT), elsewhere.get((attribute, group), "")
+        if fires := firing.get((attribute, group, None)):
+            di, note, n, granted = (
+                fires.figure,
+                fires.note,
+                fires.evidence.n,
+                fires.evidence.favorable,
+            )
         is_reference = report.references.get(attribute) == group
         badges, reason = _state_of(group, is_reference, verdicts.get((attribute, group), []))
-        di = ratios.get(labels, _ABSENT)
-        rows.append(GroupRow(attribute, group, badges, reason, di=di, rate=rate, n=n))
+        rows.append(GroupRow(attribute, group, badges, reason, di, ratio(granted, n), n, note))
     paging = {(alert.attribute, alert.group) for alert in report.firing if alert.severity == "page"}
 
     def rank(row: GroupRow) -> tuple[bool, bool, float, float]:
@@ -120,12 +178,19 @@ def _state_of(
         return [*firing, Badge("Reference")], ""
     if doubts:
         first = doubts[0]
-        return [*firing, _BADGES[first.state]], f"{signal_name(first.signal)}: {reason_of(first)}"
+        return [
+            *firing,
+            _badge(first.state, first.reason),
+        ], f"{signal_name(first.signal)}: {reason_of(first)}"
     if group in NO_GROUP:
         return [*firing, Badge("No group")], "These decisions are counted, and not judged."
     if firing:
         return firing, ""
     return [_BADGES[State.OK] if of_gaps else Badge("Not judged")], ""
+
+
+def _badge(state: State, reason: str) -> Badge:
+    return Badge("Accepted") if reason == ACCEPTED else _BADGES[state]
 
 
 def signal_states(report: ModelReport) -> dict[str, list[SignalState]]:
@@ -137,18 +202,22 @@ def signal_states(report: ModelReport) -> dict[str, list[SignalState]]:
         by_state.setdefault((verdict.state, reason_of(verdict)), []).append(name)
     return {
         signal: [
-            SignalState(_BADGES[state], numbers.first_few(by_state[state, reason], 3), reason)
+            SignalState(
+                _badge(state, reason), numbers.first_few(by_state[state, reason], 3), reason
+            )
             for state, reason in sorted(by_state, key=lambda key: _GRAVITY[key[0]])
         ]
         for signal, by_state in groups.items()
     }
 
 
-def detail_tables(model: Model, report: ModelReport, window: float) -> list[DetailTable]:
+def detail_tables(
+    model: Model, report: ModelReport, window: float, incidents: Sequence[Incident]
+) -> list[DetailTable]:
     """A table for each measure, and one for the steps of an ordered outcome."""
     length = format_duration(window)
-    tables = [_measure_table(measure, report, length) for measure in model.measures]
-    steps = _steps_table(report, length)
+    tables = [_measure_table(measure, report, length, incidents) for measure in model.measures]
+    steps = _steps_table(report, length, incidents)
     return [*tables, steps] if steps.rows else tables
 
 
@@ -168,7 +237,7 @@ def sight_table(report: ModelReport) -> DetailTable:
             f"{name}, in a {period}" for name in names.values() for period in ("day", "week")
         ],
         rows=[
-            (*key, [loss for one in quantities for loss in _losses(sights.get(one))])
+            DetailRow(*key, [loss for one in quantities for loss in _losses(sights.get(one))])
             for key, sights in by_group.items()
         ],
         note="At the last day's and week's volume, a loss of this size pages in that time about"
@@ -202,47 +271,71 @@ def _losses(sight: Sight | None) -> list[str]:
     return ["-" if loss is None else written(loss) for loss in (sight.day, sight.week)]
 
 
-def _measure_table(measure: Measure, report: ModelReport, window: str) -> DetailTable:
-    standardized = readings_of(report, MEASURE_SMD, window)
-    ranked = []
-    for labels, gap in readings_of(report, MEASURE_GAP, window).items():
-        attribute, group, _, field = labels
-        if field == measure.field and gap.value is not None:
+def _measure_table(
+    measure: Measure, report: ModelReport, window: str, incidents: Sequence[Incident]
+) -> DetailTable:
+    name, firing = measure.field, _firing(report, incidents, MEASURE_GAP.name)
+    gaps, standardized = (readings_of(report, one, window) for one in (MEASURE_GAP, MEASURE_SMD))
+    means, ranked = readings_of(report, MEASURE_MEAN, window), []
+    for labels in (labels for labels in means if labels[3] == name):
+        attribute, group, *_ = labels
+        reference = report.references.get(attribute, "")
+        gap, smd, note = gaps.get(labels, _ABSENT), standardized.get(labels, _ABSENT).value, ""
+        mean, other = (
+            means[labels].value,
+            means.get((attribute, reference, window, name), _ABSENT).value,
+        )
+        if fires := firing.get((attribute, group, name)):
+            gap, smd, note, reference = (
+                fires.figure,
+                None,
+                fires.note,
+                fires.evidence.reference or "",
+            )
+            mean, other = fires.evidence.mean, fires.evidence.reference_mean
+        if gap.value is not None:
+            both = ["-", "-"] if mean is None or other is None else numbers.told_apart(mean, other)
             band = " to ".join(map(numbers.figure, gap.band)) if gap.band else "-"
-            smd = numbers.ratio(standardized.get(labels, _ABSENT).value, 2)
-            advantage = -gap.value if measure.better == "lower" else gap.value
-            ranked.append((advantage, attribute, group, [numbers.figure(gap.value), band, smd]))
+            cells = [both[0], f"{both[1]} ({reference})", numbers.figure(gap.value), band]
+            row = DetailRow(attribute, group, [*cells, numbers.ratio(smd, 2)], note)
+            ranked.append((not note, -gap.value if measure.better == "lower" else gap.value, row))
     return DetailTable(
-        title=f"The gap in {measure.field}",
-        headings=["Gap", "Expected", "In standard deviations"],
-        rows=[(attribute, group, cells) for _, attribute, group, cells in sorted(ranked)],
-        note=f"The gap is the group's mean {measure.field} minus the reference's, and"
+        title=f"The gap in {name}",
+        headings=["Its mean", "Reference's mean", "Gap", "Expected gap", "In standard deviations"],
+        rows=[row for *_, row in sorted(ranked)],
+        note=f"The gap is the group's mean {name} minus the reference's, and"
         f" {measure.better} is better. Groups with too few decisions for one are left out.",
     )
 
 
-def _steps_table(report: ModelReport, window: str) -> DetailTable:
+def _steps_table(report: ModelReport, window: str, incidents: Sequence[Incident]) -> DetailTable:
     by_group: dict[tuple[str, str], dict[str, BandedValue]] = {}
     for (attribute, group, _, step), di in readings_of(report, STEP_IMPACT, window).items():
         by_group.setdefault((attribute, group), {})[step] = di
+    notes: dict[tuple[str, str], str] = {}
+    firing = _firing(report, incidents, DISPARATE_IMPACT.name)
+    for (attribute, group, fired), fires in firing.items():
+        if fired:
+            by_group.setdefault((attribute, group), {})[fired] = fires.figure
+            notes[attribute, group] = f"{notes.get((attribute, group), '')} {fired}: {fires.note}"
     steps = list(dict.fromkeys(step for by_step in by_group.values() for step in by_step))
 
-    def lowest(group: tuple[str, str]) -> float:
+    def rank(group: tuple[str, str]) -> tuple[bool, float]:
         values = [di.value for di in by_group[group].values() if di.value is not None]
-        return min(values, default=math.inf)
+        return group not in notes, min(values, default=math.inf)
 
-    by_group = {group: by_group[group] for group in sorted(by_group, key=lowest)}
+    def row(group: tuple[str, str]) -> DetailRow:
+        cells = [_in_band(by_group[group].get(step, _ABSENT)) for step in steps]
+        return DetailRow(*group, cells, notes.get(group, ""))
+
     return DetailTable(
         title="DI at each step of the outcome",
         headings=[f"{step} or better" for step in steps],
-        rows=[
-            (attribute, group, [_in_band(by_step.get(step, _ABSENT)) for step in steps])
-            for (attribute, group), by_step in by_group.items()
-        ],
+        rows=list(map(row, sorted(by_group, key=rank))),
         note="Each is the DI of reaching at least that step, with its expected band.",
     )
 
 
 def _in_band(di: BandedValue) -> str:
     value = numbers.ratio(di.value, 2)
-    return f"{value} ({numbers.interval(di.band, 2)})" if di.band else value
+    return f"{value} (expected {numbers.interval(di.band, 2)})" if di.band else value

@@ -8,10 +8,9 @@ from monitor.config.settings import Settings
 from monitor.export.exposition import Text
 from monitor.export.health import Health
 from monitor.incidents.incident import Incident
-from monitor.signals.curves import Curve
+from monitor.signals.evaluator import Evaluator
 from monitor.signals.report import Report
 from monitor.sources.formats import Headers
-from monitor.stats.arrays import Floats
 from monitor.store.store import Store
 
 
@@ -26,6 +25,7 @@ class Post(NamedTuple):
 
 
 class Evaluating(Protocol):
+    evaluator: Evaluator
     incidents: Sequence[Incident]
     """The open incidents, the most urgent first."""
 
@@ -52,9 +52,7 @@ class Monitor(Protocol):
     def evaluation(self) -> Evaluating: ...
 
     def metrics(self) -> list[Text]:
-        """The exposition, in parts. It never waits for an evaluation or the store."""
-
-    def curves(self, model: str, times: Floats, window: float) -> list[Curve]: ...
+        """The last evaluation's, in parts: the same list until the next. It never waits."""
 
     def submit(self, post: Post) -> Future[bytes]:
         """Resolves to the JSON answer once the records are stored."""

@@ -8,7 +8,7 @@ from monitor.config.durations import DAY, format_duration
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export.rendering.numbers import plural
-from monitor.export.reports.status import nearest_window, readings_of
+from monitor.export.reports.status import BandedValue, nearest_window, readings_of
 from monitor.incidents.incident import Incident
 from monitor.incidents.sharing import by_cause
 from monitor.signals.report import DISPARATE_IMPACT, GROUP_DECISIONS, ModelReport
@@ -24,8 +24,8 @@ class ModelRow(NamedTuple):
     owner: str
     standing: Standing
     failed: bool
-    lowest: tuple[float, str] | None
-    """The lowest DI of a group with enough decisions, and that group."""
+    lowest: tuple[BandedValue, str] | None
+    """The DI of the group that its state names, or else the lowest, and that group."""
     incident: Incident | None
     """Its most urgent one, whose own figure is shown in the place of `lowest`."""
     decisions: float | None
@@ -84,7 +84,7 @@ def overview_of(
 
 def _rank(row: ModelRow) -> tuple[int, bool, float]:
     """A model that cannot be judged comes before those that have only tickets."""
-    lowest = row.lowest[0] if row.lowest else math.inf
+    lowest = row.lowest[0].value or 0 if row.lowest else math.inf
     return _TONES.index(row.standing.tone), row.standing.judged, lowest
 
 
@@ -93,20 +93,21 @@ def _row(model: Model, report: ModelReport, incidents: Sequence[Incident], windo
         labels: reading.value or 0
         for labels, reading in readings_of(report, GROUP_DECISIONS, window).items()
     }
-    ratios = []
+    standing, ratios = standing_of(report, incidents), []
     for labels, di in readings_of(report, DISPARATE_IMPACT, window).items():
         attribute, group, _ = labels
-        if di.value is not None and sizes.get(labels, 0) >= model.min_sample:
-            ratios.append((di.value, f"{attribute} = {group}"))
+        is_shown = standing.judged and standing.about in (None, (attribute, group))
+        if is_shown and di.value is not None and sizes.get(labels, 0) >= model.min_sample:
+            ratios.append((di, f"{attribute} = {group}"))
     # Every attribute divides the same decisions, so one of them gives the total.
     first = model.groupings[0].name
     decisions = sum(size for (attribute, _, _), size in sizes.items() if attribute == first)
     return ModelRow(
         name=model.name,
         owner=model.owner,
-        standing=standing_of(report, incidents),
+        standing=standing,
         failed=report.failure is not None,
-        lowest=min(ratios, default=None),
+        lowest=min(ratios, key=lambda one: one[0].value or 0, default=None),
         incident=incidents[0] if incidents else None,
         decisions=decisions if sizes else None,
         last_decision=report.last_decision,
@@ -139,7 +140,8 @@ def _headline(
     if incidents:
         return "Only a planned change is firing", ""
     if all(row.standing.tone == "good" for row in rows):
-        return "Every group is in its band", "good"
+        is_plain = not any(row.standing.reason for row in rows)
+        return "Every group is in its band" if is_plain else "Nothing is firing any more", "good"
     if any(row.standing.tone == "warn" for row in rows):
         return "Nothing is firing, but some groups are in doubt", ""
     return "Nothing is firing, but some groups cannot be judged", ""

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
@@ -12,12 +11,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from monitor.config.durations import DAY
 from monitor.config.model import Model
-from monitor.config.periods import Period
+from monitor.config.periods import Period, parse_moment
 from monitor.counting.reasons import MEANINGS
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.explaining.explanation import explain, unexplained
-from monitor.export.rendering.json import dumps
+from monitor.export import links
+from monitor.export.rendering.json import dumps, rfc3339
 from monitor.export.reports import runbook, status
 from monitor.incidents import actions
 from monitor.incidents.impact import with_tolls
@@ -29,7 +30,9 @@ from monitor.incidents.stored import (
     incident_of,
     incidents_between,
     incidents_of,
+    tickets_left,
 )
+from monitor.signals.plans import holds_back, plans_among
 from monitor.signals.report import ModelReport
 from monitor.signals.table import signal_named
 from monitor.signals.watching import signals_of
@@ -89,17 +92,13 @@ class Pages:
         monitor, now = self._monitor, self._now()
         settings, incidents = monitor.settings, monitor.evaluation.incidents
         reports = self._reports_of(settings.models)
-        is_empty, chart, group_charts = False, None, None
+        is_empty, group_charts = False, None
         with self._one_at_a_time:
             # Without the store, the page still says what is known, and that the store is down.
             with suppress(StoreUnavailableError):
                 if not incidents and not any(report.last_decision for report in reports):
                     is_empty = not any(map(monitor.store.span, settings.models))
-                if incidents:
-                    alert = incidents[0].foremost
-                    drawn = charts.alert_charts(monitor, self._readable(alert.model), alert, now)
-                    chart = drawn[0] if drawn else None
-                elif len(reports) == 1:
+                if not incidents and len(reports) == 1:
                     group_charts = charts.period_view(
                         monitor, settings.models[0], reports[0], now, most_charts=_OVERVIEW_CHARTS
                     ).charts
@@ -107,8 +106,9 @@ class Pages:
                 request,
                 "overview.html",
                 view=overview_of(settings, reports, incidents, bool(self._problems()), is_empty),
+                start_of=model_view.start_of,
                 plans=[plan for report in reports for plan in report.plans if plan.start <= now],
-                chart=chart,
+                card_charts=self._card_charts,
                 charts=group_charts,
                 first_steps=self._first_steps(request, settings.models[0]) if is_empty else None,
                 rejected={reason: n for reason, n in monitor.health.rejected.items() if n},
@@ -135,9 +135,9 @@ class Pages:
                 report=report,
                 view=view,
                 standing=standing_of(report, view.incidents),
-                release_chart=partial(charts.release_chart, monitor),
+                card_charts=self._card_charts,
                 releases=status.releases_of(report),
-                details=model_view.detail_tables(model, report, view.window),
+                details=model_view.detail_tables(model, report, view.window, view.incidents),
                 sights=model_view.sight_table(report),
                 sight_note=model_view.sight_note(report),
                 signals=model_view.signal_states(report),
@@ -152,23 +152,31 @@ class Pages:
                 planning="plan" in asked,
                 cancelling=asked.get("cancel"),
                 plannable=signals_of(model),
+                grafana=self._in_grafana(links.of_model(model.name)),
             )
 
     def incidents(self, request: Request) -> Response:
         monitor, asked = self._monitor, dict(request.query_params)
-        period = Period(asked.get("from") or None, asked.get("to") or None)
+        period, problem = Period(), ""
+        try:
+            period = _days(asked.get("from"), asked.get("to"))
+        except InputError as error:
+            problem = str(error)
         skip = asked.get("skip", "")
         skipped = int(skip) if skip.isdecimal() and len(skip) < 10 else 0
         live = {incident.leader.id: incident for incident in monitor.evaluation.incidents}
         only = asked.get("model") or None
         with self._one_at_a_time:
             incidents = incidents_between(monitor.store, monitor.settings, only, period)
+            incidents = [] if problem else incidents
             names = [model.name for model in monitor.settings.models]
             shown = self._with_tolls(incidents[::-1][skipped : skipped + _INCIDENTS])
             return self._page(
                 request,
                 "incidents.html",
+                Refusal(asked, problem) if problem else None,
                 asked=asked,
+                step=_INCIDENTS,
                 names=sorted({*names, *(incident.leader.model for incident in incidents)}),
                 incidents=[live.get(incident.leader.id, incident) for incident in shown],
                 skipped=skipped,
@@ -187,6 +195,8 @@ class Pages:
                 explanation = explain(monitor.settings, monitor.store, alert.id, now)
             (incident,) = self._with_tolls([incident_of(monitor.store, alert)])
             period = min(one.onset for one in incident.alerts), incident.end or now
+            with monitor.store.reading() as connection:
+                plans = plans_among(record.periods(connection, alert.model))
             return self._page(
                 request,
                 "incident.html",
@@ -194,12 +204,15 @@ class Pages:
                 alert=alert,
                 signal=signal_named(alert.signal),
                 follower=follower_of(monitor.store, alert),
+                tickets_left=tickets_left(monitor.store, incident),
                 model=model,
                 incident=incident,
                 shared=self._shared_with(incident),
                 present=report.present.get(alert.id) if report and alert.end is None else None,
                 explanation=explanation,
-                charts=charts.alert_charts(monitor, self._readable(alert.model), alert, now),
+                grafana=self._in_grafana(links.of_alert(alert, report, monitor.settings.windows)),
+                plans=[plan for plan in plans if holds_back(plan, alert, alert.start)],
+                charts=list(charts.alert_charts(monitor, self._readable(alert.model), alert, now)),
                 steps=runbook.steps_for(alert, period, root_of(request.scope)),
             )
 
@@ -265,6 +278,17 @@ class Pages:
         monitor = self._monitor
         return shared_with(incident, monitor.evaluation.incidents, monitor.settings.owners)
 
+    def _card_charts(self, incident: Incident) -> list[charts.Figure]:
+        monitor, now = self._monitor, self._now()
+        try:
+            return charts.card_charts(monitor, self._readable(incident.leader.model), incident, now)
+        except StoreUnavailableError:
+            return charts.card_charts(monitor, None, incident, now)
+
+    def _in_grafana(self, link: str) -> str | None:
+        url = self._monitor.settings.grafana_url
+        return url and links.in_grafana(url, link)
+
     def _with_tolls(self, incidents: Sequence[Incident]) -> list[Incident]:
         return with_tolls(self._monitor.store, self._monitor.settings, incidents, self._now())
 
@@ -283,10 +307,11 @@ class Pages:
     def _named(self, name: str) -> Model | None:
         return next((model for model in self._monitor.settings.models if model.name == name), None)
 
-    def _readable(self, name: str) -> Model | None:
-        """The model, unless it is removed or its counts have made its evaluation fail."""
+    def _readable(self, name: str) -> ModelReport | None:
+        """The model's report, unless it is removed or its counts have made its evaluation fail."""
         model = self._named(name)
-        return model if model and not self._report_of(model).failure else None
+        report = self._report_of(model) if model else None
+        return None if report and report.failure else report
 
     def _model_in(self, request: Request) -> Model:
         name = request.path_params["name"]
@@ -311,6 +336,14 @@ def _unevaluated(model: Model) -> ModelReport:
     return ModelReport(
         model.name, references={}, readings={}, verdicts=(), firing=[], baseline_version=None
     )
+
+
+def _days(first: str | None, last: str | None) -> Period:
+    """In UTC, as the pages show times, and with the last day."""
+    start, end = (parse_moment(day, "UTC") if day else None for day in (first, last))
+    if start and end and end < start:
+        raise InputError("To is earlier than From")
+    return Period(rfc3339(start) if start else None, rfc3339(end + DAY) if end else None)
 
 
 def _author(request: Request, form: Form) -> str:

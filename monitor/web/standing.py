@@ -9,6 +9,7 @@ from monitor.export.rendering import numbers
 from monitor.export.reports.alerts import headline, signal_name
 from monitor.export.reports.status import JUDGED, OF_CHANGE, is_judged, reason_of
 from monitor.incidents.incident import Incident
+from monitor.signals.last_look import ACCEPTED
 from monitor.signals.report import ModelReport, State, Verdict
 from monitor.signals.table import SIGNALS, Topic, signal_named
 
@@ -21,6 +22,8 @@ class Standing(NamedTuple):
     tone: str
     reason: str = ""
     judged: bool = True
+    about: tuple[str, str] | None = None
+    """The attribute and group that its reason names, if no incident does."""
 
 
 def standing_of(report: ModelReport, incidents: Sequence[Incident]) -> Standing:
@@ -42,10 +45,20 @@ def standing_of(report: ModelReport, incidents: Sequence[Incident]) -> Standing:
     if not judged:
         return Standing("Cannot tell", "warn", reason, judged=False)
     if not doubts:
-        return Standing("OK", "good")
+        return _in_band(report.verdicts)
+    about = next((doubt[1:3] for doubt in doubts if reason_of(doubt)), None)
     if doubts[0].state in JUDGED:
-        return Standing("Inconclusive", "warn", reason)
-    return Standing("Partly judged", "warn" if doubts[0].group in NO_GROUP else "", reason)
+        return Standing("Inconclusive", "warn", reason, about=about)
+    tone = "warn" if doubts[0].group in NO_GROUP else ""
+    return Standing("Partly judged", tone, reason, about=about)
+
+
+def _in_band(verdicts: Iterable[Verdict]) -> Standing:
+    for verdict in verdicts:
+        if verdict.state is State.RECOVERED and verdict.signal in OF_GAPS:
+            label = "Accepted" if verdict.reason == ACCEPTED else "Recovered"
+            return Standing(label, "good", _told(verdict), about=verdict[1:3])
+    return Standing("OK", "good")
 
 
 def doubts_among(verdicts: Iterable[Verdict]) -> list[Verdict]:
@@ -73,8 +86,11 @@ def _why_in_doubt(report: ModelReport, doubts: Sequence[Verdict], judged: bool) 
     explained = [doubt for doubt in doubts if reason_of(doubt)]
     if not explained:
         return ""
-    first = explained[0]
-    whom = f"{first.attribute} = {first.group}" if first.attribute else first.group or "the model"
-    told = f"{signal_name(first.signal)} of {whom}: {reason_of(first)}"
-    others = len({(doubt.attribute, doubt.group) for doubt in explained}) - 1
+    told, others = _told(explained[0]), len({doubt[1:3] for doubt in explained}) - 1
     return f"{told} {numbers.plural(others, 'more group')} in doubt." if others else told
+
+
+def _told(verdict: Verdict) -> str:
+    attribute, group = verdict.attribute, verdict.group
+    whom = f"{attribute} = {group}" if attribute else group or "the model"
+    return f"{signal_name(verdict.signal)} of {whom}: {reason_of(verdict)}"

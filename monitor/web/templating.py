@@ -30,11 +30,15 @@ def _ago(time: float | None, now: float) -> str:
 
 
 def _when(time: float, now: float) -> str:
-    """As in `09:10 UTC, 2 hours ago`. The day and the year are added unless they are today's."""
+    return f"{_clock(time, now)}, {_ago(time, now)}"
+
+
+def _clock(time: float, now: float) -> str:
+    """As in `09:10 UTC`. The day and the year are added unless they are today's."""
     moment, today = datetime.fromtimestamp(time, UTC), datetime.fromtimestamp(now, UTC)
     year = "" if moment.year == today.year else f" {moment.year}"
     day = "" if time // DAY == now // DAY else f"{moment.day} {moment:%b}{year} "
-    return f"{day}{moment:%H:%M} UTC, {_ago(time, now)}"
+    return f"{day}{moment:%H:%M} UTC"
 
 
 def _code(text: str) -> Markup:
@@ -46,7 +50,8 @@ def _code(text: str) -> Markup:
     return Markup().join(code.format(piece) if i % 2 else piece for i, piece in enumerate(pieces))
 
 
-environment.filters |= {"ago": _ago, "when": _when, "code": _code, "segment": segment}
+environment.filters |= {"ago": _ago, "when": _when, "clock": _clock}
+environment.filters |= {"code": _code, "segment": segment}
 environment.globals.update(
     alerts=alerts,
     explanations=explanation,

@@ -3,7 +3,6 @@
 import re
 import shutil
 from contextlib import closing
-from html import unescape
 
 import numpy as np
 import pandas as pd
@@ -16,14 +15,11 @@ from monitor.store import chain
 from monitor.store.store import Store
 from tests.cases.logs import counted, day, decisions, during, fallen
 from tests.cases.product import ClockedDaemon, model_with, models_for
+from tests.pages.reading import text_of
 
 JANUARY = "--from", "2024-01-01", "--to", "2024-02-01"
 WHO = "--by", "on-call", "--text", "Seen"
 NARROW = {"r": (0.5, 0.6), "a": (0.3, 0.42), "b": (0.2, 0.6)}
-
-
-def text_of(html):
-    return " ".join(unescape(re.sub(r"(?s)<style.*?</style>|<[^>]+>", " ", html)).split())
 
 
 def leaders(daemon, *flags):
@@ -98,8 +94,9 @@ def test_affected_writes_whole_rows_in_order_of_score_and_keeps_formulas_as_text
     daemon = daemon_at(day(14), log, fields={"score": "score", "id": "id"})
     daemon.run(log, day(15), DAY)
     (incident,) = (one for one in leaders(daemon) if one["severity"] == "page")
-    noted = log.assign(**{"=note": "=HYPERLINK(1)"}).rename(columns={"group": "GROUP"})
-    pd.concat([noted, noted[-500:]]).to_csv(tmp_path / "log.csv", sep=";", index=False)
+    texts = {"account": "12.345.678", "codes": "3,12", "=note": "=HYPERLINK(1)"}
+    noted = log.assign(**texts).rename(columns={"group": "GROUP"})
+    pd.concat([noted, noted[-500:]]).to_csv(tmp_path / "log.csv", sep=";", decimal=",", index=False)
     before, out = daemon.command("record", "verify")["seal"], tmp_path / "out.csv"
     asked = "affected", incident["id"], tmp_path / "log.csv", "-o", out
     result = daemon.command(*asked)
@@ -109,14 +106,51 @@ def test_affected_writes_whole_rows_in_order_of_score_and_keeps_formulas_as_text
     written = pd.read_csv(out, dtype={"id": str})
     assert list(written.id) == list(refused.sort_values("score", ascending=False, kind="stable").id)
     assert list(written.columns) == [*noted.columns[:-1], "'=note"]
-    assert set(written["'=note"]) == {"'=HYPERLINK(1)"}
+    assert set(written.iloc[:, -3:].stack()) == {"12.345.678", "3,12", "'=HYPERLINK(1)"}
     assert result["candidates"] == len(refused) == incident["impact"]["unfavorable"]
     assert (out.stat().st_mode & 0o077, daemon.command("record", "verify")["seal"]) == (0, before)
-    assert "may lack" not in fairmon(*asked, "-c", daemon.config).out
-    noted[:-1000].to_csv(tmp_path / "log.csv", index=False)
+    assert result["lacking"] == daemon.command(*asked, "--from", "2024-01-15T12:30")["lacking"] == 0
+    noted.drop(refused.index[-3:]).to_csv(tmp_path / "log.csv", index=False)
     told = fairmon(*asked, "-c", daemon.config).out
-    assert ("candidates, and not all were wronged" in told, "may lack" in told) == (True, True)
+    assert ("candidates, and not all were wronged" in told, "counted 3 more" in told) == (
+        True,
+        True,
+    )
     assert "would overwrite" in fairmon(*asked[:-1], asked[2], "-c", daemon.config).error
+
+
+def test_an_incident_keeps_its_people_when_their_bins_are_edited(daemon_at, tmp_path):
+    log = decisions(15, 3000).assign(age=lambda rows: np.resize([20, 40, 40, 70], len(rows)))
+    log = fallen(log, during(log, day(14), age=70), 0.6)
+    daemon = daemon_at(day(14), log, attributes=[{"field": "age", "bins": [25, 62]}])
+    daemon.run(log, day(15), DAY)
+    log.to_csv(tmp_path / "log.csv", index=False)
+    asked = "affected", leaders(daemon)[0]["id"], tmp_path / "log.csv", "-o", tmp_path / "out.csv"
+    before = daemon.command(*asked)
+    daemon.configure(models=[model_with(attributes=[{"field": "age", "bins": [30, 50]}])])
+    daemon.restart()
+    after = daemon.command(*asked)
+    assert after["candidates"] == before["candidates"] > 400
+    assert after["incident"]["impact"] == before["incident"]["impact"]
+    assert after["incident"]["ended_as"] == "settings"
+
+
+def test_deleted_counts_leave_no_smaller_impact_and_no_false_fall_in_volume(daemon):
+    deleted = "--from", "2023-12-01", "--to", "2024-01-15T12:00"
+    daemon.command(
+        "counts", "delete", "--model", "loans", *deleted, "--by", "me", "--reason", "bad"
+    )
+    daemon.run(decisions(3, 1500, start=day(15)), day(17), 6 * HOUR)
+    assert (leaders(daemon)[0]["id"], leaders(daemon)[0]["impact"]) == (daemon.incident, None)
+    assert "sample_size" not in [alert.signal for alert in daemon.incidents()]
+
+
+def test_a_baseline_that_was_accepted_with_sql_is_found(daemon, fairmon):
+    daemon.command("baseline", "accept", "--model", "loans", "--by", "me", "--reason", "meant")
+    verify = "record", "verify", "-c", daemon.config
+    assert fairmon(*verify).status == 0
+    execute(daemon, "INSERT INTO acceptances SELECT ledger, 9, 1, 'quiet', NULL FROM models")
+    assert "accepted as 'quiet' is not on record" in fairmon(*verify).out
 
 
 def test_a_month_is_judged_by_its_own_settings_and_keeps_what_was_removed(tmp_path, store_url):

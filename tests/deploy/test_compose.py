@@ -11,7 +11,9 @@ from graphlib import TopologicalSorter
 import pytest
 import yaml
 
+from monitor.config.durations import WEEK
 from tests.services.daemon import Fairmon, source_of
+from tests.services.grafana import Dashboard
 from tests.services.programs import Server, require, wait_for
 from tests.services.stack import DEPLOY, ROOT, alerting
 
@@ -27,7 +29,10 @@ def command_of(service, config):
 
 
 @pytest.mark.slow
-def test_nobody_is_told_anything_before_the_canary(kafka, webhook, fairmon, monkeypatch, tmp_path):
+def test_nobody_is_told_anything_before_the_canary_and_the_dashboards_have_a_past(
+    kafka, webhook, fairmon, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
     settings = yaml.safe_load((DEPLOY / "compose/fairmon.yml").read_text())
     settings |= {"source": source_of(kafka, kafka.create_topic(3), "confluent"), "token": TOKEN}
     daemon = Fairmon(tmp_path, settings)
@@ -41,6 +46,12 @@ def test_nobody_is_told_anything_before_the_canary(kafka, webhook, fairmon, monk
                 with monkeypatch.context() as earlier:
                     earlier.setattr(time, "time", lambda clock=time.time: clock() - START_UP)
                     assert fairmon(*command_of("history", daemon.config)).status == 0
+            elif service == "past":
+                assert fairmon(*command_of("past", daemon.config)).status == 0
+            elif service == "past-blocks":
+                flag, script = shlex.split(SERVICES[service]["command"])
+                script = script.replace(" /prometheus", " prometheus.data").replace("/fairmon/", "")
+                subprocess.run([SERVICES[service]["entrypoint"], flag, script], check=True)
             elif service == "traffic":
                 running.enter_context(traffic)
             elif service == "fairmon":
@@ -53,6 +64,11 @@ def test_nobody_is_told_anything_before_the_canary(kafka, webhook, fairmon, monk
         wait_for(lambda: prometheus.query(f"count_over_time({sound}) > 20"), "judged volumes", 120)
         assert prometheus.query("max_over_time(fairmon_alert_active[10m]) == 1") == []
         assert webhook.received == []
+        now = time.time()
+        panels = Dashboard(
+            "model", prometheus, (now - WEEK, now, 1200), attribute="gender"
+        ).panels()
+        assert [len(line["values"]) for (line,) in panels["DI: female"]] == [WEEK // 1200 + 1] * 4
 
 
 def test_the_file_is_valid_and_listens_on_loopback_alone():

@@ -180,31 +180,45 @@ def test_the_release_raises_many_alerts_behind_its_one_page(day):
     assert len(day.prometheus.query('fairmon_alert_info{model="release", part_of!=""}')) > 3
 
 
-@pytest.mark.parametrize(
-    "name", ["model", "releases", "measures", "steps", "scores", "reviews", "outcomes"]
-)
+@pytest.mark.parametrize("name", ["model", "evidence"])
 def test_a_models_dashboards_have_no_empty_panel_whatever_its_groups_are_called(day, name):
-    dashboard = Dashboard(name, day.prometheus, model="release")
-    assert dashboard.values["attribute"] == ["tier"]
+    (alert,) = notifications(day, "release")
+    linked = {"model": "release", "attribute": "tier", "incident": alert["labels"]["incident"]}
+    dashboard = Dashboard(name, day.prometheus, **linked)
     assert any(title.endswith(VICTIM) for title in dashboard.panels())
     assert dashboard.empty_panels() == set()
 
 
-def test_a_dashboard_offers_only_the_models_and_groups_that_have_its_subject(day):
-    assert Dashboard("reviews", day.prometheus).offered["model"] == ["release"]
+def test_the_reference_has_a_panel_of_its_decisions_and_none_of_di(day):
     titles = Dashboard("model", day.prometheus, model="quiet", attribute="gender").panels()
     assert {"DI: female", "Decisions: male"} <= set(titles)
     assert "DI: male" not in titles
 
 
-def test_the_overview_links_each_incident_to_the_window_that_fired(day):
+def test_the_overview_lists_each_incident_with_its_link_and_the_quiet_model_last(day):
     overview = Dashboard("overview", day.prometheus)
     assert overview.empty_panels() == set()
-    rows = [sample["metric"] for sample in overview.panels()["Open incidents"][-1]]
+    panels = overview.panels()
+    rows = [sample["metric"] for sample in panels["Open incidents"][0]]
     assert {row["model"] for row in rows} == set(FAULTS) - {"quiet"}
     for row in rows:
-        opened = Dashboard("model", day.prometheus, model=row["model"], incident=row["incident"])
-        assert opened.values["window"] == [row["shown_window"]]
+        opened = Dashboard.at(f"/d/{row['charts']}", day.prometheus)
+        assert (opened.values["model"], opened.values["incident"]) == (
+            [row["model"]],
+            [row["incident"]],
+        )
+    attention = {one["metric"]["model"]: float(one["value"][1]) for one in panels["Models"][-1]}
+    assert [model for model, weight in attention.items() if not weight] == ["quiet"]
+    troubled = {one["metric"]["model"] for one in panels["Models that needed attention"][0]}
+    assert troubled >= set(FAULTS) - {"quiet"}
+
+
+def test_a_notifications_link_opens_its_own_figure(day):
+    for model in set(FAULTS) - {"quiet"}:
+        alert = notifications(day, model)[-1]
+        opened = Dashboard.at(alert["annotations"]["dashboard_url"], day.prometheus)
+        assert opened.values["incident"] == [alert["labels"]["incident"]]
+        assert opened.panels()["The linked incident"][0]
 
 
 def test_the_health_dashboard_is_empty_only_where_there_is_no_kafka_or_join_or_fault(day):

@@ -1,5 +1,6 @@
 """The Helm chart, and the manifests that `fairmon deploy` writes."""
 
+import json
 import re
 import tomllib
 
@@ -14,7 +15,14 @@ RULES = yaml.safe_load((DEPLOY / "prometheus/rules.yml").read_text())
 
 
 def by_kind(text):
-    return {manifest["kind"]: manifest for manifest in yaml.safe_load_all(text) if manifest}
+    def kind(manifest):
+        return (
+            "Dashboards"
+            if "grafana_dashboard" in manifest["metadata"]["labels"]
+            else manifest["kind"]
+        )
+
+    return {kind(manifest): manifest for manifest in yaml.safe_load_all(text) if manifest}
 
 
 def written(folder):
@@ -35,6 +43,24 @@ def test_the_chart_lints_and_has_the_packages_version(helm):
 def test_the_bare_manifests_are_the_charts(helm):
     assert {path: path.read_text() for path in (DEPLOY / "kubernetes").iterdir()} == manifests()
     assert written(DEPLOY)["PrometheusRule"]["spec"] == RULES
+
+
+def test_the_chart_brings_the_dashboards_links_to_them_and_can_drop_series(helm, write):
+    dropping = [{"sourceLabels": ["__name__"], "regex": "fairmon_score_.*", "action": "drop"}]
+    values = {"url": "https://f.example/", "grafanaUrl": "https://g.example"}
+    values = write("values.yml", values | {"prometheus": {"metricRelabelings": dropping}})
+    rendered = helm("template", "eu", CHART, "--values", values)
+    install = by_kind(rendered)
+    assert {name: json.loads(text) for name, text in install["Dashboards"]["data"].items()} == {
+        f"fairmon-{path.name}": json.loads(
+            path.read_text().replace("http://127.0.0.1:11980", "https://f.example")
+        )
+        for path in (ROOT / "grafana/dashboards").iterdir()
+    }
+    assert install["ServiceMonitor"]["spec"]["endpoints"][0]["metricRelabelings"] == dropping
+    assert ("https://g.example/d/" in rendered, "127.0.0.1" in rendered) == (True, False)
+    plain = helm("template", "eu", CHART)
+    assert ("dashboard_url" in plain, "#fairmondown" in plain) == (False, False)
 
 
 @pytest.mark.slow
@@ -113,10 +139,9 @@ def test_production_that_never_started_pages_while_staging_is_up(
             install = written(tmp_path / namespace)
         write(f"{namespace}.yml", install["PrometheusRule"]["spec"])
     (down,) = (rule for rule in RULES["groups"][1]["rules"] if rule["alert"] == "FairmonDown")
-    link = {"runbook_url": "https://production.example/runbook#fairmondown"}
     expected = {
         "exp_labels": {"job": "fairmon", "namespace": "production", "severity": "page"},
-        "exp_annotations": down["annotations"] | link,
+        "exp_annotations": {name: down["annotations"][name] for name in ("summary", "description")},
     }
     test = {
         "interval": "1m",

@@ -72,6 +72,47 @@ def test_generated_files_are_up_to_date(generator):
     assert [path.name for path, text in generator().items() if path.read_text() != text] == []
 
 
+def test_alerts_link_to_grafana_and_to_the_runbook_only_where_the_link_would_work(
+    fairmon, tmp_path
+):
+    def links(*flags):
+        assert fairmon("deploy", tmp_path, "--force", *flags).status == 0
+        manifest = yaml.safe_load((tmp_path / "kubernetes/prometheusrule.yml").read_text())
+        rules = yaml.safe_load((tmp_path / "prometheus/rules.yml").read_text())
+        assert manifest["spec"] == rules
+        named = {rule.get("alert"): rule for group in rules["groups"] for rule in group["rules"]}
+        down, drift = named["FairmonDown"]["annotations"], named["FairmonNoData"]["annotations"]
+        return down.get("runbook_url"), drift.get("dashboard_url")
+
+    assert links() == (None, None)
+    runbook, charts = links(
+        "--grafana-url", "https://g.example/", "--runbook-url", "https://r.example"
+    )
+    assert (runbook, "https://g.example/d/{{" in charts) == ("https://r.example#fairmondown", True)
+
+
+@pytest.mark.parametrize(
+    ("labels", "receiver"),
+    [
+        ("alertname=FairmonNoData severity=page", "pager"),
+        ("alertname=FairmonBelowFloor severity=ticket", "tickets"),
+        ("alertname=FairmonRemindersOff severity=none", "nobody"),
+        ("alertname=Other severity=page", "default"),
+    ],
+)
+def test_the_manuals_parts_for_an_existing_alertmanager_route_alike(
+    amtool, write, labels, receiver
+):
+    manual = (ROOT / "docs/deploy.md").read_text().split("an Alertmanager of your own")[1]
+    parts = yaml.safe_load(manual.split("```yml")[1].split("```")[0])
+    parts["route"] |= {"receiver": "default"}
+    parts["receivers"] += [{"name": name} for name in ("default", "pager", "tickets")]
+    config = f"--config.file={write('own.yml', parts)}"
+    assert amtool("config", "routes", "test", config, *labels.split()).strip() == receiver
+    shipped = yaml.safe_load((DEPLOY / "alertmanager/alertmanager.yml").read_text())
+    assert parts["inhibit_rules"] == shipped["inhibit_rules"][:2]
+
+
 def test_no_data_source_is_written_into_a_grafana_that_has_its_own(fairmon, tmp_path):
     assert fairmon("deploy", tmp_path).status == 0
     provisioned = [yaml.safe_load(path.read_text()) for path in tmp_path.glob("grafana/**/*.yml")]

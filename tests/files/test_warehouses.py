@@ -1,6 +1,7 @@
 """History where it lives: Hive folders, Delta tables, object stores and databases."""
 
 import itertools
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -135,10 +136,35 @@ def test_a_delta_table_is_its_live_files(audited, fairmon, config, tmp_path):
     assert "Delta table delta table/" in fairmon("audit", delta.parent, "-c", config).error
 
 
-def test_tables_whose_files_would_be_misread_are_refused(fairmon, config, tmp_path):
+@pytest.mark.parametrize(
+    ("storage", "place"),
+    [("i", "wi5b=000010000siXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L"), ("u", "ab^-aqEH.-t@S}K{vb[*k^")],
+)
+def test_deletion_vectors_are_refused_once_they_are_used(
+    audited, fairmon, config, tmp_path, storage, place
+):
     vectors = {"delta.enableDeletionVectors": "true"}
-    write_deltalake(tmp_path / "delta", WEEK, configuration=vectors)
-    assert "deletionVectors" in fairmon("audit", tmp_path / "delta", "-c", config).error
+    write_deltalake(delta := tmp_path / "delta", WEEK, configuration=vectors)
+    assert audited(delta) == recount(WEEK)
+    log = delta / "_delta_log" / f"{0:020}.json"
+    actions = [json.loads(line) for line in log.read_text().splitlines()]
+    vector = {"storageType": storage, "pathOrInlineDv": place, "sizeInBytes": 40, "cardinality": 6}
+    next(one["add"] for one in actions if "add" in one)["deletionVector"] = vector
+    log.write_text("\n".join(map(json.dumps, actions)))
+    assert "it has deletion vectors" in fairmon("audit", delta, "-c", config).error
+
+
+def test_a_column_of_single_bits_is_read_as_numbers(audited, config, tmp_path):
+    config.write_text(config.read_text().replace("approved", "1"))
+    bits = WEEK.assign(decision=[bytes([one]) for one in WEEK.decision == "approved"])
+    bits.to_parquet(tmp_path / "bits.parquet")
+    with closing(sqlite3.connect(tmp_path / "bits.db")) as database:
+        bits.to_sql("decisions", database)
+    query = f"sqlite:///{tmp_path}/bits.db", "--query", "SELECT * FROM decisions"
+    assert audited(tmp_path / "bits.parquet") == audited(*query) == recount(WEEK)
+
+
+def test_tables_whose_files_would_be_misread_are_refused(fairmon, config, tmp_path):
     (tmp_path / "ice" / "metadata").mkdir(parents=True)
     (tmp_path / "ice" / "metadata" / "v1.metadata.json").write_text("{}")
     assert "Iceberg" in fairmon("audit", tmp_path / "ice", "-c", config).error

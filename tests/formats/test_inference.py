@@ -237,6 +237,14 @@ def test_fields_beside_the_main_one_reach_each_case(asked, answered, expected):
     assert (cells(batch), batch.unreadable) == (expected, {})
 
 
+def test_the_variant_comes_from_the_captures_path(tmp_path):
+    for variant in ("blue", "green"):
+        (hour := tmp_path / "loans" / variant / "2026/03/01/09").mkdir(parents=True)
+        (hour / "1.jsonl").write_bytes(capture_line('{"sex": "f"}', "1") + b"\n")
+    (batch,) = read_files([tmp_path / "loans"], ["event.variant", "request.sex"])
+    assert cells(batch) == {"event.variant": ["blue", "green"], "request.sex": ["f", "f"]}
+
+
 def test_a_sample_shows_the_fields_beside_the_main_one_once():
     line = capture_line('{"sex": "f", "inputs": [[4]]}', '{"predictions": [1], "p": [0.85]}')
     shown = {path for path in paths_in(sagemaker.sample_records([line])) if "event" not in path}

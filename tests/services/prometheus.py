@@ -7,6 +7,8 @@ import pytest
 
 from tests.services.programs import Server, answers, free_port, require
 
+_RETENTION = "--storage.tsdb.retention.time=90d"
+
 
 class WebServer(Server):
     def __init__(self, program, config, *flags):
@@ -28,7 +30,7 @@ class Prometheus(WebServer):
     def __init__(self, config):
         program = require("prometheus", install="prometheus")
         storage = f"--storage.tsdb.path={config.with_suffix('.data')}"
-        super().__init__(program, config, storage, "--rules.alert.resend-delay=1s")
+        super().__init__(program, config, storage, "--rules.alert.resend-delay=1s", _RETENTION)
 
     def query(self, expression):
         return self.get("/api/v1/query", query=expression)["data"]["result"]

@@ -144,7 +144,7 @@ def weekdays_but(quiet, days=365):
 @pytest.mark.parametrize("calendar", ["US", "GB-ENG", "DE", "FR", "IN", "JP", "BR"])
 def test_a_countrys_holidays_are_told_from_the_others(calendar):
     noticed = notice_holidays(*weekdays_but(days_off([calendar], range(2024, 2025))))
-    assert noticed.setting == calendar
+    assert noticed.setting == calendar.removesuffix("-ENG")  # whose days are those of most of GB
 
 
 def test_one_holiday_is_enough_only_where_the_time_zone_names_the_country():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from monitor.config.durations import DAY, HOUR, WEEK
+from monitor.config.holidays import days_off
 from monitor.signals.calendar import HOLIDAY, hours_between, slots_of, turn_of
 from monitor.signals.cube import Cube
 from monitor.signals.learning import times_around
@@ -77,3 +78,11 @@ def test_the_largest_group_stays_the_reference_until_it_dwindles():
     pins = pinned(model, totals(a=500, b=900, unknown=5000), {}, MONDAY + HOUR)
     assert reference(totals(a=900, b=100), pins) == "b"
     assert reference(totals(a=900, b=80), pins) == "a"
+
+
+@pytest.mark.parametrize(
+    ("setting", "day"),
+    [("GB", "2024-04-01"), ("CA", "2024-10-14"), ("de-augsburg", "2024-08-08")],
+)
+def test_a_country_has_the_days_of_most_of_its_regions_and_a_region_may_have_a_name(setting, day):
+    assert day in map(str, days_off([setting], range(2024, 2025)))

@@ -41,6 +41,7 @@ CHECKS = {
     "range_excludes_figure": "An expected range excludes the figure that fires.",
     "never_green": "Nothing is green while its subject fires, or outside its band.",
     "screens_agree": "The status, the metrics and the list have the same open alerts.",
+    "pages_agree": "No page contradicts itself, and whatever fires is drawn outside its range.",
     "nothing_fails": "No evaluation, reload, request or command fails.",
     "counts_equal": "The stored and the reported counts equal a plain recount.",
 }

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from monitor.config.durations import DAY, HOUR
+from tests.pages import reading
 from tests.simulator.lives import REFERENCES
 
 
@@ -41,6 +42,9 @@ def contradictions(seen):
         yield "screens_agree", f"list {listed}, status {shown}, metrics {exported}"
     for text in wrongly_green(seen, still_open(seen.alerts)):
         yield "never_green", text
+    if seen.is_news:
+        for text in reading.contradictions(seen.daemon, seen.status):
+            yield "pages_agree", text
 
 
 def wrongly_green(seen, firing):
@@ -52,10 +56,6 @@ def wrongly_green(seen, firing):
             yield f"{alert.name} fires, and is ok"
     for outside in seen.daemon.ok_outside_band(seen.samples):
         yield f"ok outside its band: {outside}"
-    if seen.is_news and firing:
-        seen.daemon.page(f"/incidents/{firing[-1].id}")  # it must at least render
-        if '"dot good"' in seen.daemon.page():
-            yield f"{firing[0].name} fires, and the overview is green"
 
 
 def miscounts(rows, stored, report, first, now):

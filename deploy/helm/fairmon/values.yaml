@@ -20,6 +20,14 @@ secret: ""
 url: http://127.0.0.1:11980
 # Your own copy of the runbook. Default: the one that fairmon serves.
 runbookUrl: ""
+# Where a browser reaches Grafana. If it is given, alerts link to their charts.
+grafanaUrl: ""
+
+dashboards:
+  # A ConfigMap for Grafana's sidecar. The dashboards serve every install, so one may bring them.
+  enabled: true
+  labels:
+    grafana_dashboard: "1"
 
 prometheus:
   # The ServiceMonitor and the PrometheusRule, which need the Prometheus Operator.
@@ -28,6 +36,8 @@ prometheus:
   labels:
     release: kube-prometheus-stack
   interval: 15s
+  # To drop series that you do not chart. The manual says which ones the rules need.
+  metricRelabelings: []
   # The rules watch this install alone, so that each install has its own links, and is reported as
   # down even if it never started. If false, they watch every job whose name starts with "fairmon".
   thisInstallOnly: true

@@ -238,7 +238,7 @@ tests:
     input_series:
       - series: 'fairmon_incident_open{job="fairmon",model="m",incident="a1",severity="page",escalation="0",signal="di_drift",attribute="tier",group="t3"}'
         values: "1"
-      - series: 'fairmon_incident_info{job="fairmon",model="m",incident="a1",headline="Approvals for t3 have fallen",measure="DI",window="1h",reference="t1",missed="false"}'
+      - series: 'fairmon_incident_info{job="fairmon",model="m",incident="a1",charts="fairmon-model?var-model=m",headline="Approvals for t3 have fallen",measure="DI",window="1h",reference="t1",missed="false"}'
         values: "1"
       - series: 'fairmon_incident_value{job="fairmon",model="m",incident="a1"}'
         values: "0.61234"
@@ -263,6 +263,7 @@ tests:
                 Now, over the last 1h: DI 0.612 against t1, band 0.85 to 1.05, from 2000000 decisions.
                 Likeliest cause: Version 2.1 came with it. This event has 14 alerts.
               incident_url: http://127.0.0.1:11980/incidents/a1
+              dashboard_url: http://127.0.0.1:3000/d/fairmon-model?var-model=m&var-job=fairmon&var-namespace=
               runbook_url: http://127.0.0.1:11980/runbook#fairmondisparateimpactdrift
 
   - name: a page leaves out the figures that are undefined, and says that it has got worse
@@ -270,7 +271,7 @@ tests:
     input_series:
       - series: 'fairmon_incident_open{job="fairmon",model="m",incident="a1",severity="page",escalation="1",signal="no_data"}'
         values: "1"
-      - series: 'fairmon_incident_info{job="fairmon",model="m",incident="a1",headline="Decisions have stopped",measure="Decisions",window="5m",missed="false"}'
+      - series: 'fairmon_incident_info{job="fairmon",model="m",incident="a1",charts="fairmon-model?var-model=m",headline="Decisions have stopped",measure="Decisions",window="5m",missed="false"}'
         values: "1"
       - series: 'fairmon_incident_value{job="fairmon",model="m",incident="a1"}'
         values: "0"
@@ -291,6 +292,7 @@ tests:
                 It has got worse since it was acknowledged. Now, over the last 5m: Decisions 0,
                 lower limit 12346. No likely cause is known yet.
               incident_url: http://127.0.0.1:11980/incidents/a1
+              dashboard_url: http://127.0.0.1:3000/d/fairmon-model?var-model=m&var-job=fairmon&var-namespace=
               runbook_url: http://127.0.0.1:11980/runbook#fairmonnodata
 
   - name: an alert that was over before its decisions arrived says so
@@ -298,7 +300,7 @@ tests:
     input_series:
       - series: 'fairmon_incident_open{job="fairmon",model="m",incident="a1",severity="page",escalation="0",signal="di_drift"}'
         values: "1"
-      - series: 'fairmon_incident_info{job="fairmon",model="m",incident="a1",headline="Approvals fell",measure="DI",window="4h",missed="true"}'
+      - series: 'fairmon_incident_info{job="fairmon",model="m",incident="a1",charts="fairmon-model?var-model=m",headline="Approvals fell",measure="DI",window="4h",missed="true"}'
         values: "1"
       - series: 'fairmon_incident_value{job="fairmon",model="m",incident="a1"}'
         values: "0.3"
@@ -313,6 +315,7 @@ tests:
                 It was over before its decisions arrived. Then, over 4h: DI 0.3.
                 No likely cause is known yet.
               incident_url: http://127.0.0.1:11980/incidents/a1
+              dashboard_url: http://127.0.0.1:3000/d/fairmon-model?var-model=m&var-job=fairmon&var-namespace=
               runbook_url: http://127.0.0.1:11980/runbook#fairmondisparateimpactdrift
 
   - name: a held page gives no old figures
@@ -330,4 +333,5 @@ tests:
               description: >-
                 fairmon gives no present figures for this alert. See the incident.
               incident_url: http://127.0.0.1:11980/incidents/a1
+              dashboard_url: ""
               runbook_url: http://127.0.0.1:11980/runbook#fairmonnodata

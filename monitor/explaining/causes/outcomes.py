@@ -12,7 +12,7 @@ from monitor.explaining.alert_counts import AlertCounts, shown_rate
 from monitor.explaining.cause import SURE, Cause, rise
 from monitor.stats.rates import Rate, Rates
 from monitor.stats.significance import log_rate
-from monitor.store import record
+from monitor.store import history, record
 
 _NEW = 20
 """A value of the outcome is new if it has become this many times as common."""
@@ -38,7 +38,7 @@ def outcome_definition(counts: AlertCounts) -> Cause:
     start, end = counts.periods["during"]
     with counts.store.reading() as connection:
         entries = record.entries(connection, counts.model.name, start - WEEK, end)
-    changes = [entry.text for entry in entries if entry.action == "settings"]
+    changes = [entry.text for entry in entries if history.is_edit(entry)]
     if changes:
         return cause(0.3, f"The settings changed lately: {changes[-1]}")
     return cause(0, "No new value has appeared, and the settings are as they were.")

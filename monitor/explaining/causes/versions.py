@@ -73,7 +73,8 @@ def versions_side_by_side(counts: AlertCounts) -> dict[str, tuple[Rate, Rate]]:
 def _worse_than_another(counts: AlertCounts) -> Cause:
     new = counts.alert.evidence.detail or ""
     rates = {version: group for version, (group, _) in versions_side_by_side(counts).items()}
-    old = max(rates.keys() - {new}, key=lambda version: rates[version].n, default=None)
+    live = rates.keys() - {new, *counts.of("during", Facet.SHADOW).levels}
+    old = max(live, key=lambda version: rates[version].n, default=None)
     finding = f"Version {new} is worse than the one that runs beside it, on the same days."
     evidence = counts.alert.evidence
     if evidence.quantity and evidence.quantity != DI:

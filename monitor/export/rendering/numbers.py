@@ -52,6 +52,13 @@ def interval(limits: tuple[float | None, float | None] | None, digits: int = 3) 
     return "-" if limits is None else " to ".join(ratio(limit, digits) for limit in limits)
 
 
+def told_apart(first: float, second: float) -> list[str]:
+    """Two figures, with as many digits as their difference needs."""
+    size, gap = max(abs(first), abs(second)), abs(first - second)
+    digits = -math.floor(math.log10(max(min(gap, size / 100), size / 10_000) or 1))
+    return [ratio(one, max(digits, 0)) for one in (first, second)]
+
+
 def to_their_doubt(value: float, low: float, high: float) -> list[str]:
     """A figure and its limits, with no more digits than the distance of those bears out."""
     digits = -math.floor(math.log10((high - low) / 5 or abs(value) / 100 or 1))

@@ -15,6 +15,7 @@ def as_json(search: Search, file: Path, listed: int) -> dict[str, Any]:
         "incident": alerts.incident_json(search.incident, search.alert),
         "file": str(file),
         "candidates": listed,
+        "lacking": search.lacking,
         "from": rfc3339(start),
         "to": rfc3339(end),
         "attribute": scope.attribute or None,

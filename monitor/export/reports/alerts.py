@@ -1,14 +1,16 @@
 """Alerts and their record, in the words and the JSON that every page and report uses."""
 
+import math
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from monitor.config.durations import format_duration
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge, Document
 from monitor.export.rendering.json import rfc3339
 from monitor.incidents.incident import Incident, departure, is_volume
+from monitor.signals.incidents import reference_rose
 from monitor.signals.report import DI, MEASURE_GAP, Alert, Evidence, Judgement
 from monitor.signals.scope import Scope
 from monitor.signals.table import Topic, signal_named
@@ -185,6 +187,20 @@ def judged_figure(judgement: Judgement, value: float | None) -> str:
     return numbers.figure(value) if judgement.is_measure else numbers.ratio(value, 2)
 
 
+def change_in_words(found: Judgement) -> str:
+    """From the old version to the new, as in `34% to 74% lower`. Empty if it has no limits."""
+    if not found.ci or math.isinf(found.ci[1]):
+        return ""
+    low, high = found.ci if found.is_measure else (limit - 1 for limit in found.ci)
+    least, most = (
+        numbers.figure(abs(one), 2) if found.is_measure else f"{abs(one):.0%}"
+        for one in (low, high)
+    )
+    if low < 0 < high:
+        return f"between {least} lower and {most} higher"
+    return f"{most} to {least} lower" if low < 0 else f"{least} to {most} higher"
+
+
 def signal_name(signal: str) -> str:
     return signal_named(signal).title
 
@@ -195,12 +211,24 @@ def measure_name(evidence: Evidence) -> str:
     return _MEASURES.get(evidence.measure, evidence.measure.replace("_", " ").capitalize())
 
 
+def figure_name(alert: Alert) -> str:
+    """As in `DI of 'refer' or better, for sex = female in region = north`."""
+    evidence, step = alert.evidence, _step(alert)
+    name = f"{measure_name(evidence)} of {step}" if step else measure_name(evidence)
+    name += f", for {subject(alert)}" if alert.attribute else ""
+    return name if evidence.stratum in (None, subject(alert)) else f"{name} in {evidence.stratum}"
+
+
+def is_share(evidence: Evidence) -> bool:
+    return evidence.measure.endswith("_share") or "_rate" in evidence.measure
+
+
 def written(evidence: Evidence, value: float | None) -> str:
     """A value of the evidence's measure, in its unit, and never rounded onto its band's edge."""
     if is_volume(evidence):
         return numbers.count(value)
     write, digits = numbers.figure, 3
-    if evidence.measure.endswith("_share") or "_rate" in evidence.measure:
+    if is_share(evidence):
         write, digits = numbers.percent, 1
     elif measure_name(evidence) == "DI":
         write, digits = numbers.ratio, 2
@@ -240,7 +268,13 @@ def finding(evidence: Evidence) -> str:
 
 
 def rates_behind(alert: Alert, evidence: Evidence) -> str:
-    """The two rates that a ratio is made of, as a sentence. Empty for other measures."""
+    """The two rates of a ratio or the two means of a gap, as a sentence. Empty for the rest."""
+    if evidence.mean is not None and evidence.reference_mean is not None:
+        mean, other_mean = numbers.told_apart(evidence.mean, evidence.reference_mean)
+        return (
+            f"On average, {evidence.quantity or evidence.detail} was {mean} for {alert.group} and"
+            f" {other_mean} for {evidence.reference}."
+        )
     rate = ratio(evidence.favorable, evidence.n)
     other = ratio(evidence.reference_favorable, evidence.reference_n)
     if rate is None or other is None:
@@ -274,17 +308,46 @@ def impact_of(incident: Incident) -> str:
     how = (
         "are lacking to reach the floor" if signal_named(first.signal).is_standing else "were lost"
     )
+    if reference_rose(first):
+        how = f"are lacking to keep up with the rise for {first.evidence.reference}"
     among = f"{impact.unfavorable:,} {'worse' if step else 'unfavourable'} ones{whose}"
     return f"About {lost} {what} {how} ({low} to {high}), among {among}."
 
 
-def level_of(incident: Incident, alert: Alert) -> str:
+class Level(NamedTuple):
+    """The figure that stands for an alert. It is outside its range."""
+
+    when: str
+    evidence: Evidence
+    lately: str = ""
+    """What its latest window shows, if that is not outside."""
+
+    def __str__(self) -> str:
+        return f"{self.when}: {finding(self.evidence)}"
+
+
+def level_of(incident: Incident, alert: Alert, present: Evidence | None = None) -> Level:
     """Its figure now, or else at its worst, as in `Now: DI 0.35 over 2 hours, expected ...`."""
-    if incident.present and alert.id == incident.foremost.id:
-        return f"Now: {finding(incident.present)}"
-    if not (worst := incident.worst(alert)):
-        return f"At its start: {finding(alert.evidence)}"
-    return f"At its worst: {finding(worst)}"
+    present = present or (incident.present if alert.id == incident.foremost.id else None)
+    if present and present.is_outside:
+        return Level("Now", present)
+    lately = ""
+    if present and present.value is not None:
+        lately = (
+            f"Over the last {numbers.length(present.window)} it was"
+            f" {written(present, present.value)}. That is too little to be sure that it is over."
+        )
+    if (worst := incident.worst(alert)) and worst != alert.evidence:
+        return Level("At its worst", worst, lately)
+    return Level("At its start", alert.evidence, lately)
+
+
+def worse_before(incident: Incident, alert: Alert, level: Level) -> Evidence | None:
+    """Its worst, if that is further out than the level. Volumes of two windows do not compare."""
+    worst = incident.worst(alert)
+    if not worst or is_volume(worst):
+        return None
+    return worst if abs(departure(worst) or 0) > abs(departure(level.evidence) or 0) else None
 
 
 def severity_badge(incident: Incident) -> Badge:
@@ -336,5 +399,6 @@ def what_happened(incident: Incident) -> str:
     return f"{headline(incident.foremost)} ({incident.foremost.signal}{related})"
 
 
-def listing(incidents: Sequence[Incident]) -> Document:
-    return Document("listing.html", {"incidents": incidents, "alerts": sys.modules[__name__]})
+def listing(incidents: Sequence[Incident], tickets_left: Sequence[Alert] = ()) -> Document:
+    context = {"incidents": incidents, "left": tickets_left, "alerts": sys.modules[__name__]}
+    return Document("listing.html", context)

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from monitor.export.rendering import charts, numbers
 from monitor.export.rendering.charts import Axis, Line, Mark, Shade, Symbol
-from monitor.export.reports.alerts import measure_name
+from monitor.export.reports.alerts import figure_name, is_share, measure_name
 from monitor.signals.report import Alert, Chart
-from monitor.signals.table import DRIFT
+from monitor.signals.table import DRIFT, Topic, signal_named
 from monitor.stats.arrays import Floats
 
 if TYPE_CHECKING:  # It imports all the signals, which `fairmon explain` does not need.
@@ -22,10 +22,10 @@ _HIGHEST_BAND = 2
 
 
 def alert_spans(alerts: Iterable[Alert]) -> dict[tuple[str, str], list[Shade]]:
-    """By attribute and group, when DI was out of its band."""
+    """By attribute and group, when DI was out of its band. A step's or a stratum's is another."""
     spans: dict[tuple[str, str], list[Shade]] = {}
     for alert in alerts:
-        if alert.signal == DRIFT.name:
+        if alert.signal == DRIFT.name and not (alert.evidence.detail or alert.evidence.stratum):
             spans.setdefault((alert.attribute, alert.group), []).append(
                 Shade(alert.start, alert.end)
             )
@@ -38,29 +38,34 @@ def chart_of(
     """The caption and the chart that raised it, in the band of that time; or the one given."""
     chart, evidence = until_now or alert.chart, alert.evidence
     assert chart
-    when, measure = "Until now" if until_now else "When it was raised", measure_name(evidence)
+    when = "When it was raised" if not until_now else "Until it ended" if alert.end else "Until now"
+    measure = measure_name(evidence)
     times, values, lower, upper = np.array(chart[:4], float)
     beside = np.array(chart.beside, float) if chart.beside else None
     floor = floor if measure == "DI" and beside is None else None
-    plot = band_plot(times, values, lower, upper, floor, [Shade(alert.start, alert.end)], beside)
-    if chart.beside:
+    spans, in_percent = [Shade(alert.start, alert.end)], is_share(evidence)
+    plot = band_plot(times, values, lower, upper, floor, spans, beside, in_percent=in_percent)
+    if signal_named(alert.signal).topic is Topic.RELEASE:
         names = key(f"Version {evidence.detail}, since it began", False, "The older version")
         return f"{when}: {measure} of {alert.group}, by version", plot + names
-    line = f"{measure} over {numbers.length(evidence.window)}"
-    return f"{when}: {line}", plot + key(line, floor is not None)
+    line = f"{measure} over {numbers.length(chart.window or evidence.window)}"
+    names = key(line, floor is not None, "Usual" if chart.beside else "", band=not chart.beside)
+    return f"{when}: {figure_name(alert)}", plot + names
 
 
 def curve_plot(curve: "Curve", floor: float, spans: Iterable[Shade]) -> Markup:
     return band_plot(curve.times, curve.values, curve.lower, curve.upper, floor, spans)
 
 
-def key(measure: str, floor: bool = True, beside: str = "", outage: bool = False) -> Markup:
+def key(
+    measure: str, floor: bool = True, beside: str = "", outage: bool = False, band: bool = True
+) -> Markup:
     """`measure` names the line, and `beside` a second one."""
     return charts.key(
         [
             Symbol("line", "accent", measure),
             Symbol("line", "muted", beside),
-            Symbol("shade", "accent", "Expected band"),
+            Symbol("shade", "accent", "Expected band" * band),
             Symbol("dashed", "warn", "Floor" * floor),
             Symbol("shade", "bad", "Alert"),
             Symbol("shade", "muted", "No decisions" * outage),
@@ -78,6 +83,7 @@ def band_plot(
     spans: Iterable[Shade] = (),
     beside: ArrayLike | None = None,
     marks: Iterable[Mark] = (),
+    in_percent: bool = False,
 ) -> Markup:
     """Times are epoch seconds. `beside` is a second, grey line."""
     times, line, low, high = (np.asarray(one, float) for one in (times, values, lower, upper))
@@ -87,6 +93,7 @@ def band_plot(
     lines += [] if beside is None else [Line(times, beside, colour="muted")]
     x = Axis(float(times[0]), float(times[-1]), unit="time")
     y = _scale(np.array([one.y for one in lines], float), low, high, floor)
+    y = y._replace(unit="percent") if in_percent else y
     last = times[defined][-1], line[defined][-1]
     return charts.plot(lines, x, y, floor, spans, marks, dots=[(*last, "accent")])
 

@@ -4,6 +4,7 @@
 format, which is known by the file's first bytes, whatever its name.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -83,7 +84,7 @@ def read_files(
     """The sources' records, with columns named as in `fields` and `optional`.
 
     `-` is standard input. Every file must have each of `fields` that is not also `optional`.
-    JSON numbers in the `verbatim` fields stay as written.
+    Numbers in the `verbatim` fields stay as written.
     `progress` is told the work done and its total.
     """
     parts = parts_of(sources)
@@ -180,8 +181,15 @@ def _in_folders(part: FileOrQuery, fields: Collection[str]) -> dict[str, str | N
     """The value that the file's folders give each of these fields, if they give it one."""
     if not isinstance(part, File):
         return {}
-    names, values = list(part.folder_values), list(part.folder_values.values())
+    named = {**part.folder_values, **_variant_in(part.identity)}
+    names, values = list(named), list(named.values())
     return {field: values[places[0]] for field, places in locate(fields, names).items()}
+
+
+def _variant_in(path: str) -> dict[str, str]:
+    """SageMaker captures into ENDPOINT/VARIANT/yyyy/mm/dd/hh. Its records name no variant."""
+    found = re.search(r"([^/]+)/\d{4}/\d\d/\d\d/\d\d/[^/]+$", path)
+    return {"event.variant": found[1]} if found else {}
 
 
 def _repeated(value: str | None, size: int) -> pa.Array:
@@ -219,4 +227,4 @@ def _open(
     head, _ = next(read_text(), ("", 0))
     if is_json(head):
         return JsonReader(read_text, fields, verbatim)
-    return DelimitedReader(read_text, options, fields)
+    return DelimitedReader(read_text, options, fields, verbatim)

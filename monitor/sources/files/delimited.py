@@ -32,8 +32,15 @@ class _Block(NamedTuple):
 
 
 class DelimitedReader:
-    def __init__(self, read_text: ReadText, options: FileOptions, fields: Collection[str]) -> None:
-        """`fields` help to find the separator and the header."""
+    def __init__(
+        self,
+        read_text: ReadText,
+        options: FileOptions,
+        fields: Collection[str],
+        verbatim: Collection[str] = (),
+    ) -> None:
+        """`fields` help to find the separator and the header. `verbatim` ones hold no numbers."""
+        self._verbatim = verbatim
         if options.delimiter == "space":
             read_text = partial(_single_spaced, read_text)
             options = options.model_copy(update={"delimiter": " "})
@@ -55,7 +62,9 @@ class DelimitedReader:
         marks = DecimalMarks(self._options.decimal, has_semicolons, rescan)
         for batch, share in self._as_written(fields):
             if batch.size:
-                yield replace(batch, columns=marks.with_points(batch.columns)), share
+                cells = batch.columns
+                numbers = {name: cells[name] for name in cells if name not in self._verbatim}
+                yield replace(batch, columns={**cells, **marks.with_points(numbers)}), share
 
     def _as_written(self, fields: Collection[str]) -> Iterator[tuple[Batch, float]]:
         """Threads parse the next blocks while the caller counts this one."""

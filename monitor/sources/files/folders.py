@@ -23,6 +23,8 @@ _HIDDEN = re.compile(r"/([.]|~[$]|_(?![^/]*=[^/]*/))")
 """Such as `.crc`, Excel's `~$lock` and `_SUCCESS`, but not the partition `_day=1`."""
 _DELTA_LOG = "_delta_log"
 _OTHER_TABLES = {"an Iceberg": r"/metadata/[^/]*\.metadata\.json$", "a Hudi": r"/\.hoodie/"}
+_HARMLESS_FEATURES = {"deletionVectors", "columnMapping", "timestampNtz", "variantType"}
+"""The first two only while they are not used."""
 _READ_OTHERWISE = "read it through a database with --query, or export it as Parquet"
 
 
@@ -152,7 +154,8 @@ def _replay(
         with tempfile.TemporaryDirectory() as copy:
             _copy_log(store, log_folder, log, Path(copy, _DELTA_LOG))
             table = DeltaTable(copy)
-            columns = table.to_pyarrow_dataset().schema.names  # refuses what it would misread
+            _require_plain(table)
+            columns = [field.name for field in table.schema().fields]
             additions = pa.table(table.get_add_actions())
             wanted = [name for name in ("path", "partition") if name in additions.column_names]
             return columns, additions.select(wanted).to_pylist()
@@ -161,6 +164,22 @@ def _replay(
         raise InputError(
             f"this Delta table's files cannot be read by themselves ({cause}): {_READ_OTHERWISE}"
         ) from None
+
+
+def _require_plain(table: Any) -> None:
+    """Whether its live files hold just its rows, under its columns' names."""
+    features = set(table.protocol().reader_features or ())
+    if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
+        raise ValueError("it has column mapping")
+    if unknown := features - _HARMLESS_FEATURES:
+        raise ValueError(f"it has {', '.join(sorted(unknown))}")
+    if "deletionVectors" in features:
+        try:
+            has_vectors = pa.table(table.deletion_vectors()).num_rows > 0
+        except Exception:  # the copy of the log lacks the files that hold them
+            has_vectors = True
+        if has_vectors:
+            raise ValueError("it has deletion vectors, which REORG TABLE ... APPLY (PURGE) removes")
 
 
 def _copy_log(store: fs.FileSystem, log_folder: str, log: list[fs.FileInfo], to: Path) -> None:

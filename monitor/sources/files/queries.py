@@ -24,6 +24,10 @@ from monitor.sources.names import locate, require
 _ROWS = 50_000
 _POSTGRESQL = re.compile(r"^postgres(ql)?(\+\w+)?://")
 _BAD_URL = "this is no valid URL of a database: write one like postgresql://user@host/name"
+_HINTS = {
+    "mssql": ". It runs as a subquery, where SQL Server takes neither ORDER BY nor WITH: leave"
+    " ORDER BY out, and put a WITH into a view"
+}
 
 _Tables = Generator[tuple[pa.Table, float], None, None]
 """Rows, `_ROWS` at a time, each with the share of all that has been read."""
@@ -109,7 +113,7 @@ class QueryReader:
             with engine.connect() as connection:
                 yield connection.exec_driver_sql(statement, execution_options=options)
         except sa.exc.DBAPIError as error:
-            raise _failure(error.orig) from None
+            raise _failure(error.orig, _HINTS.get(url.get_backend_name(), "")) from None
 
 
 class PostgresReader(QueryReader):
@@ -189,6 +193,6 @@ def _from_csv(lines: Iterable[memoryview], names: Sequence[str]) -> Iterator[pa.
         )
 
 
-def _failure(error: BaseException | None) -> InputError:
+def _failure(error: BaseException | None, hint: str = "") -> InputError:
     first_line = str(error).partition("\n")[0]
-    return InputError(f"the query failed: {first_line}")
+    return InputError(f"the query failed: {first_line}{hint}")

@@ -1,22 +1,34 @@
-// Renews the parts of a page that are marked data-live. Scrolling and forms are left alone.
+// Renews the parts that are marked data-live. Only what has changed is replaced, so that a
+// selection, the focus and forms stay.
 const seconds = Number(document.currentScript.dataset.seconds);
 
+function update(part, renewed) {
+  if (renewed.isEqualNode(part)) return;
+  const children = [...part.childNodes], renewedChildren = [...renewed.childNodes];
+  const isSame = part.cloneNode().isEqualNode(renewed.cloneNode());
+  if (!isSame || children.length !== renewedChildren.length) return part.replaceWith(renewed);
+  children.forEach((child, place) => update(child, renewedChildren[place]));
+}
+
 async function renew() {
-  if (document.hidden || String(getSelection())) return;
+  if (document.hidden) return;
   const unanswered = document.getElementById("unanswered");
   try {
     const response = await fetch(location.origin + location.pathname + location.search, {
       headers: { accept: "text/html" },
       signal: AbortSignal.timeout(30_000),
     });
-    if (!response.ok) throw new Error(response.statusText);
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     for (const open of document.querySelectorAll("details[id][open]")) {
       fresh.getElementById(open.id)?.setAttribute("open", "");
     }
+    const focused = document.activeElement;
     for (const part of document.querySelectorAll("[data-live]")) {
-      const renewed = fresh.getElementById(part.id);
-      if (!renewed.isEqualNode(part)) part.replaceWith(renewed);
+      update(part, fresh.getElementById(part.id)); // a page of error has no such part
+    }
+    if (!focused.isConnected) {
+      const alike = [...document.querySelectorAll(focused.tagName)];
+      alike.find((one) => one.isEqualNode(focused))?.focus({ preventScroll: true });
     }
     document.title = fresh.title;
     unanswered.hidden = true;

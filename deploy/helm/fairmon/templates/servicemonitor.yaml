@@ -12,6 +12,10 @@ spec:
   endpoints:
     - port: http
       interval: {{ .Values.prometheus.interval }}
+      {{- with .Values.prometheus.metricRelabelings }}
+      metricRelabelings:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       authorization:
         credentials:
           name: {{ include "fairmon.secret" . }}
