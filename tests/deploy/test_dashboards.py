@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
+from grafana.source.panels import STATES
 from monitor.config.durations import DAY, HOUR, WEEK
 from tests.cases.logs import counted, decisions, during, fallen, some
 from tests.cases.product import ClockedDaemon, model_with
@@ -18,6 +19,7 @@ from tests.services.grafana import Dashboard
 from tests.services.programs import wait_for
 from tests.services.prometheus import Prometheus
 
+BLOCKS = "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=744h"
 ODD = 'a "b" (c|d)'
 SETTINGS = {
     "fields": {"version": "version", "score": "score"},
@@ -117,8 +119,7 @@ def test_the_history_loads_and_joins_the_scraped_series_in_every_banded_panel(tm
             sum(len(one.samples) for one in text_string_to_metric_families(path.read_text()))
             == told["samples"]
         )
-        blocks = "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=744h"
-        promtool(*blocks, path, tmp_path / "prometheus.data")
+        promtool(*BLOCKS, path, tmp_path / "prometheus.data")
         with scraped(tmp_path, daemon) as prometheus:
             end = time.time()
             span, linked = (end - WEEK, end, 900), {"attribute": "group", "window": "1d"}
@@ -196,3 +197,32 @@ def test_a_scrape_is_compressed_if_it_asks_and_follows_each_evaluation(tmp_path)
                 == figures(gzip.decompress(scrape("gzip")))
             )
             assert 5 * len(packed) < len(plain)
+
+
+@pytest.mark.slow
+def test_a_short_incident_shows_in_a_month_and_an_open_one_while_fairmon_is_down(
+    tmp_path, promtool
+):
+    now, model = time.time() // HOUR * HOUR, 'job="fairmon",model="m"'
+    short, down = np.arange(now - DAY + 600, now - DAY + 3000, 15), now - 2 * HOUR
+    of_state = f'{model},signal="di_drift",attribute="group",group="a",state='
+    series = {
+        f"fairmon_model_info{{{model}}}": [down],
+        f'fairmon_state{{{of_state}"ok"}}': np.arange(now - 2 * DAY, short[0], 60),
+        f'fairmon_state{{{of_state}"out_of_band"}}': short,
+        f'fairmon_incident_open{{{model},incident="short",severity="page"}}': short,
+        f'fairmon_incident_info{{{model},incident="held",headline="It fell",charts="x"}}': [down],
+        f'fairmon:alert_firing{{{model},incident="held",severity="page"}}': [now],
+    }
+    lines = [f"{name} 1 {at:.0f}" for name, times in series.items() for at in times]
+    (tmp_path / "made.om").write_text("\n".join([*lines, "# EOF\n"]))
+    promtool(*BLOCKS, tmp_path / "made.om", tmp_path / "prometheus.data")
+    (tmp_path / "prometheus.yml").write_text("{}")
+    with Prometheus(tmp_path / "prometheus.yml") as prometheus:
+        month = now - 30 * DAY, now, HOUR
+        overview, one = (Dashboard(name, prometheus, month).panels() for name in ("overview", "model"))
+    (troubles,), (states,) = overview["Models that needed attention"][0], one["State of di_drift"][0]
+    assert [value for _, value in troubles["values"]] == ["2"]
+    assert states["values"][-1][1] == str(list(STATES).index("out_of_band"))
+    assert [row["metric"]["headline"] for row in overview["Open incidents"][0]] == ["It fell"]
+    assert overview["Incidents"][0][0]["value"][1] == "1"
