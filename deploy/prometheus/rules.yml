@@ -107,7 +107,7 @@ groups:
             {{- $of := printf "{job=%q,namespace=%q,incident=%q}" $labels.job $labels.namespace $labels.incident }}
             {{- with print "fairmon_incident_info" $of | query }}{{ $info := first . }}
               {{- if ne $labels.escalation "0" }}It has got worse since it was acknowledged. {{ end }}
-              {{- if eq (label "missed" $info) "true" }}It was over before its decisions arrived. Then, over {{ else }}Now, over the last {{ end }}
+              {{- if eq (label "missed" $info) "true" }}It was over before its decisions arrived. Then, over {{ else if eq (label "present" $info) "false" }}When it was raised, over {{ else }}Now, over the last {{ end }}
               {{- label "window" $info }}: {{ label "measure" $info }}
               {{- with print "fairmon_incident_value" $of | query }} {{ template "number" (first . | value) }}{{ else }} undefined{{ end }}
               {{- with label "reference" $info }} against {{ . }}{{ end }}

@@ -208,6 +208,7 @@ def _add_incident(
         add("open", "An event that notifies.", 1, escalation=str(incident.escalation), **lasting)
     words = {"headline": headline(incident.foremost), "measure": measure_name(evidence)}
     words |= _context(evidence, windows) | {"missed": _flag(incident.end is not None)}
+    words["present"] = _flag(incident.present is not None)
     words["charts"] = links.of_alert(incident.foremost, report, windows)
     add("info", "What an event is about.", 1, **words)
     add("acknowledged", "Whether reminders are stopped.", incident.acknowledgement is not None)

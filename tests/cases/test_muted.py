@@ -229,7 +229,7 @@ def test_a_plan_shows_while_it_holds_and_can_be_cancelled(daemon_at):
     assert notifying(daemon, severity="page") == [("di_drift", "b")]
     assert "is planned" not in daemon.page()
     with pytest.raises(InputError, match="cancelled already"):
-        daemon.command("plan", "--cancel", first["id"], *WHY)
+        daemon.command("plan", "--cancel", first["id"], "--by", "another", "--reason", "Late")
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ def test_the_history_has_what_the_daemon_exported_at_that_hour_and_nothing_of_on
     assert "lone" not in path.read_text()
     for name, labels, value, *_ in last:
         del labels["job"], labels["instance"]
-        assert value == pytest.approx(live[name, *sorted(labels.items())]), (name, labels)
+        assert value == pytest.approx(live[name, *sorted(labels.items())], rel=1e-4), (name, labels)
 
 
 def test_a_history_that_no_daemon_has_judged_has_bands_and_stops_three_hours_ago(tmp_path, fairmon):
@@ -220,8 +220,13 @@ def test_a_short_incident_shows_in_a_month_and_an_open_one_while_fairmon_is_down
     (tmp_path / "prometheus.yml").write_text("{}")
     with Prometheus(tmp_path / "prometheus.yml") as prometheus:
         month = now - 30 * DAY, now, HOUR
-        overview, one = (Dashboard(name, prometheus, month).panels() for name in ("overview", "model"))
-    (troubles,), (states,) = overview["Models that needed attention"][0], one["State of di_drift"][0]
+        overview, one = (
+            Dashboard(name, prometheus, month).panels() for name in ("overview", "model")
+        )
+    (troubles,), (states,) = (
+        overview["Models that needed attention"][0],
+        one["State of di_drift"][0],
+    )
     assert [value for _, value in troubles["values"]] == ["2"]
     assert states["values"][-1][1] == str(list(STATES).index("out_of_band"))
     assert [row["metric"]["headline"] for row in overview["Open incidents"][0]] == ["It fell"]

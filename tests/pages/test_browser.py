@@ -203,8 +203,12 @@ def test_renewal_keeps_scrolling_and_typing_and_says_when_it_fails(guarded, sign
     signed_in.locator("textarea").fill("Half a thought")
     signed_in.evaluate("scrollTo(0, 400)")
     shown = signed_in.inner_text("#summary")
+    signed_in.locator("#summary a.acting").evaluate("link => link.focus({preventScroll: true})")
+    signed_in.evaluate("getSelection().selectAllChildren(document.querySelector('h1'))")
     go_on(guarded, 1, lost_income=0.48)
     signed_in.evaluate("renew()")
+    assert signed_in.evaluate("String(getSelection())").strip() == signed_in.inner_text("h1")
+    assert signed_in.evaluate("document.activeElement.className") == "acting"
     assert signed_in.inner_text("#summary") != shown
     assert signed_in.evaluate("scrollY") == pytest.approx(400, abs=40)
     assert signed_in.input_value("textarea") == "Half a thought"
