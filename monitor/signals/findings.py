@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from monitor.config.durations import DAY
 from monitor.counting.counts import NO_GROUP
 from monitor.signals.cube import Cube
 from monitor.signals.report import (
@@ -112,7 +113,8 @@ def absence(
     baseline, longest = situation.state.baseline, float(tuning.UNJUDGED_AFTER)
     if baseline and baseline.traffic.longest_pause < math.inf:  # batches that come seldom
         longest = max(longest, baseline.traffic.longest_pause)
-    looks = looks[looks >= alert.start + longest]
+    stopped, back = situation.state.progress.downtime
+    looks = looks[(looks >= alert.start + longest) & ((looks <= stopped) | (looks >= back + DAY))]
     is_absent = np.zeros(len(looks), bool)
     for times in decided if len(looks) else ():
         is_absent |= times.searchsorted(looks - longest) == times.searchsorted(looks)

@@ -42,6 +42,8 @@ def resumed(
     origin, watching_since = progress.origin, progress.watching_since or now
     since, has_older = counts.take_earliest_change(judged_until, origin or 0)
     progress = replace(progress, watching_since=watching_since)
+    if _was_down(judged_until, now, is_first):
+        progress = replace(progress, downtime=(judged_until, now))
     if has_older or since < min(judged_until - DAY, watching_since):
         first, loaded = _history(model, counts, watching_since, now)
         if (first or now) < (origin or 0) or loaded > _MORE_HISTORY * (progress.loaded or 0):
@@ -88,7 +90,7 @@ def advanced(
     """The state after an evaluation, which has judged the counts of that revision."""
     now, progress = situation.now, state.progress
     judged_until = min(progress.judged_until or now, now)
-    was_down = is_first and now - judged_until > _SAVED_EVERY + _CLOCKS_DIFFER
+    was_down = _was_down(judged_until, now, is_first)
     progress = replace(
         progress,
         judged_until=now,
@@ -99,6 +101,10 @@ def advanced(
     )
     alerts = (alert if alert.noticed else replace(alert, noticed=now) for alert in state.alerts)
     return replace(state, alerts=tuple(alerts), progress=progress)
+
+
+def _was_down(judged_until: float, now: float, is_first: bool) -> bool:
+    return is_first and now - judged_until > _SAVED_EVERY + _CLOCKS_DIFFER
 
 
 def _without_future(state: ModelState, limit: float, now: float) -> ModelState:

@@ -116,6 +116,8 @@ class Progress:
     """For each of the last days, the longest silence that late decisions then filled."""
     judged: tuple[Span, ...] = ()
     """The stretches in which any group was judged."""
+    downtime: Span = 0, 0
+    """The last stretch in which no daemon ran. Its decisions may still be on their way."""
 
     @property
     def delay(self) -> float:
