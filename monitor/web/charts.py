@@ -18,7 +18,7 @@ from monitor.export.reports.band_charts import alert_spans, chart_of, curve_plot
 from monitor.export.reports.status import nearest_window, readings_of
 from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
-from monitor.signals.report import GROUP_DECISIONS, Alert, Chart, ModelReport
+from monitor.signals.report import GROUP_DECISIONS, Alert, Chart, Evidence, ModelReport
 from monitor.signals.stored import alerts_between
 from monitor.signals.table import DRIFT, Topic, signal_named
 from monitor.stats.arrays import Floats
@@ -124,7 +124,7 @@ def _named_period(name: str, age: float) -> ChartPeriod:
 def _default_period(incidents: Sequence[Incident], age: float, now: float) -> ChartPeriod:
     """One that shows an open page from well before it began, or else a week."""
     paging = [incident.foremost for incident in incidents if incident.severity == "page"]
-    wanted = _reach(paging[0], now) if paging else WEEK
+    wanted = _reach(paging[0].onset, paging[0].evidence.window, now) if paging else WEEK
     return next(period for period in PERIODS if period.length >= min(wanted, age, YEAR))
 
 
@@ -180,7 +180,9 @@ def alert_charts(
     if not (present and present.is_outside):
         yield from raised
         raised = []
-    if report and (chart := report.charts.get(alert.id) or _until_now(monitor, alert, now)):
+    if report and (
+        chart := report.charts.get(alert.id) or _until_now(monitor, alert, present, now)
+    ):
         (model,) = monitor.settings.chosen(alert.model)
         yield chart_of(alert, chart, model.floor)
     yield from raised
@@ -198,13 +200,23 @@ def card_charts(
     return [one for alert in shown for one in islice(alert_charts(monitor, report, alert, now), 1)]
 
 
-def _until_now(monitor: Monitor, alert: Alert, now: float) -> Chart | None:
+def _until_now(
+    monitor: Monitor, alert: Alert, present: Evidence | None, now: float
+) -> Chart | None:
+    """Over the window that raised it, unless only the longer one of the present is outside now."""
     end = min(now, alert.end + alert.evidence.window) if alert.end else now
-    length = _reach(alert, end)
-    window = next((size for size in _WINDOWS if size >= length / _MOST_WINDOWS), _WINDOWS[-1])
-    if signal_named(alert.signal).topic is not Topic.OUTAGE:  # whose window is its whole length
-        window = max(window, alert.evidence.window)
-    return monitor.evaluation.evaluator.chart(alert, _times(length, end), window)
+
+    def over(window: float) -> Chart | None:
+        length = _reach(alert.onset, window, end)
+        fitting = next((size for size in _WINDOWS if size >= length / _MOST_WINDOWS), _WINDOWS[-1])
+        return monitor.evaluation.evaluator.chart(alert, _times(length, end), max(window, fitting))
+
+    chart = over(alert.evidence.window)
+    if chart and present and present.is_outside and present.window > (chart.window or 0):
+        value, lower, upper = (line[-1] for line in chart[1:4])
+        if not present._replace(value=value, lower=lower, upper=upper).is_outside:
+            return over(present.window)
+    return chart
 
 
 def _times(length: float, end: float) -> Floats:
@@ -213,9 +225,9 @@ def _times(length: float, end: float) -> Floats:
     return np.unique(np.minimum(np.ceil(times / MINUTE) * MINUTE, end))
 
 
-def _reach(alert: Alert, end: float) -> float:
+def _reach(onset: float, window: float, end: float) -> float:
     """How far back a chart must go to show what was usual before the alert."""
-    return max(3 * (end - alert.onset), 6 * min(alert.evidence.window, 2 * WEEK), HOUR / 2)
+    return max(3 * (end - onset), 6 * min(window, 2 * WEEK), HOUR / 2)
 
 
 def _window(monitor: Monitor, model: Model, report: ModelReport, length: float) -> float:

@@ -298,7 +298,7 @@ def impact_of(incident: Incident) -> str:
         return ""
     first, groups = incident.harms[0], [Scope.of(alert).group for alert in incident.harms]
     lost, low, high = numbers.to_their_doubt(impact.lost, *impact.lost_ci)
-    whose = f" for {numbers.first_few(groups)}" if all(groups) else ""
+    whose = f" for {numbers.first_few(groups)}" if all(groups) else " in all groups"
     if impact.unfavorable is None:
         return (
             f"In all, {Scope.of(first).quantity} was about {lost} worse than expected ({low} to"

@@ -19,6 +19,8 @@ if TYPE_CHECKING:  # It imports all the signals, which `fairmon explain` does no
 
 _HIGHEST_BAND = 2
 """A chart of DI is not stretched beyond this for its band's sake."""
+_HIGHEST_BATCH = 3
+"""Nor one of decisions beyond so many times the usual number, for one batch's sake."""
 
 
 def alert_spans(alerts: Iterable[Alert]) -> dict[tuple[str, str], list[Shade]]:
@@ -106,5 +108,7 @@ def _scale(lines: Floats, low: Floats, high: Floats, floor: float | None) -> Axi
     bottom, top = float(min(shown)), float(max(shown))
     if floor is not None:
         top = min(top, max(float(values.max()), _HIGHEST_BAND))
+    if len(lines) > 1 and not np.isfinite([low, high]).any():
+        top = min(top, _HIGHEST_BATCH * float(np.nan_to_num(lines[1]).max())) or top
     margin = 0.12 * (top - bottom) or 0.1 * max(abs(top), 1)
     return Axis(max(bottom - margin, 0) if bottom >= 0 else bottom - margin, top + margin)
