@@ -125,6 +125,7 @@ spec:
                   {{- with $upper }} to {{ template "number" (first . | value) }}{{ end }}
                 {{- else }}{{ with $upper }}, upper limit {{ template "number" (first . | value) }}{{ end }}{{ end }}
                 {{- with print "fairmon_incident_decisions" $of " > 0" | query }}, from {{ first . | value | printf "%.0f" }} decisions{{ end }}.
+                {{- with label "within" $info }} {{ . }}{{ end }}
                 {{- with print "fairmon_incident_lost" $of | query }}{{ $field := first . | label "field" }}
                   {{- if $field }} In all, {{ $field }} is about {{ template "number" (first . | value) }} worse than expected
                   {{- else }} So far about {{ template "number" (first . | value) }} favourable outcomes are lost{{ end }}

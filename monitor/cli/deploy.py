@@ -38,8 +38,7 @@ def deploy(
 
     settings = load_settings(config) if config else None
     owners = list(dict.fromkeys(settings.owners.values())) if settings else None
-    if settings and settings.grafana_url and not grafana_url:
-        grafana_url = settings.grafana_url.partition("?")[0]
+    grafana_url = grafana_url or (settings.grafana_url if settings else None)
     files = deployment_files(url, runbook_url, namespace, prometheus_release, owners, grafana_url)
     write_files(files, folder, force)
     for name in files:

@@ -87,12 +87,24 @@ def _outcomes(counts: AlertCounts, when: When) -> _Rows:
     values = counts.of(when, Facet.OUTCOME)
     n = values.everyone.n
     for place in np.argsort(-n)[:_LISTED]:
-        yield f"Share of '{values.levels[place]}'", "share", _shown(n[place], n.sum())
+        of_all = ", in the whole model" if counts.alert.attribute else ""
+        yield f"Share of '{values.levels[place]}'{of_all}", "share", _shown(n[place], n.sum())
 
 
 def _versions(counts: AlertCounts, when: When) -> _Rows:
     """Versions are compared on the period that they share, so there is no before."""
-    if when == "during":
+    evidence = counts.alert.evidence
+    if when == "during" and counts.alert.is_of_measure:
+        of_version = f"under {evidence.detail}, when raised"
+        yield (
+            f"Mean {evidence.quantity} of {counts.alert.group} {of_version}",
+            "number",
+            evidence.mean,
+        )
+        yield f"Mean of {evidence.reference} {of_version}", "number", evidence.reference_mean
+        yield f"Gap {of_version}", "number", evidence.value
+        yield "Gap under the older version", "number", evidence.expected
+    elif when == "during":
         for version, (group, reference) in versions_side_by_side(counts).items():
             yield f"DI under {version}", "number", shown_di(group, reference)
             yield f"Favourable rate under {version}", "share", group.value

@@ -49,7 +49,8 @@ def deployment_files(
     url = _checked_url("--url", url).rstrip("/")
     runbook = _checked_url("--runbook-url", runbook_url or f"{url}/runbook")
     release = _checked_name("--prometheus-release", prometheus_release)
-    grafana = _checked_url("--grafana-url", grafana_url).rstrip("/") if grafana_url else ""
+    grafana = (grafana_url or "").partition("?")[0]  # alerts know their own job
+    grafana = grafana and _checked_url("--grafana-url", grafana).rstrip("/")
     links = {f"{DEFAULT_URL}/runbook": runbook, DEFAULT_URL: url, _GRAFANA_URL: grafana}
     manifests = links | {f'release: "{DEFAULT_RELEASE}"': f'release: "{release}"'}
     if namespace is not None:

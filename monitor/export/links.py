@@ -26,7 +26,9 @@ def of_model(model: str) -> str:
 
 
 def of_alert(alert: Alert, report: ModelReport | None, windows: Sequence[float]) -> str:
-    scope, evidence = Scope.of(alert), alert.evidence
+    scope = Scope.of(alert)
+    evidence = report.present.get(alert.id, alert.evidence) if report else alert.evidence
+    window = nearest_window(windows, evidence.window)
     references = report.references if report else {}
     # The reference has no figure of its own: its loss shows in all the others'.
     has_figure = scope.attribute and not (
@@ -36,7 +38,7 @@ def of_alert(alert: Alert, report: ModelReport | None, windows: Sequence[float])
         "model": alert.model,
         "attribute": scope.attribute or next(iter(references), ""),
         "group": pattern_of(scope.group) if has_figure else _ALL,
-        "window": format_duration(nearest_window(windows, evidence.window)),
+        "window": format_duration(window),
         "incident": alert.part_of or alert.id,
     }
     if scope.quantity != DI:
@@ -44,7 +46,7 @@ def of_alert(alert: Alert, report: ModelReport | None, windows: Sequence[float])
     for release in report.releases if report else ():
         if release.new == scope.version:
             variables |= {"new": pattern_of(release.new), "old": pattern_of(release.old)}
-    since = alert.onset - max(6 * evidence.window, 6 * HOUR)
+    since = alert.onset - 3 * max(alert.evidence.window, window)
     until = "now" if alert.end is None else f"{(alert.end + 6 * HOUR) * 1000:.0f}"
     name = "evidence" if signal_named(alert.signal).topic in _OF_EVIDENCE else "model"
     return f"{_link(name, variables)}&from={since * 1000:.0f}&to={until}"

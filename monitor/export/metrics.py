@@ -12,7 +12,7 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export import links
 from monitor.export.exposition import Gauges, Text, written
-from monitor.export.reports.alerts import headline, measure_name
+from monitor.export.reports.alerts import headline, measure_name, within, worse_before
 from monitor.export.reports.status import (
     VERDICTS,
     is_judged,
@@ -208,7 +208,7 @@ def _add_incident(
         add("open", "An event that notifies.", 1, escalation=str(incident.escalation), **lasting)
     words = {"headline": headline(incident.foremost), "measure": measure_name(evidence)}
     words |= _context(evidence, windows) | {"missed": _flag(incident.end is not None)}
-    words["present"] = _flag(incident.present is not None)
+    words |= {"present": _flag(incident.present is not None), "within": within(incident)}
     words["charts"] = links.of_alert(incident.foremost, report, windows)
     add("info", "What an event is about.", 1, **words)
     add("acknowledged", "Whether reminders are stopped.", incident.acknowledgement is not None)
@@ -226,8 +226,8 @@ def _add_incident(
             add(f"lost_ci_{side}", f"The {side} limit of that.", limit)
         among = impact.decisions if impact.unfavorable is None else impact.unfavorable
         add("candidates", "The decisions among which it was lost.", among)
-    if worst := incident.worst(incident.foremost):
-        add("worst", "Its figure at the worst.", worst.value)
+    if worst := worse_before(incident, incident.foremost, evidence):
+        add("worst", "Its figure at the worst, if that is not now.", worst.value)
     if incident.cause:
         add(
             "cause",

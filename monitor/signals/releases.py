@@ -104,8 +104,8 @@ class _VersionCheck:
         for pair in self._pairs:
             for group, alert in self._firing(pair):
                 span, changes = (alert.onset, now), self._compared(pair, [-1])
-                observation.present[alert.id] = _evidence(pair, changes, -1, group, span)
-                observation.charts[alert.id] = self._chart(pair, group, span)
+                present = observation.present[alert.id] = _evidence(pair, changes, -1, group, span)
+                observation.charts[alert.id] = self._chart(pair, group, span, present)
         for pairs in self._by_attribute():
             firing = {group for pair in pairs for group, _ in self._firing(pair)}
             is_running = pairs[0].hours[-1] > now - DAY
@@ -233,18 +233,19 @@ class _VersionCheck:
         self, pair: VersionPair, hour: int, group: int, time: float, since: float | None
     ) -> Breach:
         changes, onset = self._compared(pair, [hour]), onset_of(pair, self._situation)
+        evidence = _evidence(pair, changes, hour, group, (onset, time))
         return Breach(
             signal=VersionGap.signal,
             key=Key(pair.attribute, pair.groups[group]),
             time=time,
-            evidence=_evidence(pair, changes, hour, group, (onset, time)),
+            evidence=evidence,
             since=since or onset,
             onset=onset,
             severity="ticket" if pair.new.is_shadow or changes.slight[-1, group] else "page",
-            chart=self._chart(pair, group, (onset, time)),
+            chart=self._chart(pair, group, (onset, time), evidence),
         )
 
-    def _chart(self, pair: VersionPair, group: int, span: Span) -> Chart:
+    def _chart(self, pair: VersionPair, group: int, span: Span, last: Evidence) -> Chart:
         """The new version's figure since its onset, beside the old one's from well before that."""
         onset, end = span
         lead_up = max((end - onset) / 2, _LEAST_LEAD_UP)
@@ -259,6 +260,7 @@ class _VersionCheck:
         figures = changes.new, changes.edge
         shown = privacy.figures(figures, changes.fewest * (times >= onset)[:, None], changes.error)
         values, edge = (list(map(defined, line)) for line in shown[..., group])
+        values[-1], edge[-1] = last.value, last.lower if last.upper is None else last.upper
         open_side: list[float | None] = [None] * len(times)
         lower, upper = (open_side, edge) if pair.quantity.worse_side > 0 else (edge, open_side)
 

@@ -325,6 +325,8 @@ class ModelReport:
     """Those that hold now, or are still to come."""
     sights: list[Sight] = field(default_factory=list)
     last_decision: float | None = None
+    stopped: str = ""
+    """If its decisions have stopped, a sentence that says when."""
     is_replaying: bool = False
     """Its history is still being judged, so another evaluation is due at once."""
     failure: str | None = None

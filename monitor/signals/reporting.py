@@ -87,6 +87,7 @@ def report_of(evaluation: Evaluation, current: bool, score_figures: ScoreFigures
         plans=[plan for plan in state.plans if max(plan.start, situation.now) < plan.end],
         sights=sights,
         last_decision=situation.last_decision,
+        stopped=stopped or "",
     )
 
 

@@ -177,7 +177,8 @@ def alert_charts(
     """
     present = report.present.get(alert.id) if report else None
     raised = [chart_of(alert)] if alert.chart else []
-    if not (present and present.is_outside):
+    present = present if present and present.is_outside else None
+    if not present:
         yield from raised
         raised = []
     if report and (
@@ -203,20 +204,12 @@ def card_charts(
 def _until_now(
     monitor: Monitor, alert: Alert, present: Evidence | None, now: float
 ) -> Chart | None:
-    """Over the window that raised it, unless only the longer one of the present is outside now."""
-    end = min(now, alert.end + alert.evidence.window) if alert.end else now
-
-    def over(window: float) -> Chart | None:
-        length = _reach(alert.onset, window, end)
-        fitting = next((size for size in _WINDOWS if size >= length / _MOST_WINDOWS), _WINDOWS[-1])
-        return monitor.evaluation.evaluator.chart(alert, _times(length, end), max(window, fitting))
-
-    chart = over(alert.evidence.window)
-    if chart and present and present.is_outside and present.window > (chart.window or 0):
-        value, lower, upper = (line[-1] for line in chart[1:4])
-        if not present._replace(value=value, lower=lower, upper=upper).is_outside:
-            return over(present.window)
-    return chart
+    """Over the window of the figure that is shown, unless a chart of that would be a blur."""
+    window = (present or alert.evidence).window
+    end = min(now, alert.end + window) if alert.end else now
+    length = _reach(alert.onset, window, end)
+    fitting = next((size for size in _WINDOWS if size >= length / _MOST_WINDOWS), _WINDOWS[-1])
+    return monitor.evaluation.evaluator.chart(alert, _times(length, end), max(window, fitting))
 
 
 def _times(length: float, end: float) -> Floats:
@@ -227,7 +220,7 @@ def _times(length: float, end: float) -> Floats:
 
 def _reach(onset: float, window: float, end: float) -> float:
     """How far back a chart must go to show what was usual before the alert."""
-    return max(3 * (end - onset), 6 * min(window, 2 * WEEK), HOUR / 2)
+    return max(3 * (end - onset), 4 * min(window, 2 * WEEK), HOUR / 2)
 
 
 def _window(monitor: Monitor, model: Model, report: ModelReport, length: float) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from monitor.config.durations import format_duration
@@ -112,7 +113,7 @@ def _firing(
                 present = report.present.get(alert.id)
                 shown = present if present and present.is_outside else alert.evidence
                 when = "the last" if shown is present else "the alert's first"
-                note = f"Over {when} {numbers.length(shown.window)}, against {shown.reference}."
+                note = f"over {when} {numbers.length(shown.window)}, against {shown.reference}."
                 found[alert.attribute, alert.group, shown.detail] = _Firing(shown, note)
     return found
 
@@ -130,9 +131,11 @@ def group_rows(
     attributes = {grouping.name for grouping in model.groupings}  # a stratum has a state too
     judged = [(attribute, group) for attribute, group in verdicts if attribute in attributes]
     elsewhere = {
-        (alert.attribute, alert.group): f"{headline(alert)}."
+        (alert.attribute, group): f"{headline(alert)}."
+        for side in (attrgetter("evidence.reference"), attrgetter("group"))
         for incident in reversed(incidents)
         for alert in reversed(incident.alerts)
+        if (group := side(alert))
     }
     rows = []
     for attribute, group in dict.fromkeys([*counted, *judged]):
@@ -140,14 +143,10 @@ def group_rows(
         n, granted = sizes.get(labels, _ABSENT).value or 0, favorable.get(labels, _ABSENT).value
         di, note = ratios.get(labels, _ABSENT), elsewhere.get((attribute, group), "")
         if fires := firing.get((attribute, group, None)):
-            di, note, n, granted = (
-                fires.figure,
-                fires.note,
-                fires.evidence.n,
-                fires.evidence.favorable,
-            )
+            di, note = fires.figure, f"Its DI is {fires.note}"
         is_reference = report.references.get(attribute) == group
         badges, reason = _state_of(group, is_reference, verdicts.get((attribute, group), []))
+        note = note if badges[0].tone == "bad" else ""
         rows.append(GroupRow(attribute, group, badges, reason, di, ratio(granted, n), n, note))
     paging = {(alert.attribute, alert.group) for alert in report.firing if alert.severity == "page"}
 
@@ -286,13 +285,9 @@ def _measure_table(
             means.get((attribute, reference, window, name), _ABSENT).value,
         )
         if fires := firing.get((attribute, group, name)):
-            gap, smd, note, reference = (
-                fires.figure,
-                None,
-                fires.note,
-                fires.evidence.reference or "",
-            )
+            gap, smd, note = fires.figure, None, f"These are {fires.note}"
             mean, other = fires.evidence.mean, fires.evidence.reference_mean
+            reference = fires.evidence.reference or ""
         if gap.value is not None:
             both = ["-", "-"] if mean is None or other is None else numbers.told_apart(mean, other)
             band = " to ".join(map(numbers.figure, gap.band)) if gap.band else "-"

@@ -33,7 +33,8 @@ from monitor.incidents.stored import (
     tickets_left,
 )
 from monitor.signals.plans import holds_back, plans_among
-from monitor.signals.report import ModelReport
+from monitor.signals.report import Alert, ModelReport
+from monitor.signals.scope import Scope
 from monitor.signals.table import signal_named
 from monitor.signals.watching import signals_of
 from monitor.store import history, record
@@ -210,6 +211,8 @@ class Pages:
                 shared=self._shared_with(incident),
                 present=report.present.get(alert.id) if report and alert.end is None else None,
                 explanation=explanation,
+                stopped=report.stopped if report and alert.end is None else "",
+                is_shadow=bool(report and _is_of_shadow(alert, report)),
                 grafana=self._in_grafana(links.of_alert(alert, report, monitor.settings.windows)),
                 plans=[plan for plan in plans if holds_back(plan, alert, alert.start)],
                 charts=list(charts.alert_charts(monitor, self._readable(alert.model), alert, now)),
@@ -336,6 +339,10 @@ def _unevaluated(model: Model) -> ModelReport:
     return ModelReport(
         model.name, references={}, readings={}, verdicts=(), firing=[], baseline_version=None
     )
+
+
+def _is_of_shadow(alert: Alert, report: ModelReport) -> bool:
+    return any(one.shadow and one.new == Scope.of(alert).version for one in report.releases)
 
 
 def _days(first: str | None, last: str | None) -> Period:

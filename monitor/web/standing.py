@@ -11,7 +11,7 @@ from monitor.export.reports.status import JUDGED, OF_CHANGE, is_judged, reason_o
 from monitor.incidents.incident import Incident
 from monitor.signals.last_look import ACCEPTED
 from monitor.signals.report import ModelReport, State, Verdict
-from monitor.signals.table import SIGNALS, Topic, signal_named
+from monitor.signals.table import SIGNALS, signal_named
 
 OF_GAPS = [signal.name for signal in SIGNALS if signal.sees_gaps or signal.is_standing]
 """The signals that compare groups. Nothing is green unless they are judged."""
@@ -77,9 +77,8 @@ def doubts_among(verdicts: Iterable[Verdict]) -> list[Verdict]:
 
 
 def _why_in_doubt(report: ModelReport, doubts: Sequence[Verdict], judged: bool) -> str:
-    for alert in report.firing:
-        if signal_named(alert.signal).topic is Topic.OUTAGE:
-            return f"Decisions stopped at {numbers.moment(alert.onset)}."
+    if report.stopped:
+        return report.stopped
     if not judged:
         reasons = Counter(reason_of(doubt) for doubt in doubts if doubt.signal in OF_CHANGE)
         return max(reasons, key=reasons.__getitem__, default="No group can be compared yet.")

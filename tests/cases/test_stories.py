@@ -80,7 +80,9 @@ def test_whatever_fires_is_told_in_words_and_drawn_outside_its_range(daemon_at, 
 
 def test_a_price_has_its_means_and_the_figure_that_fires_in_its_table(daemon_at):
     daemon = with_fault(daemon_at, "price")
-    row = r"a group Firing Over the last .*? (9\.\d+) ([89]\.\d+) \(r\) (\S+) \S+ to (\S+)"
+    row = (
+        r"a group Firing These are over the last .*? (9\.\d+) ([89]\.\d+) \(r\) (\S+) \S+ to (\S+)"
+    )
     mean, other, gap, upper = map(
         float, re.search(row, text_of(daemon.page("/models/loans"))).groups()
     )
@@ -124,8 +126,26 @@ def test_a_recovered_or_accepted_level_is_not_called_in_its_band(daemon_at):
 def test_old_data_is_not_called_now(daemon_at):
     healthy = decisions(21.25, 6000)
     log = fallen(healthy, during(healthy, day(21), group="a"), 0.6)
-    (card,) = cards_of(daemon_at(day(22), log).page())
+    daemon = daemon_at(day(22), log)
+    (card,), stop = cards_of(daemon.page()), "Decisions stopped at 2024-01-22 05:5"
+    assert stop in daemon.page()
+    assert stop in daemon.page(f"/incidents/{daemon.firing()[0].id}")
+    assert daemon.value("fairmon_model_judged") == 0
     assert re.findall(r"Now:|At its \w+:", text_of(card)) in (["At its worst:"], ["At its start:"])
+
+
+def test_a_shadow_is_called_one_and_a_group_within_everybodys_fall_is_named(daemon_at):
+    log = log_with("canary's price").assign(mode=lambda rows: rows.version.map({"v2": "dark"}))
+    daemon = daemon_at(day(21), log, **EVERYTHING, shadow={"mode": "dark"})
+    daemon.run(log, ONSET + 5 * HOUR, HOUR)
+    text = text_of(daemon.page(f"/incidents/{daemon.firing()[0].id}"))
+    assert re.search(r"v2 is a shadow, so nobody .* Mean apr of a under v2, when raised 1\d", text)
+
+    log = log_with("everybody")
+    log = fallen(log, during(log, ONSET + HOUR / 4, group="a"), 0.9).drop(columns="step")
+    daemon = daemon_at(day(21), log)
+    daemon.run(log, ONSET + 5 * HOUR, HOUR)
+    assert "It hits one group harder. The favourable rate of group = a fell" in daemon.page()
 
 
 def test_a_count_says_since_when_and_a_group_of_one_blames_nobody(daemon_at):

@@ -168,6 +168,15 @@ def headline(alert: Alert) -> str:
     return f"{told}, slowly over weeks" if evidence.slow else told
 
 
+def within(incident: Incident) -> str:
+    """Where everybody's rate is what fired first, a group that has lost more than the others."""
+    if signal_named(incident.foremost.signal).topic is Topic.RATE:
+        for alert in incident.alerts:
+            if signal_named(alert.signal).sees_gaps and alert.severity == "page":
+                return f"It hits one group harder. {headline(alert)}."
+    return ""
+
+
 def _step(alert: Alert) -> str | None:
     """As in `'refer' or better`, for an alert about a step of an ordered outcome."""
     step = alert.evidence.detail if signal_named(alert.signal).topic is Topic.DI else None
@@ -301,8 +310,9 @@ def impact_of(incident: Incident) -> str:
     whose = f" for {numbers.first_few(groups)}" if all(groups) else " in all groups"
     if impact.unfavorable is None:
         return (
-            f"In all, {Scope.of(first).quantity} was about {lost} worse than expected ({low} to"
-            f" {high}), over {numbers.plural(impact.decisions, 'decision')}{whose}."
+            f"In {numbers.plural(impact.decisions, 'decision')}{whose}, {Scope.of(first).quantity}"
+            f" was about {numbers.figure(impact.lost / impact.decisions, 2)} worse than expected."
+            f" That is {lost} in all ({low} to {high})."
         )
     what = f"outcomes of {step}" if (step := _step(first)) else "favourable outcomes"
     how = (
@@ -342,12 +352,12 @@ def level_of(incident: Incident, alert: Alert, present: Evidence | None = None) 
     return Level("At its start", alert.evidence, lately)
 
 
-def worse_before(incident: Incident, alert: Alert, level: Level) -> Evidence | None:
-    """Its worst, if that is further out than the level. Volumes of two windows do not compare."""
+def worse_before(incident: Incident, alert: Alert, shown: Evidence) -> Evidence | None:
+    """Its worst, if that is further out than this. Volumes of two windows do not compare."""
     worst = incident.worst(alert)
     if not worst or is_volume(worst):
         return None
-    return worst if abs(departure(worst) or 0) > abs(departure(level.evidence) or 0) else None
+    return worst if abs(departure(worst) or 0) > abs(departure(shown) or 0) else None
 
 
 def severity_badge(incident: Incident) -> Badge:

@@ -121,7 +121,8 @@ def reason_of(verdict: Verdict) -> str:
 
 def is_judged(report: ModelReport) -> bool:
     """Whether a change in any group's DI or measure would be seen now."""
-    return any(each.signal in OF_CHANGE and each.state in JUDGED for each in report.verdicts)
+    seeing = (each.signal in OF_CHANGE and each.state in JUDGED for each in report.verdicts)
+    return not report.stopped and any(seeing)
 
 
 def releases_of(report: ModelReport) -> list[Release]:
