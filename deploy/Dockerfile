@@ -11,7 +11,9 @@ RUN python -m venv /opt/fairmon \
 
 FROM python:3.13-slim
 COPY --from=build /opt/fairmon /opt/fairmon
-RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/fairmon fairmon
+# The compose stack's promtool, which is another user, reads a file from this folder.
+RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/fairmon fairmon \
+    && chmod 711 /var/lib/fairmon
 ENV PATH=/opt/fairmon/bin:$PATH PYTHONUNBUFFERED=1
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001

@@ -177,10 +177,8 @@ def _state_of(
         return [*firing, Badge("Reference")], ""
     if doubts:
         first = doubts[0]
-        return [
-            *firing,
-            _badge(first.state, first.reason),
-        ], f"{signal_name(first.signal)}: {reason_of(first)}"
+        badge = _badge(first.state, first.reason)
+        return [*firing, badge], f"{signal_name(first.signal)}: {reason_of(first)}"
     if group in NO_GROUP:
         return [*firing, Badge("No group")], "These decisions are counted, and not judged."
     if firing:

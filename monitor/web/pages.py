@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from monitor.config.durations import DAY
+from monitor.config.durations import DAY, YEAR
 from monitor.config.model import Model
 from monitor.config.periods import Period, parse_moment
 from monitor.counting.reasons import MEANINGS
@@ -54,6 +54,7 @@ _MODEL_CHARTS = 12
 _GROUP_ROWS = 100
 _INCIDENTS = 50
 _ENDED = 10
+_FAR_AHEAD = 1000 * YEAR
 
 
 class Refusal(NamedTuple):
@@ -347,10 +348,12 @@ def _is_of_shadow(alert: Alert, report: ModelReport) -> bool:
 
 def _days(first: str | None, last: str | None) -> Period:
     """In UTC, as the pages show times, and with the last day."""
-    start, end = (parse_moment(day, "UTC") if day else None for day in (first, last))
-    if start and end and end < start:
+    start = parse_moment(first, "UTC") if first else 0
+    end = parse_moment(last, "UTC") if last else _FAR_AHEAD
+    if end < start:
         raise InputError("To is earlier than From")
-    return Period(rfc3339(start) if start else None, rfc3339(end + DAY) if end else None)
+    start, end = (min(max(time, 0), _FAR_AHEAD) for time in (start, end))
+    return Period(rfc3339(start), rfc3339(end + DAY))
 
 
 def _author(request: Request, form: Form) -> str:

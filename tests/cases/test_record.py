@@ -71,6 +71,12 @@ def test_an_incident_that_deepened_tells_its_worst_level_its_cost_and_its_whole_
     assert shown["impact"] == first["impact"]
     assert daemon.value("fairmon_incident_lost", incident=first["id"]) == first["impact"]["lost"]
 
+    daemon.run(log, day(27, 4), DAY)
+    worst, now = (
+        daemon.value(f"fairmon_incident_{x}", incident=first["id"]) for x in ("worst", "value")
+    )
+    assert worst < now
+
     daemon.run(log, day(30), DAY)
     (ended,) = (one for one in leaders(daemon) if one["id"] == first["id"])
     low, high = ended["impact"]["lost_ci"]

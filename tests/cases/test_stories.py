@@ -165,6 +165,7 @@ def test_the_filter_takes_one_day_and_keeps_its_form_after_a_wrong_date(daemon_a
         ("from=2024-01-22&to=2024-01-22", "1 incident"),
         ("from=2024-01-21&to=2024-01-21", "No incident is recorded for this choice"),
         ("from=2024-01-22&to=2024-01-20", "To is earlier than From"),
+        ("from=0001-01-01&to=9999-12-31", "1 incident"),
         ("from=soon", "'soon' is no time"),
     ):
         html = daemon.http.get(f"/incidents?{asked}").text

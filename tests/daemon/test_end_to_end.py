@@ -20,8 +20,10 @@ pytestmark = pytest.mark.slow
 
 PAGES = "/ml_platform_team/page"
 TOKEN = "a-token-of-some-length"
-# These need a lost offset, two versions, a measure or steps. test_events.py has the last three.
-ABSENT = re.compile(r"fairmon_(kafka_last_gap|version_|measure_|.*_at_step)")
+# These need a lost offset, or what the tests in tests/deploy and tests/cases set up.
+ABSENT = re.compile(
+    r"fairmon_(kafka_last_gap|version_|measure_|.*_at_step|drill|incident_(worst|shared|unwatched))"
+)
 
 
 def two_faults(record):

@@ -13,13 +13,14 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from grafana.source.panels import STATES
 from monitor.config.durations import DAY, HOUR, WEEK
-from tests.cases.logs import counted, decisions, during, fallen, some
+from tests.cases.logs import counted, day, decisions, during, fallen, some
 from tests.cases.product import ClockedDaemon, model_with
 from tests.services.grafana import Dashboard
 from tests.services.programs import wait_for
 from tests.services.prometheus import Prometheus
 
 BLOCKS = "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=744h"
+NOON = day(20, 12)
 ODD = 'a "b" (c|d)'
 SETTINGS = {
     "fields": {"version": "version", "score": "score"},
@@ -94,8 +95,9 @@ def running(folder, kinds, now):
 
 @pytest.mark.slow
 def test_each_kind_of_incident_links_to_its_own_series_whatever_was_open_before(tmp_path):
-    with running(tmp_path, FAULTS, time.time()) as daemon, scraped(tmp_path, daemon) as prometheus:
-        leaders = {one.model: one for one in reversed(daemon.firing()) if not one.part_of}
+    with running(tmp_path, FAULTS, NOON + 600) as daemon, scraped(tmp_path, daemon) as prometheus:
+        earliest_last = sorted(daemon.firing(), key=lambda one: -one.start)
+        leaders = {one.model: one for one in earliest_last if not one.part_of}
         opened = None
         for kind, (title, metric, labels) in [*FAULTS.items(), *reversed(FAULTS.items())]:
             page = daemon.page(f"/incidents/{leaders[kind].id}")
@@ -140,7 +142,7 @@ def test_the_history_loads_and_joins_the_scraped_series_in_every_banded_panel(tm
 
 
 def test_the_history_has_what_the_daemon_exported_at_that_hour_and_nothing_of_one_person(tmp_path):
-    now, path = time.time() // HOUR * HOUR, tmp_path / "history.om"
+    now, path = NOON, tmp_path / "history.om"
     with running(tmp_path, ["fee"], now) as daemon:
         lone = counted(now - 60, lone=(1, 1)).assign(model="fee", step="approved", fee=77.0)
         daemon.post(lone.assign(age="old"))
@@ -157,7 +159,8 @@ def test_the_history_has_what_the_daemon_exported_at_that_hour_and_nothing_of_on
     assert "lone" not in path.read_text()
     for name, labels, value, *_ in last:
         del labels["job"], labels["instance"]
-        assert value == pytest.approx(live[name, *sorted(labels.items())], rel=1e-4), (name, labels)
+        tolerance = 1e-3 if "_band_" in name else 1e-9  # an edge is found by iteration
+        assert value == pytest.approx(live[name, *sorted(labels.items())], rel=tolerance), labels
 
 
 def test_a_history_that_no_daemon_has_judged_has_bands_and_stops_three_hours_ago(tmp_path, fairmon):
@@ -175,8 +178,7 @@ def test_a_history_that_no_daemon_has_judged_has_bands_and_stops_three_hours_ago
 
 
 def test_a_scrape_is_compressed_if_it_asks_and_follows_each_evaluation(tmp_path):
-    now = time.time()
-    with running(tmp_path, ["di"], now) as daemon:
+    with running(tmp_path, ["di"], NOON) as daemon:
 
         def scrape(encoding):
             asking = daemon.http.stream("GET", "/metrics", headers={"accept-encoding": encoding})
@@ -189,7 +191,7 @@ def test_a_scrape_is_compressed_if_it_asks_and_follows_each_evaluation(tmp_path)
             ]
 
         for later in (0, 0, HOUR):
-            daemon.evaluate(now + later)
+            daemon.evaluate(NOON + later)
             plain, packed = scrape("gzip;q=0"), scrape("gzip")
             assert (
                 figures(gzip.decompress(packed))

@@ -51,7 +51,8 @@ def test_it_audits_and_writes_out_rules_and_dashboards(installed, write, tmp_pat
         **options,
     )
     assert "https://fairmon.example/runbook#" in next(tmp_path.glob("out/**/rules.yml")).read_text()
-    assert len(list(tmp_path.glob("out/**/dashboards/*.json"))) == 9
+    for folder in ("grafana", "helm/fairmon/files"):
+        assert len(list(tmp_path.glob(f"out/{folder}/dashboards/*.json"))) == 4
 
 
 def test_the_demo_leads_from_its_alert_to_closing_the_incident(installed, tmp_path):

@@ -267,7 +267,13 @@ def test_a_canary_that_is_worse_shows_on_the_page_and_for_a_rollout(tmp_path, pa
         assert (release["verdict"], release["versions"][0]["group"]) == ("worse", VICTIM)
         assert daemon.request("GET", "/v1/status").json()["models"][0]["release"] == release
         page.goto(f"{daemon.url}/models/loans")
-        for words in ("4.3 beside 4.2", "Worse", "The gap in apr", "refer or better"):
+        for words in (
+            "Under 4.3, DI is",
+            "Under 4.2 it is",
+            "Worse",
+            "The gap in apr",
+            "refer or better",
+        ):
             assert words in page.inner_text("main")
         page.get_by_role("link", name="Open the incident").first.click()
         assert f"Version 4.3 is worse for region = {VICTIM}" in page.inner_text("main")
