@@ -77,7 +77,8 @@ class _Counts(NamedTuple):
 
 def _toll(situation: Situation, alert: Alert) -> Toll:
     if not signal_named(alert.signal).guards_groups:
-        return Toll(_worse_of(alert.evidence, worst_of(situation, alert)), None)
+        later = worst_of(situation, alert)
+        return Toll(_worse_of(alert.evidence, later if later and later.is_outside else None), None)
     counts, evidence = _counts_of(situation, alert), alert.evidence
     if not counts.during[::3].any(1).all():  # as for a shadow, or after a deletion
         return Toll(evidence, None)

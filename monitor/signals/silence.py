@@ -50,7 +50,8 @@ class _SilenceCheck:
         state, reason, present = State.OK, "", {}
         if firing := [outage for outage in self.outages if outage.end is None]:
             state = State.OUT_OF_BAND
-            present = {alert.id: self._evidence(alert.onset, situation.now) for alert in firing}
+            silences = ((one.id, self._evidence(one.onset, situation.now)) for one in firing)
+            present = {name: now for name, now in silences if now.expected != 0}
         elif not situation.state.baseline:
             state, reason = State.LEARNING, "It takes a day of decisions to learn when they come."
         elif situation.waiting:

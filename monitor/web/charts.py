@@ -1,7 +1,7 @@
 """Which period, window and groups the pages draw."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from statistics import median
 from typing import NamedTuple
@@ -170,23 +170,30 @@ def _is_of_di(alert: Alert) -> bool:
 
 def alert_charts(
     monitor: Monitor, report: ModelReport | None, alert: Alert, now: float
-) -> Iterator[Figure]:
+) -> list[Figure]:
     """Its figure until now, and as it was raised. In the first, it is outside its range.
 
     Without a `report`, no counts are read.
     """
-    present = report.present.get(alert.id) if report else None
     raised = [chart_of(alert)] if alert.chart else []
+    if not report:
+        return raised
+    present = report.present.get(alert.id)
     present = present if present and present.is_outside else None
-    if not present:
-        yield from raised
-        raised = []
-    if report and (
-        chart := report.charts.get(alert.id) or _until_now(monitor, alert, present, now)
-    ):
-        (model,) = monitor.settings.chosen(alert.model)
-        yield chart_of(alert, chart, model.floor)
-    yield from raised
+    if not (chart := report.charts.get(alert.id) or _until_now(monitor, alert, present, now)):
+        return raised
+    (model,) = monitor.settings.chosen(alert.model)
+    until_now = chart_of(alert, chart, model.floor)
+    leads = present and _ends_outside(chart, alert, present)
+    return [until_now, *raised] if leads else [*raised, until_now]
+
+
+def _ends_outside(chart: Chart, alert: Alert, present: Evidence) -> bool:
+    """It may have another window than the present figure, and no band in that."""
+    last = present._replace(value=chart.values[-1])
+    if signal_named(alert.signal).has_level:
+        last = last._replace(lower=chart.lower[-1], upper=chart.upper[-1])
+    return last.is_outside
 
 
 def card_charts(
@@ -198,7 +205,7 @@ def card_charts(
     if signal_named(first.signal).topic is Topic.RELEASE:
         drifting = (one for one in incident.alerts if one.signal == DRIFT.name and not one.end)
         shown += islice((one for one in drifting if one.parts == first.parts), 1)
-    return [one for alert in shown for one in islice(alert_charts(monitor, report, alert, now), 1)]
+    return [one for alert in shown for one in alert_charts(monitor, report, alert, now)[:1]]
 
 
 def _until_now(

@@ -216,7 +216,7 @@ class Pages:
                 is_shadow=bool(report and _is_of_shadow(alert, report)),
                 grafana=self._in_grafana(links.of_alert(alert, report, monitor.settings.windows)),
                 plans=[plan for plan in plans if holds_back(plan, alert, alert.start)],
-                charts=list(charts.alert_charts(monitor, self._readable(alert.model), alert, now)),
+                charts=charts.alert_charts(monitor, self._readable(alert.model), alert, now),
                 steps=runbook.steps_for(alert, period, root_of(request.scope)),
             )
 
