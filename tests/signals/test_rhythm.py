@@ -82,7 +82,7 @@ def test_the_largest_group_stays_the_reference_until_it_dwindles():
 
 @pytest.mark.parametrize(
     ("setting", "day"),
-    [("GB", "2024-04-01"), ("CA", "2024-10-14"), ("de-augsburg", "2024-08-08")],
+    [("GB", "2024-04-01"), ("CA", "2024-10-14"), ("it-andria", "2024-09-15")],
 )
 def test_a_country_has_the_days_of_most_of_its_regions_and_a_region_may_have_a_name(setting, day):
     assert day in map(str, days_off([setting], range(2024, 2025)))
