@@ -63,7 +63,7 @@ class Watcher:
     @np.errstate(all="ignore")
     def evaluate(self, state: ModelState, looks: Floats) -> Evaluation:
         """Judges as many of these looks as one baseline serves."""
-        state, until = self._with_due_baseline(state, float(looks[0]))
+        state, until = self._with_due_baseline(state, float(looks[0]), float(looks[-1]))
         situation = self._served(state, looks, until)
         alerts = list(state.alerts)
         checks = Checks(rules_of(self.model, state, self.only), situation, alerts)
@@ -94,7 +94,9 @@ class Watcher:
     def situation(self, state: ModelState, looks: Floats) -> Situation:
         return Situation(self.model, self.schedule, self.counts, state, looks)
 
-    def _with_due_baseline(self, state: ModelState, now: float) -> tuple[ModelState, float]:
+    def _with_due_baseline(
+        self, state: ModelState, now: float, last_look: float
+    ) -> tuple[ModelState, float]:
         """The state with the baseline that is due at `now`, and the time until which it serves."""
         progress, baseline = state.progress, state.baseline
         if progress.origin is None:
@@ -111,14 +113,20 @@ class Watcher:
         is_current = baseline and due <= baseline.time <= now + 2 * HOUR
         if any(grouping.reference is None for grouping in self.model.groupings):
             weekly = now - (now - due) % WEEK
-            until = min(until, weekly + WEEK)
-            if weekly > progress.pinned_at:  # a replay keeps the reference that people know
-                totals = self.situation(state, np.array([weekly])).totals
-                pins = references.pinned(self.model, totals, progress.pins, weekly)
-                if pins != progress.pins:
-                    due, is_current = weekly, False
-                state = replace(state, progress=replace(progress, pins=pins, pinned_at=weekly))
+            if (pins := self._pins(state, weekly)) != progress.pins:
+                due, is_current = weekly, False
+            progress = replace(progress, pins=pins, pinned_at=max(weekly, progress.pinned_at))
+            state = replace(state, progress=progress)
+            weeks = np.arange(weekly + WEEK, min(until, last_look + 1), WEEK).tolist()
+            until = next((week for week in weeks if self._pins(state, week) != pins), until)
         return state if is_current else self.relearn(state, due), until
+
+    def _pins(self, state: ModelState, time: float) -> dict[str, str]:
+        progress = state.progress
+        if time <= progress.pinned_at:  # a replay keeps the reference that people know
+            return progress.pins
+        totals = self.situation(state, np.array([time])).totals
+        return references.pinned(self.model, totals, progress.pins, time)
 
     def _served(self, state: ModelState, looks: Floats, until: float) -> Situation:
         """The first of these looks: those before `until`, and no more than memory allows."""
