@@ -362,7 +362,10 @@ class Judge:
             return
         if fault.takes_over <= self.now or (harm.is_accepted and self.now >= fault.end):
             return  # the harm has changed, or the accepted level has
-        for notification in [one for one in self.seen.notifying if one not in harm.pages]:
+        # In order of time, since it is the later page that chance must explain.
+        starts = {alert.id: alert.start for alert in self.seen.alerts}
+        new = [one for one in self.seen.notifying if one not in harm.pages]
+        for notification in sorted(new, key=lambda one: starts.get(one.incident, 0)):
             members = self.members(notification.incident)
             # A page of the floor is for the level, and comes whatever was said of the change.
             pages = [a for a in members if a.severity == "page" and a.signal != "di_floor"]

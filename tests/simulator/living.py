@@ -270,5 +270,6 @@ class Living:
     def compare(self):
         self.judge.agrees("fresh_daemon_agrees", self.listed(self.new_daemon("fresh")))
         self.log[: self.sent].to_parquet(path := self.folder / "log.parquet")
-        replayed = self.daemon.command("backtest", path)["alerts"]
+        every = f"{self.life.grain}s"  # it sees what the daemon does only at the same pace
+        replayed = self.daemon.command("backtest", path, "--every", every)["alerts"]
         self.judge.agrees("backtest_agrees", [*map(alert_of, replayed)])
