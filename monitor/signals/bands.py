@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR, MINUTE
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, YEAR
 from monitor.signals.fault import Fault
 from monitor.signals.findings import Breach, Check, Finding, Observation, Outlook, Status, absence
 from monitor.signals.last_look import LastLook, observe
@@ -45,7 +45,7 @@ class BandRule:
             looks = looks[looks % every == 0]
         raised = [alert for alert in alerts if alert.end is None and self.watches(alert)]
         if len(looks) or raised or self._has_states:
-            return _BandCheck(Series(self.statistics, situation, alerts), raised, looks)
+            return _BandCheck(Series(self.statistics, situation, alerts), alerts, raised, looks)
         for statistic in self.statistics:
             counts_for(statistic, situation)  # or the cache would let them go
         return _NothingDue()
@@ -60,8 +60,10 @@ class _NothingDue:
 
 
 class _BandCheck:
-    def __init__(self, series: Series, raised: Sequence[Alert], looks: Floats) -> None:
-        self._series, self._raised, self._looks = series, raised, looks
+    def __init__(
+        self, series: Series, alerts: Sequence[Alert], raised: Sequence[Alert], looks: Floats
+    ) -> None:
+        self._series, self._alerts, self._raised, self._looks = series, alerts, raised, looks
         self._rows, self._situation, self._lag = series.rows, series.situation, series.lag
 
     def findings(self) -> list[Finding]:
@@ -193,6 +195,8 @@ class _BandCheck:
             judged.take(np.array([window])),
         )
         time = float(windows.ends[window]) + self._lag
+        is_swing = statistic.steps_down and self._has_swung(statistic, time)
+        severity = "ticket" if is_swing else statistic.severity
         breach = Breach(
             signal=statistic.signal,
             key=key,
@@ -200,11 +204,20 @@ class _BandCheck:
             evidence=evidence,
             since=float(windows.starts[window]),
             onset=self._onset(judged, row, earliest),
-            severity="page" if evidence.least_change <= -statistic.large else statistic.severity,
+            severity="page" if evidence.least_change <= -statistic.large else severity,
             chart=self._chart(row, evidence.window, time),
         )
         sums, usual = judged.contrast.sums[:, row, 0], judged.contrast.level.sums[:, row, 0]
         return statistic.told(statistic, breach, sums, usual) if statistic.told else breach
+
+    def _has_swung(self, statistic: Statistic, time: float) -> bool:
+        """Whether a fall of over a week has come back by itself within the last year."""
+        return any(
+            statistic.raised(alert)
+            and alert.ended_as == "recovered"
+            and max(alert.start + WEEK, time - YEAR) < (alert.end or 0) <= time
+            for alert in self._alerts
+        )
 
     def _onset(self, judged: Judged, row: int, earliest: float) -> float:
         """The bucket from which on the series lies furthest out, near the one window's start."""

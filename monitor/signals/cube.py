@@ -37,7 +37,7 @@ class RunningSums(NamedTuple):
         is_view = not self.totals.flags.c_contiguous
         return self.totals[..., places] if is_view else self.totals.take(places, axis=-1)
 
-    def between(self, starts: Floats, ends: Floats) -> Floats:
+    def between(self, starts: Times | Floats, ends: Floats) -> Floats:
         return self.before(ends) - self.before(starts)
 
 

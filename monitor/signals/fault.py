@@ -58,7 +58,8 @@ class Fault:
     def grown(self, later: Judged) -> Bools:
         """The windows in which a ticket's fall has become large enough for a page."""
         is_large = sure_change(self._family, later)[self._row] <= -self._statistic.large
-        grown: Bools = is_large & self._is_untold(later)
+        has_stepped_down = self._statistic.steps_down and bool(self._alert.follows)
+        grown: Bools = is_large & self._is_untold(later) & (not has_stepped_down)
         return grown
 
     def faded(self, ends: Floats) -> Iterator[Outlook]:

@@ -269,11 +269,14 @@ class _Attribute:
     def _seen(self, closed: Alert, group: int) -> float:
         """The lower limit of the group's DI when the alert was closed."""
         end = ((closed.end or 0) - self.situation.model.groups_due) // MINUTE * MINUTE
-        start = min(closed.level_from, (closed.since + end) / 2)
-        start = max(start, end - max(closed.evidence.window, DAY))
-        cube = self.situation.counts.for_history().cube(self.source, start, end + WEEK, start)
+        first = min(closed.level_from, (closed.since + end) / 2)
+        cube = self.situation.counts.for_history().cube(self.source, first, end + WEEK, first)
         cube = cube.select(tuple(self.cube.keys[place] for place in self.places))
         end = max([end, *(cube.times[:1] + 1)])  # its minutes may be a longer bucket by now
+        # After a weekend, the last day has fewer decisions than it took to raise the alert.
+        since_each = self._rates(cube.running.between(cube.times, np.array([end]))).n[:, group]
+        start = max(cube.times[since_each >= closed.evidence.n], default=first)
+        start = min(start, end - max(closed.evidence.window, DAY))
         rates = self._rates(cube.total(start, end)[..., None])
         standing = judge_floor(rates, 0, 1, self._named_reference)
         return float(np.nan_to_num(standing.low[0, group], nan=1))
@@ -292,7 +295,7 @@ class _Attribute:
             counts = self._counts(windows)
             failing = (self._failing(windows, counts) & ~privacy.are_few(counts.n))[:, group]
             deep = failing & self._deep(windows, counts)[:, group]
-            if is_ticket_left or closed.ended_as == "intended" or self.pooling is not None:
+            if is_ticket_left or self.pooling is not None:
                 failing = deep
             for first in np.flatnonzero(failing)[:1].tolist():
                 yield self._breach(windows.take([first]), group, bool(deep[first]))

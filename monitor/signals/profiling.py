@@ -222,8 +222,7 @@ def _for_noise(
         is_long = (onset, stop) in faults and min(stop, end) - start > WEEK
         if is_long and (is_volume or not _overlaps_its_like(alert, alerts)):
             faults.remove((onset, stop))
-            # A volume that comes back by itself after weeks shows how far this traffic swings.
-            restarts += [start] if is_volume and alert.ended_as == "recovered" else [start, stop]
+            restarts += [start, stop]
             left_out.append((onset, start))
         elif alert.ended_as != "false_alarm":
             left_out.append((start if alert.end else onset, stop))

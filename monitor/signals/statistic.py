@@ -92,7 +92,7 @@ class Statistic:
     large: float = math.inf
     """A fall of this much is a page, even where the statistic's alerts are tickets."""
     steps_down: bool = False
-    """Its page becomes a ticket after a week, however strong the evidence."""
+    """It has seasons: its page becomes a ticket after a week, and the next begins as one."""
     yields_to: tuple[str, ...] = ()
     """Signals whose alert about the same group says it already."""
 

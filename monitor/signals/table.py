@@ -295,6 +295,7 @@ def _volumes(model: Model, _: Fences) -> Iterator[Statistic]:
         severity="page",
         rises=0,
         min_change=0.4,
+        large=0.8,
         steps_down=True,
         yields_to=("no_data",),
         shown=quantities.as_counts,

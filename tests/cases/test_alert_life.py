@@ -519,3 +519,37 @@ def test_weeks_that_were_closed_as_a_false_alarm_do_not_hide_the_next_fault(daem
     close(daemon, first, "false_alarm")
     daemon.run(log, day(82), 11 * DAY)
     assert notifying(daemon) == [("sample_size", "b")]
+
+
+def test_a_second_long_loss_of_volume_is_a_ticket_and_a_far_deeper_one_pages(backtest):
+    log = decisions(130)
+    losses = (day(42), day(58), 0.6), (day(84), day(94), 0.6), (day(124), day(130), 0.9)
+    for start, end, loss in losses:
+        log = log[~some(during(log, start, end), loss)]
+    alerts = having(backtest(hourly(log))["alerts"], signal="sample_size")
+    raised = [
+        {one.severity for one in alerts if start < one.start < end} for start, end, _ in losses
+    ]
+    assert "page" in raised[0] & raised[2]
+    assert raised[1] == {"ticket"}
+
+
+def test_a_backlog_after_weeks_of_downtime_ends_no_alert(daemon_at):
+    log = hourly(falling(52, fall=0.6, per_day=3000))
+    daemon = daemon_at(day(16), log)
+    daemon.restart(day(50))
+    daemon.evaluate()
+    daemon.run(log, day(50, 2), HOUR)
+    assert [alert["end"] for alert in listed(daemon, signal="di_drift")] == [None]
+
+
+def test_a_level_that_is_accepted_on_a_day_off_is_that_of_the_days_before(daemon_at):
+    log = decisions(8, 20_000)
+    log = fallen(log, during(log, 0, group="a"), 0.6)
+    log = fallen(log, during(log, day(7), group="a"), 0.8)
+    log = hourly(log[~during(log, day(5), day(7))])
+    daemon = daemon_at(day(6, 20), log)
+    (page,) = listed(daemon, signal="di_floor", severity="page", end=None)
+    daemon.command("incident", "close", page["id"], "--as", "intended", "--by", "x", "--text", "y")
+    daemon.run(log, day(7, 12), 12 * HOUR)
+    assert listed(daemon, signal="di_floor", severity="page", end=None)
