@@ -21,7 +21,8 @@ from tests.services.programs import free_port
 ROOT = Path(__file__).parents[2]
 REACHES_OUT = r"\b(kubectl|helm|docker|systemctl|sudo|curl|pip|ssh) "
 PAGES = {
-    path.name: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))
+    path.name: path.read_text()
+    for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md"))
 }
 
 
@@ -85,7 +86,7 @@ def test_every_setting_is_in_the_manual():
 
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_links_lead_somewhere(page):
-    folder = ROOT if page == "README.md" else ROOT / "docs"
+    folder = ROOT if (ROOT / page).exists() else ROOT / "docs"
     for target, _, anchor in (
         each.partition("#") for each in re.findall(r"\]\(((?!http)[^)]+)\)", PAGES[page])
     ):
