@@ -3,20 +3,23 @@
 import math
 
 import numpy as np
-import pyarrow.compute as pc
 
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Grouping, Model
-from monitor.counting.counts import NO_GROUP, Counts, text_of
+from monitor.counting.count_rows import CountRows
+from monitor.counting.counts import NO_GROUP, Counts
 from monitor.counting.parsing.values import group_key
-from monitor.stats.arrays import Floats
+from monitor.signals.cube import Cube
+from monitor.signals.sources import TOTALS
+from monitor.stats.arrays import Times
 from monitor.stats.floor import best_off
 from monitor.stats.rates import Rates
 
 
 def page_days(model: Model, totals: Counts) -> int:
     """Its pages: one when it starts to fire, and one for each further day of firing."""
-    firing = [_firing_hours(model, grouping, totals) for grouping in model.groupings]
+    cube = TOTALS.cube(CountRows.of(totals), np.inf)
+    firing = [_firing_hours(model, grouping, cube) for grouping in model.groupings]
     days, paged = 0, -math.inf
     for hour in np.unique(np.concatenate(firing)).tolist():
         if hour >= paged + DAY:
@@ -25,31 +28,22 @@ def page_days(model: Model, totals: Counts) -> int:
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def _firing_hours(model: Model, grouping: Grouping, totals: Counts) -> Floats:
+def _firing_hours(model: Model, grouping: Grouping, totals: Cube) -> Times:
     """Without a named reference, the rule divides by that day's highest rate."""
-    rows = totals.filter(pc.equal(totals["attribute"], grouping.name))
-    rows = rows.filter(pc.invert(pc.is_in(rows["group"], text_of(NO_GROUP))))
-    if not len(rows):
-        return np.empty(0)
-    groups = pc.unique(rows["group"])
-    hours, row = np.unique(rows["time"].to_numpy() // HOUR * HOUR, return_inverse=True)
-    column = pc.index_in(rows["group"], groups).to_numpy()
-    day_before = hours.searchsorted(hours - DAY, side="right")
-
-    def last_day(name: str) -> Floats:
-        running = np.zeros((len(hours) + 1, len(groups)))
-        np.add.at(running, (row + 1, column), rows[name].to_numpy())
-        running = running.cumsum(axis=0)
-        sums: Floats = running[1:] - running[day_before]
-        return sums
-
-    day = Rates(last_day("favorable"), last_day("n"))
-    rates, names = day.favorable / day.n, [group_key(group) for group in groups.to_pylist()]
+    keys = (key for key in totals.keys if key.attribute == grouping.name)
+    cube = totals.select(tuple(key for key in keys if key.group not in NO_GROUP))
+    hours = cube.times[cube.sums[0].any(0)]
+    if not len(hours):
+        return hours
+    ends = hours + float(HOUR)
+    n, favorable = cube.running.between(ends - DAY, ends).swapaxes(1, 2)
+    day, rates = Rates(favorable, n), favorable / n
+    names = [group_key(key.group) for key in cube.keys]
     if group_key(grouping.reference or "") in names:
         reference = np.full(len(hours), names.index(group_key(grouping.reference or "")))
     else:
         reference = best_off(day, model.min_sample)
     ratios = np.round(rates / np.take_along_axis(rates, reference[:, None], axis=1), 12)
     below = (day.n >= model.min_sample) & (reference[:, None] >= 0) & (ratios < model.floor)
-    firing: Floats = hours[below.any(axis=1)]
+    firing: Times = hours[below.any(axis=1)]
     return firing
