@@ -3,7 +3,8 @@
     .venv/bin/python -m benchmarks.evaluations_beside OTHER_CHECKOUT [--models 100]
 
 The other checkout must be the older, since it writes the store that both start from. Each daemon
-gets five decisions a second for each model, and evaluates every 15 seconds of a stepped clock.
+evaluates every 15 seconds of a stepped clock. It first gets five decisions a second for each model,
+then 300 in many requests, and last a storm: two groups of every model are refused throughout.
 """
 
 import argparse
@@ -28,12 +29,18 @@ FLEETS = {
     "decisions alone": (fleet.PLAIN, [Facet.TOTAL]),
     "all signals": (fleet.FULL, fleet.LEVELS),
 }
-EVERY, EACH = 15, 75
-WARM_UP, TIMED = 12, 60
+EVERY = 15
+PHASES = {
+    "warming up": (12, 1, 75, ()),
+    "usual": (60, 1, 75, ()),
+    "under load": (4, 45, 100, ()),
+    "in a storm": (8, 1, 600, (7, 8)),
+}
+"""The evaluations, the requests before each, a model's decisions in each, and who is refused."""
 
 
 def serve(folder, name, models, now):
-    """Runs on either checkout's code. For each file that it is told, prints the CPU seconds."""
+    """Runs on either checkout's code. For each line of files, prints the CPU seconds."""
     gc.set_threshold(200_000)  # as the `fairmon` command does
     model, facets = FLEETS[name]
     folder, now = Path(folder), int(now)
@@ -48,9 +55,10 @@ def serve(folder, name, models, now):
     evaluate, roll_up = daemon.start()._jobs
     print("ready", flush=True)
     for line in sys.stdin:
-        body = fleet.dated(Path(line.strip()).read_bytes(), daemon.now + EVERY / 2)
         daemon.now += EVERY
-        daemon.http.post("/v1/decisions", content=body).raise_for_status()
+        for file in line.split():
+            body = fleet.dated(folder.with_name(file).read_bytes(), daemon.now - EVERY / 2)
+            daemon.http.post("/v1/decisions", content=body).raise_for_status()
         began = time.process_time()
         evaluate()
         spent = time.process_time() - began
@@ -60,9 +68,9 @@ def serve(folder, name, models, now):
 
 
 def timings(checkouts, name, models):
-    """Shaped (evaluation, checkout)."""
+    """For each phase, its seconds, shaped (evaluation, checkout)."""
     code = f"import runpy, sys; runpy.run_path({__file__!r})['serve'](*sys.argv[1:])"
-    now, daemons, seconds = int(time.time()), [], []
+    now, daemons = int(time.time()), []
     with tempfile.TemporaryDirectory() as home, ExitStack() as running:
         for number, checkout in enumerate(checkouts):
             (folder := Path(home, str(number))).mkdir()
@@ -70,12 +78,16 @@ def timings(checkouts, name, models):
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             daemons.append(running.enter_context(subprocess.Popen(command, cwd=checkout, **pipes)))
             assert daemons[-1].stdout.readline() == "ready\n"
-        for _ in range(WARM_UP + TIMED):
-            (body := Path(home, "body")).write_bytes(fleet.undated(EACH * models, models))
-            for daemon in daemons:
-                print(body, file=daemon.stdin, flush=True)
-                seconds.append(float(daemon.stdout.readline()))
-    return np.reshape(seconds, (-1, len(checkouts)))[WARM_UP:]
+        for phase, (evaluations, requests, each, refused) in PHASES.items():
+            seconds = []
+            for _ in range(evaluations):
+                for request in range(requests):
+                    body = fleet.undated(each * models, models, refused=refused)
+                    Path(home, f"body{request}").write_bytes(body)
+                for daemon in daemons:
+                    print(*(f"body{one}" for one in range(requests)), file=daemon.stdin, flush=True)
+                    seconds.append(float(daemon.stdout.readline()))
+            yield phase, np.reshape(seconds, (-1, len(checkouts)))
 
 
 if __name__ == "__main__":
@@ -84,6 +96,7 @@ if __name__ == "__main__":
     parser.add_argument("--models", type=int, default=100)
     options = parser.parse_args()
     for name in FLEETS:
-        seconds = timings([options.other, Path(__file__).parents[1]], name, options.models)
-        theirs, ours = 1000 * seconds.mean(0) / options.models
-        print(f"{name}: {ours:.2f} ms a model, beside {theirs:.2f}: {theirs / ours:.2f} times")
+        checkouts = [options.other, Path(__file__).parents[1]]
+        for phase, seconds in timings(checkouts, name, options.models):
+            for figure, (theirs, ours) in (("mean", seconds.mean(0)), ("longest", seconds.max(0))):
+                print(f"{name}, {phase}, {figure}: {ours:.2f} s beside {theirs:.2f} s", flush=True)

@@ -96,12 +96,12 @@ def judge_history(store, settings, until):
         stored.save(store, stored.load(store, model), copy)
 
 
-def undated(size, models, groups=GROUPS):
+def undated(size, models, groups=GROUPS, refused=()):
     """JSON Lines like the stored past, for every model in turn. NOW stands for their time."""
     kinds = np.random.default_rng().integers([groups, 50, 2, 5, 3], size=(size, 5)).tolist()
     return "\n".join(
         f'{{"model":{row % models},"ts":NOW,"group":"g{group}",'
-        f'"score":0.{25 + score},"approved":{(yes := score // 25)},'
+        f'"score":0.{25 + score},"approved":{(yes := score // 25 * (group not in refused))},'
         f'"paid":{yes ^ (not rare)},"verdict":{yes ^ (not rare)},'
         f'"rating":{(25 + score) / 100 + 1.5 * (2 * sign - 1) * bool(far)}}}'
         for row, (group, score, sign, rare, far) in enumerate(kinds)
