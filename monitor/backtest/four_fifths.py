@@ -32,7 +32,7 @@ def _firing_hours(model: Model, grouping: Grouping, totals: Cube) -> Times:
     """Without a named reference, the rule divides by that day's highest rate."""
     keys = (key for key in totals.keys if key.attribute == grouping.name)
     cube = totals.select(tuple(key for key in keys if key.group not in NO_GROUP))
-    hours = cube.times[cube.sums[0].any(0)]
+    hours: Times = cube.times[cube.sums[0].any(0)]
     if not len(hours):
         return hours
     ends = hours + float(HOUR)
