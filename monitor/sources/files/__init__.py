@@ -19,7 +19,7 @@ from monitor.sources.batch import Batch, concatenate
 from monitor.sources.files.delimited import DelimitedReader
 from monitor.sources.files.json_records import JsonReader, is_json
 from monitor.sources.files.locations import AnyLocation, FileOrQuery, Location, parts_of
-from monitor.sources.files.opening import File, blamed_on, partition_path
+from monitor.sources.files.opening import File, blamed_on, first_block, partition_path
 from monitor.sources.names import locate, tidy
 from monitor.sources.total_rows import without_totals
 
@@ -224,7 +224,6 @@ def _open(
         if start.startswith(signs):
             raise InputError(f"this is {what}")
     read_text = partial(part.text_blocks, options.encoding)
-    head, _ = next(read_text(), ("", 0))
-    if is_json(head):
+    if is_json(first_block(read_text)):
         return JsonReader(read_text, fields, verbatim)
     return DelimitedReader(read_text, options, fields, verbatim)

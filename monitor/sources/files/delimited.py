@@ -14,7 +14,7 @@ from monitor.config.reading import FileOptions
 from monitor.sources.batch import Batch
 from monitor.sources.files.decimals import DecimalMarks
 from monitor.sources.files.layout import find_layout
-from monitor.sources.files.opening import ReadText
+from monitor.sources.files.opening import ReadText, first_block
 from monitor.sources.files.quotes import RecordCutter
 from monitor.sources.files.rows import RowParser
 from monitor.sources.names import locate, require
@@ -46,8 +46,9 @@ class DelimitedReader:
             options = options.model_copy(update={"delimiter": " "})
         self._read_text = read_text
         self._options = options
-        head, _ = next(read_text(), ("", 0))
+        head = first_block(read_text)
         self._layout = find_layout(head, options, fields)
+        self._header_bytes = len(head[: self._layout.start].encode())
         self.names = self._layout.names
 
     def batches(
@@ -86,19 +87,19 @@ class DelimitedReader:
         cutter = RecordCutter(self._layout.delimiter, self._layout.width)
         blocks = self._read_text()
         head, share = next(blocks)
-        pending = head[self._layout.start :].encode()
+        pending = head[self._header_bytes :]
         for following, following_share in blocks:
             if len(following) > _TAIL:
                 records, pending = cutter.cut(pending, last=False)
                 yield _Block(records, share, is_last=False)
-            pending += following.encode()
+            pending += following
             share = following_share
         records, _ = cutter.cut(pending.removesuffix(b"\n") + b"\n", last=True)
         yield _Block(records, share, is_last=True)
 
 
-def _single_spaced(read_text: ReadText) -> Iterator[tuple[str, float]]:
+def _single_spaced(read_text: ReadText) -> Iterator[tuple[bytes, float]]:
     """Columns that are aligned by spaces or tabs, with one space between them."""
     for block, share in read_text():
-        spaced = re.sub(r'("[^"\n]*")|[ \t]+', lambda found: found[1] or " ", block)
-        yield re.sub("(?m)^ | $", "", spaced), share
+        spaced = re.sub(rb'("[^"\n]*")|[ \t]+', lambda found: found[1] or b" ", block)
+        yield re.sub(b"(?m)^ | $", b"", spaced), share

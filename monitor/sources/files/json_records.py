@@ -9,7 +9,7 @@ from typing import Any
 
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
-from monitor.sources.files.opening import ReadText
+from monitor.sources.files.opening import ReadText, first_block
 from monitor.sources.formats import sagemaker
 from monitor.sources.formats.plain_json import JsonDecoder
 from monitor.sources.names import locate, one_column, paths_in, require
@@ -38,9 +38,10 @@ class JsonReader:
     ) -> None:
         """`fields` tell whether a lone object is a record, or holds the table."""
         self._read_text, self._verbatim = read_text, verbatim
-        head, _ = next(read_text())
-        self._start = _past(_PREAMBLE, head, 0)
-        first_lines = head[self._start :].split("\n", 20)[:20]
+        head = first_block(read_text)
+        start = _past(_PREAMBLE, head, 0)
+        self._preamble_bytes = len(head[:start].encode())
+        first_lines = head[start:].split("\n", 20)[:20]
         self._by_line = _is_one_record_a_line(first_lines)
         self._is_capture = self._by_line and sagemaker.is_capture(first_lines[0].encode())
         self._inner_table: list[Any] = []
@@ -106,18 +107,18 @@ class JsonReader:
         chunks = self._lines() if self._by_line else self._values()
         return ((chunk, share) for chunk, share in chunks if chunk)
 
-    def _blocks(self) -> Iterator[tuple[str, float]]:
+    def _blocks(self) -> Iterator[tuple[bytes, float]]:
         """The text after its preamble, and then an empty block to mark the end."""
-        start = self._start
+        start = self._preamble_bytes
         for block, share in self._read_text():
             yield block[start:], share
             start = 0
-        yield "", 1
+        yield b"", 1
 
     def _lines(self) -> _Chunks:
         rest = b""
         for block, share in self._blocks():
-            lines = (rest + (block or "\n").encode()).split(b"\n")
+            lines = (rest + (block or b"\n")).split(b"\n")
             rest = lines.pop()[: MAX_RECORD_BYTES + 1]  # enough to be rejected as too large
             # Lines that were cut from an array still end in its commas.
             records = [line.rstrip(b" \t`,") for line in lines]
@@ -128,7 +129,7 @@ class JsonReader:
         parser = json.JSONDecoder(strict=False, parse_float=str if self._verbatim else None)
         text, line, in_array = "", 1, False
         for block, share in self._blocks():
-            text += block
+            text += block.decode()
             values, at = [], 0
             while (at := _past(_BETWEEN, text, at)) < len(text):
                 if text[at] == ("]" if in_array else "["):

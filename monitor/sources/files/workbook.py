@@ -59,7 +59,7 @@ def open_sheet(source: File, options: FileOptions, fields: Collection[str]) -> D
 
 
 @lru_cache(maxsize=1)  # a command opens a file several times, and unpacking it is most of the work
-def _sheets_as_csv(source: File, options: FileOptions) -> dict[str, list[tuple[str, float]]]:
+def _sheets_as_csv(source: File, options: FileOptions) -> dict[str, list[tuple[bytes, float]]]:
     """By name, each sheet that holds anything, in the blocks that `ReadText` gives."""
     try:
         with source.open_seekable() as file:
@@ -150,13 +150,13 @@ def _unmerged(sheet: CalamineSheet, merged: list[_Range]) -> Iterator[_Row]:
         yield row
 
 
-def _as_csv(rows: Iterator[_Row], has_decimal_commas: bool) -> Iterator[str]:
+def _as_csv(rows: Iterator[_Row], has_decimal_commas: bool) -> Iterator[bytes]:
     while block := list(islice(rows, _BLOCK_ROWS)):
         has_decimal_commas = has_decimal_commas or _has_decimal_commas(block)
         text = io.StringIO()
         shown = ([_as_shown(cell, has_decimal_commas) for cell in row] for row in block)
         csv.writer(text, lineterminator="\n").writerows(shown)
-        yield text.getvalue()
+        yield text.getvalue().encode()
 
 
 def _has_decimal_commas(rows: Iterable[_Row]) -> bool:
