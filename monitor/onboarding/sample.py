@@ -22,7 +22,7 @@ from monitor.onboarding.guesses import Guesses
 from monitor.sources.batch import Batch
 from monitor.sources.cells import concatenate_columns
 from monitor.sources.files import FileOrQuery, Location, column_names, parts_of, read_files
-from monitor.sources.formats import decoder_for, sample_records
+from monitor.sources.formats import decoder_for
 from monitor.sources.kafka import sample
 from monitor.sources.names import folded, paths_in
 
@@ -121,7 +121,7 @@ def from_topic(
         values = [message.value for message in messages]
         headers = [message.headers for message in messages]
         if fields is None:
-            fields = paths_in(sample_records(kafka.format, values, headers))[:_FIELDS]
+            fields = paths_in(decoder_for(kafka.format, ()).records(values, headers))[:_FIELDS]
             if not fields:
                 raise InputError(
                     f"'{kafka.topics[0]}' is empty, or its messages are not JSON objects;"

@@ -48,8 +48,7 @@ def follow(values: list[Any], path: Iterable[str]) -> list[Any]:
     """What each value holds at a path of keys and list positions, or None."""
     for step in path:
         if step.isdecimal():
-            position = int(step)
-            values = [_item(value, position, step) for value in values]
+            values = [child(value, step) for value in values]
         else:
             slot = slot_of(step)
             values = [v.get(step) if type(v) is dict else getattr(v, slot, None) for v in values]
@@ -78,7 +77,7 @@ def as_written(values: list[Any]) -> list[Any]:
 
     Widened directly, a 32-bit 0.7 is 0.699999988, and falls under a threshold of 0.7.
     """
-    values = list(map(_unwrapped, values))
+    values = list(map(unwrapped, values))
     narrow = pa.array([v if type(v) is float else None for v in values], pa.float32())
     shortest = narrow.cast(pa.string()).cast(pa.float64()).to_pylist()
     forms = zip(values, narrow.to_pylist(), shortest, strict=True)
@@ -95,7 +94,7 @@ def to_column(values: list[Any]) -> pa.Array:
         return pa.nulls(len(values), pa.string())
     kind = next((type(value) for value in values if value is not None), str)
     if kind is list:
-        return to_column(list(map(_unwrapped, values)))
+        return to_column(list(map(unwrapped, values)))
     if kind is str:
         with suppress(TypeError, ValueError, OverflowError):
             return pa.array(values, pa.string())
@@ -113,14 +112,15 @@ def concatenate_columns(columns: Sequence[pa.Array]) -> pa.Array:
     return to_column([value for column in columns for value in column.to_pylist()])
 
 
-def _item(value: Any, position: int, key: str) -> Any:
-    """A step of digits is a position in a list, or a key in a dict."""
-    if type(value) is list:
-        return value[position] if position < len(value) else None
-    return value.get(key) if type(value) is dict else None
+def child(value: Any, step: str) -> Any:
+    """What a dict holds under a key, or a list at a position, or None."""
+    if type(value) is dict:
+        return value.get(step)
+    is_in_list = type(value) is list and step.isdecimal() and int(step) < len(value)
+    return value[int(step)] if is_in_list else None
 
 
-def _unwrapped(value: Any) -> Any:
+def unwrapped(value: Any) -> Any:
     """Model servers wrap a prediction in a list of one. A longer list is no single value."""
     while type(value) is list:
         value = value[0] if len(value) == 1 else None
@@ -128,7 +128,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _text(value: Any) -> bytes | None:
-    value = _unwrapped(value)
+    value = unwrapped(value)
     if value is None or isinstance(value, dict):
         return None
     if isinstance(value, bytes) and value in BITS:

@@ -13,6 +13,8 @@ Record = dict[str, Any]
 
 Headers = Sequence[tuple[str, bytes | None]] | None
 """One message's headers, as both Kafka clients give them."""
+AllHeaders = Sequence[Headers] | None
+"""Those of each message, if its decoder needs them."""
 
 
 class UnreadableError(Exception):
@@ -27,7 +29,7 @@ def from_mappings(
 
 
 def read_each(
-    read: Callable[[Any], Any], messages: Iterable[Any], blank: Any
+    read: Callable[[Any], Any], messages: Iterable[Any], blank: Any = None
 ) -> tuple[list[Any], dict[int, str]]:
     """What `read` makes of each message, or `blank` and the reason where it cannot."""
     records: list[Any] = []

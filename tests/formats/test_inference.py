@@ -8,8 +8,9 @@ from monitor.config.formats import Format
 from monitor.counting.counter import Counter
 from monitor.counting.totals import count_all
 from monitor.sources.files import read_files
-from monitor.sources.formats import decoder_for, sagemaker, sample_records
-from monitor.sources.formats.sagemaker import CaptureDecoder
+from monitor.sources.formats import decoder_for
+from monitor.sources.formats.inference import read_calls, sample_calls
+from monitor.sources.formats.sagemaker import captured_cases
 from monitor.sources.names import paths_in
 from tests.formats.traffic import CAPTURE, cells, decisions, recount, settings_for, tallied, unzip
 from tests.formats.writers import as_capture, capture_line, cloud_event
@@ -107,7 +108,7 @@ def test_a_sample_of_events_comes_paired():
         cloud_event("response", "c", {"predictions": [1]}),
         cloud_event("request", "c", {"instances": [{"sex": "f"}]}),
     ]
-    (record,) = sample_records(KSERVE, *unzip(events))
+    (record,) = decoder_for(KSERVE, ()).records(*unzip(events))
     assert (record["request"], record["response"]) == ({"sex": "f"}, 1)
 
 
@@ -139,7 +140,7 @@ def test_a_folder_of_captures_counts_like_the_recount(tmp_path, encoding):
     ],
 )
 def test_a_captures_input_and_output_pair_by_position(request_text, response_text, expected):
-    batch = CaptureDecoder(expected).decode([capture_line(request_text, response_text)])
+    batch = read_calls(captured_cases, [capture_line(request_text, response_text)], expected)
     assert (cells(batch), batch.unreadable) == (expected, {})
 
 
@@ -147,7 +148,7 @@ def test_a_capture_that_cannot_be_paired_or_read_is_rejected_alone():
     image = json.loads(capture_line("", "1", "BASE64"))
     image["captureData"]["endpointInput"]["data"] = base64.b64encode(b"\x89PNG").decode()
     lines = [capture_line("1\n2\n3", "1\n0"), json.dumps(image).encode(), b"{}"]
-    batch = CaptureDecoder(["response"]).decode([*lines, capture_line("1", "1")])
+    batch = read_calls(captured_cases, [*lines, capture_line("1", "1")], ["response"])
     assert batch.unreadable == {0: "rows_differ", 1: "binary_payload", 2: "malformed"}
     assert cells(batch)["response"][3] == "1"
 
@@ -233,7 +234,7 @@ def test_a_response_that_only_resembles_one_is_kept(answer):
 )
 def test_fields_beside_the_main_one_reach_each_case(asked, answered, expected):
     line = capture_line(json.dumps(asked), json.dumps(answered), "JSON")
-    batch = CaptureDecoder(expected).decode([line])
+    batch = read_calls(captured_cases, [line], expected)
     assert (cells(batch), batch.unreadable) == (expected, {})
 
 
@@ -247,5 +248,5 @@ def test_the_variant_comes_from_the_captures_path(tmp_path):
 
 def test_a_sample_shows_the_fields_beside_the_main_one_once():
     line = capture_line('{"sex": "f", "inputs": [[4]]}', '{"predictions": [1], "p": [0.85]}')
-    shown = {path for path in paths_in(sagemaker.sample_records([line])) if "event" not in path}
+    shown = {path for path in paths_in(sample_calls(captured_cases, [line])) if "event" not in path}
     assert shown == {"request", "request.0", "request.sex", "response", "response.p"}

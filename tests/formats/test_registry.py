@@ -16,7 +16,7 @@ from monitor.config.load import validate
 from monitor.config.model import Model
 from monitor.counting.totals import count_all
 from monitor.errors import InputError, SourceUnavailableError
-from monitor.sources.formats import decoder_for, sample_records
+from monitor.sources.formats import decoder_for
 from tests.formats import writers
 from tests.formats.traffic import RECORD, cells, decisions, recount, settings_for, tallied, unzip
 from tests.formats.writers import FRAMINGS, REGISTERED, Decision, Rich, avro_record, serialized
@@ -202,7 +202,7 @@ def test_protobuf_tells_an_unset_field_from_a_zero_in_a_nested_type(registry, fr
 @pytest.mark.parametrize("write", REGISTERED.values())
 def test_a_sample_shows_every_field_of_the_readable_records(registry, write):
     messages = [*write(decisions(3), registry), (b"garbage", None)]
-    records = sample_records(format_of(registry), *unzip(messages))
+    records = decoder_for(format_of(registry), ()).records(*unzip(messages))
     assert [set(record) for record in records] == [set(decisions(1)[0])] * 3
 
 
@@ -287,4 +287,5 @@ def test_an_avro_date_out_of_range_is_a_missing_value(registry, base, logical, r
     fastavro.schemaless_writer(body := BytesIO(), schema, {"id": "a", "ends": raw})
     messages = [(b"\0\0\0\0\1" + body.getvalue(), None)]
     assert cells(decode(registry, messages, ["id", "ends"])) == {"ends": [None], "id": ["a"]}
-    assert sample_records(format_of(registry), *unzip(messages)) == [{"id": "a", "ends": None}]
+    records = decoder_for(format_of(registry), ()).records(*unzip(messages))
+    assert records == [{"id": "a", "ends": None}]

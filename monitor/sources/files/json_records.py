@@ -10,8 +10,9 @@ from typing import Any
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.files.opening import ReadText, first_block
-from monitor.sources.formats import sagemaker
+from monitor.sources.formats.inference import read_calls, sample_calls
 from monitor.sources.formats.plain_json import JsonDecoder
+from monitor.sources.formats.sagemaker import captured_cases, is_capture
 from monitor.sources.names import locate, one_column, paths_in, require
 from monitor.sources.records import MAX_RECORD_BYTES, from_mappings
 
@@ -43,7 +44,7 @@ class JsonReader:
         self._preamble_bytes = len(head[:start].encode())
         first_lines = head[start:].split("\n", 20)[:20]
         self._by_line = _is_one_record_a_line(first_lines)
-        self._is_capture = self._by_line and sagemaker.is_capture(first_lines[0].encode())
+        self._is_capture = self._by_line and is_capture(first_lines[0].encode())
         self._inner_table: list[Any] = []
 
         chunks = (chunk for chunk, _ in self._chunks())
@@ -82,21 +83,18 @@ class JsonReader:
         """`keys` are each field's spellings in this file, and name the batches' columns."""
         paths = {key for spellings in keys.values() for key in spellings}
         verbatim = [key for field in self._verbatim for key in keys.get(field, ())]
-        json_decoder, capture_decoder = (
-            JsonDecoder(paths, verbatim),
-            sagemaker.CaptureDecoder(paths),
-        )
+        decoder = JsonDecoder(paths, verbatim)
         for chunk, share in self._chunks():
             if self._is_capture:
-                yield capture_decoder.decode(chunk), share
+                yield read_calls(captured_cases, chunk, sorted(paths)), share
             elif self._by_line:
-                yield json_decoder.decode(chunk), share
+                yield decoder.decode(chunk), share
             else:
                 yield _batch_of(chunk, paths), share
 
     def _names_in(self, chunk: Sequence[Any]) -> list[str]:
         if self._is_capture:
-            return paths_in(sagemaker.sample_records(chunk))
+            return paths_in(sample_calls(captured_cases, chunk))
         if self._by_line:
             return paths_in(JsonDecoder(()).records(chunk))
         return paths_in(record for record in chunk if isinstance(record, dict))

@@ -50,7 +50,7 @@ class AvroReader:
         return cells, unreadable
 
     def records(self, payloads: Sequence[bytes], /) -> list[dict[str, Any]]:
-        records, _ = read_each(self._read, payloads, None)
+        records, _ = read_each(self._read, payloads)
         return list(filter(None, records))
 
     def _read_run(self, payloads: Sequence[bytes]) -> tuple[list[Any], dict[int, str]]:

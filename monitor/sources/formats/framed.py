@@ -1,9 +1,9 @@
 """Messages that name their schema in a Schema Registry: Avro, Protobuf or JSON Schema."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 from uuid import UUID
 
 from monitor.config.formats import SchemaRegistry
@@ -16,7 +16,7 @@ from monitor.sources.formats.plain_json import JsonDecoder, small_parts
 from monitor.sources.formats.protobuf import ProtobufReader
 from monitor.sources.formats.registry import Registry
 from monitor.sources.formats.roles import optional_fields, verbatim_fields
-from monitor.sources.records import MAX_RECORD_BYTES, Headers, Record, UnreadableError
+from monitor.sources.records import MAX_RECORD_BYTES, AllHeaders, Headers, Record, UnreadableError
 
 _HEADER = "__value_schema_id"
 _PREFIX_BYTES = {0: 1 + 4, 1: 1 + 16}
@@ -30,12 +30,6 @@ class SchemaReader(Protocol):
 
     def records(self, payloads: Sequence[bytes], /) -> list[Record]:
         """The readable records in full."""
-
-
-class _OfOneSchema(NamedTuple):
-    reader: SchemaReader
-    rows: list[int]
-    payloads: list[bytes]
 
 
 class FramedDecoder:
@@ -52,39 +46,44 @@ class FramedDecoder:
         self._optional = optional_fields(models)
         self._reader = lru_cache(_SCHEMAS_KEPT)(self._new_reader)
 
-    def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
-        parts = small_parts(values)
-        return concatenate([self._part(values[part], headers and headers[part]) for part in parts])
+    def decode(self, values: Sequence[Any], headers: AllHeaders = None) -> Batch:
+        messages = _with_prefixes(values, headers)
+        return concatenate([self._batch(messages[part]) for part in small_parts(messages)])
 
-    def _part(self, values: Sequence[Any], headers: Sequence[Headers] | None) -> Batch:
-        groups, unreadable = self._by_schema(values, headers)
+    def records(self, values: Sequence[Any], headers: AllHeaders = None) -> list[Record]:
+        groups = self._by_schema(_with_prefixes(values, headers), unreadable={})
+        return [record for reader, _, payloads in groups for record in reader.records(payloads)]
+
+    def _batch(self, messages: Sequence[Any]) -> Batch:
         parts = []
-        for reader, rows, payloads in groups:
+        unreadable: dict[int, str] = {}
+        for reader, rows, payloads in self._by_schema(messages, unreadable):
             cells, failed = reader.cells(payloads)
             unreadable |= {rows[index]: reason for index, reason in failed.items()}
             parts.append((rows, cells))
-        columns = to_columns(scatter(parts, self._fields, len(values)))
-        return Batch(len(values), columns, unreadable)
-
-    def records(self, values: Sequence[Any], headers: Sequence[Headers] | None) -> list[Record]:
-        groups, _ = self._by_schema(values, headers)
-        return [record for reader, _, payloads in groups for record in reader.records(payloads)]
+        columns = to_columns(scatter(parts, self._fields, len(messages)))
+        return Batch(len(messages), columns, unreadable)
 
     def _by_schema(
-        self, values: Sequence[Any], headers: Sequence[Headers] | None
-    ) -> tuple[list[_OfOneSchema], dict[int, str]]:
-        if headers and any(headers):
-            values = list(map(_with_prefix, values, headers))
-        by_prefix, unreadable = _by_prefix(values)
-        groups = []
+        self, messages: Sequence[Any], unreadable: dict[int, str]
+    ) -> Iterator[tuple[SchemaReader, list[int], list[bytes]]]:
+        """Each schema's reader, rows and payloads. Rows without one are added to `unreadable`."""
+        by_prefix = defaultdict(list)
+        for row, message in enumerate(messages):
+            if not message:
+                unreadable[row] = "empty"
+            elif len(message) < (size := _PREFIX_BYTES.get(message[0], 0)):
+                unreadable[row] = "malformed"
+            elif len(message) > MAX_RECORD_BYTES:
+                unreadable[row] = "too_large"
+            else:
+                by_prefix[message[:size]].append(row)
         for prefix, rows in by_prefix.items():
             start = len(prefix)
-            payloads = [values[row][start:] for row in rows]
             try:
-                groups.append(_OfOneSchema(self._reader(prefix), rows, payloads))
+                yield self._reader(prefix), rows, [messages[row][start:] for row in rows]
             except UnreadableError as error:
                 unreadable |= dict.fromkeys(rows, str(error))
-        return groups, unreadable
 
     def _new_reader(self, prefix: bytes) -> SchemaReader:
         if not prefix:
@@ -103,27 +102,13 @@ class FramedDecoder:
             raise UnreadableError("bad_schema") from None
 
 
+def _with_prefixes(values: Sequence[Any], headers: AllHeaders) -> Sequence[Any]:
+    return list(map(_with_prefix, values, headers)) if headers and any(headers) else values
+
+
 def _with_prefix(value: bytes | None, headers: Headers) -> bytes | None:
     """The header holds the very bytes that would otherwise lead the value."""
     for name, prefix in reversed(headers or ()):
         if name == _HEADER and prefix and value is not None:
             return prefix + value
     return value
-
-
-def _by_prefix(values: Sequence[bytes | None]) -> tuple[dict[bytes, list[int]], dict[int, str]]:
-    """The rows by the bytes that name their schema, and the reasons for those that have none."""
-    rows = defaultdict(list)
-    unreadable = {}
-    for row, value in enumerate(values):
-        if not value:
-            unreadable[row] = "empty"
-            continue
-        size = _PREFIX_BYTES.get(value[0], 0)
-        if len(value) < size:
-            unreadable[row] = "malformed"
-        elif len(value) > MAX_RECORD_BYTES:
-            unreadable[row] = "too_large"
-        else:
-            rows[value[:size]].append(row)
-    return rows, unreadable

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monitor.sources.batch import Batch
-from monitor.sources.cells import to_columns
+from monitor.sources.cells import child, to_columns, unwrapped
 from monitor.sources.formats.tensors import is_tensors, tensor_rows
 from monitor.sources.records import Record, UnreadableError, read_each
 
@@ -112,9 +112,13 @@ def read_calls(
     return Batch(len(table), to_columns(cells), reasons, origin=origin)
 
 
-def as_sample(record: Record) -> Record:
-    """Drops a case's second name, such as `response.predictions`, so `init` sees it once."""
-    return {key: record[key] for key in record if key.partition(".")[2] not in _HOLDERS}
+def sample_calls(read: Callable[[Any], list[Record]], messages: Iterable[Any]) -> list[Record]:
+    """The records in full, but for a case's second name, such as `response.predictions`."""
+    by_message, _ = read_each(read, messages, [])
+    return [
+        {key: value for key, value in record.items() if key.partition(".")[2] not in _HOLDERS}
+        for record in chain.from_iterable(by_message)
+    ]
 
 
 def _getter(field: str) -> Callable[[Record], Any]:
@@ -134,14 +138,8 @@ def _getter(field: str) -> Callable[[Record], Any]:
 def _single(value: Any, path: Sequence[str]) -> Any:
     """The one value at a path of keys and list positions, or None."""
     for step in path:
-        if type(value) is dict:
-            value = value.get(step)
-        elif type(value) is list and step.isdecimal() and int(step) < len(value):
-            value = value[int(step)]
-        else:
-            return None
-    while type(value) is list:
-        value = value[0] if len(value) == 1 else None
+        value = child(value, step)
+    value = unwrapped(value)
     return None if type(value) is dict else value
 
 

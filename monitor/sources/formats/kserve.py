@@ -7,15 +7,15 @@ import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import zip_longest
 from typing import Any
 
 import pyarrow as pa
 
 from monitor.sources.batch import Batch, Halves
-from monitor.sources.formats.inference import as_sample, event_of_each, payload_of, read_calls
+from monitor.sources.formats.inference import event_of_each, payload_of, read_calls, sample_calls
 from monitor.sources.formats.plain_json import parse_json
-from monitor.sources.records import MAX_RECORD_BYTES, Headers, Record, UnreadableError, read_each
+from monitor.sources.records import MAX_RECORD_BYTES, AllHeaders, Headers, Record, UnreadableError
 
 _SIDES = {
     "org.kubeflow.serving.inference.request": "request",
@@ -43,36 +43,27 @@ class KServeDecoder:
     def __init__(self, fields: Iterable[str]) -> None:
         self._fields = sorted(fields)
 
-    def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
-        batch = read_calls(_halves, _messages(values, headers), [_KEY, _SIDE, *self._fields])
+    def decode(self, values: Sequence[Any], headers: AllHeaders = None) -> Batch:
+        messages = zip_longest(values, headers or ())
+        batch = read_calls(_halves, messages, [_KEY, _SIDE, *self._fields])
         columns = dict(batch.columns)
         keys, sides = columns.pop(_KEY).cast(pa.string()), columns.pop(_SIDE)
         halves = Halves(keys, sides.to_numpy(zero_copy_only=False) == "response")
         return replace(batch, columns=columns, halves=halves)
 
-
-def paired_records(values: Sequence[Any], headers: Sequence[Headers] | None) -> list[Record]:
-    """A sample's cases, each with as many of its halves as the sample holds."""
-    cases: dict[str, Record] = {}
-    by_message, _ = read_each(_halves, _messages(values, headers), [])
-    for half in chain.from_iterable(by_message):
-        del half[_SIDE]
-        case = cases.setdefault(half.pop(_KEY), {})
-        event = case.get("event", {}) | half["event"]
-        case |= as_sample(half) | {"event": event}
-    return list(cases.values())
-
-
-def _messages(
-    values: Sequence[Any], headers: Sequence[Headers] | None
-) -> Iterable[tuple[Any, Headers]]:
-    return zip(values, headers or [None] * len(values), strict=True)
+    def records(self, values: Sequence[Any], headers: AllHeaders = None) -> list[Record]:
+        """A sample's cases, each with as many of its halves as the sample holds."""
+        cases: dict[str, Record] = {}
+        for half in sample_calls(_halves, zip_longest(values, headers or ())):
+            del half[_SIDE]
+            case = cases.setdefault(half.pop(_KEY), {})
+            case |= half | {"event": case.get("event", {}) | half["event"]}
+        return list(cases.values())
 
 
 def _halves(message: tuple[Any, Headers]) -> list[Record]:
     """A record for each case in one request or response."""
-    value, headers = message
-    event, data = _event(value, headers)
+    event, data = _event(*message)
     side = _SIDES.get(event.get("type", ""))
     if side is None or not event.get("id"):
         raise UnreadableError("not_an_inference")

@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 from monitor.sources.batch import Batch, concatenate
 from monitor.sources.cells import Cells, pick, pick_keys, slot_of, to_columns
 from monitor.sources.formats.nesting import MAX_DEPTH, is_too_deep
-from monitor.sources.records import MAX_RECORD_BYTES, Headers, UnreadableError, read_each
+from monitor.sources.records import MAX_RECORD_BYTES, AllHeaders, UnreadableError, read_each
 
 _PART_MESSAGES = 1000
 """How many messages are decoded at once. Their objects then fit the processor's cache."""
@@ -45,7 +45,7 @@ class JsonDecoder:
         self._picker = _Picker([*self._fields, *(f + _ENUM_NAME for f in self._worded)], float)
         self._text_picker = _Picker(self._verbatim, str)
 
-    def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
+    def decode(self, values: Sequence[Any], headers: AllHeaders = None) -> Batch:
         """Each of `values` is a buffer, or None."""
         batches = []
         for start in range(0, len(values) or 1, _PART_MESSAGES):
@@ -61,8 +61,8 @@ class JsonDecoder:
         """The fields' values, and by row the reason for each message that cannot be read."""
         return self._cells(values, {} if _are_small(values) else _past_limits(values))
 
-    def records(self, values: Sequence[Any]) -> list[dict[str, Any]]:
-        documents, _ = read_each(parse_json, values, None)
+    def records(self, values: Sequence[Any], headers: AllHeaders = None) -> list[dict[str, Any]]:
+        documents, _ = read_each(parse_json, values)
         return [document for document in documents if type(document) is dict]
 
     def _batch(self, values: Sequence[Any], refused: dict[int, str]) -> Batch:

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
+from functools import partial
 from io import BytesIO
 from operator import attrgetter, methodcaller
 from typing import Any
@@ -60,7 +61,7 @@ class ProtobufReader:
         self._first = self._class_at([0])
 
     def cells(self, payloads: Sequence[bytes], /) -> tuple[Cells, dict[int, str]]:
-        messages, unreadable = read_each(self._read, payloads, None)
+        messages, unreadable = read_each(self._read, payloads)
         by_type = defaultdict(list)
         for row, message in enumerate(messages):
             if message is not None:
@@ -68,7 +69,8 @@ class ProtobufReader:
         parts = []
         for kind, rows in by_type.items():
             alike = [messages[row] for row in rows]
-            cells = {field: self._column(kind.DESCRIPTOR, alike, field) for field in self._fields}
+            read = partial(self._values, kind.DESCRIPTOR, alike)
+            cells = {name: read(name.split("."), name) for name in self._fields}
             parts.append((rows, cells))
         return scatter(parts, self._fields, len(payloads)), unreadable
 
@@ -82,19 +84,45 @@ class ProtobufReader:
 
         return list(filter(None, _each_or_none(whole, payloads)))
 
-    def _column(self, kind: Any, messages: list[Any], field: str) -> list[Any]:
-        values = _values(kind, messages, field.split("."))
-        if 0 not in values or _has_presence(kind, field.split(".")):
+    def _values(self, kind: Any, messages: list[Any], path: Sequence[str], name: str) -> list[Any]:
+        """What each message, all of one type and none absent, holds at the rest of a path."""
+        if kind.full_name in _FREE_FORM:
+            return follow(_each_or_none(MessageToDict, messages), path)
+        if not path and kind.file.name == "google/protobuf/wrappers.proto":
+            return _scalars(kind.fields_by_name["value"], [each.value for each in messages])
+        if not path:
+            return _each_or_none(_AS_VALUE.get(kind.full_name, lambda _: None), messages)
+        field = kind.fields_by_name.get(path[0])
+        if field is None:
+            return [None] * len(messages)
+        values, rest = list(map(attrgetter(field.name), messages)), path[1:]
+        if field.is_repeated:
+            field, values = _elements(field, values, rest[0] if rest else None)
+            rest = rest[1:]
+        elif field.has_presence:
+            present = map(methodcaller("HasField", field.name), messages)
+            values = [value if has else None for value, has in zip(values, present, strict=True)]
+        else:
+            return self._with_zeros_judged(follow(_scalars(field, values), rest), name)
+        if field.message_type:
+            present_values = [value for value in values if value is not None]
+            inner = iter(self._values(field.message_type, present_values, rest, name))
+            return [None if value is None else next(inner) for value in values]
+        return follow(_scalars(field, values), rest)
+
+    def _with_zeros_judged(self, values: list[Any], name: str) -> list[Any]:
+        """Of a field whose 0 or false is left off the wire, as if it were unset."""
+        if 0 not in values:
             return values
-        if field not in self._warned:
-            self._warned.add(field)
+        if name not in self._warned:
+            self._warned.add(name)
             log.warning(
                 "Protobuf cannot tell whether '%s' is unset or is 0 or false, so fairmon reads"
                 " both as %s. Mark the field `optional` in the schema to tell them apart",
-                field,
-                "missing" if field in self._optional else "a value",
+                name,
+                "missing" if name in self._optional else "a value",
             )
-        return [value or None for value in values] if field in self._optional else values
+        return [value or None for value in values] if name in self._optional else values
 
     def _read(self, payload: bytes) -> Any:
         """The payload starts with the path to its message type in the file; 0 is the first."""
@@ -121,57 +149,13 @@ class ProtobufReader:
         self._pool.Add(file)
 
 
-def _values(kind: Any, messages: list[Any], path: Sequence[str]) -> list[Any]:
-    """What each message, all of one type and none absent, holds at the path."""
-    if kind.full_name in _FREE_FORM:
-        return follow(_each_or_none(MessageToDict, messages), path)
-    if not path:
-        if kind.file.name == "google/protobuf/wrappers.proto":
-            return _values(kind, messages, ["value"])
-        return _each_or_none(_AS_VALUE.get(kind.full_name, lambda _: None), messages)
-    field = kind.fields_by_name.get(path[0])
-    if field is None:
-        return [None] * len(messages)
-    values, rest = list(map(attrgetter(field.name), messages)), path[1:]
-    if field.is_repeated:
-        field, values = _elements(field, values, rest[0] if rest else None)
-        rest = rest[1:]
-    elif field.has_presence:
-        # Without presence, a false or 0 is left off the wire and is still a value.
-        present = map(methodcaller("HasField", field.name), messages)
-        values = [value if has else None for value, has in zip(values, present, strict=True)]
-    if field.message_type:
-        inner = iter(_values(field.message_type, [v for v in values if v is not None], rest))
-        return [None if value is None else next(inner) for value in values]
-    return follow(_scalars(field, values), rest)
-
-
-def _has_presence(kind: Any, path: Sequence[str]) -> bool:
-    """Whether a zero at the path was surely written: wrappers and elements of lists are too."""
-    field = kind.fields_by_name.get(path[0])
-    if field is None or kind.full_name in _FREE_FORM:
-        return True
-    rest = path[2:] if field.is_repeated else path[1:]
-    inner = (_map_values(field) or field).message_type
-    if inner and rest:
-        return _has_presence(inner, rest)
-    return bool(field.is_repeated or field.has_presence)
-
-
 def _elements(field: Any, containers: list[Any], step: str | None) -> tuple[Any, list[Any]]:
     """One element of each map or list, and the field that describes it."""
-    map_values = _map_values(field)
-    if map_values:
-        return map_values, [_at_key(mapping, step) for mapping in containers]
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        return field.message_type.fields_by_name["value"], [_at_key(m, step) for m in containers]
     if step is None:
         return field, [values[0] if len(values) == 1 else None for values in containers]
     return field, follow(list(map(list, containers)), [step])
-
-
-def _map_values(field: Any) -> Any:
-    """The field that describes a map's values, or None if this is no map."""
-    is_map = field.message_type and field.message_type.GetOptions().map_entry
-    return field.message_type.fields_by_name["value"] if is_map else None
 
 
 def _at_key(mapping: Any, step: str | None) -> Any:
@@ -179,7 +163,7 @@ def _at_key(mapping: Any, step: str | None) -> Any:
 
 
 def _each_or_none(read: Callable[[Any], Any], messages: Sequence[Any]) -> list[Any]:
-    values, _ = read_each(read, messages, None)
+    values, _ = read_each(read, messages)
     return values
 
 

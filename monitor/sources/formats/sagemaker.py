@@ -3,25 +3,22 @@
 import base64
 import csv
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from io import StringIO
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
-from monitor.sources.batch import Batch
 from monitor.sources.formats.inference import (
     MAX_CASES,
     Payload,
-    as_sample,
     column_length,
     event_of_each,
     limited,
     payload_of,
-    read_calls,
     rows_of,
 )
 from monitor.sources.formats.plain_json import parse_json
-from monitor.sources.records import Headers, Record, UnreadableError, read_each
+from monitor.sources.records import Record, UnreadableError
 
 _NUMBER = re.compile(r"\s*+[-+]?[\d.]++(e[-+]?\d++)?\s*", re.IGNORECASE)
 _ATTRIBUTES = {
@@ -32,26 +29,11 @@ _ATTRIBUTES = {
 }
 
 
-class CaptureDecoder:
-    needs_headers = False
-
-    def __init__(self, fields: Iterable[str]) -> None:
-        self._fields = sorted(fields)
-
-    def decode(self, values: Sequence[Any], headers: Sequence[Headers] | None = None) -> Batch:
-        return read_calls(_records, values, self._fields)
-
-
 def is_capture(line: bytes) -> bool:
     return re.search(rb'"captureData"\s*:\s*\{\s*"endpoint(In|Out)put"', line) is not None
 
 
-def sample_records(lines: Sequence[Any]) -> list[Record]:
-    by_line, _ = read_each(_records, lines, [])
-    return list(map(as_sample, chain.from_iterable(by_line)))
-
-
-def _records(line: Any) -> list[Record]:
+def captured_cases(line: Any) -> list[Record]:
     document = parse_json(line)
     capture, metadata = document["captureData"], document.get("eventMetadata") or {}
     request = _payload(capture.get("endpointInput"))
