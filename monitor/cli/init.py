@@ -45,7 +45,7 @@ def init(
     from monitor.export.rendering.output import save
     from monitor.export.rendering.terminal import reading_progress
     from monitor.onboarding import sample as samples
-    from monitor.onboarding.guesses import guess
+    from monitor.onboarding.guesses import Guesses
     from monitor.onboarding.proposal import propose
 
     if output and output.exists():
@@ -54,7 +54,7 @@ def init(
     kafka = samples.topic_of(sample, wire_format, schema_registry)
     (source,) = locations([sample], query)
     batch = samples.from_topic(kafka) if kafka else samples.from_files(source, options)
-    guesses = guess(batch, group or (), outcome, measure or ())
+    guesses = Guesses(batch, group or (), outcome, measure or ())
     holidays = None
     if not kafka:
         with reading_progress() as show:

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -19,6 +18,7 @@ from monitor.sources.names import folded
 _TIME = r"ts|time|timestamp|date|datetime|at|when|day|hour|created|decided|epoch|datum|dt"
 _NOT_THE_TIME = r"birth|dob|born|expiry|expires|due|wait\w*"
 _CLOCK = re.compile(r"\d\d?:\d\d(:[\d.]+)?( ?[AP]M)?", re.IGNORECASE)
+_ZONE = re.compile(r"(Z|UTC|:\d\d(\.\d+)? ?[+-]\d\d:?(\d\d)?)$")
 _GROUP = (
     r"race|ethnic\w*|gender|sex|age|religion|disab\w*|nationality|marital|language|veteran|group"
     r"|tier|region|caste|origin"
@@ -59,121 +59,78 @@ _MOST_FEATURES = 10
 _TIMES_TRIED = 2000
 
 
-@dataclass(frozen=True)
 class Guesses:
-    time: list[Field]
-    """One field, or a date and a time of day, or none."""
-    time_problem: str | None
-    """Why the times cannot be read without a `time_format`."""
-    has_zone: bool
-    id: Field | None
-    version: Field | None
-    score: Field | None
-    count: Field | None
-    model: Field | None
-    shadow: tuple[Field, str] | None
-    """The field and value that mark a record as scored but not acted on."""
-    outcomes: list[Field]
-    """The likeliest first."""
-    tallies: tuple[Field, Field] | None
-    """In a table of totals, the columns of favourable and unfavourable decisions."""
-    attributes: list[Field]
-    probabilities: dict[str, dict[str, Field]]
-    """By attribute and group, the field with the probability of belonging to it."""
-    measures: dict[Field, str]
-    """By field, whether `lower` or `higher` is better for the person. Empty if that is unknown."""
-    is_outcome_named: bool
-    features: list[Field]
+    """Gives a sample's fields their roles, the surest first. What the user names is not guessed."""
 
+    def __init__(
+        self, batch: Batch, groups: Sequence[str], outcome: str | None, measures: Sequence[str]
+    ) -> None:
+        fields = (Field(name, column) for name, column in batch.columns.items())
+        self._left = [field for field in fields if field.values]
+        """Those that have no role yet."""
+        named_groups, named_measures = self._take_named(groups), self._take_named(measures)
+        named_outcomes = self._take_named([outcome] if outcome else [])
+        self.is_outcome_named = bool(outcome)
+        for field in named_measures:
+            if field.numbers is None:
+                example = field.commonest
+                raise InputError(f"--measure {field.name}: it holds text, such as '{example}'")
 
-class _Unassigned:
-    """The fields that have no role yet. The surest roles are given out first."""
+        self.time, self.time_problem = _time(self._left, batch)
+        self._remove(self.time)
+        self.id = self._take(r"id|uuid|guid", lambda field: _is_decision_id(field, batch.size))
+        self.version = self._take(r"version", lambda field: len(field.values) <= 200)
+        self.shadow = _shadow(self._left)
+        self._remove(self.shadow[:1] if self.shadow else ())
+        self.model = self._take(r"model", _names_models)
+        self.count = self._take(r"n|count|freq|frequency|decisions", _counts_decisions)
 
-    def __init__(self, fields: list[Field]) -> None:
-        self.fields = fields
+        self.probabilities = {} if groups else _probabilities(self._left)
+        self._remove([field for each in self.probabilities.values() for field in each.values()])
+        self.measures = dict.fromkeys(named_measures, "") | _measures(named_measures or self._left)
+        """By field, whether `lower` or `higher` is better for the person. Empty if unknown."""
+        self._remove(self.measures)
+        self.tallies = None if outcome else _tallies(self._left)
+        self._remove(self.tallies or ())
+        self.score = self._take(_SCORE, lambda field: field.is_scale)
 
-    def remove(self, assigned: Collection[Field]) -> None:
-        self.fields = [field for field in self.fields if field not in assigned]
+        self.attributes = named_groups or _attributes(self._left)
+        self._remove(self.attributes)
+        has_groups = bool(self.attributes or self.probabilities)
+        only_if_named = bool(self.measures) or not has_groups
+        self.outcomes = named_outcomes or _outcomes(self._left, only_if_named)
+        """The likeliest first."""
+        if not has_groups:  # no name tells, so the first other field of a few values must do
+            self.attributes = [field for field in self._left if field in self.outcomes[1:]][:1]
+        self._remove(self.attributes + self.outcomes[:1])
+        self.features = [] if self.tallies or self.count else _features(self._left)
 
-    def take_named(self, names: Sequence[str]) -> list[Field]:
-        """Removes the fields that the user has named."""
-        by_name = {folded(field.name): field for field in self.fields}
+    @property
+    def has_zone(self) -> bool:
+        if not self.time or self.time[0].numbers is not None:
+            return True
+        clock = self.time[-1]
+        return bool(getattr(clock.column.type, "tz", None) or _ZONE.search(clock.commonest))
+
+    def _remove(self, assigned: Collection[Field]) -> None:
+        self._left = [field for field in self._left if field not in assigned]
+
+    def _take_named(self, names: Sequence[str]) -> list[Field]:
+        by_name = {folded(field.name): field for field in self._left}
         for name in names:
             if folded(name) not in by_name:
-                listed = ", ".join(repr(field.name) for field in self.fields)
+                listed = ", ".join(repr(field.name) for field in self._left)
                 raise InputError(f"the sample has no further field '{name}' with values: {listed}")
         chosen = [by_name[key] for key in dict.fromkeys(map(folded, names))]
-        self.remove(chosen)
+        self._remove(chosen)
         return chosen
 
-    def take(self, words: str, fits: Callable[[Field], bool]) -> Field | None:
-        """Removes the field with the shortest name that has one of these words, and fits."""
-        found = [field for field in self.fields if field.named(words) and fits(field)]
-        if not found:
-            return None
-        chosen = min(found, key=lambda field: len(field.words))
-        self.remove([chosen])
+    def _take(self, words: str, fits: Callable[[Field], bool]) -> Field | None:
+        """The field with the shortest name that has one of these words, and fits."""
+        found = [field for field in self._left if field.named(words) and fits(field)]
+        chosen = min(found, key=lambda field: len(field.words), default=None)
+        self._remove([chosen] if chosen else ())
         return chosen
-
-
-def guess(
-    batch: Batch,
-    groups: Sequence[str] = (),
-    outcome: str | None = None,
-    measures: Sequence[str] = (),
-) -> Guesses:
-    """A role that the user has named fields for is not guessed."""
-    fields = [Field(name, column) for name, column in batch.columns.items()]
-    left = _Unassigned([field for field in fields if field.values])
-    named_groups, named_measures = left.take_named(groups), left.take_named(measures)
-    named_outcomes = left.take_named([outcome] if outcome else [])
-    for field in named_measures:
-        if field.numbers is None:
-            raise InputError(f"--measure {field.name}: it holds text, such as '{field.commonest}'")
-
-    time, problem = _time(left.fields, batch)
-    left.remove(time)
-    id_ = left.take(r"id|uuid|guid", lambda field: _is_decision_id(field, batch.size))
-    version = left.take(r"version", lambda field: len(field.values) <= 200)
-    shadow = _shadow(left.fields)
-    if shadow:
-        left.remove([shadow[0]])
-    model = left.take(r"model", _names_models)
-    count = left.take(r"n|count|freq|frequency|decisions", _counts_decisions)
-
-    probabilities = {} if groups else _probabilities(left.fields)
-    left.remove([field for family in probabilities.values() for field in family.values()])
-    received = dict.fromkeys(named_measures, "") | _measures(named_measures or left.fields)
-    left.remove(received)
-    tallies = None if outcome else _tallies(left.fields)
-    left.remove(tallies or ())
-    score = left.take(_SCORE, lambda field: field.numbers is not None and len(field.values) > 2)
-
-    attributes = named_groups or _attributes(left.fields)
-    left.remove(attributes)
-    has_groups = bool(attributes or probabilities)
-    outcomes = named_outcomes or _outcomes(left.fields, bool(received) or not has_groups)
-    if not has_groups:  # no name tells, so the first other field of a few values must do
-        attributes = [field for field in left.fields if field in outcomes[1:]][:1]
-    left.remove(attributes + outcomes[:1])
-    return Guesses(
-        time=time,
-        time_problem=problem,
-        has_zone=not time or time[0].numbers is not None or _has_zone(time[-1]),
-        id=id_,
-        version=version,
-        score=score,
-        count=count,
-        model=model,
-        shadow=shadow,
-        outcomes=outcomes,
-        tallies=tallies,
-        attributes=attributes,
-        probabilities=probabilities,
-        measures=received,
-        is_outcome_named=bool(outcome),
-        features=[] if tallies or count else _features(left.fields),
-    )
 
 
 def likely_favorable(outcome: Field) -> list[str]:
@@ -214,8 +171,7 @@ def _outcome_rank(field: Field) -> tuple[int, ...]:
     last_name = field.name.rpartition(".")[2].lower()
     is_whole_name = any(re.fullmatch(words, last_name) for words in _OUTCOMES)
     is_plain = is_whole_name or bool(likely_favorable(field)) or field.named(r"pred\w*")
-    is_scale = field.numbers is not None and len(field.values) > 2
-    return tier > 0, not is_plain, tier, len(field.words) + is_scale, len(field.values)
+    return tier > 0, not is_plain, tier, len(field.words) + field.is_scale, len(field.values)
 
 
 def _counts_decisions(field: Field) -> bool:
@@ -227,6 +183,7 @@ def _names_models(field: Field) -> bool:
 
 
 def _shadow(fields: Sequence[Field]) -> tuple[Field, str] | None:
+    """The field and value that mark a record as scored but not acted on."""
     for field in fields:
         marks = ("1", "true", "yes") if field.named("shadow") else ("shadow",)
         for value in field.values if field.is_categorical else ():
@@ -236,7 +193,7 @@ def _shadow(fields: Sequence[Field]) -> tuple[Field, str] | None:
 
 
 def _probabilities(fields: Sequence[Field]) -> dict[str, dict[str, Field]]:
-    """Fields that differ in one word, as `p_black` and `p_white` do, and add up to one."""
+    """By attribute and group, fields named alike that add up to one, as `p_black` and `p_white`."""
     families: dict[tuple[str, ...], dict[str, Field]] = defaultdict(dict)
     for field in fields:
         if field.numbers is not None and field.numbers.min() >= 0 and field.numbers.max() <= 1:
@@ -264,8 +221,7 @@ def _recorded_as(attribute: str, fields: Sequence[Field]) -> str:
 def _measures(fields: Sequence[Field]) -> dict[Field, str]:
     measures = {}
     for field in fields:
-        is_scale = field.numbers is not None and len(field.values) > 2
-        if not is_scale or field.named(f"{_INPUT}|id|requested|purchase|property"):
+        if not field.is_scale or field.named(f"{_INPUT}|id|requested|purchase|property"):
             continue
         for better, pattern in _MEASURES.items():
             if re.search(pattern, " ".join(field.words)):
@@ -284,6 +240,7 @@ def _features(fields: Sequence[Field]) -> list[Field]:
 
 
 def _tallies(fields: Sequence[Field]) -> tuple[Field, Field] | None:
+    """In a table of totals, the columns of favourable and unfavourable decisions."""
     counts = [field for field in fields if field.is_count and set(field.values) - {"0", "1"}]
     good, bad = ([field for field in counts if field.named(words)] for words in (_GOOD, _BAD))
     return (good[0], bad[0]) if good and bad else None
@@ -301,13 +258,8 @@ def _attributes(fields: Sequence[Field]) -> list[Field]:
     return [field for field in usable if not (has_bands and field.is_age)]
 
 
-def _has_zone(field: Field) -> bool:
-    stated = getattr(field.column.type, "tz", None)
-    return bool(stated or re.search(r"(Z|UTC|:\d\d(\.\d+)? ?[+-]\d\d:?(\d\d)?)$", field.commonest))
-
-
 def _time(fields: Sequence[Field], batch: Batch) -> tuple[list[Field], str | None]:
-    """The fields that hold the time, and the error if they need a format."""
+    """The field of the time, or a date and a clock; and the error if they need a format."""
     clock = next((field for field in fields if _CLOCK.fullmatch(field.commonest)), None)
     candidates = [f for f in fields if f is not clock and not f.named(_NOT_THE_TIME)]
     # A time of day says more than the date that a partition is named by.

@@ -71,6 +71,10 @@ class Field:
         return 2 <= len(self.values) <= _FEW
 
     @property
+    def is_scale(self) -> bool:
+        return self.numbers is not None and len(self.values) > 2
+
+    @property
     def is_count(self) -> bool:
         numbers = self.numbers
         return numbers is not None and bool(((numbers >= 0) & (numbers % 1 == 0)).all())

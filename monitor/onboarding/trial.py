@@ -1,4 +1,7 @@
-"""What the settings would do: to the stored history, and with a sample of records."""
+"""What the settings would do: to the stored history, and with a sample of records.
+
+The fields of these results are the keys in the JSON of `fairmon check`.
+"""
 
 from collections.abc import Iterable
 from contextlib import closing
@@ -8,7 +11,7 @@ import numpy as np
 
 from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counter import Counter, Intake, Rows
+from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.model_reader import Screened
@@ -27,7 +30,7 @@ class Preview:
     """What the settings would do to the store."""
 
     models: list[str]
-    afresh: dict[str, list[str]] = field(default_factory=dict)
+    starts_afresh: dict[str, list[str]] = field(default_factory=dict)
     """By model, what these settings would do to its history."""
     to_correct: dict[str, str] = field(default_factory=dict)
     """By model, the part of its history that is kept, but was counted otherwise."""
@@ -46,8 +49,8 @@ class SampleRecord:
 @dataclass
 class ModelTrial:
     model: str
+    period: tuple[float, float] | None = None
     first: list[SampleRecord] = field(default_factory=list)
-    span: tuple[float, float] | None = None
     groups: dict[str, dict[str, Rate]] = field(default_factory=dict)
     values: dict[str, list[str]] = field(default_factory=dict)
     """The outcome's values, by what each was taken for."""
@@ -91,7 +94,9 @@ def try_out(counter: Counter, batches: Iterable[Batch]) -> SampleTrial:
     for batch in batches:
         intake = counter.read(batch)
         totals.add(intake)
-        _note_rejected(intake, before, records)
+        for row, reason in sorted(intake.rejected.items()):
+            if len(records.setdefault(reason, [])) < _REJECTED_RECORDS:
+                records[reason].append(before + row + 1)
         values = intake.examples | values
         for screened in intake.models:
             trial, decisions = trials[screened.model.name], screened.decisions
@@ -105,7 +110,7 @@ def try_out(counter: Counter, batches: Iterable[Batch]) -> SampleTrial:
         trial, counts = trials[model.name], tally.counts.get((model.name, Facet.TOTAL))
         if counts is None:
             continue
-        trial.span = tally.spans[model.name] if model.fields.time else None
+        trial.period = tally.spans[model.name] if model.fields.time else None
         trial.groups = {g.name: Breakdown.of(counts, g.name).totals for g in model.groupings}
         trial.values = {kind: seen for kind, seen in counter.outcome_values(model).items() if seen}
         for measure in model.measures:
@@ -114,13 +119,6 @@ def try_out(counter: Counter, batches: Iterable[Batch]) -> SampleTrial:
             n = table.n[:, np.array(table.levels) != UNKNOWN].sum()
             trial.means[measure.field] = float(table.sum.sum() / n) if n else None
     return SampleTrial(tally.rows, records, values, list(trials.values()))
-
-
-def _note_rejected(intake: Intake, before: int, records: dict[str, list[int]]) -> None:
-    for row, reason in sorted(intake.rejected.items()):
-        numbers = records.setdefault(reason, [])
-        if len(numbers) < _REJECTED_RECORDS:
-            numbers.append(before + row + 1)
 
 
 def _no_numbers(screened: Screened) -> dict[str, str]:

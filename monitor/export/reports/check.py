@@ -9,19 +9,9 @@ from monitor.onboarding.trial import ModelTrial, Preview, SampleTrial
 
 
 def as_json(preview: Preview, trial: SampleTrial | None) -> dict[str, Any]:
-    history = {
-        "starts_afresh": preview.afresh,
-        "to_correct": preview.to_correct,
-        "store_problem": preview.store_problem,
-    }
     if trial is None:
-        return {"models": [{"model": name} for name in preview.models]} | history
-    return {
-        "rows": trial.rows,
-        "rejected_records": trial.rejected_records,
-        "rejected_values": trial.rejected_values,
-        "models": list(map(_model_json, trial.models)),
-    } | history
+        return vars(preview) | {"models": [{"model": name} for name in preview.models]}
+    return vars(trial) | vars(preview) | {"models": list(map(_model_json, trial.models))}
 
 
 def document(preview: Preview, trial: SampleTrial | None) -> Document:
@@ -29,15 +19,11 @@ def document(preview: Preview, trial: SampleTrial | None) -> Document:
 
 
 def _model_json(trial: ModelTrial) -> dict[str, Any]:
-    return {
-        "model": trial.model,
-        "period": trial.span and list(map(rfc3339, trial.span)),
+    return vars(trial) | {
+        "period": trial.period and list(map(rfc3339, trial.period)),
         "first": [vars(row) | {"time": row.time and rfc3339(row.time)} for row in trial.first],
         "groups": {
             name: {group: rate._asdict() for group, rate in groups.items()}
             for name, groups in trial.groups.items()
         },
-        "values": trial.values,
-        "means": trial.means,
-        "no_numbers": trial.no_numbers,
     }
