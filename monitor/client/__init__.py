@@ -11,11 +11,12 @@ import signal
 import sys
 import threading
 import time
+from functools import partial
 from types import FrameType
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from monitor.client.encoding import lines_of
-from monitor.client.outbox import Endpoint, Limits, Outbox, Stats
+from monitor.client.outbox import Endpoint, Outbox, Stats
 
 __all__ = ["DecisionLog", "Stats"]
 
@@ -37,8 +38,8 @@ class DecisionLog:
         """Raises ValueError for an argument that can never work, but makes no connection."""
         if not (send_every > 0 and max_waiting_bytes > 0 and exit_timeout >= 0):
             raise ValueError("send_every, max_waiting_bytes and exit_timeout must be positive")
-        self._endpoint = Endpoint(url, token)
-        self._limits = Limits(send_every, max_waiting_bytes, exit_timeout)
+        endpoint = Endpoint(url, token)
+        self._new_outbox = partial(Outbox, endpoint, send_every, max_waiting_bytes, exit_timeout)
         self._outboxes: dict[int, Outbox] = {}
         _OnSigterm.install()
 
@@ -75,7 +76,7 @@ class DecisionLog:
         # By process id, since servers that fork in C run none of Python's fork hooks.
         pid = os.getpid()
         if pid not in self._outboxes:
-            outbox = Outbox(self._endpoint, self._limits, on_closed=_forget)
+            outbox = self._new_outbox()
             if self._outboxes.setdefault(pid, outbox) is outbox:  # no other thread came first
                 _close_at_exit(outbox)
         return self._outboxes[pid]
@@ -86,17 +87,12 @@ def _close_at_exit(outbox: Outbox) -> None:
     multiprocessing = sys.modules.get("multiprocessing.util")
     if multiprocessing:  # its workers skip atexit
         multiprocessing.Finalize(None, outbox.close, exitpriority=0)
-    _OnSigterm.outboxes.add(outbox)
+    Outbox.open.add(outbox)
     if not _OnSigterm.install():
         logger.warning(
             "SIGTERM may lose the last decisions: make the DecisionLog on this process's main"
             " thread, or call its close() at shutdown"
         )
-
-
-def _forget(outbox: Outbox) -> None:
-    atexit.unregister(outbox.close)
-    _OnSigterm.outboxes.discard(outbox)
 
 
 class _OnSigterm:
@@ -105,7 +101,6 @@ class _OnSigterm:
     uvicorn and multiprocessing.Pool end their processes by this signal, which skips atexit.
     """
 
-    outboxes: ClassVar[set[Outbox]] = set()
     received_in: int | None = None
     _installed_in: int | None = None
     """These are process ids, since a forked child starts afresh."""
@@ -128,7 +123,7 @@ class _OnSigterm:
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         _OnSigterm.received_in = os.getpid()
-        for outbox in list(self.outboxes):
+        for outbox in list(Outbox.open):
             if outbox.pid == os.getpid():
                 outbox.send_before_the_end()
         if callable(self._previous):

@@ -1,15 +1,16 @@
 """The decisions that wait in a model server, and the thread that posts them to the daemon."""
 
+import atexit
 import logging
 import os
 import ssl
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -35,12 +36,6 @@ class Stats(NamedTuple):
     waiting: int
 
 
-class Limits(NamedTuple):
-    send_every: float
-    max_waiting_bytes: int
-    exit_timeout: float
-
-
 class Endpoint:
     """Where the daemon takes decisions."""
 
@@ -49,9 +44,11 @@ class Endpoint:
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
             raise ValueError("write a URL like http://127.0.0.1:11980, and pass any token apart")
         # Encoding it here loads the codec, which a thread must not be importing during a fork.
-        self._host = parts.hostname.encode("idna").decode()
-        self._tls = ssl.create_default_context() if parts.scheme == "https" else None
-        self._port = parts.port or (443 if self._tls else 80)
+        host = parts.hostname.encode("idna").decode()
+        self._connect = partial(HTTPConnection, host, parts.port or 80)
+        if parts.scheme == "https":
+            tls = ssl.create_default_context()
+            self._connect = partial(HTTPSConnection, host, parts.port or 443, context=tls)
         self._path = parts.path.rstrip("/").removesuffix("/v1/decisions") + "/v1/decisions"
         self._headers = {"Content-Type": "application/x-ndjson"}
         token = (token or "").strip()
@@ -65,8 +62,7 @@ class Endpoint:
 
         Any exception means that it is worth trying again, with the same `key`.
         """
-        connection = self._connection()
-        with closing(connection):
+        with closing(self._connect(timeout=_REQUEST_SECONDS)) as connection:
             connection.request("POST", self._path, body, {**self._headers, "Idempotency-Key": key})
             response = connection.getresponse()
             if response.status in _NEVER_ACCEPTED:
@@ -76,23 +72,19 @@ class Endpoint:
             answer = msgspec.json.decode(response.read(1 << 20))
             return msgspec.convert(answer["rejected"], dict[str, int])
 
-    def _connection(self) -> HTTPConnection:
-        host, port = self._host, self._port
-        if self._tls:
-            return HTTPSConnection(host, port, timeout=_REQUEST_SECONDS, context=self._tls)
-        return HTTPConnection(host, port, timeout=_REQUEST_SECONDS)
-
 
 class Outbox:
     """One process's queue, and the thread that empties it. No I/O may happen under the lock."""
 
+    open: ClassVar[set["Outbox"]] = set()
+    """Those that must be emptied before their process ends."""
+
     def __init__(
-        self, endpoint: Endpoint, limits: Limits, on_closed: Callable[["Outbox"], None]
+        self, endpoint: Endpoint, send_every: float, max_bytes: int, exit_timeout: float
     ) -> None:
         self.pid = os.getpid()
         self._endpoint = endpoint
-        self._send_every, self._max_bytes, self._exit_timeout = limits
-        self._on_closed = on_closed
+        self._send_every, self._max_bytes, self._exit_timeout = send_every, max_bytes, exit_timeout
 
         self._changed = threading.Condition()
         self._lines: deque[bytes] = deque()
@@ -159,7 +151,8 @@ class Outbox:
             self._settled = self._queued
             self._lines.clear()
             self._changed.notify_all()
-        self._on_closed(self)
+        atexit.unregister(self.close)
+        Outbox.open.discard(self)
         self._report_losses()
 
     def stats(self) -> Stats:
