@@ -14,7 +14,7 @@ from monitor.counting.counter import Counter, Rows
 from monitor.counting.inputs import OnProgress
 from monitor.counting.ledger import ledger_of
 from monitor.counting.reasons import ALREADY_LOADED, REPEATS
-from monitor.sources.files import File
+from monitor.sources.files.opening import File
 from monitor.store.loaded_files import NO_MARK, LoadedFile
 
 

@@ -17,7 +17,8 @@ from monitor.counting.inputs import OnProgress, read_kind
 from monitor.counting.ledger import facets_of
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
-from monitor.sources.files import FileOrQuery, Location, read_files
+from monitor.sources.files import read_files
+from monitor.sources.files.locations import FileOrQuery, Location
 from monitor.store import loaded_files, rejections
 from monitor.store.loaded_files import LoadedFile
 from monitor.store.store import Store

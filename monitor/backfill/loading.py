@@ -10,7 +10,8 @@ from monitor.config.joins import Kind
 from monitor.config.settings import Settings
 from monitor.counting.counter import Rows
 from monitor.counting.inputs import OnProgress
-from monitor.sources.files import AnyLocation, File, parts_of
+from monitor.sources.files.locations import AnyLocation, parts_of
+from monitor.sources.files.opening import File
 from monitor.store.store import Store
 
 

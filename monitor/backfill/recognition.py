@@ -19,7 +19,8 @@ from monitor.counting.count_rows import over_time
 from monitor.counting.counts import KEYS, Counts, add, pack, unpack
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import key_of
-from monitor.sources.files import File, FileOrQuery, Location, blamed_on, partition_path
+from monitor.sources.files.locations import FileOrQuery, Location
+from monitor.sources.files.opening import File, blamed_on, partition_path
 from monitor.stats.arrays import Floats
 from monitor.stats.significance import match_beyond_chance
 

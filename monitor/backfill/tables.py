@@ -19,7 +19,8 @@ from monitor.counting.ids import joined
 from monitor.counting.inputs import OnProgress
 from monitor.counting.reasons import ALREADY_LOADED, DUPLICATE
 from monitor.sources.batch import Batch, EarlierQuery
-from monitor.sources.files import File, FileOrQuery
+from monitor.sources.files.locations import FileOrQuery
+from monitor.sources.files.opening import File
 from monitor.store.loaded_files import NO_MARK, LoadedFile
 
 PIECE_ROWS = 250_000

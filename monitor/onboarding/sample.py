@@ -21,7 +21,8 @@ from monitor.errors import InputError, SourceUnavailableError
 from monitor.onboarding.guesses import Guesses
 from monitor.sources.batch import Batch
 from monitor.sources.cells import concatenate_columns
-from monitor.sources.files import FileOrQuery, Location, column_names, parts_of, read_files
+from monitor.sources.files import column_names, read_files
+from monitor.sources.files.locations import FileOrQuery, Location, parts_of
 from monitor.sources.formats import decoder_for
 from monitor.sources.kafka import sample
 from monitor.sources.names import folded, paths_in

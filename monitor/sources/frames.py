@@ -1,16 +1,17 @@
 """Typed tables as batches: pandas, Arrow, and whatever else Arrow can take, such as polars."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
-from monitor.sources.cells import BITS, to_column
+from monitor.sources.cells import BITS, follow, to_column
 from monitor.sources.names import locate, one_column, paths_in, require
-from monitor.sources.records import from_mappings
 from monitor.sources.total_rows import without_totals
 
 BATCH_ROWS = 250_000
@@ -25,11 +26,10 @@ def read_frame(
     names, columns = _columns_of(frame)
     wanted = {*fields, *optional}
     roots = roots_of(wanted, names)
-    require([field for field in fields if not roots_of([field], names)], names)
     arrays = [_as_arrow(columns[index]) for index in roots]
     table = flattened(pa.table(arrays, names=[names[index] for index in roots]))
     paths = names_in(table)
-    require(fields, [*paths, *names])
+    require(fields, [*names, *paths])
 
     def rescan(field: str) -> Iterator[pa.Array]:
         return (batch.columns[field] for batch in read_frame(frame, [field]))
@@ -48,8 +48,7 @@ def frame_names(frame: Any) -> tuple[list[str], int]:
 
 def roots_of(fields: Collection[str], names: Sequence[str]) -> list[int]:
     """The columns that are one of the fields, or may hold one."""
-    steps = [field.split(".") for field in fields]
-    prefixes = {".".join(path[: depth + 1]) for path in steps for depth in range(len(path))}
+    prefixes = {prefix for field in fields for prefix in _prefixes(field)}
     return sorted({index for places in locate(prefixes, names).values() for index in places})
 
 
@@ -64,8 +63,8 @@ def names_in(table: pa.Table) -> list[str]:
     """The columns of a flattened table, and what its first rows hold in lists and maps."""
     names: list[str] = []
     for name, column in zip(table.column_names, table.columns, strict=True):
-        nested = pa.types.is_nested(column.type)
-        names += paths_in(_records(name, column[:_SAMPLE_ROWS])) if nested else [name]
+        values = _as_python(column[:_SAMPLE_ROWS]) if pa.types.is_nested(column.type) else [None]
+        names += paths_in({name: value} for value in values)
     return names
 
 
@@ -74,7 +73,7 @@ def columns_for(
 ) -> dict[str, pa.Array]:
     """Each field that is among `names`, out of a flattened table."""
     return {
-        field: one_column(field, _columns_at(table, {names[index] for index in places}))
+        field: one_column(field, list(_columns_at(table, {names[index] for index in places})))
         for field, places in locate(fields, names).items()
     }
 
@@ -85,31 +84,35 @@ def has_few_values(column: pa.Array) -> bool:
     return bool(len(probe) == _PROBED_ROWS and len(probe.unique()) < _PROBED_ROWS / 2)
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    """Arrow would copy even a column that is in one piece already."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def encode_repeats(column: pa.Array) -> pa.Array:
     """Dictionary-encoded where values repeat, so that all later work is done once a value."""
     return column.dictionary_encode() if has_few_values(column) else column
 
 
-def _columns_at(table: pa.Table, paths: Collection[str]) -> list[pa.Array]:
-    found = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_nested(column.type):
-            inside = [path for path in paths if f"{path}.".startswith(f"{name}.")]
-            found += [_values_inside(column, path.removeprefix(name)) for path in inside]
-        elif name in paths:
-            whole = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            found.append(_plain(whole))
-    return found
+def _prefixes(path: str) -> Iterator[str]:
+    """Of `a.b.c` they are `a`, `a.b` and `a.b.c`."""
+    return accumulate(path.split("."), "{}.{}".format)
 
 
-def _values_inside(column: pa.ChunkedArray, steps: str) -> pa.Array:
-    """What a column of lists or maps holds at steps such as `.0` or `.age`."""
-    field = f"column{steps}"
-    return from_mappings(_records("column", column), [field], {}).columns[field]
+def _columns_at(table: pa.Table, paths: Collection[str]) -> Iterator[pa.Array]:
+    """The columns of these names, and what lists and maps hold at these paths."""
+    for path in sorted(paths):
+        for name in _prefixes(path):
+            for column in map(table.column, table.schema.get_all_field_indices(name)):
+                if pa.types.is_nested(column.type):
+                    steps = path.removeprefix(name).split(".")[1:]
+                    yield to_column(follow(_as_python(column), steps))
+                elif name == path:
+                    yield _plain(in_one_piece(column))
 
 
-def _records(name: str, column: pa.ChunkedArray) -> list[dict[str, Any]]:
-    return [{name: value} for value in column.to_pylist(maps_as_pydicts="lossy")]
+def _as_python(column: pa.ChunkedArray) -> list[Any]:
+    return list(column.to_pylist(maps_as_pydicts="lossy"))
 
 
 def _plain(column: pa.Array) -> pa.Array:
@@ -133,8 +136,6 @@ def _plain(column: pa.Array) -> pa.Array:
 
 def _columns_of(frame: Any) -> tuple[list[str], list[Any]]:
     """The names, and the columns as pandas or Arrow holds them. A named index is a column too."""
-    import pandas as pd  # slow to import, and files do not need it
-
     if isinstance(frame, pd.DataFrame):
         index_names: list[Any] = list(frame.index.names)
         levels = [name for name in index_names if name and name not in frame.columns]
@@ -151,8 +152,6 @@ def _columns_of(frame: Any) -> tuple[list[str], list[Any]]:
 
 def _frame_of(columns: Mapping[Any, Any]) -> Any:
     """A frame of these columns. A model's output of shape (n, 1) is a column too."""
-    import pandas as pd
-
     flat = {}
     for name, column in columns.items():
         shape = getattr(column, "shape", ())

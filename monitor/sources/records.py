@@ -1,10 +1,7 @@
 """What all decoders share: records as Python objects, and why one could not be read."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
-
-from monitor.sources.batch import Batch
-from monitor.sources.cells import pick_keys, to_columns
 
 MAX_RECORD_BYTES = 4 << 20
 
@@ -19,13 +16,6 @@ AllHeaders = Sequence[Headers] | None
 
 class UnreadableError(Exception):
     """A message cannot be read. The argument is the reason under which it is rejected."""
-
-
-def from_mappings(
-    records: Sequence[Mapping[str, Any]], fields: Collection[str], unreadable: Mapping[int, str]
-) -> Batch:
-    """A batch of these fields. An unreadable record must be there too, as an empty mapping."""
-    return Batch(len(records), to_columns(pick_keys(records, fields)), unreadable)
 
 
 def read_each(

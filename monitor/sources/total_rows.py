@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from monitor.sources.batch import Batch
+from monitor.stats.arrays import Floats
 
 TOTALS = r"(?i)^\W*(all|overall|(grand |sub-? ?)?totals?|sum|gesamt|insgesamt|summe)\W*$"
 _MOST_ROWS = 50_000
@@ -18,11 +18,13 @@ def without_totals(batch: Batch) -> Batch:
     """Rejects the rows that are labelled like totals, where a column of counts adds up to them."""
     if batch.size > _MOST_ROWS:
         return batch
+    with_labels = list(filter(_has_label_of_totals, batch.columns.values()))
+    counts = np.array(list(map(_counts, batch.columns.values())) if with_labels else [])
     is_total = np.zeros(batch.size, bool)
-    for column in filter(_has_label_of_totals, batch.columns.values()):
+    for column in with_labels:
         found = pc.match_substring_regex(column.cast(pa.string()), TOTALS)
         labelled = np.asarray(found.fill_null(False))
-        if any(_adds_up(counts, labelled) for counts in batch.columns.values()):
+        if _any_adds_up(counts[:, labelled], counts[:, ~labelled]):
             is_total |= labelled
     if not is_total.any():
         return batch
@@ -38,16 +40,20 @@ def _has_label_of_totals(column: pa.Array) -> bool:
     return is_text and bool(pc.match_substring_regex(values, TOTALS).true_count)
 
 
-def _adds_up(column: pa.Array, labelled: NDArray[np.bool_]) -> bool:
-    """Whether the column's counts in the `labelled` rows are sums of those in the others."""
+def _counts(column: pa.Array) -> Floats:
+    """Each cell as a whole number, or 0."""
     try:
         text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     except pa.ArrowException:  # a type that has no text holds no counts
-        return False
+        return np.zeros(len(column))
     is_count = pc.match_substring_regex(text, r"^\d+(\.0+)?$")
-    counts = pc.if_else(is_count, text, "0").cast(pa.float64()).fill_null(0).to_numpy()
-    totals, parts = counts[labelled], counts[~labelled]
-    if not parts.any() or totals.max() <= parts.max():
-        return False
+    return np.asarray(pc.if_else(is_count, text, "0").cast(pa.float64()).fill_null(0))
+
+
+def _any_adds_up(totals: Floats, parts: Floats) -> bool:
+    """Whether any column's totals are sums of its parts. Both are by column, then by row."""
+    possible = parts.any(axis=1) & (totals.max(axis=1, initial=0) > parts.max(axis=1, initial=0))
+    total, whole = totals[possible].sum(axis=1), parts[possible].sum(axis=1)
     # Subtotals hold each row once more. A lone total may include rows that are withheld.
-    return bool(totals.sum() % parts.sum() == 0 or (len(totals) == 1 and totals[0] > parts.sum()))
+    is_lone = totals.shape[1] == 1
+    return bool((total % whole == 0).any() or (is_lone and (total > whole).any()))

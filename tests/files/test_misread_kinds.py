@@ -225,3 +225,8 @@ def test_a_score_that_equals_a_32_bit_threshold_reaches_it():
 def test_percentages_are_not_held_against_a_threshold_under_one(audited):
     flags = "--group", "sex", "--outcome", "p", "--threshold", "0.5"
     assert "45%" in audited("sex,p\nF,45%\nM,80%\n", *flags)
+
+
+def test_a_category_of_totals_that_no_row_has_is_passed_over():
+    sex = pd.Categorical(LOG.sex, ["F", "M", "All"])
+    assert from_python({"sex": sex, "y": (LOG.result == "hired").astype(int)}) == RIGHT

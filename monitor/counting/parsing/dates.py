@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -100,8 +101,6 @@ def read_written(text: pa.StringArray) -> WrittenTimes:
 
 def read_by_format(text: pa.StringArray, format: str) -> Floats:
     """Reads by a strptime format, with NaN where a value does not fit. A bad format raises."""
-    import pandas as pd  # slow to import, and seldom needed
-
     values = _with_leading_zeros(pc.utf8_trim_whitespace(text), format).to_pandas()
     values = values.mask(values.isin(["now", "today"]))
     times = pd.to_datetime(values, format=format, errors="coerce", utc=True)

@@ -19,22 +19,11 @@ from monitor.sources.batch import Batch, concatenate
 from monitor.sources.files.delimited import DelimitedReader
 from monitor.sources.files.json_records import JsonReader, is_json
 from monitor.sources.files.locations import AnyLocation, FileOrQuery, Location, parts_of
-from monitor.sources.files.opening import File, blamed_on, first_block, partition_path
-from monitor.sources.names import locate, tidy
+from monitor.sources.files.opening import File, blamed_on, first_block
+from monitor.sources.names import locate, require, tidy
 from monitor.sources.total_rows import without_totals
 
-__all__ = [
-    "AnyLocation",
-    "File",
-    "FileOrQuery",
-    "Location",
-    "blamed_on",
-    "column_names",
-    "partition_path",
-    "parts_of",
-    "read_files",
-    "total_bytes",
-]
+__all__ = ["AnyLocation", "Location", "column_names", "parts_of", "read_files", "total_bytes"]
 
 _DEFAULTS = FileOptions()
 _QUERY_SIZE = 1000
@@ -63,13 +52,8 @@ class Reader(Protocol):
     names: list[str]
     """Of its columns, as they are written."""
 
-    def batches(
-        self, fields: Collection[str], required: Collection[str]
-    ) -> Iterator[tuple[Batch, float]]:
-        """Each batch, with the share of the whole that has been read.
-
-        It must raise InputError if one of the `required` fields is missing.
-        """
+    def batches(self, fields: Collection[str]) -> Iterator[tuple[Batch, float]]:
+        """Each batch, of those fields that it has, with the share that has been read."""
 
 
 def read_files(
@@ -139,7 +123,9 @@ def _read(
         # A column in the file wins over a folder of its name.
         constant = (wanted & in_folders.keys()) - locate(wanted, reader.names).keys()
         in_file = wanted - constant
-        for number, (batch, share) in enumerate(reader.batches(in_file, required & in_file)):
+        if not isinstance(reader, JsonReader):  # which knows its names only at the end
+            require(required & in_file, reader.names)
+        for number, (batch, share) in enumerate(reader.batches(in_file)):
             added = {field: _repeated(in_folders[field], batch.size) for field in constant}
             whole = replace(batch, columns={**batch.columns, **added})
             # A table that has totals is short enough for one batch.

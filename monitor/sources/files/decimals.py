@@ -1,6 +1,6 @@
 """Numbers as spreadsheets write them, 0,5 and 1.234,5 and 1,234.5, rewritten with a bare point."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,31 +32,36 @@ _SPACED = _whole_cell(rf"{_SPACED_DIGITS}(?:\.\d+)?")
 
 _Fits = dict[str, pa.Array]
 """By decimal mark, whether each value is a number with that mark. 1,234 fits both."""
+_Columns = Mapping[str, pa.Array]
+_Rescan = Callable[[Collection[str]], Iterable[_Columns]]
 
 
 class DecimalMarks:
     """Reads one file's numbers. 1,234 takes the mark that its column, or else another, shows."""
 
-    def __init__(
-        self, stated: str | None, doubt_points: bool, rescan: Callable[[str], Iterable[pa.Array]]
-    ) -> None:
+    def __init__(self, stated: str | None, doubt_points: bool, rescan: _Rescan) -> None:
         self._stated = stated
         self._doubt_points = doubt_points
         """Where semicolons separate, 1.234 is as likely to be a thousand as to be one."""
         self._rescan = rescan
         self._marks: dict[str, str] = {}
 
-    def with_points(self, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+    def with_points(self, columns: _Columns) -> dict[str, pa.Array]:
         """The same text columns, with their numbers rewritten. Other cells stay as they are."""
         values = {field: _values(column) for field, column in columns.items()}
         fits = {field: _fits(cells) for field, cells in values.items() if self._may_change(cells)}
+        unclear = {}
         for field in fits:
-            mark = _shown_by(fits[field])
-            if mark:
-                self._marks.setdefault(field, mark)
+            if not (self._learn(field, fits[field]) or self._stated):
+                fitting = values[field].filter(pc.and_(*fits[field].values()))
+                if numbers := fitting.filter(pc.match_substring_regex(fitting, "[.,]")):
+                    unclear[field] = numbers[0].as_py().strip()
+        if unclear:
+            self._settle(unclear, values)
         result = dict(columns)
         for field in fits:
-            rewritten = self._rewritten(field, fits[field], values)
+            mark = self._stated or self._marks.get(field, "point")
+            rewritten = _rewritten(values[field], fits[field], mark)
             if pa.types.is_dictionary(columns[field].type):
                 rewritten = pa.DictionaryArray.from_arrays(columns[field].indices, rewritten)
             result[field] = rewritten
@@ -76,36 +81,37 @@ class DecimalMarks:
             return False
         return bool(pc.match_substring_regex(column, _SPACED).true_count)
 
-    def _rewritten(self, field: str, fits: _Fits, values: Mapping[str, pa.Array]) -> pa.Array:
-        column = values[field]
-        fits_both = pc.and_(fits["comma"], fits["point"])
-        unclear = column.filter(fits_both)
-        unclear = unclear.filter(pc.match_substring_regex(unclear, "[.,]"))
-        settled = self._mark(field, unclear[0].as_py(), values) if len(unclear) else "point"
-        for mark, fit in fits.items():
-            rows = (fit if mark == settled else pc.and_not(fit, fits_both)).fill_null(False)
-            if rows.true_count:
-                bare = pc.replace_substring_regex(column.filter(rows), _THOUSANDS[mark], "")
-                column = pc.replace_with_mask(column, rows, pc.replace_substring(bare, ",", "."))
-        return column
+    def _learn(self, field: str, fits: _Fits) -> bool:
+        """Whether the field's mark is known by now. The first that its numbers show stays."""
+        if mark := _shown_by(fits):
+            self._marks.setdefault(field, mark)
+        return field in self._marks
 
-    def _mark(self, field: str, unclear: str, values: Mapping[str, pa.Array]) -> str:
-        """As stated, or as the whole column shows, or else as the other columns agree."""
-        known = self._stated or self._marks.get(field)
-        if known:
-            return known
-        for column in self._rescan(field):
-            mark = _shown_by(_fits(_values(column)))
-            if mark:
-                return self._marks.setdefault(field, mark)
+    def _settle(self, unclear: Mapping[str, str], values: _Columns) -> None:
+        """Each field takes the mark that its whole column shows, or else that the others show."""
+        for columns in self._rescan(unclear):
+            known = [self._learn(field, _fits(_values(columns[field]))) for field in unclear]
+            if all(known):
+                return
         shown = set(filter(None, (_shown_by(_fits(column)) for column in values.values())))
-        if len(shown) != 1:
-            raise InputError(
-                f"the number '{unclear.strip()}' in {field!r} is ambiguous, since its"
-                " mark may be for decimals or for thousands:"
-                " set files.decimal (--decimal) to point or comma"
-            )
-        return self._marks.setdefault(field, shown.pop())
+        for field, number in unclear.items():
+            if field not in self._marks and len(shown) != 1:
+                raise InputError(
+                    f"the number '{number}' in {field!r} is ambiguous, since its"
+                    " mark may be for decimals or for thousands:"
+                    " set files.decimal (--decimal) to point or comma"
+                )
+        self._marks = dict.fromkeys(unclear, min(shown)) | self._marks
+
+
+def _rewritten(column: pa.Array, fits: _Fits, settled: str) -> pa.Array:
+    """A number that fits both marks has the `settled` one."""
+    for mark, fit in fits.items():
+        rows = (fit if mark == settled else pc.and_not(fit, fits[settled])).fill_null(False)
+        if rows.true_count:
+            bare = pc.replace_substring_regex(column.filter(rows), _THOUSANDS[mark], "")
+            column = pc.replace_with_mask(column, rows, pc.replace_substring(bare, ",", "."))
+    return column
 
 
 def _values(column: pa.Array) -> pa.Array:

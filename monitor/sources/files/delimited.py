@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from monitor.sources.files.layout import find_layout
 from monitor.sources.files.opening import ReadText, first_block
 from monitor.sources.files.quotes import RecordCutter
 from monitor.sources.files.rows import RowParser
-from monitor.sources.names import locate, require
+from monitor.sources.names import locate
 
 _PARSERS = 2
 """Threads. With more, counting could not keep up."""
@@ -51,13 +51,9 @@ class DelimitedReader:
         self._header_bytes = len(head[: self._layout.start].encode())
         self.names = self._layout.names
 
-    def batches(
-        self, fields: Collection[str], required: Collection[str]
-    ) -> Iterator[tuple[Batch, float]]:
-        require(required, self.names)
-
-        def rescan(field: str) -> Iterator[pa.Array]:
-            return (batch.columns[field] for batch, _ in self._as_written([field]) if batch.size)
+    def batches(self, fields: Collection[str]) -> Iterator[tuple[Batch, float]]:
+        def rescan(unclear: Collection[str]) -> Iterator[Mapping[str, pa.Array]]:
+            return (batch.columns for batch, _ in self._as_written(unclear) if batch.size)
 
         has_semicolons = self._layout.delimiter == ";"
         marks = DecimalMarks(self._options.decimal, has_semicolons, rescan)

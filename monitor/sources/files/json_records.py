@@ -9,12 +9,13 @@ from typing import Any
 
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
+from monitor.sources.cells import pick_keys, to_columns
 from monitor.sources.files.opening import ReadText, first_block
 from monitor.sources.formats.inference import read_calls, sample_calls
 from monitor.sources.formats.plain_json import JsonDecoder
 from monitor.sources.formats.sagemaker import captured_cases, is_capture
 from monitor.sources.names import locate, one_column, paths_in, require
-from monitor.sources.records import MAX_RECORD_BYTES, from_mappings
+from monitor.sources.records import MAX_RECORD_BYTES
 
 _PREAMBLE = re.compile(r"(?:\s++|(?://|#|```).*+)*+")
 """Comments, and the fence of text that was copied from Markdown."""
@@ -35,10 +36,10 @@ class JsonReader:
     """Lines go to a decoder as bytes, so a bad one harms no other. Other layouts are parsed."""
 
     def __init__(
-        self, read_text: ReadText, fields: Collection[str], verbatim: Collection[str]
+        self, read_text: ReadText, required: Collection[str], verbatim: Collection[str]
     ) -> None:
-        """`fields` tell whether a lone object is a record, or holds the table."""
-        self._read_text, self._verbatim = read_text, verbatim
+        """The `required` fields tell whether a lone object is a record, or holds the table."""
+        self._read_text, self._required, self._verbatim = read_text, required, verbatim
         head = first_block(read_text)
         start = _past(_PREAMBLE, head, 0)
         self._preamble_bytes = len(head[:start].encode())
@@ -51,21 +52,19 @@ class JsonReader:
         first = next(chunks, [])
         self.names = self._names_in(first[:: len(first) // _NAMED_FROM + 1])
         is_lone_object = len(first) == 1 and not any(islice(chunks, 1))
-        lacks_fields = not fields or len(locate(fields, self.names)) < len(set(fields))
+        lacks_fields = not required or len(locate(required, self.names)) < len(set(required))
         if is_lone_object and lacks_fields and not self._is_capture:
             self._by_line = False
             documents, _ = next(self._chunks())
             self._inner_table = _table_in(documents[0])
             self.names = self._names_in(self._inner_table[:_NAMED_FROM]) or self.names
 
-    def batches(
-        self, fields: Collection[str], required: Collection[str]
-    ) -> Iterator[tuple[Batch, float]]:
+    def batches(self, fields: Collection[str]) -> Iterator[tuple[Batch, float]]:
         """A key may first appear late, so a field is missing only once all has been read."""
         places = locate(fields, self.names)
         keys = {field: [field] for field in fields}
         keys |= {field: [self.names[index] for index in places[field]] for field in places}
-        unseen, is_empty = set(required) - set(places), True
+        unseen, is_empty = set(self._required).intersection(fields) - set(places), True
         for batch, share in self._decoded(keys):
             if share == 1 and not self.names and len(batch.unreadable) == batch.size:
                 raise InputError("no record in it is a valid JSON object")
@@ -208,7 +207,7 @@ def _named(names: list[Any], row: Any) -> dict[str, Any] | None:
 def _batch_of(values: Sequence[Any], paths: Collection[str]) -> Batch:
     unreadable = {row: "malformed" for row, value in enumerate(values) if type(value) is not dict}
     records = [value if type(value) is dict else {} for value in values]
-    return from_mappings(records, paths, unreadable)
+    return Batch(len(records), to_columns(pick_keys(records, paths)), unreadable)
 
 
 def _invalid(error: ValueError, first_line: int, has_more: bool) -> InputError:

@@ -19,7 +19,7 @@ from monitor.sources.batch import Batch
 from monitor.sources.cells import to_column
 from monitor.sources.files.locations import Location
 from monitor.sources.frames import columns_for, encode_repeats, roots_of
-from monitor.sources.names import locate, require
+from monitor.sources.names import locate
 
 _ROWS = 50_000
 _POSTGRESQL = re.compile(r"^postgres(ql)?(\+\w+)?://")
@@ -48,10 +48,7 @@ class QueryReader:
         self._subquery = f"(\n{query}\n) q"
         self.names = self._names()
 
-    def batches(
-        self, fields: Collection[str], required: Collection[str]
-    ) -> Iterator[tuple[Batch, float]]:
-        require(required, self.names)
+    def batches(self, fields: Collection[str]) -> Iterator[tuple[Batch, float]]:
         used = [self.names[index] for index in roots_of(fields, self.names) or [0]]
         for table, share in self._roughly_in_order(used):
             found = columns_for(fields, table, used)

@@ -12,7 +12,7 @@ import pyarrow.csv
 from monitor.sources.batch import Batch
 from monitor.sources.files.layout import Layout
 from monitor.sources.files.quotes import BROKEN
-from monitor.sources.frames import encode_repeats
+from monitor.sources.frames import encode_repeats, in_one_piece
 from monitor.sources.names import one_column
 from monitor.sources.total_rows import TOTALS
 
@@ -87,13 +87,8 @@ class RowParser:
                 column_types={str(index): pa.string() for index in self._used},
             ),
         )
-        columns = {
-            index: encode_repeats(
-                cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-            )
-            for index, cells in zip(self._used, table.columns, strict=True)
-        }
-        return columns, ragged
+        columns = (encode_repeats(in_one_piece(cells)) for cells in table.columns)
+        return dict(zip(self._used, columns, strict=True)), ragged
 
     def _may_hold_filler(self, columns: ColumnsByPlace, ragged: dict[int, str]) -> bool:
         """A quick test, which spares most blocks the slow search for filler."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,7 +22,6 @@ from monitor.sources.frames import (
     read_frame,
     roots_of,
 )
-from monitor.sources.names import require
 
 _FIRST_ROWS = 1000
 _TEXT = (pa.string(), pa.large_string())
@@ -38,10 +38,7 @@ class ParquetReader:
                 first = flattened(self._first_rows(parquet, self._schema.names))
             self.names = names_in(first)
 
-    def batches(
-        self, fields: Collection[str], required: Collection[str]
-    ) -> Iterator[tuple[Batch, float]]:
-        require(required, self.names)
+    def batches(self, fields: Collection[str]) -> Iterator[tuple[Batch, float]]:
         names = self._schema.names
         roots = sorted({names[index] for index in roots_of(fields, names)})
         with self._source.open_seekable() as file:
@@ -78,19 +75,14 @@ class StataReader:
         with self._reader() as reader:
             self.names = list(reader.variable_labels())
 
-    def batches(
-        self, fields: Collection[str], required: Collection[str]
-    ) -> Iterator[tuple[Batch, float]]:
-        require(required, self.names)
+    def batches(self, fields: Collection[str]) -> Iterator[tuple[Batch, float]]:
         with self._reader() as reader:
             for frame in reader:
-                for batch in read_frame(frame, required, optional=fields):
+                for batch in read_frame(frame, (), optional=fields):
                     yield batch, 0
 
     @contextmanager
     def _reader(self) -> Iterator[Any]:
-        import pandas as pd  # slow to import, and Parquet does not need it
-
         try:
             with (
                 self._source.open_seekable() as file,
