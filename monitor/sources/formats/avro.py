@@ -1,9 +1,7 @@
 """Avro records of one schema."""
 
 import json
-import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -17,8 +15,6 @@ from monitor.sources.records import UnreadableError, read_each
 
 # Counting reads these as they are stored, far faster than as objects.
 _LEFT_RAW = ("timestamp-millis", "timestamp-micros", "timestamp-nanos", "uuid")
-_AT_ONCE = 100
-_MARK_BYTES = 8
 
 
 class AvroReader:
@@ -30,20 +26,13 @@ class AvroReader:
         for text in [*referenced, str(schema.schema_str)]:
             written = json.loads(text, object_hook=_with_lenient_logical_type)
             self._schema = parse_schema(written, self._named)
-        self._run_schema = parse_schema(_run_of(written), dict(self._named))
-        self._mark = secrets.token_bytes(_MARK_BYTES)
         self._fields = fields
         self._32_bit_fields = [
             field for field in fields if "float" in self._types_at(self._schema, field.split("."))
         ]
 
     def cells(self, payloads: Sequence[bytes], /) -> tuple[Cells, dict[int, str]]:
-        records: list[Any] = []
-        unreadable: dict[int, str] = {}
-        for start in range(0, len(payloads), _AT_ONCE):
-            run, failed = self._read_run(payloads[start : start + _AT_ONCE])
-            records += run
-            unreadable |= {start + row: reason for row, reason in failed.items()}
+        records, unreadable = read_each(self._read, payloads, {})
         cells = pick_keys(records, self._fields)
         for field in self._32_bit_fields:
             cells[field] = as_written(cells[field])
@@ -52,21 +41,6 @@ class AvroReader:
     def records(self, payloads: Sequence[bytes], /) -> list[dict[str, Any]]:
         records, _ = read_each(self._read, payloads)
         return list(filter(None, records))
-
-    def _read_run(self, payloads: Sequence[bytes]) -> tuple[list[Any], dict[int, str]]:
-        """One call reads them all as an array, with a mark after each that no producer knows.
-
-        If every mark is found in its place, each message was exactly one record.
-        """
-        one_more, no_more = b"\2", b"\0"
-        array = one_more + (self._mark + one_more).join(payloads) + self._mark + no_more
-        with suppress(Exception):  # as in `read_each`, which then finds the culprits
-            run: Any = schemaless_reader(BytesIO(array), self._run_schema, None)
-            records = [item["record"] for item in run["items"] if item["mark"] == self._mark]
-            in_place = len(records) == len(run["items"]) == len(payloads)
-            if in_place and set(map(type, records)) == {dict}:
-                return records, {}
-        return read_each(self._read, payloads, {})
 
     def _read(self, payload: bytes) -> Any:
         stream = BytesIO(payload)
@@ -93,18 +67,6 @@ class AvroReader:
         else:
             named = [field for field in schema.get("fields", ()) if field["name"] == path[0]]
             yield from self._types_at([field["type"] for field in named], path[1:])
-
-
-def _run_of(schema: Any) -> dict[str, Any]:
-    """The schema of the array that `_read_run` reads."""
-
-    def record(name: str, **types: Any) -> dict[str, Any]:
-        fields = [{"name": field, "type": kind} for field, kind in types.items()]
-        return {"type": "record", "name": f"_fairmon_{name}", "fields": fields}
-
-    mark = {"type": "fixed", "name": "_fairmon_mark", "size": _MARK_BYTES}
-    item = record("item", record=schema, mark=mark)
-    return record("run", items={"type": "array", "items": item})
 
 
 def _with_lenient_logical_type(part: dict[str, Any]) -> dict[str, Any]:
