@@ -75,11 +75,8 @@ class _FileLoad:
         return f"{self.content.digest} rejected", f"{self.content.digest} {ledger_of(model)}"
 
     def _trials_of(self, model: Model) -> set[str]:
-        scope, marks = (
-            self.loader.scope(model, self.kind),
-            self.loader.find_marks(self._trial_digests(model)),
-        )
-        return {mark.digest for mark in marks if mark.ledger == scope}
+        marks = self.loader.find_marks(self._trial_digests(model))
+        return {mark.digest for mark in marks if mark.ledger == self.loader.scope(model, self.kind)}
 
     def _load(self, earlier: _Earlier, models: list[Model]) -> Rows:
         if earlier.is_whole and earlier.records and not earlier.deleted:

@@ -25,7 +25,7 @@ _PLACE = ["time", "attribute"]
 _LONGEST_BUCKET = 25 * 3600
 
 
-def fill(
+def fill_gaps(
     store: Store, settings: Settings, paths: Sequence[AnyLocation], now: float, progress: OnProgress
 ) -> BackfillResult:
     """Adds the buckets in which an attribute has no counts."""

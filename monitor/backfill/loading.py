@@ -15,7 +15,7 @@ from monitor.sources.files.opening import File
 from monitor.store.store import Store
 
 
-def load(
+def load_sources(
     store: Store,
     settings: Settings,
     sources: Sequence[AnyLocation],

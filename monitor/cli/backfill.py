@@ -41,7 +41,8 @@ def backfill(
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Load history into the store. Loading a file, table or query twice counts each row once."""
-    from monitor.backfill import filling, loading
+    from monitor.backfill.filling import fill_gaps
+    from monitor.backfill.loading import load_sources
     from monitor.config.load import load_settings
     from monitor.counting.inputs import parse_joins
     from monitor.export.rendering.json import dumps
@@ -62,9 +63,9 @@ def backfill(
     settings.require_times()
     with closing(Store(settings.store)) as store, reading_progress() as show:
         if fill:
-            result = filling.fill(store, settings, sources, time.time(), show)
+            result = fill_gaps(store, settings, sources, time.time(), show)
         else:
-            result = loading.load(store, settings, sources, joins, time.time(), show)
+            result = load_sources(store, settings, sources, joins, time.time(), show)
         loaded = list(filter(store.span, settings.models))
         with store.transaction() as connection:
             history.note_loading(connection, loaded, time.time())

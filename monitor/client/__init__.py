@@ -5,7 +5,6 @@ decisions.log(model="credit_score_v2", decision="approved", city_tier="tier_2")
 """
 
 import atexit
-import logging
 import os
 import signal
 import sys
@@ -16,11 +15,9 @@ from types import FrameType
 from typing import Any, Self
 
 from monitor.client.encoding import lines_of
-from monitor.client.outbox import Endpoint, Outbox, Stats
+from monitor.client.outbox import Endpoint, Outbox, Stats, logger
 
 __all__ = ["DecisionLog", "Stats"]
-
-logger = logging.getLogger(__name__)
 
 
 class DecisionLog:

@@ -10,7 +10,7 @@ from monitor.sources.batch import Batch
 from monitor.sources.formats.body import MAX_BODY_BYTES, TooLargeError, split_body
 from monitor.sources.formats.kserve import KServeDecoder
 from monitor.sources.formats.plain_json import JsonDecoder
-from monitor.sources.formats.roles import verbatim_fields, worded_fields
+from monitor.sources.formats.roles import optional_fields, verbatim_fields, worded_fields
 from monitor.sources.records import AllHeaders, Headers, Record
 
 __all__ = ["MAX_BODY_BYTES", "Headers", "TooLargeError", "decoder_for", "split_body"]
@@ -32,15 +32,17 @@ class Decoder(Protocol):
 
 def decoder_for(settings: Format, fields: Iterable[str], models: Sequence[Model] = ()) -> Decoder:
     """`models` say what the fields are for, where a format leaves a value open to two readings."""
-    if settings.schema_registry:
-        try:
-            from monitor.sources.formats.framed import FramedDecoder
-        except ImportError:
-            raise InputError("`schema_registry` needs: pip install 'fairmon[confluent]'") from None
-        return FramedDecoder(settings.schema_registry, fields, models)
+    fields = sorted(fields)
     if settings.type == "kserve":
         return KServeDecoder(fields)
-    return JsonDecoder(fields, verbatim_fields(models))
+    plain = JsonDecoder(fields, verbatim_fields(models))
+    if not settings.schema_registry:
+        return plain
+    try:
+        from monitor.sources.formats.framed import FramedDecoder
+    except ImportError:
+        raise InputError("`schema_registry` needs: pip install 'fairmon[confluent]'") from None
+    return FramedDecoder(settings.schema_registry, fields, plain, optional_fields(models))
 
 
 def posted_decoder(fields: Iterable[str], models: Sequence[Model]) -> Decoder:

@@ -1,13 +1,12 @@
 """Messages that name their schema in a Schema Registry: Avro, Protobuf or JSON Schema."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Protocol
 from uuid import UUID
 
 from monitor.config.formats import SchemaRegistry
-from monitor.config.model import Model
 from monitor.errors import SourceUnavailableError
 from monitor.sources.batch import Batch, concatenate
 from monitor.sources.cells import Cells, scatter, to_columns
@@ -15,7 +14,6 @@ from monitor.sources.formats.avro import AvroReader
 from monitor.sources.formats.plain_json import JsonDecoder, small_parts
 from monitor.sources.formats.protobuf import ProtobufReader
 from monitor.sources.formats.registry import Registry
-from monitor.sources.formats.roles import optional_fields, verbatim_fields
 from monitor.sources.records import MAX_RECORD_BYTES, AllHeaders, Headers, Record, UnreadableError
 
 _HEADER = "__value_schema_id"
@@ -38,12 +36,11 @@ class FramedDecoder:
     needs_headers = True
 
     def __init__(
-        self, settings: SchemaRegistry, fields: Iterable[str], models: Sequence[Model]
+        self, settings: SchemaRegistry, fields: list[str], plain: JsonDecoder, optional: set[str]
     ) -> None:
-        self._fields = sorted(fields)
+        """`optional` is as for `ProtobufReader`."""
         self._registry = Registry(settings)
-        self._json = JsonDecoder(self._fields, verbatim_fields(models))
-        self._optional = optional_fields(models)
+        self._fields, self._json, self._optional = fields, plain, optional
         self._reader = lru_cache(_SCHEMAS_KEPT)(self._new_reader)
 
     def decode(self, values: Sequence[Any], headers: AllHeaders = None) -> Batch:
