@@ -17,7 +17,7 @@ from monitor.counting.counts import SCHEMA, Counts, Facet
 from monitor.counting.ids import Archive
 from monitor.counting.inputs import OnProgress, read_kind
 from monitor.errors import InputError
-from monitor.sources.files import AnyLocation
+from monitor.sources.files.locations import AnyLocation
 from monitor.store.store import Store
 from monitor.store.writer import Writer
 

@@ -1,8 +1,4 @@
-"""Logs decisions to fairmon from inside a model server, without slowing or failing a request.
-
-decisions = DecisionLog("http://127.0.0.1:11980")
-decisions.log(model="credit_score_v2", decision="approved", city_tier="tier_2")
-"""
+"""Logs decisions to fairmon from inside a model server, without slowing or failing a request."""
 
 import atexit
 import os
@@ -21,7 +17,11 @@ __all__ = ["DecisionLog", "Stats"]
 
 
 class DecisionLog:
-    """Safe to share among threads, and to make before a fork: each process sends its own."""
+    """Safe to share among threads, and to make before a fork: each process sends its own.
+
+    decisions = DecisionLog("http://127.0.0.1:11980")
+    decisions.log(model="credit_score_v2", decision="approved", city_tier="tier_2")
+    """
 
     def __init__(
         self,

@@ -1,10 +1,4 @@
-"""Times that are not plain ISO 8601, such as `5 Jan 2026 3:04 PM`.
-
-Library parsers need the format beforehand, and take a microsecond a value. But a column holds few
-shapes: with its digits zeroed, `25/01/2026 15:04` is `00/00/0000 00:00`, as are most of its
-neighbours. Each shape is matched once, which tells where the digits of the year, the month and so
-on stand. Those are then read for all rows at once.
-"""
+"""Times that are not plain ISO 8601, such as `5 Jan 2026 3:04 PM`."""
 
 import re
 from collections.abc import Sequence
@@ -119,7 +113,15 @@ _ABSENT = _Span()
 
 
 class _ShapedColumn:
-    """Text values, each with its shape. A part that a value lacks reads as 0, or as no word."""
+    """Text values, each with its shape. A part that a value lacks reads as 0, or as no word.
+
+    With its digits zeroed, `25/01/2026 15:04` has the shape `00/00/0000 00:00`, as do most of its
+    neighbours. Each shape is matched once, which tells where the digits of the year, the month and
+    so on stand. Those are then read for all rows at once.
+
+    Arrow's `strptime` will not do: its version 21 reads 30 February as 2 March, and 27 refuses
+    a leap second. A regular expression for each value takes four times as long.
+    """
 
     def __init__(self, text: pa.StringArray) -> None:
         _, offset_buffer, buffer = text.buffers()

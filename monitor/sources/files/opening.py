@@ -102,7 +102,9 @@ def first_block(read_text: ReadText) -> str:
 
 def _block_in_pieces(file: IO[str]) -> Iterator[bytes]:
     for _ in range(_PIECES):
-        yield file.read(_BLOCK // _PIECES).replace("\ufeff", "").encode()
+        if not (piece := file.read(_BLOCK // _PIECES)):
+            return
+        yield piece.replace("\ufeff", "").encode()
     yield file.readline(_LONGEST_LINE_END).replace("\ufeff", "").encode()
 
 

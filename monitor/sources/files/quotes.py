@@ -1,7 +1,4 @@
-"""Cuts delimited text into whole records, so that a stray quote spoils one line and no more.
-
-Parsers let a quote that never closes swallow the rows after it, and say nothing.
-"""
+"""Cuts delimited text into whole records, so that a stray quote spoils one line and no more."""
 
 import re
 
@@ -16,6 +13,8 @@ BROKEN = "\x00broken"
 
 
 class RecordCutter:
+    """Parsers let a quote that never closes swallow the rows after it. Here it spoils one line."""
+
     def __init__(self, delimiter: str, width: int) -> None:
         self._delimiter = ord(delimiter)
         self._broken = f"{delimiter * width}{BROKEN}\n".encode()

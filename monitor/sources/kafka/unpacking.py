@@ -1,8 +1,4 @@
-"""Unpacks kafka-python's record batches, so that one bad record costs no other.
-
-The client's own reader fails for good on a header's name that is not UTF-8, and holds a whole
-batch in memory however far it unpacks. It has no setting for either.
-"""
+"""Unpacks kafka-python's record batches, so that one bad record costs no other."""
 
 from collections.abc import Iterator
 from io import BytesIO
@@ -29,6 +25,12 @@ class RejectedValue(str):
 
 
 class PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+    """Unpacks batches so that one bad record costs no other.
+
+    The client's own reader fails for good on a header's name that is not UTF-8, and holds a whole
+    batch in memory however far it unpacks. It has no setting for either.
+    """
+
     def __init__(self, offset: int, partition: Any, records: Any, **options: Any) -> None:
         super().__init__(offset, partition, _Batches(records), **options)
 
