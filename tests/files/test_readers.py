@@ -138,6 +138,12 @@ def test_a_number_takes_the_decimal_mark_of_its_column(
     assert list(map(float, columns["a"])) == numbers
 
 
+def test_each_column_is_settled_by_its_own_later_numbers(write, small_blocks):
+    rows = ["a;b", *["1,234;1,234"] * 100, "0,5;7", *["1,234;1,234"] * 100, "7;0.5"]
+    columns, _ = read(write("t.csv", "\n".join(rows)))
+    assert (columns["a"][0], columns["b"][0]) == ("1.234", "1234")
+
+
 def test_a_number_that_nothing_settles_is_refused(write):
     with pytest.raises(InputError, match=r"'1,234' in 'a' is ambiguous.*--decimal"):
         read(write("t.csv", "a;b\n1,234;x\n"))
