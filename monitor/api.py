@@ -13,9 +13,9 @@ from monitor.auditing.analyses.measures import MeasureComparison
 from monitor.auditing.analyses.versions import VersionComparison
 from monitor.auditing.counterfactual import PREDICTION, Flips, GroupFlips, flip_groups
 from monitor.auditing.investigation import Findings, investigate
-from monitor.auditing.question import Choices, Question
+from monitor.auditing.question import Question
 from monitor.auditing.sampling.from_rows import Files, Frame, from_rows
-from monitor.config.arguments import check_seed, text, texts
+from monitor.config.arguments import check_seed, texts
 from monitor.config.load import validate
 from monitor.config.model import Outcome
 from monitor.config.periods import Moment, Period
@@ -201,55 +201,12 @@ def audit(
     check_seed(seed)
     if bins is not None and not isinstance(bins, Mapping):
         raise InputError("bins: give the cuts by column, like {'age': [25, 62]}")
-    question = Question(
-        groups=texts(group),
-        outcome=text(outcome),
-        favorable=texts(favorable),
-        unfavorable=texts(unfavorable),
-        order=texts(order),
-        missing=texts(missing),
-        measures=texts(measure),
-        better=texts(better),
-        version_field=text(version_field),
-        threshold=threshold,
-        favorable_if=favorable_if,
-        references=texts(reference),
-        bins={str(field): texts(cuts) for field, cuts in (bins or {}).items()},
-        count=text(count),
-        favorable_count=text(favorable_count),
-        unfavorable_count=text(unfavorable_count),
-        strata=texts(strata),
-        score=text(score),
-        truth=text(truth),
-        merited=texts(merited),
-        time=texts(time),
-        time_format=time_format,
-        timezone=timezone,
-        floor=floor,
-        min_sample=min_sample,
-    )
-    choices = Choices(
-        features=None if features is None else texts(features),
-        controls=texts(control),
-        categorical=texts(categorical),
-        numeric=texts(numeric),
-        latest_per=text(latest_per),
-        versions=_pair(texts(versions)),
-        local_law_144=local_law_144 or exclude_small,
-        exclude_small=exclude_small,
-        seed=seed,
-    )
+    cuts = {str(field): texts(its) for field, its in (bins or {}).items()}
+    question = Question.of(locals() | {"bins": cuts})
+    if len(question.versions) not in (0, 2):
+        raise InputError("versions: give the old and the new, like ('1.4', '1.5')")
     source: Files | Frame = Frame(data)
     if isinstance(data, str | os.PathLike):
         source = Files([Location(os.fspath(data), query)], files or FileOptions())
-    if choices.versions and not question.version_field:
-        question = question.with_version_field(source.columns())
-    model = question.model(name)
-    choices.check(model)
-    return Audit(investigate(from_rows(source, [model], Period(start, end), choices), choices))
-
-
-def _pair(versions: list[str]) -> tuple[str, str] | None:
-    if len(versions) not in (0, 2):
-        raise InputError("versions: give the old and the new, like ('1.4', '1.5')")
-    return (versions[0], versions[1]) if versions else None
+    model = question.model(name, source.columns)
+    return Audit(investigate(from_rows(source, [model], Period(start, end), question), question))

@@ -125,7 +125,7 @@ def investigate(
 
 def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindings:
     model, seed = sample.model, choices.seed
-    wanted = {part.name: wanted_reference(part, choices.reference) for part in model.groupings}
+    wanted = {part.name: wanted_reference(part, choices.rule) for part in model.groupings}
     compared = compare_all(sample, wanted, seed) if model.outcome else GroupComparisons({}, [])
     raw_gaps, notes = compare_measures(sample, wanted)
     scale = None

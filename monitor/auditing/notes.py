@@ -41,16 +41,16 @@ def notes_on(
                 f"{name} has too many values to compare them all: {share:.1%} of decisions are"
                 f" under {OVERFLOW}, and are not judged. Merge values, or cut numbers into bins."
             )
-        if choices.controls and grouping.estimated:
+        if choices.control and grouping.estimated:
             yield f"{name} is not adjusted for the controls: its groups are probabilities."
         if model.strata and model.measures and name not in sample.controlled:
             yield f"Measures by {name} are not compared within strata: that takes their rows."
         yield from _hidden_by_reference(sample, name, comparisons)
     has_steps = model.outcome and len(model.outcome.order) > 2
-    if has_steps and (model.strata or choices.controls) and sample.source == STORE:
+    if has_steps and (model.strata or choices.control) and sample.source == STORE:
         yield "Only the favourable step is compared like for like: the others take the rows."
     yield from _empty_fields(sample)
-    typed = set(map(folded, [*choices.controls, *model.strata, *sample.features]))
+    typed = set(map(folded, [*choices.control, *model.strata, *sample.features]))
     for field in choices.categorical:
         if folded(field) not in typed:
             yield f"--categorical {field} changes nothing: it is no control, stratum or feature."

@@ -36,6 +36,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+Texts = list[str] | None
+"""An option that may be repeated."""
+
 
 class Finding(StrEnum):
     """What `--fail-on` can name."""
@@ -60,44 +63,36 @@ def _option(text: str, metavar: str | None = None) -> typer.models.OptionInfo:
 def audit(
     files: SourcesArgument = None,
     config: Annotated[Path | None, CONFIG] = None,
-    group: Annotated[
-        list[str] | None, _option("A column of groups. Several are also intersected.")
-    ] = None,
+    group: Annotated[Texts, _option("A column of groups. Several are also intersected.")] = None,
     outcome: Annotated[str | None, _option("The column of decisions, or of scores.")] = None,
-    favorable: Annotated[list[str] | None, _option("A value that is good for the person.")] = None,
+    favorable: Annotated[Texts, _option("A value that is good for the person.")] = None,
     unfavorable: Annotated[
-        list[str] | None, _option("A value that is bad for them. Any others are then left out.")
+        Texts, _option("A value that is bad for them. Any others are then left out.")
     ] = None,
-    missing: Annotated[list[str] | None, _option("A value that means 'not recorded'.")] = None,
-    order: Annotated[
-        list[str] | None, _option("Instead: every outcome, worst first.", "no,refer,yes")
-    ] = None,
+    missing: Annotated[Texts, _option("A value that means 'not recorded'.")] = None,
+    order: Annotated[Texts, _option("Instead: every outcome, worst first.", "no,refer,yes")] = None,
     threshold: Annotated[float | None, _option("Instead: the score that is favourable.")] = None,
     favorable_if: Annotated[
         Literal["at_least", "at_most"] | None, _option("The threshold's good side.")
     ] = None,
-    measure: Annotated[
-        list[str] | None, _option("A number that people receive, such as a price.")
-    ] = None,
+    measure: Annotated[Texts, _option("A number that people receive, such as a price.")] = None,
     better: Annotated[
-        list[str] | None, _option("Which way that is good for the person.", "lower|higher")
+        Texts, _option("Which way that is good for the person.", "lower|higher")
     ] = None,
     reference: Annotated[
-        list[str] | None, _option("A group to divide by, or highest (the default) or largest.")
+        Texts, _option("A group to divide by, or highest (the default) or largest.")
     ] = None,
-    bins: Annotated[list[str] | None, _option("Cut a number into groups.", "age=25,62")] = None,
+    bins: Annotated[Texts, _option("Cut a number into groups.", "age=25,62")] = None,
     count: Annotated[str | None, _option("The column that says how many a row stands for.")] = None,
     favorable_count: Annotated[str | None, _option("In a table of totals: the favourable.")] = None,
     unfavorable_count: Annotated[str | None, _option("In a table of totals: the others.")] = None,
-    strata: Annotated[
-        list[str] | None, _option("A column that may legitimately explain a gap.")
-    ] = None,
-    control: Annotated[list[str] | None, _option("A column to hold equal, by regression.")] = None,
+    strata: Annotated[Texts, _option("A column that may legitimately explain a gap.")] = None,
+    control: Annotated[Texts, _option("A column to hold equal, by regression.")] = None,
     categorical: Annotated[
-        list[str] | None, _option("A control or stratum whose numbers are only codes.")
+        Texts, _option("A control or stratum whose numbers are only codes.")
     ] = None,
     numeric: Annotated[
-        list[str] | None, _option("A column whose numbers are all amounts, however odd they look.")
+        Texts, _option("A column whose numbers are all amounts, however odd they look.")
     ] = None,
     latest_per: Annotated[
         str | None, _option("The column that names the person. Only their latest row counts.")
@@ -110,15 +105,11 @@ def audit(
     ] = None,
     score: Annotated[str | None, _option("The column of scores, for DI at each threshold.")] = None,
     truth: Annotated[str | None, _option("The column of true outcomes.")] = None,
-    merited: Annotated[
-        list[str] | None, _option("Its value that merited a favourable decision.")
-    ] = None,
+    merited: Annotated[Texts, _option("Its value that merited a favourable decision.")] = None,
     features: Annotated[
-        list[str] | None, _option("A column to compare. Default: all, in small files.")
+        Texts, _option("A column to compare. Default: all, in small files.")
     ] = None,
-    time: Annotated[
-        list[str] | None, _option("The column of times; twice for date and time.")
-    ] = None,
+    time: Annotated[Texts, _option("The column of times; twice for date and time.")] = None,
     floor: Annotated[float | None, _option("Default: 0.8.")] = None,
     min_sample: Annotated[
         int | None, _option("The fewest decisions for a verdict. Default: 50.")
@@ -140,7 +131,7 @@ def audit(
         typer.Option("--exclude-small", help="Give it, with categories under 2% excluded."),
     ] = False,
     about: Annotated[
-        list[str] | None, _option("A paragraph for that summary, on the tool or the data.")
+        Texts, _option("A paragraph for that summary, on the tool or the data.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
     join: JoinOption = None,
@@ -161,7 +152,7 @@ def audit(
     """Investigate differences between groups, in files or, with -c alone, in the store."""
     from monitor.auditing.findings import failure
     from monitor.auditing.investigation import investigate
-    from monitor.auditing.question import Choices, Question
+    from monitor.auditing.question import Question
     from monitor.auditing.sampling.from_rows import Files
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
@@ -171,45 +162,8 @@ def audit(
         raise InputError("--fail-on changed needs --compare")
     if Finding.WORSE in (fail_on or ()) and not versions:
         raise InputError("--fail-on worse needs --versions; for a measure, use measure_gap")
-    question = Question(
-        groups=group or (),
-        outcome=outcome,
-        favorable=favorable or (),
-        unfavorable=unfavorable or (),
-        missing=missing or (),
-        order=_steps(order or []),
-        measures=measure or (),
-        better=better or (),
-        version_field=version_field,
-        threshold=threshold,
-        favorable_if=favorable_if,
-        references=reference or (),
-        bins=dict(map(_cuts, bins or ())),
-        count=count,
-        favorable_count=favorable_count,
-        unfavorable_count=unfavorable_count,
-        strata=strata or (),
-        score=score,
-        truth=truth,
-        merited=merited or (),
-        time=time or (),
-        time_format=time_format,
-        timezone=timezone,
-        floor=floor,
-        min_sample=min_sample,
-    )
-    choices = Choices(
-        reference=question.rule,
-        features=features,
-        controls=control or (),
-        categorical=categorical or (),
-        numeric=numeric or (),
-        latest_per=latest_per,
-        versions=versions,
-        local_law_144=local_law_144 or exclude_small,
-        exclude_small=exclude_small,
-        seed=seed,
-    )
+    cuts = dict(map(_cuts, bins or ()))
+    question = Question.of(locals() | {"order": _steps(order or []), "bins": cuts})
     settings = load_settings(config) if config else None
     options = file_flags.options(settings.files if settings else None)
     source = Files(locations(files, query), options, parse_joins(join))
@@ -223,19 +177,17 @@ def audit(
         [config, *(location.path for location in read)],
         settings,
     )
-    models = _models(settings, question, choices, model, source)
-    for each in models:
-        choices.check(each)
+    models = _models(settings, question, model, source)
     if compare and not any(model.outcome for model in models):
         raise InputError("--compare sets DI beside DI, which needs an outcome")
-    gathered, beside = _gather(source, settings, models, Period(start, end), choices), None
+    gathered, beside = _gather(source, settings, models, Period(start, end), question), None
     if compare:
-        plainly = replace(choices, features=(), controls=(), versions=None)
+        plainly = replace(question, features=(), control=(), versions=())
         beside = _gather(other, settings, models, other_period or Period(), plainly)
-    findings = investigate(
-        gathered, choices, beside, compare if other_period else beside and other.name
-    )
-    _write(findings, output, html, card, weights, (about or []) if choices.local_law_144 else None)
+    other_name = compare if other_period else beside and other.name
+    findings = investigate(gathered, question, beside, other_name)
+    about = (about or []) if question.is_for_local_law else None
+    _write(findings, output, html, card, weights, about)
     for each_model in findings.models if fail_on else ():
         if reason := failure(each_model.findings, fail_on or ()):
             typer.echo(f"fairmon: --fail-on: {reason}", err=True)
@@ -255,23 +207,18 @@ def _cuts(option: str) -> tuple[str, list[str]]:
 
 
 def _models(
-    settings: "Settings | None",
-    question: "Question",
-    choices: "Choices",
-    name: str | None,
-    source: "Files",
+    settings: "Settings | None", question: "Question", name: str | None, source: "Files"
 ) -> "tuple[Model, ...]":
     if settings is None:
         if not source.locations:
             raise InputError("name a file to audit, or a settings file with -c to audit its store")
-        if choices.versions and not question.version_field:
-            question = question.with_version_field(source.columns())
-        return (question.model(name or model_named_after(source.locations[0].name)),)
+        name = name or model_named_after(source.locations[0].name)
+        return (question.model(name, source.columns),)
     if question.missing and not source.locations:
         raise InputError("--missing: the store is counted already. Add the value to the settings")
     for model in settings.chosen(name):
         stored = {measure.field for measure in model.measures}
-        lacking = [field for field in question.measures if field not in stored]
+        lacking = [field for field in question.measure if field not in stored]
         if lacking and not source.locations:
             raise InputError(
                 f"--measure {lacking[0]}: the store has only those in {model.name}'s `measures`"

@@ -1,6 +1,6 @@
 """Two versions of a model, over the period that they share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
@@ -71,7 +71,7 @@ class ReleaseComparison:
 
 
 def compare_release(
-    sample: Sample, names: tuple[str, str], wanted: Mapping[str, str]
+    sample: Sample, names: Sequence[str], wanted: Mapping[str, str]
 ) -> ReleaseComparison:
     """As the daemon compares them. `wanted` is each attribute's reference, or its rule."""
     counts = sample.counts[VERSION_BY_TIME]

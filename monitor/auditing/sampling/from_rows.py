@@ -125,7 +125,7 @@ def from_rows(
 def _as_asked(model: Model, choices: Choices) -> Model:
     if choices.latest_per and not model.joins.by_kind:  # or a last row could pass for a repeat
         model = model.model_copy(update={"fields": model.fields.model_copy(update={"id": None})})
-    return with_required_tables(model) if choices.local_law_144 else model
+    return with_required_tables(model) if choices.is_for_local_law else model
 
 
 def _other_columns(columns: list[str], models: Sequence[Model]) -> list[str]:
@@ -144,9 +144,9 @@ def _gather(
     facets = {facet for model in models for facet in audited_facets(model)}
     if choices.versions:
         facets |= {facet for model in models for facet in version_facets(model)}
-    besides = {*(choices.features or ()), *choices.controls, *filter(None, [choices.latest_per])}
+    besides = {*(choices.features or ()), *choices.control, *filter(None, [choices.latest_per])}
     batches = iter(source.read(Counter(models, facets), besides))
-    counts_people = choices.latest_per or choices.local_law_144
+    counts_people = choices.latest_per or choices.is_for_local_law
     first = list(islice(batches, None if counts_people else 1))
     stratified = [model for model in models if model.strata]
     if first and all(will_bin(model, choices, first[0]) for model in stratified):
@@ -201,14 +201,14 @@ class _Sampler:
         self._superseded: Bools | None = None
         if choices.latest_per:
             self._superseded = People(model, choices.latest_per, held, period).superseded
-        elif choices.local_law_144 and model.fields.id:
+        elif choices.is_for_local_law and model.fields.id:
             People(model, model.fields.id, held, period).require_one_row_each()
         self._rows = Rows()
         self._totals = Totals(counter, None)
         self._versions = Totals(counter, every(HOUR)) if choices.versions else None
         reader = ColumnReader(model, choices)
         self._features = FeatureCounter(choices.features or (), reader)
-        self._held = HeldRows(model, choices.controls, reader)
+        self._held = HeldRows(model, choices.control, reader)
         self._median = MedianCounter(model.score_field)
         self._score_truth = ScoreTruthCounter()
         self._understanding = Understanding(model, choices, reader)

@@ -76,8 +76,8 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices, named:
     may_cut_a_bucket = any(has_details or time % HOUR for time in (start, end) if time)
     notes = [_BUCKETS] if may_cut_a_bucket else []
     controlled = {}
-    if choices.controls:
-        name, facet = _control_facet(model, choices.controls)
+    if choices.control:
+        name, facet = _control_facet(model, choices.control)
         by_control = counts[facet] if facet in counts else read(facet)
         as_numbers = facet.has_moments and not choices.is_categorical(name)
         controlled = {

@@ -97,7 +97,7 @@ class Understanding:
         amounts = [measure.field for measure in model.measures]
         amounts += [attribute.field for attribute in model.attributes if attribute.bins]
         self._amounts = [*amounts, *filter(None, [model.score_field])]
-        held_equal = [*choices.controls, *(() if model.joins.groups else model.strata)]
+        held_equal = [*choices.control, *(() if model.joins.groups else model.strata)]
         self._held_equal = [one for one in held_equal if not choices.is_categorical(one)]
         self._rows = 0
         self._unread: dict[tuple[str, str], Multiset[str]] = defaultdict(Multiset)
@@ -232,7 +232,7 @@ def check_amounts(
         )
     # A control may rightly be many times larger in one group. Then its figure is withheld.
     scales = two_scales(values, n)
-    if scales and (scales[1] > _UNITS_APART * scales[0] or field not in choices.controls):
+    if scales and (scales[1] > _UNITS_APART * scales[0] or field not in choices.control):
         raise InputError(
             f"{field}: some values are like {scales[0]:.6g} and others like {scales[1]:.6g}, with"
             " none between, as if in two units, such as fractions and percent. Convert them to"
