@@ -1,7 +1,7 @@
 """What an audit looks at: one model's counts over a period, from whichever source."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from monitor.config.model import Model, intersect
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counter import Rows
-from monitor.counting.counts import OVERFLOW, SCHEMA, UNKNOWN, Counts, Facet, add
+from monitor.counting.counts import OVERFLOW, SCHEMA, UNKNOWN, Counts, Facet
 from monitor.counting.ledger import facets_of
 from monitor.counting.parsing.values import Categories
 from monitor.counting.reasons import MEANINGS
@@ -19,9 +19,9 @@ from monitor.stats.arrays import Bools, Floats, compact
 
 STORE = "the store"
 SCORE_TRUTH = "score_truth"
-"""The counts by score bin and true outcome together, which only files and frames give."""
-VERSION_BY_TIME = "version_by_time"
-"""The counts of live and shadow decisions by version, in buckets of time."""
+"""The counts by score bin and true outcome together, as in `0.5 1`. Only rows give them."""
+ABOVE_MEDIAN, BELOW_MEDIAN = "above_median", "below_median"
+"""The totals, with `favorable` meaning a score on that side of the median."""
 _FACETS = {
     Facet.TOTAL, Facet.OUTCOME, Facet.VERSION, Facet.SHADOW, Facet.STRATUM, Facet.SCORE,
     Facet.TRUTH, Facet.OVERLAP,
@@ -30,22 +30,6 @@ _NO_COUNTS = SCHEMA.empty_table()
 
 Column = Categories | Floats
 """A control, stratum or feature. A missing number is NaN."""
-
-
-class Feature(NamedTuple):
-    """The counts by a column's values."""
-
-    counts: Counts
-    sums: Counts | None = None
-    """For a number, its sum in `n`. The levels of `counts` are then rounded values."""
-
-
-class MedianSplit(NamedTuple):
-    """The counts with `favorable` meaning a score on the better side of the median."""
-
-    median: float
-    higher: Counts
-    lower: Counts
 
 
 class ControlledRows(NamedTuple):
@@ -74,11 +58,14 @@ class Sample:
     span: tuple[float, float] | None
     """The times of the first and the last decision."""
     counts: Mapping[str, Counts]
-    """By facet, with SCORE_TRUTH and those of `by_time` and `strata_at` beside them."""
+    """By facet, and under the names above and those of `strata_at` and `sum_of`."""
+    by_version: Mapping[Facet, Counts]
+    """Where versions are compared, the counts of `version_facets` in buckets of time."""
     outcome_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The values that were taken as `favorable`, `unfavorable`, `missing` and `unexpected`."""
-    features: Mapping[str, Feature] = field(default_factory=dict)
-    median_split: MedianSplit | None = None
+    features: Sequence[str] = ()
+    """The columns that are counted under `Facet.feature`, with numbers rounded."""
+    median_score: float | None = None
     controlled: Mapping[str, ControlledRows] = field(default_factory=dict)
     """By attribute, where there are controls."""
     strata_bins: Mapping[str, Sequence[float]] = field(default_factory=dict)
@@ -163,20 +150,13 @@ def strata_at(model: Model, step: str | None) -> str:
     return Facet.STRATUM if step == favorable_step(model) else f"{Facet.STRATUM} {step}"
 
 
-def by_time(facet: Facet) -> str:
-    """A sample's name for a facet by version, live or shadow, in buckets of time."""
-    return f"{VERSION_BY_TIME} {facet.field}".strip()
+def sum_of(feature: str) -> str:
+    """A sample's name for the counts that hold a numeric feature's exact sum in `n`."""
+    return f"sum of {feature}"
 
 
 def version_facets(model: Model) -> list[Facet]:
     return [facet for facet in facets_of(model) if facet.kind in (Facet.VERSION, Facet.SHADOW)]
-
-
-def summed_by_time(counts: Iterable[tuple[Facet, Counts]]) -> dict[str, Counts]:
-    alike: dict[str, list[Counts]] = {VERSION_BY_TIME: []}
-    for facet, table in counts:
-        alike.setdefault(by_time(facet), []).append(table)
-    return {name: add(tables) for name, tables in alike.items()}
 
 
 def audited_facets(model: Model) -> list[Facet]:

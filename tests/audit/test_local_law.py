@@ -117,3 +117,13 @@ def test_it_stops_where_it_cannot_tell_people_or_their_latest_rows(funnel, spoil
     asked = {"group": "sex", "outcome": "passed", "favorable": 1, "time": "day"}
     with pytest.raises(InputError, match=message):
         audit(spoil(funnel), **asked, latest_per="applicant")
+
+
+def test_a_code_for_no_score_is_in_neither_the_median_nor_the_scoring_rates(funnel):
+    lacking = (funnel.sex == "F") & (funnel.race == "b")
+    coded = funnel.assign(score=funnel.score.mask(lacking, 9999))
+    options = {"group": "sex", "outcome": "passed", "favorable": 1, "score": "score"}
+    (by_sex,) = audit(coded, **options, missing="score=9999").findings.models[0].attributes
+    table, scored = by_sex.local_law_144[1], funnel[~lacking]
+    assert table.counted_if.endswith(f"the median, {scored.score.median():.12g}")
+    assert {row.category: row.n for row in table.categories} == scored.sex.value_counts().to_dict()

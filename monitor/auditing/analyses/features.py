@@ -7,9 +7,8 @@ import numpy as np
 
 from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.strata import mix_share
-from monitor.auditing.sample import Feature, Sample
+from monitor.auditing.sample import Sample, sum_of
 from monitor.config.model import intersect
-from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.stats.arrays import Bools, Floats, Places
 from monitor.stats.rates import weighted_quantiles
@@ -54,32 +53,31 @@ class FeatureGap:
 
 def rank_features(sample: Sample, comparisons: Sequence[Comparison]) -> list[FeatureGap]:
     """For each judged comparison of one attribute, the features that account for most first."""
-    features = dict(sample.features)
-    strata = sample.counts.get(Facet.STRATUM)
-    if strata:  # the strata together are one more feature
-        features.setdefault(intersect(*sample.model.strata), Feature(strata))
+    facets = {name: Facet.feature(name) for name in sample.features}
+    if sample.counts.get(Facet.STRATUM):  # the strata together are one more feature
+        facets.setdefault(intersect(*sample.model.strata), Facet.STRATUM)
     judged = [comparison for comparison in comparisons if comparison.judged]
-    gaps = [gap for name, feature in features.items() for gap in _gaps(name, feature, judged)]
+    gaps = [gap for name in facets if judged for gap in _gaps(sample, name, facets[name], judged)]
     place = {comparison.group: index for index, comparison in enumerate(judged)}
     return sorted(gaps, key=lambda gap: (place[gap.group], -(gap.gap_share or 0), gap.feature))
 
 
-def _gaps(name: str, feature: Feature, judged: Sequence[Comparison]) -> Iterator[FeatureGap]:
-    if not judged:
-        return
-    counts = Breakdown.of(feature.counts, judged[0].attribute)
-    sums = None if feature.sums is None else Breakdown.of(feature.sums, judged[0].attribute)
+def _gaps(
+    sample: Sample, name: str, facet: Facet, judged: Sequence[Comparison]
+) -> Iterator[FeatureGap]:
+    counts = sample.breakdown(facet, judged[0].attribute)
     values = np.full(len(counts.levels), np.nan)
-    if sums is not None:
+    if sum_of(name) in sample.counts:
         values[:] = [np.nan if level in NO_GROUP else float(level) for level in counts.levels]
     is_number = np.isfinite(values)
 
     def spread(group: str) -> Quartiles | None:
         n = counts[group].n[is_number]
-        if sums is None or not n.any():
+        if not n.any():
             return None
         q25, median, q75 = weighted_quantiles(values[is_number], n, (0.25, 0.5, 0.75))
-        return Quartiles(float(sums[group].n.sum() / n.sum()), q25, median, q75)
+        total = sample.breakdown(sum_of(name), judged[0].attribute)[group].n.sum()
+        return Quartiles(float(total / n.sum()), q25, median, q75)
 
     reference_name = judged[0].reference or ""
     reference, reference_spread = counts[reference_name], spread(reference_name)

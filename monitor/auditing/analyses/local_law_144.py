@@ -7,9 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.auditing.sample import Sample
+from monitor.auditing.sample import ABOVE_MEDIAN, BELOW_MEDIAN, Sample
 from monitor.config.model import Model, intersect
-from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, OVERFLOW, UNKNOWN, Facet
 from monitor.counting.thresholds import Scale
 from monitor.stats.floor import LEAST_PERCENT
@@ -85,11 +84,10 @@ def impact_tables(
 
 def _scored(sample: Sample, attribute: str, scale: Scale) -> tuple[str, dict[str, Rate]]:
     """Who scores better than the whole sample's median: above it, unless a low score is good."""
-    split = sample.median_split
-    if split:
-        side, counts = ("above", split.higher) if scale.higher_is_better else ("below", split.lower)
-        rule = f"the score is {side} the median, {split.median:.12g}"
-        return rule, Breakdown.of(counts, attribute).totals
+    if sample.median_score is not None:
+        side, name = ("above", ABOVE_MEDIAN) if scale.higher_is_better else ("below", BELOW_MEDIAN)
+        rule = f"the score is {side} the median, {sample.median_score:.12g}"
+        return rule, sample.breakdown(name, attribute).totals
     scores = sample.breakdown(Facet.SCORE, attribute).onto(scale.levels)
     granted = scale.granted(scores.everyone)
     # No more than half can be better than the median.

@@ -8,11 +8,11 @@ from itertools import groupby
 import pyarrow.compute as pc
 
 from monitor.auditing.analyses.comparisons import Subject
-from monitor.auditing.sample import VERSION_BY_TIME, Sample, by_time
+from monitor.auditing.sample import Sample
 from monitor.config.model import Model
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.count_rows import CountRows
-from monitor.counting.counts import SCHEMA, Counts, Facet
+from monitor.counting.counts import Counts, Facet, add
 from monitor.counting.parsing.values import version_key
 from monitor.counting.references import fixed_reference, known_groups
 from monitor.errors import InputError
@@ -74,14 +74,14 @@ def compare_release(
     sample: Sample, names: Sequence[str], wanted: Mapping[str, str]
 ) -> ReleaseComparison:
     """As the daemon compares them. `wanted` is each attribute's reference, or its rule."""
-    counts = sample.counts[VERSION_BY_TIME]
+    counts = _live_and_shadow(sample)
     old, new = (Version(False, _spelling(sample, counts, name)) for name in names)
     rows = CountRows.of(counts.filter(pc.field("level").isin([old.name, new.name])))
     quantities = quantities_of(sample.model, dict(_fences(sample)))
 
     def read(source: Source, _: bool) -> Cube:
-        facet = source.facet.by(Facet.VERSION)
-        return ByVersion(facet, inner=source).cube(_rows_of(sample, facet))
+        its = CountRows.of(_live_and_shadow(sample, source.facet))
+        return ByVersion(source.facet.by(Facet.VERSION), inner=source).cube(its)
 
     versions = Versions(sample.model, quantities, read, LIVE.cube(rows))
     totals = {name: Breakdown.of(counts, name) for name in wanted}
@@ -97,10 +97,8 @@ def compare_release(
     compared = {(gap.attribute, gap.group) for gap in gaps}
     ran = [versions.hours[versions.volumes[one] > 0] for one in (old, new)]
     start, end = max(int(hours[0]) for hours in ran), min(int(hours[-1]) for hours in ran)
-    within, dated = (
-        (versions.hours >= start) & (versions.hours <= end),
-        sample.span and start <= end,
-    )
+    within = (versions.hours >= start) & (versions.hours <= end)
+    dated = sample.span and start <= end
     return ReleaseComparison(
         old=old.name,
         new=new.name,
@@ -120,15 +118,16 @@ def compare_release(
     )
 
 
-def _rows_of(sample: Sample, facet: Facet) -> CountRows:
-    return CountRows.of(sample.counts.get(by_time(facet), SCHEMA.empty_table()))
+def _live_and_shadow(sample: Sample, inner: Facet | None = None) -> Counts:
+    """The totals by version, or another facet by version."""
+    return add(table for facet, table in sample.by_version.items() if facet.inner == inner)
 
 
 def _fences(sample: Sample) -> Iterator[tuple[str, tuple[float, float]]]:
     """One absurd number would widen the spread so far that any overcharge seemed slight."""
     for measure in sample.model.measures:
         facet = Facet.measure(measure.field)
-        rows = CountRows.of(sample.counts.get(facet, SCHEMA.empty_table())).with_number()
+        rows = CountRows.of(sample.counts.get(facet, add([]))).with_number()
         if (rows.n > 0).any():
             yield facet, fences_of(rows.take(rows.n > 0))
 

@@ -6,19 +6,12 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.auditing.analyses.local_law_144 import with_required_tables
 from monitor.auditing.question import Choices
-from monitor.auditing.sample import (
-    SCORE_TRUTH,
-    Gathered,
-    Sample,
-    audited_facets,
-    strata_at,
-    summed_by_time,
-    version_facets,
-)
-from monitor.auditing.sampling.extra_counts import FeatureCounter, MedianCounter, ScoreTruthCounter
+from monitor.auditing.sample import Gathered, Sample, audited_facets, version_facets
+from monitor.auditing.sampling.extra_counts import extra_counts
 from monitor.auditing.sampling.held_rows import HeldRows, will_bin
 from monitor.auditing.sampling.people import People
 from monitor.auditing.sampling.understanding import ColumnReader, Understanding
@@ -29,8 +22,7 @@ from monitor.config.periods import Period
 from monitor.config.reading import FileOptions
 from monitor.counting.buckets import every
 from monitor.counting.counter import Counter, Rows
-from monitor.counting.counts import Counts, Facet
-from monitor.counting.decisions import Decisions
+from monitor.counting.counts import Counts, Facet, add
 from monitor.counting.inputs import OnProgress, read_inputs
 from monitor.counting.model_reader import Screened
 from monitor.counting.totals import Totals
@@ -39,7 +31,7 @@ from monitor.sources.batch import Batch
 from monitor.sources.files import Location, column_names, total_bytes
 from monitor.sources.frames import frame_names, read_frame
 from monitor.sources.names import folded
-from monitor.stats.arrays import Bools, Places
+from monitor.stats.arrays import Bools
 
 _SMALL_BYTES, _SMALL_ROWS = 10 << 20, 100_000
 """All columns of so small an input are read, whether or not they were asked for."""
@@ -48,6 +40,8 @@ LEFT_OUT = {
     "superseded": "The same person has a later row.",
 }
 """Why a row is left out, beside the counter's reasons."""
+_OUTSIDE, _SUPERSEDED, _KEPT = 1, 2, 3
+"""The fate of a row that a model accepted, in the order of LEFT_OUT. That of any other is 0."""
 _MOST_FEATURES = 40
 _NAME_THEM = "name those to compare with --features"
 
@@ -100,8 +94,7 @@ def from_rows(
     """Unless features are chosen, they are the settings', or a small input's other columns."""
     models = [_as_asked(model, choices) for model in models]
 
-    def gather(features: Sequence[str], note: str | None = None) -> Gathered:
-        notes = [note] if note else []
+    def gather(features: Sequence[str], *notes: str) -> Gathered:
         return _gather(source, models, period, replace(choices, features=features), notes)
 
     if choices.features is not None:
@@ -110,9 +103,7 @@ def from_rows(
         return gather(models[0].features)
     try:
         if source.is_small():
-            others = [
-                c for c in _other_columns(source.columns(), models) if c != choices.latest_per
-            ]
+            others = _other_columns(source.columns(), models, choices.latest_per)
             if len(others) <= _MOST_FEATURES:
                 return gather(others)
             note = f"Only the first {_MOST_FEATURES} other columns are read: {_NAME_THEM}."
@@ -128,10 +119,10 @@ def _as_asked(model: Model, choices: Choices) -> Model:
     return with_required_tables(model) if choices.is_for_local_law else model
 
 
-def _other_columns(columns: list[str], models: Sequence[Model]) -> list[str]:
+def _other_columns(columns: list[str], models: Sequence[Model], person: str | None) -> list[str]:
     used = {folded(name) for model in models for name in model.named_fields - set(model.features)}
     used |= {folded(name) for model in models for names in model.aliases.values() for name in names}
-    return [column for column in dict.fromkeys(columns) if folded(column) not in used]
+    return [name for name in dict.fromkeys(columns) if folded(name) not in used and name != person]
 
 
 def _gather(
@@ -139,9 +130,11 @@ def _gather(
     models: Sequence[Model],
     period: Period,
     choices: Choices,
-    notes: list[str],
+    notes: Sequence[str],
 ) -> Gathered:
     facets = {facet for model in models for facet in audited_facets(model)}
+    if not any(model.outcome and model.outcome.order for model in models):
+        facets.discard(Facet.OUTCOME)  # the counter notes the values anyway
     if choices.versions:
         facets |= {facet for model in models for facet in version_facets(model)}
     besides = {*(choices.features or ()), *choices.control, *filter(None, [choices.latest_per])}
@@ -158,8 +151,9 @@ def _gather(
         intake = counter.read(batch)
         if batch.kind is not Kind.DECISIONS:
             continue
-        left = [samplers[one.model.name].add(one, rows.read) for one in intake.models]
-        rows += intake.rows + _left_out_by_all(intake.models, left)
+        fates = [samplers[one.model.name].add(one, rows.read) for one in intake.models]
+        # A row still counts if any model keeps it.
+        rows += intake.rows + _left_out(np.max(fates, axis=0, initial=0))
         examples = intake.examples | examples
     if not rows.read:
         raise InputError(f"{source.name} holds no records")
@@ -170,17 +164,8 @@ def _gather(
     return Gathered(rows, samples, examples)
 
 
-def _left_out_by_all(models: Sequence[Screened], left: Sequence[dict[str, Places]]) -> Rows:
-    """A row still counts if any model keeps it."""
-    if not any(len(rows) for by_reason in left for rows in by_reason.values()):
-        return Rows()
-    reasons = np.full(models[0].columns.batch.size, -1)
-    for by_reason in left:
-        for place, rows in enumerate(by_reason.values()):
-            reasons[rows] = place
-    for screened, by_reason in zip(models, left, strict=True):
-        reasons[np.setdiff1d(screened.accepted, np.concatenate([*by_reason.values()]))] = -1
-    rejected = {reason: int((reasons == place).sum()) for place, reason in enumerate(LEFT_OUT)}
+def _left_out(fates: NDArray[np.int8]) -> Rows:
+    rejected = {why: int(np.count_nonzero(fates == fate)) for fate, why in enumerate(LEFT_OUT, 1)}
     return Rows(read=0, counted=-sum(rejected.values()), rejected=rejected)
 
 
@@ -204,74 +189,59 @@ class _Sampler:
         elif choices.is_for_local_law and model.fields.id:
             People(model, model.fields.id, held, period).require_one_row_each()
         self._rows = Rows()
-        self._totals = Totals(counter, None)
-        self._versions = Totals(counter, every(HOUR)) if choices.versions else None
-        reader = ColumnReader(model, choices)
-        self._features = FeatureCounter(choices.features or (), reader)
-        self._held = HeldRows(model, choices.control, reader)
-        self._median = MedianCounter(model.score_field)
-        self._score_truth = ScoreTruthCounter()
-        self._understanding = Understanding(model, choices, reader)
+        self._totals, self._by_version = Totals(counter, None), Totals(counter, every(HOUR))
+        self._version_facets = version_facets(model) if choices.versions else []
+        self._features = list(dict.fromkeys(choices.features or ()))
+        self._extra: dict[str, Counts] = {}
+        self._reader = ColumnReader(model, choices)
+        self._held = HeldRows(model, choices.control, self._reader)
+        self._understanding = Understanding(model, choices, self._reader)
 
-    def add(self, screened: Screened, rows_before: int) -> dict[str, Places]:
-        """Returns the accepted rows that it leaves out, for each reason of LEFT_OUT."""
-        accepted, is_left_out = screened.accepted, np.zeros(screened.columns.batch.size, bool)
-        outside = superseded = accepted[:0]
+    def add(self, screened: Screened, rows_before: int) -> NDArray[np.int8]:
+        """Returns the fate of each row of the batch."""
+        columns, entries, accepted = screened.columns, screened.entries, screened.accepted
+        fates = np.zeros(columns.batch.size, np.int8)
+        fates[columns.selection(accepted)] = _KEPT
         if self._bounds:
             times = screened.batch_time[accepted]
-            outside = accepted[(times < self._bounds[0]) | (times >= self._bounds[1])]
+            fates[accepted[(times < self._bounds[0]) | (times >= self._bounds[1])]] = _OUTSIDE
         if self._superseded is not None:
-            superseded = accepted[self._superseded[rows_before + accepted]]
-        left_out = dict(zip(LEFT_OUT, (outside, superseded), strict=True))
-        entries = screened.entries
-        if self._bounds or len(superseded):
-            is_left_out[outside] = is_left_out[superseded] = True
-            entries = [entry.take(~is_left_out[entry.rows]) for entry in entries]
-        rejected = {why: len(rows) for why, rows in (screened.rejected | left_out).items()}
-        counted, live = len(accepted) - len(outside) - len(superseded), entries[0]
-        self._rows += Rows(counted + sum(rejected.values()), counted, rejected)
+            fates[accepted[self._superseded[rows_before + accepted]]] = _SUPERSEDED
+        if (left_out := _left_out(fates)).counted:
+            is_kept = ~np.isin(fates, (_OUTSIDE, _SUPERSEDED))
+            entries = [entry.take(is_kept[entry.rows]) for entry in entries]
+        rejected = {why: len(rows) for why, rows in screened.rejected.items()}
+        self._rows += Rows(len(accepted) + sum(rejected.values()), len(accepted), rejected)
+        self._rows += left_out
+        live = entries[0]
         self._understanding.add(screened, live.rows)
         for entry in entries:
             self._totals.add_decisions(entry)
-            self._add_versions(entry)
+            if facets := [facet for facet in self._version_facets if facet in entry.levels]:
+                levels = {facet: entry.levels[facet] for facet in facets}
+                self._by_version.add_decisions(replace(entry, levels=levels))
         if len(live.rows):
-            self._features.add(live, screened.columns)
-            self._held.add(live, screened.columns)
-            self._median.add(live, screened.columns)
-            self._score_truth.add(live)
-        return left_out
+            for name, table in extra_counts(live, columns, self._features, self._reader):
+                self._extra[name] = add([self._extra.get(name, table[:0]), table])
+            self._held.add(live, columns)
+        return fates
 
-    def sample(self, source: str, notes: list[str]) -> Sample:
+    def sample(self, source: str, notes: Sequence[str]) -> Sample:
         model, strays = self._model, self._understanding.check()
-        counts: dict[str, Counts] = {
-            facet: table for (_, facet), table in self._totals.counts().items()
-        }
-        counts[SCORE_TRUTH] = self._score_truth.result()
-        if self._versions:
-            versioned = self._versions.counts().items()
-            counts |= summed_by_time((facet, table) for (_, facet), table in versioned)
-        held = self._held
-        for step in held.steps if model.strata and self._rows.counted else ():
-            if held.cuts or strata_at(model, step) not in counts:
-                counts[strata_at(model, step)] = held.strata(step)
+        counts = self._extra | {facet: table for (_, facet), table in self._totals.counts().items()}
         return Sample(
             model=model,
             source=source,
             rows=self._rows,
             span=self._totals.spans.get(model.name) if model.fields.time else None,
-            counts=counts,
+            counts=counts | dict(self._held.counts(known=counts)),
+            by_version={facet: table for (_, facet), table in self._by_version.counts().items()},
             outcome_values=self._counter.outcome_values(model),
-            features=self._features.result(),
-            median_split=self._median.result(),
-            controlled=held.controlled(),
-            strata_bins=held.cuts,
+            features=self._features,
+            median_score=self._held.median,
+            controlled=self._held.controlled(),
+            strata_bins=self._held.cuts,
             undecided=self._understanding.undecided,
             spellings=self._understanding.merged_spellings(),
             notes=[*strays, *notes],
         )
-
-    def _add_versions(self, decisions: Decisions) -> None:
-        facets = [facet for facet in version_facets(self._model) if facet in decisions.levels]
-        if self._versions and facets:
-            levels = {facet: decisions.levels[facet] for facet in facets}
-            self._versions.add_decisions(replace(decisions, levels=levels))

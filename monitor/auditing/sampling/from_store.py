@@ -14,7 +14,6 @@ from monitor.auditing.sample import (
     Sample,
     audited_facets,
     favorable_step,
-    summed_by_time,
     version_facets,
 )
 from monitor.config.durations import HOUR
@@ -70,8 +69,6 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices, named:
 
     facets = audited_facets(model)
     counts: dict[str, Counts] = {facet: read(facet) for facet in facets}
-    if choices.versions:
-        counts |= summed_by_time((facet, read(facet)) for facet in version_facets(model))
     has_details = bool(set(facets) - {Facet.TOTAL, Facet.OUTCOME})
     may_cut_a_bucket = any(has_details or time % HOUR for time in (start, end) if time)
     notes = [_BUCKETS] if may_cut_a_bucket else []
@@ -80,13 +77,9 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices, named:
         name, facet = _control_facet(model, choices.control)
         by_control = counts[facet] if facet in counts else read(facet)
         as_numbers = facet.has_moments and not choices.is_categorical(name)
-        controlled = {
-            grouping.name: _controlled(
-                model, Breakdown.of(by_control, grouping.name), name, as_numbers
-            )
-            for grouping in model.groupings
-            if not grouping.estimated
-        }
+        for attribute in [one.name for one in model.groupings if not one.estimated]:
+            by_group = Breakdown.of(by_control, attribute)
+            controlled[attribute] = _controlled(model, by_group, name, as_numbers)
         if facet.has_moments and np.any(by_control["sum"].to_numpy()):
             notes.append(_COARSE_CONTROL.format(name))
     times = counts[Facet.TOTAL]["time"].to_numpy()
@@ -96,6 +89,7 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices, named:
         rows=_rows(model, counts[Facet.TOTAL], read(Facet.REJECTED)),
         span=(float(times.min()), float(times.max())) if len(times) else None,
         counts=counts,
+        by_version={facet: read(facet) for facet in version_facets(model) if choices.versions},
         outcome_values=_outcome_values(model, counts.get(Facet.OUTCOME)),
         controlled=controlled,
         notes=notes,

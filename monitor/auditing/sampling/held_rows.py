@@ -1,7 +1,7 @@
 """Decisions that are held, since a regression or a quantile must read them again."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,12 +9,15 @@ import numpy as np
 
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import (
+    ABOVE_MEDIAN,
+    BELOW_MEDIAN,
     Column,
     ControlledRows,
     among,
     as_categories,
     combined,
     favorable_step,
+    strata_at,
 )
 from monitor.auditing.sampling.understanding import ColumnReader
 from monitor.config.model import Attribute, Model
@@ -24,17 +27,19 @@ from monitor.counting.parsing.values import Categories, Columns
 from monitor.counting.totals import count
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats
-from monitor.stats.rates import weighted_quantiles
+from monitor.stats.rates import weighted_quantile, weighted_quantiles
 
 _FEW_STRATA = 50
 """Up to this many strata are used as they are: their numbers may well be codes."""
 _MOST_STRATA, _LEAST_IN_STRATUM = 100, 20
 _LEAST_BINS, _MOST_BINS = 3, 10
 _COUNTLESS = 5000
+_EXACT_MEDIAN_ROWS = 500_000
+"""An exact median takes every score. Past this many rows the score bins stand in."""
 
 
 class HeldRows:
-    """For controls, the strata of a measure or of steps, and strata that may be numbers."""
+    """For controls, the strata of a measure or of steps, numeric strata, and the median score."""
 
     def __init__(self, model: Model, controls: Sequence[str], reader: ColumnReader) -> None:
         self._model, self._controls, self._reader = model, controls, reader
@@ -42,13 +47,17 @@ class HeldRows:
         self._strata = () if model.joins.groups else model.strata
         self._is_fitted = bool(controls or (self._strata and model.measures))
         self._order = model.outcome.order if model.outcome and (controls or self._strata) else ()
-        self.steps = self._order[1:] or [favorable_step(model)]
+        self._steps = self._order[1:] or [favorable_step(model)]
         self._parts: dict[str, list[Column]] = {field: [] for field in (*controls, *self._strata)}
         self._batches: list[Decisions] = []
+        self._size = 0
 
     def add(self, decisions: Decisions, columns: Columns) -> None:
+        self._size += len(decisions.rows)
+        has_median = Facet.SCORE in decisions.numbers and self._size <= _EXACT_MEDIAN_ROWS
         may_be_binned = any(self._reader.numeric.get(field, True) for field in self._strata)
-        if not (self._is_fitted or self._order or may_be_binned):
+        if not (self._is_fitted or self._order or may_be_binned or has_median):
+            self._batches.clear()
             return
         for field, parts in self._parts.items():
             part = self._reader.read(field, columns, decisions)
@@ -56,11 +65,32 @@ class HeldRows:
         unused = np.broadcast_to(0, decisions.rows.shape)
         groups = {attribute: _narrowed(groups) for attribute, groups in decisions.groups.items()}
         numbers = {
-            facet: one for facet, one in decisions.numbers.items() if facet.kind == "measure"
+            facet: one
+            for facet, one in decisions.numbers.items()
+            if facet.kind == "measure" or (facet is Facet.SCORE and has_median)
         }
         levels = {Facet.OUTCOME: _narrowed(decisions.levels[Facet.OUTCOME])} if self._order else {}
         held = replace(decisions, groups=groups, levels=levels, numbers=numbers)
         self._batches.append(replace(held, rows=unused, time=unused))
+
+    @cached_property
+    def median(self) -> float | None:
+        """Of the scores, for Local Law 144."""
+        if not (self._batches and Facet.SCORE in self._batches[-1].numbers):
+            return None
+        scores = self._numbers(Facet.SCORE)
+        given = np.isfinite(scores)
+        n = self._n[given]
+        return weighted_quantile(scores[given], n, 0.5) if n.any() else None
+
+    def counts(self, known: Collection[str]) -> Iterator[tuple[str, Counts]]:
+        """Under a sample's names. Strata that are `known` are counted again only if binned."""
+        for step in self._steps if self._model.strata and self._size else ():
+            if self.cuts or strata_at(self._model, step) not in known:
+                yield strata_at(self._model, step), add(self._by_stratum(step))
+        if self.median is not None:
+            yield ABOVE_MEDIAN, add(self._by_score(np.greater))
+            yield BELOW_MEDIAN, add(self._by_score(np.less))
 
     def _at(self, step: str | None) -> list[Decisions]:
         """With that step of an ordered outcome, and all better ones, as favourable."""
@@ -76,28 +106,31 @@ class HeldRows:
     def _columns(self) -> dict[str, Column]:
         return {field: _whole(self._parts.pop(field)) for field in list(self._parts)}
 
+    @cached_property
+    def _n(self) -> Floats:
+        return np.concatenate([weights_of(batch) for batch in self._batches])
+
+    def _numbers(self, facet: Facet) -> Floats:
+        return np.concatenate([batch.numbers[facet] for batch in self._batches])
+
     def controlled(self) -> dict[str, ControlledRows]:
         """By attribute. Those whose groups are probabilities have none."""
         if not (self._is_fitted and (batches := self._batches)):
             return {}
-        n = np.concatenate([weights_of(batch) for batch in batches])
         favorable = {
-            step: n * np.concatenate([batch.favorable for batch in self._at(step)])
-            for step in self.steps
+            step: self._n * np.concatenate([batch.favorable for batch in self._at(step)])
+            for step in self._steps
         }
         controls = {field: self._columns[field] for field in self._controls}
         measures = {
-            one.field: np.concatenate(
-                [batch.numbers[Facet.measure(one.field)] for batch in batches]
-            )
-            for one in self._model.measures
+            one.field: self._numbers(Facet.measure(one.field)) for one in self._model.measures
         }
         strata = {field: self._columns[field] for field in self._strata if measures}
         groups = {
             name: _joined([one.groups[name] for one in batches]) for name in batches[0].groups
         }
         return {
-            name: ControlledRows(its, n, favorable, controls, measures, strata)
+            name: ControlledRows(its, self._n, favorable, controls, measures, strata)
             for name, its in groups.items()
         }
 
@@ -106,18 +139,21 @@ class HeldRows:
         """Of each stratum that is a number with many values. Each cut starts a bin."""
         if not any(self._reader.numeric.get(field) for field in self._strata):
             return {}
-        columns = {field: self._columns[field] for field in self._strata}
-        return _cuts(columns, np.concatenate([weights_of(batch) for batch in self._batches]))
+        return _cuts({field: self._columns[field] for field in self._strata}, self._n)
 
-    def strata(self, step: str | None) -> Counts:
-        columns, cuts = {field: self._columns[field] for field in self._strata}, self.cuts
-        tables, start = [], 0
+    def _by_stratum(self, step: str | None) -> Iterator[Counts]:
+        columns, start = {field: self._columns[field] for field in self._strata}, 0
         for batch in self._at(step) if columns else ():
             rows = slice(start, start + len(batch.rows))
-            parts = [_labelled(name, columns[name], rows, cuts.get(name)) for name in columns]
-            tables.append(count(batch, combined(parts)))
+            parts = [_labelled(name, columns[name], rows, self.cuts.get(name)) for name in columns]
+            yield count(batch, combined(parts))
             start = rows.stop
-        return add(tables)
+
+    def _by_score(self, beats: np.ufunc) -> Iterator[Counts]:
+        for batch in self._batches:
+            scores = batch.numbers[Facet.SCORE]
+            scored = Categories.all("", len(scores)).where(np.isfinite(scores))
+            yield count(replace(batch, favorable=beats(scores, self.median)), scored)
 
 
 def _whole(parts: Sequence[Column]) -> Column:
