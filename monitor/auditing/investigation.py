@@ -6,12 +6,7 @@ from itertools import groupby
 
 from monitor.auditing import findings
 from monitor.auditing.analyses.changes import Change, changes_in
-from monitor.auditing.analyses.comparisons import (
-    Comparison,
-    FloorVerdict,
-    GroupComparisons,
-    compare_all,
-)
+from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, compare_all
 from monitor.auditing.analyses.features import FeatureGap, rank_features
 from monitor.auditing.analyses.like_for_like import (
     Adjustment,
@@ -43,7 +38,7 @@ from monitor.auditing.question import Choices
 from monitor.auditing.sample import Gathered, Sample, favorable_step
 from monitor.counting.counter import Rows
 from monitor.counting.counts import NO_GROUP, Facet
-from monitor.counting.references import HIGHEST, wanted_reference
+from monitor.counting.references import HIGHEST, Reference, wanted_reference
 from monitor.counting.thresholds import Scale, scale_of
 from monitor.stats.releases import ReleaseVerdict
 
@@ -126,28 +121,25 @@ def investigate(
 def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindings:
     model, seed = sample.model, choices.seed
     wanted = {part.name: wanted_reference(part, choices.rule) for part in model.groupings}
-    compared = compare_all(sample, wanted, seed) if model.outcome else GroupComparisons({}, [])
+    references, raw_rows = compare_all(sample, wanted, seed) if model.outcome else ({}, [])
     raw_gaps, notes = compare_measures(sample, wanted)
     scale = None
     if model.outcome and model.score_field:
         scale = scale_of(model, sample.breakdown(Facet.SCORE))
-    contract = contract_of(sample, compared.references, scale, choices)
+    contract = contract_of(sample, references, scale, choices)
 
-    tests = sum(row.judged for row in compared.comparisons), sum(gap.judged for gap in raw_gaps)
+    tests = sum(row.judged for row in raw_rows), sum(gap.judged for gap in raw_gaps)
     adjusting = _Adjusting(sample, wanted, tests)
     rows: list[Comparison] = []
     for step in contract.order[1:] if contract.order else (None,):
-        at_step = compared if step == contract.step else compare_all(sample, wanted, seed, step)
-        rows += adjusting.comparisons(at_step.comparisons)
+        at_step = raw_rows if step == contract.step else compare_all(sample, wanted, seed, step)[1]
+        rows += adjusting.comparisons(at_step)
     gaps = adjusting.gaps(raw_gaps)
     comparisons = [row for row in rows if row.step == contract.step]
-    attributes = [AttributeFindings(name) for name in wanted]
-    if model.outcome:
-        attributes = [
-            _details(sample, name, compared.references[name].group, comparisons, scale, choices)
-            for name in wanted
-        ]
-    attributes = list(map(adjusting.added_to, attributes))
+    attributes = []
+    for name in wanted:
+        details = _details(sample, name, references.get(name), comparisons, scale, choices)
+        attributes.append(adjusting.added_to(details))
     release = compare_release(sample, choices.versions, wanted) if choices.versions else None
     changes = []
     if other and model.outcome:
@@ -272,19 +264,20 @@ def _of(figures: Figures, group: str) -> tuple[float | None, tuple[float, float]
 def _details(
     sample: Sample,
     name: str,
-    reference: str | None,
+    reference: Reference | None,
     comparisons: list[Comparison],
     scale: Scale | None,
     choices: Choices,
 ) -> AttributeFindings:
-    rows, has_truth = [row for row in comparisons if row.attribute == name], sample.model.truth
+    """A model without an outcome has no `reference` for DI, and none of these."""
+    if reference is None:
+        return AttributeFindings(name)
+    rows, group = [row for row in comparisons if row.attribute == name], reference.group
     return AttributeFindings(
         attribute=name,
-        thresholds=threshold_curves(sample, name, reference, scale) if scale and reference else [],
+        thresholds=threshold_curves(sample, name, group, scale) if scale and group else [],
         features=rank_features(sample, rows),
-        error_rates=error_rates(sample, name, reference, choices.seed)
-        if has_truth and reference
-        else [],
+        error_rates=error_rates(sample, name, group, choices.seed) if group else [],
         what_ifs=what_ifs(sample, rows, scale) if scale else [],
         reweighing=reweighing(sample, name),
         local_law_144=impact_tables(sample, name, scale, choices.exclude_small),

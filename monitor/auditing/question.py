@@ -88,7 +88,7 @@ class Question(Choices):
 
         One value will do for a list, and a number for a text.
         """
-        options = {}
+        options: dict[str, Any] = {}
         for option in fields(cls):
             if (value := arguments[option.name]) is None:
                 continue

@@ -4,7 +4,7 @@ Standard errors do not assume that kappa is zero. Cohen's is that of Fleiss, Coh
 (1969). Fleiss' is Gwet's (2008) linearisation, which lets the number of raters vary by subject.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,13 +47,13 @@ def cohen(table: Floats, credit: Floats | None = None) -> Kappa:
     shares = table / size
     by_row, by_column = credit @ shares.sum(axis=0), shares.sum(axis=1) @ credit
     observed, expected = float((shares * credit).sum()), float(shares.sum(axis=1) @ by_row)
-    value = _beyond_chance(observed, expected)
-    if value is None:
-        return Kappa("Cohen", None, observed=observed, expected=expected)
-    influence = credit - (by_row[:, None] + by_column) * (1 - value)
-    influence -= (shares * influence).sum()
-    error = float(np.sqrt((shares * influence**2).sum() / size)) / (1 - expected)
-    return _with_interval("Cohen", value, error, observed, expected, size)
+
+    def spread(value: float) -> float:
+        influence = credit - (by_row[:, None] + by_column) * (1 - value)
+        influence -= (shares * influence).sum()
+        return float(np.sqrt((shares * influence**2).sum() / size))
+
+    return _kappa("Cohen", observed, expected, size, spread)
 
 
 def fleiss(design: Design, categories: Codes, credits: Sequence[Floats]) -> list[Kappa]:
@@ -86,33 +86,26 @@ def _fleiss(agreeing: Floats, by_chance: Floats, paired: Bools) -> Kappa:
     if pairs < 2:
         return Kappa("Fleiss", None)
     observed, expected = float(agreeing.sum()) / pairs, float(by_chance.mean())
-    value = _beyond_chance(observed, expected)
-    if value is None:
-        return Kappa("Fleiss", None, observed=observed, expected=expected)
-    influence = (agreeing - observed * paired) * (size / pairs) - 2 * (1 - value) * by_chance
-    error = float(influence.std(ddof=1) / np.sqrt(size)) / (1 - expected)
-    return _with_interval("Fleiss", value, error, observed, expected, pairs)
+
+    def spread(value: float) -> float:
+        influence = (agreeing - observed * paired) * (size / pairs) - 2 * (1 - value) * by_chance
+        return float(influence.std(ddof=1) / np.sqrt(size))
+
+    return _kappa("Fleiss", observed, expected, pairs, spread)
 
 
-def _beyond_chance(observed: float, expected: float) -> float | None:
-    return (observed - expected) / (1 - expected) if expected < 1 - 1e-12 else None
-
-
-def _with_interval(
-    method: str, value: float, error: float, observed: float, expected: float, subjects: float
+def _kappa(
+    method: str, observed: float, expected: float, subjects: float, spread: Callable[[float], float]
 ) -> Kappa:
+    """`spread` gives a kappa's standard error, times the agreement that chance leaves open."""
+    if not expected < 1 - 1e-12:
+        return Kappa(method, None, observed=observed, expected=expected)
+    value = (observed - expected) / (1 - expected)
+    error = spread(value) / (1 - expected)
     margin = Z * error
     if error < 1e-9:
         # Subjects that all behave alike do not prove that all would: allow for the largest
         # share of others that so few could have missed.
         margin = (1 - TAIL ** (1 / subjects)) / (1 - expected)
     ci = (max(value - margin, min(value, -1.0)), min(value + margin, 1.0))
-    return Kappa(
-        method=method,
-        value=value,
-        ci=ci,
-        standard_error=error,
-        observed=observed,
-        expected=expected,
-        reading=reading(value),
-    )
+    return Kappa(method, value, ci, error, observed, expected, reading(value))

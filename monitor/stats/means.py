@@ -54,24 +54,18 @@ class MeanGap(NamedTuple):
 
     def interval(self, tails: Interval = (TAIL, TAIL)) -> Interval:
         """Welch's, with these chances left below and above it."""
-        return t_interval(self.difference, self.error, self.freedom, tails)
+        from scipy.special import stdtrit  # slow to import, and most audits have no measure
+
+        below, above = (-float(stdtrit(self.freedom, tail)) * self.error for tail in tails)
+        return self.difference - below, self.difference + above
 
     @property
     def p_value(self) -> float:
-        from scipy.special import stdtr  # slow to import, and most audits have no measure
+        from scipy.special import stdtr
 
         if not self.error:
             return float(not self.difference)
         return 2 * float(stdtr(self.freedom, -abs(self.difference) / self.error))
-
-
-def t_interval(
-    estimate: float, error: float, freedom: float, tails: Interval = (TAIL, TAIL)
-) -> Interval:
-    from scipy.special import stdtrit
-
-    below, above = (-float(stdtrit(freedom, tail)) * error for tail in tails)
-    return estimate - below, estimate + above
 
 
 def mean_gap(group: Moments, reference: Moments) -> MeanGap | None:

@@ -51,12 +51,6 @@ def normal_p(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 
 
-def chi_square_p(statistic: float, freedom: int) -> float:
-    from scipy.special import chdtrc  # Slow to import, and most audits have no strata.
-
-    return float(chdtrc(freedom, max(statistic, 0)))
-
-
 def match_beyond_chance(matches: Bools, sizes: ArrayLike, regularity: float = 0) -> bool:
     """Whether too many counts of these sizes equal another source's for that to be chance.
 

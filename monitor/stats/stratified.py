@@ -8,7 +8,7 @@ import numpy as np
 from monitor.stats.arrays import Floats
 from monitor.stats.intervals import Interval, Z
 from monitor.stats.rates import Rates, ratio
-from monitor.stats.significance import chi_square_p, normal_p
+from monitor.stats.significance import normal_p
 
 
 class MantelHaenszel(NamedTuple):
@@ -52,8 +52,10 @@ def homogeneity_p(effects: Floats, variances: Floats) -> float | None:
     """Cochran's Q: whether the strata's effects differ by more than chance."""
     if len(effects) < 2:
         return None
+    from scipy.special import chdtrc  # slow to import, and most audits have no strata
+
     common = np.average(effects, weights=1 / variances)
-    return chi_square_p(float(((effects - common) ** 2 / variances).sum()), len(effects) - 1)
+    return float(chdtrc(len(effects) - 1, max(((effects - common) ** 2 / variances).sum(), 0)))
 
 
 def split_difference(first: Rates, second: Rates) -> tuple[Floats, Floats]:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
 from monitor.counting.parsing.values import group_key
 from monitor.counting.references import Reference, choose_reference
-from monitor.stats.floor import FloorStanding, judge_floor
+from monitor.stats.floor import ABSENT, FloorStanding, judge_floor
 from monitor.stats.intervals import (
     Interval,
     difference_interval,
@@ -38,6 +37,7 @@ from monitor.stats.significance import ALPHA, holm, permutation_p
 _NOBODY = Rate(0, 0)
 _WIDE = 0.25
 """An interval wider than this says little of a gap's size, whichever side of the floor it is."""
+_READ_THE_INTERVAL = "read the interval"
 _GROWTH = 1.1 ** np.arange(1, 74)
 """Sample sizes to try, up to a thousand times the present one."""
 
@@ -87,31 +87,31 @@ class _Pair(Subject):
     reference: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Comparison(RateComparison, _Pair):
     """A group against its reference. The order of the bases puts the names first in JSON."""
 
     p_value: float | None
     below_floor: bool | None
-    verdict: FloorVerdict
-    stratified_di: float | None
-    p_adjusted: float | None
+    verdict: FloorVerdict = FloorVerdict.UNDEFINED
+    stratified_di: float | None = None
+    p_adjusted: float | None = None
     """By Holm's method, over all of the model's groups."""
     rate: float | None
     reference_rate: float | None
     rate_difference: float | None
     rate_difference_ci: Interval | None
-    advice: str
-    more_needed: int | None
+    advice: str = ""
+    more_needed: int | None = None
     """How many more of the group's decisions a verdict would take, at the present rates."""
-    unknown_range: tuple[float | None, float | None] | None
+    unknown_range: tuple[float | None, float | None] | None = None
     """The lowest and highest DI that the decisions of unknown group could make."""
-    unmixed_di: float | None
+    unmixed_di: float | None = None
     """Where groups are probabilities: the estimate that undoes their mixing."""
     adverse_ratio: float | None
     """The group's unfavourable rate over the reference's."""
-    adverse_ci: Interval | None
-    adverse: bool
+    adverse_ci: Interval | None = None
+    adverse: bool = False
     """Harm is rare, and that whole interval is above 1 / floor, whatever the verdict on DI is."""
     adjusted_di: float | None = None
     adjusted_ci: Interval | None = None
@@ -134,31 +134,27 @@ class Comparison(RateComparison, _Pair):
         return self.verdict is FloorVerdict.BELOW_FLOOR or self.adverse
 
 
-class GroupComparisons(NamedTuple):
-    references: dict[str, Reference]
-    """By attribute."""
-    comparisons: list[Comparison]
-
-
 def compare_all(
     sample: Sample, wanted: Mapping[str, str], seed: int, step: str | None = None
-) -> GroupComparisons:
-    """Every group of every attribute, against the reference that is `wanted` for it.
+) -> tuple[dict[str, Reference], list[Comparison]]:
+    """Each attribute's reference, as `wanted`, and every group against it.
 
     With `step`, that value of an ordered outcome and all better ones count as favourable.
     """
-    model, references, comparisons = sample.model, {}, []
+    model, references, rows = sample.model, {}, []
     for grouping in model.groupings:
         name = grouping.name
         totals = _at_step(sample, name, step) if step else sample.breakdown(Facet.TOTAL, name)
-        # How probabilities overlap is counted only for the favourable outcome.
-        overlap = sample.breakdown(Facet.OVERLAP, name) if grouping.estimated and not step else None
         references[name] = choose_reference(totals, wanted[name], model.min_sample)
-        comparisons += compare_groups(model, grouping, totals, references[name], seed, overlap)
-    adjusted = holm([_p_of_any_pair(row, references[row.attribute]) for row in comparisons])
+        its = compare_groups(model, grouping, totals, references[name], seed)
+        # How probabilities overlap is counted only for the favourable outcome.
+        if grouping.estimated and not step:
+            its = _unmixed(its, sample.breakdown(Facet.OVERLAP, name), model.floor)
+        rows += [_doubted(row, sample) for row in its]
+    adjusted = holm([_p_of_any_pair(row, references[row.attribute]) for row in rows])
     step = step or favorable_step(model)
-    rows = zip((_doubted(row, sample) for row in comparisons), adjusted, strict=True)
-    return GroupComparisons(references, [replace(row, p_adjusted=p, step=step) for row, p in rows])
+    pairs = zip(rows, adjusted, strict=True)
+    return references, [replace(row, p_adjusted=p, step=step) for row, p in pairs]
 
 
 def _doubted(row: Comparison, sample: Sample) -> Comparison:
@@ -181,45 +177,34 @@ def _doubted(row: Comparison, sample: Sample) -> Comparison:
 
 
 def compare_groups(
-    model: Model,
-    grouping: Grouping,
-    counts: Breakdown,
-    reference: Reference,
-    seed: int,
-    overlap: Breakdown | None = None,
+    model: Model, grouping: Grouping, counts: Breakdown, reference: Reference, seed: int
 ) -> list[Comparison]:
-    """One attribute's groups. `overlap` is that facet's counts, if groups are probabilities."""
+    """One attribute's groups, with those that the settings declare, and then what is no group."""
     totals = counts.totals
     declared = grouping.parts[0].groups if len(grouping.parts) == 1 else ()
     groups = [group for group in totals if group not in NO_GROUP]
     groups += [group for group in dict.fromkeys(declared) if counts.spelling(group) is None]
-    evidence = _weigh_all(model, groups, totals, reference, seed)
-    divisor = totals.get(reference.group or "", _NOBODY)
-    for group in NO_GROUP:
-        if group in totals:
-            advice = "no group recorded" if group == UNKNOWN else "rare values"
-            ci = ratio_interval(totals[group], divisor, seed)
-            evidence[group] = _Evidence(FloorVerdict.NOT_A_GROUP, advice, ci)
-    unmixed = _unmixed(overlap, reference.group) if overlap else {}
-    pairs = [_Pair(model.name, grouping.name, group, reference.group) for group in evidence]
-    return [
-        _compare(model, pair, totals, evidence[pair.group], unmixed.get(pair.group), seed)
-        for pair in pairs
-        if pair.group != reference.group
-    ]
 
+    def counted(group: str) -> Comparison:
+        pair = _Pair(model.name, grouping.name, group, reference.group)
+        return _counted(pair, totals, model.floor, seed)
 
-class _Evidence(NamedTuple):
-    verdict: FloorVerdict
-    advice: str
-    ci: Interval | None
-    adverse_ci: Interval | None = None
-    adverse: bool = False
-
-
-class _Unmixed(NamedTuple):
-    di: float | None
-    ci: Interval
+    rows = []
+    if groups:
+        rates = Rates.of(totals.get(group, _NOBODY) for group in groups)
+        named = groups.index(reference.group) if reference.group in groups else ABSENT
+        fixed, bounds = None if reference.contenders else named, partial(drawn_bounds, seed=seed)
+        standing = judge_floor(rates, model.floor, model.min_sample, fixed, bounds=bounds)
+        rows = [
+            _judged(counted(group), standing, index, model, totals.get(UNKNOWN))
+            for index, group in enumerate(groups)
+            if index != named
+        ]
+    for row in [counted(name) for name in NO_GROUP if name in totals and name != reference.group]:
+        advice = "no group recorded" if row.group == UNKNOWN else "rare values"
+        ci = ratio_interval(*row.rates, seed)
+        rows.append(replace(row, verdict=FloorVerdict.NOT_A_GROUP, advice=advice, ci=ci))
+    return rows
 
 
 def _at_step(sample: Sample, attribute: str, step: str) -> Breakdown:
@@ -237,72 +222,9 @@ def _p_of_any_pair(comparison: Comparison, reference: Reference) -> float | None
     return comparison.p_value * max(reference.contenders / 2, 1)
 
 
-def _weigh_all(
-    model: Model, groups: list[str], totals: Mapping[str, Rate], reference: Reference, seed: int
-) -> dict[str, _Evidence]:
-    if not groups:
-        return {}
-    named = groups.index(reference.group) if reference.group in groups else -1
-    rates = Rates.of(totals.get(group, _NOBODY) for group in groups)
-    standing = judge_floor(
-        rates,
-        model.floor,
-        model.min_sample,
-        None if reference.contenders else named,
-        bounds=partial(drawn_bounds, seed=seed),
-    )
-    divisor = totals.get(reference.group or "", _NOBODY)
-    return {
-        group: _weigh(standing, index, rates.at(index), divisor)
-        for index, group in enumerate(groups)
-    }
-
-
-def _weigh(standing: FloorStanding, index: int, group: Rate, reference: Rate) -> _Evidence:
-    if not group.n:
-        return _Evidence(FloorVerdict.UNDEFINED, "group absent", None)
-    if not reference.favorable:
-        cause = "reference rate is zero" if reference.n else "reference absent"
-        return _Evidence(FloorVerdict.UNDEFINED, cause, None)
-    low, high = float(standing.low[index]), float(standing.high[index])
-    adverse = bool(standing.adverse[index])
-    if standing.below[index]:
-        verdict, advice = FloorVerdict.BELOW_FLOOR, "investigate"
-        if high - low > _WIDE:
-            advice = "read the interval"
-    elif standing.enough[index] and not standing.clear[index]:
-        verdict, advice = FloorVerdict.INCONCLUSIVE, "read the interval"
-    elif adverse:
-        verdict, advice = FloorVerdict.ADVERSE_GAP, "investigate"
-    elif standing.clear[index]:
-        verdict, advice = FloorVerdict.CLEAR, ""
-    else:
-        verdict, advice = FloorVerdict.TOO_FEW, "keep observing"
-    adverse_ci = float(standing.adverse_low[index]), float(standing.adverse_high[index])
-    return _Evidence(verdict, advice, (low, high), adverse_ci, adverse)
-
-
-def _compare(
-    model: Model,
-    pair: _Pair,
-    totals: Mapping[str, Rate],
-    evidence: _Evidence,
-    unmixed: _Unmixed | None,
-    seed: int,
-) -> Comparison:
+def _counted(pair: _Pair, totals: Mapping[str, Rate], floor: float, seed: int) -> Comparison:
+    """The figures that need no other group. It has no verdict yet."""
     group, reference = totals.get(pair.group, _NOBODY), totals.get(pair.reference or "", _NOBODY)
-    verdict, advice, ci, adverse_ci, adverse = evidence
-    if ci and unmixed:
-        ci = min(ci[0], unmixed.ci[0]), max(ci[1], unmixed.ci[1])
-        was_settled = verdict in (FloorVerdict.BELOW_FLOOR, FloorVerdict.CLEAR)
-        if was_settled and ci[0] < model.floor <= ci[1]:
-            verdict, advice = FloorVerdict.INCONCLUSIVE, "read the interval"
-    needed = None
-    if verdict is FloorVerdict.TOO_FEW:
-        needed = math.ceil(model.min_sample - min(group.n, reference.n))
-    elif verdict is FloorVerdict.INCONCLUSIVE and not unmixed:
-        needed = _needed_to_settle(model.floor, group, reference)
-    unknown = totals.get(UNKNOWN) if ci and pair.group not in NO_GROUP else None
     return Comparison(
         **vars(pair),
         n=group.n,
@@ -310,23 +232,48 @@ def _compare(
         reference_n=reference.n,
         reference_favorable=reference.favorable,
         di=disparate_impact(group, reference),
-        ci=ci,
+        ci=None,
         p_value=permutation_p(group, reference),
-        below_floor=is_below(model.floor, group, reference),
-        verdict=verdict,
-        stratified_di=None,
-        p_adjusted=None,
+        below_floor=is_below(floor, group, reference),
         rate=group.value,
         reference_rate=reference.value,
         rate_difference=difference(group.value, reference.value),
         rate_difference_ci=difference_interval(group, reference, seed),
+        adverse_ratio=disparate_impact(group.flipped(), reference.flipped()),
+    )
+
+
+def _judged(
+    row: Comparison, standing: FloorStanding, index: int, model: Model, unknown: Rate | None
+) -> Comparison:
+    if not row.n:
+        return replace(row, advice="group absent")
+    if not row.reference_favorable:
+        cause = "reference rate is zero" if row.reference_n else "reference absent"
+        return replace(row, advice=cause)
+    low, high, needed = float(standing.low[index]), float(standing.high[index]), None
+    if standing.below[index]:
+        verdict = FloorVerdict.BELOW_FLOOR
+        advice = _READ_THE_INTERVAL if high - low > _WIDE else "investigate"
+    elif standing.enough[index] and not standing.clear[index]:
+        verdict, advice = FloorVerdict.INCONCLUSIVE, _READ_THE_INTERVAL
+        needed = _needed_to_settle(model.floor, *row.rates)
+    elif standing.adverse[index]:
+        verdict, advice = FloorVerdict.ADVERSE_GAP, "investigate"
+    elif standing.clear[index]:
+        verdict, advice = FloorVerdict.CLEAR, ""
+    else:
+        verdict, advice = FloorVerdict.TOO_FEW, "keep observing"
+        needed = math.ceil(model.min_sample - min(row.n, row.reference_n))
+    return replace(
+        row,
+        ci=(low, high),
+        verdict=verdict,
         advice=advice,
         more_needed=needed,
-        unknown_range=range_with_unknowns(group, reference, unknown) if unknown else None,
-        unmixed_di=unmixed.di if unmixed else None,
-        adverse_ratio=disparate_impact(group.flipped(), reference.flipped()),
-        adverse_ci=adverse_ci,
-        adverse=adverse,
+        unknown_range=range_with_unknowns(*row.rates, unknown) if unknown else None,
+        adverse_ci=(float(standing.adverse_low[index]), float(standing.adverse_high[index])),
+        adverse=bool(standing.adverse[index]),
     )
 
 
@@ -342,16 +289,23 @@ def _needed_to_settle(floor: float, group: Rate, reference: Rate) -> int | None:
     return math.ceil(float(f"{group.n * (_GROWTH[settled[0]] - 1):.2g}"))
 
 
-def _unmixed(overlap: Breakdown, reference: str | None) -> dict[str, _Unmixed]:
-    if reference not in overlap.groups:
-        return {}
-    square = overlap.onto(overlap.groups)
+def _unmixed(rows: list[Comparison], overlap: Breakdown, floor: float) -> list[Comparison]:
+    """Where groups are probabilities, each interval also takes in the unmixed estimate's."""
+    if not rows or rows[0].reference not in overlap.groups:
+        return rows
+    groups, square = overlap.groups, overlap.onto(overlap.groups)
     solved = unmixed_rates(Rates(square.favorable, square.n))
-    if solved is None:
-        return dict.fromkeys(square.groups, _Unmixed(None, (0.0, math.inf)))
-    rates, covariance = solved
-    divisor = square.groups.index(reference)
-    return {
-        group: _Unmixed(*unmixed_ratio(rates, covariance, row, divisor))
-        for row, group in enumerate(square.groups)
-    }
+
+    def widened(row: Comparison) -> Comparison:
+        di, (low, high) = None, (0.0, math.inf)
+        if solved:
+            places = groups.index(row.group), groups.index(row.reference or "")
+            di, (low, high) = unmixed_ratio(*solved, *places)
+        ci = row.ci and (min(row.ci[0], low), max(row.ci[1], high))
+        is_settled = row.verdict in (FloorVerdict.BELOW_FLOOR, FloorVerdict.CLEAR)
+        if is_settled and ci and ci[0] < floor <= ci[1]:
+            row = replace(row, verdict=FloorVerdict.INCONCLUSIVE, advice=_READ_THE_INTERVAL)
+        needed = row.more_needed if row.verdict is FloorVerdict.TOO_FEW else None
+        return replace(row, ci=ci, unmixed_di=di, more_needed=needed)
+
+    return [widened(row) if row.group in groups else row for row in rows]

@@ -48,6 +48,8 @@ Figures = dict[str, Figure | str]
 """By group, its figure or why there is none."""
 Method = Callable[[str], Figures]
 """Compares the other groups with this one."""
+_Fitted = tuple[Mapping[int, Figure | str], Floats]
+"""By a group's code, its figure, and how much of its contrast the controls leave."""
 
 
 @dataclass
@@ -114,9 +116,7 @@ class Regressions:
         alike = [row.group for row in comparisons if not row.judged and row.favorable in (0, row.n)]
         chosen = self._is_known & ~among(rows.groups, alike)
 
-        def fit(
-            design: DesignMatrix, used: Bools | slice
-        ) -> tuple[dict[int, Figure | str], Floats]:
+        def fit(design: DesignMatrix, used: Bools | slice) -> _Fitted:
             n = rows.n[used]
             if _FEW_LEVELS < design.levels > n.sum() / _DECISIONS_A_LEVEL:
                 reason = (
@@ -131,7 +131,7 @@ class Regressions:
                     f"The fit separates: the groups and controls settle {fitted.certain:,.0f} of"
                     f" {n.sum():,.0f} decisions with certainty, and those say nothing about a gap."
                 )
-            figures: dict[int, Figure | str] = {
+            figures = {
                 group: Figure(di.ratio, di.ci, normal_p(di.z), adverse.ratio, adverse.ci)
                 for group, (di, adverse) in fitted.ratios.items()
             }
@@ -149,16 +149,14 @@ class Regressions:
         # A small group limits what is known of its variance, however large the others are.
         freedoms = {gap.group: gap.freedom or 1 for gap in gaps}
 
-        def fit(
-            design: DesignMatrix, used: Bools | slice
-        ) -> tuple[dict[int, Figure | str], Floats]:
+        def fit(design: DesignMatrix, used: Bools | slice) -> _Fitted:
             fitted, figures = fit_least_squares(design, values[used], rows.n[used]), {}
             for code, group in enumerate(rows.groups.labels):
                 freedom = freedoms.get(group, max(freedoms.values())) * fitted.kept[code]
                 difference, error = float(fitted.differences[code]), float(fitted.errors[code])
                 gap = MeanGap(difference, error, max(freedom, 1), None, None)
                 figures[code] = Figure(difference, gap.interval(), gap.p_value)
-            return dict(figures), fitted.kept
+            return figures, fitted.kept
 
         complete = self._has_controls & self._has_strata
         return self._method([*self._controls, *self._strata], chosen, complete, fit)
@@ -168,7 +166,7 @@ class Regressions:
         columns: Sequence[Column],
         chosen: Bools,
         complete: Bools,
-        fit: Callable[[DesignMatrix, Bools | slice], tuple[dict[int, Figure | str], Floats]],
+        fit: Callable[[DesignMatrix, Bools | slice], _Fitted],
     ) -> Method:
         """Fits the `chosen` rows that are `complete`, and withholds what that cannot support."""
         (all_codes, labels), all_n = self._rows.groups, self._rows.n

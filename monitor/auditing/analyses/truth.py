@@ -55,17 +55,18 @@ class ErrorRates:
 
 
 def error_rates(sample: Sample, attribute: str, reference: str, seed: int) -> list[ErrorRates]:
+    if not sample.model.truth:
+        return []
     truth = sample.breakdown(Facet.TRUTH, attribute).onto(["0", "1"])
     calibration = _calibration(sample.breakdown(SCORE_TRUTH, attribute))
-    their_merited, their_unmerited, their_granted = _rates(truth[reference])
+    of_reference = _rates(truth[reference])
     rows = []
     for group in sorted(truth.groups, key=lambda group: group != reference):
         merited, unmerited, granted = _rates(truth[group])
-        opportunity, false_positive, parity = None, None, None
-        if group != reference:
-            opportunity = _gap(merited, their_merited, seed)
-            false_positive = _gap(unmerited, their_unmerited, seed)
-            parity = _gap(granted, their_granted, seed)
+        opportunity, false_positive, parity = (
+            None if group == reference else _gap(mine, theirs, seed)
+            for mine, theirs in zip((merited, unmerited, granted), of_reference, strict=True)
+        )
         gaps = [abs(g.value) for g in (opportunity, false_positive) if g and g.value is not None]
         n = whole(merited.n + unmerited.n)
         rows.append(

@@ -1,6 +1,7 @@
 """What other thresholds or training weights would do. Nothing is applied to a model."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,7 +14,7 @@ from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.counting.thresholds import FOLLOWS, Scale
 from monitor.stats.intervals import Interval, ratio_estimates
-from monitor.stats.rates import Rate, difference, disparate_impact, pooled, ratio, whole
+from monitor.stats.rates import Rate, difference, disparate_impact, pooled, rate_ratio, ratio, whole
 
 _NEIGHBOURS = (-0.1, 0.1)
 """Other common thresholds worth showing, as changes in the share of favourable decisions."""
@@ -91,118 +92,81 @@ class WhatIf:
 
 def what_ifs(sample: Sample, comparisons: Sequence[Comparison], scale: Scale) -> list[WhatIf]:
     """The decisions as they were, under other common thresholds, and under thresholds by group."""
-    judged = [comparison for comparison in comparisons if comparison.judged]
-    if not judged:
+    groups = [row.group for row in comparisons if row.judged]
+    if not groups:
         return []
-    replay, floor = _Replay(sample, judged, scale), sample.model.floor
-    decided = replay.scores.everyone.total
-    changes = scale.granted(replay.scores.everyone).favorable - decided.favorable
-    is_short = not replay.reaches(floor, {})
-    aims: dict[int, str] = {}
-    if is_short:
-        for index in np.argsort(np.abs(changes), kind="stable").tolist():
-            if replay.reaches(floor, replay.for_all(index)):
-                aims[index] = "the nearest that lifts every group to the floor"
-                break
-    for share in _NEIGHBOURS:
-        index = int(np.abs(changes - share * decided.n).argmin())
-        if index != scale.live:
-            aims.setdefault(index, "stricter" if changes[index] < 0 else "more lenient")
-    rows = [replay.cost("as_decided", "", {})]
-    for index, aim in sorted(aims.items()):
-        rows.append(replay.cost("common_threshold", aim, replay.for_all(index)))
-    for aim, target in (("to the floor", floor), ("to equal rates", 1)):
-        chosen = replay.lifting(target) if is_short else {}
-        if chosen:
-            rows.append(replay.cost("thresholds_by_group", aim, chosen))
-    return rows
+    attribute, reference = comparisons[0].attribute, comparisons[0].reference or ""
+    scores = sample.breakdown(Facet.SCORE, attribute).onto(scale.levels)
+    merited, unmerited = by_truth(sample.breakdown(SCORE_TRUTH, attribute), scale.levels)
 
+    def yields(chosen: Mapping[str, int]) -> tuple[float, float | None, float | None]:
+        """The approvals, the accuracy and the recall."""
+        everyone, deserving, others = (
+            pooled(_replayed(counts, chosen).values()) for counts in (scores, merited, unmerited)
+        )
+        right = deserving.favorable + others.n - others.favorable
+        return everyone.favorable, ratio(right, deserving.n + others.n), deserving.value
 
-class _Grants:
-    """How many of each group's decisions every threshold would grant."""
-
-    def __init__(self, scores: Breakdown) -> None:
-        self.n = float(scores.n.sum())
-        self._decided = scores.totals
-        self._reached = dict(zip(scores.groups, scores.n.cumsum(axis=1).tolist(), strict=True))
-
-    def rate(self, group: str, chosen: Mapping[str, int]) -> Rate:
-        decided = self._decided.get(group, Rate(0, 0))
-        if group in chosen and group in self._reached:
-            return Rate(self._reached[group][chosen[group]], decided.n)
-        return decided
-
-    def total(self, chosen: Mapping[str, int]) -> float:
-        return sum(self.rate(group, chosen).favorable for group in self._decided)
-
-
-class _Replay:
-    """Replays the decisions under other thresholds.
-
-    `chosen` gives a threshold's index for some groups. The others keep their decisions.
-    """
-
-    def __init__(self, sample: Sample, judged: Sequence[Comparison], scale: Scale) -> None:
-        attribute = judged[0].attribute
-        self._thresholds = scale.thresholds
-        self._reference = judged[0].reference or ""
-        self._groups = [comparison.group for comparison in judged]
-        self.scores = sample.breakdown(Facet.SCORE, attribute).onto(scale.levels)
-        merited, unmerited = by_truth(sample.breakdown(SCORE_TRUTH, attribute), scale.levels)
-        self._all = _Grants(self.scores)
-        self._merited, self._unmerited = _Grants(merited), _Grants(unmerited)
-
-    def for_all(self, index: int) -> dict[str, int]:
-        return dict.fromkeys(self.scores.groups, index)
-
-    def reaches(self, floor: float, chosen: Mapping[str, int]) -> bool:
-        return (self._lowest(chosen)[0] or 0) >= floor
-
-    def lifting(self, target: float) -> dict[str, int]:
-        """For each group under the target DI, the strictest threshold at which it gets there."""
-        chosen = {}
-        for group in self._groups:
-            di = self._di(group, {})
-            if di is not None and di < target:
-                for index in range(len(self._thresholds)):
-                    if (self._di(group, {group: index}) or 0) >= target:
-                        chosen[group] = index
-                        break
-        return chosen
-
-    def cost(self, kind: Policy, aim: str, chosen: Mapping[str, int]) -> WhatIf:
-        thresholds = {group: self._thresholds[index] for group, index in chosen.items()}
-        common = kind == "common_threshold"
-        lowest_di, lowest_group = self._lowest(chosen)
+    def tried(kind: Policy, aim: str, chosen: Mapping[str, int]) -> WhatIf:
+        rates = _replayed(scores, chosen)
+        ratios = [(disparate_impact(rates[group], rates[reference]), group) for group in groups]
+        lowest = min(((di, group) for di, group in ratios if di is not None), default=(None, None))
+        thresholds = {group: scale.thresholds[index] for group, index in chosen.items()}
+        (approvals, accuracy, recall), were = yields(chosen), yields({})
         return WhatIf(
             kind=kind,
             aim=aim,
-            threshold=next(iter(thresholds.values())) if common else None,
-            thresholds={} if common else thresholds,
-            lowest_di=lowest_di,
-            lowest_group=lowest_group,
-            approvals=whole(self._all.total(chosen)),
-            approvals_change=whole(self._all.total(chosen) - self._all.total({})),
-            accuracy=self._accuracy(chosen),
-            accuracy_change=difference(self._accuracy(chosen), self._accuracy({})),
-            recall=self._recall(chosen),
-            recall_change=difference(self._recall(chosen), self._recall({})),
+            threshold=next(iter(thresholds.values())) if kind == "common_threshold" else None,
+            thresholds={} if kind == "common_threshold" else thresholds,
+            lowest_di=lowest[0],
+            lowest_group=lowest[1],
+            approvals=whole(approvals),
+            approvals_change=whole(approvals - were[0]),
+            accuracy=accuracy,
+            accuracy_change=difference(accuracy, were[1]),
+            recall=recall,
+            recall_change=difference(recall, were[2]),
         )
 
-    def _di(self, group: str, chosen: Mapping[str, int]) -> float | None:
-        reference = self._all.rate(self._reference, chosen)
-        return disparate_impact(self._all.rate(group, chosen), reference)
+    rows, floor = [tried("as_decided", "", {})], sample.model.floor
+    is_short = (rows[0].lowest_di or 0) < floor
+    granted = {group: scale.granted(scores[group]) for group in (*groups, reference)}
+    changes = scale.granted(scores.everyone).favorable - scores.everyone.total.favorable
+    lowest = np.fmin.reduce([rate_ratio(granted[group], granted[reference]) for group in groups])
+    aims: dict[int, str] = {}
+    if is_short and (lowest >= floor).any():
+        nearest = np.where(lowest >= floor, np.abs(changes), np.inf).argmin()
+        aims[int(nearest)] = "the nearest that lifts every group to the floor"
+    for share in _NEIGHBOURS:
+        index = int(np.abs(changes - share * scores.everyone.total.n).argmin())
+        if index != scale.live:
+            aims.setdefault(index, "stricter" if changes[index] < 0 else "more lenient")
+    for index, aim in sorted(aims.items()):
+        rows.append(tried("common_threshold", aim, dict.fromkeys(scores.groups, index)))
+    for aim, target in (("to the floor", floor), ("to equal rates", 1)):
+        if is_short and (chosen := dict(_lifting(scores, scale, groups, reference, target))):
+            rows.append(tried("thresholds_by_group", aim, chosen))
+    return rows
 
-    def _lowest(self, chosen: Mapping[str, int]) -> tuple[float | None, str | None]:
-        ratios = [(self._di(group, chosen), group) for group in self._groups]
-        return min(((di, group) for di, group in ratios if di is not None), default=(None, None))
 
-    def _accuracy(self, chosen: Mapping[str, int]) -> float | None:
-        right = self._merited.total(chosen) + self._unmerited.n - self._unmerited.total(chosen)
-        return ratio(right, self._merited.n + self._unmerited.n)
+def _replayed(scores: Breakdown, chosen: Mapping[str, int]) -> dict[str, Rate]:
+    """Each group's rate. `chosen` gives some a threshold's index; others keep their decisions."""
+    rates = defaultdict(lambda: Rate(0, 0), scores.totals)
+    for group, reached in zip(scores.groups, scores.n.cumsum(axis=1), strict=True):
+        if group in chosen:
+            rates[group] = Rate(float(reached[chosen[group]]), rates[group].n)
+    return rates
 
-    def _recall(self, chosen: Mapping[str, int]) -> float | None:
-        return ratio(self._merited.total(chosen), self._merited.n)
+
+def _lifting(
+    scores: Breakdown, scale: Scale, groups: Sequence[str], reference: str, target: float
+) -> Iterator[tuple[str, int]]:
+    """For each group under the target DI, the strictest threshold at which it gets there."""
+    theirs = scores[reference].total
+    for group in groups:
+        reaches = rate_ratio(scale.granted(scores[group]), theirs) >= target
+        if rate_ratio(scores[group].total, theirs) < target and reaches.any():
+            yield group, int(reaches.argmax())
 
 
 @dataclass(frozen=True)
