@@ -5,7 +5,8 @@ import numpy as np
 from monitor.config.durations import Span
 from monitor.config.model import Model, intersect
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.count_rows import CountRows
+from monitor.counting.counts import Facet
 from monitor.explaining.periods import When, find_periods, read_period
 from monitor.signals import privacy
 from monitor.signals.census import Census
@@ -46,21 +47,23 @@ class AlertCounts:
         self.periods = find_periods(store, model, alert, di_pair, now, self.read)
         self._read: dict[tuple[When, Facet], Breakdown] = {}
 
-    def read(self, facet: Facet, span: Span) -> Counts:
+    def read(self, facet: Facet, span: Span, by_minute: bool = True) -> CountRows:
         """Any period's counts, with rare values under one name."""
-        counts = read_period(self.store, self.model, facet, span, self.now)
-        return self._census.named_counts(facet, counts)
+        rows = read_period(self.store, self.model, facet, span, self.now, by_minute)
+        return self._census.named(facet, rows)
 
     def of(self, when: When, facet: Facet = Facet.TOTAL) -> Breakdown:
         if (when, facet) not in self._read:
-            counts = self.read(facet, self.periods[when])
+            rows = self.read(facet, self.periods[when], by_minute=False)
             attribute = self.attribute if self._is_by_group(facet) else ""
-            self._read[when, facet] = Breakdown.of(counts, attribute)
+            self._read[when, facet] = Breakdown.of_rows(rows, attribute)
         return self._read[when, facet]
 
-    def both(self, facet: Facet, before: When = "before") -> tuple[Breakdown, Breakdown]:
+    def both(
+        self, facet: Facet, before: When = "before", during: When = "during"
+    ) -> tuple[Breakdown, Breakdown]:
         """The counts before and during the change, with the same levels."""
-        then, now = self.of(before, facet), self.of("during", facet)
+        then, now = self.of(before, facet), self.of(during, facet)
         levels = sorted({*then.levels, *now.levels})
         return then.onto(levels), now.onto(levels)
 

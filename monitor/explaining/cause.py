@@ -1,9 +1,12 @@
 """One possible cause of an alert, and the test by which most causes are weighed."""
 
-import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from monitor.stats.rates import Rate
+import numpy as np
+
+from monitor.stats.arrays import Bools, Floats
+from monitor.stats.rates import Rate, Rates
 
 LIKELY = 0.5
 """A cause of at least this weight is called likely."""
@@ -42,8 +45,36 @@ class Cause:
         return replace(self, weight=SUSPECTED, finding=finding)
 
 
+class Mix(NamedTuple):
+    """The decisions of each group, version or other level, before the change and during it."""
+
+    before: Floats
+    during: Floats
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.before.any() and self.during.any())
+
+    @property
+    def was(self) -> Floats:
+        return self.before / (self.before.sum() or 1)
+
+    @property
+    def now(self) -> Floats:
+        return self.during / (self.during.sum() or 1)
+
+    def rise_of(self, levels: int | Bools) -> float:
+        """That of their share together."""
+        return rise(*(Rate(n[levels].sum(), n.sum()) for n in self))
+
+
 def rise(then: Rate, now: Rate) -> float:
-    """How far a share has risen, in standard deviations: the two-proportion z statistic."""
+    return float(rises(then, now))
+
+
+def rises(then: Rate | Rates, now: Rate | Rates) -> Floats:
+    """How far shares have risen, in standard deviations: the two-proportion z statistic."""
     pooled = (then.favorable + now.favorable + 0.5) / (then.n + now.n + 1)
-    spread = math.sqrt(pooled * (1 - pooled) * (1 / max(then.n, 1) + 1 / max(now.n, 1)))
-    return ((now.value or 0) - (then.value or 0)) / spread
+    spread = np.sqrt(pooled * (1 - pooled) * (1 / np.maximum(then.n, 1) + 1 / np.maximum(now.n, 1)))
+    was, share = (side.favorable / np.where(side.n, side.n, np.inf) for side in (then, now))
+    return np.asarray((share - was) / spread)

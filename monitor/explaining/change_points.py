@@ -1,23 +1,19 @@
 """Where a series of counts changes."""
 
 import numpy as np
-import pyarrow.compute as pc
 
-from monitor.counting.counts import Counts
+from monitor.counting.count_rows import CountRows
+from monitor.counting.parsing.values import Categories
 from monitor.stats.arrays import Floats
 from monitor.stats.rates import Rate, Rates
 
 
-def by_time(counts: Counts, attribute: str, group: str | None) -> tuple[Floats, Rates]:
+def by_time(rows: CountRows, attribute: str, group: str | None) -> tuple[Floats, Rates]:
     """The attribute's buckets in order, and in each the counts of the group, or of everyone."""
-    rows = counts.filter(pc.equal(counts["attribute"], attribute))
-    times, bucket = np.unique(rows["time"].to_numpy(), return_inverse=True)
-    chosen = 1.0 if group is None else pc.equal(rows["group"], group).to_numpy()
-
-    def summed(column: str) -> Floats:
-        return np.bincount(bucket, rows[column].to_numpy() * chosen, len(times)).astype(float)
-
-    return times.astype(float), Rates(summed("favorable"), summed("n"))
+    rows = rows.take(Categories(rows.attribute, rows.attributes).equals(attribute))
+    times, bucket = np.unique(rows.time, return_inverse=True)
+    chosen = group is None or Categories(rows.group, rows.groups).equals(group)
+    return times.astype(float), Rates(rows.favorable * chosen, rows.n * chosen).summed(bucket)
 
 
 def start_of_rise(shares: Rates) -> int:

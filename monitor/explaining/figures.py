@@ -96,11 +96,7 @@ def _versions(counts: AlertCounts, when: When) -> _Rows:
     evidence = counts.alert.evidence
     if when == "during" and counts.alert.is_of_measure:
         of_version = f"under {evidence.detail}, when raised"
-        yield (
-            f"Mean {evidence.quantity} of {counts.alert.group} {of_version}",
-            "number",
-            evidence.mean,
-        )
+        yield f"Mean {evidence.quantity} of {counts.group} {of_version}", "number", evidence.mean
         yield f"Mean of {evidence.reference} {of_version}", "number", evidence.reference_mean
         yield f"Gap {of_version}", "number", evidence.value
         yield "Gap under the older version", "number", evidence.expected

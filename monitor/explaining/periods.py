@@ -5,11 +5,13 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Span
 from monitor.config.model import Model
 from monitor.counting.buckets import day_starts, fine_since
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.count_rows import CountRows
+from monitor.counting.counts import Facet
 from monitor.explaining.change_points import by_time, furthest_stretch
 from monitor.signals.report import Alert
 from monitor.signals.stored import alerts_between
@@ -30,7 +32,9 @@ _BEFORE = 2 * WEEK
 _SAMPLE_SIZE = 3000
 
 
-def read_period(store: Store, model: Model, facet: Facet, span: Span, now: float) -> Counts:
+def read_period(
+    store: Store, model: Model, facet: Facet, span: Span, now: float, by_minute: bool
+) -> CountRows:
     """Includes the bucket that holds the start, which is an hour or a day long once it is old."""
     hours_since, minutes_since = fine_since(facet, now)
 
@@ -45,7 +49,9 @@ def read_period(store: Store, model: Model, facet: Facet, span: Span, now: float
     start, end = span
     first, limit = bucket_of(start), bucket_of(end)
     # A period that lies within one bucket gets that bucket.
-    return store.read(model, facet, first, limit if limit > first else end)
+    limit = limit if limit > first else end
+    parts = store.read_parts(model, facet, first, limit, None, 0 if by_minute else limit)
+    return CountRows.of(pa.concat_tables(parts))
 
 
 def find_periods(
@@ -54,7 +60,7 @@ def find_periods(
     alert: Alert,
     di_pair: Sequence[str],
     now: float,
-    read: Callable[[Facet, Span], Counts],
+    read: Callable[[Facet, Span], CountRows],
 ) -> dict[When, Span]:
     """`di_pair` is the group and its reference if the alert is about their whole DI."""
     attribute = alert.attribute or model.attributes[0].field
@@ -122,7 +128,7 @@ def _figure_of(alert: Alert) -> tuple[str | None, ...]:
     return alert.attribute, alert.group, alert.evidence.measure, alert.evidence.detail
 
 
-def _stretch_of_drift(totals: Counts, alert: Alert, pair: Sequence[str], rough: Span) -> Span:
+def _stretch_of_drift(totals: CountRows, alert: Alert, pair: Sequence[str], rough: Span) -> Span:
     """Narrows `rough` to the stretch in which DI lies furthest from its usual level."""
     onset, end = rough
     times, group = by_time(totals, alert.attribute, pair[0])

@@ -10,7 +10,7 @@ from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.counting.reasons import MEANINGS
 from monitor.explaining.alert_counts import AlertCounts
-from monitor.explaining.cause import SURE, Cause, rise
+from monitor.explaining.cause import SURE, Cause, Mix, rise
 from monitor.explaining.periods import When
 from monitor.signals.stored import alerts_between
 from monitor.signals.table import Topic, signal_named
@@ -47,11 +47,8 @@ def lost_records(counts: AlertCounts) -> Cause:
         findings.append(f"Kafka lost unread records of {gap.topic} ({gap.kind}).")
         if counts.topic in _OF_ARRIVAL:
             weight = max(weight, 0.8)
-    others = alerts_between(counts.store, counts.model.name, start, end)
-    if any(
-        signal_named(other.signal).topic is Topic.OUTAGE and other.id != alert.id
-        for other in others
-    ):
+    alerts = alerts_between(counts.store, counts.model.name, start, end)
+    if Topic.OUTAGE in {signal_named(one.signal).topic for one in alerts if one.id != alert.id}:
         findings.append("Decisions stopped for part of this period.")
     if alert.settings_hash != counts.model.settings_hash:
         findings.append("The model's settings have changed since the alert.")
@@ -116,13 +113,12 @@ def _off_time(counts: AlertCounts, late: bool) -> str | None:
     before, during = counts.both(Facet.DELAY)
     delays = np.array(during.levels, float) * (1 if late else -1)
     is_off = delays > _OFF_TIME
-    then = Rate(before.everyone.n[is_off].sum(), before.n.sum())
-    now = Rate(during.everyone.n[is_off].sum(), during.n.sum())
-    share = now.value or 0
+    mix = Mix(before.everyone.n, during.everyone.n)
+    share = mix.now[is_off].sum()
     # A clock that has always been ahead is wrong all the same.
-    if share < _LEAST_SHARE or (late and rise(then, now) < SURE):
+    if share < _LEAST_SHARE or (late and mix.rise_of(is_off) < SURE):
         return None
     # Each level holds the delays from half of its own up.
-    most = weighted_quantile(delays[is_off], during.everyone.n[is_off], 0.5)
+    most = weighted_quantile(delays[is_off], mix.during[is_off], 0.5)
     size, unit = (HOUR, "hours") if most >= 2 * HOUR else (MINUTE, "minutes")
     return f"{share:.0%} of decisions are dated {most / 2 / size:.1f} to {most / size:.1f} {unit}"

@@ -6,19 +6,17 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from monitor.config.durations import DAY
 from monitor.counting.bins import bins_of
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.explaining.alert_counts import AlertCounts
-from monitor.explaining.cause import SURE, Cause, rise
+from monitor.explaining.cause import SURE, Cause, rises
 from monitor.explaining.change_points import by_time, start_of_rise
 from monitor.signals import privacy
 from monitor.stats.arrays import Bools, Floats
-from monitor.stats.rates import Rate
+from monitor.stats.rates import Rates
 
 _LEAST_MOVE = 0.05
 """The share of decisions whose value must have changed."""
@@ -28,33 +26,23 @@ _NEW = 4
 """Values that have become this many times as common are a break, and not other applicants."""
 _LISTED = 3
 
+_Histogram = Floats
+"""One feature's `n`, `sum` and `squares` in one period, with a column for each level."""
+
 
 class _Summary(NamedTuple):
     n: float
     mean: float
     variance: float
 
+    @classmethod
+    def of(cls, histogram: _Histogram, bins: Bools) -> "_Summary":
+        n, total, squares = (float(term[bins].sum()) for term in histogram)
+        return cls(n, total / n, max(squares / n - (total / n) ** 2, 0)) if n else cls(0, 0, 0)
+
     @property
     def shown_mean(self) -> float | None:
         return privacy.figure(self.mean, self.n, math.sqrt(self.variance / max(self.n, 1)))
-
-
-class _Histogram(NamedTuple):
-    """One feature's values in one period, with an entry for each level."""
-
-    n: Floats
-    sum: Floats
-    squares: Floats
-
-    def share(self, levels: Bools) -> Rate:
-        return Rate(float(self.n[levels].sum()), float(self.n.sum()))
-
-    def summary(self, bins: Bools) -> _Summary:
-        n = float(self.n[bins].sum())
-        if not n:
-            return _Summary(0, 0, 0)
-        mean = float(self.sum[bins].sum()) / n
-        return _Summary(n, mean, max(float(self.squares[bins].sum()) / n - mean**2, 0))
 
 
 class _Move(NamedTuple):
@@ -112,17 +100,16 @@ def _has_enough(counts: AlertCounts, field: str) -> bool:
 
 def _move(counts: AlertCounts, field: str) -> _Move | None:
     facet = Facet.feature(field)
-    before, during = counts.of("before_sample", facet), counts.of("during_sample", facet)
-    levels = sorted({*before.levels, *during.levels})
-    bins = set(bins_of(counts.model, facet).labels)
+    before, during = counts.both(facet, "before_sample", "during_sample")
+    levels, bins = during.levels, set(bins_of(counts.model, facet).labels)
     edges = np.array([float(level) if level in bins else np.nan for level in levels])
-    group_before, others_before = _split(before.onto(levels), counts.group)
-    group_during, others_during = _split(during.onto(levels), counts.group)
+    group_before, others_before = _split(before, counts.group)
+    group_during, others_during = _split(during, counts.group)
     size, gained = _distance(group_before, group_during, edges)
     if size < _LEAST_MOVE:
         return None
     size_in_others, _ = _distance(others_before, others_during, edges)
-    was, share = group_before.share(gained).value or 0, group_during.share(gained).value or 0
+    was, share = (n[gained].sum() / n.sum() for n in (group_before[0], group_during[0]))
     return _Move(
         field=field,
         size=size - min(size_in_others, size) / 2,
@@ -138,12 +125,8 @@ def _move(counts: AlertCounts, field: str) -> _Move | None:
 def _split(counts: Breakdown, group: str | None) -> tuple[_Histogram, _Histogram]:
     """The values of the group, or of everyone if there is none, and those of the rest."""
     chosen = np.array([group in (None, name) for name in counts.groups], bool)
-
-    def summed(rows: Bools) -> _Histogram:
-        n, total, squares = counts.n[rows], counts.sum[rows], counts.squares[rows]
-        return _Histogram(n.sum(axis=0), total.sum(axis=0), squares.sum(axis=0))
-
-    return summed(chosen), summed(~chosen)
+    terms = np.array([counts.n, counts.sum, counts.squares])
+    return terms[:, chosen].sum(axis=1), terms[:, ~chosen].sum(axis=1)
 
 
 def _distance(before: _Histogram, during: _Histogram, edges: Floats) -> tuple[float, Bools]:
@@ -152,19 +135,19 @@ def _distance(before: _Histogram, during: _Histogram, edges: Floats) -> tuple[fl
     `edges` has each level's number, or NaN for a level that is no bin.
     """
     size, gained = 0.0, np.zeros(len(edges), bool)
-    if not before.n.any() or not during.n.any():
+    if not before[0].any() or not during[0].any():
         return size, gained
     # Each level, then all numbers beyond each bin, since a shift spreads over many thin bins.
     is_bin = ~np.isnan(edges)
     cuts = edges[is_bin, None]
     candidates = np.vstack([np.eye(len(edges), dtype=bool), edges >= cuts, edges <= cuts])
-    surest = float(SURE)
-    for levels in candidates:
-        then, now = before.share(levels), during.share(levels)
-        # A few odd values in a small sample count for nothing.
-        if rise(then, now) > surest and not privacy.are_few(now.favorable):
-            surest, size, gained = rise(then, now), (now.value or 0) - (then.value or 0), levels
-    return max(size, _shift(before.summary(is_bin), during.summary(is_bin))), gained
+    then, now = (Rates(candidates @ n, n.sum(keepdims=True)) for n in (before[0], during[0]))
+    # A few odd values in a small sample count for nothing.
+    sureness = np.where(privacy.are_few(now.favorable), 0, rises(then, now))
+    if sureness.max() > SURE:
+        gains, top = now.favorable / now.n - then.favorable / then.n, sureness.argmax()
+        size, gained = float(gains[top]), candidates[top]
+    return max(size, _shift(_Summary.of(before, is_bin), _Summary.of(during, is_bin))), gained
 
 
 def _shift(then: _Summary, now: _Summary) -> float:
@@ -179,8 +162,8 @@ def _shift(then: _Summary, now: _Summary) -> float:
 def _finding(counts: AlertCounts, move: _Move) -> str:
     whom = "all decisions" if counts.group is None else "this group"
     gained = [level for level, chosen in zip(move.levels, move.gained, strict=True) if chosen]
-    old_mean = move.before.summary(move.is_bin).shown_mean
-    new_mean = move.during.summary(move.is_bin).shown_mean
+    old_mean = _Summary.of(move.before, move.is_bin).shown_mean
+    new_mean = _Summary.of(move.during, move.is_bin).shown_mean
     if not gained:
         since = _clock(counts.periods["during"][0], counts.now)
         return (
@@ -200,7 +183,7 @@ def _finding(counts: AlertCounts, move: _Move) -> str:
 
 def _numbers_gained(counts: AlertCounts, move: _Move, gained: list[str]) -> str:
     """The one number that the feature is stuck at, or else the range of the bins."""
-    values = move.during.summary(move.gained)
+    values = _Summary.of(move.during, move.gained)
     if values.variance <= 1e-9 * values.mean**2:
         return _figure(values.mean)
     lows, highs = bins_of(counts.model, Facet.feature(move.field)).bounds(gained)
@@ -211,9 +194,8 @@ def _since(counts: AlertCounts, field: str, gained: list[str]) -> tuple[float, f
     """When these levels became commoner, and their share before and since."""
     span = counts.periods["before_sample"][0], counts.periods["during"][1]
     rows = counts.read(Facet.feature(field), span)
-    in_gained = pc.if_else(pc.is_in(rows["level"], pa.array(gained)), rows["n"], 0.0)
-    rows = rows.set_column(rows.column_names.index("favorable"), "favorable", in_gained)
-    times, shares = by_time(rows, counts.attribute, counts.group)
+    in_gained = rows.n * np.isin(rows.levels, gained)[rows.level]
+    times, shares = by_time(rows._replace(favorable=in_gained), counts.attribute, counts.group)
     first = start_of_rise(shares)
     before, since = shares.where(slice(first)).total, shares.where(slice(first, None)).total
     return float(times[first]), before.value or 0, since.value or 0

@@ -2,14 +2,13 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
+
+import numpy as np
 
 from monitor.counting.counts import NO_GROUP
 from monitor.explaining.alert_counts import AlertCounts
-from monitor.explaining.cause import SURE, Cause, rise
-from monitor.stats.rates import Rate
+from monitor.explaining.cause import SURE, Cause, Mix
 
-_NO_DECISIONS = "One of the periods has no decisions."
 _NEW = 20
 """A group is new if its share grew by this many times what it was."""
 _LEAST_LOSS = 0.03
@@ -17,96 +16,50 @@ _LEAST_LOSS = 0.03
 _NAMED = 3
 
 
-class _Share(NamedTuple):
-    """Some groups' decisions among everyone's, before and during the change."""
-
-    before: Rate
-    during: Rate
-
-    @property
-    def was(self) -> float:
-        return self.before.value or 0
-
-    @property
-    def now(self) -> float:
-        return self.during.value or 0
-
-    @property
-    def gain(self) -> float:
-        return self.now - self.was
-
-    @property
-    def sureness(self) -> float:
-        return rise(self.before, self.during)
-
-
 def missing_groups(counts: AlertCounts) -> Cause:
     """Whether strays, which are `unknown` and new groups, have taken a usual group's share."""
     cause = partial(Cause, "missing_groups", "Missing or dirty groups")
-    shares = _shares(counts)
-    if not shares:
-        return cause(None, _NO_DECISIONS)
-    strays = [
-        group
-        for group, share in shares.items()
-        if share.now and (group in NO_GROUP or share.gain > _NEW * share.was)
-    ]
-    together = _together(shares, strays)
-    was, now = together.was, together.now
-    if together.sureness < SURE:
+    groups, mix = _mix_of_groups(counts)
+    if not mix.is_known:
+        return cause(None, "One of the periods has no decisions.")
+    gain = mix.now - mix.was
+    is_stray = (mix.now != 0) & (np.isin(groups, NO_GROUP) | (gain > _NEW * mix.was))
+    was, now = (n[is_stray].sum() / n.sum() for n in mix)
+    if mix.rise_of(is_stray) < SURE:
         return cause(0, f"Unknown and new groups are {now:.1%} of decisions, and were {was:.1%}.")
-    strays.sort(key=lambda group: -shares[group].gain)
-    finding = f"The share of {', '.join(strays[:_NAMED])} rose from {was:.1%} to {now:.1%}"
-    usual = [group for group, share in shares.items() if share.was and group not in strays]
-    loser = min(usual, key=lambda group: shares[group].gain / shares[group].was)
-    lost = shares[loser]
-    finding += f", while that of {loser} went from {lost.was:.1%} to {lost.now:.1%}."
-    is_involved = not counts.pair or loser in counts.pair or counts.group in strays
-    return cause(0.92 if is_involved and -lost.gain > _LEAST_LOSS * lost.was else 0.4, finding)
+    strays = [groups[at] for at in np.argsort(-gain, kind="stable") if is_stray[at]]
+    loser = min(np.flatnonzero((mix.was != 0) & ~is_stray), key=lambda at: gain[at] / mix.was[at])
+    finding = (
+        f"The share of {', '.join(strays[:_NAMED])} rose from {was:.1%} to {now:.1%}, while that"
+        f" of {groups[loser]} went from {mix.was[loser]:.1%} to {mix.now[loser]:.1%}."
+    )
+    is_involved = not counts.pair or groups[loser] in counts.pair or counts.group in strays
+    has_lost = -gain[loser] > _LEAST_LOSS * mix.was[loser]
+    return cause(0.92 if is_involved and has_lost else 0.4, finding)
 
 
 def influx(counts: AlertCounts) -> Cause:
     """Whether shares moved because one group's decisions grew in number."""
     cause = partial(Cause, "influx", "More people of one group")
-    shares = {
-        group: share
-        for group, share in _shares(counts).items()
-        if share.was and share.now and group not in NO_GROUP
-    }
-    if not shares:
+    groups, mix = _mix_of_groups(counts)
+    in_both = np.flatnonzero((mix.before != 0) & (mix.during != 0) & ~np.isin(groups, NO_GROUP))
+    if not len(in_both):
         return cause(None, "No known group has decisions in both periods.")
-    grown = max(shares, key=lambda group: shares[group].sureness)
-    share = shares[grown]
+    grown = max(in_both.tolist(), key=mix.rise_of)
+    was, now = mix.was[grown], mix.now[grown]
     (start, stop), (onset, end) = counts.periods["before"], counts.periods["during"]
-    growth = (share.during.favorable / (end - onset)) / (share.before.favorable / (stop - start))
+    growth = (mix.during[grown] / (end - onset)) / (mix.before[grown] / (stop - start))
     finding = (
-        f"{grown} has {growth:.1f} times as many decisions an hour as before, and its share went"
-        f" from {share.was:.0%} to {share.now:.0%}."
+        f"{groups[grown]} has {growth:.1f} times as many decisions an hour as before, and its share"
+        f" went from {was:.0%} to {now:.0%}."
     )
-    others_fell_more = growth < math.sqrt(share.now / share.was)
-    if share.sureness < SURE or others_fell_more:
+    others_fell_more = growth < math.sqrt(now / was)
+    if mix.rise_of(grown) < SURE or others_fell_more:
         return cause(0, finding)
     return cause(0.7, f"{finding} Ask about a campaign or a new channel.")
 
 
-def _shares(counts: AlertCounts) -> dict[str, _Share]:
-    """Each group's share. There are none unless both periods have decisions."""
-    before, during = counts.of("before"), counts.of("during")
-    total_before, total_during = float(before.n.sum()), float(during.n.sum())
-    if not total_before or not total_during:
-        return {}
-    then, now, absent = before.totals, during.totals, Rate(0, 0)
-    return {
-        group: _Share(
-            before=Rate(then.get(group, absent).n, total_before),
-            during=Rate(now.get(group, absent).n, total_during),
-        )
-        for group in then | now
-    }
-
-
-def _together(shares: dict[str, _Share], groups: list[str]) -> _Share:
-    any_share = next(iter(shares.values()))
-    before = sum(shares[group].before.favorable for group in groups)
-    during = sum(shares[group].during.favorable for group in groups)
-    return _Share(Rate(before, any_share.before.n), Rate(during, any_share.during.n))
+def _mix_of_groups(counts: AlertCounts) -> tuple[list[str], Mix]:
+    then, now = counts.of("before").sizes, counts.of("during").sizes
+    groups = list(then | now)
+    return groups, Mix(*(np.array([side.get(one, 0.0) for one in groups]) for side in (then, now)))

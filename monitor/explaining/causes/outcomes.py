@@ -9,7 +9,7 @@ from monitor.config.durations import WEEK
 from monitor.counting.counts import Facet
 from monitor.counting.thresholds import FOLLOWS, errors_by_threshold, scale_of
 from monitor.explaining.alert_counts import AlertCounts, shown_rate
-from monitor.explaining.cause import SURE, Cause, rise
+from monitor.explaining.cause import SURE, Cause, Mix, rise
 from monitor.stats.rates import Rate, Rates
 from monitor.stats.significance import log_rate
 from monitor.store import history, record
@@ -47,16 +47,14 @@ def outcome_definition(counts: AlertCounts) -> Cause:
 def _new_value(counts: AlertCounts) -> str | None:
     """A finding about the commonest value of the outcome that is new, if one is."""
     before, during = counts.both(Facet.OUTCOME)
-    then, now = before.everyone, during.everyone
-    if not then.n.any() or not now.n.any():
+    mix = Mix(before.everyone.n, during.everyone.n)
+    if not mix.is_known:
         return None
-    shares = now.n / now.n.sum()
-    new_shares = np.where(shares > _NEW * then.n / then.n.sum(), shares, 0)
-    top = int(new_shares.argmax())
-    sureness = rise(Rate(then.n[top], then.n.sum()), Rate(now.n[top], now.n.sum()))
-    if new_shares[top] <= _LEAST_SHARE or sureness <= SURE:
+    shares = np.where(mix.now > _NEW * mix.was, mix.now, 0)
+    top = int(shares.argmax())
+    if shares[top] <= _LEAST_SHARE or mix.rise_of(top) <= SURE:
         return None
-    counted = "favourable" if now.favorable[top] else "unfavourable"
+    counted = "favourable" if during.everyone.favorable[top] else "unfavourable"
     return (
         f"The outcome '{during.levels[top]}' is new. It is {shares[top]:.0%} of decisions, and"
         f" counts as {counted}. If that is wrong, fix the producer or `outcome`."

@@ -8,10 +8,10 @@ import numpy as np
 
 from monitor.counting.counts import Facet
 from monitor.explaining.alert_counts import AlertCounts, shown_rate
-from monitor.explaining.cause import SURE, SUSPECTED, Cause, rise
+from monitor.explaining.cause import SURE, SUSPECTED, Cause, Mix
 from monitor.signals import privacy
 from monitor.stats.arrays import Floats
-from monitor.stats.rates import Rate, Rates
+from monitor.stats.rates import Rates
 from monitor.stats.significance import log_rates
 from monitor.stats.stratified import homogeneity_p, mantel_haenszel, split_difference
 
@@ -133,27 +133,23 @@ def _mix_alone(counts: AlertCounts) -> Cause:
 def _largest_move(counts: AlertCounts) -> tuple[float, bool, str]:
     """The most that a stratum gained of a group's decisions, whether that is sure, and in words."""
     before, during = counts.both(Facet.STRATUM)
-    sides = {"all": (before.everyone, during.everyone)}
+    mixes = {"all": Mix(before.everyone.n, during.everyone.n)}
     if counts.group is not None:
-        sides = {name: (before[name], during[name]) for name in counts.pair or [counts.group]}
+        mixes = {one: Mix(before[one].n, during[one].n) for one in counts.pair or [counts.group]}
     moves = []
-    for whom, (then, now) in sides.items():
-        if not privacy.are_few(min(then.n.sum(), now.n.sum())):
-            was, shares = then.n / then.n.sum(), now.n / now.n.sum()
-            top = int((shares - was).argmax())
-            told = f"{during.levels[top]} went from {was[top]:.0%} to {shares[top]:.0%} of {whom}"
-            is_sure = rise(*(Rate(side.n[top], side.n.sum()) for side in (then, now))) > SURE
-            moves.append((float(shares[top] - was[top]), is_sure, f"The largest move: {told}."))
+    for whom, mix in mixes.items():
+        if not privacy.are_few(min(mix.before.sum(), mix.during.sum())):
+            top = int((mix.now - mix.was).argmax())
+            was, now = float(mix.was[top]), float(mix.now[top])
+            told = f"{during.levels[top]} went from {was:.0%} to {now:.0%} of {whom}"
+            moves.append((now - was, mix.rise_of(top) > SURE, f"The largest move: {told}."))
     return max(moves, key=lambda move: (move[1], move[0]), default=(0.0, False, ""))
 
 
 def _whose_rate(counts: AlertCounts) -> str:
     told = []
     for group in counts.pair:
-        then, now = (
-            shown_rate(counts.rate("before", group)),
-            shown_rate(counts.rate("during", group)),
-        )
+        then, now = (shown_rate(counts.rate(when, group)) for when in ("before", "during"))
         if then is not None and now is not None:
             told.append(f"{group} from {then:.1%} to {now:.1%}")
     return f"The favourable rate went, for {', and for '.join(told)}." if told else ""

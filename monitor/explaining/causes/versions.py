@@ -6,10 +6,10 @@ import numpy as np
 
 from monitor.counting.counts import RARE, Facet
 from monitor.explaining.alert_counts import AlertCounts, shown_di, shown_rate
-from monitor.explaining.cause import CHANGED, Cause
+from monitor.explaining.cause import CHANGED, Cause, Mix
 from monitor.signals.report import DI
 from monitor.signals.table import Topic
-from monitor.stats.arrays import Bools, Floats
+from monitor.stats.arrays import Bools
 from monitor.stats.rates import Rate
 from monitor.stats.significance import change_p
 
@@ -24,14 +24,14 @@ def model_version(counts: AlertCounts) -> Cause:
     if not counts.model.fields.version:
         return cause(None, "Set `fields.version` to see this.")
     before, during = counts.both(Facet.VERSION, "lead_up")
-    if not before.n.any() or not during.n.any():
+    mix = Mix(before.everyone.n, during.everyone.n)
+    if not mix.is_known:
         return cause(None, "One of the periods has no decisions.")
-    earlier, shares = before.everyone.n / before.n.sum(), during.everyone.n / during.n.sum()
-    new = _has_arrived(earlier, shares) & (np.array(during.levels) != RARE)
+    new = _has_arrived(mix) & (np.array(during.levels) != RARE)
     if not new.any():
-        return cause(0, f"Version {during.levels[shares.argmax()]} ran before it too.")
-    name = during.levels[np.where(new, shares - earlier, -1).argmax()]
-    share = shares[new].sum()
+        return cause(0, f"Version {during.levels[mix.now.argmax()]} ran before it too.")
+    name = during.levels[np.where(new, mix.now - mix.was, -1).argmax()]
+    share = mix.now[new].sum()
     finding = f"Version {name} came with the change, and made {share:.0%} of its decisions."
     if not counts.is_whole_di:
         return cause(0.9, finding)
@@ -50,9 +50,9 @@ def model_version(counts: AlertCounts) -> Cause:
     return cause(weight, finding).if_shown(p is not None and p <= CHANGED)
 
 
-def _has_arrived(earlier: Floats, shares: Floats) -> Bools:
+def _has_arrived(mix: Mix) -> Bools:
     """Whether each version gained a quarter of the traffic, or grew fivefold to at least 1%."""
-    return (shares - earlier > 0.25) | ((shares > 0.01) & (shares > 5 * earlier))
+    return (mix.now - mix.was > 0.25) | ((mix.now > 0.01) & (mix.now > 5 * mix.was))
 
 
 def versions_side_by_side(counts: AlertCounts) -> dict[str, tuple[Rate, Rate]]:
