@@ -2,7 +2,7 @@
 
 import csv
 import shlex
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -66,42 +66,30 @@ def agreement(
 
     [source] = locations([file], query)
     refuse_overwriting({"--html": html}, [source.path])
-    result = measure(
-        source,
-        subject=subject,
-        rater=rater,
-        score=score,
-        raters=_listed(raters),
-        categories=categories,
-        order=_listed(order),
-        counts=counts,
-        missing=missing,
-        bootstrap=bootstrap,
-        seed=seed,
-        files=file_flags.options(),
-    )
-    options = _as_typed(
-        subject=subject,
-        rater=rater,
-        score=score,
-        raters=raters,
-        order=order,
-        missing=None if missing == "all" else missing,
-        bootstrap=bootstrap,
-        seed=seed,
-        **vars(file_flags),
-        categories=categories,
-        counts=counts,
-    )
-    emit(output, html, lambda: result, lambda: document(result, source.name, options))
+    options: dict[str, Any] = {
+        "subject": subject,
+        "rater": rater,
+        "score": score,
+        "raters": raters,
+        "order": order,
+        "missing": missing,
+        "bootstrap": bootstrap,
+        "seed": seed,
+    }
+    switches: dict[str, Any] = {"categories": categories, "counts": counts}
+    keywords = options | switches
+    keywords.update(raters=_listed(raters), order=_listed(order), files=file_flags.options())
+    result = measure(source, **keywords)
+    typed = _as_typed(options | vars(file_flags) | switches)
+    emit(output, html, lambda: result, lambda: document(result, source.name, typed))
 
 
-def _as_typed(**options: object) -> str:
+def _as_typed(options: dict[str, object]) -> str:
     """The options that are set, as someone would type them to repeat the command."""
     words = []
     for name, value in options.items():
         flag = f"--{name.replace('_', '-')}"
-        if value:
+        if value and (name, value) != ("missing", "all"):
             words += [flag] if value is True else [flag, str(value)]
     return shlex.join(words)
 

@@ -1,6 +1,7 @@
 """The function behind `fairmon agreement`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ from monitor.config.arguments import check_seed, text, texts
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 from monitor.rating import estimates
-from monitor.rating.cells import quoted
+from monitor.rating.cells import quoted, refuse_codes
+from monitor.rating.estimates import bootstrapped
 from monitor.rating.layout import RatingsLayout
 from monitor.rating.loading import RatingsSource, load
 from monitor.rating.ratings import Gaps, Missing, RatingSet, treat_missing
@@ -65,6 +67,8 @@ def agreement(
         counts=counts,
     )
     given = load(ratings, layout, files or FileOptions())
+    if not given.categories:
+        refuse_codes(given.values)
     _check_comparable(given)
     used, gaps = treat_missing(given, missing)
     if gaps.dropped_subjects:
@@ -75,16 +79,15 @@ def agreement(
         table, effects = anova.fit(used.design, used.values)
         _check_subjects_differ(table)
         iccs = icc.correlations(table)
-        if bootstrap:
-            iccs = estimates.bootstrap_iccs(used, iccs, bootstrap, seed)
+        iccs = bootstrapped(iccs, estimates.iccs, used.design, used.values, bootstrap, seed)
 
     real = given if gaps.imputed_ratings else used  # a mean is no category
     kappas, chosen = {}, None
     scale = estimates.scale_of(real, ordered=bool(layout.order))
     if scale:
-        kappas = estimates.kappas(real.design, scale)
-        if bootstrap:
-            kappas = estimates.bootstrap_kappas(real.design, scale, kappas, bootstrap, seed)
+        estimate = partial(estimates.kappas, scale)
+        kappas = estimate(real.design, scale.codes)
+        kappas = bootstrapped(kappas, estimate, real.design, scale.codes, bootstrap, seed)
         tally = np.bincount(scale.codes, minlength=len(scale.names))
         chosen = dict(zip(scale.names, tally.tolist(), strict=True))
 

@@ -1,11 +1,12 @@
 """The coefficients that suit a set of ratings, and their bootstrap over subjects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from monitor.rating.ratings import RatingSet
 from monitor.stats import anova, icc, kappa
@@ -52,58 +53,46 @@ def scale_of(ratings: RatingSet, ordered: bool) -> RatingScale | None:
     return RatingScale(codes, names, credits, bool(ratings.raters))
 
 
-def kappas(design: Design, scale: RatingScale) -> dict[str, Kappa]:
+def iccs(design: Design, values: Floats) -> dict[str, Icc]:
+    return icc.correlations(anova.fit(design, values)[0])
+
+
+def kappas(scale: RatingScale, design: Design, codes: Codes) -> dict[str, Kappa]:
     if design.raters > 2 or not scale.raters_known:
-        found = kappa.fleiss(design, scale.codes, list(scale.credits.values()))
+        found = kappa.fleiss(design, codes, list(scale.credits.values()))
     else:
         kinds = len(scale.names)
         first = design.bounds[:-1][design.per_subject == 2]
-        pairs = scale.codes[first] * kinds + scale.codes[first + 1]
+        pairs = codes[first] * kinds + codes[first + 1]
         table = np.bincount(pairs, minlength=kinds**2).reshape(kinds, kinds).astype(float)
         found = [kappa.cohen(table, credit) for credit in scale.credits.values()]
     return dict(zip(scale.credits, found, strict=True))
 
 
-def bootstrap_iccs(
-    ratings: RatingSet, found: dict[str, Icc], draws: int, seed: int
-) -> dict[str, Icc]:
-    drawn = [
-        _values(icc.correlations(anova.fit(design, ratings.values[places])[0]))
-        for design, places in _resamples(ratings.design, draws, seed)
-    ]
-    return _with_percentiles(found, np.array(drawn))
-
-
-def bootstrap_kappas(
-    design: Design, scale: RatingScale, found: dict[str, Kappa], draws: int, seed: int
-) -> dict[str, Kappa]:
-    drawn = [
-        _values(kappas(resampled, scale._replace(codes=scale.codes[places])))
-        for resampled, places in _resamples(design, draws, seed)
-    ]
-    return _with_percentiles(found, np.array(drawn))
-
-
-def _resamples(design: Design, draws: int, seed: int) -> Iterator[tuple[Design, Codes]]:
-    rng = np.random.default_rng(seed)
+def bootstrapped(
+    found: dict[str, _Coefficient],
+    estimate: Callable[[Design, NDArray[Any]], dict[str, _Coefficient]],
+    design: Design,
+    ratings: NDArray[Any],
+    draws: int,
+    seed: int,
+) -> dict[str, _Coefficient]:
+    """Adds the intervals that `estimate` gives on resampled subjects."""
+    if not draws:
+        return found
+    rng, drawn = np.random.default_rng(seed), []
     for _ in range(draws):
-        yield design.take(rng.integers(design.subjects, size=design.subjects))
-
-
-def _values(found: dict[str, _Coefficient]) -> list[float]:
-    return [np.nan if each.value is None else each.value for each in found.values()]
-
-
-def _with_percentiles(found: dict[str, _Coefficient], drawn: Floats) -> dict[str, _Coefficient]:
-    """No interval where so many draws are undefined that they could fill a tail."""
-
-    def percentiles(values: Floats) -> tuple[float, float] | None:
-        if np.isnan(values).mean() > TAIL:
-            return None
-        low, high = np.nanquantile(values, [TAIL, 1 - TAIL]).tolist()
-        return low, high
-
+        resampled, places = design.take(rng.integers(design.subjects, size=design.subjects))
+        drawn.append([one.value for one in estimate(resampled, ratings[places]).values()])
     return {
-        name: replace(coefficient, bootstrap_ci=percentiles(values))
-        for (name, coefficient), values in zip(found.items(), drawn.T, strict=True)
+        name: replace(coefficient, bootstrap_ci=_percentiles(values))
+        for (name, coefficient), values in zip(found.items(), np.array(drawn, float).T, strict=True)
     }
+
+
+def _percentiles(values: Floats) -> tuple[float, float] | None:
+    """No interval where so many draws are undefined that they could fill a tail."""
+    if np.isnan(values).mean() > TAIL:
+        return None
+    low, high = np.nanquantile(values, [TAIL, 1 - TAIL]).tolist()
+    return low, high

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
-from monitor.rating.cells import refuse_codes
 from monitor.rating.layout import RatingsLayout, from_table
 from monitor.rating.ratings import RatingSet
 from monitor.rating.roles import counts_warning, crossing_column
@@ -39,13 +38,6 @@ _CAUSES = {
 
 
 def load(source: RatingsSource, layout: RatingsLayout, options: FileOptions) -> RatingSet:
-    ratings = _read(source, layout, options)
-    if not ratings.categories:
-        refuse_codes(ratings.values)
-    return ratings
-
-
-def _read(source: RatingsSource, layout: RatingsLayout, options: FileOptions) -> RatingSet:
     if isinstance(source, str | os.PathLike):
         source = Location(os.fspath(source))
     if isinstance(source, Location):
