@@ -14,7 +14,6 @@ from monitor.auditing.analyses.versions import ReleaseComparison
 from monitor.auditing.contract import Contract
 from monitor.auditing.findings import UNJUDGED, Basis, Finding
 from monitor.auditing.headline import name_of, names_of, written_di
-from monitor.signals.report import DI
 
 _FEW_STRATA = 12
 _LEADING_FEATURES, _LEADING_SHARE = 3, 0.1
@@ -94,7 +93,7 @@ def answers_for(
 
 def _studied(findings: Sequence[Finding], rows: Sequence[Comparison]) -> Comparison | None:
     """The row behind the gravest harm, or else behind the first real difference."""
-    by_key = {(row.attribute, row.group, row.step or DI): row for row in rows if row.judged}
+    by_key = {(row.attribute, row.group, row.quantity): row for row in rows if row.judged}
     for one in sorted(findings, key=lambda one: (not one.is_harm, not one.differs)):
         # The raw reference has no row, but stands in that of the group that it is behind.
         if row := by_key.get(one.key) or by_key.get(
@@ -243,9 +242,7 @@ def _with_controls(contract: Contract, row: Comparison, findings: Sequence[Findi
     if row.adjusted_di is None or row.adjusted_ci is None:
         return f"{held}, there is no figure for {name_of(row)}; the notes say why."
     its = [one for one in findings if list(one.held_equal) == list(contract.controls)]
-    readings = headline.like_for_like(
-        (row.attribute, row.group, row.step or DI), row.reference, its
-    )
+    readings = headline.like_for_like((row.attribute, row.group, row.quantity), row.reference, its)
     reading, (low, high) = next((f", so {text}" for _, text in readings), ""), row.adjusted_ci
     return (
         f"{held}, DI of {name_of(row)} is {row.adjusted_di:.3f} ({low:.3f} to {high:.3f})"

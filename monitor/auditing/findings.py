@@ -1,10 +1,11 @@
 """The audit's one list of findings, the gravest first, and the gate that reads it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, TypeVar
 
 from monitor.auditing.analyses.changes import Change
 from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, Subject
@@ -29,6 +30,7 @@ _RANKS = {
     name: rank for rank, kind in enumerate((HARMS, UNSETTLED, UNJUDGED, FINE)) for name in kind
 }
 _VERDICTS = list(_RANKS)
+Row = TypeVar("Row", Comparison, MeasureComparison)
 
 
 class Basis(StrEnum):
@@ -117,15 +119,21 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
     return [replace(one, tone=tone(one)) for one in ordered]
 
 
-def gravest_verdict(row: Comparison | MeasureComparison, adjusted: Iterable[Finding]) -> str:
-    """A row's own verdict, unless it is graver like for like."""
-    quantity = row.field if isinstance(row, MeasureComparison) else row.step or DI
-    verdicts = [
-        one.verdict
-        for one in adjusted
-        if one.key == (row.attribute, row.group, quantity) and one.is_judged
-    ]
-    return min([row.verdict, *verdicts], key=_VERDICTS.index) if verdicts else row.verdict
+def with_gravest_verdicts(rows: Sequence[Row], adjusted: Iterable[Finding]) -> list[Row]:
+    """Each row keeps its own verdict, unless it is graver like for like."""
+    verdicts = defaultdict(list)
+    for one in adjusted:
+        if one.is_judged:
+            verdicts[one.key].append(one.verdict)
+
+    def graver(row: Row) -> Row:
+        others = verdicts[row.attribute, row.group, row.quantity]
+        if not others:
+            return row
+        gravest = min(row.verdict, *others, key=_VERDICTS.index)
+        return replace(row, verdict=type(row.verdict)(gravest))
+
+    return list(map(graver, rows))
 
 
 def of_comparisons(rows: Iterable[Comparison], model: Model) -> Iterator[Finding]:
@@ -282,9 +290,8 @@ def _about(
     ci: Interval | None = None,
 ) -> Finding:
     who = row.model, row.attribute, row.group, row.reference
-    if isinstance(row, MeasureComparison):
-        return Finding(*who, row.field, basis, verdict, value, ci, row.better)
-    return Finding(*who, row.step or DI, basis, verdict, value, ci)
+    better = row.better if isinstance(row, MeasureComparison) else None
+    return Finding(*who, row.quantity, basis, verdict, value, ci, better)
 
 
 def _adverse(of_di: Finding, ratio: float | None, ci: Interval | None) -> Finding:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from monitor.auditing import findings
 from monitor.auditing.analyses.changes import Change, changes_in
-from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, compare_all
+from monitor.auditing.analyses.comparisons import Comparison, compare_all
 from monitor.auditing.analyses.features import FeatureGap, rank_features
 from monitor.auditing.analyses.like_for_like import (
     Adjustment,
@@ -18,7 +18,7 @@ from monitor.auditing.analyses.like_for_like import (
     within_strata,
 )
 from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
-from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison, compare_measures
+from monitor.auditing.analyses.measures import MeasureComparison, compare_measures
 from monitor.auditing.analyses.strata import Stratified, known_strata, strata_names, stratify
 from monitor.auditing.analyses.truth import ErrorRates, error_rates
 from monitor.auditing.analyses.versions import ReleaseComparison, VersionComparison, compare_release
@@ -32,7 +32,7 @@ from monitor.auditing.analyses.what_ifs import (
 )
 from monitor.auditing.answers import Answers, Evidence, answers_for
 from monitor.auditing.contract import Contract, contract_of
-from monitor.auditing.findings import Finding, gravest_verdict
+from monitor.auditing.findings import Finding
 from monitor.auditing.notes import notes_on, on_withheld
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import Gathered, Sample, favorable_step
@@ -159,15 +159,14 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
     strata = {attribute.attribute: attribute.strata for attribute in attributes}
     features = {attribute.attribute: attribute.features for attribute in attributes}
     evidence = Evidence(rows, gaps, strata, features, release)
-    adjusted = adjusting.findings
-    rows = [replace(row, verdict=FloorVerdict(gravest_verdict(row, adjusted))) for row in rows]
+    rows = findings.with_gravest_verdicts(rows, adjusting.findings)
     return ModelFindings(
         contract=contract,
         findings=found,
         answers=answers_for(contract, found, evidence, has_notes=bool(notes)),
         comparisons=[row for row in rows if row.step == contract.step],
         steps=rows if contract.order else [],
-        measures=[replace(gap, verdict=GapVerdict(gravest_verdict(gap, adjusted))) for gap in gaps],
+        measures=findings.with_gravest_verdicts(gaps, adjusting.findings),
         notes=list(dict.fromkeys(notes)),
         attributes=attributes,
         release=release,

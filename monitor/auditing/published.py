@@ -1,12 +1,12 @@
 """An audit's findings as the daemon may show them, in a model card or a period's report."""
 
 from dataclasses import fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict
 from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
 from monitor.auditing.answers import Evidence, answers_for
-from monitor.auditing.findings import of_comparisons, of_measures, ranked
+from monitor.auditing.findings import Row, of_comparisons, of_measures, ranked
 from monitor.auditing.investigation import ModelFindings
 from monitor.auditing.notes import notes_on
 from monitor.auditing.question import Choices
@@ -15,7 +15,6 @@ from monitor.counting.counts import RARE
 from monitor.signals import privacy
 from monitor.stats.intervals import Interval, Z
 
-_Row = TypeVar("_Row", Comparison, MeasureComparison)
 _OF_NOBODY = (
     "model", "attribute", "group", "reference", "step", "field", "better",
     "n", "reference_n", "missing", "absurd", "verdict",
@@ -78,6 +77,6 @@ def _published_row(row: Comparison) -> Comparison:
     return replace(_blanked(row), verdict=verdict, advice=advice)
 
 
-def _blanked(row: _Row) -> _Row:
+def _blanked(row: Row) -> Row:
     blanks: dict[str, Any] = {one.name: None for one in fields(row) if one.name not in _OF_NOBODY}
     return replace(row, **blanks)

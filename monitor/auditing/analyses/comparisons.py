@@ -14,6 +14,7 @@ from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, UNKNOWN, Facet
 from monitor.counting.parsing.values import group_key
 from monitor.counting.references import Reference, choose_reference
+from monitor.signals.report import DI
 from monitor.stats.floor import ABSENT, FloorStanding, judge_floor
 from monitor.stats.intervals import (
     Interval,
@@ -119,6 +120,10 @@ class Comparison(RateComparison, _Pair):
     """Of an ordered outcome, the worst that counts as favourable here."""
     doubt: str | None = None
     """Why the figures may mislead."""
+
+    @property
+    def quantity(self) -> str:
+        return self.step or DI
 
     @property
     def judged(self) -> bool:

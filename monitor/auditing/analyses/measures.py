@@ -62,6 +62,10 @@ class MeasureComparison(Subject):
     adjusted_ci: Interval | None = None
 
     @property
+    def quantity(self) -> str:
+        return self.field
+
+    @property
     def judged(self) -> bool:
         return self.verdict in (GapVerdict.WORSE, GapVerdict.BETTER, GapVerdict.NONE_SHOWN)
 

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -78,15 +79,18 @@ def words(verdict: str) -> str:
     return _WORDS.get(verdict, verdict.replace("_", " "))
 
 
-def badges(findings: Sequence[Finding], attribute: str, group: str | None) -> Markup:
-    """One for each verdict on the group. Where they differ, each says which figure it is of."""
-    its = [one for one in findings if (one.attribute, one.group) == (attribute, group)]
-    everything, shown = {_basis(one, findings) for one in findings}, []
-    for verdict, tone in dict.fromkeys((one.verdict, one.tone) for one in its):
-        bases = sorted({_basis(one, findings) for one in its if one.verdict == verdict})
-        which = "" if set(bases) == everything else f"{', '.join(bases)}: "
-        shown.append(Badge(which + words(verdict), tone))
-    return Markup("<br>").join(shown)
+def badges(findings: Sequence[Finding]) -> dict[tuple[str, str], Markup]:
+    """By attribute and group, one for each verdict. Where they differ, each names its figure."""
+    bases, shown = _bases(findings), defaultdict[tuple[str, str], Markup](Markup)
+    alike = defaultdict(set)
+    for one, basis in zip(findings, bases, strict=True):
+        alike[one.attribute, one.group, one.verdict, one.tone].add(basis)
+    everything = set(bases)
+    for (attribute, group, verdict, tone), its in alike.items():
+        which = "" if its == everything else f"{', '.join(sorted(its))}: "
+        earlier, badge = shown[attribute, group], Badge(which + words(verdict), tone)
+        shown[attribute, group] = Markup("<br>").join(filter(None, [earlier, badge]))
+    return shown
 
 
 def findings_chart(findings: Sequence[Finding], floor: float) -> Markup:
@@ -97,8 +101,8 @@ def findings_chart(findings: Sequence[Finding], floor: float) -> Markup:
     drawn = worst_first(sorted(drawn, key=lambda one: bool(one.held_equal)), findings)
     first, references = drawn[0], {one.reference for one in drawn}
     estimates, meanings = [], dict[Colour, dict[str, None]]()
-    for one in drawn:
-        name = ", ".join(filter(None, [one.group, _basis(one, drawn)]))
+    for one, basis in zip(drawn, _bases(drawn), strict=True):
+        name = ", ".join(filter(None, [one.group, basis]))
         if one.basis is Basis.VERSIONS:
             name = f"{one.attribute} = {one.group}"
         elif len(references) > 1:
@@ -120,14 +124,18 @@ def findings_chart(findings: Sequence[Finding], floor: float) -> Markup:
     return forest(estimates, marks, symbols, (-math.inf if first.better else 0, math.inf))
 
 
-def _basis(one: Finding, among: Sequence[Finding]) -> str:
-    """Empty where nothing is adjusted."""
-    kinds = {tuple(other.held_equal) for other in among if other.held_equal}
-    if one.stratum:
-        return f"in {one.stratum}"
-    if not one.held_equal:
-        return "raw" if kinds else ""
-    return "like for like" if len(kinds) == 1 else f"same {' and '.join(one.held_equal)}"
+def _bases(findings: Sequence[Finding]) -> list[str]:
+    """Which figure each is of. They are empty where nothing is adjusted."""
+    kinds = {tuple(one.held_equal) for one in findings if one.held_equal}
+
+    def basis(one: Finding) -> str:
+        if one.stratum:
+            return f"in {one.stratum}"
+        if not one.held_equal:
+            return "raw" if kinds else ""
+        return "like for like" if len(kinds) == 1 else f"same {' and '.join(one.held_equal)}"
+
+    return list(map(basis, findings))
 
 
 def threshold_chart(curve: ThresholdCurve, floor: float) -> Markup:
