@@ -9,8 +9,9 @@ import numpy as np
 
 from monitor.config.model import Model, intersect
 from monitor.counting.breakdown import Breakdown
+from monitor.counting.count_rows import CountRows, over_time
 from monitor.counting.counter import Rows
-from monitor.counting.counts import OVERFLOW, SCHEMA, UNKNOWN, Counts, Facet
+from monitor.counting.counts import OVERFLOW, UNKNOWN, Counts, Facet
 from monitor.counting.ledger import facets_of
 from monitor.counting.parsing.values import Categories
 from monitor.counting.reasons import MEANINGS
@@ -26,7 +27,7 @@ _FACETS = {
     Facet.TOTAL, Facet.OUTCOME, Facet.VERSION, Facet.SHADOW, Facet.STRATUM, Facet.SCORE,
     Facet.TRUTH, Facet.OVERLAP,
 }  # fmt: skip
-_NO_COUNTS = SCHEMA.empty_table()
+_NO_COUNTS = over_time([])
 
 Column = Categories | Floats
 """A control, stratum or feature. A missing number is NaN."""
@@ -57,7 +58,7 @@ class Sample:
     rows: Rows
     span: tuple[float, float] | None
     """The times of the first and the last decision."""
-    counts: Mapping[str, Counts]
+    counts: Mapping[str, CountRows]
     """By facet, and under the names above and those of `strata_at` and `sum_of`."""
     by_version: Mapping[Facet, Counts]
     """Where versions are compared, the counts of `version_facets` in buckets of time."""
@@ -83,7 +84,8 @@ class Sample:
         """By default under the first attribute, which like any other holds every decision."""
         name = self.model.attributes[0].field if attribute is None else attribute
         if (facet, name) not in self._breakdowns:
-            self._breakdowns[facet, name] = Breakdown.of(self.counts.get(facet, _NO_COUNTS), name)
+            rows = self.counts.get(facet, _NO_COUNTS)
+            self._breakdowns[facet, name] = Breakdown.of_rows(rows, name)
         return self._breakdowns[facet, name]
 
     @property

@@ -54,7 +54,8 @@ class FeatureGap:
 def rank_features(sample: Sample, comparisons: Sequence[Comparison]) -> list[FeatureGap]:
     """For each judged comparison of one attribute, the features that account for most first."""
     facets = {name: Facet.feature(name) for name in sample.features}
-    if sample.counts.get(Facet.STRATUM):  # the strata together are one more feature
+    if (strata := sample.counts.get(Facet.STRATUM)) and len(strata.n):
+        # The strata together are one more feature.
         facets.setdefault(intersect(*sample.model.strata), Facet.STRATUM)
     judged = [comparison for comparison in comparisons if comparison.judged]
     gaps = [gap for name in facets if judged for gap in _gaps(sample, name, facets[name], judged)]

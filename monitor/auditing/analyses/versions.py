@@ -125,9 +125,8 @@ def _live_and_shadow(sample: Sample, inner: Facet | None = None) -> Counts:
 
 def _fences(sample: Sample) -> Iterator[tuple[str, tuple[float, float]]]:
     """One absurd number would widen the spread so far that any overcharge seemed slight."""
-    for measure in sample.model.measures:
-        facet = Facet.measure(measure.field)
-        rows = CountRows.of(sample.counts.get(facet, add([]))).with_number()
+    for facet in {Facet.measure(one.field) for one in sample.model.measures} & sample.counts.keys():
+        rows = sample.counts[facet].with_number()
         if (rows.n > 0).any():
             yield facet, fences_of(rows.take(rows.n > 0))
 

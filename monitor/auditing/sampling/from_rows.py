@@ -21,6 +21,7 @@ from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.config.reading import FileOptions
 from monitor.counting.buckets import every
+from monitor.counting.count_rows import CountRows
 from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import Counts, Facet, add
 from monitor.counting.inputs import OnProgress, read_inputs
@@ -229,12 +230,13 @@ class _Sampler:
     def sample(self, source: str, notes: Sequence[str]) -> Sample:
         model, strays = self._model, self._understanding.check()
         counts = self._extra | {facet: table for (_, facet), table in self._totals.counts().items()}
+        counts |= dict(self._held.counts(known=counts))
         return Sample(
             model=model,
             source=source,
             rows=self._rows,
             span=self._totals.spans.get(model.name) if model.fields.time else None,
-            counts=counts | dict(self._held.counts(known=counts)),
+            counts={name: CountRows.of(table) for name, table in counts.items()},
             by_version={facet: table for (_, facet), table in self._by_version.counts().items()},
             outcome_values=self._counter.outcome_values(model),
             features=self._features,

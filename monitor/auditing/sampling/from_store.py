@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import pyarrow.compute as pc
 
 from monitor.auditing.question import Choices
 from monitor.auditing.sample import (
@@ -20,8 +19,9 @@ from monitor.config.durations import HOUR
 from monitor.config.model import Model, intersect
 from monitor.config.periods import Period
 from monitor.counting.breakdown import Breakdown
+from monitor.counting.count_rows import CountRows, over_time
 from monitor.counting.counter import Rows
-from monitor.counting.counts import OVERFLOW, RARE, UNKNOWN, Counts, Facet, text_of
+from monitor.counting.counts import OVERFLOW, RARE, UNKNOWN, Facet, text_of
 from monitor.counting.parsing.numbers import to_numbers
 from monitor.counting.parsing.values import Categories
 from monitor.errors import InputError
@@ -39,15 +39,14 @@ _COARSE_CONTROL = (
 )
 
 
-_Naming = Callable[[Facet, Counts], Counts]
+_Naming = Callable[[Facet, CountRows], CountRows]
 
 
-def _as_in_files(facet: Facet, counts: Counts) -> Counts:
+def _as_in_files(facet: Facet, rows: CountRows) -> CountRows:
     """An audit has one name for all the values that a field had no place for."""
-    for name in ("group", "level"):
-        renamed = pc.if_else(pc.equal(counts[name], RARE), OVERFLOW, counts[name])
-        counts = counts.set_column(counts.column_names.index(name), name, renamed)
-    return counts
+    groups = [OVERFLOW if name == RARE else name for name in rows.groups]
+    levels = [OVERFLOW if name == RARE else name for name in rows.levels]
+    return rows._replace(groups=groups, levels=levels)
 
 
 def from_store(
@@ -64,11 +63,14 @@ def from_store(
 def _sample(store: Store, model: Model, period: Period, choices: Choices, named: _Naming) -> Sample:
     start, end = map(defined, period.bounds(model.timezone))
 
-    def read(facet: Facet) -> Counts:
-        return named(facet, store.read(model, facet, start, end))
+    def read(facet: Facet) -> CountRows:
+        if facet is Facet.SCORE:  # its many rows need never be held together
+            return named(facet, over_time(store.read_parts(model, facet, start, end)))
+        return named(facet, CountRows.of(store.read_packed(model, facet, start, end)))
 
     facets = audited_facets(model)
-    counts: dict[str, Counts] = {facet: read(facet) for facet in facets}
+    counts: dict[str, CountRows] = {facet: read(facet) for facet in facets}
+    by_version = version_facets(model) if choices.versions else []
     has_details = bool(set(facets) - {Facet.TOTAL, Facet.OUTCOME})
     may_cut_a_bucket = any(has_details or time % HOUR for time in (start, end) if time)
     notes = [_BUCKETS] if may_cut_a_bucket else []
@@ -78,36 +80,36 @@ def _sample(store: Store, model: Model, period: Period, choices: Choices, named:
         by_control = counts[facet] if facet in counts else read(facet)
         as_numbers = facet.has_moments and not choices.is_categorical(name)
         for attribute in [one.name for one in model.groupings if not one.estimated]:
-            by_group = Breakdown.of(by_control, attribute)
+            by_group = Breakdown.of_rows(by_control, attribute)
             controlled[attribute] = _controlled(model, by_group, name, as_numbers)
-        if facet.has_moments and np.any(by_control["sum"].to_numpy()):
+        if facet.has_moments and by_control.sum.any():
             notes.append(_COARSE_CONTROL.format(name))
-    times = counts[Facet.TOTAL]["time"].to_numpy()
+    times = counts[Facet.TOTAL].time
     return Sample(
         model=model,
         source=STORE,
         rows=_rows(model, counts[Facet.TOTAL], read(Facet.REJECTED)),
         span=(float(times.min()), float(times.max())) if len(times) else None,
         counts=counts,
-        by_version={facet: read(facet) for facet in version_facets(model) if choices.versions},
+        by_version={facet: read(facet).as_counts() for facet in by_version},
         outcome_values=_outcome_values(model, counts.get(Facet.OUTCOME)),
         controlled=controlled,
         notes=notes,
     )
 
 
-def _rows(model: Model, totals: Counts, rejections: Counts) -> Rows:
+def _rows(model: Model, totals: CountRows, rejections: CountRows) -> Rows:
     # An attribute that was added to the settings later has only the decisions since then.
-    counted = round(max(Breakdown.of(totals, part.field).n.sum() for part in model.attributes))
-    reasons = Breakdown.of(rejections, "")
+    counted = round(max(Breakdown.of_rows(totals, part.field).n.sum() for part in model.attributes))
+    reasons = Breakdown.of_rows(rejections, "")
     rejected = dict(zip(reasons.levels, map(round, reasons.everyone.n), strict=True))
     return Rows(counted + sum(rejected.values()), counted, rejected)
 
 
-def _outcome_values(model: Model, counts: Counts | None) -> dict[str, list[str]]:
+def _outcome_values(model: Model, counts: CountRows | None) -> dict[str, list[str]]:
     if counts is None or model.outcome is None:
         return {}
-    values = Breakdown.of(counts, model.attributes[0].field if model.outcome.order else "")
+    values = Breakdown.of_rows(counts, model.attributes[0].field if model.outcome.order else "")
     granted = dict(zip(values.levels, values.everyone.favorable > 0, strict=True))
     return {
         "unfavorable": [value for value in granted if not granted[value]],

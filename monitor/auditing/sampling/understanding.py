@@ -79,7 +79,8 @@ class ColumnReader:
         read = columns.numbers(field)
         numbers, others = read[np.isfinite(read)], np.flatnonzero(np.isnan(read))
         tried = columns.raw(field).take(others[:: len(others) // _CELLS_TRIED + 1]).to_pylist()
-        written = sum(key_of(str(cell)) not in self._missing for cell in tried if cell is not None)
+        sizes = Multiset(str(cell) for cell in tried if cell is not None)
+        written = sum(n for text, n in sizes.items() if key_of(text) not in self._missing)
         texts = len(others) * written / max(len(tried), 1)
         if len(numbers) or texts:
             self.numeric[field] = len(numbers) > texts and bool(

@@ -40,7 +40,7 @@ def current_card(store: Store, model: Model, now: float) -> str | None:
         return None
     start = datetime.fromtimestamp((min(now, span[1]) - _CURRENT) // HOUR * HOUR, UTC)
     census = Census.of_store(store, model)
-    gathered = from_store(store, [model], Period(start), Choices(), census.named_counts)
+    gathered = from_store(store, [model], Period(start), Choices(), census.named)
     findings = investigate(gathered, Choices())
     return card(replace(findings, models=[published(findings.models[0], gathered.samples[0])]))
 
