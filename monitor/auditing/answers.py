@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from monitor.auditing import headline
 from monitor.auditing.analyses.comparisons import Comparison
 from monitor.auditing.analyses.features import FeatureGap
 from monitor.auditing.analyses.like_for_like import CAVEAT
@@ -13,7 +12,18 @@ from monitor.auditing.analyses.strata import Pattern, Stratified, strata_names
 from monitor.auditing.analyses.versions import ReleaseComparison
 from monitor.auditing.contract import Contract
 from monitor.auditing.findings import UNJUDGED, Basis, Finding
-from monitor.auditing.headline import name_of, names_of, written_di
+from monitor.auditing.headline import (
+    gap_words,
+    harm_words,
+    like_for_like,
+    name_of,
+    names_of,
+    of_release,
+    outcome_words,
+    sentences,
+    sides_of,
+    written_di,
+)
 
 _FEW_STRATA = 12
 _LEADING_FEATURES, _LEADING_SHARE = 3, 0.1
@@ -61,7 +71,7 @@ class Evidence(NamedTuple):
 def answers_for(
     contract: Contract, findings: Sequence[Finding], evidence: Evidence, has_notes: bool
 ) -> Answers:
-    first, *besides = headline.sentences(contract, findings, evidence.comparisons, evidence.release)
+    first, *besides = sentences(contract, findings, evidence.comparisons, evidence.release)
     tone: str = findings[0].tone if findings else "warn"
     if tone == "good" and (has_notes or any(one.hidden for one in findings)):
         tone = "note"
@@ -87,7 +97,7 @@ def answers_for(
         size=size,
         accounted_for=accounted,
         measures=measures,
-        release=headline.of_release(evidence.release) if evidence.release else None,
+        release=of_release(evidence.release) if evidence.release else None,
     )
 
 
@@ -108,17 +118,17 @@ def _difference(findings: Sequence[Finding]) -> str:
         return len(set(map(name_of, among)))
 
     raw = [one for one in findings if not one.held_equal]
-    judged, sentences = count([one for one in raw if one.verdict not in UNJUDGED]), []
+    judged, said = count([one for one in raw if one.verdict not in UNJUDGED]), []
     for side, is_behind in (("worse", True), ("better", False)):
         if differing := [one for one in raw if one.differs and one.is_behind == is_behind]:
             who = f"{count(differing):,} of {judged:,} groups" if judged > 1 else "The group"
             verb = "fares" if count(differing) == 1 else "fare"
             names = names_of(differing)
-            sentences.append(f"{who} {verb} {side} than the reference beyond chance: {names}.")
-    if losers := [replace(one, group=headline.sides_of(one)[0]) for one in findings if one.hidden]:
-        sentences.append(f"Like for like, the raw rates hide a gap against {names_of(losers)}.")
-    told = f"Yes. {' '.join(sentences)}"
-    if not sentences:
+            said.append(f"{who} {verb} {side} than the reference beyond chance: {names}.")
+    if losers := [replace(one, group=sides_of(one)[0]) for one in findings if one.hidden]:
+        said.append(f"Like for like, the raw rates hide a gap against {names_of(losers)}.")
+    told = f"Yes. {' '.join(said)}"
+    if not said:
         told = f"None is shown beyond chance, in {judged:,} compared."
     left = count([one for one in raw if one.verdict in UNJUDGED])
     return f"{told} {left:,} more could not be judged." if left else told
@@ -133,14 +143,14 @@ def _size(contract: Contract, row: Comparison) -> str:
         standing = "is above"
     di, low, high = (written_di(contract, value) for value in (row.di, *row.ci))
     text = (
-        f"{name_of(row)} gets {headline.outcome_words(contract, row.step)} in {row.rate:.1%} of"
+        f"{name_of(row)} gets {outcome_words(contract, row.step)} in {row.rate:.1%} of"
         f" cases, against {row.reference_rate:.1%} for {row.reference}. The first rate divided by"
         f" the second is a {'raw DI' if contract.controls or contract.strata else 'DI'} of {di}"
         f" (95% interval {low} to {high}), which {standing} the floor of {contract.floor:g}."
     )
     if row.adverse and row.adverse_ci and standing != "is below":
         text += (
-            f" But DI hides a rare harm: it gets {headline.harm_words(contract, row.step)} in"
+            f" But DI hides a rare harm: it gets {harm_words(contract, row.step)} in"
             f" {1 - (row.rate or 0):.1%} of cases against {1 - (row.reference_rate or 0):.1%},"
             f" which is at least {row.adverse_ci[0]:.2f} times as often."
         )
@@ -151,7 +161,7 @@ def _accounted_for(
     contract: Contract, row: Comparison, findings: Sequence[Finding], evidence: Evidence
 ) -> Iterator[str]:
     if row.step != contract.step:  # Only the favourable step has details by stratum and feature.
-        yield f"This is about {headline.outcome_words(contract, row.step)}."
+        yield f"This is about {outcome_words(contract, row.step)}."
         if row.stratified_di is not None:
             yield f"Within strata, DI of {name_of(row)} is {row.stratified_di:.3f}."
         evidence = evidence._replace(strata={}, features={})
@@ -204,7 +214,7 @@ def _in_full(gap: Finding) -> str:
     limits = " to ".join(f"{limit:z,.{decimals_for(gap.ci, gap.value)}f}" for limit in gap.ci)
     reading = {"worse": "is worse for the group", "better": "is worse for the reference"}
     return (
-        f"{name_of(gap)}, {headline.gap_words(gap)} (the gap's 95% interval is {limits}), which"
+        f"{name_of(gap)}, {gap_words(gap)} (the gap's 95% interval is {limits}), which"
         f" {reading.get(gap.verdict, 'could be chance')}"
     )
 
@@ -242,7 +252,7 @@ def _with_controls(contract: Contract, row: Comparison, findings: Sequence[Findi
     if row.adjusted_di is None or row.adjusted_ci is None:
         return f"{held}, there is no figure for {name_of(row)}; the notes say why."
     its = [one for one in findings if list(one.held_equal) == list(contract.controls)]
-    readings = headline.like_for_like((row.attribute, row.group, row.quantity), row.reference, its)
+    readings = like_for_like((row.attribute, row.group, row.quantity), row.reference, its)
     reading, (low, high) = next((f", so {text}" for _, text in readings), ""), row.adjusted_ci
     return (
         f"{held}, DI of {name_of(row)} is {row.adjusted_di:.3f} ({low:.3f} to {high:.3f})"

@@ -129,7 +129,5 @@ def _group_and_reference(store: Store, model: Model, alert: Alert) -> tuple[str,
 
 def _step_of(model: Model, alert: Alert) -> str | None:
     """The step of an ordered outcome that the alert is about, unless it is the favourable one."""
-    outcome, detail = model.outcome, alert.evidence.detail
-    if outcome is None or detail not in outcome.order:
-        return None
-    return None if detail == outcome.order[-len(outcome.favorable)] else detail
+    detail = alert.evidence.detail
+    return detail if model.outcome and detail in model.outcome.other_steps else None

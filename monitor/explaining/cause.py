@@ -24,7 +24,11 @@ class Cause:
     """Its name in JSON and metrics."""
     title: str
     weight: float | None
-    """From 0 to 1: an order, and no probability. None where the counts cannot tell."""
+    """From 0 to 1: an order, and no probability. None where the counts cannot tell.
+
+    A cause that names what to undo, such as a version or a feature, outweighs one that describes
+    the effect, such as a change within strata.
+    """
     finding: str
     field: str | None = None
     """The model's input, for the cause `feature`."""

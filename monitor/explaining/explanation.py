@@ -9,7 +9,12 @@ from monitor.counting.counts import RARE
 from monitor.errors import InputError
 from monitor.explaining.alert_counts import AlertCounts
 from monitor.explaining.cause import Cause
-from monitor.explaining.causes import arrival, features, groups, no_change, outcomes, strata
+from monitor.explaining.causes.arrival import clock, lost_records, outage
+from monitor.explaining.causes.features import changed_features
+from monitor.explaining.causes.groups import influx, missing_groups
+from monitor.explaining.causes.no_change import chance, is_standing, sample_size, standing_gap
+from monitor.explaining.causes.outcomes import outcome_definition, threshold
+from monitor.explaining.causes.strata import mix_and_rates, standing_mix
 from monitor.explaining.causes.versions import model_version
 from monitor.explaining.figures import Figure, figures_of
 from monitor.signals import privacy
@@ -96,24 +101,24 @@ def _rank(cause: Cause) -> tuple[bool, float]:
 
 def _causes(counts: AlertCounts, other_models: list[Model]) -> list[Cause]:
     topic = counts.topic
-    if no_change.is_standing(counts):
-        gap, size = no_change.standing_gap(counts), no_change.sample_size(counts)
-        return [gap, strata.standing_mix(counts), size]
-    causes = [arrival.lost_records(counts), *arrival.clock(counts)]
+    if is_standing(counts):
+        gap, size = standing_gap(counts), sample_size(counts)
+        return [gap, standing_mix(counts), size]
+    causes = [lost_records(counts), *clock(counts)]
     if topic is Topic.OUTAGE:
-        return [*causes, arrival.outage(counts, other_models)]
+        return [*causes, outage(counts, other_models)]
     if topic is Topic.RECORDS:
         return [*causes, model_version(counts)]
-    causes += [groups.missing_groups(counts), model_version(counts), _BUSINESS]
+    causes += [missing_groups(counts), model_version(counts), _BUSINESS]
     if counts.group == RARE or privacy.are_few(counts.alerted("during").total.n):
         return causes  # The rest would tell the outcomes or inputs of a few people.
-    of_strata = strata.mix_and_rates(counts)
+    of_strata = mix_and_rates(counts)
     mix_changed = any(cause.cause == "mix" and cause.is_likely for cause in of_strata)
-    causes += [*features.changed_features(counts, mix_changed), *of_strata]
+    causes += [*changed_features(counts, mix_changed), *of_strata]
     if counts.model.outcome and topic not in _NOT_OF_OUTCOMES:
-        causes += [outcomes.outcome_definition(counts), outcomes.threshold(counts)]
+        causes += [outcome_definition(counts), threshold(counts)]
     if topic is Topic.MIX:
-        causes.append(groups.influx(counts))
+        causes.append(influx(counts))
     if counts.is_whole_di:
-        causes += [no_change.sample_size(counts), no_change.chance(counts)]
+        causes += [sample_size(counts), chance(counts)]
     return causes

@@ -1,7 +1,4 @@
-"""The table of an explanation: what the alert's signal measures, before the change and during it.
-
-Each signal has a function that yields the rows of one period.
-"""
+"""The table of an explanation: what the alert's signal measures, before and during the change."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -197,3 +194,4 @@ _BY_TOPIC = {
     Topic.MEASURE: _means,
     Topic.OUTAGE: _silence,
 }
+"""Each yields the rows of one period."""

@@ -83,7 +83,7 @@ def find_periods(
             onset = float(before_silence[-1]) + bucket
         end = raised
     elif signal.sees_gaps and di_pair:
-        _, end = _stretch_of_drift(totals, alert, di_pair, (onset, end))
+        end = _end_of_drift(totals, alert, di_pair, onset, end)
 
     start, stop = _usual_period(store, model, alert, onset)
     if len(times) and start < times[0] < stop:
@@ -128,18 +128,19 @@ def _figure_of(alert: Alert) -> tuple[str | None, ...]:
     return alert.attribute, alert.group, alert.evidence.measure, alert.evidence.detail
 
 
-def _stretch_of_drift(totals: CountRows, alert: Alert, pair: Sequence[str], rough: Span) -> Span:
-    """Narrows `rough` to the stretch in which DI lies furthest from its usual level."""
-    onset, end = rough
+def _end_of_drift(
+    totals: CountRows, alert: Alert, pair: Sequence[str], onset: float, end: float
+) -> float:
+    """That of the stretch in which DI lies furthest from its usual level."""
     times, group = by_time(totals, alert.attribute, pair[0])
     _, reference = by_time(totals, alert.attribute, pair[1])
     usual = group.where(times < onset).total, reference.where(times < onset).total
     usual_di, alerted_di = disparate_impact(*usual), alert.evidence.value
     if not usual_di or alerted_di is None:
-        return rough
+        return end
     alerted = max(int(times.searchsorted(alert.start)), 1)
-    first, last = furthest_stretch(group, reference, usual, alerted, fell=alerted_di < usual_di)
-    return float(times[first]), float(np.append(times, end)[last])
+    _, last = furthest_stretch(group, reference, usual, alerted, fell=alerted_di < usual_di)
+    return float(np.append(times, end)[last])
 
 
 def _sample(times: Floats, decisions: Floats, span: Span) -> Span:

@@ -9,17 +9,22 @@ import pandas as pd
 from monitor.config.arguments import check_seed, text, texts
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
-from monitor.rating import estimates
 from monitor.rating.cells import quoted, refuse_codes
-from monitor.rating.estimates import bootstrapped
+from monitor.rating.estimates import (
+    UNWEIGHTED,
+    RatingScale,
+    bootstrapped,
+    iccs_of,
+    kappas_of,
+    scale_of,
+)
 from monitor.rating.layout import RatingsLayout
 from monitor.rating.loading import RatingsSource, load
 from monitor.rating.ratings import Gaps, Missing, RatingSet, treat_missing
 from monitor.rating.result import Agreement, AnovaRow, Rater
-from monitor.stats import anova, icc
-from monitor.stats.anova import Anova, RaterEffects, Term
+from monitor.stats.anova import Anova, RaterEffects, Term, fit
 from monitor.stats.arrays import defined
-from monitor.stats.icc import Icc
+from monitor.stats.icc import Icc, correlations, f_test
 
 _LEAST_DRAWS, _MOST_DRAWS = 100, 100_000
 MAX_RATING = 1e60
@@ -76,16 +81,16 @@ def agreement(
 
     table, effects, iccs = None, None, None
     if used.categories is None:
-        table, effects = anova.fit(used.design, used.values)
+        table, effects = fit(used.design, used.values)
         _check_subjects_differ(table)
-        iccs = icc.correlations(table)
-        iccs = bootstrapped(iccs, estimates.iccs, used.design, used.values, bootstrap, seed)
+        iccs = correlations(table)
+        iccs = bootstrapped(iccs, iccs_of, used.design, used.values, bootstrap, seed)
 
     real = given if gaps.imputed_ratings else used  # a mean is no category
     kappas, chosen = {}, None
-    scale = estimates.scale_of(real, ordered=bool(layout.order))
+    scale = scale_of(real, ordered=bool(layout.order))
     if scale:
-        estimate = partial(estimates.kappas, scale)
+        estimate = partial(kappas_of, scale)
         kappas = estimate(real.design, scale.codes)
         kappas = bootstrapped(kappas, estimate, real.design, scale.codes, bootstrap, seed)
         tally = np.bincount(scale.codes, minlength=len(scale.names))
@@ -94,7 +99,7 @@ def agreement(
     return Agreement(
         quote=_to_quote(iccs, scale),
         icc=iccs,
-        kappa=kappas.pop(estimates.UNWEIGHTED, None),
+        kappa=kappas.pop(UNWEIGHTED, None),
         weighted_kappa=kappas or None,
         anova=_anova_rows(table) if table else None,
         subjects=used.design.subjects,
@@ -129,7 +134,7 @@ def _check_comparable(ratings: RatingSet) -> None:
         )
 
 
-def _to_quote(iccs: dict[str, Icc] | None, scale: estimates.RatingScale | None) -> str:
+def _to_quote(iccs: dict[str, Icc] | None, scale: RatingScale | None) -> str:
     """Of the ICCs, the one for a single rating in which a rater's offset is disagreement."""
     if scale and (iccs is None or len(scale.names) == 2):
         return "quadratic" if "quadratic" in scale.credits else "kappa"
@@ -163,7 +168,7 @@ def _check_subjects_differ(table: Anova) -> None:
 
 def _anova_rows(table: Anova) -> list[AnovaRow]:
     def row(source: str, term: Term, error: Term | None = None) -> AnovaRow:
-        f, p_value = icc.f_test(term, error) if error else (None, None)
+        f, p_value = f_test(term, error) if error else (None, None)
         variance = (term.mean_square - (error.mean_square if error else 0)) / term.replicates
         return AnovaRow(
             source=source,

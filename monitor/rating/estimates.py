@@ -9,12 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from monitor.rating.ratings import RatingSet
-from monitor.stats import anova, icc, kappa
-from monitor.stats.anova import Design
+from monitor.stats.anova import Design, fit
 from monitor.stats.arrays import Codes, Floats
-from monitor.stats.icc import Icc
+from monitor.stats.icc import Icc, correlations
 from monitor.stats.intervals import TAIL
-from monitor.stats.kappa import Kappa
+from monitor.stats.kappa import Kappa, cohen, credit_by_distance, fleiss
 
 MAX_POINTS = 21
 """A numeric scale of more points than this has no kappa: exact matches would be luck."""
@@ -48,24 +47,24 @@ def scale_of(ratings: RatingSet, ordered: bool) -> RatingScale | None:
         names = [f"{position:z.15g}" for position in positions]
     credits = {UNWEIGHTED: np.eye(len(names))}
     if positions is not None and len(names) > 2:
-        credits["linear"] = kappa.credit_by_distance(positions, 1)
-        credits["quadratic"] = kappa.credit_by_distance(positions, 2)
+        credits["linear"] = credit_by_distance(positions, 1)
+        credits["quadratic"] = credit_by_distance(positions, 2)
     return RatingScale(codes, names, credits, bool(ratings.raters))
 
 
-def iccs(design: Design, values: Floats) -> dict[str, Icc]:
-    return icc.correlations(anova.fit(design, values)[0])
+def iccs_of(design: Design, values: Floats) -> dict[str, Icc]:
+    return correlations(fit(design, values)[0])
 
 
-def kappas(scale: RatingScale, design: Design, codes: Codes) -> dict[str, Kappa]:
+def kappas_of(scale: RatingScale, design: Design, codes: Codes) -> dict[str, Kappa]:
     if design.raters > 2 or not scale.raters_known:
-        found = kappa.fleiss(design, codes, list(scale.credits.values()))
+        found = fleiss(design, codes, list(scale.credits.values()))
     else:
         kinds = len(scale.names)
         first = design.bounds[:-1][design.per_subject == 2]
         pairs = codes[first] * kinds + codes[first + 1]
         table = np.bincount(pairs, minlength=kinds**2).reshape(kinds, kinds).astype(float)
-        found = [kappa.cohen(table, credit) for credit in scale.credits.values()]
+        found = [cohen(table, credit) for credit in scale.credits.values()]
     return dict(zip(scale.credits, found, strict=True))
 
 

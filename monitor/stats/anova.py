@@ -1,8 +1,4 @@
-"""Analysis of variance of subjects by raters, with at most one rating in a cell.
-
-Where cells are empty, each effect is fitted after the other (Henderson's method III), so that a
-lenient rater does not make their subjects look better. In a full table this is the usual ANOVA.
-"""
+"""Analysis of variance of subjects by raters, with at most one rating in a cell."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -95,6 +91,11 @@ class RaterEffects(NamedTuple):
 
 
 def fit(design: Design, values: Floats) -> tuple[Anova, RaterEffects]:
+    """The analysis of variance of subjects by raters, with at most one rating in a cell.
+
+    Where cells are empty, each effect is fitted after the other (Henderson's method III), so that a
+    lenient rater does not make their subjects look better. In a full table this is the usual ANOVA.
+    """
     size, subjects = len(values), design.subjects
     centred = values - values.mean()
     means = design.subject_means(centred)

@@ -1,9 +1,4 @@
-"""The six intraclass correlations of Shrout and Fleiss (1979), with F tests and 95% intervals.
-
-In a full table the intervals of forms 1 and 3 are exact, and form 2 uses Satterthwaite's degrees
-of freedom, as in that paper. With empty cells the same formulas take the effective numbers of
-replicates, and all intervals are approximate.
-"""
+"""The six intraclass correlations of Shrout and Fleiss (1979), with F tests and 95% intervals."""
 
 import math
 from dataclasses import dataclass, replace
@@ -49,6 +44,12 @@ def f_test(term: Term, error: Term) -> tuple[float | None, float | None]:
 
 
 def correlations(anova: Anova) -> dict[str, Icc]:
+    """The six forms of Shrout and Fleiss (1979).
+
+    In a full table the intervals of forms 1 and 3 are exact, and form 2 uses Satterthwaite's
+    degrees of freedom, as in that paper. With empty cells the same formulas take the effective
+    numbers of replicates, and all intervals are approximate.
+    """
     single = [
         _single(anova.between, anova.within),
         _single(anova.subjects, anova.residual, anova.raters),

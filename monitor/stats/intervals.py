@@ -1,11 +1,4 @@
-"""Intervals from counts, at a cost that does not depend on the number of rows.
-
-Resampling rows gives an interval of no width at 0 of n and n of n. This is the Bayesian bootstrap
-(Rubin 1981), whose random weights sum to a gamma draw for each outcome, with one imagined decision
-added. Most of it leans towards the limit that is being found, and the outcomes share the rest.
-With no leaning this is the Jeffreys interval, which covers too seldom in small groups; with all of
-it leaning, Clopper and Pearson's, which is wider than it needs to be.
-"""
+"""Intervals from counts, at a cost that does not depend on the number of rows."""
 
 import math
 from functools import lru_cache
@@ -31,7 +24,15 @@ Draws = Floats
 
 @lru_cache(maxsize=256)
 def _draw_rates(rate: Rate, seed: int, side: int) -> Draws:
-    """The same counts draw the same rates, whatever else is in the data. Do not change them."""
+    """The same counts draw the same rates, whatever else is in the data. Do not change them.
+
+    Resampling rows gives an interval of no width at 0 of n and n of n. This is the Bayesian
+    bootstrap (Rubin 1981), whose random weights sum to a gamma draw for each outcome, with one
+    imagined decision added. Most of it leans towards the limit that is being found, and the
+    outcomes share the rest. With no leaning this is the Jeffreys interval, which covers too seldom
+    in small groups; with all of it leaning, Clopper and Pearson's, which is wider than it needs to
+    be.
+    """
     rng = np.random.default_rng([seed, side, round(rate.favorable), round(rate.n)])
     shared = (1 - _LEANING) / 2
     favorable = rng.standard_gamma(rate.favorable + shared, DRAWS)

@@ -1,8 +1,4 @@
-"""Agreement on categories beyond chance: Cohen's (1960, 1968) kappa and Fleiss' (1971).
-
-Standard errors do not assume that kappa is zero. Cohen's is that of Fleiss, Cohen and Everitt
-(1969). Fleiss' is Gwet's (2008) linearisation, which lets the number of raters vary by subject.
-"""
+"""Agreement on categories beyond chance: Cohen's (1960, 1968) kappa and Fleiss' (1971)."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,7 +15,11 @@ _CELLS_AT_ONCE = 1 << 16
 
 @dataclass(frozen=True)
 class Kappa:
-    """Whatever is undefined is None."""
+    """Cohen's (1960, 1968) or Fleiss' (1971). Whatever is undefined is None.
+
+    Standard errors do not assume that kappa is zero. Cohen's is that of Fleiss, Cohen and Everitt
+    (1969). Fleiss' is Gwet's (2008) linearisation, which lets the number of raters vary by subject.
+    """
 
     method: str
     value: float | None

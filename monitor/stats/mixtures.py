@@ -1,9 +1,4 @@
-"""Rates of groups whose members are known only by probability, as BISG gives them.
-
-Weighting each decision by its probabilities mixes the groups, and so pulls DI towards 1 (Chen and
-others 2019). Regressing the outcome on the probabilities undoes the mixing, where they are
-calibrated and bear on the outcome only through the group. The truth usually lies between the two.
-"""
+"""Rates of groups whose members are known only by probability, as BISG gives them."""
 
 import math
 
@@ -20,6 +15,11 @@ def unmixed_rates(overlap: Rates) -> tuple[Floats, Floats] | None:
     """Each group's rate and their covariance; None if the probabilities cannot tell groups apart.
 
     `overlap` holds, for each pair of groups, the sum of the products of their probabilities.
+
+    Weighting each decision by its probabilities mixes the groups, and so pulls DI towards 1 (Chen
+    and others 2019). Regressing the outcome on the probabilities undoes the mixing, where they are
+    calibrated and bear on the outcome only through the group. The truth usually lies between the
+    two.
     """
     size = np.sqrt(np.diag(overlap.n))
     if np.linalg.cond(overlap.n / np.outer(size, size)) > _WORST_CONDITION:

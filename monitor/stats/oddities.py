@@ -1,7 +1,4 @@
-"""Signs that a column's numbers are not all amounts in one unit.
-
-Each function takes the distinct values in order, and how often each occurs.
-"""
+"""Signs that a column's numbers are not all amounts in one unit."""
 
 import re
 
@@ -10,7 +7,7 @@ import numpy as np
 from monitor.stats.arrays import Floats
 
 _FEW, _FEW_SHARE = 2, 0.005
-_LEAP = 5
+_GAP = 5
 _SPREAD_OUT = 10
 """Fewer distinct values may be tiers, between which any gap is usual."""
 _LIKE_A_CODE = re.compile(r"-?(9+[6-9]|8{3,}|7{3,}|1{4,})(\.9+)?|-[1-9]")
@@ -27,7 +24,10 @@ def is_written_like_a_code(value: float) -> bool:
 
 
 def codes_among(values: Floats, n: Floats) -> list[float]:
-    """The repeated values at either end that stand apart, as 8888 does among credit scores."""
+    """The repeated values at either end that stand apart, as 8888 does among credit scores.
+
+    Like `two_scales`, it takes the distinct values in order, and how often each occurs.
+    """
     amounts = np.flatnonzero([not is_written_like_a_code(value) for value in values[-20:]])
     last = len(values) - min(len(values), 20) + int(amounts.max(initial=0))
     first = next((at for at in range(last) if not is_written_like_a_code(values[at])), last)
@@ -46,7 +46,7 @@ def _neighbouring_codes(values: Floats, n: Floats) -> list[float]:
     for size in range(min(_SPREAD_OUT - 1, len(values) - _SPREAD_OUT), 1, -1):
         for end, rest in (np.s_[-size:], values[:-size]), (np.s_[:size], values[size:]):
             gap = max(rest[0] - values[end][-1], values[end][0] - rest[-1])
-            if gap > _LEAP * np.ptp(rest) and n[end].sum() > max(stray_few(n.sum()), _FEW * size):
+            if gap > _GAP * np.ptp(rest) and n[end].sum() > max(stray_few(n.sum()), _FEW * size):
                 return list(map(float, values[end]))
     return []
 
@@ -57,7 +57,7 @@ def _stands_apart(value: float, rest: Floats) -> bool:
     if is_written_like_a_code(value):
         is_only_negative = is_spread_out and value < 0 <= rest[0]
         return bool(is_only_negative or gap > 10 * extent / min(len(rest) - 1, 100))
-    return bool(is_spread_out and gap > (1 if value == 0 else _LEAP) * extent)
+    return bool(is_spread_out and gap > (1 if value == 0 else _GAP) * extent)
 
 
 def two_scales(values: Floats, n: Floats) -> tuple[float, float] | None:
@@ -65,7 +65,7 @@ def two_scales(values: Floats, n: Floats) -> tuple[float, float] | None:
     sizes, n = values[values > 0], n[values > 0]
     below = np.cumsum(n)[:-1]
     places = np.arange(1, len(sizes))
-    leaps = (sizes[1:] > _LEAP * sizes[:-1]) & (np.minimum(places, places[::-1]) >= _SPREAD_OUT)
+    leaps = (sizes[1:] > _GAP * sizes[:-1]) & (np.minimum(places, places[::-1]) >= _SPREAD_OUT)
     leaps &= np.minimum(below, n.sum() - below) > stray_few(n.sum())
     if not leaps.any():
         return None

@@ -1,8 +1,4 @@
-"""The one rule for what was not understood: no figure from a column that was misread.
-
-A stray few values that cannot be read are left out, with a note. More stop the audit, and so do
-mixed units and codes among numbers.
-"""
+"""The one rule for what was not understood: no figure from a column that was misread."""
 
 import math
 import shlex
@@ -90,7 +86,11 @@ class ColumnReader:
 
 
 class Understanding:
-    """Watches how one model's columns are read, batch by batch."""
+    """Watches how one model's columns are read, batch by batch.
+
+    A stray few values that cannot be read are left out, with a note. More stop the audit, and so do
+    mixed units and codes among numbers.
+    """
 
     def __init__(self, model: Model, choices: Choices, reader: ColumnReader) -> None:
         self._model, self._choices, self._reader = model, choices, reader

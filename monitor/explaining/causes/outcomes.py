@@ -18,7 +18,7 @@ _NEW = 20
 """A value of the outcome is new if it has become this many times as common."""
 _LEAST_SHARE = 0.01
 """A new value, or a moved threshold, must touch this share of the decisions."""
-_FULLY_EXPLAINED = 0.55
+_THRESHOLD_EXPLAINS = 0.55
 """A threshold that accounts for this share of the change in DI gets its full weight."""
 
 
@@ -99,7 +99,7 @@ def threshold(counts: AlertCounts) -> Cause:
     if not counts.is_whole_di:
         return cause(0.7, finding).if_shown(is_shown)
     share = counts.share_explained(*at_old_threshold)
-    weight = 0.95 * min(share / _FULLY_EXPLAINED, 1)
+    weight = 0.95 * min(share / _THRESHOLD_EXPLAINS, 1)
     return cause(weight, f"{finding} That is {share:.0%} of the change.").if_shown(is_shown)
 
 

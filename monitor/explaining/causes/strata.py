@@ -18,7 +18,7 @@ from monitor.stats.stratified import homogeneity_p, mantel_haenszel, split_diffe
 _FULL_WEIGHT = 0.8
 _FULLY_EXPLAINED = 0.75
 """A cause that accounts for this share of the change gets the full weight."""
-_LARGE_MOVE = 0.1
+_LARGE_GAIN = 0.1
 """A stratum whose share of the decisions gained this much has changed the mix."""
 _STANDS_OUT = 0.001
 """The p-value under which strata surely differ."""
@@ -127,7 +127,7 @@ def _mix_alone(counts: AlertCounts) -> Cause:
     gain, has_moved, finding = _largest_move(counts)
     if not finding:
         return _mix(None, _TOO_FEW)
-    return _mix(0.6 if gain > _LARGE_MOVE else 0.0, finding).if_shown(has_moved)
+    return _mix(0.6 if gain > _LARGE_GAIN else 0.0, finding).if_shown(has_moved)
 
 
 def _largest_move(counts: AlertCounts) -> tuple[float, bool, str]:

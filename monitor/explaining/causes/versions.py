@@ -13,7 +13,7 @@ from monitor.stats.arrays import Bools
 from monitor.stats.rates import Rate
 from monitor.stats.significance import change_p
 
-_FULLY_EXPLAINED = 0.6
+_VERSION_EXPLAINS = 0.6
 """A version that accounts for this share of the change in DI gets its full weight."""
 
 
@@ -46,7 +46,7 @@ def model_version(counts: AlertCounts) -> Cause:
         return cause(0.97, finding).if_shown(False)
     finding += f" Its DI is {new_di:.3f}; beside it, the older ones' is {old_di:.3f}."
     p = change_p((old_rates[0], old_rates[1]), (new_rates[0], new_rates[1]))
-    weight = 0.97 * min(counts.share_explained(*old_rates) / _FULLY_EXPLAINED, 1)
+    weight = 0.97 * min(counts.share_explained(*old_rates) / _VERSION_EXPLAINS, 1)
     return cause(weight, finding).if_shown(p is not None and p <= CHANGED)
 
 
