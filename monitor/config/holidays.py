@@ -23,13 +23,14 @@ def _days(entry: str, year: int) -> tuple[date, ...]:
     from holidays import country_holidays
 
     country, _, region = entry.upper().partition("-")
-    nationwide = country_holidays(country, years=year)
-    regions = nationwide.subdivisions
-    names = {name.upper(): name for name in (*regions, *nationwide.subdivisions_aliases)}
+    calendar = country_holidays(country)
+    regions = calendar.subdivisions
+    names = {name.upper(): name for name in (*regions, *calendar.subdivisions_aliases)}
     if region:
         return tuple(country_holidays(country, subdiv=names.get(region, region), years=year))
     # Easter Monday is not kept in all of GB, nor Thanksgiving in all of CA.
-    kept = Counter(day for one in regions for day in country_holidays(country, one, year))
+    kept = Counter(day for one in regions for day in _days(f"{country}-{one}", year))
+    nationwide = country_holidays(country, years=year)
     return (*nationwide, *(day for day, count in kept.items() if 2 * count > len(regions)))
 
 

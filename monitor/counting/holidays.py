@@ -46,7 +46,7 @@ def notice_holidays(times: Floats, n: Floats, timezone: str = "UTC") -> NoticedH
     working, quiet = _working_and_quiet_days(times, n, timezone)
     if not quiet:
         return None
-    from holidays import list_supported_countries
+    from holidays import country_holidays, list_supported_countries
 
     regions = list_supported_countries(include_aliases=False)
     # Its number of regions stands in for a country's size, which puts it before its territories.
@@ -55,22 +55,23 @@ def notice_holidays(times: Floats, n: Floats, timezone: str = "UTC") -> NoticedH
     home = _country_of_zone().get(timezone)
     base_rate = len(quiet) / len(working)
 
-    @cache
-    def odds(setting: str) -> float:
+    def odds(setting: str, days: set[date]) -> float:
         """The odds that its holidays are kept, against their being quiet as often as any day."""
         country, _, region = setting.partition("-")
         prior = 1 if country == home else sizes[country] / sum(sizes.values())
         prior /= sizes[country] if region else 1
-        holidays = working & days_off([setting], years)
+        holidays = working & days
         hits, misses = len(holidays & quiet), len(holidays - quiet)
         likelihood = _KEPT**hits * (1 - _KEPT) ** misses
         by_chance = base_rate**hits * (1 - base_rate) ** misses
         return float(prior * likelihood.mean() / by_chance)
 
-    countries = sorted(regions, key=odds, reverse=True)[:_COUNTRIES_WITH_REGIONS]
+    nationwide = {one: odds(one, set(country_holidays(one, years=years))) for one in regions}
+    countries = sorted(regions, key=nationwide.__getitem__, reverse=True)[:_COUNTRIES_WITH_REGIONS]
     local = [f"{country}-{region}" for country in countries for region in regions[country]]
-    best = max([*countries, *filter(str.isupper, local)], key=odds)
-    if odds(best) < _ODDS:
+    fits = {one: odds(one, days_off([one], years)) for one in countries + local if one.isupper()}
+    best = max(fits, key=fits.__getitem__)
+    if fits[best] < _ODDS:
         return None
     return NoticedHolidays(best, sorted(quiet & days_off([best], years)))
 
