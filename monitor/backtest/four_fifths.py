@@ -35,7 +35,7 @@ def _firing_hours(model: Model, grouping: Grouping, totals: Cube) -> Times:
     hours: Times = cube.times[cube.sums[0].any(0)]
     if not len(hours):
         return hours
-    ends = hours + float(HOUR)
+    ends = hours.astype(float) + HOUR
     n, favorable = cube.running.between(ends - DAY, ends).swapaxes(1, 2)
     day, rates = Rates(favorable, n), favorable / n
     names = [group_key(key.group) for key in cube.keys]

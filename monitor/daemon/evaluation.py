@@ -98,7 +98,7 @@ class EvaluationJob:
         incidents = [
             self._escalated(incident, now) for incident in open_incidents(self._store, report)
         ]
-        incidents = self._tellers.marked(self._causes.added_to(incidents, report.time))
+        incidents = self._causes.added_to(self._tellers.marked(incidents), report.time)
         self._notices = self._read_record(incidents, now)
         shown = report, render_report(report, incidents, self._settings, self._notices)
         health.note_store("evaluating", None)

@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 
 _SECONDS_FOR_OLD_INCIDENTS = 0.25
 """No further incident is looked at again after this long. The rest wait for the next evaluation."""
-_SECONDS_FOR_NEW_INCIDENTS = 5
-"""A new incident gets longer, since its one notification should carry all that is known."""
+_SECONDS_FOR_NEW_INCIDENTS = 1
+"""New incidents get longer, since their one notification should carry all that is known."""
 
 _Found = TypeVar("_Found")
 
@@ -32,7 +32,9 @@ class Causes:
         self._tolls = _Kept(lambda one, now: tolls_of(store, settings, one.telling, now), 1 / 50)
 
     def added_to(self, incidents: Sequence[Incident], now: float) -> list[Incident]:
-        causes, tolls = self._causes.of(incidents, now), self._tolls.of(incidents, now)
+        """Where time runs out, those that send a notification of their own have come first."""
+        in_turn = sorted(incidents, key=lambda one: one.told_by is not None)
+        causes, tolls = self._causes.of(in_turn, now), self._tolls.of(in_turn, now)
         return [
             replace(one, cause=causes.get(one.foremost.id), tolls=tolls.get(one.foremost.id, {}))
             for one in incidents
