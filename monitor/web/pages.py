@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from monitor.config.durations import DAY, YEAR
+from monitor.config.durations import DAY, WEEK, YEAR
 from monitor.config.model import Model
 from monitor.config.periods import Period, parse_moment
 from monitor.counting.reasons import MEANINGS
@@ -54,6 +54,7 @@ _MODEL_CHARTS = 12
 _GROUP_ROWS = 100
 _INCIDENTS = 50
 _ENDED = 10
+_EDITS = 3
 _FAR_AHEAD = 1000 * YEAR
 
 
@@ -127,6 +128,7 @@ class Pages:
             )
             with monitor.store.reading() as connection:
                 entries = record.entries(connection, model.name)
+            changes = [entry for entry in reversed(entries) if entry.incident is None]
             incidents = incidents_of(monitor.store, view.alerts, {})
             ended = [incident for incident in reversed(incidents) if incident.end is not None]
             return self._page(
@@ -149,8 +151,8 @@ class Pages:
                 joins=[join for join in monitor.health.joins if join.model == model.name],
                 ended=self._with_tolls(ended[:_ENDED]),
                 ended_in_all=len(ended),
-                is_edit=history.is_edit,
-                changes=[entry for entry in reversed(entries) if entry.incident is None],
+                changes=changes,
+                recent_edits=_recent_edits(changes, self._now()),
                 planning="plan" in asked,
                 cancelling=asked.get("cancel"),
                 plannable=signals_of(model),
@@ -340,6 +342,12 @@ def _unevaluated(model: Model) -> ModelReport:
     return ModelReport(
         model.name, references={}, readings={}, verdicts=(), firing=[], baseline_version=None
     )
+
+
+def _recent_edits(changes: Sequence[record.Entry], now: float) -> list[record.Entry]:
+    """The last week's edits of the settings and deletions, which may explain the figures."""
+    edits = (entry for entry in changes if history.is_edit(entry) or entry.action == "delete")
+    return [entry for entry in edits if now - entry.time < WEEK][:_EDITS]
 
 
 def _is_of_shadow(alert: Alert, report: ModelReport) -> bool:

@@ -188,6 +188,16 @@ def test_a_planned_incident_names_its_plan_and_a_cancellation_may_be_sent_twice(
     assert daemon.page("/models/loans").count("Plan cancelled") == 1
 
 
+def test_a_recent_edit_is_called_out_whatever_was_recorded_after_it(daemon_at):
+    daemon = daemon_at(day(2), decisions(2))
+    daemon.configure(models=[model_with(floor=0.7)])
+    daemon.reload()
+    for name in ("first", "second", "third"):
+        daemon.command("drill", "--model", "loans", "--by", name)
+    callouts = re.findall(r'<p class="callout">.*?</p>', daemon.page("/models/loans"))
+    assert "floor from 0.8 to 0.7" in text_of("".join(callouts))
+
+
 @pytest.mark.parametrize(
     "outcome",
     [
