@@ -215,6 +215,11 @@ def test_renewal_keeps_scrolling_and_typing_and_says_when_it_fails(guarded, sign
     signed_in.context.set_offline(True)
     signed_in.evaluate("renew()")
     assert signed_in.get_by_text("fairmon does not answer").is_visible()
+    assert signed_in.locator("form button:enabled").count() == 0
+    signed_in.context.set_offline(False)
+    signed_in.evaluate("renew()")
+    assert signed_in.locator("form button:disabled").count() == 0
+    assert signed_in.input_value("textarea") == "Half a thought"
 
 
 def test_an_empty_daemon_gives_a_record_that_it_counts_and_then_says_that_it_learns(tmp_path, page):

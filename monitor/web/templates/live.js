@@ -35,6 +35,8 @@ async function renew() {
   } catch {
     unanswered.hidden = false;
   }
+  // Sending a form to nobody would lose what was typed.
+  for (const button of document.querySelectorAll("form button")) button.disabled = !unanswered.hidden;
 }
 
 setInterval(renew, seconds * 1000);
