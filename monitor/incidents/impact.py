@@ -12,14 +12,14 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.config.settings import Settings
 from monitor.counting.counts import NO_GROUP, Facet
-from monitor.incidents.incident import Impact, Incident, Toll, departure
+from monitor.incidents.incident import Impact, Incident, Toll, departure, is_worse
 from monitor.incidents.stored import models_of
 from monitor.signals import privacy, stored
 from monitor.signals.cache import CountsCache
 from monitor.signals.cube import RunningSums
 from monitor.signals.curves import worst_of
 from monitor.signals.quantities import Strata
-from monitor.signals.report import ALL_OTHERS, DI, Alert, Evidence, Key
+from monitor.signals.report import ALL_OTHERS, DI, Alert, Key
 from monitor.signals.scope import Scope
 from monitor.signals.situation import Schedule, Situation
 from monitor.signals.sources import ByVersion, reaching
@@ -76,12 +76,13 @@ class _Counts(NamedTuple):
 
 
 def _toll(situation: Situation, alert: Alert) -> Toll:
+    evidence = alert.evidence
     if not signal_named(alert.signal).guards_groups:
-        later = worst_of(situation, alert)
-        return Toll(_worse_of(alert.evidence, later if later and later.is_outside else None), None)
-    counts, evidence = _counts_of(situation, alert), alert.evidence
+        worst = worst_of(situation, alert) or evidence
+        return Toll(worst if worst.is_outside and is_worse(alert, worst, evidence) else evidence)
+    counts = _counts_of(situation, alert)
     if not counts.during[::3].any(1).all():  # as for a shadow, or after a deletion
-        return Toll(evidence, None)
+        return Toll(evidence)
     comparison = Comparison(is_ratio=not alert.is_of_measure)
     side = 1 if (departure(evidence) or evidence.least_change) > 0 else -1
     run = comparison.worst(counts.during, side)
@@ -103,7 +104,7 @@ def _toll(situation: Situation, alert: Alert) -> Toll:
     impact = _impact(alert, comparison, counts) if is_known else None
     if worst.expected is not None:  # its band was that of another window
         worst = worst._replace(lower=None, upper=None)
-    return Toll(_worse_of(evidence, worst), impact)
+    return Toll(worst if is_worse(alert, worst, evidence) else evidence, impact)
 
 
 def _has_hole(situation: Situation, alert: Alert) -> bool:
@@ -113,11 +114,6 @@ def _has_hole(situation: Situation, alert: Alert) -> bool:
         (max(start, alert.onset), min(end, time, situation.now)) for start, end, time in deleted
     ]
     return any(start < end and not situation.totals.total(start, end).any() for start, end in spans)
-
-
-def _worse_of(first: Evidence, later: Evidence | None) -> Evidence:
-    then, now = departure(first) or 0, (later and departure(later)) or 0
-    return later if later and now * then >= 0 and abs(now) > abs(then) else first
 
 
 def _impact(alert: Alert, comparison: Comparison, counts: _Counts) -> Impact | None:

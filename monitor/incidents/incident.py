@@ -35,7 +35,7 @@ class Impact(NamedTuple):
 
 class Toll(NamedTuple):
     worst: Evidence
-    impact: Impact | None
+    impact: Impact | None = None
     """None unless people lost by it."""
 
 
@@ -106,6 +106,10 @@ class Incident:
     @property
     def planned(self) -> bool:
         return all(alert.planned for alert in self.alerts)
+
+    @property
+    def pages(self) -> bool:
+        return self.severity == "page" and not self.planned
 
     @property
     def notifies(self) -> bool:
@@ -234,6 +238,13 @@ def departure(evidence: Evidence) -> float | None:
     if evidence.value is None or expected is None:
         return None
     return (evidence.value - expected) / _unit(evidence)
+
+
+def is_worse(alert: Alert, evidence: Evidence, than: Evidence) -> bool:
+    """Whether it lies further out, on the side to which the alert went."""
+    distance = departure(evidence) or 0
+    side = departure(alert.evidence) or distance
+    return side * (distance - (departure(than) or 0)) > 0
 
 
 def _noise(evidence: Evidence) -> float:

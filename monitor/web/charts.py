@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import islice
+from contextlib import suppress
 from statistics import median
 from typing import NamedTuple
 
@@ -11,10 +11,10 @@ from markupsafe import Markup
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, YEAR, format_duration
 from monitor.config.model import Model
-from monitor.errors import InputError
+from monitor.errors import InputError, StoreUnavailableError
 from monitor.export.rendering.document import Badge
-from monitor.export.reports.alerts import signal_name
-from monitor.export.reports.band_charts import alert_spans, chart_of, curve_plot
+from monitor.export.reports.alerts import Level, level_of, signal_name
+from monitor.export.reports.band_charts import alerts_of_di, chart_of, curve_plot
 from monitor.export.reports.status import nearest_window, readings_of
 from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
@@ -22,7 +22,7 @@ from monitor.signals.report import GROUP_DECISIONS, Alert, Chart, Evidence, Mode
 from monitor.signals.stored import alerts_between
 from monitor.signals.table import DRIFT, Topic, signal_named
 from monitor.stats.arrays import Floats
-from monitor.web.model_view import GroupRow, group_rows, start_of
+from monitor.web.model_view import GroupRow, Levels, firing_levels, group_rows
 from monitor.web.monitor import Monitor
 
 Figure = tuple[str, Markup]
@@ -52,17 +52,10 @@ PERIODS = (
 )
 
 
-class GroupChart(NamedTuple):
-    row: GroupRow
-    reference: str
-    plot: Markup
-    badge: Badge | None
-    """The state of this very figure. A group may have alerts about others."""
-
-
 class GroupCharts(NamedTuple):
     window: float
-    drawn: list[GroupChart]
+    drawn: Sequence[tuple[Curve, Markup, Badge | None]] = ()
+    """The badge is the state of this very figure. A group may have alerts about others."""
     left_out: int = 0
     too_thin: int = 0
 
@@ -73,13 +66,10 @@ class PeriodView(NamedTuple):
     period: ChartPeriod
     window: float
     """The exported window that `groups` is of."""
-    since: float
-    """Where that window begins."""
+    levels: Levels
     groups: list[GroupRow]
     charts: GroupCharts
     alerts: list[Alert]
-    incidents: list[Incident]
-    """Those that are open."""
     has_counts: bool
 
 
@@ -87,29 +77,28 @@ def period_view(
     monitor: Monitor,
     model: Model,
     report: ModelReport,
+    incidents: Sequence[Incident],
     now: float,
     period_name: str | None = None,
     most_charts: int | None = None,
 ) -> PeriodView:
-    incidents = [
-        incident for incident in monitor.evaluation.incidents if incident.leader.model == model.name
-    ]
+    """`incidents` are the model's open ones, the most urgent first."""
     counted = monitor.store.span(model)
     age = now - counted[0] if counted else 0
     period = (
         _named_period(period_name, age) if period_name else _default_period(incidents, age, now)
     )
     window = nearest_window(monitor.settings.windows, period.length)
-    rows = group_rows(model, report, window, incidents)
+    levels = firing_levels(report, incidents)
+    rows = group_rows(model, report, window, levels)
     alerts = alerts_between(monitor.store, model.name, now - period.length)
-    charts = GroupCharts(window, [])
+    charts = GroupCharts(window)
     if counted and model.outcome and not report.failure:
         drawn_window = _window(monitor, model, report, period.length)
         times = _times(period.length, now)
         if curves := monitor.evaluation.evaluator.curves(model.name, times, drawn_window):
             charts = _group_charts(curves, rows, alerts, model.floor, most_charts)
-    since = start_of(window, now - model.groups_due)
-    return PeriodView(period, window, since, rows, charts, alerts, incidents, bool(counted))
+    return PeriodView(period, window, levels, rows, charts, alerts, bool(counted))
 
 
 def _named_period(name: str, age: float) -> ChartPeriod:
@@ -136,56 +125,50 @@ def _group_charts(
     most: int | None,
 ) -> GroupCharts:
     """Charts in the order of `rows`. A curve of few points is drawn only if it has an alert."""
-    spans = alert_spans(alerts)
+    of_di, states = alerts_of_di(alerts), {row.key: row.badges[0] for row in rows}
+    firing = {(alert.attribute, alert.group) for alert in alerts if not alert.end}
     points = [np.isfinite(curve.values).sum() for curve in curves]
     enough = max(points) / 4
-    drawable = {}
-    for curve, count in zip(curves, points, strict=True):
-        group = curve.key.attribute, curve.key.group
-        if count > enough or (count and group in spans):
-            drawable[group] = curve
-    by_group = {row.key: row for row in rows if row.key in drawable}
-    for attribute, name in drawable:
-        by_group.setdefault((attribute, name), GroupRow(attribute, name, [Badge("Absent now")]))
+    drawable = {
+        curve.key[:2]: curve
+        for curve, count in zip(curves, points, strict=True)
+        if count > enough or (count and curve.key[:2] in of_di)
+    }
     drawn = []
-    for group, row in list(by_group.items())[:most]:
-        plot = curve_plot(drawable[group], floor, spans.get(group, ()))
-        firing = [one for one in alerts if not one.end and (one.attribute, one.group) == group]
-        badges = [Badge(signal_name(one.signal), "bad") for one in firing if _is_of_di(one)]
-        badges += [] if firing else row.badges
-        drawn.append(GroupChart(row, drawable[group].reference, plot, next(iter(badges), None)))
-    return GroupCharts(
-        window=curves[0].window,
-        drawn=drawn,
-        left_out=len(drawable) - len(drawn),
-        too_thin=len(curves) - len(drawable),
-    )
-
-
-def _is_of_di(alert: Alert) -> bool:
-    evidence = alert.evidence
-    is_part = evidence.detail or evidence.stratum
-    return signal_named(alert.signal).topic is Topic.DI and not is_part
+    for group in [group for group in states | drawable if group in drawable][:most]:
+        its_alerts = of_di.get(group, ())
+        badges = (Badge(signal_name(one.signal), "bad") for one in its_alerts if not one.end)
+        badge = next(badges, None) if group in firing else states.get(group, Badge("Absent now"))
+        drawn.append((drawable[group], curve_plot(drawable[group], floor, its_alerts), badge))
+    left_out, too_thin = len(drawable) - len(drawn), len(curves) - len(drawable)
+    return GroupCharts(curves[0].window, drawn, left_out, too_thin)
 
 
 def alert_charts(
-    monitor: Monitor, report: ModelReport | None, alert: Alert, now: float
+    monitor: Monitor,
+    report: ModelReport | None,
+    alert: Alert,
+    level: Level,
+    now: float,
+    most: int = 2,
 ) -> list[Figure]:
     """Its figure until now, and as it was raised. In the first, it is outside its range.
 
-    Without a `report`, no counts are read.
+    A model that is removed has no `report`. Nor are counts read that made its evaluation fail.
     """
-    raised = [chart_of(alert)] if alert.chart else []
-    if not report:
-        return raised
-    present = report.present.get(alert.id)
-    present = present if present and present.is_outside else None
-    if not (chart := report.charts.get(alert.id) or _until_now(monitor, alert, present, now)):
-        return raised
-    (model,) = monitor.settings.chosen(alert.model)
-    until_now = chart_of(alert, chart, model.floor)
-    leads = present and _ends_outside(chart, alert, present)
-    return [until_now, *raised] if leads else [*raised, until_now]
+    charts = [alert.chart] if alert.chart else []
+    floor = None
+    if report and not report.failure and (level.is_now or len(charts) < most):
+        floor = monitor.settings.chosen(alert.model)[0].floor
+        window = level.evidence.window if level.is_now else alert.evidence.window
+        with suppress(StoreUnavailableError):
+            if later := report.charts.get(alert.id) or _until_now(monitor, alert, window, now):
+                leads = level.is_now and _ends_outside(later, alert, level.evidence)
+                charts.insert(0 if leads else 1, later)
+    return [
+        chart_of(alert) if chart is alert.chart else chart_of(alert, chart, floor)
+        for chart in charts[:most]
+    ]
 
 
 def _ends_outside(chart: Chart, alert: Alert, present: Evidence) -> bool:
@@ -200,19 +183,18 @@ def card_charts(
     monitor: Monitor, report: ModelReport | None, incident: Incident, now: float
 ) -> list[Figure]:
     """One chart, and beside a release's that of the group's DI if it has left its band too."""
-    first = incident.foremost
-    shown = [first]
-    if signal_named(first.signal).topic is Topic.RELEASE:
-        drifting = (one for one in incident.alerts if one.signal == DRIFT.name and not one.end)
-        shown += islice((one for one in drifting if one.parts == first.parts), 1)
-    return [one for alert in shown for one in alert_charts(monitor, report, alert, now)[:1]]
+    first, figures = incident.foremost, []
+    drifting = [one for one in incident.alerts if one.signal == DRIFT.name and not one.end]
+    is_release = signal_named(first.signal).topic is Topic.RELEASE
+    beside = [one for one in drifting if is_release and one.parts == first.parts]
+    for alert in [first, *beside[:1]]:
+        level = level_of(incident, alert, report.present.get(alert.id) if report else None)
+        figures += alert_charts(monitor, report, alert, level, now, most=1)
+    return figures
 
 
-def _until_now(
-    monitor: Monitor, alert: Alert, present: Evidence | None, now: float
-) -> Chart | None:
+def _until_now(monitor: Monitor, alert: Alert, window: float, now: float) -> Chart | None:
     """Over the window of the figure that is shown, unless a chart of that would be a blur."""
-    window = (present or alert.evidence).window
     end = min(now, alert.end + window) if alert.end else now
     length = _reach(alert.onset, window, end)
     fitting = next((size for size in _WINDOWS if size >= length / _MOST_WINDOWS), _WINDOWS[-1])

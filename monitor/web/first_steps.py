@@ -2,22 +2,16 @@
 
 import json
 import shlex
-from typing import NamedTuple
 
 from monitor.config.model import Model
 from monitor.export.rendering.json import rfc3339
 
 
-class FirstSteps(NamedTuple):
-    model: str
-    command: str
+def first_command(model: Model, url: str, needs_token: bool, now: float) -> str:
     """It posts a record that the model counts."""
-
-
-def first_steps(model: Model, url: str, needs_token: bool, now: float) -> FirstSteps:
     header = ' -H "Authorization: Bearer $FAIRMON_TOKEN"' if needs_token else ""
     record = shlex.quote(json.dumps(_example(model, now)))
-    return FirstSteps(model.name, f"curl {url}v1/decisions{header} -d {record}")
+    return f"curl {url}v1/decisions{header} -d {record}"
 
 
 def _example(model: Model, now: float) -> dict[str, object]:

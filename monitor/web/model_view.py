@@ -1,8 +1,7 @@
 """The tables of a model's page: its groups, signals, measures and steps."""
 
 import math
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from monitor.config.durations import format_duration
@@ -11,7 +10,7 @@ from monitor.config.outcomes import Measure
 from monitor.counting.counts import NO_GROUP
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge
-from monitor.export.reports.alerts import headline, signal_name
+from monitor.export.reports.alerts import Level, expectation, headline, level_of, signal_name
 from monitor.export.reports.status import BandedValue, readings_of, reason_of, verdicts_by_group
 from monitor.incidents.incident import Incident
 from monitor.signals.last_look import ACCEPTED
@@ -24,16 +23,20 @@ from monitor.signals.report import (
     MEASURE_MEAN,
     MEASURE_SMD,
     STEP_IMPACT,
-    Evidence,
+    Alert,
     ModelReport,
     Sight,
     State,
     Verdict,
 )
+from monitor.signals.scope import Scope
 from monitor.signals.table import Topic, signal_named
 from monitor.signals.windows import Windows
 from monitor.stats.rates import ratio
 from monitor.web.standing import OF_GAPS, doubts_among
+
+Levels = Mapping[tuple[str, str, str], Level]
+"""By attribute, group and quantity."""
 
 _BADGES = {
     State.OUT_OF_BAND: Badge("Firing", "bad"),
@@ -54,11 +57,11 @@ class GroupRow(NamedTuple):
     attribute: str
     group: str
     badges: list[Badge]
-    reason: str = ""
-    di: BandedValue = _ABSENT
+    note: str = ""
+    di: float | None = None
+    expected: str = ""
     rate: float | None = None
     n: float = 0
-    note: str = ""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -79,142 +82,127 @@ class DetailTable(NamedTuple):
     note: str
 
 
-class SignalState(NamedTuple):
-    badge: Badge
-    groups: str
-    reason: str
-
-
 def start_of(window: float, end: float) -> float:
     """A long window moves by whole hours."""
     return float(Windows.all_ending(end, [window]).starts[0])
 
 
-class _Firing(NamedTuple):
-    """A table shows the figure that fires, since the table's own window may well be in band."""
-
-    evidence: Evidence
-    note: str
-
-    @property
-    def figure(self) -> BandedValue:
-        return BandedValue(self.evidence.value, self.evidence.lower, self.evidence.upper)
-
-
-def _firing(
-    report: ModelReport, incidents: Sequence[Incident], measure: str
-) -> dict[tuple[str, str, str | None], _Firing]:
-    """By attribute, group, and step or field."""
-    found = {}
-    for incident in reversed(incidents):
-        for alert in reversed(incident.alerts):
-            is_banded = signal_named(alert.signal).has_level and not alert.evidence.stratum
-            if is_banded and alert.evidence.measure == measure and not alert.end:
-                present = report.present.get(alert.id)
-                shown = present if present and present.is_outside else alert.evidence
-                when = "the last" if shown is present else "the alert's first"
-                note = f"over {when} {numbers.length(shown.window)}, against {shown.reference}."
-                found[alert.attribute, alert.group, shown.detail] = _Firing(shown, note)
-    return found
+def firing_levels(report: ModelReport, incidents: Sequence[Incident]) -> Levels:
+    """A table shows these figures, since its own window may well be in band."""
+    levels: dict[tuple[str, str, str], Level] = {}
+    for incident in incidents:
+        for alert in incident.alerts:
+            signal, scope = signal_named(alert.signal), Scope.of(alert)
+            if signal.has_level and signal.guards_groups and not (alert.end or scope.stratum):
+                levels.setdefault(
+                    scope[:3], level_of(incident, alert, report.present.get(alert.id))
+                )
+    return levels
 
 
-def group_rows(
-    model: Model, report: ModelReport, window: float, incidents: Sequence[Incident]
-) -> list[GroupRow]:
+def _note(level: Level) -> str:
+    return f"{level.stretch}, against {level.evidence.reference}."
+
+
+def group_rows(model: Model, report: ModelReport, window: float, levels: Levels) -> list[GroupRow]:
     """Groups with an alert first, then by DI, and last those with too few decisions for one."""
-    length, firing = format_duration(window), _firing(report, incidents, DISPARATE_IMPACT.name)
+    length, verdicts = format_duration(window), verdicts_by_group(report)
     ratios = readings_of(report, DISPARATE_IMPACT, length)
     sizes = readings_of(report, GROUP_DECISIONS, length)
     favorable = readings_of(report, GROUP_FAVORABLE, length)
-    verdicts = verdicts_by_group(report)
-    counted = [(attribute, group) for attribute, group, _ in sizes]
     attributes = {grouping.name for grouping in model.groupings}  # a stratum has a state too
-    judged = [(attribute, group) for attribute, group in verdicts if attribute in attributes]
-    elsewhere = {
-        (alert.attribute, group): f"{headline(alert)}."
-        for side in (attrgetter("evidence.reference"), attrgetter("group"))
-        for incident in reversed(incidents)
-        for alert in reversed(incident.alerts)
-        if (group := side(alert))
-    }
     rows = []
-    for attribute, group in dict.fromkeys([*counted, *judged]):
-        labels = attribute, group, length
-        n, granted = sizes.get(labels, _ABSENT).value or 0, favorable.get(labels, _ABSENT).value
-        di, note = ratios.get(labels, _ABSENT), elsewhere.get((attribute, group), "")
-        if fires := firing.get((attribute, group, None)):
-            di, note = fires.figure, f"Its DI is {fires.note}"
-        is_reference = report.references.get(attribute) == group
-        badges, reason = _state_of(group, is_reference, verdicts.get((attribute, group), []))
-        note = note if badges[0].tone == "bad" else ""
-        rows.append(GroupRow(attribute, group, badges, reason, di, ratio(granted, n), n, note))
+    for key in dict.fromkeys([*sizes, *(key for key in verdicts if key[0] in attributes)]):
+        n, granted = sizes.get(key, _ABSENT).value or 0, favorable.get(key, _ABSENT).value
+        di, its_verdicts = ratios.get(key, _ABSENT), verdicts.get(key, [])
+        value, expected = di.value, numbers.interval(di.band, 2) if di.band else ""
+        alerts = _alerts_touching(report, key, its_verdicts)
+        note = f"{headline(next(iter(alerts.values())))}." if alerts else ""
+        if level := levels.get((*key, DI)):
+            value, expected = level.evidence.value, expectation(level.evidence)
+            note = f"Its DI is {_note(level)}"
+        state, reason = _state_of(report, key, its_verdicts, bool(alerts))
+        badges = [*alerts, state] if state else [*alerts]
+        rows.append(
+            GroupRow(
+                *key, badges, f"{note} {reason}".strip(), value, expected, ratio(granted, n), n
+            )
+        )
     paging = {(alert.attribute, alert.group) for alert in report.firing if alert.severity == "page"}
 
     def rank(row: GroupRow) -> tuple[bool, bool, float, float]:
-        di = math.inf if row.di.value is None or row.n < model.min_sample else row.di.value
+        di = math.inf if row.di is None or row.n < model.min_sample else row.di
         return row.key not in paging, row.badges[0].tone != "bad", di, -row.n
 
     return sorted(rows, key=rank)
 
 
+def _alerts_touching(
+    report: ModelReport, key: tuple[str, str], verdicts: Sequence[Verdict]
+) -> dict[Badge, Alert]:
+    """By badge: the group's own, its reference's if they move its figure, and everybody's."""
+    out_of_band = {verdict.signal for verdict in verdicts if verdict.state is State.OUT_OF_BAND}
+    reference = key[0], report.references.get(key[0])
+    own: dict[Badge, Alert] = {}
+    others: dict[Badge, Alert] = {}
+    for alert in sorted(report.firing, key=lambda alert: alert.severity != "page"):
+        about = alert.attribute, alert.group
+        if about == key:
+            own.setdefault(Badge(signal_name(alert.signal), "bad"), alert)
+        elif about == reference and alert.evidence.reference and alert.signal in out_of_band:
+            others.setdefault(Badge("Its reference moved", "bad"), alert)
+        elif signal_named(alert.signal).topic is Topic.RATE:
+            others.setdefault(Badge("All groups moved", "warn"), alert)
+    return own | others
+
+
 def _state_of(
-    group: str, is_reference: bool, verdicts: Sequence[Verdict]
-) -> tuple[list[Badge], str]:
-    """A badge for each signal that fires and for the group's state, and the reason for that."""
-    firing = [
-        Badge(signal_name(each.signal), "bad")
-        for each in verdicts
-        if each.state is State.OUT_OF_BAND
-    ]
+    report: ModelReport, key: tuple[str, str], verdicts: Sequence[Verdict], has_alerts: bool
+) -> tuple[Badge | None, str]:
+    """The group's state and the reason for it, unless the badges of its alerts say it all."""
+    attribute, group = key
     of_gaps = [each for each in verdicts if each.signal in OF_GAPS]
     # An open verdict on a release is about that version, and stands in the table of versions.
     doubts = doubts_among(
         each for each in verdicts if signal_named(each.signal).topic is not Topic.RELEASE
     )
-    doubts = [each for each in doubts if each.state is not State.OUT_OF_BAND]
+    doubts = [each for each in doubts if not (has_alerts and each.state is State.OUT_OF_BAND)]
     doubts += [each for each in of_gaps if each.state is State.RECOVERED]
+    is_reference = report.references.get(attribute) == group
     if is_reference and not any(doubt.state is State.INCONCLUSIVE for doubt in doubts):
-        return [*firing, Badge("Reference")], ""
+        return Badge("Reference"), ""
     if doubts:
         first = doubts[0]
-        badge = _badge(first.state, first.reason)
-        return [*firing, badge], f"{signal_name(first.signal)}: {reason_of(first)}"
+        return _badge(first), f"{signal_name(first.signal)}: {reason_of(first)}"
     if group in NO_GROUP:
-        return [*firing, Badge("No group")], "These decisions are counted, and not judged."
-    if firing:
-        return firing, ""
-    return [_BADGES[State.OK] if of_gaps else Badge("Not judged")], ""
+        return Badge("No group"), "These decisions are counted, and not judged."
+    if has_alerts:
+        return None, ""
+    return _BADGES[State.OK] if of_gaps else Badge("Not judged"), ""
 
 
-def _badge(state: State, reason: str) -> Badge:
-    return Badge("Accepted") if reason == ACCEPTED else _BADGES[state]
+def _badge(verdict: Verdict) -> Badge:
+    return Badge("Accepted") if verdict.reason == ACCEPTED else _BADGES[verdict.state]
 
 
-def signal_states(report: ModelReport) -> dict[str, list[SignalState]]:
+def signal_states(report: ModelReport) -> dict[str, dict[tuple[Badge, str], list[str]]]:
     """For each signal, its groups by state and reason, the gravest first."""
-    groups: dict[str, dict[tuple[State, str], list[str]]] = {}
-    for verdict in report.verdicts:
-        by_state = groups.setdefault(verdict.signal, {})
-        name = verdict.group or "the whole model"
-        by_state.setdefault((verdict.state, reason_of(verdict)), []).append(name)
-    return {
-        signal: [
-            SignalState(
-                _badge(state, reason), numbers.first_few(by_state[state, reason], 3), reason
-            )
-            for state, reason in sorted(by_state, key=lambda key: _GRAVITY[key[0]])
-        ]
-        for signal, by_state in groups.items()
+    signals: dict[str, dict[tuple[Badge, str], list[str]]] = {
+        verdict.signal: {} for verdict in report.verdicts
     }
+    for verdict in sorted(report.verdicts, key=lambda verdict: _GRAVITY[verdict.state]):
+        groups = signals[verdict.signal].setdefault((_badge(verdict), reason_of(verdict)), [])
+        groups.append(verdict.group or "the whole model")
+    return signals
 
 
 def detail_tables(
-    model: Model, report: ModelReport, window: float, incidents: Sequence[Incident]
+    model: Model, report: ModelReport, window: float, levels: Levels
 ) -> list[DetailTable]:
     """A table for each measure, and one for the steps of an ordered outcome."""
     length = format_duration(window)
-    tables = [_measure_table(measure, report, length, incidents) for measure in model.measures]
-    steps = _steps_table(report, length, incidents)
+    tables = [_measure_table(measure, report, length, levels) for measure in model.measures]
+    steps = _steps_table(model, report, length, levels)
     return [*tables, steps] if steps.rows else tables
 
 
@@ -269,29 +257,27 @@ def _losses(sight: Sight | None) -> list[str]:
 
 
 def _measure_table(
-    measure: Measure, report: ModelReport, window: str, incidents: Sequence[Incident]
+    measure: Measure, report: ModelReport, window: str, levels: Levels
 ) -> DetailTable:
-    name, firing = measure.field, _firing(report, incidents, MEASURE_GAP.name)
+    name, ranked = measure.field, []
+    means = readings_of(report, MEASURE_MEAN, window)
     gaps, standardized = (readings_of(report, one, window) for one in (MEASURE_GAP, MEASURE_SMD))
-    means, ranked = readings_of(report, MEASURE_MEAN, window), []
-    for labels in (labels for labels in means if labels[3] == name):
-        attribute, group, *_ = labels
-        reference = report.references.get(attribute, "")
-        gap, smd, note = gaps.get(labels, _ABSENT), standardized.get(labels, _ABSENT).value, ""
-        mean, other = (
-            means[labels].value,
-            means.get((attribute, reference, window, name), _ABSENT).value,
-        )
-        if fires := firing.get((attribute, group, name)):
-            gap, smd, note = fires.figure, None, f"These are {fires.note}"
-            mean, other = fires.evidence.mean, fires.evidence.reference_mean
-            reference = fires.evidence.reference or ""
-        if gap.value is not None:
+    for key in (key for key in means if key[2] == name):
+        attribute, group, _ = key
+        if level := levels.get((attribute, group, name)):
+            fires, smd, note = level.evidence, None, f"These are {_note(level)}"
+            mean, other, reference = fires.mean, fires.reference_mean, fires.reference
+            gap, expected = fires.value, expectation(fires)
+        else:
+            reference, note = report.references.get(attribute, ""), ""
+            mean, other = means[key].value, means.get((attribute, reference, name), _ABSENT).value
+            gap, smd = gaps.get(key, _ABSENT).value, standardized.get(key, _ABSENT).value
+            expected = " to ".join(map(numbers.figure, gaps.get(key, _ABSENT).band or ())) or "-"
+        if gap is not None:
             both = ["-", "-"] if mean is None or other is None else numbers.told_apart(mean, other)
-            band = " to ".join(map(numbers.figure, gap.band)) if gap.band else "-"
-            cells = [both[0], f"{both[1]} ({reference})", numbers.figure(gap.value), band]
+            cells = [both[0], f"{both[1]} ({reference})", numbers.figure(gap), expected]
             row = DetailRow(attribute, group, [*cells, numbers.ratio(smd, 2)], note)
-            ranked.append((not note, -gap.value if measure.better == "lower" else gap.value, row))
+            ranked.append((not note, -gap if measure.better == "lower" else gap, row))
     return DetailTable(
         title=f"The gap in {name}",
         headings=["Its mean", "Reference's mean", "Gap", "Expected gap", "In standard deviations"],
@@ -301,34 +287,24 @@ def _measure_table(
     )
 
 
-def _steps_table(report: ModelReport, window: str, incidents: Sequence[Incident]) -> DetailTable:
-    by_group: dict[tuple[str, str], dict[str, BandedValue]] = {}
-    for (attribute, group, _, step), di in readings_of(report, STEP_IMPACT, window).items():
-        by_group.setdefault((attribute, group), {})[step] = di
-    notes: dict[tuple[str, str], str] = {}
-    firing = _firing(report, incidents, DISPARATE_IMPACT.name)
-    for (attribute, group, fired), fires in firing.items():
-        if fired:
-            by_group.setdefault((attribute, group), {})[fired] = fires.figure
-            notes[attribute, group] = f"{notes.get((attribute, group), '')} {fired}: {fires.note}"
-    steps = list(dict.fromkeys(step for by_step in by_group.values() for step in by_step))
-
-    def rank(group: tuple[str, str]) -> tuple[bool, float]:
-        values = [di.value for di in by_group[group].values() if di.value is not None]
-        return group not in notes, min(values, default=math.inf)
-
-    def row(group: tuple[str, str]) -> DetailRow:
-        cells = [_in_band(by_group[group].get(step, _ABSENT)) for step in steps]
-        return DetailRow(*group, cells, notes.get(group, ""))
-
+def _steps_table(model: Model, report: ModelReport, window: str, levels: Levels) -> DetailTable:
+    ratios, order = readings_of(report, STEP_IMPACT, window), model.outcome and model.outcome.order
+    keys = [*ratios, *(key for key in levels if order and key[2] in order)]
+    steps, ranked = list(dict.fromkeys(step for _, _, step in keys)), []
+    for attribute, group in dict.fromkeys(key[:2] for key in keys):
+        cells, notes, lowest = [], [], math.inf
+        for step in steps:
+            di = ratios.get((attribute, group, step), _ABSENT)
+            value, expected = di.value, di.band and numbers.interval(di.band, 2)
+            if level := levels.get((attribute, group, step)):
+                value, expected = level.evidence.value, expectation(level.evidence)
+                notes.append(f"{step}: {_note(level)}")
+            cells.append(numbers.ratio(value, 2) + (f" (expected {expected})" if expected else ""))
+            lowest = lowest if value is None else min(value, lowest)
+        ranked.append((not notes, lowest, DetailRow(attribute, group, cells, " ".join(notes))))
     return DetailTable(
         title="DI at each step of the outcome",
         headings=[f"{step} or better" for step in steps],
-        rows=list(map(row, sorted(by_group, key=rank))),
+        rows=[row for *_, row in sorted(ranked)],
         note="Each is the DI of reaching at least that step, with its expected band.",
     )
-
-
-def _in_band(di: BandedValue) -> str:
-    value = numbers.ratio(di.value, 2)
-    return f"{value} (expected {numbers.interval(di.band, 2)})" if di.band else value

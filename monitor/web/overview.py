@@ -20,22 +20,19 @@ _TONES = ("bad", "warn", "", "good")
 
 
 class ModelRow(NamedTuple):
-    name: str
-    owner: str
+    model: Model
+    report: ModelReport
     standing: Standing
-    failed: bool
     lowest: tuple[BandedValue, str] | None
     """The DI of the group that its state names, or else the lowest, and that group."""
     incident: Incident | None
     """Its most urgent one, whose own figure is shown in the place of `lowest`."""
     decisions: float | None
-    last_decision: float | None
 
 
 class Overview(NamedTuple):
     title: str
     tone: str
-    summary: str
     cards: Sequence[Incident]
     """The most urgent incidents, which are shown in full."""
     listed: Sequence[Incident]
@@ -62,24 +59,12 @@ def overview_of(
         for model, report in zip(settings.models, reports, strict=True)
     ]
     rows.sort(key=_rank)
-    pages = [
-        incident for incident in incidents if incident.severity == "page" and not incident.planned
-    ]
     causes = by_cause(incidents)
     firsts = [first for first, *_ in causes]
-    paging = [one for one in firsts if one.severity == "page" and not one.planned]
-    cards = paging[:_CARDS] or firsts[:1]
-    title, tone = ("No decisions yet", "") if empty else _headline(rows, incidents, pages, troubled)
-    return Overview(
-        title=title,
-        tone=tone,
-        summary=_summary(rows),
-        cards=cards,
-        listed=firsts[len(cards) :],
-        alike={first.leader.id: others for first, *others in causes},
-        rows=rows,
-        window=window,
-    )
+    cards = [one for one in firsts if one.pages][:_CARDS] or firsts[:1]
+    alike = {first.leader.id: others for first, *others in causes}
+    title, tone = ("No decisions yet", "") if empty else _headline(rows, incidents, troubled)
+    return Overview(title, tone, cards, firsts[len(cards) :], alike, rows, window)
 
 
 def _rank(row: ModelRow) -> tuple[int, bool, float]:
@@ -89,40 +74,31 @@ def _rank(row: ModelRow) -> tuple[int, bool, float]:
 
 
 def _row(model: Model, report: ModelReport, incidents: Sequence[Incident], window: str) -> ModelRow:
-    sizes = {
-        labels: reading.value or 0
-        for labels, reading in readings_of(report, GROUP_DECISIONS, window).items()
-    }
-    standing, ratios = standing_of(report, incidents), []
-    for labels, di in readings_of(report, DISPARATE_IMPACT, window).items():
-        attribute, group, _ = labels
-        is_shown = standing.judged and standing.about in (None, (attribute, group))
-        if is_shown and di.value is not None and sizes.get(labels, 0) >= model.min_sample:
-            ratios.append((di, f"{attribute} = {group}"))
+    standing, readings = (
+        standing_of(report, incidents),
+        readings_of(report, GROUP_DECISIONS, window),
+    )
+    sizes = {key: size.value or 0 for key, size in readings.items()}
+    ratios = [
+        (di, " = ".join(key))
+        for key, di in readings_of(report, DISPARATE_IMPACT, window).items()
+        if standing.judged and standing.about in (None, key)
+        if di.value is not None and sizes.get(key, 0) >= model.min_sample
+    ]
+    lowest = min(ratios, key=lambda one: one[0].value or 0, default=None)
     # Every attribute divides the same decisions, so one of them gives the total.
     first = model.groupings[0].name
-    decisions = sum(size for (attribute, _, _), size in sizes.items() if attribute == first)
-    return ModelRow(
-        name=model.name,
-        owner=model.owner,
-        standing=standing,
-        failed=report.failure is not None,
-        lowest=min(ratios, key=lambda one: one[0].value or 0, default=None),
-        incident=incidents[0] if incidents else None,
-        decisions=decisions if sizes else None,
-        last_decision=report.last_decision,
-    )
+    decisions = sum(size for key, size in sizes.items() if key[0] == first) if sizes else None
+    return ModelRow(model, report, standing, lowest, next(iter(incidents), None), decisions)
 
 
 def _headline(
-    rows: Sequence[ModelRow],
-    incidents: Sequence[Incident],
-    pages: Sequence[Incident],
-    troubled: bool,
+    rows: Sequence[ModelRow], incidents: Sequence[Incident], troubled: bool
 ) -> tuple[str, str]:
     """The page's title and its tone: the gravest thing that is true."""
+    pages = [incident for incident in incidents if incident.pages]
     unseen = sum(not incident.acknowledgement for incident in pages)
-    failed = sum(row.failed for row in rows)
+    failed = sum(bool(row.report.failure) for row in rows)
     unjudged = sum(not row.standing.judged for row in rows)
     tickets = sum(not incident.planned for incident in incidents)
     if unseen:
@@ -145,8 +121,3 @@ def _headline(
     if any(row.standing.tone == "warn" for row in rows):
         return "Nothing is firing, but some groups are in doubt", ""
     return "Nothing is firing, but some groups cannot be judged", ""
-
-
-def _summary(rows: Sequence[ModelRow]) -> str:
-    judged = sum(row.standing.judged for row in rows)
-    return f"{judged} of {plural(len(rows), 'model')} judged." if len(rows) > 1 else ""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
@@ -20,6 +21,7 @@ from monitor.explaining.explanation import explain, unexplained
 from monitor.export import links
 from monitor.export.rendering.json import dumps, rfc3339
 from monitor.export.reports import runbook, status
+from monitor.export.reports.alerts import level_of
 from monitor.incidents import actions
 from monitor.incidents.impact import with_tolls
 from monitor.incidents.incident import Incident
@@ -39,7 +41,7 @@ from monitor.signals.table import signal_named
 from monitor.signals.watching import signals_of
 from monitor.store import history, record
 from monitor.web import charts, model_view
-from monitor.web.first_steps import FirstSteps, first_steps
+from monitor.web.first_steps import first_command
 from monitor.web.monitor import Monitor
 from monitor.web.overview import overview_of
 from monitor.web.standing import standing_of
@@ -76,7 +78,7 @@ class Pages:
         return _json(status.status_of(monitor.settings, monitor.report, incidents, monitor.health))
 
     def release(self, request: Request) -> Response:
-        report = self._report_of(self._model_in(request))
+        report = self._reports()[self._model_in(request).name]
         return _json(status.release_json(report, request.query_params.get("version")))
 
     def card(self, request: Request) -> Response:
@@ -92,10 +94,9 @@ class Pages:
         return html(request.scope, "runbook.html", body=runbook.whole())
 
     def overview(self, request: Request) -> Response:
-        monitor, now = self._monitor, self._now()
+        monitor, reports = self._monitor, list(self._reports().values())
         settings, incidents = monitor.settings, monitor.evaluation.incidents
-        reports = self._reports_of(settings.models)
-        is_empty, group_charts = False, None
+        first, is_empty, group_charts = settings.models[0], False, None
         with self._one_at_a_time:
             # Without the store, the page still says what is known, and that the store is down.
             with suppress(StoreUnavailableError):
@@ -103,34 +104,35 @@ class Pages:
                     is_empty = not any(map(monitor.store.span, settings.models))
                 if not incidents and len(reports) == 1:
                     group_charts = charts.period_view(
-                        monitor, settings.models[0], reports[0], now, most_charts=_OVERVIEW_CHARTS
+                        monitor, first, reports[0], (), self._now(), most_charts=_OVERVIEW_CHARTS
                     ).charts
             return self._page(
                 request,
                 "overview.html",
                 view=overview_of(settings, reports, incidents, bool(self._problems()), is_empty),
-                start_of=model_view.start_of,
-                plans=[plan for report in reports for plan in report.plans if plan.start <= now],
-                card_charts=self._card_charts,
+                plans=[plan for report in reports for plan in report.plans],
                 charts=group_charts,
-                first_steps=self._first_steps(request, settings.models[0]) if is_empty else None,
+                is_empty=is_empty,
+                first_model=first,
                 rejected={reason: n for reason, n in monitor.health.rejected.items() if n},
                 meanings=MEANINGS,
             )
 
     def model(self, request: Request, refusal: Refusal | None = None) -> Response:
         monitor, model, asked = self._monitor, self._model_in(request), request.query_params
-        report, shows_all = self._report_of(model), asked.get("groups") == "all"
+        report, shows_all = self._reports()[model.name], asked.get("groups") == "all"
+        incidents = [one for one in monitor.evaluation.incidents if one.leader.model == model.name]
         most_charts = None if shows_all else _MODEL_CHARTS
         with self._one_at_a_time:
             view = charts.period_view(
-                monitor, model, report, self._now(), asked.get("period"), most_charts
+                monitor, model, report, incidents, self._now(), asked.get("period"), most_charts
             )
             with monitor.store.reading() as connection:
                 entries = record.entries(connection, model.name)
             changes = [entry for entry in reversed(entries) if entry.incident is None]
-            incidents = incidents_of(monitor.store, view.alerts, {})
-            ended = [incident for incident in reversed(incidents) if incident.end is not None]
+            ended = [
+                one for one in reversed(incidents_of(monitor.store, view.alerts, {})) if one.end
+            ]
             return self._page(
                 request,
                 "model.html",
@@ -138,16 +140,15 @@ class Pages:
                 model=model,
                 report=report,
                 view=view,
-                standing=standing_of(report, view.incidents),
-                card_charts=self._card_charts,
+                incidents=incidents,
+                standing=standing_of(report, incidents),
                 releases=status.releases_of(report),
-                details=model_view.detail_tables(model, report, view.window, view.incidents),
+                details=model_view.detail_tables(model, report, view.window, view.levels),
                 sights=model_view.sight_table(report),
                 sight_note=model_view.sight_note(report),
                 signals=model_view.signal_states(report),
                 periods=charts.PERIODS,
                 most_rows=None if shows_all else _GROUP_ROWS,
-                first_steps=None if view.has_counts else self._first_steps(request, model),
                 joins=[join for join in monitor.health.joins if join.model == model.name],
                 ended=self._with_tolls(ended[:_ENDED]),
                 ended_in_all=len(ended),
@@ -191,13 +192,14 @@ class Pages:
         monitor, now = self._monitor, self._now()
         with self._one_at_a_time:
             alert = find_alert(monitor.store, request.path_params["id"])
-            model = self._named(alert.model)
-            report = self._report_of(model) if model else None
+            report = self._reports().get(alert.model)
+            live = report if alert.end is None else None
             if report and report.failure:
                 explanation = unexplained(alert, now, report.failure)
             else:
                 explanation = explain(monitor.settings, monitor.store, alert.id, now)
             (incident,) = self._with_tolls([incident_of(monitor.store, alert)])
+            level = level_of(incident, alert, live.present.get(alert.id) if live else None)
             period = min(one.onset for one in incident.alerts), incident.end or now
             with monitor.store.reading() as connection:
                 plans = plans_among(record.periods(connection, alert.model))
@@ -209,16 +211,16 @@ class Pages:
                 signal=signal_named(alert.signal),
                 follower=follower_of(monitor.store, alert),
                 tickets_left=tickets_left(monitor.store, incident),
-                model=model,
+                model=self._named(alert.model),
                 incident=incident,
                 shared=self._shared_with(incident),
-                present=report.present.get(alert.id) if report and alert.end is None else None,
+                level=level,
                 explanation=explanation,
-                stopped=report.stopped if report and alert.end is None else "",
+                stopped=live.stopped if live else "",
                 is_shadow=bool(report and _is_of_shadow(alert, report)),
                 grafana=self._in_grafana(links.of_alert(alert, report, monitor.settings.windows)),
                 plans=[plan for plan in plans if holds_back(plan, alert, alert.start)],
-                charts=charts.alert_charts(monitor, self._readable(alert.model), alert, now),
+                charts=charts.alert_charts(monitor, report, alert, level, now),
                 steps=runbook.steps_for(alert, period, root_of(request.scope)),
             )
 
@@ -233,7 +235,7 @@ class Pages:
         alert = find_alert(monitor.store, request.path_params["id"])
         incidents = [incident_of(monitor.store, alert)]
         incidents += self._shared_with(incidents[0]) if form.get("shared") else []
-        reports = self._reports_of(monitor.settings.models)
+        reports = self._reports().values()
         present = {name: now for report in reports for name, now in report.present.items()}
         by, text, now = _author(request, form), form.get("text", ""), monitor.clock()
         try:
@@ -267,6 +269,8 @@ class Pages:
     def _page(
         self, request: Request, template: str, refusal: Refusal | None = None, **context: object
     ) -> Response:
+        settings, now = self._monitor.settings, self._now()
+        needs_token = bool(settings.token or settings.tokens)
         return html(
             request.scope,
             template,
@@ -275,8 +279,13 @@ class Pages:
             problem=refusal.problem if refusal else "",
             visitor=request.user,
             problems=self._problems(),
-            now=self._now(),
-            refresh=min(max(round(self._monitor.settings.evaluate_every), 5), 60),
+            now=now,
+            refresh=min(max(round(settings.evaluate_every), 5), 60),
+            start_of=model_view.start_of,
+            card_charts=self._card_charts,
+            first_command=partial(
+                first_command, url=str(request.base_url), needs_token=needs_token, now=now
+            ),
             **context,
         )
 
@@ -285,11 +294,8 @@ class Pages:
         return shared_with(incident, monitor.evaluation.incidents, monitor.settings.owners)
 
     def _card_charts(self, incident: Incident) -> list[charts.Figure]:
-        monitor, now = self._monitor, self._now()
-        try:
-            return charts.card_charts(monitor, self._readable(incident.leader.model), incident, now)
-        except StoreUnavailableError:
-            return charts.card_charts(monitor, None, incident, now)
+        report = self._reports().get(incident.leader.model)
+        return charts.card_charts(self._monitor, report, incident, self._now())
 
     def _in_grafana(self, link: str) -> str | None:
         url = self._monitor.settings.grafana_url
@@ -297,10 +303,6 @@ class Pages:
 
     def _with_tolls(self, incidents: Sequence[Incident]) -> list[Incident]:
         return with_tolls(self._monitor.store, self._monitor.settings, incidents, self._now())
-
-    def _first_steps(self, request: Request, model: Model) -> FirstSteps:
-        needs_token = bool(self._monitor.settings.token or self._monitor.settings.tokens)
-        return first_steps(model, str(request.base_url), needs_token, self._now())
 
     def _problems(self) -> list[str]:
         return status.problems_of(self._monitor.report, self._monitor.health)
@@ -313,12 +315,6 @@ class Pages:
     def _named(self, name: str) -> Model | None:
         return next((model for model in self._monitor.settings.models if model.name == name), None)
 
-    def _readable(self, name: str) -> ModelReport | None:
-        """The model's report, unless it is removed or its counts have made its evaluation fail."""
-        model = self._named(name)
-        report = self._report_of(model) if model else None
-        return None if report and report.failure else report
-
     def _model_in(self, request: Request) -> Model:
         name = request.path_params["name"]
         model = self._named(name)
@@ -328,20 +324,12 @@ class Pages:
             )
         return model
 
-    def _report_of(self, model: Model) -> ModelReport:
-        return self._reports_of([model])[0]
-
-    def _reports_of(self, models: Sequence[Model]) -> list[ModelReport]:
-        """A model that has not been evaluated yet gets an empty report."""
+    def _reports(self) -> dict[str, ModelReport]:
+        """By name, one for each model. One that has not been evaluated yet gets an empty report."""
         report = self._monitor.report
         known = {each.model: each for each in report.models} if report else {}
-        return [known.get(model.name) or _unevaluated(model) for model in models]
-
-
-def _unevaluated(model: Model) -> ModelReport:
-    return ModelReport(
-        model.name, references={}, readings={}, verdicts=(), firing=[], baseline_version=None
-    )
+        names = (model.name for model in self._monitor.settings.models)
+        return {name: known.get(name) or ModelReport(name, {}, {}, (), [], None) for name in names}
 
 
 def _recent_edits(changes: Sequence[record.Entry], now: float) -> list[record.Entry]:

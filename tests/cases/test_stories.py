@@ -78,6 +78,29 @@ def test_whatever_fires_is_told_in_words_and_drawn_outside_its_range(daemon_at, 
     assert ("badge bad" in "".join(badges)) == (kind in ("di", "reference")) or kind == "canary"
 
 
+@pytest.mark.parametrize(
+    ("kind", "told"),
+    [
+        ("reference", "Its reference moved The favourable rate of group = r fell"),
+        ("everybody", "All groups moved The favourable rate of all groups fell"),
+    ],
+)
+def test_a_group_says_whose_fall_it_shows_and_is_not_green(daemon_at, kind, told):
+    page = with_fault(daemon_at, kind).page("/models/loans")
+    groups = page.partition('<nav class="tabs')[2].partition("The floor is")[0]
+    assert text_of(groups).count(told) == 2
+    assert "badge good" not in groups
+
+
+def test_a_table_falls_back_to_the_same_figure_as_the_card(daemon_at):
+    healthy = decisions(21.25, 6000)
+    log = fallen(healthy, during(healthy, day(21), group="a"), 0.3)
+    log = fallen(log, during(log, day(21, 4), group="a"), 0.7)
+    text = text_of(daemon_at(day(22), log).page("/models/loans"))
+    worst = re.search(r"At its worst: DI (\S+)", text)[1]
+    assert re.search(rf"a group {worst} .* Its DI is over the alert's worst", text)
+
+
 def test_a_price_has_its_means_and_the_figure_that_fires_in_its_table(daemon_at):
     daemon = with_fault(daemon_at, "price")
     row = (

@@ -9,7 +9,7 @@ from monitor.config.durations import format_duration
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge, Document
 from monitor.export.rendering.json import rfc3339
-from monitor.incidents.incident import Incident, departure, is_volume
+from monitor.incidents.incident import Incident, departure, is_volume, is_worse
 from monitor.signals.incidents import reference_rose
 from monitor.signals.report import DI, MEASURE_GAP, Alert, Evidence, Judgement
 from monitor.signals.scope import Scope
@@ -42,6 +42,11 @@ _MEASURES = {
     "clock_share": "Records with a wrong time",
     "late_share": "Late records",
     "rejected_share": "Share of records",
+}
+_STRETCHES = {
+    "Now": "the last",
+    "At its worst": "the alert's worst",
+    "At its start": "the alert's first",
 }
 ACTIONS = {
     "note": "Note",
@@ -332,6 +337,15 @@ class Level(NamedTuple):
     lately: str = ""
     """What its latest window shows, if that is not outside."""
 
+    @property
+    def is_now(self) -> bool:
+        return self.when == "Now"
+
+    @property
+    def stretch(self) -> str:
+        """As in `over the last 2 hours`."""
+        return f"over {_STRETCHES[self.when]} {numbers.length(self.evidence.window)}"
+
     def __str__(self) -> str:
         return f"{self.when}: {finding(self.evidence)}"
 
@@ -355,9 +369,7 @@ def level_of(incident: Incident, alert: Alert, present: Evidence | None = None) 
 def worse_before(incident: Incident, alert: Alert, shown: Evidence) -> Evidence | None:
     """Its worst, if that is further out than this. Volumes of two windows do not compare."""
     worst = incident.worst(alert)
-    if not worst or is_volume(worst):
-        return None
-    return worst if abs(departure(worst) or 0) > abs(departure(shown) or 0) else None
+    return worst if worst and not is_volume(worst) and is_worse(alert, worst, shown) else None
 
 
 def severity_badge(incident: Incident) -> Badge:

@@ -18,7 +18,7 @@ from monitor.export.rendering.document import Document
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports import alerts
 from monitor.export.reports.alerts import alert_json, finding, headline
-from monitor.export.reports.band_charts import alert_spans, band_plot, chart_of, curve_plot, key
+from monitor.export.reports.band_charts import alerts_of_di, band_plot, chart_of, curve_plot, key
 from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
 from monitor.signals.report import Alert
@@ -95,20 +95,17 @@ def charts_of(tested: ModelBacktest) -> Iterator[tuple[str, list[tuple[str, Mark
 
 def _group_charts(curves: Sequence[Curve], tested: ModelBacktest) -> Iterator[tuple[str, Markup]]:
     """Groups with alerts come first."""
-    spans = alert_spans(tested.alerts)
+    of_di = alerts_of_di(tested.alerts)
     outages = [Shade(start, end, "muted") for start, end in tested.replayed.outages]
     references = {(curve.key[0], curve.reference) for curve in curves if _is_a_line(curve.values)}
-    for curve in sorted(curves, key=lambda curve: curve.key[:2] not in spans):
+    for curve in sorted(curves, key=lambda curve: curve.key[:2] not in of_di):
         attribute, group = curve.key[:2]
-        if (attribute, group) in references and not _is_a_line(curve.values):
-            continue  # It was compared only until it became the reference.
-        chart = Markup('<p class="muted">It has too few decisions for a line.</p>')
+        caption = f"{attribute}: {group} against {curve.reference}"
         if _is_a_line(curve.values):
-            chart = curve_plot(
-                curve, tested.model.floor, [*outages, *spans.get((attribute, group), ())]
-            )
-            chart += key("DI", outage=bool(outages))
-        yield f"{attribute}: {group} against {curve.reference}", chart
+            plot = curve_plot(curve, tested.model.floor, of_di.get((attribute, group), ()), outages)
+            yield caption, plot + key("DI", outage=bool(outages))
+        elif (attribute, group) not in references:  # or it was compared only until it became one
+            yield caption, Markup('<p class="muted">It has too few decisions for a line.</p>')
 
 
 def _is_a_line(values: Floats) -> bool:

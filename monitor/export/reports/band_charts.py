@@ -23,15 +23,14 @@ _HIGHEST_BATCH = 3
 """Nor one of decisions beyond so many times the usual number, for one batch's sake."""
 
 
-def alert_spans(alerts: Iterable[Alert]) -> dict[tuple[str, str], list[Shade]]:
-    """By attribute and group, when DI was out of its band. A step's or a stratum's is another."""
-    spans: dict[tuple[str, str], list[Shade]] = {}
+def alerts_of_di(alerts: Iterable[Alert]) -> dict[tuple[str, str], list[Alert]]:
+    """By attribute and group. The DI of a step or in a stratum is another figure."""
+    found: dict[tuple[str, str], list[Alert]] = {}
     for alert in alerts:
-        if alert.signal == DRIFT.name and not (alert.evidence.detail or alert.evidence.stratum):
-            spans.setdefault((alert.attribute, alert.group), []).append(
-                Shade(alert.start, alert.end)
-            )
-    return spans
+        is_part = alert.evidence.detail or alert.evidence.stratum
+        if signal_named(alert.signal).topic is Topic.DI and not is_part:
+            found.setdefault((alert.attribute, alert.group), []).append(alert)
+    return found
 
 
 def chart_of(
@@ -55,8 +54,12 @@ def chart_of(
     return f"{when}: {figure_name(alert)}", plot + names
 
 
-def curve_plot(curve: "Curve", floor: float, spans: Iterable[Shade]) -> Markup:
-    return band_plot(curve.times, curve.values, curve.lower, curve.upper, floor, spans)
+def curve_plot(
+    curve: "Curve", floor: float, alerts: Iterable[Alert], outages: Iterable[Shade] = ()
+) -> Markup:
+    """A group's DI, shaded where its alerts say that it was out of its band."""
+    spans = [Shade(alert.start, alert.end) for alert in alerts if alert.signal == DRIFT.name]
+    return band_plot(curve.times, curve.values, curve.lower, curve.upper, floor, [*outages, *spans])
 
 
 def key(

@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from monitor.config.durations import MINUTE
+import numpy as np
+
+from monitor.config.durations import MINUTE, format_duration
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export.health import Health
@@ -25,7 +27,6 @@ from monitor.signals.report import (
     Verdict,
 )
 from monitor.signals.table import SIGNALS
-from monitor.stats.arrays import defined
 
 Json = dict[str, Any]
 
@@ -62,6 +63,7 @@ def status_of(
     models = {model.name: model for model in settings.models}
     reports = [each for each in report.models if each.model in models] if report else []
     present = {name: now for each in reports for name, now in each.present.items()}
+    windows = list(map(format_duration, settings.windows))
     return {
         "time": report and rfc3339(report.time),
         "problems": problems_of(report, health),
@@ -70,7 +72,7 @@ def status_of(
             for incident in incidents
             for alert in incident.alerts
         ],
-        "models": [_model_json(models[each.model], each) for each in reports],
+        "models": [_model_json(models[each.model], each, windows) for each in reports],
         "decisions": {model: round(count) for model, count in health.decisions.items()},
         "rejected": {reason: count for reason, count in health.rejected.items() if count},
         "joins": [join._asdict() for join in health.joins],
@@ -148,16 +150,18 @@ def nearest_window(windows: Sequence[float], length: float) -> float:
     return min(windows, key=lambda window: abs(math.log(window / length)))
 
 
-def readings_of(
-    report: ModelReport, metric: Metric, window: str | None = None
-) -> dict[tuple[str, ...], BandedValue]:
-    """The metric's values in one window or all, by attribute, group, window and further labels."""
-    return {
-        labels: BandedValue(defined(value), defined(lower), defined(upper))
-        for series in report.readings.get(metric, ())
-        for labels, (value, lower, upper) in series.by_labels().items()
-        if window in (None, labels[2])
-    }
+def readings_of(report: ModelReport, metric: Metric, window: str) -> dict[Any, BandedValue]:
+    """The metric's values in that window, by attribute, group and any further labels."""
+    found = {}
+    for reading in report.readings.get(metric, ()):
+        keys, columns = reading.labels
+        for column, (its_window, *others) in enumerate(columns):
+            if its_window == window:
+                figures = reading.figures[:, :, column].T
+                defined = np.where(np.isfinite(figures), figures.astype(object), None).tolist()
+                for key, values in zip(keys, defined, strict=True):
+                    found[key.attribute, key.group, *others] = BandedValue(*values)
+    return found
 
 
 def verdicts_by_group(report: ModelReport) -> dict[tuple[str, str], list[Verdict]]:
@@ -167,21 +171,22 @@ def verdicts_by_group(report: ModelReport) -> dict[tuple[str, str], list[Verdict
     return verdicts
 
 
-def _model_json(model: Model, report: ModelReport) -> Json:
-    verdicts = verdicts_by_group(report)
-    ratios, sizes = readings_of(report, DISPARATE_IMPACT), readings_of(report, GROUP_DECISIONS)
-    favorable, absent = readings_of(report, GROUP_FAVORABLE), BandedValue()
+def _model_json(model: Model, report: ModelReport, lengths: Sequence[str]) -> Json:
+    verdicts, absent = verdicts_by_group(report), BandedValue()
     windows: dict[tuple[str, str], Json] = {}
-    for labels in sizes | ratios:
-        attribute, group, window = labels
-        ratio, size = ratios.get(labels, absent), sizes.get(labels, absent)
-        windows.setdefault((attribute, group), {})[window] = {
-            "di": ratio.value,
-            "band": ratio.band,
-            "n": size.value,
-            "n_band": size.band,
-            "favorable": favorable.get(labels, absent).value,
-        }
+    for window in lengths:
+        ratios = readings_of(report, DISPARATE_IMPACT, window)
+        sizes = readings_of(report, GROUP_DECISIONS, window)
+        favorable = readings_of(report, GROUP_FAVORABLE, window)
+        for key in sizes | ratios:
+            ratio, size = ratios.get(key, absent), sizes.get(key, absent)
+            windows.setdefault(key, {})[window] = {
+                "di": ratio.value,
+                "band": ratio.band,
+                "n": size.value,
+                "n_band": size.band,
+                "favorable": favorable.get(key, absent).value,
+            }
     sights: dict[tuple[str, str], list[Json]] = {}
     for sight in report.sights:
         seen = {"quantity": sight.quantity, "day": sight.day, "week": sight.week}
