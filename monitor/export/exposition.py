@@ -5,8 +5,8 @@ evaluation, and holds the interpreter meanwhile.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -15,70 +15,64 @@ import pyarrow.compute as pc
 from monitor.stats.arrays import Floats
 
 Text = bytes | memoryview
+_LONG = 100_000
+"""Copying fewer bytes is quicker than sending them as a part of their own."""
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-def written(model: str, names: Sequence[str], series: Iterable[Sequence[str]]) -> pa.StringArray:
-    """The labels of each series, as they stand after its metric's name."""
-    return pa.array([_labels(model, names, values) for values in series], type=pa.string())
+def labels_of(model: str, /, **others: str) -> str:
+    """As they stand between a metric's name and its value."""
+    return _labels(model, tuple(others), tuple(others.values()))
 
 
-def _labels(model: str, names: Iterable[str], values: Iterable[str]) -> str:
-    return f"{{{_pair('model', model)[1:]}{''.join(map(_pair, names, values))}}} "
+def written(
+    model: str, names: tuple[str, ...], series: Iterable[tuple[str, ...]]
+) -> pa.StringArray:
+    """The labels of each series, for `lines_of`."""
+    return pa.array([_labels(model, names, values) for values in series], pa.string())
 
 
-def _pair(name: str, value: str) -> str:
-    return f',{name}="{value.translate(_ESCAPES)}"'
+def _labels(model: str, names: tuple[str, ...], values: tuple[str, ...]) -> str:
+    return f"{{{_pairs(('model',), (model,))[1:]}{_pairs(names, values)}}} "
 
 
-@dataclass
-class _Family:
-    description: str
-    labels: list[pa.StringArray] = field(default_factory=list)
-    values: list[Floats] = field(default_factory=list)
+@lru_cache(maxsize=16_384)
+def _pairs(names: tuple[str, ...], values: tuple[str, ...]) -> str:
+    """Most are the same for many metrics and models."""
+    escaped = (value.translate(_ESCAPES) for value in values)
+    return "".join(map(',{}="{}"'.format, names, escaped))
 
 
 class Gauges:
-    """A value that is not a finite number is left out."""
+    """Gathers each metric's lines under its header. What is not a finite number is left out."""
 
     def __init__(self) -> None:
-        self._families: dict[str, _Family] = {}
-        self._singles: dict[str, list[str]] = {}
+        self._families: dict[str, list[Text]] = {}
 
-    def add(self, name: str, description: str, labels: pa.StringArray, values: Floats) -> None:
-        """`labels` come from `written`."""
-        family = self._families.get(name) or self._families.setdefault(name, _Family(description))
-        family.labels.append(labels)
-        family.values.append(values)
-
-    def add_one(
-        self,
-        name: str,
-        description: str,
-        model: str,
-        labels: Mapping[str, str],
-        value: float | None,
-    ) -> None:
+    def add(self, name: str, description: str, labels: str, value: float | None) -> None:
         """For a metric with a few series a model, which is not worth an array."""
         if value is not None and math.isfinite(value):
-            lines = self._singles.setdefault(name, [_header(name, description)])
-            lines.append(f"\nfairmon_{name}{_labels(model, labels, labels.values())}{value:.15g}")
+            self.add_lines(name, description, line_of(name, labels, value))
+
+    def add_lines(self, name: str, description: str, lines: Text) -> None:
+        if lines and name in self._families:
+            self._families[name].append(lines)
+        elif lines:
+            header = f"# HELP fairmon_{name} {description}\n# TYPE fairmon_{name} gauge"
+            self._families[name] = [header.encode(), lines]
 
     def render(self) -> list[Text]:
         """In parts, since a copy of them all would take as long as writing them."""
-        parts = [part for name, family in self._families.items() for part in _text(name, family)]
-        singles = "".join("".join(lines) + "\n" for lines in self._singles.values())
-        return [*parts, singles.encode()]
+        parts: list[Text] = []
+        for family in self._families.values():
+            is_long = len(family[-1]) > _LONG
+            parts += [*family, b"\n"] if is_long else [b"".join([*family, b"\n"])]
+        return parts
 
 
-def _header(name: str, description: str) -> str:
-    return f"# HELP fairmon_{name} {description}\n# TYPE fairmon_{name} gauge"
-
-
-def _text(name: str, family: _Family) -> list[Text]:
-    values = np.concatenate(family.values, axis=None)
-    lines = lines_of(name, pa.concat_arrays(family.labels), values)
-    return [_header(name, family.description).encode(), lines, b"\n"] if lines else []
+def line_of(name: str, labels: str, value: float) -> bytes:
+    """It begins with its line break."""
+    return f"\nfairmon_{name}{labels}{value:.15g}".encode()
 
 
 def lines_of(

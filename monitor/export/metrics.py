@@ -1,24 +1,19 @@
 """A Report as metrics. Labels rarely change, so each set is written once and kept."""
 
-from collections.abc import Sequence
-from functools import cache, lru_cache
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from monitor.config.durations import HOUR, format_duration
-from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export import links
-from monitor.export.exposition import Gauges, Text, written
+from monitor.export.exposition import Gauges, Text, labels_of, line_of, lines_of, written
 from monitor.export.reports.alerts import headline, measure_name, within, worse_before
-from monitor.export.reports.status import (
-    VERDICTS,
-    is_judged,
-    nearest_window,
-    releases_of,
-)
+from monitor.export.reports.status import VERDICTS, is_judged, nearest_window, releases_of
 from monitor.incidents.incident import Incident
 from monitor.signals.report import (
     Alert,
@@ -33,9 +28,9 @@ from monitor.signals.report import (
 from monitor.signals.scope import Scope
 from monitor.signals.windows import FINE
 from monitor.stats.arrays import Floats
+from monitor.stats.rates import ratio
 from monitor.store.record import Entry
 
-_ALERT = ("signal", "attribute", "group")
 _SIDES = ("lower", "upper")
 _EVIDENCE = {
     "value": "value",
@@ -65,21 +60,23 @@ def render_report(
     settings: Settings,
     notices: Notices = _NO_NOTICES,
 ) -> list[Text]:
-    gauges = Gauges()
+    gauges, reports = Gauges(), {one.model: one for one in report.models} if report else {}
     for drill in notices.drills:
-        labels = {"incident": f"drill-{drill.id}", "sender": drill.by}
-        gauges.add_one("drill", "A test of the pager.", drill.model, labels, 1)
+        labels = labels_of(drill.model, incident=f"drill-{drill.id}", sender=drill.by)
+        gauges.add("drill", "A test of the pager.", labels, 1)
     for alert in notices.unwatched:
-        labels = {"incident": alert.id, "headline": headline(alert)}
-        gauges.add_one("incident_unwatched", "It ended by an edit.", alert.model, labels, 1)
+        labels = labels_of(alert.model, incident=alert.id, headline=headline(alert))
+        gauges.add("incident_unwatched", "It ended by an edit.", labels, 1)
     for model in settings.models:
-        _add_settings(gauges, model)
-    for model_report in report.models if report else ():
-        _add_readings(gauges, model_report)
-        _add_verdicts(gauges, model_report)
+        labels = labels_of(model.name, owner=model.owner)
+        gauges.add("model_info", "A model that is watched.", labels, 1)
+        gauges.add(
+            "floor", "The DI under which di_floor fires.", labels_of(model.name), model.floor
+        )
+    _add_readings(gauges, reports.values())
+    for model_report in reports.values():
+        _add_model(gauges, model_report)
         _add_releases(gauges, model_report)
-        _add_patterns(gauges, model_report)
-    reports = {one.model: one for one in report.models} if report else {}
     for incident in incidents:
         _add_incident(gauges, incident, reports.get(incident.leader.model), settings.windows)
         for alert in incident.alerts:
@@ -87,34 +84,22 @@ def render_report(
     return gauges.render()
 
 
-def _add_settings(gauges: Gauges, model: Model) -> None:
-    gauges.add_one("model_info", "A model that is watched.", model.name, {"owner": model.owner}, 1)
-    gauges.add_one("floor", "The DI under which di_floor fires.", model.name, {}, model.floor)
+def _add_readings(gauges: Gauges, reports: Iterable[ModelReport]) -> None:
+    """A metric is written for all models at once, apart from those whose values have no band."""
+    labels: dict[tuple[Metric, int], list[pa.StringArray]] = defaultdict(list)
+    figures: dict[tuple[Metric, int], list[Floats]] = defaultdict(list)
+    for report in reports:
+        for metric, readings in report.readings.items():
+            for reading in readings:
+                kind = metric, len(reading.figures)
+                labels[kind].append(_of_reading(report.model, metric.labels, reading.labels))
+                figures[kind].append(reading.figures.reshape(kind[1], -1))
+    for kind in labels:
+        series, rows = pa.concat_arrays(labels[kind]), np.concatenate(figures[kind], 1)
+        for (name, description), values in zip(gauges_of(kind[0]), rows, strict=False):
+            gauges.add_lines(name, description, lines_of(name, series, values))
 
 
-def _add_readings(gauges: Gauges, report: ModelReport) -> None:
-    model = report.model
-    for name, description, value in (
-        ("baseline_version", "The DI baseline in use.", report.baseline_version),
-        ("model_evaluation_ok", "Whether it could be evaluated.", report.failure is None),
-        ("model_last_decision_timestamp_seconds", "Its latest decision.", report.last_decision),
-    ):
-        gauges.add_one(name, description, model, {}, value)
-    for attribute, reference in report.references.items():
-        named = {"attribute": attribute, "reference": reference}
-        gauges.add_one(
-            "reference_info", "The group that others are compared with.", model, named, 1
-        )
-    for metric, readings in report.readings.items():
-        for reading in readings:
-            labels = _of_reading(model, metric.labels, reading.labels)
-            for (name, description), values in zip(
-                gauges_of(metric), reading.figures, strict=False
-            ):
-                gauges.add(name, description, labels, values)
-
-
-@cache
 def gauges_of(metric: Metric) -> list[tuple[str, str]]:
     """The name and description of its values, and of their band's edges."""
     edges = [(f"{metric.name}_band_{side}", f"The {side} edge of the band.") for side in _SIDES]
@@ -126,71 +111,66 @@ def _of_reading(model: str, names: tuple[str, ...], labels: Labels) -> pa.String
     return written(model, names, labels.listed())
 
 
-def _add_verdicts(gauges: Gauges, report: ModelReport) -> None:
-    model = report.model
+def _add_model(gauges: Gauges, report: ModelReport) -> None:
+    model, labels = report.model, labels_of(report.model)
+    for name, description, value in (
+        ("baseline_version", "The DI baseline in use.", report.baseline_version),
+        ("model_evaluation_ok", "Whether it could be evaluated.", report.failure is None),
+        ("model_last_decision_timestamp_seconds", "Its latest decision.", report.last_decision),
+        ("model_judged", "Whether any DI or measure is judged now.", is_judged(report)),
+    ):
+        gauges.add(name, description, labels, value)
+    for attribute, reference in report.references.items():
+        labels = labels_of(model, attribute=attribute, reference=reference)
+        gauges.add("reference_info", "The group that others are compared with.", labels, 1)
     firing = tuple((alert.signal, alert.attribute, alert.group) for alert in report.firing)
-    states, alerts, active = _of_verdicts(model, report.verdicts, firing)
-    gauges.add("state", "The present state of a comparison.", states, np.ones(len(states)))
-    gauges.add("alert_active", "Whether the alert fires.", alerts, active)
-    judged = is_judged(report)
-    gauges.add_one("model_judged", "Whether any DI or measure is judged now.", model, {}, judged)
+    states, active = _of_verdicts(model, report.verdicts, firing)
+    gauges.add_lines("state", "The present state of a comparison.", states)
+    gauges.add_lines("alert_active", "Whether the alert fires.", active)
+    keys = frozenset(series.labels.keys for parts in report.readings.values() for series in parts)
+    versions = frozenset(name for release in report.releases for name in (release.old, release.new))
+    description = "A regular expression that matches only this name."
+    gauges.add_lines("name_pattern_info", description, _of_patterns(model, keys, versions))
 
 
 @lru_cache(maxsize=2048)
 def _of_verdicts(
-    model: str, verdicts: tuple[Verdict, ...], firing: tuple[tuple[str, ...], ...]
-) -> tuple[pa.StringArray, pa.StringArray, Floats]:
-    """The labels of the states, and those of the alerts with their values."""
-    states = [verdict[:4] for verdict in verdicts]
-    active = dict.fromkeys((state[:3] for state in states), 0.0) | dict.fromkeys(firing, 1.0)
+    model: str, verdicts: tuple[Verdict, ...], firing: tuple[tuple[str, str, str], ...]
+) -> tuple[bytes, bytes]:
+    """The lines of the states, and those of the alerts."""
+    active = dict.fromkeys((verdict[:3] for verdict in verdicts), 0) | dict.fromkeys(firing, 1)
+    states = [labels_of(model, **_identity(*one[:3]), state=one.state) for one in verdicts]
+    alerts = {labels_of(model, **_identity(*one)): fires for one, fires in active.items()}
     return (
-        written(model, (*_ALERT, "state"), states),
-        written(model, _ALERT, active),
-        np.array([*active.values()]),
+        b"".join(line_of("state", labels, 1) for labels in states),
+        b"".join(line_of("alert_active", labels, fires) for labels, fires in alerts.items()),
     )
+
+
+@lru_cache(maxsize=2048)
+def _of_patterns(model: str, keys: frozenset[Keys], versions: frozenset[str]) -> bytes:
+    """Dashboards select by these, since no format of Grafana's escapes every character."""
+    names = sorted({key.group for its_keys in keys for key in its_keys} | versions)
+    series = (labels_of(model, name=name, pattern=links.pattern_of(name)) for name in names if name)
+    return b"".join(line_of("name_pattern_info", labels, 1) for labels in series)
 
 
 def _add_releases(gauges: Gauges, report: ModelReport) -> None:
     for release in releases_of(report):
-        labels = {name: getattr(release, name) for name in ("attribute", "group", "old", "new")}
-        labels["shadow"] = _flag(release.shadow)
+        pair = {name: getattr(release, name) for name in ("attribute", "group", "old", "new")}
+        pair["shadow"] = _flag(release.shadow)
         for verdict in VERDICTS:
-            gauges.add_one(
-                "version_verdict",
-                "1 for the present verdict on the new version.",
-                report.model,
-                labels | {"verdict": verdict, "quantity": release.quantity},
-                verdict == release.verdict,
-            )
-        old, new = release.old_di, release.new_di
-        lower, upper = release.ci or (None, None)
+            labels = labels_of(report.model, **pair, verdict=verdict, quantity=release.quantity)
+            description = "1 for the present verdict on the new version."
+            gauges.add("version_verdict", description, labels, verdict == release.verdict)
+        labels, (lower, upper) = labels_of(report.model, **pair), release.ci or (None, None)
         for name, description, value in (
-            (
-                "di_ratio",
-                "The new DI over the old.",
-                new / old if old and new is not None else None,
-            ),
+            ("di_ratio", "The new DI over the old.", ratio(release.new_di, release.old_di)),
             ("di_ratio_ci_lower", "The lower limit of that ratio.", lower),
             ("di_ratio_ci_upper", "The upper limit of that ratio.", upper),
             ("decisions_needed", "About how many more would settle it.", release.needed),
         ):
-            gauges.add_one(f"version_{name}", description, report.model, labels, value)
-
-
-def _add_patterns(gauges: Gauges, report: ModelReport) -> None:
-    """Dashboards select by these, since no format of Grafana's escapes every character."""
-    keys = frozenset(series.labels.keys for parts in report.readings.values() for series in parts)
-    versions = frozenset(name for release in report.releases for name in (release.old, release.new))
-    labels = _of_patterns(report.model, keys, versions)
-    description = "A regular expression that matches only this name."
-    gauges.add("name_pattern_info", description, labels, np.ones(len(labels)))
-
-
-@lru_cache(maxsize=2048)
-def _of_patterns(model: str, keys: frozenset[Keys], versions: frozenset[str]) -> pa.StringArray:
-    names = {key.group for its_keys in keys for key in its_keys} | versions
-    pairs = [(name, links.pattern_of(name)) for name in sorted(names) if name]
-    return written(model, ("name", "pattern"), pairs)
+            gauges.add(f"version_{name}", description, labels, value)
 
 
 def _add_incident(
@@ -200,11 +180,11 @@ def _add_incident(
     leader, evidence = incident.leader, incident.present or incident.foremost.evidence
 
     def add(name: str, description: str, value: float | None, **labels: str) -> None:
-        named = {"incident": leader.id} | labels
-        gauges.add_one(f"incident_{name}", description, leader.model, named, value)
+        series = labels_of(leader.model, incident=leader.id, **labels)
+        gauges.add(f"incident_{name}", description, series, value)
 
     if incident.notifies:
-        lasting = _identity(leader) | {"severity": incident.severity}
+        lasting = _identity(*leader.subject[:3]) | {"severity": incident.severity}
         add("open", "An event that notifies.", 1, escalation=str(incident.escalation), **lasting)
     words = {"headline": headline(incident.foremost), "measure": measure_name(evidence)}
     words |= _context(evidence, windows) | {"missed": _flag(incident.end is not None)}
@@ -219,29 +199,22 @@ def _add_incident(
         add("shared", "Another's notification stands for it.", 1, **teller)
     if impact := incident.impact:
         unit = Scope.of(incident.harms[0]).quantity if impact.unfavorable is None else ""
-        add(
-            "lost", "The favourable decisions lost, or a measure's excess.", impact.lost, field=unit
-        )
+        description = "The favourable decisions lost, or a measure's excess."
+        add("lost", description, impact.lost, field=unit)
         for side, limit in zip(_SIDES, impact.lost_ci, strict=True):
             add(f"lost_ci_{side}", f"The {side} limit of that.", limit)
         among = impact.decisions if impact.unfavorable is None else impact.unfavorable
         add("candidates", "The decisions among which it was lost.", among)
     if worst := worse_before(incident, incident.foremost, evidence):
         add("worst", "Its figure at the worst, if that is not now.", worst.value)
-    if incident.cause:
-        add(
-            "cause",
-            "Its likeliest cause.",
-            1,
-            cause=incident.cause.cause,
-            text=incident.cause.finding,
-        )
-    for name, value in _figures(evidence).items():
-        add(name, f"As it stands now: {name.replace('_', ' ')}.", value)
+    if cause := incident.cause:
+        add("cause", "Its likeliest cause.", 1, cause=cause.cause, text=cause.finding)
+    for name, field in _EVIDENCE.items():
+        add(name, f"As it stands now: {name.replace('_', ' ')}.", getattr(evidence, field))
 
 
 def _add_alert(gauges: Gauges, alert: Alert, incident: Incident, windows: Sequence[float]) -> None:
-    labels = _identity(alert) | {"incident": alert.id}
+    identity = _identity(*alert.subject[:3]) | {"incident": alert.id}
     facts = _context(alert.evidence, windows) | {
         "severity": alert.severity,
         "part_of": alert.part_of or "",
@@ -249,14 +222,16 @@ def _add_alert(gauges: Gauges, alert: Alert, incident: Incident, windows: Sequen
         "planned": _flag(alert.planned),
         "missed": _flag(alert.end is not None),
     }
-    gauges.add_one("alert_info", "The incident of an alert.", alert.model, labels | facts, 1)
-    for name, value in _figures(alert.evidence).items():
+    labels = labels_of(alert.model, **identity, **facts)
+    gauges.add("alert_info", "The incident of an alert.", labels, 1)
+    labels = labels_of(alert.model, **identity)
+    for name, field in _EVIDENCE.items():
         description = f"When the alert began: {name.replace('_', ' ')}."
-        gauges.add_one(f"alert_{name}", description, alert.model, labels, value)
+        gauges.add(f"alert_{name}", description, labels, getattr(alert.evidence, field))
 
 
-def _identity(alert: Alert) -> dict[str, str]:
-    return {name: getattr(alert, name) for name in _ALERT}
+def _identity(signal: str, attribute: str, group: str) -> dict[str, str]:
+    return {"signal": signal, "attribute": attribute, "group": group}
 
 
 def _context(evidence: Evidence, windows: Sequence[float]) -> dict[str, str]:
@@ -266,10 +241,6 @@ def _context(evidence: Evidence, windows: Sequence[float]) -> dict[str, str]:
         "shown_window": format_duration(nearest_window(windows, evidence.window)),
         "reference": evidence.reference or "",
     }
-
-
-def _figures(evidence: Evidence) -> dict[str, float | None]:
-    return {name: getattr(evidence, field) for name, field in _EVIDENCE.items()}
 
 
 def _flag(value: bool) -> str:
