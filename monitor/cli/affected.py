@@ -1,12 +1,12 @@
 """`fairmon affected`."""
 
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from monitor.cli.context import opened, print_result
 from monitor.cli.incident import IdArgument
 from monitor.cli.options import ConfigOption, FormatOption, JoinOption, OutputFormat
 from monitor.cli.reading import FileFlags, QueryOption, SourcesArgument, locations, with_file_flags
@@ -34,29 +34,23 @@ def affected(
     import pyarrow as pa
 
     from monitor.cli.overwriting import refuse_overwriting
-    from monitor.config.load import load_settings
     from monitor.counting.inputs import parse_joins
-    from monitor.export.rendering.output import emit
     from monitor.export.rendering.terminal import reading_progress
-    from monitor.export.reports import affected as report
+    from monitor.export.reports import alerts
+    from monitor.export.reports.affected import as_json
     from monitor.export.tables import in_order, write_table
     from monitor.incidents.affected import Search
-    from monitor.store.store import Store
 
-    settings, sources, joins = load_settings(config), locations(files, query), parse_joins(join)
+    sources, joins = locations(files, query), parse_joins(join)
     if not sources:
         raise InputError("name the log of decisions, after the incident's id")
     inputs = [Path(one.address) for one in (*sources, *(source for _, source in joins))]
-    refuse_overwriting({"-o": target}, [config, *inputs], settings)
-    with closing(Store(settings.store, create=False)) as store:
+    with opened(config) as (settings, store):
+        refuse_overwriting({"-o": target}, [config, *inputs], settings)
         search = Search(store, settings, name, time.time(), start)
     with reading_progress() as show:
         columns, ranked = search.read(sources, joins, file_flags.options(settings.files), show)
         schema = pa.schema(dict.fromkeys(columns, pa.string()))
         rows = write_table(target, schema, in_order(ranked, schema, target.parent), mode=0o600)
-    emit(
-        output,
-        None,
-        lambda: report.as_json(search, target, rows),
-        lambda: report.document(search, target, rows),
-    )
+    context = {"search": search, "file": target, "listed": rows, "alerts": alerts}
+    print_result(output, as_json(search, target, rows), "affected.html", **context)

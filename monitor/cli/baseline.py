@@ -1,12 +1,12 @@
 """`fairmon baseline`."""
 
 import time
-from contextlib import closing
 from getpass import getuser
 from typing import Annotated
 
 import typer
 
+from monitor.cli.context import opened, print_result
 from monitor.cli.options import (
     ConfigOption,
     FormatOption,
@@ -29,21 +29,11 @@ def show(
     config: ConfigOption, model: ModelOption = None, output: FormatOption = OutputFormat.TABLE
 ) -> None:
     """Show the baselines in use, and each acceptance with its reason."""
-    from monitor.config.load import load_settings
-    from monitor.export.rendering.document import Document
-    from monitor.export.rendering.output import emit
     from monitor.export.reports import baselines
-    from monitor.store.store import Store
 
-    settings = load_settings(config)
-    with closing(Store(settings.store, create=False)) as store:
-        found = [baselines.summary(store, each, time.time()) for each in settings.chosen(model)]
-    emit(
-        output,
-        None,
-        lambda: {"models": found},
-        lambda: Document("baselines.html", {"models": found}),
-    )
+    with opened(config) as (settings, store):
+        found = [baselines.summary(store, each) for each in settings.chosen(model)]
+    print_result(output, {"models": found}, "baselines.html", models=found)
 
 
 @app.command()
@@ -61,21 +51,17 @@ def accept(
     By default it starts when the firing alerts began, or else it is the latest `history`.
     Without --to, the baseline goes on growing until it is frozen.
     """
-    from monitor.config.load import load_settings
     from monitor.config.periods import Period
     from monitor.signals import accepting
     from monitor.stats.arrays import defined
-    from monitor.store.store import Store
 
-    settings = load_settings(config)
-    chosen, *others = settings.chosen(model)
-    if others:
-        raise InputError("say which model with --model")
-    if not reason.strip():
-        raise InputError("--reason: say why this is the new normal")
-    first, last = map(defined, Period(start, end).bounds(chosen.timezone))
-    with closing(Store(settings.store, create=False)) as store:
-        accepting.accept(
-            store, settings, chosen, (first, last), by or getuser(), reason, time.time()
-        )
+    with opened(config) as (settings, store):
+        chosen, *others = settings.chosen(model)
+        if others:
+            raise InputError("say which model with --model")
+        if not reason.strip():
+            raise InputError("--reason: say why this is the new normal")
+        first, last = map(defined, Period(start, end).bounds(chosen.timezone))
+        by = by or getuser()
+        accepting.accept(store, settings, chosen, (first, last), by, reason, time.time())
     show(config, chosen.name, output)

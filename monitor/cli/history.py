@@ -1,12 +1,12 @@
 """`fairmon history`."""
 
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from monitor.cli.context import opened, print_result
 from monitor.cli.options import ConfigOption, FormatOption, ModelsOption, OutputFormat
 from monitor.cli.overwriting import refuse_overwriting
 from monitor.errors import InputError
@@ -32,33 +32,24 @@ def history(
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Write past figures and their bands by the hour, for Prometheus to load."""
-    from monitor.config.load import load_settings
     from monitor.config.periods import moment_or_age
     from monitor.export.history import write_history
-    from monitor.export.rendering.document import Document
     from monitor.export.rendering.json import rfc3339
-    from monitor.export.rendering.output import emit
-    from monitor.store.store import Store
 
-    settings, now = load_settings(config).with_only(model), time.time()
-    refuse_overwriting({"-o": target}, [config], settings)
-    spans = {
-        one.name: (
-            moment_or_age(start, one.timezone, now),
-            moment_or_age(end, one.timezone, now) if end else now - _HEAD,
-        )
-        for one in settings.models
-    }
-    if any(first >= last for first, last in spans.values()):
-        raise InputError(f"--from {start} is not before --to {end or '(3 hours ago)'}")
-    with closing(Store(settings.store, create=False)) as store:
+    with opened(config) as (settings, store):
+        settings, now = settings.with_only(model), time.time()
+        refuse_overwriting({"-o": target}, [config], settings)
+        spans = {
+            one.name: (
+                moment_or_age(start, one.timezone, now),
+                moment_or_age(end, one.timezone, now) if end else now - _HEAD,
+            )
+            for one in settings.models
+        }
+        if any(first >= last for first, last in spans.values()):
+            raise InputError(f"--from {start} is not before --to {end or '(3 hours ago)'}")
         labels = {"job": job, "namespace": namespace}
         samples = write_history(target, store, settings, spans, labels, now)
     last = min(max(last for _, last in spans.values()), now) // 3600 * 3600
-    told = {"file": str(target), "samples": samples}
-    emit(
-        output,
-        None,
-        lambda: told | {"to": rfc3339(last)},
-        lambda: Document("history.html", told | {"last": last, "is_recent": last > now - _HEAD}),
-    )
+    told = {"file": str(target), "samples": samples, "to": rfc3339(last)}
+    print_result(output, told, "history.html", **told, last=last, is_recent=last > now - _HEAD)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from monitor.cli.context import opened, print_result
 from monitor.cli.options import (
     ConfigOption,
     FormatOption,
@@ -65,6 +66,7 @@ def show_incidents(
     end: str | None = None,
 ) -> None:
     from monitor.config.periods import Period
+    from monitor.export.rendering.document import Document
     from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents.impact import with_tolls
@@ -72,14 +74,10 @@ def show_incidents(
     from monitor.store.store import Store
 
     with closing(Store(settings.store, create=False)) as store:
-        incidents = incidents_between(store, settings, model, Period(start, end))
-        incidents = with_tolls(store, settings, incidents, time.time())
-    emit(
-        output,
-        html,
-        lambda: {"incidents": alerts.alerts_json(incidents)},
-        lambda: alerts.listing(incidents),
-    )
+        found = incidents_between(store, settings, model, Period(start, end))
+        found = with_tolls(store, settings, found, time.time(), of_all=output == "json")
+    listing = Document("listing.html", {"incidents": found, "left": (), "alerts": alerts})
+    emit(output, html, lambda: {"incidents": alerts.alerts_json(found)}, lambda: listing)
 
 
 @incident.command()
@@ -138,13 +136,9 @@ def plan(
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Announce a change or a closure. What it raises is recorded, and does not page."""
-    from monitor.config.load import load_settings
     from monitor.config.periods import Period
-    from monitor.export.rendering.document import Document
-    from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents import actions
-    from monitor.store.store import Store
 
     if cancel is not None and (start or end or group or signal):
         raise InputError("--cancel ends a whole plan now, so it takes no period, group or signal")
@@ -152,20 +146,14 @@ def plan(
         raise InputError("give --model, --from and --to; or --cancel with a plan's id")
     if len(group or ()) > 1 or len(signal or ()) > 1:
         raise InputError("a plan takes one --group and one --signal: record a plan for each")
-    settings, now = load_settings(config), time.time()
-    with closing(Store(settings.store, create=False)) as store:
+    with opened(config) as (settings, store):
         if cancel is not None:
-            entry = actions.cancel_plan(store, model, cancel, by, reason, now)
+            entry = actions.cancel_plan(store, model, cancel, by, reason, time.time())
         else:
-            (chosen,) = settings.chosen(model)
+            (chosen,), period = settings.chosen(model), Period(start, end)
             limits = (given[0] if given else None for given in (group, signal))
-            entry = actions.plan(store, chosen, Period(start, end), by, reason, now, *limits)
-    emit(
-        output,
-        None,
-        lambda: alerts.change_json(entry),
-        lambda: Document("plan.html", {"entry": entry, "alerts": alerts}),
-    )
+            entry = actions.plan(store, chosen, period, by, reason, time.time(), *limits)
+    print_result(output, alerts.change_json(entry), "plan.html", entry=entry, alerts=alerts)
 
 
 @app.command()
@@ -176,26 +164,16 @@ def drill(
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Send a model's owner a page that is marked as a test."""
-    from monitor.config.load import load_settings
-    from monitor.export.rendering.document import Document
-    from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents import actions
     from monitor.store import replicas
-    from monitor.store.store import Store
 
-    settings = load_settings(config)
-    (chosen,) = settings.chosen(model)
-    with closing(Store(settings.store, create=False)) as store:
+    with opened(config) as (settings, store):
+        (chosen,) = settings.chosen(model)
         entry = actions.drill(store, chosen, by, time.time())
         with store.reading() as connection:
             told = {"owner": chosen.owner, "daemon_runs": replicas.any_running(connection)}
-    emit(
-        output,
-        None,
-        lambda: alerts.change_json(entry) | told,
-        lambda: Document("drill.html", {"entry": entry, **told}),
-    )
+    print_result(output, alerts.change_json(entry) | told, "drill.html", entry=entry, **told)
 
 
 def _act(
@@ -207,17 +185,14 @@ def _act(
     shared: bool,
     output: OutputFormat,
 ) -> None:
-    from monitor.config.load import load_settings
-    from monitor.export.rendering.output import emit
     from monitor.export.reports import alerts
     from monitor.incidents import actions
     from monitor.incidents.impact import with_tolls
     from monitor.incidents.sharing import shared_with
     from monitor.incidents.stored import find_alert, firing_incidents, incident_of, tickets_left
-    from monitor.store.store import Store
 
-    settings, now = load_settings(config), time.time()
-    with closing(Store(settings.store, create=False)) as store:
+    now = time.time()
+    with opened(config) as (settings, store):
         incidents = [incident_of(store, find_alert(store, name))]
         if shared:
             incidents += shared_with(incidents[0], firing_incidents(store, now), settings.owners)
@@ -228,9 +203,5 @@ def _act(
         incidents = [incident_of(store, find_alert(store, leader)) for leader in leaders]
         incidents = with_tolls(store, settings, incidents, now)
         left = [ticket for one in incidents for ticket in tickets_left(store, one)]
-    emit(
-        output,
-        None,
-        lambda: {"incident": alerts.incident_json(incidents[0], alert), "shared": leaders[1:]},
-        lambda: alerts.listing(incidents, left),
-    )
+    told = {"incident": alerts.incident_json(incidents[0], alert), "shared": leaders[1:]}
+    print_result(output, told, "listing.html", incidents=incidents, left=left, alerts=alerts)

@@ -1,12 +1,12 @@
 """`fairmon report`."""
 
 import time
-from contextlib import closing
 from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
+from monitor.cli.context import opened
 from monitor.cli.options import (
     ConfigOption,
     FormatOption,
@@ -34,16 +34,13 @@ def report(
 ) -> None:
     """Write a period's monitoring record. By default it is of the last whole quarter."""
     from monitor.cli.overwriting import refuse_overwriting
-    from monitor.config.load import load_settings
     from monitor.config.periods import Period
     from monitor.export.rendering.output import emit
     from monitor.export.reports.review import as_json, document
     from monitor.incidents.review import last_quarter, review
-    from monitor.store.store import Store
 
-    settings, now = load_settings(config), time.time()
-    refuse_overwriting({"--html": html}, [config], settings)
     period = Period(start, end) if start or end else last_quarter(datetime.now(UTC).date())
-    with closing(Store(settings.store, create=False)) as store:
-        found = review(store, settings, period, now, model, owner or ())
+    with opened(config) as (settings, store):
+        refuse_overwriting({"--html": html}, [config], settings)
+        found = review(store, settings, period, time.time(), model, owner or ())
     emit(output, html, lambda: as_json(found), lambda: document(found, whole=not (html or owner)))

@@ -11,6 +11,7 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.config.settings import Settings
+from monitor.counting.buckets import fine_since
 from monitor.counting.counts import NO_GROUP, Facet
 from monitor.incidents.incident import Impact, Incident, Toll, departure, is_worse
 from monitor.incidents.stored import models_of
@@ -37,9 +38,12 @@ _USUAL = 4 * WEEK
 
 
 def with_tolls(
-    store: Store, settings: Settings, incidents: Sequence[Incident], now: float
+    store: Store, settings: Settings, incidents: Sequence[Incident], now: float, of_all: bool = True
 ) -> list[Incident]:
-    alerts = [alert for incident in incidents for alert in (incident.leader, *incident.alerts)]
+    """Unless `of_all` alerts, only of those that tell the whole incident's."""
+    alerts = [
+        alert for one in incidents for alert in (*one.telling, *(one.alerts if of_all else ()))
+    ]
     tolls = tolls_of(store, settings, alerts, now)
     return [replace(incident, tolls=tolls) for incident in incidents]
 
@@ -49,6 +53,7 @@ def tolls_of(
 ) -> dict[str, Toll]:
     """By id, for each alert whose counts can still be read."""
     tolls, schedule = {}, Schedule(settings.evaluate_every, settings.windows)
+    _, minutes_since = fine_since(Facet.TOTAL, now)
     # The earliest comes first, so that each model's counts are read once.
     in_order = sorted({a.id: a for a in alerts}.values(), key=lambda one: (one.model, one.onset))
     models = models_of(store, settings, in_order)
@@ -58,8 +63,11 @@ def tolls_of(
         state, counts = stored.load(store, model).state, CountsCache(store, model)
         for alert in its:
             looks = np.array([alert.onset, max(min(alert.end or now, now), alert.start)])
+            # Reading later minutes would take most of the time, and an old alert has none.
+            is_old = looks[-1] < minutes_since
+            situation = Situation(model, schedule, counts, state, looks, in_hours=is_old)
             with suppress(DamagedCountsError), np.errstate(all="ignore"):
-                tolls[alert.id] = _toll(Situation(model, schedule, counts, state, looks), alert)
+                tolls[alert.id] = _toll(situation, alert)
     return tolls
 
 
@@ -157,7 +165,8 @@ def _counts_of(situation: Situation, alert: Alert) -> _Counts:
     if scope.version:
         read = LIVE if name == DI else ByVersion(source.facet.by(Facet.VERSION), inner=source)
     hour = alert.onset // HOUR * HOUR
-    cube = situation.counts.cube(read, hour - _USUAL, situation.now, hour)
+    minutes_since = math.inf if situation.in_hours else hour
+    cube = situation.counts.cube(read, hour - _USUAL, situation.now, minutes_since)
     sums = cube.sums[:-1] if isinstance(read, ByVersion) else cube.sums
     if not worse_side:
         n, favorable = reaching(source, None if name == DI else name, sums)

@@ -198,7 +198,9 @@ class Pages:
                 explanation = unexplained(alert, now, report.failure)
             else:
                 explanation = explain(monitor.settings, monitor.store, alert.id, now)
-            (incident,) = self._with_tolls([incident_of(monitor.store, alert)])
+            (incident,) = with_tolls(
+                monitor.store, monitor.settings, [incident_of(monitor.store, alert)], now
+            )
             level = level_of(incident, alert, live.present.get(alert.id) if live else None)
             period = min(one.onset for one in incident.alerts), incident.end or now
             with monitor.store.reading() as connection:
@@ -302,7 +304,8 @@ class Pages:
         return url and links.in_grafana(url, link)
 
     def _with_tolls(self, incidents: Sequence[Incident]) -> list[Incident]:
-        return with_tolls(self._monitor.store, self._monitor.settings, incidents, self._now())
+        monitor = self._monitor
+        return with_tolls(monitor.store, monitor.settings, incidents, self._now(), of_all=False)
 
     def _problems(self) -> list[str]:
         return status.problems_of(self._monitor.report, self._monitor.health)

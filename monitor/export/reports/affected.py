@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from monitor.export.rendering.document import Document
 from monitor.export.rendering.json import rfc3339
 from monitor.export.reports import alerts
 from monitor.incidents.affected import Search
@@ -25,8 +24,3 @@ def as_json(search: Search, file: Path, listed: int) -> dict[str, Any]:
         "version": scope.version,
         "rows": search.rows,
     }
-
-
-def document(search: Search, file: Path, listed: int) -> Document:
-    context = {"search": search, "file": file, "listed": listed, "alerts": alerts}
-    return Document("affected.html", context)

@@ -1,13 +1,12 @@
 """Alerts and their record, in the words and the JSON that every page and report uses."""
 
 import math
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from monitor.config.durations import format_duration
 from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Badge, Document
+from monitor.export.rendering.document import Badge
 from monitor.export.rendering.json import rfc3339
 from monitor.incidents.incident import Incident, departure, is_volume, is_worse
 from monitor.signals.incidents import reference_rose
@@ -419,8 +418,3 @@ def what_happened(incident: Incident) -> str:
     others = len(incident.alerts) - 1
     related = f", and {numbers.plural(others, 'related alert')}" if others else ""
     return f"{headline(incident.foremost)} ({incident.foremost.signal}{related})"
-
-
-def listing(incidents: Sequence[Incident], tickets_left: Sequence[Alert] = ()) -> Document:
-    context = {"incidents": incidents, "left": tickets_left, "alerts": sys.modules[__name__]}
-    return Document("listing.html", context)

@@ -14,7 +14,7 @@ from monitor.stats.families import Ratio
 from monitor.store.store import Store
 
 
-def summary(store: Store, model: Model, now: float) -> Json:
+def summary(store: Store, model: Model) -> Json:
     state = stored.load(store, model).state
     baseline = state.baseline
     statistics = baseline.statistics if baseline else {}
