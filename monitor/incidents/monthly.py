@@ -6,12 +6,13 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from monitor.auditing.analyses.measures import measure_gaps
+from monitor.auditing.analyses.measures import MeasureComparison, measure_gaps
 from monitor.auditing.published import published_gap
 from monitor.config.durations import Span
 from monitor.config.model import Grouping, Model
 from monitor.config.outcomes import Measure
 from monitor.counting.breakdown import Breakdown
+from monitor.counting.count_rows import CountRows
 from monitor.counting.counts import NO_GROUP
 from monitor.counting.references import fixed_reference, floor_reference, wanted_reference
 from monitor.signals import privacy
@@ -46,22 +47,6 @@ class MonthlyImpact:
     @property
     def is_failing(self) -> bool:
         return self.verdict in ("below_floor", "adverse_gap")
-
-
-@dataclass(frozen=True)
-class MonthlyGap:
-    """The group's mean of a measure minus the reference's."""
-
-    month: str
-    attribute: str
-    group: str
-    reference: str
-    field: str
-    n: float
-    difference: float | None
-    ci: tuple[float, float] | None
-    absurd: float
-    """How many of the group's values were set aside."""
 
 
 def months_of(span: Span, timezone: str) -> Iterator[Month]:
@@ -115,20 +100,11 @@ def _verdict(standing: FloorStanding, place: int) -> MonthVerdict:
     return "inconclusive" if standing.enough[place] else "too_few"
 
 
-def gaps_of(
-    model: Model, grouping: Grouping, month: str, measure: Measure, values: Breakdown
-) -> Iterator[MonthlyGap]:
-    gaps, _ = measure_gaps(model, grouping.name, measure, values, wanted_reference(grouping))
-    for gap in map(published_gap, gaps):
-        if gap.reference and gap.group not in NO_GROUP:
-            yield MonthlyGap(
-                month=month,
-                attribute=gap.attribute,
-                group=gap.group,
-                reference=gap.reference,
-                field=gap.field,
-                n=gap.n,
-                difference=gap.difference,
-                ci=gap.ci,
-                absurd=gap.absurd,
-            )
+def gaps_of(model: Model, measure: Measure, values: CountRows) -> Iterator[MeasureComparison]:
+    """Each known group against its reference."""
+    for grouping in model.groupings:
+        its, wanted = Breakdown.of_rows(values, grouping.name), wanted_reference(grouping)
+        gaps, _ = measure_gaps(model, grouping.name, measure, its, wanted)
+        yield from (
+            published_gap(gap) for gap in gaps if gap.reference and gap.group not in NO_GROUP
+        )

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cache, partial
 from typing import NamedTuple
@@ -11,23 +11,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from monitor.auditing.analyses.measures import MeasureComparison
 from monitor.config.durations import WEEK, Span
 from monitor.config.model import Model
 from monitor.config.periods import Period
 from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import NO_GROUP, RARE, Counts, Facet
+from monitor.counting.count_rows import CountRows, over_time
+from monitor.counting.counts import NO_GROUP, RARE, Facet
 from monitor.errors import InputError
 from monitor.incidents.impact import with_tolls
 from monitor.incidents.incident import Incident
-from monitor.incidents.monthly import (
-    Month,
-    MonthlyGap,
-    MonthlyImpact,
-    gaps_of,
-    impacts_of,
-    months_of,
-)
+from monitor.incidents.monthly import Month, MonthlyImpact, gaps_of, impacts_of, months_of
 from monitor.incidents.stored import incidents_between
 from monitor.signals.census import Census
 from monitor.signals.plans import LONGEST_PLAN
@@ -51,7 +46,7 @@ class VersionSeen(NamedTuple):
     """Whether it came in the period, after or beside another."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class ModelReview:
     name: str
     model: Model | None
@@ -68,7 +63,8 @@ class ModelReview:
     ungrouped: dict[str, float] = field(default_factory=dict)
     """By attribute, the decisions whose group is unknown or too rare to keep apart."""
     impacts: list[MonthlyImpact] = field(default_factory=list)
-    gaps: list[MonthlyGap] = field(default_factory=list)
+    gaps: list[tuple[str, MeasureComparison]] = field(default_factory=list)
+    """Each with its month."""
     judged: list[Span] = field(default_factory=list)
     """The stretches of the period in which an alert could have been raised, in order."""
     versions: list[VersionSeen] = field(default_factory=list)
@@ -140,9 +136,10 @@ def review(
         if owners and its_owners.isdisjoint(owners):
             continue
         in_period = [entry for entry in changes[name] if _touches(entry, span)]
-        its = with_tolls(store, settings, incidents[name], now)
+        its = with_tolls(store, settings, incidents[name], now, of_all=False)
         found = ModelReview(name, model, span, its, in_period, is_removed=name not in today)
-        found = _with_counts(found, store, past) if past else found
+        if past:
+            _add_counts(found, store, past)
         if name in today or found.incidents or found.changes or found.total_decisions:
             reviews.append(found)
     _require_owned(owners, known_owners, None if reviews else only)
@@ -169,54 +166,48 @@ def _touches(entry: Entry, span: Span) -> bool:
     return covers or start <= entry.time < end
 
 
-def _with_counts(found: ModelReview, store: Store, past: Sequence[InForce]) -> ModelReview:
+def _add_counts(found: ModelReview, store: Store, past: Sequence[InForce]) -> None:
     """Reads a month at a time, so that a long period takes no more memory."""
-    start, end = found.span
-    census_of = cache(partial(Census.of_store, store))
+    census_of, models = cache(partial(Census.of_store, store)), [one.model for one in past]
 
-    def read(model: Model, facet: Facet, start: float, end: float) -> Counts:
-        return census_of(model).named_counts(facet, store.read(model, facet, start, end))
+    def summed(model: Model, month: Month, facet: Facet) -> CountRows:
+        parts = store.read_parts(model, facet, month.start, month.end, minutes_since=month.end)
+        return census_of(model).named(facet, over_time(parts))
 
-    months = list(months_of(found.span, history.at(past, end).timezone))
-    in_force = {month.name: history.at(past, month.end) for month in months}
-    decisions: dict[str, float] = {}
-    ungrouped: dict[str, float] = defaultdict(float)
-    impacts: list[MonthlyImpact] = []
-    gaps: list[MonthlyGap] = []
-    for month in months:
-        model = _with_all_counted(in_force[month.name], [one.model for one in past])
-        totals = read(model, Facet.TOTAL, month.start, month.end)
-        for grouping in model.groupings:
-            counts = Breakdown.of(totals, grouping.name)
-            # An attribute that was added later has fewer decisions than the model.
-            decisions[month.name] = max(decisions.get(month.name, 0.0), float(counts.n.sum()))
-            if counts.groups or grouping in in_force[month.name].groupings:
-                ungrouped[grouping.name] += sum(counts[group].total.n for group in NO_GROUP)
-            if model.outcome:
-                impacts += impacts_of(model, grouping, month.name, counts)
-        for measure in model.measures:
-            rows = read(model, Facet.measure(measure.field), month.start, month.end)
-            for grouping in model.groupings:
-                values = Breakdown.of(rows, grouping.name)
-                gaps += gaps_of(model, grouping, month.name, measure, values)
-    by_ledger = {store.ledger_of(one.model): one.model for one in past}
-    spans = sorted(span for one in by_ledger.values() for span in judged_spans(store, one))
-    judged, reached = [], start
-    for first, last in spans:  # two ledgers may each have judged the same time
+    found.months = list(months_of(found.span, history.at(past, found.span[1]).timezone))
+    for month in found.months:
+        found.in_force[month.name] = history.at(past, month.end)
+        model = _with_all_counted(found.in_force[month.name], models)
+        _add_month(found, month.name, model, partial(summed, model, month))
+    if model.fields.version:
+        found.versions = _versions(store, census_of(model), model, found.span)
+    by_ledger = {store.ledger_of(one): one for one in models}
+    reached, end = found.span
+    # Two ledgers may each have judged the same time.
+    for first, last in sorted(
+        span for one in by_ledger.values() for span in judged_spans(store, one)
+    ):
         if max(first, reached) < min(last, end):
-            judged.append((max(first, reached), min(last, end)))
+            found.judged.append((max(first, reached), min(last, end)))
             reached = last
-    return replace(
-        found,
-        months=months,
-        in_force=in_force,
-        decisions=decisions,
-        ungrouped=ungrouped,
-        impacts=impacts,
-        gaps=gaps,
-        judged=judged,
-        versions=_versions(partial(read, model), model, found.span) if model.fields.version else [],
-    )
+
+
+def _add_month(
+    found: ModelReview, month: str, model: Model, summed: Callable[[Facet], CountRows]
+) -> None:
+    totals = summed(Facet.TOTAL)
+    for grouping in model.groupings:
+        counts = Breakdown.of_rows(totals, grouping.name)
+        # An attribute that was added later has fewer decisions than the model.
+        found.decisions[month] = max(found.decisions.get(month, 0.0), float(counts.n.sum()))
+        if counts.groups or grouping in found.in_force[month].groupings:
+            ungrouped = sum(counts[group].total.n for group in NO_GROUP)
+            found.ungrouped[grouping.name] = found.ungrouped.get(grouping.name, 0.0) + ungrouped
+        if model.outcome:
+            found.impacts += impacts_of(model, grouping, month, counts)
+    for measure in model.measures:
+        values = summed(Facet.measure(measure.field))
+        found.gaps += [(month, gap) for gap in gaps_of(model, measure, values)]
 
 
 def _with_all_counted(model: Model, others: Sequence[Model]) -> Model:
@@ -239,16 +230,16 @@ def _with_all_counted(model: Model, others: Sequence[Model]) -> Model:
     )
 
 
-def _versions(
-    read: Callable[[Facet, float, float], Counts], model: Model, span: Span
-) -> list[VersionSeen]:
+def _versions(store: Store, census: Census, model: Model, span: Span) -> list[VersionSeen]:
     """The versions that made the period's decisions, in the order of their first."""
-    start, end = span
-    counts = read(Facet.VERSION, start, end)
+    counts, lately = (
+        census.named_counts(Facet.VERSION, store.read(model, Facet.VERSION, *period))
+        for period in (span, (span[0] - _LATELY, span[0]))
+    )
     rows = counts.filter(pc.equal(counts["attribute"], model.groupings[0].name))
     seen = rows.group_by("level").aggregate([("time", "min"), ("time", "max"), ("n", "sum")])
     in_order = seen.sort_by([("time_min", "ascending"), ("level", "ascending")]).to_pylist()
-    running = read(Facet.VERSION, start - _LATELY, start)["level"].unique().to_pylist()
+    running = lately["level"].unique().to_pylist()
     if not running:  # The model's first decisions are no change.
         running = [row["level"] for row in in_order if row["time_min"] == in_order[0]["time_min"]]
     return [

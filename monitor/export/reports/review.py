@@ -8,6 +8,7 @@ from datetime import date
 from statistics import median
 from typing import Any, TypeVar
 
+from monitor.auditing.analyses.measures import MeasureComparison
 from monitor.auditing.analyses.measures import decimals_for as decimals_for
 from monitor.config.durations import HOUR
 from monitor.export.rendering.charts import Axis
@@ -17,7 +18,7 @@ from monitor.export.rendering.numbers import moment
 from monitor.export.reports import alerts
 from monitor.export.reports.alerts import alert_json, change_json, headline, incident_json
 from monitor.incidents.incident import Incident
-from monitor.incidents.monthly import MonthlyGap, MonthlyImpact
+from monitor.incidents.monthly import MonthlyImpact
 from monitor.incidents.review import ModelReview, Review
 
 VERDICTS = {
@@ -31,7 +32,8 @@ VERDICTS = {
 BAR = Axis(0.4, 1.3)
 LEAST_JUDGED = 0.99
 _MOST_UNGROUPED = 0.1
-_Figure = TypeVar("_Figure", MonthlyImpact, MonthlyGap)
+_OF_A_GAP = "attribute", "group", "reference", "field", "n", "difference", "ci", "absurd"
+_Figure = TypeVar("_Figure", MonthlyImpact, MeasureComparison)
 
 
 def as_json(review: Review) -> dict[str, Any]:
@@ -69,7 +71,10 @@ def _model_json(review: ModelReview) -> dict[str, Any]:
         ],
         "ungrouped": review.ungrouped,
         "comparisons": review.impacts,
-        "measures": review.gaps,
+        "measures": [
+            {"month": month} | {name: getattr(gap, name) for name in _OF_A_GAP}
+            for month, gap in review.gaps
+        ],
         "incidents": [_incident_json(incident, start) for incident in review.incidents],
         "changes": [change_json(entry) for entry in review.changes],
         "versions": [
@@ -156,8 +161,9 @@ def gravest_verdict(review: ModelReview) -> Badge:
     return next(gravest, Badge("cannot tell", "warn"))
 
 
-def worst_first(impacts: Iterable[MonthlyImpact]) -> list[MonthlyImpact]:
-    return sorted(impacts, key=_gravity)
+def impacts_by_group(impacts: Iterable[MonthlyImpact]) -> dict[str, dict[str, MonthlyImpact]]:
+    """The worst come first."""
+    return by_group((impact.month, impact) for impact in sorted(impacts, key=_gravity))
 
 
 def _gravity(impact: MonthlyImpact) -> tuple[bool, bool, float]:
@@ -165,11 +171,11 @@ def _gravity(impact: MonthlyImpact) -> tuple[bool, bool, float]:
     return not impact.is_failing, impact.verdict == "too_few", di
 
 
-def by_group(figures: Iterable[_Figure]) -> dict[str, dict[str, _Figure]]:
+def by_group(figures: Iterable[tuple[str, _Figure]]) -> dict[str, dict[str, _Figure]]:
     """And by month. Groups stand in the order in which they first come."""
     groups: dict[str, dict[str, _Figure]] = {}
-    for figure in figures:
-        groups.setdefault(f"{figure.attribute} = {figure.group}", {})[figure.month] = figure
+    for month, figure in figures:
+        groups.setdefault(f"{figure.attribute} = {figure.group}", {})[month] = figure
     return groups
 
 
@@ -181,13 +187,8 @@ def longest_unjudged(review: ModelReview) -> list[str]:
 def changes(review: ModelReview) -> list[tuple[float, str, str, str]]:
     """When, who, what and why."""
     rows = [
-        (
-            entry.time,
-            entry.by,
-            f"{alerts.ACTIONS[entry.action]} {alerts.period_of(entry)}",
-            entry.text,
-        )
-        for entry in review.changes
+        (one.time, one.by, f"{alerts.ACTIONS[one.action]} {alerts.period_of(one)}", one.text)
+        for one in review.changes
     ]
     for seen in review.versions:
         if seen.went_live:
@@ -197,5 +198,5 @@ def changes(review: ModelReview) -> list[tuple[float, str, str, str]]:
 
 
 def _failing(review: ModelReview) -> list[list[MonthlyImpact]]:
-    failing = worst_first(impact for impact in review.impacts if impact.is_failing)
-    return [list(months.values()) for months in by_group(failing).values()]
+    failing = impacts_by_group(impact for impact in review.impacts if impact.is_failing)
+    return [list(months.values()) for months in failing.values()]
