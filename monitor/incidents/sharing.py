@@ -10,17 +10,16 @@ from monitor.signals.table import signal_named
 
 def by_cause(incidents: Sequence[Incident]) -> list[list[Incident]]:
     """Sets of at most one incident a model. They keep the order of their first members."""
-    sets: dict[object, list[list[Incident]]] = {}
+    by_kind: dict[object, list[dict[str, Incident]]] = {}
     found = []
     for incident in incidents:
-        alike = sets.setdefault(_kind(incident), [])
-        joined = next((its for its in alike if _fits(incident, its)), None)
-        if joined is None:
-            joined = []
+        alike = by_kind.setdefault(_kind(incident), [])
+        joined = next((its for its in alike if _fits(incident, its)), {})
+        if not joined:
             alike.append(joined)
             found.append(joined)
-        joined.append(incident)
-    return found
+        joined[incident.leader.model] = incident
+    return [list(its.values()) for its in found]
 
 
 def shared_with(
@@ -79,9 +78,8 @@ def _kind(incident: Incident) -> object:
     return incident.severity, incident.planned, topic, fell, alert.evidence.detail, people
 
 
-def _fits(incident: Incident, others: Sequence[Incident]) -> bool:
+def _fits(incident: Incident, by_model: Mapping[str, Incident]) -> bool:
     """They began together."""
-    one, first = incident.foremost, others[0].foremost
+    one, first = incident.foremost, next(iter(by_model.values())).foremost
     began = max(min(alert.since, alert.onset) for alert in (one, first))
-    is_together = began <= min(one.start, first.start) + HOUR
-    return is_together and all(other.leader.model != one.model for other in others)
+    return began <= min(one.start, first.start) + HOUR and one.model not in by_model
