@@ -12,8 +12,8 @@ from monitor.config.durations import HOUR, format_duration
 from monitor.config.settings import Settings
 from monitor.export import links
 from monitor.export.exposition import Gauges, Text, labels_of, line_of, lines_of, written
-from monitor.export.reports.alerts import headline, measure_name, within, worse_before
-from monitor.export.reports.status import VERDICTS, is_judged, nearest_window, releases_of
+from monitor.export.reports.alerts import VERDICTS, headline, measure_name, within, worse_before
+from monitor.export.reports.status import is_judged, nearest_window, releases_of
 from monitor.incidents.incident import Incident
 from monitor.signals.report import (
     Alert,

@@ -112,7 +112,7 @@ def plan(
     for twin in known:
         if twin.end == end and twin.entry._replace(time=now, id=None) == entry:
             return twin.entry
-    return _add_period(store, entry)
+    return _add(store, entry)
 
 
 def cancel_plan(
@@ -133,7 +133,7 @@ def cancel_plan(
     if found.limit <= now:
         raise InputError("this plan has been cancelled already, or is long over")
     changes = found.entry._replace(time=now, by=by, action="cancel", text=reason)
-    return _add_period(store, changes._replace(plan=found.entry.id))
+    return _add(store, changes._replace(plan=found.entry.id))
 
 
 def _group_named(store: Store, model: Model, text: str, now: float) -> Key:
@@ -157,13 +157,6 @@ def _group_named(store: Store, model: Model, text: str, now: float) -> Key:
     )
 
 
-def _add_period(store: Store, entry: Entry) -> Entry:
-    with store.transaction() as connection:
-        for ledger in ledgers.of_model(connection, entry.model):
-            watches.outdate(connection, ledger.ledger)
-        return record.add(connection, entry)
-
-
 def _who_and_why(by: str, text: str) -> tuple[str, str]:
     by, text = " ".join(by.split()), text.strip().replace("\r\n", "\n")
     if not by:
@@ -181,4 +174,7 @@ def _who_and_why(by: str, text: str) -> tuple[str, str]:
 
 def _add(store: Store, entry: Entry) -> Entry:
     with store.transaction() as connection:
+        if entry.action in ("plan", "cancel"):  # every daemon is to load the model's plans again
+            for ledger in ledgers.of_model(connection, entry.model):
+                watches.outdate(connection, ledger.ledger)
         return record.add(connection, entry)

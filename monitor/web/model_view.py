@@ -1,7 +1,7 @@
 """The tables of a model's page: its groups, signals, measures and steps."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from monitor.config.durations import format_duration
@@ -35,7 +35,7 @@ from monitor.signals.windows import Windows
 from monitor.stats.rates import ratio
 from monitor.web.standing import OF_GAPS, doubts_among
 
-Levels = Mapping[tuple[str, str, str], Level]
+Levels = dict[tuple[str, ...], Level]
 """By attribute, group and quantity."""
 
 _BADGES = {
@@ -54,18 +54,14 @@ _ABSENT = BandedValue()
 
 
 class GroupRow(NamedTuple):
-    attribute: str
-    group: str
+    key: tuple[str, str]
+    """Its attribute and its name."""
     badges: list[Badge]
-    note: str = ""
-    di: float | None = None
-    expected: str = ""
-    rate: float | None = None
-    n: float = 0
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.attribute, self.group
+    note: str
+    di: float | None
+    expected: str
+    rate: float | None
+    n: float
 
 
 class DetailRow(NamedTuple):
@@ -89,7 +85,7 @@ def start_of(window: float, end: float) -> float:
 
 def firing_levels(report: ModelReport, incidents: Sequence[Incident]) -> Levels:
     """A table shows these figures, since its own window may well be in band."""
-    levels: dict[tuple[str, str, str], Level] = {}
+    levels: Levels = {}
     for incident in incidents:
         for alert in incident.alerts:
             signal, scope = signal_named(alert.signal), Scope.of(alert)
@@ -122,12 +118,8 @@ def group_rows(model: Model, report: ModelReport, window: float, levels: Levels)
             value, expected = level.evidence.value, expectation(level.evidence)
             note = f"Its DI is {_note(level)}"
         state, reason = _state_of(report, key, its_verdicts, bool(alerts))
-        badges = [*alerts, state] if state else [*alerts]
-        rows.append(
-            GroupRow(
-                *key, badges, f"{note} {reason}".strip(), value, expected, ratio(granted, n), n
-            )
-        )
+        badges, note = [*alerts, state] if state else [*alerts], f"{note} {reason}".strip()
+        rows.append(GroupRow(key, badges, note, value, expected, ratio(granted, n), n))
     paging = {(alert.attribute, alert.group) for alert in report.firing if alert.severity == "page"}
 
     def rank(row: GroupRow) -> tuple[bool, bool, float, float]:

@@ -71,10 +71,10 @@ ENDINGS = ACTIONS | {
 }
 VERDICTS = {
     "worse": Badge("Worse", "bad"),
-    "no_worse": Badge("No worse", "good"),
     "inconclusive": Badge("Inconclusive", "warn"),
+    "no_worse": Badge("No worse", "good"),
 }
-"""On a release."""
+"""On a release, the gravest first."""
 
 
 def alert_json(alert: Alert, record: Sequence["Entry"] = ()) -> dict[str, Any]:

@@ -11,7 +11,13 @@ from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.export.health import Health
 from monitor.export.rendering.json import rfc3339
-from monitor.export.reports.alerts import change_json, evidence_json, headline, incident_json
+from monitor.export.reports.alerts import (
+    VERDICTS,
+    change_json,
+    evidence_json,
+    headline,
+    incident_json,
+)
 from monitor.incidents.incident import Incident
 from monitor.signals.report import (
     DISPARATE_IMPACT,
@@ -33,8 +39,6 @@ Json = dict[str, Any]
 OF_CHANGE = [signal.name for signal in SIGNALS if signal.sees_gaps]
 """The signals that see a gap between groups change."""
 JUDGED = (State.OK, State.RECOVERED, State.OUT_OF_BAND, State.INCONCLUSIVE)
-VERDICTS = ("worse", "inconclusive", "no_worse")
-"""On a release, the gravest first."""
 
 _LAGGING = 2 * MINUTE
 _REASONS = {
@@ -130,7 +134,8 @@ def is_judged(report: ModelReport) -> bool:
 def releases_of(report: ModelReport) -> list[Release]:
     """The gravest first. A stale model has none, so that no rollout goes on by an old verdict."""
     stale = all(verdict.state is State.STALE for verdict in report.verdicts)
-    return [] if stale else sorted(report.releases, key=lambda each: VERDICTS.index(each.verdict))
+    gravity = list(VERDICTS).index
+    return [] if stale else sorted(report.releases, key=lambda each: gravity(each.verdict))
 
 
 def release_json(report: ModelReport, version: str | None = None) -> Json:
@@ -158,8 +163,9 @@ def readings_of(report: ModelReport, metric: Metric, window: str) -> dict[Any, B
         for column, (its_window, *others) in enumerate(columns):
             if its_window == window:
                 figures = reading.figures[:, :, column].T
-                defined = np.where(np.isfinite(figures), figures.astype(object), None).tolist()
-                for key, values in zip(keys, defined, strict=True):
+                defined = figures.astype(object)
+                defined[~np.isfinite(figures)] = None
+                for key, values in zip(keys, defined.tolist(), strict=True):
                     found[key.attribute, key.group, *others] = BandedValue(*values)
     return found
 
