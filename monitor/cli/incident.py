@@ -80,8 +80,10 @@ def show_incidents(
     emit(output, html, lambda: {"incidents": alerts.alerts_json(found)}, lambda: listing)
 
 
-@incident.command()
-def note(
+@incident.command("ack", help="Say that you have seen it. Reminders stop until it gets worse.")
+@incident.command("note", help="Add a note to an incident's record.")
+def respond(
+    context: typer.Context,
     name: IdArgument,
     config: ConfigOption,
     by: ByOption,
@@ -89,21 +91,7 @@ def note(
     shared: SharedOption = False,
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
-    """Add a note to an incident's record."""
-    _act(config, name, "note", by, text, shared, output)
-
-
-@incident.command()
-def ack(
-    name: IdArgument,
-    config: ConfigOption,
-    by: ByOption,
-    text: TextOption,
-    shared: SharedOption = False,
-    output: FormatOption = OutputFormat.TABLE,
-) -> None:
-    """Say that you have seen it. Reminders stop until it gets worse."""
-    _act(config, name, "ack", by, text, shared, output)
+    _act(config, name, "ack" if context.info_name == "ack" else "note", by, text, shared, output)
 
 
 @incident.command()
