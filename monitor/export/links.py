@@ -52,8 +52,10 @@ def of_alert(alert: Alert, report: ModelReport | None, windows: Sequence[float])
     return f"{_link(name, variables)}&from={since * 1000:.0f}&to={until}"
 
 
-def in_grafana(url: str, link: str) -> str:
+def in_grafana(url: str | None, link: str) -> str | None:
     """The settings' `grafana_url` may have a query, such as the install's job."""
+    if not url:
+        return None
     address, _, query = url.partition("?")
     return f"{address.rstrip('/')}/d/{link}{'&' if query else ''}{query}"
 

@@ -1,6 +1,7 @@
 """The routes."""
 
 import time
+from functools import partial
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -16,7 +17,15 @@ from monitor.sources.formats import TooLargeError
 from monitor.web.guard import Guard
 from monitor.web.intake import PostRoutes
 from monitor.web.monitor import Monitor
-from monitor.web.pages import Pages
+from monitor.web.pages import (
+    Pages,
+    act,
+    incident_page,
+    incidents_page,
+    model_page,
+    overview_page,
+    plan,
+)
 from monitor.web.scrapes import Scrapes
 from monitor.web.templating import error, script
 
@@ -45,17 +54,17 @@ def make_app(monitor: Monitor) -> ASGIApp:
         Route("/metrics", Scrapes(monitor).get),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
-        Route("/", pages.overview),
+        Route("/", partial(pages.show, overview_page)),
         Route("/v1/status", pages.status),
         Route("/runbook", pages.runbook),
         Route("/live.js", lambda _: script()),
         Route("/v1/releases/{name:path}", pages.release),
-        Route("/incidents", pages.incidents),
-        Route("/incidents/{id}", pages.incident),
-        Route("/incidents/{id}", pages.post_action, methods=["POST"]),
+        Route("/incidents", partial(pages.show, incidents_page)),
+        Route("/incidents/{id}", partial(pages.show, incident_page)),
+        Route("/incidents/{id}", partial(pages.submit, act, incident_page), methods=["POST"]),
         Route("/models/{name:path}/card.yaml", pages.card),
-        Route("/models/{name:path}", pages.model),
-        Route("/models/{name:path}", pages.post_plan, methods=["POST"]),
+        Route("/models/{name:path}", partial(pages.show, model_page)),
+        Route("/models/{name:path}", partial(pages.submit, plan, model_page), methods=["POST"]),
     ]
     failures = (HTTPException, InputError, StoreUnavailableError, ClientDisconnect, Exception)
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _answer_failure))

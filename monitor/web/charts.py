@@ -18,12 +18,12 @@ from monitor.export.reports.band_charts import alerts_of_di, chart_of, curve_plo
 from monitor.export.reports.status import nearest_window, readings_of
 from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
-from monitor.signals.report import GROUP_DECISIONS, Alert, Chart, Evidence, ModelReport
+from monitor.signals.report import GROUP_DECISIONS, Alert, Chart, Evidence
 from monitor.signals.stored import alerts_between
 from monitor.signals.table import DRIFT, Topic, signal_named
 from monitor.stats.arrays import Floats
 from monitor.web.model_view import GroupRow, Levels, firing_levels, group_rows
-from monitor.web.monitor import Monitor
+from monitor.web.monitor import Snapshot
 
 Figure = tuple[str, Markup]
 """A caption and its chart."""
@@ -70,35 +70,31 @@ class PeriodView(NamedTuple):
     groups: list[GroupRow]
     charts: GroupCharts
     alerts: list[Alert]
+    incidents: list[Incident]
+    """Those that are open."""
     has_counts: bool
 
 
 def period_view(
-    monitor: Monitor,
-    model: Model,
-    report: ModelReport,
-    incidents: Sequence[Incident],
-    now: float,
-    period_name: str | None = None,
-    most_charts: int | None = None,
+    shown: Snapshot, model: Model, period_name: str | None, most_charts: int | None
 ) -> PeriodView:
-    """`incidents` are the model's open ones, the most urgent first."""
-    counted = monitor.store.span(model)
+    report, now = shown.reports[model.name], shown.now
+    incidents = [incident for incident in shown.incidents if incident.leader.model == model.name]
+    counted = shown.store.span(model)
     age = now - counted[0] if counted else 0
     period = (
         _named_period(period_name, age) if period_name else _default_period(incidents, age, now)
     )
-    window = nearest_window(monitor.settings.windows, period.length)
+    window = nearest_window(shown.settings.windows, period.length)
     levels = firing_levels(report, incidents)
     rows = group_rows(model, report, window, levels)
-    alerts = alerts_between(monitor.store, model.name, now - period.length)
+    alerts = alerts_between(shown.store, model.name, now - period.length)
     charts = GroupCharts(window)
     if counted and model.outcome and not report.failure:
-        drawn_window = _window(monitor, model, report, period.length)
-        times = _times(period.length, now)
-        if curves := monitor.evaluation.evaluator.curves(model.name, times, drawn_window):
+        times, drawn_window = _times(period.length, now), _window(shown, model, period.length)
+        if curves := shown.evaluator.curves(model.name, times, drawn_window):
             charts = _group_charts(curves, rows, alerts, model.floor, most_charts)
-    return PeriodView(period, window, levels, rows, charts, alerts, bool(counted))
+    return PeriodView(period, window, levels, rows, charts, alerts, incidents, bool(counted))
 
 
 def _named_period(name: str, age: float) -> ChartPeriod:
@@ -144,30 +140,17 @@ def _group_charts(
     return GroupCharts(curves[0].window, drawn, left_out, too_thin)
 
 
-def alert_charts(
-    monitor: Monitor,
-    report: ModelReport | None,
-    alert: Alert,
-    level: Level,
-    now: float,
-    most: int = 2,
-) -> list[Figure]:
-    """Its figure until now, and as it was raised. In the first, it is outside its range.
-
-    A model that is removed has no `report`. Nor are counts read that made its evaluation fail.
-    """
-    charts = [alert.chart] if alert.chart else []
-    floor = None
-    if report and not report.failure and (level.is_now or len(charts) < most):
-        floor = monitor.settings.chosen(alert.model)[0].floor
-        window = level.evidence.window if level.is_now else alert.evidence.window
-        with suppress(StoreUnavailableError):
-            if later := report.charts.get(alert.id) or _until_now(monitor, alert, window, now):
-                leads = level.is_now and _ends_outside(later, alert, level.evidence)
-                charts.insert(0 if leads else 1, later)
+def alert_charts(shown: Snapshot, alert: Alert, level: Level, most: int = 2) -> list[Figure]:
+    """Its figure until now, and as it was raised. In the first, it is outside its range."""
+    raised = [alert.chart] if alert.chart else []
+    later = _until_now(shown, alert, level) if level.is_now or len(raised) < most else None
+    if not later:
+        return [chart_of(alert)] if raised else []
+    leads = level.is_now and _ends_outside(later, alert, level.evidence)
+    floor = shown.models[alert.model].floor
     return [
-        chart_of(alert) if chart is alert.chart else chart_of(alert, chart, floor)
-        for chart in charts[:most]
+        chart_of(alert, later, floor) if chart is later else chart_of(alert)
+        for chart in ([later, *raised] if leads else [*raised, later])[:most]
     ]
 
 
@@ -179,26 +162,34 @@ def _ends_outside(chart: Chart, alert: Alert, present: Evidence) -> bool:
     return last.is_outside
 
 
-def card_charts(
-    monitor: Monitor, report: ModelReport | None, incident: Incident, now: float
-) -> list[Figure]:
+def card_charts(shown: Snapshot, incident: Incident) -> list[Figure]:
     """One chart, and beside a release's that of the group's DI if it has left its band too."""
     first, figures = incident.foremost, []
     drifting = [one for one in incident.alerts if one.signal == DRIFT.name and not one.end]
     is_release = signal_named(first.signal).topic is Topic.RELEASE
     beside = [one for one in drifting if is_release and one.parts == first.parts]
     for alert in [first, *beside[:1]]:
-        level = level_of(incident, alert, report.present.get(alert.id) if report else None)
-        figures += alert_charts(monitor, report, alert, level, now, most=1)
+        figures += alert_charts(shown, alert, level_of(incident, alert, shown.present(alert)), 1)
     return figures
 
 
-def _until_now(monitor: Monitor, alert: Alert, window: float, now: float) -> Chart | None:
-    """Over the window of the figure that is shown, unless a chart of that would be a blur."""
-    end = min(now, alert.end + window) if alert.end else now
+def _until_now(shown: Snapshot, alert: Alert, level: Level) -> Chart | None:
+    """Over the window of the figure that is shown, unless a chart of that would be a blur.
+
+    None if the model is removed, or its counts cannot be read.
+    """
+    if not (report := shown.reports.get(alert.model)) or report.failure:
+        return None
+    window = level.evidence.window if level.is_now else alert.evidence.window
+    end = min(shown.now, alert.end + window) if alert.end else shown.now
     length = _reach(alert.onset, window, end)
     fitting = next((size for size in _WINDOWS if size >= length / _MOST_WINDOWS), _WINDOWS[-1])
-    return monitor.evaluation.evaluator.chart(alert, _times(length, end), max(window, fitting))
+    with suppress(StoreUnavailableError):
+        times = _times(length, end)
+        return report.charts.get(alert.id) or shown.evaluator.chart(
+            alert, times, max(window, fitting)
+        )
+    return None
 
 
 def _times(length: float, end: float) -> Floats:
@@ -212,10 +203,11 @@ def _reach(onset: float, window: float, end: float) -> float:
     return max(3 * (end - onset), 4 * min(window, 2 * WEEK), HOUR / 2)
 
 
-def _window(monitor: Monitor, model: Model, report: ModelReport, length: float) -> float:
+def _window(shown: Snapshot, model: Model, length: float) -> float:
     """The shortest window in which most groups have enough decisions, up to `length` / 4."""
+    report = shown.reports[model.name]
     pace = 0.0  # the median group's decisions a second
-    for window in monitor.settings.windows:
+    for window in shown.settings.windows:
         sizes = readings_of(report, GROUP_DECISIONS, format_duration(window)).values()
         decisions = [size.value for size in sizes if size.value]
         if decisions:

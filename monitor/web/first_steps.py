@@ -5,12 +5,14 @@ import shlex
 
 from monitor.config.model import Model
 from monitor.export.rendering.json import rfc3339
+from monitor.web.monitor import Snapshot
 
 
-def first_command(model: Model, url: str, needs_token: bool, now: float) -> str:
+def first_command(shown: Snapshot, url: str, model: Model) -> str:
     """It posts a record that the model counts."""
+    needs_token = shown.settings.token or shown.settings.tokens
     header = ' -H "Authorization: Bearer $FAIRMON_TOKEN"' if needs_token else ""
-    record = shlex.quote(json.dumps(_example(model, now)))
+    record = shlex.quote(json.dumps(_example(model, shown.now)))
     return f"curl {url}v1/decisions{header} -d {record}"
 
 

@@ -9,7 +9,7 @@ from monitor.export.exposition import Text
 from monitor.export.health import Health
 from monitor.incidents.incident import Incident
 from monitor.signals.evaluator import Evaluator
-from monitor.signals.report import Report
+from monitor.signals.report import Alert, Evidence, ModelReport, Report
 from monitor.sources.formats import Headers
 from monitor.store.store import Store
 
@@ -56,3 +56,24 @@ class Monitor(Protocol):
 
     def submit(self, post: Post) -> Future[bytes]:
         """Resolves to the JSON answer once the records are stored."""
+
+
+class Snapshot:
+    """What one page is made of. An evaluation that ends meanwhile changes none of it."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.settings, self.store, self.health = monitor.settings, monitor.store, monitor.health
+        self.evaluator, self.incidents = monitor.evaluation.evaluator, monitor.evaluation.incidents
+        self.report = report = monitor.report
+        self.now = report.time if report else monitor.clock()
+        self.models = {model.name: model for model in self.settings.models}
+        known = {each.model: each for each in report.models} if report else {}
+        self.reports = {
+            name: known.get(name) or ModelReport(name, {}, {}, (), [], None) for name in self.models
+        }
+        """A model that has not been evaluated yet has an empty one."""
+
+    def present(self, alert: Alert) -> Evidence | None:
+        """Its figures as they stand now."""
+        report = self.reports.get(alert.model)
+        return report.present.get(alert.id) if report else None

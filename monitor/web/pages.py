@@ -1,10 +1,9 @@
 """The routes that people read, and their forms. Each runs on a worker thread."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
@@ -19,12 +18,12 @@ from monitor.counting.reasons import MEANINGS
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.explaining.explanation import explain, unexplained
 from monitor.export import links
+from monitor.export.rendering.document import Document
 from monitor.export.rendering.json import dumps, rfc3339
 from monitor.export.reports import runbook, status
 from monitor.export.reports.alerts import level_of
 from monitor.incidents import actions
 from monitor.incidents.impact import with_tolls
-from monitor.incidents.incident import Incident
 from monitor.incidents.sharing import shared_with
 from monitor.incidents.stored import (
     find_alert,
@@ -42,12 +41,15 @@ from monitor.signals.watching import signals_of
 from monitor.store import history, record
 from monitor.web import charts, model_view
 from monitor.web.first_steps import first_command
-from monitor.web.monitor import Monitor
+from monitor.web.monitor import Monitor, Snapshot
 from monitor.web.overview import overview_of
 from monitor.web.standing import standing_of
 from monitor.web.templating import html, root_of, segment
 
 Form = Mapping[str, str]
+Page = Callable[[Request, Snapshot], Document]
+Action = Callable[[Request, Snapshot, Form, float], str]
+"""It is given the time, and gives the path of the page that shows what it has recorded."""
 
 MAX_FORM_BYTES = 64 << 10
 # A page shows so many, and links to the rest.
@@ -60,32 +62,26 @@ _EDITS = 3
 _FAR_AHEAD = 1000 * YEAR
 
 
-class Refusal(NamedTuple):
-    """A form that was refused. Its page comes back with the problem and with what was typed."""
-
-    typed: Form
-    problem: str
-
-
 class Pages:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._one_at_a_time = threading.Lock()  # so that readers cannot crowd out counting
 
     def status(self, _: Request) -> Response:
-        monitor = self._monitor
-        incidents = monitor.evaluation.incidents
-        return _json(status.status_of(monitor.settings, monitor.report, incidents, monitor.health))
+        shown = Snapshot(self._monitor)
+        return _json(status.status_of(shown.settings, shown.report, shown.incidents, shown.health))
 
     def release(self, request: Request) -> Response:
-        report = self._reports()[self._model_in(request).name]
+        shown = Snapshot(self._monitor)
+        report = shown.reports[_model_in(request, shown).name]
         return _json(status.release_json(report, request.query_params.get("version")))
 
     def card(self, request: Request) -> Response:
         from monitor.export.reports.audit.card import current_card  # Slow to import.
 
+        model = _model_in(request, Snapshot(self._monitor))
         with self._one_at_a_time:
-            card = current_card(self._monitor.store, self._model_in(request), self._monitor.clock())
+            card = current_card(self._monitor.store, model, self._monitor.clock())
         if card is None:
             raise HTTPException(404, "this model has no decisions yet")
         return Response(card, media_type="text/plain")
@@ -93,246 +89,180 @@ class Pages:
     def runbook(self, request: Request) -> Response:
         return html(request.scope, "runbook.html", body=runbook.whole())
 
-    def overview(self, request: Request) -> Response:
-        monitor, reports = self._monitor, list(self._reports().values())
-        settings, incidents = monitor.settings, monitor.evaluation.incidents
-        first, is_empty, group_charts = settings.models[0], False, None
+    def show(self, page: Page, request: Request, **refusal: object) -> Response:
+        """A refused form comes back with its `problem`, and with what was `typed`."""
         with self._one_at_a_time:
-            # Without the store, the page still says what is known, and that the store is down.
-            with suppress(StoreUnavailableError):
-                if not incidents and not any(report.last_decision for report in reports):
-                    is_empty = not any(map(monitor.store.span, settings.models))
-                if not incidents and len(reports) == 1:
-                    group_charts = charts.period_view(
-                        monitor, first, reports[0], (), self._now(), most_charts=_OVERVIEW_CHARTS
-                    ).charts
-            return self._page(
-                request,
-                "overview.html",
-                view=overview_of(settings, reports, incidents, bool(self._problems()), is_empty),
-                plans=[plan for report in reports for plan in report.plans],
-                charts=group_charts,
-                is_empty=is_empty,
-                first_model=first,
-                rejected={reason: n for reason, n in monitor.health.rejected.items() if n},
-                meanings=MEANINGS,
-            )
+            shown = Snapshot(self._monitor)
+            template, its_context = page(request, shown)
+            context = {
+                "typed": {},
+                "problem": "",
+                "visitor": request.user,
+                "problems": status.problems_of(shown.report, shown.health),
+                "now": shown.now,
+                "refresh": min(max(round(shown.settings.evaluate_every), 5), 60),
+                "start_of": model_view.start_of,
+                "card_charts": partial(charts.card_charts, shown),
+                "first_command": partial(first_command, shown, str(request.base_url)),
+                **its_context,
+                **refusal,
+            }
+            return html(request.scope, template, 400 if context["problem"] else 200, **context)
 
-    def model(self, request: Request, refusal: Refusal | None = None) -> Response:
-        monitor, model, asked = self._monitor, self._model_in(request), request.query_params
-        report, shows_all = self._reports()[model.name], asked.get("groups") == "all"
-        incidents = [one for one in monitor.evaluation.incidents if one.leader.model == model.name]
-        most_charts = None if shows_all else _MODEL_CHARTS
-        with self._one_at_a_time:
-            view = charts.period_view(
-                monitor, model, report, incidents, self._now(), asked.get("period"), most_charts
-            )
-            with monitor.store.reading() as connection:
-                entries = record.entries(connection, model.name)
-            changes = [entry for entry in reversed(entries) if entry.incident is None]
-            ended = [
-                one for one in reversed(incidents_of(monitor.store, view.alerts, {})) if one.end
-            ]
-            return self._page(
-                request,
-                "model.html",
-                refusal,
-                model=model,
-                report=report,
-                view=view,
-                incidents=incidents,
-                standing=standing_of(report, incidents),
-                releases=status.releases_of(report),
-                details=model_view.detail_tables(model, report, view.window, view.levels),
-                sights=model_view.sight_table(report),
-                sight_note=model_view.sight_note(report),
-                signals=model_view.signal_states(report),
-                periods=charts.PERIODS,
-                most_rows=None if shows_all else _GROUP_ROWS,
-                joins=[join for join in monitor.health.joins if join.model == model.name],
-                ended=self._with_tolls(ended[:_ENDED]),
-                ended_in_all=len(ended),
-                changes=changes,
-                recent_edits=_recent_edits(changes, self._now()),
-                planning="plan" in asked,
-                cancelling=asked.get("cancel"),
-                plannable=signals_of(model),
-                grafana=self._in_grafana(links.of_model(model.name)),
-            )
+    async def submit(self, action: Action, page: Page, request: Request) -> Response:
+        """Does what the page's form says."""
+        form, monitor = await _read_form(request), self._monitor
 
-    def incidents(self, request: Request) -> Response:
-        monitor, asked = self._monitor, dict(request.query_params)
-        period, problem = Period(), ""
-        try:
-            period = _days(asked.get("from"), asked.get("to"))
-        except InputError as error:
-            problem = str(error)
-        skip = asked.get("skip", "")
-        skipped = int(skip) if skip.isdecimal() and len(skip) < 10 else 0
-        live = {incident.leader.id: incident for incident in monitor.evaluation.incidents}
-        only = asked.get("model") or None
-        with self._one_at_a_time:
-            incidents = incidents_between(monitor.store, monitor.settings, only, period)
-            incidents = [] if problem else incidents
-            names = [model.name for model in monitor.settings.models]
-            shown = self._with_tolls(incidents[::-1][skipped : skipped + _INCIDENTS])
-            return self._page(
-                request,
-                "incidents.html",
-                Refusal(asked, problem) if problem else None,
-                asked=asked,
-                step=_INCIDENTS,
-                names=sorted({*names, *(incident.leader.model for incident in incidents)}),
-                incidents=[live.get(incident.leader.id, incident) for incident in shown],
-                skipped=skipped,
-                total=len(incidents),
-            )
+        def answer() -> Response:
+            try:
+                path = action(request, Snapshot(monitor), form, monitor.clock())
+            except InputError as problem:
+                return self.show(page, request, typed=form, problem=str(problem))
+            monitor.evaluation.run()  # so that every page and metric shows what was just recorded
+            return RedirectResponse(root_of(request.scope) + path, 303)
 
-    def incident(self, request: Request, refusal: Refusal | None = None) -> Response:
-        monitor, now = self._monitor, self._now()
-        with self._one_at_a_time:
-            alert = find_alert(monitor.store, request.path_params["id"])
-            report = self._reports().get(alert.model)
-            live = report if alert.end is None else None
-            if report and report.failure:
-                explanation = unexplained(alert, now, report.failure)
-            else:
-                explanation = explain(monitor.settings, monitor.store, alert.id, now)
-            (incident,) = with_tolls(
-                monitor.store, monitor.settings, [incident_of(monitor.store, alert)], now
-            )
-            level = level_of(incident, alert, live.present.get(alert.id) if live else None)
-            period = min(one.onset for one in incident.alerts), incident.end or now
-            with monitor.store.reading() as connection:
-                plans = plans_among(record.periods(connection, alert.model))
-            return self._page(
-                request,
-                "incident.html",
-                refusal,
-                alert=alert,
-                signal=signal_named(alert.signal),
-                follower=follower_of(monitor.store, alert),
-                tickets_left=tickets_left(monitor.store, incident),
-                model=self._named(alert.model),
-                incident=incident,
-                shared=self._shared_with(incident),
-                level=level,
-                explanation=explanation,
-                stopped=live.stopped if live else "",
-                is_shadow=bool(report and _is_of_shadow(alert, report)),
-                grafana=self._in_grafana(links.of_alert(alert, report, monitor.settings.windows)),
-                plans=[plan for plan in plans if holds_back(plan, alert, alert.start)],
-                charts=charts.alert_charts(monitor, report, alert, level, now),
-                steps=runbook.steps_for(alert, period, root_of(request.scope)),
-            )
+        return await run_in_threadpool(answer)
 
-    async def post_action(self, request: Request) -> Response:
-        return await run_in_threadpool(self._act, request, await _read_form(request))
 
-    async def post_plan(self, request: Request) -> Response:
-        return await run_in_threadpool(self._plan, request, await _read_form(request))
+def overview_page(_: Request, shown: Snapshot) -> Document:
+    settings, incidents, reports = shown.settings, shown.incidents, list(shown.reports.values())
+    first, is_empty, group_charts = settings.models[0], False, None
+    # Without the store, the page still says what is known, and that the store is down.
+    with suppress(StoreUnavailableError):
+        if not incidents and not any(report.last_decision for report in reports):
+            is_empty = not any(map(shown.store.span, settings.models))
+        if not incidents and len(reports) == 1:
+            group_charts = charts.period_view(shown, first, None, _OVERVIEW_CHARTS).charts
+    is_troubled = bool(status.problems_of(shown.report, shown.health))
+    context = {
+        "view": overview_of(settings, reports, incidents, is_troubled, is_empty),
+        "plans": [plan for report in reports for plan in report.plans],
+        "charts": group_charts,
+        "empty_model": first if is_empty else None,
+        "rejected": {reason: n for reason, n in shown.health.rejected.items() if n},
+        "meanings": MEANINGS,
+    }
+    return Document("overview.html", context)
 
-    def _act(self, request: Request, form: Form) -> Response:
-        monitor = self._monitor
-        alert = find_alert(monitor.store, request.path_params["id"])
-        incidents = [incident_of(monitor.store, alert)]
-        incidents += self._shared_with(incidents[0]) if form.get("shared") else []
-        reports = self._reports().values()
-        present = {name: now for report in reports for name, now in report.present.items()}
-        by, text, now = _author(request, form), form.get("text", ""), monitor.clock()
-        try:
-            action = _action_in(form)
-            for one in actions.open_to(action, incidents):
-                seen = present.get(one.leader.id)
-                actions.act(monitor.store, monitor.settings, one, action, by, text, now, seen)
-        except InputError as problem:
-            return self.incident(request, Refusal(form, str(problem)))
-        return self._done(request, f"incidents/{segment(alert.id)}#record")
 
-    def _plan(self, request: Request, form: Form) -> Response:
-        monitor, model = self._monitor, self._model_in(request)
+def model_page(request: Request, shown: Snapshot) -> Document:
+    model, asked = _model_in(request, shown), request.query_params
+    report, shows_all = shown.reports[model.name], asked.get("groups") == "all"
+    most_charts = None if shows_all else _MODEL_CHARTS
+    view = charts.period_view(shown, model, asked.get("period"), most_charts)
+    with shown.store.reading() as connection:
+        entries = record.entries(connection, model.name)
+    changes = [entry for entry in reversed(entries) if entry.incident is None]
+    ended = [one for one in reversed(incidents_of(shown.store, view.alerts, {})) if one.end]
+    context = {
+        "model": model,
+        "report": report,
+        "view": view,
+        "standing": standing_of(report, view.incidents),
+        "releases": status.releases_of(report),
+        "details": model_view.detail_tables(model, report, view.window, view.levels),
+        "sights": model_view.sight_table(report),
+        "sight_note": model_view.sight_note(report),
+        "signals": model_view.signal_states(report),
+        "periods": charts.PERIODS,
+        "most_rows": None if shows_all else _GROUP_ROWS,
+        "joins": [join for join in shown.health.joins if join.model == model.name],
+        "ended": with_tolls(shown.store, shown.settings, ended[:_ENDED], shown.now, of_all=False),
+        "ended_in_all": len(ended),
+        "changes": changes,
+        "recent_edits": _recent_edits(changes, shown.now),
+        "planning": "plan" in asked,
+        "cancelling": asked.get("cancel"),
+        "plannable": signals_of(model),
+        "grafana": links.in_grafana(shown.settings.grafana_url, links.of_model(model.name)),
+    }
+    return Document("model.html", context)
+
+
+def incidents_page(request: Request, shown: Snapshot) -> Document:
+    asked, skip = dict(request.query_params), request.query_params.get("skip", "")
+    skipped = int(skip) if skip.isdecimal() and len(skip) < 10 else 0
+    context = {"asked": asked, "step": _INCIDENTS, "skipped": skipped}
+    try:
+        period = _days(asked.get("from"), asked.get("to"))
+    except InputError as error:
+        context |= {"problem": str(error), "names": sorted(shown.models)}
+        return Document("incidents.html", context)
+    found = incidents_between(shown.store, shown.settings, asked.get("model") or None, period)
+    listed = found[::-1][skipped : skipped + _INCIDENTS]
+    listed = with_tolls(shown.store, shown.settings, listed, shown.now, of_all=False)
+    live = {incident.leader.id: incident for incident in shown.incidents}
+    context |= {
+        "names": sorted({*shown.models, *(incident.leader.model for incident in found)}),
+        "incidents": [live.get(incident.leader.id, incident) for incident in listed],
+        "total": len(found),
+    }
+    return Document("incidents.html", context)
+
+
+def incident_page(request: Request, shown: Snapshot) -> Document:
+    settings, store, now = shown.settings, shown.store, shown.now
+    alert = find_alert(store, request.path_params["id"])
+    report = shown.reports.get(alert.model)
+    if report and report.failure:
+        explanation = unexplained(alert, now, report.failure)
+    else:
+        explanation = explain(settings, store, alert.id, now)
+    (incident,) = with_tolls(store, settings, [incident_of(store, alert)], now)
+    level = level_of(incident, alert, None if alert.end else shown.present(alert))
+    period = min(one.onset for one in incident.alerts), incident.end or now
+    with store.reading() as connection:
+        plans = plans_among(record.periods(connection, alert.model))
+    link = links.of_alert(alert, report, settings.windows)
+    context = {
+        "alert": alert,
+        "signal": signal_named(alert.signal),
+        "follower": follower_of(store, alert),
+        "tickets_left": tickets_left(store, incident),
+        "model": shown.models.get(alert.model),
+        "incident": incident,
+        "shared": shared_with(incident, shown.incidents, settings.owners),
+        "level": level,
+        "explanation": explanation,
+        "stopped": report.stopped if report and not alert.end else "",
+        "is_shadow": report and _is_of_shadow(alert, report),
+        "grafana": links.in_grafana(settings.grafana_url, link),
+        "plans": [plan for plan in plans if holds_back(plan, alert, alert.start)],
+        "charts": charts.alert_charts(shown, alert, level),
+        "steps": runbook.steps_for(alert, period, root_of(request.scope)),
+    }
+    return Document("incident.html", context)
+
+
+def act(request: Request, shown: Snapshot, form: Form, now: float) -> str:
+    settings, store = shown.settings, shown.store
+    alert, action = find_alert(store, request.path_params["id"]), _action_in(form)
+    incidents = [incident_of(store, alert)]
+    if form.get("shared"):
+        incidents += shared_with(incidents[0], shown.incidents, settings.owners)
+    by, text = _who_and_why(request, form)
+    for one in actions.open_to(action, incidents):
+        actions.act(store, settings, one, action, by, text, now, shown.present(one.leader))
+    return f"incidents/{segment(alert.id)}#record"
+
+
+def plan(request: Request, shown: Snapshot, form: Form, now: float) -> str:
+    model, (by, text) = _model_in(request, shown), _who_and_why(request, form)
+    if "cancel" in form:
+        actions.cancel_plan(shown.store, model.name, form["cancel"], by, text, now)
+    else:
         period = Period(form.get("from") or None, form.get("to") or None)
-        by, text, now = _author(request, form), form.get("text", ""), monitor.clock()
-        try:
-            if "cancel" in form:
-                actions.cancel_plan(monitor.store, model.name, form["cancel"], by, text, now)
-            else:
-                limits = form.get("group"), form.get("signal")
-                actions.plan(monitor.store, model, period, by, text, now, *limits)
-        except InputError as problem:
-            return self.model(request, Refusal(form, str(problem)))
-        return self._done(request, f"models/{segment(model.name)}#changes")
-
-    def _done(self, request: Request, path: str) -> Response:
-        """Evaluates at once, so that every page and metric shows what was just recorded."""
-        self._monitor.evaluation.run()
-        return RedirectResponse(root_of(request.scope) + path, 303)
-
-    def _page(
-        self, request: Request, template: str, refusal: Refusal | None = None, **context: object
-    ) -> Response:
-        settings, now = self._monitor.settings, self._now()
-        needs_token = bool(settings.token or settings.tokens)
-        return html(
-            request.scope,
-            template,
-            400 if refusal else 200,
-            typed=refusal.typed if refusal else {},
-            problem=refusal.problem if refusal else "",
-            visitor=request.user,
-            problems=self._problems(),
-            now=now,
-            refresh=min(max(round(settings.evaluate_every), 5), 60),
-            start_of=model_view.start_of,
-            card_charts=self._card_charts,
-            first_command=partial(
-                first_command, url=str(request.base_url), needs_token=needs_token, now=now
-            ),
-            **context,
+        actions.plan(
+            shown.store, model, period, by, text, now, form.get("group"), form.get("signal")
         )
+    return f"models/{segment(model.name)}#changes"
 
-    def _shared_with(self, incident: Incident) -> list[Incident]:
-        monitor = self._monitor
-        return shared_with(incident, monitor.evaluation.incidents, monitor.settings.owners)
 
-    def _card_charts(self, incident: Incident) -> list[charts.Figure]:
-        report = self._reports().get(incident.leader.model)
-        return charts.card_charts(self._monitor, report, incident, self._now())
-
-    def _in_grafana(self, link: str) -> str | None:
-        url = self._monitor.settings.grafana_url
-        return url and links.in_grafana(url, link)
-
-    def _with_tolls(self, incidents: Sequence[Incident]) -> list[Incident]:
-        monitor = self._monitor
-        return with_tolls(monitor.store, monitor.settings, incidents, self._now(), of_all=False)
-
-    def _problems(self) -> list[str]:
-        return status.problems_of(self._monitor.report, self._monitor.health)
-
-    def _now(self) -> float:
-        """The time that the report is of."""
-        report = self._monitor.report
-        return report.time if report else self._monitor.clock()
-
-    def _named(self, name: str) -> Model | None:
-        return next((model for model in self._monitor.settings.models if model.name == name), None)
-
-    def _model_in(self, request: Request) -> Model:
-        name = request.path_params["name"]
-        model = self._named(name)
-        if model is None:
-            raise HTTPException(
-                404, f"no model is named '{name}'; a removed model's incidents stay listed"
-            )
-        return model
-
-    def _reports(self) -> dict[str, ModelReport]:
-        """By name, one for each model. One that has not been evaluated yet gets an empty report."""
-        report = self._monitor.report
-        known = {each.model: each for each in report.models} if report else {}
-        names = (model.name for model in self._monitor.settings.models)
-        return {name: known.get(name) or ModelReport(name, {}, {}, (), [], None) for name in names}
+def _model_in(request: Request, shown: Snapshot) -> Model:
+    if (name := request.path_params["name"]) not in shown.models:
+        problem = f"no model is named '{name}'; a removed model's incidents stay listed"
+        raise HTTPException(404, problem)
+    return shown.models[name]
 
 
 def _recent_edits(changes: Sequence[record.Entry], now: float) -> list[record.Entry]:
@@ -355,9 +285,8 @@ def _days(first: str | None, last: str | None) -> Period:
     return Period(rfc3339(start), rfc3339(end + DAY))
 
 
-def _author(request: Request, form: Form) -> str:
-    name: str | None = request.user.name
-    return name or form.get("by", "")
+def _who_and_why(request: Request, form: Form) -> tuple[str, str]:
+    return request.user.name or form.get("by", ""), form.get("text", "")
 
 
 def _action_in(form: Form) -> actions.IncidentAction:
