@@ -4,12 +4,12 @@ import json
 import re
 import shlex
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from monitor.config.durations import DAY, HOUR, MINUTE
-from tests.cases.logs import counted, day, decisions, during, fallen, some
+from tests.cases import faults
+from tests.cases.logs import counted, day, decisions, during, fallen
 from tests.cases.product import model_with
 from tests.pages import reading
 from tests.pages.reading import cards_of, charts_of, text_of
@@ -37,25 +37,7 @@ TOLD = {
 
 
 def log_with(kind):
-    log = decisions(22, 20_000)
-    draw, rng = np.random.default_rng(1).random((3, len(log))), np.random.default_rng(2)
-    log["region"] = np.where(draw[0] < 0.15, "north", "south")
-    log["version"] = np.where(during(log, ONSET) & (draw[1] < 0.2) & ("canary" in kind), "v2", "v1")
-    log["apr"], log["score"] = rng.normal(9, 2, len(log)), rng.normal(0.5, 0.1, len(log))
-    late, hit = during(log, ONSET), during(log, ONSET, group="a")
-    falling = {
-        "di": hit,
-        "reference": during(log, ONSET, group="r"),
-        "everybody": late,
-        "stratum": hit & (log.region == "north"),
-        "canary": hit & (log.version == "v2"),
-    }
-    log = fallen(log, falling.get(kind, late & False), 0.7 if kind == "stratum" else 0.5)
-    is_referred = (draw[2] < 0.6) & ~(hit & (kind == "step"))
-    log["step"] = np.select([log.approved == 1, is_referred], ["approved", "referred"], "declined")
-    log["apr"] += hit * {"price": 0.9, "canary's price": 2 * (log.version == "v2")}.get(kind, 0)
-    log["score"] += late * 0.05 * (kind == "scores")
-    return log[~{"outage": late, "volume": some(hit, 0.8)}.get(kind, late & False)]
+    return faults.with_fault(decisions(22, 20_000), kind, ONSET)
 
 
 def with_fault(daemon_at, kind):

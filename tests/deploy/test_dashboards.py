@@ -13,7 +13,8 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from grafana.source.panels import STATES
 from monitor.config.durations import DAY, HOUR, WEEK
-from tests.cases.logs import counted, day, decisions, during, fallen, some
+from tests.cases.faults import with_fault
+from tests.cases.logs import counted, day, decisions
 from tests.cases.product import ClockedDaemon, model_with
 from tests.services.grafana import Dashboard
 from tests.services.programs import wait_for
@@ -39,33 +40,14 @@ FAULTS = {
     "everybody": ("Favourable rate", "favorable_rate", {"group": ""}),
     "volume": (f"Decisions: {ODD}", "group_decisions", {}),
     "outage": ("All decisions", "model_decisions", {"group": ""}),
-    "scores": (f"Shift: {ODD}", "score_shift", {}),
+    "group_scores": (f"Shift: {ODD}", "score_shift", {}),
 }
 
 
 def log_of(kind, now):
     log = decisions(21, 6000, {"r": (0.5, 0.6), ODD: (0.5, 0.6)}, start=now // DAY * DAY - 20 * DAY)
-    log, rng = log[log.ts < now], np.random.default_rng(1)
-    late, draw = during(log, now - 10 * HOUR), rng.random((3, len(log)))
-    log = log.assign(age=np.where(draw[0] < 0.3, "young", "old"), version="v1")
-    log = log.assign(**{name: rng.normal(9, 2, len(log)) for name in ("apr", "fee", "score")})
-    hit = late & (log.group == ODD)
-    if kind == "canary":
-        log.loc[late & (draw[1] < 0.6), "version"] = "v2.0"
-        log.loc[late & (draw[1] < 0.3), "version"] = "v3.0"
-    falling = {
-        "di": hit,
-        "age": late & (log.age == "young"),
-        "reference": late & ~hit,
-        "everybody": late,
-        "canary": hit & (log.version == "v3.0"),
-    }
-    log = fallen(log, falling.get(kind, late & False), 0.55)
-    steps = log.approved == 1, draw[2] < 0.1, (draw[2] < 0.8) & ~(hit & (kind == "step"))
-    log["step"] = np.select(steps, ["approved", "kept", "referred"], "declined")
-    log["fee"] += 2 * hit * (kind == "fee")
-    log["score"] += 1.5 * hit * (kind == "scores")
-    return log[~{"outage": late, "volume": some(hit, 0.8)}.get(kind, late & False)]
+    versions, refusals = ("v2.0", "v3.0"), ("referred", "kept")
+    return with_fault(log[log.ts < now], kind, now - 10 * HOUR, ODD, versions, refusals)
 
 
 @contextmanager

@@ -154,6 +154,16 @@ def test_production_that_never_started_pages_while_staging_is_up(
     assert "SUCCESS" in promtool("test", "rules", write("test.yml", tests))
 
 
+@pytest.mark.parametrize("grafana", [(), ("--grafana-url", "https://g.example")])
+@pytest.mark.parametrize("runbook", [(), ("--runbook-url", "https://r.example")])
+def test_the_chart_and_the_command_give_the_same_links(helm, fairmon, tmp_path, grafana, runbook):
+    """Each must work without the other, so each takes out the links that would lead nowhere."""
+    assert fairmon("deploy", tmp_path, "--url", "https://f.example", *grafana, *runbook).status == 0
+    chart, everywhere = tmp_path / "helm/fairmon", "prometheus.thisInstallOnly=false"
+    rules = by_kind(helm("template", "fairmon", chart, "--set", everywhere))["PrometheusRule"]
+    assert rules["spec"] == written(tmp_path)["PrometheusRule"]["spec"]
+
+
 def test_the_written_chart_keeps_its_links_and_still_takes_others(helm, fairmon, tmp_path):
     links = ["--url", "https://a.example/", "--runbook-url", "https://wiki.example/fairmon"]
     assert fairmon("deploy", tmp_path, *links).status == 0
