@@ -41,11 +41,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for _module in (
+_MODULES = (
     demo, init, check, run, backfill, backtest, audit, explain, affected, incident, baseline,
     report, record, agreement, counts, rejected, backup, deploy, history, simulate,
-):  # fmt: skip
-    app.add_typer(_module.app)
+)  # fmt: skip
+for _commands in dict.fromkeys(module.app for module in _MODULES):
+    app.add_typer(_commands)
 
 
 def _print_version(asked: bool) -> None:

@@ -7,12 +7,10 @@ from typing import Annotated
 import typer
 
 from monitor.cli.context import opened, print_result
-from monitor.cli.incident import IdArgument
+from monitor.cli.incident import IdArgument, app
 from monitor.cli.options import ConfigOption, FormatOption, JoinOption, OutputFormat
 from monitor.cli.reading import FileFlags, QueryOption, SourcesArgument, locations, with_file_flags
 from monitor.errors import InputError
-
-app = typer.Typer()
 
 
 @app.command()
@@ -37,7 +35,7 @@ def affected(
     from monitor.counting.inputs import parse_joins
     from monitor.export.rendering.terminal import reading_progress
     from monitor.export.reports import alerts
-    from monitor.export.reports.affected import as_json
+    from monitor.export.reports.affected import search_json
     from monitor.export.tables import in_order, write_table
     from monitor.incidents.affected import Search
 
@@ -53,4 +51,4 @@ def affected(
         schema = pa.schema(dict.fromkeys(columns, pa.string()))
         rows = write_table(target, schema, in_order(ranked, schema, target.parent), mode=0o600)
     context = {"search": search, "file": target, "listed": rows, "alerts": alerts}
-    print_result(output, as_json(search, target, rows), "affected.html", **context)
+    print_result(output, search_json(search, target, rows), "affected.html", **context)

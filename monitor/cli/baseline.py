@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.context import opened, print_result
+from monitor.cli.incident import app
 from monitor.cli.options import (
     ConfigOption,
     FormatOption,
@@ -17,26 +18,25 @@ from monitor.cli.options import (
 )
 from monitor.errors import InputError
 
-app = typer.Typer(
-    name="baseline",
-    help="Show what counts as normal, or accept a new normal.",
-    no_args_is_help=True,
+baseline = typer.Typer(
+    help="Show what counts as normal, or accept a new normal.", no_args_is_help=True
 )
+app.add_typer(baseline, name="baseline")
 
 
-@app.command()
+@baseline.command()
 def show(
     config: ConfigOption, model: ModelOption = None, output: FormatOption = OutputFormat.TABLE
 ) -> None:
     """Show the baselines in use, and each acceptance with its reason."""
-    from monitor.export.reports import baselines
+    from monitor.export.reports.baselines import baselines_json
 
     with opened(config) as (settings, store):
-        found = [baselines.summary(store, each) for each in settings.chosen(model)]
+        found = [baselines_json(store, each) for each in settings.chosen(model)]
     print_result(output, {"models": found}, "baselines.html", models=found)
 
 
-@app.command()
+@baseline.command()
 def accept(
     config: ConfigOption,
     reason: Annotated[str, typer.Option(help="Why, and on whose word. It is recorded.")],

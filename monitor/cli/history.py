@@ -7,11 +7,10 @@ from typing import Annotated
 import typer
 
 from monitor.cli.context import opened, print_result
+from monitor.cli.deploy import app
 from monitor.cli.options import ConfigOption, FormatOption, ModelsOption, OutputFormat
 from monitor.cli.overwriting import refuse_overwriting
 from monitor.errors import InputError
-
-app = typer.Typer()
 
 _HEAD = 3 * 3600
 """A running Prometheus holds up to so much in memory, and drops what a new block overlaps."""

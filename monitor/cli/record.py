@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from monitor.cli.context import opened, print_result
+from monitor.cli.incident import app
 from monitor.cli.options import ConfigOption, FormatOption, OutputFormat
 
-app = typer.Typer()
 record = typer.Typer(help="Check that the record is as fairmon wrote it.", no_args_is_help=True)
 app.add_typer(record, name="record")
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.context import opened
+from monitor.cli.incident import app
 from monitor.cli.options import (
     ConfigOption,
     FormatOption,
@@ -16,8 +17,6 @@ from monitor.cli.options import (
     OutputFormat,
     ToOption,
 )
-
-app = typer.Typer()
 
 
 @app.command()

@@ -7,10 +7,9 @@ from typing import Annotated
 
 import typer
 
+from monitor.cli.deploy import app
 from monitor.cli.options import ConfigOption
 from monitor.errors import SourceUnavailableError
-
-app = typer.Typer()
 
 
 @app.command()

@@ -29,7 +29,7 @@ def facet_named(name: str, models: Sequence[Model]) -> Facet:
 def export(store: Store, models: Sequence[Model], facet: Facet, period: Period, path: Path) -> int:
     """Gives the number of rows."""
     schema = _schema_of(facet)
-    parts = (part for model in models for part in _read(store, model, facet, period))
+    parts = (part for model in models for part in _in_parts(store, model, facet, period))
     return write_table(path, schema, (part.select(schema.names).cast(schema) for part in parts))
 
 
@@ -43,7 +43,7 @@ def _schema_of(facet: Facet) -> pa.Schema:
     )
 
 
-def _read(store: Store, model: Model, facet: Facet, period: Period) -> Iterator[pa.Table]:
+def _in_parts(store: Store, model: Model, facet: Facet, period: Period) -> Iterator[pa.Table]:
     """A few weeks at a time, in order, with one row for each key."""
     start, end = period.bounds(model.timezone)
     first, last = store.span(model, facet) or (0, -1)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import Metric as Family
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -54,7 +55,7 @@ class Health(Collector):
         ProcessCollector(registry=registry)
         return generate_latest(registry)
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator[Family]:
         decisions: Labelled = {(model,): count for model, count in self.decisions.items()}
         rejected: Labelled = {(reason,): count for reason, count in self.rejected.items()}
         yield _family("decisions_total", "Decisions counted.", decisions, "model")
@@ -77,7 +78,7 @@ class Health(Collector):
             yield from _kafka_families(self.kafka)
 
 
-def _kafka_families(kafka: KafkaHealth) -> Iterator[Metric]:
+def _kafka_families(kafka: KafkaHealth) -> Iterator[Family]:
     place, gap = ("topic", "partition"), ("topic", "kind")
     yield _family("kafka_up", "Whether all topics can be read.", {(): not kafka.problem})
     yield _family("kafka_client_info", "The client in use.", {(kafka.client,): 1}, "client")
@@ -89,7 +90,7 @@ def _kafka_families(kafka: KafkaHealth) -> Iterator[Metric]:
     yield _family("dead_letters_lost_total", "Rejected records that could not be copied.", lost)
 
 
-def _join_families(joins: Sequence[JoinStatus]) -> Iterator[Metric]:
+def _join_families(joins: Sequence[JoinStatus]) -> Iterator[Family]:
     """These come from the store, so every replica shows the same."""
     if not joins:
         return
@@ -109,7 +110,7 @@ def _join_families(joins: Sequence[JoinStatus]) -> Iterator[Metric]:
         yield _family(name, description, sides, "model", "kind", "side")
 
 
-def _family(name: str, description: str, values: Labelled, *labels: str) -> Metric:
+def _family(name: str, description: str, values: Labelled, *labels: str) -> Family:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"fairmon_{name}", description, labels=labels)
     for series, value in values.items():

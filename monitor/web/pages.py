@@ -35,8 +35,7 @@ from monitor.incidents.stored import (
 )
 from monitor.signals.plans import holds_back, plans_among
 from monitor.signals.report import Alert, ModelReport
-from monitor.signals.scope import Scope
-from monitor.signals.table import signal_named
+from monitor.signals.table import Topic, signal_named
 from monitor.signals.watching import signals_of
 from monitor.store import history, record
 from monitor.web import charts, model_view
@@ -272,7 +271,8 @@ def _recent_edits(changes: Sequence[record.Entry], now: float) -> list[record.En
 
 
 def _is_of_shadow(alert: Alert, report: ModelReport) -> bool:
-    return any(one.shadow and one.new == Scope.of(alert).version for one in report.releases)
+    shadows = [release.new for release in report.releases if release.shadow]
+    return signal_named(alert.signal).topic is Topic.RELEASE and alert.evidence.detail in shadows
 
 
 def _days(first: str | None, last: str | None) -> Period:

@@ -4,14 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, Undefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Undefined
 from jinja2.bccache import Bucket, FileSystemBytecodeCache
 from markupsafe import Markup, escape
 
 from monitor.export.rendering import numbers
 from monitor.export.rendering.document import Badge, Document, software
 
-_PACKAGE = Path(__file__).parents[2]
 _LONG = 24
 """Longer text may break anywhere."""
 _STACKED_FROM, _WIDE_FROM = 4, 8
@@ -62,7 +61,7 @@ class _Compiled(FileSystemBytecodeCache):
 
 
 environment = Environment(
-    loader=FileSystemLoader([_PACKAGE / "export/templates", _PACKAGE / "web/templates"]),
+    loader=ChoiceLoader([PackageLoader("monitor.export"), PackageLoader("monitor.web")]),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

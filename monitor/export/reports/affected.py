@@ -1,17 +1,19 @@
 """What `fairmon affected` wrote."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from monitor.export.rendering.json import rfc3339
-from monitor.export.reports import alerts
-from monitor.incidents.affected import Search
+from monitor.export.reports.alerts import incident_json
+
+if TYPE_CHECKING:
+    from monitor.incidents.affected import Search
 
 
-def as_json(search: Search, file: Path, listed: int) -> dict[str, Any]:
+def search_json(search: "Search", file: Path, listed: int) -> dict[str, Any]:
     scope, (start, end) = search.scope, search.span
     return {
-        "incident": alerts.incident_json(search.incident, search.alert),
+        "incident": incident_json(search.incident, search.alert),
         "file": str(file),
         "candidates": listed,
         "lacking": search.lacking,

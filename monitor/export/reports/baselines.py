@@ -14,7 +14,7 @@ from monitor.stats.families import Ratio
 from monitor.store.store import Store
 
 
-def summary(store: Store, model: Model) -> Json:
+def baselines_json(store: Store, model: Model) -> Json:
     state = stored.load(store, model).state
     baseline = state.baseline
     statistics = baseline.statistics if baseline else {}
@@ -22,7 +22,7 @@ def summary(store: Store, model: Model) -> Json:
     return {
         "model": model.name,
         "version": baseline and baseline.version,
-        "disparate_impact": _groups(impact) if impact else [],
+        "disparate_impact": _usual_ratios(impact) if impact else [],
         "baselines": [
             {
                 "of": name,
@@ -47,7 +47,7 @@ def summary(store: Store, model: Model) -> Json:
 
 
 @np.errstate(all="ignore")
-def _groups(learned: Learned) -> list[Json]:
+def _usual_ratios(learned: Learned) -> list[Json]:
     ratios, sizes = Ratio().value(learned.accepted[:4]).tolist(), learned.accepted[0].tolist()
     return [
         {
