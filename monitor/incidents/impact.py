@@ -96,18 +96,17 @@ def _toll(situation: Situation, alert: Alert) -> Toll:
     run = comparison.worst(counts.during, side)
     sums = counts.during[:, run].sum(1)
     value, error = float(comparison.value(sums)), None
-    if alert.is_of_measure:
-        error = math.sqrt(comparison.variance(sums, value, sums)) / sums[0]
     worst = evidence._replace(
         n=float(sums[0]),
         favorable=None,
         reference_n=float(sums[3]),
         reference_favorable=None,
-        mean=None,
-        reference_mean=None,
-        value=privacy.figure(value, sums[::3].min(), error),
         window=float(counts.times[run.stop] - counts.times[run.start]),
     )
+    if alert.is_of_measure:
+        error = math.sqrt(comparison.variance(sums, value, sums)) / sums[0]
+        worst = privacy.with_means(worst, sums[:3], sums[3:])
+    worst = worst._replace(value=privacy.figure(value, sums[::3].min(), error))
     is_known = side == counts.worse_side and not _has_hole(situation, alert)
     impact = _impact(alert, comparison, counts) if is_known else None
     if worst.expected is not None:  # its band was that of another window

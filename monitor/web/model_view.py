@@ -90,9 +90,8 @@ def firing_levels(report: ModelReport, incidents: Sequence[Incident]) -> Levels:
         for alert in incident.alerts:
             signal, scope = signal_named(alert.signal), Scope.of(alert)
             if signal.has_level and signal.guards_groups and not (alert.end or scope.stratum):
-                levels.setdefault(
-                    scope[:3], level_of(incident, alert, report.present.get(alert.id))
-                )
+                level = level_of(incident, alert, report.present.get(alert.id))
+                levels.setdefault(scope[:3], level)
     return levels
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -81,6 +82,16 @@ def test_a_table_falls_back_to_the_same_figure_as_the_card(daemon_at):
     text = text_of(daemon_at(day(22), log).page("/models/loans"))
     worst = re.search(r"At its worst: DI (\S+)", text)[1]
     assert re.search(rf"a group {worst} .* Its DI is over the alert's worst", text)
+
+
+def test_a_price_at_its_worst_has_both_means(daemon_at):
+    log = decisions(21.25, 6000)
+    rises = during(log, day(21), group="a") + 3.0 * during(log, day(21, 4), group="a")
+    log["apr"] = np.random.default_rng(0).normal(9, 2, len(log)) + rises
+    daemon = daemon_at(day(22), log, measures=EVERYTHING["measures"])
+    row = r"These are over the alert's worst .*? (\S+) (\S+) \(r\) (\S+) about"
+    shown = re.search(row, text_of(daemon.page("/models/loans"))).groups()
+    assert list(map(float, shown)) == pytest.approx([13, 9, 4], abs=0.7)
 
 
 def test_a_price_has_its_means_and_the_figure_that_fires_in_its_table(daemon_at):
