@@ -60,7 +60,7 @@ class Search:
                 "this alert is not about what people got, so no rows went against them"
             )
         settings.model_copy(update={"models": (model,)}).require_times()
-        (self.incident,) = with_tolls(store, settings, [incident], now)
+        (self.incident,) = with_tolls(store, settings, [incident], now, of_all=False)
         began = parse_moment(start, model.timezone) if start else None
         self.periods = {Scope.of(one).group: (began or one.onset, one.end or now) for one in alerts}
         """By group, which is empty for everybody."""
