@@ -6,6 +6,7 @@ dropped from that time on and read again.
 
 import logging
 import math
+import weakref
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
@@ -85,7 +86,8 @@ class CountsCache:
 
     def __init__(self, store: Store, model: Model, revision: int | None = None) -> None:
         self.revision = revision
-        self._census = Census(model, self._whole_history, live=True)
+        this = weakref.proxy(self)  # in a cycle, its arrays would long outlive a page
+        self._census = Census(model, lambda facet: this._whole_history(facet), live=True)
         self._store, self._model = store, model
         self._held: dict[Source, _Held] = {}
         self.kept: dict[Hashable, tuple[object, Any]] = {}

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import numpy as np
-
 from monitor.config.model import intersect
 from monitor.stats.arrays import Floats
 from monitor.stats.releases import ReleaseVerdict
@@ -55,17 +53,23 @@ Keys = tuple[Key, ...]
 
 
 class State(StrEnum):
-    OK = "ok"
-    """Judged just now, on enough data, and inside its band."""
-    RECOVERED = "recovered"
-    """Back to normal, while a longer window still holds the fault."""
+    """The gravest stands first."""
+
+    OUT_OF_BAND = "out_of_band"
+    STALE = "stale"
     INCONCLUSIVE = "inconclusive"
     """Past the limit, but that could be chance."""
-    OUT_OF_BAND = "out_of_band"
-    LEARNING = "learning"
-    TOO_FEW = "too_few"
     UNDEFINED = "undefined"
-    STALE = "stale"
+    TOO_FEW = "too_few"
+    LEARNING = "learning"
+    RECOVERED = "recovered"
+    """Back to normal, while a longer window still holds the fault."""
+    OK = "ok"
+    """Judged just now, on enough data, and inside its band."""
+
+    @property
+    def rank(self) -> int:
+        return list(State).index(self)
 
 
 class Metric(NamedTuple):
@@ -108,12 +112,6 @@ class Reading(NamedTuple):
     """The decisions that each value tells of, for `privacy`. None if it is only their number."""
     error: Floats | None = None
     """Each value's standard error, if it is a mean or the like."""
-
-    def by_labels(self) -> dict[tuple[str, ...], tuple[float, ...]]:
-        """Each value, with the lower and the upper edge of its band."""
-        numbers = np.full((3, self.figures[0].size), np.nan)
-        numbers[: len(self.figures)] = self.figures.reshape(len(self.figures), -1)
-        return dict(zip(self.labels.listed(), zip(*numbers.tolist(), strict=True), strict=True))
 
 
 class Verdict(NamedTuple):

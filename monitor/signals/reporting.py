@@ -30,11 +30,6 @@ from monitor.signals.watching import Evaluation, signals_of
 
 _NOTIFIED_FOR = HOUR
 """An alert that was over when it was found is shown as active for this long."""
-_WORST_FIRST = (
-    *(State.OUT_OF_BAND, State.STALE, State.INCONCLUSIVE, State.UNDEFINED, State.TOO_FEW),
-    *(State.LEARNING, State.RECOVERED, State.OK),
-)
-_RANKS = {state: rank for rank, state in enumerate(_WORST_FIRST)}
 _UNNAMED = {
     OVERFLOW: "they have too many values",
     RARE: f"their values have each been seen under {FEWEST} times",
@@ -137,7 +132,7 @@ def _worst_of_each(verdicts: Iterable[Verdict]) -> list[Verdict]:
     worst: dict[tuple[str, str, str], Verdict] = {}
     for verdict in verdicts:
         known = worst.setdefault(verdict[:3], verdict)
-        if known.state is not verdict.state and _RANKS[verdict.state] < _RANKS[known.state]:
+        if known.state is not verdict.state and verdict.state.rank < known.state.rank:
             worst[verdict[:3]] = verdict
     return list(worst.values())
 

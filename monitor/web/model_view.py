@@ -48,8 +48,6 @@ _BADGES = {
     State.RECOVERED: Badge("Recovered"),
     State.OK: Badge("OK", "good"),
 }
-"""The gravest first."""
-_GRAVITY = {state: place for place, state in enumerate(_BADGES)}
 _ABSENT = BandedValue()
 
 
@@ -181,7 +179,7 @@ def signal_states(report: ModelReport) -> dict[str, dict[tuple[Badge, str], list
     signals: dict[str, dict[tuple[Badge, str], list[str]]] = {
         verdict.signal: {} for verdict in report.verdicts
     }
-    for verdict in sorted(report.verdicts, key=lambda verdict: _GRAVITY[verdict.state]):
+    for verdict in sorted(report.verdicts, key=lambda verdict: verdict.state.rank):
         groups = signals[verdict.signal].setdefault((_badge(verdict), reason_of(verdict)), [])
         groups.append(verdict.group or "the whole model")
     return signals

@@ -12,6 +12,7 @@ from monitor.signals.report import GROUP_DECISIONS
 from monitor.signals.score_figures import AT_THRESHOLD, PERCENTILE, PSI
 from monitor.store.rollup import roll_up
 from monitor.store.store import Store
+from tests.signals.readings import by_labels
 from tests.simulation import MONDAY, load, settings_of
 
 pytestmark = pytest.mark.slow
@@ -42,7 +43,7 @@ def numbers(report, but=(PERCENTILE, PSI, AT_THRESHOLD)):
         for measure, parts in report.models[0].readings.items()
         if measure not in but
         for series in parts
-        for labels, figures in series.by_labels().items()
+        for labels, figures in by_labels(series).items()
         for place, number in enumerate(figures)
         if np.isfinite(number) and (number or measure is not TRUE_OUTCOMES)
     }

@@ -12,6 +12,7 @@ from monitor.signals.evaluator import Evaluator
 from monitor.signals.report import DISPARATE_IMPACT, State
 from monitor.signals.stored import alerts_between
 from monitor.store.rollup import roll_up
+from tests.signals.readings import by_labels
 from tests.simulation import MONDAY, Traffic, alerts_of, load, settings_of
 
 W, HOUR = 168, 3600
@@ -30,7 +31,7 @@ def firing(report):
 
 def impact(report, group, window):
     (series,) = report.models[0].readings[DISPARATE_IMPACT]
-    value, lower, upper = series.by_labels()["group", group, window]
+    value, lower, upper = by_labels(series)["group", group, window]
     return lower, value, upper
 
 
@@ -250,4 +251,4 @@ def test_a_chart_ends_at_the_exported_value(store, due):
     evaluator = Evaluator(settings, store)
     (series,) = evaluator.evaluate(now).models[0].readings[DISPARATE_IMPACT]
     curve, _ = evaluator.curves("loans", np.linspace(now - 24 * HOUR, now, 50), 24 * HOUR)
-    assert curve.values[-1] == pytest.approx(series.by_labels()["group", "a", "1d"][0])
+    assert curve.values[-1] == pytest.approx(by_labels(series)["group", "a", "1d"][0])

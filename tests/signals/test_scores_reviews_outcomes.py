@@ -8,6 +8,7 @@ from monitor.explaining.explanation import explain
 from monitor.explaining.figures import _quantile
 from monitor.signals.evaluator import Evaluator
 from monitor.stats.rates import Rates
+from tests.signals.readings import by_labels
 from tests.simulation import MONDAY, alerts_of, hour_of, load, settings_of
 
 pytestmark = pytest.mark.slow
@@ -81,7 +82,7 @@ def readings(report):
         (measure.name, *labels[1:]): value
         for measure, parts in report.models[0].readings.items()
         for series in parts
-        for labels, (value, *_) in series.by_labels().items()
+        for labels, (value, *_) in by_labels(series).items()
     }
 
 
