@@ -84,13 +84,5 @@ def _rejected(model: Model, kind: Kind, by_reason: dict[str, Codes], times: Floa
 
 
 def _records(model: Model, facet: Facet, times: Floats, levels: Categories) -> Decisions:
-    no_group = Categories.all("", len(times))
-    return Decisions(
-        model=model,
-        rows=no_group.codes,
-        time=times,
-        weight=None,
-        favorable=np.zeros(len(times), bool),
-        groups={"": no_group},
-        levels={facet: levels},
-    )
+    rows, favorable = np.arange(len(times)), np.zeros(len(times), bool)
+    return Decisions(model, rows, times, None, favorable, groups={}, levels={facet: levels})

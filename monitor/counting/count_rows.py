@@ -1,12 +1,22 @@
 """Counts as plain arrays: the one step between their tables and anything dense."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from monitor.counting.counts import PACKED, SUMS, UNKNOWN, Counts, add_packed, packed_text, unpack
+from monitor.counting.counts import (
+    PACKED,
+    SUMS,
+    UNKNOWN,
+    Counts,
+    add_packed,
+    coded,
+    packed_columns,
+    unpack,
+)
+from monitor.counting.counts import merged as merged
 from monitor.stats.arrays import Bools, Codes, Floats, Places, Times
 
 
@@ -27,9 +37,9 @@ class CountRows(NamedTuple):
 
     @classmethod
     def of(cls, counts: Counts) -> "CountRows":
-        attributes, attribute = _encoded(counts["attribute"])
-        groups, group = _encoded(counts["group"])
-        levels, level = _encoded(counts["level"])
+        attribute, attributes = coded(counts["attribute"])
+        group, groups = coded(counts["group"])
+        level, levels = coded(counts["level"])
         n, favorable, total, squares = (counts[name].to_numpy() for name in SUMS)
         time = counts["time"].to_numpy()
         return cls(
@@ -42,12 +52,8 @@ class CountRows(NamedTuple):
             (self.group, self.groups),
             (self.level, self.levels),
         )
-        keys = [
-            packed_text(codes.astype(np.int32), pa.array(names, pa.string()))
-            for codes, names in texts
-        ]
-        columns = [self.time, *keys, self.n, self.favorable, self.sum, self.squares]
-        return unpack([pa.RecordBatch.from_arrays(columns, schema=PACKED)])
+        sums = self.n, self.favorable, self.sum, self.squares
+        return unpack([packed_columns(self.time, texts, sums)])
 
     def take(self, rows: slice | Places | Bools) -> "CountRows":
         return CountRows(
@@ -85,16 +91,3 @@ def over_time(tables: Iterable[Counts]) -> CountRows:
     if len(sums) > 1:
         sums = [add_packed(pa.Table.from_batches(sums))]
     return CountRows.of(pa.Table.from_batches(sums, PACKED))
-
-
-def merged(codes: Codes, names: list[str]) -> tuple[Codes, list[str]]:
-    """The codes of these names, with one code for each that stands several times."""
-    code_of = {name: code for code, name in enumerate(dict.fromkeys(names))}
-    if len(code_of) == len(names):
-        return codes, names
-    return np.array([code_of[name] for name in names], np.intp)[codes], list(code_of)
-
-
-def _encoded(column: pa.ChunkedArray) -> tuple[list[Any], Codes]:
-    encoded = column.combine_chunks().dictionary_encode()
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.intp)

@@ -10,20 +10,21 @@ only sums have a meaning.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from monitor.stats.arrays import compact
+from monitor.stats.arrays import Codes, Floats, Times, compact
 
 Counts: TypeAlias = pa.Table
 Packed: TypeAlias = pa.RecordBatch
 """Counts in the PACKED schema, as they are made and stored. A dictionary may hold unused text."""
+Coded: TypeAlias = tuple[Codes, Sequence[str]]
+"""A column of text as indices into labels, of which none stands twice."""
 
 UNKNOWN = "unknown"
 """The group, stratum or version of a record that has none."""
@@ -177,50 +178,78 @@ def add(tables: Iterable[Counts]) -> Counts:
 
 def add_packed(counts: Counts) -> Packed:
     """Sums one table as `add` does, but gives it PACKED, with each series in order of time."""
-    if not len(counts):
-        return pa.RecordBatch.from_pylist([], PACKED)
-    times = counts["time"].to_numpy()
-    first = int(times.min())
-    bucket, starts = compact(times - first, int(times.max()) - first + 1)
-    texts = [_distinct_codes(counts[name]) for name in KEYS[1:]]
-    shape = (*(len(labels) for _, labels in texts), len(starts))
-    cell = np.zeros(len(counts), np.intp)
-    for codes, labels in texts:
-        cell *= len(labels)
-        cell += codes
-    cell *= len(starts)
-    cell += bucket
-    cell, cells = compact(cell, math.prod(shape))
+    codes, labels = zip(*(coded(counts[name]) for name in KEYS[1:]), strict=True)
+    bucket, starts = numbered(counts["time"].to_numpy())
+    terms = [counts[name].to_numpy() for name in SUMS]
+    (*keys, bucket), sums = sums_by([*codes, bucket], [*map(len, labels), len(starts)], terms)
+    return packed_columns(starts[bucket], list(map(in_use, keys, labels)), sums)
 
-    sums = {name: np.bincount(cell, counts[name].to_numpy()) for name in SUMS}
-    occupied = (sums["n"] != 0) | (sums["favorable"] != 0)
-    if not occupied.all():
+
+def sums_by(
+    keys: Sequence[Codes], sizes: Sequence[int], terms: list[Floats]
+) -> tuple[Sequence[Codes], list[Floats]]:
+    """Each combination of keys whose terms do not cancel, and its sums.
+
+    The terms are those of SUMS, or only the first two. They have the keys' broadcast shape.
+    """
+    cell, keys = cells_of(keys, sizes)
+    sums = [np.bincount(cell, term.ravel()).astype(np.float64, copy=False) for term in terms]
+    if sums[0].all():
+        return keys, sums
+    occupied = np.logical_or(sums[0], sums[1])
+    if len(terms) == len(SUMS):
         # Where decisions came and others went, a difference may be left that is more than rounding.
-        scale = np.bincount(cell, abs(counts["squares"].to_numpy()))
-        occupied |= sums["sum"] ** 2 > 1e-18 * scale
+        occupied |= sums[2] ** 2 > 1e-18 * np.bincount(cell, abs(terms[3].ravel()))
+    return [key[occupied] for key in keys], [column[occupied] for column in sums]
 
-    *text_codes, bucket = np.unravel_index(cells[occupied], shape)
-    columns = [pa.array(starts[bucket] + first)]
-    for codes, (_, labels) in zip(text_codes, texts, strict=True):
-        renumbered, used = compact(codes, len(labels))
-        in_use = labels if len(used) == len(labels) else labels.take(used)
-        columns.append(packed_text(renumbered.astype(np.int32), in_use))
-    columns += [pa.array(column[occupied]) for column in sums.values()]
+
+def cells_of(keys: Sequence[Codes], sizes: Sequence[int]) -> tuple[Codes, Sequence[Codes]]:
+    """Numbers the combinations of keys that occur. Gives each row's number, and each one's keys.
+
+    Arrow's `group_by` takes 40 µs a call and 60 ms to import, which small commits cannot afford.
+    """
+    cell = np.zeros(np.broadcast(*keys).shape, np.intp)
+    for codes, size in zip(keys, sizes, strict=True):
+        if size > 1:
+            cell *= size
+            cell += codes
+    cell, cells = compact(cell.ravel(), math.prod(sizes))
+    return cell, np.unravel_index(cells, sizes)
+
+
+def numbered(times: Times) -> tuple[Codes, Times]:
+    """Each time's index into the distinct times, and those in order."""
+    first, last = (int(times.min()), int(times.max())) if len(times) else (0, 0)
+    codes, offsets = compact(times - first, last - first + 1)
+    return codes, offsets + first
+
+
+def packed_columns(times: Times, texts: Sequence[Coded], sums: Sequence[Floats]) -> Packed:
+    """The columns as one piece. Without the last two of SUMS, those are zero."""
+    columns = [pa.array(times)]
+    for codes, labels in texts:
+        buffers, text = [None, pa.py_buffer(codes.astype(np.int32))], text_of(tuple(labels))
+        columns.append(pa.DictionaryArray.from_buffers(_TEXT, len(codes), buffers, text, 0))
+    columns += map(pa.array, sums)
+    if len(sums) < len(SUMS):
+        columns += [pa.array(np.zeros(len(times)))] * 2
     return pa.RecordBatch.from_arrays(columns, schema=PACKED)
 
 
-def packed_text(codes: NDArray[np.int32], labels: pa.Array) -> pa.DictionaryArray:
-    """A text column of the PACKED schema. Nothing is copied or checked."""
-    buffers = [None, pa.py_buffer(codes)]
-    return pa.DictionaryArray.from_buffers(_TEXT, len(codes), buffers, labels, 0)
+def in_use(codes: Codes, labels: Sequence[str]) -> Coded:
+    """The same column without the labels that no row has."""
+    codes, used = compact(codes, len(labels))
+    return codes, [labels[code] for code in used.tolist()]
 
 
-def _distinct_codes(column: pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:
-    """Each row's index into the labels, in which no text stands twice."""
-    encoded = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if encoded.type != _TEXT:
-        encoded = encoded.cast(_TEXT)
-    codes, distinct = encoded.indices.to_numpy(), encoded.dictionary.dictionary_encode()
-    if len(distinct.dictionary) < len(distinct):
-        codes = distinct.indices.to_numpy()[codes]
-    return codes, distinct.dictionary
+def coded(column: pa.ChunkedArray) -> tuple[Codes, list[str]]:
+    encoded = column.combine_chunks().dictionary_encode()
+    return merged(encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist())
+
+
+def merged(codes: Codes, names: list[str]) -> tuple[Codes, list[str]]:
+    """The codes of these names, with one code for each that stands several times."""
+    code_of = {name: code for code, name in enumerate(dict.fromkeys(names))}
+    if len(code_of) == len(names):
+        return codes, names
+    return np.array([code_of[name] for name in names], np.intp)[codes], list(code_of)

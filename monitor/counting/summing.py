@@ -1,49 +1,45 @@
-"""Sums the decisions of one batch into counts, by bucket, level and group.
-
-Each decision is given the number of the cell that it falls in, and `np.bincount` does the rest.
-"""
+"""Sums the decisions of one batch into counts, by bucket, level and group."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
 from monitor.config.durations import MINUTE
-from monitor.counting.counts import PACKED, Packed, packed_text, text_of
+from monitor.counting.buckets import Bucketing
+from monitor.counting.counts import (
+    Facet,
+    Packed,
+    cells_of,
+    in_use,
+    numbered,
+    packed_columns,
+    sums_by,
+)
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import Categories
-from monitor.stats.arrays import Codes, Floats, Times, compact
-
-_NO_GROUP = 0
-"""The number of the group of a decision that is not counted under an attribute."""
-
-Addends = list[Floats | None]
-"""What each decision adds to `n`, with None for one; and for a number, to `sum` and `squares`."""
+from monitor.stats.arrays import Codes, Floats, Times
 
 
-class Buckets(NamedTuple):
-    codes: Codes
-    """Each decision's index into `starts`."""
-    starts: Times
-
-    @classmethod
-    def minutes_of(cls, times: Floats) -> "Buckets":
-        minutes = times.astype(np.intp) // MINUTE
-        first, last = int(minutes.min()), int(minutes.max())
-        if first == last:
-            return cls(minutes - first, minutes[:1] * MINUTE)
-        codes, used = compact(minutes - first, last - first + 1)
-        return cls(codes, (used + first) * MINUTE)
-
-    def moved_to(self, starts: Times) -> "Buckets":
-        """Gives each bucket a new start. Those that get the same one merge."""
-        if starts is self.starts:
-            return self
-        distinct, merged = np.unique(starts, return_inverse=True)
-        return Buckets(merged[self.codes], distinct)
+def count_facets(
+    decisions: Decisions, bucketing: Bucketing | None
+) -> Iterator[tuple[Facet, Packed]]:
+    """The counts of each facet that the decisions have levels in."""
+    model, by_group = decisions.model, Memberships(decisions)
+    times = decisions.time if bucketing else np.zeros(len(decisions.time))
+    minute, minutes = numbered(times.astype(np.int64) // MINUTE)
+    minutes *= MINUTE
+    for facet, levels in decisions.levels.items():
+        bucket = minute
+        starts = bucketing(minutes, model.timezone, facet) if bucketing else minutes
+        if starts is not minutes:
+            starts, merged = np.unique(starts, return_inverse=True)
+            bucket = merged[minute]
+        memberships = by_group
+        if facet is Facet.OUTCOME and model.outcome and not model.outcome.order:
+            memberships = Memberships(replace(decisions, groups={}, shares={}))
+        yield facet, memberships.count(levels, bucket, starts, decisions.numbers.get(facet))
 
 
 class Memberships:
@@ -54,144 +50,64 @@ class Memberships:
     """
 
     def __init__(self, decisions: Decisions) -> None:
-        self._weight = decisions.weight
-        self._profile = _profiles(decisions)
-        if self._profile is not None:
-            decisions = _one_of_each(decisions, self._profile)
-        shared = {name: shares.groups for name, shares in decisions.shares.items()}
-        by_attribute = decisions.groups | shared
+        size = len(decisions.rows)
+        self._weight = np.ones(size) if decisions.weight is None else decisions.weight
+        self._favorable = decisions.favorable
+        groups = decisions.groups | {name: one.groups for name, one in decisions.shares.items()}
+        groups = groups or {"": Categories.all("", size)}
 
-        labels: dict[str, int] = {}
-        attribute_of, label_of, slots = [0], [0], []  # each begins with _NO_GROUP's
-        for attribute, groups in enumerate(by_attribute.values()):
-            first = len(label_of)
-            attribute_of += [attribute] * len(groups.labels)
-            label_of += [labels.setdefault(label, len(labels)) for label in groups.labels]
-            by_code = np.array([*range(2 * first, 2 * len(label_of), 2), _NO_GROUP])
-            slots.append(by_code.take(np.atleast_2d(groups.codes)))
-        self._attribute_of, self._label_of = np.array([attribute_of, label_of], np.int32)
-        self._attributes = text_of(tuple(by_attribute))
-        self._labels = text_of(tuple(labels))
+        self._profile: Codes | None = None
+        sizes = [len(one.labels) + 1 for one in groups.values()]
+        if not decisions.shares and 2 * math.prod(sizes) <= size / 4:
+            keys = [decisions.favorable.astype(np.intp), *(g.codes + 1 for g in groups.values())]
+            self._profile, (favorable, *by_profile) = cells_of(keys, [2, *sizes])
+            self._favorable = favorable == 1
+            for (name, one), codes in zip(groups.items(), by_profile, strict=True):
+                groups[name] = Categories(codes - 1, one.labels)
 
-        self._slots = np.concatenate(slots) if len(slots) > 1 else slots[0]
-        """Twice the group's number, plus one if favourable.
-
-        It has a row for each attribute or share, and a column for each decision or profile.
-        """
-        self._slots += decisions.favorable
-        self._shares = None
+        # These have a row for each attribute or share, and a column for each decision or profile.
+        self._attributes = list(groups)
+        labels = dict.fromkeys(label for one in groups.values() for label in one.labels)
+        self._labels = list(labels) or [""]
+        rows = [np.atleast_2d(one.under(self._labels).codes) for one in groups.values()]
+        codes = np.concatenate(rows)
+        self._attribute = np.array([[place] for place, own in enumerate(rows) for _ in own])
+        self._group = np.maximum(codes, 0)
+        self._share = (codes >= 0).astype(np.float64)
         if decisions.shares:
-            whole = np.ones((len(decisions.groups), len(decisions.rows)))
-            self._shares = np.concatenate([whole, *(s.weight for s in decisions.shares.values())])
+            estimated = np.concatenate([one.weight for one in decisions.shares.values()])
+            self._share[len(decisions.groups) :] *= estimated
 
     def count(
-        self, levels: Categories, buckets: Buckets | None = None, numbers: Floats | None = None
+        self, levels: Categories, bucket: Codes, starts: Times, numbers: Floats | None
     ) -> Packed:
-        """The rows come in order of time. Without `buckets`, everything falls at time 0."""
-        kept = levels.codes >= 0 if levels.codes.min(initial=0) < 0 else slice(None)
-        level, level_names = levels.codes[kept], levels.labels
-        if len(level_names) > 2:
-            level, used = compact(level, len(level_names))
-            level_names = [level_names[code] for code in used.tolist()]
-        starts = buckets.starts if buckets else np.zeros(1, np.int64)
-        shape = len(starts) or 1, len(level_names) or 1, len(self._label_of)
+        """The rows come in order of time. `bucket` is each decision's index into `starts`."""
+        terms, level = [self._weight], levels.codes
+        if level.min(initial=0) < 0:
+            terms, level = [self._weight * (level >= 0)], np.maximum(level, 0)
+        if numbers is not None:
+            if np.isnan(numbers).any():
+                numbers = np.nan_to_num(numbers)
+            weighted = terms[0] * numbers
+            terms += [weighted, weighted * numbers]
+        level, names = in_use(level, levels.labels or [""])
 
-        # A layer is one level in one bucket, and has a cell for each group.
-        layers = shape[0] * shape[1]
-        layer = level
-        if buckets and len(starts) > 1:
-            layer = buckets.codes[kept] * shape[1] + level
-        layer, slots, terms = self._placed(layer, layers, kept, _terms(self._weight, numbers, kept))
-        if layers > 1:
-            slots = slots + layer * (2 * shape[2])
-        cells, sums = _sum_by_cell(slots, layers * shape[2], terms)
-
-        bucket, level, group = np.unravel_index(cells, shape)
-        if not group.all():
-            counted = group != _NO_GROUP
-            bucket, level, group = bucket[counted], level[counted], group[counted]
-            sums = [column[counted] for column in sums]
-        keys = [
-            pa.array(starts[bucket]),
-            packed_text(self._attribute_of[group], self._attributes),
-            packed_text(self._label_of[group], self._labels),
-            packed_text(level.astype(np.int32), text_of(tuple(level_names))),
-        ]
-        return pa.RecordBatch.from_arrays([*keys, *map(pa.array, sums)], schema=PACKED)
-
-    def _placed(
-        self, layer: Codes, layers: int, kept: NDArray[np.bool_] | slice, terms: Addends
-    ) -> tuple[Codes, Codes, Addends]:
-        """The layers, slots and terms of the kept decisions, or of their sums by profile."""
-        if self._shares is not None:
-            shares = self._shares[:, kept]
-            terms = [shares if term is None else shares * term for term in terms]
-        if self._profile is None:
-            return layer, self._slots[:, kept], terms
-        profile, profiles = self._profile[kept], self._slots.shape[1]
-        if layers * profiles <= len(layer):
-            pair = layer * profiles + profile
-            sums = [np.bincount(pair, term) for term in terms]
-            occupied = np.flatnonzero(sums[0])
-            terms = [column[occupied].astype(np.float64) for column in sums]
-            layer, profile = np.divmod(occupied, profiles)
-        return layer, self._slots.take(profile, axis=1), terms
-
-
-def _profiles(decisions: Decisions) -> Codes | None:
-    """Each decision's profile, or None where too few decisions would share one."""
-    sizes = [len(groups.labels) + 1 for groups in decisions.groups.values()]
-    possible = 2 * math.prod(sizes)
-    if decisions.shares or len(sizes) < 2 or possible > len(decisions.rows) / 4:
-        return None
-    profile = decisions.favorable.astype(np.intp)
-    for size, groups in zip(sizes, decisions.groups.values(), strict=True):
-        profile *= size
-        profile += groups.codes
-        profile += 1
-    return compact(profile, possible)[0]
-
-
-def _one_of_each(decisions: Decisions, profile: Codes) -> Decisions:
-    """Keeps the groups and the outcome of one decision of each profile."""
-    examples = np.empty(profile.max() + 1, np.intp)
-    examples[profile] = np.arange(len(profile))
-    groups = {name: groups.take(examples) for name, groups in decisions.groups.items()}
-    return replace(decisions, groups=groups, favorable=decisions.favorable[examples])
-
-
-def _terms(
-    weight: Floats | None, numbers: Floats | None, kept: NDArray[np.bool_] | slice
-) -> Addends:
-    if weight is not None:
-        weight = weight[kept]
-    if numbers is None:
-        return [weight]
-    numbers = numbers[kept]
-    absent = np.isnan(numbers)
-    if absent.any():
-        numbers = np.where(absent, 0, numbers)
-    weighted = numbers if weight is None else numbers * weight
-    return [weight, weighted, weighted * numbers]
-
-
-def _sum_by_cell(slots: Codes, cells: int, terms: Addends) -> tuple[Codes, list[Floats]]:
-    """The cells that occur, and their four sums. A slot is 2 * cell, plus one if favourable."""
-    flat, used = slots.ravel(), None
-    if cells > 2 * len(flat) + 4096:
-        renumbered, used = compact(flat >> 1, cells)
-        flat, cells = renumbered * 2 + (flat & 1), len(used)
-
-    def by_outcome(term: Floats | None) -> tuple[Floats, Floats]:
-        if term is not None and term.size != flat.size:
-            term = np.tile(term, len(slots))
-        sums = np.bincount(flat, None if term is None else term.ravel(), 2 * cells)
-        return sums[::2].astype(np.float64), sums[1::2].astype(np.float64)
-
-    unfavorable, favorable = by_outcome(terms[0])
-    occupied = np.logical_or(unfavorable, favorable).nonzero()[0]
-    sums = [(unfavorable + favorable)[occupied], favorable[occupied]]
-    sums += [np.add(*by_outcome(term))[occupied] for term in terms[1:]]
-    if len(terms) == 1:
-        sums += [np.zeros(len(occupied))] * 2
-    return (occupied if used is None else used[occupied]), sums
+        group, share, favorable, profile = self._group, self._share, self._favorable, self._profile
+        if profile is not None:
+            shape = len(starts), len(names), len(favorable)
+            if math.prod(shape) <= len(profile):
+                cell = (bucket * shape[1] + level) * shape[2] + profile
+                by_cell = [np.bincount(cell, term) for term in terms]
+                occupied = np.flatnonzero(by_cell[0])
+                terms = [column[occupied] for column in by_cell]
+                bucket, level, profile = np.unravel_index(occupied, shape)
+            group, share = group.take(profile, axis=1), share.take(profile, axis=1)
+            favorable = favorable[profile]
+        terms.insert(1, terms[0] * favorable)
+        labels = self._attributes, self._labels, names
+        (bucket, *keys), sums = sums_by(
+            keys=[bucket, self._attribute, group, level],
+            sizes=[len(starts), *map(len, labels)],
+            terms=[share * term for term in terms],
+        )
+        return packed_columns(starts[bucket], list(zip(keys, labels, strict=True)), sums)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -17,15 +17,15 @@ from monitor.counting.counts import PACKED, SCHEMA, Counts, Facet, Packed, add_p
 from monitor.counting.decisions import Decisions
 from monitor.counting.facts import JOINED_FACETS
 from monitor.counting.parsing.values import Categories
-from monitor.counting.summing import Buckets, Memberships
+from monitor.counting.summing import Memberships, count_facets
 from monitor.sources.batch import Batch
 from monitor.stats.arrays import Floats
 
 _OUTSIDE_SPAN = {*JOINED_FACETS[Kind.REVIEWS], Facet.SHADOW}
 """Their entries do not bear the time of a live decision."""
 _UNSUMMED_ROWS = 200_000
-_LOOSE_PIECES = 16
-"""Small pieces that stay for long would leave the heap full of holes."""
+_LEAST_ROWS = _UNSUMMED_ROWS // 16
+"""What the smallest piece counts for: many that stay for long leave the heap full of holes."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,8 @@ class Totals:
         for entry in intake.entries:
             self.add_decisions(entry)
         facets = self._counter.facets
-        if facets is None or Facet.REJECTED in facets:
-            for records in rejections(intake, self._counter.models):
-                self._count(records)
-        if facets is None or Facet.DELAY in facets:
-            for records in delays(intake):
+        for records in (*rejections(intake, self._counter.models), *delays(intake)):
+            if facets is None or not records.levels.keys().isdisjoint(facets):
                 self._count(records)
 
     def add_decisions(self, decisions: Decisions) -> None:
@@ -84,23 +81,14 @@ class Totals:
         return Tally(self.counts(), self._rows, self.spans)
 
     def _count(self, decisions: Decisions) -> None:
-        model, by_group = decisions.model, Memberships(decisions)
-        minutes = Buckets.minutes_of(decisions.time) if self._bucketing else None
-        for facet, levels in decisions.levels.items():
-            buckets = None
-            if minutes and self._bucketing:
-                buckets = minutes.moved_to(self._bucketing(minutes.starts, model.timezone, facet))
-            memberships = by_group
-            if facet is Facet.OUTCOME and model.outcome and not model.outcome.order:
-                everyone = {"": Categories.all("", len(decisions.rows))}
-                memberships = Memberships(replace(decisions, groups=everyone, shares={}))
-            counts = memberships.count(levels, buckets, decisions.numbers.get(facet))
-            self._sums[model.name, facet].add(counts)
+        for facet, counts in count_facets(decisions, self._bucketing):
+            self._sums[decisions.model.name, facet].add(counts)
 
 
 def count(decisions: Decisions, levels: Categories, numbers: Floats | None = None) -> Counts:
     """The counts by attribute, group and level, all at time 0."""
-    return unpack([Memberships(decisions).count(levels, None, numbers)])
+    bucket, starts = np.zeros(len(decisions.rows), np.intp), np.zeros(1, np.int64)
+    return unpack([Memberships(decisions).count(levels, bucket, starts, numbers)])
 
 
 def count_all(
@@ -122,32 +110,24 @@ class _GrowingSum:
     """The sum of many batches' counts, in about the memory of the result."""
 
     def __init__(self) -> None:
-        self._summed: list[Packed] = []
-        self._unsummed: list[Packed] = []
-        self._loose: list[Packed] = []
+        self._pieces: list[Packed] = []
+        self._summed = self._unsummed = 0
 
     def add(self, piece: Packed) -> None:
         """No key may stand twice in the piece."""
         if len(piece):
-            self._loose.append(piece)
-        if len(self._loose) < _LOOSE_PIECES and _rows(self._loose) <= _UNSUMMED_ROWS:
-            return
-        self._unsummed += _sum_pieces(self._loose)
+            self._pieces.append(piece)
+            self._unsummed += max(len(piece), _LEAST_ROWS)
         # Summing only when the rest outweighs the last sum keeps the work linear.
-        if _rows(self._unsummed) > max(_rows(self._summed), _UNSUMMED_ROWS):
+        if self._unsummed > max(self._summed, _UNSUMMED_ROWS):
             self.pieces()
 
     def pieces(self) -> list[Packed]:
         """No key stands in two, and none is empty."""
-        if self._unsummed or self._loose:
-            pieces = self._summed + self._unsummed + self._loose
-            self._summed, self._unsummed, self._loose = [], [], []
-            self._summed = _sum_pieces(pieces)
-        return self._summed
-
-
-def _rows(pieces: list[Packed]) -> int:
-    return sum(map(len, pieces))
+        if self._unsummed and len(self._pieces) > 1:
+            self._pieces = _sum_pieces(self._pieces)
+            self._summed, self._unsummed = sum(map(len, self._pieces)), 0
+        return self._pieces
 
 
 def _sum_pieces(pieces: list[Packed]) -> list[Packed]:
@@ -156,12 +136,10 @@ def _sum_pieces(pieces: list[Packed]) -> list[Packed]:
     In a shuffled file all are. Adding takes several times the memory of its rows, so it goes a
     stretch of time at a time. It empties `pieces`, so that each is freed as soon as it is split.
     """
-    if len(pieces) == 1:
-        return [pieces.pop()]
     times = [np.unique(piece["time"].to_numpy()) for piece in pieces]
     buckets, holders = np.unique(np.concatenate(times), return_counts=True)
     is_shared = holders > 1
-    stretches = 1 + _rows(pieces) // _UNSUMMED_ROWS
+    stretches = 1 + sum(map(len, pieces)) // _UNSUMMED_ROWS
     # The shared buckets are dealt evenly into stretches from 1 on. The others make up stretch 0.
     stretch_of_bucket = 1 + is_shared.cumsum() * stretches // (is_shared.sum() + 1)
     stretch_of_bucket[~is_shared] = 0
