@@ -11,6 +11,7 @@ from monitor.config.joins import Kind
 from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
+from monitor.counting.fields import with_aliases
 from monitor.counting.joining import halves
 from monitor.counting.model_reader import ModelReader, Screened
 from monitor.counting.parsing.values import Columns
@@ -61,17 +62,10 @@ class Intake:
         return [screened.decisions for screened in self.models]
 
     @property
-    def entries(self) -> list[Decisions]:
-        """All that the batch adds to the counts: its decisions, and what it joined."""
-        return [entry for screened in self.models for entry in screened.entries]
-
-    @property
     def examples(self) -> dict[str, str]:
         """A value that was at fault, for each reason. Show it, but never store or log it."""
-        if self.batch.kind is not Kind.DECISIONS:
-            return {}
         examples = {}
-        for screened in self.models:
+        for screened in self.models if self.batch.kind is Kind.DECISIONS else ():
             for reason in screened.rejected:
                 if example := screened.example(reason):
                     examples[reason] = example
@@ -102,7 +96,14 @@ class Counter:
         self.facets = facets
         self.state = state or CounterState(self.models)
         self._retention = retention or np.inf
-        self._readers = [ModelReader(model, facets, self.state, stream) for model in self.models]
+        self._readers: dict[Kind, dict[str, ModelReader]] = {Kind.DECISIONS: {}}
+        """By each kind of record, those of the models that take it."""
+        for model in self.models:
+            reader = ModelReader(model, facets, self.state, stream)
+            for kind in reader.fields:
+                self._readers.setdefault(kind, {})[model.name] = reader
+        self.kinds = set(self._readers)
+        self.fields = self.fields_of(Kind.DECISIONS)
         self._pairing = halves.Pairing(
             fields=self._value_names(Kind.DECISIONS),
             id_fields=self.id_names(Kind.DECISIONS),
@@ -121,9 +122,8 @@ class Counter:
 
     def expire(self, through: float, now: float) -> Intake:
         """Gives up on what should have been joined by `through`. Lone responses count now."""
-        for reader in self._readers:
-            if reader.joiner:
-                reader.joiner.waiting.expire(through)
+        for scope in self.state.waiting.keys() - {halves.SCOPE}:
+            self.state.waiting[scope].expire(through)
         limits = TimeLimits(now, now - self._retention, only=None)
         return self._read(self._pairing.expire(through), limits)
 
@@ -135,15 +135,6 @@ class Counter:
             if waiting.changed:
                 waiting.confirm(waiting.stored)
 
-    @property
-    def kinds(self) -> set[Kind]:
-        """The kinds of record that some model takes."""
-        return {kind for reader in self._readers for kind in reader.fields.kinds}
-
-    @property
-    def fields(self) -> set[str]:
-        return self.fields_of(Kind.DECISIONS)
-
     def fields_of(self, kind: Kind) -> set[str]:
         """Every name that is read, aliases included."""
         return self._value_names(kind) | self.id_names(kind)
@@ -152,25 +143,25 @@ class Counter:
         """The names that a file may lack. `require_names` checks the fields with aliases."""
         optional = self.fields_of(kind)
         for reader in self._readers_of(kind):
-            optional -= reader.fields.required(kind) - reader.model.aliases.keys()
+            optional -= reader.fields[kind].required - reader.model.aliases.keys()
         return optional
 
     def require_names(self, batch: Batch) -> None:
         """Raises InputError if a file has a field that it needs under none of its names."""
         for reader in self._readers_of(batch.kind):
-            for needed in reader.fields.required(batch.kind) & reader.model.aliases.keys():
-                names = reader.fields.with_aliases([needed])
+            for needed in reader.fields[batch.kind].required & reader.model.aliases.keys():
+                names = with_aliases(reader.model, [needed])
                 if batch.columns.keys().isdisjoint(names):
                     raise InputError(f"there is no column {' or '.join(map(repr, names))}")
 
     def outcome_values(self, model: Model) -> dict[str, list[str]]:
         """The first values read as `favorable`, `unfavorable`, `missing` and `unexpected`."""
-        outcome = self._readers[self.models.index(model)].outcomes.decision
+        outcome = self._readers[Kind.DECISIONS][model.name].outcomes.decision
         return outcome.values if outcome else {}
 
     def check_outcomes(self) -> None:
         """Raises InputError if a model's `favorable` matches nothing in all that was read."""
-        for reader in self._readers:
+        for reader in self._readers_of(Kind.DECISIONS):
             for outcome in filter(None, reader.outcomes):
                 outcome.check()
 
@@ -181,14 +172,14 @@ class Counter:
             waiting.compact(limits.now)
         return Intake(columns.batch, models, _counted_by_none(columns, models), limits.now)
 
-    def _readers_of(self, kind: Kind) -> list[ModelReader]:
-        return [reader for reader in self._readers if kind in reader.fields.kinds]
+    def _readers_of(self, kind: Kind) -> Iterable[ModelReader]:
+        return self._readers.get(kind, {}).values()
 
     def _value_names(self, kind: Kind) -> set[str]:
-        return {name for one in self._readers_of(kind) for name in one.fields.value_names(kind)}
+        return {name for one in self._readers_of(kind) for name in one.fields[kind].values}
 
     def id_names(self, kind: Kind) -> set[str]:
-        return {name for one in self._readers_of(kind) for name in one.fields.id_names(kind)}
+        return {name for one in self._readers_of(kind) for name in one.fields[kind].ids}
 
 
 def _counted_by_none(columns: Columns, models: list[Screened]) -> dict[int, str]:

@@ -28,6 +28,8 @@ class EntryBuilder:
 
     def build(self, facts: Facts, rows: Codes, facets: Collection[Facet]) -> list[Decisions]:
         """The first entry is the decisions themselves. The others have another time or weight."""
+        if self._model.outcome and self._model.outcome.favorable_count:
+            facts, rows = _split_by_outcome(facts), np.repeat(rows, 2)
         wanted = [facet for facet in self._names.facets if facet in facets]
         weight = None
         if WEIGHT in facts.columns:
@@ -174,3 +176,12 @@ class EntryBuilder:
             if rated.any():
                 raters = facts.categories(names.rater).take(rated)
                 yield as_sums(reviewed.take(rated), x[rated], y[rated], raters)
+
+
+def _split_by_outcome(counted: Facts) -> Facts:
+    """Makes two rows of each in a table of counts: its favourable decisions, and the rest."""
+    favorable, total = counted.numbers(IS_FAVORABLE), counted.numbers(WEIGHT)
+    split = counted.take(np.repeat(np.arange(counted.size), 2))
+    split.columns[IS_FAVORABLE] = np.tile([1.0, 0.0], counted.size)
+    split.columns[WEIGHT] = np.column_stack([favorable, total - favorable]).ravel()
+    return split

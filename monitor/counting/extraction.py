@@ -10,7 +10,7 @@ from monitor.config.model import Attribute, Model
 from monitor.config.outcomes import DecisionOutcome
 from monitor.counting.bins import LARGEST
 from monitor.counting.counts import UNKNOWN, Facet
-from monitor.counting.facts import FactColumns, FactNames, Facts
+from monitor.counting.facts import TIME, WEIGHT, FactColumns, FactNames, Facts
 from monitor.counting.outcomes import FAVORABLE, OutcomeReader, OutcomeReaders
 from monitor.counting.parsing.numbers import is_numeric
 from monitor.counting.parsing.values import (
@@ -47,30 +47,27 @@ class Extractor:
         self._missing = NoAnswers.with_marks(model.missing)
         self._declared = {one.field: set(map(group_key, one.declared)) for one in model.attributes}
 
-    def read(self, columns: Columns, rows: Codes, seen: Sightings) -> Facts:
-        """All facts but the time, the outcome and the weight, which screening has read."""
+    def read(
+        self, columns: Columns, rows: Codes, checked: Facts, now: float, shadow: bool = False
+    ) -> Facts:
+        """Adds the other facts to those that screening has read: time, outcome and weight."""
         kind, selection, size = columns.batch.kind, columns.selection(rows), len(rows)
+        # A joined record lacks its decision's time.
+        times = checked.numbers(TIME) if TIME in checked.columns else np.full(size, now)
+        seen = Sightings(times, checked.numbers(WEIGHT) if WEIGHT in checked.columns else None)
         facts: FactColumns = {}
-        kinds = [kind]
-        if kind is Kind.DECISIONS:
-            kinds += [Kind.GROUPS, *self._names.inline_kinds]
-        if Kind.GROUPS in kinds:
+        inline = self._names.inline_kinds if kind is Kind.DECISIONS and not shadow else []
+        if kind in (Kind.DECISIONS, Kind.GROUPS):
             facts |= self._groups(columns, selection, seen)
-        if Kind.DECISIONS in kinds:
-            facts |= self._decisions(columns, selection, seen, Facet.VERSION)
-        if Kind.REVIEWS in kinds:
+        if kind is Kind.DECISIONS:
+            versions = Facet.SHADOW if shadow else Facet.VERSION
+            facts |= self._decisions(columns, selection, seen, versions)
+        if Kind.REVIEWS in (kind, *inline):
             facts |= self._reviews(columns, selection, seen)
-        if Kind.OUTCOMES in kinds and self._outcomes.truth:
+        if Kind.OUTCOMES in (kind, *inline) and self._outcomes.truth:
             facts[self._names.truth] = _zero_or_one(self._outcomes.truth, columns, selection)
             facts[self._names.outcome_time] = np.zeros(size)
-        return Facts(size, facts)
-
-    def read_shadow(self, columns: Columns, rows: Codes, seen: Sightings) -> Facts:
-        """Shadow records are counted only by version."""
-        facts = self._groups(columns, rows, seen) | self._decisions(
-            columns, rows, seen, Facet.SHADOW
-        )
-        return Facts(len(rows), facts)
+        return Facts(size, facts | checked.columns)
 
     def _groups(self, columns: Columns, rows: Selection, seen: Sightings) -> FactColumns:
         facts: FactColumns = {}
@@ -93,7 +90,7 @@ class Extractor:
         self, columns: Columns, rows: Selection, seen: Sightings, versions: Facet
     ) -> FactColumns:
         model, facets = self._model, self._names.facets
-        if versions is Facet.SHADOW:
+        if versions is Facet.SHADOW:  # such records are counted only by version
             own = self._names.shadow_facets
             facets = {one: facets[one] for facet in own for one in (facet, facet.inner or facet)}
         # Combinations are formed only when they are counted. These blank facts say which ones the

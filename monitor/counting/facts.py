@@ -105,6 +105,11 @@ class FactNames:
         strata = model.strata if Facet.STRATUM in self.facets else ()
         self.strata = {field: f"stratum {field}" for field in strata}
         self.outcome_time = f"time of {self.facets.get(Facet.TRUTH_DUE)}"
+        self.times = {
+            Kind.DECISIONS: TIME,
+            Kind.REVIEWS: REVIEW_TIME,
+            Kind.OUTCOMES: self.outcome_time,
+        }
         self.truth = f"truth#{facet_meaning(model, Facet.TRUTH)}"
         self.verdict = f"review#{facet_meaning(model, Facet.REVIEW)}"
         self.model_rating = f"model's {self.facets.get(Facet.RATING)}"

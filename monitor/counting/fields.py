@@ -1,6 +1,7 @@
 """Which fields a model reads from each kind of record, so that a source decodes no others."""
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from monitor.config.joins import DatedJoin, Kind
 from monitor.config.model import Fields, Model
@@ -8,89 +9,60 @@ from monitor.counting.counts import Facet
 from monitor.counting.facts import FactNames
 
 
-class ModelFields:
-    def __init__(self, model: Model, names: FactNames, trait_fields: Iterable[str]) -> None:
-        """`trait_fields` tell repeats apart. The settings may no longer name them all."""
-        self._model = model
-        self._names = names
-        self._trait_fields = set(trait_fields)
-        self._joins = model.joins.by_kind
-        self.kinds = [Kind.DECISIONS, *self._joins]
-        self.dating: dict[Kind, Fields | DatedJoin] = {Kind.DECISIONS: model.fields}
-        """By each kind of record that has a time, the settings that say where it is."""
-        for kind, join in self._joins.items():
-            if isinstance(join, DatedJoin):
-                self.dating[kind] = join
+class RecordFields(NamedTuple):
+    """What one model reads from one kind of record."""
 
-    def with_aliases(self, fields: Iterable[str]) -> list[str]:
-        """Each field, followed by its other names."""
-        return [name for field in fields for name in (field, *self._model.aliases.get(field, ()))]
+    ids: list[str]
+    """The id's field and its aliases. There are none for a model without ids."""
+    values: list[str]
+    """Every other field that is read, and its aliases."""
+    of_facts: set[str]
+    required: set[str]
+    """The fields that a file must have, each under one of its names."""
+    match: Mapping[str, tuple[str, ...]]
+    """The values that make a record the model's."""
+    may_lack_match: bool
+    """A joined record is the model's unless it contradicts the model's own `match`."""
+    dating: Fields | DatedJoin | None
+    """The settings that say where its time is."""
 
-    def id_names(self, kind: Kind) -> list[str]:
-        """The id's field and its aliases. There are none for a model without ids."""
-        return self.with_aliases(self._id_field(kind))
 
-    def value_names(self, kind: Kind) -> list[str]:
-        """Every other field that is read, and its aliases."""
-        fields = self._counted(kind)
-        if kind is Kind.DECISIONS:
-            fields |= self._trait_fields
-        return self.with_aliases(fields)
+def record_fields(
+    model: Model, names: FactNames, kind: Kind, trait_fields: Iterable[str]
+) -> RecordFields:
+    """`trait_fields` tell repeated decisions apart. The settings may no longer name them all."""
+    join = model.joins.by_kind.get(kind)
+    may_lack_match = join is not None and join.match is None
+    match = model.match if join is None or join.match is None else join.match
+    dating = model.fields if join is None else join if isinstance(join, DatedJoin) else None
+    id_field = list(filter(None, [(join and join.id) or model.fields.id]))
+    of_facts = _of_facts(model, names, kind)
+    counted = {*of_facts, *match, *(dating.time if dating else ())}
+    optional = set(match) if may_lack_match else set()
+    if kind in (Kind.DECISIONS, Kind.GROUPS):
+        optional |= {one.field for one in model.attributes if one.probabilities}
+        if model.joins.groups:
+            optional |= _of_facts(model, names, Kind.GROUPS)
+    return RecordFields(
+        ids=with_aliases(model, id_field),
+        values=with_aliases(model, counted if join else counted.union(trait_fields)),
+        of_facts=of_facts,
+        required=counted.union(id_field) - optional,
+        match=match,
+        may_lack_match=may_lack_match,
+        dating=dating,
+    )
 
-    def required(self, kind: Kind) -> set[str]:
-        """The fields that a file of this kind must have, each under one of its names."""
-        model = self._model
-        optional = set(model.match) if self.may_lack_match(kind) else set()
-        if kind in (Kind.DECISIONS, Kind.GROUPS):
-            optional |= {one.field for one in model.attributes if one.probabilities}
-            if model.joins.groups:
-                optional |= self.of_groups()
-        return (self._counted(kind) | set(self._id_field(kind))) - optional
 
-    def match(self, kind: Kind) -> Mapping[str, tuple[str, ...]]:
-        """The values that make a record of this kind the model's."""
-        stated = self._joins[kind].match if kind in self._joins else None
-        return self._model.match if stated is None else stated
+def with_aliases(model: Model, fields: Iterable[str]) -> list[str]:
+    """Each field, followed by its other names."""
+    return [name for field in fields for name in (field, *model.aliases.get(field, ()))]
 
-    def may_lack_match(self, kind: Kind) -> bool:
-        """A joined record is the model's unless it contradicts the model's own `match`."""
-        return kind in self._joins and self._joins[kind].match is None
 
-    def of_groups(self) -> set[str]:
-        """The fields of the attributes, their probabilities and the strata."""
-        fields = set(self._names.strata)
-        for attribute in self._model.attributes:
-            fields |= {attribute.field, *attribute.probabilities.values()}
-        return fields
-
-    def _id_field(self, kind: Kind) -> list[str]:
-        stated = self._joins[kind].id if kind in self._joins else None
-        field = stated or self._model.fields.id
-        return [field] if field else []
-
-    def _counted(self, kind: Kind) -> set[str]:
-        fields = self._of_facts(kind) | set(self.match(kind))
-        if kind in self.dating:
-            fields.update(self.dating[kind].time)
-        return fields
-
-    def _of_facts(self, kind: Kind) -> set[str]:
-        model, review = self._model, self._model.review
-        fields: list[str | None] = []
-        if kind is Kind.DECISIONS:
-            fields += self._of_decisions()
-        elif kind is Kind.GROUPS:
-            fields += self.of_groups()
-        elif kind is Kind.REVIEWS and review:
-            fields += [review.verdict.field if review.verdict else None]
-            fields += [review.rating, review.reviewer]
-        elif kind is Kind.OUTCOMES and model.truth:
-            fields += [model.truth.field]
-        return set(filter(None, fields))
-
-    def _of_decisions(self) -> list[str | None]:
-        model = self._model
-        fields: list[str | None] = [*self.of_groups(), *model.shadow, model.fields.count]
+def _of_facts(model: Model, names: FactNames, kind: Kind) -> set[str]:
+    fields: list[str | None] = []
+    if kind is Kind.DECISIONS:
+        fields += [*model.shadow, model.fields.count]
         if model.outcome:
             fields += [model.outcome.field, model.outcome.unfavorable_count]
         stated = {
@@ -99,9 +71,15 @@ class ModelFields:
             Facet.SCORE: model.score_field,
             Facet.RATING: model.model_rating_field,
         }
-        fields += [
-            stated.get(facet, facet.field) for facet in self._names.facets if not facet.inner
-        ]
-        for kind in self._names.inline_kinds:
-            fields += self._of_facts(kind)
-        return fields
+        fields += [stated.get(facet, facet.field) for facet in names.facets if not facet.inner]
+        for inline in (Kind.GROUPS, *names.inline_kinds):
+            fields += _of_facts(model, names, inline)
+    elif kind is Kind.GROUPS:
+        fields += names.strata
+        for attribute in model.attributes:
+            fields += [attribute.field, *attribute.probabilities.values()]
+    elif kind is Kind.REVIEWS and (review := model.review):
+        fields += [review.verdict.field if review.verdict else None, review.rating, review.reviewer]
+    elif kind is Kind.OUTCOMES and model.truth:
+        fields += [model.truth.field]
+    return set(filter(None, fields))

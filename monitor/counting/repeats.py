@@ -8,7 +8,6 @@ the way in which they are made must never change.
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.config.durations import HOUR
 from monitor.config.joins import Kind
@@ -26,7 +25,7 @@ from monitor.counting.ids import (
 from monitor.counting.ledger import Trait
 from monitor.counting.parsing.values import MISSING, Columns, key_of, version_key
 from monitor.counting.reasons import ALREADY_STREAMED, DUPLICATE
-from monitor.counting.screening import Screen
+from monitor.counting.screening import Screened
 from monitor.counting.state import CounterState
 from monitor.sources.batch import Batch, EarlierQuery
 from monitor.stats.arrays import Bools, Floats
@@ -56,19 +55,14 @@ class RepeatFinder:
         self._same_records: set[tuple[str | None, str]] = set()
         """The pairs of queries whose rows have shown that they read the same records."""
 
-    def reject_joined(self, screen: Screen, ids: Hashes) -> None:
+    def reject_joined(self, screen: Screened, ids: Hashes) -> None:
         screen.reject("missing_id", ids == NO_ID)
         # A joined record has no time to be looked up by, and does no harm if it comes twice.
         timeless = np.zeros(len(ids), np.int32)
-        self._reject_known(screen, screen.sound, ids, timeless, recent_only=self._stream)
+        self._reject_known(screen, screen.sound, ids, timeless)
 
     def reject_decisions(
-        self,
-        screen: Screen,
-        ids: Hashes,
-        times: Floats,
-        favorable: Floats,
-        is_shadow: NDArray[np.bool_],
+        self, screen: Screened, ids: Hashes, favorable: Floats, is_shadow: Bools
     ) -> None:
         """Rejects the decisions whose fingerprint is known, or stands earlier in the batch.
 
@@ -78,7 +72,9 @@ class RepeatFinder:
         batch, seen = screen.columns.batch, self._state.ids
         if not (self._model.fields.id or batch.table) or not screen.sound.any():
             return
-        times = np.where(screen.sound, times, times[screen.sound.argmax()])  # none is NaN now
+        times = screen.times
+        if screen.rejected:
+            times = np.where(screen.sound, times, times[screen.sound.argmax()])  # none is NaN now
         minutes = minutes_of(times)
         # A shadow's record is another decision, even where it agrees with the live one.
         facts = (favorable + 0.5 * is_shadow).view(np.uint64) + self._summed_traits(screen, times)
@@ -97,7 +93,7 @@ class RepeatFinder:
             hashes[rows] = mixed(hashes[rows] ^ self._salt, numbers)
             loaded_elsewhere[rows] = self._in_other_tables(batch, facts[rows], times[rows], numbers)
         self._reject_without_fingerprints(screen, minutes)
-        self._reject_known(screen, screen.sound & has_id, hashes, minutes, recent_only=False)
+        self._reject_known(screen, screen.sound & has_id, hashes, minutes)
         # These keep their new fingerprints, by which the next query knows this one.
         screen.reject(DUPLICATE, loaded_elsewhere)
 
@@ -130,7 +126,7 @@ class RepeatFinder:
             held |= held_by(table, numbers)
         return held
 
-    def _summed_traits(self, screen: Screen, times: Floats) -> Hashes:
+    def _summed_traits(self, screen: Screened, times: Floats) -> Hashes:
         total = np.zeros(len(times), np.uint64)
         for field, trait in self.traits:
             read = partial(_trait_as_numbers, screen.columns, field, trait)
@@ -139,7 +135,7 @@ class RepeatFinder:
             total += numbers * (times >= trait.since) if trait.since else numbers
         return total
 
-    def _reject_without_fingerprints(self, screen: Screen, minutes: Minutes) -> None:
+    def _reject_without_fingerprints(self, screen: Screened, minutes: Minutes) -> None:
         """Covers the times of which the store has only the ids (`sealed`), or not even those."""
         seen, id_field = self._state.ids, self._model.fields.id
         sealed = seen.spans.get((self._scope, "sealed"))
@@ -152,14 +148,10 @@ class RepeatFinder:
             screen.reject(ALREADY_STREAMED, within(minutes, forgotten))
 
     def _reject_known(
-        self,
-        screen: Screen,
-        candidates: NDArray[np.bool_],
-        hashes: Hashes,
-        minutes: Minutes,
-        recent_only: bool,
+        self, screen: Screened, candidates: Bools, hashes: Hashes, minutes: Minutes
     ) -> None:
-        scope = f"{self._ledger}/{screen.columns.batch.kind}"
+        kind = screen.columns.batch.kind
+        scope, recent_only = f"{self._ledger}/{kind}", self._stream and kind is not Kind.DECISIONS
         rows = slice(None) if candidates.all() else candidates
         fingerprints = Fingerprints(scope, hashes[rows] ^ salt_of(scope), minutes[rows])
         repeated = np.zeros(len(hashes), bool)

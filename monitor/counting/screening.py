@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from monitor.config.durations import DAY, YEAR
 from monitor.config.joins import Kind
 from monitor.config.model import Model
-from monitor.counting.facts import IS_FAVORABLE, REVIEW_TIME, TIME, WEIGHT, FactColumns, Facts
-from monitor.counting.fields import ModelFields
+from monitor.counting.decisions import Decisions
+from monitor.counting.facts import IS_FAVORABLE, WEIGHT, FactColumns
+from monitor.counting.fields import RecordFields
 from monitor.counting.ids import MinuteRanges, minutes_of, within
-from monitor.counting.outcomes import ABSENT, FAVORABLE, UNEXPECTED, OutcomeReaders
-from monitor.counting.parsing.values import Columns
+from monitor.counting.outcomes import ABSENT, FAVORABLE, UNEXPECTED, OutcomeReader, OutcomeReaders
+from monitor.counting.parsing.values import Columns, as_text
 from monitor.counting.ratings import read_ratings
 from monitor.counting.reasons import ALREADY_LOADED
 from monitor.counting.shares import read_probabilities
@@ -38,129 +39,132 @@ class TimeLimits(NamedTuple):
     """If given, all other records have been loaded before."""
 
 
-class Screen:
-    """One model's records in a batch, and which of them are still sound.
+class Screened:
+    """One model's records in a batch: which are still sound, and by reason those that are not.
 
-    Every array that is passed along with a screen has an entry for each of its `rows`.
+    Every array that is passed along with it has an entry for each of its `rows`.
     """
 
-    def __init__(self, columns: Columns, rows: Codes) -> None:
+    def __init__(self, model: Model, columns: Columns, rows: Codes, batch_time: Floats) -> None:
+        self.model = model
         self.columns = columns
+        """The batch as this model reads it, with its aliases followed."""
+        self.batch_time = batch_time
+        """The time of every row in the batch, as this model reads it."""
         self.rows = rows
         self.selection = columns.selection(rows)
+        self.times = batch_time[self.selection]
         self.sound = np.ones(len(rows), bool)
         self.rejected: dict[str, Codes] = {}
+        self.entries: list[Decisions] = []
+        """All that is to be counted. In a batch of decisions, the first is the live decisions."""
+
+    @property
+    def accepted(self) -> Codes:
+        return self.rows[self.sound] if self.rejected else self.rows
+
+    @property
+    def decisions(self) -> Decisions:
+        return self.entries[0]
 
     def reject(self, reason: str, faulty: NDArray[np.bool_]) -> None:
         faulty = faulty & self.sound
-        if faulty.any():
+        if np.count_nonzero(faulty):
             earlier = self.rejected.get(reason, self.rows[:0])
             self.rejected[reason] = np.concatenate([earlier, self.rows[faulty]])
             self.sound = self.sound & ~faulty
 
+    def example(self, reason: str) -> str | None:
+        """An outcome or a time that was rejected for this reason."""
+        fields: tuple[str, ...] = ()
+        if reason in ("bad_time", "future_time", "too_old"):
+            fields = self.model.fields.time
+        elif reason in ("missing_outcome", "unexpected_outcome") and self.model.outcome:
+            fields = (self.model.outcome.field,)
+        rows = self.rejected[reason][:100]
+        cells = [as_text(self.columns.raw(name).take(rows)).to_pylist() for name in fields]
+        texts = (" ".join(filter(None, row)).strip()[:80] for row in zip(*cells, strict=True))
+        return next(filter(None, texts), None)
 
-class RecordChecks:
-    """What one model demands of each kind of record."""
 
-    def __init__(
-        self, model: Model, fields: ModelFields, outcomes: OutcomeReaders, outcome_time: str
-    ) -> None:
-        self._model = model
-        self._fields = fields
-        self._outcomes = outcomes
-        self._time_facts = {
-            Kind.DECISIONS: TIME,
-            Kind.REVIEWS: REVIEW_TIME,
-            Kind.OUTCOMES: outcome_time,
-        }
+def check_records(
+    screen: Screened, fields: RecordFields, outcomes: OutcomeReaders, limits: TimeLimits
+) -> FactColumns:
+    """Rejects the faulty records. Returns what it read on the way: the outcome and the weight."""
+    batch = screen.columns.batch
+    facts: FactColumns = {}
+    if batch.kind is Kind.DECISIONS:
+        facts = _check_decisions(screen, outcomes.decision)
+        _check_probabilities(screen)
+    elif batch.kind is Kind.GROUPS:
+        absent = [screen.columns.raw(field).is_null() for field in fields.of_facts]
+        screen.reject("missing_groups", np.all(absent, axis=0)[screen.selection])
+        _check_probabilities(screen)
+    elif batch.kind is Kind.REVIEWS:
+        _check_reviews(screen, outcomes.verdict)
+    elif outcomes.truth:
+        _check_outcomes(screen, outcomes.truth)
+    if fields.dating and (fields.dating.time or batch.arrived is not None):
+        screen.reject("bad_time", ~(screen.times >= EARLIEST))  # NaN too
+        screen.reject("future_time", screen.times > limits.now + MAX_AHEAD)
+        screen.reject("too_old", screen.times < limits.retained_since)
+    return facts
 
-    def apply(self, screen: Screen, times: Floats, limits: TimeLimits) -> Facts:
-        """Rejects the faulty records. Returns what it read on the way: time, outcome and weight."""
-        batch = screen.columns.batch
-        facts: FactColumns = {}
-        if batch.kind is Kind.DECISIONS:
-            facts = self._check_decisions(screen)
-            self._check_probabilities(screen)
-        elif batch.kind is Kind.GROUPS:
-            self._check_groups(screen)
-            self._check_probabilities(screen)
-        elif batch.kind is Kind.REVIEWS:
-            self._check_reviews(screen)
-        elif self._outcomes.truth:
-            _check_outcomes(screen, self._outcomes.truth.read(screen.columns, screen.selection))
-        dating = self._fields.dating.get(batch.kind)
-        if dating:
-            if dating.time or batch.arrived is not None:
-                _check_times(screen, times, limits)
-            facts[self._time_facts[batch.kind]] = times
-        return Facts(len(screen.rows), facts)
 
-    def _check_decisions(self, screen: Screen) -> FactColumns:
-        """In a table of counts, IS_FAVORABLE is the number of a row's favourable decisions."""
-        columns, rows, outcome = screen.columns, screen.selection, self._model.outcome
-        favorable = np.zeros(len(screen.rows))
-        weight = None
-        if self._model.fields.count:
-            weight = columns.numbers(self._model.fields.count)[rows]
-        if outcome and outcome.favorable_count:
-            favorable = columns.numbers(outcome.favorable_count)[rows]
-            if weight is None:
-                weight = favorable + columns.numbers(str(outcome.unfavorable_count))[rows]
-            _check_counts(screen, favorable)
-            _check_counts(screen, weight - favorable)
-        elif self._outcomes.decision:
-            kinds = self._outcomes.decision.read(columns, rows)
-            _check_outcomes(screen, kinds)
-            favorable = (kinds == FAVORABLE).astype(np.float64)
+def _check_decisions(screen: Screened, reader: OutcomeReader | None) -> FactColumns:
+    """In a table of counts, IS_FAVORABLE is the number of a row's favourable decisions."""
+    columns, rows, outcome = screen.columns, screen.selection, screen.model.outcome
+    favorable = np.zeros(len(screen.rows))
+    weight = None
+    if screen.model.fields.count:
+        weight = columns.numbers(screen.model.fields.count)[rows]
+    if outcome and outcome.favorable_count:
+        favorable = columns.numbers(outcome.favorable_count)[rows]
         if weight is None:
-            return {IS_FAVORABLE: favorable}
-        _check_counts(screen, weight)
-        return {IS_FAVORABLE: favorable, WEIGHT: weight}
-
-    def _check_groups(self, screen: Screen) -> None:
-        names_none = np.ones(len(screen.rows), bool)
-        for field in self._fields.of_groups():
-            is_null = screen.columns.raw(field).is_null().to_numpy(zero_copy_only=False)
-            names_none &= is_null[screen.selection]
-        screen.reject("missing_groups", names_none)
-
-    def _check_probabilities(self, screen: Screen) -> None:
-        for attribute in self._model.attributes:
-            if attribute.probabilities:
-                _, wrong = read_probabilities(attribute, screen.columns)
-                screen.reject("bad_probabilities", wrong[screen.selection])
-
-    def _check_reviews(self, screen: Screen) -> None:
-        review = self._model.review
-        verdicts = np.full(len(screen.rows), ABSENT, np.int8)
-        if self._outcomes.verdict:
-            verdicts = self._outcomes.verdict.read(screen.columns, screen.selection)
-        says_nothing = verdicts == ABSENT
-        if review and review.rating:
-            says_nothing &= np.isnan(read_ratings(screen.columns, review.rating)[screen.selection])
-        screen.reject("missing_review", says_nothing)
-        screen.reject("unexpected_outcome", verdicts == UNEXPECTED)
+            weight = favorable + columns.numbers(str(outcome.unfavorable_count))[rows]
+        _check_counts(screen, favorable)
+        _check_counts(screen, weight - favorable)
+    elif reader:
+        favorable = (_check_outcomes(screen, reader) == FAVORABLE).astype(np.float64)
+    if weight is None:
+        return {IS_FAVORABLE: favorable}
+    _check_counts(screen, weight)
+    return {IS_FAVORABLE: favorable, WEIGHT: weight}
 
 
-def _check_outcomes(screen: Screen, kinds: NDArray[np.int8]) -> None:
+def _check_probabilities(screen: Screened) -> None:
+    for attribute in screen.model.attributes:
+        if attribute.probabilities:
+            _, wrong = read_probabilities(attribute, screen.columns)
+            screen.reject("bad_probabilities", wrong[screen.selection])
+
+
+def _check_reviews(screen: Screened, reader: OutcomeReader | None) -> None:
+    verdicts = np.full(len(screen.rows), ABSENT, np.int8)
+    if reader:
+        verdicts = reader.read(screen.columns, screen.selection)
+    says_nothing = verdicts == ABSENT
+    if (review := screen.model.review) and review.rating:
+        says_nothing &= np.isnan(read_ratings(screen.columns, review.rating)[screen.selection])
+    screen.reject("missing_review", says_nothing)
+    screen.reject("unexpected_outcome", verdicts == UNEXPECTED)
+
+
+def _check_outcomes(screen: Screened, reader: OutcomeReader) -> NDArray[np.int8]:
+    kinds = reader.read(screen.columns, screen.selection)
     screen.reject("missing_outcome", kinds == ABSENT)
     screen.reject("unexpected_outcome", kinds == UNEXPECTED)
+    return kinds
 
 
-def _check_times(screen: Screen, times: Floats, limits: TimeLimits) -> None:
-    screen.reject("bad_time", ~(times >= EARLIEST))  # NaN too
-    screen.reject("future_time", times > limits.now + MAX_AHEAD)
-    screen.reject("too_old", times < limits.retained_since)
-
-
-def reject_undeleted(screen: Screen, times: Floats, deleted: MinuteRanges) -> None:
+def reject_undeleted(screen: Screened, deleted: MinuteRanges) -> None:
     """A joined record's own time says nothing of its decision's, so any deletion lets it in."""
-    again = np.full(len(times), bool(deleted))
+    again = np.full(len(screen.rows), bool(deleted))
     if deleted and screen.columns.batch.kind is Kind.DECISIONS:
-        again = within(minutes_of(np.where(screen.sound, times, 0)), deleted)
+        again = within(minutes_of(np.where(screen.sound, screen.times, 0)), deleted)
     screen.reject(ALREADY_LOADED, ~again)
 
 
-def _check_counts(screen: Screen, counts: Floats) -> None:
+def _check_counts(screen: Screened, counts: Floats) -> None:
     is_whole = np.floor(counts) == counts
     screen.reject("bad_count", ~((counts >= 0) & (counts <= MAX_COUNT) & is_whole))

@@ -99,7 +99,7 @@ class Memberships:
                 cell = (bucket * shape[1] + level) * shape[2] + profile
                 by_cell = [np.bincount(cell, term) for term in terms]
                 occupied = np.flatnonzero(by_cell[0])
-                terms = [column[occupied] for column in by_cell]
+                terms = [column[occupied].astype(np.float64) for column in by_cell]
                 bucket, level, profile = np.unravel_index(occupied, shape)
             group, share = group.take(profile, axis=1), share.take(profile, axis=1)
             favorable = favorable[profile]

@@ -50,8 +50,9 @@ class Totals:
     def add(self, intake: Intake) -> None:
         if intake.batch.kind is Kind.DECISIONS:
             self._rows += intake.rows
-        for entry in intake.entries:
-            self.add_decisions(entry)
+        for screened in intake.models:
+            for entry in screened.entries:
+                self.add_decisions(entry)
         facets = self._counter.facets
         for records in (*rejections(intake, self._counter.models), *delays(intake)):
             if facets is None or not records.levels.keys().isdisjoint(facets):

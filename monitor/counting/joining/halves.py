@@ -1,7 +1,7 @@
 """Pairs the requests of an inference log with their responses, before any model reads them."""
 
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -28,24 +28,18 @@ def status(figures: Mapping[str, int]) -> list[JoinStatus]:
     return [JoinStatus.of("", "requests", _REQUEST, figures)] if figures else []
 
 
+@dataclass(frozen=True)
 class Pairing:
     """A half waits with the text of the fields that the models read, and its ids hashed."""
 
-    def __init__(
-        self,
-        fields: Collection[str],
-        id_fields: Collection[str],
-        waiting: Waiting,
-        hasher: IdHasher,
-    ) -> None:
-        self.waiting = waiting
-        self._hasher = hasher
-        self._fields = fields
-        self._id_fields = id_fields
+    fields: Collection[str]
+    id_fields: Collection[str]
+    waiting: Waiting
+    hasher: IdHasher
 
     def pair(self, batch: Batch, halves: Halves, seen: SeenIds, now: float) -> Columns:
         """The batch with each whole record in the row that completed it, and the rest skipped."""
-        keys = self._hasher.hash(halves.key)
+        keys = self.hasher.hash(halves.key)
         unreadable = dict.fromkeys(np.flatnonzero(keys == NO_ID).tolist(), "missing_id")
         unreadable |= batch.unreadable
         readable = np.delete(np.arange(batch.size), list(unreadable))
@@ -85,10 +79,10 @@ class Pairing:
         if batch.arrived is not None:
             columns[_ARRIVED] = pa.array(batch.arrived, pa.float64())
         for field, column in batch.columns.items():
-            if field in self._id_fields:
-                ids = self._hasher.hash(column)
+            if field in self.id_fields:
+                ids = self.hasher.hash(column)
                 columns[ID + field] = pa.array(ids, mask=ids == NO_ID)
-            if field in self._fields:
+            if field in self.fields:
                 columns[_FIELD + field] = column.cast(pa.string())
         return pa.table(columns)
 

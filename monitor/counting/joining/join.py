@@ -6,11 +6,9 @@ soon as nothing more can come for it.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from monitor.config.durations import WEEK
 from monitor.config.joins import Kind
@@ -23,16 +21,11 @@ from monitor.counting.ids import NO_ID, Hashes
 from monitor.counting.joining.status import BIT, DECISION
 from monitor.counting.joining.waiting import Parts, Waiting
 from monitor.counting.parsing.values import Categories
-from monitor.stats.arrays import Codes
+from monitor.counting.reasons import DUPLICATE
+from monitor.counting.screening import Screened, TimeLimits
+from monitor.stats.arrays import Bools
 
 _GROUPS = BIT[Kind.GROUPS]
-
-
-class Joined(NamedTuple):
-    entries: list[Decisions]
-    """For a batch of decisions, the first is those decisions."""
-    repeated: NDArray[np.bool_]
-    """The records whose like was already waiting."""
 
 
 class Joiner:
@@ -43,16 +36,22 @@ class Joiner:
         self._complete = DECISION + sum(self._bits)
         self._names = names
         self._entries = entries
-        self.waiting = waiting
+        self._waiting = waiting
 
-    def take(self, kind: Kind, hashes: Hashes, facts: Facts, rows: Codes, now: float) -> Joined:
-        """Joins records of one kind with what waits for them, and lets the incomplete ones wait.
+    def take(
+        self, screen: Screened, live: Bools, hashes: Hashes, facts: Facts, limits: TimeLimits
+    ) -> list[Decisions]:
+        """Joins the `live` records with what waits for them, and lets the incomplete ones wait.
 
-        Only decisions may share a hash. The last of them is the one that waits.
+        Only decisions may share a hash. The last of them is the one that waits. For a batch of
+        decisions, the first entry is those decisions.
         """
+        kind, rows = screen.columns.batch.kind, screen.rows[live]
         if kind is Kind.DECISIONS:
             hashes = np.where(pd.Index(hashes).duplicated(keep="last"), NO_ID, hashes)
         had, before, repeated = self._claim(kind, hashes, facts)
+        if repeated.any():
+            screen.reject(DUPLICATE, np.isin(screen.rows, rows[repeated]))
         fresh = ~repeated
         had, hashes, rows = had[fresh], hashes[fresh], rows[fresh]
         before, facts = before.filter(fresh), facts.filter(fresh)
@@ -62,34 +61,34 @@ class Joiner:
         after = before | facts
         if kind is Kind.DECISIONS:
             for bit in self._bits:
-                self.waiting.note("matched", bit, int(np.count_nonzero(had & bit)))
+                self._waiting.note("matched", bit, int(np.count_nonzero(had & bit)))
             if _GROUPS in self._bits:
                 after |= self._filled_in(facts, before, decided)
                 known = [~facts.categories(name).equals(UNKNOWN) for name in self._names.joinable]
                 parts[np.all(known, axis=0)] |= _GROUPS
         else:
-            self.waiting.note("matched", BIT[kind], int(np.count_nonzero(decided)))
+            self._waiting.note("matched", BIT[kind], int(np.count_nonzero(decided)))
             if kind is Kind.GROUPS:
                 after |= self._filled_in(before, facts, decided)
-        self._hold(parts, hashes, after, now)
+        self._hold(parts, hashes, after, limits.now)
 
         if kind is not Kind.DECISIONS and not decided.any():
-            return Joined([], repeated)
+            return []
         facets = JOINED_FACETS.get(kind, self._names.live_facets)
         entries = self._entries.build(after.filter(decided), rows[decided], facets)
         if kind is Kind.GROUPS:
             as_counted = self._entries.build(before.filter(decided), rows[decided], facets)
             entries += map(_undone, as_counted)
-        return Joined(entries, repeated)
+        if kind is not Kind.DECISIONS and np.isfinite(limits.retained_since):
+            entries = [entry.take(entry.time >= limits.retained_since) for entry in entries]
+        return entries
 
-    def _claim(
-        self, kind: Kind, hashes: Hashes, facts: Facts
-    ) -> tuple[Parts, Facts, NDArray[np.bool_]]:
+    def _claim(self, kind: Kind, hashes: Hashes, facts: Facts) -> tuple[Parts, Facts, Bools]:
         """Takes out what waits under these ids: its parts and its facts. Also marks the repeats.
 
         A record is a repeat if its like is waiting already, and that one stays.
         """
-        found = self.waiting.find(hashes)
+        found = self._waiting.find(hashes)
         had = found.parts
         before = Facts.from_arrow(found.table, len(hashes), self._names.all)
         repeated = had & BIT[kind] != 0
@@ -97,14 +96,14 @@ class Joiner:
             # Another decision under the id of one that waits takes its place.
             replaces = repeated & ~_is_same(before, facts)
             for bits, number in enumerate(np.bincount(had[replaces]).tolist()):
-                self.waiting.note("expired", bits, number)
+                self._waiting.note("expired", bits, number)
             had = had * ~replaces
             before = before.where(~replaces)
             repeated = repeated & ~replaces
-        self.waiting.remove(found, ~repeated)
+        self._waiting.remove(found, ~repeated)
         return had, before, repeated
 
-    def _filled_in(self, inline: Facts, joined: Facts, decided: NDArray[np.bool_]) -> Facts:
+    def _filled_in(self, inline: Facts, joined: Facts, decided: Bools) -> Facts:
         """The decision's own groups and strata, and the joined ones where it has none."""
         filled = Facts(inline.size)
         for name in self._names.joinable:
@@ -125,10 +124,10 @@ class Joiner:
                 continue
             chosen = parts == bits
             nameless = chosen & (hashes == NO_ID)
-            self.waiting.note("expired", bits, int(np.count_nonzero(nameless)))
+            self._waiting.note("expired", bits, int(np.count_nonzero(nameless)))
             chosen &= ~nameless
             needed = self._names.all if missing & (DECISION | _GROUPS) else self._names.lasting
-            self.waiting.add(bits, hashes[chosen], facts.filter(chosen).to_arrow(needed), now)
+            self._waiting.add(bits, hashes[chosen], facts.filter(chosen).to_arrow(needed), now)
 
 
 def keep_of(model: Model, parts: int) -> float:
@@ -138,8 +137,8 @@ def keep_of(model: Model, parts: int) -> float:
     return max(map(model.keep, kinds), default=WEEK)
 
 
-def _is_same(waiting: Facts, new: Facts) -> NDArray[np.bool_]:
-    same: NDArray[np.bool_] = waiting.numbers(TIME) == np.floor(new.numbers(TIME))
+def _is_same(waiting: Facts, new: Facts) -> Bools:
+    same: Bools = waiting.numbers(TIME) == np.floor(new.numbers(TIME))
     same &= waiting.numbers(IS_FAVORABLE) == new.numbers(IS_FAVORABLE)
     return same
 
