@@ -67,6 +67,7 @@ def delete(
     from monitor.config.load import load_settings
     from monitor.config.periods import Period
     from monitor.export.rendering.json import rfc3339
+    from monitor.store import ledgers
     from monitor.store.deleting import delete_period
     from monitor.store.record import Entry
     from monitor.store.store import Store
@@ -74,9 +75,10 @@ def delete(
     _require_words(by, reason)
     settings = load_settings(config)
     with closing(Store(settings.store, create=False)) as store:
-        is_retired = all(known.name != model for known in settings.models)
-        if is_retired and (ledgers := store.ledgers(model)):  # it may still have counts
-            zone = ledgers[-1].definition["timezone"]
+        with store.reading() as connection:
+            counted = ledgers.of_model(connection, model)
+        if counted and all(one.name != model for one in settings.models):  # it is retired
+            zone = counted[-1].definition["timezone"]
         else:
             zone = settings.chosen(model)[0].timezone
         first, last = Period(start, end).bounds(zone)

@@ -65,10 +65,10 @@ class Memberships:
             for (name, one), codes in zip(groups.items(), by_profile, strict=True):
                 groups[name] = Categories(codes - 1, one.labels)
 
-        # These have a row for each attribute or share, and a column for each decision or profile.
         self._attributes = list(groups)
-        labels = dict.fromkeys(label for one in groups.values() for label in one.labels)
-        self._labels = list(labels) or [""]
+        # In order, so that one commit's dictionary is mostly the same as the next one's.
+        self._labels = sorted({label for one in groups.values() for label in one.labels}) or [""]
+        # These have a row for each attribute or share, and a column for each decision or profile.
         rows = [np.atleast_2d(one.under(self._labels).codes) for one in groups.values()]
         codes = np.concatenate(rows)
         self._attribute = np.array([[place] for place, own in enumerate(rows) for _ in own])

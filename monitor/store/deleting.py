@@ -60,7 +60,7 @@ def delete_period(store: Store, entry: record.Entry) -> float:
             # A joined record's id has no time. One that comes twice finds no decision to count for.
             for kind in set(Kind) - {Kind.DECISIONS}:
                 seen_ids.free(connection, f"{key}/{kind}", 0, 1)
-            joins.drop_decisions(connection, key, start, end, revision)
+            joins.drop_decisions(connection, key, start, end)
             loaded_files.free(connection, key, start, end)
             watches.outdate(connection, key)
             has_erased |= _erase_values(connection, key, values, entry.time)
@@ -228,12 +228,5 @@ def _with_parts(names: list[str]) -> set[str]:
 def _with_counts(row: dict[str, Any], counts: Counts) -> dict[str, Any]:
     """A new segment like this one, which holds other counts."""
     (piece,) = counts.combine_chunks().to_batches()
-    time = piece["time"].to_numpy()
-    kept = {name: value for name, value in row.items() if name != "id"}
-    return kept | {
-        "first_bucket": int(time.min()),
-        "last_bucket": int(time.max()),
-        "cells": len(piece),
-        "counts": segments.encode(segments.without_unused_text(piece), compress=True),
-        "hourly": None,
-    }
+    kept = {name: value for name, value in row.items() if name != "id"} | {"hourly": None}
+    return kept | segments.counts_row(segments.without_unused_text(piece), compress=True)

@@ -75,7 +75,7 @@ def put_in_force(
     for model in models:
         settings = model.model_dump(mode="json")
         old, told = before.get(model.name), effects.pop(model.name, [])
-        changed = history.changes(history.last_on_record(connection, model.name), model)
+        changed = history.changes(connection, model)
         if old is None or changed:
             told = [changed, *(told or ["The history is kept."] * bool(old))]
             if _reads_outcomes_anew(old, settings):

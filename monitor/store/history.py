@@ -1,6 +1,5 @@
 """Each model's settings over time. They stand in the record, and so in its chain."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -24,7 +23,7 @@ class InForce(NamedTuple):
 
 def of_model(connection: Connection, name: str) -> list[InForce]:
     """Oldest first, without the first tries that were loaded anew before any daemon ran."""
-    entries = [entry for entry in record.entries(connection, name) if entry.settings]
+    entries = record.with_settings(connection, name)
     found = [InForce(one.time, Model.model_validate_json(one.settings or "")) for one in entries]
     tries = next((at for at, entry in enumerate(entries) if entry.by != _BACKFILL), len(found) - 1)
     kept = [ledgers.recorded(connection, one.model) for one in found[: tries + 1]]
@@ -36,17 +35,11 @@ def at(history: Sequence[InForce], time: float) -> Model:
     return next((one.model for one in reversed(history) if one.since < time), history[0].model)
 
 
-def last_on_record(connection: Connection, name: str) -> dict[str, Any] | None:
-    written = [entry.settings for entry in record.entries(connection, name) if entry.settings]
-    return json.loads(written[-1]) if written else None
-
-
 def note_loading(connection: Connection, models: Iterable[Model], now: float) -> None:
     """Until a daemon has had a model, its history is judged by the settings that loaded it."""
     for model in models:
-        entries = [entry for entry in record.entries(connection, model.name) if entry.settings]
-        old = last_on_record(connection, model.name)
-        if all(entry.by == _BACKFILL for entry in entries) and (text := changes(old, model)):
+        authors = {entry.by for entry in record.with_settings(connection, model.name)}
+        if authors <= {_BACKFILL} and (text := changes(connection, model)):
             record.add(connection, entry_of(model, _BACKFILL, f"{_LOADED} {text}", now))
 
 
@@ -59,13 +52,13 @@ def entry_of(model: Model, by: str, text: str, now: float) -> Entry:
     return Entry(now, model.name, by, "settings", text, settings=model.model_dump_json())
 
 
-def changes(old: dict[str, Any] | None, model: Model) -> str:
-    """As a sentence, with the old values and the new. It is empty if there are none."""
-    if old is None:
+def changes(connection: Connection, model: Model) -> str:
+    """How the settings differ from the last on record, as a sentence. Empty if they do not."""
+    if not (entries := record.with_settings(connection, model.name)):
         stated = model.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
         return "; ".join(f"`{key}` is {_written(value)}" for key, value in stated.items()) + "."
     # A setting that an earlier release lacked had its default.
-    old = Model.model_validate(old).model_dump(mode="json")
+    old = Model.model_validate_json(entries[-1].settings or "").model_dump(mode="json")
     changed = "; ".join(_changes("", old, model.model_dump(mode="json")))
     return changed and f"Changed: {changed}."
 

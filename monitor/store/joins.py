@@ -52,7 +52,6 @@ departures = Table(
 _run, _departure, _scope = runs.c, departures.c, scopes.c
 _CHANGED = sa.select(_scope.scope).where(_scope.revision > sa.bindparam("since"))
 _ADD_RUN = runs.insert()
-_RECORDS = sa.select(_run.records).where(_run.id == sa.bindparam("run"))
 _UPDATE_SCOPE = scopes.update().where(_scope.scope == sa.bindparam("of_scope"))
 
 
@@ -126,51 +125,34 @@ def save(connection: Connection, waiting: Waiting, revision: int) -> Stored:
 
 def expire_others(connection: Connection, in_use: Collection[str], through: float) -> None:
     """Deletes what waits under settings that are no longer in use. The caller holds the lock."""
-    expired = sa.select(_run.id, _run.scope, _run.parts).where(_run.expires < through)
-    for run_id, scope, parts in connection.execute(expired.where(_run.scope.not_in(in_use))).all():
-        size = len(_still_waiting(connection, run_id))
-        figures = Multiset(_figures(connection, scope))
-        figures.update({f"waiting {parts}": -size, f"expired {parts}": size})
-        revision = connection.execute(sa.select(head.c.revision)).scalar_one()
-        _write_figures(connection, scope, figures, revision)
-        _delete(connection, [run_id])
+    expired = _run.expires < through, _run.scope.not_in(in_use)
+    _rewrite(connection, lambda run: run.table[:0], *expired, expiring=True)
 
 
-def drop_decisions(
-    connection: Connection, scope: str, start: float, end: float, revision: int
-) -> None:
+def drop_decisions(connection: Connection, scope: str, start: float, end: float) -> None:
     """Stops the decisions of [start, end) from waiting. The caller holds the lock."""
-    waiting = Waiting(scope, lambda parts: 0)
-    waiting.confirm(load(connection, waiting, 0))
-    kept = []
-    for run in waiting.runs:
-        made = run.table[TIME].to_numpy() if run.parts & DECISION else np.empty(0)
-        if (goes := (made >= start) & (made < end)).any():
-            # A new run, since one that only notes their departure would keep their values.
-            rest = run.without(np.flatnonzero(goes)).living()
-            run = Run.of(run.parts, run.since, without_unused_text(rest.combine_chunks()))
-        if run.size:
-            kept.append(run)
-    if waiting.runs:
-        waiting.runs = kept
-        save(connection, waiting, revision)
+
+    def rest_of(run: Run) -> pa.Table | None:
+        made = run.table[TIME].to_numpy()
+        goes = np.flatnonzero((made >= start) & (made < end))
+        # A new run, since one that only notes their departure would keep their values.
+        return without_unused_text(run.without(goes).living()) if len(goes) else None
+
+    _rewrite(connection, rest_of, _run.scope == scope, _run.parts.bitwise_and(DECISION) != 0)
 
 
-def rehash(connection: Connection, change: Callable[[Hashes], Hashes], revision: int) -> None:
+def rehash(connection: Connection, change: Callable[[Hashes], Hashes]) -> None:
     """Replaces each run by one with other hashes. The caller holds the lock."""
-    listing = sa.select(_run.id, _run.scope, _run.parts, _run.since, _run.expires)
-    for row in connection.execute(listing).mappings().all():
-        table = _still_waiting(connection, row["id"])
+
+    def rehashed(run: Run) -> pa.Table:
+        table = run.living()
         for place, name in enumerate(table.column_names):
             if name == HASH or name.startswith(halves.ID):
                 old = table[name].fill_null(0).to_numpy()
                 table = table.set_column(place, name, pa.array(change(old), mask=old == 0))
-        _delete(connection, [row["id"]])
-        if len(table):
-            values = {name: value for name, value in row.items() if name != "id"}
-            records = to_bytes(table.sort_by(HASH).combine_chunks())
-            connection.execute(_ADD_RUN, values | {"records": records})
-    connection.execute(scopes.update().values(revision=revision))
+        return table.sort_by(HASH)
+
+    _rewrite(connection, rehashed)
 
 
 def forget_all(connection: Connection, revision: int) -> None:
@@ -200,11 +182,29 @@ def _delete(connection: Connection, run_ids: Collection[int | None]) -> None:
         connection.execute(departures.delete().where(_departure.run.in_(list(run_ids))))
 
 
-def _still_waiting(connection: Connection, run_id: int) -> pa.Table:
-    """A run's records without those that have left it."""
-    table = from_bytes(connection.execute(_RECORDS, {"run": run_id}).scalar_one())
-    left = connection.scalars(sa.select(_departure.positions).where(_departure.run == run_id))
-    return table.take(np.delete(np.arange(len(table)), np.frombuffer(b"".join(left), "<i4")))
+def _rewrite(
+    connection: Connection,
+    change: Callable[[Run], pa.Table | None],
+    *where: sa.ColumnElement[bool],
+    expiring: bool = False,
+) -> None:
+    """Replaces each of these runs by the records that `change` gives, unless that is None."""
+    revision = connection.execute(sa.select(head.c.revision)).scalar_one()
+    listing = sa.select(_run.id, _run.scope, _run.parts, _run.since, _run.expires).where(*where)
+    for run_id, scope, parts, since, expires in connection.execute(listing).all():
+        run = _read_run(connection, run_id)
+        assert run
+        left = connection.scalars(sa.select(_departure.positions).where(_departure.run == run_id))
+        run = run.without(np.frombuffer(b"".join(left), "<i4"))
+        if (records := change(run)) is None:
+            continue
+        _delete(connection, [run_id])
+        if len(records):
+            row = {"scope": scope, "parts": parts, "since": since, "expires": expires}
+            connection.execute(_ADD_RUN, row | {"records": to_bytes(records.combine_chunks())})
+        figures, gone = Multiset(_figures(connection, scope)), run.size - len(records)
+        figures.update({f"waiting {parts}": -gone, f"expired {parts}": gone * expiring})
+        _write_figures(connection, scope, figures, revision)
 
 
 def _read_run(connection: Connection, run_id: int) -> Run | None:

@@ -68,37 +68,50 @@ class Entry(NamedTuple):
     """The store gives it."""
 
 
-_ENTRIES = sa.select(*(record.c[name] for name in Entry._fields))
-
-
 def add(connection: Connection, entry: Entry) -> Entry:
-    """Gives the entry with its id. What is said of an incident twice in a row stands once."""
+    """Gives the entry with its id; or if it repeats one, that one, and adds nothing."""
     chain.lock(connection)
-    if entry.incident:
-        latest = _ENTRIES.where(record.c.model == entry.model, record.c.incident == entry.incident)
-        for last in connection.execute(latest.order_by(record.c.id.desc()).limit(1)):
-            is_alike = (last.by, last.action, last.text) == (entry.by, entry.action, entry.text)
-            if is_alike and abs(entry.time - last.time) < MINUTE:
-                return Entry._make(last)
+    if twin := repeated(connection, entry):
+        return twin
     values = {name: value for name, value in entry._asdict().items() if name != "id"}
     (name,) = connection.execute(record.insert().values(values)).inserted_primary_key or (None,)
     chain.add(connection, "entry", [name])
     return entry._replace(id=name)
 
 
+def repeated(connection: Connection, entry: Entry) -> Entry | None:
+    """The last entry about its incident or plan, if that said the same under a minute ago."""
+    if not (entry.incident or entry.plan):
+        return None
+    about = record.c.incident == entry.incident, record.c.plan == entry.plan
+    for last in _select(connection, entry.model, *about)[-1:]:
+        is_alike = (last.by, last.action, last.text) == (entry.by, entry.action, entry.text)
+        if is_alike and abs(entry.time - last.time) < MINUTE:
+            return last
+    return None
+
+
 def entries(
     connection: Connection, model: str | None = None, start: float = 0, end: float = math.inf
 ) -> list[Entry]:
     """The entries that were made in the period, oldest first. `model` defaults to all."""
-    query = _ENTRIES.where(record.c.time >= start, record.c.time < end).order_by(record.c.id)
-    if model is not None:
-        query = query.where(record.c.model == model)
-    return list(map(Entry._make, connection.execute(query)))
+    return _select(connection, model, record.c.time >= start, record.c.time < end)
 
 
 def periods(connection: Connection, model: str | None = None) -> list[Entry]:
     """The plans, their cancellations and the deletions, oldest first."""
-    query = _ENTRIES.where(record.c.action.in_(["plan", "cancel", "delete"])).order_by(record.c.id)
+    return _select(connection, model, record.c.action.in_(["plan", "cancel", "delete"]))
+
+
+def with_settings(connection: Connection, model: str) -> list[Entry]:
+    """The entries that hold the model's settings, oldest first."""
+    return _select(connection, model, record.c.settings.is_not(None))
+
+
+def _select(
+    connection: Connection, model: str | None, *where: sa.ColumnElement[bool]
+) -> list[Entry]:
+    query = sa.select(*(record.c[name] for name in Entry._fields)).where(*where)
     if model is not None:
         query = query.where(record.c.model == model)
-    return list(map(Entry._make, connection.execute(query)))
+    return list(map(Entry._make, connection.execute(query.order_by(record.c.id))))

@@ -43,7 +43,7 @@ class Replica:
         self._key = {"host": socket.gethostname(), "pid": os.getpid(), "url": url}
         self._is_this = [_row[name] == value for name, value in self._key.items()]
         self._topics = set(settings.source.kafka.topics if settings.source else [""])
-        self._models = [model.model_dump(mode="json") for model in settings.models]
+        self._models = {model.name: model.model_dump(mode="json") for model in settings.models}
 
     def report(self, connection: Connection) -> None:
         """Says that it is running, and drops the entries of those that are not."""
@@ -55,7 +55,7 @@ class Replica:
                 "rank": self._rank,
                 "seen": time.time(),
                 "topics": json.dumps(sorted(self._topics)),
-                "models": json.dumps(self._models),
+                "models": json.dumps(list(self._models.values())),
             }
             connection.execute(replicas.insert(), self._key | row)
         for host, pid, rank, seen_at in connection.execute(_PRESENCE).all():
@@ -69,21 +69,20 @@ class Replica:
         """What all replicas are to count now."""
         given = {model.name: model for model in self.settings.models}
         models = dict(given)
-        foreign = set()
+        foreign: set[str] = set()
         is_unanimous = True
         query = sa.select(_row.topics, _row.models).order_by(_row.rank)
         for topics, text in connection.execute(query).all():
-            listed = json.loads(text)
+            listed = {settings["name"]: settings for settings in json.loads(text)}
             if self._topics.isdisjoint(json.loads(topics)):
-                foreign |= {settings["name"] for settings in listed}
+                foreign |= listed.keys()
                 continue
-            is_unanimous &= _by_name(listed) == _by_name(self._models)
-            for settings in listed:
+            is_unanimous &= listed == self._models
+            for name, settings in listed.items():
                 # A newer release may have settings that this one does not know.
                 with suppress(ValidationError):
-                    is_given = settings in self._models
-                    model = given[settings["name"]] if is_given else Model.model_validate(settings)
-                    models[model.name] = model
+                    is_given = settings == self._models.get(name)
+                    models[name] = given[name] if is_given else Model.model_validate(settings)
         return ReplicaAgreement(tuple(models.values()), is_unanimous, foreign)
 
     def _renew(self, connection: Connection) -> bool:
@@ -100,10 +99,6 @@ class Replica:
         connection.execute(replicas.delete().where(*where))
         connection.execute(head.update(), {"replicas_changed": revision})
         return revision
-
-
-def _by_name(models: list[dict[str, object]]) -> dict[object, object]:
-    return {settings["name"]: settings for settings in models}
 
 
 def any_running(connection: Connection) -> bool:

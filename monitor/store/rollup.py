@@ -13,7 +13,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.config.settings import Settings
 from monitor.counting.buckets import BANDED, as_stored, fine_since
 from monitor.counting.counts import Facet, add_packed
-from monitor.store import receipts, rejections, seen_ids, segments, tables
+from monitor.store import chain, receipts, rejections, seen_ids, segments, tables
 from monitor.store.segments import SeriesKey, to_rows
 from monitor.store.store import Store
 
@@ -50,35 +50,6 @@ class _Place(NamedTuple):
     """Whether its buckets are due to become longer."""
 
 
-class _Replacement:
-    """Segments, and the sums that are to replace them. Many share one wait for the disk."""
-
-    def __init__(self) -> None:
-        self._ids: list[int] = []
-        self._rows: list[dict[str, Any]] = []
-        self._bytes = 0
-
-    def add(self, ids: list[int], rows: list[dict[str, Any]]) -> None:
-        self._ids += ids
-        self._rows += rows
-        self._bytes += sum(len(row["counts"]) for row in rows)
-
-    @property
-    def is_full(self) -> bool:
-        return len(self._ids) >= _AT_ONCE or self._bytes >= _BYTES_AT_ONCE
-
-    def commit(self, store: Store) -> None:
-        """Does nothing if another process has removed any of the segments since they were read."""
-        if not self._ids:
-            return
-        with store.transaction() as connection:
-            connection.execute(sa.select(tables.head).with_for_update())  # waits for a deletion
-            if connection.execute(_DELETE, {"ids": self._ids}).rowcount != len(self._ids):
-                connection.rollback()
-            elif self._rows:
-                connection.execute(tables.segments.insert(), self._rows)
-
-
 def roll_up(
     store: Store,
     settings: Settings,
@@ -97,7 +68,9 @@ def roll_up(
         ledgers = connection.execute(sa.select(tables.ledgers)).all()
     zones = {row.ledger: json.loads(row.definition)["timezone"] for row in ledgers}
     damaged = set()
-    replacement = _Replacement()
+    old: list[int] = []
+    new: list[dict[str, Any]] = []
+    new_bytes = 0
     while places and not stopping():
         place = places.pop()
         with store.reading() as connection:
@@ -106,18 +79,33 @@ def roll_up(
         if not parts or len(parts) < len(ids):
             continue  # another process was quicker
         try:
-            replacement.add(ids, _summed(parts, place, zones[place.ledger], now))
+            rows = _summed(parts, place, zones[place.ledger], now)
         except segments.DamagedCountsError:
             damaged.add(place.ledger)
             continue
         if not is_all:
             places.append(place)
-        if replacement.is_full or not is_all:
-            replacement.commit(store)
-            replacement = _Replacement()
-    replacement.commit(store)
+        # Many sums share one wait for the disk.
+        old += ids
+        new += rows
+        new_bytes += sum(len(row["counts"]) for row in rows)
+        if len(old) >= _AT_ONCE or new_bytes >= _BYTES_AT_ONCE or not is_all:
+            _replace(store, old, new)
+            old, new, new_bytes = [], [], 0
+    if old:
+        _replace(store, old, new)
     for name in sorted({row.model for row in ledgers if row.ledger in damaged}):
         log.error("Damaged counts cannot be rolled up", extra={"model": name})
+
+
+def _replace(store: Store, ids: list[int], rows: list[dict[str, Any]]) -> None:
+    """Does nothing if another process has removed any of the segments since they were read."""
+    with store.transaction() as connection:
+        chain.lock(connection)  # waits for a deletion
+        if connection.execute(_DELETE, {"ids": ids}).rowcount != len(ids):
+            connection.rollback()
+        elif rows:
+            connection.execute(tables.segments.insert(), rows)
 
 
 def _delete_expired(store: Store, settings: Settings, now: float) -> None:

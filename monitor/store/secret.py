@@ -62,7 +62,7 @@ def _set_secret(store: Store, settings: Settings) -> sa.Row[Any]:
         secret = _read(store, settings) or _make(path_of(store))
         sealed = seen_ids.any_timeless(connection) or joins.any_waiting(connection)
         if sealed:
-            _seal(connection, IdHasher(secret), head.revision)
+            _seal(connection, IdHasher(secret))
         values = {"secret_check": _check_of(secret), "sealed": sealed}
         connection.execute(tables.head.update(), values | {"ids_rewritten": head.revision})
         head = connection.execute(sa.select(tables.head)).one()
@@ -71,14 +71,14 @@ def _set_secret(store: Store, settings: Settings) -> sa.Row[Any]:
     return head
 
 
-def _seal(connection: Connection, hasher: IdHasher, revision: int) -> None:
+def _seal(connection: Connection, hasher: IdHasher) -> None:
     """Hashes under the public key are hashed once more, since the ids themselves are not known."""
 
     def sealed(table: pa.Table) -> pa.Table:
         return table.set_column(0, "hash", [hasher.seal(table["hash"].to_numpy())])
 
     seen_ids.rewrite(connection, sealed, seen_ids.TIMELESS)
-    joins.rehash(connection, hasher.seal, revision)
+    joins.rehash(connection, hasher.seal)
 
 
 def erase_free_pages(store: Store) -> None:

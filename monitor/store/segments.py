@@ -13,16 +13,17 @@ from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.counting.buckets import fine_since
 from monitor.counting.counts import (
     PACKED,
-    SCHEMA,
     Counts,
     Facet,
     Packed,
     add_packed,
+    pack,
     text_of,
     with_moments,
 )
 from monitor.counting.ids import Fingerprints
 from monitor.errors import InputError
+from monitor.stats.arrays import distinct
 from monitor.store.tables import segments
 
 FIRST_REVISION = sa.func.coalesce(segments.c.first_revision, segments.c.revision)
@@ -85,18 +86,35 @@ def encode(counts: Packed, compress: bool, step: int = HOUR) -> memoryview:
 
 def decode(payloads: Iterable[bytes]) -> Counts:
     """The segments' rows in the order given. Text stays packed, which is many times quicker."""
-    # Opening a stream costs more than reading a small one, so those of one schema are spliced
-    # into one: each without its schema, whose length it states, and without its end marker.
     tables = []
-    for header, alike in groupby(payloads, lambda p: p[: 8 + int.from_bytes(p[4:8], "little")]):
-        bodies = (memoryview(payload)[len(header) : -8] for payload in alike)
+    for schema, alike in groupby(payloads, lambda p: p[: 8 + int.from_bytes(p[4:8], "little")]):
         try:
-            table = from_bytes(b"".join([header, *bodies])).combine_chunks()
-        except (pa.ArrowException, OSError):
+            table = from_bytes(b"".join(_spliced(schema, alike))).combine_chunks()
+        except (pa.ArrowException, OSError, EOFError):
             raise DamagedCountsError from None
         version = (table.schema.metadata or {}).get(_VERSION, b"1")
         tables.append(with_moments(table) if version == b"1" else table.replace_schema_metadata())
     return pa.concat_tables(tables or [PACKED.empty_table()]).combine_chunks()
+
+
+def _spliced(schema: bytes, payloads: Iterable[bytes]) -> Iterator[bytes | memoryview]:
+    """Segments of one schema as one stream, since a small one's messages cost more than its rows.
+
+    A segment is its schema, three dictionaries, its rows and an end marker. A dictionary that is
+    the same as the last segment's need not be read again.
+    """
+    yield schema
+    dictionaries = [b"none yet"] * 3
+    for payload in payloads:
+        start = len(schema)
+        for column, last in enumerate(dictionaries):
+            if not payload.startswith(last, start):
+                rest = pa.BufferReader(memoryview(payload)[start:])
+                pa.ipc.read_message(rest)
+                dictionaries[column] = payload[start : start + rest.tell()]
+                yield dictionaries[column]
+            start += len(dictionaries[column])
+        yield memoryview(payload)[start:-8]
 
 
 def relabelled(counts: Packed, column: str, label: Callable[[str], str | None]) -> Packed:
@@ -164,16 +182,11 @@ def to_rows(
     `names` are those under which the attributes are stored, if they do not have them yet.
     """
     by_period = defaultdict(list)
-    packed = counts if counts.schema == PACKED else counts.cast(PACKED)
-    for piece in filter(len, packed.to_batches()):
-        for period, first, last, part in _cut(piece, series.facet, now):
-            by_period[period].append((first, last, part))
+    for piece in filter(len, pack(counts)):
+        for period, part in _cut(piece, series.facet, now):
+            by_period[period].append(part)
     for period, parts in by_period.items():
-        firsts, lasts, pieces = zip(*parts, strict=True)
-        piece = pieces[0]
-        if len(pieces) > 1:
-            whole = pa.Table.from_batches(pieces).cast(SCHEMA).combine_chunks()
-            (piece,) = whole.cast(PACKED).to_batches()
+        piece = parts[0] if len(parts) == 1 else without_unused_text(pa.concat_batches(parts))
         if names:
             piece = relabelled(piece, "attribute", lambda name: names.get(name) if name else "")
         is_open = period.step == MINUTE and now < period.start + HOUR
@@ -182,12 +195,20 @@ def to_rows(
             **series._asdict(),
             "step": period.step,
             "period": period.start,
-            "first_bucket": min(firsts),
-            "last_bucket": max(lasts),
-            "cells": len(piece),
-            "counts": encode(piece, compress, period.step),
+            **counts_row(piece, compress, period.step),
             "hourly": None if is_open else _hourly(piece, period),
         }
+
+
+def counts_row(piece: Packed, compress: bool, step: int = HOUR) -> dict[str, Any]:
+    """The columns of a segment that follow from its counts."""
+    time = piece.column(0).to_numpy()
+    return {
+        "first_bucket": int(time.min()),
+        "last_bucket": int(time.max()),
+        "cells": len(piece),
+        "counts": encode(piece, compress, step),
+    }
 
 
 def _hourly(piece: Packed, period: _Period) -> memoryview | None:
@@ -199,24 +220,20 @@ def _hourly(piece: Packed, period: _Period) -> memoryview | None:
     return encode(summed, len(summed) > _FEW_CELLS, MINUTE)
 
 
-def _cut(piece: Packed, facet: Facet, now: float) -> Iterator[tuple[_Period, int, int, Packed]]:
-    """Each period, with its first and last bucket and its counts."""
+def _cut(piece: Packed, facet: Facet, now: float) -> Iterator[tuple[_Period, Packed]]:
     time = piece.column(0).to_numpy()
-    first, last = int(time.min()), int(time.max())
-    period = _period_of(first, facet, now)
-    if period == _period_of(last, facet, now):
-        yield period, first, last, piece
+    firsts: dict[_Period, int] = {}
+    for bucket in distinct(time).tolist():
+        firsts.setdefault(_period_of(bucket, facet, now), bucket)
+    if len(firsts) == 1:
+        yield next(iter(firsts)), piece
         return
-    buckets = np.unique(time)
-    by_period = defaultdict(list)
-    for bucket in buckets.tolist():
-        by_period[_period_of(bucket, facet, now)].append(bucket)
-    number = np.searchsorted([starts[0] for starts in by_period.values()], time, side="right")
+    number = np.searchsorted(list(firsts.values()), time, side="right")
     if (number[1:] < number[:-1]).any():
         piece = piece.take(np.argsort(number, kind="stable"))
     edges = pairwise(np.bincount(number).cumsum().tolist())
-    for (period, starts), (start, end) in zip(by_period.items(), edges, strict=True):
-        yield period, starts[0], starts[-1], without_unused_text(piece.slice(start, end - start))
+    for period, (start, end) in zip(firsts, edges, strict=True):
+        yield period, without_unused_text(piece.slice(start, end - start))
 
 
 def _period_of(bucket: int, facet: Facet, now: float) -> _Period:

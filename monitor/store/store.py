@@ -134,25 +134,15 @@ class Store(Database):
     def changes_of(self, model: Model, since: int) -> dict[Facet, int]:
         """By facet, the earliest of one model's buckets that changed after revision `since`."""
         ledger = self.ledger_of(model)
+        added = sa.select(_segment.facet, _segment.first_bucket.label("first"))
+        deleted = sa.select(_deletion.facet, _deletion.start)
         changes = sa.union_all(
-            *(
-                sa.select(table.facet, first.label("first")).where(
-                    table.ledger == ledger, table.revision > since
-                )
-                for table, first in (
-                    (_segment, _segment.first_bucket),
-                    (_deletion, _deletion.start),
-                )
-            )
+            added.where(_segment.ledger == ledger, _segment.revision > since),
+            deleted.where(_deletion.ledger == ledger, _deletion.revision > since),
         ).subquery()
         query = sa.select(changes.c.facet, sa.func.min(changes.c.first)).group_by(changes.c.facet)
         with self.reading() as connection:
             return {Facet(facet): first for facet, first in connection.execute(query).all()}
-
-    def ledgers(self, model_name: str) -> list[ledgers.Ledger]:
-        """Every ledger that the model has had, oldest first."""
-        with self.reading() as connection:
-            return ledgers.of_model(connection, model_name)
 
 
 def lock(connection: Connection) -> sa.Row[Any]:

@@ -119,9 +119,11 @@ class Writer:
             commit = Commit(connection, delta if is_sound else None, head.replicas_changed)
             yield commit
             assert commit.delta is not None
-            self._insert_segments(connection, commit.delta, head.revision)
-            ids_seen = self._insert_ids(connection, commit.delta, head.ids_seen)
-            spellings = self._insert_spellings(connection, head.revision)
+            ids_seen = self._insert(connection, commit.delta, head)
+            spellings = list(self.state.vocabulary.drafted())
+            if spellings:
+                rows = [one._asdict() | {"revision": head.revision} for one in spellings]
+                connection.execute(tables.spellings.insert(), rows)
             saved = [
                 (waiting, joins.save(connection, waiting, head.revision))
                 for waiting in self.state.waiting.values()
@@ -144,26 +146,18 @@ class Writer:
         with self.committing(delta) as commit:
             commit.delta = delta
 
-    def _insert_segments(self, connection: Connection, delta: Delta, revision: int) -> None:
+    def _insert(self, connection: Connection, delta: Delta, head: sa.Row[Any]) -> int:
+        """Numbers the ids on from `head`, and returns the last number."""
         if delta.segments:
-            rows = [row | {"revision": revision} for row in delta.segments]
+            rows = [row | {"revision": head.revision} for row in delta.segments]
             connection.execute(_ADD_SEGMENTS, rows)
-
-    def _insert_ids(self, connection: Connection, delta: Delta, ids_seen: int) -> int:
-        """Numbers them on from `ids_seen`, and returns the last number."""
+        ids_seen: int = head.ids_seen
         for row in delta.id_rows:
             ids_seen += row["size"]
             connection.execute(_ADD_IDS, row | {"through": ids_seen, "loaded": not self._stream})
         if delta.id_rows:
             connection.execute(_UPDATE_HEAD, {"ids_seen": ids_seen})
         return ids_seen
-
-    def _insert_spellings(self, connection: Connection, revision: int) -> list[Spelling]:
-        spellings = list(self.state.vocabulary.drafted())
-        if spellings:
-            rows = [spelling._asdict() | {"revision": revision} for spelling in spellings]
-            connection.execute(tables.spellings.insert(), rows)
-        return spellings
 
     def _catch_up(
         self, connection: Connection, head: sa.Row[Any], revision: int, delta: Delta | None
@@ -175,19 +169,15 @@ class Writer:
         was_restored = revision < self._revision or head.ids_seen < self._ids_seen
         if was_restored:
             log.warning("The store has gone back to an earlier state, and is being read again.")
-            self._forget_all()
+            self._revision, self._ids_rewritten = 0, None
+            for waiting in self.state.waiting.values():
+                waiting.confirm(Stored())
         is_sound = not was_restored
         is_sound &= self._catch_up_spellings(connection, head)
         is_sound &= self._catch_up_joins(connection)
         is_sound &= self._catch_up_ids(connection, head, delta)
         self._revision = revision
         return is_sound
-
-    def _forget_all(self) -> None:
-        self._revision = 0
-        self._ids_rewritten = None
-        for waiting in self.state.waiting.values():
-            waiting.confirm(Stored())
 
     def _catch_up_spellings(self, connection: Connection, head: sa.Row[Any]) -> bool:
         spelling, since = tables.spellings.c, self._revision

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from monitor.config.joins import Kind
 from monitor.counting.counts import Facet
-from monitor.store import record
+from monitor.store import joins, record
 from monitor.store.news import news_since
 from monitor.store.rollup import roll_up
 from tests.simulation import MONDAY
@@ -89,6 +89,30 @@ def test_deleted_decisions_wait_for_nothing_and_their_outcomes_can_come_again(si
     assert known() == 200
     stream.send(SECOND_DAY)
     assert (known(), site.counts()) == (300, recount(RIGHT))
+
+
+def test_what_a_deletion_leaves_waiting_expires_no_sooner(site):
+    site.configure(joins={"groups": {}}).stream().send(decisions(sex=None))
+    site.delete("2024-01-02", "2024-01-03")
+
+    def waiting_and_expired(time):
+        with site.store.transaction() as connection:
+            joins.expire_others(connection, [], time)  # as a daemon with other models does
+            (status,) = joins.status(connection, [site.model])
+        return status.decisions_waiting, status.decisions_expired
+
+    assert waiting_and_expired(NOW + 6 * DAY) == (200, 0)
+    assert waiting_and_expired(NOW + 8 * DAY) == (0, 200)
+
+
+def test_an_entry_that_repeats_the_last_about_its_incident_or_plan_stands_once(any_store):
+    cancel = record.Entry(NOW, "loans", "me", "cancel", "Not meant", plan=1)
+    note = cancel._replace(action="note", plan=None, incident="a")
+    later = [entry._replace(time=NOW + 59) for entry in (cancel, note)]
+    others = [cancel._replace(plan=2), cancel._replace(by="you"), note._replace(time=NOW + 60)]
+    with any_store.transaction() as connection:
+        ids = [record.add(connection, entry).id for entry in (cancel, note, *later, *others)]
+    assert ids == [1, 2, 1, 2, 3, 4, 5]
 
 
 def test_a_period_that_cuts_a_bucket_is_refused_with_one_that_does_not(site):
