@@ -120,8 +120,11 @@ class Daemon:
         for key in ("store", "listen"):
             if getattr(settings, key) != getattr(self.settings, key):
                 raise InputError(f"{key}: changing this takes a restart")
+        # What is cached by model is found at once for the same object, and slowly for an equal one.
+        known = {model: model for model in self.settings.models}
+        models = tuple(known.get(model, model) for model in settings.models)
         former = self._replica
-        self._replica = self._checked_replica(settings)
+        self._replica = self._checked_replica(settings.model_copy(update={"models": models}))
         try:
             self._switch(self._agree())
         except Exception:

@@ -79,7 +79,7 @@ class Ingest:
         says where a row came from, for the list of rejected records. `only` is `Counter.read`'s.
         """
         self.turns.give_way()
-        with self._writing, self._noting_failure():
+        with self._writing:
             now = self.clock()
             delta = None
             # Counting before the lock is taken lets replicas work side by side.
@@ -127,18 +127,6 @@ class Ingest:
                 raise OutdatedError("the settings of another replica are being taken up")
             self._replicas_checked = commit.replicas_changed
 
-    @contextmanager
-    def _noting_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except OutdatedError:
-            raise
-        except StoreUnavailableError as error:
-            self.health.note_store("writing", str(error))
-            raise
-        if "writing" in self.health.store_problems:
-            self.health.note_store("writing", None)
-
     def _show_counted(self, intake: Intake) -> None:
         """It replaces the counters and changes none, since a scrape may be reading them."""
         decisions = dict(self.health.decisions)
@@ -148,3 +136,5 @@ class Ingest:
             decisions[part.model.name] = decisions.get(part.model.name, 0) + counted
         rejected.update(intake.rejected.values())
         self.health.decisions, self.health.rejected = decisions, rejected
+        if "writing" in self.health.store_problems:
+            self.health.note_store("writing", None)

@@ -66,6 +66,8 @@ class PostWriter:
                         self._queue.put(request)
                     stopping.wait(0.1)
                 except Exception as error:
+                    if isinstance(error, StoreUnavailableError):
+                        self._ingest.health.note_store("writing", str(error))
                     for _, future in requests:
                         future.set_exception(error)
                 else:

@@ -16,7 +16,7 @@ from monitor.config.model import Model
 from monitor.counting.facts import TIME
 from monitor.counting.ids import Hashes
 from monitor.counting.joining import halves
-from monitor.counting.joining.status import DECISION, JoinStatus, statuses
+from monitor.counting.joining.status import BIT, DECISION, JoinStatus
 from monitor.counting.joining.waiting import HASH, Run, Stored, Waiting
 from monitor.store import ledgers
 from monitor.store.segments import from_bytes, to_bytes, without_unused_text
@@ -61,9 +61,12 @@ def status(connection: Connection, models: Iterable[Model]) -> list[JoinStatus]:
     figures = defaultdict(dict, {scope: json.loads(text) for scope, text in rows})
     lines = []
     for model in models:
-        if model.joins.by_kind:
-            lines += statuses(model, figures[ledgers.recorded(connection, model)])
-    return lines + halves.status(figures[halves.SCOPE])
+        if kinds := model.joins.by_kind:
+            own = figures[ledgers.recorded(connection, model)]
+            lines += [JoinStatus.of(model.name, kind, BIT[kind], own) for kind in kinds]
+    if figures[halves.SCOPE]:
+        lines.append(JoinStatus.of("", "requests", halves.REQUEST, figures[halves.SCOPE]))
+    return lines
 
 
 def any_waiting(connection: Connection) -> bool:

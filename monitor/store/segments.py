@@ -148,13 +148,10 @@ def fingerprint_table(parts: Sequence[Fingerprints]) -> pa.Table:
     scopes = {scope: code for code, scope in enumerate({part.scope for part in parts})}
     codes = np.array([scopes[part.scope] for part in parts], np.int32)
     codes = codes.repeat([len(part.hashes) for part in parts])
-    return pa.table(
-        {
-            "hash": np.concatenate([part.hashes for part in parts]),
-            "minute": np.concatenate([part.minutes for part in parts]),
-            "scope": pa.DictionaryArray.from_arrays(codes, list(scopes), safe=False),
-        }
-    )
+    hashes = pa.array(np.concatenate([part.hashes for part in parts]))
+    minutes = pa.array(np.concatenate([part.minutes for part in parts]))
+    scope = pa.DictionaryArray.from_arrays(pa.array(codes), text_of(tuple(scopes)), safe=False)
+    return pa.Table.from_arrays([hashes, minutes, scope], ["hash", "minute", "scope"])
 
 
 def fingerprint_row(table: pa.Table) -> dict[str, Any]:

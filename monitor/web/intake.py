@@ -5,8 +5,6 @@ import gzip
 import hashlib
 import io
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -30,8 +28,9 @@ class PostRoutes:
 
     async def post(self, request: Request) -> Response:
         route = request.scope["path"].rpartition("/")[2]
-        with ExitStack() as holding:
-            body = await self._read(request, holding)
+        held: list[int] = []
+        try:
+            body = await self._read(request, held)
             key = _receipt_key(route, request.headers.get("idempotency-key"), body)
             if route == "kserve":
                 headers = [(name.decode("latin-1"), value) for name, value in request.headers.raw]
@@ -39,10 +38,12 @@ class PostRoutes:
             else:
                 post = Post(route, split_body(body), None, key)
             answer = await asyncio.wrap_future(self._monitor.submit(post))
+        finally:
+            self._held -= sum(held)
         return Response(answer, media_type="application/json")
 
-    async def _read(self, request: Request, holding: ExitStack) -> bytes:
-        """The unpacked body. It counts towards MAX_HELD_BYTES until `holding` is closed."""
+    async def _read(self, request: Request, held: list[int]) -> bytes:
+        """The unpacked body. What it counts towards MAX_HELD_BYTES is noted in `held`."""
         if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
             raise TooLargeError(_TOO_LARGE)
         chunks, size = [], 0
@@ -52,7 +53,7 @@ class PostRoutes:
                     size += len(chunk)
                     if size > MAX_BODY_BYTES:
                         raise TooLargeError(_TOO_LARGE)
-                    holding.enter_context(self._holding(len(chunk)))
+                    held.append(self._hold(len(chunk)))
                     chunks.append(chunk)
         except TimeoutError:
             raise HTTPException(408, f"the body took over {BODY_SECONDS} seconds") from None
@@ -62,18 +63,14 @@ class PostRoutes:
         if encoding != "gzip":
             raise HTTPException(415, "Content-Encoding may be gzip, or absent")
         body = _gunzip(b"".join(chunks))
-        holding.enter_context(self._holding(max(len(body) - size, 0)))
+        held.append(self._hold(max(len(body) - size, 0)))
         return body
 
-    @contextmanager
-    def _holding(self, size: int) -> Iterator[None]:
+    def _hold(self, size: int) -> int:
         if self._held + size > MAX_HELD_BYTES:
             raise HTTPException(429, "too much is waiting to be stored", {"retry-after": "1"})
         self._held += size
-        try:
-            yield
-        finally:
-            self._held -= size
+        return size
 
 
 def _receipt_key(route: str, idempotency_key: str | None, body: bytes) -> str | None:

@@ -1,6 +1,6 @@
 """Pairs the requests of an inference log with their responses, before any model reads them."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from monitor.config.durations import HOUR
 from monitor.counting.ids import NO_ID, Fingerprints, IdHasher, SeenIds, minutes_of, salt_of
-from monitor.counting.joining.status import DECISION, JoinStatus
+from monitor.counting.joining.status import DECISION
 from monitor.counting.joining.waiting import HASH, Waiting, spread, stack
 from monitor.counting.parsing.values import Columns
 from monitor.sources.batch import Batch, Halves
@@ -18,14 +18,10 @@ from monitor.stats.arrays import Codes
 SCOPE = "halves"
 KEEP = HOUR
 
-_RESPONSE, _REQUEST = DECISION, 2
+_RESPONSE, REQUEST = DECISION, 2
 ID = "id "
 """The start of the name of a column of hashed ids."""
 _ARRIVED, _FIELD = "arrived", "field "
-
-
-def status(figures: Mapping[str, int]) -> list[JoinStatus]:
-    return [JoinStatus.of("", "requests", _REQUEST, figures)] if figures else []
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ class Pairing:
         table = self._table(batch)
         pairs = [table.slice(0, 0)]
         completing = [readable[:0]]
-        for side, salt in ((_REQUEST, "request"), (_RESPONSE, "response")):
+        for side, salt in ((REQUEST, "request"), (_RESPONSE, "response")):
             rows = readable[halves.is_response[readable] == (side == _RESPONSE)]
             minutes = minutes_of(np.full(len(rows), now))
             repeated = seen.find_repeats(Fingerprints(SCOPE, keys[rows] ^ salt_of(salt), minutes))
@@ -56,7 +52,7 @@ class Pairing:
             met = ~repeated & (found.parts != 0)
             if met.any():
                 self.waiting.remove(found, met)
-                self.waiting.note("matched", _REQUEST, int(np.count_nonzero(met)))
+                self.waiting.note("matched", REQUEST, int(np.count_nonzero(met)))
                 new, other = table.take(rows[met]), found.table.filter(met)
                 pairs.append(_whole(new, other) if side == _RESPONSE else _whole(other, new))
                 completing.append(rows[met])

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from monitor.config.joins import Kind
-from monitor.config.model import Model
 
 BIT = {kind: 1 << index for index, kind in enumerate(Kind)}
 DECISION = BIT[Kind.DECISIONS]
@@ -41,7 +40,3 @@ class JoinStatus(NamedTuple):
             decisions_expired=total("expired", DECISION),
             records_expired=total("expired", bit),
         )
-
-
-def statuses(model: Model, figures: Mapping[str, int]) -> list[JoinStatus]:
-    return [JoinStatus.of(model.name, kind, BIT[kind], figures) for kind in model.joins.by_kind]
