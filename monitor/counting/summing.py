@@ -71,7 +71,7 @@ class Memberships:
         # These have a row for each attribute or share, and a column for each decision or profile.
         rows = [np.atleast_2d(one.under(self._labels).codes) for one in groups.values()]
         codes = np.concatenate(rows)
-        self._attribute = np.array([[place] for place, own in enumerate(rows) for _ in own])
+        self._attribute = np.arange(len(rows)).repeat(list(map(len, rows)))[:, None]
         self._group = np.maximum(codes, 0)
         self._share = (codes >= 0).astype(np.float64)
         if decisions.shares:
