@@ -25,7 +25,7 @@ def backup(
     with closing(Store(settings.store, create=False)) as store:
         store.back_up(target)
         told = f"The store is copied to {target}."
-        if secret.is_set(store):
-            needs = "the settings' `secret`" if settings.secret else secret.path_of(store)
+        if secret.has_secret(store):
+            needs = "the settings' `secret`" if settings.secret else secret.secret_path(store)
             told += f" A restore also needs {needs}, which is not in the copy: keep the two apart."
     messages.print(text(told))

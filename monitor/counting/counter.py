@@ -12,7 +12,7 @@ from monitor.config.model import Model
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.fields import with_aliases
-from monitor.counting.joining import halves
+from monitor.counting.joining.halves import HALVES, Pairing
 from monitor.counting.model_reader import ModelReader, Screened
 from monitor.counting.parsing.values import Columns
 from monitor.counting.screening import Deleted, TimeLimits
@@ -104,10 +104,10 @@ class Counter:
                 self._readers.setdefault(kind, {})[model.name] = reader
         self.kinds = set(self._readers)
         self.fields = self.fields_of(Kind.DECISIONS)
-        self._pairing = halves.Pairing(
+        self._pairing = Pairing(
             fields=self._value_names(Kind.DECISIONS),
             id_fields=self.id_names(Kind.DECISIONS),
-            waiting=self.state.waiting[halves.SCOPE],
+            waiting=self.state.waiting[HALVES],
             hasher=self.state.hasher,
         )
 
@@ -122,7 +122,7 @@ class Counter:
 
     def expire(self, through: float, now: float) -> Intake:
         """Gives up on what should have been joined by `through`. Lone responses count now."""
-        for scope in self.state.waiting.keys() - {halves.SCOPE}:
+        for scope in self.state.waiting.keys() - {HALVES}:
             self.state.waiting[scope].expire(through)
         limits = TimeLimits(now, now - self._retention, only=None)
         return self._read(self._pairing.expire(through), limits)

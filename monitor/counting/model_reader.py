@@ -93,10 +93,10 @@ class ModelReader:
         def fill() -> Columns:
             given = shared.batch.columns
             filled = dict(given)
-            for field in self.model.aliases:
-                names = [name for name in with_aliases(self.model, [field]) if name in given]
+            for wanted in self.model.aliases:
+                names = [name for name in with_aliases(self.model, [wanted]) if name in given]
                 if names:
-                    filled[field] = first_present([given[name] for name in names])
+                    filled[wanted] = first_present([given[name] for name in names])
             return Columns(replace(shared.batch, columns=filled), shared.rows)
 
         return shared.once(("aliases", *self.model.aliases.items()), fill)

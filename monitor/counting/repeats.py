@@ -128,9 +128,9 @@ class RepeatFinder:
 
     def _summed_traits(self, screen: Screened, times: Floats) -> Hashes:
         total = np.zeros(len(times), np.uint64)
-        for field, trait in self.traits:
-            read = partial(_trait_as_numbers, screen.columns, field, trait)
-            numbers = screen.columns.once(("trait", field, trait.field, trait.kind), read)
+        for name, trait in self.traits:
+            read = partial(_trait_as_numbers, screen.columns, name, trait)
+            numbers = screen.columns.once(("trait", name, trait.field, trait.kind), read)
             numbers = numbers[screen.selection]
             total += numbers * (times >= trait.since) if trait.since else numbers
         return total

@@ -5,7 +5,7 @@ from functools import partial
 
 from monitor.config.model import Model
 from monitor.counting.ids import IdHasher, SeenIds
-from monitor.counting.joining import halves
+from monitor.counting.joining.halves import HALVES, HALVES_KEEP
 from monitor.counting.joining.join import keep_of
 from monitor.counting.joining.waiting import Waiting
 from monitor.counting.ledger import OpenLedger, ledger_of, traits_of
@@ -34,7 +34,7 @@ class CounterState:
         self.hasher = hasher or IdHasher()
         self.vocabulary = Vocabulary(watched)
         self.ids = SeenIds()
-        self.waiting = {halves.SCOPE: Waiting(halves.SCOPE, lambda parts: halves.KEEP)}
+        self.waiting = {HALVES: Waiting(HALVES, lambda parts: HALVES_KEEP)}
         """By scope: the halves of inference logs, and the ledger of each model with joins."""
         for model in models:
             if model.joins.by_kind:

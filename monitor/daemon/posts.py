@@ -114,7 +114,7 @@ class PostWriter:
         if not keys:
             return {}
         with self._ingest.store.reading() as connection:
-            return receipts.find(connection, keys)
+            return receipts.find_receipts(connection, keys)
 
     def _repeated(self, route: str, post: Post, receipt: Receipt) -> bytes:
         """Counts those of its records again whose period has been deleted since."""
@@ -142,13 +142,13 @@ class PostWriter:
             answers = _answers(starts, intake.rejected)
             keyed = {post.key: text for post, text in zip(posts, answers, strict=True) if post.key}
             if keyed:
-                if next(iter(receipts.find(connection, keyed).values()), None) != earlier:
+                if next(iter(receipts.find_receipts(connection, keyed).values()), None) != earlier:
                     raise _AlreadyStoredError
                 if earlier:
                     if not intake.rows.counted:
                         raise _NothingDeletedError
-                    receipts.remove(connection, keyed)
-                receipts.record(connection, keyed, arrived)
+                    receipts.remove_receipts(connection, keyed)
+                receipts.record_receipts(connection, keyed, arrived)
         return answers
 
     def _decode(self, route: str, posts: Sequence[Post], now: float) -> tuple[Batch, list[int]]:

@@ -87,7 +87,7 @@ def lock(connection: Connection) -> None:
     connection.execute(sa.select(head).with_for_update())
 
 
-def add(connection: Connection, kind: Kind, ids: Collection[object] | None = None) -> None:
+def link_new(connection: Connection, kind: Kind, ids: Collection[object] | None = None) -> None:
     """Links these new rows, or all. The caller holds the lock."""
     rows = _states(connection, kind, ids)
     _append(connection, kind, [(name, "added", state) for name, state in rows.items()])

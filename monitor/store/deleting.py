@@ -86,7 +86,7 @@ def forget_ids(store: Store, entries: list[record.Entry]) -> None:
             record.add(connection, entry)
     secret.erase_free_pages(store)
     if store.path:
-        secret.path_of(store).unlink(missing_ok=True)
+        secret.secret_path(store).unlink(missing_ok=True)
 
 
 def _require_whole_buckets(

@@ -15,7 +15,7 @@ from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBin
 from monitor.config.model import Model
 from monitor.counting.facts import TIME
 from monitor.counting.ids import Hashes
-from monitor.counting.joining import halves
+from monitor.counting.joining.halves import HALVES, ID_PREFIX, REQUEST
 from monitor.counting.joining.status import BIT, DECISION, JoinStatus
 from monitor.counting.joining.waiting import HASH, Run, Stored, Waiting
 from monitor.store import ledgers
@@ -64,8 +64,8 @@ def status(connection: Connection, models: Iterable[Model]) -> list[JoinStatus]:
         if kinds := model.joins.by_kind:
             own = figures[ledgers.recorded(connection, model)]
             lines += [JoinStatus.of(model.name, kind, BIT[kind], own) for kind in kinds]
-    if figures[halves.SCOPE]:
-        lines.append(JoinStatus.of("", "requests", halves.REQUEST, figures[halves.SCOPE]))
+    if figures[HALVES]:
+        lines.append(JoinStatus.of("", "requests", REQUEST, figures[HALVES]))
     return lines
 
 
@@ -150,7 +150,7 @@ def rehash(connection: Connection, change: Callable[[Hashes], Hashes]) -> None:
     def rehashed(run: Run) -> pa.Table:
         table = run.living()
         for place, name in enumerate(table.column_names):
-            if name == HASH or name.startswith(halves.ID):
+            if name == HASH or name.startswith(ID_PREFIX):
                 old = table[name].fill_null(0).to_numpy()
                 table = table.set_column(place, name, pa.array(change(old), mask=old == 0))
         return table.sort_by(HASH)

@@ -10,7 +10,6 @@ from monitor.store import segments, tables
 from monitor.store.database import Database
 from monitor.store.segments import SeriesKey
 
-_segment, _deletion = tables.segments.c, tables.deletions.c
 _LARGEST = 5000
 """Larger segments come from loading history, of which a reader needs only a part."""
 
@@ -32,15 +31,16 @@ def news_since(
 
     One statement reads it all, so it is the whole of some commits and nothing of the others.
     """
+    segment, deletion = tables.segments.c, tables.deletions.c
     # A sum that roll-up made may hold what the reader already has.
-    addable = (revision < segments.FIRST_REVISION) & (_segment.cells <= _LARGEST)
-    payload = sa.case((addable & _segment.facet.in_(facets), _segment.counts))
-    named = _segment.ledger, _segment.facet, _segment.meaning
-    query = sa.select(*named, _segment.revision, _segment.first_bucket, _segment.cells, payload)
-    deleted = sa.select(_deletion.ledger, _deletion.facet, _deletion.meaning, _deletion.revision)
-    deleted = deleted.add_columns(_deletion.start, sa.literal_column("0"), sa.null())
-    query = query.where(_segment.revision > revision, _segment.revision <= until)
-    deleted = deleted.where(_deletion.revision > revision, _deletion.revision <= until)
+    addable = (revision < segments.FIRST_REVISION) & (segment.cells <= _LARGEST)
+    payload = sa.case((addable & segment.facet.in_(facets), segment.counts))
+    named = segment.ledger, segment.facet, segment.meaning
+    query = sa.select(*named, segment.revision, segment.first_bucket, segment.cells, payload)
+    deleted = sa.select(deletion.ledger, deletion.facet, deletion.meaning, deletion.revision)
+    deleted = deleted.add_columns(deletion.start, sa.literal_column("0"), sa.null())
+    query = query.where(segment.revision > revision, segment.revision <= until)
+    deleted = deleted.where(deletion.revision > revision, deletion.revision <= until)
     with store.reading() as connection:
         found: Sequence[Any] = connection.execute(sa.union_all(query, deleted)).all()
     by_series: dict[tuple[str, str, str], list[tuple[int, int, int, bytes | None]]] = {}

@@ -10,7 +10,7 @@ from monitor.config.durations import DAY, MINUTE
 from monitor.counting.ids import MinuteRanges, joined
 from monitor.store.tables import deletions, head, receipts
 
-KEPT = DAY
+_RECEIPTS_KEPT = DAY
 
 _receipt, _deletion = receipts.c, deletions.c
 _SINCE = _deletion.revision > sa.func.coalesce(_receipt.revision, 0), _deletion.end.is_not(None)
@@ -31,7 +31,7 @@ class Receipt(NamedTuple):
     """By ledger, the minutes that have been deleted since, for which the request counts again."""
 
 
-def find(connection: Connection, keys: Collection[str]) -> dict[str, Receipt]:
+def find_receipts(connection: Connection, keys: Collection[str]) -> dict[str, Receipt]:
     found: dict[str, Receipt] = {}
     for key, answer, time, ledger, start, end in connection.execute(_FIND, {"keys": list(keys)}):
         deleted = found.setdefault(key, Receipt(answer, time, {})).deleted
@@ -40,14 +40,14 @@ def find(connection: Connection, keys: Collection[str]) -> dict[str, Receipt]:
     return found
 
 
-def record(connection: Connection, answers: Mapping[str, bytes], now: float) -> None:
+def record_receipts(connection: Connection, answers: Mapping[str, bytes], now: float) -> None:
     rows = [{"key": key, "answer": answer, "time": now} for key, answer in answers.items()]
     connection.execute(_ADD, rows)
 
 
-def remove(connection: Connection, keys: Collection[str]) -> None:
+def remove_receipts(connection: Connection, keys: Collection[str]) -> None:
     connection.execute(receipts.delete().where(_receipt.key.in_(keys)))
 
 
-def tidy(connection: Connection, now: float) -> None:
-    connection.execute(receipts.delete().where(receipts.c.time < now - KEPT))
+def tidy_receipts(connection: Connection, now: float) -> None:
+    connection.execute(receipts.delete().where(receipts.c.time < now - _RECEIPTS_KEPT))

@@ -75,7 +75,7 @@ def add(connection: Connection, entry: Entry) -> Entry:
         return twin
     values = {name: value for name, value in entry._asdict().items() if name != "id"}
     (name,) = connection.execute(record.insert().values(values)).inserted_primary_key or (None,)
-    chain.add(connection, "entry", [name])
+    chain.link_new(connection, "entry", [name])
     return entry._replace(id=name)
 
 

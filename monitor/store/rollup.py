@@ -113,7 +113,7 @@ def _delete_expired(store: Store, settings: Settings, now: float) -> None:
     with store.transaction() as connection:
         seen_ids.tidy(connection, settings.remember_ids, retained_since // MINUTE)
         rejections.tidy(connection)
-        receipts.tidy(connection, now)
+        receipts.tidy_receipts(connection, now)
     if settings.retention:
         expired = _segment.last_bucket < retained_since - DAY  # the last bucket may be a day long
         with store.transaction() as connection:

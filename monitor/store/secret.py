@@ -18,14 +18,14 @@ from monitor.store.store import Store, lock
 _LOST = "If it is lost, `fairmon counts forget-ids` keeps the counts and starts the ids afresh"
 
 
-def path_of(store: Store) -> Path:
+def secret_path(store: Store) -> Path:
     """Where the secret is kept unless the settings give it."""
     if store.path:
         return store.path.with_name(f"{store.path.name}.secret")
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "fairmon/secret"
 
 
-def is_set(store: Store) -> bool:
+def has_secret(store: Store) -> bool:
     with store.reading() as connection:
         return connection.scalar(sa.select(tables.head.c.secret_check)) is not None
 
@@ -41,11 +41,12 @@ def hasher_for(store: Store, settings: Settings) -> IdHasher:
     secret = _read(store, settings)
     if secret is None:
         raise InputError(
-            f"secret: this store's ids are hashed with a secret, and {path_of(store)} is missing."
-            f" Put that file back, or give its text as `secret: ${{FAIRMON_SECRET}}`. {_LOST}"
+            f"secret: this store's ids are hashed with a secret, and {secret_path(store)} is"
+            " missing. Put that file back, or give its text as `secret: ${FAIRMON_SECRET}`."
+            f" {_LOST}"
         )
     if _check_of(secret) != head.secret_check:
-        given = "the settings' one" if settings.secret else f"the one in {path_of(store)}"
+        given = "the settings' one" if settings.secret else f"the one in {secret_path(store)}"
         raise InputError(
             f"secret: this store's ids are hashed with another secret than {given}. Every replica"
             f" and every backfill needs the one that the store began with. {_LOST}"
@@ -59,7 +60,7 @@ def _set_secret(store: Store, settings: Settings) -> sa.Row[Any]:
         head = lock(connection)
         if head.secret_check is not None:
             return head
-        secret = _read(store, settings) or _make(path_of(store))
+        secret = _read(store, settings) or _make(secret_path(store))
         sealed = seen_ids.any_timeless(connection) or joins.any_waiting(connection)
         if sealed:
             _seal(connection, IdHasher(secret))
@@ -96,7 +97,7 @@ def _check_of(secret: str) -> str:
 def _read(store: Store, settings: Settings) -> str | None:
     if settings.secret:
         return settings.secret.get_secret_value().strip()
-    path = path_of(store)
+    path = secret_path(store)
     try:
         return path.read_text(encoding="utf-8-sig", errors="replace").strip() or None
     except FileNotFoundError:

@@ -122,7 +122,7 @@ def test_a_copy_of_the_store_gives_no_id_away(site, tmp_path, fairmon):
     records = decisions(90)
     site.configure(**WITH_OUTCOMES).stream().send(records)
     done = fairmon("backup", tmp_path / "copy.db", "-c", site.config)
-    copy, path = (tmp_path / "copy.db").read_bytes(), secret.path_of(site.store)
+    copy, path = (tmp_path / "copy.db").read_bytes(), secret.secret_path(site.store)
     ids = pa.array([record["id"] for record in records])
     assert all(value.tobytes() in copy for value in IdHasher(path.read_text().strip()).hash(ids))
     assert not any(value.tobytes() in copy for value in IdHasher().hash(ids))
@@ -144,7 +144,7 @@ def test_a_missing_or_wrong_secret_is_refused_until_the_ids_are_forgotten(any_si
 
 def test_without_ids_no_secret_is_needed(site):
     site.configure(fields={"time": "ts"}).stream().send(decisions())
-    assert not secret.path_of(site.store).exists()
+    assert not secret.secret_path(site.store).exists()
 
 
 @pytest.mark.parametrize(

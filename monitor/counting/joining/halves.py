@@ -15,11 +15,12 @@ from monitor.counting.parsing.values import Columns
 from monitor.sources.batch import Batch, Halves
 from monitor.stats.arrays import Codes
 
-SCOPE = "halves"
-KEEP = HOUR
+HALVES = "halves"
+"""The scope in which requests and responses wait for each other."""
+HALVES_KEEP = HOUR
 
 _RESPONSE, REQUEST = DECISION, 2
-ID = "id "
+ID_PREFIX = "id "
 """The start of the name of a column of hashed ids."""
 _ARRIVED, _FIELD = "arrived", "field "
 
@@ -45,7 +46,7 @@ class Pairing:
         for side, salt in ((REQUEST, "request"), (_RESPONSE, "response")):
             rows = readable[halves.is_response[readable] == (side == _RESPONSE)]
             minutes = minutes_of(np.full(len(rows), now))
-            repeated = seen.find_repeats(Fingerprints(SCOPE, keys[rows] ^ salt_of(salt), minutes))
+            repeated = seen.find_repeats(Fingerprints(HALVES, keys[rows] ^ salt_of(salt), minutes))
             found = self.waiting.find(keys[rows])
             repeated |= found.parts == side
             unreadable |= dict.fromkeys(rows[repeated].tolist(), "duplicate")
@@ -74,12 +75,12 @@ class Pairing:
         columns = {_ARRIVED: pa.nulls(batch.size, pa.float64())}
         if batch.arrived is not None:
             columns[_ARRIVED] = pa.array(batch.arrived, pa.float64())
-        for field, column in batch.columns.items():
-            if field in self.id_fields:
+        for name, column in batch.columns.items():
+            if name in self.id_fields:
                 ids = self.hasher.hash(column)
-                columns[ID + field] = pa.array(ids, mask=ids == NO_ID)
-            if field in self.fields:
-                columns[_FIELD + field] = column.cast(pa.string())
+                columns[ID_PREFIX + name] = pa.array(ids, mask=ids == NO_ID)
+            if name in self.fields:
+                columns[_FIELD + name] = column.cast(pa.string())
         return pa.table(columns)
 
 
@@ -105,6 +106,6 @@ def _columns(batch: Batch, table: pa.Table, rows: Codes) -> Columns:
         arrived = pc.coalesce(table[_ARRIVED], pa.array(arrived, pa.float64())).to_numpy()
     ids: dict[Hashable, object] = {
         ("ids", field): column.fill_null(int(NO_ID)).to_numpy()
-        for field, column in named(ID).items()
+        for field, column in named(ID_PREFIX).items()
     }
     return Columns(replace(batch, columns=named(_FIELD), arrived=arrived), np.sort(rows), ids)

@@ -41,5 +41,5 @@ def upgrade() -> None:
         *required(hash=sa.Text),
         sa.Index("ix_chain_name", "name"),
     )
-    chain.add(op.get_bind(), "alert")
-    chain.add(op.get_bind(), "entry")
+    chain.link_new(op.get_bind(), "alert")
+    chain.link_new(op.get_bind(), "entry")
