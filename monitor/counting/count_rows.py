@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.counting.counts import (
+    KEYS,
     PACKED,
     SUMS,
     UNKNOWN,
@@ -37,21 +38,15 @@ class CountRows(NamedTuple):
 
     @classmethod
     def of(cls, counts: Counts) -> "CountRows":
-        attribute, attributes = coded(counts["attribute"])
-        group, groups = coded(counts["group"])
-        level, levels = coded(counts["level"])
+        codes, names = zip(*(coded(counts[name]) for name in KEYS[1:]), strict=True)
+        attribute, group, level = (one.astype(np.intp) for one in codes)
         n, favorable, total, squares = (counts[name].to_numpy() for name in SUMS)
         time = counts["time"].to_numpy()
-        return cls(
-            time, attribute, group, level, n, favorable, total, squares, attributes, groups, levels
-        )
+        return cls(time, attribute, group, level, n, favorable, total, squares, *names)
 
     def as_counts(self) -> Counts:
-        texts = (
-            (self.attribute, self.attributes),
-            (self.group, self.groups),
-            (self.level, self.levels),
-        )
+        names = [pa.array(one, pa.string()) for one in (self.attributes, self.groups, self.levels)]
+        texts = zip((self.attribute, self.group, self.level), names, strict=True)
         sums = self.n, self.favorable, self.sum, self.squares
         return unpack([packed_columns(self.time, texts, sums)])
 

@@ -23,8 +23,6 @@ from monitor.stats.arrays import Codes, Floats, Times, compact
 Counts: TypeAlias = pa.Table
 Packed: TypeAlias = pa.RecordBatch
 """Counts in the PACKED schema, as they are made and stored. A dictionary may hold unused text."""
-Coded: TypeAlias = tuple[Codes, Sequence[str]]
-"""A column of text as indices into labels, of which none stands twice."""
 
 UNKNOWN = "unknown"
 """The group, stratum or version of a record that has none."""
@@ -178,11 +176,12 @@ def add(tables: Iterable[Counts]) -> Counts:
 
 def add_packed(counts: Counts) -> Packed:
     """Sums one table as `add` does, but gives it PACKED, with each series in order of time."""
-    codes, labels = zip(*(coded(counts[name]) for name in KEYS[1:]), strict=True)
+    codes, labels = zip(*(merged(*coded(counts[name])) for name in KEYS[1:]), strict=True)
     bucket, starts = numbered(counts["time"].to_numpy())
     terms = [counts[name].to_numpy() for name in SUMS]
     (*keys, bucket), sums = sums_by([*codes, bucket], [*map(len, labels), len(starts)], terms)
-    return packed_columns(starts[bucket], list(map(in_use, keys, labels)), sums)
+    texts = [(key, pa.array(used, pa.string())) for key, used in map(in_use, keys, labels)]
+    return packed_columns(starts[bucket], texts, sums)
 
 
 def sums_by(
@@ -224,27 +223,31 @@ def numbered(times: Times) -> tuple[Codes, Times]:
     return codes, offsets + first
 
 
-def packed_columns(times: Times, texts: Sequence[Coded], sums: Sequence[Floats]) -> Packed:
+def packed_columns(
+    times: Times, texts: Iterable[tuple[Codes, pa.Array]], sums: Sequence[Floats]
+) -> Packed:
     """The columns as one piece. Without the last two of SUMS, those are zero."""
     columns = [pa.array(times)]
     for codes, labels in texts:
-        buffers, text = [None, pa.py_buffer(codes.astype(np.int32))], text_of(tuple(labels))
-        columns.append(pa.DictionaryArray.from_buffers(_TEXT, len(codes), buffers, text, 0))
+        buffers = [None, pa.py_buffer(codes.astype(np.int32))]
+        columns.append(pa.DictionaryArray.from_buffers(_TEXT, len(codes), buffers, labels, 0))
     columns += map(pa.array, sums)
     if len(sums) < len(SUMS):
         columns += [pa.array(np.zeros(len(times)))] * 2
     return pa.RecordBatch.from_arrays(columns, schema=PACKED)
 
 
-def in_use(codes: Codes, labels: Sequence[str]) -> Coded:
+def in_use(codes: Codes, labels: Sequence[str]) -> tuple[Codes, list[str]]:
     """The same column without the labels that no row has."""
     codes, used = compact(codes, len(labels))
     return codes, [labels[code] for code in used.tolist()]
 
 
 def coded(column: pa.ChunkedArray) -> tuple[Codes, list[str]]:
-    encoded = column.combine_chunks().dictionary_encode()
-    return merged(encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist())
+    """Each row's index into the labels, in 32 bits. A label may stand twice."""
+    whole = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    encoded = whole.dictionary_encode()
+    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
 
 def merged(codes: Codes, names: list[str]) -> tuple[Codes, list[str]]:

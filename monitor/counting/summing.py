@@ -16,6 +16,7 @@ from monitor.counting.counts import (
     numbered,
     packed_columns,
     sums_by,
+    text_of,
 )
 from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import Categories
@@ -65,11 +66,12 @@ class Memberships:
             for (name, one), codes in zip(groups.items(), by_profile, strict=True):
                 groups[name] = Categories(codes - 1, one.labels)
 
-        self._attributes = list(groups)
+        self._attributes = text_of(tuple(groups))
         # In order, so that one commit's dictionary is mostly the same as the next one's.
-        self._labels = sorted({label for one in groups.values() for label in one.labels}) or [""]
+        labels = sorted({label for one in groups.values() for label in one.labels}) or [""]
+        self._labels = text_of(tuple(labels))
         # These have a row for each attribute or share, and a column for each decision or profile.
-        rows = [np.atleast_2d(one.under(self._labels).codes) for one in groups.values()]
+        rows = [np.atleast_2d(one.under(labels).codes) for one in groups.values()]
         codes = np.concatenate(rows)
         self._attribute = np.arange(len(rows)).repeat(list(map(len, rows)))[:, None]
         self._group = np.maximum(codes, 0)
@@ -104,10 +106,10 @@ class Memberships:
             group, share = group.take(profile, axis=1), share.take(profile, axis=1)
             favorable = favorable[profile]
         terms.insert(1, terms[0] * favorable)
-        labels = self._attributes, self._labels, names
+        labels = self._attributes, self._labels, text_of(tuple(names))
         (bucket, *keys), sums = sums_by(
             keys=[bucket, self._attribute, group, level],
             sizes=[len(starts), *map(len, labels)],
             terms=[share * term for term in terms],
         )
-        return packed_columns(starts[bucket], list(zip(keys, labels, strict=True)), sums)
+        return packed_columns(starts[bucket], zip(keys, labels, strict=True), sums)

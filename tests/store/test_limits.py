@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from monitor.counting.counts import Facet, add
-from monitor.store import rollup, tables
+from monitor.store import rollup, segments, tables
 from tests.simulation import MONDAY
 from tests.store.ingesting import DAY, NOW, decisions, recount
 
@@ -62,6 +62,21 @@ def test_kafka_timestamps_in_seconds_are_rejected_unless_the_record_has_its_own_
     assert levels(site, Facet.DELAY) == {"1": NOW}
     site.configure(fields={}).stream().send(records, arrived=in_seconds)
     assert levels(site, Facet.REJECTED) == {"bad_time": NOW}
+
+
+def test_segments_read_together_keep_their_own_text_and_show_any_damage(site):
+    stream = site.configure(fields={"time": "ts"}).stream()
+    groups = ["F", "F", "M", "F", "another", "another"]
+    for group in groups:
+        stream.send(decisions(1, sex=group))
+    column = tables.segments.c
+    with site.store.reading() as connection:
+        totals = sa.select(column.counts).where(column.facet == "total").order_by(column.id)
+        payloads = connection.scalars(totals).all()
+    assert segments.decode(payloads)["group"].to_pylist() == groups
+    for end in range(len(payloads[1]) // 2, len(payloads[1]) - 16, 50):
+        with pytest.raises(segments.DamagedCountsError):
+            segments.decode([payloads[0], payloads[1][:end]])
 
 
 def test_damaged_counts_stop_no_other_work_and_can_be_deleted(site, caplog):
