@@ -259,8 +259,8 @@ def test_a_seal_finds_a_chain_that_was_cut_or_written_anew(daemon, fairmon, capl
     assert statuses() == [0, 0]
     execute(daemon, "DELETE FROM record WHERE action = 'note'", "DELETE FROM chain")
     with closing(Store(daemon.store_url)) as store, store.transaction() as connection:
-        chain.add(connection, "alert")
-        chain.add(connection, "entry")
+        chain.link_new(connection, "alert")
+        chain.link_new(connection, "entry")
     assert statuses() == [0, 1]
 
 
