@@ -21,6 +21,8 @@ _DELAYS = [str(sign * 2**power) for sign in (1, -1) for power in range(_POWERS)]
 
 def rejections(intake: Intake, models: Iterable[Model]) -> Iterator[Decisions]:
     """Unreadable records are charged to every model, since any of them may be missing one."""
+    if not (intake.batch.unreadable or any(screened.rejected for screened in intake.models)):
+        return
     kind, arrivals = intake.batch.kind, _arrivals(intake)
     unreadable: dict[str, list[int]] = defaultdict(list)
     for row, reason in intake.batch.unreadable.items():

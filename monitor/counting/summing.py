@@ -59,9 +59,9 @@ class Memberships:
 
         self._profile: Codes | None = None
         sizes = [len(one.labels) + 1 for one in groups.values()]
-        if not decisions.shares and 2 * math.prod(sizes) <= size / 4:
-            keys = [decisions.favorable.astype(np.intp), *(g.codes + 1 for g in groups.values())]
-            self._profile, (favorable, *by_profile) = cells_of(keys, [2, *sizes])
+        if not decisions.shares and len(sizes) > 1 and 2 * math.prod(sizes) <= size / 4:
+            keys = [*(g.codes + 1 for g in groups.values()), decisions.favorable.astype(np.intp)]
+            self._profile, (*by_profile, favorable) = cells_of(keys, [*sizes, 2])
             self._favorable = favorable == 1
             for (name, one), codes in zip(groups.items(), by_profile, strict=True):
                 groups[name] = Categories(codes - 1, one.labels)
@@ -92,7 +92,9 @@ class Memberships:
                 numbers = np.nan_to_num(numbers)
             weighted = terms[0] * numbers
             terms += [weighted, weighted * numbers]
-        level, names = in_use(level, levels.labels or [""])
+        names = levels.labels or [""]
+        if len(names) > 2:
+            level, names = in_use(level, names)
 
         group, share, favorable, profile = self._group, self._share, self._favorable, self._profile
         if profile is not None:

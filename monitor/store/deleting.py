@@ -228,5 +228,12 @@ def _with_parts(names: list[str]) -> set[str]:
 def _with_counts(row: dict[str, Any], counts: Counts) -> dict[str, Any]:
     """A new segment like this one, which holds other counts."""
     (piece,) = counts.combine_chunks().to_batches()
-    kept = {name: value for name, value in row.items() if name != "id"} | {"hourly": None}
-    return kept | segments.counts_row(segments.without_unused_text(piece), compress=True)
+    time = piece["time"].to_numpy()
+    kept = {name: value for name, value in row.items() if name != "id"}
+    return kept | {
+        "first_bucket": int(time.min()),
+        "last_bucket": int(time.max()),
+        "cells": len(piece),
+        "counts": segments.encode(segments.without_unused_text(piece), compress=True),
+        "hourly": None,
+    }

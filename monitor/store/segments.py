@@ -23,7 +23,6 @@ from monitor.counting.counts import (
 )
 from monitor.counting.ids import Fingerprints
 from monitor.errors import InputError
-from monitor.stats.arrays import distinct
 from monitor.store.tables import segments
 
 FIRST_REVISION = sa.func.coalesce(segments.c.first_revision, segments.c.revision)
@@ -180,10 +179,11 @@ def to_rows(
     """
     by_period = defaultdict(list)
     for piece in filter(len, pack(counts)):
-        for period, part in _cut(piece, series.facet, now):
-            by_period[period].append(part)
+        for period, first, last, part in _cut(piece, series.facet, now):
+            by_period[period].append((first, last, part))
     for period, parts in by_period.items():
-        piece = parts[0] if len(parts) == 1 else without_unused_text(pa.concat_batches(parts))
+        firsts, lasts, pieces = zip(*parts, strict=True)
+        piece = pieces[0] if len(pieces) == 1 else without_unused_text(pa.concat_batches(pieces))
         if names:
             piece = relabelled(piece, "attribute", lambda name: names.get(name) if name else "")
         is_open = period.step == MINUTE and now < period.start + HOUR
@@ -192,20 +192,12 @@ def to_rows(
             **series._asdict(),
             "step": period.step,
             "period": period.start,
-            **counts_row(piece, compress, period.step),
+            "first_bucket": min(firsts),
+            "last_bucket": max(lasts),
+            "cells": len(piece),
+            "counts": encode(piece, compress, period.step),
             "hourly": None if is_open else _hourly(piece, period),
         }
-
-
-def counts_row(piece: Packed, compress: bool, step: int = HOUR) -> dict[str, Any]:
-    """The columns of a segment that follow from its counts."""
-    time = piece.column(0).to_numpy()
-    return {
-        "first_bucket": int(time.min()),
-        "last_bucket": int(time.max()),
-        "cells": len(piece),
-        "counts": encode(piece, compress, step),
-    }
 
 
 def _hourly(piece: Packed, period: _Period) -> memoryview | None:
@@ -217,20 +209,24 @@ def _hourly(piece: Packed, period: _Period) -> memoryview | None:
     return encode(summed, len(summed) > _FEW_CELLS, MINUTE)
 
 
-def _cut(piece: Packed, facet: Facet, now: float) -> Iterator[tuple[_Period, Packed]]:
+def _cut(piece: Packed, facet: Facet, now: float) -> Iterator[tuple[_Period, int, int, Packed]]:
+    """Each period, with its first and last bucket and its counts."""
     time = piece.column(0).to_numpy()
-    firsts: dict[_Period, int] = {}
-    for bucket in distinct(time).tolist():
-        firsts.setdefault(_period_of(bucket, facet, now), bucket)
-    if len(firsts) == 1:
-        yield next(iter(firsts)), piece
+    first, last = int(time.min()), int(time.max())
+    period = _period_of(first, facet, now)
+    if period == _period_of(last, facet, now):
+        yield period, first, last, piece
         return
-    number = np.searchsorted(list(firsts.values()), time, side="right")
+    buckets = np.unique(time)
+    by_period = defaultdict(list)
+    for bucket in buckets.tolist():
+        by_period[_period_of(bucket, facet, now)].append(bucket)
+    number = np.searchsorted([starts[0] for starts in by_period.values()], time, side="right")
     if (number[1:] < number[:-1]).any():
         piece = piece.take(np.argsort(number, kind="stable"))
     edges = pairwise(np.bincount(number).cumsum().tolist())
-    for period, (start, end) in zip(firsts, edges, strict=True):
-        yield period, without_unused_text(piece.slice(start, end - start))
+    for (period, starts), (start, end) in zip(by_period.items(), edges, strict=True):
+        yield period, starts[0], starts[-1], without_unused_text(piece.slice(start, end - start))
 
 
 def _period_of(bucket: int, facet: Facet, now: float) -> _Period:
