@@ -22,6 +22,9 @@ from monitor.counting.decisions import Decisions
 from monitor.counting.parsing.values import Categories
 from monitor.stats.arrays import Codes, Floats, Times
 
+_MANY = 500
+"""The fewest decisions that are worth summing by profile first."""
+
 
 def count_facets(
     decisions: Decisions, bucketing: Bucketing | None
@@ -59,7 +62,7 @@ class Memberships:
 
         self._profile: Codes | None = None
         sizes = [len(one.labels) + 1 for one in groups.values()]
-        if not decisions.shares and len(sizes) > 1 and 2 * math.prod(sizes) <= size / 4:
+        if not decisions.shares and size >= max(8 * math.prod(sizes), _MANY):
             keys = [*(g.codes + 1 for g in groups.values()), decisions.favorable.astype(np.intp)]
             self._profile, (*by_profile, favorable) = cells_of(keys, [*sizes, 2])
             self._favorable = favorable == 1
