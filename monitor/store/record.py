@@ -1,12 +1,14 @@
 """Who did what to a model, and why. The record is only ever added to."""
 
 import math
+import re
 from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Table, Text
 
 from monitor.config.durations import MINUTE
+from monitor.errors import InputError
 from monitor.store import chain
 from monitor.store.tables import ROW_ID, metadata
 
@@ -70,6 +72,8 @@ class Entry(NamedTuple):
 
 def add(connection: Connection, entry: Entry) -> Entry:
     """Gives the entry with its id; or if it repeats one, that one, and adds nothing."""
+    if re.search("[\0\ud800-\udfff]", entry.by + entry.text):
+        raise InputError("the name or the text holds bytes that are not UTF-8 text")
     chain.lock(connection)
     if twin := repeated(connection, entry):
         return twin

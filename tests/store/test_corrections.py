@@ -115,6 +115,14 @@ def test_an_entry_that_repeats_the_last_about_its_incident_or_plan_stands_once(a
     assert ids == [1, 2, 1, 2, 3, 4, 5]
 
 
+def test_a_name_that_is_not_text_is_refused_and_deletes_nothing(site):
+    site.backfill(RIGHT)
+    period = "--from", "2024-01-02", "--to", "2024-01-03"
+    why = "--by", "\udcff", "--reason", "wrong outcomes"
+    assert "not UTF-8" in site.run("counts", "delete", "--model", "loans", *period, *why).error
+    assert site.counts() == recount(RIGHT)
+
+
 def test_a_period_that_cuts_a_bucket_is_refused_with_one_that_does_not(site):
     site.backfill(RIGHT)
     done = site.delete("2024-01-02T09:30", "2024-01-03")
