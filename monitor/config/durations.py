@@ -9,6 +9,8 @@ from monitor.errors import InputError
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 604_800
 YEAR = 8766 * HOUR
+FOR_EVER = 2**62
+"""Later than any time or revision, and still a whole number that a database can hold."""
 
 Span = tuple[float, float]
 """A start and an end, in seconds since 1970."""

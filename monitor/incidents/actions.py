@@ -121,19 +121,16 @@ def cancel_plan(
     """What the plan held back, and still fires, then notifies."""
     by, reason = _who_and_why(by, reason)
     with store.reading() as connection:
-        periods = record.periods(connection, model)
-    plans = {str(plan.entry.id): plan for plan in plans_among(periods)}
+        plans = {str(one.entry.id): one for one in plans_among(record.periods(connection, model))}
     if not (found := plans.get(name.strip())):
         raise InputError(
             f"{model or 'the store'} has no plan '{name}'; a model's page lists its plans"
         )
-    for twin in periods:  # as when a form is sent twice
-        if (twin.action, twin.plan, twin.by, twin.text) == ("cancel", found.entry.id, by, reason):
-            return twin
-    if found.limit <= now:
-        raise InputError("this plan has been cancelled already, or is long over")
-    changes = found.entry._replace(time=now, by=by, action="cancel", text=reason)
-    return _add(store, changes._replace(plan=found.entry.id))
+    entry = found.entry._replace(time=now, by=by, action="cancel", text=reason, plan=found.entry.id)
+    with store.reading() as connection:
+        if found.limit <= now and not record.repeated(connection, entry):
+            raise InputError("this plan has been cancelled already, or is long over")
+    return _add(store, entry)
 
 
 def _group_named(store: Store, model: Model, text: str, now: float) -> Key:
@@ -167,8 +164,6 @@ def _who_and_why(by: str, text: str) -> tuple[str, str]:
         raise InputError(
             f"a name is limited to {LONGEST_NAME} characters, and a text to {LONGEST_TEXT:,}"
         )
-    if any(character == "\0" or "\ud800" <= character <= "\udfff" for character in by + text):
-        raise InputError("the name or the text holds bytes that are not UTF-8 text")
     return by, text
 
 

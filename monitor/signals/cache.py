@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config.durations import HOUR, MINUTE
+from monitor.config.durations import FOR_EVER, HOUR, MINUTE
 from monitor.config.model import Model
 from monitor.counting.count_rows import CountRows, over_time
 from monitor.counting.counts import Counts, Facet
@@ -24,7 +24,6 @@ from monitor.signals.cube import Cube, RunningSums, whole_of
 from monitor.signals.sources import TOTALS, Source
 from monitor.stats.arrays import Times
 from monitor.store.news import news_since
-from monitor.store.segments import FOR_EVER
 from monitor.store.store import Store, shown_names
 
 log = logging.getLogger(__name__)

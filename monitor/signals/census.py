@@ -9,10 +9,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from monitor.config.durations import DAY, HOUR
+from monitor.config.durations import DAY, FOR_EVER, HOUR
 from monitor.config.model import Model, intersect
 from monitor.counting.bins import bins_of
 from monitor.counting.count_rows import CountRows, merged
@@ -20,8 +21,9 @@ from monitor.counting.counts import BY, FEWEST, NO_GROUP, OVERFLOW, RARE, Counts
 from monitor.counting.parsing.values import group_key
 from monitor.counting.shares import OTHER
 from monitor.stats.arrays import Codes, compact
-from monitor.store.segments import FOR_EVER
-from monitor.store.store import Store
+
+if TYPE_CHECKING:  # a backtest has no store
+    from monitor.store.store import Store
 
 MOST_VALUES = 400
 """So many of a field's values that have `min_sample` decisions are kept apart: the largest."""
@@ -66,7 +68,7 @@ class Census:
         """The attributes and groups that have their own."""
 
     @classmethod
-    def of_store(cls, store: Store, model: Model) -> "Census":
+    def of_store(cls, store: "Store", model: Model) -> "Census":
         return cls(model, lambda facet: store.read_parts(model, facet, None, None, None, FOR_EVER))
 
     @property

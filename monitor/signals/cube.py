@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config.durations import HOUR
+from monitor.config.durations import FOR_EVER, HOUR
 from monitor.config.model import Model
 from monitor.signals.report import WHOLE, Keys
 from monitor.stats.arrays import Bools, Floats, Places, Times, distinct, run_starts
@@ -97,7 +97,7 @@ class Cube:
         running = self._running and RunningSums(times, self._running.totals[..., first : last + 1])
         return Cube(times, self.keys, sums, running, self.edition)
 
-    def total(self, start: float = 0, end: float = 2**62) -> Floats:
+    def total(self, start: float = 0, end: float = FOR_EVER) -> Floats:
         """Shaped (term, key)."""
         first, last = self.times.searchsorted((math.ceil(start), math.ceil(max(start, end))))
         totals = self.running.totals

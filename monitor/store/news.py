@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from monitor.config.durations import FOR_EVER
 from monitor.counting.counts import Counts, Facet
 from monitor.store import segments, tables
 from monitor.store.database import Database
@@ -25,7 +26,7 @@ class News(NamedTuple):
 
 
 def news_since(
-    store: Database, revision: int, facets: Collection[Facet], until: int = segments.FOR_EVER
+    store: Database, revision: int, facets: Collection[Facet], until: int = FOR_EVER
 ) -> News:
     """What changed after `revision`, up to and with `until`. Only `facets` are unpacked.
 

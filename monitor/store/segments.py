@@ -26,8 +26,6 @@ from monitor.errors import InputError
 from monitor.store.tables import segments
 
 FIRST_REVISION = sa.func.coalesce(segments.c.first_revision, segments.c.revision)
-FOR_EVER = 2**62
-"""Later than any time or revision."""
 
 _VERSION = b"schema"
 """The key under which a stream states its schema: 2 has moments, and 1, the default, has none."""

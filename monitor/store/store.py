@@ -9,7 +9,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from monitor.config.durations import HOUR
+from monitor.config.durations import FOR_EVER, HOUR
 from monitor.config.model import Model
 from monitor.counting.counts import PACKED, SCHEMA, UNKNOWN, Counts, Facet
 from monitor.counting.ledger import (
@@ -21,7 +21,7 @@ from monitor.counting.ledger import (
 from monitor.counting.parsing.values import NoAnswers, group_key
 from monitor.store import ledgers, segments
 from monitor.store.database import Database
-from monitor.store.segments import FOR_EVER, SeriesKey, relabelled
+from monitor.store.segments import SeriesKey, relabelled
 from monitor.store.tables import deletions, head
 from monitor.store.tables import segments as segment_table
 
