@@ -6,13 +6,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks.measuring import MODEL, decisions, recount
-from monitor.config.joins import Kind
 from monitor.config.load import validate
+from monitor.config.records import Kind
 from monitor.config.settings import Settings
 from monitor.daemon.consumer import MAX_MESSAGES
 from monitor.daemon.ingest import Ingest
-from monitor.export.health import Health
-from monitor.sources.frames import read_frame
+from monitor.export.status import Health
+from monitor.sources.tables import read_frame
 from monitor.store.store import Store
 from tests.services.postgres import Postgres
 from tests.simulation import stored

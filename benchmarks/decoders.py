@@ -11,7 +11,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.serialization import SerializationContext
 
 from monitor.client import DecisionLog
-from monitor.config.formats import Format
+from monitor.config.settings import Format
 from monitor.sources.formats import decoder_for
 from tests.formats import writers
 from tests.formats.registry import running_registry, serving

@@ -17,7 +17,7 @@ from scipy.stats import bootstrap
 
 from benchmarks.measuring import ATTRIBUTES, FAIRMON, MODEL, decisions, median_seconds, run
 from monitor import audit
-from monitor.counting.parsing.times import TimeReader
+from monitor.counting.times import TimeReader
 
 RELEASE = os.environ.get("FAIRMON_RELEASE")
 FIELDS = {"time": "ts", "score": "score"}

@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.config.durations import DAY, HOUR, MINUTE
-from monitor.counting.buckets import as_stored
-from monitor.counting.counts import SCHEMA, Facet
-from monitor.counting.ratings import SUMS
+from monitor.counting.counts import SCHEMA, Facet, as_stored
+from monitor.counting.decisions import SUMS
 from monitor.signals import stored
 from monitor.signals.evaluator import Evaluator
 from monitor.store.store import Store

@@ -9,13 +9,12 @@ import numpy as np
 
 from benchmarks.fleet import FULL, LEVELS, dated, fill, judge_history, models_like, undated
 from monitor.config.durations import HOUR, MINUTE
-from monitor.config.formats import Format
-from monitor.config.joins import Kind
 from monitor.config.load import validate
-from monitor.config.settings import Settings
+from monitor.config.records import Kind
+from monitor.config.settings import Format, Settings
 from monitor.daemon.ingest import Ingest
-from monitor.export.health import Health
 from monitor.export.metrics import render_report
+from monitor.export.status import Health
 from monitor.signals.evaluator import Evaluator
 from monitor.sources.formats import decoder_for
 from monitor.store.store import Store

@@ -8,22 +8,21 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from monitor.auditing.analyses.comparisons import Comparison
-from monitor.auditing.analyses.measures import MeasureComparison
-from monitor.auditing.analyses.versions import VersionComparison
+from monitor.auditing.comparisons import Comparison
 from monitor.auditing.counterfactual import PREDICTION, Flips, GroupFlips, flip_groups
 from monitor.auditing.investigation import Findings, investigate
+from monitor.auditing.measures import MeasureComparison
 from monitor.auditing.question import Question
-from monitor.auditing.sampling.from_rows import Files, Frame, from_rows
-from monitor.config.arguments import check_seed, texts
+from monitor.auditing.row_sample import Files, Frame, from_rows
+from monitor.auditing.versions import VersionComparison
+from monitor.config.base import check_seed, texts
+from monitor.config.durations import Moment, Period
 from monitor.config.load import validate
 from monitor.config.model import Outcome
-from monitor.config.periods import Moment, Period
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
-from monitor.export.rendering.document import Document
-from monitor.export.rendering.json import dumps
-from monitor.export.reports.audit.data import as_json
+from monitor.export.document import Document, dumps
+from monitor.export.reports.audit_data import as_json
 from monitor.sources.files import Location
 
 Names = str | Sequence[str]
@@ -65,8 +64,8 @@ class Audit:
 
     def to_html(self, local_law_144: bool = False, about: Names = ()) -> str:
         """The report; or the summary that the law asks for, with the paragraphs in `about`."""
-        from monitor.export.rendering.html import page
-        from monitor.export.reports.audit.report import document, local_law_document
+        from monitor.export.html import page
+        from monitor.export.reports.audit_report import document, local_law_document
 
         if local_law_144:
             return page(local_law_document(self.findings, texts(about)))
@@ -74,7 +73,7 @@ class Audit:
 
     def card(self) -> str:
         """The model card, in YAML."""
-        from monitor.export.reports.audit.card import card
+        from monitor.export.reports.model_card import card
 
         return card(self.findings)
 
@@ -85,8 +84,8 @@ class Audit:
         return "\n".join(dict.fromkeys(filter(None, lines)))
 
     def _repr_html_(self) -> str:
-        from monitor.export.rendering.html import page
-        from monitor.export.reports.audit.report import document
+        from monitor.export.html import page
+        from monitor.export.reports.audit_report import document
 
         return page(document(self.findings), "fragment.html")
 
@@ -111,7 +110,7 @@ class Counterfactual:
         return "\n".join([self.flips.answer, *self.flips.notes])
 
     def _repr_html_(self) -> str:
-        from monitor.export.rendering.html import page
+        from monitor.export.html import page
 
         return page(Document("audit/counterfactual.html", {"flips": self.flips}), "fragment.html")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from grafana.source import DASHBOARDS
-from monitor.config.schema import settings_schema
+from monitor.config.load import settings_schema
 
 ROOT = Path(__file__).parents[1]
 CHART = ROOT / "deploy/helm/fairmon"

@@ -9,10 +9,10 @@ from monitor.backtest.replay import replay
 from monitor.config.durations import HOUR
 from monitor.config.load import validate
 from monitor.config.settings import Settings
-from monitor.counting.buckets import as_stored
 from monitor.counting.counter import Counter
+from monitor.counting.counts import as_stored
 from monitor.counting.totals import Totals, count_all
-from monitor.sources.frames import read_frame
+from monitor.sources.tables import read_frame
 from monitor.store.writer import Writer
 
 MONDAY = 1_704_067_200

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from monitor.config.model import Outcome
+from monitor.counting.checks import FAVORABLE, UNFAVORABLE, OutcomeReader
 from monitor.counting.counts import UNKNOWN
-from monitor.counting.outcomes import FAVORABLE, UNFAVORABLE, OutcomeReader
-from monitor.counting.parsing.values import MISSING, Categories, Columns, NoAnswers, group_key
+from monitor.counting.values import MISSING, Categories, Columns, NoAnswers, group_key
 from monitor.errors import InputError
 from monitor.sources.batch import concatenate
-from monitor.sources.frames import read_frame
+from monitor.sources.tables import read_frame
 from monitor.stats.arrays import Bools
-from monitor.stats.oddities import stray_few
+from monitor.stats.means import stray_few
 
 PREDICTION, _GROUP = "predict", "group"
 """The field that `outcome` must name, and the one that groups are read under."""

@@ -7,18 +7,15 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal, TypeVar
 
-from monitor.auditing.analyses.changes import Change
-from monitor.auditing.analyses.comparisons import Comparison, FloorVerdict, Subject
-from monitor.auditing.analyses.like_for_like import Figure, Figures
-from monitor.auditing.analyses.measures import GapVerdict, MeasureComparison
-from monitor.auditing.analyses.strata import Stratified
-from monitor.auditing.analyses.versions import ReleaseComparison
+from monitor.auditing.comparisons import Change, Comparison, FloorVerdict, Subject
+from monitor.auditing.like_for_like import Figure, Figures, Stratified
+from monitor.auditing.measures import GapVerdict, MeasureComparison
+from monitor.auditing.versions import ReleaseComparison
 from monitor.config.model import Model
 from monitor.signals import privacy
 from monitor.signals.report import DI
 from monitor.stats.floor import RARE
-from monitor.stats.intervals import Interval
-from monitor.stats.rates import ratio
+from monitor.stats.rates import Interval, ratio
 from monitor.stats.significance import ALPHA
 
 Tone = Literal["bad", "warn", "good", "muted"]

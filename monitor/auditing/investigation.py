@@ -1,46 +1,168 @@
-"""Runs the analyses on each model's sample, and ranks what they find."""
+"""Each model's results: its findings, notes on what they lack, and what the daemon may show."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import groupby
+from typing import Any
+
+import numpy as np
 
 from monitor.auditing import findings
-from monitor.auditing.analyses.changes import Change, changes_in
-from monitor.auditing.analyses.comparisons import Comparison, compare_all
-from monitor.auditing.analyses.features import FeatureGap, rank_features
-from monitor.auditing.analyses.like_for_like import (
-    Adjustment,
-    Figure,
-    Figures,
-    Method,
-    Regressions,
-    best_off,
-    within_strata,
-)
-from monitor.auditing.analyses.local_law_144 import ImpactTable, impact_tables
-from monitor.auditing.analyses.measures import MeasureComparison, compare_measures
-from monitor.auditing.analyses.strata import Stratified, known_strata, strata_names, stratify
-from monitor.auditing.analyses.truth import ErrorRates, error_rates
-from monitor.auditing.analyses.versions import ReleaseComparison, VersionComparison, compare_release
-from monitor.auditing.analyses.what_ifs import (
+from monitor.auditing.answers import Answers, Evidence, answers_for
+from monitor.auditing.comparisons import Change, Comparison, FloorVerdict, changes_in, compare_all
+from monitor.auditing.error_rates import (
+    ErrorRates,
     ThresholdCurve,
     Weight,
     WhatIf,
+    error_rates,
     reweighing,
     threshold_curves,
     what_ifs,
 )
-from monitor.auditing.answers import Answers, Evidence, answers_for
-from monitor.auditing.contract import Contract, contract_of
-from monitor.auditing.findings import Finding
-from monitor.auditing.notes import notes_on, on_withheld
+from monitor.auditing.findings import Finding, Row, of_comparisons, of_measures, ranked
+from monitor.auditing.like_for_like import (
+    Adjustment,
+    FeatureGap,
+    Figure,
+    Figures,
+    Method,
+    Regressions,
+    Stratified,
+    group_ahead,
+    known_strata,
+    rank_features,
+    strata_names,
+    stratify,
+    within_strata,
+)
+from monitor.auditing.local_law_144 import ImpactTable, impact_tables
+from monitor.auditing.measures import GapVerdict, MeasureComparison, compare_measures
 from monitor.auditing.question import Choices
-from monitor.auditing.sample import Gathered, Sample, favorable_step
+from monitor.auditing.sample import STORE, Contract, Gathered, Sample, contract_of, favorable_step
+from monitor.auditing.versions import ReleaseComparison, VersionComparison, compare_release
+from monitor.counting.breakdown import (
+    HIGHEST,
+    Reference,
+    Scale,
+    known_groups,
+    scale_of,
+    wanted_reference,
+)
 from monitor.counting.counter import Rows
-from monitor.counting.counts import NO_GROUP, Facet
-from monitor.counting.references import HIGHEST, Reference, wanted_reference
-from monitor.counting.thresholds import Scale, scale_of
+from monitor.counting.counts import NO_GROUP, OVERFLOW, RARE, UNKNOWN, Facet
+from monitor.signals import privacy
+from monitor.sources.tables import folded
+from monitor.stats.floor import best_off, judge_floor
+from monitor.stats.rates import Interval, Z, pooled
 from monitor.stats.releases import ReleaseVerdict
+
+_GROUPS_SHOWN = 20
+
+_OF_NOBODY = (
+    "model", "attribute", "group", "reference", "step", "field", "better",
+    "n", "reference_n", "missing", "absurd", "verdict",
+)  # fmt: skip
+"""The fields of a row that tell nothing of what anybody got. Any other is blanked for a few."""
+
+
+def notes_on(
+    sample: Sample,
+    choices: Choices,
+    comparisons: Sequence[Comparison],
+    gaps: Sequence[MeasureComparison],
+) -> Iterator[str]:
+    model = sample.model
+    if not sample.breakdown(Facet.TOTAL).groups:
+        return
+    rows: list[Comparison | MeasureComparison] = [*comparisons, *gaps]
+    references = {row.attribute: row.reference for row in reversed(rows)}
+    for grouping in model.groupings:
+        name = grouping.name
+        totals = sample.breakdown(Facet.TOTAL, name).totals
+        if totals and references.get(name) not in (None, *totals):
+            listed = ", ".join(list(totals)[:_GROUPS_SHOWN])
+            yield f"No decision has {name} = {references[name]}. Its groups are {listed}."
+        if OVERFLOW in totals:
+            share = totals[OVERFLOW].n / pooled(totals.values()).n
+            yield (
+                f"{name} has too many values to compare them all: {share:.1%} of decisions are"
+                f" under {OVERFLOW}, and are not judged. Merge values, or cut numbers into bins."
+            )
+        if choices.control and grouping.estimated:
+            yield f"{name} is not adjusted for the controls: its groups are probabilities."
+        if model.strata and model.measures and name not in sample.controlled:
+            yield f"Measures by {name} are not compared within strata: that takes their rows."
+        yield from _hidden_by_reference(sample, name, comparisons)
+    has_steps = model.outcome and len(model.outcome.order) > 2
+    if has_steps and (model.strata or choices.control) and sample.source == STORE:
+        yield "Only the favourable step is compared like for like: the others take the rows."
+    yield from _empty_fields(sample)
+    typed = set(map(folded, [*choices.control, *model.strata, *sample.features]))
+    for name in choices.categorical:
+        if folded(name) not in typed:
+            yield f"--categorical {name} changes nothing: it is no control, stratum or feature."
+
+
+def on_withheld(findings: Sequence[Finding]) -> Iterator[str]:
+    for one in findings:
+        if one.why and one.held_equal:
+            figure = f"gap in {one.quantity}" if one.better else "DI"
+            yield f"{one.group} has no adjusted {figure}: {one.why}."
+        elif one.why:
+            yield f"The figures of {one.group} may mislead: {one.why}."
+
+
+def _hidden_by_reference(
+    sample: Sample, attribute: str, comparisons: Sequence[Comparison]
+) -> Iterator[str]:
+    """Against a reference that is not the best off, a group under the floor can look fine."""
+    rows = {row.group: row for row in comparisons if row.attribute == attribute}
+    groups, rates = known_groups(sample.breakdown(Facet.TOTAL, attribute))
+    best = int(best_off(rates, sample.model.min_sample)) if groups else -1
+    if best < 0 or groups[best] not in rows:  # the reference itself has no row
+        return
+    standing = judge_floor(rates, sample.model.floor, sample.model.min_sample)
+    hidden = [
+        f"{groups[index]} (DI {standing.di[index]:.3f})"
+        for index in np.flatnonzero(standing.below)
+        if _is_unflagged(rows.get(groups[index]))
+    ]
+    if hidden:
+        yield (
+            f"The reference for {attribute} is not the best-off group, {groups[best]}. Against"
+            f" that, these are below the floor too: {', '.join(hidden)}. Use --reference highest"
+            " to see it."
+        )
+
+
+def _is_unflagged(row: Comparison | None) -> bool:
+    """The reference has no row, and a card's row has no rate if that would expose people."""
+    return row is None or (row.rate is not None and not row.harmed)
+
+
+def _empty_fields(sample: Sample) -> Iterator[str]:
+    model = sample.model
+    for attribute in model.attributes:
+        if sample.breakdown(Facet.TOTAL, attribute.field).groups == [UNKNOWN]:
+            wanted = "a number to put in its bins" if attribute.bins else "a value"
+            yield f"No decision's {attribute.field} has {wanted}."
+    if model.score_field and not sample.breakdown(Facet.SCORE).levels:
+        yield f"No decision has a number in {model.score_field}, so no threshold is tried."
+    if model.truth and not sample.breakdown(Facet.TRUTH).levels:
+        yield f"No decision has a true outcome in {model.truth.field}, so there are no error rates."
+    for measure in model.measures:
+        counts = sample.breakdown(Facet.measure(measure.field))
+        missing = counts.onto([UNKNOWN]).n.sum()
+        if missing == counts.n.sum():
+            yield f"No decision has a number in {measure.field}, so there is no gap in it."
+        elif missing:
+            yield f"{missing:,.0f} decisions have no number in {measure.field}, and are in no mean."
+    strata = sample.breakdown(Facet.STRATUM)
+    for level, cause in ((UNKNOWN, "lack a stratum"), (OVERFLOW, "are in rare strata")):
+        if level in strata.levels:
+            size = strata.onto([level]).n.sum()
+            yield f"{size:,.0f} decisions {cause}. DI like for like is without them."
 
 
 @dataclass(frozen=True)
@@ -245,7 +367,7 @@ class _Adjusting:
         # Where the reference is the best off, another group may be that like for like.
         if self._wanted[rows[0].attribute] == HIGHEST:
             tests *= max((len(judged) + 1) / 2, 1)
-            if ahead := best_off(figures, judged, better):
+            if ahead := group_ahead(figures, judged, better):
                 reference, against = ahead, method(ahead)
         if judged:
             model = self._sample.model
@@ -281,3 +403,63 @@ def _details(
         reweighing=reweighing(sample, name),
         local_law_144=impact_tables(sample, name, scale, choices.exclude_small),
     )
+
+
+def published(findings: ModelFindings, sample: Sample) -> ModelFindings:
+    """The sentences are written again from the rows that are left, so that they tell no more."""
+    comparisons = list(map(_published_row, findings.comparisons))
+    steps = list(map(_published_row, findings.steps))
+    gaps = list(map(published_gap, findings.measures))
+    strata = {attribute.attribute: attribute.strata for attribute in findings.attributes}
+    # The raw findings on DI stay as they were, since a row's verdict may be the adjusted one.
+    shown = {(row.attribute, row.group) for row in comparisons if row.di is not None}
+    of_di = [
+        one for one in findings.findings if not one.better and (one.attribute, one.group) in shown
+    ]
+    hidden = [row for row in steps or comparisons if (row.attribute, row.group) not in shown]
+    found = ranked([*of_di, *of_comparisons(hidden, sample.model), *of_measures(gaps)])
+    notes = [*notes_on(sample, Choices(), comparisons, gaps), *sample.notes]
+    evidence = Evidence(steps or comparisons, gaps, strata)
+    answers = answers_for(findings.contract, found, evidence, bool(notes))
+    return ModelFindings(findings.contract, found, answers, comparisons, steps, gaps, notes)
+
+
+def published_gap(gap: MeasureComparison) -> MeasureComparison:
+    people = min(gap.n, gap.reference_n)
+    if gap.group == RARE or privacy.are_few(people) or not gap.ci:
+        verdict = GapVerdict.TOO_FEW if gap.judged else gap.verdict
+        return replace(_blanked(gap), verdict=verdict)
+    error = (gap.ci[1] - gap.ci[0]) / (2 * Z)
+    smd_error = (1 / gap.n + 1 / gap.reference_n) ** 0.5
+
+    def rounded(interval: Interval | None, error: float) -> Interval | None:
+        if interval is None:
+            return None
+        low, high = privacy.figures(interval, people, error).tolist()
+        return low, high
+
+    return replace(
+        _blanked(gap),
+        mean=privacy.figure(gap.mean, people, error),
+        reference_mean=privacy.figure(gap.reference_mean, people, error),
+        difference=privacy.figure(gap.difference, people, error),
+        ci=rounded(gap.ci, error),
+        smd=privacy.figure(gap.smd, people, smd_error),
+        smd_ci=rounded(gap.smd_ci, smd_error),
+        # In full, these two would give the exact means back.
+        freedom=gap.freedom and float(f"{gap.freedom:.2g}"),
+        p_adjusted=gap.p_adjusted and float(f"{gap.p_adjusted:.1g}"),
+    )
+
+
+def _published_row(row: Comparison) -> Comparison:
+    if row.group != RARE and not privacy.are_few(min(row.n, row.reference_n)):
+        return row
+    verdict = FloorVerdict.TOO_FEW if row.judged else row.verdict
+    advice = row.advice if verdict is FloorVerdict.UNDEFINED else ""
+    return replace(_blanked(row), verdict=verdict, advice=advice)
+
+
+def _blanked(row: Row) -> Row:
+    blanks: dict[str, Any] = {one.name: None for one in fields(row) if one.name not in _OF_NOBODY}
+    return replace(row, **blanks)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, fields
 from itertools import zip_longest
 from typing import Any, Self, get_args
 
-from monitor.config.arguments import texts
+from monitor.config.base import texts
 from monitor.config.load import validate
 from monitor.config.model import Measure, Model, ReferenceRule
-from monitor.counting.parsing.values import version_key
+from monitor.counting.values import version_key
 from monitor.errors import InputError
-from monitor.sources.names import folded
+from monitor.sources.tables import folded
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,22 +1,24 @@
-"""What an audit looks at: one model's counts over a period, from whichever source."""
+"""What an audit looks at: one model's counts over a period, and what was taken as given."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from monitor.auditing.question import Choices
 from monitor.config.model import Model, intersect
-from monitor.counting.breakdown import Breakdown
-from monitor.counting.count_rows import CountRows, over_time
+from monitor.counting.breakdown import FOLLOWS, Breakdown, Reference, Scale
+from monitor.counting.checks import MEANINGS
 from monitor.counting.counter import Rows
-from monitor.counting.counts import OVERFLOW, UNKNOWN, Counts, Facet
+from monitor.counting.counts import OVERFLOW, UNKNOWN, CountRows, Counts, Facet, over_time
 from monitor.counting.ledger import facets_of
-from monitor.counting.parsing.values import Categories
-from monitor.counting.reasons import MEANINGS
+from monitor.counting.values import Categories
 from monitor.errors import InputError
 from monitor.stats.arrays import Bools, Floats, compact
+from monitor.stats.rates import DRAWS, whole
 
 STORE = "the store"
 SCORE_TRUTH = "score_truth"
@@ -163,3 +165,87 @@ def version_facets(model: Model) -> list[Facet]:
 
 def audited_facets(model: Model) -> list[Facet]:
     return [facet for facet in facets_of(model) if facet in _FACETS or facet.kind == "measure"]
+
+
+@dataclass(frozen=True)
+class Contract:
+    model: str
+    owner: str
+    versions: dict[str, float]
+    """By version, how many decisions it made."""
+    data: str
+    start: datetime | None
+    end: datetime | None
+    rows: Rows
+    decisions: float
+    favorable: str | None
+    """None where there are only measures."""
+    outcome_values: dict[str, list[str]]
+    """The values that were taken as `favorable`, `unfavorable`, `missing` and `unexpected`."""
+    order: list[str]
+    step: str | None
+    """Of an ordered outcome, the worst that is favourable."""
+    measures: dict[str, str]
+    """By field, whether `lower` or `higher` is better."""
+    threshold: str | None
+    """The rule on the score that the settings state, or that the decisions follow."""
+    references: dict[str, Reference]
+    strata: list[str]
+    strata_bins: dict[str, list[float]]
+    controls: dict[str, Literal["number", "category"]]
+    missing: list[str]
+    """Beside the usual marks, the values that mean "not recorded"."""
+    spellings: Mapping[str, Mapping[str, Sequence[str]]]
+    """By attribute and group, the different values that were read as that one group."""
+    latest_per: str | None
+    merited: str | None
+    floor: float
+    min_sample: int
+    seed: int
+    draws: int = DRAWS
+
+
+def contract_of(
+    sample: Sample, references: dict[str, Reference], scale: Scale | None, choices: Choices
+) -> Contract:
+    model, versions = sample.model, {}
+    if model.fields.version:
+        counts = sample.breakdown(Facet.VERSION)
+        versions = dict(zip(counts.levels, map(whole, counts.everyone.n), strict=True))
+    start, end = None, None
+    if sample.span:
+        start, end = (datetime.fromtimestamp(int(time), UTC) for time in sample.span)
+    threshold = None
+    if scale and scale.live is not None and scale.agreement >= FOLLOWS:
+        threshold = f"{model.score_field} {scale.rule(scale.live)}"
+    outcome = model.outcome
+    return Contract(
+        model=model.name,
+        owner=model.owner,
+        versions=versions,
+        data=sample.source,
+        start=start,
+        end=end,
+        rows=sample.rows,
+        decisions=whole(sample.breakdown(Facet.TOTAL).n.sum()),
+        favorable=outcome.in_words if outcome else None,
+        outcome_values={
+            kind: sorted(sample.outcome_values.get(kind, ()))
+            for kind in ("favorable", "unfavorable", "missing", "unexpected")
+        },
+        order=list(outcome.order if outcome else ()),
+        step=favorable_step(model),
+        measures={measure.field: measure.better for measure in model.measures},
+        threshold=threshold,
+        references=references,
+        strata=list(model.strata),
+        strata_bins={field: list(cuts) for field, cuts in sample.strata_bins.items()},
+        controls=sample.controls,
+        missing=list(model.missing),
+        spellings=sample.spellings,
+        latest_per=choices.latest_per,
+        merited=model.truth.in_words if model.truth else None,
+        floor=model.floor,
+        min_sample=model.min_sample,
+        seed=choices.seed,
+    )

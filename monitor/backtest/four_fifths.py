@@ -6,11 +6,9 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Grouping, Model
-from monitor.counting.count_rows import CountRows
-from monitor.counting.counts import NO_GROUP, Counts
-from monitor.counting.parsing.values import group_key
-from monitor.signals.cube import Cube
-from monitor.signals.sources import TOTALS
+from monitor.counting.counts import NO_GROUP, CountRows, Counts
+from monitor.counting.values import group_key
+from monitor.signals.cube import TOTALS, Cube
 from monitor.stats.arrays import Times
 from monitor.stats.floor import best_off
 from monitor.stats.rates import Rates

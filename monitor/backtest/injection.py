@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from monitor.backtest.replay import Replayed, replay
-from monitor.config.durations import DAY, HOUR, WEEK
+from monitor.config.durations import DAY, HOUR, WEEK, parse_moment
 from monitor.config.model import Model
-from monitor.config.periods import parse_moment
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import NO_GROUP, Counts, Facet
 from monitor.errors import InputError

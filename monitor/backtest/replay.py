@@ -9,20 +9,18 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.config.model import Model
-from monitor.counting.count_rows import CountRows, over_time
-from monitor.counting.counts import SCHEMA, Counts, Facet
+from monitor.counting.counts import SCHEMA, CountRows, Counts, Facet, over_time
 from monitor.errors import InputError
 from monitor.signals.census import Census
-from monitor.signals.cube import Cube, whole_of
+from monitor.signals.cube import TOTALS, Cube, Source, whole_of
 from monitor.signals.curves import Curve, curves_of
 from monitor.signals.releases import VersionGap, has_versions
 from monitor.signals.report import Alert, Key, Release
+from monitor.signals.rules import Schedule, Situation
 from monitor.signals.silence import NoData
-from monitor.signals.situation import Schedule, Situation
-from monitor.signals.sources import TOTALS, Source
 from monitor.signals.state import ModelState, Progress
 from monitor.signals.table import Topic, signal_named
-from monitor.signals.watching import Watcher, looks_between, origin_of
+from monitor.signals.watcher import Watcher, looks_between, origin_of
 from monitor.stats.arrays import Floats
 
 MAX_LOOKS = 6_000_000

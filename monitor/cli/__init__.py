@@ -9,28 +9,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import (
-    affected,
-    agreement,
-    audit,
-    backfill,
-    backtest,
-    backup,
-    baseline,
-    check,
-    counts,
-    demo,
-    deploy,
-    explain,
-    history,
-    incident,
-    init,
-    record,
-    rejected,
-    report,
-    run,
-    simulate,
-)
+from monitor.cli import audits, counts, deployment, incidents, logs
 from monitor.errors import InputError, StoreUnavailableError
 
 app = typer.Typer(
@@ -41,12 +20,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_MODULES = (
-    demo, init, check, run, backfill, backtest, audit, explain, affected, incident, baseline,
-    report, record, agreement, counts, rejected, backup, deploy, history, simulate,
-)  # fmt: skip
-for _commands in dict.fromkeys(module.app for module in _MODULES):
-    app.add_typer(_commands)
+for _module in (logs, deployment, audits, incidents, counts):
+    app.add_typer(_module.app)
 
 
 def _print_version(asked: bool) -> None:

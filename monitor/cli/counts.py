@@ -1,4 +1,4 @@
-"""`fairmon counts`."""
+"""The commands that show, correct and copy what the store holds."""
 
 import time
 from contextlib import closing
@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.incident import ByOption
+from monitor.cli.incidents import ByOption
 from monitor.cli.options import (
     ConfigOption,
     FormatOption,
@@ -15,8 +15,8 @@ from monitor.cli.options import (
     ModelOption,
     OutputFormat,
     ToOption,
+    refuse_overwriting,
 )
-from monitor.cli.overwriting import refuse_overwriting
 from monitor.errors import InputError
 
 app = typer.Typer()
@@ -39,9 +39,9 @@ def export(
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Write the decisions and the favourable ones, by time, model, attribute and group."""
+    from monitor.config.durations import Period
     from monitor.config.load import load_settings
-    from monitor.config.periods import Period
-    from monitor.export.counts import export, facet_named
+    from monitor.export.tables import export, facet_named
     from monitor.store.store import Store
 
     settings = load_settings(config)
@@ -64,11 +64,11 @@ def delete(
     output: FormatOption = OutputFormat.TABLE,
 ) -> None:
     """Take a period out, so that its corrected file can be loaded."""
+    from monitor.config.durations import Period
     from monitor.config.load import load_settings
-    from monitor.config.periods import Period
-    from monitor.export.rendering.json import rfc3339
+    from monitor.export.document import rfc3339
     from monitor.store import ledgers
-    from monitor.store.deleting import delete_period
+    from monitor.store.deletion import delete_period
     from monitor.store.record import Entry
     from monitor.store.store import Store
 
@@ -105,7 +105,7 @@ def forget_ids(
 ) -> None:
     """After the secret is lost or leaked: drop the hashed ids and waiting records, keep counts."""
     from monitor.config.load import load_settings
-    from monitor.store import deleting
+    from monitor.store import deletion
     from monitor.store.record import Entry
     from monitor.store.store import Store
 
@@ -114,7 +114,7 @@ def forget_ids(
     text = f"The hashed ids and the waiting records were dropped: {reason.strip()}"
     entries = [Entry(time.time(), m.name, by.strip(), "settings", text) for m in settings.models]
     with closing(Store(settings.store, create=False)) as store:
-        deleting.forget_ids(store, entries)
+        deletion.forget_ids(store, entries)
     _say(output, {"forgotten": True}, "The ids are forgotten. The next start takes a new secret.")
 
 
@@ -124,10 +124,53 @@ def _require_words(by: str, reason: str) -> None:
 
 
 def _say(output: OutputFormat, result: object, sentence: str) -> None:
-    from monitor.export.rendering.json import dumps
-    from monitor.export.rendering.terminal import console, text
+    from monitor.export.document import dumps
+    from monitor.export.terminal import console, text
 
     if output is OutputFormat.JSON:
         print(dumps(result))
     else:
         console.print(text(sentence))
+
+
+@app.command()
+def rejected(
+    config: ConfigOption,
+    reason: Annotated[str | None, typer.Option(help="Only records rejected for this.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 50,
+    output: FormatOption = OutputFormat.TABLE,
+) -> None:
+    """List the latest rejected records by position and reason, and any gaps in Kafka."""
+    from monitor.config.load import load_settings
+    from monitor.export.document import Document
+    from monitor.export.output import emit
+    from monitor.export.reports import rejected as report
+    from monitor.store import positions, rejections
+    from monitor.store.store import Store
+
+    store = Store(load_settings(config).store, create=False)
+    with closing(store), store.reading() as connection:
+        records = rejections.latest(connection, limit, reason)
+        gaps = positions.latest_gaps(connection, limit)
+    found = report.as_json(records, gaps)
+    emit(output, None, lambda: found, lambda: Document("rejected.html", {"listing": found}))
+
+
+@app.command()
+def backup(
+    target: Annotated[Path, typer.Argument(help="The new file.")], config: ConfigOption
+) -> None:
+    """Copy a SQLite store, consistently, even while the daemon runs."""
+    from monitor.config.load import load_settings
+    from monitor.export.terminal import messages, text
+    from monitor.store import fingerprints
+    from monitor.store.store import Store
+
+    settings = load_settings(config)
+    with closing(Store(settings.store, create=False)) as store:
+        store.back_up(target)
+        told = f"The store is copied to {target}."
+        if fingerprints.has_secret(store):
+            needs = "the settings' `secret`" if settings.secret else fingerprints.secret_path(store)
+            told += f" A restore also needs {needs}, which is not in the copy: keep the two apart."
+    messages.print(text(told))

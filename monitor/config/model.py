@@ -1,27 +1,64 @@
-"""One model's data contract: which records are its own, and what they mean."""
+"""One model's data contract: which records are its own, what they mean, and its days off."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable
+from datetime import date
 from functools import lru_cache
 from itertools import pairwise
-from typing import Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from monitor.config.base import Section, first_repeated, listed
 from monitor.config.durations import DAY, WEEK, Duration
-from monitor.config.holidays import Holidays
-from monitor.config.joins import DatedJoin, Joins, Kind
-from monitor.config.outcomes import DecisionOutcome, Review, Truth
-from monitor.config.outcomes import Measure as Measure
-from monitor.config.outcomes import Name as Name
-from monitor.config.outcomes import Outcome as Outcome
-from monitor.config.outcomes import Values as Values
+from monitor.config.records import DatedJoin, DecisionOutcome, Joins, Kind, Review, Truth
+from monitor.config.records import Measure as Measure
+from monitor.config.records import Name as Name
+from monitor.config.records import Outcome as Outcome
+from monitor.config.records import Values as Values
 from monitor.errors import InputError
 
 ReferenceRule = Literal["highest", "largest"]
+
+
+def days_off(holidays: Iterable[str], years: range) -> set[date]:
+    return {day for entry in holidays for year in years for day in _days(entry, year)}
+
+
+@lru_cache(maxsize=4096)
+def _days(entry: str, year: int) -> tuple[date, ...]:
+    if entry[:1].isdigit():
+        day = date.fromisoformat(entry)
+        return (day,) if day.year == year else ()
+    from holidays import country_holidays
+
+    country, _, region = entry.upper().partition("-")
+    calendar = country_holidays(country)
+    regions = calendar.subdivisions
+    names = {name.upper(): name for name in (*regions, *calendar.subdivisions_aliases)}
+    if region:
+        return tuple(country_holidays(country, subdiv=names.get(region, region), years=year))
+    # Easter Monday is not kept in all of GB, nor Thanksgiving in all of CA.
+    kept = Counter(day for one in regions for day in _days(f"{country}-{one}", year))
+    nationwide = country_holidays(country, years=year)
+    return (*nationwide, *(day for day, count in kept.items() if 2 * count > len(regions)))
+
+
+def _known(entries: tuple[str, ...]) -> tuple[str, ...]:
+    for entry in entries:
+        try:
+            _days(entry, 2000)
+        except (NotImplementedError, ValueError):
+            raise ValueError(
+                f"'{entry}' is no country, region or date: write one like US, US-NY or 2026-12-24"
+            ) from None
+    return entries
+
+
+Holidays = Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(_known)]
 
 
 class Fields(Section):

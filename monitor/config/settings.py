@@ -1,22 +1,79 @@
-"""The settings file as a whole."""
+"""The settings file as a whole, with where decisions are in Kafka and how they are written."""
 
 from collections.abc import Collection
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from monitor.config.base import Section, first_repeated
+from monitor.config.base import Section, first_repeated, listed
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Duration
-from monitor.config.joins import Kind
-from monitor.config.kafka import Kafka
 from monitor.config.model import Model, topic_kinds
-from monitor.config.outcomes import Name, Values
 from monitor.config.reading import FileOptions
+from monitor.config.records import Kind, Name, Values
 from monitor.errors import InputError
 
 REMEMBER_IDS = 2_000_000
+
+
+class SchemaRegistry(Section):
+    url: str = Field(repr=False)
+    """The registry's address; commas separate several."""
+    options: dict[str, str] = Field(default_factory=dict, repr=False)
+    """Passed to confluent-kafka's client, such as `basic.auth.user.info`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_url(cls, value: object) -> object:
+        return {"url": value} if isinstance(value, str) else value
+
+    @field_validator("url")
+    @classmethod
+    def _http(cls, urls: str) -> str:
+        if not all(url.strip().startswith(("http://", "https://")) for url in urls.split(",")):
+            raise ValueError("write an address like https://registry.example.com:8081")
+        return urls
+
+
+class Format(Section):
+    type: Literal["json", "avro", "protobuf", "json_schema", "kserve"] = "json"
+    """`avro`, `protobuf` and `json_schema` need `schema_registry`."""
+    schema_registry: SchemaRegistry | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_type(cls, value: object) -> object:
+        return {"type": value} if isinstance(value, str) else value
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _any_spelling(cls, name: object) -> object:
+        return "_".join(name.lower().replace("-", " ").split()) if isinstance(name, str) else name
+
+    @model_validator(mode="after")
+    def _registry_fits(self) -> Self:
+        registered = self.type in ("avro", "protobuf", "json_schema")
+        if registered and self.schema_registry is None:
+            raise ValueError(f"write {{type: {self.type}, schema_registry: <its URL>}}")
+        if self.schema_registry and not registered:
+            raise ValueError("with `schema_registry`, set `type` to avro, protobuf or json_schema")
+        return self
+
+
+class Kafka(Section):
+    bootstrap_servers: Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
+    topics: Values = Field(min_length=1)
+    group_id: str = "fairmon"
+    client: Literal["kafka-python", "confluent"] = "kafka-python"
+    """`confluent` is about three times as fast, and needs the extra of that name."""
+    options: dict[str, str] = Field(default_factory=dict, repr=False)
+    """Passed to the client, under the client's own names."""
+    format: Format = Format()
+    start: Literal["earliest", "latest"] = "earliest"
+    """Where a topic is first read. `latest` suits one whose past you have backfilled."""
+    dead_letter_topic: str | None = None
+    """Where rejected records are copied, with the reason in a header."""
 
 
 class SourceSection(Section):

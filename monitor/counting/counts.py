@@ -1,4 +1,4 @@
-"""The one shape in which decisions are kept: counts that add up.
+"""The one shape in which decisions are kept: counts that add up, in buckets that grow with age.
 
 A `Counts` table belongs to one model and one facet. Each row says that in the bucket starting at
 `time`, `n` decisions fell to `group` of `attribute` at `level` of the facet, `favorable` of them
@@ -10,15 +10,18 @@ only sums have a meaning.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime, time, timedelta
 from enum import StrEnum
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 
-from monitor.stats.arrays import Codes, Floats, Times, compact
+from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
+from monitor.stats.arrays import Bools, Codes, Floats, Places, Times, compact
 
 Counts: TypeAlias = pa.Table
 Packed: TypeAlias = pa.RecordBatch
@@ -256,3 +259,119 @@ def merged(codes: Codes, names: list[str]) -> tuple[Codes, list[str]]:
     if len(code_of) == len(names):
         return codes, names
     return np.array([code_of[name] for name in names], np.intp)[codes], list(code_of)
+
+
+class CountRows(NamedTuple):
+    """Rows of counts as plain arrays, with their text as codes."""
+
+    time: Times
+    attribute: Codes
+    group: Codes
+    level: Codes
+    n: Floats
+    favorable: Floats
+    sum: Floats
+    squares: Floats
+    attributes: list[str]
+    groups: list[str]
+    levels: list[str]
+
+    @classmethod
+    def of(cls, counts: Counts) -> "CountRows":
+        codes, names = zip(*(coded(counts[name]) for name in KEYS[1:]), strict=True)
+        attribute, group, level = (one.astype(np.intp) for one in codes)
+        n, favorable, total, squares = (counts[name].to_numpy() for name in SUMS)
+        time = counts["time"].to_numpy()
+        return cls(time, attribute, group, level, n, favorable, total, squares, *names)
+
+    def as_counts(self) -> Counts:
+        names = [pa.array(one, pa.string()) for one in (self.attributes, self.groups, self.levels)]
+        texts = zip((self.attribute, self.group, self.level), names, strict=True)
+        sums = self.n, self.favorable, self.sum, self.squares
+        return unpack([packed_columns(self.time, texts, sums)])
+
+    def take(self, rows: slice | Places | Bools) -> "CountRows":
+        return CountRows(
+            self.time[rows],
+            self.attribute[rows],
+            self.group[rows],
+            self.level[rows],
+            self.n[rows],
+            self.favorable[rows],
+            self.sum[rows],
+            self.squares[rows],
+            self.attributes,
+            self.groups,
+            self.levels,
+        )
+
+    def renamed(self, names: Mapping[str, str]) -> "CountRows":
+        """Drops the attributes that `names` lacks. Counts of no attribute stay."""
+        known = [not name or name in names for name in self.attributes]
+        rows = self if all(known) else self.take(np.array(known)[self.attribute])
+        # An attribute may be stored under two names.
+        codes, shown = merged(rows.attribute, [names.get(name, "") for name in self.attributes])
+        return rows._replace(attribute=codes, attributes=shown)
+
+    def with_number(self) -> "CountRows":
+        """Drops the rows of decisions that lacked the facet's number."""
+        if UNKNOWN not in self.levels:
+            return self
+        return self.take(self.level != self.levels.index(UNKNOWN))
+
+
+def over_time(tables: Iterable[Counts]) -> CountRows:
+    """Their sum as one bucket, at time zero. It holds one of them at a time."""
+    sums = [add_packed(part.set_column(0, "time", pa.repeat(0, len(part)))) for part in tables]
+    if len(sums) > 1:
+        sums = [add_packed(pa.Table.from_batches(sums))]
+    return CountRows.of(pa.Table.from_batches(sums, PACKED))
+
+
+Bucketing = Callable[[Times, str, Facet], Times]
+"""Takes whole minutes, a time zone and a facet, and gives the start of each minute's bucket."""
+
+KEEP_MINUTES = 2 * DAY
+KEEP_HOURS = 35 * DAY
+KEEP_BAND_HOURS = 14 * WEEK
+"""How long the facets in BANDED keep their hours. TOTAL keeps them for good."""
+BANDED = ("version", "stratum", "shadow", "outcome", "measure")
+"""The kinds of facet that bands are learned from."""
+
+
+def fine_since(facet: Facet, now: float) -> tuple[int, int]:
+    """Two times: from the first on no bucket is longer than an hour, from the second a minute."""
+    keep = KEEP_BAND_HOURS if facet.startswith(BANDED) else KEEP_HOURS
+    hours = 0 if facet is Facet.TOTAL else int(now - keep) // DAY * DAY
+    return hours, int(now - KEEP_MINUTES) // HOUR * HOUR
+
+
+def as_stored(now: float) -> Bucketing:
+    """Minutes, then hours, then days in the model's time zone."""
+
+    def starts(minutes: Times, timezone: str, facet: Facet) -> Times:
+        hours_since, minutes_since = fine_since(facet, now)
+        if minutes.min(initial=minutes_since) >= minutes_since:
+            return minutes
+        buckets = np.where(minutes < minutes_since, minutes // HOUR * HOUR, minutes)
+        old = minutes < hours_since
+        if old.any():
+            buckets[old] = day_starts(buckets[old], ZoneInfo(timezone))
+        return buckets
+
+    return starts
+
+
+def every(seconds: float = MINUTE) -> Bucketing:
+    """Buckets of one length, a whole number of minutes."""
+    return lambda minutes, timezone, facet: minutes // int(seconds) * int(seconds)
+
+
+def day_starts(hours: Times, zone: ZoneInfo) -> Times:
+    """The first whole hour of each one's local day."""
+    first, last = (datetime.fromtimestamp(hour, zone).date() for hour in (hours.min(), hours.max()))
+    days = (first + timedelta(days) for days in range((last - first).days + 1))
+    midnights = np.array([datetime.combine(day, time(), zone).timestamp() for day in days])
+    starts = (np.ceil(midnights / HOUR) * HOUR).astype(np.int64)
+    days_of: Times = starts[np.searchsorted(starts, hours, side="right") - 1]
+    return days_of

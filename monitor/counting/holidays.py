@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.config.durations import DAY
-from monitor.config.holidays import days_off
+from monitor.config.model import days_off
 from monitor.stats.arrays import Floats
 
 _QUIET = 2 / 3

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from monitor.config.durations import MINUTE
-from monitor.counting.parsing.values import BLANKS, as_text
+from monitor.counting.values import BLANKS, as_text
 from monitor.stats.arrays import Floats
 
 Hashes = NDArray[np.uint64]

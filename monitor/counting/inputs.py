@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from monitor.config.joins import Kind
 from monitor.config.reading import FileOptions
+from monitor.config.records import Kind
 from monitor.counting.counter import Counter
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.files import AnyLocation, Location, read_files
-from monitor.sources.formats.roles import verbatim_fields
+from monitor.sources.formats import verbatim_fields
 
 OnProgress = Callable[[int, int], None]
 

@@ -15,8 +15,8 @@ from typing import Any, Literal, NamedTuple
 
 from monitor.config.model import Grouping, Model, Outcome, intersect
 from monitor.counting.counts import Facet
-from monitor.counting.parsing.values import BLANKS, key_of, version_key
-from monitor.counting.parsing.vocabulary import Spelling
+from monitor.counting.values import BLANKS, key_of, version_key
+from monitor.counting.vocabulary import Spelling
 
 Renaming = tuple[tuple[str, str], ...]
 """Pairs of a field and the name that earlier settings may have had for it."""

@@ -10,19 +10,17 @@ from monitor.config.durations import HOUR, MINUTE
 from monitor.config.settings import Settings
 from monitor.daemon.ingest import Clock
 from monitor.errors import StoreUnavailableError
-from monitor.export.exposition import Text
-from monitor.export.health import Health
-from monitor.export.metrics import Notices, render_report
-from monitor.export.reports.alerts import finding
+from monitor.export.alerts import finding
+from monitor.export.metrics import Notices, Text, render_report
+from monitor.export.status import Health
 from monitor.incidents.causes import Causes
-from monitor.incidents.incident import Incident
-from monitor.incidents.sharing import Tellers
+from monitor.incidents.incident import Incident, Tellers
 from monitor.incidents.stored import open_incidents
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.privacy import publish
 from monitor.signals.report import Report, State
 from monitor.signals.stored import ended_unwatched
-from monitor.store import chain, joins, record
+from monitor.store import joins, record
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -111,7 +109,7 @@ class EvaluationJob:
     def _read_record(self, incidents: Sequence[Incident], now: float) -> Notices:
         """It also logs each new seal, which so leaves the reach of whoever can write the store."""
         with self._store.reading() as connection:
-            seal = chain.seal(connection)
+            seal = record.seal(connection)
             entries = record.entries(connection, start=now - _DRILL_LASTS)
         if seal != self._seal:
             self._seal = seal

@@ -12,13 +12,11 @@ from pathlib import Path
 from string import Template
 
 from monitor.config.load import load_settings
-from monitor.daemon.daemon import Daemon
-from monitor.daemon.process import serve
-from monitor.demo.history import store_history, stream_start
-from monitor.demo.stream import Applications, Send, sender
+from monitor.daemon.daemon import Daemon, serve
+from monitor.demo.feed import Applications, Send, sender, store_history, stream_start
 from monitor.demo.traffic import CANARY_SHARE, FAULTY_VERSION, MODEL, VICTIM
-from monitor.export.rendering.terminal import console, text
-from monitor.export.reports.alerts import finding, headline, level_of
+from monitor.export.alerts import finding, headline, level_of
+from monitor.export.terminal import console, text
 from monitor.incidents.incident import Incident
 from monitor.incidents.stored import incident_of
 from monitor.store.store import Store

@@ -1,12 +1,13 @@
-"""A lender's applicants, as a table of kinds of people. History and live traffic share it."""
+"""A made-up lender's applicants, and a log of its decisions."""
 
+import time
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from monitor.config.durations import DAY
+from monitor.config.durations import DAY, WEEK
 from monitor.stats.arrays import Floats
 
 MODEL = "credit_score_v2"
@@ -27,6 +28,8 @@ _MERITS = np.arange(0.05, 1, 0.1)
 _REVIEWS = {np.nan: 0.9, -0.1: 0.02, 0: 0.06, 0.1: 0.02}
 _THRESHOLD = 0.5
 _FALL = 0.2
+
+_HEALTHY, _FAULTY, _PER_DAY = 10 * WEEK, 4 * DAY, 600
 
 
 def applicants(faulty: bool) -> pd.DataFrame:
@@ -75,3 +78,16 @@ def _bell(distance: Any) -> Any:
 
 def _verdicts(scores: "pd.Series[float]") -> "pd.Series[str]":
     return (scores >= _THRESHOLD).map({True: "approved", False: "declined"})
+
+
+def sample_log() -> str:
+    """CSV of ten healthy weeks and then, up to today, four days of the faulty version."""
+    rng, release = np.random.default_rng(0), time.time() // DAY * DAY - _FAULTY
+    parts = []
+    for faulty, start, length in ((False, release - _HEALTHY, _HEALTHY), (True, release, _FAULTY)):
+        size = length // DAY * _PER_DAY
+        people = applicants(faulty).sample(size, replace=True, weights="share", random_state=rng)
+        times = pd.to_datetime(np.sort(start + rng.integers(length, size=size)), unit="s", utc=True)
+        parts.append(people.drop(columns=["share", "model"]).assign(ts=times))
+    log = pd.concat(parts, ignore_index=True).rename_axis("id")
+    return log[["ts", *log.columns[:-1]]].to_csv(date_format="%Y-%m-%dT%H:%M:%SZ")

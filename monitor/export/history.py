@@ -14,16 +14,15 @@ from monitor.config.durations import HOUR, WEEK, Span
 from monitor.config.model import Model
 from monitor.config.settings import Settings
 from monitor.errors import InputError
-from monitor.export.exposition import lines_of, written
 from monitor.export.links import pattern_of
-from monitor.export.metrics import gauges_of
+from monitor.export.metrics import gauges_of, lines_of, written
 from monitor.export.tables import whole_or_not_at_all
-from monitor.signals import progress, stored
+from monitor.signals import evaluator, stored
 from monitor.signals.cache import CountsCache
 from monitor.signals.curves import readings_of
-from monitor.signals.situation import Schedule, Situation
+from monitor.signals.rules import Schedule, Situation
 from monitor.signals.state import ModelState
-from monitor.signals.watching import Watcher, looks_between
+from monitor.signals.watcher import Watcher, looks_between
 from monitor.stats.arrays import Floats
 from monitor.store.store import Store
 
@@ -92,8 +91,8 @@ def _situations(
 def _judged(store: Store, model: Model, schedule: Schedule, now: float) -> ModelState:
     """If no daemon has judged the history yet, it is judged here, and nothing is saved."""
     state, counts = stored.load(store, model).state, CountsCache(store, model)
-    if progress.is_replay_due(state):
-        state, since = progress.rewound(model, counts, state, now)
+    if evaluator.is_replay_due(state):
+        state, since = evaluator.rewound(model, counts, state, now)
         looks = looks_between(schedule, since, now, now)
         for evaluation in Watcher(model, schedule, counts).advance(state, looks):
             state = evaluation.state

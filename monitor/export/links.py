@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from urllib.parse import quote, urlencode
 
 from monitor.config.durations import HOUR, format_duration
-from monitor.export.reports.status import nearest_window
+from monitor.export.status import nearest_window
+from monitor.signals.incidents import Scope
 from monitor.signals.report import DI, Alert, ModelReport
-from monitor.signals.scope import Scope
 from monitor.signals.table import Topic, signal_named
 
 _ALL = "$__all"

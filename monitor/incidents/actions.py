@@ -4,20 +4,19 @@ import math
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from monitor.config.durations import DAY, YEAR
+from monitor.config.durations import DAY, YEAR, Period
 from monitor.config.model import Model
-from monitor.config.periods import Period
 from monitor.config.settings import Settings
-from monitor.counting.parsing.values import group_key, key_of
+from monitor.counting.values import group_key, key_of
 from monitor.errors import InputError
 from monitor.incidents.incident import Incident, departure
-from monitor.signals import accepting
+from monitor.signals import closings
 from monitor.signals.cache import CountsCache
+from monitor.signals.cube import TOTALS
 from monitor.signals.evaluator import Evaluator
-from monitor.signals.plans import LONGEST_PLAN, plans_among
 from monitor.signals.report import Evidence, Key
-from monitor.signals.sources import TOTALS
-from monitor.signals.watching import signals_of
+from monitor.signals.state import LONGEST_PLAN, plans_among
+from monitor.signals.watcher import signals_of
 from monitor.store import ledgers, record, watches
 from monitor.store.record import Entry
 from monitor.store.store import Store
@@ -63,7 +62,7 @@ def act(
         seen = departure(present) if action == "ack" and present else None
         _add(store, Entry(now, leader.model, by, action, text, leader.id, value=seen))
     else:
-        accepting.close(store, settings, leader, action, by, text, now)
+        closings.close(store, settings, leader, action, by, text, now)
 
 
 def open_to(action: IncidentAction, incidents: Sequence[Incident]) -> Sequence[Incident]:

@@ -8,26 +8,24 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.auditing.sample import among
-from monitor.config.durations import HOUR, MINUTE, WEEK, Span
-from monitor.config.joins import Kind
+from monitor.config.durations import HOUR, MINUTE, WEEK, Span, parse_moment
 from monitor.config.model import Attribute, Model
-from monitor.config.periods import parse_moment
 from monitor.config.reading import FileOptions
+from monitor.config.records import Kind
 from monitor.config.settings import Settings
-from monitor.counting.breakdown import Breakdown
+from monitor.counting.breakdown import Breakdown, scale_of
+from monitor.counting.checks import ALREADY_LOADED
 from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import Facet
 from monitor.counting.decisions import Decisions
 from monitor.counting.inputs import OnProgress, read_inputs
-from monitor.counting.parsing.values import Categories, Columns, as_text, group_key, version_key
-from monitor.counting.reasons import ALREADY_LOADED
-from monitor.counting.thresholds import scale_of
+from monitor.counting.values import Categories, Columns, as_text, group_key, version_key
 from monitor.errors import InputError
 from monitor.incidents.impact import tolls_of, with_tolls
 from monitor.incidents.incident import Incident
 from monitor.incidents.stored import find_alert, incident_of, models_of
+from monitor.signals.incidents import Scope
 from monitor.signals.report import DI, Alert, Key
-from monitor.signals.scope import Scope
 from monitor.signals.table import signal_named
 from monitor.sources.batch import Batch
 from monitor.sources.files import Location, column_names, parts_of

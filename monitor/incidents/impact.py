@@ -11,25 +11,23 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.config.settings import Settings
-from monitor.counting.buckets import fine_since
-from monitor.counting.counts import NO_GROUP, Facet
+from monitor.counting.counts import NO_GROUP, Facet, fine_since
 from monitor.incidents.incident import Impact, Incident, Toll, departure, is_worse
 from monitor.incidents.stored import models_of
 from monitor.signals import privacy, stored
 from monitor.signals.cache import CountsCache
-from monitor.signals.cube import RunningSums
+from monitor.signals.cube import ByVersion, RunningSums, reaching
 from monitor.signals.curves import worst_of
+from monitor.signals.incidents import Scope
 from monitor.signals.quantities import Strata
 from monitor.signals.report import ALL_OTHERS, DI, Alert, Key
-from monitor.signals.scope import Scope
-from monitor.signals.situation import Schedule, Situation
-from monitor.signals.sources import ByVersion, reaching
+from monitor.signals.rules import Schedule, Situation
 from monitor.signals.statistic import past_of
 from monitor.signals.table import signal_named
 from monitor.signals.versions import LIVE, quantities_of
 from monitor.stats.arrays import Bools, Floats, Times
-from monitor.stats.intervals import Z
 from monitor.stats.losses import Comparison
+from monitor.stats.rates import Z
 from monitor.store.segments import DamagedCountsError
 from monitor.store.store import Store
 

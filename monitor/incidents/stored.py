@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
+from monitor.config.durations import Period
 from monitor.config.model import Model
-from monitor.config.periods import Period
 from monitor.config.settings import Settings
 from monitor.errors import InputError
 from monitor.incidents.incident import Incident, each_fall_once
+from monitor.signals.incidents import Scope
 from monitor.signals.report import Alert, Evidence, Report
-from monitor.signals.scope import Scope
 from monitor.signals.stored import alerts_between, load_alert
 from monitor.signals.table import signal_named
 from monitor.store import history, watches

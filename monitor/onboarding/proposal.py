@@ -7,18 +7,18 @@ from itertools import islice
 
 import numpy as np
 
-from monitor.config.kafka import Kafka
 from monitor.config.reading import FileOptions
+from monitor.config.settings import Kafka
 from monitor.counting.holidays import NoticedHolidays
 from monitor.errors import InputError
 from monitor.onboarding.guesses import (
+    Field,
     Guesses,
     is_named_outcome,
     is_plainly_outcome,
     likely_favorable,
     likely_order,
 )
-from monitor.onboarding.profile import Field
 
 _VALUES_SHOWN = 10
 _LONGEST_VALUE = 60

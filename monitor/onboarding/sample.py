@@ -9,23 +9,22 @@ from urllib.parse import urlsplit
 import numpy as np
 import pyarrow as pa
 
-from monitor.config.kafka import Kafka
 from monitor.config.load import validate
 from monitor.config.model import Model
 from monitor.config.reading import FileOptions
+from monitor.config.settings import Kafka
 from monitor.counting.holidays import NoticedHolidays, notice_holidays
 from monitor.counting.inputs import OnProgress
-from monitor.counting.parsing.numbers import to_numbers
-from monitor.counting.parsing.times import TimeReader
+from monitor.counting.times import TimeReader
+from monitor.counting.values import to_numbers
 from monitor.errors import InputError, SourceUnavailableError
 from monitor.onboarding.guesses import Guesses
-from monitor.sources.batch import Batch
-from monitor.sources.cells import concatenate_columns
+from monitor.sources.batch import Batch, concatenate_columns
 from monitor.sources.files import column_names, read_files
 from monitor.sources.files.locations import FileOrQuery, Location, parts_of
 from monitor.sources.formats import decoder_for
 from monitor.sources.kafka import sample
-from monitor.sources.names import folded, paths_in
+from monitor.sources.tables import folded, paths_in
 
 # The most that a sample takes.
 _MESSAGES = 5000

@@ -11,12 +11,12 @@ import numpy as np
 
 from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
+from monitor.counting.checks import Screened
 from monitor.counting.counter import Counter, Rows
 from monitor.counting.counts import UNKNOWN, Facet
 from monitor.counting.decisions import Decisions
-from monitor.counting.model_reader import Screened
-from monitor.counting.parsing.values import categorize, key_of, missing_keys
 from monitor.counting.totals import Totals
+from monitor.counting.values import categorize, key_of, missing_keys
 from monitor.errors import StoreUnavailableError
 from monitor.sources.batch import Batch
 from monitor.stats.rates import Rate
@@ -74,13 +74,13 @@ def preview(settings: Settings) -> Preview:
     names = [model.name for model in settings.models]
     if settings.sqlite_path and not settings.sqlite_path.is_file():
         return Preview(names)
-    from monitor.store import edits  # slow to import, and a first check has no store yet
+    from monitor.store import history  # slow to import, and a first check has no store yet
     from monitor.store.store import Store
 
     try:
         with closing(Store(settings.store, migrate=False)) as store, store.reading() as connection:
-            afresh = edits.consequences(connection, settings.models)
-            return Preview(names, afresh, edits.to_correct(connection, settings.models))
+            afresh = history.consequences(connection, settings.models)
+            return Preview(names, afresh, history.to_correct(connection, settings.models))
     except StoreUnavailableError as error:
         return Preview(names, store_problem=str(error))
 

@@ -1,34 +1,168 @@
-"""The function behind `fairmon agreement`."""
+"""The function behind `fairmon agreement`, the coefficients that it chooses, and its result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from monitor.config.arguments import check_seed, text, texts
+from monitor.config.base import check_seed, text, texts
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
-from monitor.rating.cells import quoted, refuse_codes
-from monitor.rating.estimates import (
-    UNWEIGHTED,
-    RatingScale,
-    bootstrapped,
-    iccs_of,
-    kappas_of,
-    scale_of,
+from monitor.rating.layout import RatingsLayout, RatingsSource, load
+from monitor.rating.ratings import Gaps, Missing, RatingSet, quoted, refuse_codes, treat_missing
+from monitor.stats.arrays import Codes, Floats, defined
+from monitor.stats.raters import (
+    Anova,
+    Design,
+    Icc,
+    Kappa,
+    RaterEffects,
+    Term,
+    cohen,
+    correlations,
+    credit_by_distance,
+    f_test,
+    fit,
+    fleiss,
 )
-from monitor.rating.layout import RatingsLayout
-from monitor.rating.loading import RatingsSource, load
-from monitor.rating.ratings import Gaps, Missing, RatingSet, treat_missing
-from monitor.rating.result import Agreement, AnovaRow, Rater
-from monitor.stats.anova import Anova, RaterEffects, Term, fit
-from monitor.stats.arrays import defined
-from monitor.stats.icc import Icc, correlations, f_test
+from monitor.stats.rates import TAIL
+
+MAX_POINTS = 21
+"""A numeric scale of more points than this has no kappa: exact matches would be luck."""
+UNWEIGHTED = "unweighted"
+
+_Coefficient = TypeVar("_Coefficient", Icc, Kappa)
 
 _LEAST_DRAWS, _MOST_DRAWS = 100, 100_000
 MAX_RATING = 1e60
 """Intervals take ratings to the fourth power."""
+
+
+@dataclass(frozen=True)
+class AnovaRow:
+    source: str
+    sum_of_squares: float
+    df: float
+    mean_square: float | None
+    f: float | None = None
+    p_value: float | None = None
+    variance: float | None = None
+    """This source's variance component. An estimate may be negative."""
+
+
+@dataclass(frozen=True)
+class Rater:
+    name: str
+    ratings: int
+    mean: float | None = None
+    offset: float | None = None
+    """How much higher than the average rater this one rates the same subjects."""
+    offset_from_first: float | None = None
+
+
+@dataclass(frozen=True)
+class Agreement:
+    quote: str
+    """The coefficient that suits these ratings: a form of the ICC, `kappa` or `quadratic`."""
+    icc: dict[str, Icc] | None
+    """By form, such as `ICC(2,1)`. None for categories."""
+    kappa: Kappa | None
+    """Cohen's for two raters, Fleiss' for more. None for ratings on a fine scale."""
+    weighted_kappa: dict[str, Kappa] | None
+    """`linear` and `quadratic`, where the categories have an order."""
+    anova: list[AnovaRow] | None
+    subjects: int
+    ratings: int
+    ratings_per_subject: float
+    """The k of the ICC of a mean rating."""
+    raters: list[Rater]
+    categories: dict[str, int] | None
+    """How often each was chosen."""
+    missing: Gaps
+    bootstrap: int
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class RatingScale(NamedTuple):
+    """Ratings as categories."""
+
+    codes: Codes
+    names: list[str]
+    credits: dict[str, Floats]
+    """By kind of weights, how far each pair of categories counts as agreement."""
+    raters_known: bool
+
+
+def scale_of(ratings: RatingSet, ordered: bool) -> RatingScale | None:
+    """None for numbers on a scale that is too fine for a kappa."""
+    if ratings.categories is not None:
+        codes, names = ratings.values.astype(np.intp), ratings.categories
+        positions = np.arange(len(names), dtype=float) if ordered else None
+    else:
+        # Half points are whole when doubled, and a glance at the start spares most of the work.
+        if (ratings.values[:1000] * 2 % 1).any():
+            return None
+        codes, positions = pd.factorize(ratings.values, sort=True)
+        if len(positions) > MAX_POINTS or (positions * 2 % 1).any():
+            return None
+        names = [f"{position:z.15g}" for position in positions]
+    credits = {UNWEIGHTED: np.eye(len(names))}
+    if positions is not None and len(names) > 2:
+        credits["linear"] = credit_by_distance(positions, 1)
+        credits["quadratic"] = credit_by_distance(positions, 2)
+    return RatingScale(codes, names, credits, bool(ratings.raters))
+
+
+def iccs_of(design: Design, values: Floats) -> dict[str, Icc]:
+    return correlations(fit(design, values)[0])
+
+
+def kappas_of(scale: RatingScale, design: Design, codes: Codes) -> dict[str, Kappa]:
+    if design.raters > 2 or not scale.raters_known:
+        found = fleiss(design, codes, list(scale.credits.values()))
+    else:
+        kinds = len(scale.names)
+        first = design.bounds[:-1][design.per_subject == 2]
+        pairs = codes[first] * kinds + codes[first + 1]
+        table = np.bincount(pairs, minlength=kinds**2).reshape(kinds, kinds).astype(float)
+        found = [cohen(table, credit) for credit in scale.credits.values()]
+    return dict(zip(scale.credits, found, strict=True))
+
+
+def bootstrapped(
+    found: dict[str, _Coefficient],
+    estimate: Callable[[Design, NDArray[Any]], dict[str, _Coefficient]],
+    design: Design,
+    ratings: NDArray[Any],
+    draws: int,
+    seed: int,
+) -> dict[str, _Coefficient]:
+    """Adds the intervals that `estimate` gives on resampled subjects."""
+    if not draws:
+        return found
+    rng, drawn = np.random.default_rng(seed), []
+    for _ in range(draws):
+        resampled, places = design.take(rng.integers(design.subjects, size=design.subjects))
+        drawn.append([one.value for one in estimate(resampled, ratings[places]).values()])
+    return {
+        name: replace(coefficient, bootstrap_ci=_percentiles(values))
+        for (name, coefficient), values in zip(found.items(), np.array(drawn, float).T, strict=True)
+    }
+
+
+def _percentiles(values: Floats) -> tuple[float, float] | None:
+    """No interval where so many draws are undefined that they could fill a tail."""
+    if np.isnan(values).mean() > TAIL:
+        return None
+    low, high = np.nanquantile(values, [TAIL, 1 - TAIL]).tolist()
+    return low, high
 
 
 def agreement(

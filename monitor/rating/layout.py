@@ -1,30 +1,200 @@
-"""Ratings from wide tables, with a column a rater, and long ones, with a row a rating."""
+"""Ratings from a file, a frame or an array, whichever way its table is laid out."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from monitor.counting.parsing.values import key_of, label_of
+from monitor.config.reading import FileOptions
+from monitor.counting.values import key_of, label_of, to_numbers
 from monitor.errors import InputError
-from monitor.rating.cells import identify, quoted, read_cells
-from monitor.rating.ratings import RatingSet, full_design
-from monitor.rating.roles import (
-    LONG_HINT,
-    MAX_COUNTED,
-    NamedColumns,
-    check_categories_are_shared,
-    counts_warning,
-    crossing_column,
-    is_summary,
-    only_subject,
-    subject_column,
-)
-from monitor.stats.anova import Design
+from monitor.rating.ratings import RatingSet, first_text, full_design, identify, quoted, read_cells
+from monitor.sources.batch import Batch
+from monitor.sources.files import Location, column_names, read_files
+from monitor.sources.tables import read_frame
 from monitor.stats.arrays import Codes, Floats
+from monitor.stats.raters import Design
+
+NamedColumns = Mapping[str, pa.Array]
+
+_SUMMARY = re.compile(
+    r"(all|mean|average|avg|median|total|sum|sd|diff(erence)?|comment|note|remark)s?:?"
+)
+_SUBJECT_NAME = re.compile(
+    r"(subject|target|item|case|patient|participant|person|applicant|application|candidate|student"
+    r"|decision|essay|sample|record|row)s?[ _.-]?(id|no|nr|number|name)?"
+    r"|(.*[ _.-])?id|index|name|no|nr|number|#|unnamed: \d+|"
+)
+_RATER_NAME = re.compile(
+    r"model|rater|judge|review|annotator|coder|observer|reader|grader|expert|human|score|rating"
+)
+_FOLLOWS = 0.7
+"""A column that is correlated with the others this much is no list of ids."""
+MAX_COUNTED = 20_000_000
+"""The most ratings that a table of counts may stand for."""
+LONG_HINT = "if each row is one rating, give --subject, --rater and --score"
+
+RatingsSource: TypeAlias = (
+    str
+    | os.PathLike[str]
+    | Location
+    | pd.DataFrame
+    | Mapping[str, Any]
+    | np.ndarray[Any, Any]
+    | Sequence[Any]
+)
+
+_ROWS = "the rows' names"
+_CAUSES = {
+    "short_row": "has too few cells: if the last ones are empty, pass --short-rows pad",
+    "long_row": "has more cells than the header",
+    "stray_quote": "has a quotation mark that is never closed",
+}
+
+
+def is_summary(name: str) -> bool:
+    """Whether a column or a row is about the ratings. A mean would agree with every rater."""
+    return bool(_SUMMARY.fullmatch(key_of(name)))
+
+
+def crossing_column(columns: NamedColumns) -> str | None:
+    """The first column, if it names the rows as the header names the others: a cross-table.
+
+    One of the raters may never have chosen some of the categories.
+    """
+    if len(columns) < 3:
+        return None
+    first, *others = columns
+    rows = [key_of(str(cell)) for cell in columns[first][: 2 * len(others) + 2].to_pylist()]
+    names = [name for name in rows if not is_summary(name)]
+    header = [key_of(name) for name in others if not is_summary(name)]
+    fewer, more = sorted((set(names), set(header)), key=len)
+    # Subjects and raters may both be numbered.
+    is_numbered = fewer != more and all(name.isdigit() for name in fewer)
+    is_crossed = (
+        len(fewer) > 1 and fewer <= more and len(set(names)) == len(names) < 2 * len(header)
+    )
+    return first if is_crossed and not is_numbered else None
+
+
+def subject_column(columns: NamedColumns) -> str | None:
+    """The column that names the subjects, if any. Ids taken for ratings would ruin the result."""
+    named = [name for name in columns if _SUBJECT_NAME.fullmatch(key_of(name))]
+    if len(named) > 1:
+        raise InputError(
+            f"{quoted(named[0])} and {quoted(named[1])} both look like names of subjects:"
+            f" name the raters' columns with --raters or, {LONG_HINT}"
+        )
+    if named:
+        return named[0]
+    if len(columns) < 2:
+        return None
+    first, second = list(columns)[:2]
+    if len(columns[first]) < 3:
+        return None
+    # Nearly every rater repeats a rating within the first rows, which spares reading the rest.
+    distinct = [
+        name for name, cells in columns.items() if len(cells[:100].unique()) == len(cells[:100])
+    ]
+    if first in distinct and len(columns) > 2 and _are_names(columns[first], columns[second]):
+        return first
+    for name in distinct:
+        values = to_numbers(columns[name])
+        if _are_distinct_whole_numbers(values) and not _RATER_NAME.search(key_of(name)):
+            rest = [to_numbers(columns[other]) for other in columns if other != name]
+            if _may_be_ids(values, np.column_stack(rest), stands_first=name == first):
+                raise InputError(
+                    f"{quoted(name)} may number the subjects or hold ratings:"
+                    " name it with --subject, or name the raters with --raters"
+                )
+    return None
+
+
+def _are_names(column: pa.Array, rated: pa.Array) -> bool:
+    """Different text in each row, none of which a rater gives."""
+    numbers = to_numbers(column)
+    if not np.isnan(numbers).all() or first_text(column, numbers) is None:
+        return False
+    spellings = set(map(str, column.to_pylist()))
+    return identify(column).distinct == len(column) and spellings.isdisjoint(
+        map(str, rated.to_pylist())
+    )
+
+
+def _are_distinct_whole_numbers(values: Floats) -> bool:
+    return not (values % 1 != 0).any() and len(np.unique(values)) == len(values)
+
+
+def _may_be_ids(values: Floats, rest: Floats, stands_first: bool) -> bool:
+    """Whether it counts the rows, lies far from the ratings, or is orderly and unlike them."""
+    rated = ~np.isnan(rest).all(axis=1)
+    if not rated.any():
+        return False
+    steps = np.diff(values)
+    if rest.shape[1] > 1:
+        counts_rows = (steps == 1).all() and not (np.diff(rest, axis=0) == 1).all(axis=0).any()
+        lies_far_above = values.min() - np.nanmax(rest) > np.nanmax(rest) - np.nanmin(rest)
+        if counts_rows or lies_far_above:
+            return True
+    # In rankings every column holds each number once, so there that is no sign.
+    ranks = _are_distinct_whole_numbers(rest[:, 0]) and np.ptp(rest[:, 0]) == len(values) - 1
+    orderly = (steps > 0).all() or (np.ptp(values) == len(values) - 1 and not ranks)
+    if not (stands_first and orderly and len(values) >= 5):
+        return False
+    means = np.nanmean(rest[rated], axis=1)
+    return bool(np.ptp(means) and np.corrcoef(values[rated], means)[0, 1] < _FOLLOWS)
+
+
+def counts_warning(table: Floats) -> list[str]:
+    """Stops at a table that counts each category's raters, and warns of one that may."""
+    # A glance at the first rows spares nearly every table of ratings the rest.
+    if not _may_be_counts(table[:1000]) or not _may_be_counts(table):
+        return []
+    totals = np.nansum(table, axis=1)
+    advice = "if each cell counts the raters who chose its column, add --counts"
+    if totals.min() == totals.max() > 1:
+        raise InputError(
+            f"every row adds up to {totals[0]:,.0f}: {advice}; if the columns are raters, name"
+            " them with --raters"
+        )
+    return [f"The rows add up to much the same: {advice}."] if (table == 0).any() else []
+
+
+def _may_be_counts(table: Floats) -> bool:
+    """Raters who agree at all make the rows' totals vary more than their columns do, not less."""
+    counts = np.nan_to_num(table)
+    if len(counts) < 3 or counts.shape[1] < 2 or counts.min() < 0 or counts.max() > MAX_COUNTED:
+        return False
+    return not (counts % 1).any() and counts.sum(axis=1).var() < counts.var(axis=0).sum() / 2
+
+
+def check_categories_are_shared(chosen: Mapping[str, Floats]) -> None:
+    """Raise if a column shares no category with the others: as a rater it would sink any kappa."""
+    used = {name: np.unique(codes[~np.isnan(codes)]).tolist() for name, codes in chosen.items()}
+    users = Counter(chain.from_iterable(used.values()))
+    for name, categories in reversed(used.items()):
+        if 0 < len(categories) < len(users) and all(users[code] == 1 for code in categories):
+            raise InputError(
+                f"{quoted(name)} shares no category with another column: give all raters the same"
+                " names for the categories, or name the raters' columns with --raters"
+            )
+
+
+def only_subject(others: list[str]) -> str:
+    """In a long table, the subjects' column among those beside the rater and the score."""
+    if len(others) > 1:
+        others = [name for name in others if _SUBJECT_NAME.fullmatch(key_of(name))]
+    if len(others) != 1:
+        raise InputError("give --subject, the column that says who or what was rated")
+    return others[0]
 
 
 @dataclass(frozen=True)
@@ -224,3 +394,90 @@ def _check_once_each(name: str, column: pa.Array, table: Floats) -> None:
             f"{quoted(name)} has {subject} in several rows: keep one or, {LONG_HINT};"
             " if that column is a rater's, name the raters with --raters"
         )
+
+
+def load(source: RatingsSource, layout: RatingsLayout, options: FileOptions) -> RatingSet:
+    if isinstance(source, str | os.PathLike):
+        source = Location(os.fspath(source))
+    if isinstance(source, Location):
+        fields = layout.fields(column_names(source, options))
+        batches = list(read_files([source], fields, options))
+        is_short = sum(batch.size for batch in batches) <= 2 * len(fields)
+        if is_short and not layout.named and (crossed := _crossed(source, fields, options)):
+            batches, fields = [crossed], list(crossed.columns)
+        return _ratings(batches, fields, layout)
+    if _is_plain_table(source) and layout == RatingsLayout():
+        table = np.ma.filled(np.ma.asarray(source, np.float64), np.nan)
+        ratings = from_table(np.asarray(table), _numbered(table.shape[1]))
+        return ratings.with_notes_first(counts_warning(table))
+    frame = _frame(source)
+    fields = layout.fields(frame.columns.tolist())
+    return _ratings(read_frame(frame, fields), fields, layout)
+
+
+def _crossed(source: Location, fields: list[str], options: FileOptions) -> Batch | None:
+    """A cross-table, if the column that has no name holds the header's names again."""
+    with suppress(InputError):  # as where several columns have no name
+        for batch in read_files([source], fields, options, optional=[""]):
+            columns = {_ROWS: batch.columns.get("", pa.nulls(batch.size))}
+            columns |= {field: batch.columns[field] for field in fields}
+            return replace(batch, columns=columns) if crossing_column(columns) else None
+    return None
+
+
+def _is_plain_table(source: object) -> bool:
+    """An array of numbers has no names or text to read, so it takes a quicker way."""
+    return isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype.kind in "iuf"
+
+
+def _numbered(raters: int) -> list[str]:
+    return [f"rater {number}" for number in range(1, raters + 1)]
+
+
+def _frame(source: Any) -> pd.DataFrame:
+    try:
+        foreign = hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.DataFrame)
+        frame: pd.DataFrame = pa.table(source).to_pandas() if foreign else pd.DataFrame(source)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"ratings need a row a subject and a column a rater: {error}") from None
+    if not isinstance(frame.index, pd.RangeIndex) and _share_names(frame):
+        frame = frame.rename_axis(_ROWS).reset_index()  # as `pandas.crosstab` gives
+    given = frame.columns.tolist()
+    unnamed = isinstance(frame.columns, pd.RangeIndex)
+    names = _numbered(len(given)) if unnamed else list(map(str, given))
+    return frame if names == given else frame.set_axis(names, axis="columns")
+
+
+def _share_names(frame: pd.DataFrame) -> bool:
+    names = pa.array(list(map(str, frame.index[: 2 * frame.shape[1] + 2])))
+    return bool(crossing_column({_ROWS: names} | dict.fromkeys(map(str, frame.columns), names)))
+
+
+def _ratings(batches: Iterable[Batch], fields: Sequence[str], layout: RatingsLayout) -> RatingSet:
+    parts: dict[str, list[pa.Array]] = {field: [] for field in fields}
+    rows, totals = 0, []
+    for batch in batches:
+        for row, reason in batch.unreadable.items():
+            if reason != "totals_row":
+                cause = _CAUSES.get(reason, f"cannot be read ({reason})")
+                raise InputError(f"row {rows + row + 1:,} of the ratings {cause}")
+            totals.append(rows + row)
+        rows += batch.size
+        for field in fields:
+            column = batch.columns.get(field, pa.nulls(batch.size))
+            encoded = pa.types.is_dictionary(column.type)
+            parts[field].append(column.dictionary_decode() if encoded else column)
+    # Totals further up stay as empty rows, so that messages give each row's true number.
+    if rows - 1 in totals:
+        rows -= 1
+    if not rows:
+        raise InputError("there are no ratings")
+    ratings = layout.ratings({field: _joined(arrays)[:rows] for field, arrays in parts.items()})
+    notes = ("A row of totals is left out.",) if totals else ()
+    return replace(ratings, notes=ratings.notes + notes)
+
+
+def _joined(arrays: list[pa.Array]) -> pa.Array:
+    if len({array.type for array in arrays}) > 1:
+        arrays = [array.cast(pa.string()) for array in arrays]
+    return pa.concat_arrays(arrays)

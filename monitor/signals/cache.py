@@ -15,16 +15,13 @@ import numpy as np
 
 from monitor.config.durations import FOR_EVER, HOUR, MINUTE
 from monitor.config.model import Model
-from monitor.counting.count_rows import CountRows, over_time
-from monitor.counting.counts import Counts, Facet
+from monitor.counting.counts import CountRows, Counts, Facet, over_time
 from monitor.counting.ledger import facets_of
 from monitor.errors import StoreUnavailableError
 from monitor.signals.census import Census
-from monitor.signals.cube import Cube, RunningSums, whole_of
-from monitor.signals.sources import TOTALS, Source
+from monitor.signals.cube import TOTALS, Cube, RunningSums, Source, whole_of
 from monitor.stats.arrays import Times
-from monitor.store.news import news_since
-from monitor.store.store import Store, shown_names
+from monitor.store.store import Store, news_since, shown_names
 
 log = logging.getLogger(__name__)
 

@@ -15,11 +15,19 @@ import numpy as np
 
 from monitor.config.durations import DAY, FOR_EVER, HOUR
 from monitor.config.model import Model, intersect
-from monitor.counting.bins import bins_of
-from monitor.counting.count_rows import CountRows, merged
-from monitor.counting.counts import BY, FEWEST, NO_GROUP, OVERFLOW, RARE, Counts, Facet
-from monitor.counting.parsing.values import group_key
-from monitor.counting.shares import OTHER
+from monitor.counting.counts import (
+    BY,
+    FEWEST,
+    NO_GROUP,
+    OVERFLOW,
+    RARE,
+    CountRows,
+    Counts,
+    Facet,
+    merged,
+)
+from monitor.counting.decisions import OTHER, bins_of
+from monitor.counting.values import group_key
 from monitor.stats.arrays import Codes, compact
 
 if TYPE_CHECKING:  # a backtest has no store

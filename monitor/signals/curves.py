@@ -8,8 +8,8 @@ import numpy as np
 from monitor.config.durations import HOUR
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
-from monitor.signals.following import as_faults
 from monitor.signals.last_look import as_exported, window_labels
+from monitor.signals.lifecycle import as_faults
 from monitor.signals.report import (
     DISPARATE_IMPACT,
     Alert,
@@ -20,9 +20,9 @@ from monitor.signals.report import (
     Metric,
     Reading,
 )
+from monitor.signals.rules import Situation
 from monitor.signals.series import Series
 from monitor.signals.silence import outage_chart
-from monitor.signals.situation import Situation
 from monitor.signals.statistic import Statistic
 from monitor.signals.table import DRIFT, Topic, signal_named, statistics_of
 from monitor.signals.windows import Windows

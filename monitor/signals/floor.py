@@ -10,22 +10,12 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, format_duration
 from monitor.config.model import Grouping
+from monitor.counting.breakdown import floor_reference, wanted_reference
 from monitor.counting.counts import NO_GROUP
-from monitor.counting.references import floor_reference, wanted_reference
 from monitor.signals import privacy
-from monitor.signals.cube import Cube, places_of
-from monitor.signals.findings import (
-    Breach,
-    Check,
-    Finding,
-    Observation,
-    Outlook,
-    Status,
-    absence,
-    decided_sides,
-)
-from monitor.signals.following import Closing
+from monitor.signals.cube import Cube, Source, places_of, reaching
 from monitor.signals.last_look import NOT_SEEN_BACK, STILL_HELD
+from monitor.signals.lifecycle import Closing
 from monitor.signals.report import (
     ALL_OTHERS,
     DISPARATE_IMPACT,
@@ -37,16 +27,24 @@ from monitor.signals.report import (
     State,
     Verdict,
 )
-from monitor.signals.situation import Situation
-from monitor.signals.sources import Source, reaching
+from monitor.signals.rules import (
+    Breach,
+    Check,
+    Finding,
+    Observation,
+    Outlook,
+    Situation,
+    Status,
+    absence,
+    decided_sides,
+)
 from monitor.signals.state import Learned
 from monitor.signals.table import Topic, signal_named
 from monitor.signals.windows import QUARTER, Windows
 from monitor.stats import bands
 from monitor.stats.arrays import Bools, Floats, Places, defined
 from monitor.stats.floor import ABSENT, RARE, FloorStanding, best_off, judge_floor, may_fail
-from monitor.stats.intervals import Z
-from monitor.stats.rates import Rates
+from monitor.stats.rates import Rates, Z
 from monitor.stats.releases import TOLERANCE
 
 _LENGTHS = np.array([HOUR, DAY, WEEK, 4 * WEEK, QUARTER], float)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.durations import DAY, WEEK, format_duration
-from monitor.signals.findings import Observation
 from monitor.signals.report import DISPARATE_IMPACT, Labels, Reading, Sight, State, Verdict
+from monitor.signals.rules import Observation
 from monitor.signals.series import Judged, Series, Shown
 from monitor.signals.windows import Windows
 from monitor.stats import tuning

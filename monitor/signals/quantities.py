@@ -7,15 +7,12 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.config.model import intersect
-from monitor.counting.count_rows import CountRows
-from monitor.counting.counts import NO_GROUP, Facet
-from monitor.counting.ratings import SUMS
-from monitor.signals.calendar import HOLIDAY, hours_between, slots_of
-from monitor.signals.cube import Cube, whole_of, with_whole
-from monitor.signals.findings import Breach
+from monitor.counting.counts import NO_GROUP, CountRows, Facet
+from monitor.counting.decisions import SUMS
+from monitor.signals.cube import Classes, Cube, Source, whole_of, with_whole
 from monitor.signals.report import WHOLE, Key, Keys
-from monitor.signals.situation import Situation
-from monitor.signals.sources import Classes, Source
+from monitor.signals.rhythm import HOLIDAY, hours_between, slots_of
+from monitor.signals.rules import Breach, Situation
 from monitor.signals.statistic import References, Statistic
 from monitor.signals.windows import Contrast, Windows
 from monitor.stats import tuning

@@ -10,16 +10,7 @@ from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP
 from monitor.signals import privacy
-from monitor.signals.cube import RunningSums
-from monitor.signals.findings import (
-    Breach,
-    Finding,
-    Observation,
-    Outlook,
-    Status,
-    absence,
-    decided_sides,
-)
+from monitor.signals.cube import TOTALS, RunningSums
 from monitor.signals.report import (
     ALL_OTHERS,
     DI,
@@ -34,8 +25,16 @@ from monitor.signals.report import (
     State,
     Verdict,
 )
-from monitor.signals.situation import Situation
-from monitor.signals.sources import TOTALS
+from monitor.signals.rules import (
+    Breach,
+    Finding,
+    Observation,
+    Outlook,
+    Situation,
+    Status,
+    absence,
+    decided_sides,
+)
 from monitor.signals.versions import (
     VersionPair,
     Versions,

@@ -8,10 +8,10 @@ import numpy as np
 
 from monitor.config.durations import HOUR, Span
 from monitor.signals import privacy
-from monitor.signals.calendar import PARTS
 from monitor.signals.cube import places_of
 from monitor.signals.report import Alert, Key, Keys
-from monitor.signals.situation import Situation
+from monitor.signals.rhythm import PARTS
+from monitor.signals.rules import Situation
 from monitor.signals.statistic import References, Statistic, alerts_about, past_of
 from monitor.signals.windows import FINE, Contrast, Level, Past, Pasts
 from monitor.stats import bands

@@ -1,4 +1,4 @@
-"""Holds the windows of one family's series against their bands, all rows at once."""
+"""One family's series in their bands, all rows at once: scores, edges and what people see."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,17 +9,55 @@ import numpy as np
 
 from monitor.config.durations import HOUR
 from monitor.signals import privacy
-from monitor.signals.calendar import effects_at, slots_of
 from monitor.signals.cube import Cube, RunningSums
-from monitor.signals.edges import SIDES, Band
 from monitor.signals.report import Alert, Chart, Evidence, Key
+from monitor.signals.rhythm import effects_at, slots_of
 from monitor.signals.rows import Rows, can_judge
-from monitor.signals.situation import Situation
+from monitor.signals.rules import Situation
 from monitor.signals.statistic import Statistic
 from monitor.signals.windows import LONGEST, Contrast, Level, SeriesSums, Windows, level_starts
 from monitor.stats import bands, tuning
-from monitor.stats.arrays import Bools, Floats, Places, Times, defined, distinct
+from monitor.stats.arrays import Bools, Floats, Places, Times, clipped, defined, distinct
 from monitor.stats.families import MEAN_DIFFERENCE, PROPORTION, Family, decisions_in
+
+SIDES = np.array([-1.0, 1.0])[:, None, None]
+"""A fall, then a rise: the first axis of limits and of edges."""
+
+
+class Band(NamedTuple):
+    """What sets the edges for some windows. Every array ends with the axes (series, window)."""
+
+    sums: Floats
+    usual: Floats
+    """The sums of each window's level."""
+    expected: Floats
+    scale: Floats
+    """What a family's score is divided by, before it is held against a limit."""
+    limits: Floats
+    least: Floats
+    """For each side, the value up to which a change is too small to matter."""
+    excused: Floats
+    """The value to which others' gains would bring it. A fall must go so much further."""
+
+    def widened(self, family: Family) -> Floats:
+        """The limits, pushed out to where a change is surely larger than the least that matters."""
+        possible = clipped(self.least, family.lowest, family.highest)
+        values = np.concatenate([possible, self.excused[None]])
+        moved = family.moved_to(self._repeated(3), values)
+        scores = family.score(moved, self.expected, self.usual[:, None]) / self.scale
+        limits = np.fmax(self.limits, SIDES * scores[:2] + tuning.MARGIN)
+        limits[0] -= np.fmin(scores[2], 0) * (self.excused < self.expected)
+        return np.where(abs(possible - self.least) <= 1e-9, limits, np.inf)
+
+    def edges(self, family: Family) -> Floats:
+        """The lower and the upper. A value beyond one has a score beyond its widened limit."""
+        limits = self.widened(family)
+        scores = SIDES * limits * self.scale
+        edges = family.value_at(scores, self._repeated(2), self.expected, self.usual[:, None])
+        return np.where(np.isfinite(limits), edges, np.nan)
+
+    def _repeated(self, times: int) -> Floats:
+        return self.sums[:, None].repeat(times, axis=1)
 
 
 class Judged(NamedTuple):

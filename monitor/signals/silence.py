@@ -7,11 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, Span
-from monitor.signals.calendar import HOLIDAY, slots_of
-from monitor.signals.findings import Breach, Check, Finding, Observation, Outlook, Status
 from monitor.signals.report import WHOLE, Alert, Chart, Evidence, State, Verdict
-from monitor.signals.rhythm import TrafficClock
-from monitor.signals.situation import Situation
+from monitor.signals.rhythm import HOLIDAY, TrafficClock, slots_of
+from monitor.signals.rules import Breach, Check, Finding, Observation, Outlook, Situation, Status
 from monitor.signals.windows import clear_of
 from monitor.stats.arrays import Bools, Floats, Times, defined
 

@@ -1,14 +1,20 @@
-"""What is known of a model beyond its counts: its baseline, its alerts and its progress."""
+"""What is known of a model beyond its counts: its baseline, alerts, plans and progress."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from monitor.config.durations import DAY, HOUR, Span
 from monitor.signals.report import Alert, Keys, Plan
 from monitor.stats.arrays import Bools, Floats
 from monitor.stats.bands import Noise
+
+if TYPE_CHECKING:  # a backtest has no store
+    from monitor.store.record import Entry
+
+LONGEST_PLAN = 31 * DAY
 
 
 class Acceptance(NamedTuple):
@@ -136,3 +142,25 @@ class ModelState:
     plans: tuple[Plan, ...] = ()
     deletions: tuple[tuple[float, float, float], ...] = ()
     """The start and end of each period that was deleted, and when that was."""
+
+
+def holds_back(plan: Plan, alert: Alert, time: float) -> bool:
+    entry = plan.entry
+    is_covered = entry.signal in (None, alert.signal) and (
+        entry.group is None or (entry.attribute, entry.group) in alert.parts
+    )
+    # It needs time to recover too.
+    until = min(plan.end + max(alert.evidence.window, HOUR), plan.limit)
+    return is_covered and plan.start <= time < until and alert.since < plan.end
+
+
+def plans_among(entries: Sequence["Entry"]) -> tuple[Plan, ...]:
+    """One that was recorded for longer than a plan may last is cut short."""
+    cancelled = {entry.plan: entry.time for entry in reversed(entries) if entry.action == "cancel"}
+    plans = []
+    for entry in entries:
+        if entry.action == "plan":
+            start = entry.start or 0
+            limit = min(start + LONGEST_PLAN, cancelled.get(entry.id, float("inf")))
+            plans.append(Plan(entry, start, min(entry.end or limit, limit), limit))
+    return tuple(plans)

@@ -8,11 +8,9 @@ from typing import Literal
 
 from monitor.config.durations import HOUR, WEEK
 from monitor.counting.counts import NO_GROUP
-from monitor.signals.cube import Cube
-from monitor.signals.findings import Breach
+from monitor.signals.cube import Cube, Source
 from monitor.signals.report import Alert, Chart, Evidence, Key, Keys, Metric, Severity
-from monitor.signals.situation import Schedule, Situation
-from monitor.signals.sources import Source
+from monitor.signals.rules import Breach, Schedule, Situation
 from monitor.signals.state import Acceptance
 from monitor.signals.windows import Contrast, Past, Windows, ladder
 from monitor.stats.arrays import Floats

@@ -12,10 +12,9 @@ from monitor.config.durations import HOUR, Span
 from monitor.config.model import Model
 from monitor.counting.ledger import attribute_meaning
 from monitor.signals import privacy
-from monitor.signals.calendar import turn_of
-from monitor.signals.plans import plans_among
 from monitor.signals.report import Alert, Chart, Evidence
-from monitor.signals.state import Acceptance, Baseline, ModelState, Progress
+from monitor.signals.rhythm import turn_of
+from monitor.signals.state import Acceptance, Baseline, ModelState, Progress, plans_among
 from monitor.store import record, watches
 from monitor.store.store import Store
 from monitor.store.watches import Row

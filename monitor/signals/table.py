@@ -9,9 +9,9 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
 from monitor.config.model import Model
-from monitor.counting.buckets import KEEP_HOURS
-from monitor.counting.counts import Facet
+from monitor.counting.counts import KEEP_HOURS, Facet
 from monitor.signals import quantities
+from monitor.signals.cube import TOTALS, Classes, Fenced, reaching, steps_of
 from monitor.signals.report import (
     DI,
     DISPARATE_IMPACT,
@@ -22,7 +22,6 @@ from monitor.signals.report import (
     Alert,
     Metric,
 )
-from monitor.signals.sources import TOTALS, Classes, Fenced, reaching, steps_of
 from monitor.signals.statistic import Statistic, beside_reference
 from monitor.stats import tuning
 from monitor.stats.families import COUNT, MEAN, MEAN_DIFFERENCE, PROPORTION, RATIO, SPREAD

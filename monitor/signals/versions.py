@@ -13,17 +13,18 @@ import numpy as np
 from monitor.config.durations import HOUR
 from monitor.config.model import Model
 from monitor.counting.counts import NO_GROUP, Facet
-from monitor.signals.cube import Cube, whole_of
-from monitor.signals.report import DI, MEASURE_GAP, Alert, Judgement, Key
-from monitor.signals.sources import (
+from monitor.signals.cube import (
     ONLY_VERSION,
     TOTALS,
     ByVersion,
+    Cube,
     Fenced,
     Source,
     reaching,
     steps_of,
+    whole_of,
 )
+from monitor.signals.report import DI, MEASURE_GAP, Alert, Judgement, Key
 from monitor.signals.windows import QUARTER
 from monitor.stats.arrays import Floats, Times, defined
 from monitor.stats.releases import (
@@ -37,7 +38,7 @@ from monitor.stats.releases import (
 )
 
 if TYPE_CHECKING:  # the audit needs none of the daemon's state
-    from monitor.signals.situation import Situation
+    from monitor.signals.rules import Situation
 
 LIVE, _SHADOWS = Source(Facet.VERSION, by_level=True), Source(Facet.SHADOW, by_level=True)
 

@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.stats.arrays import Bools, Floats, Places
-from monitor.stats.intervals import TAIL, Z, rate_limit, ratio_bounds
-from monitor.stats.rates import Rates, rate_ratio
+from monitor.stats.rates import TAIL, Rates, Z, rate_limit, rate_ratio, ratio_bounds
 from monitor.stats.significance import log_rates
 
 LEAST_PERCENT = 2

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.stats.arrays import Bools, Floats, Places
-from monitor.stats.intervals import Interval, Z
+from monitor.stats.rates import Interval, Z
 
 _PART_ROWS = 32_000
 """So few rows stay in the processor's cache while they are worked on."""

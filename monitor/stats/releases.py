@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.stats.arrays import Bools, Floats, Places, Times
-from monitor.stats.intervals import lowest_ratio
+from monitor.stats.rates import lowest_ratio
 
 ERROR = 0.05
 TOLERANCE = 0.1

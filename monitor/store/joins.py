@@ -15,9 +15,18 @@ from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBin
 from monitor.config.model import Model
 from monitor.counting.facts import TIME
 from monitor.counting.ids import Hashes
-from monitor.counting.joining.halves import HALVES, ID_PREFIX, REQUEST
-from monitor.counting.joining.status import BIT, DECISION, JoinStatus
-from monitor.counting.joining.waiting import HASH, Run, Stored, Waiting
+from monitor.counting.joins import (
+    BIT,
+    DECISION,
+    HALVES,
+    HASH,
+    ID_PREFIX,
+    REQUEST,
+    JoinStatus,
+    Run,
+    Stored,
+    Waiting,
+)
 from monitor.store import ledgers
 from monitor.store.segments import from_bytes, to_bytes, without_unused_text
 from monitor.store.tables import ROW_ID, head, metadata

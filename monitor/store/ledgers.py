@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from monitor.config.durations import DAY, HOUR
 from monitor.config.model import Model
+from monitor.counting.checks import FAVORABLE, UNFAVORABLE, OutcomeReader, OutcomeReaders
 from monitor.counting.counts import FEWEST, OVERFLOW, RARE, Facet, add
 from monitor.counting.ledger import (
     OpenLedger,
@@ -21,8 +22,7 @@ from monitor.counting.ledger import (
     local_times,
     traits_of,
 )
-from monitor.counting.outcomes import FAVORABLE, UNFAVORABLE, OutcomeReader, OutcomeReaders
-from monitor.counting.parsing.values import key_of
+from monitor.counting.values import key_of
 from monitor.store import segments, tables
 
 _ledger, _definition, _segment = tables.ledgers.c, tables.definitions.c, tables.segments.c

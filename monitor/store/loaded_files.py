@@ -22,7 +22,7 @@ class LoadedFile(NamedTuple):
     ledger: str
     """The ledger and the kind of record, with a slash between."""
     size: int
-    """Zero where the digest is not of the bytes: see `monitor.backfill.recognition`."""
+    """Zero where the digest is not of the bytes: see `monitor.backfill.digests`."""
     records: int
     first: float | None = None
     last: float | None = None

@@ -11,9 +11,8 @@ from sqlalchemy import Connection
 
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.config.settings import Settings
-from monitor.counting.buckets import BANDED, as_stored, fine_since
-from monitor.counting.counts import Facet, add_packed
-from monitor.store import chain, receipts, rejections, seen_ids, segments, tables
+from monitor.counting.counts import BANDED, Facet, add_packed, as_stored, fine_since
+from monitor.store import fingerprints, positions, record, rejections, segments, tables
 from monitor.store.segments import SeriesKey, to_rows
 from monitor.store.store import Store
 
@@ -101,7 +100,7 @@ def roll_up(
 def _replace(store: Store, ids: list[int], rows: list[dict[str, Any]]) -> None:
     """Does nothing if another process has removed any of the segments since they were read."""
     with store.transaction() as connection:
-        chain.lock(connection)  # waits for a deletion
+        record.lock(connection)  # waits for a deletion
         if connection.execute(_DELETE, {"ids": ids}).rowcount != len(ids):
             connection.rollback()
         elif rows:
@@ -111,9 +110,9 @@ def _replace(store: Store, ids: list[int], rows: list[dict[str, Any]]) -> None:
 def _delete_expired(store: Store, settings: Settings, now: float) -> None:
     retained_since = int(now - settings.retention) if settings.retention else 0
     with store.transaction() as connection:
-        seen_ids.tidy(connection, settings.remember_ids, retained_since // MINUTE)
+        fingerprints.tidy(connection, settings.remember_ids, retained_since // MINUTE)
         rejections.tidy(connection)
-        receipts.tidy_receipts(connection, now)
+        positions.tidy_receipts(connection, now)
     if settings.retention:
         expired = _segment.last_bucket < retained_since - DAY  # the last bucket may be a day long
         with store.transaction() as connection:

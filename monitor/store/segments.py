@@ -10,13 +10,13 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
-from monitor.counting.buckets import fine_since
 from monitor.counting.counts import (
     PACKED,
     Counts,
     Facet,
     Packed,
     add_packed,
+    fine_since,
     pack,
     text_of,
     with_moments,

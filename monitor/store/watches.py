@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBinary, Table, Text
 
-from monitor.store import chain
+from monitor.store import record
 from monitor.store.tables import metadata
 
 Row = dict[str, Any]
@@ -98,7 +98,7 @@ def load(connection: Connection, ledger: str) -> Watch:
 
 def save(connection: Connection, ledger: str, changes: Watch) -> bool:
     """False, with nothing written, unless the stored revision is still that of `changes`."""
-    chain.lock(connection)
+    record.lock(connection)
     watch = watches.c.ledger == ledger
     if (connection.scalar(sa.select(watches.c.revision).where(watch)) or 0) != changes.revision:
         return False
@@ -106,7 +106,7 @@ def save(connection: Connection, ledger: str, changes: Watch) -> bool:
     if changes.baseline is not None:
         connection.execute(baselines.delete().where(baselines.c.ledger == ledger))
     if names := [*(row["id"] for row in changes.alerts), *changes.withdrawn]:
-        with chain.amending(connection, names):
+        with record.amending(connection, names):
             connection.execute(alerts.delete().where(alerts.c.id.in_(names)))
             if changes.alerts:
                 connection.execute(alerts.insert().values(ledger=ledger), changes.alerts)
@@ -150,7 +150,7 @@ def erase_from_alerts(connection: Connection, ledger: str, values: set[str], now
 
 def outdate(connection: Connection, ledger: str) -> None:
     """Has every daemon read the ledger's state again, and drop what it judged without that."""
-    chain.lock(connection)
+    record.lock(connection)
     of_ledger = watches.update().where(watches.c.ledger == ledger)
     if not connection.execute(of_ledger.values(revision=watches.c.revision + 1)).rowcount:
         connection.execute(watches.insert().values(ledger=ledger, revision=1, state="{}"))
@@ -165,7 +165,7 @@ def end(connection: Connection, name: str, time: float, ended_as: str) -> None:
 def amend(connection: Connection, values: Row, *where: sa.ColumnElement[bool]) -> None:
     names = connection.scalars(sa.select(alerts.c.id).where(*where)).all()
     if names:
-        with chain.amending(connection, names):
+        with record.amending(connection, names):
             connection.execute(alerts.update().where(alerts.c.id.in_(names), *where).values(values))
 
 

@@ -14,13 +14,13 @@ from sqlalchemy import Connection
 
 from monitor.config.model import Model
 from monitor.config.settings import Settings
+from monitor.counting.counter import CounterState
 from monitor.counting.counts import Counts, Facet
 from monitor.counting.ids import Archive, Fingerprints, Hashes, Page, SeenIds
-from monitor.counting.joining.waiting import Stored
+from monitor.counting.joins import Stored
 from monitor.counting.ledger import attribute_meaning, facet_meaning
-from monitor.counting.parsing.vocabulary import Spelling
-from monitor.counting.state import CounterState
-from monitor.store import joins, ledgers, secret, seen_ids, tables
+from monitor.counting.vocabulary import Spelling
+from monitor.store import fingerprints, joins, ledgers, tables
 from monitor.store.segments import SeriesKey, fingerprint_row, fingerprint_table, to_rows
 from monitor.store.store import Store, lock
 
@@ -74,7 +74,7 @@ class Writer:
         self._store = store
         self._stream = stream
         self._remember_ids = settings.remember_ids
-        hasher = secret.hasher_for(store, settings)
+        hasher = fingerprints.hasher_for(store, settings)
         now = time.time() if now is None else now
         with store.transaction() as connection:
             revision = lock(connection).revision
@@ -206,9 +206,9 @@ class Writer:
         ids = self.state.ids
         assert ids.archive
         if starts_afresh or not self._stream:
-            ids.spans = seen_ids.spans(connection)
-        archived = seen_ids.pages(connection, True, self._ids_seen, head.ids_seen)
-        streamed = seen_ids.pages(connection, False, self._ids_seen, head.ids_seen)
+            ids.spans = fingerprints.spans(connection)
+        archived = fingerprints.pages(connection, True, self._ids_seen, head.ids_seen)
+        streamed = fingerprints.pages(connection, False, self._ids_seen, head.ids_seen)
         if not self._stream:
             archived, streamed = archived + streamed, []
         ids.archive.add(archived)
@@ -217,10 +217,10 @@ class Writer:
         drafted = delta.id_minutes if delta else None
         for page in archived:
             if is_sound and drafted and page.overlaps(*drafted):
-                hashes = seen_ids.hashes(connection, page.after, page.through)
+                hashes = fingerprints.hashes(connection, page.after, page.through)
                 is_sound = not ids.drafted.holds_any(hashes)
         for page in _latest(streamed, self._remember_ids):
-            hashes = seen_ids.hashes(connection, page.after, page.through)
+            hashes = fingerprints.hashes(connection, page.after, page.through)
             if is_sound and drafted:
                 is_sound = not ids.drafted.holds_any(hashes)
             ids.recent.add(hashes)
@@ -229,7 +229,7 @@ class Writer:
 
     def _read_page(self, page: Page) -> Hashes:
         with self._store.reading() as connection:
-            return seen_ids.hashes(connection, page.after, page.through)
+            return fingerprints.hashes(connection, page.after, page.through)
 
 
 @lru_cache(maxsize=4096)

@@ -12,10 +12,10 @@ from markupsafe import Markup
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, YEAR, format_duration
 from monitor.config.model import Model
 from monitor.errors import InputError, StoreUnavailableError
-from monitor.export.rendering.document import Badge
-from monitor.export.reports.alerts import Level, level_of, signal_name
+from monitor.export.alerts import Level, level_of, signal_name
+from monitor.export.document import Badge
 from monitor.export.reports.band_charts import alerts_of_di, chart_of, curve_plot
-from monitor.export.reports.status import nearest_window, readings_of
+from monitor.export.status import nearest_window, readings_of
 from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve
 from monitor.signals.report import GROUP_DECISIONS, Alert, Chart, Evidence

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from monitor.config.durations import MINUTE
 from monitor.config.settings import Right, Settings, is_loopback
-from monitor.web.templating import error
+from monitor.web.pages import error
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from monitor.config.durations import format_duration
 from monitor.config.model import Model
-from monitor.config.outcomes import Measure
+from monitor.config.records import Measure
 from monitor.counting.counts import NO_GROUP
-from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Badge
-from monitor.export.reports.alerts import Level, expectation, headline, level_of, signal_name
-from monitor.export.reports.status import BandedValue, readings_of, reason_of, verdicts_by_group
+from monitor.export import numbers
+from monitor.export.alerts import Level, expectation, headline, level_of, signal_name
+from monitor.export.document import Badge
+from monitor.export.status import BandedValue, readings_of, reason_of, verdicts_by_group
 from monitor.incidents.incident import Incident
+from monitor.signals.incidents import Scope
 from monitor.signals.last_look import ACCEPTED
 from monitor.signals.report import (
     DI,
@@ -29,11 +30,10 @@ from monitor.signals.report import (
     State,
     Verdict,
 )
-from monitor.signals.scope import Scope
 from monitor.signals.table import Topic, signal_named
 from monitor.signals.windows import Windows
 from monitor.stats.rates import ratio
-from monitor.web.standing import OF_GAPS, doubts_among
+from monitor.web.standings import OF_GAPS, doubts_among
 
 Levels = dict[tuple[str, ...], Level]
 """By attribute, group and quantity."""

@@ -5,8 +5,8 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 
 from monitor.config.settings import Settings
-from monitor.export.exposition import Text
-from monitor.export.health import Health
+from monitor.export.metrics import Text
+from monitor.export.status import Health
 from monitor.incidents.incident import Incident
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.report import Alert, Evidence, ModelReport, Report

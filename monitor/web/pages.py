@@ -1,30 +1,38 @@
-"""The routes that people read, and their forms. Each runs on a worker thread."""
+"""The pages that people read, and their forms."""
 
+import json
+import shlex
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
-from urllib.parse import parse_qsl
+from http import HTTPStatus
+from urllib.parse import parse_qsl, quote
 
+from markupsafe import Markup, escape
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.types import Scope
 
-from monitor.config.durations import DAY, WEEK, YEAR
+from monitor.config.durations import DAY, MINUTE, WEEK, YEAR, Period, parse_moment
 from monitor.config.model import Model
-from monitor.config.periods import Period, parse_moment
-from monitor.counting.reasons import MEANINGS
+from monitor.counting.checks import MEANINGS
+from monitor.counting.counts import FEWEST
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.explaining.explanation import explain, unexplained
-from monitor.export import links
-from monitor.export.rendering.document import Document
-from monitor.export.rendering.json import dumps, rfc3339
-from monitor.export.reports import runbook, status
-from monitor.export.reports.alerts import level_of
+from monitor.export import alerts, links, numbers, status
+from monitor.export.alerts import level_of
+from monitor.export.document import Document, dumps, rfc3339
+from monitor.export.html import environment, render
+from monitor.export.reports import band_charts, explanation, runbook
 from monitor.incidents import actions
+from monitor.incidents.actions import LONGEST_NAME, LONGEST_TEXT
 from monitor.incidents.impact import with_tolls
-from monitor.incidents.sharing import shared_with
+from monitor.incidents.incident import CLOSINGS, shared_with
 from monitor.incidents.stored import (
     find_alert,
     follower_of,
@@ -33,17 +41,17 @@ from monitor.incidents.stored import (
     incidents_of,
     tickets_left,
 )
-from monitor.signals.plans import holds_back, plans_among
 from monitor.signals.report import Alert, ModelReport
+from monitor.signals.state import holds_back, plans_among
 from monitor.signals.table import Topic, signal_named
-from monitor.signals.watching import signals_of
+from monitor.signals.watcher import signals_of
 from monitor.store import history, record
 from monitor.web import charts, model_view
-from monitor.web.first_steps import first_command
 from monitor.web.monitor import Monitor, Snapshot
-from monitor.web.overview import overview_of
-from monitor.web.standing import standing_of
-from monitor.web.templating import html, root_of, segment
+from monitor.web.standings import overview_of, standing_of
+
+segment = partial(quote, safe="")
+"""A name as one part of a path."""
 
 Form = Mapping[str, str]
 Page = Callable[[Request, Snapshot], Document]
@@ -61,6 +69,98 @@ _EDITS = 3
 _FAR_AHEAD = 1000 * YEAR
 
 
+def _ago(time: float | None, now: float) -> str:
+    if time is None:
+        return "-"
+    return "just now" if now - time < MINUTE else f"{numbers.length(now - time)} ago"
+
+
+def _when(time: float, now: float) -> str:
+    return f"{_clock(time, now)}, {_ago(time, now)}"
+
+
+def _clock(time: float, now: float) -> str:
+    """As in `09:10 UTC`. The day and the year are added unless they are today's."""
+    moment, today = datetime.fromtimestamp(time, UTC), datetime.fromtimestamp(now, UTC)
+    year = "" if moment.year == today.year else f" {moment.year}"
+    day = "" if time // DAY == now // DAY else f"{moment.day} {moment:%b}{year} "
+    return f"{day}{moment:%H:%M} UTC"
+
+
+def _code(text: str) -> Markup:
+    """Sets what stands in backticks as code."""
+    pieces = text.split("`")
+    if len(pieces) % 2 == 0:
+        return escape(text)
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(piece) if i % 2 else piece for i, piece in enumerate(pieces))
+
+
+environment.filters |= {"ago": _ago, "when": _when, "clock": _clock}
+environment.filters |= {"code": _code, "segment": segment}
+environment.globals.update(
+    alerts=alerts,
+    explanations=explanation,
+    key=band_charts.key,
+    numbers=numbers,
+    CLOSINGS=CLOSINGS,
+    LONGEST_NAME=LONGEST_NAME,
+    LONGEST_TEXT=LONGEST_TEXT,
+    FEWEST=FEWEST,
+)
+
+
+def root_of(scope: Scope) -> str:
+    """Links are relative, so that they work behind a proxy that serves fairmon under a path."""
+    depth: int = scope["raw_path"].count(b"/") - 1
+    return "../" * depth or "./"
+
+
+def html(scope: Scope, template: str, status: int = 200, **context: object) -> Response:
+    return HTMLResponse(str(render(template, **context, root=root_of(scope))), status)
+
+
+def script() -> Response:
+    return Response(str(render("live.js")), media_type="text/javascript")
+
+
+def error(
+    scope: Scope, status: int, message: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    if "text/html" not in Headers(scope=scope).get("accept", ""):
+        return JSONResponse({"error": message}, status, headers)
+    title, told = HTTPStatus(status).phrase.capitalize(), message[:1].upper() + message[1:]
+    response = html(scope, "error.html", status, title=title, message=told)
+    response.headers.update(headers or {})
+    return response
+
+
+def first_command(shown: Snapshot, url: str, model: Model) -> str:
+    """It posts a record that the model counts."""
+    needs_token = shown.settings.token or shown.settings.tokens
+    header = ' -H "Authorization: Bearer $FAIRMON_TOKEN"' if needs_token else ""
+    record = shlex.quote(json.dumps(_example(model, shown.now)))
+    return f"curl {url}v1/decisions{header} -d {record}"
+
+
+def _example(model: Model, now: float) -> dict[str, object]:
+    example: dict[str, object] = {field: values[0] for field, values in model.match.items()}
+    if model.fields.time:
+        example[model.fields.time[0]] = rfc3339(now)
+    for attribute in model.attributes:
+        example[attribute.field] = next(iter(attribute.bins or attribute.declared), "a")
+    if model.fields.count:
+        example[model.fields.count] = 1
+    for measure in model.measures:
+        example[measure.field] = 1
+    if outcome := model.outcome:
+        threshold = 1 if outcome.threshold is None else outcome.threshold
+        example[outcome.field] = next(iter(outcome.favorable), threshold)
+        if outcome.unfavorable_count:
+            example[outcome.unfavorable_count] = 0
+    return example
+
+
 class Pages:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
@@ -76,7 +176,7 @@ class Pages:
         return _json(status.release_json(report, request.query_params.get("version")))
 
     def card(self, request: Request) -> Response:
-        from monitor.export.reports.audit.card import current_card  # Slow to import.
+        from monitor.export.reports.model_card import current_card  # Slow to import.
 
         model = _model_in(request, Snapshot(self._monitor))
         with self._one_at_a_time:

@@ -150,7 +150,7 @@ def test_rows_in_several_batches_give_what_one_batch_gives(monkeypatch):
     frame.loc[:499, "income"] = np.nan  # so the first batch cannot show that it is a number
     asked = ASKED | {"control": ["income", "region"], "strata": "income", "features": []}
     whole = audit(frame, **asked).to_frame()[["adjusted_di", "stratified_di"]]
-    monkeypatch.setattr("monitor.sources.frames.BATCH_ROWS", 500)
+    monkeypatch.setattr("monitor.sources.tables.BATCH_ROWS", 500)
     batched = audit(frame, **asked).to_frame()[["adjusted_di", "stratified_di"]]
     assert whole.notna().all(axis=None)
     pd.testing.assert_frame_equal(batched, whole)

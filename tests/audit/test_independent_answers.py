@@ -10,8 +10,7 @@ from statsmodels.stats.contingency_tables import StratifiedTable
 from statsmodels.stats.multitest import multipletests
 
 from monitor import audit
-from monitor.stats.intervals import ratio_interval
-from monitor.stats.rates import Rate
+from monitor.stats.rates import Rate, ratio_interval
 
 
 @pytest.fixture

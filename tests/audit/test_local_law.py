@@ -58,7 +58,7 @@ def test_repeated_ids_stop_it_and_the_latest_row_of_each_gives_the_ratio(fairmon
 def test_the_latest_row_is_the_periods_and_an_undecided_one_is_not_passed_over(
     monkeypatch, funnel, batch_rows
 ):
-    monkeypatch.setattr("monitor.sources.frames.BATCH_ROWS", batch_rows)
+    monkeypatch.setattr("monitor.sources.tables.BATCH_ROWS", batch_rows)
     funnel["passed"] = funnel.passed.mask((funnel.index % 7 == 0) & (funnel.day == "2026-03-02"))
     funnel.loc[:9, "applicant"] = None
     asked = {"outcome": "passed", "favorable": 1, "time": "day", "end": "2026-03-03"}

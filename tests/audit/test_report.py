@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from monitor import audit
-from monitor.export.rendering.charts import Axis, Estimate, Line, Mark, forest, plot
-from monitor.export.rendering.document import software
+from monitor.export.charts import Axis, Estimate, Line, Mark, forest, plot
+from monitor.export.document import software
 from tests.audit.test_beyond_yes_or_no import released
 from tests.audit.test_cases import table
 

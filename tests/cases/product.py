@@ -15,7 +15,7 @@ from typer.main import get_command
 from monitor.cli import app
 from monitor.config.load import load_settings
 from monitor.daemon.daemon import Daemon
-from monitor.export.reports.alerts import alert_json
+from monitor.export.alerts import alert_json
 from monitor.signals.stored import alerts_between
 from tests.cases.logs import during
 
@@ -130,7 +130,7 @@ class ClockedDaemon:
             return self._jobs
 
         enter = self._running.enter_context
-        enter(mock.patch("monitor.daemon.pipeline.Scheduler", new_jobs))
+        enter(mock.patch("monitor.daemon.daemon.Scheduler", new_jobs))
         self._daemon = enter(Daemon(load_settings(self.config), lambda: self.now))
         self.http = enter(httpx.Client(base_url=self._daemon.url, trust_env=False, timeout=60))
         self.evaluate()

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK
-from monitor.signals import progress
+from monitor.signals import evaluator
 from tests.cases.logs import (
     GROUPS,
     counted,
@@ -498,14 +498,14 @@ def test_a_deletion_during_an_evaluation_is_no_outage(daemon_at, monkeypatch):
     log = decisions(22)
     daemon = daemon_at(day(21, 12), log)
     period = "--model", "loans", "--from", moment(day(20, 20)), "--to", moment(day(21, 4))
-    resumed = progress.resumed
+    resumed = evaluator.resumed
 
     def deleting_first(*arguments):
         monkeypatch.undo()
         daemon.command("counts", "delete", *period, "--by", "me", "--reason", "bad")
         return resumed(*arguments)
 
-    monkeypatch.setattr(progress, "resumed", deleting_first)
+    monkeypatch.setattr(evaluator, "resumed", deleting_first)
     daemon.restart()
     daemon.run(log, day(21, 18), 3 * HOUR)
     assert listed(daemon) == []

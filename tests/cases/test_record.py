@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from benchmarks import impact
 from monitor.config.durations import DAY, HOUR, MINUTE
-from monitor.store import chain
+from monitor.store import record
 from monitor.store.store import Store
 from tests.cases.logs import counted, day, decisions, during, fallen
 from tests.cases.product import ClockedDaemon, model_with, models_for
@@ -259,8 +259,8 @@ def test_a_seal_finds_a_chain_that_was_cut_or_written_anew(daemon, fairmon, capl
     assert statuses() == [0, 0]
     execute(daemon, "DELETE FROM record WHERE action = 'note'", "DELETE FROM chain")
     with closing(Store(daemon.store_url)) as store, store.transaction() as connection:
-        chain.link_new(connection, "alert")
-        chain.link_new(connection, "entry")
+        record.link_new(connection, "alert")
+        record.link_new(connection, "entry")
     assert statuses() == [0, 1]
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from monitor.config.load import validate
 from monitor.config.model import Model
-from monitor.counting.bins import Bins, bins_of
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Facet
+from monitor.counting.decisions import Bins, bins_of
 from monitor.counting.totals import count_all
 from monitor.errors import InputError
 from monitor.sources.batch import Batch

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pytest
 
-from monitor.config.joins import Kind
+from monitor.config.records import Kind
 from monitor.counting.counter import Counter
 from monitor.errors import InputError
 from monitor.sources.batch import Batch

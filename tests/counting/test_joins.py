@@ -5,9 +5,8 @@ import random
 import pyarrow.compute as pc
 import pytest
 
-from monitor.config.joins import Kind
-from monitor.counting.count_rows import over_time
-from monitor.counting.counts import Facet
+from monitor.config.records import Kind
+from monitor.counting.counts import Facet, over_time
 from tests.simulation import settings_of
 from tests.store.ingesting import DAY, LOANS, NOW, Stream, decisions
 

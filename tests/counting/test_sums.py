@@ -10,11 +10,8 @@ import pyarrow as pa
 import pytest
 
 from monitor.counting import totals
-from monitor.counting.breakdown import Breakdown
-from monitor.counting.buckets import day_starts
-from monitor.counting.count_rows import over_time
-from monitor.counting.counts import KEYS, PACKED, SCHEMA, SUMS, Facet, add
-from monitor.counting.thresholds import scale_of
+from monitor.counting.breakdown import Breakdown, scale_of
+from monitor.counting.counts import KEYS, PACKED, SCHEMA, SUMS, Facet, add, day_starts, over_time
 from monitor.counting.totals import count_all
 from monitor.sources.batch import Batch
 from tests.counting.test_facets import cells, model_with, tally_of

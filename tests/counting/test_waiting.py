@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from monitor.counting.joining.waiting import Waiting
+from monitor.counting.joins import Waiting
 
 KEEP = 1600
 

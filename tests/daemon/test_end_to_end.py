@@ -8,8 +8,7 @@ from contextlib import closing
 import pytest
 import yaml
 
-from monitor.demo.history import store_history
-from monitor.demo.stream import Applications
+from monitor.demo.feed import Applications, store_history
 from monitor.store.store import Store
 from tests.services.clocked import ClockedDaemon, settings_in
 from tests.services.daemon import source_of

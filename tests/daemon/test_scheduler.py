@@ -1,7 +1,7 @@
 from datetime import datetime, timedelta
 
-from monitor.daemon.scheduler import Scheduler
-from monitor.daemon.turns import Turns
+from monitor.daemon.daemon import Scheduler
+from monitor.daemon.ingest import Turns
 from tests.services.programs import wait_for
 
 
@@ -16,7 +16,7 @@ def test_jobs_go_on_when_the_clock_steps_back(monkeypatch):
     scheduler.start()
     try:
         wait_for(lambda: runs)
-        for module in ("apscheduler.schedulers.base", "monitor.daemon.scheduler"):
+        for module in ("apscheduler.schedulers.base", "monitor.daemon.daemon"):
             monkeypatch.setattr(f"{module}.datetime", SteppedBack)
         before = len(runs)
         wait_for(lambda: len(runs) > before + 5, "further runs", timeout=10)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from monitor.daemon import turns
+from monitor.daemon import ingest
 
 
 class Clocks:
@@ -25,8 +25,8 @@ class Clocks:
     ("worked", "idled", "wait"), [(0.1, 0, 0.4), (0.1, 0.3, 0.1), (0.1, 2, 0), (5, 0, 2)]
 )
 def test_a_busy_thread_waits_while_a_job_runs_and_only_then(monkeypatch, worked, idled, wait):
-    clocks, shared = Clocks(), turns.Turns()
-    monkeypatch.setattr(turns, "time", clocks)
+    clocks, shared = Clocks(), ingest.Turns()
+    monkeypatch.setattr(ingest, "time", clocks)
     monkeypatch.setattr(shared._changed, "wait_for", clocks.wait_for)
 
     def batch():

@@ -9,8 +9,7 @@ import jsonschema
 import pytest
 import yaml
 
-from monitor.config.load import load_settings
-from monitor.config.schema import settings_schema
+from monitor.config.load import load_settings, settings_schema
 from monitor.signals.table import SIGNALS
 from scripts import generate
 from tests.services.programs import require

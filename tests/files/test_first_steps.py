@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from monitor.config.holidays import days_off
 from monitor.config.load import load_settings
-from monitor.onboarding.profile import Field
+from monitor.config.model import days_off
+from monitor.onboarding.guesses import Field
 
 
 @pytest.fixture

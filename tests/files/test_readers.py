@@ -24,13 +24,13 @@ from monitor.sources.files import (
     Location,
     column_names,
     delimited,
-    opening,
+    file,
     queries,
     read_files,
     workbook,
 )
+from monitor.sources.files.delimited import RecordCutter
 from monitor.sources.files.layout import find_layout
-from monitor.sources.files.quotes import RecordCutter
 from tests.formats.writers import capture_line
 
 TABLE = b"a,b\n1,x\n2,y\n"
@@ -50,7 +50,7 @@ def read(source, fields=("a", "b"), **options):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(opening, "_BLOCK", 500)
+    monkeypatch.setattr(file, "_BLOCK", 500)
     monkeypatch.setattr(delimited, "_TAIL", 50)
 
 

@@ -5,7 +5,7 @@ import hashlib
 
 import pytest
 
-from monitor.backfill.recognition import content_digests, grouped_by_dataset
+from monitor.backfill.digests import content_digests, grouped_by_dataset
 from monitor.sources.files import Location, parts_of
 
 ALL = "SELECT * FROM decisions"

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from monitor.counting.parsing.times import TimeReader
+from monitor.counting.times import TimeReader
 from monitor.errors import InputError
 
 FORMS = {

@@ -16,7 +16,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 from pyarrow import fs
 
-from monitor.backfill import tables
+from monitor.backfill import loads
 from monitor.backfill.loader import Loader
 from monitor.sources.files import Location, queries, read_files
 from tests.services.programs import free_port
@@ -489,7 +489,7 @@ def test_backfill_says_what_it_took_each_value_for_and_stores_no_password(
 
 def test_a_load_in_pieces_can_be_cut_short_and_repeated(audited, loaded, table, monkeypatch):
     monkeypatch.setattr(queries, "_ROWS", 100)
-    monkeypatch.setattr(tables, "PIECE_ROWS", 300)
+    monkeypatch.setattr(loads, "PIECE_ROWS", 300)
     table.add(WEEK.sample(frac=1, random_state=0))
     commit, calls = Loader.commit, itertools.count()
 

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from monitor.client.encoding import lines_of
+from monitor.client import lines_of
 
 
 def written(decision=None, **fields):

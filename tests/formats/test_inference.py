@@ -4,14 +4,13 @@ import json
 
 import pytest
 
-from monitor.config.formats import Format
+from monitor.config.settings import Format
 from monitor.counting.counter import Counter
 from monitor.counting.totals import count_all
 from monitor.sources.files import read_files
 from monitor.sources.formats import decoder_for
-from monitor.sources.formats.inference import read_calls, sample_calls
-from monitor.sources.formats.sagemaker import captured_cases
-from monitor.sources.names import paths_in
+from monitor.sources.formats.inference import captured_cases, read_calls, sample_calls
+from monitor.sources.tables import paths_in
 from tests.formats.traffic import CAPTURE, cells, decisions, recount, settings_for, tallied, unzip
 from tests.formats.writers import as_capture, capture_line, cloud_event
 

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.client.encoding import lines_of
-from monitor.config.formats import Format
+from monitor.client import lines_of
 from monitor.config.load import validate
 from monitor.config.model import Model
+from monitor.config.settings import Format
 from monitor.errors import InputError
-from monitor.sources.cells import to_column
+from monitor.sources.batch import MAX_RECORD_BYTES, to_column
 from monitor.sources.formats import (
     MAX_BODY_BYTES,
     TooLargeError,
@@ -20,10 +20,7 @@ from monitor.sources.formats import (
     posted_decoder,
     split_body,
 )
-from monitor.sources.formats.body import MAX_BODY_RECORDS
-from monitor.sources.formats.nesting import MAX_DEPTH
-from monitor.sources.formats.plain_json import JsonDecoder
-from monitor.sources.records import MAX_RECORD_BYTES
+from monitor.sources.formats.plain_json import MAX_BODY_RECORDS, MAX_DEPTH, JsonDecoder
 from tests.formats.traffic import cells
 
 

@@ -11,9 +11,9 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from monitor.config.formats import Format
 from monitor.config.load import validate
 from monitor.config.model import Model
+from monitor.config.settings import Format
 from monitor.counting.totals import count_all
 from monitor.errors import InputError, SourceUnavailableError
 from monitor.sources.formats import decoder_for

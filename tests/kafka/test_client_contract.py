@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from monitor.config.kafka import Kafka
+from monitor.config.settings import Kafka
 from monitor.errors import InputError, SourceUnavailableError
 from monitor.sources.kafka import confluent, connect, sample
 from monitor.sources.kafka.client import Letter, Partition

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from monitor.config.joins import Kind
+from monitor.config.records import Kind
 from monitor.sources.formats.plain_json import JsonDecoder
 from monitor.sources.kafka.client import Partition, Unreadable
 from monitor.sources.kafka.kafka_python import KafkaPythonClient

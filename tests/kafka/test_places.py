@@ -2,7 +2,7 @@
 
 import pytest
 
-from monitor.daemon.places import Log, LogEnds, Survey, plan
+from monitor.daemon.consumer import Log, LogEnds, Survey, plan
 from monitor.sources.kafka.client import Partition
 from monitor.store.positions import Position
 

@@ -4,17 +4,17 @@ import pytest
 from kafka import TopicPartition
 from kafka.record.memory_records import MemoryRecords, MemoryRecordsBuilder
 
-from monitor.sources.kafka import unpacking
-from monitor.sources.kafka.unpacking import PartitionRecords
+from monitor.sources.kafka import kafka_python
+from monitor.sources.kafka.kafka_python import PartitionRecords
 
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
 
 
 @pytest.fixture(autouse=True)
 def _small_limits(monkeypatch):
-    monkeypatch.setattr(unpacking, "MAX_RECORD_BYTES", 500)
-    monkeypatch.setattr(unpacking, "_AHEAD", 1000)
-    monkeypatch.setattr(unpacking, "_TINY", 0)
+    monkeypatch.setattr(kafka_python, "MAX_RECORD_BYTES", 500)
+    monkeypatch.setattr(kafka_python, "_AHEAD", 1000)
+    monkeypatch.setattr(kafka_python, "_TINY", 0)
 
 
 def read(codec, records, start=0):

@@ -15,7 +15,7 @@ import yaml
 from monitor.config.load import load_settings
 from monitor.config.model import Model
 from monitor.config.settings import Settings
-from monitor.signals.watching import Watcher
+from monitor.signals.watcher import Watcher
 from tests.services.programs import free_port
 
 ROOT = Path(__file__).parents[2]

@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import binom
 from statsmodels.stats.proportion import proportions_ztest
 
+from monitor.explaining.alert_counts import furthest_stretch, start_of_rise
 from monitor.explaining.cause import rise
-from monitor.explaining.change_points import furthest_stretch, start_of_rise
 from monitor.stats.rates import Rate, Rates
 
 

@@ -8,13 +8,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from monitor.config.durations import DAY, HOUR
 from monitor.explaining.cause import Cause
 from monitor.export.metrics import render_report
-from monitor.export.reports.status import release_json
+from monitor.export.status import release_json
 from monitor.incidents.incident import Incident, departure, each_fall_once
 from monitor.incidents.stored import incidents_of, open_incidents
 from monitor.signals import privacy
 from monitor.signals.report import ModelReport, Release, Report, State, Verdict
 from monitor.store.record import Entry
-from monitor.web.standing import standing_of
+from monitor.web.standings import standing_of
 from tests.pages.alerts import EVIDENCE, alert, store_alerts
 from tests.pages.lender import settings_in
 from tests.simulation import MONDAY

@@ -12,15 +12,15 @@ import pytest
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.demo.traffic import VICTIM, applicants
 from monitor.explaining.cause import Cause
-from monitor.export.rendering.charts import Shade
+from monitor.export.charts import Shade
 from monitor.export.reports import runbook
 from monitor.export.reports.band_charts import band_plot
 from monitor.incidents import causes
 from monitor.incidents.incident import Incident
-from monitor.incidents.monthly import months_of
+from monitor.incidents.review import months_of
 from monitor.signals.report import ModelReport, State, Verdict
 from monitor.signals.table import SIGNALS
-from monitor.web.overview import overview_of
+from monitor.web.standings import overview_of
 from tests.pages.alerts import alert
 from tests.pages.lender import MODEL, settings_in
 from tests.simulation import MONDAY

@@ -12,8 +12,8 @@ from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.inter_rater import aggregate_raters, cohens_kappa, fleiss_kappa
 
 from monitor import agreement
-from monitor.stats import icc
 from monitor.stats.paired import paired_icc
+from monitor.stats.raters import FORMS, reading
 
 # Shrout and Fleiss (1979), table 2.
 SHROUT_FLEISS = np.array(
@@ -37,7 +37,7 @@ def values(result):
 
 def test_shrout_and_fleiss_table_gives_the_published_figures():
     result = agreement(SHROUT_FLEISS)
-    assert list(result.icc) == list(icc.FORMS)
+    assert list(result.icc) == list(FORMS)
     assert values(result) == pytest.approx(
         [0.1657, 0.2898, 0.7148, 0.4428, 0.6201, 0.9093], abs=5e-5
     )
@@ -158,7 +158,7 @@ def test_the_bootstrap_is_seeded_and_near_the_exact_interval():
     [(0.399, "poor"), (0.4, "fair"), (0.6, "good"), (0.749, "good"), (0.75, "excellent")],
 )
 def test_each_value_has_its_usual_reading(value, word):
-    assert icc.reading(value) == word
+    assert reading(value) == word
 
 
 @pytest.mark.parametrize("weights", [None, "linear", "quadratic"])

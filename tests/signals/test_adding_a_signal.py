@@ -4,9 +4,9 @@ import pytest
 
 from monitor.export.metrics import render_report
 from monitor.signals import table
+from monitor.signals.cube import TOTALS
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.report import Metric
-from monitor.signals.sources import TOTALS
 from monitor.signals.statistic import Statistic
 from monitor.stats.families import PROPORTION
 from tests.simulation import MONDAY, Traffic, alerts_of, load, settings_of

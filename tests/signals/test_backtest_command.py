@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from monitor.backtest.injection import added_pages
-from monitor.config.holidays import days_off
+from monitor.config.model import days_off
 from monitor.counting.holidays import notice_holidays
-from monitor.export.rendering.document import software
+from monitor.export.document import software
 from tests.cases.logs import day, decisions, during, fallen, hourly
 from tests.cases.product import MODEL
 

@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import signal, stats
 
-from monitor.signals.edges import Band
+from monitor.signals.series import Band
 from monitor.stats import bands, tuning
 from monitor.stats.families import Count, MeanDifference, Proportion, Ratio, Spread
 from monitor.stats.floor import judge_floor, may_fail

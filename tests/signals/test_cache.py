@@ -7,9 +7,8 @@ import pytest
 from monitor.config.durations import DAY, HOUR
 from monitor.counting.counts import Facet
 from monitor.signals.evaluator import Evaluator
-from monitor.signals.figures import TRUE_OUTCOMES
+from monitor.signals.figures import AT_THRESHOLD, PERCENTILE, PSI, TRUE_OUTCOMES
 from monitor.signals.report import GROUP_DECISIONS
-from monitor.signals.score_figures import AT_THRESHOLD, PERCENTILE, PSI
 from monitor.store.rollup import roll_up
 from monitor.store.store import Store
 from tests.signals.readings import by_labels
@@ -131,8 +130,8 @@ def test_whole_hours_are_read_from_their_sums_and_parts_of_hours_from_minutes(an
 
 
 def test_models_take_turns_at_score_figures_when_there_is_no_time_for_all(store, monkeypatch):
-    monkeypatch.setattr("monitor.signals.score_figures._LEAST_SECONDS", 1e-9)
-    monkeypatch.setattr("monitor.signals.score_figures._SHARE_OF_TIME", 0)
+    monkeypatch.setattr("monitor.signals.figures._LEAST_SECONDS", 1e-9)
+    monkeypatch.setattr("monitor.signals.figures._SHARE_OF_TIME", 0)
     monkeypatch.setattr("monitor.signals.evaluator._READERS", 1)
     models = tuple(SETTINGS.models[0].model_copy(update={"name": name}) for name in "abc")
     settings, rng = SETTINGS.model_copy(update={"models": models}), np.random.default_rng(0)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from monitor.export.metrics import render_report
-from monitor.signals.accepting import accept
+from monitor.signals.closings import accept
 from monitor.signals.evaluator import Evaluator
 from monitor.signals.report import DISPARATE_IMPACT, State
 from monitor.signals.stored import alerts_between

@@ -6,11 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from monitor.config.durations import DAY, HOUR
-from monitor.signals.findings import Breach
-from monitor.signals.following import follow, review
-from monitor.signals.plans import plans_among
+from monitor.signals.lifecycle import follow, review
 from monitor.signals.report import Evidence, Key
-from monitor.signals.state import ModelState
+from monitor.signals.rules import Breach
+from monitor.signals.state import ModelState, plans_among
 from monitor.store.record import Entry
 from tests.simulation import MONDAY, settings_of
 

@@ -6,13 +6,20 @@ import numpy as np
 import pytest
 
 from monitor.config.durations import DAY, HOUR, WEEK
-from monitor.config.holidays import days_off
-from monitor.signals.calendar import HOLIDAY, hours_between, slots_of, turn_of
+from monitor.config.model import days_off
+from monitor.signals.baseline import times_around
 from monitor.signals.cube import Cube
-from monitor.signals.learning import times_around
-from monitor.signals.references import pinned, references_of
 from monitor.signals.report import WHOLE, Key
-from monitor.signals.rhythm import TrafficClock, Volumes, learn_rhythm
+from monitor.signals.rhythm import (
+    HOLIDAY,
+    TrafficClock,
+    Volumes,
+    hours_between,
+    learn_rhythm,
+    slots_of,
+    turn_of,
+)
+from monitor.signals.rules import pinned, references_of
 from tests.simulation import MONDAY, settings_of
 
 

@@ -4,8 +4,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from monitor import agreement
-from monitor.explaining.explanation import explain
-from monitor.explaining.figures import _quantile
+from monitor.explaining.explanation import _quantile, explain
 from monitor.signals.evaluator import Evaluator
 from monitor.stats.rates import Rates
 from tests.signals.readings import by_labels

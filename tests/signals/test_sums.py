@@ -6,11 +6,18 @@ import pyarrow as pa
 import pytest
 
 from monitor.config.durations import DAY, HOUR, MINUTE
-from monitor.counting.count_rows import CountRows
-from monitor.counting.counts import SCHEMA, UNKNOWN, Facet
-from monitor.signals.cube import Cube, RunningSums, whole_of
+from monitor.counting.counts import SCHEMA, UNKNOWN, CountRows, Facet
+from monitor.signals.cube import (
+    TOTALS,
+    Binned,
+    Classes,
+    Cube,
+    Fenced,
+    RunningSums,
+    Source,
+    whole_of,
+)
 from monitor.signals.report import WHOLE, Key
-from monitor.signals.sources import TOTALS, Binned, Classes, Fenced, Source
 from monitor.signals.windows import Past, Pasts, SeriesSums, Windows
 from tests.simulation import MONDAY, settings_of
 

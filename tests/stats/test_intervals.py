@@ -5,7 +5,9 @@ import pytest
 from scipy import stats
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from monitor.stats.intervals import (
+from monitor.stats.rates import (
+    Rate,
+    Rates,
     Z,
     difference_interval,
     drawn_bounds,
@@ -14,7 +16,6 @@ from monitor.stats.intervals import (
     ratio_estimates,
     ratio_interval,
 )
-from monitor.stats.rates import Rate, Rates
 
 LARGE = [(Rate(560, 700), Rate(480, 800)), (Rate(90, 3000), Rate(2000, 40_000))]
 

@@ -5,8 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from monitor.stats.mixtures import unmixed_rates, unmixed_ratio
-from monitor.stats.rates import Rates
+from monitor.stats.rates import Rates, unmixed_rates, unmixed_ratio
 
 RATES = np.array([0.3, 0.6, 0.5])
 

@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.inter_rater import cohens_kappa
 
-from monitor.stats import anova, icc, kappa
+from monitor.stats import raters
 from monitor.stats.paired import paired_kappa
 
 # Shrout and Fleiss (1979), table 2: six targets and four judges.
@@ -18,15 +18,15 @@ JUDGES = np.array(
 
 def fitted(table):
     rated = ~np.isnan(table)
-    design = anova.Design(rated.sum(axis=1), np.nonzero(rated)[1], table.shape[1])
-    return anova.fit(design, table[rated])
+    design = raters.Design(rated.sum(axis=1), np.nonzero(rated)[1], table.shape[1])
+    return raters.fit(design, table[rated])
 
 
 def test_shrout_and_fleiss_mean_squares_and_correlations():
     table, _ = fitted(JUDGES)
     terms = table.between, table.within, table.raters, table.residual
     assert [round(term.mean_square, 2) for term in terms] == [11.24, 6.26, 32.49, 1.02]
-    found = [round(form.value, 2) for form in icc.correlations(table).values()]
+    found = [round(form.value, 2) for form in raters.correlations(table).values()]
     assert found == [0.17, 0.29, 0.71, 0.44, 0.62, 0.91]
 
 
@@ -48,7 +48,7 @@ def test_with_empty_cells_each_effect_is_fitted_after_the_other():
 @pytest.mark.parametrize(("power", "weights"), [(1, "linear"), (2, "quadratic")])
 def test_weighted_kappa_and_its_error(power, weights):
     table = np.array([[20.0, 5, 1], [4, 15, 6], [0, 7, 30]])
-    found = kappa.cohen(table, kappa.credit_by_distance(np.arange(3.0), power))
+    found = raters.cohen(table, raters.credit_by_distance(np.arange(3.0), power))
     expected = cohens_kappa(table, wt=weights)
     assert (found.value, found.standard_error) == pytest.approx(
         (expected.kappa, expected.std_kappa)

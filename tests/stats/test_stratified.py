@@ -7,7 +7,7 @@ from statsmodels.stats.meta_analysis import combine_effects
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 from monitor.stats.rates import Rates
-from monitor.stats.stratified import homogeneity_p, mantel_haenszel, split_difference
+from monitor.stats.significance import homogeneity_p, mantel_haenszel, split_difference
 
 # Admissions to Berkeley's six largest departments in 1973 (Bickel, Hammel and O'Connell 1975).
 WOMEN = Rates.of([(89, 108), (17, 25), (202, 593), (131, 375), (94, 393), (24, 341)])

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from monitor.config.formats import Format
-from monitor.config.joins import Kind
+from monitor.config.records import Kind
+from monitor.config.settings import Format
 from monitor.daemon.ingest import Ingest
-from monitor.export.health import Health
+from monitor.export.status import Health
 from monitor.sources.formats import decoder_for
 from tests.simulation import MONDAY
 

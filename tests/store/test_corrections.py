@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
-from monitor.config.joins import Kind
+from monitor.config.records import Kind
 from monitor.counting.counts import Facet
 from monitor.store import joins, record
-from monitor.store.news import news_since
 from monitor.store.rollup import roll_up
+from monitor.store.store import news_since
 from tests.simulation import MONDAY
 from tests.store.ingesting import DAY, NOW, decisions, recount
 

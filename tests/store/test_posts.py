@@ -7,7 +7,7 @@ from queue import SimpleQueue
 
 import pytest
 
-from monitor.daemon.posts import PostWriter
+from monitor.daemon.ingest import PostWriter
 from monitor.errors import InputError
 from monitor.store import rejections
 from monitor.web.monitor import Post

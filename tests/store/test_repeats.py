@@ -6,11 +6,11 @@ import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 
-from monitor.config.joins import Kind
+from monitor.config.records import Kind
 from monitor.counting.counts import Facet
 from monitor.counting.ids import IdHasher
 from monitor.errors import InputError
-from monitor.store import secret, seen_ids, tables
+from monitor.store import fingerprints, tables
 from monitor.store.rollup import roll_up
 from tests.store.ingesting import DAY, NOW, decisions, recount
 
@@ -48,7 +48,7 @@ def test_a_backfill_repeats_a_stream_far_longer_than_its_memory(site):
 
 
 def test_where_a_streams_ids_are_forgotten_a_backfill_leaves_its_minutes(site, monkeypatch):
-    monkeypatch.setattr(seen_ids, "STREAMED_KEPT", 0)
+    monkeypatch.setattr(fingerprints, "STREAMED_KEPT", 0)
     records = decisions(4000)
     send_in_parts(site.configure(SHORT_MEMORY), records[1000:])
     roll_up(site.store, site.settings, NOW)
@@ -122,7 +122,7 @@ def test_a_copy_of_the_store_gives_no_id_away(site, tmp_path, fairmon):
     records = decisions(90)
     site.configure(**WITH_OUTCOMES).stream().send(records)
     done = fairmon("backup", tmp_path / "copy.db", "-c", site.config)
-    copy, path = (tmp_path / "copy.db").read_bytes(), secret.secret_path(site.store)
+    copy, path = (tmp_path / "copy.db").read_bytes(), fingerprints.secret_path(site.store)
     ids = pa.array([record["id"] for record in records])
     assert all(value.tobytes() in copy for value in IdHasher(path.read_text().strip()).hash(ids))
     assert not any(value.tobytes() in copy for value in IdHasher().hash(ids))
@@ -144,7 +144,7 @@ def test_a_missing_or_wrong_secret_is_refused_until_the_ids_are_forgotten(any_si
 
 def test_without_ids_no_secret_is_needed(site):
     site.configure(fields={"time": "ts"}).stream().send(decisions())
-    assert not secret.secret_path(site.store).exists()
+    assert not fingerprints.secret_path(site.store).exists()
 
 
 @pytest.mark.parametrize(
@@ -164,4 +164,4 @@ def test_fingerprints_are_those_in_existing_stores(site, time, table, expected):
     batch = stream.batch([live, live | {"v": "next"}, live | {"id": None}])
     stream.ingest.write(replace(batch, table=table))
     with site.store.reading() as connection:
-        assert seen_ids.hashes(connection, 0, 3).tolist() == expected
+        assert fingerprints.hashes(connection, 0, 3).tolist() == expected

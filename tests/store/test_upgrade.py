@@ -22,14 +22,14 @@ import pytest
 import sqlalchemy as sa
 from alembic import command, config
 
-from monitor.config.joins import Kind
 from monitor.config.load import load_settings, validate
+from monitor.config.records import Kind
 from monitor.config.settings import Settings
 from monitor.counting.breakdown import Breakdown
 from monitor.counting.counts import Facet
 from monitor.counting.ids import IdHasher
 from monitor.store import database, record, watches
-from monitor.store.deleting import delete_period
+from monitor.store.deletion import delete_period
 from monitor.store.store import Store
 from tests.simulation import MONDAY, stored
 from tests.store.ingesting import Stream

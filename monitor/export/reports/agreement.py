@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from monitor.export.rendering.charts import Estimate, Mark, Symbol, forest
-from monitor.export.rendering.document import Document
-from monitor.export.rendering.numbers import ratio
-from monitor.rating.result import Agreement
-from monitor.stats.icc import Icc, reading
-from monitor.stats.kappa import Kappa
+from monitor.export.charts import Estimate, Mark, Symbol, forest
+from monitor.export.document import Document
+from monitor.export.numbers import ratio
+from monitor.rating.agreement import Agreement
+from monitor.stats.raters import Icc, Kappa, reading
 
 _SCALE = [
     Mark(0, "Chance"),

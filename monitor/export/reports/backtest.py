@@ -9,15 +9,13 @@ import numpy as np
 from markupsafe import Markup
 
 from monitor.backtest.injection import Injected
-from monitor.backtest.running import Backtest, ModelBacktest
+from monitor.backtest.results import Backtest, ModelBacktest
 from monitor.config.durations import DAY, HOUR, WEEK, format_duration
-from monitor.counting.reasons import MEANINGS
-from monitor.export.rendering import numbers
-from monitor.export.rendering.charts import Mark, Shade
-from monitor.export.rendering.document import Document
-from monitor.export.rendering.json import rfc3339
-from monitor.export.reports import alerts
-from monitor.export.reports.alerts import alert_json, finding, headline
+from monitor.counting.checks import MEANINGS
+from monitor.export import alerts, numbers
+from monitor.export.alerts import alert_json, finding, headline
+from monitor.export.charts import Mark, Shade
+from monitor.export.document import Document, rfc3339
 from monitor.export.reports.band_charts import alerts_of_di, band_plot, chart_of, curve_plot, key
 from monitor.incidents.incident import Incident
 from monitor.signals.curves import Curve

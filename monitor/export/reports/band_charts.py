@@ -7,9 +7,9 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from monitor.export.rendering import charts, numbers
-from monitor.export.rendering.charts import Axis, Line, Mark, Shade, Symbol
-from monitor.export.reports.alerts import figure_name, is_share, measure_name
+from monitor.export import charts, numbers
+from monitor.export.alerts import figure_name, is_share, measure_name
+from monitor.export.charts import Axis, Line, Mark, Shade, Symbol
 from monitor.signals.report import Alert, Chart
 from monitor.signals.table import DRIFT, Topic, signal_named
 from monitor.stats.arrays import Floats

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from monitor.counting.reasons import MEANINGS
-from monitor.export.rendering.document import Document
-from monitor.export.rendering.json import rfc3339
+from monitor.counting.checks import MEANINGS
+from monitor.export.document import Document, rfc3339
 from monitor.onboarding.trial import ModelTrial, Preview, SampleTrial
 
 

@@ -4,12 +4,9 @@ import sys
 from typing import Any
 
 from monitor.explaining.cause import Cause
-from monitor.explaining.explanation import Explanation
-from monitor.explaining.figures import Figure
-from monitor.export.rendering import numbers
-from monitor.export.rendering.document import Badge, Document
-from monitor.export.rendering.json import rfc3339
-from monitor.export.reports import alerts
+from monitor.explaining.explanation import Explanation, Figure
+from monitor.export import alerts, numbers
+from monitor.export.document import Badge, Document, rfc3339
 from monitor.export.reports.band_charts import chart_of
 from monitor.incidents.incident import Incident
 from monitor.signals.report import Alert

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from monitor.export.rendering.json import rfc3339
+from monitor.export.document import rfc3339
 from monitor.store.positions import Gap
 from monitor.store.rejections import Rejection
 

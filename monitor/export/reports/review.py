@@ -8,18 +8,16 @@ from datetime import date
 from statistics import median
 from typing import Any, TypeVar
 
-from monitor.auditing.analyses.measures import MeasureComparison
-from monitor.auditing.analyses.measures import decimals_for as decimals_for
+from monitor.auditing.measures import MeasureComparison
+from monitor.auditing.measures import decimals_for as decimals_for
 from monitor.config.durations import HOUR
-from monitor.export.rendering.charts import Axis
-from monitor.export.rendering.document import Badge, Document, software
-from monitor.export.rendering.json import rfc3339
-from monitor.export.rendering.numbers import moment
-from monitor.export.reports import alerts
-from monitor.export.reports.alerts import alert_json, change_json, headline, incident_json
+from monitor.export import alerts
+from monitor.export.alerts import alert_json, change_json, headline, incident_json
+from monitor.export.charts import Axis
+from monitor.export.document import Badge, Document, rfc3339, software
+from monitor.export.numbers import moment
 from monitor.incidents.incident import Incident
-from monitor.incidents.monthly import MonthlyImpact
-from monitor.incidents.review import ModelReview, Review
+from monitor.incidents.review import ModelReview, MonthlyImpact, Review
 
 VERDICTS = {
     "below_floor": Badge("below the floor", "bad"),

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from monitor.export.deployment import RUNBOOK
-from monitor.export.rendering.json import rfc3339
+from monitor.export.document import rfc3339
 from monitor.signals.report import Alert
 
 _MARKDOWN = MarkdownIt("js-default")

@@ -17,11 +17,10 @@ from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 from monitor.sources.batch import Batch, concatenate
 from monitor.sources.files.delimited import DelimitedReader
+from monitor.sources.files.file import File, blamed_on, first_block
 from monitor.sources.files.json_records import JsonReader, is_json
 from monitor.sources.files.locations import AnyLocation, FileOrQuery, Location, parts_of
-from monitor.sources.files.opening import File, blamed_on, first_block
-from monitor.sources.names import locate, require, tidy
-from monitor.sources.total_rows import without_totals
+from monitor.sources.tables import locate, require, tidy, without_totals
 
 __all__ = ["AnyLocation", "Location", "column_names", "parts_of", "read_files", "total_bytes"]
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from monitor.errors import InputError
-from monitor.sources.files.opening import File, folder_values_in, partition_path
+from monitor.sources.files.file import File, folder_values_in, partition_path
 
 _REQUEST_BYTES = 1 << 20
 _LAST_PARTITIONS = re.compile(r"(/[^/]+=[^/]*)+$")

@@ -8,14 +8,11 @@ from itertools import islice
 from typing import Any
 
 from monitor.errors import InputError
-from monitor.sources.batch import Batch
-from monitor.sources.cells import pick_keys, to_columns
-from monitor.sources.files.opening import ReadText, first_block
-from monitor.sources.formats.inference import read_calls, sample_calls
+from monitor.sources.batch import MAX_RECORD_BYTES, Batch, pick_keys, to_columns
+from monitor.sources.files.file import ReadText, first_block
+from monitor.sources.formats.inference import captured_cases, is_capture, read_calls, sample_calls
 from monitor.sources.formats.plain_json import JsonDecoder
-from monitor.sources.formats.sagemaker import captured_cases, is_capture
-from monitor.sources.names import locate, one_column, paths_in, require
-from monitor.sources.records import MAX_RECORD_BYTES
+from monitor.sources.tables import locate, one_column, paths_in, require
 
 _PREAMBLE = re.compile(r"(?:\s++|(?://|#|```).*+)*+")
 """Comments, and the fence of text that was copied from Markdown."""

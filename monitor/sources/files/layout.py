@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
-from monitor.sources.names import folded, tidy
-from monitor.sources.total_rows import TOTALS
+from monitor.sources.tables import TOTALS, folded, tidy
 
 _DELIMITERS = "\t;|,"
 """Where two fit equally the comma loses, since it also stands in numbers and names."""

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from urllib.parse import unquote
 
 from monitor.errors import InputError
-from monitor.sources.files.opening import File, blamed_on, local_file
+from monitor.sources.files.file import File, blamed_on, local_file
 
 _URL = re.compile(
     r"(?P<scheme>[a-zA-Z][\w+.:-]+://)(?:(?P<user>[^:@/?#]*)[^@/?#]*@)?"

@@ -15,11 +15,9 @@ import pyarrow.csv
 import sqlalchemy as sa
 
 from monitor.errors import InputError
-from monitor.sources.batch import Batch
-from monitor.sources.cells import to_column
+from monitor.sources.batch import Batch, to_column
 from monitor.sources.files.locations import Location
-from monitor.sources.frames import columns_for, encode_repeats, roots_of
-from monitor.sources.names import locate
+from monitor.sources.tables import columns_for, encode_repeats, locate, roots_of
 
 _ROWS = 50_000
 _POSTGRESQL = re.compile(r"^postgres(ql)?(\+\w+)?://")

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
-from monitor.sources.files.opening import File
-from monitor.sources.frames import (
+from monitor.sources.files.file import File
+from monitor.sources.tables import (
     BATCH_ROWS,
     columns_for,
     flattened,

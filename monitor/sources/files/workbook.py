@@ -17,8 +17,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Merg
 from monitor.config.reading import FileOptions
 from monitor.errors import InputError
 from monitor.sources.files.delimited import DelimitedReader
-from monitor.sources.files.opening import File
-from monitor.sources.names import folded, locate
+from monitor.sources.files.file import File
+from monitor.sources.tables import folded, locate
 
 _MAX_UNPACKED = 1 << 30
 """A sheet is held in memory whole."""

@@ -3,7 +3,7 @@
 import time
 from contextlib import closing
 
-from monitor.config.kafka import Kafka
+from monitor.config.settings import Kafka
 from monitor.errors import InputError, SourceUnavailableError
 from monitor.sources.kafka.client import TIMEOUT, Client, Letter, Message
 

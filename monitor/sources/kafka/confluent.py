@@ -11,7 +11,7 @@ from typing import Any
 import confluent_kafka as ck
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined, unused-ignore]
 
-from monitor.config.kafka import Kafka
+from monitor.config.settings import Kafka
 from monitor.errors import InputError, SourceUnavailableError
 from monitor.sources.kafka.client import (
     SESSION_TIMEOUT_MS,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config.joins import Kind
+from monitor.config.records import Kind
 from monitor.sources.batch import Batch, concatenate
 from monitor.sources.formats import Decoder
 from monitor.sources.kafka.client import Letter, Message, MessageParts, Unreadable

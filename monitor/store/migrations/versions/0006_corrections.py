@@ -8,7 +8,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from alembic import op
 
-from monitor.counting.bins import Bins
+from monitor.counting.decisions import Bins
 from monitor.store.migrations.columns import required
 from monitor.store.segments import from_bytes, to_bytes
 

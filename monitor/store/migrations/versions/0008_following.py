@@ -10,7 +10,7 @@ import time
 import sqlalchemy as sa
 from alembic import op
 
-from monitor.store import chain, history
+from monitor.store import history, record
 from monitor.store.migrations.columns import required
 
 revision = "0008"
@@ -41,5 +41,5 @@ def upgrade() -> None:
         *required(hash=sa.Text),
         sa.Index("ix_chain_name", "name"),
     )
-    chain.link_new(op.get_bind(), "alert")
-    chain.link_new(op.get_bind(), "entry")
+    record.link_new(op.get_bind(), "alert")
+    record.link_new(op.get_bind(), "entry")

@@ -1,1 +1,0 @@
-"""One file for each part of the audit: a `Sample` in, its results out."""

@@ -1,1 +1,0 @@
-"""Records that wait for each other: requests, decisions, groups, reviews and outcomes."""
