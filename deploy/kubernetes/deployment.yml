@@ -31,7 +31,7 @@ spec:
               app.kubernetes.io/name: fairmon
       containers:
         - name: fairmon
-          image: registry.invalid/fairmon:0.2.0
+          image: registry.invalid/fairmon:0.3.0
           args: [run, --config, /etc/fairmon/fairmon.yml]
           envFrom:
             - secretRef:

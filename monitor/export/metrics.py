@@ -264,12 +264,12 @@ def _add_incident(
 
     if incident.notifies:
         lasting = _identity(*leader.subject[:3]) | {"severity": incident.severity}
-        add("open", "An event that notifies.", 1, escalation=str(incident.escalation), **lasting)
+        add("open", "An incident that notifies.", 1, escalation=str(incident.escalation), **lasting)
     words = {"headline": headline(incident.foremost), "measure": measure_name(evidence)}
     words |= _context(evidence, windows) | {"missed": _flag(incident.end is not None)}
     words |= {"present": _flag(incident.present is not None), "within": within(incident)}
     words["charts"] = links.of_alert(incident.foremost, report, windows)
-    add("info", "What an event is about.", 1, **words)
+    add("info", "What an incident is about.", 1, **words)
     add("acknowledged", "Whether reminders are stopped.", incident.acknowledgement is not None)
     add("alerts", "The alerts that it consists of.", len(incident.alerts))
     add("start_timestamp_seconds", "When its first alert began.", incident.start)
