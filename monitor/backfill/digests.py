@@ -1,4 +1,4 @@
-"""The digests by which a source is known again, which stores hold and so must never change.
+"""The digests by which a source is known again.
 
 A table is known by its name. A file is known though it was renamed, was compressed, has grown at
 its end, or was saved in another format. Stores hold these digests, so they must never change.

@@ -1,9 +1,4 @@
-"""Hands each record of a batch to its models, drops the repeats, and accounts for every one.
-
-A decision's fingerprint is a keyed hash of its id, its second, its outcome and its traits, such as
-its groups and score. A joined record's is that of its id alone. Stores hold the fingerprints, so
-the way in which they are made must never change.
-"""
+"""Hands each record of a batch to its models, drops the repeats, and accounts for every one."""
 
 import time
 from collections import Counter as Multiset
@@ -98,7 +93,12 @@ class CounterState:
 
 
 class RepeatFinder:
-    """Looks one model's records up in `state.ids`, and adds the new ones to the draft there."""
+    """Looks one model's records up in `state.ids`, and adds the new ones to the draft there.
+
+    A decision's fingerprint is a keyed hash of its id, its second, its outcome and its traits, such
+    as its groups and score. A joined record's is that of its id alone. Stores hold the
+    fingerprints, so the way in which they are made must never change.
+    """
 
     def __init__(self, model: Model, state: CounterState, stream: bool) -> None:
         self._model = model

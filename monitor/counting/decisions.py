@@ -1,11 +1,4 @@
-"""Decisions that are ready to be summed, with their groups, shares of groups and bins.
-
-The edges for scores and measures are the numbers of two significant digits (0.55, 7, 650), and of
-one below 0.1, so probabilities, deciles and credit scores all fall on round thresholds. Those for
-features have one digit. A bin is named for the edge that it includes: the lower, or for a score of
-which at most the threshold is favourable, the upper. Summing bins therefore gives the exact counts
-at any edge taken as the threshold. What happens within a bin is told by its moments.
-"""
+"""Decisions that are ready to be summed, with their groups, shares of groups and bins."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -159,6 +152,16 @@ def as_sums(rated: Decisions, x: Floats, y: Floats, reviewers: Categories) -> De
 
 
 class Bins:
+    """Cuts a number into the levels under which it is counted.
+
+    The edges for scores and measures are the numbers of two significant digits (0.55, 7, 650), and
+    of one below 0.1, so probabilities, deciles and credit scores all fall on round thresholds.
+    Those for features have one digit. A bin is named for the edge that it includes: the lower, or
+    for a score of which at most the threshold is favourable, the upper. Summing bins therefore
+    gives the exact counts at any edge taken as the threshold. What happens within a bin is told by
+    its moments.
+    """
+
     def __init__(self, digits: int, threshold: float | None = None, closed_above: bool = False):
         self._round_edges, self._cells = _lookup(digits)
         is_round = threshold is None or threshold in self._round_edges

@@ -1,12 +1,4 @@
-"""Records that wait for each other: requests, decisions, groups, reviews and outcomes.
-
-Looking a batch up takes one binary search a run. The store holds the same runs, so a commit writes
-only those that are new, and marks the rows that left the others.
-
-The counts are always those of all that is known of each id so far. So a decision counts at once,
-under UNKNOWN if need be, and groups that come later take it out of there. An id is forgotten as
-soon as nothing more can come for it.
-"""
+"""Records that wait for each other: requests, decisions, groups, reviews and outcomes."""
 
 from collections import Counter as Multiset
 from collections import defaultdict
@@ -133,7 +125,11 @@ class Lookup:
 
 
 class Waiting:
-    """A draft, on top of what the store has confirmed. Each id stands in one run at most."""
+    """A draft, on top of what the store has confirmed. Each id stands in one run at most.
+
+    Looking a batch up takes one binary search a run. The store holds the same runs, so a commit
+    writes only those that are new, and marks the rows that left the others.
+    """
 
     def __init__(self, scope: str, keep: Callable[[int], float]) -> None:
         """`keep` gives the seconds for which an id with these parts waits."""
@@ -364,6 +360,13 @@ _GROUPS = BIT[Kind.GROUPS]
 
 
 class Joiner:
+    """Joins one model's decisions with what comes for them later.
+
+    The counts are always those of all that is known of each id so far. So a decision counts at
+    once, under UNKNOWN if need be, and groups that come later take it out of there. An id is
+    forgotten as soon as nothing more can come for it.
+    """
+
     def __init__(
         self, model: Model, names: FactNames, entries: EntryBuilder, waiting: Waiting
     ) -> None:

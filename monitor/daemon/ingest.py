@@ -1,8 +1,4 @@
-"""The one way in for streams: a batch, or the requests that wait together, in one commit.
-
-An evaluation lets go of the interpreter in thousands of small array operations. A thread that
-counts without a pause takes it each time, and the evaluation then needs twenty times as long.
-"""
+"""The one way in for streams: a batch, or the requests that wait together, in one commit."""
 
 import threading
 import time
@@ -64,6 +60,12 @@ PostQueue = SimpleQueue[PendingPost]
 
 
 class Turns:
+    """Keeps counting from starving the scheduled jobs.
+
+    An evaluation lets go of the interpreter in thousands of small array operations. A thread that
+    counts without a pause takes it each time, and the evaluation then needs twenty times as long.
+    """
+
     def __init__(self) -> None:
         self._jobs = 0
         self._changed = threading.Condition()

@@ -1,8 +1,4 @@
-"""A report as gauges in Prometheus's text format.
-
-prometheus-client formats one sample at a time, which at 100,000 series takes longer than the
-evaluation, and holds the interpreter meanwhile.
-"""
+"""A report as gauges in Prometheus's text format."""
 
 import math
 from collections import defaultdict
@@ -77,7 +73,11 @@ def _pairs(names: tuple[str, ...], values: tuple[str, ...]) -> str:
 
 
 class Gauges:
-    """Gathers each metric's lines under its header. What is not a finite number is left out."""
+    """Gathers each metric's lines under its header. What is not a finite number is left out.
+
+    prometheus-client formats one sample at a time, which at 100,000 series takes longer than the
+    evaluation, and holds the interpreter meanwhile.
+    """
 
     def __init__(self) -> None:
         self._families: dict[str, list[Text]] = {}
