@@ -36,7 +36,8 @@ _SEGMENTS_AT_ONCE = 8000
 class _Held:
     """A source's counts from `start` on, by the minute from `minutes_since`, valid before `end`.
 
-    They are changed in place, between evaluations. A copy at each would take a sixth of its time.
+    Only running sums are held, which halves the memory. They are changed in place, between
+    evaluations. A copy at each would take a sixth of its time.
     """
 
     def __init__(self, cube: Cube, start: float, minutes_since: float) -> None:
@@ -49,7 +50,7 @@ class _Held:
             return
         cube, kept = self.cube, int(self.cube.times.searchsorted(added.times[0]))
         tail = Cube.sum_of([cube.between(added.times[0], FOR_EVER), added])
-        if tail.keys != cube.keys or kept + len(tail.times) > self._sums.shape[-1]:
+        if tail.keys != cube.keys or kept + len(tail.times) >= self._totals.shape[-1]:
             self._keep(Cube.sum_of([cube, added]))
         else:
             edition = cube.edition if added.times[0] >= present_hour else object()
@@ -62,7 +63,6 @@ class _Held:
 
     def _keep(self, cube: Cube) -> None:
         *shape, size = cube.sums.shape
-        self._sums = np.empty((*shape, size + _SPARE))
         # With each bucket's totals side by side in memory, a window's are read at once.
         self._totals = np.zeros((size + _SPARE + 1, *shape)).transpose(1, 2, 0)
         self._write(cube.times, cube, object())
@@ -70,11 +70,11 @@ class _Held:
     def _write(self, times: Times, tail: Cube, edition: object) -> None:
         """Replaces the last buckets, and carries the running sums on through them."""
         size, kept = len(times), len(times) - len(tail.times)
-        self._sums[..., kept:size] = self._totals[..., kept + 1 : size + 1] = tail.sums
+        self._totals[..., kept + 1 : size + 1] = tail.sums
         changed = self._totals[..., kept : size + 1]
         changed.cumsum(-1, out=changed)
         running = RunningSums(times, self._totals[..., : size + 1])
-        self.cube = Cube(times, tail.keys, self._sums[..., :size], running, edition)
+        self.cube = Cube(times, tail.keys, running, edition)
 
 
 class CountsCache:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,24 +57,23 @@ class Cube:
     """Sums for each key in each bucket of time. Only buckets that hold something take room."""
 
     def __init__(
-        self,
-        times: Times,
-        keys: Keys,
-        sums: Floats,
-        running: RunningSums | None = None,
-        edition: object = None,
+        self, times: Times, keys: Keys, sums: Floats | RunningSums, edition: object = None
     ) -> None:
         """`times` are the buckets' starts, in order, and `sums` is shaped (term, key, bucket).
 
         Cubes of one `edition` have the same keys, and the same sums in all hours that are over.
         """
-        self.times, self.keys, self.sums = times, keys, sums
-        self._running, self.edition = running, edition or object()
+        self.times, self.keys, self._given = times, keys, sums
+        self.edition = edition or object()
 
-    @property
+    @cached_property
+    def sums(self) -> Floats:
+        return np.diff(self._given.totals) if isinstance(self._given, RunningSums) else self._given
+
+    @cached_property
     def running(self) -> RunningSums:
-        self._running = self._running or RunningSums.of(self.times, self.sums)
-        return self._running
+        given = self._given
+        return given if isinstance(given, RunningSums) else RunningSums.of(self.times, given)
 
     def with_sums(self, sums: Floats) -> "Cube":
         return Cube(self.times, self.keys, sums)
@@ -105,9 +104,11 @@ class Cube:
     def between(self, start: float, end: float) -> "Cube":
         """The buckets that start in this period."""
         first, last = self.times.searchsorted((math.ceil(start), math.ceil(end))).tolist()
-        times, sums = self.times[first:last], self.sums[..., first:last]
-        running = self._running and RunningSums(times, self._running.totals[..., first : last + 1])
-        return Cube(times, self.keys, sums, running, self.edition)
+        times, given = self.times[first:last], self._given
+        if isinstance(given, RunningSums):
+            running = RunningSums(times, given.totals[..., first : last + 1])
+            return Cube(times, self.keys, running, self.edition)
+        return Cube(times, self.keys, given[..., first:last], self.edition)
 
     def total(self, start: float = 0, end: float = FOR_EVER) -> Floats:
         """Shaped (term, key)."""

@@ -183,7 +183,8 @@ class Series:
         cuts = distinct(np.array([hour]), *(one.between(0, hour).times for one in cubes))
         n = np.diff(self._totals_before(cuts.astype(float))[0, rows])
         by_bucket = effects_at(effects[rows], slots_of(model, cuts))
-        return _Rhythm(rows, RunningSums.of(cuts[:-1], n * by_bucket[:, :-1]), by_bucket[:, -1:])
+        until_hour = RunningSums.of(cuts[:-1], n * by_bucket[:, :-1])
+        return _Rhythm(rows, until_hour, by_bucket[:, -1:].copy())  # a view would keep them all
 
     def _level(self, sums: SeriesSums, starts: Floats, windows: Windows) -> Level:
         """The accepted one, or that of the healthy weeks before each window."""
