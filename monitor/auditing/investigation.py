@@ -131,7 +131,7 @@ def _hidden_by_reference(
     if hidden:
         yield (
             f"The reference for {attribute} is not the best-off group, {groups[best]}. Against"
-            f" that, these are below the floor too: {', '.join(hidden)}. Use --reference highest"
+            f" that, these are below the floor: {', '.join(hidden)}. Use --reference highest"
             " to see it."
         )
 

@@ -106,7 +106,8 @@ def hourly_volume(totals: Cube, situation: Situation) -> Cube:
     counts = hours.on(times).sums[0, 0]
     expected = situation.volumes.clock.between(times, times + HOUR)
     # A hole is for no_data to judge, and so are the hours in which it begins and ends.
-    hole = np.convolve((counts == 0) & (expected >= tuning.HOLE), np.ones(3))[1:-1] > 0
+    is_missed = (counts == 0) & (expected * _share_still_coming(counts, expected) >= tuning.HOLE)
+    hole = np.convolve(is_missed, np.ones(3))[1:-1] > 0
     if started := state.progress.watching_since:  # between history and live traffic
         hole |= abs(times + HOUR / 2 - started) < HOUR
     for start, end, _ in state.deletions:
@@ -114,6 +115,20 @@ def hourly_volume(totals: Cube, situation: Situation) -> Cube:
     judged = ~hole & (slots_of(situation.model, times) < HOLIDAY * 24)
     judged &= (counts > 0) | (expected > 0)
     return Cube(times[judged], (WHOLE,), np.array([expected[judged], counts[judged]])[:, None])
+
+
+def _share_still_coming(counts: Floats, expected: Floats) -> Floats:
+    """At each hour, what came in the last hours that had decisions, as a share of what was due.
+
+    After a loss of volume, empty hours are part of that loss, and leaving them out would hide it.
+    """
+    busy = np.flatnonzero(counts)
+    last = busy.searchsorted(np.arange(len(counts)))
+    first = np.maximum(last - tuning.HOURS_BEFORE_A_HOLE, 0)
+    totals = np.pad([counts[busy], expected[busy]], ((0, 0), (1, 0))).cumsum(1)
+    came, due = totals[:, last] - totals[:, first]
+    share: Floats = np.divide(came, due, out=np.ones(len(counts)), where=came < due)
+    return share
 
 
 # Terms

@@ -40,6 +40,8 @@ MISSED = 20
 """A group or a version has stopped when so many of its decisions are missing."""
 HOLE = 5
 """An empty hour is for no_data to judge, if so many decisions were due in it."""
+HOURS_BEFORE_A_HOLE = 12
+"""What was due is lowered to the pace of so many hours with decisions before it."""
 LATE = 256
 """A decision that arrives more seconds after its time is late."""
 LATENESS = 1 / 6

@@ -534,6 +534,14 @@ def test_a_second_long_loss_of_volume_is_a_ticket_and_a_far_deeper_one_pages(bac
     assert raised[1] == {"ticket"}
 
 
+def test_the_empty_hours_of_a_thin_models_loss_are_part_of_that_loss(backtest):
+    log = decided_at(np.random.default_rng(0).uniform(day(0), day(94), 94 * 300))
+    for start, end, loss in (day(42), day(58), 0.6), (day(84), day(94), 0.95):
+        log = log[~some(during(log, start, end), loss)]
+    alerts = having(backtest(hourly(log))["alerts"], signal="sample_size", severity="page")
+    assert [one for one in alerts if day(84) < one.start < day(87)]
+
+
 def test_a_backlog_after_weeks_of_downtime_ends_no_alert(daemon_at):
     log = hourly(falling(52, fall=0.6, per_day=3000))
     daemon = daemon_at(day(16), log)
