@@ -1,7 +1,6 @@
 """On real traffic, how often does fairmon interrupt someone, and how soon does it see a fault?
 
     .venv/bin/python -m benchmarks.field FOLDER [--seed 1] [--only NAME ...]
-    .venv/bin/python -m benchmarks.field FOLDER --beside OTHER/bin/fairmon
 
 FOLDER holds index.json, a list of {"name", "resolution": "hour" or "day", "country"}, and for each
 name a file NAME.csv.gz with the columns time, group, n and favorable. The first and the last year
@@ -31,32 +30,9 @@ import sys
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
-
 from benchmarks.field import product, scoring
-from benchmarks.field.episodes import YEAR, years_with_faults
+from benchmarks.field.episodes import years_with_faults
 from benchmarks.measuring import FAIRMON
-
-
-def time_beside(years, commands):
-    """CPU seconds, in turns: of a model-year among a log's faulty copies, and of the log alone."""
-    rows = {}
-    for year in years:
-        model_years = sum(len(copy.total) for copy in year) / YEAR
-        rows[year[0].name] = {
-            (work, name): product.run_backtest(command, copies).cpu_seconds / divisor
-            for work, copies, divisor in (
-                ("a model-year", year, model_years),
-                ("one log, with start-up", year[:1], 1),
-            )
-            for name, command in commands.items()
-        }
-        print(f"timed {year[0].name}", file=sys.stderr)
-    table = pd.DataFrame(rows).T
-    table.loc["mean"] = table.mean()
-    for work in table.columns.unique(0):
-        table[work, "ratio"] = table[work, "fairmon"] / table[work, "beside"]
-    print(table.sort_index(axis=1).round(2).to_string())
 
 
 def main():
@@ -67,7 +43,6 @@ def main():
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--command", default=shlex.join(FAIRMON), help="how to start fairmon")
-    parser.add_argument("--beside", help="in place of scoring, time it beside this other command")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--dates", type=int, default=2, help="on how many days each fault is tried")
     parser.add_argument("--only", nargs="+", help="names of logs")
@@ -75,10 +50,7 @@ def main():
     years = years_with_faults(options.folder, options.only, options.dates, options.seed)
     if not years:
         parser.error("index.json lists no such log")
-    if options.beside:
-        time_beside(years, {"fairmon": options.command, "beside": options.beside})
-    else:
-        sys.exit(not scoring.report(years, partial(product.alerts_in, options.command)))
+    sys.exit(not scoring.report(years, partial(product.alerts_in, options.command)))
 
 
 main()

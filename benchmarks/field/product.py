@@ -3,7 +3,6 @@
 import json
 import shlex
 import tempfile
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,7 @@ def run_backtest(command: str, copies: list[Episode]) -> Cost:
     with tempfile.TemporaryDirectory(prefix="fairmon-benchmark-") as folder:
         data, settings = Path(folder, "decisions.parquet"), Path(folder, "fairmon.yaml")
         pd.concat(_table(copy, i) for i, copy in enumerate(copies)).to_parquet(data)
-        models = [_model(command, copies[0], i) for i in range(len(copies))]
+        models = [_model(copies[0], i) for i in range(len(copies))]
         settings.write_text(json.dumps({"models": models}))
         options = ["-c", settings, "--every", "1h", "--format", "json"]
         return run(*shlex.split(command), "backtest", data, *options)
@@ -60,7 +59,7 @@ def _table(episode: Episode, i: int) -> pd.DataFrame:
     )
 
 
-def _model(command: str, episode: Episode, i: int) -> dict[str, object]:
+def _model(episode: Episode, i: int) -> dict[str, object]:
     """Default settings, and the country's holidays."""
     model: dict[str, object] = {
         "name": f"m{i}",
@@ -69,12 +68,6 @@ def _model(command: str, episode: Episode, i: int) -> dict[str, object]:
         "outcome": {"field": "outcome", "favorable": [1]},
         "attributes": [{"field": "group", "reference": episode.groups[REFERENCE]}],
     }
-    if episode.country and _knows_holidays(command):
+    if episode.country:
         model["holidays"] = episode.country
     return model
-
-
-@cache
-def _knows_holidays(command: str) -> bool:
-    """The release that it is timed beside may not."""
-    return '"holidays"' in run(*shlex.split(command), "schema").output
