@@ -40,8 +40,10 @@ NO_GROUP = (UNKNOWN, OVERFLOW, RARE)
 """Counted and shown, but never a reference and never judged."""
 
 BY = "\t"
-"""Stands between a level and the version that it is counted by."""
+"""Stands between a level and the version or the hour that it is counted by."""
 _VERSIONS = ("version", "shadow")
+DECIDED = "decided"
+"""The kind of the facets that `Facet.by_decision` gives."""
 
 KEYS = ("time", "attribute", "group", "level")
 SUMS = ("n", "favorable", "sum", "squares")
@@ -118,6 +120,14 @@ class Facet(StrEnum):
         return Facet(f"{versions}:{self}")
 
     @property
+    def by_decision(self) -> "Facet":
+        """A facet of joined reviews once more, so that they can be deleted with their decisions.
+
+        A level is its own, BY and then the start of the decision's hour. Nothing else reads it.
+        """
+        return Facet(f"{DECIDED}:{self}")
+
+    @property
     def inner(self) -> "Facet | None":
         """For a facet that is another one by version, that one."""
         return Facet(self.field) if self.kind in _VERSIONS and self.field else None
@@ -138,7 +148,7 @@ class Facet(StrEnum):
 
     @classmethod
     def _missing_(cls, value: object) -> "Facet | None":
-        kinds = "measure", "feature", *_VERSIONS
+        kinds = "measure", "feature", DECIDED, *_VERSIONS
         if not isinstance(value, str) or not value.startswith(tuple(f"{one}:" for one in kinds)):
             return None
         facet = str.__new__(cls, value)

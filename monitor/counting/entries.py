@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from monitor.config.durations import HOUR
 from monitor.config.model import Attribute, Model
 from monitor.config.records import DecisionOutcome, Kind
 from monitor.counting.checks import FAVORABLE, OutcomeReader, OutcomeReaders
-from monitor.counting.counts import BY, UNKNOWN, Facet
+from monitor.counting.counts import BY, UNKNOWN, Facet, numbered
 from monitor.counting.decisions import (
     ESTIMATED,
     LARGEST,
@@ -252,7 +253,10 @@ class EntryBuilder:
         if Facet.OVERLAP in wanted:
             entries += overlaps(decisions)
         if self._model.review:
-            entries += self._reviews(decisions, facts, wanted)
+            for reviews in self._reviews(decisions, facts, wanted):
+                entries.append(reviews)
+                if self._names.by_decision:
+                    entries.append(_by_decision(reviews, decisions))
         return entries
 
     def _groups(self, facts: Facts) -> tuple[dict[str, Categories], dict[str, Shares]]:
@@ -330,20 +334,8 @@ class EntryBuilder:
     def _by_version(self, facet: Facet, inner: Facet, facts: Facts) -> Categories:
         names = self._names.facets
         levels = self._binned(facet, facts) if facet.has_moments else facts.categories(names[inner])
-        versions = facts.categories(names[Facet(facet.kind)])
-        known = (np.minimum(levels.codes, versions.codes) >= 0) & (
-            facts.categories(names[facet]).codes >= 0
-        )
-        width = len(versions.labels)
-        codes, used = compact(
-            (levels.codes * width + versions.codes)[known], len(levels.labels) * width
-        )
-        labels = [
-            levels.labels[at // width] + BY + versions.labels[at % width] for at in used.tolist()
-        ]
-        placed = np.full(facts.size, -1)
-        placed[known] = codes
-        return Categories(placed, labels)
+        is_counted = facts.categories(names[facet]).codes >= 0
+        return _divided(levels.where(is_counted), facts.categories(names[Facet(facet.kind)]))
 
     def _binned(self, facet: Facet, facts: Facts) -> Categories:
         """Each number's bin. A measure or feature that is no number has a level all the same."""
@@ -376,6 +368,25 @@ class EntryBuilder:
             if rated.any():
                 raters = facts.categories(names.rater).take(rated)
                 yield as_sums(reviewed.take(rated), x[rated], y[rated], raters)
+
+
+def _by_decision(reviews: Decisions, decisions: Decisions) -> Decisions:
+    """The same reviews, with the hour of each one's decision in its level."""
+    times = decisions.time[decisions.rows.searchsorted(reviews.rows)]
+    codes, starts = numbered(times.astype(np.int64) // HOUR)
+    hours = Categories(codes, [str(start * HOUR) for start in starts.tolist()])
+    levels = {facet.by_decision: _divided(own, hours) for facet, own in reviews.levels.items()}
+    return replace(reviews, levels=levels)
+
+
+def _divided(levels: Categories, by: Categories) -> Categories:
+    """Each level, BY and then the other value, where both are known."""
+    known, width = np.minimum(levels.codes, by.codes) >= 0, len(by.labels)
+    codes, used = compact((levels.codes * width + by.codes)[known], len(levels.labels) * width)
+    labels = [levels.labels[at // width] + BY + by.labels[at % width] for at in used.tolist()]
+    placed = np.full(len(known), -1)
+    placed[known] = codes
+    return Categories(placed, labels)
 
 
 def _split_by_outcome(counted: Facts) -> Facts:

@@ -91,6 +91,8 @@ class FactNames:
         """By each facet that is counted, the fact that holds its level."""
         self.shadow_facets = {facet for facet in self.facets if facet.kind == Facet.SHADOW}
         self.live_facets = set(self.facets) - self.shadow_facets
+        self.by_decision = facets is None and Kind.REVIEWS in model.joins.by_kind
+        """Whether reviews are counted by their decision's hour too, as a store needs."""
         self.numbers = {
             facet: f"number {name}"
             for facet, name in self.facets.items()

@@ -14,7 +14,7 @@ from itertools import product
 from typing import Any, Literal, NamedTuple
 
 from monitor.config.model import Grouping, Model, Outcome, intersect
-from monitor.counting.counts import Facet
+from monitor.counting.counts import DECIDED, Facet
 from monitor.counting.values import BLANKS, key_of, version_key
 from monitor.counting.vocabulary import Spelling
 
@@ -120,6 +120,8 @@ def received_facets(model: Model) -> list[Facet]:
 @lru_cache(maxsize=16_384)
 def facet_meaning(model: Model, facet: Facet, renaming: Renaming = ()) -> str:
     """A digest of the settings that define the facet's levels. Stores hold it."""
+    if facet.kind == DECIDED:
+        return facet_meaning(model, Facet(facet.field), renaming)
     fields = [_renamed(field, renaming) for field in facets_of(model).get(facet, ())]
     if facet is Facet.OUTCOME:
         return _digest(bool(model.outcome and model.outcome.order))

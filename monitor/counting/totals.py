@@ -42,7 +42,8 @@ _MANY = 500
 _POWERS = 33
 _DELAYS = [str(sign * 2**power) for sign in (1, -1) for power in range(_POWERS)]
 
-_OUTSIDE_SPAN = {*JOINED_FACETS[Kind.REVIEWS], Facet.SHADOW}
+_OF_REVIEWS = JOINED_FACETS[Kind.REVIEWS]
+_OUTSIDE_SPAN = {*_OF_REVIEWS, *(facet.by_decision for facet in _OF_REVIEWS), Facet.SHADOW}
 """Their entries do not bear the time of a live decision."""
 _UNSUMMED_ROWS = 200_000
 _LEAST_ROWS = _UNSUMMED_ROWS // 16

@@ -17,7 +17,16 @@ from sqlalchemy import Connection
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.config.model import intersect
 from monitor.config.records import Kind
-from monitor.counting.counts import BY, NO_GROUP, Counts, Facet, day_starts
+from monitor.counting.counts import (
+    BY,
+    DECIDED,
+    NO_GROUP,
+    Counts,
+    Facet,
+    add_packed,
+    coded,
+    day_starts,
+)
 from monitor.counting.values import to_numbers
 from monitor.errors import InputError
 from monitor.store import (
@@ -34,6 +43,12 @@ from monitor.store import (
 from monitor.store.store import Store, lock
 
 _segment = tables.segments.c
+_BY_DECISION = _segment.facet.startswith(f"{DECIDED}:")
+_PLACE = ("ledger", "facet", "meaning", "step", "period")
+_ROUNDING = 1e-9
+"""What is left of a sum of ratings once all of them are taken out again."""
+
+_Segment = tuple[dict[str, Any], Counts]
 
 
 def delete_period(store: Store, entry: record.Entry) -> float:
@@ -52,7 +67,12 @@ def delete_period(store: Store, entry: record.Entry) -> float:
         _require_whole_buckets(connection, found, entry.start, entry.end)
         for ledger in found:
             key = ledger.ledger
-            decisions, values = _delete_counts(connection, key, start, end, revision)
+            crossing = list(_crossing_reviews(connection, key, start, end))
+            _note(connection, key, start, end, revision, crossing)
+            decisions, values = _delete_counts(connection, key, start, end)
+            for row, counts in crossing:
+                values |= _values_in(row["facet"], counts)
+                _add_in_place(connection, row, counts)
             deleted = max(deleted, decisions)
             fingerprints.free(connection, f"{key}/{Kind.DECISIONS}", start // MINUTE, end // MINUTE)
             # A joined record's id has no time. One that comes twice finds no decision to count for.
@@ -91,7 +111,10 @@ def _require_whole_buckets(
     connection: Connection, found: list[ledgers.Ledger], start: float, end: float
 ) -> None:
     """Part of a bucket cannot be taken out, and loading it again would count the rest twice."""
-    first, last = math.floor(start / MINUTE) * MINUTE, math.ceil(end / MINUTE) * MINUTE
+    of_model = _segment.ledger.in_([ledger.ledger for ledger in found])
+    has_reviews = connection.scalar(sa.select(sa.exists().where(of_model, _BY_DECISION)))
+    unit = HOUR if has_reviews else MINUTE
+    first, last = math.floor(start / unit) * unit, math.ceil(end / unit) * unit
     for ledger in found:
         for moment in (first, last):
             for low, high in _buckets_across(connection, ledger, moment):
@@ -123,25 +146,83 @@ def _buckets_across(
                 yield start, high if start == low else start + step
 
 
+def _touched(ledger: str, start: int, end: int) -> tuple[sa.ColumnElement[bool], ...]:
+    return _segment.ledger == ledger, _segment.first_bucket < end, _segment.last_bucket >= start
+
+
+def _note(
+    connection: Connection, ledger: str, start: int, end: int, revision: int, more: list[_Segment]
+) -> None:
+    """Tells readers which series change: those with counts in the period, and those of `more`."""
+    query = sa.select(_segment.facet, _segment.meaning).where(*_touched(ledger, start, end))
+    series = set(map(tuple, connection.execute(query.distinct())))
+    series |= {(row["facet"], row["meaning"]) for row, _ in more}
+    noting = tables.deletions.insert().values(
+        revision=revision, ledger=ledger, start=start, end=end
+    )
+    if series:
+        connection.execute(noting, [{"facet": one, "meaning": its} for one, its in series])
+
+
+def _crossing_reviews(
+    connection: Connection, ledger: str, start: int, end: int
+) -> Iterator[_Segment]:
+    """What to add once the period's buckets are gone, so that reviews go with their decisions.
+
+    That puts back the period's reviews of earlier decisions, and takes out later ones of its own.
+    """
+    later = _segment.ledger == ledger, _BY_DECISION, _segment.last_bucket >= start
+    for row, counts in _readable(connection, start, end, *later):
+        codes, levels = coded(counts["level"])
+        decided = np.array([int(level.rpartition(BY)[2]) for level in levels])[codes]
+        reviewed = counts["time"].to_numpy()
+        signs = 1.0 * ((reviewed >= start) & (reviewed < end))
+        signs -= (decided >= start) & (decided < end)
+        if signs.any():
+            for name in ("n", "favorable"):
+                signed = pa.array(counts[name].to_numpy() * signs)
+                counts = counts.set_column(counts.schema.get_field_index(name), name, signed)
+            (piece,) = counts.filter(signs != 0).to_batches()
+            own = segments.relabelled(piece, "level", lambda level: level.rpartition(BY)[0])
+            yield row, pa.Table.from_batches([piece])
+            yield row | {"facet": Facet(row["facet"]).field}, pa.Table.from_batches([own])
+
+
+def _add_in_place(connection: Connection, like: dict[str, Any], counts: Counts) -> None:
+    """Sums them with the segments of that series and period, so that what cancels is gone."""
+    place = [_segment[name] == like[name] for name in _PLACE]
+    rows = list(_rows_where(connection, *place))
+    total = add_packed(pa.concat_tables([segments.decode(row["counts"] for row in rows), counts]))
+    total = total.filter(
+        abs(total["n"].to_numpy()) + abs(total["favorable"].to_numpy()) > _ROUNDING
+    )
+    connection.execute(tables.segments.delete().where(*place))
+    if len(total):
+        revisions = [row[name] for row in (like, *rows) for name in ("first_revision", "revision")]
+        revisions = list(filter(None, revisions))
+        covered = {"first_revision": min(revisions), "revision": max(revisions)}
+        row = _with_counts(like | covered, pa.Table.from_batches([total]))
+        connection.execute(tables.segments.insert(), row)
+
+
+def _readable(connection: Connection, start: int, end: int, *conditions: Any) -> Iterator[_Segment]:
+    """Those segments with their counts. One that is damaged must lie within the period."""
+    for row in _rows_where(connection, *conditions):
+        try:
+            yield row, segments.decode([row["counts"]])
+        except segments.DamagedCountsError:
+            if row["first_bucket"] < start or row["last_bucket"] >= end:
+                raise
+
+
 def _delete_counts(
-    connection: Connection, ledger: str, start: int, end: int, revision: int
+    connection: Connection, ledger: str, start: int, end: int
 ) -> tuple[float, set[str]]:
     """Returns the number of decisions that were deleted, and the values that they had."""
-    touched = _segment.ledger == ledger, _segment.first_bucket < end, _segment.last_bucket >= start
-    series = sa.select(_segment.ledger, _segment.facet, _segment.meaning).where(*touched).distinct()
-    notes = [dict(row) for row in connection.execute(series).mappings()]
-    if notes:
-        noting = tables.deletions.insert().values(revision=revision, start=start, end=end)
-        connection.execute(noting, notes)
+    touched = _touched(ledger, start, end)
     by_attribute: dict[str, float] = defaultdict(float)
     rests, values = [], set[str]()
-    for row in _rows_where(connection, *touched):
-        try:
-            counts = segments.decode([row["counts"]])
-        except segments.DamagedCountsError:
-            if start <= row["first_bucket"] and row["last_bucket"] < end:
-                continue
-            raise
+    for row, counts in _readable(connection, start, end, *touched):
         time = counts["time"].to_numpy()
         goes = (time >= start) & (time < end)
         values |= _values_in(row["facet"], counts.filter(goes))
@@ -206,6 +287,8 @@ def _rows_where(connection: Connection, *conditions: Any) -> Iterator[dict[str, 
 def _values_in(facet: str, counts: Counts) -> set[str]:
     """The text that came from records: groups, and levels but for the names of bins."""
     levels = counts["level"].unique().to_pylist()
+    if Facet(facet).kind == DECIDED:
+        facet, levels = Facet(facet).field, [level.rpartition(BY)[0] for level in levels]
     if Facet(facet).inner:  # a bin or a step of the settings, and a version
         levels = [level.partition(BY)[2] for level in levels]
     elif Facet(facet).has_moments:

@@ -91,6 +91,59 @@ def test_deleted_decisions_wait_for_nothing_and_their_outcomes_can_come_again(si
     assert (known(), site.counts()) == (300, recount(RIGHT))
 
 
+REVIEWED = {
+    "fields": {"time": "ts", "id": "id", "score": "score"},
+    "review": {"verdict": {"field": "verdict", "favorable": ["yes"]}, "rating": "rating"}
+    | {"reviewer": "by"},
+    "joins": {"reviews": {"time": "at"}},
+}
+
+
+def reviews_of(records):
+    """They come up to two and a half days after their decisions."""
+    return [
+        {"id": one["id"], "at": one["ts"] + number * 7919 % (5 * DAY // 2)}
+        | {"verdict": "yes" if number % 4 else "no", "rating": number % 7 / 10, "by": number % 3}
+        for number, one in enumerate(records)
+    ]
+
+
+def review_counts(site):
+    facets = Facet.REVIEW, Facet.REVIEWER, Facet.RATING
+    cells = pd.concat({one: site.store.read(site.model, one).to_pandas() for one in facets})
+    keys = [cells.index.get_level_values(0), "time", "group", "level"]
+    return cells.groupby(keys)[["n", "favorable"]].sum().round(9).to_dict("index")
+
+
+@pytest.mark.parametrize("now", [MONDAY + 6 * DAY, MONDAY + 38 * DAY])
+def test_joined_reviews_are_deleted_and_loaded_again_with_their_decisions(any_site, now):
+    def counts_of(name, *sent):
+        stream = any_site.configure(name=name, **REVIEWED).stream(now)
+        for records in sent:
+            stream.send([one | {"score": 0.3} for one in records])
+            ids = {one["id"] for one in records}
+            stream.send([one for one in reviews_of(RIGHT) if one["id"] in ids], Kind.REVIEWS)
+        return review_counts(any_site)
+
+    right, rest = counts_of("right", RIGHT), counts_of("rest", RIGHT[:100], RIGHT[200:])
+    assert counts_of("loans", WRONG[:150], WRONG[150:]) != right
+    revision = any_site.store.revision()
+    any_site.delete("2024-01-02", "2024-01-03")
+    assert review_counts(any_site) == rest
+    assert any_site.store.changes_of(any_site.model, revision)[Facet.RATING] == MONDAY + DAY
+    assert counts_of("loans", RIGHT) == right
+    any_site.delete("2024-01-01", "2024-01-04")
+    assert review_counts(any_site) == {}
+
+
+def test_a_model_with_joined_reviews_is_deleted_by_whole_hours(site):
+    stream = site.configure(**REVIEWED).stream(MONDAY + DAY)
+    stream.send(RIGHT[:1])
+    stream.send(reviews_of(RIGHT[:1]), Kind.REVIEWS)
+    refusal = site.delete("2024-01-01T00:10", "2024-01-01T00:30")
+    assert "--from 2024-01-01T00:00Z --to 2024-01-01T01:00Z" in refusal.error
+
+
 def test_what_a_deletion_leaves_waiting_expires_no_sooner(site):
     site.configure(joins={"groups": {}}).stream().send(decisions(sex=None))
     site.delete("2024-01-02", "2024-01-03")
