@@ -191,7 +191,11 @@ def _of_nothing(
     contract: Contract, findings: Sequence[Finding], rows: Sequence[Comparison]
 ) -> Iterator[str]:
     if any(row.judged for row in rows):
-        yield f"Every group that could be judged is clear of the floor of {contract.floor:g}."
+        clear = f"Every group that could be judged is clear of the floor of {contract.floor:g}"
+        ahead = [row for row in rows if row.judged and row.ci and row.ci[0] * contract.floor > 1]
+        if best := max(ahead, key=lambda row: row.di or 0, default=None):
+            clear += f", but the reference {best.reference} is below it against {name_of(best)}"
+        yield f"{clear}."
     elif contract.favorable:
         reasons = sorted({row.advice for row in rows if row.verdict == "undefined"})
         if any(row.verdict == "too_few" for row in rows):

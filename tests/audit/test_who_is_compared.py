@@ -41,6 +41,8 @@ def test_the_larger_group_can_be_the_one_that_loses(fairmon, write, flags, group
     result = fairmon("audit", log, *FLAGS, *JSON, *(f"--reference={f}" for f in flags)).json
     assert [(row["group"], round(row["di"], 3)) for row in result["comparisons"]] == [(group, di)]
     assert any("F (DI 0.708)" in note for note in result["models"][0]["notes"]) == (group == "M")
+    headline = result["models"][0]["answers"]["headline"]
+    assert ("the reference F is below it against group = M" in headline) == (group == "M")
 
 
 @pytest.mark.parametrize(("rule", "reference"), [(None, "M"), ("highest", "M"), ("largest", "F")])
