@@ -2,7 +2,10 @@
 
 import json
 import logging
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -23,28 +26,31 @@ _CROWD = 8
 _AT_ONCE = 5000
 """The most segments in one sum. It is also how many are gathered for one transaction."""
 _BYTES_AT_ONCE = 8 << 20
+_AGED_CELLS_AT_ONCE = 200_000
 
 _segment = tables.segments.c
-_PLACE = (_segment.step, _segment.period, _segment.ledger, _segment.facet, _segment.meaning)
+_SERIES = (_segment.step, _segment.ledger, _segment.facet, _segment.meaning)
 _OLD_ENOUGH = _segment.revision <= sa.bindparam("through")
 _CHOSEN = _segment.id.in_(sa.bindparam("ids", expanding=True))
 _SIZES = (
     sa.select(_segment.id, _segment.cells)
-    .where(_OLD_ENOUGH, *(column == sa.bindparam(column.name) for column in _PLACE))
-    .order_by(_segment.cells)
+    .where(_OLD_ENOUGH, *(column == sa.bindparam(column.name) for column in _SERIES))
+    .where(_segment.period.between(sa.bindparam("first"), sa.bindparam("last")))
+    .order_by(_segment.period, _segment.cells)
 )
 _READ = sa.select(segments.FIRST_REVISION, _segment.revision, _segment.counts).where(_CHOSEN)
 _DELETE = tables.segments.delete().where(_CHOSEN)
 
 
 class _Place(NamedTuple):
-    """Where segments lie that can be summed into one: one series, in one period."""
+    """Where segments lie that are summed together: one series, in one period or all aged ones."""
 
     step: int
-    period: int
     ledger: str
     facet: str
     meaning: str
+    first: int
+    last: int
     is_aged: bool
     """Whether its buckets are due to become longer."""
 
@@ -133,15 +139,27 @@ def _places_due(connection: Connection, now: float, through: int) -> list[_Place
     is_past_hour = has_minutes & (_segment.period < int(now) // HOUR * HOUR)
     count = sa.func.count()
     is_due = sa.or_(is_aged, count >= _CROWD, is_past_hour & (count > 1))
-    query = sa.select(*_PLACE, is_aged).where(_OLD_ENOUGH).group_by(*_PLACE).having(is_due)
-    return list(map(_Place._make, connection.execute(query, {"through": through})))
+    query = sa.select(*_SERIES, _segment.period, is_aged).where(_OLD_ENOUGH).having(is_due)
+    due = connection.execute(query.group_by(*_SERIES, _segment.period), {"through": through})
+    # After downtime many periods have aged, and one sum of them costs hardly more than one of each.
+    periods = defaultdict(list)
+    for *series, period, has_aged in due:
+        periods[tuple(series), None if has_aged else period].append(period)
+    return [
+        _Place._make([*series, min(its), max(its), only is None])
+        for (series, only), its in periods.items()
+    ]
 
 
 def _choose(connection: Connection, place: _Place, through: int) -> tuple[list[int], bool]:
     """The ids of the segments to sum, and False if there are more than one sum takes."""
     sizes = connection.execute(_SIZES.limit(_AT_ONCE), place._asdict() | {"through": through}).all()
     ids = [size.id for size in sizes]
-    if len(sizes) >= _CROWD and not place.is_aged:
+    if place.is_aged:
+        cells_before = accumulate((size.cells for size in sizes), initial=0)
+        ids = ids[: bisect_left(list(cells_before), _AGED_CELLS_AT_ONCE)]
+        return ids, len(ids) == len(sizes) < _AT_ONCE
+    if len(sizes) >= _CROWD:
         # Rewriting a large segment for the sake of a few small ones would cost quadratic time.
         *others, largest = (size.cells for size in sizes)
         if largest > 4 * sum(others) + 5000:

@@ -1,10 +1,11 @@
 """Roll-up with many series, and beside other writers."""
 
+import pytest
 import sqlalchemy as sa
 
 from monitor.store import rollup, tables
-from tests.simulation import stored
-from tests.store.ingesting import LOANS, NOW, decisions, recount
+from tests.simulation import MONDAY, stored
+from tests.store.ingesting import DAY, LOANS, NOW, decisions, recount
 
 
 def segments_in(store):
@@ -35,6 +36,19 @@ def test_segments_after_the_given_revision_are_left(site):
     send_singly(site, records[8:])
     rollup.roll_up(site.store, site.settings, NOW, through)
     assert (segments_in(site.store), site.counts()) == (3 * (1 + 2), recount(records))
+
+
+@pytest.mark.parametrize(("cells_at_once", "segments"), [(10_000, 3), (40, 12)])
+def test_hours_that_aged_during_downtime_are_summed_together(
+    site, monkeypatch, cells_at_once, segments
+):
+    monkeypatch.setattr(rollup, "_AGED_CELLS_AT_ONCE", cells_at_once)
+    records = decisions(200, days=1)
+    site.stream(MONDAY + DAY).send(records)
+    before = segments_in(site.store)
+    rollup.roll_up(site.store, site.settings, NOW)
+    assert segments_in(site.store) <= segments < before
+    assert site.counts() == recount(records)
 
 
 def meanwhile(action):
