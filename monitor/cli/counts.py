@@ -87,12 +87,13 @@ def delete(
         )
         deleted = round(delete_period(store, entry))
     result = {"model": model, "from": rfc3339(first), "to": rfc3339(last), "deleted": deleted}
+    has_ids = any(one.name == model and one.fields.id for one in settings.models)
+    advice = " Use `backfill --fill` for a corrected file that reaches beyond the period."
     _say(
         output,
         result,
         f"{deleted:,} decisions of {model} from {result['from']} to {result['to']} are deleted."
-        " They may be loaded again. Without `fields.id`, use `backfill --fill` for a corrected"
-        " file that reaches beyond the period.",
+        f" They may be loaded again.{'' if has_ids else advice}",
     )
 
 
