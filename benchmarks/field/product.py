@@ -10,12 +10,12 @@ import pandas as pd
 
 from benchmarks.field.alerts import WHOLE, Alert
 from benchmarks.field.episodes import REFERENCE, Episode
-from benchmarks.measuring import Cost, run
+from benchmarks.measuring import run
 
 HOUR = pd.Timedelta(hours=1)
 
 
-def run_backtest(command: str, copies: list[Episode]) -> Cost:
+def alerts_in(command: str, copies: list[Episode]) -> list[list[Alert]]:
     """Each copy is a model of its own."""
     with tempfile.TemporaryDirectory(prefix="fairmon-benchmark-") as folder:
         data, settings = Path(folder, "decisions.parquet"), Path(folder, "fairmon.yaml")
@@ -23,11 +23,8 @@ def run_backtest(command: str, copies: list[Episode]) -> Cost:
         models = [_model(copies[0], i) for i in range(len(copies))]
         settings.write_text(json.dumps({"models": models}))
         options = ["-c", settings, "--every", "1h", "--format", "json"]
-        return run(*shlex.split(command), "backtest", data, *options)
-
-
-def alerts_in(command: str, copies: list[Episode]) -> list[list[Alert]]:
-    first, report = copies[0], json.loads(run_backtest(command, copies).output)
+        report = json.loads(run(*shlex.split(command), "backtest", data, *options).output)
+    first = copies[0]
 
     def hour_ending(time: str) -> int:
         return int(np.ceil((pd.Timestamp(time) - first.start.tz_localize("UTC")) / HOUR)) - 1
