@@ -110,6 +110,8 @@ class Judge:
         self.notified, self.acks, self.known = {}, [], {}
         self.now, self.waited, self.wrong_posts = life.start, 0, 0
         self.has_jumped = False
+        self.back_at = -math.inf
+        """When the daemon's downtime ended. A backlog then has a day to arrive."""
         self.is_prompt = life.delivery == "live" and not life.wrong_clock
         """Decisions that come late may rightly raise alerts about the traffic."""
 
@@ -422,7 +424,7 @@ class Judge:
                 is_excused = harm.check != "harm_is_open" or page.ended_as == "recovered"
                 self.expect(is_right or is_excused, "steps_down", harm, page.name)
         for other in self.others(harm) if self.silence(harm) > 33 * DAY else []:
-            if self.now < other.fault.end and fault.group:
+            if self.back_at + DAY <= self.now < other.fault.end and fault.group:
                 stale = [a.name for a in still_open(own) if a.start < other.fault.start]
                 self.expect(not stale, "unjudged", harm, f"{stale} is still open")
 

@@ -178,7 +178,7 @@ class Living:
 
     def go_down(self, until):
         self.judge.is_prompt = False
-        self.now = until
+        self.now = self.judge.back_at = until
         self.daemon.restart(until)
         self.judge.glance(self.observe())
         self.soon()
