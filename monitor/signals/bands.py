@@ -18,6 +18,8 @@ from monitor.signals.rules import (
     Situation,
     Status,
     absence,
+    deletions_under,
+    look_after,
 )
 from monitor.signals.series import Judged, Series, counts_for, sure_change
 from monitor.signals.statistic import Statistic
@@ -288,6 +290,7 @@ class Fault:
         later = (one for one in alerts if one.start > alert.start and one.signal == alert.signal)
         self._further = [(one.since, one.end or math.inf) for one in later]
         """The stretches of the later alerts: of further falls, or of its own in other figures."""
+        self._deletions = deletions_under(alert, series.situation)
         self._on_top = [span for span in self._further if span[0] >= self._start - MINUTE]
 
     def later(self, judged: Judged, chosen: Bools) -> Judged | None:
@@ -337,7 +340,7 @@ class Fault:
             [start, *(end - self._series.lag for _, end in self._on_top if end < math.inf)]
         )
         # Decisions that were deleted have undone nothing.
-        resumed = max([rest_from, *(min(end, time) for end, time in self._deletions())])
+        resumed = max([rest_from, *(min(end, time) for end, time in self._deletions)])
         # What had stood for days before a further fall is not undone by one lucky day after it.
         stood = min(min(self._on_top)[0] - start, WEEK) if rest_from > start else 0
         wait = max(min(tuning.WINDOWS_TO_FADE * length, tuning.NEARLY_A_DAY), stood)
@@ -363,12 +366,11 @@ class Fault:
     def voided(self, looks: Floats) -> Iterator[Outlook]:
         """Judges the alert again in the week after a deletion, or after its reference changed."""
         situation = self._series.situation
-        changes = [(time, Status.VOID) for _, time in self._deletions()]
+        changes = [(time, Status.VOID) for _, time in self._deletions]
         if not self._alert.is_against(self._statistic.reference(self._key, situation.references)):
             changes.append((situation.state.progress.settings_since, Status.UNWATCHED))
         for time, status in changes:
-            look = looks[(looks >= time) & (looks < time + WEEK)][:1]
-            if len(look) and self._alert.start <= time:
+            if len(look := look_after(self._alert, time, looks)):
                 left = self._since(self._alert.since, look - self._series.lag)
                 yield from self._first(status, left, ~(self._score(left) > tuning.MARGIN))
 
@@ -388,16 +390,7 @@ class Fault:
             distance = self._distance(self._since(since, np.array([self._start])))[self._row, 0]
             if np.isfinite(distance):
                 return float(distance)
-        return math.inf if self._deletions() else 0
-
-    def _deletions(self) -> list[tuple[float, float]]:
-        """For each deletion among the alert's evidence, where its period ends and when it was."""
-        alert, deletions = self._alert, self._series.situation.state.deletions
-        return [
-            (end, time)
-            for start, end, time in deletions
-            if start < alert.start and alert.since < end
-        ]
+        return math.inf if self._deletions else 0
 
     def _held_against(self, later: Judged, since: float) -> tuple[Floats, Floats]:
         """How much worse than the fault before it each window scores, and how far out that is."""

@@ -37,6 +37,8 @@ from monitor.signals.rules import (
     Status,
     absence,
     decided_sides,
+    deletions_under,
+    look_after,
 )
 from monitor.signals.state import Learned
 from monitor.signals.table import Topic, signal_named
@@ -211,6 +213,7 @@ class _Attribute:
             yield from self._still_failing(self._alerts_of(group), windows)
         for alert in self._own_alerts:
             if alert.end is None:
+                yield from self._voided(alert)
                 yield from self._ended(alert, windows)
 
     @cached_property
@@ -422,6 +425,21 @@ class _Attribute:
             windows.rungs == _LONGEST_RUNG
         )
         return standing._replace(adverse=standing.adverse & is_rare[:, None])
+
+    def _voided(self, alert: Alert) -> Iterator[Outlook]:
+        """After a deletion, nothing that is left since its evidence began may be past the floor."""
+        model, group = self.situation.model, self.groups.index(alert.group)
+        for _, time in deletions_under(alert, self.situation):
+            for look in look_after(alert, time, self.looks).tolist():
+                left = Windows.all_ending(look - model.groups_due, _LENGTHS)
+                left = left._replace(starts=np.maximum(left.starts, alert.since))
+                counts = self._counts(left)
+                standing = self._standing(left, counts, self._named_reference)
+                is_past = standing.di[-1, group] < model.floor
+                if alert.evidence.measure == _ADVERSE:
+                    is_past = standing.adverse_ratio[-1, group] * model.floor > 1
+                if not (is_past or self._failing(left, counts)[:, group].any()):
+                    yield Outlook(alert.id, look, Status.VOID)
 
     def _ended(self, alert: Alert, windows: Windows) -> Iterator[Outlook]:
         """It is clear once a window since its start is clear of the floor."""

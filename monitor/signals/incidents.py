@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from monitor.config.durations import HOUR
+from monitor.config.durations import HOUR, WEEK
 from monitor.config.model import Model
 from monitor.signals.report import DI, Alert, Key
 from monitor.signals.rules import Situation
-from monitor.signals.table import SIGNALS, Topic, is_floor_page, signal_named
+from monitor.signals.table import LEAST_LOSS_OF_VOLUME, SIGNALS, Topic, is_floor_page, signal_named
+from monitor.stats import tuning
 
 
 class Scope(NamedTuple):
@@ -145,7 +146,11 @@ def _topic(alert: Alert) -> Topic:
 
 def making_up(whole: Alert, alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
     """The pages about one attribute's groups that have lost most of what the whole model has."""
-    if _topic(whole) is not Topic.RATE or whole.attribute:
+    if whole.attribute:
+        return []
+    if _topic(whole) is Topic.VOLUME:
+        return _making_up_volume(whole, alerts, situation)
+    if _topic(whole) is not Topic.RATE:
         return []
     by_attribute: dict[str, dict[str, Alert]] = {}
     for alert in alerts:
@@ -156,6 +161,23 @@ def making_up(whole: Alert, alerts: Sequence[Alert], situation: Situation) -> li
     fall = (whole.evidence.expected or 0) - (whole.evidence.value or 0)
     for groups in by_attribute.values():
         if 2 * sum(_part_of(whole, alert, situation) for alert in groups.values()) > fall > 0:
+            return list(groups.values())
+    return []
+
+
+def _making_up_volume(whole: Alert, alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
+    """A loss of the other groups that would page by itself is a fault of its own."""
+    pages = [one for one in alerts if _topic(one) is Topic.VOLUME and one.severity == "page"]
+    window = whole.since, whole.since + whole.evidence.window
+    before = whole.since - tuning.VOLUME_WEEKS * WEEK, whole.since
+    expected, seen = whole.evidence.expected or 0, whole.evidence.n
+    for attribute in sorted({page.attribute for page in pages} - {""}):
+        groups = {Key(attribute, one.group): one for one in pages if one.attribute == attribute}
+        theirs = situation.totals.select(tuple(groups))
+        share = theirs.total(*before)[0].sum() / max(situation.decisions.total(*before)[0, 0], 1)
+        due_of_others = expected * (1 - share)
+        others_lost = due_of_others - (seen - theirs.total(*window)[0].sum())
+        if others_lost < min((expected - seen) / 2, LEAST_LOSS_OF_VOLUME * due_of_others):
             return list(groups.values())
     return []
 

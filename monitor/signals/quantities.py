@@ -9,7 +9,7 @@ from monitor.config.durations import DAY, HOUR, WEEK
 from monitor.config.model import intersect
 from monitor.counting.counts import NO_GROUP, CountRows, Facet
 from monitor.counting.decisions import SUMS
-from monitor.signals.cube import Classes, Cube, Source, whole_of, with_whole
+from monitor.signals.cube import Classes, Cube, RunningSums, Source, whole_of, with_whole
 from monitor.signals.report import WHOLE, Key, Keys
 from monitor.signals.rhythm import HOLIDAY, hours_between, slots_of
 from monitor.signals.rules import Breach, Situation
@@ -125,7 +125,7 @@ def _share_still_coming(counts: Floats, expected: Floats) -> Floats:
     busy = np.flatnonzero(counts)
     last = busy.searchsorted(np.arange(len(counts)))
     first = np.maximum(last - tuning.HOURS_BEFORE_A_HOLE, 0)
-    totals = np.pad([counts[busy], expected[busy]], ((0, 0), (1, 0))).cumsum(1)
+    totals = RunningSums.of(busy, np.array([counts[busy], expected[busy]])).totals
     came, due = totals[:, last] - totals[:, first]
     share: Floats = np.divide(came, due, out=np.ones(len(counts)), where=came < due)
     return share
@@ -261,17 +261,21 @@ def _lost_by_groups(
     now, usual = beside_others(starts, ends), beside_others(starts - rate.level_length, starts)
     (n, favorable, others_n, _), (usual_n, usual_favorable, _, _) = now, usual
     others_fell = PROPORTION.score(now[2:], PROPORTION.level(usual[2:]), usual[2:])
-    stands_out = RATIO.score(now, RATIO.level(usual), usual) < -tuning.MARGIN
+    contrast = RATIO.score(now, RATIO.level(usual), usual)
     # Where the others are not few, a longer window will soon tell whether they fell too.
     can_wait = (4 * (ends - starts) <= rate.longest) & (10 * others_n > n)
-    is_own = (stands_out | can_wait) & (others_fell > -2 * tuning.MARGIN)
-    is_own[[key.group in (*NO_GROUP, but.get(key.attribute)) for key in cube.keys]] = False
-    lost = np.where(is_own, n * usual_favorable / usual_n - favorable, 0)
+    is_own = ((contrast < -tuning.MARGIN) | can_wait) & (others_fell > -2 * tuning.MARGIN)
+    due = n * usual_favorable / usual_n
+    # Where the others fell too, what a group has surely lost beyond them is still its own.
+    others_kept = now[3] / now[2] * usual[2] / usual[3]
+    lost = np.where(contrast < -2 * tuning.MARGIN, due * others_kept - favorable, 0)
+    lost = np.where(is_own, due - favorable, lost)
+    lost[[key.group in (*NO_GROUP, but.get(key.attribute)) for key in cube.keys]] = 0
     # Several groups may have fallen at once, beside a reference that has not.
     is_steady = (
         PROPORTION.score(now[:2], PROPORTION.level(usual[:2]), usual[:2]) > -2 * tuning.MARGIN
     )
-    is_steady &= RATIO.score(now, RATIO.level(usual), usual) > 2 * tuning.MARGIN
+    is_steady &= contrast > 2 * tuning.MARGIN
     is_steady[[key.group != situation.references.get(key.attribute) for key in cube.keys]] = False
     lost = np.where(is_steady, others_n * usual[3] / usual[2] - now[3], lost)
     levels = np.array([key.level for key in cube.keys])

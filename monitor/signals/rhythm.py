@@ -127,10 +127,11 @@ class TrafficClock:
 class Volumes:
     """A model's decisions over time, beside its rhythm."""
 
-    def __init__(self, decisions: Cube, clock: TrafficClock) -> None:
+    def __init__(self, decisions: Cube, clock: TrafficClock, since: float = 0) -> None:
+        """Its volume before `since` says nothing of the usual one."""
         self.clock = clock
         self.counted = RunningSums(decisions.times, decisions.running.totals[0, 0])
-        self._first = decisions.times[0] if len(decisions.times) else 0
+        self._first = max([since, *decisions.times[:1]])
 
     def usual(self, starts: Floats, ends: Floats, before: Floats | None = None) -> Floats:
         """What the rhythm expects in these periods, at the volume of the weeks `before` each."""

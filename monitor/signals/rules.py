@@ -320,6 +320,18 @@ def absence(
         yield Outlook(alert.id, float(looks[is_absent.argmax()]), Status.UNKNOWN)
 
 
+def deletions_under(alert: Alert, situation: Situation) -> list[tuple[float, float]]:
+    """For each deletion among the alert's evidence, where its period ends and when it was."""
+    deletions = situation.state.deletions
+    return [(end, at) for start, end, at in deletions if start < alert.start and alert.since < end]
+
+
+def look_after(alert: Alert, change: float, looks: Floats) -> Floats:
+    """The look, if any, at which a change under the alert has it judged again: for a week."""
+    later: Floats = looks[(looks >= change) & (looks < change + WEEK) & (alert.start <= change)]
+    return later[:1]
+
+
 def decided_sides(alert: Alert, cube: Cube) -> Iterator[Times]:
     """When the alert's group had decisions, and when any other of its attribute did."""
     known = [key.attribute == alert.attribute and key.group not in NO_GROUP for key in cube.keys]

@@ -8,12 +8,13 @@ import numpy as np
 
 from monitor.config.durations import DAY, HOUR, MINUTE, Span
 from monitor.signals.report import WHOLE, Alert, Chart, Evidence, State, Verdict
-from monitor.signals.rhythm import HOLIDAY, TrafficClock, slots_of
+from monitor.signals.rhythm import HOLIDAY, TrafficClock, Volumes, slots_of
 from monitor.signals.rules import Breach, Check, Finding, Observation, Outlook, Situation, Status
 from monitor.signals.windows import clear_of
 from monitor.stats.arrays import Bools, Floats, Times, defined
 
 _CHART_POINTS = 48
+_VOLUME = "sample_size"
 WAITING = "It waits for the first live decision."
 _SELDOM = 15
 """A silence that came on no more than one in so many like days is not usual."""
@@ -23,20 +24,23 @@ _LONG = DAY
 
 class NoData:
     signal = "no_data"
-    signals = heeds = (signal,)
+    signals, heeds = (signal,), (signal, _VOLUME)
 
     def watches(self, alert: Alert) -> bool:
         return alert.signal == self.signal
 
     def check(self, situation: Situation, alerts: Sequence[Alert], looks: Floats) -> Check:
         outages = [alert for alert in alerts if self.watches(alert)]
-        return _SilenceCheck(situation, outages, looks)
+        losses = [alert for alert in alerts if alert.signal == _VOLUME and not alert.attribute]
+        return _SilenceCheck(situation, outages, losses, looks)
 
 
 @dataclass(frozen=True)
 class _SilenceCheck:
     situation: Situation
     outages: Sequence[Alert]
+    losses: Sequence[Alert]
+    """The alerts about a lower volume of the whole model."""
     looks: Floats
 
     def findings(self) -> list[Finding]:
@@ -79,8 +83,7 @@ class _SilenceCheck:
             return []
         told = [(outage.since, outage.end or math.inf) for outage in self.outages]
         (untold,) = clear_of(starts, ends, [told])
-        stopped = np.minimum(starts, decided[decided.searchsorted(starts) - 1] + float(HOUR))
-        is_outage = untold & (volumes.missed(starts, ends, stopped) > baseline.traffic.silence)
+        is_outage = untold & (self._missed(volumes, starts, ends) > baseline.traffic.silence)
         if is_outage.any():
             real = [one for one in self.outages if one.ended_as not in ("false_alarm", "intended")]
             long = [(one.since, one.end) for one in real if one.end and one.end - one.since > _LONG]
@@ -92,6 +95,19 @@ class _SilenceCheck:
         onset, start = float(starts[is_outage.argmax()]), float(ends[is_outage.argmax()])
         evidence, chart = self._evidence(onset, start), outage_chart(situation, onset, start)
         return [Breach(NoData.signal, WHOLE, start, evidence, onset, onset, chart=chart)]
+
+    def _missed(self, volumes: Volumes, starts: Floats, ends: Floats) -> Floats:
+        """While a loss of volume is raised, only what is left of it is due."""
+        last = self.situation.decided[self.situation.decided.searchsorted(starts) - 1]
+        stopped = np.minimum(starts, last + float(HOUR))
+        missed = volumes.missed(starts, ends, stopped)
+        for loss in self.losses:
+            during = (loss.since <= last) & (loss.start <= ends) & (starts < (loss.end or math.inf))
+            if during.any():
+                rest = Volumes(self.situation.decisions, volumes.clock, loss.since)
+                of_rest = rest.missed(starts, ends, stopped)
+                missed = np.where(during, np.minimum(missed, of_rest), missed)
+        return missed
 
     def _silences(self, looks: Floats) -> tuple[Floats, Floats]:
         """The silences worth judging: when each began, and the look that it has lasted until."""

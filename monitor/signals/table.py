@@ -45,6 +45,8 @@ _MANY = 30
 """From so many numbers on, their mean is about normal."""
 _LEAST_SHIFT = 0.05
 """The least move of a mean that matters, in standard deviations."""
+LEAST_LOSS_OF_VOLUME = 0.4
+"""The share of the whole model's decisions whose loss matters."""
 _TWO_RATES = ("n", "favorable", "reference_n", "reference_favorable")
 
 
@@ -293,7 +295,7 @@ def _volumes(model: Model, _: Fences) -> Iterator[Statistic]:
         lag=HOUR,
         severity="page",
         rises=0,
-        min_change=0.4,
+        min_change=LEAST_LOSS_OF_VOLUME,
         large=0.8,
         steps_down=True,
         yields_to=("no_data",),

@@ -391,6 +391,38 @@ def test_harm_whose_first_day_is_deleted_and_loaded_again_has_not_recovered(daem
     assert [alert["ended_as"] for alert in listed(daemon, id=page.id)] == [None]
 
 
+@pytest.mark.parametrize(("until", "ended_as"), [(day(15), "deleted"), (day(16), None)])
+def test_the_floors_alert_ends_with_its_decisions_unless_others_show_it(daemon_at, until, ended_as):
+    log = decisions(16, 6000)
+    log = hourly(fallen(log, during(log, day(14, 2), until, group="a"), 0.7))
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(15) if ended_as else day(15, 12), 6 * HOUR)
+    firing = [alert.id for alert in daemon.firing() if alert.signal == "di_floor"]
+    period = "--model", "loans", "--from", moment(day(14)), "--to", moment(day(15))
+    daemon.command("counts", "delete", *period, "--by", "on-call", "--reason", "why")
+    daemon.evaluate(daemon.now + MINUTE)
+    assert [alert["ended_as"] for one in firing for alert in listed(daemon, id=one)] == [ended_as]
+
+
+@pytest.mark.parametrize(("others_lose", "incidents"), [(0.3, 1), (0.7, 2)])
+def test_the_volume_that_a_group_has_lost_is_not_paged_again(backtest, others_lose, incidents):
+    log = decisions(38, 20_000)
+    log = log[~some(during(log, day(35), group="a"), 0.95)]
+    log = log[~some(during(log, day(37)), others_lose)]
+    alerts = pages(backtest(hourly(log))["alerts"], signal="sample_size")
+    assert {alert.group for alert in alerts} == {"a", None}
+    assert len(having(alerts, part_of=None)) == incidents
+
+
+def test_a_slight_fall_of_the_others_does_not_make_one_groups_everybodys(backtest):
+    log = decisions(16, 20_000)
+    log = fallen(fallen(log, during(log, day(15), group="a"), 0.95), during(log, day(15)), 0.12)
+    assert {(one.signal, one.group) for one in pages(backtest(hourly(log))["alerts"])} == {
+        ("di_drift", "a"),
+        ("di_floor", "a"),
+    }
+
+
 def test_a_false_alarm_is_not_learned_as_normal_before_it_could_come_back(daemon_at):
     log = decisions(41, 8000)
     log = hourly(fallen(log, during(log, day(8)), 0.75))
@@ -540,6 +572,15 @@ def test_the_empty_hours_of_a_thin_models_loss_are_part_of_that_loss(backtest):
         log = log[~some(during(log, start, end), loss)]
     alerts = having(backtest(hourly(log))["alerts"], signal="sample_size", severity="page")
     assert [one for one in alerts if day(84) < one.start < day(87)]
+
+
+def test_the_pauses_of_a_lower_volume_are_no_outages_but_its_end_is(backtest):
+    log = decisions(70, 300)
+    log = log[~(some(during(log, day(56, 9)), 0.9) | during(log, day(61), day(66)))]
+    alerts = backtest(log, "--every", "10m")["alerts"]
+    (outage,) = pages(alerts, signal="no_data")
+    assert day(61) < outage.start < day(62)
+    assert [page.start // DAY * DAY for page in pages(alerts, part_of=None)] == [day(56), day(61)]
 
 
 def test_a_backlog_after_weeks_of_downtime_ends_no_alert(daemon_at):
