@@ -191,11 +191,7 @@ def _of_nothing(
     contract: Contract, findings: Sequence[Finding], rows: Sequence[Comparison]
 ) -> Iterator[str]:
     if any(row.judged for row in rows):
-        clear = f"Every group that could be judged is clear of the floor of {contract.floor:g}"
-        ahead = [row for row in rows if row.judged and row.ci and row.ci[0] * contract.floor > 1]
-        if best := max(ahead, key=lambda row: row.di or 0, default=None):
-            clear += f", but the reference {best.reference} is below it against {name_of(best)}"
-        yield f"{clear}."
+        yield f"Every group that could be judged is clear of the floor of {contract.floor:g}."
     elif contract.favorable:
         reasons = sorted({row.advice for row in rows if row.verdict == "undefined"})
         if any(row.verdict == "too_few" for row in rows):
@@ -306,6 +302,8 @@ class Evidence(NamedTuple):
     strata: Mapping[str, Sequence[Stratified]] = {}
     features: Mapping[str, Sequence[FeatureGap]] = {}
     release: ReleaseComparison | None = None
+    hidden: Sequence[str] = ()
+    """Sentences on the harm that the choice of a reference keeps out of the findings."""
 
 
 def answers_for(
@@ -315,6 +313,8 @@ def answers_for(
     tone: str = findings[0].tone if findings else "warn"
     if tone == "good" and (has_notes or any(one.hidden for one in findings)):
         tone = "note"
+    if evidence.hidden and not any(one.is_harm for one in findings):
+        first, besides, tone = evidence.hidden[0], [*evidence.hidden[1:], first, *besides], "warn"
     between_groups = [one for one in findings if one.basis in (Basis.RAW, Basis.LIKE_FOR_LIKE)]
     of_di = [one for one in between_groups if not one.better]
     measures = {

@@ -93,7 +93,7 @@ def notes_on(
             yield f"{name} is not adjusted for the controls: its groups are probabilities."
         if model.strata and model.measures and name not in sample.controlled:
             yield f"Measures by {name} are not compared within strata: that takes their rows."
-        yield from _hidden_by_reference(sample, name, comparisons)
+    yield from hidden_by_references(sample, comparisons)
     has_steps = model.outcome and len(model.outcome.order) > 2
     if has_steps and (model.strata or choices.control) and sample.source == STORE:
         yield "Only the favourable step is compared like for like: the others take the rows."
@@ -113,6 +113,11 @@ def on_withheld(findings: Sequence[Finding]) -> Iterator[str]:
             yield f"The figures of {one.group} may mislead: {one.why}."
 
 
+def hidden_by_references(sample: Sample, comparisons: Sequence[Comparison]) -> list[str]:
+    names = (grouping.name for grouping in sample.model.groupings)
+    return [text for name in names for text in _hidden_by_reference(sample, name, comparisons)]
+
+
 def _hidden_by_reference(
     sample: Sample, attribute: str, comparisons: Sequence[Comparison]
 ) -> Iterator[str]:
@@ -123,16 +128,18 @@ def _hidden_by_reference(
     if best < 0 or groups[best] not in rows:  # the reference itself has no row
         return
     standing = judge_floor(rates, sample.model.floor, sample.model.min_sample)
+    is_harmed = (standing.below | standing.adverse) & ~privacy.are_few(rates.n)
     hidden = [
         f"{groups[index]} (DI {standing.di[index]:.3f})"
-        for index in np.flatnonzero(standing.below)
+        if standing.below[index]
+        else f"{groups[index]} (a rare harm, far more often)"
+        for index in np.flatnonzero(is_harmed)
         if _is_unflagged(rows.get(groups[index]))
     ]
     if hidden:
         yield (
             f"The reference for {attribute} is not the best-off group, {groups[best]}. Against"
-            f" that, these are below the floor: {', '.join(hidden)}. Use --reference highest"
-            " to see it."
+            f" that, these are flagged: {', '.join(hidden)}. Use --reference highest to see it."
         )
 
 
@@ -280,7 +287,8 @@ def _model(sample: Sample, other: Sample | None, choices: Choices) -> ModelFindi
     notes = [*notes_on(sample, choices, comparisons, gaps), *notes, *sample.notes]
     strata = {attribute.attribute: attribute.strata for attribute in attributes}
     features = {attribute.attribute: attribute.features for attribute in attributes}
-    evidence = Evidence(rows, gaps, strata, features, release)
+    hidden = hidden_by_references(sample, comparisons)
+    evidence = Evidence(rows, gaps, strata, features, release, hidden)
     rows = findings.with_gravest_verdicts(rows, adjusting.findings)
     return ModelFindings(
         contract=contract,
@@ -419,7 +427,8 @@ def published(findings: ModelFindings, sample: Sample) -> ModelFindings:
     hidden = [row for row in steps or comparisons if (row.attribute, row.group) not in shown]
     found = ranked([*of_di, *of_comparisons(hidden, sample.model), *of_measures(gaps)])
     notes = [*notes_on(sample, Choices(), comparisons, gaps), *sample.notes]
-    evidence = Evidence(steps or comparisons, gaps, strata)
+    unseen = hidden_by_references(sample, comparisons)
+    evidence = Evidence(steps or comparisons, gaps, strata, hidden=unseen)
     answers = answers_for(findings.contract, found, evidence, bool(notes))
     return ModelFindings(findings.contract, found, answers, comparisons, steps, gaps, notes)
 

@@ -41,8 +41,14 @@ def test_the_larger_group_can_be_the_one_that_loses(fairmon, write, flags, group
     result = fairmon("audit", log, *FLAGS, *JSON, *(f"--reference={f}" for f in flags)).json
     assert [(row["group"], round(row["di"], 3)) for row in result["comparisons"]] == [(group, di)]
     assert any("F (DI 0.708)" in note for note in result["models"][0]["notes"]) == (group == "M")
-    headline = result["models"][0]["answers"]["headline"]
-    assert ("the reference F is below it against group = M" in headline) == (group == "M")
+
+
+@pytest.mark.parametrize("own", [(200, 1000), (0, 1000), (4, 40), (900, 1000)])
+def test_the_headline_names_a_reference_that_is_the_one_harmed(fairmon, write, own):
+    log = saved(write, F=own, M=(990, 1000), X=(989, 1000))
+    answers = fairmon("audit", log, *FLAGS, *JSON, "--reference=F").json["models"][0]["answers"]
+    assert "these are flagged: F (" in answers["headline"]
+    assert answers["tone"] == "warn"
 
 
 @pytest.mark.parametrize(("rule", "reference"), [(None, "M"), ("highest", "M"), ("largest", "F")])
