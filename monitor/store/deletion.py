@@ -75,9 +75,7 @@ def delete_period(store: Store, entry: record.Entry) -> float:
                 _add_in_place(connection, row, counts)
             deleted = max(deleted, decisions)
             fingerprints.free(connection, f"{key}/{Kind.DECISIONS}", start // MINUTE, end // MINUTE)
-            # A joined record's id has no time. One that comes twice finds no decision to count for.
-            for kind in set(Kind) - {Kind.DECISIONS}:
-                fingerprints.free(connection, f"{key}/{kind}", 0, 1)
+            _free_joined(connection, key)
             joins.drop_decisions(connection, key, start, end)
             loaded_files.free(connection, key, start, end)
             watches.outdate(connection, key)
@@ -105,6 +103,20 @@ def forget_ids(store: Store, entries: list[record.Entry]) -> None:
     fingerprints.erase_free_pages(store)
     if store.path:
         fingerprints.secret_path(store).unlink(missing_ok=True)
+
+
+def _free_joined(connection: Connection, ledger: str) -> None:
+    """A joined record's id has no time, so all that have met their decision may come again.
+
+    Those of other periods then find no decision, and wait. The next deletion drops these copies,
+    or they would join its reloaded decisions in the place of the corrected records.
+    """
+    for kind in set(Kind) - {Kind.DECISIONS}:
+        scope, waiting = f"{ledger}/{kind}", joins.without_decision(connection, ledger, kind)
+        is_copy = fingerprints.any_set_aside(connection, scope, waiting)
+        if is_copy.any():
+            joins.drop_records(connection, ledger, waiting[is_copy])
+        fingerprints.set_aside(connection, scope, but=waiting[~is_copy])
 
 
 def _require_whole_buckets(

@@ -18,10 +18,11 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from monitor.config.settings import Settings
-from monitor.counting.ids import Hashes, IdHasher, MinuteRanges, Page, joined
+from monitor.counting.ids import Fingerprints, Hashes, IdHasher, MinuteRanges, Page, joined, salt_of
 from monitor.errors import InputError
+from monitor.stats.arrays import Bools
 from monitor.store import joins, tables
-from monitor.store.segments import fingerprint_row, from_bytes
+from monitor.store.segments import fingerprint_row, fingerprint_table, from_bytes
 from monitor.store.store import Store, lock
 from monitor.store.tables import head, id_spans, seen_ids
 
@@ -31,6 +32,8 @@ _SMALL = 4096
 _SMALL_ROWS = 16
 _GAP_MINUTES = 10
 """A stream that paused for longer is taken to have missed that time."""
+_ASIDE = " before a deletion"
+"""Added to a scope. No record is looked up there."""
 _row = seen_ids.c
 TIMELESS = _row.last == 0
 """Selects the fingerprints of joined records, and those that release 0.1.0 stored."""
@@ -100,6 +103,29 @@ def free(connection: Connection, scope: str, start: int, end: int) -> None:
             before = [(first, min(last, start)) for first, last in held if first < start]
             after = [(max(first, end), last) for first, last in held if last > end]
             _save_spans(connection, scope, kind, before + after)
+
+
+def any_set_aside(connection: Connection, scope: str, ids: Hashes) -> Bools:
+    """Which of these joined records had come before an earlier deletion."""
+    found = np.zeros(len(ids), bool)
+    for _, table in _tables(connection, _row.first == 0) if len(ids) else ():
+        found |= np.isin(ids ^ salt_of(scope + _ASIDE), table["hash"].to_numpy())
+    return found
+
+
+def set_aside(connection: Connection, scope: str, but: Hashes) -> None:
+    """Lets a scope's joined records count again, but for those with these ids."""
+
+    def moved(table: pa.Table) -> pa.Table:
+        ids = table["hash"].to_numpy() ^ salt_of(scope)
+        goes = _is_of(table, scope) & ~np.isin(ids, but)
+        if not goes.any():
+            return table
+        aside = scope + _ASIDE
+        part = Fingerprints(aside, ids[goes] ^ salt_of(aside), table["minute"].to_numpy()[goes])
+        return pa.concat_tables([table.filter(~goes), fingerprint_table([part])]).combine_chunks()
+
+    rewrite(connection, moved, _row.first == 0)
 
 
 def tidy(connection: Connection, keep: int, expired_before: int) -> None:

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Integer, LargeBinary, Table, Text
 
 from monitor.config.model import Model
+from monitor.config.records import Kind
 from monitor.counting.facts import TIME
 from monitor.counting.ids import Hashes
 from monitor.counting.joins import (
@@ -27,6 +28,7 @@ from monitor.counting.joins import (
     Stored,
     Waiting,
 )
+from monitor.stats.arrays import Bools
 from monitor.store import ledgers
 from monitor.store.segments import from_bytes, to_bytes, without_unused_text
 from monitor.store.tables import ROW_ID, head, metadata
@@ -146,11 +148,31 @@ def drop_decisions(connection: Connection, scope: str, start: float, end: float)
 
     def rest_of(run: Run) -> pa.Table | None:
         made = run.table[TIME].to_numpy()
-        goes = np.flatnonzero((made >= start) & (made < end))
-        # A new run, since one that only notes their departure would keep their values.
-        return without_unused_text(run.without(goes).living()) if len(goes) else None
+        return _without(run, (made >= start) & (made < end))
 
     _rewrite(connection, rest_of, _run.scope == scope, _run.parts.bitwise_and(DECISION) != 0)
+
+
+def without_decision(connection: Connection, scope: str, kind: Kind) -> Hashes:
+    """The ids of the records of this kind that wait for their decision."""
+    is_lone = _run.parts.bitwise_and(DECISION | BIT[kind]) == BIT[kind]
+    names = connection.scalars(sa.select(_run.id).where(_run.scope == scope, is_lone)).all()
+    found = (_as_it_stands(connection, name) for name in names)
+    return np.concatenate([np.empty(0, np.uint64), *(run.hashes[run.alive] for run in found)])
+
+
+def drop_records(connection: Connection, scope: str, ids: Hashes) -> None:
+    """Stops these ids from waiting. The caller holds the lock."""
+
+    def rest_of(run: Run) -> pa.Table | None:
+        return _without(run, np.isin(run.hashes, ids))
+
+    _rewrite(connection, rest_of, _run.scope == scope, _run.parts.bitwise_and(DECISION) == 0)
+
+
+def _without(run: Run, goes: Bools) -> pa.Table | None:
+    """A new run's records, since a run that only notes their departure would keep their values."""
+    return without_unused_text(run.without(np.flatnonzero(goes)).living()) if goes.any() else None
 
 
 def rehash(connection: Connection, change: Callable[[Hashes], Hashes]) -> None:
@@ -204,10 +226,7 @@ def _rewrite(
     revision = connection.execute(sa.select(head.c.revision)).scalar_one()
     listing = sa.select(_run.id, _run.scope, _run.parts, _run.since, _run.expires).where(*where)
     for run_id, scope, parts, since, expires in connection.execute(listing).all():
-        run = _read_run(connection, run_id)
-        assert run
-        left = connection.scalars(sa.select(_departure.positions).where(_departure.run == run_id))
-        run = run.without(np.frombuffer(b"".join(left), "<i4"))
+        run = _as_it_stands(connection, run_id)
         if (records := change(run)) is None:
             continue
         _delete(connection, [run_id])
@@ -217,6 +236,13 @@ def _rewrite(
         figures, gone = Multiset(_figures(connection, scope)), run.size - len(records)
         figures.update({f"waiting {parts}": -gone, f"expired {parts}": gone * expiring})
         _write_figures(connection, scope, figures, revision)
+
+
+def _as_it_stands(connection: Connection, run_id: int) -> Run:
+    run = _read_run(connection, run_id)
+    assert run
+    left = connection.scalars(sa.select(_departure.positions).where(_departure.run == run_id))
+    return run.without(np.frombuffer(b"".join(left), "<i4"))
 
 
 def _read_run(connection: Connection, run_id: int) -> Run | None:

@@ -35,7 +35,7 @@ _CHOSEN = _segment.id.in_(sa.bindparam("ids", expanding=True))
 _SIZES = (
     sa.select(_segment.id, _segment.cells)
     .where(_OLD_ENOUGH, *(column == sa.bindparam(column.name) for column in _SERIES))
-    .where(_segment.period.between(sa.bindparam("first"), sa.bindparam("last")))
+    .where(_segment.period.in_(sa.bindparam("periods", expanding=True)))
     .order_by(_segment.period, _segment.cells)
 )
 _READ = sa.select(segments.FIRST_REVISION, _segment.revision, _segment.counts).where(_CHOSEN)
@@ -49,8 +49,7 @@ class _Place(NamedTuple):
     ledger: str
     facet: str
     meaning: str
-    first: int
-    last: int
+    periods: list[int]
     is_aged: bool
     """Whether its buckets are due to become longer."""
 
@@ -145,10 +144,7 @@ def _places_due(connection: Connection, now: float, through: int) -> list[_Place
     periods = defaultdict(list)
     for *series, period, has_aged in due:
         periods[tuple(series), None if has_aged else period].append(period)
-    return [
-        _Place._make([*series, min(its), max(its), only is None])
-        for (series, only), its in periods.items()
-    ]
+    return [_Place._make([*series, its, only is None]) for (series, only), its in periods.items()]
 
 
 def _choose(connection: Connection, place: _Place, through: int) -> tuple[list[int], bool]:

@@ -136,6 +136,28 @@ def test_joined_reviews_are_deleted_and_loaded_again_with_their_decisions(any_si
     assert review_counts(any_site) == {}
 
 
+def test_copies_from_an_earlier_reload_do_not_take_the_place_of_corrected_records(any_site):
+    stream = any_site.configure(joins={"groups": {}}).stream()
+    right = [{"id": one["id"], "sex": one["sex"]} for one in RIGHT]
+    wrong = [*right[:200], *(one | {"sex": "ann@example.com"} for one in right[200:])]
+    early, late = {"id": 7, "sex": "F"}, RIGHT[0] | {"id": 7}
+
+    def load(groups):
+        stream.send([one | {"sex": None} for one in RIGHT])
+        stream.send(groups, Kind.GROUPS)
+
+    load([*wrong, early])
+    any_site.delete("2024-01-02", "2024-01-03")
+    load([*wrong, early])
+    any_site.delete("2024-01-03", "2024-01-04")
+    with any_site.store.reading() as connection:
+        waiting = b"".join(connection.scalars(sa.select(joins.runs.c.records)))
+    assert b"example.com" not in waiting
+    load(right)
+    stream.send([late | {"sex": None}])
+    assert any_site.counts() == recount([*RIGHT, late])
+
+
 def test_a_model_with_joined_reviews_is_deleted_by_whole_hours(site):
     stream = site.configure(**REVIEWED).stream(MONDAY + DAY)
     stream.send(RIGHT[:1])
