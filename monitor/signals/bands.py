@@ -272,7 +272,10 @@ class _BandCheck:
         looks, situation = self._looks, self._situation
         for alert in self._raised:
             statistic = next(one for one in self._series.statistics if one.raised(alert))
-            if statistic.steps_down and alert.severity == "page":
+            # A page that it leads would be left without an incident, and notify anew.
+            led = (one for one in self._alerts if one.part_of == alert.id and one.end is None)
+            leads_a_page = any(one.severity == "page" for one in led)
+            if statistic.steps_down and alert.severity == "page" and not leads_a_page:
                 for look in looks[looks >= alert.start + tuning.STEPS_DOWN_AFTER][:1].tolist():
                     yield Outlook(alert.id, look, Status.LINGERS)
             if not statistic.is_of_counts:  # for a volume, no decisions are the fault itself

@@ -427,7 +427,7 @@ class _Attribute:
         return standing._replace(adverse=standing.adverse & is_rare[:, None])
 
     def _voided(self, alert: Alert) -> Iterator[Outlook]:
-        """After a deletion, nothing that is left since its evidence began may be past the floor."""
+        """After a deletion, it is judged by what is left since its evidence began."""
         model, group = self.situation.model, self.groups.index(alert.group)
         for _, time in deletions_under(alert, self.situation):
             for look in look_after(alert, time, self.looks).tolist():
@@ -440,6 +440,10 @@ class _Attribute:
                     is_past = standing.adverse_ratio[-1, group] * model.floor > 1
                 if not (is_past or self._failing(left, counts)[:, group].any()):
                     yield Outlook(alert.id, look, Status.VOID)
+                elif alert.severity == "page":
+                    is_deep = standing.di[-1, group] < model.paging_floor
+                    if not (is_deep or self._deep(left, counts)[:, group].any()):
+                        yield Outlook(alert.id, look, Status.LINGERS)
 
     def _ended(self, alert: Alert, windows: Windows) -> Iterator[Outlook]:
         """It is clear once a window since its start is clear of the floor."""

@@ -50,7 +50,9 @@ class Scope(NamedTuple):
 def precedence(alert: Alert) -> tuple[Any, ...]:
     """Of alerts that start together, the one that says most about their incident comes first."""
     evidence = alert.evidence
-    narrowness = len(alert.parts), bool(evidence.stratum and evidence.reference)
+    # A group's share moves only if the loss of volume is its own.
+    is_whole_volume = _topic(alert) is Topic.VOLUME and not alert.parts
+    narrowness = is_whole_volume, len(alert.parts), bool(evidence.stratum and evidence.reference)
     size = -abs(evidence.least_change)
     return (
         alert.severity != "page",

@@ -41,7 +41,8 @@ def follow(
     raised = [_raised(finding, situation) for finding in findings if isinstance(finding, Breach)]
     subjects = set()
     for alert in sorted(raised, key=incidents.precedence):
-        if alert.subject not in subjects and alert.id not in known:
+        is_known = alert.id in known and known[alert.id].ended_as != "deleted"
+        if alert.subject not in subjects and not is_known:
             subjects.add(alert.subject)
             known |= _by_id(_started(alert, list(known.values()), situation))
     return sorted(known.values(), key=lambda alert: alert.start)
@@ -64,7 +65,8 @@ def _ticket_after(page: Alert, time: float) -> Alert:
 
 def _started(alert: Alert, known: Sequence[Alert], situation: Situation) -> list[Alert]:
     """The new alert, and those that change with it."""
-    earlier = (one for one in known if one.subject == alert.subject and one.start <= alert.start)
+    alike = (one for one in known if one.subject == alert.subject and one.ended_as != "deleted")
+    earlier = (one for one in alike if one.start <= alert.start)
     last = max(earlier, key=lambda other: other.start, default=None)
     replaced = []
     if last and not last.end and not signal_named(alert.signal).has_level:
@@ -181,6 +183,7 @@ def _without_doubles(alerts: Sequence[Alert], situation: Situation) -> list[Aler
         lasted = min(new.end or now, now)
         for old in alerts:
             is_live = old.noticed and old.noticed >= situation.state.progress.replayed_at
+            is_live = is_live and old.ended_as != "deleted"
             if is_live and old.subject == new.subject and new.start < old.start <= lasted:
                 known[old.id] = replace(old, start=new.start, since=new.since, onset=new.onset)
                 same_as[known.pop(new.id).id] = old.id
@@ -301,7 +304,8 @@ def as_faults(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
 
     A band's page and the ticket that it stepped down to are one. A false alarm that came back was
     none, and none is learned as normal until it has had time to come back. Nor is one that lasted
-    longer than chance does: it would blind the band to the next fault.
+    longer than chance does: it would blind the band to the next fault. One whose decisions were
+    deleted says nothing of those that are loaded in their place.
     """
     stepped = (alert for alert in alerts if alert.ended_as == "stepped_down")
     pages = {alert.id: alert for alert in stepped if signal_named(alert.signal).has_level}
@@ -322,7 +326,9 @@ def as_faults(alerts: Sequence[Alert], situation: Situation) -> list[Alert]:
     return [
         as_fault(alert)
         for alert in alerts
-        if alert.id not in pages and not _is_overruled(alert, situation)
+        if alert.id not in pages
+        and alert.ended_as != "deleted"
+        and not _is_overruled(alert, situation)
     ]
 
 

@@ -278,6 +278,11 @@ def _lost_by_groups(
     is_steady &= contrast > 2 * tuning.MARGIN
     is_steady[[key.group != situation.references.get(key.attribute) for key in cube.keys]] = False
     lost = np.where(is_steady, others_n * usual[3] / usual[2] - now[3], lost)
+    # Without its reference, an attribute has no DI that could tell.
+    named = situation.references
+    references = tuple(key._replace(group=named.get(key.attribute, "")) for key in cube.keys)
+    lately = cube.in_windows(np.minimum(starts, ends - DAY), ends)
+    lost[lately.of(references)[0] <= 0] = 0
     levels = np.array([key.level for key in cube.keys])
     return np.array([np.fmax.reduce(lost[levels == one], initial=0) for one in np.unique(levels)])
 

@@ -404,6 +404,50 @@ def test_the_floors_alert_ends_with_its_decisions_unless_others_show_it(daemon_a
     assert [alert["ended_as"] for one in firing for alert in listed(daemon, id=one)] == [ended_as]
 
 
+def test_harm_that_is_deleted_and_loaded_again_is_raised_again(daemon_at):
+    log = decisions(16, 6000)
+    log = hourly(fallen(log, during(log, day(14, 2), group="a"), 0.7))
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(15), 6 * HOUR)
+    before = {(alert.signal, alert.severity) for alert in daemon.firing()}
+    period = "--model", "loans", "--from", moment(day(14)), "--to", moment(day(15))
+    daemon.command("counts", "delete", *period, "--by", "on-call", "--reason", "why")
+    daemon.evaluate(daemon.now + MINUTE)
+    assert daemon.firing() == []
+    daemon.backfill(log[during(log, day(14), day(15))])
+    daemon.evaluate(daemon.now + MINUTE)
+    assert {(alert.signal, alert.severity) for alert in daemon.firing()} == before
+    assert notifying(daemon) == [("di_drift", "a")]
+    assert daemon.command("record", "verify")["problems"] == []
+
+
+def test_the_floors_page_steps_down_when_what_made_it_one_is_deleted(daemon_at):
+    log = decisions(16, 6000, GROUPS | {"a": (0.3, 0.39)})
+    log = hourly(fallen(log, during(log, day(14, 2), day(15), group="a"), 0.9))
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(15, 12), 6 * HOUR)
+    assert pages(daemon.firing(), signal="di_floor")
+    period = "--model", "loans", "--from", moment(day(14)), "--to", moment(day(15))
+    daemon.command("counts", "delete", *period, "--by", "on-call", "--reason", "why")
+    daemon.evaluate(daemon.now + MINUTE)
+    assert [alert.severity for alert in having(daemon.firing(), signal="di_floor")] == ["ticket"]
+
+
+def test_a_lower_volume_that_leads_an_outage_does_not_leave_it_to_page_anew(backtest):
+    log = decisions(80, 1000)
+    log = log[~(some(during(log, day(50)), 0.9) | during(log, day(65), day(79)))]
+    alerts = pages(backtest(hourly(log))["alerts"])
+    assert having(alerts, signal="no_data")
+    assert [page.start // DAY * DAY for page in having(alerts, part_of=None)] == [day(50), day(65)]
+
+
+def test_a_fall_is_not_left_to_di_while_the_reference_is_absent(backtest):
+    log = decisions(40)
+    log = fallen(log[~during(log, day(30), group="r")], during(log, day(38), group="b"), 1)
+    (page,) = pages(backtest(hourly(log))["alerts"], signal="outcome_rate")
+    assert day(38) < page.start < day(39)
+
+
 @pytest.mark.parametrize(("others_lose", "incidents"), [(0.3, 1), (0.7, 2)])
 def test_the_volume_that_a_group_has_lost_is_not_paged_again(backtest, others_lose, incidents):
     log = decisions(38, 20_000)
