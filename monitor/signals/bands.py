@@ -350,6 +350,8 @@ class Fault:
         ends = ends[ends >= resumed + wait]
         if not len(ends):
             return
+        # The rest of its first hour may be nearly all that has come, as in a nightly batch.
+        rest_from = _bucket_of(rest_from, self._series.buckets[self._statistic].times)
         whole, rest = self._since(alert.since, ends), self._since(rest_from, ends)
         whole_is_weak = self._is_weak(whole) & (self._score(rest) < tuning.MARGIN)
         rest_is_weak = self._is_weak(rest) & (ends - resumed >= max(length, tuning.NEARLY_A_DAY))
