@@ -164,7 +164,10 @@ def outage_chart(situation: Situation, onset: float, end: float) -> Chart | None
     ends = np.minimum(math.ceil(end / grain) * grain - step * np.arange(_CHART_POINTS)[::-1], end)
     starts = np.ceil(ends / grain) * grain - step
     counted = situation.decisions.running.between(starts, ends)[0, 0].tolist()
-    usual = situation.volumes.usual(starts, starts + step, np.minimum(starts, onset))
+    # The step in which traffic began has no volume before it, and may hold all that ever came.
+    is_first = (np.cumsum(counted) > 0) & (situation.decisions.times.searchsorted(starts) == 0)
+    before = np.where(is_first, onset, np.minimum(starts, onset))
+    usual = situation.volumes.usual(starts, starts + step, before)
     no_edge: list[float | None] = [None] * len(ends)
     return Chart(ends.tolist(), counted, no_edge, no_edge, list(map(defined, usual)), step)
 

@@ -10,6 +10,13 @@ SECONDS = 120
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", [999, 1482])
+def test_lives_that_are_too_rare_to_be_drawn_in_time(seed):
+    """A nightly batch whose alert began in minutes now summed; a model that ran ten minutes."""
+    assert live(draw(seed))[0] == []
+
+
+@pytest.mark.slow
 def test_no_life_fails_a_check():
     """`python -m tests.simulator --seed N` replays one that does."""
     deadline = time.monotonic() + SECONDS
