@@ -400,11 +400,10 @@ class Fault:
     def _held_against(self, later: Judged, since: float) -> tuple[Floats, Floats]:
         """How much worse than the fault before it each window scores, and how far out that is."""
         (starts, ends, _), row = later.windows, self._row
-        first, until = np.array([since]), starts
+        times = self._series.buckets[self._statistic].times
+        first, until = np.array([_bucket_of(since, times)]), starts
         # A further fall is no part of it, or the end of that one would pass for its own.
         if self._on_top:
-            times = self._series.buckets[self._statistic].times
-            first = np.array([_bucket_of(since, times)])
             further = _bucket_of(max(min(self._on_top)[0], self._start), times)
             until = np.minimum(starts, np.max([further, *(times[times >= first][:1] + 1)]))
         sums = self._series.sums_at(starts, ends, first, until).everything
