@@ -99,7 +99,7 @@ class _SilenceCheck:
     def _missed(self, volumes: Volumes, starts: Floats, ends: Floats) -> Floats:
         """While a loss of volume is raised, only what is left of it is due."""
         last = self.situation.decided[self.situation.decided.searchsorted(starts) - 1]
-        stopped = np.minimum(starts, last + float(HOUR))
+        stopped = _stopped(self.situation, starts)
         missed = volumes.missed(starts, ends, stopped)
         for loss in self.losses:
             during = (loss.since <= last) & (loss.start <= ends) & (starts < (loss.end or math.inf))
@@ -141,7 +141,8 @@ class _SilenceCheck:
     def _evidence(self, start: float, end: float) -> Evidence:
         expected = None
         if volumes := self.situation.volumes:
-            expected = float(volumes.usual(np.array([start]), np.array([end]))[0])
+            starts, ends = np.array([[start], [end]])
+            expected = float(volumes.usual(starts, ends, _stopped(self.situation, starts))[0])
         return Evidence(
             window=max(math.ceil((end - start) / MINUTE), 1) * MINUTE,  # a clock may go back
             value=0,
@@ -155,6 +156,13 @@ class _SilenceCheck:
         )
 
 
+def _stopped(situation: Situation, onsets: Floats) -> Floats:
+    """When the volume was last seen. After a first start or a closing, that is before the onset."""
+    last = np.append(math.inf, situation.decided)[situation.decided.searchsorted(onsets)]
+    stopped: Floats = np.minimum(onsets, last + HOUR)
+    return stopped
+
+
 def outage_chart(situation: Situation, onset: float, end: float) -> Chart | None:
     """The decisions beside the usual number, from well before the silence."""
     if not situation.volumes:
@@ -166,7 +174,8 @@ def outage_chart(situation: Situation, onset: float, end: float) -> Chart | None
     counted = situation.decisions.running.between(starts, ends)[0, 0].tolist()
     # The step in which traffic began has no volume before it, and may hold all that ever came.
     is_first = (np.cumsum(counted) > 0) & (situation.decisions.times.searchsorted(starts) == 0)
-    before = np.where(is_first, onset, np.minimum(starts, onset))
+    stopped = _stopped(situation, np.array([onset]))
+    before = np.where(is_first, stopped, np.minimum(starts, stopped))
     usual = situation.volumes.usual(starts, starts + step, before)
     no_edge: list[float | None] = [None] * len(ends)
     return Chart(ends.tolist(), counted, no_edge, no_edge, list(map(defined, usual)), step)

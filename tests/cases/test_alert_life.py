@@ -627,6 +627,14 @@ def test_the_pauses_of_a_lower_volume_are_no_outages_but_its_end_is(backtest):
     assert [page.start // DAY * DAY for page in pages(alerts, part_of=None)] == [day(56), day(61)]
 
 
+def test_an_outage_after_an_old_history_expects_the_volume_that_it_had(daemon_at):
+    daemon = daemon_at(day(40), decisions(21, 24_000))
+    daemon.evaluate(day(42))
+    (outage,) = daemon.status()["alerts"]
+    assert outage["evidence"]["expected"] > 10
+    assert outage["present"]["expected"] == pytest.approx(24_000, rel=0.05)
+
+
 def test_a_backlog_after_weeks_of_downtime_ends_no_alert(daemon_at):
     log = hourly(falling(52, fall=0.6, per_day=3000))
     daemon = daemon_at(day(16), log)
