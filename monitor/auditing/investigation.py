@@ -130,16 +130,16 @@ def _hidden_by_reference(
     standing = judge_floor(rates, sample.model.floor, sample.model.min_sample)
     is_harmed = (standing.below | standing.adverse) & ~privacy.are_few(rates.n)
     hidden = [
-        f"{groups[index]} (DI {standing.di[index]:.3f})"
+        f"{groups[index]} (DI {standing.di[index]:.3f}) is below the floor"
         if standing.below[index]
-        else f"{groups[index]} (a rare harm, far more often)"
+        else f"{groups[index]} gets an unfavourable decision far more often"
         for index in np.flatnonzero(is_harmed)
         if _is_unflagged(rows.get(groups[index]))
     ]
     if hidden:
         yield (
             f"The reference for {attribute} is not the best-off group, {groups[best]}. Against"
-            f" that, these are flagged: {', '.join(hidden)}. Use --reference highest to see it."
+            f" that, {'; '.join(hidden)}. Use --reference highest to see it."
         )
 
 

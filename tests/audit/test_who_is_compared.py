@@ -47,7 +47,7 @@ def test_the_larger_group_can_be_the_one_that_loses(fairmon, write, flags, group
 def test_the_headline_names_a_reference_that_is_the_one_harmed(fairmon, write, own):
     log = saved(write, F=own, M=(990, 1000), X=(989, 1000))
     answers = fairmon("audit", log, *FLAGS, *JSON, "--reference=F").json["models"][0]["answers"]
-    assert "these are flagged: F (" in answers["headline"]
+    assert "Against that, F " in answers["headline"]
     assert answers["tone"] == "warn"
 
 
