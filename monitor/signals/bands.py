@@ -25,7 +25,7 @@ from monitor.signals.series import Judged, Series, counts_for, sure_change
 from monitor.signals.statistic import Statistic
 from monitor.signals.windows import FINE, LONGEST, Contrast, Level, Windows
 from monitor.stats import tuning
-from monitor.stats.arrays import Bools, Floats, Times, distinct
+from monitor.stats.arrays import Bools, Floats, distinct
 
 _CHART_POINTS = 48
 
@@ -305,7 +305,7 @@ class Fault:
 
     def recovered(self, later: Judged) -> Iterator[Outlook]:
         """A later window is surely better than the fault, and most of the way back."""
-        worse, depth = self._held_against(later, self._alert.since)
+        worse, depth = self._held_against(later, self._bucket_of(self._alert.since))
         least = self._series.least_changes(later.contrast)[int(self._side > 0), self._row]
         too_small = self._side * (least - later.contrast.expected[self._row])
         is_near = self._distance(later)[self._row] <= np.maximum(depth / 3, too_small / 2)
@@ -351,7 +351,7 @@ class Fault:
         if not len(ends):
             return
         # The rest of its first hour may be nearly all that has come, as in a nightly batch.
-        rest_from = _bucket_of(rest_from, self._series.buckets[self._statistic].times)
+        rest_from = self._bucket_of(rest_from)
         whole, rest = self._since(alert.since, ends), self._since(rest_from, ends)
         whole_is_weak = self._is_weak(whole) & (self._score(rest) < tuning.MARGIN)
         rest_is_weak = self._is_weak(rest) & (ends - resumed >= max(length, tuning.NEARLY_A_DAY))
@@ -400,11 +400,12 @@ class Fault:
     def _held_against(self, later: Judged, since: float) -> tuple[Floats, Floats]:
         """How much worse than the fault before it each window scores, and how far out that is."""
         (starts, ends, _), row = later.windows, self._row
-        times = self._series.buckets[self._statistic].times
-        first, until = np.array([_bucket_of(since, times)]), starts
+        first, until = np.array([since]), starts
         # A further fall is no part of it, or the end of that one would pass for its own.
         if self._on_top:
-            further = _bucket_of(max(min(self._on_top)[0], self._start), times)
+            times = self._series.buckets[self._statistic].times
+            first = np.array([self._bucket_of(since)])
+            further = self._bucket_of(max(min(self._on_top)[0], self._start))
             until = np.minimum(starts, np.max([further, *(times[times >= first][:1] + 1)]))
         sums = self._series.sums_at(starts, ends, first, until).everything
         fault = Level.of(self._family, sums.between(first, until)[:, row])
@@ -470,9 +471,8 @@ class Fault:
         for end in judged.windows.ends[holds][:1].tolist():
             yield Outlook(self._alert.id, end + self._series.lag, status)
 
-
-def _bucket_of(time: float, starts: Times) -> float:
-    """The start of the bucket that holds this time, which may be an hour's by now."""
-    hour = time // HOUR * HOUR
-    within = starts[(starts >= hour) & (starts < hour + HOUR)]
-    return hour if within.tolist() == [hour] else time
+    def _bucket_of(self, time: float) -> float:
+        """The start of the bucket that holds this time, which may be an hour's by now."""
+        hour, starts = time // HOUR * HOUR, self._series.buckets[self._statistic].times
+        within = starts[(starts >= hour) & (starts < hour + HOUR)]
+        return hour if within.tolist() == [hour] else time

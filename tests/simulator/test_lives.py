@@ -10,9 +10,9 @@ SECONDS = 120
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [999, 1885, 1482])
+@pytest.mark.parametrize("seed", [999, 1885, 2977, 1482])
 def test_lives_that_are_too_rare_to_be_drawn_in_time(seed):
-    """Two nightly batches whose alerts began in minutes now summed; a model that ran briefly."""
+    """Three alerts that began in minutes which are now summed, and a model that ran briefly."""
     assert live(draw(seed))[0] == []
 
 
