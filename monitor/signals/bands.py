@@ -305,7 +305,7 @@ class Fault:
 
     def recovered(self, later: Judged) -> Iterator[Outlook]:
         """A later window is surely better than the fault, and most of the way back."""
-        worse, depth = self._held_against(later, self._bucket_of(self._alert.since))
+        worse, depth = self._held_against(later, self._batch_of(self._alert.since))
         least = self._series.least_changes(later.contrast)[int(self._side > 0), self._row]
         too_small = self._side * (least - later.contrast.expected[self._row])
         is_near = self._distance(later)[self._row] <= np.maximum(depth / 3, too_small / 2)
@@ -350,9 +350,7 @@ class Fault:
         ends = ends[ends >= resumed + wait]
         if not len(ends):
             return
-        # The rest of its first hour may be nearly all that has come, as in a nightly batch.
-        rest_from = self._bucket_of(rest_from)
-        whole, rest = self._since(alert.since, ends), self._since(rest_from, ends)
+        whole, rest = self._since(alert.since, ends), self._since(self._batch_of(rest_from), ends)
         whole_is_weak = self._is_weak(whole) & (self._score(rest) < tuning.MARGIN)
         rest_is_weak = self._is_weak(rest) & (ends - resumed >= max(length, tuning.NEARLY_A_DAY))
         at_first = self._first_distance()
@@ -470,6 +468,16 @@ class Fault:
     def _first(self, status: Status, judged: Judged, holds: Bools) -> Iterator[Outlook]:
         for end in judged.windows.ends[holds][:1].tolist():
             yield Outlook(self._alert.id, end + self._series.lag, status)
+
+    def _batch_of(self, time: float) -> float:
+        """Where a stretch from this time starts.
+
+        It loses the rest of an hour that has been summed. Before a pause, as in a nightly batch,
+        that rest may be all there is, so it takes the whole hour.
+        """
+        times, next_hour = self._series.buckets[self._statistic].times, (time // HOUR + 1) * HOUR
+        goes_on = ((times >= next_hour) & (times < next_hour + HOUR)).any()
+        return time if goes_on else self._bucket_of(time)
 
     def _bucket_of(self, time: float) -> float:
         """The start of the bucket that holds this time, which may be an hour's by now."""
