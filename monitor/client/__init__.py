@@ -4,9 +4,7 @@ import atexit
 import dataclasses
 import logging
 import os
-import signal
 import ssl
-import sys
 import threading
 import time
 from collections import Counter, deque
@@ -15,11 +13,13 @@ from contextlib import closing, suppress
 from enum import Enum
 from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from types import FrameType
+from multiprocessing.util import Finalize
 from typing import Any, ClassVar, NamedTuple, Self
 from urllib.parse import urlsplit
 
 import msgspec
+
+from monitor.client.sigterm import OnSigterm
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -363,7 +363,7 @@ class DecisionLog:
         endpoint = Endpoint(url, token)
         self._new_outbox = partial(Outbox, endpoint, send_every, max_waiting_bytes, exit_timeout)
         self._outboxes: dict[int, Outbox] = {}
-        _OnSigterm.install()
+        OnSigterm.install(_send_all)
 
     def log(self, decision: Any = None, /, **fields: Any) -> None:
         """Queues a decision, adding the time as `logged_at`. It never raises.
@@ -374,7 +374,7 @@ class DecisionLog:
         outbox = self._outbox()
         for line in lines_of(decision, fields, time.time()):
             outbox.put(line)
-        if _OnSigterm.received_in == outbox.pid:
+        if OnSigterm.received_in == outbox.pid:
             outbox.send_before_the_end()
 
     def flush(self, timeout: float = 10.0) -> bool:
@@ -406,50 +406,16 @@ class DecisionLog:
 
 def _close_at_exit(outbox: Outbox) -> None:
     atexit.register(outbox.close)
-    multiprocessing = sys.modules.get("multiprocessing.util")
-    if multiprocessing:  # its workers skip atexit
-        multiprocessing.Finalize(None, outbox.close, exitpriority=0)
+    Finalize(None, outbox.close, exitpriority=0)  # multiprocessing's workers skip atexit
     Outbox.open.add(outbox)
-    if not _OnSigterm.install():
+    if not OnSigterm.install(_send_all):
         logger.warning(
             "SIGTERM may lose the last decisions: make the DecisionLog on this process's main"
             " thread, or call its close() at shutdown"
         )
 
 
-class _OnSigterm:
-    """Sends what waits, then lets SIGTERM do what it did before.
-
-    uvicorn and multiprocessing.Pool end their processes by this signal, which skips atexit.
-    """
-
-    received_in: int | None = None
-    _installed_in: int | None = None
-    """These are process ids, since a forked child starts afresh."""
-
-    def __init__(self, previous: Any) -> None:
-        self._previous = previous
-
-    @classmethod
-    def install(cls) -> bool:
-        """Installs it, once in a process. False if it cannot: only the main thread may."""
-        previous = signal.getsignal(signal.SIGTERM)
-        if cls._installed_in == os.getpid() or isinstance(previous, cls):
-            return True
-        if threading.current_thread() is not threading.main_thread():
-            return False
-        if previous not in (None, signal.SIG_IGN):  # None is a handler in C, not ours to replace
-            signal.signal(signal.SIGTERM, cls(previous))
-        cls._installed_in = os.getpid()
-        return True
-
-    def __call__(self, number: int, frame: FrameType | None) -> None:
-        _OnSigterm.received_in = os.getpid()
-        for outbox in list(Outbox.open):
-            if outbox.pid == os.getpid():
-                outbox.send_before_the_end()
-        if callable(self._previous):
-            self._previous(number, frame)
-        else:
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
+def _send_all() -> None:
+    for outbox in list(Outbox.open):
+        if outbox.pid == os.getpid():
+            outbox.send_before_the_end()

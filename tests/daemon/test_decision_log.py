@@ -194,6 +194,52 @@ def test_a_pool_that_is_terminated_loses_nothing(daemon, group, tmp_path, method
     assert counted(daemon, group) == (101, 101)
 
 
+UNINTERRUPTED = """
+    import multiprocessing, signal, sys, threading
+    log = made()
+
+    def signal_this_thread():
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+    def work():
+        decide()
+        threading.Timer(0.2, signal_this_thread).start()
+        threading.Event().wait(30)
+
+    if __name__ == "__main__":
+        worker = multiprocessing.get_context(sys.argv[1]).Process(target=work)
+        worker.start()
+        worker.join(20)
+        sys.exit(worker.exitcode != -signal.SIGTERM)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_sigterm_ends_a_worker_whose_wait_it_did_not_interrupt(daemon, group, tmp_path, method):
+    path = script(tmp_path, daemon.url, UNINTERRUPTED)
+    subprocess.run([sys.executable, path, method], check=True)
+    assert counted(daemon, group) == (1, 1)
+
+
+TERMINATED_AT_BIRTH = """
+    import os, signal, sys, time
+    log = made()
+    for _ in range(50):
+        if not (child := os.fork()):
+            signal.alarm(5)
+            while True:
+                time.sleep(0.01)
+        os.kill(child, signal.SIGTERM)
+        if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != -signal.SIGTERM:
+            sys.exit(1)
+"""
+
+
+def test_sigterm_ends_a_child_that_is_still_being_forked(tmp_path):
+    path = script(tmp_path, f"http://127.0.0.1:{free_port()}", TERMINATED_AT_BIRTH)
+    subprocess.run([sys.executable, path], check=True)
+
+
 def test_with_the_daemon_away_sigterm_still_ends_the_process_and_the_loss_is_logged(tmp_path):
     body = "import signal\nlog = made()\ndecide()\nsignal.raise_signal(signal.SIGTERM)"
     path = script(tmp_path, f"http://127.0.0.1:{free_port()}", body, patience=0.1)
