@@ -192,10 +192,15 @@ class _BandCheck:
             if crossed.any():
                 judged = series.judge(later, seen)
                 if (crossed := crossed & series.outside(judged)[row]).any():
-                    yield self._breach(judged, crossed, row, math.inf)
+                    yield self._breach(judged, crossed, row, math.inf, seen)
 
-    def _breach(self, judged: Judged, crossed: Bools, row: int, earliest: float) -> Breach:
-        """That of the window that speaks most strongly, at the first look that has one."""
+    def _breach(
+        self, judged: Judged, crossed: Bools, row: int, earliest: float, level: Level | None = None
+    ) -> Breach:
+        """That of the window that speaks most strongly, at the first look that has one.
+
+        `level` is what the windows were held against, if not their usual ones.
+        """
         (statistic, key, *_), windows = self._rows.all[row], judged.windows
         crossed = crossed & (windows.ends == windows.ends[crossed.argmax()])
         window = int(np.where(crossed, abs(judged.scores[row]), 0).argmax())
@@ -214,7 +219,7 @@ class _BandCheck:
             since=float(windows.starts[window]),
             onset=self._onset(judged, row, earliest),
             severity="page" if evidence.least_change <= -statistic.large else severity,
-            chart=self._chart(row, evidence.window, time),
+            chart=self._chart(row, evidence.window, time, level),
         )
         sums, usual = judged.contrast.sums[:, row, 0], judged.contrast.level.sums[:, row, 0]
         return statistic.told(statistic, breach, sums, usual) if statistic.told else breach
@@ -238,11 +243,11 @@ class _BandCheck:
         # Buckets without any of its decisions tie with the first that has some.
         return float(starts[::-1][np.nan_to_num(scores * judged.scores[row, 0])[::-1].argmax()])
 
-    def _chart(self, row: int, length: float, end: float) -> Chart:
+    def _chart(self, row: int, length: float, end: float, level: Level | None) -> Chart:
         step = MINUTE if length <= FINE else HOUR
         times = end - min(8 * length, 14 * DAY) * np.linspace(1, 0, _CHART_POINTS)
         times = np.unique(np.minimum(np.ceil(times / step) * step, end))
-        return self._series.chart(row, times, length)
+        return self._series.chart(row, times, length, level)
 
     def _endings(self) -> Iterator[Outlook]:
         for alert, row, side in self._rows.firing:

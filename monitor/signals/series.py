@@ -256,15 +256,15 @@ class Series:
         people = np.where(self.rows.is_of_counts, np.inf, decisions_in(family, found.sums))
         return Shown(figures, people, error)
 
-    def trace(self, times: Floats, length: float) -> Floats:
+    def trace(self, times: Floats, length: float, level: Level | None = None) -> Floats:
         """What may be shown of one window at each of these times. Shaped (4, row, time)."""
         lengths = self.rows.lengths
         rungs = np.full(len(times), lengths.searchsorted(length))
         windows = Windows.ending(times - self.lag, rungs, lengths)
-        return privacy.figures(*self.shown(self.judge(windows)))
+        return privacy.figures(*self.shown(self.judge(windows, level)))
 
-    def chart(self, row: int, times: Floats, length: float) -> Chart:
-        traced = self.trace(times, length)[:3, row].tolist()
+    def chart(self, row: int, times: Floats, length: float, level: Level | None = None) -> Chart:
+        traced = self.trace(times, length, level)[:3, row].tolist()
         values, lower, upper = (list(map(defined, line)) for line in traced)
         return Chart(times.tolist(), values, lower, upper)
 

@@ -10,9 +10,15 @@ SECONDS = 120
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [999, 1885, 2977, 1482])
+@pytest.mark.parametrize(
+    "seed",
+    [
+        *(999, 1885, 2977),  # an alert began in minutes that are now summed
+        1482,  # the model ran only briefly
+        3462,  # a fall below a level that has just been accepted
+    ],
+)
 def test_lives_that_are_too_rare_to_be_drawn_in_time(seed):
-    """Three alerts that began in minutes which are now summed, and a model that ran briefly."""
     assert live(draw(seed))[0] == []
 
 
