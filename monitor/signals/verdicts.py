@@ -165,7 +165,9 @@ def _why_stopped(situation: Situation, firing: Sequence[Alert]) -> str:
     outages = [alert.onset for alert in firing if alert.signal == NoData.signal]
     if baseline and not (outages or situation.waiting):
         return ""
-    time = datetime.fromtimestamp(max(outages, default=last), UTC)
+    # After a first start or a closing, an outage is measured from later than the stop.
+    onset = max(outages, default=last)
+    time = datetime.fromtimestamp(onset if onset <= last + HOUR else last, UTC)
     stopped = f"Decisions stopped at {time:%Y-%m-%d %H:%M} UTC."
     if outages:
         return stopped

@@ -155,6 +155,13 @@ def test_after_history_up_to_midnight_the_daemon_waits_for_the_first_live_decisi
     assert daemon.states("no_data") == {"": "ok"}
 
 
+def test_where_live_decisions_never_begin_the_page_says_when_the_history_ended(daemon_at):
+    daemon = daemon_at(day(25), decisions(21))
+    daemon.evaluate(day(27))
+    assert [alert.signal for alert in pages(daemon.incidents())] == ["no_data"]
+    assert "Decisions stopped at 2024-01-21 23:" in daemon.page()
+
+
 def around_the_clock_change():
     """New York's clocks went back at 06:00 UTC on 3 November 2024, which is day 307."""
     log = decisions(22, 12_000, start=day(286))
