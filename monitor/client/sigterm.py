@@ -3,6 +3,7 @@
 uvicorn and multiprocessing.Pool end their processes by it, which skips atexit.
 """
 
+import ctypes
 import os
 import signal
 import threading
@@ -23,7 +24,7 @@ class OnSigterm:
     """These are process ids, since a forked child starts afresh."""
 
     def __init__(self, send: Callable[[], None], previous: Any) -> None:
-        self._send, self._previous = send, previous
+        self.send, self._previous = send, previous
 
     @classmethod
     def install(cls, send: Callable[[], None]) -> bool:
@@ -37,13 +38,13 @@ class OnSigterm:
             handler = cls(send, previous)
             signal.signal(signal.SIGTERM, handler)
             if previous is signal.SIG_DFL and os.name == "posix":
-                _keep_workers_terminable(handler)
+                _Backstop(handler)
         cls._installed_in = os.getpid()
         return True
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         OnSigterm.received_in = os.getpid()
-        self._send()
+        self.send()
         if callable(self._previous):
             self._previous(number, frame)
         else:
@@ -51,47 +52,57 @@ class OnSigterm:
             signal.raise_signal(number)
 
 
-def _keep_workers_terminable(handler: OnSigterm) -> None:
+class _Backstop:
     """A pool sends SIGTERM once and then waits for ever, and Python can miss it in two ways.
 
     It forgets a signal that comes during a fork, so that one is held back until the fork is over.
-    And it runs no handler while the main thread waits for a lock that it had just been woken for.
+    And only the main thread runs handlers, which in a worker may be in native code or be waiting
+    for the pool's lock. So there another thread does the handler's work.
     """
-    forking = threading.local()
 
-    def hold() -> None:
-        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    def __init__(self, handler: OnSigterm) -> None:
+        self._handler, self._forking = handler, threading.local()
+        self._wakeup: int | None = None
+        os.register_at_fork(
+            before=self._hold, after_in_parent=self._release, after_in_child=self._in_child
+        )
+        util.register_after_fork(self, _Backstop._in_forked_worker)
+        if current_process().name != "MainProcess":
+            with suppress(OSError, RuntimeError):  # out of files or threads, and `log` never raises
+                self._listen()
 
-    def release() -> None:
-        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+    def _hold(self) -> None:
+        self._forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
-    def in_forked_worker(_: OnSigterm) -> None:
-        signal.set_wakeup_fd(-1)  # it is the parent's
-        _interrupt_after_sigterm()
+    def _release(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._forking.mask)
 
-    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=release)
-    util.register_after_fork(handler, in_forked_worker)
-    if current_process().name != "MainProcess":
-        with suppress(OSError, RuntimeError):  # out of files or threads, and `log` never raises
-            _interrupt_after_sigterm()
+    def _in_child(self) -> None:
+        """The child's signals must not reach its parent's thread."""
+        if self._wakeup and (inherited := signal.set_wakeup_fd(-1)) != self._wakeup:
+            signal.set_wakeup_fd(inherited)
+        self._wakeup = None
+        self._release()
 
+    def _in_forked_worker(self) -> None:
+        signal.set_wakeup_fd(-1)  # that of the parent's event loop
+        self._listen()
 
-def _interrupt_after_sigterm() -> None:
-    """Ends the main thread's wait with SIGURG, which by default does nothing."""
-    if (taken := signal.set_wakeup_fd(-1)) != -1:  # by an event loop, which wakes by itself
-        signal.set_wakeup_fd(taken)
-        return
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    signal.set_wakeup_fd(writer)
+    def _listen(self) -> None:
+        if (taken := signal.set_wakeup_fd(-1)) != -1:  # by an event loop, which wakes by itself
+            signal.set_wakeup_fd(taken)
+            return
+        reader, self._wakeup = os.pipe()
+        os.set_blocking(self._wakeup, False)
+        signal.set_wakeup_fd(self._wakeup)
+        threading.Thread(target=self._stand_in, args=[reader], name="fairmon", daemon=True).start()
 
-    def watch() -> None:
+    def _stand_in(self, reader: int) -> None:
         while numbers := os.read(reader, 512):
-            if signal.SIGTERM in numbers:
+            if signal.SIGTERM in numbers and signal.getsignal(signal.SIGTERM) is self._handler:
                 time.sleep(_PATIENCE)
-                signal.pthread_kill(main_thread, signal.SIGURG)
-
-    main_thread = threading.get_ident()
-    if signal.getsignal(signal.SIGURG) is signal.SIG_DFL:
-        signal.signal(signal.SIGURG, lambda *_: None)
-    threading.Thread(target=watch, name="fairmon-sigterm", daemon=True).start()
+                if OnSigterm.received_in != os.getpid():
+                    self._handler.send()
+                    # Python lets only the main thread restore the default.
+                    ctypes.CDLL(None).signal(signal.SIGTERM, None)
+                    os.kill(os.getpid(), signal.SIGTERM)

@@ -194,17 +194,19 @@ def test_a_pool_that_is_terminated_loses_nothing(daemon, group, tmp_path, method
     assert counted(daemon, group) == (101, 101)
 
 
-UNINTERRUPTED = """
-    import multiprocessing, signal, sys, threading
+IN_NATIVE_CODE = """
+    import hashlib, multiprocessing, os, signal, sys, threading, time
     log = made()
 
-    def signal_this_thread():
-        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
-
     def work():
+        if not (child := os.fork()):
+            time.sleep(30)
+        os.kill(child, signal.SIGTERM)  # which must not end this worker
+        time.sleep(1)
         decide()
-        threading.Timer(0.2, signal_this_thread).start()
-        threading.Event().wait(30)
+        signal.alarm(30)
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGTERM]).start()
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
 
     if __name__ == "__main__":
         worker = multiprocessing.get_context(sys.argv[1]).Process(target=work)
@@ -215,8 +217,8 @@ UNINTERRUPTED = """
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_sigterm_ends_a_worker_whose_wait_it_did_not_interrupt(daemon, group, tmp_path, method):
-    path = script(tmp_path, daemon.url, UNINTERRUPTED)
+def test_sigterm_ends_a_worker_whose_main_thread_cannot_handle_it(daemon, group, tmp_path, method):
+    path = script(tmp_path, daemon.url, IN_NATIVE_CODE)
     subprocess.run([sys.executable, path, method], check=True)
     assert counted(daemon, group) == (1, 1)
 
