@@ -75,12 +75,18 @@ def joined(
         if other.end is None:
             incidents.setdefault(other.part_of or other.id, []).append(other)
     causing = {cause.part_of or cause.id for cause in causes}
+
+    def is_further_fall(leader: Alert) -> bool:
+        """A slow alert also comes again as its long window fills with a fall that is known."""
+        is_again = any(member.subject == alert.subject for member in incidents[leader.id])
+        return is_again and not (alert.evidence.slow and leader.id in causing)
+
     fitting = [
         leader
         for leader in alerts
         if leader.id in incidents
         and (leader.planned == alert.planned or (alert.planned and leader.severity == "page"))
-        and not any(member.subject == alert.subject for member in incidents[leader.id])
+        and not is_further_fall(leader)
         and (leader.id in causing or is_one(leader, incidents[leader.id], alert, grain))
     ]
     if not fitting:

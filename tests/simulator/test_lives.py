@@ -16,6 +16,7 @@ SECONDS = 120
         *(999, 1885, 2977),  # an alert began in minutes that are now summed
         1482,  # the model ran only briefly
         3462,  # a fall below a level that has just been accepted
+        4493,  # the largest group's fall lasts until the whole rate's slow alert is a page
     ],
 )
 def test_lives_that_are_too_rare_to_be_drawn_in_time(seed):
