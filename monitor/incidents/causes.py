@@ -29,7 +29,8 @@ class Causes:
         self._causes = _Kept(
             lambda one, now: explain(settings, store, one.foremost.id, now).likeliest, 1 / 4
         )
-        self._tolls = _Kept(lambda one, now: tolls_of(store, settings, one.telling, now), 1 / 50)
+        # One late batch can multiply a toll, however old its incident is.
+        self._tolls = _Kept(lambda one, now: tolls_of(store, settings, one.telling, now), 0)
 
     def added_to(self, incidents: Sequence[Incident], now: float) -> list[Incident]:
         """Where time runs out, those that send a notification of their own have come first."""
@@ -42,7 +43,7 @@ class Causes:
 
 
 class _Kept(Generic[_Found]):
-    """It is worked out again once the incident has aged by this `share`."""
+    """It is worked out again once the incident has aged by this `share`, and by a minute."""
 
     def __init__(self, work_out: Callable[[Incident, float], _Found], share: float) -> None:
         self._work_out, self._share = work_out, share

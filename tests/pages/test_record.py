@@ -146,6 +146,12 @@ def test_one_clear_model_does_not_speak_for_another_whose_groups_are_all_unknown
     assert "was clear of the floor" not in told
 
 
+def test_months_that_are_clear_do_not_speak_over_an_alert_of_the_floor(run, store, settings):
+    load(store, settings, decisions(FEBRUARY, FEBRUARY + 2 * DAY), FEBRUARY + 2 * DAY)
+    told = " ".join(run("report", *QUARTER).out.split())
+    assert "1 incident found one below it for a time" in told
+
+
 def test_a_period_without_decisions_is_not_called_clear(run):
     assert "Cannot tell." in run("report", *QUARTER).out
     assert "has not begun" in run("report", "--from", "2999-01-01").error

@@ -18,6 +18,7 @@ from monitor.export.document import Badge, Document, rfc3339, software
 from monitor.export.numbers import moment
 from monitor.incidents.incident import Incident
 from monitor.incidents.review import ModelReview, MonthlyImpact, Review
+from monitor.signals.table import signal_named
 
 VERDICTS = {
     "below_floor": Badge("below the floor", "bad"),
@@ -114,6 +115,11 @@ class Summary:
         firing = [(its, its.start >= one.span[0]) for one in reviews for its in one.incidents]
         self.incidents = [incident for incident, is_new in firing if is_new]
         self.earlier = [incident for incident, is_new in firing if not is_new]
+        self.of_floor = [
+            one
+            for one, _ in firing
+            if any(signal_named(alert.signal).is_standing for alert in one.alerts)
+        ]
         unanswered = (one for one, _ in firing if one.seconds_to_response is None)
         self.unanswered = sorted(
             (one for one in unanswered if not one.planned),
