@@ -128,7 +128,7 @@ def find_periods(
     window = alert.evidence.window
     onset = min(alert.onset, raised - MINUTE) // MINUTE * MINUTE
     # A fault that has been mended would be thinned by the healthy days before its alert ended.
-    end = max(min((alert.end or now) - lag, raised + max(window, DAY)), raised)
+    end = max(min((alert.until or now) - lag, raised + max(window, DAY)), raised)
     earliest, _ = _usual_period(store, model, alert, onset)
     totals = read(Facet.TOTAL, (earliest, end))
     times, decisions = by_time(totals, attribute, alert.group if alert.attribute else None)

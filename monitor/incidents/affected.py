@@ -60,7 +60,9 @@ class Search:
         settings.model_copy(update={"models": (model,)}).require_times()
         (self.incident,) = with_tolls(store, settings, [incident], now, of_all=False)
         began = parse_moment(start, model.timezone) if start else None
-        self.periods = {Scope.of(one).group: (began or one.onset, one.end or now) for one in alerts}
+        self.periods = {
+            Scope.of(one).group: (began or one.onset, one.until or now) for one in alerts
+        }
         """By group, which is empty for everybody."""
         starts, ends = zip(*self.periods.values(), strict=True)
         self.span: Span = min(starts), max(ends)

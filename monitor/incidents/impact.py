@@ -60,7 +60,7 @@ def tolls_of(
             continue
         state, counts = stored.load(store, model).state, CountsCache(store, model)
         for alert in its:
-            looks = np.array([alert.onset, max(min(alert.end or now, now), alert.start)])
+            looks = np.array([alert.onset, max(min(alert.until or now, now), alert.start)])
             # Reading later minutes would take most of the time, and an old alert has none.
             is_old = looks[-1] < minutes_since
             situation = Situation(model, schedule, counts, state, looks, in_hours=is_old)

@@ -175,16 +175,16 @@ class _BandCheck:
         """
         series, windows = self._series, self._judged.windows
         for alert, row, side in self._rows.intended:
-            closed = (alert.end or 0) - self._lag
+            closed, seen_until = ((time or 0) - self._lag for time in (alert.end, alert.until))
             young = closed + tuning.SAME_FAULT * max(closed - alert.since, HOUR)
-            is_later = (windows.starts >= closed) & (windows.starts < young)
+            is_later = (windows.starts >= seen_until) & (windows.starts < young)
             is_later &= windows.ends < alert.since + LONGEST
             later = windows.take(self._decides[row] & is_later)
             if not (len(later.ends) and self._rows.all[row].statistic.against == "recent"):
                 continue
-            first = Windows(np.array([alert.since]), np.array([closed]), np.zeros(1, np.intp))
+            first = Windows(np.array([alert.since]), np.array([seen_until]), np.zeros(1, np.intp))
             usual = series.judge(first).contrast.expected
-            span = np.array([alert.onset]), np.array([closed])
+            span = np.array([alert.onset]), np.array([seen_until])
             sums = series.sums_at(*span).everything.between(*span)
             seen = Level.of(series.family, sums)._replace(size=np.full(usual.shape, np.inf))
             spared = series.judge(later, seen._replace(value=seen.value + (seen.value - usual) / 2))

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from monitor.config.durations import HOUR
+from monitor.config.durations import HOUR, MINUTE
 from monitor.config.model import Model
 from monitor.config.settings import Settings
+from monitor.counting.counts import Facet, fine_since
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.signals import lifecycle, stored
 from monitor.signals.cache import CountsCache
@@ -49,7 +50,9 @@ def accept(
             progress = replace(progress, judged_until=latest - (now - acceptance.judged_from))
         state = replace(
             state,
-            alerts=tuple(lifecycle.accept(state.alerts, acceptance)),
+            alerts=tuple(
+                lifecycle.accept(state.alerts, acceptance, _seen_until(store, model, now))
+            ),
             acceptances=(*state.acceptances, acceptance),
             progress=progress,
         )
@@ -77,12 +80,20 @@ def close(
         return
 
     def decide(state: ModelState) -> tuple[ModelState, Entry]:
-        state = replace(state, alerts=tuple(lifecycle.close(state.alerts, alert, ending, now)))
+        alerts = lifecycle.close(state.alerts, alert, ending, now, _seen_until(store, model, now))
+        state = replace(state, alerts=tuple(alerts))
         if ending == "intended":
             state = _relearned(store, settings, model, state, now)
         return state, entry
 
     _record(store, model, decide)
+
+
+def _seen_until(store: Store, model: Model, now: float) -> float:
+    """The end of the last bucket that has decisions. The present minute may still gain some."""
+    _, last = store.span(model) or (0, now)
+    _, minutes_since = fine_since(Facet.TOTAL, now)
+    return min(last + (MINUTE if last >= minutes_since else HOUR), now // MINUTE * MINUTE)
 
 
 def _record(

@@ -231,7 +231,7 @@ class _Attribute:
         failing = failing & (self.pooling is None)  # a reference gets no ticket for being behind
         for alert in self._own_alerts:
             group = self.groups.index(alert.group)
-            is_untold = windows.starts >= (alert.end or math.inf)
+            is_untold = windows.starts >= (alert.until or math.inf)
             failing[:, group] &= is_untold
             may_step_up = alert.severity == "ticket" and alert.ended_as in (None, "stepped_up")
             deep[:, group] &= windows.ends + lag > alert.start if may_step_up else is_untold
@@ -269,7 +269,7 @@ class _Attribute:
 
     def _seen(self, closed: Alert, group: int) -> float:
         """The lower limit of the group's DI when the alert was closed."""
-        end = ((closed.end or 0) - self.situation.model.groups_due) // MINUTE * MINUTE
+        end = ((closed.until or 0) - self.situation.model.groups_due) // MINUTE * MINUTE
         first = min(closed.level_from, (closed.since + end) / 2)
         cube = self.situation.counts.for_history().cube(self.source, first, end + WEEK, first)
         cube = cube.select(tuple(self.cube.keys[place] for place in self.places))
@@ -287,9 +287,9 @@ class _Attribute:
         last = alerts[-1]
         is_ticket_left = not last.end and last.severity == "ticket" and len(alerts) > 1
         closed = alerts[-2] if is_ticket_left else last
-        if closed.ended_as not in get_args(Closing) or not closed.end:
+        if closed.ended_as not in get_args(Closing) or not closed.until:
             return
-        group, end = self.groups.index(closed.group), closed.end
+        group, end = self.groups.index(closed.group), closed.until
         windows = windows.take((windows.starts < end) & (windows.ends > max(end, last.start)))
         if len(windows.ends):
             windows = windows._replace(starts=np.full(len(windows.ends), end))

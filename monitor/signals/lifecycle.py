@@ -113,7 +113,7 @@ def _accepted_with(alert: Alert, known: Sequence[Alert], situation: Situation) -
             continue
         members = [other for other in known if leader.id in (other.id, other.part_of)]
         began = alert.onset if alert.severity == "page" else alert.since
-        if began < (leader.end or 0) and incidents.was_seen(leader, members, alert):
+        if began < (leader.until or 0) and incidents.was_seen(leader, members, alert):
             return leader
         if _causes(alert, members, known, situation):
             return leader
@@ -164,7 +164,7 @@ def _beside_record(alerts: Sequence[Alert], situation: Situation) -> Sequence[Al
             if not (is_recorded and old.subject == new.subject and new.start < old.start <= now):
                 continue
             if old.ended_as == "intended" and old.end and old.end <= now:
-                alerts = close(alerts, new, "intended", old.end)
+                alerts = close(alerts, new, "intended", old.end, old.until or old.end)
             elif not (old.end or new.part_of) and old.severity in ("page", new.severity):
                 leader = old.part_of or old.id
                 alerts = [
@@ -196,7 +196,9 @@ def _without_doubles(alerts: Sequence[Alert], situation: Situation) -> list[Aler
     return list(map(relinked, known.values())) if same_as else list(alerts)
 
 
-def close(alerts: Sequence[Alert], leader: Alert, closing: Closing, now: float) -> list[Alert]:
+def close(
+    alerts: Sequence[Alert], leader: Alert, closing: Closing, now: float, seen_until: float
+) -> list[Alert]:
     """A person closes an incident, and with it those that continue it. The last word stands."""
     names, recovered = {leader.id}, {one.id for one in alerts if one.ended_as == "recovered"}
     for alert in sorted(alerts, key=lambda alert: alert.start):
@@ -214,28 +216,36 @@ def close(alerts: Sequence[Alert], leader: Alert, closing: Closing, now: float) 
             is_fact = signal_named(alert.signal).is_standing and alert.severity == "ticket"
             if is_fact and alert.id not in names:
                 return alert if alert.end else replace(alert, part_of=None)
+            return _accepted(alert, alert.end or now, seen_until)
         return _ended(alert, alert.end or now, closing)
 
     return _with_floor_tickets(alerts, list(map(closed, alerts)))
 
 
-def accept(alerts: Sequence[Alert], acceptance: Acceptance) -> list[Alert]:
+def accept(alerts: Sequence[Alert], acceptance: Acceptance, seen_until: float) -> list[Alert]:
     """A person takes a period as the normal."""
 
     def accepted(alert: Alert) -> Alert:
         is_open = has_open_level(alert) or (is_floor_page(alert) and alert.end is None)
         is_covered = is_open and acceptance.covers(alert)
-        return _ended(alert, acceptance.time, "intended") if is_covered else alert
+        return _accepted(alert, acceptance.time, seen_until) if is_covered else alert
 
     return _with_floor_tickets(alerts, list(map(accepted, alerts)))
+
+
+def _accepted(alert: Alert, time: float, seen_until: float) -> Alert:
+    # Of traffic, a person has also seen the time in which nothing came.
+    if not signal_named(alert.signal).is_of_traffic:
+        alert = replace(alert, seen_until=max(seen_until, alert.start))
+    return _ended(alert, time, "intended")
 
 
 def _with_floor_tickets(before: Sequence[Alert], after: Sequence[Alert]) -> list[Alert]:
     """The floor states a fact, so a page of its that is accepted leaves a ticket."""
     tickets = [
-        replace(_ticket_after(was, alert.end), part_of=None)
+        replace(_ticket_after(was, alert.until), part_of=None)
         for was, alert in zip(before, after, strict=True)
-        if is_floor_page(was) and not was.end and alert.end and alert.ended_as == "intended"
+        if is_floor_page(was) and not was.end and alert.until and alert.ended_as == "intended"
     ]
     return [*after, *tickets]
 

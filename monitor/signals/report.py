@@ -212,6 +212,15 @@ class Alert:
     """When the daemon raised it. That is long after `start` if the decisions came late."""
     chart: Chart | None = None
     """As it stood at `start`."""
+    seen_until: float | None = None
+    """If a person accepted its level, the time up to which decisions had arrived then."""
+
+    @property
+    def until(self) -> float | None:
+        """Where its decisions end. Nobody has accepted those that were still on their way."""
+        if self.end and self.seen_until and self.ended_as == "intended":
+            return min(self.seen_until, self.end)
+        return self.end
 
     @property
     def subject(self) -> tuple[str, str, str, str | None]:

@@ -146,9 +146,9 @@ def _rows_of(
     common = [(accepted.start, accepted.start) for accepted in acceptances]
     if statistic.severity == "ticket":  # an incident that a person closed needs no more
         common += [
-            (page.since, page.end)
+            (page.since, page.until)
             for page in alerts
-            if page.end and page.severity == "page" and page.ended_as in ("fixed", "intended")
+            if page.until and page.severity == "page" and page.ended_as in ("fixed", "intended")
         ]
     return [
         Row(
@@ -156,7 +156,7 @@ def _rows_of(
             key,
             its,
             past_of(its, lag, acceptances),
-            common + [(alert.since, (alert.end or math.inf) - lag) for alert in its],
+            common + [(alert.since, (alert.until or math.inf) - lag) for alert in its],
         )
         for key, its in zip(keys, alerts_about(statistic, keys, situation, alerts), strict=True)
     ]

@@ -40,7 +40,7 @@ _BOTH = "id", "model", "start", "end", "attribute", "group", "signal"
 _OF_ENTRIES = "time", "by", "action", "text", "incident", "value", "plan", "settings"
 _OF_ALERTS = (
     "ledger", "evidence", "baseline_version", "settings_hash", "severity", "part_of", "ended_as",
-    "planned", "onset", "noticed", "chart", "since", "follows",
+    "planned", "onset", "noticed", "chart", "since", "follows", "seen_until",
 )  # fmt: skip
 _SEALED: dict[Kind, sa.TableClause] = {
     "entry": sa.table("record", *map(sa.column, _BOTH + _OF_ENTRIES)),

@@ -58,6 +58,7 @@ alerts = Table(
     Column("chart", Text),
     Column("since", Double),
     Column("follows", Text),
+    Column("seen_until", Double),
 )
 
 

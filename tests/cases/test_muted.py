@@ -9,7 +9,15 @@ from monitor.errors import InputError
 from monitor.store import record
 from tests.cases.logs import day, decisions, during, fallen, hourly, some
 from tests.cases.product import having, model_with, models_for, pages
-from tests.cases.test_alert_life import VERSIONED, close, leading_page, listed, moment, notifying
+from tests.cases.test_alert_life import (
+    VERSIONED,
+    close,
+    falling,
+    leading_page,
+    listed,
+    moment,
+    notifying,
+)
 
 WHY = "--by", "risk", "--reason", "why"
 APR = [{"field": "apr", "better": "lower"}]
@@ -131,6 +139,42 @@ def test_a_new_model_that_refuses_its_named_reference_pages_until_that_is_mended
     assert "all other groups" in daemon.page(f"/incidents/{daemon.firing()[0].id}")
     daemon.run(log, day(1, 12), 12 * HOUR)
     assert having(daemon.firing(), signal="di_floor") == []
+
+
+@pytest.mark.parametrize("accepted_by", ["closing", "baseline"])
+@pytest.mark.parametrize(("further", "expected"), [(0, []), (0.4, [("di_drift", "a")])])
+def test_accepting_a_level_does_not_accept_a_batch_that_is_still_on_its_way(
+    daemon_at, accepted_by, further, expected
+):
+    log = falling(per_day=20_000, fall=0.25)
+    log = fallen(log, during(log, day(14, 16), group="a"), further)
+    daemon = daemon_at(day(14), log)
+    daemon.run(log, day(14, 16), 4 * HOUR)
+    page = leading_page(daemon)
+    (seen,) = listed(daemon, id=page.id)
+    daemon.now = day(15)
+    if accepted_by == "closing":
+        close(daemon, page, "intended")
+    else:
+        daemon.command("baseline", "accept", "--model", "loans", *WHY)
+    daemon.post(log[during(log, day(14, 16), day(15))])
+    daemon.evaluate(day(15) + MINUTE)
+    assert notifying(daemon, severity="page", attribute="group") == expected
+    (closed,) = listed(daemon, id=page.id)
+    assert (closed["impact"], closed["worst"]) == (seen["impact"], seen["worst"])
+
+
+def test_a_further_fall_in_a_late_batch_pages_after_a_floor_page_was_intended(daemon_at):
+    log = refusing(1, day(0), 0.65, per_day=40_000)
+    log = fallen(log, during(log, day(0, 10), group="b"), 0.9)
+    daemon = daemon_at(day(0))
+    daemon.run(log, day(0, 10), 5 * HOUR)
+    page, daemon.now = leading_page(daemon), day(0, 18)
+    close(daemon, page, "intended")
+    daemon.post(log[during(log, day(0, 10), day(0, 14))])
+    daemon.evaluate(day(0, 18) + MINUTE)
+    assert pages(daemon.firing(), signal="di_floor", group="b")
+    assert [group for _, group in notifying(daemon, severity="page")] == ["b"]
 
 
 def test_a_further_fall_pages_minutes_after_a_floor_page_was_intended(daemon_at):

@@ -21,7 +21,8 @@ def upgrade() -> None:
     op.add_column("deletions", sa.Column("end", sa.BigInteger))
     op.add_column("receipts", sa.Column("revision", sa.BigInteger))
     op.add_column("incidents", sa.Column("follows", sa.Text))
-    op.add_column("incidents", sa.Column("since", sa.Double))
+    for name in ("since", "seen_until"):
+        op.add_column("incidents", sa.Column(name, sa.Double))
     for name in ("attribute", "group", "signal", "settings"):
         op.add_column("record", sa.Column(name, sa.Text))
     op.add_column("record", sa.Column("plan", sa.BigInteger))
