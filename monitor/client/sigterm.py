@@ -99,7 +99,8 @@ class _Backstop:
 
     def _stand_in(self, reader: int) -> None:
         while numbers := os.read(reader, 512):
-            if signal.SIGTERM in numbers and signal.getsignal(signal.SIGTERM) is self._handler:
+            is_ours = isinstance(signal.getsignal(signal.SIGTERM), OnSigterm)
+            if signal.SIGTERM in numbers and is_ours:
                 time.sleep(_PATIENCE)
                 if OnSigterm.received_in != os.getpid():
                     self._handler.send()
