@@ -241,9 +241,12 @@ def _accepted(alert: Alert, time: float, seen_until: float) -> Alert:
 
 
 def _with_floor_tickets(before: Sequence[Alert], after: Sequence[Alert]) -> list[Alert]:
-    """The floor states a fact, so a page of its that is accepted leaves a ticket."""
+    """The floor states a fact, so a page of its that is accepted leaves a ticket.
+
+    That starts later even if nothing has come since the page, as their starts give their order.
+    """
     tickets = [
-        replace(_ticket_after(was, alert.until), part_of=None)
+        replace(_ticket_after(was, max(alert.until, was.start + 1)), part_of=None)
         for was, alert in zip(before, after, strict=True)
         if is_floor_page(was) and not was.end and alert.until and alert.ended_as == "intended"
     ]

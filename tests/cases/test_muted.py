@@ -164,16 +164,18 @@ def test_accepting_a_level_does_not_accept_a_batch_that_is_still_on_its_way(
     assert (closed["impact"], closed["worst"]) == (seen["impact"], seen["worst"])
 
 
-def test_a_further_fall_in_a_late_batch_pages_after_a_floor_page_was_intended(daemon_at):
+@pytest.mark.parametrize("hours", [1, 10])
+def test_a_further_fall_in_a_late_batch_pages_after_a_floor_page_was_intended(daemon_at, hours):
+    """After one hour, nothing has come since the page was raised."""
     log = refusing(1, day(0), 0.65, per_day=40_000)
-    log = fallen(log, during(log, day(0, 10), group="b"), 0.9)
+    log = fallen(log, during(log, day(0, hours), group="b"), 0.9)
     daemon = daemon_at(day(0))
-    daemon.run(log, day(0, 10), 5 * HOUR)
+    daemon.run(log, day(0, hours), 5 * HOUR)
     page, daemon.now = leading_page(daemon), day(0, 18)
     close(daemon, page, "intended")
-    daemon.post(log[during(log, day(0, 10), day(0, 14))])
+    daemon.post(log[during(log, day(0, hours), day(0, 14))])
     daemon.evaluate(day(0, 18) + MINUTE)
-    assert pages(daemon.firing(), signal="di_floor", group="b")
+    assert [one.severity for one in having(daemon.firing(), signal="di_floor")] == ["page"]
     assert [group for _, group in notifying(daemon, severity="page")] == ["b"]
 
 
