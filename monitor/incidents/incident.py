@@ -147,6 +147,10 @@ class Incident:
         return self.leader.noticed or self.start
 
     @property
+    def was_over_when_found(self) -> bool:
+        return self.end is not None and self.end < self.raised
+
+    @property
     def seconds_to_response(self) -> float | None:
         """Until a person first wrote in its record."""
         times = [entry.time for entry in self.record if entry.action != "worse"]

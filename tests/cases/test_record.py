@@ -307,6 +307,19 @@ def test_the_reports_first_page_names_every_failing_group_and_counts_only_its_ow
     assert "No incident was raised. 7 from before the period" in first_page
 
 
+def test_the_summary_says_which_incidents_were_over_when_found(daemon_at, fairmon, tmp_path):
+    healthy = decisions(28, 3000)
+    hit = during(healthy, day(15), day(17), group="a") | during(healthy, day(27), group="b")
+    log = fallen(healthy, hit, 0.5)
+    daemon = daemon_at(day(26), log)
+    daemon.run(log, day(28), DAY)
+    summary = fairmon("report", *JANUARY, "-c", daemon.config, "--html", tmp_path / "q.html").out
+    words = " ".join(summary.split())
+    assert "2 incidents raised, among them 2 pages." in words
+    assert "1 had ended before fairmon saw the decisions" in words
+    assert words.count("found once it was over") == 1
+
+
 @pytest.fixture
 def fleet(daemon_at):
     """Two owners' three models each. Five lose the same group's approvals, and one another's."""
