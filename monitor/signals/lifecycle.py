@@ -163,7 +163,8 @@ def _beside_record(alerts: Sequence[Alert], situation: Situation) -> Sequence[Al
             is_recorded = old.noticed and old.noticed < replayed_at
             if not (is_recorded and old.subject == new.subject and new.start < old.start <= now):
                 continue
-            if old.ended_as == "intended" and old.end and old.end <= now:
+            is_accepted = old.ended_as == "intended" and not _is_overruled(old, situation)
+            if is_accepted and old.end and old.end <= now:
                 alerts = close(alerts, new, "intended", old.end, old.until or old.end)
             elif not (old.end or new.part_of) and old.severity in ("page", new.severity):
                 leader = old.part_of or old.id
@@ -256,7 +257,7 @@ def _with_floor_tickets(before: Sequence[Alert], after: Sequence[Alert]) -> list
 def _is_overruled(alert: Alert, situation: Situation) -> bool:
     """Whether its level was accepted, and then an earlier one in its place."""
     return alert.ended_as == "intended" and any(
-        (alert.end or 0) < last.time and not last.covers(alert)
+        (alert.end or 0) <= last.time and not last.covers(alert)
         for last in situation.state.acceptances[-1:]
     )
 
