@@ -110,7 +110,7 @@ class Progress:
     pinned_at: float = 0
     last_version: int = 0
     watching_since: float | None = None
-    """The daemon's first evaluation. What ended before it is history, and notifies nobody."""
+    """The daemon's first evaluation. What ended a day before is history, and notifies nobody."""
     loaded: float | None = None
     """The decisions from before that, when they were last replayed. None while a replay is due."""
     replayed_at: float = 0

@@ -115,7 +115,7 @@ def _is_missed(alert: Alert, situation: Situation) -> bool:
     progress = situation.state.progress
     return (
         alert.ended_as == "recovered"
-        and (progress.watching_since or situation.now) < alert.start
+        and (progress.watching_since or situation.now) - DAY < (alert.end or 0)
         and progress.replayed_at < (alert.noticed or 0)
         and (alert.end or 0) <= (alert.noticed or 0)
         and situation.now - (alert.noticed or 0) < _NOTIFIED_FOR

@@ -44,6 +44,22 @@ def test_a_fault_that_passed_while_the_daemon_was_down_is_dated_and_notifies(dae
     assert daemon.ok_outside_band() == []
 
 
+@pytest.mark.parametrize(
+    ("hours", "notifies"), [((4, 10), True), ((12, 18), True), ((-40, -34), False)]
+)
+def test_a_fault_in_the_first_batch_notifies_unless_it_is_history(daemon_at, hours, notifies):
+    log = decisions(22)
+    log = fallen(log, during(log, *(day(21, hour) for hour in hours), group="a"), 0.7)
+    is_late = during(log, day(21, min(hours[0], 0)))
+    daemon = daemon_at(day(21, 15), log[~is_late])
+    daemon.now = day(22)
+    daemon.post(log[is_late])
+    daemon.evaluate()
+    (page,) = pages(daemon.incidents(), signal="di_drift")
+    assert page.end is not None
+    assert bool(daemon.samples("fairmon_incident_open", incident=page.id)) == notifies
+
+
 def test_nightly_batches_with_bad_hours_page_each_night_and_are_not_learned(daemon_at):
     log = decisions(25)
     for night in range(21, 25):
