@@ -9,7 +9,7 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.config.model import Model
 from monitor.counting.checks import MEANINGS
-from monitor.counting.counts import NO_GROUP, Facet
+from monitor.counting.counts import NO_GROUP, Facet, fine_since
 from monitor.explaining.alert_counts import AlertCounts, When
 from monitor.explaining.cause import SURE, Cause, Mix, rise
 from monitor.signals.stored import alerts_between
@@ -89,10 +89,15 @@ def outage(counts: AlertCounts, other_models: Sequence[Model]) -> Cause:
     """Whether the model alone fell silent, or the others that share its source too."""
     producer = partial(Cause, "producer", "The model or its logging")
     start, end = counts.periods["during"]
+    silent_from = start + MINUTE
+    if start < fine_since(Facet.TOTAL, counts.now)[1]:
+        # Only hours are left, and one in which the model came back says nothing of the others.
+        silent_from, end = start, start + HOUR
+        other_models = other_models if end <= (counts.alert.end or end) else ()
     others_stopped = False
     for model in other_models[:_MODELS_ASKED]:
         times = counts.store.read(model, Facet.TOTAL, start - HOUR, end)["time"].to_numpy()
-        if (times >= start + MINUTE).any():
+        if (times >= silent_from).any():
             finding = (
                 f"{model.name} went on deciding, so the source works. Check that this model is"
                 " serving, and still logs under the values of its `match`."

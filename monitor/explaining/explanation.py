@@ -112,10 +112,12 @@ def _outcomes(counts: AlertCounts, when: When) -> _Rows:
     rate = counts.rate(when, None)
     yield _rate_name(counts), "share", _shown(*rate)
     yield "Decisions", "count", rate.n
+    for group in counts.of(when).groups[:_LISTED]:
+        yield f"{_rate_name(counts)} of {group}", "share", _shown(*counts.rate(when, group))
     values = counts.of(when, Facet.OUTCOME)
     n = values.everyone.n
     for place in np.argsort(-n)[:_LISTED]:
-        of_all = ", in the whole model" if counts.alert.attribute else ""
+        of_all = ", in the whole model" if counts.alert.evidence.stratum else ""
         yield f"Share of '{values.levels[place]}'{of_all}", "share", _shown(n[place], n.sum())
 
 

@@ -93,6 +93,30 @@ def test_outcome_rate_names_the_new_value(explained):
     assert figures(found)["Favourable rate"] == (pytest.approx(0.65, abs=0.02), 0)
 
 
+def test_outcome_rate_gives_each_groups_rate(explained):
+    during = declined(DURING, of_victim(DURING))
+    found = figures(explained(during, "outcome_rate", model=PLAIN, **WHOLE))
+    assert found[f"Favourable rate of {VICTIM}"] == (pytest.approx(0.65, abs=0.03), 0)
+    assert found["Favourable rate of Capital"] == pytest.approx((0.65, 0.65), abs=0.04)
+
+
+@pytest.mark.parametrize("days_later", [0, 5])
+@pytest.mark.parametrize(("other_stops", "cause"), [(False, "producer"), (True, "source")])
+def test_no_data_tells_one_models_stop_from_a_shared_one(
+    store, tmp_path, days_later, other_stops, cause
+):
+    models = [MODEL | {"name": name, "match": {"model": name}} for name in ("loans", "cards")]
+    settings, now = settings_in(tmp_path, models=models), NOW + days_later * DAY
+    cards = BEFORE if other_stops else pd.concat([BEFORE, DURING])
+    log = pd.concat([BEFORE.assign(model="loans"), cards.assign(model="cards")], ignore_index=True)
+    load(store, settings, log, now)
+    raised = alert(
+        signal="no_data", start=ONSET + 50 * 60, end=NOW, onset=ONSET, window=50 * 60, **WHOLE
+    )
+    store_alerts(store, settings, raised)
+    assert explain(settings, store, raised.id, now).likeliest.cause == cause
+
+
 def test_no_data_says_since_when_and_asks_about_no_campaign(explained):
     found = explained(DURING[:0], "no_data", **WHOLE)
     assert found.during[0] == pytest.approx(ONSET, abs=300)
