@@ -142,6 +142,11 @@ class Incident:
         return closings[-1] if closings else None
 
     @property
+    def is_accepted(self) -> bool:
+        """`baseline accept` also ends an incident, and writes nothing in its record."""
+        return self.end is not None and self.leader.ended_as == "intended"
+
+    @property
     def raised(self) -> float:
         """When it could first be seen. That is after `start` if its decisions came late."""
         return self.leader.noticed or self.start

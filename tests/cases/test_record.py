@@ -318,6 +318,20 @@ def test_the_summary_says_which_incidents_were_over_when_found(daemon_at, fairmo
     assert "2 incidents raised, among them 2 pages." in words
     assert "1 had ended before fairmon saw the decisions" in words
     assert words.count("found once it was over") == 1
+    (past,) = [one for one in leaders(daemon, *JANUARY) if one["end"]]
+    told = " ".join(fairmon("explain", past["id"], "-c", daemon.config).out.split())
+    assert "It was over when fairmon found it, at 2024-01-27 00:00" in told
+
+
+def test_an_accepted_baseline_answers_the_incidents_that_it_ends(daemon_at, fairmon, tmp_path):
+    healthy = decisions(28, 3000)
+    daemon = daemon_at(day(28), fallen(healthy, during(healthy, day(22), group="a"), 0.15))
+    daemon.command("baseline", "accept", "--by", "risk", "--reason", "New policy")
+    fairmon("report", *JANUARY, "-c", daemon.config, "--html", tmp_path / "q.html")
+    told = text_of((tmp_path / "q.html").read_text())
+    assert "1 closed as intended" in told
+    assert "not closed" not in told
+    assert "Nobody has responded" not in told
 
 
 @pytest.fixture

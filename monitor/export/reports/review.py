@@ -122,7 +122,7 @@ class Summary:
         ]
         unanswered = (one for one, _ in firing if one.seconds_to_response is None)
         self.unanswered = sorted(
-            (one for one in unanswered if not one.planned),
+            (one for one in unanswered if not (one.planned or one.is_accepted)),
             key=lambda one: (one.end is not None, one.severity != "page", one.start),
         )
         self.endings = Counter(
