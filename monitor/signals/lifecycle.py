@@ -257,7 +257,7 @@ def _with_floor_tickets(before: Sequence[Alert], after: Sequence[Alert]) -> list
 def _is_overruled(alert: Alert, situation: Situation) -> bool:
     """Whether its level was accepted, and then an earlier one in its place."""
     return alert.ended_as == "intended" and any(
-        (alert.end or 0) <= last.time and not last.covers(alert)
+        (alert.end or 0) < last.time and not last.covers(alert)
         for last in situation.state.acceptances[-1:]
     )
 

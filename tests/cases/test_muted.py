@@ -94,15 +94,14 @@ def accept(daemon, first, last):
     daemon.evaluate(daemon.now + 15)
 
 
-# The `accept` of 0.2.0 stored each firing alert as intended, at the time of the acceptance.
-@pytest.mark.parametrize("intended_before", [None, MINUTE, 0])
-def test_accepted_healthy_months_are_held_against_the_present_at_once(daemon_at, intended_before):
+@pytest.mark.parametrize("was_accepted", [False, True])
+def test_accepted_healthy_months_are_held_against_the_present_at_once(daemon_at, was_accepted):
     daemon = daemon_at(day(200), harmed(200, 90))
     page = leading_page(daemon)
-    if intended_before is not None:
+    if was_accepted:
         close(daemon, page, "intended")
         assert daemon.firing() == []
-        daemon.evaluate(daemon.now + intended_before)
+        daemon.evaluate(daemon.now + MINUTE)
     accept(daemon, day(0), day(90))
     assert notifying(daemon, severity="page") == [("di_drift", "a")]
 

@@ -20,6 +20,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
+import yaml
 from alembic import command, config
 
 from monitor.config.load import load_settings, validate
@@ -31,6 +32,7 @@ from monitor.counting.ids import IdHasher
 from monitor.store import database, record, watches
 from monitor.store.deletion import delete_period
 from monitor.store.store import Store
+from tests.cases.product import ClockedDaemon, pages
 from tests.simulation import MONDAY, stored
 from tests.store.ingesting import Stream
 from tests.store.test_posts import answers_to, post
@@ -234,3 +236,19 @@ def test_the_store_that_was_kept_from_the_release(
             texts = {entry.text for entry in record.entries(connection)}
         assert {expected["accepted"], *expected.get("record", ())} <= texts
     assert fairmon("record", "verify", "-c", folder / "fairmon.yaml").status == 0
+
+
+@pytest.mark.parametrize(("store_format", "is_harm_open"), [("0004", False), ("0007", True)])
+def test_harm_that_a_release_accepted_pages_if_it_lies_after_the_accepted_period(
+    shared_data, tmp_path, store_format, is_harm_open
+):
+    folder = shared_data.with_name("released") / store_format
+    (tmp_path / "fairmon.db").write_bytes(gzip.decompress((folder / "fairmon.db.gz").read_bytes()))
+    settings = yaml.safe_load((folder / "fairmon.yaml").read_text())
+    del settings["store"]
+    last = json.loads((folder / "expected.json").read_text())["counted_already"]["ts"]
+    daemon = ClockedDaemon(tmp_path, now=last + 3600, **settings).start()
+    try:
+        assert bool(pages(daemon.firing(), signal="di_drift")) == is_harm_open
+    finally:
+        daemon.stop()

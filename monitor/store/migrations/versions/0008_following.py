@@ -3,6 +3,9 @@ The record gets the settings in force, and a chain over all that it holds.
 
 Earlier receipts have no revision and earlier deletions no end: only later deletions apply to them.
 An earlier alert's onset is the start of its window.
+
+Earlier releases ended every firing alert when a period was accepted. Those ends are put a
+millisecond before the acceptance, which then overrules the ones that it does not cover.
 """
 
 import time
@@ -27,6 +30,11 @@ def upgrade() -> None:
         op.add_column("record", sa.Column(name, sa.Text))
     op.add_column("record", sa.Column("plan", sa.BigInteger))
     op.execute("UPDATE incidents SET since = onset")
+    op.execute(
+        """UPDATE incidents SET "end" = "end" - 0.001
+        WHERE start < "end"
+            AND "end" IN (SELECT time FROM acceptances WHERE ledger = incidents.ledger)"""
+    )
     op.execute(
         sa.text(
             """INSERT INTO record (time, model, "by", action, text, settings)
