@@ -356,6 +356,12 @@ def fine_since(facet: Facet, now: float) -> tuple[int, int]:
     return hours, int(now - KEEP_MINUTES) // HOUR * HOUR
 
 
+def bucket_length(time: float, now: float) -> int:
+    """The seconds in the bucket of totals that holds this time."""
+    _, minutes_since = fine_since(Facet.TOTAL, now)
+    return MINUTE if time >= minutes_since else HOUR
+
+
 def as_stored(now: float) -> Bucketing:
     """Minutes, then hours, then days in the model's time zone."""
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from monitor.config.durations import DAY, HOUR, MINUTE, WEEK, Span
 from monitor.config.model import Model, intersect
 from monitor.counting.breakdown import Breakdown
-from monitor.counting.counts import CountRows, Facet, day_starts, fine_since
+from monitor.counting.counts import CountRows, Facet, bucket_length, day_starts, fine_since
 from monitor.counting.values import Categories
 from monitor.signals import privacy
 from monitor.signals.census import Census
@@ -134,10 +134,9 @@ def find_periods(
     times, decisions = by_time(totals, attribute, alert.group if alert.attribute else None)
 
     if signal.topic is Topic.OUTAGE:
-        bucket = MINUTE if onset >= fine_since(Facet.TOTAL, now)[1] else HOUR
         before_silence = times[times < raised - window / 2]
         if len(before_silence):
-            onset = float(before_silence[-1]) + bucket
+            onset = float(before_silence[-1]) + bucket_length(onset, now)
         end = raised
     elif signal.sees_gaps and di_pair:
         end = _end_of_drift(totals, alert, di_pair, onset, end)

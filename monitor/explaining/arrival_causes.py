@@ -9,7 +9,7 @@ import numpy as np
 from monitor.config.durations import DAY, HOUR, MINUTE
 from monitor.config.model import Model
 from monitor.counting.checks import MEANINGS
-from monitor.counting.counts import NO_GROUP, Facet, fine_since
+from monitor.counting.counts import NO_GROUP, Facet, bucket_length
 from monitor.explaining.alert_counts import AlertCounts, When
 from monitor.explaining.cause import SURE, Cause, Mix, rise
 from monitor.signals.stored import alerts_between
@@ -90,7 +90,7 @@ def outage(counts: AlertCounts, other_models: Sequence[Model]) -> Cause:
     producer = partial(Cause, "producer", "The model or its logging")
     start, end = counts.periods["during"]
     silent_from = start + MINUTE
-    if start < fine_since(Facet.TOTAL, counts.now)[1]:
+    if bucket_length(start, counts.now) == HOUR:
         # Only hours are left, and one in which the model came back says nothing of the others.
         silent_from, end = start, start + HOUR
         other_models = other_models if end <= (counts.alert.end or end) else ()

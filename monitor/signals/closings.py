@@ -6,7 +6,7 @@ from dataclasses import replace
 from monitor.config.durations import HOUR, MINUTE
 from monitor.config.model import Model
 from monitor.config.settings import Settings
-from monitor.counting.counts import Facet, fine_since
+from monitor.counting.counts import bucket_length
 from monitor.errors import InputError, StoreUnavailableError
 from monitor.signals import lifecycle, stored
 from monitor.signals.cache import CountsCache
@@ -92,8 +92,7 @@ def close(
 def _seen_until(store: Store, model: Model, now: float) -> float:
     """The end of the last bucket that has decisions. The present minute may still gain some."""
     _, last = store.span(model) or (0, now)
-    _, minutes_since = fine_since(Facet.TOTAL, now)
-    return min(last + (MINUTE if last >= minutes_since else HOUR), now // MINUTE * MINUTE)
+    return min(last + bucket_length(last, now), now // MINUTE * MINUTE)
 
 
 def _record(

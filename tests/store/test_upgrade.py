@@ -209,12 +209,18 @@ def test_check_reads_the_old_format_and_leaves_it(old_store, fairmon, write):
         assert connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == "0004"
 
 
+def unpack_released(shared_data, store_format, tmp_path):
+    """Puts the release's store in `tmp_path`, and gives the folder that it was kept in."""
+    folder = shared_data.with_name("released") / store_format
+    (tmp_path / "fairmon.db").write_bytes(gzip.decompress((folder / "fairmon.db.gz").read_bytes()))
+    return folder
+
+
 @pytest.mark.parametrize("store_format", RELEASES)
 def test_the_store_that_was_kept_from_the_release(
     shared_data, tmp_path, monkeypatch, store_format, fairmon
 ):
-    folder = shared_data.with_name("released") / store_format
-    (tmp_path / "fairmon.db").write_bytes(gzip.decompress((folder / "fairmon.db.gz").read_bytes()))
+    folder = unpack_released(shared_data, store_format, tmp_path)
     monkeypatch.chdir(tmp_path)
     settings = load_settings(folder / "fairmon.yaml")
     expected, (model,) = json.loads((folder / "expected.json").read_text()), settings.models
@@ -242,8 +248,7 @@ def test_the_store_that_was_kept_from_the_release(
 def test_harm_that_a_release_accepted_pages_if_it_lies_after_the_accepted_period(
     shared_data, tmp_path, store_format, is_harm_open
 ):
-    folder = shared_data.with_name("released") / store_format
-    (tmp_path / "fairmon.db").write_bytes(gzip.decompress((folder / "fairmon.db.gz").read_bytes()))
+    folder = unpack_released(shared_data, store_format, tmp_path)
     settings = yaml.safe_load((folder / "fairmon.yaml").read_text())
     del settings["store"]
     last = json.loads((folder / "expected.json").read_text())["counted_already"]["ts"]
